@@ -1,0 +1,58 @@
+#include "common/alloc.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *checked(void *memory)
+{
+    if (!memory) {
+        fputs("redoubt: out of memory\n", stderr);
+        abort();
+    }
+    return memory;
+}
+
+void *alloc_zeroed(size_t size)
+{
+    return checked(calloc(1, size ? size : 1));
+}
+
+void *alloc_resize(void *memory, size_t count, size_t size)
+{
+    return checked(reallocarray(memory, count ? count : 1, size));
+}
+
+char *alloc_string(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *alloc_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return checked(size < 0 ? NULL : text);
+}
+
+void alloc_free_at(void *pointer_variable)
+{
+    void **variable = pointer_variable;
+    free(*variable);
+    *variable = NULL;
+}
+
+void alloc_close_at(int *fd_variable)
+{
+    int saved = errno;
+    if (*fd_variable >= 0)
+        close(*fd_variable);
+    *fd_variable = -1;
+    errno = saved;
+}

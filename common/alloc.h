@@ -1,0 +1,29 @@
+/* The one allocator, which aborts when memory runs out, and scope-bound cleanup. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+#define AUTO_FREE CLEANUP(alloc_free_at)
+#define AUTO_CLOSE CLEANUP(alloc_close_at)
+
+/* The caller frees what these return. None returns NULL. */
+void *alloc_zeroed(size_t size) __attribute__((returns_nonnull));
+void *alloc_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+char *alloc_string(const char *text) __attribute__((returns_nonnull));
+char *alloc_format(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
+
+/* Release what the variable holds, if anything, and leave NULL or -1 in it. errno is kept. */
+void alloc_free_at(void *pointer_variable);
+void alloc_close_at(int *fd_variable);
+
+/* Moves a descriptor out of an AUTO_CLOSE variable. */
+static inline int take_fd(int *fd_variable)
+{
+    int fd = *fd_variable;
+    *fd_variable = -1;
+    return fd;
+}

@@ -1,0 +1,169 @@
+#include "common/buffer.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* An emptied buffer larger than this gives its memory back, so one big message leaves no mark. */
+#define KEPT_CAPACITY (2 * MIB)
+
+struct slice slice_of(const char *text)
+{
+    return (struct slice){text, strlen(text)};
+}
+
+bool slice_equals(struct slice slice, const char *text)
+{
+    return slice.size == strlen(text) && (!slice.size || !memcmp(slice.data, text, slice.size));
+}
+
+struct slice slice_head(struct slice slice, size_t size)
+{
+    return (struct slice){slice.data, size < slice.size ? size : slice.size};
+}
+
+bool slice_take(struct slice *from, size_t size, struct slice *taken)
+{
+    if (size > from->size)
+        return false;
+    *taken = (struct slice){from->data, size};
+    if (size)
+        *from = (struct slice){from->data + size, from->size - size};
+    return true;
+}
+
+bool slice_take_u32(struct slice *from, uint32_t *taken)
+{
+    struct slice bytes;
+    if (!slice_take(from, sizeof *taken, &bytes))
+        return false;
+    memcpy(taken, bytes.data, sizeof *taken);
+    *taken = le32toh(*taken);
+    return true;
+}
+
+bool slice_take_line(struct slice *from, struct slice *line)
+{
+    if (!from->size)
+        return false;
+    const char *newline = memchr(from->data, '\n', from->size);
+    if (!newline)
+        return slice_take(from, from->size, line);
+    struct slice skipped;
+    return slice_take(from, (size_t)(newline - from->data), line) && slice_take(from, 1, &skipped);
+}
+
+char *slice_copy(struct slice slice)
+{
+    char *copy = alloc_resize(NULL, slice.size + 1, 1);
+    if (slice.size)
+        memcpy(copy, slice.data, slice.size);
+    copy[slice.size] = '\0';
+    return copy;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->memory);
+    *buffer = (struct buffer){0};
+}
+
+size_t buffer_size(const struct buffer *buffer)
+{
+    return buffer->end - buffer->start;
+}
+
+struct slice buffer_slice(const struct buffer *buffer)
+{
+    if (!buffer->memory)
+        return SLICE("");
+    return (struct slice){buffer->memory + buffer->start, buffer_size(buffer)};
+}
+
+/* Returns room for `size` more bytes at the end. */
+static char *reserve(struct buffer *buffer, size_t size)
+{
+    size_t used = buffer_size(buffer);
+    if (buffer->memory && buffer->capacity - buffer->end < size && buffer->start >= used) {
+        memmove(buffer->memory, buffer->memory + buffer->start, used);
+        buffer->start = 0;
+        buffer->end = used;
+    }
+    if (!buffer->memory || buffer->capacity - buffer->end < size) {
+        buffer->capacity = buffer->end + buffer->end / 2 + size + 64;
+        buffer->memory = alloc_resize(buffer->memory, buffer->capacity, 1);
+    }
+    return buffer->memory + buffer->end;
+}
+
+const char *buffer_string(struct buffer *buffer)
+{
+    *reserve(buffer, 1) = '\0';
+    return buffer->memory + buffer->start;
+}
+
+void buffer_append(struct buffer *buffer, struct slice bytes)
+{
+    if (!bytes.size)
+        return;
+    memcpy(reserve(buffer, bytes.size), bytes.data, bytes.size);
+    buffer->end += bytes.size;
+}
+
+void buffer_append_u32(struct buffer *buffer, uint32_t value)
+{
+    uint32_t little = htole32(value);
+    buffer_append(buffer, (struct slice){(const char *)&little, sizeof little});
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    va_start(arguments, format);
+    vsnprintf(reserve(buffer, size + 1), size + 1, format, arguments);
+    va_end(arguments);
+    buffer->end += size;
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    buffer->start += size;
+    if (buffer->start >= buffer->end)
+        buffer_clear(buffer);
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+    if (buffer->capacity > KEPT_CAPACITY)
+        buffer_free(buffer);
+    buffer->start = buffer->end = 0;
+}
+
+ssize_t buffer_read(struct buffer *buffer, int fd, size_t limit)
+{
+    char *room = reserve(buffer, limit);
+    ssize_t count = TEMP_FAILURE_RETRY(read(fd, room, limit));
+    if (count < 0)
+        return -errno;
+    buffer->end += (size_t)count;
+    return count;
+}
+
+int buffer_write(struct buffer *buffer, int fd)
+{
+    while (buffer_size(buffer)) {
+        struct slice bytes = buffer_slice(buffer);
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes.data, bytes.size));
+        if (count < 0)
+            return errno == EAGAIN ? 0 : -errno;
+        buffer_consume(buffer, (size_t)count);
+    }
+    return 0;
+}

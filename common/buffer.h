@@ -1,0 +1,56 @@
+/* Bytes: a slice borrows them, a buffer owns them. Parsers move through these, not pointers. */
+#pragma once
+
+#include "common/alloc.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+
+struct slice {
+    const char *data;
+    size_t size;
+};
+
+#define SLICE(literal) ((struct slice){"" literal, sizeof(literal) - 1})
+/* The two arguments of a "%.*s". */
+#define SLICE_ARGS(slice) (int)(slice).size, (slice).data
+
+struct slice slice_of(const char *text);
+bool slice_equals(struct slice slice, const char *text);
+/* At most the first `size` bytes. */
+struct slice slice_head(struct slice slice, size_t size);
+/* Move the front of `from` into `taken`. They return false, and move nothing, if it is short. */
+bool slice_take(struct slice *from, size_t size, struct slice *taken);
+bool slice_take_u32(struct slice *from, uint32_t *taken);
+/* Moves one line, without its newline. Returns false when `from` is empty. */
+bool slice_take_line(struct slice *from, struct slice *line);
+/* A NUL-terminated copy, which the caller frees. */
+char *slice_copy(struct slice slice);
+
+/* A queue of bytes. All zeroes is an empty one. Appending invalidates slices of it. */
+struct buffer {
+    char *memory;
+    size_t start, end, capacity;
+};
+
+#define AUTO_BUFFER CLEANUP(buffer_free)
+
+void buffer_free(struct buffer *buffer);
+size_t buffer_size(const struct buffer *buffer);
+struct slice buffer_slice(const struct buffer *buffer);
+/* The contents as a C string, valid until the buffer changes. */
+const char *buffer_string(struct buffer *buffer);
+void buffer_append(struct buffer *buffer, struct slice bytes);
+/* Little-endian, like every integer in a frame. */
+void buffer_append_u32(struct buffer *buffer, uint32_t value);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+void buffer_consume(struct buffer *buffer, size_t size);
+void buffer_clear(struct buffer *buffer);
+/* One read(2) of at most `limit` bytes. Returns the count, 0 at the end, or a negative errno. */
+ssize_t buffer_read(struct buffer *buffer, int fd, size_t limit);
+/* Writes and consumes until empty or `fd` would block. Returns 0 or a negative errno. */
+int buffer_write(struct buffer *buffer, int fd);

@@ -1,0 +1,48 @@
+/*
+ * The frames that cross the one stream between the kernel and a sandbox.
+ *
+ * A frame is three little-endian 32-bit words (payload size, type, request id) and the payload.
+ * A payload "of parts" is a run of byte strings, each after its 32-bit size.
+ * sandbox/worker/redoubt_worker/channel.py has the same numbers.
+ */
+#pragma once
+
+#include "common/buffer.h"
+
+#define FRAME_HEADER_SIZE ((size_t)12)
+#define FRAME_MAX_SIZE (256 * MIB)
+
+enum frame_type {
+    /* From the kernel. */
+    FRAME_REQUEST = 1, /* parts: the order as JSON, then its arguments */
+    FRAME_ANSWER,      /* a line for input(): a JSON string, or null for the end of input */
+    FRAME_INTERRUPT,
+    FRAME_FINISH, /* let the interpreter exit in good order */
+    /* From the sandbox. */
+    FRAME_READY = 16, /* the interpreter's share of kernel_info, as JSON */
+    FRAME_STDOUT,     /* text; request 0 stands for the newest */
+    FRAME_STDERR,
+    FRAME_PUBLISH,  /* parts: message type, metadata, content, binary buffers */
+    FRAME_STARTED,  /* the request can now be interrupted; the file name of its code */
+    FRAME_AWAITING, /* the cell is suspended, so comm messages can be handled beside it */
+    FRAME_PROMPT,   /* the content of an input_request */
+    FRAME_DONE,     /* parts: summary as JSON, reply content, fingerprints (of parts) */
+    FRAME_EXITED,   /* from init: the wait status as a word, then faulthandler's report */
+    FRAME_TYPE_END,
+};
+
+struct frame {
+    uint32_t type;
+    uint32_t request;
+    struct slice payload;
+};
+
+/* Moves one frame off `bytes`. Returns 1, 0 if it is not yet whole, or -EMSGSIZE. */
+int frame_take(struct slice *bytes, struct frame *frame);
+/* Moves one part off a payload. Returns false at its end, or where a part is cut short. */
+bool frame_take_part(struct slice *payload, struct slice *part);
+/* The number of parts in a payload, or -EBADMSG if it is not made of whole parts. */
+ssize_t frame_count_parts(struct slice payload);
+
+void frame_append(struct buffer *out, uint32_t type, uint32_t request, struct slice payload);
+void frame_append_part(struct buffer *payload, struct slice part);

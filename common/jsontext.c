@@ -1,0 +1,274 @@
+#include "common/jsontext.h"
+
+#include "common/utf8.h"
+
+#include <ctype.h>
+#include <string.h>
+
+struct scanner {
+    struct slice text;
+    size_t at;
+    enum jsontext_leniency leniency;
+    const char *wanted_key; /* a member of the outermost object to look for, or NULL */
+    struct slice found;
+};
+
+static bool scan_value(struct scanner *scanner, unsigned depth);
+
+static int peek(const struct scanner *scanner)
+{
+    return scanner->at < scanner->text.size ? (unsigned char)scanner->text.data[scanner->at] : -1;
+}
+
+static struct slice rest(const struct scanner *scanner)
+{
+    return (struct slice){scanner->text.data + scanner->at, scanner->text.size - scanner->at};
+}
+
+static struct slice since(const struct scanner *scanner, size_t start)
+{
+    return (struct slice){scanner->text.data + start, scanner->at - start};
+}
+
+static bool accept(struct scanner *scanner, int byte)
+{
+    if (peek(scanner) != byte)
+        return false;
+    scanner->at++;
+    return true;
+}
+
+static bool accept_any(struct scanner *scanner, const char *bytes)
+{
+    for (; *bytes; bytes++)
+        if (accept(scanner, *bytes))
+            return true;
+    return false;
+}
+
+static bool accept_word(struct scanner *scanner, const char *word)
+{
+    if (!slice_equals(slice_head(rest(scanner), strlen(word)), word))
+        return false;
+    scanner->at += strlen(word);
+    return true;
+}
+
+static void skip_space(struct scanner *scanner)
+{
+    while (peek(scanner) <= ' ' && accept_any(scanner, " \n\r\t"))
+        continue;
+}
+
+static bool is_plain(unsigned char byte)
+{
+    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+}
+
+/* How many leading bytes need no attention in a string. Eight at a time, for base64 images. */
+static size_t plain_size(struct slice bytes)
+{
+    const uint64_t ones = 0x0101010101010101;
+    size_t at = 0;
+    for (uint64_t word; at + sizeof word <= bytes.size; at += sizeof word) {
+        memcpy(&word, bytes.data + at, sizeof word);
+        uint64_t below_space = word - ones * ' ';
+        uint64_t quote = (word ^ (ones * '"')) - ones;
+        uint64_t backslash = (word ^ (ones * '\\')) - ones;
+        if ((word | below_space | quote | backslash) & (ones * 0x80))
+            break;
+    }
+    while (at < bytes.size && is_plain((unsigned char)bytes.data[at]))
+        at++;
+    return at;
+}
+
+static bool scan_escape(struct scanner *scanner)
+{
+    if (!accept(scanner, 'u'))
+        return accept_any(scanner, "n\"\\/bfrt");
+    for (int i = 0; i < 4; i++, scanner->at++)
+        if (!isxdigit(peek(scanner)))
+            return false;
+    return true;
+}
+
+static bool scan_non_ascii(struct scanner *scanner)
+{
+    if (peek(scanner) < 0x80)
+        return false;
+    int size = scanner->leniency & JSONTEXT_ANY_BYTES ? 1 : utf8_character_size(rest(scanner));
+    if (size <= 0)
+        return false;
+    scanner->at += (size_t)size;
+    return true;
+}
+
+static bool scan_string(struct scanner *scanner)
+{
+    if (!accept(scanner, '"'))
+        return false;
+    for (;;) {
+        scanner->at += plain_size(rest(scanner));
+        if (accept(scanner, '"'))
+            return true;
+        if (!(accept(scanner, '\\') ? scan_escape(scanner) : scan_non_ascii(scanner)))
+            return false;
+    }
+}
+
+static bool scan_digits(struct scanner *scanner)
+{
+    size_t start = scanner->at;
+    while (isdigit(peek(scanner)))
+        scanner->at++;
+    return scanner->at > start;
+}
+
+static bool scan_number(struct scanner *scanner)
+{
+    bool non_finite = scanner->leniency & JSONTEXT_NON_FINITE;
+    if (non_finite && accept_word(scanner, "NaN"))
+        return true;
+    accept(scanner, '-');
+    if (non_finite && accept_word(scanner, "Infinity"))
+        return true;
+    if (!accept(scanner, '0') && !scan_digits(scanner))
+        return false;
+    if (accept(scanner, '.') && !scan_digits(scanner))
+        return false;
+    if (!accept_any(scanner, "eE"))
+        return true;
+    accept_any(scanner, "+-");
+    return scan_digits(scanner);
+}
+
+static bool scan_member(struct scanner *scanner, unsigned depth)
+{
+    size_t start = scanner->at;
+    if (!scan_string(scanner))
+        return false;
+    struct slice key = jsontext_unquoted(since(scanner, start));
+    skip_space(scanner);
+    if (!accept(scanner, ':'))
+        return false;
+    skip_space(scanner);
+    start = scanner->at;
+    if (!scan_value(scanner, depth))
+        return false;
+    if (depth == 1 && scanner->wanted_key && slice_equals(key, scanner->wanted_key))
+        scanner->found = since(scanner, start);
+    return true;
+}
+
+/* The items of an array or object, after its opening bracket. */
+static bool scan_items(struct scanner *scanner, unsigned depth, char closer)
+{
+    if (depth > JSONTEXT_MAX_DEPTH)
+        return false;
+    skip_space(scanner);
+    if (accept(scanner, closer))
+        return true;
+    do {
+        skip_space(scanner);
+        if (!(closer == '}' ? scan_member(scanner, depth) : scan_value(scanner, depth)))
+            return false;
+        skip_space(scanner);
+    } while (accept(scanner, ','));
+    return accept(scanner, closer);
+}
+
+static bool scan_value(struct scanner *scanner, unsigned depth)
+{
+    switch (peek(scanner)) {
+    case '"':
+        return scan_string(scanner);
+    case '{':
+        return accept(scanner, '{') && scan_items(scanner, depth + 1, '}');
+    case '[':
+        return accept(scanner, '[') && scan_items(scanner, depth + 1, ']');
+    case 't':
+        return accept_word(scanner, "true");
+    case 'f':
+        return accept_word(scanner, "false");
+    case 'n':
+        return accept_word(scanner, "null");
+    default:
+        return scan_number(scanner);
+    }
+}
+
+static bool scan_object(struct scanner *scanner)
+{
+    skip_space(scanner);
+    if (peek(scanner) != '{' || !scan_value(scanner, 0))
+        return false;
+    skip_space(scanner);
+    return scanner->at == scanner->text.size;
+}
+
+bool jsontext_is_object(struct slice text, enum jsontext_leniency leniency)
+{
+    struct scanner scanner = {.text = text, .leniency = leniency};
+    return scan_object(&scanner);
+}
+
+struct slice jsontext_member(struct slice object, const char *key)
+{
+    struct scanner scanner = {
+        .text = object, .leniency = JSONTEXT_LENIENT, .wanted_key = key, .found = SLICE("")};
+    return scan_object(&scanner) ? scanner.found : SLICE("");
+}
+
+bool jsontext_is_string(struct slice value)
+{
+    return value.size >= 2 && value.data[0] == '"';
+}
+
+bool jsontext_is_blank_string(struct slice value)
+{
+    struct scanner scanner = {.text = jsontext_unquoted(value)};
+    while (peek(&scanner) >= 0)
+        if (!accept(&scanner, ' ') && !(accept(&scanner, '\\') && accept_any(&scanner, "nrtf")))
+            return false;
+    return true;
+}
+
+bool jsontext_bool(struct slice value, bool otherwise)
+{
+    return slice_equals(value, "true") || (otherwise && !slice_equals(value, "false"));
+}
+
+struct slice jsontext_unquoted(struct slice value)
+{
+    return jsontext_is_string(value) ? (struct slice){value.data + 1, value.size - 2} : SLICE("");
+}
+
+/* Appends the character that `bytes` starts with, which is not plain. Returns its size. */
+static size_t append_special(struct buffer *out, struct slice bytes)
+{
+    int size = utf8_character_size(bytes);
+    char byte = bytes.data[0];
+    if (size > 1)
+        buffer_append(out, slice_head(bytes, (size_t)size));
+    else if (size <= 0)
+        buffer_append(out, SLICE("\\ufffd"));
+    else if (byte == '\n')
+        buffer_append(out, SLICE("\\n"));
+    else if (byte == '"' || byte == '\\')
+        buffer_append(out, (struct slice){(char[]){'\\', byte}, 2});
+    else
+        buffer_printf(out, "\\u%04x", (unsigned)byte);
+    return size > 1 ? (size_t)size : 1;
+}
+
+void jsontext_append_string(struct buffer *out, struct slice bytes)
+{
+    buffer_append(out, SLICE("\""));
+    for (struct slice run; bytes.size && slice_take(&bytes, plain_size(bytes), &run);) {
+        buffer_append(out, run);
+        if (bytes.size)
+            slice_take(&bytes, append_special(out, bytes), &run);
+    }
+    buffer_append(out, SLICE("\""));
+}

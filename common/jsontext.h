@@ -1,0 +1,33 @@
+/*
+ * JSON handled as text: checked, picked apart and quoted without building a tree.
+ *
+ * Payloads can be large or hostile, and clients send what jansson refuses (huge integers, NUL in
+ * keys, invalid bytes). The scanner allocates nothing and takes time in proportion to its input.
+ */
+#pragma once
+
+#include "common/buffer.h"
+
+/* Python's own parser, at the client, gives up not far beyond this. */
+#define JSONTEXT_MAX_DEPTH 900
+
+enum jsontext_leniency {
+    JSONTEXT_STRICT = 0,
+    JSONTEXT_ANY_BYTES = 1,  /* strings need not be UTF-8 */
+    JSONTEXT_NON_FINITE = 2, /* NaN, Infinity and -Infinity, as Python writes them */
+    JSONTEXT_LENIENT = JSONTEXT_ANY_BYTES | JSONTEXT_NON_FINITE,
+};
+
+bool jsontext_is_object(struct slice text, enum jsontext_leniency leniency);
+/* The text of the object's member `key` (the last, if it repeats), or an empty slice. */
+struct slice jsontext_member(struct slice object, const char *key);
+
+/* These take a value as jsontext_member returns it. */
+bool jsontext_is_string(struct slice value);
+bool jsontext_is_blank_string(struct slice value);
+bool jsontext_bool(struct slice value, bool otherwise);
+/* What stands between a string's quotes, escapes and all. Empty for any other value. */
+struct slice jsontext_unquoted(struct slice value);
+
+/* Appends any bytes as a valid JSON string, with U+FFFD for those that are not UTF-8. */
+void jsontext_append_string(struct buffer *out, struct slice bytes);

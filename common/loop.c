@@ -1,0 +1,121 @@
+#include "common/loop.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+struct loop {
+    int epoll;
+    bool quit;
+    struct timer *timers; /* soonest first */
+    bool (*poll)(void *context);
+    void *poll_context;
+};
+
+struct loop *loop_new(struct error *error)
+{
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll < 0) {
+        error_errno(error, "cannot create the event loop");
+        return NULL;
+    }
+    struct loop *loop = alloc_zeroed(sizeof *loop);
+    loop->epoll = epoll;
+    return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+    if (!loop)
+        return;
+    close(loop->epoll);
+    free(loop);
+}
+
+void loop_quit(struct loop *loop)
+{
+    loop->quit = true;
+}
+
+void loop_before_wait(struct loop *loop, bool (*poll)(void *context), void *context)
+{
+    loop->poll = poll;
+    loop->poll_context = context;
+}
+
+void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events)
+{
+    if (events == watch->events)
+        return;
+    int operation = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    struct epoll_event event = {.events = events, .data.ptr = watch};
+    if (epoll_ctl(loop->epoll, operation, fd, &event) < 0) {
+        /* With an open descriptor, only the kernel running out of memory gets here. */
+        log_line("cannot watch a descriptor: %s", strerror(errno));
+        abort();
+    }
+    watch->fd = fd;
+    watch->events = events;
+}
+
+void loop_stop_timer(struct loop *loop, struct timer *timer)
+{
+    for (struct timer **link = &loop->timers; *link; link = &(*link)->next) {
+        if (*link == timer) {
+            *link = timer->next;
+            break;
+        }
+    }
+    timer->running = false;
+}
+
+void loop_start_timer(struct loop *loop, struct timer *timer, usec_t delay)
+{
+    loop_stop_timer(loop, timer);
+    timer->deadline = units_now() + delay;
+    timer->running = true;
+    struct timer **link = &loop->timers;
+    while (*link && (*link)->deadline <= timer->deadline)
+        link = &(*link)->next;
+    timer->next = *link;
+    *link = timer;
+}
+
+/* Milliseconds until the next timer, rounded up, or -1 if there is none. */
+static int time_to_wait(const struct loop *loop)
+{
+    if (!loop->timers)
+        return -1;
+    usec_t now = units_now();
+    if (loop->timers->deadline <= now)
+        return 0;
+    usec_t wait = (loop->timers->deadline - now + MSEC - 1) / MSEC;
+    return wait > INT_MAX ? INT_MAX : (int)wait;
+}
+
+static void take_turn(struct loop *loop)
+{
+    bool more = loop->poll && loop->poll(loop->poll_context);
+    int wait = time_to_wait(loop);
+    struct epoll_event event;
+    if (loop->quit)
+        return;
+    if (wait == 0) {
+        struct timer *timer = loop->timers;
+        loop_stop_timer(loop, timer);
+        timer->callback(timer->context);
+    } else if (epoll_wait(loop->epoll, &event, 1, more ? 0 : wait) == 1) {
+        struct watch *watch = event.data.ptr;
+        watch->callback(watch->context);
+    }
+}
+
+void loop_run(struct loop *loop)
+{
+    loop->quit = false;
+    while (!loop->quit)
+        take_turn(loop);
+}

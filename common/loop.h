@@ -1,0 +1,45 @@
+/*
+ * The event loop: descriptors and timers on one thread.
+ *
+ * Watches and timers live inside their owners, who stop them before freeing them. One callback
+ * runs per turn, so a callback may stop or free any other.
+ */
+#pragma once
+
+#include "common/units.h"
+
+#include <stdbool.h>
+
+struct loop;
+typedef void loop_callback(void *context);
+
+struct watch {
+    loop_callback *callback;
+    void *context;
+    /* The loop's own. */
+    int fd;
+    uint32_t events;
+};
+
+struct timer {
+    loop_callback *callback;
+    void *context;
+    /* The loop's own. */
+    bool running;
+    usec_t deadline;
+    struct timer *next;
+};
+
+struct loop *loop_new(struct error *error);
+void loop_free(struct loop *loop);
+/* Runs until loop_quit. */
+void loop_run(struct loop *loop);
+void loop_quit(struct loop *loop);
+/* `poll` runs before each wait, for edge-triggered sources. It returns true if more work waits. */
+void loop_before_wait(struct loop *loop, bool (*poll)(void *context), void *context);
+
+/* Sets the epoll events to wait for on `fd`. None stops the watch. */
+void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events);
+/* Fires once. Starting a running timer moves it. */
+void loop_start_timer(struct loop *loop, struct timer *timer, usec_t delay);
+void loop_stop_timer(struct loop *loop, struct timer *timer);

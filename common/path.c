@@ -1,0 +1,104 @@
+#include "common/path.h"
+
+#include "common/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool path_within(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+    if (!strcmp(folder, "/"))
+        return true;
+    return !strncmp(path, folder, size) && (path[size] == '\0' || path[size] == '/');
+}
+
+char *path_absolute(const char *path)
+{
+    AUTO_FREE char *current = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    return current ? alloc_format("%s/%s", current, path) : alloc_string(path);
+}
+
+char *path_resolve(const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    if (resolved)
+        return resolved;
+    AUTO_FREE char *parent = path_absolute(path);
+    char *slash = strrchr(parent, '/');
+    if (!slash || slash == parent)
+        return alloc_string(parent);
+    *slash = '\0';
+    AUTO_FREE char *base = path_resolve(parent);
+    return slash[1] ? alloc_format("%s/%s", base, slash + 1) : alloc_string(base);
+}
+
+char *path_home(void)
+{
+    const char *home = getenv("HOME");
+    if (home && home[0] == '/')
+        return alloc_string(home);
+    const struct passwd *user = getpwuid(getuid());
+    return user && user->pw_dir[0] == '/' ? alloc_string(user->pw_dir) : NULL;
+}
+
+char *path_xdg(const char *variable, const char *fallback)
+{
+    const char *folder = getenv(variable);
+    if (folder && folder[0] == '/')
+        return alloc_string(folder);
+    AUTO_FREE char *home = path_home();
+    return home ? alloc_format("%s/%s", home, fallback) : NULL;
+}
+
+char *path_jupyter_data(void)
+{
+    const char *folder = getenv("JUPYTER_DATA_DIR");
+    if (folder && *folder)
+        return path_absolute(folder);
+    AUTO_FREE char *data = path_xdg("XDG_DATA_HOME", ".local/share");
+    return data ? alloc_format("%s/jupyter", data) : NULL;
+}
+
+int path_make_folders(const char *path, mode_t mode, struct error *error)
+{
+    AUTO_FREE char *prefix = alloc_format("%s/", path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix, mode) < 0 && errno != EEXIST)
+            return error_errno(error, "cannot create the folder %s", prefix);
+        *slash = '/';
+    }
+    return 0;
+}
+
+int path_read(const char *path, size_t limit, struct buffer *contents, struct error *error)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return error_errno(error, "cannot open %s", path);
+    ssize_t count;
+    while ((count = buffer_read(contents, fd, 16 * KIB)) > 0)
+        if (buffer_size(contents) > limit)
+            return error_set(error, "%s is larger than %s", path, units_size(limit).text);
+    return count < 0 ? error_errno(error, "cannot read %s", path) : 0;
+}
+
+int path_write(const char *path, mode_t mode, struct slice contents, struct error *error)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    if (fd < 0)
+        return error_errno(error, "cannot create %s", path);
+    for (struct slice written; contents.size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, contents.data, contents.size));
+        if (count < 0)
+            return error_errno(error, "cannot write %s", path);
+        slice_take(&contents, (size_t)count, &written);
+    }
+    return 0;
+}

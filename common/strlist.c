@@ -1,0 +1,29 @@
+#include "common/strlist.h"
+
+#include <stdlib.h>
+
+void strlist_adopt(struct strlist *list, char *text)
+{
+    list->items = alloc_resize(list->items, list->count + 2, sizeof *list->items);
+    list->items[list->count++] = text;
+    list->items[list->count] = NULL;
+}
+
+void strlist_add(struct strlist *list, const char *text)
+{
+    strlist_adopt(list, alloc_string(text));
+}
+
+void strlist_extend(struct strlist *list, const struct strlist *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        strlist_add(list, more->items[i]);
+}
+
+void strlist_free(struct strlist *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct strlist){0};
+}

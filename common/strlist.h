@@ -1,0 +1,17 @@
+/* A list that owns its strings. All zeroes is an empty one. */
+#pragma once
+
+#include "common/alloc.h"
+
+struct strlist {
+    char **items; /* ends in NULL, as argv does; NULL itself while empty */
+    size_t count;
+};
+
+#define AUTO_STRLIST CLEANUP(strlist_free)
+
+void strlist_add(struct strlist *list, const char *text);
+/* Takes over `text`. */
+void strlist_adopt(struct strlist *list, char *text);
+void strlist_extend(struct strlist *list, const struct strlist *more);
+void strlist_free(struct strlist *list);

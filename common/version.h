@@ -1,0 +1,4 @@
+/* The release that this tree builds. */
+#pragma once
+
+#define REDOUBT_VERSION "0.1.0"
