@@ -1,0 +1,171 @@
+#include "sandbox/confine.h"
+
+#include "sandbox/init/init.h"
+#include "sandbox/payload.h"
+#include "sandbox/rootfs.h"
+#include "sandbox/syscalls.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NAMESPACES                                                                                 \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
+static const char NAMESPACE_REMEDY[] =
+    "The sandbox needs user namespaces. Check the sysctls user.max_user_namespaces, "
+    "kernel.unprivileged_userns_clone and, on Ubuntu, "
+    "kernel.apparmor_restrict_unprivileged_userns. "
+    "In a container, its seccomp profile must allow them.";
+
+static int await_launcher(struct confinement *self, struct error *error)
+{
+    char go;
+    return read(self->launcher, &go, 1) == 1 ? 0 : error_set(error, "the launcher has gone");
+}
+
+static int name_host(struct confinement *self, struct error *error)
+{
+    static const char name[] = "redoubt";
+    (void)self;
+    if (sethostname(name, strlen(name)) == 0)
+        return 0;
+    /* The first use of a capability, and so where AppArmor's restriction shows. */
+    error_errno(error, "cannot use the new namespaces");
+    return error_advise(error, NAMESPACE_REMEDY);
+}
+
+static int raise_loopback(struct confinement *self, struct error *error)
+{
+    (void)self;
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
+        return error_errno(error, "cannot bring up the sandbox's loopback");
+    return 0;
+}
+
+static int enter_files(struct confinement *self, struct error *error)
+{
+    umask(022);
+    return rootfs_enter(self->view, self->spec, &self->identity, error);
+}
+
+/* After the change of uid, which clears this, and before a wait that proves the launcher alive. */
+static int die_with_launcher(struct confinement *self, struct error *error)
+{
+    (void)self;
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_errno(error, "cannot follow the launcher")
+                                                : 0;
+}
+
+static int hide_cgroups(struct confinement *self, struct error *error)
+{
+    (void)self;
+    return unshare(CLONE_NEWCGROUP) < 0 ? error_errno(error, "cannot create a cgroup namespace")
+                                        : 0;
+}
+
+static int lower_rlimit(int resource, uint64_t value)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return -1;
+    limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
+    limit.rlim_cur = value < limit.rlim_cur ? value : limit.rlim_cur;
+    return setrlimit(resource, &limit);
+}
+
+static int set_rlimits(struct confinement *self, struct error *error)
+{
+    const struct spec *spec = self->spec;
+    /* At 1, Linux writes no core file and starts no core handler on the host either. */
+    if (lower_rlimit(RLIMIT_CORE, 1) < 0 ||
+        (self->use_rlimits && spec->memory && lower_rlimit(RLIMIT_DATA, spec->memory) < 0) ||
+        (self->use_rlimits && spec->pids && lower_rlimit(RLIMIT_NPROC, spec->pids) < 0))
+        return error_errno(error, "cannot set resource limits");
+    return 0;
+}
+
+static int drop_capabilities(struct confinement *self, struct error *error)
+{
+    (void)self;
+    const int root_is_ordinary = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    int result = prctl(PR_SET_SECUREBITS, root_is_ordinary);
+    for (int number = 0; result == 0 && prctl(PR_CAPBSET_READ, number) >= 0; number++)
+        result = prctl(PR_CAPBSET_DROP, number);
+    if (result < 0 || syscall(SYS_capset, &header, none) < 0)
+        return error_errno(error, "cannot drop capabilities");
+    return 0;
+}
+
+static int keep_only_stream(struct confinement *self, struct error *error)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int result = null;
+    for (int fd = STDIN_FILENO; result >= 0 && fd <= STDERR_FILENO; fd++)
+        result = dup2(null, fd);
+    if (result < 0 || dup2(self->stream, INIT_STREAM_FD) < 0 ||
+        close_range(INIT_STREAM_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        return error_errno(error, "cannot close the host's descriptors");
+    return 0;
+}
+
+static int restrict_syscalls(struct confinement *self, struct error *error)
+{
+    (void)self;
+    return syscalls_restrict(error);
+}
+
+static int run_init(struct confinement *self, struct error *error)
+{
+    AUTO_STRLIST struct strlist argv = {0};
+    strlist_add(&argv, PAYLOAD_INIT);
+    strlist_extend(&argv, &self->spec->command);
+    execve(argv.items[0], argv.items, self->spec->env.items);
+    return error_errno(error, "cannot run init");
+}
+
+static int (*const STEPS[])(struct confinement *, struct error *) = {
+    await_launcher, /* for the ids */
+    name_host,         raise_loopback,    enter_files,
+    die_with_launcher, await_launcher, /* for the limits */
+    hide_cgroups,      set_rlimits,       drop_capabilities,
+    keep_only_stream,  restrict_syscalls, run_init,
+};
+
+pid_t confine_start(struct confinement *confinement, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, "cannot create a socket pair");
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0) {
+        error_errno(error, "cannot create namespaces");
+        return error_advise(error, NAMESPACE_REMEDY);
+    }
+    close(ends[pid == 0]);
+    confinement->launcher = ends[pid != 0];
+    if (pid > 0)
+        return pid;
+    for (size_t i = 0; i < COUNT_OF(STEPS) && STEPS[i](confinement, error) == 0; i++)
+        continue;
+    dprintf(confinement->launcher, "%s", error->text);
+    _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,21 @@
+/* The steps that turn a new process into a sandbox's init. */
+#pragma once
+
+#include "sandbox/identity.h"
+#include "sandbox/view.h"
+
+struct confinement {
+    const struct spec *spec;
+    struct view *view;
+    struct identity identity;
+    bool use_rlimits; /* in place of cgroups */
+    int stream;
+    /*
+     * A socket to the launcher, which sends one byte once the ids are mapped and one once the
+     * limits hold. It gets back the text of an error, or the end of the socket when init runs.
+     */
+    int launcher;
+};
+
+/* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */
+pid_t confine_start(struct confinement *confinement, struct error *error);

@@ -1,0 +1,22 @@
+/* Who a sandbox's processes are, inside it and to the host. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Inside, they have the caller's ids. To the host they do too, unless the caller is root. */
+struct identity {
+    uid_t uid, host_uid;
+    gid_t gid, host_gid;
+    bool privileged;
+};
+
+struct identity identity_of_sandbox(void);
+/* Writes the id maps of the user namespace that `pid` has just created. */
+int identity_map(const struct identity *identity, pid_t pid, struct error *error);
+/* From inside that namespace: takes on the identity. Capabilities stay. */
+int identity_assume(const struct identity *identity, struct error *error);
+/* For root: makes the files of a detached mount's owner appear as the sandbox's own. */
+int identity_lend_tree(const struct identity *identity, int tree, struct error *error);

@@ -1,0 +1,152 @@
+/*
+ * Process 1 of a sandbox. It exists because the interpreter cannot be relied on to speak: it may
+ * hold the GIL, fork or crash. init starts it, relays its output and the kernel's requests, sends
+ * it signals, reaps orphans, and says how it died. When init exits, Linux ends all that is left.
+ */
+#include "sandbox/init/collector.h"
+#include "sandbox/init/init.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define READ_SIZE (256 * KIB)
+#define CRASH_REPORT_SIZE (64 * KIB)
+/* With this much unsent, init stops reading, and the interpreter waits for the kernel. */
+#define BACKLOG_SIZE (1 * MIB)
+
+struct relay {
+    struct child child;
+    struct collector collector;
+    int signals;
+    struct buffer from_kernel, to_kernel, requests, answers;
+};
+
+static _Noreturn void send_rest_and_exit(struct relay *relay)
+{
+    fcntl(INIT_STREAM_FD, F_SETFL, 0);
+    buffer_write(&relay->to_kernel, INIT_STREAM_FD);
+    _exit(EXIT_SUCCESS);
+}
+
+static void gather(struct relay *relay)
+{
+    if (collector_gather(&relay->collector, &relay->child, &relay->to_kernel) == 0)
+        return;
+    /* The kernel decides what garbage means, so pass it on as a frame of no known type. */
+    frame_append(&relay->to_kernel, 0, 0, SLICE(""));
+    send_rest_and_exit(relay);
+}
+
+static _Noreturn void report_exit(struct relay *relay, int status)
+{
+    gather(relay);
+    struct buffer report = {0};
+    buffer_append_u32(&report, (uint32_t)status);
+    buffer_read(&report, relay->child.fds[CHILD_CRASH], CRASH_REPORT_SIZE);
+    frame_append(&relay->to_kernel, FRAME_EXITED, 0, buffer_slice(&report));
+    send_rest_and_exit(relay);
+}
+
+static void reap(struct relay *relay)
+{
+    struct signalfd_siginfo signal;
+    while (read(relay->signals, &signal, sizeof signal) > 0)
+        continue;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        if (pid == relay->child.pid)
+            report_exit(relay, status);
+}
+
+static void flush_to_child(struct relay *relay)
+{
+    if (buffer_write(&relay->requests, relay->child.fds[CHILD_REQUESTS]) < 0)
+        buffer_clear(&relay->requests);
+    if (buffer_write(&relay->answers, relay->child.fds[CHILD_ANSWERS]) < 0)
+        buffer_clear(&relay->answers);
+}
+
+static void obey(struct relay *relay, const struct frame *frame)
+{
+    switch (frame->type) {
+    case FRAME_INTERRUPT:
+        kill(-relay->child.pid, SIGINT);
+        break;
+    case FRAME_ANSWER:
+        buffer_append(&relay->answers, frame->payload);
+        buffer_append(&relay->answers, SLICE("\n"));
+        break;
+    case FRAME_FINISH:
+        alloc_close_at(&relay->child.fds[CHILD_REQUESTS]);
+        break;
+    default:
+        frame_append(&relay->requests, frame->type, frame->request, frame->payload);
+    }
+    flush_to_child(relay);
+}
+
+static void read_kernel(struct relay *relay)
+{
+    ssize_t count = buffer_read(&relay->from_kernel, INIT_STREAM_FD, READ_SIZE);
+    if (count <= 0 && count != -EAGAIN)
+        _exit(EXIT_SUCCESS);
+    struct slice bytes = buffer_slice(&relay->from_kernel);
+    for (struct frame frame; frame_take(&bytes, &frame) > 0;)
+        obey(relay, &frame);
+    buffer_consume(&relay->from_kernel, buffer_size(&relay->from_kernel) - bytes.size);
+}
+
+static int only_if(bool wanted, int fd)
+{
+    return wanted ? fd : -1;
+}
+
+static void take_turn(struct relay *relay)
+{
+    enum { KERNEL, SIGNALS, RECORDS, TEXT };
+    const int *child = relay->child.fds;
+    size_t unsent = buffer_size(&relay->to_kernel);
+    struct pollfd fds[] = {
+        [KERNEL] = {INIT_STREAM_FD, unsent ? POLLIN | POLLOUT : POLLIN, 0},
+        [SIGNALS] = {relay->signals, POLLIN, 0},
+        [RECORDS] = {only_if(unsent < BACKLOG_SIZE, child[CHILD_RECORDS]), POLLIN, 0},
+        [TEXT] = {only_if(unsent < BACKLOG_SIZE, child[CHILD_PENDING]), POLLIN, 0},
+        {only_if(buffer_size(&relay->requests), child[CHILD_REQUESTS]), POLLOUT, 0},
+        {only_if(buffer_size(&relay->answers), child[CHILD_ANSWERS]), POLLOUT, 0},
+    };
+    if (poll(fds, COUNT_OF(fds), -1) < 0)
+        return;
+    if (fds[KERNEL].revents & ~POLLOUT)
+        read_kernel(relay);
+    if (fds[RECORDS].revents || fds[TEXT].revents)
+        gather(relay);
+    if (fds[SIGNALS].revents)
+        reap(relay);
+    flush_to_child(relay);
+    buffer_write(&relay->to_kernel, INIT_STREAM_FD);
+}
+
+int main(int argc, char **argv)
+{
+    static struct relay relay;
+    /* The interpreter has the same uid. This keeps it out of init's memory and descriptors. */
+    prctl(PR_SET_DUMPABLE, 0);
+    fcntl(INIT_STREAM_FD, F_SETFD, FD_CLOEXEC);
+    fcntl(INIT_STREAM_FD, F_SETFL, O_NONBLOCK);
+
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (argc < 2 || relay.signals < 0 || child_start(&relay.child, argv + 1) < 0)
+        return EXIT_FAILURE;
+    for (;;)
+        take_turn(&relay);
+}

@@ -1,0 +1,32 @@
+/*
+ * The launcher: the process that builds one native sandbox, serves it and cleans up after it.
+ *
+ * It is this program run again, for two reasons. The kernel's memory, with its HMAC key, must not
+ * be what a sandbox is forked from. And it outlives a kernel that is killed, so nothing is left
+ * behind.
+ */
+#pragma once
+
+#include "sandbox/init/init.h"
+
+/* The first argument that makes this program a launcher. */
+#define LAUNCHER_COMMAND "--launcher"
+#define LAUNCHER_CONTROL_FD INIT_STREAM_FD
+#define LAUNCHER_STREAM_FD (INIT_STREAM_FD + 1)
+
+/* Frames on the control socket. When the kernel closes it, the launcher also removes the store. */
+enum launcher_frame {
+    /* From the kernel. */
+    LAUNCHER_START = 1, /* the spec */
+    LAUNCHER_RAISE_SHIELD,
+    LAUNCHER_LOWER_SHIELD,
+    LAUNCHER_KILL,
+    /* From the launcher. */
+    LAUNCHER_WARNING, /* text: a protection is weaker than asked for */
+    LAUNCHER_FAILURE, /* text: why the sandbox is about to end */
+    LAUNCHER_SHIELD_MOVED,
+    LAUNCHER_OUT_OF_MEMORY,
+};
+
+/* Returns the exit status. */
+int launcher_main(void);

@@ -1,0 +1,112 @@
+#include "sandbox/mounts.h"
+
+#include "common/path.h"
+#include "sandbox/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TRANSIENT MOUNTS_STORE "/" STORE_TRANSIENT
+
+int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct error *error)
+{
+    unsigned scope = recursive ? AT_RECURSIVE : 0;
+    AUTO_CLOSE int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | scope);
+    /* A clone of a shared mount is its peer: what is mounted on it would show on the host. */
+    struct mount_attr change = {.attr_set = attributes | MOUNT_ATTR_NOSUID,
+                                .propagation = MS_PRIVATE};
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | scope, &change, sizeof change) < 0)
+        return error_errno(error, "cannot bind %s", path);
+    return take_fd(&tree);
+}
+
+int mounts_create(const char *type, const char *const *options, unsigned attributes,
+                  struct error *error)
+{
+    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+    int result = context;
+    for (; result >= 0 && *options; options += 2)
+        result = fsconfig(context, FSCONFIG_SET_STRING, options[0], options[1], 0);
+    if (result < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
+        (result = fsmount(context, FSMOUNT_CLOEXEC, attributes | MOUNT_ATTR_NOSUID)) < 0)
+        return error_errno(error, "cannot mount a new %s", type);
+    return result;
+}
+
+static int mount_layers(const char *stage, const char *upper, const char *mask, struct error *error)
+{
+    AUTO_FREE char *own_upper = alloc_format("%s/upper", stage);
+    AUTO_FREE char *work = alloc_format("%s/work", stage);
+    AUTO_FREE char *lower = alloc_format("%s/lower", stage);
+    /* volatile: without it, unmounting waits for a sync of the host's whole file system. */
+    AUTO_FREE char *options =
+        alloc_format("userxattr,volatile,lowerdir=%s%s%s,upperdir=%s,workdir=%s", mask ? mask : "",
+                     mask ? ":" : "", lower, upper ? upper : own_upper, work);
+    struct stat status;
+    if (stat(lower, &status) < 0 || mkdir(work, 0700) < 0 || mkdir(own_upper, 0700) < 0 ||
+        chmod(own_upper, status.st_mode & ALLPERMS) < 0 ||
+        mount("overlay", stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_errno(error, "cannot mount an overlay");
+    int tree = mounts_clone(stage, false, 0, error);
+    umount2(stage, MNT_DETACH);
+    return tree;
+}
+
+int mounts_overlay(int lower, const char *upper, const char *mask, struct error *error)
+{
+    /* Layers are named by path, and the user's paths may hold the commas that separate options. */
+    char stage[] = TRANSIENT "/XXXXXX";
+    if ((mkdir(TRANSIENT, 0700) < 0 && errno != EEXIST) || !mkdtemp(stage))
+        return error_errno(error, "cannot create a folder for an overlay");
+    AUTO_FREE char *lower_path = alloc_format("%s/lower", stage);
+    int result = mounts_attach(lower, lower_path, error);
+    if (result < 0)
+        return result;
+    result = mount_layers(stage, upper, mask, error);
+    umount2(lower_path, MNT_DETACH);
+    return result;
+}
+
+static int open_entry(int parent, const char *name, bool folder)
+{
+    struct stat status;
+    bool exists = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && (S_ISLNK(status.st_mode) || S_ISDIR(status.st_mode) != folder))
+        exists = unlinkat(parent, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0) < 0;
+    if (!exists && (folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, 0644, 0)) < 0)
+        return -1;
+    return openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC | (folder ? O_DIRECTORY : 0));
+}
+
+int mounts_open_parent(const char *path, const char **name, struct error *error)
+{
+    AUTO_CLOSE int parent = open("/", O_PATH | O_CLOEXEC);
+    *name = path + 1;
+    for (const char *slash; parent >= 0 && (slash = strchr(*name, '/')); *name = slash + 1) {
+        AUTO_FREE char *component = slice_copy((struct slice){*name, (size_t)(slash - *name)});
+        int next = open_entry(parent, component, true);
+        alloc_close_at(&parent);
+        parent = next;
+    }
+    return parent < 0 ? error_errno(error, "cannot make the way to %s", path) : take_fd(&parent);
+}
+
+int mounts_attach(int tree, const char *path, struct error *error)
+{
+    const char *name;
+    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
+    if (parent < 0)
+        return parent;
+    struct stat status;
+    AUTO_CLOSE int point =
+        fstat(tree, &status) < 0 ? -1 : open_entry(parent, name, S_ISDIR(status.st_mode));
+    if (point < 0 ||
+        move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return error_errno(error, "cannot mount %s", path);
+    return 0;
+}

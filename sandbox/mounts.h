@@ -1,0 +1,34 @@
+/* Mounts as descriptors. A "tree" is a detached mount, which ends with its descriptor. */
+#pragma once
+
+#include "common/error.h"
+#include "sandbox/payload.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/*
+ * A folder of mode 0 on the sandbox's read-only root. Only a process with capabilities can enter,
+ * so the launcher keeps there what it needs to build overlays, and cells cannot reach it.
+ */
+#define MOUNTS_VAULT PAYLOAD_FOLDER "/vault"
+#define MOUNTS_STORE MOUNTS_VAULT "/store"
+
+/* These return a tree or a negative errno. `attributes` are MOUNT_ATTR_ flags. */
+int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct error *error);
+/* `options` are keys and values in turn, and end in NULL. */
+int mounts_create(const char *type, const char *const *options, unsigned attributes,
+                  struct error *error);
+/*
+ * Lays `upper` over the tree `lower`, with the whiteouts in the folder `mask` between them.
+ * Either may be NULL; the writes then go to a new transient folder of the store.
+ */
+int mounts_overlay(int lower, const char *upper, const char *mask, struct error *error);
+
+/*
+ * Opens the folder that holds `path`, making what is missing, and points `name` at the last
+ * component. A cell may have left a link or file in the way: it is removed, never followed.
+ */
+int mounts_open_parent(const char *path, const char **name, struct error *error);
+/* Mounts `tree` at `path`, making the mount point in the same way. */
+int mounts_attach(int tree, const char *path, struct error *error);

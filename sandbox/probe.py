@@ -1,0 +1,44 @@
+"""Runs on the host, in the Python under question: can it host the worker, and where does it live?
+
+Prints NUL-separated fields: what is wrong (empty if nothing), the executable, then each path that
+it needs. It imports nothing from the working folder, and must parse in any Python 3.
+"""
+
+import sys
+
+if sys.path and not sys.path[0]:
+    del sys.path[0]
+
+import os
+
+
+def ipython_version(package: str) -> "list[int]":
+    """Read from the package's metadata folder, since importing it takes ten times as long."""
+    for name in os.listdir(os.path.dirname(package)):
+        if name.lower().startswith("ipython-") and name.endswith("-info"):
+            return [int(part) for part in name.split("-")[1].split(".")[:2] if part.isdigit()]
+    return []
+
+
+def problem() -> str:
+    if list(sys.version_info[:2]) < [3, 10]:
+        return "is older than Python 3.10"
+    for finder in sys.meta_path:
+        spec = finder.find_spec("IPython", None) if hasattr(finder, "find_spec") else None
+        if spec and spec.origin:
+            version = ipython_version(os.path.dirname(spec.origin))
+            return "has an IPython older than 8.5" if version and version < [8, 5] else ""
+    return "has no IPython"
+
+
+def paths() -> "list[str]":
+    found = [sys.executable, sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix]
+    found += sys.path
+    for name, module in sys.modules.items():
+        if name.startswith("__editable__"):  # setuptools' hook for `pip install -e`
+            for path in getattr(module, "MAPPING", {}).values():
+                found += [path, path + ".py"]
+    return [path for path in found if os.path.isabs(path) and os.path.exists(path)]
+
+
+sys.stdout.buffer.write(b"\0".join(map(os.fsencode, [problem(), sys.executable, *paths(), ""])))

@@ -1,0 +1,17 @@
+/* Finds the user's Python, and the paths that it needs to run. */
+#pragma once
+
+#include "common/error.h"
+#include "common/strlist.h"
+
+struct python {
+    char *executable;
+    struct strlist paths;
+};
+
+/*
+ * Takes `wanted` (a path, or a name on PATH) or, if it is NULL, the first Python that has IPython:
+ * the active environment's, then those on PATH. This runs them, and waits.
+ */
+int python_find(struct python *python, const char *wanted, struct error *error);
+void python_free(struct python *python);

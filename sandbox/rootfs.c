@@ -1,0 +1,216 @@
+#include "sandbox/rootfs.h"
+
+#include "common/path.h"
+#include "sandbox/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define WHITEOUTS MOUNTS_VAULT "/whiteouts"
+#define EMPTY_FOLDER MOUNTS_VAULT "/empty-folder"
+#define EMPTY_FILE MOUNTS_VAULT "/empty-file"
+#define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV)
+
+static const char OVERLAY_REMEDY[] =
+    "The working folder needs Linux 5.12 or later and, for users other than root, no other file "
+    "system mounted beneath it. XDG_STATE_HOME must be on a local disk (not NFS or an overlay).";
+
+static int open_source(const struct view_entry *entry, struct error *error)
+{
+    static const char *const none[] = {NULL};
+    static const char *const terminals[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
+    switch (entry->kind) {
+    case VIEW_SYSTEM:
+    case VIEW_PYTHON:
+    case VIEW_FOLDER:
+        return mounts_clone(entry->source, true, READ_ONLY, error);
+    case VIEW_DEVICE:
+        return mounts_clone(entry->source, false, MOUNT_ATTR_RDONLY, error);
+    case VIEW_PRIVATE:
+    case VIEW_CACHE:
+        return mounts_clone(entry->source, false, MOUNT_ATTR_NODEV, error);
+    case VIEW_PROCESSES:
+        return mounts_create("proc", none, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, error);
+    case VIEW_TERMINALS:
+        return mounts_create("devpts", terminals, MOUNT_ATTR_NOEXEC, error);
+    default:
+        return mounts_create("tmpfs", none, MOUNT_ATTR_NODEV, error);
+    }
+}
+
+void rootfs_lend(struct view *view, const struct identity *identity)
+{
+    /* Where this fails, the sandbox sees the folder with the rights of any other user. */
+    struct error ignored;
+    for (size_t i = 0; i < view->count; i++) {
+        struct view_entry *entry = &view->entries[i];
+        if (entry->kind != VIEW_PYTHON && entry->kind != VIEW_FOLDER)
+            continue;
+        entry->tree = mounts_clone(entry->source, entry->kind == VIEW_PYTHON, READ_ONLY, &ignored);
+        if (entry->tree >= 0)
+            identity_lend_tree(identity, entry->tree, &ignored);
+    }
+}
+
+static bool is_from_host(enum view_kind kind)
+{
+    return kind == VIEW_SYSTEM || kind == VIEW_PYTHON || kind == VIEW_FOLDER ||
+           kind == VIEW_DEVICE || kind == VIEW_PRIVATE || kind == VIEW_CACHE;
+}
+
+static bool is_made_new(enum view_kind kind)
+{
+    return kind == VIEW_PROCESSES || kind == VIEW_TERMINALS || kind == VIEW_MEMORY;
+}
+
+static int open_sources(struct view *view, bool (*wanted)(enum view_kind), struct error *error)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        struct view_entry *entry = &view->entries[i];
+        if (!wanted(entry->kind) || entry->tree >= 0)
+            continue;
+        entry->tree = open_source(entry, error);
+        if (entry->tree < 0 && entry->kind == VIEW_PROCESSES)
+            return error_advise(error, "In a container, /proc must not be masked: with Docker, "
+                                       "pass --security-opt systempaths=unconfined.");
+        if (entry->tree < 0)
+            return entry->tree;
+    }
+    return 0;
+}
+
+/* From here on the host's files are out of reach, but for the trees that are open. */
+static int enter_empty_root(struct error *error)
+{
+    static const char *const options[] = {"mode", "0755", NULL};
+    AUTO_CLOSE int root = mounts_create("tmpfs", options, MOUNT_ATTR_NODEV, error);
+    if (root < 0)
+        return root;
+    if (move_mount(root, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0 || fchdir(root) < 0 ||
+        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return error_errno(error, "cannot change the root folder");
+    return 0;
+}
+
+static int write_etc(const struct spec *spec, const struct identity *identity, struct error *error)
+{
+    AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
+                                          spec->user, identity->uid, identity->gid, spec->home);
+    AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, identity->gid);
+    const char *const files[][2] = {
+        {"/etc/passwd", passwd},
+        {"/etc/group", group},
+        {"/etc/hosts", "127.0.0.1 localhost redoubt\n::1 localhost\n"},
+        /* No DNS, so that looking a host up fails at once. */
+        {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+    };
+    int result = path_make_folders("/etc", 0755, error);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++)
+        result = path_write(files[i][0], 0644, slice_of(files[i][1]), error);
+    return result;
+}
+
+/* A whiteout in a layer of its own hides a name for good, whatever the host puts there later. */
+static int write_whiteout(const char *relative, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format(WHITEOUTS "/%s", relative);
+    const char *name;
+    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
+    if (parent < 0)
+        return parent;
+    if (mknodat(parent, name, S_IFCHR, 0) < 0)
+        return error_errno(error, "cannot hide %s", relative);
+    return 0;
+}
+
+static int fill_vault(const struct view *view, int store, struct error *error)
+{
+    if (path_make_folders(WHITEOUTS, 0755, error) < 0 ||
+        path_make_folders(EMPTY_FOLDER, 0755, error) < 0 ||
+        path_write(EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
+        mounts_attach(store, MOUNTS_STORE, error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < view->whiteouts.count; i++)
+        if (write_whiteout(view->whiteouts.items[i], error) < 0)
+            return -EIO;
+    return chmod(MOUNTS_VAULT, 0) < 0 ? error_errno(error, "cannot close " MOUNTS_VAULT) : 0;
+}
+
+static int place_link(const struct view_entry *entry, struct error *error)
+{
+    const char *name;
+    AUTO_CLOSE int parent = mounts_open_parent(entry->target, &name, error);
+    if (parent < 0)
+        return parent;
+    if (symlinkat(entry->source, parent, name) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot create the link %s", entry->target);
+    return 0;
+}
+
+static int place_mask(const struct view_entry *entry, struct error *error)
+{
+    struct stat status;
+    /* A link is harmless, since what it leads to is hidden by an entry of its own. */
+    if (lstat(entry->target, &status) < 0 || S_ISLNK(status.st_mode))
+        return 0;
+    AUTO_CLOSE int empty =
+        mounts_clone(S_ISDIR(status.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, false, READ_ONLY, error);
+    return empty < 0 ? empty : mounts_attach(empty, entry->target, error);
+}
+
+static int place_folder(const struct view_entry *entry, struct error *error)
+{
+    AUTO_CLOSE int tree =
+        mounts_overlay(entry->tree, MOUNTS_STORE "/" STORE_UPPER, WHITEOUTS, error);
+    if (tree < 0) {
+        error_wrap(error, "cannot protect the working folder %s", entry->target);
+        return error_advise(error, OVERLAY_REMEDY);
+    }
+    return mounts_attach(tree, entry->target, error);
+}
+
+static int place(const struct view_entry *entry, struct error *error)
+{
+    switch (entry->kind) {
+    case VIEW_LINK:
+        return place_link(entry, error);
+    case VIEW_MASK:
+        return place_mask(entry, error);
+    case VIEW_FOLDER:
+        return place_folder(entry, error);
+    default:
+        return mounts_attach(entry->tree, entry->target, error);
+    }
+}
+
+static int seal_root(const struct spec *spec, struct error *error)
+{
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) < 0)
+        return error_errno(error, "cannot make the root folder read-only");
+    if (chdir(spec->folder) < 0)
+        return error_errno(error, "cannot enter %s", spec->folder);
+    return 0;
+}
+
+int rootfs_enter(struct view *view, const struct spec *spec, const struct identity *identity,
+                 struct error *error)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_errno(error, "cannot make mounts private");
+    /* The host's folders are opened as the caller, who can reach them; the rest as the sandbox. */
+    AUTO_CLOSE int store = mounts_clone(spec->store, false, MOUNT_ATTR_NODEV, error);
+    if (store < 0 || open_sources(view, is_from_host, error) < 0 ||
+        identity_assume(identity, error) < 0 || open_sources(view, is_made_new, error) < 0 ||
+        enter_empty_root(error) < 0 || payload_unpack(error) < 0 ||
+        write_etc(spec, identity, error) < 0 || fill_vault(view, store, error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < view->count; i++)
+        if (place(&view->entries[i], error) < 0)
+            return -EIO;
+    return seal_root(spec, error);
+}

@@ -1,0 +1,178 @@
+#include "sandbox/sandbox.h"
+
+#include "common/link.h"
+#include "sandbox/backend.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+struct sandbox {
+    struct loop *loop;
+    const struct backend *backend;
+    struct spec spec;
+    struct store store;
+    bool warned;
+    /* Of the current run. It is over when both the stream and the processes have ended. */
+    const struct sandbox_events *events;
+    void *context;
+    void *instance;
+    bool processes_ended;
+    struct link stream;
+    struct sandbox_end end;
+    struct error failure;
+    struct timer over;
+};
+
+static void on_over(void *context)
+{
+    struct sandbox *self = context;
+    if (self->instance)
+        self->backend->free(self->instance);
+    self->instance = NULL;
+    struct sandbox_end end = self->end;
+    self->events->ended(self->context, &end);
+}
+
+/* By a timer, so that the owner may start again or free the sandbox from its callback. */
+static void check_over(struct sandbox *self)
+{
+    if (self->processes_ended && !link_is_open(&self->stream))
+        loop_start_timer(self->loop, &self->over, 0);
+}
+
+static void on_frame(void *context, const struct frame *frame)
+{
+    struct sandbox *self = context;
+    self->events->frame(self->context, frame);
+}
+
+static void on_stream_end(void *context, int code)
+{
+    struct sandbox *self = context;
+    self->end.oversized_frame = code == -EMSGSIZE;
+    sandbox_kill(self);
+    check_over(self);
+}
+
+static void on_warning(void *context, struct slice text)
+{
+    struct sandbox *self = context;
+    if (!self->warned)
+        log_line("%.*s", SLICE_ARGS(text));
+    self->warned = true;
+}
+
+static void on_failure(void *context, struct slice text)
+{
+    struct sandbox *self = context;
+    error_set(&self->failure, "%.*s", SLICE_ARGS(text));
+    self->end.failure = self->failure.text;
+}
+
+static void on_out_of_memory(void *context)
+{
+    struct sandbox *self = context;
+    self->end.out_of_memory = true;
+}
+
+static void on_shield_moved(void *context)
+{
+    struct sandbox *self = context;
+    self->events->shield_moved(self->context);
+}
+
+static void on_processes_ended(void *context)
+{
+    struct sandbox *self = context;
+    self->processes_ended = true;
+    check_over(self);
+}
+
+static const struct backend_events BACKEND_EVENTS = {
+    on_warning, on_failure, on_out_of_memory, on_shield_moved, on_processes_ended,
+};
+
+struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
+                            const struct python *python, const struct spec_extras *extras,
+                            struct error *error)
+{
+    struct sandbox *self = alloc_zeroed(sizeof *self);
+    *self = (struct sandbox){
+        .loop = loop,
+        .backend = &BACKEND_NATIVE,
+        .store.lock = -1,
+        .stream = {.on_frame = on_frame, .on_end = on_stream_end, .context = self},
+        .over = {.callback = on_over, .context = self},
+    };
+    if (spec_build(&self->spec, policy, python, extras, error) < 0 ||
+        store_open(&self->store, self->spec.folder, error) < 0) {
+        sandbox_free(self);
+        return NULL;
+    }
+    spec_use_store(&self->spec, &self->store);
+    return self;
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+    loop_stop_timer(sandbox->loop, &sandbox->over);
+    link_free(&sandbox->stream);
+    if (sandbox->instance)
+        sandbox->backend->free(sandbox->instance);
+    store_close(&sandbox->store);
+    spec_free(&sandbox->spec);
+    free(sandbox);
+}
+
+static int start_instance(struct sandbox *self)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(&self->failure, "cannot create a socket pair");
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    self->instance = self->backend->start(self->loop, &self->spec, theirs, &BACKEND_EVENTS, self,
+                                          &self->failure);
+    if (!self->instance)
+        return -EIO;
+    link_open(&self->stream, self->loop, take_fd(&ours));
+    return 0;
+}
+
+void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context)
+{
+    sandbox->events = events;
+    sandbox->context = context;
+    sandbox->processes_ended = false;
+    sandbox->end = (struct sandbox_end){0};
+    if (start_instance(sandbox) < 0) {
+        sandbox->end.failure = sandbox->failure.text;
+        on_processes_ended(sandbox);
+    }
+}
+
+void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t request,
+                  struct slice payload)
+{
+    link_send(&sandbox->stream, type, request, payload);
+}
+
+void sandbox_pause(struct sandbox *sandbox, bool paused)
+{
+    link_pause(&sandbox->stream, paused);
+}
+
+void sandbox_move_shield(struct sandbox *sandbox, bool raise)
+{
+    if (sandbox->instance)
+        sandbox->backend->move_shield(sandbox->instance, raise);
+}
+
+void sandbox_kill(struct sandbox *sandbox)
+{
+    if (sandbox->instance)
+        sandbox->backend->kill(sandbox->instance);
+}

@@ -1,0 +1,75 @@
+#include "sandbox/secrets.h"
+
+#include "common/path.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* At the top of the working folder. A plain name is hidden even if the file only appears later. */
+static const char *const CREDENTIALS[] = {
+    ".env",
+    ".env.*",
+    ".envrc",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".npmrc",
+    ".git-credentials",
+    ".ssh",
+    ".aws",
+    ".azure",
+    ".gnupg",
+    ".kube",
+    ".docker",
+    ".streamlit/secrets.toml",
+    /* The keys of other kernels and servers, where Jupyter's runtime folder is the working one. */
+    "kernel-*.json",
+    "jpserver-*",
+    "jupyter_cookie_secret",
+};
+
+void secrets_add(struct strlist *hidden, const char *path)
+{
+    AUTO_FREE char *for_folder = path_absolute(path);
+    AUTO_FREE char *for_name = path_absolute(path);
+    AUTO_FREE char *folder = path_resolve(dirname(for_folder));
+    AUTO_FREE char *entry = alloc_format("%s/%s", folder, basename(for_name));
+    AUTO_FREE char *target = path_resolve(path);
+    strlist_add(hidden, entry);
+    if (strcmp(entry, target) != 0)
+        strlist_add(hidden, target);
+}
+
+static void add_entry(struct strlist *hidden, const char *folder, const char *name)
+{
+    AUTO_FREE char *path = alloc_format("%s/%s", folder, name);
+    secrets_add(hidden, path);
+}
+
+static void add_matches(struct strlist *hidden, const char *folder, const char *const *patterns,
+                        size_t count)
+{
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        for (size_t i = 0; i < count; i++)
+            if (patterns[i][0] == entry->d_name[0] && strchr(patterns[i], '*') &&
+                fnmatch(patterns[i], entry->d_name, 0) == 0)
+                add_entry(hidden, folder, entry->d_name);
+    closedir(entries);
+}
+
+void secrets_list(struct strlist *hidden, const char *folder, const char *home)
+{
+    static const char *const dot_entries[] = {".[!.]*", "..?*"};
+    for (size_t i = 0; i < COUNT_OF(CREDENTIALS); i++)
+        if (!strchr(CREDENTIALS[i], '*'))
+            add_entry(hidden, folder, CREDENTIALS[i]);
+    add_matches(hidden, folder, CREDENTIALS, COUNT_OF(CREDENTIALS));
+    if (path_within(home, folder))
+        add_matches(hidden, home, dot_entries, COUNT_OF(dot_entries));
+}

@@ -1,0 +1,9 @@
+/* The paths that stay hidden although they lie within something that a sandbox sees. */
+#pragma once
+
+#include "common/strlist.h"
+
+/* Adds the credential files of the working folder, and the home's dot entries if it is in there. */
+void secrets_list(struct strlist *hidden, const char *folder, const char *home);
+/* Adds `path`, which need not exist. If it is a symbolic link, so is what it leads to. */
+void secrets_add(struct strlist *hidden, const char *path);

@@ -1,0 +1,85 @@
+"""Sets the interpreter up as IPython's own applications do, serves, and ends it."""
+
+import asyncio
+import atexit
+import faulthandler
+import gc
+import os
+import pdb
+import signal
+import sys
+import threading
+from typing import Any
+
+from IPython.core import debugger
+from IPython.core.application import BaseIPythonApplication
+from IPython.core.shellapp import InteractiveShellApp
+
+from . import channel, disguise, forks, nesting, streams
+from .compiler import CellCompiler
+from .kernel import Kernel
+from .prompts import Prompts
+from .server import Server
+from .shell import ZMQInteractiveShell
+
+
+class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
+    """It has ipykernel's name so that options like --IPKernelApp.exec_lines apply."""
+
+    name = "ipython-kernel"
+
+    def init_crash_handler(self) -> None:
+        """The kernel reports crashes."""
+
+    def start_shell(self, prompts: Prompts) -> Any:
+        # No database file means no thread that writes it, and no second entries from a replay.
+        self.config.HistoryManager.setdefault("hist_file", ":memory:")
+        self.config.IPKernelApp.setdefault("name", self.name)  # older tqdm looks for the section
+        self.init_path()
+        shell: Any = ZMQInteractiveShell.instance(
+            parent=self, profile_dir=self.profile_dir, compiler_class=CellCompiler
+        )
+        shell.kernel = Kernel(shell, prompts)
+        shell.configurables.append(self)
+        if session := os.environ.get("JPY_SESSION_NAME"):
+            shell.user_ns["__session__"] = session
+        self.shell = shell
+        self.init_gui_pylab()
+        self.init_extensions()
+        self.init_code()
+        return shell
+
+
+def _use_ipythons_debugger() -> None:
+    vars(debugger).update(Pdb=debugger.InterruptiblePdb)
+    vars(pdb).update(Pdb=debugger.InterruptiblePdb, set_trace=debugger.set_trace)
+
+
+def _finish() -> None:
+    """Python would wait for a cell's threads before it ran exit handlers and flushed files."""
+    main_thread = threading.main_thread()
+    if any(not thread.daemon and thread is not main_thread for thread in threading.enumerate()):
+        atexit._run_exitfuncs()
+        gc.collect()
+        os._exit(0)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    channel.keep_from_programs()
+    faulthandler.enable(channel.CRASH_FD)
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    nesting.allow_asyncio_run(loop)
+    forks.guard(loop)
+    disguise.install()
+    _use_ipythons_debugger()
+    streams.install()
+    prompts = Prompts()
+    prompts.install()
+
+    app = IPKernelApp.instance()
+    app.initialize(sys.argv[1:])
+    del sys.argv[1:]
+    Server(app.start_shell(prompts), loop, prompts).run()
+    _finish()

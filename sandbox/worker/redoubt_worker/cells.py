@@ -1,0 +1,100 @@
+"""Runs one cell, and puts its outcome into the form of an execute_reply."""
+
+import inspect
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from . import errors
+from .encoding import Json
+
+_RUN_CELL_OPTIONS = inspect.signature(InteractiveShell.run_cell).parameters
+
+
+@dataclass
+class Cell:
+    code: str
+    order: Json
+    metadata: Json = field(default_factory=dict)
+    user_expressions: Json = field(default_factory=dict)
+
+    def options(self) -> Json:
+        options = {
+            "store_history": self.order["store_history"],
+            "silent": self.order["silent"],
+            "cell_id": self.metadata.get("cellId"),
+            "cell_meta": self.metadata,
+        }
+        return {name: value for name, value in options.items() if name in _RUN_CELL_OPTIONS}
+
+
+def prepare(shell: Any, cell: Cell) -> None:
+    """Bring IPython's counter in line with the kernel's, which also counts fatal cells."""
+    counter = shell.execution_count = cell.order["counter"]
+    history = shell.history_manager
+    if cell.order["store_history"] and history is not None:
+        for inputs in (history.input_hist_parsed, history.input_hist_raw):
+            inputs.extend([""] * (counter - len(inputs)))
+    shell.displayhook.count = cell.order["count"]
+    shell.shown_error = None
+    shell.result_failed = False
+
+
+def transform_if_async(shell: Any, cell: Cell) -> str | None:
+    """The cell's Python source if it has to run as a task of the session's loop."""
+    if ("await" not in cell.code and "async" not in cell.code) or str(
+        shell.loop_runner
+    ) != "asyncio":
+        return None
+    try:
+        source: str = shell.transform_cell(cell.code)
+        return source if shell.should_run_async(cell.code, transformed_cell=source) else None
+    except Exception:
+        return None  # run_cell meets the same error, and shows it
+
+
+def run(shell: Any, cell: Cell) -> Json:
+    # Through the attribute and with keywords, because VS Code wraps it.
+    return _reply(shell, cell, shell.run_cell(cell.code, **cell.options()))
+
+
+async def run_async(shell: Any, cell: Cell, source: str) -> Json:
+    result = None
+    try:
+        result = await shell.run_cell_async(cell.code, transformed_cell=source, **cell.options())
+    finally:
+        shell.events.trigger("post_execute")
+        if not cell.order["silent"]:
+            shell.events.trigger("post_run_cell", result)
+    return _reply(shell, cell, result)
+
+
+def reply_to_escaped_error(shell: Any, cell: Cell) -> Json:
+    """For an exception that IPython let through, like an interrupt between two of its steps."""
+    error = sys.exc_info()[1]
+    assert error is not None
+    described = errors.describe(error)
+    shell._showtraceback(type(error), error, described["traceback"])
+    return _finish(shell, cell, {"status": "error", "user_expressions": {}, **described})
+
+
+def _reply(shell: Any, cell: Cell, result: Any) -> Json:
+    error = result.error_in_exec if result.error_before_exec is None else result.error_before_exec
+    if error is not None:
+        outcome = errors.describe(
+            error, shell.shown_error["traceback"] if shell.shown_error else None
+        )
+    elif shell.result_failed:
+        outcome = shell.shown_error
+    else:
+        values = shell.user_expressions(cell.user_expressions)
+        return _finish(shell, cell, {"status": "ok", "user_expressions": values})
+    return _finish(shell, cell, {"status": "error", "user_expressions": {}, **outcome})
+
+
+def _finish(shell: Any, cell: Cell, reply: Json) -> Json:
+    payload = shell.payload_manager.read_payload()
+    shell.payload_manager.clear_payload()
+    return reply | {"execution_count": cell.order["count"], "payload": payload}

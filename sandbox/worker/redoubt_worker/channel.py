@@ -1,0 +1,114 @@
+"""The descriptors to init: frames in, records out.
+
+The numbers here are those of common/frame.h and of child.h and record.h in sandbox/init.
+"""
+
+import contextlib
+import itertools
+import os
+import select
+import struct
+from collections.abc import Iterable, Iterator
+
+STDOUT_FD, STDERR_FD, REQUESTS_FD, RECORDS_FD, ANSWERS_FD, CRASH_FD, PENDING_FD, DRAINED_FD = range(
+    1, 9
+)
+READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE = range(16, 24)
+MAX_FRAME_SIZE = 256 << 20
+
+_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN = range(6)
+_MAGIC = 0x54424452
+_RECORD = struct.Struct("<6I")
+_FRAME = struct.Struct("<3I")
+_SIZE = struct.Struct("<I")
+_RECORD_SIZE = select.PIPE_BUF - _RECORD.size
+_READ_SIZE = 1 << 16
+
+Bytes = bytes | bytearray | memoryview
+
+_worker_pid = os.getpid()
+_pending = select.epoll.fromfd(PENDING_FD).poll
+_serials = itertools.count()
+_write = os.write  # cells may patch the module
+
+
+def keep_from_programs() -> None:
+    for fd in range(REQUESTS_FD, DRAINED_FD + 1):
+        os.set_inheritable(fd, False)
+
+
+def in_forked_child() -> bool:
+    return os.getpid() != _worker_pid
+
+
+def _await_drain() -> None:
+    """Let what C code and children wrote to fds 1 and 2 go out first."""
+    # Twice at most: a child that never stops writing would never let the pipes be seen empty.
+    for _ in range(2):
+        _write(RECORDS_FD, _RECORD.pack(_MAGIC, _DRAIN, 0, 0, 0, 0))
+        os.eventfd_read(DRAINED_FD)
+        if not _pending(0, 1):
+            return
+
+
+def _send_run(kind: int, request: int, payload: memoryview) -> None:
+    sender = (os.getpid() << 10 | next(_serials) & 0x3FF) & 0xFFFFFFFF
+    try:
+        for start in range(0, len(payload), _RECORD_SIZE):
+            piece = payload[start : start + _RECORD_SIZE]
+            last = start + _RECORD_SIZE >= len(payload)
+            place = _LAST if last else _MIDDLE if start else _FIRST
+            _write(
+                RECORDS_FD, _RECORD.pack(_MAGIC, place, kind, request, sender, len(piece)) + piece
+            )
+    except BaseException:
+        with contextlib.suppress(OSError):
+            _write(RECORDS_FD, _RECORD.pack(_MAGIC, _ABANDON, kind, request, sender, 0))
+        raise
+
+
+def send(kind: int, request: int, payload: bytes = b"") -> None:
+    """Send one frame. Safe in any thread, signal handler or forked child, and to interrupt."""
+    if _pending(0, 1):
+        _await_drain()
+    size = len(payload)
+    if size <= _RECORD_SIZE:
+        _write(RECORDS_FD, _RECORD.pack(_MAGIC, _WHOLE, kind, request, 0, size) + payload)
+    elif size <= MAX_FRAME_SIZE:
+        _send_run(kind, request, memoryview(payload))
+    else:
+        raise ValueError(
+            f"this output is {size >> 20} MiB, and one message holds at most "
+            f"{MAX_FRAME_SIZE >> 20} MiB"
+        )
+
+
+def join_parts(parts: Iterable[Bytes]) -> bytes:
+    pieces: list[Bytes] = []
+    for part in parts:
+        pieces += (_SIZE.pack(part.nbytes if isinstance(part, memoryview) else len(part)), part)
+    return b"".join(pieces)
+
+
+def _split_parts(payload: memoryview) -> Iterator[memoryview]:
+    while payload:
+        end = _SIZE.size + _SIZE.unpack_from(payload)[0]
+        yield payload[_SIZE.size : end]
+        payload = payload[end:]
+
+
+def _read_exactly(size: int) -> bytes:
+    pieces = []
+    while size:
+        piece = os.read(REQUESTS_FD, min(size, _READ_SIZE))
+        if not piece:
+            raise EOFError
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
+
+
+def receive() -> tuple[int, list[memoryview]]:
+    """Read one request, as its id and parts. Raises EOFError when the kernel asks for the end."""
+    size, _, request = _FRAME.unpack(_read_exactly(_FRAME.size))
+    return request, list(_split_parts(memoryview(_read_exactly(size))))

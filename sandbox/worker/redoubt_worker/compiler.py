@@ -1,0 +1,38 @@
+"""File names for cells: ipykernel's, which joblib.Memory knows and warnings show."""
+
+import os
+import struct
+
+from IPython.core.compilerop import CachingCompiler
+
+from .encoding import encode_text
+
+_SEED = 0xC70F6907
+_MULTIPLIER = 0x5BD1E995
+
+
+def _scramble(value: int) -> int:
+    return value * _MULTIPLIER & 0xFFFFFFFF
+
+
+def _murmur2(data: bytes) -> int:
+    whole = len(data) & ~3
+    state = _SEED ^ len(data)
+    for (word,) in struct.iter_unpack("<I", data[:whole]):
+        mixed = _scramble(word)
+        state = _scramble(state) ^ _scramble(mixed ^ mixed >> 24)
+    if whole < len(data):
+        state = _scramble(state ^ int.from_bytes(data[whole:], "little"))
+    state = _scramble(state ^ state >> 13)
+    return state ^ state >> 15
+
+
+def cell_file_name(code: str) -> str:
+    """The same after every restart, since in its pid namespace the worker's pid always is."""
+    chosen = os.environ.get("IPYKERNEL_CELL_NAME")
+    return chosen or f"/tmp/ipykernel_{os.getpid()}/{_murmur2(encode_text(code))}.py"
+
+
+class CellCompiler(CachingCompiler):
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        return cell_file_name(raw_code)

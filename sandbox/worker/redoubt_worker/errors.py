@@ -1,0 +1,38 @@
+"""Exceptions as clients get them."""
+
+import os
+from types import TracebackType
+
+from .encoding import Json
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def describe(error: BaseException, traceback: list[str] | None = None) -> Json:
+    try:
+        text = str(error)
+    except Exception:
+        text = "<exception str() failed>"
+    name = type(error).__name__
+    return {
+        "ename": name,
+        "evalue": text,
+        "traceback": [f"{name}: {text}"] if traceback is None else traceback,
+    }
+
+
+def _unlink_own_frames(entry: TracebackType | None) -> None:
+    while entry and entry.tb_next:
+        if entry.tb_next.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+            entry.tb_next = entry.tb_next.tb_next
+        else:
+            entry = entry.tb_next
+
+
+def hide_own_frames(error: BaseException | None) -> None:
+    """Take the worker's frames out of the tracebacks of an exception and of its causes."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        _unlink_own_frames(error.__traceback__)
+        error = error.__context__ if error.__cause__ is None else error.__cause__

@@ -1,0 +1,47 @@
+"""Carries the current folder and open files across a move of the shield.
+
+A replay works on throw-away copies of the session's files. What it leaves open must afterwards be
+the real files, or later writes would vanish.
+"""
+
+import contextlib
+import fcntl
+import os
+import stat
+
+from . import channel
+
+
+def reenter_folder() -> None:
+    with contextlib.suppress(OSError):
+        os.chdir(os.getcwd())
+
+
+class OpenFiles:
+    """Made while the shield is still up, when paths can be read off the descriptors."""
+
+    def __init__(self) -> None:
+        self._paths: dict[int, str] = {}
+        self._folder = "."
+        with contextlib.suppress(OSError):
+            self._folder = os.getcwd()
+        for fd in map(int, os.listdir("/proc/self/fd")):
+            with contextlib.suppress(OSError):
+                status = os.fstat(fd)
+                on_disk = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+                if fd > channel.DRAINED_FD and on_disk and status.st_nlink:
+                    self._paths[fd] = os.readlink(f"/proc/self/fd/{fd}")
+
+    def reopen(self, fallback_folder: str) -> None:
+        """A file that only the replay made stays as it is: its name comes back as different."""
+        for folder in (fallback_folder, self._folder):
+            with contextlib.suppress(OSError):
+                os.chdir(folder)
+        for fd, path in self._paths.items():
+            with contextlib.suppress(OSError):
+                real = os.open(path, fcntl.fcntl(fd, fcntl.F_GETFL) | os.O_NONBLOCK)
+                try:
+                    os.lseek(real, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
+                    os.dup2(real, fd, inheritable=os.get_inheritable(fd))
+                finally:
+                    os.close(real)

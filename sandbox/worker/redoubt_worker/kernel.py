@@ -1,0 +1,115 @@
+"""`get_ipython().kernel`: the editing aids, and what libraries and VS Code call on ipykernel's."""
+
+import platform
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from IPython.core.completer import provisionalcompleter, rectify_completions
+from IPython.utils.tokenutil import token_at_cursor
+
+from . import comms, parents
+from .encoding import Json
+from .prompts import Prompts
+from .publishing import publish
+
+
+class Kernel:
+    iopub_socket = None  # only ever handed back to send_response
+
+    def __init__(self, shell: Any, prompts: Prompts) -> None:
+        self.shell = shell
+        self.comm_manager = comms.manager
+        self._prompts = prompts
+
+    def info(self) -> Json:
+        python_docs = "https://docs.python.org/{}.{}".format(*sys.version_info)
+        return {
+            "language_info": {
+                "name": "python",
+                "version": platform.python_version(),
+                "mimetype": "text/x-python",
+                "file_extension": ".py",
+                "codemirror_mode": {"name": "ipython", "version": 3},
+                "pygments_lexer": "ipython3",
+                "nbconvert_exporter": "python",
+            },
+            "banner": self.shell.banner + "\nCells run in Redoubt's sandbox.\n",
+            "help_links": [
+                {"text": "Python Reference", "url": python_docs},
+                {"text": "IPython Reference", "url": "https://ipython.readthedocs.io/en/stable/"},
+            ],
+        }
+
+    def get_parent(self, channel: str | None = None) -> Json:
+        return parents.current()
+
+    @property
+    def _parent_header(self) -> Json:
+        return parents.current()
+
+    def send_response(
+        self, stream: object, msg_type: str, content: Json | None = None, **options: Any
+    ) -> None:
+        publish(msg_type, content or {}, options.get("metadata"), options.get("buffers"))
+
+    def raw_input(self, prompt: object = "") -> str:
+        return self._prompts.ask(prompt, password=False)
+
+    def getpass(self, prompt: object = "", stream: object = None) -> str:
+        return self._prompts.ask(prompt, password=True)
+
+    def do_complete(self, code: str, cursor_pos: int | None = None) -> Json:
+        cursor = len(code) if cursor_pos is None else max(0, min(cursor_pos, len(code)))
+        with provisionalcompleter():
+            found = list(rectify_completions(code, self.shell.Completer.completions(code, cursor)))
+        fields = ("start", "end", "text", "type", "signature")
+        types = [{field: getattr(item, field) for field in fields} for item in found]
+        return {
+            "status": "ok",
+            "matches": [item.text for item in found],
+            "cursor_start": found[0].start if found else cursor,
+            "cursor_end": found[0].end if found else cursor,
+            "metadata": {"_jupyter_types_experimental": types},
+        }
+
+    def do_inspect(
+        self,
+        code: str,
+        cursor_pos: int | None = None,
+        detail_level: int = 0,
+        omit_sections: Iterable[str] = (),
+    ) -> Json:
+        name = token_at_cursor(code, len(code) if cursor_pos is None else cursor_pos)
+        try:
+            data = self.shell.object_inspect_mime(
+                name, detail_level=detail_level, omit_sections=set(omit_sections)
+            )
+        except KeyError:
+            return {"status": "ok", "found": False, "data": {}, "metadata": {}}
+        if not self.shell.enable_html_pager:
+            data.pop("text/html", None)
+        return {"status": "ok", "found": True, "data": data, "metadata": {}}
+
+    def do_is_complete(self, code: str) -> Json:
+        status, indent = self.shell.input_transformer_manager.check_complete(code)
+        if status == "incomplete":
+            return {"status": status, "indent": " " * indent}
+        return {"status": status}
+
+    def do_history(
+        self, hist_access_type: str, output: bool = False, raw: bool = True, **query: Any
+    ) -> Json:
+        history = self.shell.history_manager
+        style = {"raw": raw, "output": output}
+        if hist_access_type == "tail":
+            lines = history.get_tail(query.get("n") or 10, include_latest=True, **style)
+        elif hist_access_type == "range":
+            bounds = query.get("session") or 0, query.get("start") or 0, query.get("stop")
+            lines = history.get_range(*bounds, **style)
+        elif hist_access_type == "search":
+            pattern, unique = query.get("pattern") or "*", query.get("unique", False)
+            lines = history.search(pattern, n=query.get("n"), unique=unique, **style)
+        else:
+            raise ValueError(f"hist_access_type is {hist_access_type!r}, not tail, range or search")
+        return {"status": "ok", "history": list(lines)}

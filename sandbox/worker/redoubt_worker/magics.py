@@ -1,0 +1,74 @@
+"""The magics that ipykernel adds to IPython's, for clients that have no terminal."""
+
+import os
+import subprocess
+from typing import Any
+
+from IPython.core import page
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_magic, magics_class
+from IPython.core.magics.code import CodeMagics, MacroToEdit
+from IPython.display import Javascript, clear_output, display
+from IPython.utils.openpy import read_py_file
+
+
+@magics_class
+class KernelMagics(Magics):
+    shell: Any
+
+    @line_magic
+    def edit(self, line: str = "") -> None:
+        """Ask the client to open a file, an object's source or past input in its editor."""
+        options, target = self.parse_options(line, "prn:")
+        try:
+            path, number, _ = CodeMagics._find_edit_target(self.shell, target, options, ["", ""])
+        except MacroToEdit:
+            raise UsageError("a macro cannot be edited from a notebook") from None
+        if path:
+            self.shell.payload_manager.write_payload(
+                {"source": "edit_magic", "filename": os.path.abspath(path), "line_number": number}
+            )
+
+    @line_magic
+    def clear(self, line: str) -> None:
+        """Clear the cell's output."""
+        clear_output()
+
+    @line_magic
+    def less(self, line: str) -> None:
+        """Show a file in the pager."""
+        if not line:
+            raise UsageError("Missing filename.")
+        if line.endswith(".py"):
+            page.page(self.shell.pycolorize(read_py_file(line, skip_encoding_cookie=False)))
+        else:
+            with open(line) as file:
+                page.page(file.read())
+
+    @line_magic
+    def more(self, line: str) -> None:
+        """Show a file in the pager."""
+        self.less(line)
+
+    @line_magic
+    def man(self, line: str) -> None:
+        """Show a manual page in the pager."""
+        page.page(subprocess.getoutput(f"man {line} | col -b"))
+
+    @line_magic
+    def autosave(self, line: str) -> None:
+        """Set the classic notebook's autosave interval, in seconds; 0 turns it off."""
+        if not line.strip().isdigit():
+            raise UsageError(f"%autosave requires an integer, got {line!r}")
+        seconds = int(line)
+        script = Javascript(f"IPython.notebook.set_autosave_interval({seconds * 1000})")
+        display(script, include=["application/javascript"])
+        print(f"Autosaving every {seconds} seconds" if seconds else "Autosave disabled")
+
+    @line_magic
+    def connect_info(self, line: str) -> None:
+        """Say how to connect another client."""
+        print(
+            "The connection file and its key are kept out of the sandbox. To connect another "
+            "client, run `jupyter console --existing` outside it."
+        )

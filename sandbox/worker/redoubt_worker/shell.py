@@ -1,0 +1,128 @@
+"""IPython's shell, fitted to a Jupyter client."""
+
+import os
+import sys
+from typing import Any
+
+from IPython.core import page
+from IPython.core.autocall import ZMQExitAutocall
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets import Bool, Type, default
+
+from . import channel, errors, forks, parents, streams
+from .display import KernelDisplayHook, KernelDisplayPublisher
+from .encoding import Json
+from .magics import KernelMagics
+from .publishing import publish
+
+_ENVIRONMENT = {
+    "TERM": "xterm-color",
+    "CLICOLOR": "1",
+    "CLICOLOR_FORCE": "1",
+    "FORCE_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+}
+_GUIS_WITHOUT_WINDOWS = (
+    None,
+    "inline",
+    "asyncio",
+    "nbagg",
+    "notebook",
+    "webagg",
+    "ipympl",
+    "widget",
+)
+
+
+class ZMQInteractiveShell(InteractiveShell):
+    """Libraries tell a notebook by this class's name and module, so both are ipykernel's."""
+
+    __module__ = "ipykernel.zmqshell"
+
+    displayhook_class = Type(KernelDisplayHook)
+    display_pub_class = Type(KernelDisplayPublisher)
+    autoindent = Bool(False)
+    kernel: Any = None
+    keepkernel_on_exit: bool | None = None
+    # The last error that the current cell has shown, and whether showing its result raised it.
+    shown_error: Json | None = None
+    result_failed = False
+
+    @default("exiter")
+    def _default_exiter(self) -> ZMQExitAutocall:
+        return ZMQExitAutocall(self)
+
+    def init_environment(self) -> None:
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+
+    def init_virtualenv(self) -> None:
+        """The worker already runs in the environment that the user chose."""
+
+    def init_hooks(self) -> None:
+        super().init_hooks()
+        self.set_hook("show_in_pager", page.as_hook(self._page), 99)
+
+    def init_magics(self) -> None:
+        super().init_magics()
+        self.register_magics(KernelMagics)
+        self.magics_manager.register_alias("ed", "edit")
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        if gui not in _GUIS_WITHOUT_WINDOWS:
+            raise UsageError(
+                f"{gui!r} needs a display, which the sandbox does not have; use 'inline'"
+            )
+        self.active_eventloop = gui
+
+    def _add_payload(self, source: str, **fields: object) -> None:
+        self.payload_manager.write_payload({"source": source, **fields})
+
+    def _page(self, data: str | Json, start: int = 0, **ignored: object) -> None:
+        bundle = data if isinstance(data, dict) else {"text/plain": data}
+        self._add_payload("page", data=bundle, start=max(start, 0))
+
+    def set_next_input(self, s: str, replace: bool = False) -> None:
+        self._add_payload("set_next_input", text=s, replace=replace)
+
+    def ask_exit(self) -> None:
+        self.exit_now = not self.keepkernel_on_exit
+        self._add_payload("ask_exit", keepkernel=self.keepkernel_on_exit)
+
+    def get_parent(self) -> Json:
+        return parents.current()
+
+    def set_parent(self, parent: Json) -> None:
+        parents.pin(parent)
+
+    parent_header = property(get_parent, set_parent)
+
+    def set_thread_parent(self, parent: Json) -> Any:
+        return parents.pin(parent)
+
+    def reset_thread_parent(self, token: Any) -> None:
+        parents.pinned.reset(token)
+
+    async def run_ast_nodes(self, *args: Any, **kwargs: Any) -> Any:
+        pid = os.getpid()
+        failed = await super().run_ast_nodes(*args, **kwargs)
+        if os.getpid() != pid:
+            forks.end_child()
+        return failed
+
+    def showtraceback(self, exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
+        error = (exc_tuple or sys.exc_info())[1]
+        ends_cell = kwargs.get("running_compiled_code") or kwargs.get("exception_only")
+        if ends_cell and channel.in_forked_child():
+            forks.end_child(error)
+        errors.hide_own_frames(error)
+        super().showtraceback(exc_tuple, *args, **kwargs)
+
+    def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
+        streams.flush()
+        self.shown_error = errors.describe(evalue, stb) | {"ename": etype.__name__}
+        self.result_failed |= self.displayhook.formatting
+        publish("error", self.shown_error)
