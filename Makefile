@@ -1,0 +1,136 @@
+# make          build/redoubt
+# make demo     run notebooks/tour.ipynb through a Jupyter client
+# make test     unit and end-to-end tests, on the system's Python
+# make lint     formatters, linters and the type checker; `make format` applies the formatters
+# make test-conda test-sanitize fuzz     the slow suites
+#
+# All but the first install what they lack, through tools/install-deps and tools/conda-env.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+SYSTEM_PYTHON ?= /usr/bin/python3
+CONDA_ENV ?= build/conda
+FUZZ_SECONDS ?= 15
+JOBS := $(shell nproc)
+
+PACKAGES := libzmq jansson libcrypto libseccomp libcgroup
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	$(if $(CI),-Werror)
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
+	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection) \
+	$(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) \
+	$(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)))
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -pthread
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+MAINS := kernel/main.c sandbox/init/main.c
+INIT_SOURCES := $(wildcard sandbox/init/*.c) $(addprefix common/,alloc.c buffer.c frame.c utf8.c)
+LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c))
+WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
+C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(wildcard tests/*/*.c)
+C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h tests/*/*.h)
+
+SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
+PYTEST := -m pytest -n $(JOBS) $(PYTEST_FLAGS)
+
+.PHONY: all demo test unit test-conda test-sanitize fuzz run-fuzzers lint format clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/redoubt
+
+$(BUILD)/libraries-found:
+	@pkg-config --print-errors --exists $(PACKAGES) || \
+		{ echo "Libraries are missing. On Debian, run: tools/install-deps build"; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/%.o: %.c Makefile | $(BUILD)/libraries-found
+	@mkdir -p $(@D)
+	@echo "  CC  $<"
+	@$(COMPILE) -MMD -MP -c $< -o $@
+
+# Static, so that it runs whatever the sandbox's root holds. The sanitizers cannot link that way.
+$(BUILD)/init: $(call objects,$(INIT_SOURCES))
+	@$(LINK) $(if $(SANITIZE),-pie,-static-pie -s) $^ -o $@
+
+$(BUILD)/payload_files.h: Makefile $(sort $(dir $(WORKER)))
+	@mkdir -p $(@D)
+	@{ echo 'PAYLOAD_FILE(init, "init", "$(BUILD)/init")'; n=0; for file in $(WORKER); do \
+		echo "PAYLOAD_FILE(worker$$((n += 1)), \"$${file#sandbox/}\", \"$$file\")"; done; } > $@
+
+$(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(WORKER) sandbox/probe.py
+$(BUILD)/kernel/cli/install.o: $(wildcard kernelspec/kernel.json kernelspec/logo-*)
+
+$(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/redoubt: $(BUILD)/kernel/main.o $(BUILD)/libredoubt.a
+	@echo "  LD  $@"
+	@$(LINK) -pie $^ $(LIBRARIES) -o $@
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libredoubt.a
+	@$(LINK) -pie $^ $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libredoubt.a
+	@$(LINK) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+demo:
+	@tools/install-deps build demo
+	@$(SUBMAKE) all
+	@$(SYSTEM_PYTHON) tools/demo.py $(BUILD)/redoubt notebooks/tour.ipynb $(BUILD)/demo
+
+unit: $(UNIT_TESTS)
+	@for test in $^; do $$test || exit 1; done
+
+test:
+	@tools/install-deps build demo test
+	@$(SUBMAKE) all unit
+	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) tests/e2e
+
+test-conda:
+	@tools/install-deps build browser
+	@tools/conda-env $(CONDA_ENV)
+	@$(SUBMAKE) all
+	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) tests/e2e tests/browser
+
+test-sanitize:
+	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined
+
+fuzz:
+	@tools/install-deps build fuzz
+	@$(SUBMAKE) run-fuzzers BUILD=build/fuzz CC=clang SANITIZE=address,undefined \
+		CPPFLAGS=-fsanitize=fuzzer-no-link
+
+run-fuzzers: $(FUZZERS)
+	@for fuzzer in $^; do echo "$$fuzzer"; mkdir -p $$fuzzer.corpus; \
+		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/tokens.dict -verbosity=0 \
+			-print_final_stats=1 -artifact_prefix=$$fuzzer. $$fuzzer.corpus || exit 1; done
+
+lint: $(BUILD)/payload_files.h
+	@tools/install-deps build test lint
+	@tools/conda-env $(CONDA_ENV)
+	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
+	@printf '%s\n' $(C_SOURCES) | xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) \
+		-fno-caret-diagnostics
+	tools/check-layers
+	shellcheck .ci/run tools/check-layers tools/conda-env tools/install-deps
+	$(CONDA_ENV)/bin/ruff format --check
+	$(CONDA_ENV)/bin/ruff check
+	$(CONDA_ENV)/bin/mypy
+
+format:
+	@tools/install-deps lint
+	@tools/conda-env $(CONDA_ENV)
+	@clang-format -i $(C_SOURCES) $(C_HEADERS)
+	$(CONDA_ENV)/bin/ruff format
+
+clean:
+	rm -rf build
+
+-include $(patsubst %.c,$(BUILD)/%.d,$(C_SOURCES))

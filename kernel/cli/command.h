@@ -1,0 +1,38 @@
+/* The commands of the program, and the reading of their arguments. */
+#pragma once
+
+#include "sandbox/policy.h"
+
+#define EXIT_USAGE 2
+
+/* A flag of one command. The policy's flags are common to all. */
+struct option {
+    const char *name;
+    char letter;            /* or 0 */
+    const char *value_name; /* NULL if it takes no value */
+    const char *help;
+};
+
+#define COMMAND_MAX_OPTIONS 8
+
+struct arguments {
+    /* By the index of the option: its value, "" for one that takes none, or NULL if not given. */
+    const char *values[COMMAND_MAX_OPTIONS];
+    struct policy policy;
+    struct strlist policy_flags; /* as --name=value */
+    struct strlist ipython;      /* --Class.trait=value, for IPython */
+};
+
+struct command {
+    const char *name;
+    const char *usage;
+    const char *summary;
+    const struct option *options; /* ends in a NULL name */
+    /* Returns the exit status or, with `error` set, a negative errno. */
+    int (*run)(struct arguments *arguments, struct error *error);
+};
+
+extern const struct command COMMAND_KERNEL, COMMAND_INSTALL;
+
+/* `argv` is what follows the command's name, and ends in NULL. Returns the exit status. */
+int command_main(const struct command *command, char **argv);

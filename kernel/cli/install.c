@@ -1,0 +1,152 @@
+/* `redoubt install`: tries the sandbox, then writes a kernelspec. */
+#include "common/embed.h"
+#include "common/path.h"
+#include "kernel/cli/command.h"
+#include "kernel/session/trial.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_NAME "redoubt"
+
+EMBED(kernel_json, "kernelspec/kernel.json")
+EMBED(logo_svg, "kernelspec/logo-svg.svg")
+EMBED(logo_32, "kernelspec/logo-32x32.png")
+EMBED(logo_64, "kernelspec/logo-64x64.png")
+
+enum { OPTION_USER, OPTION_PREFIX, OPTION_NAME };
+
+static const struct option OPTIONS[] = {
+    [OPTION_USER] = {"user", 0, NULL, "install for this user (the default)"},
+    [OPTION_PREFIX] = {"prefix", 0, "DIR",
+                       "install under DIR/share/jupyter, as for an environment"},
+    [OPTION_NAME] = {"name", 0, "NAME", "the kernel's name (default: " DEFAULT_NAME ")"},
+    {NULL, 0, NULL, NULL},
+};
+
+static int check_options(const struct arguments *arguments, const char *name, struct error *error)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+    const char *prefix = arguments->values[OPTION_PREFIX];
+    if (prefix && arguments->values[OPTION_USER])
+        return error_set(error, "give --user or --prefix, not both");
+    if (prefix && !*prefix)
+        return error_set(error, "--prefix: the path is empty");
+    if (!*name || *name == '.' || name[strspn(name, allowed)])
+        return error_set(
+            error, "--name: '%s' must be letters, digits, '.', '_' and '-', and not start with '.'",
+            name);
+    return 0;
+}
+
+static char *find_folder(const struct arguments *arguments, const char *name)
+{
+    const char *prefix = arguments->values[OPTION_PREFIX];
+    AUTO_FREE char *base = prefix ? path_absolute(prefix) : path_jupyter_data();
+    return base ? alloc_format("%s%s/kernels/%s", base, prefix ? "/share/jupyter" : "", name)
+                : NULL;
+}
+
+/* The Python is written down, since Jupyter may be started from any other environment. */
+static void list_command(struct strlist *argv, const struct arguments *arguments,
+                         const struct python *python)
+{
+    strlist_adopt(argv, path_resolve("/proc/self/exe"));
+    strlist_add(argv, "kernel");
+    strlist_adopt(argv, alloc_format("--python=%s", python->executable));
+    for (size_t i = 0; i < arguments->policy_flags.count; i++)
+        if (strncmp(arguments->policy_flags.items[i], "--python=", strlen("--python=")) != 0)
+            strlist_add(argv, arguments->policy_flags.items[i]);
+    strlist_extend(argv, &arguments->ipython);
+    /* VS Code removes the placeholder and the argument before it. */
+    strlist_add(argv, "-f");
+    strlist_add(argv, "{connection_file}");
+}
+
+static char *make_spec(const struct arguments *arguments, const struct python *python,
+                       const char *name, struct error *error)
+{
+    struct slice template = embedded_kernel_json();
+    json_auto_t *spec = json_loadb(template.data, template.size, 0, NULL);
+    if (strcmp(name, DEFAULT_NAME) != 0)
+        json_object_set_new(spec, "display_name", json_sprintf("Python (Redoubt: %s)", name));
+    json_t *words = json_object_get(spec, "argv");
+    json_array_clear(words);
+    AUTO_STRLIST struct strlist argv = {0};
+    list_command(&argv, arguments, python);
+    for (size_t i = 0; i < argv.count; i++) {
+        if (json_array_append_new(words, json_string(argv.items[i])) < 0) {
+            error_set(error, "a kernelspec cannot hold '%s', which is not UTF-8", argv.items[i]);
+            return NULL;
+        }
+    }
+    AUTO_FREE char *text = json_dumps(spec, JSON_INDENT(2));
+    return alloc_format("%s\n", text);
+}
+
+static int write_files(const char *folder, const char *spec, struct error *error)
+{
+    const struct {
+        const char *name;
+        struct slice contents;
+    } files[] = {
+        {"logo-svg.svg", embedded_logo_svg()},
+        {"logo-32x32.png", embedded_logo_32()},
+        {"logo-64x64.png", embedded_logo_64()},
+        {"kernel.json", slice_of(spec)},
+    };
+    int result = path_make_folders(folder, 0755, error);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++) {
+        AUTO_FREE char *path = alloc_format("%s/%s", folder, files[i].name);
+        AUTO_FREE char *draft = alloc_format("%s.new", path);
+        result = path_write(draft, 0644, files[i].contents, error);
+        if (result == 0 && rename(draft, path) < 0)
+            result = error_errno(error, "cannot replace %s", path);
+    }
+    return result;
+}
+
+static int install(struct arguments *arguments, const struct python *python, const char *name,
+                   struct error *error)
+{
+    AUTO_FREE char *folder = find_folder(arguments, name);
+    if (!folder)
+        return error_set(error, "there is no home folder to install into; give --prefix DIR");
+    AUTO_FREE char *spec = make_spec(arguments, python, name, error);
+    if (!spec || trial_run(&arguments->policy, python, &arguments->ipython, error) < 0 ||
+        write_files(folder, spec, error) < 0)
+        return -EINVAL;
+    AUTO_BUFFER struct buffer policy = {0};
+    policy_describe(&arguments->policy, &policy);
+    printf("The sandbox works. Installed the kernel '%s' in %s\n  python    %s\n%s", name, folder,
+           python->executable, buffer_string(&policy));
+    return EXIT_SUCCESS;
+}
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    const char *name =
+        arguments->values[OPTION_NAME] ? arguments->values[OPTION_NAME] : DEFAULT_NAME;
+    if (check_options(arguments, name, error) < 0) {
+        log_line("%s", error->text);
+        return EXIT_USAGE;
+    }
+    struct python python;
+    if (python_find(&python, arguments->policy.python, error) < 0)
+        return -ENOENT;
+    int result = install(arguments, &python, name, error);
+    python_free(&python);
+    return result;
+}
+
+const struct command COMMAND_INSTALL = {
+    "install",
+    "[--user | --prefix DIR] [--name NAME] [POLICY]",
+    "Try the sandbox, then tell Jupyter about the kernel.",
+    OPTIONS,
+    run,
+};

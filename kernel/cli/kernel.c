@@ -1,0 +1,150 @@
+/* `redoubt kernel`: the process around a server, with its signals and its parent. */
+#include "common/path.h"
+#include "kernel/cli/command.h"
+#include "kernel/jupyter/server.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/pidfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum { OPTION_CONNECTION_FILE };
+
+static const struct option OPTIONS[] = {
+    [OPTION_CONNECTION_FILE] = {"connection-file", 'f', "FILE", "Jupyter's connection file"},
+    {NULL, 0, NULL, NULL},
+};
+
+struct process {
+    struct loop *loop;
+    struct server *server;
+    struct watch signals, parent;
+};
+
+static void on_signal(void *context)
+{
+    struct process *self = context;
+    struct signalfd_siginfo signal;
+    if (read(self->signals.fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGINT)
+        server_interrupt(self->server);
+    else
+        server_shut_down(self->server);
+}
+
+static void on_parent_gone(void *context)
+{
+    struct process *self = context;
+    log_line("shutting down, because the program that started this kernel has ended");
+    loop_watch(self->loop, &self->parent, self->parent.fd, 0);
+    server_shut_down(self->server);
+}
+
+/* Before any thread starts, so that all of them have the signals blocked. */
+static int open_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* A pid that is not there belongs to another pid namespace, as with a kernel in a container. */
+static int open_parent(void)
+{
+    const char *text = getenv("JPY_PARENT_PID");
+    long pid = text ? strtol(text, NULL, 10) : 0;
+    return pid > 1 && pid <= INT32_MAX ? pidfd_open((pid_t)pid, 0) : -1;
+}
+
+/* VS Code leaves its quote marks around a path that has a space. */
+static char *unquote(const char *path)
+{
+    size_t size = strlen(path);
+    bool quoted = size > 2 && path[0] == '"' && path[size - 1] == '"' && access(path, F_OK) < 0;
+    return quoted ? slice_copy((struct slice){path + 1, size - 2}) : alloc_string(path);
+}
+
+static void list_jupyter_secrets(struct strlist *hidden, const char *connection_file)
+{
+    const char *runtime = getenv("JUPYTER_RUNTIME_DIR");
+    AUTO_FREE char *data = path_jupyter_data();
+    strlist_add(hidden, connection_file);
+    if (runtime && *runtime)
+        strlist_add(hidden, runtime);
+    if (data)
+        strlist_adopt(hidden, alloc_format("%s/runtime", data));
+}
+
+static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
+                                    const char *connection_file, struct error *error)
+{
+    struct python python;
+    if (python_find(&python, arguments->policy.python, error) < 0)
+        return NULL;
+    AUTO_STRLIST struct strlist env = {0};
+    AUTO_STRLIST struct strlist hidden = {0};
+    strlist_add(&env, "JPY_SESSION_NAME");
+    list_jupyter_secrets(&hidden, connection_file);
+    struct spec_extras extras = {".", arguments->ipython, env, hidden};
+    struct sandbox *sandbox = sandbox_new(loop, &arguments->policy, &python, &extras, error);
+    python_free(&python);
+    return sandbox;
+}
+
+static int serve(struct loop *loop, struct arguments *arguments, const char *connection_file,
+                 const struct connection *connection, struct error *error)
+{
+    AUTO_CLOSE int parent = open_parent();
+    AUTO_CLOSE int signals = open_signals();
+    if (signals < 0)
+        return error_errno(error, "cannot watch for signals");
+    struct sandbox *sandbox = open_sandbox(loop, arguments, connection_file, error);
+    struct process self = {
+        .loop = loop,
+        .server = sandbox ? server_new(loop, connection, sandbox, &arguments->policy, error) : NULL,
+        .signals = {.callback = on_signal, .context = &self},
+        .parent = {.callback = on_parent_gone, .context = &self},
+    };
+    if (!self.server)
+        return -EINVAL;
+    loop_watch(loop, &self.signals, signals, EPOLLIN);
+    loop_watch(loop, &self.parent, parent, parent < 0 ? 0 : EPOLLIN);
+    loop_run(loop);
+    const char *failure = server_failure(self.server);
+    int result = failure ? error_set(error, "the sandbox cannot start: %s", failure) : EXIT_SUCCESS;
+    server_free(self.server);
+    return result;
+}
+
+static int run(struct arguments *arguments, struct error *error)
+{
+    if (!arguments->values[OPTION_CONNECTION_FILE]) {
+        log_line("the kernel needs a connection file (-f FILE), which Jupyter gives it.\n"
+                 "Run `redoubt install`, then pick Redoubt in JupyterLab or VS Code.");
+        return EXIT_USAGE;
+    }
+    AUTO_FREE char *path = unquote(arguments->values[OPTION_CONNECTION_FILE]);
+    struct connection connection;
+    int result = connection_read(&connection, path, error);
+    if (result == 0) {
+        struct loop *loop = loop_new(error);
+        result = loop ? serve(loop, arguments, path, &connection, error) : -ENOMEM;
+        loop_free(loop);
+    }
+    connection_free(&connection);
+    return result;
+}
+
+const struct command COMMAND_KERNEL = {
+    "kernel", "-f FILE [POLICY]", "Run as a Jupyter kernel. Jupyter starts this itself.", OPTIONS,
+    run,
+};

@@ -1,0 +1,76 @@
+#include "kernel/jupyter/comms.h"
+
+#include "common/jsontext.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct comms {
+    json_t *open; /* as comm_info_reply has them */
+};
+
+struct comms *comms_new(void)
+{
+    struct comms *comms = alloc_zeroed(sizeof *comms);
+    comms->open = json_object();
+    return comms;
+}
+
+void comms_free(struct comms *comms)
+{
+    json_decref(comms->open);
+    free(comms);
+}
+
+/* A string member, or NULL. */
+static json_t *load_name(struct slice content, const char *key)
+{
+    struct slice value = jsontext_member(content, key);
+    if (!jsontext_is_string(value) || value.size > COMMS_MAX_NAME_SIZE)
+        return NULL;
+    return json_loadb(value.data, value.size, JSON_DECODE_ANY, NULL);
+}
+
+static void append_dump(const json_t *value, struct buffer *out)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT);
+    buffer_append(out, slice_of(text));
+}
+
+void comms_observe(struct comms *comms, const char *type, struct slice content)
+{
+    bool opens = !strcmp(type, "comm_open");
+    json_auto_t *id = opens || !strcmp(type, "comm_close") ? load_name(content, "comm_id") : NULL;
+    if (id && !opens)
+        json_object_del(comms->open, json_string_value(id));
+    else if (id && json_object_size(comms->open) < COMMS_MAX_COUNT)
+        json_object_set_new(comms->open, json_string_value(id),
+                            json_pack("{s:o}", "target_name", load_name(content, "target_name")));
+}
+
+void comms_append_info(const struct comms *comms, struct slice request, struct buffer *reply)
+{
+    json_auto_t *target = load_name(request, "target_name");
+    json_t *matching = json_object();
+    const char *id;
+    json_t *comm;
+    json_object_foreach (comms->open, id, comm)
+        if (!target || json_equal(target, json_object_get(comm, "target_name")))
+            json_object_set(matching, id, comm);
+    json_auto_t *content = json_pack("{s:s, s:o}", "status", "ok", "comms", matching);
+    append_dump(content, reply);
+}
+
+void comms_close_all(struct comms *comms, struct iopub *iopub, struct slice parent)
+{
+    const char *id;
+    json_t *comm;
+    json_object_foreach (comms->open, id, comm) {
+        json_auto_t *content = json_pack("{s:s, s:{}}", "comm_id", id, "data");
+        AUTO_BUFFER struct buffer text = {0};
+        append_dump(content, &text);
+        iopub_announce(iopub, parent, "comm_close", buffer_slice(&text));
+    }
+    json_object_clear(comms->open);
+}

@@ -1,0 +1,103 @@
+#include "kernel/jupyter/execute.h"
+
+#include "common/jsontext.h"
+#include "common/utf8.h"
+#include "kernel/session/account.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_TRACEBACK_SIZE (256 * KIB)
+/* Longer than any session, and far from overflowing. */
+#define MAX_TIMEOUT_SECONDS 1e9
+
+bool execute_is(const struct request *request)
+{
+    return !strcmp(request->wire.type, "execute_request");
+}
+
+static int parse_timeout(struct request *request, struct error *error)
+{
+    struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
+    struct slice value = jsontext_member(ours, "timeout");
+    if (!value.size || slice_equals(value, "null"))
+        return 0;
+    json_auto_t *number = json_loadb(value.data, slice_head(value, 64).size,
+                                     JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    double seconds = json_number_value(number);
+    if (!json_is_number(number) || seconds < 0)
+        return error_set(error, "metadata.redoubt.timeout is not a number of seconds");
+    if (seconds > 0 && seconds < MAX_TIMEOUT_SECONDS)
+        request->job.timeout = seconds * SECOND < 1 ? 1 : (usec_t)(seconds * SECOND);
+    return 0;
+}
+
+int execute_parse(struct request *request, struct error *error)
+{
+    struct job *job = &request->job;
+    job->code = request_field(request, "code");
+    job->silent = jsontext_bool(request_field(request, "silent"), false);
+    job->store_history =
+        !job->silent && jsontext_bool(request_field(request, "store_history"), true);
+    job->allow_stdin = jsontext_bool(request_field(request, "allow_stdin"), false);
+    request->stop_on_error =
+        !job->silent && jsontext_bool(request_field(request, "stop_on_error"), true);
+    if (!jsontext_is_string(job->code))
+        return error_set(error, "its \"code\" is missing or not a string");
+    return parse_timeout(request, error);
+}
+
+void execute_append_input(const struct request *request, struct buffer *out)
+{
+    buffer_printf(out, "{\"execution_count\":%u,\"code\":", request->count);
+    utf8_append_repaired(out, request->job.code);
+    buffer_append(out, SLICE("}"));
+}
+
+/* IPython's traceback is a banner, the frames, and the exception. Only the frames still hold. */
+static void append_frames(struct slice reply, struct buffer *out)
+{
+    struct slice text = jsontext_member(reply, "traceback");
+    json_auto_t *lines =
+        text.size > MAX_TRACEBACK_SIZE ? NULL : json_loadb(text.data, text.size, 0, NULL);
+    for (size_t i = 0; i + 1 < json_array_size(lines); i++) {
+        const char *line = json_string_value(json_array_get(lines, i));
+        if (line && !strstr(line, "Traceback (most recent call last)") &&
+            !strstr(line, "----------")) {
+            jsontext_append_string(out, slice_of(line));
+            buffer_append(out, SLICE(","));
+        }
+    }
+}
+
+void execute_append_fault(const struct request *request, const struct fault *fault,
+                          struct slice reply, struct buffer *out)
+{
+    struct slice text = buffer_slice(&fault->text);
+    AUTO_FREE char *last_line =
+        alloc_format("\033[0;31m%s\033[0m: %.*s", fault->name, SLICE_ARGS(text));
+    buffer_printf(out, "{\"status\":\"error\",\"ename\":\"%s\",\"evalue\":", fault->name);
+    jsontext_append_string(out, text);
+    buffer_append(out, SLICE(",\"traceback\":["));
+    append_frames(reply, out);
+    jsontext_append_string(out, slice_of(last_line));
+    buffer_append(out, SLICE("]"));
+    if (execute_is(request))
+        buffer_printf(out, ",\"execution_count\":%u,\"user_expressions\":{},\"payload\":[]",
+                      request->count);
+    buffer_append(out, SLICE("}"));
+}
+
+void execute_append_metadata(const struct request *request, const char *status, json_t *details,
+                             struct buffer *out)
+{
+    json_auto_t *metadata = json_object();
+    if (execute_is(request)) {
+        json_object_set_new(metadata, "started", json_string(request->started.text));
+        json_object_set_new(metadata, "status", json_string(status));
+        json_object_set_new(metadata, "redoubt",
+                            details ? json_incref(details) : account_metadata(NULL, NULL, 0));
+    }
+    AUTO_FREE char *text = json_dumps(metadata, JSON_COMPACT | JSON_REAL_PRECISION(9));
+    buffer_append(out, slice_of(text));
+}

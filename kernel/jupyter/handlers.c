@@ -1,0 +1,162 @@
+#include "common/jsontext.h"
+#include "common/version.h"
+#include "kernel/jupyter/execute.h"
+#include "kernel/jupyter/internal.h"
+
+#include <string.h>
+
+static void answer(struct server *server, struct request *request, const char *status,
+                   struct slice content)
+{
+    AUTO_BUFFER struct buffer metadata = {0};
+    execute_append_metadata(request, status, NULL, &metadata);
+    server_conclude(server, request, buffer_slice(&metadata), content);
+}
+
+static void refuse(struct server *server, struct request *request, const char *name,
+                   const char *why)
+{
+    AUTO_FREE char *text = alloc_format("the kernel refused this %s: %s", request->wire.type, why);
+    AUTO_FAULT struct fault fault = {0};
+    AUTO_BUFFER struct buffer content = {0};
+    log_line("refused a %s on %s: %s", request->wire.type, CHANNEL_NAMES[request->channel], why);
+    request->count = session_count_for(server->session, &(struct job){0});
+    fault_set(&fault, name, text);
+    execute_append_fault(request, &fault, SLICE(""), &content);
+    if (execute_is(request))
+        iopub_announce(server->iopub, request_header(request), "error", buffer_slice(&content));
+    answer(server, request, "error", buffer_slice(&content));
+}
+
+static void serve_kernel_info(struct server *server, struct request *request)
+{
+    static const char *const shared[] = {"language_info", "banner", "help_links"};
+    AUTO_BUFFER struct buffer content = {0};
+    buffer_printf(&content,
+                  "{\"status\":\"ok\",\"protocol_version\":\"" WIRE_PROTOCOL_VERSION "\","
+                  "\"implementation\":\"redoubt\",\"implementation_version\":\"" REDOUBT_VERSION
+                  "\","
+                  "\"debugger\":false,\"supported_features\":[]");
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        struct slice value = jsontext_member(buffer_slice(&server->info), shared[i]);
+        if (value.size)
+            buffer_printf(&content, ",\"%s\":%.*s", shared[i], SLICE_ARGS(value));
+    }
+    buffer_append(&content, SLICE("}"));
+    answer(server, request, "ok", buffer_slice(&content));
+}
+
+static void serve_shutdown(struct server *server, struct request *request)
+{
+    bool restart = jsontext_bool(request_field(request, "restart"), false);
+    AUTO_FREE char *content =
+        alloc_format("{\"status\":\"ok\",\"restart\":%s}", restart ? "true" : "false");
+    /* So that the other clients learn of it. */
+    iopub_announce(server->iopub, request_header(request), "shutdown_reply", slice_of(content));
+    answer(server, request, "ok", slice_of(content));
+    server_shut_down(server);
+}
+
+static void serve_interrupt(struct server *server, struct request *request)
+{
+    server_interrupt(server);
+    answer(server, request, "ok", SLICE("{\"status\":\"ok\"}"));
+}
+
+static void serve_comm_info(struct server *server, struct request *request)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    comms_append_info(server->comms, request->wire.parts[WIRE_CONTENT], &content);
+    answer(server, request, "ok", buffer_slice(&content));
+}
+
+static void serve_execute(struct server *server, struct request *request)
+{
+    struct error error;
+    if (execute_parse(request, &error) < 0) {
+        refuse(server, request, "BadRequest", error.text);
+        return;
+    }
+    request->count = session_count_for(server->session, &request->job);
+    if (!request->job.silent) {
+        AUTO_BUFFER struct buffer input = {0};
+        execute_append_input(request, &input);
+        iopub_announce(server->iopub, request_header(request), "execute_input",
+                       buffer_slice(&input));
+    }
+    server_submit(server, request, JOB_EXECUTE);
+}
+
+static void serve_lookup(struct server *server, struct request *request)
+{
+    server_submit(server, request, JOB_LOOKUP);
+}
+
+static void serve_other(struct server *server, struct request *request)
+{
+    comms_observe(server->comms, request->wire.type, request->wire.parts[WIRE_CONTENT]);
+    server_submit(server, request, JOB_OTHER);
+}
+
+enum turn {
+    IN_TURN,
+    BESIDE_AWAIT,
+    URGENT_ON_CONTROL,
+    URGENT,
+};
+
+static const struct handler {
+    const char *type;
+    enum turn turn;
+    void (*serve)(struct server *server, struct request *request);
+} HANDLERS[] = {
+    {"execute_request", IN_TURN, serve_execute},
+    {"complete_request", IN_TURN, serve_lookup},
+    {"inspect_request", IN_TURN, serve_lookup},
+    {"history_request", IN_TURN, serve_lookup},
+    {"is_complete_request", IN_TURN, serve_other},
+    {"comm_open", BESIDE_AWAIT, serve_other},
+    {"comm_msg", BESIDE_AWAIT, serve_other},
+    {"comm_close", BESIDE_AWAIT, serve_other},
+    {"comm_info_request", URGENT_ON_CONTROL, serve_comm_info},
+    {"kernel_info_request", URGENT_ON_CONTROL, serve_kernel_info},
+    {"interrupt_request", URGENT, serve_interrupt},
+    {"shutdown_request", URGENT, serve_shutdown},
+};
+
+static const struct handler *find_handler(const struct request *request)
+{
+    static const struct handler unknown = {"", URGENT_ON_CONTROL, NULL};
+    for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
+        if (!strcmp(HANDLERS[i].type, request->wire.type))
+            return &HANDLERS[i];
+    return &unknown;
+}
+
+bool handlers_is_urgent(const struct request *request)
+{
+    enum turn turn = find_handler(request)->turn;
+    return turn == URGENT || (turn == URGENT_ON_CONTROL && request->channel == CHANNEL_CONTROL);
+}
+
+bool handlers_is_comm(const struct request *request)
+{
+    return find_handler(request)->turn == BESIDE_AWAIT;
+}
+
+void handlers_serve(struct server *server, struct request *request)
+{
+    const struct handler *handler = find_handler(request);
+    bool too_late = server->phase == SERVER_CLOSING && handler->turn < URGENT_ON_CONTROL;
+    struct error error;
+    request->started = wire_date_now();
+    iopub_status(server->iopub, request_header(request), "busy");
+    if (request->aborted || too_late)
+        answer(server, request, "aborted", SLICE("{\"status\":\"aborted\"}"));
+    else if (!handler->serve)
+        refuse(server, request, "UnknownRequest", "it does not know this type of message");
+    else if (request_check(request, &error) < 0)
+        refuse(server, request, "BadRequest", error.text);
+    else
+        handler->serve(server, request);
+}

@@ -1,0 +1,46 @@
+/* One request of a client, from its arrival to its `idle`, and a queue of them. */
+#pragma once
+
+#include "kernel/jupyter/transport.h"
+#include "kernel/session/session.h"
+
+struct request {
+    struct job job; /* first, so that a job leads back to its request */
+    struct request *next;
+    enum channel channel;
+    struct packet packet;
+    struct wire wire;
+    struct buffer header;  /* as it is echoed: the client's bytes, made valid UTF-8 */
+    struct buffer message; /* what the job points to */
+    struct wire_date started;
+    /* For an execute_request. */
+    uint32_t count;
+    bool stop_on_error;
+    bool aborted;
+};
+
+/* All zeroes is an empty one. */
+struct request_queue {
+    struct request *first, *last;
+    size_t size; /* the memory that they hold, roughly */
+};
+
+/* Takes over the packet. Returns NULL for a bad one. */
+struct request *request_new(struct transport *transport, enum channel channel,
+                            struct packet *packet);
+void request_free(struct request *request);
+/* Checks what the signature does not: that the request has a bearable size and is JSON. */
+int request_check(const struct request *request, struct error *error);
+struct slice request_header(const struct request *request);
+/* A member of the content, as jsontext_member gives it. */
+struct slice request_field(const struct request *request, const char *key);
+/* Fills in the part of the job that all kinds have. */
+void request_make_job(struct request *request, uint32_t id, enum job_kind kind);
+/* Does nothing for a message that has no reply, like comm_msg. */
+void request_reply(const struct request *request, struct transport *transport,
+                   struct slice metadata, struct slice content);
+
+void request_queue_push(struct request_queue *queue, struct request *request);
+/* Removes the first request that is `wanted` (NULL: any). Returns NULL if there is none. */
+struct request *request_queue_take(struct request_queue *queue,
+                                   bool (*wanted)(const struct request *));

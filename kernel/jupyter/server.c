@@ -1,0 +1,265 @@
+#include "kernel/jupyter/execute.h"
+#include "kernel/jupyter/internal.h"
+
+#include <stdlib.h>
+
+/* With this much queued, requests stay in their socket, and the senders have to wait. */
+#define MAX_QUEUE_SIZE (512 * MIB)
+
+/*
+ * Run All sends its cells one after another, and the first can fail before the last has arrived.
+ * So the reply to a failed cell waits for a lull, and each cell that comes until then is aborted.
+ */
+#define ABORT_LULL (20 * MSEC)
+#define ABORT_WINDOW (1 * SECOND)
+
+/* Requests */
+
+void server_conclude(struct server *server, struct request *request, struct slice metadata,
+                     struct slice content)
+{
+    iopub_flush(server->iopub);
+    request_reply(request, server->transport, metadata, content);
+    iopub_status(server->iopub, request_header(request), "idle");
+    request_free(request);
+}
+
+void server_submit(struct server *server, struct request *request, enum job_kind kind)
+{
+    request_make_job(request, parents_add(&server->parents, request_header(request)), kind);
+    *(server->running ? &server->beside : &server->running) = request;
+    if (kind == JOB_EXECUTE && (request->job.store_history || !buffer_size(&server->last_cell))) {
+        buffer_clear(&server->last_cell);
+        buffer_append(&server->last_cell, request_header(request));
+    }
+    session_submit(server->session, &request->job);
+}
+
+static bool receive(struct server *self, enum channel channel)
+{
+    struct packet packet;
+    if (!transport_receive(self->transport, channel, &packet))
+        return false;
+    struct request *request = request_new(self->transport, channel, &packet);
+    if (request && handlers_is_urgent(request)) {
+        handlers_serve(self, request);
+    } else if (request) {
+        request_queue_push(&self->queue, request);
+        if (self->held.request && execute_is(request) &&
+            units_now() - self->held.since < ABORT_WINDOW)
+            loop_start_timer(self->loop, &self->held.timer, ABORT_LULL);
+    }
+    return true;
+}
+
+static bool receive_from_shell(struct server *self)
+{
+    return self->queue.size < MAX_QUEUE_SIZE && receive(self, CHANNEL_SHELL);
+}
+
+static bool serve_next(struct server *self)
+{
+    struct request *request = NULL;
+    if (!self->running && !self->held.request)
+        request = request_queue_take(&self->queue, NULL);
+    else if (session_has_room_beside(self->session))
+        request = request_queue_take(&self->queue, handlers_is_comm);
+    if (request)
+        handlers_serve(self, request);
+    return request != NULL;
+}
+
+/*
+ * Sending on a socket can swallow the edge that announces a message on it. So this goes on until a
+ * whole round has done nothing, which leaves each socket found empty after its last use.
+ */
+static bool poll_sockets(void *context)
+{
+    struct server *self = context;
+    bool active = iopub_poll(self->iopub);
+    if (self->phase == SERVER_STARTING)
+        return active;
+    active |= receive(self, CHANNEL_CONTROL);
+    active |= prompter_poll(&self->prompter, self->session);
+    active |= receive_from_shell(self);
+    active |= serve_next(self);
+    return active;
+}
+
+static void release_held_reply(void *context)
+{
+    struct server *self = context;
+    struct held_reply *held = &self->held;
+    while (receive_from_shell(self))
+        continue;
+    for (struct request *queued = self->queue.first; queued; queued = queued->next)
+        queued->aborted = execute_is(queued);
+    loop_stop_timer(self->loop, &held->timer);
+    server_conclude(self, held->request, buffer_slice(&held->metadata),
+                    buffer_slice(&held->content));
+    held->request = NULL;
+    buffer_free(&held->metadata);
+    buffer_free(&held->content);
+}
+
+static void hold_reply(struct server *self, struct request *request, struct slice metadata,
+                       struct slice content)
+{
+    self->held.request = request;
+    self->held.since = units_now();
+    buffer_append(&self->held.metadata, metadata);
+    buffer_append(&self->held.content, content);
+    loop_start_timer(self->loop, &self->held.timer, ABORT_LULL);
+}
+
+/* The session's events */
+
+/* Output with no request of its own goes to the one that runs code now, else to the last cell. */
+static struct slice parent_for(const struct server *self, uint32_t id)
+{
+    struct slice header;
+    if (parents_find(&self->parents, id, &header))
+        return header;
+    const struct request *active = self->beside ? self->beside : self->running;
+    if (active && (execute_is(active) || handlers_is_comm(active)))
+        return request_header(active);
+    return buffer_size(&self->last_cell) ? buffer_slice(&self->last_cell) : SLICE("{}");
+}
+
+static void on_ready(void *context, struct slice info)
+{
+    struct server *self = context;
+    buffer_append(&self->info, info);
+    self->phase = SERVER_SERVING;
+}
+
+static void on_text(void *context, uint32_t id, bool is_stderr, struct slice bytes)
+{
+    struct server *self = context;
+    iopub_write(self->iopub, parent_for(self, id), is_stderr, bytes);
+}
+
+static void on_publish(void *context, uint32_t id, const struct publication *publication)
+{
+    struct server *self = context;
+    comms_observe(self->comms, publication->type, publication->content);
+    iopub_publish(self->iopub, parent_for(self, id), publication);
+}
+
+static void on_prompt(void *context, struct slice content)
+{
+    struct server *self = context;
+    iopub_flush(self->iopub);
+    prompter_ask(&self->prompter, self->running, content);
+}
+
+static void on_done(void *context, struct job *job, const struct job_result *result)
+{
+    struct server *self = context;
+    struct request *request = (struct request *)job;
+    if (request == self->running) {
+        self->running = self->beside;
+        prompter_reset(&self->prompter);
+    }
+    self->beside = NULL;
+
+    AUTO_BUFFER struct buffer error = {0};
+    AUTO_BUFFER struct buffer metadata = {0};
+    struct slice content = result->reply;
+    if (result->fault) {
+        execute_append_fault(request, result->fault, result->reply, &error);
+        content = buffer_slice(&error);
+        if (execute_is(request) || handlers_is_comm(request))
+            iopub_announce(self->iopub, request_header(request), "error", content);
+    }
+    execute_append_metadata(request, result->failed ? "error" : "ok", result->metadata, &metadata);
+    if (result->failed && request->stop_on_error && self->phase == SERVER_SERVING)
+        hold_reply(self, request, buffer_slice(&metadata), content);
+    else
+        server_conclude(self, request, buffer_slice(&metadata), content);
+    if (result->exit)
+        server_shut_down(self);
+}
+
+static void on_interpreter_lost(void *context)
+{
+    struct server *self = context;
+    if (self->phase == SERVER_SERVING)
+        comms_close_all(self->comms, self->iopub, parent_for(self, 0));
+}
+
+static void on_finished(void *context, const char *failure)
+{
+    struct server *self = context;
+    if (failure)
+        self->failure = alloc_string(failure);
+    if (self->held.request)
+        release_held_reply(self);
+    while (serve_next(self))
+        continue;
+    loop_quit(self->loop);
+}
+
+static void on_backlog(void *context, bool paused)
+{
+    struct server *self = context;
+    if (self->session)
+        session_pause(self->session, paused);
+}
+
+/* The interface */
+
+struct server *server_new(struct loop *loop, const struct connection *connection,
+                          struct sandbox *sandbox, const struct policy *policy, struct error *error)
+{
+    static const struct session_events events = {
+        on_ready, on_text, on_publish, on_prompt, on_done, on_interpreter_lost, on_finished,
+    };
+    struct server *self = alloc_zeroed(sizeof *self);
+    self->loop = loop;
+    self->comms = comms_new();
+    self->held.timer = (struct timer){.callback = release_held_reply, .context = self};
+    /* The session first, so that the sandbox is built while the sockets are. */
+    self->session = session_new(loop, sandbox, policy, &events, self);
+    self->transport = transport_open(loop, connection, error);
+    self->prompter = (struct prompter){.loop = loop, .transport = self->transport};
+    if (!self->transport) {
+        server_free(self);
+        return NULL;
+    }
+    self->iopub = iopub_new(loop, self->transport, on_backlog, self);
+    loop_before_wait(loop, poll_sockets, self);
+    return self;
+}
+
+void server_free(struct server *server)
+{
+    loop_before_wait(server->loop, NULL, NULL);
+    session_free(server->session);
+    server->session = NULL;
+    prompter_reset(&server->prompter);
+    iopub_free(server->iopub);
+    transport_close(server->transport);
+    comms_free(server->comms);
+    parents_free(&server->parents);
+    buffer_free(&server->info);
+    buffer_free(&server->last_cell);
+    free(server->failure);
+    free(server);
+}
+
+void server_interrupt(struct server *server)
+{
+    session_interrupt(server->session);
+}
+
+void server_shut_down(struct server *server)
+{
+    server->phase = SERVER_CLOSING;
+    session_finish(server->session);
+}
+
+const char *server_failure(const struct server *server)
+{
+    return server->failure;
+}

@@ -1,0 +1,107 @@
+#include "kernel/session/death.h"
+
+#include "common/units.h"
+
+#include <jansson.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#define QUOTE_SIZE 200
+#define MAX_QUOTED_CODE (1 * MIB)
+
+static struct slice trim_start(struct slice text)
+{
+    for (struct slice skipped; text.size && text.data[0] && strchr(" \t\r", text.data[0]);)
+        slice_take(&text, 1, &skipped);
+    return text;
+}
+
+/* IPython numbers a cell's lines from the first that is not blank; the user counts them all. */
+static void append_line(struct slice json_code, unsigned long number, struct buffer *out)
+{
+    json_auto_t *string = json_code.size > MAX_QUOTED_CODE
+                              ? NULL
+                              : json_loadb(json_code.data, json_code.size, JSON_DECODE_ANY, NULL);
+    struct slice code = slice_of(string ? json_string_value(string) : "");
+    unsigned long blank = 0;
+    unsigned long seen = 0;
+    for (struct slice line; slice_take_line(&code, &line);) {
+        line = trim_start(line);
+        if (!seen && !line.size) {
+            blank++;
+        } else if (++seen == number) {
+            buffer_printf(out, " at line %lu, `%.*s`", number + blank,
+                          SLICE_ARGS(slice_head(line, QUOTE_SIZE)));
+            return;
+        }
+    }
+    buffer_printf(out, " at line %lu", number);
+}
+
+/* faulthandler lists each thread's frames, innermost first, as `  File "NAME", line N in F`. */
+static void append_place(const char *report, const struct death_scene *scene, struct buffer *out)
+{
+    static const char frame_start[] = "  File ";
+    const char *thread = strstr(report, "Current thread ");
+    struct slice lines = slice_of(thread ? thread : "");
+    AUTO_FREE char *in_cell =
+        alloc_format("%s\"%.*s\", line ", frame_start, SLICE_ARGS(scene->file_name));
+    struct slice innermost = {0};
+    for (struct slice line, start; slice_take_line(&lines, &line) && line.size;) {
+        if (slice_equals(slice_head(line, strlen(in_cell)), in_cell)) {
+            append_line(scene->code, strtoul(line.data + strlen(in_cell), NULL, 10), out);
+            break;
+        }
+        if (!innermost.size && slice_take(&line, strlen(frame_start), &start) &&
+            slice_equals(start, frame_start))
+            innermost = slice_head(line, QUOTE_SIZE);
+    }
+    if (innermost.size)
+        buffer_printf(out, " (inside %.*s)", SLICE_ARGS(innermost));
+}
+
+static void describe_exit(const struct death *death, const struct death_scene *scene,
+                          struct buffer *out)
+{
+    int number = WTERMSIG(death->wait_status);
+    if (WIFEXITED(death->wait_status))
+        buffer_printf(out, "Python exited with status %d", WEXITSTATUS(death->wait_status));
+    else if (sigabbrev_np(number))
+        buffer_printf(out, "Python was killed by SIG%s (%s)", sigabbrev_np(number),
+                      sigdescr_np(number));
+    else
+        buffer_printf(out, "Python was killed by signal %d", number);
+    if (death->was_ready)
+        append_place(death->detail, scene, out);
+    else
+        buffer_printf(out, " while starting%s%s", *death->detail ? ":\n" : "", death->detail);
+}
+
+void death_describe(const struct death *death, const struct death_scene *scene, struct buffer *out)
+{
+    switch (death->cause) {
+    case DEATH_VANISHED:
+        buffer_printf(out, "the sandbox was killed from outside");
+        break;
+    case DEATH_EXITED:
+        describe_exit(death, scene, out);
+        break;
+    case DEATH_OUT_OF_MEMORY:
+        if (scene->memory_limit)
+            buffer_printf(out, "Python passed the %s limit (--memory) and was stopped",
+                          units_size(scene->memory_limit).text);
+        else
+            buffer_printf(out, "the machine ran out of memory and Python was stopped");
+        break;
+    case DEATH_BAD_FRAME:
+        buffer_printf(out,
+                      "Python was stopped because code wrote %s into its channel to the kernel",
+                      death->detail);
+        break;
+    case DEATH_SANDBOX_FAILED:
+        buffer_printf(out, "%s", death->detail);
+        break;
+    }
+}

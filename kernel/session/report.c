@@ -1,0 +1,113 @@
+#include "kernel/session/report.h"
+
+#include "common/jsontext.h"
+
+#include <errno.h>
+#include <jansson.h>
+
+#define ALWAYS (REPORT_WHILE_STARTING | REPORT_WHILE_READY)
+
+/* Not `status` or `execute_input`: only the kernel speaks for the kernel. */
+static const char *const PUBLISHABLE[] = {
+    "display_data", "update_display_data", "execute_result", "clear_output", "error",
+    "stream",       "comm_open",           "comm_msg",       "comm_close",
+};
+
+static int parse_object(struct slice payload, struct report *report)
+{
+    (void)report;
+    return jsontext_is_object(payload, JSONTEXT_STRICT) ? 0 : -EPROTO;
+}
+
+static int parse_publication(struct slice payload, struct report *report)
+{
+    struct publication *publication = &report->publication;
+    struct slice type;
+    if (!frame_take_part(&payload, &type) || !frame_take_part(&payload, &publication->metadata) ||
+        !frame_take_part(&payload, &publication->content) || frame_count_parts(payload) < 0)
+        return -EPROTO;
+    publication->buffers = payload;
+    for (size_t i = 0; i < COUNT_OF(PUBLISHABLE); i++)
+        if (slice_equals(type, PUBLISHABLE[i]))
+            publication->type = PUBLISHABLE[i];
+    bool fit = publication->type && frame_count_parts(payload) <= REPORT_MAX_BUFFERS &&
+               jsontext_is_object(publication->metadata, JSONTEXT_STRICT) &&
+               jsontext_is_object(publication->content, JSONTEXT_STRICT);
+    return fit ? 0 : -EBADMSG;
+}
+
+static int parse_completion(struct slice payload, struct report *report)
+{
+    struct completion *completion = &report->completion;
+    struct slice summary;
+    if (!frame_take_part(&payload, &summary) || !frame_take_part(&payload, &completion->reply) ||
+        !frame_take_part(&payload, &completion->names) || summary.size > KIB ||
+        !jsontext_is_object(completion->reply, JSONTEXT_STRICT))
+        return -EPROTO;
+    json_auto_t *fields = json_loadb(summary.data, summary.size, 0, NULL);
+    int failed;
+    int exit;
+    json_int_t count;
+    if (json_unpack(fields, "{s:b, s:b, s:I}", "failed", &failed, "exit", &exit, "count", &count) ||
+        count < 1 || count > INT32_MAX)
+        return -EPROTO;
+    completion->failed = failed;
+    completion->exit = exit;
+    completion->next_count = (uint32_t)count;
+    return 0;
+}
+
+static int parse_exit(struct slice payload, struct report *report)
+{
+    uint32_t status;
+    if (!slice_take_u32(&payload, &status))
+        return -EPROTO;
+    report->wait_status = (int)status;
+    report->text = payload;
+    return 0;
+}
+
+static const struct rule {
+    unsigned states;
+    bool answers_request;
+    size_t max_size;
+    int (*parse)(struct slice payload, struct report *report);
+} RULES[FRAME_TYPE_END] = {
+    [FRAME_READY] = {REPORT_WHILE_STARTING, false, 64 * KIB, parse_object},
+    [FRAME_STDOUT] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
+    [FRAME_STDERR] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
+    [FRAME_PUBLISH] = {ALWAYS, false, FRAME_MAX_SIZE, parse_publication},
+    [FRAME_STARTED] = {REPORT_WHILE_READY, true, 64 * KIB, NULL},
+    [FRAME_AWAITING] = {REPORT_WHILE_READY, true, 0, NULL},
+    /* A thread may ask just after its cell has ended. */
+    [FRAME_PROMPT] = {REPORT_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
+    [FRAME_DONE] = {REPORT_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
+    [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
+};
+
+int report_parse(const struct frame *frame, enum report_state state, struct report *report,
+                 struct error *error)
+{
+    if (frame->type >= FRAME_TYPE_END || !(RULES[frame->type].states & state)) {
+        error_set(error, "data that is no valid frame");
+        return -EPROTO;
+    }
+    const struct rule *rule = &RULES[frame->type];
+    *report = (struct report){
+        .type = (enum frame_type)frame->type,
+        .request = frame->request,
+        .answers_request = rule->answers_request,
+        .text = frame->payload,
+    };
+    int result = frame->payload.size > rule->max_size ? -EPROTO : 0;
+    if (result == 0 && rule->parse)
+        result = rule->parse(frame->payload, report);
+    if (result == -EPROTO)
+        error_set(error, "a malformed frame of type %u", frame->type);
+    if (result == -EBADMSG)
+        error_set(error,
+                  "it has an unknown type, more than %d buffers, or JSON that is invalid or "
+                  "nested more than %d deep",
+                  REPORT_MAX_BUFFERS, JSONTEXT_MAX_DEPTH);
+    return result;
+}

@@ -1,0 +1,45 @@
+/* What a sandbox reports: the frames that it may send in each state, checked and taken apart. */
+#pragma once
+
+#include "common/error.h"
+#include "common/frame.h"
+
+#define REPORT_MAX_BUFFERS 65536
+
+enum report_state {
+    REPORT_WHILE_STARTING = 1,
+    REPORT_WHILE_READY = 2,
+};
+
+/* An IOPub message, but for its headers. */
+struct publication {
+    const char *type;
+    struct slice metadata, content; /* JSON objects */
+    struct slice buffers;           /* parts */
+};
+
+struct completion {
+    bool failed;
+    bool exit;           /* the cell called exit() */
+    uint32_t next_count; /* IPython's execution counter */
+    struct slice reply;  /* a JSON object */
+    struct slice names;  /* changes, as names.h has them */
+};
+
+/* It borrows from the frame. */
+struct report {
+    enum frame_type type;
+    uint32_t request;
+    bool answers_request; /* `request` must be one that is open */
+    struct slice text;    /* the payload of those types that have no member below */
+    struct publication publication;
+    struct completion completion;
+    int wait_status;
+};
+
+/*
+ * Returns -EPROTO if the sandbox broke the protocol, and -EBADMSG for an output that is merely not
+ * fit to be sent on.
+ */
+int report_parse(const struct frame *frame, enum report_state state, struct report *report,
+                 struct error *error);
