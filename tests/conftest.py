@@ -1,0 +1,63 @@
+import itertools
+import sys
+
+import pytest
+
+from harness import Kernel
+from pythons import make_venv
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--without-ipykernel",
+        action="store_true",
+        help="run the worker in a Python that has every package but ipykernel",
+    )
+
+
+@pytest.fixture(scope="session")
+def has_ipykernel(request):
+    return not request.config.getoption("--without-ipykernel")
+
+
+@pytest.fixture(scope="session")
+def python(has_ipykernel, tmp_path_factory):
+    """The worker's Python."""
+    if has_ipykernel:
+        return sys.executable
+    return make_venv(tmp_path_factory.mktemp("venv"), lambda name: not name.startswith("ipykernel"))
+
+
+@pytest.fixture
+def base(tmp_path_factory):
+    """A folder with a short path, since that of a Unix socket has to be."""
+    return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
+def start(base, python):
+    """Starts kernels for one test."""
+    kernels = []
+    numbers = itertools.count()
+
+    def start_kernel(*flags, python=python, ready=True, **options):
+        kernels.append(Kernel(base / f"k{next(numbers)}", python, *flags, **options))
+        return kernels[-1].wait_for_ready() if ready else kernels[-1]
+
+    yield start_kernel
+    for kernel in kernels:
+        kernel.stop()
+
+
+@pytest.fixture
+def fresh(start):
+    """A kernel of the test's own."""
+    return start()
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory, python):
+    """A kernel that the tests of one file share. They leave it alive and idle."""
+    shared = Kernel(tmp_path_factory.mktemp("shared"), python)
+    yield shared.wait_for_ready()
+    shared.stop()

@@ -1,0 +1,174 @@
+"""Runs every notebook under a folder on ipykernel and on Redoubt, and compares the outputs.
+
+Both use the Python that runs this script. Each run gets a scratch copy of the folder, an empty home
+and no network. ipykernel is otherwise unconfined, so give it only notebooks that you trust.
+
+A notebook that differs is run on ipykernel once more. If that differs from the first run too, its
+outputs vary by themselves, and only the cells that fail are held against Redoubt.
+"""
+
+import argparse
+import collections
+import difflib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from notebook_runner import run_notebook, without_colours, write_kernelspec
+
+SAME, VARIES, DIFFERENT, BROKEN = "same", "varies", "DIFFERENT", "BROKEN"
+OFFLINE = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "sh",
+]
+MASKS = {
+    r"\b0x[0-9a-f]{6,}": "0xADDRESS",
+    r"ipykernel_\d+": "ipykernel_PID",
+    r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])": "WIDGET_ID",
+}
+DIFF_LINES, DIFF_WIDTH = 16, 160
+
+Outputs = dict[int, list[str]]  # lines, by the index of the cell
+
+
+def describe(output: Any) -> str:
+    if output.output_type == "error":
+        traceback = without_colours("\n".join(output.traceback))
+        return f"error {output.ename}: {output.evalue}\n{traceback}"
+    bundle = {
+        "data": output.data,
+        "metadata": output.metadata,
+        "count": output.get("execution_count"),
+    }
+    return f"{output.output_type} {json.dumps(bundle, indent=1, sort_keys=True)}"
+
+
+def cell_lines(cell: Any) -> list[str]:
+    """Streams are joined by name, since ipykernel does not keep the order between the two."""
+    streams: dict[str, str] = collections.defaultdict(str)
+    pieces = []
+    for output in cell.outputs:
+        if output.output_type == "stream":
+            streams[output.name] += output.text
+        else:
+            pieces += [f"{name} {streams.pop(name)}" for name in sorted(streams)]
+            pieces.append(describe(output))
+    text = "\n".join(pieces + [f"{name} {streams[name]}" for name in sorted(streams)])
+    for pattern, mask in MASKS.items():
+        text = re.sub(pattern, mask, text)
+    return text.split("\n")
+
+
+class Bench:
+    def __init__(self, folder: Path, scratch: Path, redoubt: str) -> None:
+        self.folder = folder
+        self.scratch = scratch
+        names = [
+            "PIP_NO_INDEX",
+            "PYTHONHASHSEED",
+            *(n for n in os.environ if n.startswith("OPENBLAS_")),
+        ]
+        passed = [f"--env={name}" for name in names]
+        write_kernelspec(
+            scratch / "ipykernel", [*OFFLINE, sys.executable, "-m", "ipykernel_launcher"]
+        )
+        write_kernelspec(
+            scratch / "redoubt", [redoubt, "kernel", f"--python={sys.executable}", *passed]
+        )
+
+    def run(self, path: Path, kernel: str) -> tuple[Outputs, set[int]]:
+        """The outputs, and the cells that failed."""
+
+        def note_failure(cell_index: int, execute_reply: Any, **ignored: object) -> None:
+            if execute_reply["content"]["status"] != "ok":
+                failed.add(cell_index)
+
+        failed: set[int] = set()
+        run = self.scratch / "run"
+        shutil.rmtree(run, ignore_errors=True)
+        shutil.copytree(self.folder, run / "notebooks", symlinks=True)
+        (run / "home").mkdir()
+        env = {
+            "HOME": str(run / "home"),
+            "PATH": f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "XDG_STATE_HOME": str(self.scratch / "state"),
+            "PIP_NO_INDEX": "1",
+            "PYTHONHASHSEED": "0",
+        }
+        notebook = nbformat.read(path, as_version=4)
+        folder = run / "notebooks" / path.relative_to(self.folder).parent
+        run_notebook(notebook, self.scratch / kernel, folder, env, note_failure)
+        cells = enumerate(notebook.cells)
+        return {
+            index: cell_lines(cell) for index, cell in cells if cell.cell_type == "code"
+        }, failed
+
+    def compare(self, path: Path) -> tuple[str, list[str]]:
+        """The verdict, and the lines that explain it."""
+        expected, expected_failures = self.run(path, "ipykernel")
+        actual, failures = self.run(path, "redoubt")
+        if failures != expected_failures:
+            summary = f"failing cells: {sorted(expected_failures)} on ipykernel, {sorted(failures)} on Redoubt"
+            return DIFFERENT, [summary, *differences(expected, actual, set())]
+        if actual == expected:
+            return SAME, []
+        again, _ = self.run(path, "ipykernel")
+        varying = {index for index in expected if again[index] != expected[index]}
+        return VARIES if varying else DIFFERENT, differences(expected, actual, varying)
+
+
+def differences(expected: Outputs, actual: Outputs, varying: set[int]) -> list[str]:
+    lines = [f"cells that vary on ipykernel itself: {sorted(varying)}"] if varying else []
+    for index in sorted(expected.keys() - varying):
+        names = f"cell {index} on ipykernel", f"cell {index} on Redoubt"
+        diff = difflib.unified_diff(expected[index], actual[index], *names, n=0, lineterm="")
+        lines += [without_colours(line)[:DIFF_WIDTH] for line in diff][:DIFF_LINES]
+    return lines
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--redoubt", default=Path(__file__).parents[1] / "build/redoubt", type=Path)
+    parser.add_argument("--only", default="", metavar="TEXT", help="only paths that contain TEXT")
+    arguments = parser.parse_args()
+    folder = arguments.folder.resolve()
+    found = sorted(
+        path for path in folder.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
+    )
+    paths = [path for path in found if arguments.only in str(path)]
+    if not paths:
+        parser.error(f"there is no such notebook under {folder}")
+
+    verdicts: collections.Counter[str] = collections.Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(folder, Path(scratch), str(arguments.redoubt.resolve()))
+        for path in paths:
+            try:
+                verdict, details = bench.compare(path)
+            except Exception as error:
+                verdict, details = BROKEN, [f"{type(error).__name__}: {error}"]
+            verdicts[verdict] += 1
+            print(f"{verdict:9} {path.relative_to(folder)}", *details, sep="\n    ", flush=True)
+    print(
+        ", ".join(
+            f"{verdicts[verdict]} {verdict.lower()}"
+            for verdict in (SAME, VARIES, DIFFERENT, BROKEN)
+        )
+    )
+    return 1 if verdicts[DIFFERENT] or verdicts[BROKEN] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
