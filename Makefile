@@ -94,7 +94,7 @@ test:
 	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) tests/e2e
 
 test-conda:
-	@tools/install-deps build browser
+	@tools/install-deps build demo browser
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
 	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) tests/e2e tests/browser

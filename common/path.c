@@ -24,6 +24,22 @@ char *path_absolute(const char *path)
     return current ? alloc_format("%s/%s", current, path) : alloc_string(path);
 }
 
+char *path_normal(const char *path)
+{
+    AUTO_FREE char *components = path_absolute(path);
+    char *normal = alloc_zeroed(strlen(components) + 2);
+    for (char *rest = components, *name; (name = strsep(&rest, "/"));) {
+        char *last = strrchr(normal, '/');
+        if (!strcmp(name, "..") && last)
+            *last = '\0';
+        else if (*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            stpcpy(stpcpy(strchr(normal, '\0'), "/"), name);
+    }
+    if (!*normal)
+        stpcpy(normal, "/");
+    return normal;
+}
+
 char *path_resolve(const char *path)
 {
     char *resolved = realpath(path, NULL);

@@ -8,6 +8,8 @@
 bool path_within(const char *path, const char *folder);
 /* `path` from the root, with its symbolic links left as they are. */
 char *path_absolute(const char *path);
+/* The same, and without ".", ".." or doubled slashes. */
+char *path_normal(const char *path);
 /* `path` with the symbolic links resolved, as far as it exists. */
 char *path_resolve(const char *path);
 /* The user's home folder, or NULL if there is none. */

@@ -5,10 +5,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define TRANSIENT MOUNTS_STORE "/" STORE_TRANSIENT
@@ -16,7 +18,13 @@
 int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct error *error)
 {
     unsigned scope = recursive ? AT_RECURSIVE : 0;
-    AUTO_CLOSE int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | scope);
+    /* The path was resolved when the policy was read. A link in it now was put there since. */
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int source = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    AUTO_CLOSE int tree =
+        source < 0
+            ? -1
+            : open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | scope);
     /* A clone of a shared mount is its peer: what is mounted on it would show on the host. */
     struct mount_attr change = {.attr_set = attributes | MOUNT_ATTR_NOSUID,
                                 .propagation = MS_PRIVATE};
@@ -72,13 +80,22 @@ int mounts_overlay(int lower, const char *upper, const char *mask, struct error 
     return result;
 }
 
+void mounts_clear_way(const char *path)
+{
+    AUTO_FREE char *prefix = alloc_format("%s/", path);
+    struct stat status;
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (lstat(prefix, &status) == 0 && !S_ISDIR(status.st_mode))
+            unlink(prefix);
+        *slash = '/';
+    }
+}
+
 static int open_entry(int parent, const char *name, bool folder)
 {
-    struct stat status;
-    bool exists = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if (exists && (S_ISLNK(status.st_mode) || S_ISDIR(status.st_mode) != folder))
-        exists = unlinkat(parent, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0) < 0;
-    if (!exists && (folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, 0644, 0)) < 0)
+    if (faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0 &&
+        (folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, 0644, 0)) < 0)
         return -1;
     return openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC | (folder ? O_DIRECTORY : 0));
 }

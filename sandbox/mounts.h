@@ -25,9 +25,11 @@ int mounts_create(const char *type, const char *const *options, unsigned attribu
  */
 int mounts_overlay(int lower, const char *upper, const char *mask, struct error *error);
 
+/* Removes a link or file that a cell has left where a folder on the way to `path` has to be. */
+void mounts_clear_way(const char *path);
 /*
- * Opens the folder that holds `path`, making what is missing, and points `name` at the last
- * component. A cell may have left a link or file in the way: it is removed, never followed.
+ * Opens the folder that holds `path`, making what is missing and following no link, and points
+ * `name` at the last component.
  */
 int mounts_open_parent(const char *path, const char **name, struct error *error);
 /* Mounts `tree` at `path`, making the mount point in the same way. */

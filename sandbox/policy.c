@@ -1,5 +1,8 @@
 #include "sandbox/policy.h"
 
+#include "common/path.h"
+#include "sandbox/payload.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +60,38 @@ static int set_files(struct policy *policy, const char *value, struct error *err
     return 0;
 }
 
+/* Removes a last ":word" from `text`, if it is there. */
+static bool take_suffix(char *text, const char *word)
+{
+    char *colon = strrchr(text, ':');
+    bool found = colon && !strcmp(colon + 1, word);
+    if (found)
+        *colon = '\0';
+    return found;
+}
+
+static int add_mount(struct policy *policy, const char *value, struct error *error)
+{
+    AUTO_FREE char *source = alloc_string(value);
+    bool writable = !take_suffix(source, "ro") && take_suffix(source, "rw");
+    char *colon = access(source, F_OK) == 0 ? NULL : strrchr(source, ':');
+    if (colon)
+        *colon = '\0';
+    AUTO_FREE char *real = realpath(source, NULL);
+    if (!real)
+        return error_errno(error, "cannot find '%s'", source);
+    if (colon && colon[1] != '/')
+        return error_set(error, "'%s' is neither an absolute path to mount at, nor rw", colon + 1);
+    AUTO_FREE char *target = path_normal(colon ? colon + 1 : source);
+    if (!strcmp(target, "/") || path_within(target, "/proc") || path_within(target, PAYLOAD_FOLDER))
+        return error_set(error, "nothing can be mounted at %s; give another place as SRC:DST",
+                         target);
+    strlist_add(&policy->mounts, real);
+    strlist_add(&policy->mounts, target);
+    strlist_add(&policy->mounts, writable ? "rw" : "ro");
+    return 0;
+}
+
 static int add_env(struct policy *policy, const char *value, struct error *error)
 {
     if (!*value || *value == '=')
@@ -73,6 +108,8 @@ const struct policy_setting POLICY_SETTINGS[] = {
     {"limits", "auto|cgroup", "without a cgroup: use weaker limits, or refuse to start",
      set_limits},
     {"files", "scratch", "the working folder is readable, and writes are thrown away", set_files},
+    {"mount", "SRC[:DST][:rw]", "let cells read, or write, a file or folder (repeatable)",
+     add_mount},
     {"env", "NAME[=VALUE]", "pass or set an environment variable (repeatable)", add_env},
     {NULL, NULL, NULL, NULL},
 };
@@ -86,6 +123,7 @@ void policy_init(struct policy *policy)
 void policy_free(struct policy *policy)
 {
     free(policy->python);
+    strlist_free(&policy->mounts);
     strlist_free(&policy->env);
 }
 
@@ -103,6 +141,8 @@ void policy_describe(const struct policy *policy, struct buffer *out)
     buffer_printf(out, "  files     scratch: cells read the notebook's folder, and what they write "
                        "is thrown away\n"
                        "  network   off\n");
+    for (char **mount = policy->mounts.items; mount && *mount; mount += 3)
+        buffer_printf(out, "  mount     %s at %s (%s)\n", mount[0], mount[1], mount[2]);
     for (size_t i = 0; i < policy->env.count; i++) {
         const char *entry = policy->env.items[i];
         buffer_printf(out, "  env       %.*s\n", (int)strcspn(entry, "="), entry);

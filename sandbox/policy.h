@@ -17,7 +17,8 @@ struct policy {
     uint64_t memory;
     uint64_t pids;
     enum limits_mode limits;
-    struct strlist env; /* NAME=VALUE, or NAME for the caller's value */
+    struct strlist mounts; /* three items each: the resolved source, the target, and "ro" or "rw" */
+    struct strlist env;    /* NAME=VALUE, or NAME for the caller's value */
 };
 
 struct policy_setting {

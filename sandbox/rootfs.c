@@ -25,9 +25,11 @@ static int open_source(const struct view_entry *entry, struct error *error)
     static const char *const terminals[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
     switch (entry->kind) {
     case VIEW_SYSTEM:
-    case VIEW_PYTHON:
+    case VIEW_READABLE:
     case VIEW_FOLDER:
         return mounts_clone(entry->source, true, READ_ONLY, error);
+    case VIEW_WRITABLE:
+        return mounts_clone(entry->source, true, MOUNT_ATTR_NODEV, error);
     case VIEW_DEVICE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_RDONLY, error);
     case VIEW_PRIVATE:
@@ -48,9 +50,10 @@ void rootfs_lend(struct view *view, const struct identity *identity)
     struct error ignored;
     for (size_t i = 0; i < view->count; i++) {
         struct view_entry *entry = &view->entries[i];
-        if (entry->kind != VIEW_PYTHON && entry->kind != VIEW_FOLDER)
-            continue;
-        entry->tree = mounts_clone(entry->source, entry->kind == VIEW_PYTHON, READ_ONLY, &ignored);
+        if (entry->kind == VIEW_FOLDER) /* an overlay shows no mounts that are beneath it anyway */
+            entry->tree = mounts_clone(entry->source, false, READ_ONLY, &ignored);
+        else if (entry->kind == VIEW_READABLE || entry->kind == VIEW_WRITABLE)
+            entry->tree = open_source(entry, &ignored);
         if (entry->tree >= 0)
             identity_lend_tree(identity, entry->tree, &ignored);
     }
@@ -58,8 +61,9 @@ void rootfs_lend(struct view *view, const struct identity *identity)
 
 static bool is_from_host(enum view_kind kind)
 {
-    return kind == VIEW_SYSTEM || kind == VIEW_PYTHON || kind == VIEW_FOLDER ||
-           kind == VIEW_DEVICE || kind == VIEW_PRIVATE || kind == VIEW_CACHE;
+    return kind == VIEW_SYSTEM || kind == VIEW_READABLE || kind == VIEW_FOLDER ||
+           kind == VIEW_WRITABLE || kind == VIEW_DEVICE || kind == VIEW_PRIVATE ||
+           kind == VIEW_CACHE;
 }
 
 static bool is_made_new(enum view_kind kind)
@@ -105,8 +109,8 @@ static int write_etc(const struct spec *spec, const struct identity *identity, s
         {"/etc/passwd", passwd},
         {"/etc/group", group},
         {"/etc/hosts", "127.0.0.1 localhost redoubt\n::1 localhost\n"},
-        /* No DNS, so that looking a host up fails at once. */
-        {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+        /* With no name server, a lookup fails at once, and as on any machine that is offline. */
+        {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     };
     int result = path_make_folders("/etc", 0755, error);
     for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++)
@@ -209,8 +213,11 @@ int rootfs_enter(struct view *view, const struct spec *spec, const struct identi
         enter_empty_root(error) < 0 || payload_unpack(error) < 0 ||
         write_etc(spec, identity, error) < 0 || fill_vault(view, store, error) < 0)
         return -EIO;
-    for (size_t i = 0; i < view->count; i++)
+    for (size_t i = 0; i < view->count; i++) {
+        if (view_is_own_ground(view, &view->entries[i]))
+            mounts_clear_way(view->entries[i].target);
         if (place(&view->entries[i], error) < 0)
             return -EIO;
+    }
     return seal_root(spec, error);
 }

@@ -8,7 +8,8 @@
 
 static bool is_shielded(const struct view_entry *entry)
 {
-    return entry->kind == VIEW_PRIVATE || entry->kind == VIEW_FOLDER;
+    return entry->kind == VIEW_PRIVATE || entry->kind == VIEW_FOLDER ||
+           entry->kind == VIEW_WRITABLE;
 }
 
 static bool lies_under_shield(const struct view *view, size_t index)

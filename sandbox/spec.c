@@ -21,10 +21,11 @@ static const struct field {
 } FIELDS[] = {
     {LIST, offsetof(struct spec, command)},  {LIST, offsetof(struct spec, env)},
     {LIST, offsetof(struct spec, exposed)},  {LIST, offsetof(struct spec, hidden)},
-    {STRING, offsetof(struct spec, folder)}, {STRING, offsetof(struct spec, home)},
-    {STRING, offsetof(struct spec, user)},   {STRING, offsetof(struct spec, store)},
-    {STRING, offsetof(struct spec, cache)},  {NUMBER, offsetof(struct spec, memory)},
-    {NUMBER, offsetof(struct spec, pids)},   {NUMBER, offsetof(struct spec, limits)},
+    {LIST, offsetof(struct spec, mounts)},   {STRING, offsetof(struct spec, folder)},
+    {STRING, offsetof(struct spec, home)},   {STRING, offsetof(struct spec, user)},
+    {STRING, offsetof(struct spec, store)},  {STRING, offsetof(struct spec, cache)},
+    {NUMBER, offsetof(struct spec, memory)}, {NUMBER, offsetof(struct spec, pids)},
+    {NUMBER, offsetof(struct spec, limits)},
 };
 
 /* Takes over `entry`, a NAME=VALUE. It replaces an earlier one of that name. */
@@ -106,6 +107,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     set_variables(&spec->env, &policy->env);
 
     strlist_extend(&spec->exposed, &python->paths);
+    strlist_extend(&spec->mounts, &policy->mounts);
     secrets_list(&spec->hidden, spec->folder, spec->home);
     for (size_t i = 0; i < extras->hidden.count; i++)
         secrets_add(&spec->hidden, extras->hidden.items[i]);

@@ -13,6 +13,7 @@ struct spec {
     struct strlist command;
     struct strlist env;
     struct strlist exposed; /* read-only, besides the system's programs */
+    struct strlist mounts;  /* as in the policy */
     struct strlist hidden;  /* even where they lie within something that is visible */
     char *folder;           /* the working folder */
     char *home;

@@ -61,7 +61,7 @@ static const struct view_entry *find_cover(const struct view *view, const char *
 
 static bool is_read_only(const struct view_entry *entry)
 {
-    return entry && (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_PYTHON);
+    return entry && (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_READABLE);
 }
 
 /* Keeps the entries in order of length, which puts each after those that contain it. */
@@ -80,7 +80,8 @@ static void add(struct view *view, enum view_kind kind, const char *target, cons
 static void add_unless_covered(struct view *view, enum view_kind kind, const char *target,
                                const char *source)
 {
-    if (!is_read_only(find_cover(view, target)))
+    const struct view_entry *cover = find_cover(view, target);
+    if (!is_read_only(cover) || strcmp(cover->source, cover->target) != 0)
         add(view, kind, target, source);
 }
 
@@ -149,13 +150,13 @@ static void add_python_path(struct view *view, const struct spec *spec, const ch
     /* A Python whose prefix is the home folder or ~/.local must not bring all of that along. */
     AUTO_FREE char *local = alloc_format("%s/.local", spec->home);
     if (!path_within(local, real)) {
-        add_unless_covered(view, VIEW_PYTHON, real, real);
+        add_unless_covered(view, VIEW_READABLE, real, real);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         AUTO_FREE char *piece = alloc_format("%s/%s", real, pieces[i]);
         if (access(piece, F_OK) == 0)
-            add_unless_covered(view, VIEW_PYTHON, piece, piece);
+            add_unless_covered(view, VIEW_READABLE, piece, piece);
     }
 }
 
@@ -207,22 +208,42 @@ static void add_whiteout(struct view *view, const char *folder, const char *rela
     strlist_add(&view->whiteouts, start);
 }
 
-static void hide(struct view *view, const struct spec *spec, const char *path)
+/* The innermost entry that holds `path` and is not at it, so that ~/.venv stays though hidden. */
+static const struct view_entry *find_holder(const struct view *view, const char *path)
 {
-    /* The folder above it, so that an environment that is itself hidden, like ~/.venv, stays. */
     AUTO_FREE char *parent = alloc_string(path);
     *strrchr(parent, '/') = '\0';
-    const struct view_entry *cover = find_cover(view, parent);
-    if (cover && cover->kind == VIEW_FOLDER)
-        add_whiteout(view, spec->folder, path + strlen(spec->folder) + 1);
-    else if (is_read_only(cover) && access(path, F_OK) == 0)
-        add(view, VIEW_MASK, path, "");
+    return find_cover(view, parent);
+}
+
+static void hide(struct view *view, const struct spec *spec, const char *path)
+{
+    AUTO_STRLIST struct strlist masks = {0};
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        bool users =
+            is_read_only(entry) || entry->kind == VIEW_WRITABLE || entry->kind == VIEW_FOLDER;
+        if (!users || !path_within(path, entry->source) || !strcmp(path, entry->source))
+            continue;
+        const char *relative = path + strlen(entry->source) + (strcmp(entry->source, "/") != 0);
+        AUTO_FREE char *target = alloc_format("%s/%s", entry->target, relative);
+        if (find_holder(view, target) != entry)
+            continue;
+        if (entry->kind == VIEW_FOLDER)
+            add_whiteout(view, spec->folder, relative);
+        else if (access(path, F_OK) == 0)
+            strlist_add(&masks, target);
+    }
+    for (size_t i = 0; i < masks.count; i++)
+        add(view, VIEW_MASK, masks.items[i], "");
 }
 
 void view_plan(struct view *view, const struct spec *spec)
 {
     *view = (struct view){0};
     add(view, VIEW_FOLDER, spec->folder, spec->folder);
+    for (char **mount = spec->mounts.items; mount && *mount; mount += 3)
+        add(view, !strcmp(mount[2], "rw") ? VIEW_WRITABLE : VIEW_READABLE, mount[1], mount[0]);
     add_private(view, spec, "/tmp", STORE_TMP);
     add_private(view, spec, spec->home, STORE_HOME);
     add(view, VIEW_CACHE, SPEC_CACHE, spec->cache);
@@ -236,6 +257,14 @@ void view_plan(struct view *view, const struct spec *spec)
     sort_outer_first(&hidden);
     for (size_t i = 0; i < hidden.count; i++)
         hide(view, spec, hidden.items[i]);
+}
+
+bool view_is_own_ground(const struct view *view, const struct view_entry *entry)
+{
+    for (const struct view_entry *outer = entry; (outer = find_holder(view, outer->target));)
+        if (outer->kind != VIEW_PRIVATE)
+            return false;
+    return true;
 }
 
 void view_free(struct view *view)

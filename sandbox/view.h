@@ -5,9 +5,10 @@
 #include "sandbox/spec.h"
 
 enum view_kind {
-    VIEW_SYSTEM, /* read-only */
-    VIEW_PYTHON, /* read-only, and may be private to its owner */
-    VIEW_LINK,   /* a symbolic link; the source is its text */
+    VIEW_SYSTEM,   /* read-only */
+    VIEW_READABLE, /* read-only, and may be private to its owner */
+    VIEW_WRITABLE, /* writes reach the host */
+    VIEW_LINK,     /* a symbolic link; the source is its text */
     VIEW_DEVICE,
     VIEW_PRIVATE, /* a writable folder of the store */
     VIEW_CACHE,
@@ -32,4 +33,6 @@ struct view {
 };
 
 void view_plan(struct view *view, const struct spec *spec);
+/* Whether the way to an entry leads only through folders that are the sandbox's own. */
+bool view_is_own_ground(const struct view *view, const struct view_entry *entry);
 void view_free(struct view *view);

@@ -1,8 +1,10 @@
+import contextlib
 import itertools
 import sys
 
 import pytest
 
+from by_hand import HandStarted
 from harness import Kernel
 from pythons import make_venv
 
@@ -61,3 +63,15 @@ def kernel(tmp_path_factory, python):
     shared = Kernel(tmp_path_factory.mktemp("shared"), python)
     yield shared.wait_for_ready()
     shared.stop()
+
+
+@pytest.fixture
+def by_hand(base, python):
+    with contextlib.ExitStack() as stack:
+
+        def start_kernel(**options):
+            started = HandStarted(base, python, **options)
+            stack.callback(started.stop)
+            return started
+
+        yield start_kernel

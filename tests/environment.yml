@@ -18,5 +18,5 @@ dependencies:
   - pytest-timeout
   - pytest-xdist
   # Pinned, so that a new rule does not fail an unchanged tree.
-  - mypy=2.3
+  - mypy=1.20
   - ruff=0.16

@@ -71,7 +71,7 @@ def cell_lines(cell: Any) -> list[str]:
 
 
 class Bench:
-    def __init__(self, folder: Path, scratch: Path, redoubt: str) -> None:
+    def __init__(self, folder: Path, scratch: Path, redoubt: str, own_folder_only: bool) -> None:
         self.folder = folder
         self.scratch = scratch
         names = [
@@ -80,6 +80,8 @@ class Bench:
             *(n for n in os.environ if n.startswith("OPENBLAS_")),
         ]
         passed = [f"--env={name}" for name in names]
+        if not own_folder_only:
+            passed.append(f"--mount={scratch / 'run/notebooks'}")
         write_kernelspec(
             scratch / "ipykernel", [*OFFLINE, sys.executable, "-m", "ipykernel_launcher"]
         )
@@ -119,7 +121,9 @@ class Bench:
         expected, expected_failures = self.run(path, "ipykernel")
         actual, failures = self.run(path, "redoubt")
         if failures != expected_failures:
-            summary = f"failing cells: {sorted(expected_failures)} on ipykernel, {sorted(failures)} on Redoubt"
+            summary = (
+                f"cells that fail on only one of the two: {sorted(failures ^ expected_failures)}"
+            )
             return DIFFERENT, [summary, *differences(expected, actual, set())]
         if actual == expected:
             return SAME, []
@@ -142,6 +146,11 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--redoubt", default=Path(__file__).parents[1] / "build/redoubt", type=Path)
     parser.add_argument("--only", default="", metavar="TEXT", help="only paths that contain TEXT")
+    parser.add_argument(
+        "--own-folder-only",
+        action="store_true",
+        help="Redoubt's default policy: a notebook cannot read the rest of FOLDER",
+    )
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     found = sorted(
@@ -153,7 +162,9 @@ def main() -> int:
 
     verdicts: collections.Counter[str] = collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(folder, Path(scratch), str(arguments.redoubt.resolve()))
+        bench = Bench(
+            folder, Path(scratch), str(arguments.redoubt.resolve()), arguments.own_folder_only
+        )
         for path in paths:
             try:
                 verdict, details = bench.compare(path)

@@ -51,7 +51,13 @@ static char *find_folder(const struct arguments *arguments, const char *name)
                 : NULL;
 }
 
-/* The Python is written down, since Jupyter may be started from any other environment. */
+static bool names_a_path(const char *flag)
+{
+    struct slice name = {flag, strcspn(flag, "=")};
+    return slice_equals(name, "--python") || slice_equals(name, "--mount");
+}
+
+/* Paths are written in full, since Jupyter may start in any other folder and environment. */
 static void list_command(struct strlist *argv, const struct arguments *arguments,
                          const struct python *python)
 {
@@ -59,8 +65,10 @@ static void list_command(struct strlist *argv, const struct arguments *arguments
     strlist_add(argv, "kernel");
     strlist_adopt(argv, alloc_format("--python=%s", python->executable));
     for (size_t i = 0; i < arguments->policy_flags.count; i++)
-        if (strncmp(arguments->policy_flags.items[i], "--python=", strlen("--python=")) != 0)
+        if (!names_a_path(arguments->policy_flags.items[i]))
             strlist_add(argv, arguments->policy_flags.items[i]);
+    for (char **mount = arguments->policy.mounts.items; mount && *mount; mount += 3)
+        strlist_adopt(argv, alloc_format("--mount=%s:%s:%s", mount[0], mount[1], mount[2]));
     strlist_extend(argv, &arguments->ipython);
     /* VS Code removes the placeholder and the argument before it. */
     strlist_add(argv, "-f");

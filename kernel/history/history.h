@@ -21,6 +21,7 @@ struct execution {
     struct buffer answers; /* parts: what input() was given, as JSON; null for a password */
     usec_t duration;
     enum execution_outcome outcome;
+    uint32_t undisturbed; /* if interrupted: the top-level statements that had ended by then */
 };
 
 /* All zeroes is an empty one. */

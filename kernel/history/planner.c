@@ -10,12 +10,13 @@ void planner_plan(const struct history *history, struct plan *plan)
     };
     for (size_t i = 0; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
-        if (execution->outcome == EXECUTION_ENDED) {
+        bool whole = execution->outcome == EXECUTION_ENDED;
+        if (whole || (execution->outcome == EXECUTION_INTERRUPTED && execution->undisturbed))
             plan->steps.items[plan->steps.count++] = i;
+        if (whole)
             plan->duration += execution->duration;
-        } else {
+        else
             plan->skipped.items[plan->skipped.count++] = i;
-        }
     }
 }
 

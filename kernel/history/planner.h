@@ -11,7 +11,7 @@ struct plan_list {
 
 struct plan {
     struct plan_list steps;
-    struct plan_list skipped; /* needed as well, but they cannot be run again */
+    struct plan_list skipped; /* needed as well, but they cannot be run again, or only in part */
     usec_t duration;          /* what the steps took the first time */
 };
 

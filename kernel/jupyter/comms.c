@@ -64,6 +64,10 @@ void comms_append_info(const struct comms *comms, struct slice request, struct b
 
 void comms_close_all(struct comms *comms, struct iopub *iopub, struct slice parent)
 {
+    if (json_object_size(comms->open))
+        iopub_write(iopub, parent, true,
+                    SLICE("[redoubt] Widgets on the page have been closed. Display them again to "
+                          "use them.\n"));
     const char *id;
     json_t *comm;
     json_object_foreach (comms->open, id, comm) {

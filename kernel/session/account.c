@@ -59,9 +59,12 @@ static void append_skipped(const struct recovery *recovery, struct buffer *out)
             buffer_printf(out, " Execution %u", execution->count);
         else
             buffer_printf(out, " An unnumbered execution");
-        buffer_printf(out, " was left out because it %s.",
-                      execution->outcome == EXECUTION_INTERRUPTED ? "had been interrupted"
-                                                                  : "crashed or hung when re-run");
+        if (execution->outcome == EXECUTION_UNREPEATABLE)
+            buffer_printf(out, " was left out because it crashed or hung when re-run.");
+        else if (execution->undisturbed)
+            buffer_printf(out, " ran only up to the statement that had been interrupted.");
+        else
+            buffer_printf(out, " was left out because it had been interrupted.");
     }
 }
 

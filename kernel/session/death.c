@@ -40,6 +40,19 @@ static void append_line(struct slice json_code, unsigned long number, struct buf
     buffer_printf(out, " at line %lu", number);
 }
 
+/* `frame` reads `"/a/b/c.py", line N in F`. Two components say which library it is. */
+static void append_library_frame(struct slice frame, struct buffer *out)
+{
+    AUTO_FREE char *path = slice_copy(frame);
+    char *place = strstr(path, "\", line ");
+    if (!place)
+        return;
+    *place = '\0';
+    const char *last = strrchr(path, '/');
+    const char *folder = last ? memrchr(path, '/', (size_t)(last - path)) : NULL;
+    buffer_printf(out, " (inside %s%s)", folder ? folder + 1 : path + 1, place + 1);
+}
+
 /* faulthandler lists each thread's frames, innermost first, as `  File "NAME", line N in F`. */
 static void append_place(const char *report, const struct death_scene *scene, struct buffer *out)
 {
@@ -56,10 +69,9 @@ static void append_place(const char *report, const struct death_scene *scene, st
         }
         if (!innermost.size && slice_take(&line, strlen(frame_start), &start) &&
             slice_equals(start, frame_start))
-            innermost = slice_head(line, QUOTE_SIZE);
+            innermost = line;
     }
-    if (innermost.size)
-        buffer_printf(out, " (inside %.*s)", SLICE_ARGS(innermost));
+    append_library_frame(innermost, out);
 }
 
 static void describe_exit(const struct death *death, const struct death_scene *scene,

@@ -10,9 +10,10 @@ static void append_run(struct buffer *out, const char *verb, const struct execut
 {
     buffer_printf(out,
                   "{\"do\":\"%s\",\"counter\":%u,\"count\":%u,\"silent\":%s,\"store_history\":%s,"
-                  "\"allow_stdin\":%s}",
+                  "\"allow_stdin\":%s,\"statements\":%u}",
                   verb, counter, execution->count, truth(execution->silent),
-                  truth(execution->store_history), truth(allow_stdin));
+                  truth(execution->store_history), truth(allow_stdin),
+                  execution->outcome == EXECUTION_INTERRUPTED ? execution->undisturbed : 0);
 }
 
 void order_message(struct buffer *out, const char *type)

@@ -47,12 +47,15 @@ static int parse_completion(struct slice payload, struct report *report)
     json_auto_t *fields = json_loadb(summary.data, summary.size, 0, NULL);
     int failed;
     int exit;
+    int undisturbed;
     json_int_t count;
-    if (json_unpack(fields, "{s:b, s:b, s:I}", "failed", &failed, "exit", &exit, "count", &count) ||
-        count < 1 || count > INT32_MAX)
+    if (json_unpack(fields, "{s:i, s:b, s:b, s:I}", "undisturbed", &undisturbed, "failed", &failed,
+                    "exit", &exit, "count", &count) ||
+        undisturbed < 0 || count < 1 || count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
     completion->exit = exit;
+    completion->undisturbed = (uint32_t)undisturbed;
     completion->next_count = (uint32_t)count;
     return 0;
 }

@@ -20,10 +20,11 @@ struct publication {
 
 struct completion {
     bool failed;
-    bool exit;           /* the cell called exit() */
-    uint32_t next_count; /* IPython's execution counter */
-    struct slice reply;  /* a JSON object */
-    struct slice names;  /* changes, as names.h has them */
+    bool exit;            /* the cell called exit() */
+    uint32_t undisturbed; /* the statements that ended before any interrupt */
+    uint32_t next_count;  /* IPython's execution counter */
+    struct slice reply;   /* a JSON object */
+    struct slice names;   /* changes, as names.h has them */
 };
 
 /* It borrows from the frame. */

@@ -131,6 +131,7 @@ static void record_execution(struct session *self, const struct completion *comp
     self->execution.duration = self->supervisor.elapsed;
     self->execution.outcome =
         self->supervisor.pressure == PRESSURE_NONE ? EXECUTION_ENDED : EXECUTION_INTERRUPTED;
+    self->execution.undisturbed = completion->undisturbed;
     history_add(&self->history, &self->execution);
 }
 
@@ -219,12 +220,11 @@ static void advance(void *context)
         fail_job(self, "KeyboardInterrupt",
                  "interrupted while your variables were being restored, so this cell did not run.\n"
                  "The next cell tries again. Restart the kernel to go on without them.");
-    else if (!self->job || is_running(self) || recovery_is_running(&self->recovery))
+    else if (!self->job || is_running(self) || recovery_is_running(&self->recovery) ||
+             state == INTERPRETER_STARTING || state == INTERPRETER_DYING)
         return;
     else if (state == INTERPRETER_DOWN)
         interpreter_start(self->interpreter);
-    else if (state != INTERPRETER_READY)
-        return;
     else if (self->recovery.state == RECOVERY_NEEDED && self->job->kind != JOB_OTHER)
         begin_recovery(self);
     else

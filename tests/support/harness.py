@@ -48,6 +48,12 @@ def is_running(pid):
         return False
 
 
+def has_cgroups():
+    """Whether this user can limit memory by cgroup here; if not, the kernel uses rlimits."""
+    own = re.search(r"^\d+:memory:(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
+    return bool(own) and os.access(f"/sys/fs/cgroup/memory{own[1]}", os.W_OK)
+
+
 def redoubt(*arguments, **options):
     command = [REDOUBT, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
@@ -88,14 +94,25 @@ class Result:
 
 
 class Kernel:
-    def __init__(self, base, python, *flags, cwd=None, env=None, launch=None, spec=None, **manager):
+    def __init__(
+        self,
+        base,
+        python,
+        *flags,
+        cwd=None,
+        env=None,
+        launch=None,
+        spec=None,
+        program=(REDOUBT,),
+        **manager,
+    ):
         self.folder = Path(cwd or base / "work")
         self.state = base / "state" / "redoubt"
         self.log_path = base / "kernel.log"
         self.folder.mkdir(parents=True, exist_ok=True)
         (base / "kernels/tested").mkdir(parents=True)
         choice = [f"--python={python}"] if python else []
-        argv = [REDOUBT, "kernel", *choice, *BLAS_FLAGS, *flags, "-f", "{connection_file}"]
+        argv = [*program, "kernel", *choice, *BLAS_FLAGS, *flags, "-f", "{connection_file}"]
         template = json.loads((ROOT / "kernelspec/kernel.json").read_text())
         kernel_json = template | {"argv": argv} | (spec or {})
         (base / "kernels/tested/kernel.json").write_text(json.dumps(kernel_json))

@@ -38,15 +38,14 @@ def prepare(shell: Any, cell: Cell) -> None:
         for inputs in (history.input_hist_parsed, history.input_hist_raw):
             inputs.extend([""] * (counter - len(inputs)))
     shell.displayhook.count = cell.order["count"]
+    shell.progress.begin(cell.order["statements"] or None)
     shell.shown_error = None
     shell.result_failed = False
 
 
 def transform_if_async(shell: Any, cell: Cell) -> str | None:
     """The cell's Python source if it has to run as a task of the session's loop."""
-    if ("await" not in cell.code and "async" not in cell.code) or str(
-        shell.loop_runner
-    ) != "asyncio":
+    if str(shell.loop_runner) != "asyncio":
         return None
     try:
         source: str = shell.transform_cell(cell.code)

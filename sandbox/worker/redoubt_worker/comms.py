@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from IPython import get_ipython
+from IPython.core.interactiveshell import InteractiveShell
 from traitlets.utils.importstring import import_item
 
 from . import channel, streams
@@ -36,7 +36,7 @@ class Comm:
         self.target_name = target_name
         self.target_module = target_module
         self.primary = primary
-        self.kernel = get_ipython().kernel
+        self.kernel = getattr(InteractiveShell.instance(), "kernel", None)
         self._msg_callback: Callback | None = None
         self._close_callback: Callback | None = None
         self._closed = primary
@@ -90,7 +90,7 @@ class Comm:
 
     def handle_msg(self, message: Json) -> None:
         if self._msg_callback:
-            events = get_ipython().events
+            events = InteractiveShell.instance().events
             events.trigger("pre_execute")
             self._msg_callback(message)
             events.trigger("post_execute")  # which shows the figures that the callback drew

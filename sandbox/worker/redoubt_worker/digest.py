@@ -16,9 +16,10 @@ from typing import Any
 
 _BYTES_PER_SECOND = 1e9
 _USER_MODULE = "__main__"
-_PLAIN_PACKAGES = frozenset(
-    "array collections datetime decimal fractions numpy pandas pathlib random re uuid".split()
-)
+_PLAIN_PACKAGES = {
+    "array", "collections", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib",
+    "random", "re", "uuid",
+}  # fmt: skip
 _PLAIN_TYPES = (complex, range, slice, type(...), functools.partial)
 _STATELESS_BASES = (object, abc.ABC, typing.Generic)
 _FIELD_TYPES = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -48,7 +49,7 @@ class _Checksum:
 
 
 def _is_users(kind: type) -> bool:
-    return type.__getattribute__(kind, "__module__") == _USER_MODULE
+    return bool(type.__getattribute__(kind, "__module__") == _USER_MODULE)
 
 
 def _class_state(kind: type) -> object:
@@ -98,6 +99,8 @@ def _state(value: Any) -> object:
         return value.__name__, value.__self__
     if kind in (staticmethod, classmethod, functools._lru_cache_wrapper):
         return value.__wrapped__
+    if kind.__name__ == "cython_function_or_method":
+        return value.__module__, value.__qualname__
     if kind is property:
         return value.fget, value.fset
     return value.__name__ if kind in _FIELD_TYPES else None

@@ -44,7 +44,7 @@ class KernelDisplayHook(Publisher, DisplayHook):
             return {}, {}
         self.formatting = True
         try:
-            return super().compute_format_data(result)
+            return super().compute_format_data(result)  # type: ignore[no-untyped-call, unused-ignore]
         finally:
             self.formatting = False
 

@@ -14,8 +14,9 @@ _ECHO_SECONDS = 0.05
 
 
 class Interrupts:
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, on_interrupt: Callable[[], None]) -> None:
         self._loop = loop
+        self._on_interrupt = on_interrupt
         self._armed = False
         self._suspended: asyncio.Task[Any] | None = None
         self._cancelled = False
@@ -30,6 +31,7 @@ class Interrupts:
         if now - self._last < _ECHO_SECONDS or not (self._armed or self._suspended):
             return
         self._last = now
+        self._on_interrupt()
         if self._suspended:
             self._loop.call_soon_threadsafe(self._wake, self._suspended)
         # While a cell is suspended, a task that it waits for may be what blocks the loop.

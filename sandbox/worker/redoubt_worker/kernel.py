@@ -112,4 +112,6 @@ class Kernel:
             lines = history.search(pattern, n=query.get("n"), unique=unique, **style)
         else:
             raise ValueError(f"hist_access_type is {hist_access_type!r}, not tail, range or search")
-        return {"status": "ok", "history": list(lines)}
+        # For a range, IPython calls the current session 0; everywhere else it gives its number.
+        numbered = [(session or history.session_number, *rest) for session, *rest in lines]
+        return {"status": "ok", "history": numbered}

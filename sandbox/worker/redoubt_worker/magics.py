@@ -48,7 +48,7 @@ class KernelMagics(Magics):
     @line_magic
     def more(self, line: str) -> None:
         """Show a file in the pager."""
-        self.less(line)
+        self.shell.run_line_magic("less", line)
 
     @line_magic
     def man(self, line: str) -> None:

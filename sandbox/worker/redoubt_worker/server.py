@@ -1,6 +1,7 @@
 """Takes the kernel's requests from one asyncio loop, which keeps running between cells."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import os
@@ -44,7 +45,7 @@ class Server:
         self._shell = shell
         self._loop = loop
         self._prompts = prompts
-        self._interrupts = Interrupts(loop)
+        self._interrupts = Interrupts(loop, shell.progress.note_interrupt)
         self._names = Names(shell)
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
@@ -59,10 +60,9 @@ class Server:
         self._loop.add_reader(channel.REQUESTS_FD, self._receive)
         channel.send(channel.READY, 0, encode_json(self._shell.kernel.info()))
         while not self._finished:
-            try:
+            # asyncio lets these two out of a task, which ends only that task.
+            with contextlib.suppress(KeyboardInterrupt, SystemExit):
                 self._loop.run_forever()
-            except (KeyboardInterrupt, SystemExit):
-                pass  # asyncio lets these two out of a task, which ends only that task
             if channel.in_forked_child():
                 forks.end_child()
 
@@ -120,6 +120,7 @@ class Server:
         summary = {
             "failed": reply.get("status") == "error",
             "exit": bool(self._shell.exit_now),
+            "undisturbed": self._shell.progress.undisturbed or 0,
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
         parts = encode_json(summary), encode_json(reply), names
@@ -172,7 +173,8 @@ class Server:
     def _read_cell(self, request: Request) -> cells.Cell:
         if request.order["do"] == "replay":
             files.reenter_folder()
-            parents.enter(0, {})
+            # An Output widget that is entered with no parent loses count of its nesting.
+            parents.enter(0, {"header": {"msg_id": "replay", "msg_type": "execute_request"}})
             return cells.Cell(decode_json(request.arguments[0]), request.order)
         message = request.message()
         parents.enter(request.id, message)

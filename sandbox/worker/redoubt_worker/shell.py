@@ -14,6 +14,7 @@ from . import channel, errors, forks, parents, streams
 from .display import KernelDisplayHook, KernelDisplayPublisher
 from .encoding import Json
 from .magics import KernelMagics
+from .progress import Progress
 from .publishing import publish
 
 _ENVIRONMENT = {
@@ -45,7 +46,10 @@ class ZMQInteractiveShell(InteractiveShell):
     displayhook_class = Type(KernelDisplayHook)
     display_pub_class = Type(KernelDisplayPublisher)
     autoindent = Bool(False)
+    displayhook: KernelDisplayHook
+    payload_manager: Any
     kernel: Any = None
+    progress = Progress()
     keepkernel_on_exit: bool | None = None
     # The last error that the current cell has shown, and whether showing its result raised it.
     shown_error: Json | None = None
@@ -63,11 +67,11 @@ class ZMQInteractiveShell(InteractiveShell):
         """The worker already runs in the environment that the user chose."""
 
     def init_hooks(self) -> None:
-        super().init_hooks()
+        super().init_hooks()  # type: ignore[no-untyped-call, unused-ignore]
         self.set_hook("show_in_pager", page.as_hook(self._page), 99)
 
     def init_magics(self) -> None:
-        super().init_magics()
+        super().init_magics()  # type: ignore[no-untyped-call, unused-ignore]
         self.register_magics(KernelMagics)
         self.magics_manager.register_alias("ed", "edit")
 
@@ -106,9 +110,15 @@ class ZMQInteractiveShell(InteractiveShell):
     def reset_thread_parent(self, token: Any) -> None:
         parents.pinned.reset(token)
 
-    async def run_ast_nodes(self, *args: Any, **kwargs: Any) -> Any:
+    async def run_code(self, *args: Any, **kwargs: Any) -> Any:
+        failed = await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+        self.progress.note_statement()
+        return failed
+
+    async def run_ast_nodes(self, nodelist: list[Any], *args: Any, **kwargs: Any) -> Any:
         pid = os.getpid()
-        failed = await super().run_ast_nodes(*args, **kwargs)
+        with self.progress.statements(nodelist) as wanted:
+            failed = await super().run_ast_nodes(wanted, *args, **kwargs)
         if os.getpid() != pid:
             forks.end_child()
         return failed
@@ -120,6 +130,14 @@ class ZMQInteractiveShell(InteractiveShell):
             forks.end_child(error)
         errors.hide_own_frames(error)
         super().showtraceback(exc_tuple, *args, **kwargs)
+
+    def _format_exception_for_storage(
+        self, exception: BaseException, *args: Any, **kwargs: Any
+    ) -> Json:
+        """IPython 9's own formats the traceback a second time, and trips over a broken __str__."""
+        return errors.describe(
+            exception, self.shown_error["traceback"] if self.shown_error else None
+        )
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
         streams.flush()

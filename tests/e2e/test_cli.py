@@ -1,0 +1,94 @@
+"""The command line, and `redoubt install`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from harness import REDOUBT, ROOT, redoubt
+
+
+@pytest.fixture(autouse=True)
+def private_folders(base, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(base / "jupyter"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(base / "state"))
+
+
+def test_install_writes_a_kernelspec_with_the_policy_and_prints_it(base, python):
+    flags = ["--name", "tight", "--memory", "1.5GiB", "--timeout=10m", "--env", 'A="{é}\n']
+    result = redoubt("install", "--python", python, *flags, cwd="/")
+    assert result.returncode == 0, result.stderr
+    assert "memory    1.5 GiB\n" in result.stdout
+    assert "timeout   10 min\n" in result.stdout
+    folder = base / "jupyter/kernels/tight"
+    spec = json.loads((folder / "kernel.json").read_text())
+    policy = ["--memory=1.5GiB", "--timeout=10m", '--env=A="{é}\n']
+    assert spec["argv"] == [
+        REDOUBT,
+        "kernel",
+        f"--python={python}",
+        *policy,
+        "-f",
+        "{connection_file}",
+    ]
+    assert (spec["language"], spec["interrupt_mode"]) == ("python", "message")
+    assert (folder / "logo-64x64.png").read_bytes() == (
+        ROOT / "kernelspec/logo-64x64.png"
+    ).read_bytes()
+
+
+def test_install_writes_nothing_if_python_cannot_start(base, python):
+    result = redoubt("install", "--python", python, "--memory=8M")
+    assert result.returncode == 1
+    assert "the sandbox cannot start" in result.stderr
+    assert not (base / "jupyter").exists()
+
+
+def test_without_user_namespaces_the_start_stops_with_cause_and_remedy(python):
+    # The limit is that of a user namespace made for this test.
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all "$@"'
+    inner = ["sh", "-c", forbid, "sh", REDOUBT, "install", "--python", python]
+    command = ["unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", *inner]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "cannot create namespaces" in result.stderr
+    assert "user.max_user_namespaces" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Usage"),
+        (["fly"], "unknown command 'fly'"),
+        (["kernel"], "needs a connection file"),
+        (["kernel", "-f"], "-f needs a value"),
+        (["kernel", "stray"], "unexpected argument 'stray'"),
+        (["kernel", "--memroy=1G"], "unknown option '--memroy=1G'"),
+        (["kernel", "--memory=lots"], "--memory: 'lots' is not a size"),
+        (["kernel", "--memory=512"], "512 bytes is too little"),
+        (["kernel", "--timeout=-1"], "--timeout: '-1' is not a time"),
+        (["kernel", "--pids=1.5"], "--pids: '1.5' is not a whole number"),
+        (["kernel", "--mount=/no/such"], "--mount: cannot find '/no/such'"),
+        (["kernel", "--mount=/usr:there"], "neither an absolute path"),
+        (["install", "--user=yes"], "--user takes no value"),
+        (["install", "--user", "--prefix=x"], "not both"),
+        (["install", "--name=../up"], "--name"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    result = redoubt(*arguments)
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+def test_help_lists_the_flags():
+    assert "--timeout TIME" in redoubt("kernel", "--help").stdout
+    assert "install" in redoubt("--help").stdout
+
+
+def test_the_tour_keeps_its_claims(base):
+    command = [sys.executable, ROOT / "tools/demo.py", REDOUBT, ROOT / "notebooks/tour.ipynb", base]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("\nok ") == 4

@@ -1,0 +1,200 @@
+"""The interpreter dies, and the next cell finds its variables or is told which it does not."""
+
+import os
+import signal
+
+import pytest
+
+from harness import SEGFAULT, descendants, is_running, wait_until
+
+# True only in a replay, which sees the file that the first run made.
+SECOND_TIME = "import os\nagain = os.path.exists('mark'); open('mark', 'w').close()\n"
+
+
+def doubts(result):
+    return {
+        key: result.details[key] for key in ("lost", "changed", "unverified") if result.details[key]
+    }
+
+
+def test_a_segfault_is_named_after_the_last_words(fresh):
+    fresh.ok("a = 1")
+    result = fresh.run("\n\nimport ctypes\nprint('last words', end='')\nctypes.string_at(0)")
+    assert result.types == ["status", "execute_input", "stream", "error", "status"]
+    assert result.stdout == "last words"
+    assert result.ename == result.of_type("error")[0]["ename"] == "InterpreterCrashed"
+    assert "SIGSEGV" in result.evalue
+    assert "line 5, `ctypes.string_at(0)`" in result.evalue
+    assert "re-running execution 1" in result.evalue
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("os.abort()", "SIGABRT"),
+        ("os._exit(3)", "exited with status 3"),
+        ("os.kill(os.getpid(), 9)", "SIGKILL"),
+    ],
+)
+def test_other_deaths_are_named_and_abort_the_queue(fresh, code, cause):
+    fresh.ok("import os, time; kept = 1")
+    fatal = fresh.submit(f"kept = 2; time.sleep(0.3); {code}", stop_on_error=True)
+    queued = fresh.submit("kept = 3")
+    assert cause in fresh.collect(fatal).evalue
+    assert fresh.collect(queued).status == "aborted"
+    assert fresh.value("kept") == "1"
+
+
+def test_state_comes_back_whole_and_without_old_output(fresh):
+    fresh.ok("import numpy as np, pandas as pd\na = [1]; b = a; print('old'); display('old'); 10")
+    fresh.run("b.append(2); partial = True; 1 / 0")
+    fresh.ok("hidden = 5", silent=True)
+    fresh.ok(
+        "import dataclasses\n@dataclasses.dataclass\nclass Point:\n    x: int\n"
+        "point = Point(1); twice = lambda n: 2 * n; words = list({'a', 'b', 'c', 'd', 'e'})\n"
+        "grid = np.eye(3); frame = pd.DataFrame({'n': [1, 2]}); gone = 1"
+    )
+    fresh.ok("import asyncio; awaited = await asyncio.sleep(0, 7); del gone")
+    fresh.run("a.append('fatal'); fatal = 1\n" + SEGFAULT)
+    result = fresh.run(
+        "a, a is b, partial, hidden, twice(point.x), awaited, Out[1], "
+        "{'gone', 'fatal'} & set(dir())"
+    )
+    assert result.value == "([1, 2], True, True, 5, 2, 7, 10, set())"
+    assert result.content["execution_count"] == 6
+    assert (result.details["restored"], result.details["replayed"]) == (["replay"], [1, 2, 3, 4])
+    assert doubts(result) == {}
+    assert result.stderr == "[redoubt] Restored your variables by re-running executions 1-4.\n"
+    assert result.types == ["status", "execute_input", "stream", "execute_result", "status"]
+    later = fresh.run("In[7][:5]")
+    assert (later.value, later.text, later.details["restored"]) == ("'In[7]'", "", [])
+
+
+def test_crash_after_crash(fresh):
+    fresh.crash()
+    fresh.ok("n = 0")
+    for _ in range(2):
+        fresh.ok("n += 1")
+        fresh.crash()
+        fresh.crash()
+    assert fresh.value("n") == "2"
+
+
+def test_what_came_back_different_or_unchecked_is_named(fresh):
+    fresh.ok("import random, threading\nbox = []; alias = box; lock = threading.Lock(); same = 1")
+    fresh.ok("def draw(): alias.append(random.random())")
+    fresh.ok("draw()")
+    fresh.crash()
+    result = fresh.ok("same")
+    assert doubts(result) == {"changed": ["box", "alias"], "unverified": ["lock"]}
+    assert "Came back different: box, alias. Could not be checked: lock." in result.stderr
+
+
+def test_fingerprints_run_none_of_the_users_code(fresh):
+    result = fresh.ok(
+        "class Loud:\n"
+        "    def __getattr__(self, name): print(name); raise AttributeError\n"
+        "    def __reduce_ex__(self, protocol): print('reduce')\n"
+        "class LoudList(list):\n"
+        "    def __iter__(self): print('iter')\n"
+        "loud, items, numbers = Loud(), [LoudList([1])], iter(range(3))"
+    )
+    assert result.text == ""
+    assert fresh.value("list(numbers)") == "[0, 1, 2]"
+
+
+def test_a_replay_leaves_every_file_as_it_was(start, base):
+    (base / "doomed").write_text("")
+    kernel = start(cwd=base)
+    kernel.ok("import os; paths = ['log', '/tmp/log', os.path.expanduser('~/log')]")
+    kernel.ok(
+        "for path in paths: print('once', file=open(path, 'a'), flush=True)\n"
+        "os.system('echo once >> shell');"
+    )
+    kernel.ok("if os.path.exists('later'): os.remove('doomed')")
+    kernel.run("open('later', 'w').close()\n" + SEGFAULT)
+    assert kernel.value("{open(path).read() for path in [*paths, 'shell']}") == "{'once\\n'}"
+    assert kernel.value("os.path.exists('doomed')") == "True"
+
+
+def test_open_files_and_the_current_folder_are_the_real_ones_afterwards(fresh):
+    fresh.ok(
+        "import os; os.makedirs('sub', exist_ok=True); os.chdir('sub'); f = open('f', 'w'); "
+        "f.write('a'); f.flush()"
+    )
+    fresh.crash()
+    fresh.ok("f.write('b'); f.close(); open('g', 'w').close()")
+    assert (
+        fresh.value(
+            f"open('{fresh.folder}/sub/f').read(), sorted(os.listdir('{fresh.folder}/sub'))"
+        )
+        == "('ab', ['f', 'g'])"
+    )
+
+
+def test_input_is_replayed_but_a_password_is_not(fresh):
+    for code in ("name = input()", "import getpass; secret = getpass.getpass()"):
+        request = fresh.submit(code, allow_stdin=True)
+        fresh.prompt()
+        fresh.client.input("typed")
+        fresh.collect(request)
+    fresh.crash()
+    result = fresh.run("name")
+    assert (result.value, doubts(result)) == ("'typed'", {"lost": ["secret"]})
+
+
+def test_an_interrupted_cell_is_replayed_up_to_its_interrupted_statement(fresh):
+    fresh.ok("before = 1")
+    request = fresh.start("early = 2\nfor during in [1]:\n    print('go')\n    while True: pass")
+    fresh.interrupt()
+    fresh.collect(request)
+    fresh.crash()
+    result = fresh.run("before, early")
+    assert (result.value, doubts(result)) == ("(1, 2)", {"lost": ["during"]})
+    assert "Execution 2 ran only up to the statement that had been interrupted" in result.stderr
+
+
+@pytest.mark.parametrize("trouble", ["os.abort()", "__import__('time').sleep(600)"])
+def test_a_cell_that_crashes_or_hangs_on_replay_is_left_out(start, trouble):
+    kernel = start("--timeout=1s")
+    kernel.ok("before = 1")
+    kernel.ok(f"{SECOND_TIME}if again: {trouble}")
+    kernel.ok("after = 2")
+    kernel.crash()
+    result = kernel.run("before, after")
+    assert (result.value, result.details["replayed"]) == ("(1, 2)", [1, 3])
+    assert doubts(result) == {"lost": ["os", "again"]}
+    assert "Execution 2 was left out because it crashed or hung" in result.stderr
+
+
+def test_a_slow_replay_is_announced_and_can_be_interrupted(fresh):
+    fresh.ok("import time; time.sleep(2); kept = 1")
+    fresh.crash()
+    request = fresh.submit("ran = True")
+    fresh.await_text(request, "Restoring your variables")
+    fresh.interrupt()
+    assert "did not run" in fresh.collect(request).evalue
+    assert fresh.value("kept, 'ran' in dir()") == "(1, False)"
+
+
+@pytest.mark.parametrize("victim", [-1, -2, -3], ids=["interpreter", "init", "launcher"])
+def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
+    fresh.ok("kept = 1")
+    processes = descendants(fresh.process.pid)
+    os.kill(processes[victim], signal.SIGKILL)
+    wait_until(lambda: not descendants(fresh.process.pid), "the kernel to notice")
+    assert not any(map(is_running, processes))
+    result = fresh.run("kept")
+    assert result.value == "1"
+    assert "Since the last cell" in result.stderr
+
+
+def test_completion_restores_and_the_notice_waits_for_a_cell_that_the_user_sees(fresh):
+    fresh.ok("import random; lottery = random.random()")
+    fresh.crash()
+    assert fresh.ask("complete_request", code="lotte", cursor_pos=5).content["matches"] == [
+        "lottery"
+    ]
+    fresh.ok("1", silent=True)
+    fresh.ok("1", store_history=False)
+    assert "Came back different: lottery" in fresh.ok("1").stderr

@@ -1,0 +1,52 @@
+/* All that a sandbox can send: as records to init, and as frames to the kernel. */
+#include "kernel/history/names.h"
+#include "kernel/session/death.h"
+#include "kernel/session/report.h"
+#include "sandbox/init/record.h"
+#include "tests/fuzz/fuzz.h"
+
+static void take_report(const struct frame *frame)
+{
+    struct report report;
+    struct error error;
+    if (report_parse(frame, REPORT_WHILE_READY, &report, &error) < 0)
+        return;
+    struct names *names = names_new();
+    struct names_difference difference = {0};
+    names_update(names, report.text);
+    names_compare(names, names, &difference);
+    require(!difference.lost.count && !difference.changed.count);
+    names_difference_free(&difference);
+    names_free(names);
+
+    AUTO_FREE char *detail = slice_copy(report.text);
+    AUTO_BUFFER struct buffer text = {0};
+    struct death death = {DEATH_EXITED, true, report.wait_status, detail};
+    death_describe(&death, &(struct death_scene){SLICE("\"\\na\\nb\""), SLICE("f"), 0}, &text);
+}
+
+/* Returns what is left. */
+static struct slice take_frames(struct slice bytes)
+{
+    for (struct frame frame; frame_take(&bytes, &frame) > 0;)
+        take_report(&frame);
+    return bytes;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct record_runs runs;
+    struct slice bytes = {(const char *)data, size};
+    take_frames(bytes);
+    /* A size field is hard to hit, so the input also serves as the payload of each type. */
+    for (uint32_t type = FRAME_READY; type < FRAME_TYPE_END; type++)
+        take_report(&(struct frame){type, 1, bytes});
+
+    AUTO_BUFFER struct buffer in = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    buffer_append(&in, bytes);
+    record_join(&runs, &in, &out);
+    record_runs_free(&runs);
+    require(take_frames(buffer_slice(&out)).size == 0);
+    return 0;
+}
