@@ -63,6 +63,12 @@ char *path_home(void)
     return user && user->pw_dir[0] == '/' ? alloc_string(user->pw_dir) : NULL;
 }
 
+char *path_expand(const char *path)
+{
+    AUTO_FREE char *home = path_within(path, "~") ? path_home() : NULL;
+    return home ? alloc_format("%s%s", home, path + 1) : alloc_string(path);
+}
+
 char *path_xdg(const char *variable, const char *fallback)
 {
     const char *folder = getenv(variable);

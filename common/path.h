@@ -14,6 +14,8 @@ char *path_normal(const char *path);
 char *path_resolve(const char *path);
 /* The user's home folder, or NULL if there is none. */
 char *path_home(void);
+/* `path` with a leading ~ replaced by it, which no shell does after an = or in a file. */
+char *path_expand(const char *path);
 /* The folder that an XDG variable names, else `fallback` under the home folder, else NULL. */
 char *path_xdg(const char *variable, const char *fallback);
 /* Jupyter's data folder for this user, or NULL. */

@@ -1,6 +1,7 @@
 #include "common/strlist.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void strlist_adopt(struct strlist *list, char *text)
 {
@@ -18,6 +19,14 @@ void strlist_extend(struct strlist *list, const struct strlist *more)
 {
     for (size_t i = 0; i < more->count; i++)
         strlist_add(list, more->items[i]);
+}
+
+bool strlist_contains(const struct strlist *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->items[i], text))
+            return true;
+    return false;
 }
 
 void strlist_free(struct strlist *list)

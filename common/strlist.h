@@ -3,6 +3,8 @@
 
 #include "common/alloc.h"
 
+#include <stdbool.h>
+
 struct strlist {
     char **items; /* ends in NULL, as argv does; NULL itself while empty */
     size_t count;
@@ -14,4 +16,5 @@ void strlist_add(struct strlist *list, const char *text);
 /* Takes over `text`. */
 void strlist_adopt(struct strlist *list, char *text);
 void strlist_extend(struct strlist *list, const struct strlist *more);
+bool strlist_contains(const struct strlist *list, const char *text);
 void strlist_free(struct strlist *list);

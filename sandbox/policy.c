@@ -16,7 +16,7 @@ static int set_python(struct policy *policy, const char *value, struct error *er
     if (!*value)
         return error_set(error, "the path is empty");
     free(policy->python);
-    policy->python = alloc_string(value);
+    policy->python = path_expand(value);
     return 0;
 }
 
@@ -70,11 +70,23 @@ static bool take_suffix(char *text, const char *word)
     return found;
 }
 
+/* Either path may hold colons, so the separator is the last that has an existing path before it. */
+static char *find_separator(char *text)
+{
+    char *found = NULL;
+    for (char *colon = strchr(text, ':'); colon; colon = strchr(colon + 1, ':')) {
+        AUTO_FREE char *source = slice_copy((struct slice){text, (size_t)(colon - text)});
+        if (!found || access(source, F_OK) == 0)
+            found = colon;
+    }
+    return access(text, F_OK) == 0 ? NULL : found;
+}
+
 static int add_mount(struct policy *policy, const char *value, struct error *error)
 {
-    AUTO_FREE char *source = alloc_string(value);
+    AUTO_FREE char *source = path_expand(value);
     bool writable = !take_suffix(source, "ro") && take_suffix(source, "rw");
-    char *colon = access(source, F_OK) == 0 ? NULL : strrchr(source, ':');
+    char *colon = find_separator(source);
     if (colon)
         *colon = '\0';
     AUTO_FREE char *real = realpath(source, NULL);

@@ -46,7 +46,8 @@ static int check_options(const struct arguments *arguments, const char *name, st
 static char *find_folder(const struct arguments *arguments, const char *name)
 {
     const char *prefix = arguments->values[OPTION_PREFIX];
-    AUTO_FREE char *base = prefix ? path_absolute(prefix) : path_jupyter_data();
+    AUTO_FREE char *expanded = prefix ? path_expand(prefix) : NULL;
+    AUTO_FREE char *base = prefix ? path_absolute(expanded) : path_jupyter_data();
     return base ? alloc_format("%s%s/kernels/%s", base, prefix ? "/share/jupyter" : "", name)
                 : NULL;
 }

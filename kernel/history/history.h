@@ -17,6 +17,7 @@ struct execution {
     uint32_t count;
     bool silent;
     bool store_history;
+    bool failed;
     struct buffer code;    /* as a JSON string */
     struct buffer answers; /* parts: what input() was given, as JSON; null for a password */
     usec_t duration;

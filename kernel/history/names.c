@@ -56,23 +56,31 @@ void names_list_known(const struct names *names, struct buffer *parts)
             frame_append_part(parts, slice_of(name));
 }
 
+/* The first `earlier` items are from another comparison. */
+static void note(struct strlist *list, size_t earlier, const char *name)
+{
+    if (!strlist_contains(&(struct strlist){list->items, earlier}, name))
+        strlist_add(list, name);
+}
+
 void names_compare(const struct names *expected, const struct names *actual,
                    struct names_difference *difference)
 {
+    const struct names_difference earlier = *difference;
     const char *name;
     json_t *print;
     json_object_foreach (expected->table, name, print) {
         const json_t *found = json_object_get(actual->table, name);
         if (!found)
-            strlist_add(&difference->lost, name);
+            note(&difference->lost, earlier.lost.count, name);
         else if (!is_known(print) || !is_known(found))
-            strlist_add(&difference->unverified, name);
+            note(&difference->unverified, earlier.unverified.count, name);
         else if (!json_equal(print, found))
-            strlist_add(&difference->changed, name);
+            note(&difference->changed, earlier.changed.count, name);
     }
     json_object_foreach (actual->table, name, print)
         if (!json_object_get(expected->table, name))
-            strlist_add(&difference->changed, name);
+            note(&difference->changed, earlier.changed.count, name);
 }
 
 void names_difference_free(struct names_difference *difference)

@@ -50,15 +50,34 @@ static void append_names(const char *label, const struct strlist *names, struct 
     buffer_printf(out, ".");
 }
 
+static void append_subject(const struct execution *execution, struct buffer *out)
+{
+    if (execution->store_history)
+        buffer_printf(out, " Execution %u", execution->count);
+    else
+        buffer_printf(out, " An unnumbered execution");
+}
+
+static void append_diverged(const struct recovery *recovery, struct buffer *out)
+{
+    for (size_t i = 0; i < recovery->diverged.count && i < MAX_LISTED; i++) {
+        const struct execution *execution =
+            &recovery->history->executions[recovery->diverged.items[i]];
+        append_subject(execution, out);
+        buffer_printf(out, execution->failed ? " had failed, but ran to its end this time."
+                                             : " failed this time, so part of it did not run.");
+    }
+    if (recovery->left_running)
+        buffer_printf(out, " Threads or processes were started again and still run, so they may "
+                           "repeat what they wrote.");
+}
+
 static void append_skipped(const struct recovery *recovery, struct buffer *out)
 {
     for (size_t i = 0; i < recovery->plan.skipped.count && i < MAX_LISTED; i++) {
         const struct execution *execution =
             &recovery->history->executions[recovery->plan.skipped.items[i]];
-        if (execution->store_history)
-            buffer_printf(out, " Execution %u", execution->count);
-        else
-            buffer_printf(out, " An unnumbered execution");
+        append_subject(execution, out);
         if (execution->outcome == EXECUTION_UNREPEATABLE)
             buffer_printf(out, " was left out because it crashed or hung when re-run.");
         else if (execution->undisturbed)
@@ -105,6 +124,7 @@ void account_result(const struct recovery *recovery, struct buffer *out)
         buffer_printf(out, "Nothing could be re-run to restore your variables.");
     }
     append_skipped(recovery, out);
+    append_diverged(recovery, out);
     append_names("Lost", &recovery->difference.lost, out);
     append_names("Came back different", &recovery->difference.changed, out);
     append_names("Could not be checked", &recovery->difference.unverified, out);
@@ -114,7 +134,7 @@ bool account_has_doubts(const struct recovery *recovery)
 {
     const struct names_difference *difference = &recovery->difference;
     return difference->lost.count || difference->changed.count || difference->unverified.count ||
-           recovery->plan.skipped.count;
+           recovery->plan.skipped.count || recovery->diverged.count || recovery->left_running;
 }
 
 static json_t *to_array(const struct strlist *names)

@@ -1,5 +1,6 @@
 #include "kernel/session/recovery.h"
 
+#include "common/jsontext.h"
 #include "kernel/session/order.h"
 
 /* No client's request has this id. */
@@ -41,6 +42,30 @@ static void run_step(struct recovery *self)
     send_order(self, RECOVERY_REPLAYING, &order, buffer_slice(&arguments), limit);
 }
 
+static void end_step(struct recovery *self, const struct completion *completion)
+{
+    const struct execution *execution = current_step(self);
+    if (execution->outcome == EXECUTION_ENDED && execution->failed != completion->failed)
+        self->diverged.items[self->diverged.count++] = self->plan.steps.items[self->step];
+    self->step++;
+    if (completion->background > self->background)
+        self->suspect = self->step;
+    self->background = completion->background;
+}
+
+/* Between steps, and after the last, only what an earlier one left running can be the cause. */
+static bool find_culprit(struct recovery *self)
+{
+    if (self->state < RECOVERY_REPLAYING || self->state == RECOVERY_CANCELLED)
+        return false;
+    bool replaying = self->state == RECOVERY_REPLAYING;
+    if (self->suspect && !(replaying && self->supervisor->started))
+        self->step = self->suspect - 1;
+    else if (!replaying && self->step)
+        self->step--;
+    return self->step < self->plan.steps.count;
+}
+
 static void ask_for_names(struct recovery *self)
 {
     AUTO_BUFFER struct buffer order = {0};
@@ -71,13 +96,16 @@ bool recovery_is_running(const struct recovery *recovery)
     return recovery->state > RECOVERY_NEEDED;
 }
 
-void recovery_begin(struct recovery *recovery, usec_t limit)
+void recovery_begin(struct recovery *recovery, usec_t limit, bool keep_doubts)
 {
     plan_free(&recovery->plan);
-    names_difference_free(&recovery->difference);
+    if (!keep_doubts)
+        names_difference_free(&recovery->difference);
     planner_plan(recovery->history, &recovery->plan);
+    recovery->diverged = (struct plan_list){
+        alloc_resize(recovery->diverged.items, recovery->plan.steps.count, sizeof(size_t)), 0};
     recovery->limit = limit;
-    recovery->step = 0;
+    recovery->step = recovery->suspect = recovery->background = 0;
     move_shield(recovery, RECOVERY_RAISING_SHIELD);
 }
 
@@ -101,6 +129,7 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
 {
     supervisor_end(recovery->supervisor);
     if (recovery->state == RECOVERY_DETACHING) {
+        recovery->left_running = !jsontext_bool(jsontext_member(completion->reply, "ended"), false);
         move_shield(recovery, RECOVERY_LOWERING_SHIELD);
     } else if (recovery->state == RECOVERY_VERIFYING) {
         compare_names(recovery, completion->names);
@@ -108,7 +137,7 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
         /* Half a step has left a state that never was, so start again without it. */
         interpreter_kill(recovery->interpreter);
     } else {
-        recovery->step++;
+        end_step(recovery, completion);
         run_step(recovery);
     }
 }
@@ -124,7 +153,7 @@ void recovery_cancel(struct recovery *recovery)
 
 bool recovery_on_death(struct recovery *recovery)
 {
-    bool blamed = recovery->state == RECOVERY_REPLAYING;
+    bool blamed = find_culprit(recovery);
     if (blamed)
         current_step(recovery)->outcome = EXECUTION_UNREPEATABLE;
     recovery->state = recovery->history->count ? RECOVERY_NEEDED : RECOVERY_NOT_NEEDED;
@@ -142,4 +171,5 @@ void recovery_free(struct recovery *recovery)
     plan_free(&recovery->plan);
     names_difference_free(&recovery->difference);
     names_free(recovery->names);
+    alloc_free_at(&recovery->diverged.items);
 }

@@ -28,15 +28,19 @@ struct recovery {
     struct names *names; /* what the namespace holds, or should hold */
     struct plan plan;
     struct names_difference difference;
+    struct plan_list diverged; /* steps that failed only on replay, or only the first time */
+    bool left_running;         /* threads or processes of the replay outlast the shield */
     /* The recovery's own. */
+    uint32_t background;
+    size_t suspect; /* 1 + the last step that started something in the background, or 0 */
     usec_t limit;
     size_t step;
     struct slice answers;
 };
 
 bool recovery_is_running(const struct recovery *recovery);
-/* `limit` is the time limit of a cell. */
-void recovery_begin(struct recovery *recovery, usec_t limit);
+/* `limit` is the time limit of a cell. With `keep_doubts`, the last difference is added to. */
+void recovery_begin(struct recovery *recovery, usec_t limit, bool keep_doubts);
 /* While it runs, these events are the recovery's. It is over when its state is NOT_NEEDED. */
 void recovery_on_shield_moved(struct recovery *recovery);
 void recovery_on_prompt(struct recovery *recovery);

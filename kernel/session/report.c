@@ -48,13 +48,15 @@ static int parse_completion(struct slice payload, struct report *report)
     int failed;
     int exit;
     int undisturbed;
+    int background;
     json_int_t count;
-    if (json_unpack(fields, "{s:i, s:b, s:b, s:I}", "undisturbed", &undisturbed, "failed", &failed,
-                    "exit", &exit, "count", &count) ||
+    if (json_unpack(fields, "{s:i, s:i, s:b, s:b, s:I}", "background", &background, "undisturbed",
+                    &undisturbed, "failed", &failed, "exit", &exit, "count", &count) ||
         undisturbed < 0 || count < 1 || count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
     completion->exit = exit;
+    completion->background = (uint32_t)background;
     completion->undisturbed = (uint32_t)undisturbed;
     completion->next_count = (uint32_t)count;
     return 0;

@@ -22,6 +22,7 @@ struct completion {
     bool failed;
     bool exit;            /* the cell called exit() */
     uint32_t undisturbed; /* the statements that ended before any interrupt */
+    uint32_t background;  /* after a replayed cell: the threads, tasks and processes that run */
     uint32_t next_count;  /* IPython's execution counter */
     struct slice reply;   /* a JSON object */
     struct slice names;   /* changes, as names.h has them */

@@ -131,6 +131,7 @@ static void record_execution(struct session *self, const struct completion *comp
     self->execution.duration = self->supervisor.elapsed;
     self->execution.outcome =
         self->supervisor.pressure == PRESSURE_NONE ? EXECUTION_ENDED : EXECUTION_INTERRUPTED;
+    self->execution.failed = completion->failed;
     self->execution.undisturbed = completion->undisturbed;
     history_add(&self->history, &self->execution);
 }
@@ -195,7 +196,7 @@ static void run_job(struct session *self)
 static void begin_recovery(struct session *self)
 {
     AUTO_BUFFER struct buffer forecast = {0};
-    recovery_begin(&self->recovery, self->policy->timeout);
+    recovery_begin(&self->recovery, self->policy->timeout, self->recovery_untold);
     account_forecast(&self->recovery, &forecast);
     if (shows_notices(self->job))
         notify(self, self->job->id, buffer_string(&forecast));
@@ -374,7 +375,6 @@ static void on_died(void *context, const struct death *death)
     bool cancelled = self->recovery.state == RECOVERY_CANCELLED;
     supervisor_end(&self->supervisor);
     bool step_left_out = recovery_on_death(&self->recovery);
-    self->recovery_untold = false;
     self->events->interpreter_lost(self->context);
 
     bool fatal = self->job && !cancelled && !step_left_out && !spare_job(self, death) &&

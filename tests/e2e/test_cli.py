@@ -92,3 +92,12 @@ def test_the_tour_keeps_its_claims(base):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("\nok ") == 4
+
+
+def test_a_kernelspec_takes_paths_with_colons_and_a_tilde(base, python, start, monkeypatch):
+    monkeypatch.setenv("HOME", str(base))
+    (base / "c:d").mkdir()
+    (base / "c:d/file").write_text("text")
+    redoubt("install", f"--python={python}", "--prefix=~/env", "--mount=.", cwd=base / "c:d")
+    argv = json.loads((base / "env/share/jupyter/kernels/redoubt/kernel.json").read_text())["argv"]
+    assert start(*argv[3:-2]).value(f"open('{base}/c:d/file').read()") == "'text'"

@@ -30,7 +30,7 @@ def test_a_task_that_exits_or_stops_the_loop_ends_no_session(kernel):
 
 def test_a_bare_forks_child_ends_with_the_cell(kernel):
     result = kernel.ok(
-        "import os\npid = os.fork()\nprint('child' if pid == 0 else 'parent')\n"
+        "import os\npid = os.fork()\nprint('child ' if pid == 0 else 'parent ')\n"
         "pid and os.waitpid(pid, 0)[1]"
     )
     assert sorted(result.stdout.split()) == ["child", "parent"]

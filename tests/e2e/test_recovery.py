@@ -183,7 +183,7 @@ def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
     processes = descendants(fresh.process.pid)
     os.kill(processes[victim], signal.SIGKILL)
     wait_until(lambda: not descendants(fresh.process.pid), "the kernel to notice")
-    assert not any(map(is_running, processes))
+    wait_until(lambda: not any(map(is_running, processes)), "the sandbox to end")
     result = fresh.run("kept")
     assert result.value == "1"
     assert "Since the last cell" in result.stderr
@@ -198,3 +198,68 @@ def test_completion_restores_and_the_notice_waits_for_a_cell_that_the_user_sees(
     fresh.ok("1", silent=True)
     fresh.ok("1", store_history=False)
     assert "Came back different: lottery" in fresh.ok("1").stderr
+
+
+def test_a_second_death_keeps_the_doubts_that_nobody_has_seen(fresh):
+    fresh.ok("import os; os.mkdir('made'); x = 1")
+    fresh.crash()
+    fresh.ask("complete_request", code="x", cursor_pos=1)
+    fresh.run(SEGFAULT, silent=True)
+    assert doubts(fresh.ok("1")) == {"lost": ["x"]}
+
+
+@pytest.mark.parametrize(
+    "starter",
+    [
+        "async def fall(): await asyncio.sleep(0); os.abort()\nasyncio.create_task(fall());",
+        "threading.Timer(0.5, os.abort).start()",
+    ],
+)
+def test_a_cell_whose_background_work_crashes_the_replay_is_left_out(fresh, starter):
+    fresh.ok("import asyncio, os, threading; kept = 1")
+    fresh.run(starter)
+    wait_until(lambda: not descendants(fresh.process.pid), "the crash")
+    result = fresh.run("kept")
+    assert result.value == "1"
+    assert "Execution 2 was left out" in result.stderr
+
+
+def test_a_cell_that_ends_otherwise_on_replay_is_named_with_what_it_changed(fresh):
+    fresh.ok("import os; os.mkdir('out'); os.chdir('out'); os.environ['MODE'] = 'test'")
+    fresh.run("os.stat('/tmp/later')")
+    fresh.ok("os.makedirs('/tmp/later', exist_ok=True)")
+    fresh.crash()
+    result = fresh.ok("pass")
+    assert "Execution 1 failed this time" in result.stderr
+    assert "Execution 2 had failed, but ran to its end" in result.stderr
+    assert sorted(doubts(result)["changed"]) == ["os.environ", "os.getcwd()"]
+
+
+def test_short_background_work_ends_beneath_the_shield_and_the_rest_is_named(fresh):
+    fresh.ok(
+        "import os, subprocess, threading\n"
+        "threading.Timer(0.3, os.system, ['echo thread >> /tmp/log']).start()\n"
+        "subprocess.Popen('sleep 0.3; echo child >> /tmp/log', shell=True);"
+    )
+    fresh.ok("os.system('until [ $(wc -l < /tmp/log) -ge 2 ]; do sleep 0.05; done');")
+    fresh.crash()
+    result = fresh.run("os.system('sleep 0.6'); sorted(open('/tmp/log').read().split())")
+    assert (result.value, "still run" in result.stderr) == ("['child', 'thread']", False)
+    fresh.ok("subprocess.Popen(['sleep', '60']);")
+    fresh.crash()
+    assert "started again and still run" in fresh.ok("pass").stderr
+
+
+def test_buffered_text_that_a_fatal_cell_flushes_is_appended_once(fresh):
+    fresh.ok("log = open('/tmp/log', 'a'); log.write('once')")
+    fresh.run("log.flush()\n" + SEGFAULT)
+    assert fresh.value("log.close(); open('/tmp/log').read()") == "'once'"
+
+
+def test_results_and_imports_that_came_back_different_are_named(start, base):
+    (base / "helper.py").write_text("def f(): return 1")
+    fresh = start(cwd=base)
+    fresh.ok("import helper, random; from helper import f; random.random()")
+    (fresh.folder / "helper.py").write_text("def f(): return 100")
+    fresh.crash()
+    assert sorted(doubts(fresh.ok("pass"))["changed"]) == ["Out[1]", "f", "helper"]

@@ -6,6 +6,7 @@ followed; a value that holds any other has no fingerprint.
 
 import abc
 import functools
+import os
 import pickle
 import sys
 import time
@@ -52,9 +53,23 @@ def _is_users(kind: type) -> bool:
     return bool(type.__getattribute__(kind, "__module__") == _USER_MODULE)
 
 
+def _source_state(path: object) -> object:
+    """A replay imports a module as its file is then, which need not be as it was."""
+    try:
+        status = os.stat(path) if type(path) is str else None
+    except (OSError, ValueError):
+        return None
+    return status and (status.st_size, status.st_mtime_ns)
+
+
+def _module_state(module: object) -> object:
+    members = object.__getattribute__(module, "__dict__") if module is not None else {}
+    return members.get("__name__"), _source_state(members.get("__file__"))
+
+
 def _class_state(kind: type) -> object:
     if not _is_users(kind):
-        return kind.__module__, kind.__qualname__
+        return _module_state(sys.modules.get(kind.__module__)), kind.__qualname__
     members = {
         name: member
         for name, member in vars(kind).items()
@@ -68,7 +83,8 @@ def _function_state(function: types.FunctionType) -> object:
     if function.__globals__.get("__name__") != _USER_MODULE:
         # A library's wrapper around the user's function holds that function in its closure.
         wrapped = closure if function.__module__ == _USER_MODULE else None
-        return function.__module__, function.__qualname__, wrapped
+        source = _source_state(function.__code__.co_filename)
+        return function.__module__, function.__qualname__, source, wrapped
     defaults = function.__defaults__, function.__kwdefaults__
     return function.__code__, defaults, closure, vars(function)
 
@@ -88,7 +104,7 @@ def _state(value: Any) -> object:
     if _is_users(kind):
         return _instance_state(value)
     if issubclass(kind, types.ModuleType):
-        return value.__name__
+        return _module_state(value)
     if kind is types.FunctionType:
         return _function_state(value)
     if kind is types.CodeType:

@@ -6,10 +6,24 @@ the real files, or later writes would vanish.
 
 import contextlib
 import fcntl
+import io
 import os
 import stat
+from collections.abc import Iterable
+from typing import Any
 
 from . import channel
+
+
+_WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+
+
+def flush_appends(values: Iterable[Any]) -> None:
+    """Text left in a buffer could be appended by a fatal cell, and once more after the replay."""
+    for file in [value for value in values if type(value) in _WRITERS]:
+        with contextlib.suppress(OSError, ValueError):
+            if fcntl.fcntl(file, fcntl.F_GETFL) & os.O_APPEND:
+                file.flush()
 
 
 def reenter_folder() -> None:

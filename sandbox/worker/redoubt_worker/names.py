@@ -1,5 +1,7 @@
 """Reports the names of the user's namespace, in the form that kernel/history/names.h gives."""
 
+import contextlib
+import os
 import re
 import time
 from collections.abc import Container, Iterator
@@ -12,6 +14,7 @@ from .encoding import encode_text
 _UNKNOWN = "?"
 _MAX_NAMES = 100_000
 _MAX_NAME_LENGTH = 200
+_RECENT_RESULTS = 3
 _OVERFLOW = "(names that are too many or too long to track)"
 _IPYTHONS_OWN = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|__\w+__|_exit_code")
 
@@ -20,6 +23,13 @@ _BASE_SECONDS = 0.003
 _SHARE = 0.05
 _MAX_SECONDS = 0.5
 _VERIFY_SECONDS = 10.0
+
+
+def _process_state() -> Iterator[tuple[str, object]]:
+    """What cells change besides names, under the expression that shows it."""
+    yield "os.environ", sorted(getattr(os.environ, "_data", {}).items())
+    with contextlib.suppress(OSError):
+        yield "os.getcwd()", os.getcwd()
 
 
 class Names:
@@ -38,6 +48,14 @@ class Names:
             if not name.startswith("_") or not _IPYTHONS_OWN.fullmatch(name):
                 yield name, value
 
+    def _results(self) -> Iterator[tuple[str, object]]:
+        """Only the newest of those that can change, or each request would take longer."""
+        results = self._shell.user_ns.get("_oh")
+        items = list(results.items()) if type(results) is dict else []
+        for age, (count, value) in enumerate(reversed(items)):
+            if type(count) is int and (age < _RECENT_RESULTS or is_constant(value)):
+                yield f"Out[{count}]", value
+
     def _fingerprint(self, name: str, value: object, seconds: float) -> str:
         identity, too_short = self._too_slow.get(name, (0, 0.0))
         if seconds <= 0 or (identity == id(value) and seconds < 2 * too_short):
@@ -52,7 +70,7 @@ class Names:
         deadline = time.thread_time() + seconds
         prints: dict[str, str] = {}
         constants = {}
-        for name, value in self._users_items():
+        for name, value in (*_process_state(), *self._users_items(), *self._results()):
             known = self._constants.get(name)
             if len(prints) >= _MAX_NAMES - 1 or len(name) > _MAX_NAME_LENGTH:
                 prints[_OVERFLOW] = _UNKNOWN
@@ -65,6 +83,9 @@ class Names:
                     constants[name] = value, prints[name]
             else:
                 prints[name] = _UNKNOWN
+            # A result that cannot be checked, like the lines of a plot, is not worth a warning.
+            if name.startswith("Out[") and prints.get(name) == _UNKNOWN:
+                del prints[name]
         self._constants = constants
         return prints
 

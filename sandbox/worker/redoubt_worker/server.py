@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import cells, channel, comms, errors, files, forks, parents, streams
+from . import background, cells, channel, comms, errors, files, forks, parents, streams
 from .compiler import cell_file_name
 from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
@@ -121,6 +121,7 @@ class Server:
             "failed": reply.get("status") == "error",
             "exit": bool(self._shell.exit_now),
             "undisturbed": self._shell.progress.undisturbed or 0,
+            "background": background.count(self._loop) if request.order["do"] == "replay" else 0,
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
         parts = encode_json(summary), encode_json(reply), names
@@ -161,8 +162,9 @@ class Server:
 
     def _finish_replay(self, request: Request) -> None:
         if request.order["do"] == "detach":
+            ended = background.outwait()
             self._open_files = files.OpenFiles()
-            self._done(request, {})
+            self._done(request, {"ended": ended})
             return
         if self._open_files:
             self._open_files.reopen(self._folder)
@@ -215,6 +217,7 @@ class Server:
     def _end_cell(self, request: Request, reply: Json) -> None:
         self._cell_running = self._prompts.allowed = False
         replayed = request.order["do"] == "replay"
+        files.flush_appends(list(self._shell.user_ns.values()))
         self._done(request, reply, b"" if replayed else self._changed_names(request))
 
 
