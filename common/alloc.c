@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,12 @@ void *alloc_zeroed(size_t size)
 void *alloc_resize(void *memory, size_t count, size_t size)
 {
     return checked(reallocarray(memory, count ? count : 1, size));
+}
+
+void *alloc_grow(void *memory, size_t count, size_t size)
+{
+    bool full = !memory || !(count & (count - 1));
+    return full ? alloc_resize(memory, count ? 2 * count : 1, size) : memory;
 }
 
 char *alloc_string(const char *text)

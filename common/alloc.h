@@ -4,6 +4,8 @@
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 
@@ -13,6 +15,8 @@
 /* The caller frees what these return. None returns NULL. */
 void *alloc_zeroed(size_t size) __attribute__((returns_nonnull));
 void *alloc_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+/* Makes room for one more in an array of `count` that only this function has allocated. */
+void *alloc_grow(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *alloc_string(const char *text) __attribute__((returns_nonnull));
 char *alloc_format(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
 

@@ -31,7 +31,7 @@ void names_update(struct names *names, struct slice changes)
     struct slice name;
     struct slice print;
     while (frame_take_part(&changes, &name) && frame_take_part(&changes, &print)) {
-        if (name.size + print.size > NAMES_MAX_SIZE)
+        if (name.size + print.size > NAMES_MAX_SIZE || memchr(name.data, '\0', name.size))
             continue;
         if (!print.size)
             json_object_deln(names->table, name.data, name.size);

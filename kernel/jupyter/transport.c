@@ -181,8 +181,8 @@ static void keep_frame(struct packet *packet, zmq_msg_t *frame)
     zmq_msg_t *kept = alloc_zeroed(sizeof *kept);
     zmq_msg_init(kept);
     zmq_msg_move(kept, frame);
-    packet->storage = alloc_resize(packet->storage, packet->count + 1, sizeof(zmq_msg_t *));
-    packet->frames = alloc_resize(packet->frames, packet->count + 1, sizeof *packet->frames);
+    packet->storage = alloc_grow(packet->storage, packet->count, sizeof(zmq_msg_t *));
+    packet->frames = alloc_grow(packet->frames, packet->count, sizeof *packet->frames);
     ((zmq_msg_t **)packet->storage)[packet->count] = kept;
     packet->frames[packet->count++] = (struct slice){zmq_msg_data(kept), zmq_msg_size(kept)};
 }
