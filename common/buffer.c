@@ -46,15 +46,20 @@ bool slice_take_u32(struct slice *from, uint32_t *taken)
     return true;
 }
 
-bool slice_take_line(struct slice *from, struct slice *line)
+bool slice_take_until(struct slice *from, char separator, struct slice *taken)
 {
     if (!from->size)
         return false;
-    const char *newline = memchr(from->data, '\n', from->size);
-    if (!newline)
-        return slice_take(from, from->size, line);
+    const char *end = memchr(from->data, separator, from->size);
+    if (!end)
+        return slice_take(from, from->size, taken);
     struct slice skipped;
-    return slice_take(from, (size_t)(newline - from->data), line) && slice_take(from, 1, &skipped);
+    return slice_take(from, (size_t)(end - from->data), taken) && slice_take(from, 1, &skipped);
+}
+
+bool slice_take_line(struct slice *from, struct slice *line)
+{
+    return slice_take_until(from, '\n', line);
 }
 
 char *slice_copy(struct slice slice)
@@ -130,6 +135,17 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     vsnprintf(reserve(buffer, size + 1), size + 1, format, arguments);
     va_end(arguments);
     buffer->end += size;
+}
+
+void buffer_append_masked(struct buffer *buffer, struct slice text)
+{
+    for (struct slice byte; slice_take(&text, 1, &byte);) {
+        unsigned char c = (unsigned char)byte.data[0];
+        /* U+0080 to U+009F are controls too. */
+        bool high = c == 0xc2 && text.size && ((unsigned char)text.data[0] & 0xe0) == 0x80 &&
+                    slice_take(&text, 1, &byte);
+        buffer_append(buffer, high || (c < ' ' && c != '\t') || c == 0x7f ? SLICE("?") : byte);
+    }
 }
 
 void buffer_consume(struct buffer *buffer, size_t size)

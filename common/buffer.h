@@ -28,6 +28,8 @@ bool slice_take(struct slice *from, size_t size, struct slice *taken);
 bool slice_take_u32(struct slice *from, uint32_t *taken);
 /* Moves one line, without its newline. Returns false when `from` is empty. */
 bool slice_take_line(struct slice *from, struct slice *line);
+/* Moves what stands before `separator`, and drops that. Takes all if there is none. */
+bool slice_take_until(struct slice *from, char separator, struct slice *taken);
 /* A NUL-terminated copy, which the caller frees. */
 char *slice_copy(struct slice slice);
 
@@ -48,6 +50,8 @@ void buffer_append(struct buffer *buffer, struct slice bytes);
 /* Little-endian, like every integer in a frame. */
 void buffer_append_u32(struct buffer *buffer, uint32_t value);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+/* With ? for each control character, so that a terminal takes none of it as a command. */
+void buffer_append_masked(struct buffer *buffer, struct slice text);
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_clear(struct buffer *buffer);
 /* One read(2) of at most `limit` bytes. Returns the count, 0 at the end, or a negative errno. */

@@ -18,6 +18,7 @@ enum frame_type {
     FRAME_ANSWER,      /* a line for input(): a JSON string, or null for the end of input */
     FRAME_INTERRUPT,
     FRAME_FINISH, /* let the interpreter exit in good order */
+    FRAME_INPUT,  /* for a plain command's stdin; empty for its end */
     /* From the sandbox. */
     FRAME_READY = 16, /* the interpreter's share of kernel_info, as JSON */
     FRAME_STDOUT,     /* text; request 0 stands for the newest */
@@ -28,6 +29,7 @@ enum frame_type {
     FRAME_PROMPT,   /* the content of an input_request */
     FRAME_DONE,     /* parts: summary as JSON, reply content, fingerprints (of parts) */
     FRAME_EXITED,   /* from init: the wait status as a word, then faulthandler's report */
+    FRAME_HUNGRY,   /* from init: a plain command has been handed all its input so far */
     FRAME_TYPE_END,
 };
 

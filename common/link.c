@@ -74,6 +74,14 @@ void link_send(struct link *link, uint32_t type, uint32_t request, struct slice 
     flush(link);
 }
 
+void link_drain(struct link *link)
+{
+    if (!link_is_open(link))
+        return;
+    fcntl(link->fd, F_SETFL, 0);
+    flush(link);
+}
+
 void link_pause(struct link *link, bool paused)
 {
     link->paused = paused;

@@ -23,6 +23,8 @@ void link_open(struct link *link, struct loop *loop, int fd);
 bool link_is_open(const struct link *link);
 /* Does nothing on a closed link. */
 void link_send(struct link *link, uint32_t type, uint32_t request, struct slice payload);
+/* Waits until all has been sent, for a process that is about to exit. */
+void link_drain(struct link *link);
 /* Stops reading, so that the peer has to wait. */
 void link_pause(struct link *link, bool paused);
 void link_close(struct link *link);

@@ -2,13 +2,20 @@
 
 #include "common/units.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define MAX_LINKS 40
+#define MAX_NAME 100
 
 bool path_within(const char *path, const char *folder)
 {
@@ -16,6 +23,17 @@ bool path_within(const char *path, const char *folder)
     if (!strcmp(folder, "/"))
         return true;
     return !strncmp(path, folder, size) && (path[size] == '\0' || path[size] == '/');
+}
+
+int path_check_name(const char *name, struct error *error)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+    if (!*name || *name == '.' || name[strspn(name, allowed)] || strlen(name) > MAX_NAME)
+        return error_set(
+            error, "'%s' must be 1 to %d letters, digits, '.', '_' and '-', and not start with '.'",
+            name, MAX_NAME);
+    return 0;
 }
 
 char *path_absolute(const char *path)
@@ -52,6 +70,28 @@ char *path_resolve(const char *path)
     *slash = '\0';
     AUTO_FREE char *base = path_resolve(parent);
     return slash[1] ? alloc_format("%s/%s", base, slash + 1) : alloc_string(base);
+}
+
+void path_list_links(const char *path, struct strlist *links)
+{
+    AUTO_FREE char *components = alloc_string(path);
+    AUTO_FREE char *folder = alloc_string("");
+    for (char *rest = components, *name; (name = strsep(&rest, "/"));) {
+        if (!*name || links->count >= 2 * MAX_LINKS)
+            continue;
+        AUTO_FREE char *step = alloc_format("%s/%s", folder, name);
+        char text[PATH_MAX] = "";
+        if (readlink(step, text, sizeof text - 1) > 0) {
+            AUTO_FREE char *next = alloc_format("%s/%s", text[0] == '/' ? "" : folder, text);
+            strlist_add(links, step);
+            strlist_add(links, text);
+            path_list_links(next, links);
+        }
+        free(folder);
+        folder = path_resolve(step);
+        if (!strcmp(folder, "/"))
+            folder[0] = '\0';
+    }
 }
 
 char *path_home(void)
@@ -123,4 +163,50 @@ int path_write(const char *path, mode_t mode, struct slice contents, struct erro
         slice_take(&contents, (size_t)count, &written);
     }
     return 0;
+}
+
+int path_replace(const char *path, mode_t mode, struct slice contents, struct error *error)
+{
+    AUTO_FREE char *draft = alloc_format("%s.new", path);
+    int result = path_write(draft, mode, contents, error);
+    if (result == 0 && rename(draft, path) < 0)
+        result = error_errno(error, "cannot replace %s", path);
+    if (result < 0)
+        unlink(draft);
+    return result;
+}
+
+char *path_read_setting(int at, const char *path)
+{
+    AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer text = {0};
+    while (fd >= 0 && buffer_size(&text) < MIB && buffer_read(&text, fd, 4 * KIB) > 0)
+        continue;
+    return slice_copy(buffer_slice(&text));
+}
+
+uint64_t path_find_number(const char *text, const char *label)
+{
+    for (const char *found = text; (found = strstr(found, label)); found++)
+        if (found == text || found[-1] == '\n')
+            return strtoull(found + strlen(label), NULL, 10);
+    return 0;
+}
+
+int path_lock(int at, const char *path, int how)
+{
+    AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, how)) == 0 ? take_fd(&fd) : -1;
+}
+
+void path_list(int at, const char *path, struct strlist *names)
+{
+    int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            strlist_add(names, entry->d_name);
+    closedir(entries);
 }

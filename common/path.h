@@ -3,15 +3,20 @@
 
 #include "common/buffer.h"
 #include "common/error.h"
+#include "common/strlist.h"
 
 /* Whether `path` is `folder` or lies beneath it. Both are absolute and normal. */
 bool path_within(const char *path, const char *folder);
+/* Fails unless a name that the user chose is plain enough to be that of a folder. */
+int path_check_name(const char *name, struct error *error);
 /* `path` from the root, with its symbolic links left as they are. */
 char *path_absolute(const char *path);
 /* The same, and without ".", ".." or doubled slashes. */
 char *path_normal(const char *path);
 /* `path` with the symbolic links resolved, as far as it exists. */
 char *path_resolve(const char *path);
+/* Adds each symbolic link that is passed on the way to the absolute `path`, and then its text. */
+void path_list_links(const char *path, struct strlist *links);
 /* The user's home folder, or NULL if there is none. */
 char *path_home(void);
 /* `path` with a leading ~ replaced by it, which no shell does after an = or in a file. */
@@ -25,3 +30,13 @@ char *path_jupyter_data(void);
 int path_make_folders(const char *path, mode_t mode, struct error *error);
 int path_read(const char *path, size_t limit, struct buffer *contents, struct error *error);
 int path_write(const char *path, mode_t mode, struct slice contents, struct error *error);
+/* Writes it beside `path` and renames it, so that nobody finds half of it. */
+int path_replace(const char *path, mode_t mode, struct slice contents, struct error *error);
+/* A small file of /proc or /sys, as a string that is empty if it cannot be read. */
+char *path_read_setting(int at, const char *path);
+/* The number after `label` at the start of a line of such a string, or 0. */
+uint64_t path_find_number(const char *text, const char *label);
+/* Opens a folder and takes a flock on it. Returns -1 with errno set if it cannot. */
+int path_lock(int at, const char *path, int how);
+/* Adds the names in a folder. */
+void path_list(int at, const char *path, struct strlist *names);

@@ -5,7 +5,7 @@
 
 void strlist_adopt(struct strlist *list, char *text)
 {
-    list->items = alloc_resize(list->items, list->count + 2, sizeof *list->items);
+    list->items = alloc_grow(list->items, list->count + 1, sizeof *list->items);
     list->items[list->count++] = text;
     list->items[list->count] = NULL;
 }

@@ -27,11 +27,25 @@ static const struct unit TIMES[] = {
 };
 static const struct unit COUNTS[] = {{{""}, 1}, {{NULL}, 0}};
 
+static const struct unit SHARES[] = {{{""}, 1000}, {{NULL}, 0}};
+
 usec_t units_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (usec_t)now.tv_sec * SECOND + (usec_t)now.tv_nsec / 1000;
+}
+
+uint64_t units_nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * SECOND * 1000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t units_date(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return units_nanoseconds(now);
 }
 
 static uint64_t factor_of(const char *suffix, const struct unit *units)
@@ -70,6 +84,13 @@ int units_parse_time(const char *text, usec_t *time, struct error *error)
 {
     if (!parse(text, TIMES, time))
         return error_set(error, "'%s' is not a time like 500ms, 30s, 10m or 1h", text);
+    return 0;
+}
+
+int units_parse_share(const char *text, uint64_t *thousandths, struct error *error)
+{
+    if (!parse(text, SHARES, thousandths))
+        return error_set(error, "'%s' is not a number like 2 or 0.5", text);
     return 0;
 }
 

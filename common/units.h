@@ -4,6 +4,7 @@
 #include "common/error.h"
 
 #include <stdint.h>
+#include <time.h>
 
 typedef uint64_t usec_t;
 
@@ -12,11 +13,16 @@ typedef uint64_t usec_t;
 
 /* The monotonic clock. */
 usec_t units_now(void);
+/* The calendar, in nanoseconds, which is what files carry. */
+uint64_t units_date(void);
+uint64_t units_nanoseconds(struct timespec time);
 
 /* 512M, 2G, 1.5GiB: all in powers of 1024. A bare number is bytes. */
 int units_parse_size(const char *text, uint64_t *bytes, struct error *error);
 /* 500ms, 30s, 10m, 1h. A bare number is seconds. */
 int units_parse_time(const char *text, usec_t *time, struct error *error);
+/* 2 or 0.5, in thousandths. */
+int units_parse_share(const char *text, uint64_t *thousandths, struct error *error);
 int units_parse_count(const char *text, uint64_t *count, struct error *error);
 
 /* Returned by value, so that `units_size(n).text` can stand among printf's arguments. */

@@ -37,6 +37,7 @@ MASKS = {
     r"ipykernel_\d+": "ipykernel_PID",
     r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])": "WIDGET_ID",
 }
+NOTICE = re.compile(r"\[redoubt\] .*\n")
 DIFF_LINES, DIFF_WIDTH = 16, 160
 
 Outputs = dict[int, list[str]]  # lines, by the index of the cell
@@ -60,7 +61,8 @@ def cell_lines(cell: Any) -> list[str]:
     pieces = []
     for output in cell.outputs:
         if output.output_type == "stream":
-            streams[output.name] += output.text
+            if text := NOTICE.sub("", output.text):
+                streams[output.name] += text
         else:
             pieces += [f"{name} {streams.pop(name)}" for name in sorted(streams)]
             pieces.append(describe(output))
