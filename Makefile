@@ -1,8 +1,9 @@
 # make          build/redoubt
 # make demo     run notebooks/tour.ipynb through a Jupyter client
-# make test     unit and end-to-end tests, on the system's Python
+# make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
-# make test-conda test-sanitize fuzz     the slow suites
+# make test-conda test-sanitize test-guest fuzz     the slow suites
+# make bench    the benchmarks
 #
 # All but the first install what they lack, through tools/install-deps and tools/conda-env.
 
@@ -10,6 +11,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
+TESTS ?= tests/e2e tests/commands tests/containment
 FUZZ_SECONDS ?= 15
 JOBS := $(shell nproc)
 
@@ -39,7 +41,7 @@ C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h tests/
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 PYTEST := -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
-.PHONY: all demo test unit test-conda test-sanitize fuzz run-fuzzers lint format clean
+.PHONY: all demo test unit test-conda test-sanitize test-guest bench fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -65,6 +67,8 @@ $(BUILD)/payload_files.h: Makefile $(sort $(dir $(WORKER)))
 		echo "PAYLOAD_FILE(worker$$((n += 1)), \"$${file#sandbox/}\", \"$$file\")"; done; } > $@
 
 $(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(WORKER) sandbox/probe.py
+$(BUILD)/kernel/cli/doctor.o: kernelspec/apparmor.profile
+$(BUILD)/kernel/session/checkup.o: kernel/session/checkup.py
 $(BUILD)/kernel/cli/install.o: $(wildcard kernelspec/kernel.json kernelspec/logo-*)
 
 $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
@@ -91,7 +95,7 @@ unit: $(UNIT_TESTS)
 test:
 	@tools/install-deps build demo test
 	@$(SUBMAKE) all unit
-	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) tests/e2e
+	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) $(TESTS)
 
 test-conda:
 	@tools/install-deps build demo browser
@@ -101,6 +105,17 @@ test-conda:
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined
+
+test-guest:
+	@tools/install-deps build demo test guest
+	@$(SUBMAKE) all
+	$(SYSTEM_PYTHON) tests/guest/run.py -- $(SYSTEM_PYTHON) -m pytest --timeout=600 \
+		tests/containment/test_limits.py
+
+bench:
+	@tools/install-deps build demo
+	@$(SUBMAKE) all
+	REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support $(SYSTEM_PYTHON) tests/bench/large_folder.py
 
 fuzz:
 	@tools/install-deps build fuzz
@@ -119,7 +134,8 @@ lint: $(BUILD)/payload_files.h
 	@printf '%s\n' $(C_SOURCES) | xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) \
 		-fno-caret-diagnostics
 	tools/check-layers
-	shellcheck .ci/run tools/check-layers tools/conda-env tools/install-deps
+	shellcheck .ci/run tools/check-layers tools/conda-env tools/install-deps tests/guest/init \
+		tests/guest/scenarios
 	$(CONDA_ENV)/bin/ruff format --check
 	$(CONDA_ENV)/bin/ruff check
 	$(CONDA_ENV)/bin/mypy

@@ -10,7 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const COMMANDS[] = {&COMMAND_KERNEL, &COMMAND_INSTALL};
+static const struct command *const COMMANDS[] = {&COMMAND_KERNEL, &COMMAND_INSTALL, &COMMAND_EXEC,
+                                                 &COMMAND_CHANGES, &COMMAND_DOCTOR};
 
 static void print_usage(FILE *out)
 {
@@ -43,7 +44,7 @@ int main(int argc, char **argv)
     const char *name = argc > 1 ? argv[1] : "";
     prepare_process();
     if (!strcmp(name, LAUNCHER_COMMAND))
-        return launcher_main();
+        return launcher_main(argv);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (!strcmp(name, COMMANDS[i]->name))
             return command_main(COMMANDS[i], argv + 2);

@@ -1,7 +1,9 @@
 #include "sandbox/confine.h"
 
+#include "sandbox/handles.h"
 #include "sandbox/init/init.h"
 #include "sandbox/payload.h"
+#include "sandbox/remedy.h"
 #include "sandbox/rootfs.h"
 #include "sandbox/syscalls.h"
 
@@ -12,7 +14,6 @@
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -25,12 +26,6 @@
 
 #define NAMESPACES                                                                                 \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
-
-static const char NAMESPACE_REMEDY[] =
-    "The sandbox needs user namespaces. Check the sysctls user.max_user_namespaces, "
-    "kernel.unprivileged_userns_clone and, on Ubuntu, "
-    "kernel.apparmor_restrict_unprivileged_userns. "
-    "In a container, its seccomp profile must allow them.";
 
 static int await_launcher(struct confinement *self, struct error *error)
 {
@@ -46,7 +41,7 @@ static int name_host(struct confinement *self, struct error *error)
         return 0;
     /* The first use of a capability, and so where AppArmor's restriction shows. */
     error_errno(error, "cannot use the new namespaces");
-    return error_advise(error, NAMESPACE_REMEDY);
+    return error_advise(error, remedy_for_namespaces());
 }
 
 static int raise_loopback(struct confinement *self, struct error *error)
@@ -63,6 +58,11 @@ static int enter_files(struct confinement *self, struct error *error)
 {
     umask(022);
     return rootfs_enter(self->view, self->spec, &self->identity, error);
+}
+
+static int send_handles(struct confinement *self, struct error *error)
+{
+    return handles_send(self->launcher, self->spec, error);
 }
 
 /* After the change of uid, which clears this, and before a wait that proves the launcher alive. */
@@ -92,11 +92,12 @@ static int lower_rlimit(int resource, uint64_t value)
 
 static int set_rlimits(struct confinement *self, struct error *error)
 {
-    const struct spec *spec = self->spec;
+    const uint64_t *limits = self->spec->limits;
     /* At 1, Linux writes no core file and starts no core handler on the host either. */
     if (lower_rlimit(RLIMIT_CORE, 1) < 0 ||
-        (self->use_rlimits && spec->memory && lower_rlimit(RLIMIT_DATA, spec->memory) < 0) ||
-        (self->use_rlimits && spec->pids && lower_rlimit(RLIMIT_NPROC, spec->pids) < 0))
+        (limits[LIMIT_FILE_SIZE] && lower_rlimit(RLIMIT_FSIZE, limits[LIMIT_FILE_SIZE]) < 0) ||
+        (self->count_processes && limits[LIMIT_PIDS] &&
+         lower_rlimit(RLIMIT_NPROC, limits[LIMIT_PIDS]) < 0))
         return error_errno(error, "cannot set resource limits");
     return 0;
 }
@@ -136,6 +137,7 @@ static int restrict_syscalls(struct confinement *self, struct error *error)
 static int run_init(struct confinement *self, struct error *error)
 {
     AUTO_STRLIST struct strlist argv = {0};
+    umask((mode_t)self->spec->umask);
     strlist_add(&argv, PAYLOAD_INIT);
     strlist_extend(&argv, &self->spec->command);
     execve(argv.items[0], argv.items, self->spec->env.items);
@@ -144,21 +146,21 @@ static int run_init(struct confinement *self, struct error *error)
 
 static int (*const STEPS[])(struct confinement *, struct error *) = {
     await_launcher, /* for the ids */
-    name_host,         raise_loopback,    enter_files,
-    die_with_launcher, await_launcher, /* for the limits */
-    hide_cgroups,      set_rlimits,       drop_capabilities,
-    keep_only_stream,  restrict_syscalls, run_init,
+    name_host,        raise_loopback,    enter_files,
+    send_handles,     die_with_launcher, await_launcher, /* for the limits */
+    hide_cgroups,     set_rlimits,       drop_capabilities,
+    keep_only_stream, restrict_syscalls, run_init,
 };
 
 pid_t confine_start(struct confinement *confinement, struct error *error)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, "cannot create a socket pair");
     pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
     if (pid < 0) {
         error_errno(error, "cannot create namespaces");
-        return error_advise(error, NAMESPACE_REMEDY);
+        return error_advise(error, remedy_for_namespaces());
     }
     close(ends[pid == 0]);
     confinement->launcher = ends[pid != 0];
@@ -166,6 +168,10 @@ pid_t confine_start(struct confinement *confinement, struct error *error)
         return pid;
     for (size_t i = 0; i < COUNT_OF(STEPS) && STEPS[i](confinement, error) == 0; i++)
         continue;
-    dprintf(confinement->launcher, "%s", error->text);
+    send(confinement->launcher, error->text, strlen(error->text), MSG_NOSIGNAL);
+    /* To close it with a byte unread would reset it, and the launcher would miss the text. */
+    shutdown(confinement->launcher, SHUT_WR);
+    while (await_launcher(confinement, error) == 0)
+        continue;
     _exit(EXIT_FAILURE);
 }

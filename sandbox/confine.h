@@ -8,11 +8,12 @@ struct confinement {
     const struct spec *spec;
     struct view *view;
     struct identity identity;
-    bool use_rlimits; /* in place of cgroups */
+    bool count_processes; /* by an rlimit, in place of a cgroup */
     int stream;
     /*
      * A socket to the launcher, which sends one byte once the ids are mapped and one once the
-     * limits hold. It gets back the text of an error, or the end of the socket when init runs.
+     * limits hold. It gets back the handles, and the end of the socket when init runs; in place of
+     * either, the text of an error.
      */
     int launcher;
 };

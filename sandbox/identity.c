@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>
@@ -25,6 +26,16 @@ struct identity identity_of_sandbox(void)
         .host_gid = root ? NOBODY : getegid(),
         .privileged = root,
     };
+}
+
+int identity_make_folder(const char *path, mode_t mode, struct error *error)
+{
+    struct identity identity = identity_of_sandbox();
+    if (mkdir(path, mode) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot create %s", path);
+    if (lchown(path, identity.host_uid, identity.host_gid) < 0 || chmod(path, mode) < 0)
+        return error_errno(error, "cannot hand %s to the sandbox's user", path);
+    return 0;
 }
 
 static int write_setting(pid_t pid, const char *name, const char *text, struct error *error)

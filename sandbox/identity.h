@@ -14,6 +14,8 @@ struct identity {
 };
 
 struct identity identity_of_sandbox(void);
+/* Makes a folder, if it is missing, and gives it to that user. */
+int identity_make_folder(const char *path, mode_t mode, struct error *error);
 /* Writes the id maps of the user namespace that `pid` has just created. */
 int identity_map(const struct identity *identity, pid_t pid, struct error *error);
 /* From inside that namespace: takes on the identity. Capabilities stay. */

@@ -18,15 +18,14 @@
 enum launcher_frame {
     /* From the kernel. */
     LAUNCHER_START = 1, /* the spec */
-    LAUNCHER_RAISE_SHIELD,
-    LAUNCHER_LOWER_SHIELD,
-    LAUNCHER_KILL,
+    LAUNCHER_STEP,      /* the request id is an enum sandbox_step */
+    LAUNCHER_END,       /* the request id says whether to publish */
     /* From the launcher. */
     LAUNCHER_WARNING, /* text: a protection is weaker than asked for */
     LAUNCHER_FAILURE, /* text: why the sandbox is about to end */
-    LAUNCHER_SHIELD_MOVED,
-    LAUNCHER_OUT_OF_MEMORY,
+    LAUNCHER_OUTCOME,
+    LAUNCHER_STEP_TAKEN,
 };
 
-/* Returns the exit status. */
-int launcher_main(void);
+/* `argv` is the program's. Returns the exit status. */
+int launcher_main(char **argv);

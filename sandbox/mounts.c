@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "sandbox/store.h"
+#include "sandbox/workspace/survey.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,18 +47,22 @@ int mounts_create(const char *type, const char *const *options, unsigned attribu
     return result;
 }
 
-static int mount_layers(const char *stage, const char *upper, const char *mask, struct error *error)
+static int mount_layers(const char *stage, const char *layer, const char *mask, struct error *error)
 {
-    AUTO_FREE char *own_upper = alloc_format("%s/upper", stage);
-    AUTO_FREE char *work = alloc_format("%s/work", stage);
+    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, layer);
+    AUTO_FREE char *work = alloc_format("%s/" LAYER_WORK, layer);
     AUTO_FREE char *lower = alloc_format("%s/lower", stage);
-    /* volatile: without it, unmounting waits for a sync of the host's whole file system. */
-    AUTO_FREE char *options =
-        alloc_format("userxattr,volatile,lowerdir=%s%s%s,upperdir=%s,workdir=%s", mask ? mask : "",
-                     mask ? ":" : "", lower, upper ? upper : own_upper, work);
+    /*
+     * volatile: without it, unmounting waits for a sync of the host's whole file system.
+     * The features that are off tie a layer to lower files, which the host is free to change.
+     */
+    AUTO_FREE char *options = alloc_format(
+        "userxattr,volatile,index=off,metacopy=off,xino=off,lowerdir=%s%s%s,upperdir=%s,workdir=%s",
+        mask ? mask : "", mask ? ":" : "", lower, upper, work);
     struct stat status;
-    if (stat(lower, &status) < 0 || mkdir(work, 0700) < 0 || mkdir(own_upper, 0700) < 0 ||
-        chmod(own_upper, status.st_mode & ALLPERMS) < 0 ||
+    if (stat(lower, &status) < 0 || mkdir(work, 0700) < 0 ||
+        (mkdir(upper, 0700) < 0 && errno != EEXIST) ||
+        chmod(upper, (status.st_mode & ALLPERMS) | S_IRWXU) < 0 ||
         mount("overlay", stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
         return error_errno(error, "cannot mount an overlay");
     int tree = mounts_clone(stage, false, 0, error);
@@ -65,7 +70,7 @@ static int mount_layers(const char *stage, const char *upper, const char *mask, 
     return tree;
 }
 
-int mounts_overlay(int lower, const char *upper, const char *mask, struct error *error)
+int mounts_overlay(int lower, const char *layer, const char *mask, struct error *error)
 {
     /* Layers are named by path, and the user's paths may hold the commas that separate options. */
     char stage[] = TRANSIENT "/XXXXXX";
@@ -75,9 +80,16 @@ int mounts_overlay(int lower, const char *upper, const char *mask, struct error 
     int result = mounts_attach(lower, lower_path, error);
     if (result < 0)
         return result;
-    result = mount_layers(stage, upper, mask, error);
+    result = mount_layers(stage, layer ? layer : stage, mask, error);
     umount2(lower_path, MNT_DETACH);
     return result;
+}
+
+bool mounts_is_point(const char *path)
+{
+    struct statx status;
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
 void mounts_clear_way(const char *path)

@@ -13,6 +13,7 @@
  */
 #define MOUNTS_VAULT PAYLOAD_FOLDER "/vault"
 #define MOUNTS_STORE MOUNTS_VAULT "/store"
+#define MOUNTS_LAYER MOUNTS_VAULT "/layer"
 
 /* These return a tree or a negative errno. `attributes` are MOUNT_ATTR_ flags. */
 int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct error *error);
@@ -20,11 +21,13 @@ int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct e
 int mounts_create(const char *type, const char *const *options, unsigned attributes,
                   struct error *error);
 /*
- * Lays `upper` over the tree `lower`, with the whiteouts in the folder `mask` between them.
+ * Lays `layer` over the tree `lower`, with the whiteouts in the folder `mask` between them.
  * Either may be NULL; the writes then go to a new transient folder of the store.
  */
-int mounts_overlay(int lower, const char *upper, const char *mask, struct error *error);
+int mounts_overlay(int lower, const char *layer, const char *mask, struct error *error);
 
+/* Whether something is mounted at `path` itself. */
+bool mounts_is_point(const char *path);
 /* Removes a link or file that a cell has left where a folder on the way to `path` has to be. */
 void mounts_clear_way(const char *path);
 /*

@@ -8,6 +8,9 @@
 #define PAYLOAD_FOLDER "/.redoubt"
 #define PAYLOAD_INIT PAYLOAD_FOLDER "/init"
 #define PAYLOAD_WORKER PAYLOAD_FOLDER "/worker"
+#define PAYLOAD_SITE PAYLOAD_WORKER "/site"
+/* And the code of a one-shot run. */
+#define PAYLOAD_CODE PAYLOAD_FOLDER "/code"
 
 /* Writes init and the worker there. */
 int payload_unpack(struct error *error);

@@ -1,15 +1,127 @@
 #include "sandbox/policy.h"
 
 #include "common/path.h"
+#include "sandbox/network/allowlist.h"
 #include "sandbox/payload.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* init, the interpreter, and one more for a thread or a child. */
-#define MIN_PIDS 3
+static const char *const PROFILES[] = {"notebook", "agent", "batch", NULL};
+static const char *const FILE_MODES[] = {"guarded", "scratch", "ro", "rw", "none", NULL};
+static const char *const FILE_MODE_MEANINGS[] = {
+    [FILES_GUARDED] =
+        "new data files appear in the folder; other changes wait for `redoubt changes`",
+    [FILES_SCRATCH] = "cells read the folder, and what they write is thrown away",
+    [FILES_RO] = "cells read the folder, and cannot write to it",
+    [FILES_RW] = "cells can change and delete anything in the folder",
+    [FILES_NONE] = "cells get an empty temporary folder",
+};
+
+static int parse_cpus(const char *text, uint64_t *value, struct error *error)
+{
+    return units_parse_share(strcmp(text, "all") ? text : "0", value, error);
+}
+
+static int parse_memory(const char *text, uint64_t *bytes, struct error *error)
+{
+    char *end;
+    double percent = strtod(text, &end);
+    if (strcmp(end, "%") != 0 || !(percent >= 1 && percent <= 100))
+        return units_parse_size(text, bytes, error);
+    double machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    *bytes = (uint64_t)(machine * percent / 100);
+    return 0;
+}
+
+static struct quantity show_count(uint64_t count)
+{
+    struct quantity quantity;
+    snprintf(quantity.text, sizeof quantity.text, "%" PRIu64, count);
+    return quantity;
+}
+
+static struct quantity show_share(uint64_t thousandths)
+{
+    struct quantity quantity;
+    snprintf(quantity.text, sizeof quantity.text, "%g", (double)thousandths / 1000);
+    return quantity;
+}
+
+/* The least values are those under which Python can start; the most are Linux's own. */
+static const struct {
+    const char *name;
+    int (*parse)(const char *text, uint64_t *value, struct error *error);
+    struct quantity (*show)(uint64_t value);
+    uint64_t least, most;
+} LIMITS[] = {
+    [LIMIT_TIMEOUT] = {"timeout", units_parse_time, units_time, 0, UINT64_MAX},
+    [LIMIT_MEMORY] = {"memory", parse_memory, units_size, 8 * MIB, UINT64_MAX},
+    [LIMIT_DISK] = {"disk", units_parse_size, units_size, MIB, UINT64_MAX},
+    [LIMIT_FILE_SIZE] = {"file-size", units_parse_size, units_size, KIB, UINT64_MAX},
+    [LIMIT_PIDS] = {"pids", units_parse_count, show_count, 3, 4 * MIB},
+    [LIMIT_OUTPUT] = {"output", units_parse_size, units_size, 0, UINT64_MAX},
+    [LIMIT_CPUS] = {"cpus", parse_cpus, show_share, 10, 100000000},
+    [LIMIT_IO] = {"io", units_parse_size, units_size, 64 * KIB, UINT64_MAX},
+};
+
+static int set_limit(struct policy *policy, enum limit limit, const char *text, struct error *error)
+{
+    uint64_t *value = &policy->limits[limit];
+    if (LIMITS[limit].parse(text, value, error) < 0)
+        return -EINVAL;
+    bool low = *value && *value < LIMITS[limit].least;
+    if (low || *value > LIMITS[limit].most)
+        return error_set(error, "%s is too %s; give %s %s, or 0 for no limit",
+                         LIMITS[limit].show(*value).text, low ? "little" : "much",
+                         low ? "at least" : "at most",
+                         LIMITS[limit].show(low ? LIMITS[limit].least : LIMITS[limit].most).text);
+    return 0;
+}
+
+/* Returns the index of `value` among `words`, which end in NULL. */
+static int choose(const char *const *words, const char *value, struct error *error)
+{
+    AUTO_BUFFER struct buffer all = {0};
+    for (int i = 0; words[i]; i++) {
+        if (!strcmp(words[i], value))
+            return i;
+        buffer_printf(&all, "%s%s", !i ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    }
+    return error_set(error, "'%s' is not %s", value, buffer_string(&all));
+}
+
+static int set_profile(struct policy *policy, const char *value, struct error *error)
+{
+    int index = choose(PROFILES, value, error);
+    policy->profile = (enum profile)GREATER(index, 0);
+    return index;
+}
+
+static int set_files(struct policy *policy, const char *value, struct error *error)
+{
+    int index = choose(FILE_MODES, value, error);
+    policy->files = (enum files_mode)GREATER(index, 0);
+    return index;
+}
+
+static int set_limits(struct policy *policy, const char *value, struct error *error)
+{
+    int index = choose((const char *const[]){"auto", "cgroup", NULL}, value, error);
+    policy->limits_mode = index ? LIMITS_CGROUP : LIMITS_AUTO;
+    return index;
+}
+
+static int set_active_output(struct policy *policy, const char *value, struct error *error)
+{
+    int index = choose((const char *const[]){"allow", "strip", NULL}, value, error);
+    policy->strip_active_output = index != 0;
+    return index;
+}
 
 static int set_python(struct policy *policy, const char *value, struct error *error)
 {
@@ -20,43 +132,20 @@ static int set_python(struct policy *policy, const char *value, struct error *er
     return 0;
 }
 
-static int set_timeout(struct policy *policy, const char *value, struct error *error)
+static int set_session(struct policy *policy, const char *value, struct error *error)
 {
-    return units_parse_time(value, &policy->timeout, error);
-}
-
-static int set_memory(struct policy *policy, const char *value, struct error *error)
-{
-    int result = units_parse_size(value, &policy->memory, error);
-    if (result == 0 && policy->memory && policy->memory < 8 * MIB)
-        return error_set(error, "%s is too little for Python; sizes read 512M or 2G",
-                         units_size(policy->memory).text);
-    return result;
-}
-
-static int set_pids(struct policy *policy, const char *value, struct error *error)
-{
-    const uint64_t linux_most = 4 * MIB;
-    int result = units_parse_count(value, &policy->pids, error);
-    if (result == 0 && policy->pids && (policy->pids < MIN_PIDS || policy->pids > linux_most))
-        return error_set(error, "give %d to %" PRIu64 ", or 0 for no limit", MIN_PIDS, linux_most);
-    return result;
-}
-
-static int set_limits(struct policy *policy, const char *value, struct error *error)
-{
-    if (strcmp(value, "auto") != 0 && strcmp(value, "cgroup") != 0)
-        return error_set(error, "'%s' is neither auto nor cgroup", value);
-    policy->limits = !strcmp(value, "auto") ? LIMITS_AUTO : LIMITS_CGROUP;
+    if (path_check_name(value, error) < 0)
+        return -EINVAL;
+    free(policy->session);
+    policy->session = alloc_string(value);
     return 0;
 }
 
-static int set_files(struct policy *policy, const char *value, struct error *error)
+static int add_host(struct policy *policy, const char *value, struct error *error)
 {
-    (void)policy;
-    if (strcmp(value, "scratch") != 0)
-        return error_set(error, "'%s' is not a mode of this version, which has only scratch",
-                         value);
+    if (allowlist_check_entry(value, error) < 0)
+        return -EINVAL;
+    strlist_add(&policy->hosts, value);
     return 0;
 }
 
@@ -101,6 +190,7 @@ static int add_mount(struct policy *policy, const char *value, struct error *err
     strlist_add(&policy->mounts, real);
     strlist_add(&policy->mounts, target);
     strlist_add(&policy->mounts, writable ? "rw" : "ro");
+    strlist_adopt(&policy->mounts, path_absolute(source));
     return 0;
 }
 
@@ -112,49 +202,126 @@ static int add_env(struct policy *policy, const char *value, struct error *error
     return 0;
 }
 
+/* A row without a function is a limit. */
 const struct policy_setting POLICY_SETTINGS[] = {
-    {"python", "PATH", "the Python to run (default: the first that has IPython)", set_python},
-    {"timeout", "TIME", "wall-clock limit for each cell (default: 1h)", set_timeout},
-    {"memory", "SIZE", "memory limit (default: 80% of the machine's)", set_memory},
-    {"pids", "N", "limit on processes and threads (default: 1024)", set_pids},
-    {"limits", "auto|cgroup", "without a cgroup: use weaker limits, or refuse to start",
-     set_limits},
-    {"files", "scratch", "the working folder is readable, and writes are thrown away", set_files},
-    {"mount", "SRC[:DST][:rw]", "let cells read, or write, a file or folder (repeatable)",
-     add_mount},
-    {"env", "NAME[=VALUE]", "pass or set an environment variable (repeatable)", add_env},
-    {NULL, NULL, NULL, NULL},
+    {"profile", "NAME", "the defaults: notebook, agent or batch", set_profile, {NULL}, false},
+    {"python", "PATH", "the Python to run", set_python, {NULL}, false},
+    {"timeout", "TIME", "wall-clock time for each cell", NULL, {"1h", "30s", "30m"}, false},
+    {"memory", "SIZE", "memory of all processes", NULL, {"80%", "2G", "80%"}, false},
+    {"cpus", "N", "share of the processors, like 2 or 0.5", NULL, {"all", "1", "all"}, false},
+    {"pids", "N", "processes and threads", NULL, {"1024", "128", "1024"}, false},
+    {"file-size", "SIZE", "size of one file", NULL, {"8G", "256M", "8G"}, false},
+    {"disk", "SIZE", "all that is written to disk", NULL, {"16G", "1G", "16G"}, false},
+    {"io", "SIZE", "disk traffic each second", NULL, {"0", "200M", "0"}, false},
+    {"output", "SIZE", "printed text of each cell", NULL, {"64M", "1M", "64M"}, false},
+    {"limits",
+     "auto|cgroup",
+     "without a cgroup: use weaker limits, or refuse",
+     set_limits,
+     {"auto", "auto", "auto"},
+     false},
+    {"files",
+     "MODE",
+     "guarded, scratch, ro, rw or none",
+     set_files,
+     {"guarded", "scratch", "guarded"},
+     false},
+    {"active-output",
+     "allow|strip",
+     "HTML, scripts and widgets",
+     set_active_output,
+     {"allow", "strip", "allow"},
+     false},
+    {"session",
+     "NAME",
+     "the name under which changes to files are held",
+     set_session,
+     {NULL},
+     false},
+    {"mount", "SRC[:DST][:rw]", "another file or folder", add_mount, {NULL}, true},
+    {"env", "NAME[=VALUE]", "pass or set an environment variable", add_env, {NULL}, true},
+    {"allow-host", "HOST[:PORT]", "a host to reach, or *.example.org", add_host, {NULL}, true},
+    {NULL, NULL, NULL, NULL, {NULL}, false},
 };
 
-void policy_init(struct policy *policy)
+const struct policy_setting *policy_find_setting(struct slice name)
 {
-    uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    *policy = (struct policy){.timeout = 3600 * SECOND, .memory = machine / 5 * 4, .pids = 1024};
+    for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++)
+        if (slice_equals(name, setting->name))
+            return setting;
+    return NULL;
+}
+
+int policy_apply(struct policy *policy, const char *assignment, struct error *error)
+{
+    struct slice name = {assignment, strcspn(assignment, "=")};
+    const char *value = assignment + name.size + (assignment[name.size] == '=');
+    for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
+        if (slice_equals(name, LIMITS[limit].name))
+            return set_limit(policy, (enum limit)limit, value, error);
+    const struct policy_setting *setting = policy_find_setting(name);
+    if (!setting)
+        return error_set(error, "there is no such setting");
+    return setting->set(policy, value, error) < 0 ? -EINVAL : 0;
+}
+
+void policy_init(struct policy *policy, enum profile profile)
+{
+    *policy = (struct policy){.profile = profile};
+    struct error none;
+    for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++) {
+        if (!setting->defaults[profile])
+            continue;
+        AUTO_FREE char *assignment =
+            alloc_format("%s=%s", setting->name, setting->defaults[profile]);
+        policy_apply(policy, assignment, &none);
+    }
 }
 
 void policy_free(struct policy *policy)
 {
-    free(policy->python);
+    alloc_free_at(&policy->python);
+    alloc_free_at(&policy->session);
     strlist_free(&policy->mounts);
     strlist_free(&policy->env);
+    strlist_free(&policy->hosts);
 }
 
-static void describe_limit(struct buffer *out, const char *name, uint64_t limit, const char *text)
+const char *policy_limit_name(enum limit limit)
 {
-    buffer_printf(out, "  %-9s %s\n", name, limit ? text : "no limit");
+    return LIMITS[limit].name;
+}
+
+const char *policy_first_limit(unsigned hits)
+{
+    for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
+        if (hits & LIMIT_BIT(limit))
+            return LIMITS[limit].name;
+    return NULL;
+}
+
+struct quantity policy_limit_value(const struct policy *policy, enum limit limit)
+{
+    return LIMITS[limit].show(policy->limits[limit]);
 }
 
 void policy_describe(const struct policy *policy, struct buffer *out)
 {
-    AUTO_FREE char *pids = alloc_format("%" PRIu64, policy->pids);
-    describe_limit(out, "timeout", policy->timeout, units_time(policy->timeout).text);
-    describe_limit(out, "memory", policy->memory, units_size(policy->memory).text);
-    describe_limit(out, "pids", policy->pids, pids);
-    buffer_printf(out, "  files     scratch: cells read the notebook's folder, and what they write "
-                       "is thrown away\n"
-                       "  network   off\n");
-    for (char **mount = policy->mounts.items; mount && *mount; mount += 3)
-        buffer_printf(out, "  mount     %s at %s (%s)\n", mount[0], mount[1], mount[2]);
+    buffer_printf(out, "  profile   %s\n", PROFILES[policy->profile]);
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        buffer_printf(out, "  %-9s %s\n", LIMITS[i].name,
+                      policy->limits[i] ? policy_limit_value(policy, (enum limit)i).text
+                                        : "no limit");
+    buffer_printf(out, "  files     %s: %s\n  html      %s\n", FILE_MODES[policy->files],
+                  FILE_MODE_MEANINGS[policy->files],
+                  policy->strip_active_output ? "stripped, with scripts and widgets" : "shown");
+    if (!policy->hosts.count)
+        buffer_printf(out, "  network   off\n");
+    for (size_t i = 0; i < policy->hosts.count; i++)
+        buffer_printf(out, "  network   %s\n", policy->hosts.items[i]);
+    for (char **mount = policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        buffer_printf(out, "  mount     %s at %s (%s)\n", mount[MOUNT_SOURCE], mount[MOUNT_TARGET],
+                      mount[MOUNT_ACCESS]);
     for (size_t i = 0; i < policy->env.count; i++) {
         const char *entry = policy->env.items[i];
         buffer_printf(out, "  env       %.*s\n", (int)strcspn(entry, "="), entry);

@@ -5,20 +5,39 @@
 #include "common/strlist.h"
 #include "common/units.h"
 
-enum limits_mode {
-    LIMITS_AUTO,
-    LIMITS_CGROUP,
+enum profile { PROFILE_NOTEBOOK, PROFILE_AGENT, PROFILE_BATCH, PROFILE_COUNT };
+enum files_mode { FILES_GUARDED, FILES_SCRATCH, FILES_RO, FILES_RW, FILES_NONE };
+enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP };
+
+/* Those that can be hit come in the order in which one is named when several were. */
+enum limit {
+    LIMIT_TIMEOUT,
+    LIMIT_MEMORY,
+    LIMIT_DISK,
+    LIMIT_FILE_SIZE,
+    LIMIT_PIDS,
+    LIMIT_OUTPUT,
+    LIMIT_CPUS, /* in thousandths */
+    LIMIT_IO,
+    LIMIT_COUNT,
 };
 
-/* A limit of 0 is no limit. */
+/* Sets of limits are masks of these. */
+#define LIMIT_BIT(limit) (1U << (limit))
+
+enum mount_item { MOUNT_SOURCE, MOUNT_TARGET, MOUNT_ACCESS, MOUNT_AS_GIVEN, MOUNT_ITEMS };
+
 struct policy {
-    char *python; /* NULL: find one */
-    usec_t timeout;
-    uint64_t memory;
-    uint64_t pids;
-    enum limits_mode limits;
-    struct strlist mounts; /* three items each: the resolved source, the target, and "ro" or "rw" */
+    char *python;  /* NULL: find one */
+    char *session; /* or NULL */
+    enum profile profile;
+    uint64_t limits[LIMIT_COUNT]; /* 0 is no limit */
+    enum limits_mode limits_mode;
+    enum files_mode files;
+    bool strip_active_output;
+    struct strlist mounts; /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */
     struct strlist env;    /* NAME=VALUE, or NAME for the caller's value */
+    struct strlist hosts;  /* see network/allowlist.h */
 };
 
 struct policy_setting {
@@ -26,12 +45,24 @@ struct policy_setting {
     const char *value_name;
     const char *help;
     int (*set)(struct policy *policy, const char *value, struct error *error);
+    const char *defaults[PROFILE_COUNT];
+    bool repeatable;
 };
 
 /* Ends in a NULL name. */
 extern const struct policy_setting POLICY_SETTINGS[];
 
-void policy_init(struct policy *policy);
+const struct policy_setting *policy_find_setting(struct slice name);
+/* Applies a NAME=VALUE. The error does not repeat the name. */
+int policy_apply(struct policy *policy, const char *assignment, struct error *error);
+/* Starts a policy from a profile's values. */
+void policy_init(struct policy *policy, enum profile profile);
 void policy_free(struct policy *policy);
+
+/* Its flag, without the dashes. */
+const char *policy_limit_name(enum limit limit);
+/* The name of the first limit in a mask, or NULL. */
+const char *policy_first_limit(unsigned hits);
+struct quantity policy_limit_value(const struct policy *policy, enum limit limit);
 /* Appends the policy as indented lines for people to read. */
 void policy_describe(const struct policy *policy, struct buffer *out);

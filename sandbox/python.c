@@ -70,7 +70,8 @@ static int run_probe(const char *executable, struct buffer *output, struct error
     return 0;
 }
 
-static int try_python(struct python *python, const char *executable, struct error *error)
+static int try_python(struct python *python, const char *executable, bool plain,
+                      struct error *error)
 {
     AUTO_BUFFER struct buffer output = {0};
     if (run_probe(executable, &output, error) < 0)
@@ -81,7 +82,7 @@ static int try_python(struct python *python, const char *executable, struct erro
         strlist_add(&fields, text + at);
     if (fields.count < 3 || fields.items[1][0] != '/')
         return error_set(error, "%s is not a working Python 3", executable);
-    if (*fields.items[0])
+    if (*fields.items[0] && !plain)
         return error_set(error, "%s %s", executable, fields.items[0]);
     *python = (struct python){.executable = alloc_string(fields.items[1])};
     for (size_t i = 2; i < fields.count; i++)
@@ -119,22 +120,25 @@ static void list_candidates(struct strlist *candidates)
         add_candidate(candidates, folder);
 }
 
-int python_find(struct python *python, const char *wanted, struct error *error)
+int python_find(struct python *python, const char *wanted, bool plain, struct error *error)
 {
     if (wanted) {
-        if (try_python(python, wanted, error) == 0)
+        if (try_python(python, wanted, plain, error) == 0)
             return 0;
         error_wrap(error, "--python");
-        return error_advise(error, HOW_TO_GET_ONE);
+        return plain ? -ENOENT : error_advise(error, HOW_TO_GET_ONE);
     }
     AUTO_STRLIST struct strlist candidates = {0};
     AUTO_BUFFER struct buffer reasons = {0};
     list_candidates(&candidates);
     for (size_t i = 0; i < candidates.count; i++) {
-        if (try_python(python, candidates.items[i], error) == 0)
+        if (try_python(python, candidates.items[i], plain, error) == 0)
             return 0;
         buffer_printf(&reasons, "\n  %s", error->text);
     }
+    if (plain)
+        return error_set(
+            error, "found no Python in the active environment or on PATH; name one with --python");
     error_set(error, "found no Python with IPython in the active environment or on PATH%.1200s",
               buffer_string(&reasons));
     return error_advise(error, HOW_TO_GET_ONE);

@@ -10,8 +10,9 @@ struct python {
 };
 
 /*
- * Takes `wanted` (a path, or a name on PATH) or, if it is NULL, the first Python that has IPython:
- * the active environment's, then those on PATH. This runs them, and waits.
+ * Takes `wanted` (a path, or a name on PATH) or, if it is NULL, the first Python that will do: the
+ * active environment's, then those on PATH. Any will do if it is to be `plain`; else it has to have
+ * IPython. This runs them, and waits.
  */
-int python_find(struct python *python, const char *wanted, struct error *error);
+int python_find(struct python *python, const char *wanted, bool plain, struct error *error);
 void python_free(struct python *python);

@@ -2,9 +2,12 @@
 
 #include "common/path.h"
 #include "sandbox/mounts.h"
+#include "sandbox/network/dns.h"
+#include "sandbox/remedy.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -13,6 +16,7 @@
 #define WHITEOUTS MOUNTS_VAULT "/whiteouts"
 #define EMPTY_FOLDER MOUNTS_VAULT "/empty-folder"
 #define EMPTY_FILE MOUNTS_VAULT "/empty-file"
+#define TEXT_FILE MOUNTS_VAULT "/text-XXXXXX"
 #define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV)
 
 static const char OVERLAY_REMEDY[] =
@@ -27,13 +31,13 @@ static int open_source(const struct view_entry *entry, struct error *error)
     case VIEW_SYSTEM:
     case VIEW_READABLE:
     case VIEW_FOLDER:
+    case VIEW_BORROWED:
         return mounts_clone(entry->source, true, READ_ONLY, error);
     case VIEW_WRITABLE:
         return mounts_clone(entry->source, true, MOUNT_ATTR_NODEV, error);
     case VIEW_DEVICE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_RDONLY, error);
     case VIEW_PRIVATE:
-    case VIEW_CACHE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_NODEV, error);
     case VIEW_PROCESSES:
         return mounts_create("proc", none, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, error);
@@ -63,7 +67,7 @@ static bool is_from_host(enum view_kind kind)
 {
     return kind == VIEW_SYSTEM || kind == VIEW_READABLE || kind == VIEW_FOLDER ||
            kind == VIEW_WRITABLE || kind == VIEW_DEVICE || kind == VIEW_PRIVATE ||
-           kind == VIEW_CACHE;
+           kind == VIEW_BORROWED;
 }
 
 static bool is_made_new(enum view_kind kind)
@@ -79,8 +83,7 @@ static int open_sources(struct view *view, bool (*wanted)(enum view_kind), struc
             continue;
         entry->tree = open_source(entry, error);
         if (entry->tree < 0 && entry->kind == VIEW_PROCESSES)
-            return error_advise(error, "In a container, /proc must not be masked: with Docker, "
-                                       "pass --security-opt systempaths=unconfined.");
+            return error_advise(error, remedy_for_proc());
         if (entry->tree < 0)
             return entry->tree;
     }
@@ -109,7 +112,7 @@ static int write_etc(const struct spec *spec, const struct identity *identity, s
         {"/etc/passwd", passwd},
         {"/etc/group", group},
         {"/etc/hosts", "127.0.0.1 localhost redoubt\n::1 localhost\n"},
-        /* With no name server, a lookup fails at once, and as on any machine that is offline. */
+        {"/etc/resolv.conf", "nameserver " DNS_ADDRESS "\noptions attempts:1\n"},
         {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     };
     int result = path_make_folders("/etc", 0755, error);
@@ -126,21 +129,29 @@ static int write_whiteout(const char *relative, struct error *error)
     AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
     if (parent < 0)
         return parent;
-    if (mknodat(parent, name, S_IFCHR, 0) < 0)
+    if (mknodat(parent, name, S_IFCHR, 0) < 0 && errno != EEXIST)
         return error_errno(error, "cannot hide %s", relative);
     return 0;
 }
 
-static int fill_vault(const struct view *view, int store, struct error *error)
+static int write_whiteouts(const struct view *view, struct error *error)
 {
-    if (path_make_folders(WHITEOUTS, 0755, error) < 0 ||
-        path_make_folders(EMPTY_FOLDER, 0755, error) < 0 ||
-        path_write(EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
-        mounts_attach(store, MOUNTS_STORE, error) < 0)
-        return -EIO;
     for (size_t i = 0; i < view->whiteouts.count; i++)
         if (write_whiteout(view->whiteouts.items[i], error) < 0)
             return -EIO;
+    return 0;
+}
+
+static int fill_vault(const struct view *view, int store, int layer, struct error *error)
+{
+    /* Apart from the root, since secrets can appear after that has become read-only. */
+    AUTO_CLOSE int whiteouts = mounts_create("tmpfs", (const char *const[]){NULL}, 0, error);
+    if (whiteouts < 0 || mounts_attach(whiteouts, WHITEOUTS, error) < 0 ||
+        path_make_folders(EMPTY_FOLDER, 0755, error) < 0 ||
+        path_write(EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
+        mounts_attach(store, MOUNTS_STORE, error) < 0 ||
+        mounts_attach(layer, MOUNTS_LAYER, error) < 0 || write_whiteouts(view, error) < 0)
+        return -EIO;
     return chmod(MOUNTS_VAULT, 0) < 0 ? error_errno(error, "cannot close " MOUNTS_VAULT) : 0;
 }
 
@@ -158,8 +169,7 @@ static int place_link(const struct view_entry *entry, struct error *error)
 static int place_mask(const struct view_entry *entry, struct error *error)
 {
     struct stat status;
-    /* A link is harmless, since what it leads to is hidden by an entry of its own. */
-    if (lstat(entry->target, &status) < 0 || S_ISLNK(status.st_mode))
+    if (lstat(entry->target, &status) < 0 || mounts_is_point(entry->target))
         return 0;
     AUTO_CLOSE int empty =
         mounts_clone(S_ISDIR(status.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, false, READ_ONLY, error);
@@ -168,13 +178,28 @@ static int place_mask(const struct view_entry *entry, struct error *error)
 
 static int place_folder(const struct view_entry *entry, struct error *error)
 {
-    AUTO_CLOSE int tree =
-        mounts_overlay(entry->tree, MOUNTS_STORE "/" STORE_UPPER, WHITEOUTS, error);
+    AUTO_CLOSE int tree = mounts_overlay(entry->tree, MOUNTS_LAYER, WHITEOUTS, error);
     if (tree < 0) {
         error_wrap(error, "cannot protect the working folder %s", entry->target);
         return error_advise(error, OVERLAY_REMEDY);
     }
     return mounts_attach(tree, entry->target, error);
+}
+
+static int place_borrowed(const struct view_entry *entry, struct error *error)
+{
+    AUTO_CLOSE int tree = mounts_overlay(entry->tree, NULL, NULL, error);
+    return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
+}
+
+static int place_text(const struct view_entry *entry, struct error *error)
+{
+    char path[] = TEXT_FILE;
+    AUTO_CLOSE int file = mkostemp(path, O_CLOEXEC);
+    if (path_write(path, 0, slice_of(entry->source), error) < 0)
+        return -EIO;
+    AUTO_CLOSE int tree = mounts_clone(path, false, READ_ONLY, error);
+    return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
 }
 
 static int place(const struct view_entry *entry, struct error *error)
@@ -186,6 +211,10 @@ static int place(const struct view_entry *entry, struct error *error)
         return place_mask(entry, error);
     case VIEW_FOLDER:
         return place_folder(entry, error);
+    case VIEW_BORROWED:
+        return place_borrowed(entry, error);
+    case VIEW_TEXT:
+        return place_text(entry, error);
     default:
         return mounts_attach(entry->tree, entry->target, error);
     }
@@ -196,22 +225,38 @@ static int seal_root(const struct spec *spec, struct error *error)
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     if (mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) < 0)
         return error_errno(error, "cannot make the root folder read-only");
+    /* Only now, since mount points have been made in it. */
+    if (spec->files == FILES_RO &&
+        mount_setattr(AT_FDCWD, spec->folder, 0, &read_only, sizeof read_only) < 0)
+        return error_errno(error, "cannot make %s read-only", spec->folder);
     if (chdir(spec->folder) < 0)
         return error_errno(error, "cannot enter %s", spec->folder);
     return 0;
 }
 
+int rootfs_hide(struct view *view, struct error *error)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (view->entries[i].kind == VIEW_MASK && place_mask(&view->entries[i], error) < 0)
+            return -EIO;
+    return write_whiteouts(view, error);
+}
+
 int rootfs_enter(struct view *view, const struct spec *spec, const struct identity *identity,
                  struct error *error)
 {
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return error_errno(error, "cannot make mounts private");
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
+        error_errno(error, "cannot make mounts private");
+        return error_advise(error, remedy_for_namespaces());
+    }
     /* The host's folders are opened as the caller, who can reach them; the rest as the sandbox. */
     AUTO_CLOSE int store = mounts_clone(spec->store, false, MOUNT_ATTR_NODEV, error);
-    if (store < 0 || open_sources(view, is_from_host, error) < 0 ||
+    AUTO_CLOSE int layer =
+        store < 0 ? -1 : mounts_clone(spec->layer, false, MOUNT_ATTR_NODEV, error);
+    if (layer < 0 || open_sources(view, is_from_host, error) < 0 ||
         identity_assume(identity, error) < 0 || open_sources(view, is_made_new, error) < 0 ||
         enter_empty_root(error) < 0 || payload_unpack(error) < 0 ||
-        write_etc(spec, identity, error) < 0 || fill_vault(view, store, error) < 0)
+        write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, error) < 0)
         return -EIO;
     for (size_t i = 0; i < view->count; i++) {
         if (view_is_own_ground(view, &view->entries[i]))

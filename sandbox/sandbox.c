@@ -1,11 +1,14 @@
 #include "sandbox/sandbox.h"
 
 #include "common/link.h"
+#include "common/path.h"
 #include "sandbox/backend.h"
+#include "sandbox/store.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 struct sandbox {
     struct loop *loop;
@@ -13,6 +16,7 @@ struct sandbox {
     struct spec spec;
     struct store store;
     bool warned;
+    struct outcome outcome;
     /* Of the current run. It is over when both the stream and the processes have ended. */
     const struct sandbox_events *events;
     void *context;
@@ -51,14 +55,16 @@ static void on_stream_end(void *context, int code)
 {
     struct sandbox *self = context;
     self->end.oversized_frame = code == -EMSGSIZE;
-    sandbox_kill(self);
+    sandbox_end(self, false);
     check_over(self);
 }
 
 static void on_warning(void *context, struct slice text)
 {
     struct sandbox *self = context;
-    if (!self->warned)
+    if (!self->warned && self->events->warning)
+        self->events->warning(self->context, text);
+    else if (!self->warned)
         log_line("%.*s", SLICE_ARGS(text));
     self->warned = true;
 }
@@ -70,16 +76,16 @@ static void on_failure(void *context, struct slice text)
     self->end.failure = self->failure.text;
 }
 
-static void on_out_of_memory(void *context)
+static void on_outcome(void *context, const struct outcome *outcome)
 {
     struct sandbox *self = context;
-    self->end.out_of_memory = true;
+    outcome_merge(&self->outcome, outcome);
 }
 
-static void on_shield_moved(void *context)
+static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct sandbox *self = context;
-    self->events->shield_moved(self->context);
+    self->events->step_taken(self->context, step);
 }
 
 static void on_processes_ended(void *context)
@@ -90,7 +96,7 @@ static void on_processes_ended(void *context)
 }
 
 static const struct backend_events BACKEND_EVENTS = {
-    on_warning, on_failure, on_out_of_memory, on_shield_moved, on_processes_ended,
+    on_warning, on_failure, on_outcome, on_step_taken, on_processes_ended,
 };
 
 struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
@@ -101,16 +107,15 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
     *self = (struct sandbox){
         .loop = loop,
         .backend = &BACKEND_NATIVE,
-        .store.lock = -1,
+        .store = {.lock = -1, .layer.lock = -1},
         .stream = {.on_frame = on_frame, .on_end = on_stream_end, .context = self},
         .over = {.callback = on_over, .context = self},
     };
     if (spec_build(&self->spec, policy, python, extras, error) < 0 ||
-        store_open(&self->store, self->spec.folder, error) < 0) {
+        store_open(&self->store, &self->spec, &extras->owner, error) < 0) {
         sandbox_free(self);
         return NULL;
     }
-    spec_use_store(&self->spec, &self->store);
     return self;
 }
 
@@ -122,9 +127,19 @@ void sandbox_free(struct sandbox *sandbox)
     link_free(&sandbox->stream);
     if (sandbox->instance)
         sandbox->backend->free(sandbox->instance);
-    store_close(&sandbox->store);
+    store_close(&sandbox->store, &sandbox->spec);
+    outcome_free(&sandbox->outcome);
     spec_free(&sandbox->spec);
     free(sandbox);
+}
+
+int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
+                     struct error *error)
+{
+    AUTO_FREE char *path = alloc_format("%s/" STORE_CODE "/%s", sandbox->spec.store, name);
+    if (path_write(path, 0644, code, error) < 0)
+        return -EIO;
+    return chmod(path, 0644) < 0 ? error_errno(error, "cannot open %s to the sandbox", path) : 0;
 }
 
 static int start_instance(struct sandbox *self)
@@ -138,6 +153,7 @@ static int start_instance(struct sandbox *self)
                                           &self->failure);
     if (!self->instance)
         return -EIO;
+    self->spec.restarted = true;
     link_open(&self->stream, self->loop, take_fd(&ours));
     return 0;
 }
@@ -147,7 +163,7 @@ void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events,
     sandbox->events = events;
     sandbox->context = context;
     sandbox->processes_ended = false;
-    sandbox->end = (struct sandbox_end){0};
+    sandbox->end = (struct sandbox_end){.outcome = &sandbox->outcome};
     if (start_instance(sandbox) < 0) {
         sandbox->end.failure = sandbox->failure.text;
         on_processes_ended(sandbox);
@@ -165,14 +181,21 @@ void sandbox_pause(struct sandbox *sandbox, bool paused)
     link_pause(&sandbox->stream, paused);
 }
 
-void sandbox_move_shield(struct sandbox *sandbox, bool raise)
+void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step)
 {
     if (sandbox->instance)
-        sandbox->backend->move_shield(sandbox->instance, raise);
+        sandbox->backend->take_step(sandbox->instance, step);
 }
 
-void sandbox_kill(struct sandbox *sandbox)
+struct outcome sandbox_take_outcome(struct sandbox *sandbox)
+{
+    struct outcome outcome = sandbox->outcome;
+    sandbox->outcome = (struct outcome){0};
+    return outcome;
+}
+
+void sandbox_end(struct sandbox *sandbox, bool in_order)
 {
     if (sandbox->instance)
-        sandbox->backend->kill(sandbox->instance);
+        sandbox->backend->end(sandbox->instance, in_order);
 }

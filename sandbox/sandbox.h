@@ -6,12 +6,14 @@
 
 #include "common/frame.h"
 #include "common/loop.h"
+#include "sandbox/outcome.h"
 #include "sandbox/spec.h"
+#include "sandbox/step.h"
 
 struct sandbox;
 
 struct sandbox_end {
-    bool out_of_memory; /* Linux killed one of its processes at the memory limit */
+    const struct outcome *outcome; /* since it was last taken */
     bool oversized_frame;
     const char *failure; /* why it could not be set up or kept, or NULL */
 };
@@ -19,7 +21,9 @@ struct sandbox_end {
 struct sandbox_events {
     /* Nothing about the frame has been checked but its size. */
     void (*frame)(void *context, const struct frame *frame);
-    void (*shield_moved)(void *context);
+    void (*step_taken)(void *context, enum sandbox_step step);
+    /* A protection is weaker than asked for. If this is NULL, that is logged. */
+    void (*warning)(void *context, struct slice text);
     /* After the last frame, once no process is left. */
     void (*ended)(void *context, const struct sandbox_end *end);
 };
@@ -30,13 +34,22 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
 /* Ends it, waits for that, and deletes its files. */
 void sandbox_free(struct sandbox *sandbox);
 
+/* For a one-shot run: makes a file that it finds as PAYLOAD_CODE/`name`. */
+int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
+                     struct error *error);
+
 /* Always leads to `ended`, also when it cannot start. */
 void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context);
 void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t request,
                   struct slice payload);
 /* Stops reading frames, so that code which prints has to wait. */
 void sandbox_pause(struct sandbox *sandbox, bool paused);
-/* While the shield is up, writes to files are undone when it comes down. */
-void sandbox_move_shield(struct sandbox *sandbox, bool raise);
-/* Frames that were already sent still arrive. */
-void sandbox_kill(struct sandbox *sandbox);
+/* Leads to `step_taken` or `ended`. */
+void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step);
+/* Moves out what has been seen, as of the last step or end. */
+struct outcome sandbox_take_outcome(struct sandbox *sandbox);
+/*
+ * Kills it. Frames that were already sent still arrive. What it wrote since the last step is held,
+ * unless the first such call says that it has ended `in_order`.
+ */
+void sandbox_end(struct sandbox *sandbox, bool in_order);

@@ -12,6 +12,9 @@
 static const char *const CREDENTIALS[] = {
     ".env",
     ".env.*",
+    ".env.local",
+    ".env.development",
+    ".env.production",
     ".envrc",
     ".netrc",
     ".pgpass",
@@ -31,6 +34,8 @@ static const char *const CREDENTIALS[] = {
     "jupyter_cookie_secret",
 };
 
+static const char *const DOT_ENTRIES[] = {".[!.]*", "..?*"};
+
 void secrets_add(struct strlist *hidden, const char *path)
 {
     AUTO_FREE char *for_folder = path_absolute(path);
@@ -38,8 +43,9 @@ void secrets_add(struct strlist *hidden, const char *path)
     AUTO_FREE char *folder = path_resolve(dirname(for_folder));
     AUTO_FREE char *entry = alloc_format("%s/%s", folder, basename(for_name));
     AUTO_FREE char *target = path_resolve(path);
-    strlist_add(hidden, entry);
-    if (strcmp(entry, target) != 0)
+    if (!strlist_contains(hidden, entry))
+        strlist_add(hidden, entry);
+    if (!strlist_contains(hidden, target))
         strlist_add(hidden, target);
 }
 
@@ -65,11 +71,28 @@ static void add_matches(struct strlist *hidden, const char *folder, const char *
 
 void secrets_list(struct strlist *hidden, const char *folder, const char *home)
 {
-    static const char *const dot_entries[] = {".[!.]*", "..?*"};
     for (size_t i = 0; i < COUNT_OF(CREDENTIALS); i++)
         if (!strchr(CREDENTIALS[i], '*'))
             add_entry(hidden, folder, CREDENTIALS[i]);
     add_matches(hidden, folder, CREDENTIALS, COUNT_OF(CREDENTIALS));
     if (path_within(home, folder))
-        add_matches(hidden, home, dot_entries, COUNT_OF(dot_entries));
+        add_matches(hidden, home, DOT_ENTRIES, COUNT_OF(DOT_ENTRIES));
+}
+
+static bool matches_within(const char *folder, const char *const *patterns, size_t count,
+                           const char *path)
+{
+    if (!path_within(path, folder) || !strcmp(path, folder))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], path + strlen(folder) + 1, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+bool secrets_include(const char *folder, const char *home, const char *path)
+{
+    return matches_within(folder, CREDENTIALS, COUNT_OF(CREDENTIALS), path) ||
+           (path_within(home, folder) &&
+            matches_within(home, DOT_ENTRIES, COUNT_OF(DOT_ENTRIES), path));
 }

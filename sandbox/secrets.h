@@ -5,5 +5,7 @@
 
 /* Adds the credential files of the working folder, and the home's dot entries if it is in there. */
 void secrets_list(struct strlist *hidden, const char *folder, const char *home);
+/* Whether `path` is or lies in one of those, by its name alone. */
+bool secrets_include(const char *folder, const char *home, const char *path);
 /* Adds `path`, which need not exist. If it is a symbolic link, so is what it leads to. */
 void secrets_add(struct strlist *hidden, const char *path);

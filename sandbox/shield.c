@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 
 static bool is_shielded(const struct view_entry *entry)
 {
@@ -24,7 +25,10 @@ static bool lies_under_shield(const struct view *view, size_t index)
 static int open_shielded(const char *path, struct error *error)
 {
     AUTO_CLOSE int lower = mounts_clone(path, false, MOUNT_ATTR_RDONLY, error);
-    int overlay = lower < 0 ? lower : mounts_overlay(lower, NULL, NULL, error);
+    struct statvfs status;
+    if (lower < 0 || (statvfs(path, &status) == 0 && (status.f_flag & ST_RDONLY)))
+        return take_fd(&lower);
+    int overlay = mounts_overlay(lower, NULL, NULL, error);
     /* Linux stacks only two overlays. Beyond that, refusing writes protects the files as well. */
     return overlay >= 0 ? overlay : mounts_clone(path, false, MOUNT_ATTR_RDONLY, error);
 }
@@ -37,7 +41,7 @@ int shield_raise(struct view *view, struct error *error)
         alloc_close_at(&entry->tree);
         if (is_shielded(entry))
             entry->tree = open_shielded(entry->target, error);
-        else if (entry->kind != VIEW_LINK && lies_under_shield(view, i))
+        else if (lies_under_shield(view, i) && mounts_is_point(entry->target))
             entry->tree = mounts_clone(entry->target, true, 0, error);
         else
             continue;

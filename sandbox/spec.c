@@ -1,176 +1,235 @@
 #include "sandbox/spec.h"
 
-#include "common/frame.h"
+#include "common/fields.h"
 #include "common/path.h"
+#include "sandbox/config.h"
+#include "sandbox/environment.h"
+#include "sandbox/init/init.h"
 #include "sandbox/payload.h"
 #include "sandbox/secrets.h"
 
-#include <libgen.h>
+#include <errno.h>
 #include <pwd.h>
-#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+/* Stands in for a working folder that cannot be one, when none is wanted anyway. */
+#define NO_FOLDER "/work"
+/* A process may hold several pools, and there are to be processes besides. */
+#define PIDS_PER_POOL_THREAD 8
 
-static const struct field {
-    enum { LIST, STRING, NUMBER } kind;
-    size_t offset;
-} FIELDS[] = {
-    {LIST, offsetof(struct spec, command)},  {LIST, offsetof(struct spec, env)},
-    {LIST, offsetof(struct spec, exposed)},  {LIST, offsetof(struct spec, hidden)},
-    {LIST, offsetof(struct spec, mounts)},   {STRING, offsetof(struct spec, folder)},
-    {STRING, offsetof(struct spec, home)},   {STRING, offsetof(struct spec, user)},
-    {STRING, offsetof(struct spec, store)},  {STRING, offsetof(struct spec, cache)},
-    {NUMBER, offsetof(struct spec, memory)}, {NUMBER, offsetof(struct spec, pids)},
-    {NUMBER, offsetof(struct spec, limits)},
+#define FIELD(kind, name)                                                                          \
+    {                                                                                              \
+        FIELD_##kind, offsetof(struct spec, name)                                                  \
+    }
+
+static const struct field FIELDS[] = {
+    FIELD(LIST, command),
+    FIELD(LIST, env),
+    FIELD(LIST, exposed),
+    FIELD(LIST, mounts),
+    FIELD(LIST, hosts),
+    FIELD(LIST, hidden),
+    FIELD(STRING, folder),
+    FIELD(STRING, home),
+    FIELD(STRING, user),
+    FIELD(STRING, store),
+    FIELD(STRING, lasting),
+    FIELD(STRING, layer),
+    FIELD(NUMBER, limits[LIMIT_TIMEOUT]),
+    FIELD(NUMBER, limits[LIMIT_MEMORY]),
+    FIELD(NUMBER, limits[LIMIT_DISK]),
+    FIELD(NUMBER, limits[LIMIT_FILE_SIZE]),
+    FIELD(NUMBER, limits[LIMIT_PIDS]),
+    FIELD(NUMBER, limits[LIMIT_CPUS]),
+    FIELD(NUMBER, limits[LIMIT_IO]),
+    FIELD(NUMBER, limits_mode),
+    FIELD(NUMBER, files),
+    FIELD(NUMBER, strip_active_output),
+    FIELD(NUMBER, width),
+    FIELD(NUMBER, umask),
+    FIELD(NUMBER, since),
+    FIELD(NUMBER, restarted),
+    FIELD(NUMBER, once),
+    {FIELD_END, 0},
 };
 
-/* Takes over `entry`, a NAME=VALUE. It replaces an earlier one of that name. */
-static void set_variable(struct strlist *env, char *entry)
+static bool is_fit(const char *folder)
 {
-    size_t name_size = strcspn(entry, "=") + 1;
-    for (size_t i = 0; i < env->count; i++) {
-        if (!strncmp(env->items[i], entry, name_size)) {
-            free(env->items[i]);
-            env->items[i] = entry;
-            return;
-        }
-    }
-    strlist_adopt(env, entry);
-}
-
-static void set_variables(struct strlist *env, const struct strlist *wanted)
-{
-    for (size_t i = 0; i < wanted->count; i++) {
-        const char *entry = wanted->items[i];
-        if (strchr(entry, '='))
-            set_variable(env, alloc_string(entry));
-        else if (getenv(entry))
-            set_variable(env, alloc_format("%s=%s", entry, getenv(entry)));
-    }
-}
-
-static void set_base_variables(struct spec *spec, const struct python *python)
-{
-    /* Random, but the same for each interpreter of a session: a replay must order sets alike. */
-    uint32_t seed;
-    if (getrandom(&seed, sizeof seed, 0) < 0)
-        seed = (uint32_t)units_now();
-    AUTO_FREE char *executable = alloc_string(python->executable);
-    strlist_adopt(&spec->env, alloc_format("PATH=%s:" SYSTEM_PATH, dirname(executable)));
-    strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->home));
-    strlist_adopt(&spec->env, alloc_format("USER=%s", spec->user));
-    strlist_adopt(&spec->env, alloc_format("LOGNAME=%s", spec->user));
-    strlist_adopt(&spec->env, alloc_format("PYTHONHASHSEED=%u", seed));
-    strlist_add(&spec->env, "LANG=C.UTF-8");
-    strlist_add(&spec->env, "XDG_CACHE_HOME=" SPEC_CACHE);
-    if (access("/bin/bash", X_OK) == 0)
-        strlist_add(&spec->env, "SHELL=/bin/bash");
+    return strcmp(folder, "/") != 0 && strcmp(folder, "/dev") != 0 &&
+           !path_within(folder, "/proc") && !path_within(folder, "/sys");
 }
 
 static int find_folders(struct spec *spec, const char *folder, struct error *error)
 {
     spec->folder = realpath(folder, NULL);
+    /* An empty folder must not cover the programs either. */
+    if (spec->files == FILES_NONE &&
+        (!spec->folder || !is_fit(spec->folder) || path_within(spec->folder, "/usr") ||
+         path_within(spec->folder, "/etc"))) {
+        free(spec->folder);
+        spec->folder = alloc_string(NO_FOLDER);
+    }
     if (!spec->folder)
         return error_errno(error, "cannot find the working folder");
-    if (!strcmp(spec->folder, "/") || path_within(spec->folder, "/proc") ||
-        path_within(spec->folder, "/sys") || !strcmp(spec->folder, "/dev")) {
+    if (!is_fit(spec->folder)) {
         error_set(error, "%s cannot be the working folder: cells would see the whole system",
                   spec->folder);
-        return error_advise(error, "Start in the folder of the notebook.");
+        return error_advise(error, "Start in the folder of the notebook, or give --files none.");
     }
     AUTO_FREE char *home = path_home();
     spec->home = home && strcmp(home, "/") != 0 ? path_resolve(home) : alloc_string("/home/user");
     return 0;
 }
 
-int spec_build(struct spec *spec, const struct policy *policy, const struct python *python,
-               const struct spec_extras *extras, struct error *error)
+static uint64_t find_width(const uint64_t *limits)
 {
-    *spec = (struct spec){.memory = policy->memory, .pids = policy->pids, .limits = policy->limits};
-    int result = find_folders(spec, extras->folder, error);
-    if (result < 0)
-        return result;
-    const struct passwd *user = getpwuid(getuid());
-    spec->user = alloc_string(user ? user->pw_name : "user");
+    uint64_t cores = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t width = limits[LIMIT_CPUS] ? (limits[LIMIT_CPUS] + 999) / 1000 : cores;
+    if (limits[LIMIT_PIDS])
+        width = LESSER(width, GREATER(limits[LIMIT_PIDS] / PIDS_PER_POOL_THREAD, 1));
+    return width < cores ? width : 0;
+}
 
-    strlist_add(&spec->command, python->executable);
-    strlist_add(&spec->command, "-u"); /* which also unbuffers C's stdout */
-    strlist_add(&spec->command, PAYLOAD_WORKER);
-    strlist_extend(&spec->command, &extras->arguments);
+static bool is_within_any(const char *path, const struct strlist *places)
+{
+    for (size_t i = 0; i < places->count; i++)
+        if (path_within(path, places->items[i]))
+            return true;
+    return false;
+}
 
-    set_base_variables(spec, python);
-    set_variables(&spec->env, &extras->env);
-    set_variables(&spec->env, &policy->env);
-
-    strlist_extend(&spec->exposed, &python->paths);
-    strlist_extend(&spec->mounts, &policy->mounts);
-    secrets_list(&spec->hidden, spec->folder, spec->home);
-    for (size_t i = 0; i < extras->hidden.count; i++)
-        secrets_add(&spec->hidden, extras->hidden.items[i]);
+/* An earlier sandbox may have made such a link, to have any place of the host mounted. */
+static int check_mounts(const struct spec *spec, const struct strlist *writable,
+                        struct error *error)
+{
+    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS) {
+        AUTO_STRLIST struct strlist links = {0};
+        path_list_links(mount[MOUNT_AS_GIVEN], &links);
+        for (size_t i = 0; i < links.count; i += 2) {
+            if (!is_within_any(links.items[i], writable))
+                continue;
+            error_set(error, "--mount: %s is a symbolic link in a folder that cells can write",
+                      links.items[i]);
+            return error_advise(error, "If it leads where it should, give the real path.");
+        }
+    }
     return 0;
 }
 
-void spec_use_store(struct spec *spec, const struct store *store)
+/* These decide the next sandbox's policy. Only what exists can be covered, so they are made. */
+static int hide_policy_folders(struct spec *spec, const struct strlist *writable,
+                               struct error *error)
 {
-    spec->store = alloc_string(store->path);
-    spec->cache = alloc_string(store->cache);
-    secrets_add(&spec->hidden, store->state);
+    AUTO_FREE char *config = config_folder();
+    AUTO_FREE char *data = path_jupyter_data();
+    AUTO_FREE char *kernels = data ? alloc_format("%s/kernels", data) : NULL;
+    const char *folders[] = {config, kernels};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (!folders[i])
+            continue;
+        AUTO_FREE char *real = path_resolve(folders[i]);
+        if (is_within_any(real, writable) && path_make_folders(real, 0700, error) < 0)
+            return -EIO;
+        secrets_add(&spec->hidden, folders[i]);
+    }
+    return 0;
+}
+
+/* Its connection files and server files hold keys to run code outside any sandbox. */
+static void hide_jupyter_runtime(struct spec *spec)
+{
+    const char *runtime = getenv("JUPYTER_RUNTIME_DIR");
+    AUTO_FREE char *data = path_jupyter_data();
+    AUTO_FREE char *usual = data ? alloc_format("%s/runtime", data) : NULL;
+    if (runtime && *runtime)
+        secrets_add(&spec->hidden, runtime);
+    if (usual)
+        secrets_add(&spec->hidden, usual);
+}
+
+static void set_command(struct spec *spec, const struct python *python,
+                        const struct spec_extras *extras)
+{
+    if (extras->once) {
+        strlist_add(&spec->command, INIT_PLAIN);
+    } else {
+        strlist_add(&spec->command, python->executable);
+        strlist_add(&spec->command, "-u"); /* which also unbuffers C's stdout */
+        strlist_add(&spec->command, PAYLOAD_WORKER);
+    }
+    strlist_extend(&spec->command, &extras->arguments);
+}
+
+int spec_build(struct spec *spec, const struct policy *policy, const struct python *python,
+               const struct spec_extras *extras, struct error *error)
+{
+    *spec = (struct spec){
+        .limits_mode = policy->limits_mode,
+        .files = policy->files,
+        .strip_active_output = policy->strip_active_output,
+        .width = find_width(policy->limits),
+        .umask = umask(0),
+        .since = units_date(),
+        .once = extras->once,
+    };
+    umask((mode_t)spec->umask);
+    memcpy(spec->limits, policy->limits, sizeof spec->limits);
+    if (find_folders(spec, extras->folder, error) < 0)
+        return -EINVAL;
+    const struct passwd *user = getpwuid(getuid());
+    spec->user = alloc_string(user ? user->pw_name : "user");
+    strlist_extend(&spec->exposed, &python->paths);
+    strlist_extend(&spec->mounts, &policy->mounts);
+    strlist_extend(&spec->hosts, &policy->hosts);
+    set_command(spec, python, extras);
+    environment_build(spec, python, &extras->env, &policy->env);
+    for (size_t i = 0; i < extras->hidden.count; i++)
+        secrets_add(&spec->hidden, extras->hidden.items[i]);
+    hide_jupyter_runtime(spec);
+    AUTO_STRLIST struct strlist writable = {0};
+    spec_list_writable(spec, &writable);
+    return check_mounts(spec, &writable, error) < 0 ? -EINVAL
+                                                    : hide_policy_folders(spec, &writable, error);
+}
+
+bool spec_has_overlay(const struct spec *spec)
+{
+    return spec->files != FILES_RW && spec->files != FILES_NONE;
+}
+
+bool spec_hides(const struct spec *spec, const char *path)
+{
+    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        if (path_within(path, mount[MOUNT_TARGET]) &&
+            !path_within(spec->folder, mount[MOUNT_TARGET]))
+            return true;
+    return is_within_any(path, &spec->hidden) || secrets_include(spec->folder, spec->home, path);
+}
+
+void spec_list_writable(const struct spec *spec, struct strlist *places)
+{
+    if (spec->files == FILES_RW)
+        strlist_add(places, spec->folder);
+    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        if (!strcmp(mount[MOUNT_ACCESS], "rw"))
+            strlist_add(places, mount[MOUNT_SOURCE]);
 }
 
 void spec_free(struct spec *spec)
 {
-    for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
-        void *value = (char *)spec + FIELDS[i].offset;
-        if (FIELDS[i].kind == LIST)
-            strlist_free(value);
-        else if (FIELDS[i].kind == STRING)
-            alloc_free_at(value);
-    }
-}
-
-static void encode_field(const struct field *field, const void *value, struct buffer *part)
-{
-    const struct strlist *list = value;
-    if (field->kind == NUMBER)
-        buffer_append(part, (struct slice){value, sizeof(uint64_t)});
-    else if (field->kind == STRING)
-        buffer_append(part, slice_of(*(char *const *)value));
-    else
-        for (size_t i = 0; i < list->count; i++)
-            frame_append_part(part, slice_of(list->items[i]));
+    fields_free(FIELDS, spec);
 }
 
 void spec_encode(const struct spec *spec, struct buffer *payload)
 {
-    for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
-        AUTO_BUFFER struct buffer part = {0};
-        encode_field(&FIELDS[i], (const char *)spec + FIELDS[i].offset, &part);
-        frame_append_part(payload, buffer_slice(&part));
-    }
-}
-
-static void decode_field(const struct field *field, void *value, struct slice part)
-{
-    if (field->kind == NUMBER)
-        memcpy(value, part.data, slice_head(part, sizeof(uint64_t)).size);
-    else if (field->kind == STRING)
-        *(char **)value = slice_copy(part);
-    else
-        for (struct slice item; frame_take_part(&part, &item);)
-            strlist_adopt(value, slice_copy(item));
+    fields_encode(FIELDS, spec, payload);
 }
 
 bool spec_decode(struct spec *spec, struct slice payload)
 {
     *spec = (struct spec){0};
-    if (frame_count_parts(payload) != (ssize_t)COUNT_OF(FIELDS))
-        return false;
-    struct slice part;
-    for (size_t i = 0; frame_take_part(&payload, &part); i++)
-        decode_field(&FIELDS[i], (char *)spec + FIELDS[i].offset, part);
-    return true;
+    return fields_decode(FIELDS, spec, payload);
 }

@@ -3,39 +3,54 @@
 
 #include "sandbox/policy.h"
 #include "sandbox/python.h"
-#include "sandbox/store.h"
+#include "sandbox/workspace/layer.h"
 
-/* Where a sandbox finds the cache that lasts between the sessions of one folder. */
-#define SPEC_CACHE "/var/cache/redoubt"
+/* Where a sandbox finds the caches and packages that last between the sessions of one folder. */
+#define SPEC_KEPT "/var/lib/redoubt"
+/* Where the private folders are if the real ones lie in the working folder. */
+#define SPEC_SPARE_HOME "/run/redoubt/home"
+#define SPEC_SPARE_TMP "/run/redoubt/tmp"
 
 /* Paths are absolute. They are bytes, not text, which is why a spec does not travel as JSON. */
 struct spec {
-    struct strlist command;
+    struct strlist command; /* init's arguments */
     struct strlist env;
-    struct strlist exposed; /* read-only, besides the system's programs */
-    struct strlist mounts;  /* as in the policy */
-    struct strlist hidden;  /* even where they lie within something that is visible */
-    char *folder;           /* the working folder */
+    struct strlist exposed;       /* read-only, besides the system's programs */
+    struct strlist mounts, hosts; /* as in the policy */
+    struct strlist hidden;        /* even where they lie within something that is visible */
+    char *folder;                 /* the working folder */
     char *home;
     char *user;
-    char *store;
-    char *cache;
-    uint64_t memory;
-    uint64_t pids;
-    uint64_t limits; /* an enum limits_mode */
+    char *store;   /* see store.h */
+    char *lasting; /* the state that belongs to the working folder */
+    char *layer;   /* takes the writes to it, where it is an overlay */
+    uint64_t limits[LIMIT_COUNT];
+    uint64_t limits_mode, files, strip_active_output;
+    uint64_t width; /* the size for thread pools, or 0 for the machine's */
+    uint64_t umask;
+    uint64_t since;     /* the date at which the session began */
+    uint64_t restarted; /* the session has had a sandbox before */
+    uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
 };
 
 /* What the program that owns a sandbox adds to the policy. */
 struct spec_extras {
-    const char *folder;       /* the working folder */
-    struct strlist arguments; /* for the worker */
+    const char *folder; /* the working folder */
+    bool once;
+    struct strlist arguments; /* for the worker; with `once`, the whole command */
     struct strlist env;
     struct strlist hidden;
+    struct layer_owner owner;
 };
 
+/* `python` may be all zeroes with `once`. The paths of the store are left for the caller. */
 int spec_build(struct spec *spec, const struct policy *policy, const struct python *python,
                const struct spec_extras *extras, struct error *error);
-void spec_use_store(struct spec *spec, const struct store *store);
+bool spec_has_overlay(const struct spec *spec);
+/* Whether the real `path` is one of the working folder that the sandbox sees something else at. */
+bool spec_hides(const struct spec *spec, const char *path);
+/* Adds the real places in which the sandbox's writes take effect at once. */
+void spec_list_writable(const struct spec *spec, struct strlist *places);
 void spec_free(struct spec *spec);
 
 /* As a frame's payload. */

@@ -2,121 +2,141 @@
 
 #include "common/path.h"
 #include "sandbox/identity.h"
+#include "sandbox/secrets.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/survey.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define FOLDER_KEY_BYTES 16
 
-static int open_locked(int at, const char *path, int how)
-{
-    AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return fd >= 0 && flock(fd, how) == 0 ? take_fd(&fd) : -1;
-}
+static const char REMEDY[] = "Set XDG_STATE_HOME to a folder of your own on a local disk.";
 
-static void sweep(const char *sessions)
+static char *find_state(struct error *error)
 {
-    DIR *entries = opendir(sessions);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        if (entry->d_name[0] == '.')
-            continue;
-        AUTO_CLOSE int unused = open_locked(dirfd(entries), entry->d_name, LOCK_EX | LOCK_NB);
-        if (unused >= 0)
-            tree_remove(dirfd(entries), entry->d_name);
+    AUTO_FREE char *base = path_xdg("XDG_STATE_HOME", ".local/state");
+    if (!base) {
+        error_set(error, "there is no home folder to keep state in");
+        error_advise(error, REMEDY);
+        return NULL;
     }
-    closedir(entries);
+    return alloc_format("%s/redoubt", base);
 }
 
-static int make_owned(const char *path, mode_t mode, struct error *error)
+char *store_find_lasting(const char *folder, struct error *error)
 {
-    struct identity identity = identity_of_sandbox();
-    if (mkdir(path, mode) < 0 && errno != EEXIST)
-        return error_errno(error, "cannot create %s", path);
-    if (lchown(path, identity.host_uid, identity.host_gid) < 0 || chmod(path, mode) < 0)
-        return error_errno(error, "cannot hand %s to the sandbox's user", path);
-    return 0;
+    AUTO_FREE char *state = find_state(error);
+    if (!state)
+        return NULL;
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SHA256((const unsigned char *)folder, strlen(folder), digest);
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "%s/folders/", state);
+    for (size_t i = 0; i < FOLDER_KEY_BYTES; i++)
+        buffer_printf(&path, "%02x", digest[i]);
+    return path_resolve(buffer_string(&path));
 }
 
-static int make_store(struct store *store, struct error *error)
+static void sweep(int sessions)
 {
-    AUTO_FREE char *sessions = alloc_format("%s/sessions", store->state);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(sessions, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_CLOSE int unused = path_lock(sessions, names.items[i], LOCK_EX | LOCK_NB);
+        if (unused >= 0)
+            tree_remove(sessions, names.items[i]);
+    }
+}
+
+static int make_store(struct store *store, const char *state, struct error *error)
+{
+    AUTO_FREE char *sessions = alloc_format("%s/sessions", state);
     int result = path_make_folders(sessions, 0700, error);
     if (result < 0)
         return result;
     /* Keeps another session's sweep away from a store that is made but not yet locked. */
-    AUTO_CLOSE int guard = open_locked(AT_FDCWD, sessions, LOCK_EX);
+    AUTO_CLOSE int guard = path_lock(AT_FDCWD, sessions, LOCK_EX);
     if (guard < 0)
         return error_errno(error, "cannot lock %s", sessions);
-    sweep(sessions);
+    sweep(guard);
     AUTO_FREE char *path = alloc_format("%s/XXXXXX", sessions);
-    if (!mkdtemp(path) || (store->lock = open_locked(AT_FDCWD, path, LOCK_EX)) < 0)
+    if (!mkdtemp(path) || (store->lock = path_lock(AT_FDCWD, path, LOCK_EX)) < 0)
         return error_errno(error, "cannot create a folder in %s", sessions);
     store->path = alloc_string(path);
-    return make_owned(path, 0700, error);
+    return identity_make_folder(path, 0700, error);
 }
 
-static int make_entries(const struct store *store, struct error *error)
+static int make_entry(const char *folder, const char *name, mode_t mode, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format("%s/%s", folder, name);
+    return identity_make_folder(path, mode, error);
+}
+
+static int make_entries(const struct spec *spec, struct error *error)
 {
     static const struct {
         const char *name;
         mode_t mode;
-    } entries[] = {{STORE_TMP, 01777}, {STORE_HOME, 0700}, {STORE_UPPER, 0755}};
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < COUNT_OF(entries); i++) {
-        AUTO_FREE char *path = alloc_format("%s/%s", store->path, entries[i].name);
-        result = make_owned(path, entries[i].mode, error);
-    }
-    return result;
+    } entries[] = {{STORE_TMP, 01777},
+                   {STORE_HOME, 0700},
+                   {STORE_EMPTY, 0755},
+                   {STORE_CODE, 0755},
+                   {STORE_KEPT, 0700},
+                   {STORE_LAYER, 0700},
+                   {STORE_LAYER "/" LAYER_UPPER, 0755}};
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        if (make_entry(spec->store, entries[i].name, entries[i].mode, error) < 0)
+            return -EIO;
+    if (spec->once)
+        return 0;
+    return path_make_folders(spec->lasting, 0700, error) < 0
+               ? -EIO
+               : make_entry(spec->lasting, STORE_KEPT, 0700, error);
 }
 
-static int make_cache(struct store *store, const char *folder, struct error *error)
+static int check_apart(const struct spec *spec, const char *state, struct error *error)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)folder, strlen(folder), digest);
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "%s/folders/", store->state);
-    for (size_t i = 0; i < FOLDER_KEY_BYTES; i++)
-        buffer_printf(&path, "%02x", digest[i]);
-    store->cache = alloc_format("%s/cache", buffer_string(&path));
-    int result = path_make_folders(buffer_string(&path), 0700, error);
-    return result < 0 ? result : make_owned(store->cache, 0700, error);
-}
-
-int store_open(struct store *store, const char *folder, struct error *error)
-{
-    static const char remedy[] = "Set XDG_STATE_HOME to a folder of your own on a local disk.";
-    *store = (struct store){.lock = -1};
-    AUTO_FREE char *base = path_xdg("XDG_STATE_HOME", ".local/state");
-    if (!base) {
-        error_set(error, "there is no home folder to keep state in");
-        return error_advise(error, remedy);
-    }
-    AUTO_FREE char *state = alloc_format("%s/redoubt", base);
-    store->state = path_resolve(state);
-    if (path_within(folder, store->state))
-        return error_set(error, "the working folder cannot be inside %s", store->state);
-    if (make_store(store, error) < 0 || make_entries(store, error) < 0 ||
-        make_cache(store, folder, error) < 0)
-        return error_advise(error, remedy);
+    if (path_within(spec->folder, state))
+        return error_set(error, "the working folder cannot be inside %s", state);
     return 0;
 }
 
-void store_close(struct store *store)
+int store_open(struct store *store, struct spec *spec, const struct layer_owner *owner,
+               struct error *error)
 {
+    *store = (struct store){.lock = -1, .layer.lock = -1};
+    AUTO_FREE char *named = find_state(error);
+    AUTO_FREE char *state = named ? path_resolve(named) : NULL;
+    if (!state || check_apart(spec, state, error) < 0)
+        return -EINVAL;
+    if (make_store(store, state, error) < 0)
+        return error_advise(error, REMEDY);
+    secrets_add(&spec->hidden, named);
+    spec->store = alloc_string(store->path);
+    spec->lasting = store_find_lasting(spec->folder, error);
+    if (make_entries(spec, error) < 0)
+        return error_advise(error, REMEDY);
+    if (spec->files == FILES_GUARDED &&
+        layer_open(&store->layer, spec->lasting, spec->folder, owner, error) < 0)
+        return -EIO;
+    spec->layer = store->layer.path ? alloc_string(store->layer.path)
+                                    : alloc_format("%s/" STORE_LAYER, store->path);
+    return 0;
+}
+
+void store_close(struct store *store, const struct spec *spec)
+{
+    bool guarded = store->layer.path != NULL;
+    layer_close(&store->layer);
+    if (guarded)
+        layer_tidy_all(spec->lasting, spec->folder);
     if (store->path)
         tree_remove(AT_FDCWD, store->path);
     alloc_close_at(&store->lock);
-    alloc_free_at(&store->state);
     alloc_free_at(&store->path);
-    alloc_free_at(&store->cache);
 }

@@ -4,22 +4,28 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "sandbox/spec.h"
 
 /* Its entries. */
 #define STORE_TMP "tmp"
 #define STORE_HOME "home"
-#define STORE_UPPER "upper"         /* writes to the working folder */
-#define STORE_TRANSIENT "transient" /* emptied for each interpreter */
+#define STORE_EMPTY "empty"         /* the working folder of --files none */
+#define STORE_LAYER "layer"         /* unless the working folder is guarded */
+#define STORE_CODE "code"           /* of a one-shot run */
+#define STORE_TRANSIENT "transient" /* writes that are to be thrown away */
+/* In the lasting state of a working folder. */
+#define STORE_KEPT "kept"
 
 struct store {
-    char *state; /* all of Redoubt's state */
     char *path;
-    char *cache; /* shared by the sessions of one working folder */
     int lock;
+    struct layer layer;
 };
 
-/* Creates a store, and removes those that no session holds any more. */
-int store_open(struct store *store, const char *folder, struct error *error);
+/* Creates a store, enters its paths in the spec, and removes those that no session holds. */
+int store_open(struct store *store, struct spec *spec, const struct layer_owner *owner,
+               struct error *error);
 /* Removes it. */
-void store_close(struct store *store);
+void store_close(struct store *store, const struct spec *spec);
+/* Where the lasting state of a working folder is, or would be. The caller frees it. */
+char *store_find_lasting(const char *folder, struct error *error);

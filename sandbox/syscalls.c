@@ -2,6 +2,7 @@
 
 #include <asm/termbits.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/netlink.h>
 #include <linux/sched.h>
@@ -28,7 +29,7 @@ static const char ALLOWED[] =
     "open openat openat2 creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat "
     "faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir rename renameat "
     "renameat2 link linkat symlink symlinkat readlink readlinkat unlink unlinkat truncate "
-    "ftruncate fallocate chmod fchmod fchmodat chown fchown lchown fchownat umask utime utimes "
+    "ftruncate chmod fchmod fchmodat chown fchown lchown fchownat umask utime utimes "
     "utimensat futimesat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr "
     "lsetxattr fsetxattr removexattr lremovexattr fremovexattr "
     "mknod mknodat " /* for FIFOs; devices need a capability */
@@ -146,6 +147,15 @@ static int allow_conditional(scmp_filter_ctx filter)
     if (result == 0)
         result =
             seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1, INT_IS(0, AF_UNIX));
+    /* Reserving space fills a disk faster than --disk can see. The C library then writes instead.
+     */
+    if (result == 0)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate), 1,
+                                  SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_PUNCH_HOLE, 0));
+    if (result == 0)
+        result = seccomp_rule_add(
+            filter, SCMP_ACT_ALLOW, SCMP_SYS(fallocate), 1,
+            SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_PUNCH_HOLE));
     return result;
 }
 

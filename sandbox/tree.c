@@ -15,6 +15,61 @@
  */
 #define MAX_DEPTH 32
 
+struct walk {
+    bool force;
+    tree_visitor *visit;
+    void *context;
+    int result;
+};
+
+static void walk_folder(struct walk *walk, const struct tree_entry *folder, unsigned depth);
+
+static void walk_entries(struct walk *walk, DIR *entries, const char *prefix, unsigned depth)
+{
+    for (const struct dirent *found; (found = readdir(entries));) {
+        struct tree_entry entry = {.parent = dirfd(entries), .name = found->d_name, .depth = depth};
+        if (!strcmp(entry.name, ".") || !strcmp(entry.name, "..") ||
+            fstatat(entry.parent, entry.name, &entry.status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        AUTO_FREE char *path = alloc_format("%s%s%s", prefix, depth ? "/" : "", entry.name);
+        entry.path = path;
+        if (!walk->visit(walk->context, &entry) || !S_ISDIR(entry.status.st_mode))
+            continue;
+        if (depth + 1 < TREE_MAX_DEPTH)
+            walk_folder(walk, &entry, depth + 1);
+        else
+            walk->result = -ELOOP;
+    }
+}
+
+static void walk_folder(struct walk *walk, const struct tree_entry *folder, unsigned depth)
+{
+    const mode_t needed = S_IRUSR | S_IXUSR;
+    mode_t mode = folder->status.st_mode & ALLPERMS;
+    bool closed = walk->force && geteuid() != 0 && (mode & needed) != needed &&
+                  fchmodat(folder->parent, folder->name, mode | needed, AT_SYMLINK_NOFOLLOW) == 0;
+    int fd = openat(folder->parent, folder->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        walk->result = walk->result ? walk->result : -errno;
+        return;
+    }
+    walk_entries(walk, entries, folder->path, depth);
+    if (closed)
+        fchmod(fd, mode);
+    closedir(entries);
+}
+
+int tree_walk(int at, const char *name, bool force, tree_visitor *visit, void *context)
+{
+    struct walk walk = {force, visit, context, 0};
+    struct tree_entry top = {.parent = at, .name = name, .path = ""};
+    if (fstatat(at, name, &top.status, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    walk_folder(&walk, &top, 0);
+    return walk.result;
+}
+
 struct removal {
     int top;
     unsigned moved;

@@ -1,14 +1,17 @@
 #include "sandbox/view.h"
 
 #include "common/path.h"
+#include "sandbox/payload.h"
+#include "sandbox/secrets.h"
+#include "sandbox/store.h"
+#include "sandbox/workspace/ledger.h"
 
+#include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define MAX_LINKS 40
 
 /* /etc is listed piece by piece, because world-readable files there often hold tokens. */
 static const char *const SYSTEM[] = {
@@ -86,25 +89,12 @@ static void add_unless_covered(struct view *view, enum view_kind kind, const cha
 }
 
 /* Recreates each symbolic link that is passed on the way to `path`. */
-static void add_links(struct view *view, const char *path, unsigned depth)
+static void add_links(struct view *view, const char *path)
 {
-    AUTO_FREE char *components = alloc_string(path);
-    AUTO_FREE char *folder = alloc_string("");
-    for (char *rest = components, *name; depth < MAX_LINKS && (name = strsep(&rest, "/"));) {
-        if (!*name)
-            continue;
-        AUTO_FREE char *step = alloc_format("%s/%s", folder, name);
-        char text[PATH_MAX] = "";
-        if (readlink(step, text, sizeof text - 1) > 0) {
-            AUTO_FREE char *next = alloc_format("%s/%s", text[0] == '/' ? "" : folder, text);
-            add_unless_covered(view, VIEW_LINK, step, text);
-            add_links(view, next, depth + 1);
-        }
-        free(folder);
-        folder = path_resolve(step);
-        if (!strcmp(folder, "/"))
-            folder[0] = '\0';
-    }
+    AUTO_STRLIST struct strlist links = {0};
+    path_list_links(path, &links);
+    for (size_t i = 0; i < links.count; i += 2)
+        add_unless_covered(view, VIEW_LINK, links.items[i], links.items[i + 1]);
 }
 
 static void add_system(struct view *view)
@@ -115,20 +105,12 @@ static void add_system(struct view *view)
         for (size_t j = 0; j < matches.gl_pathc; j++) {
             AUTO_FREE char *real = realpath(matches.gl_pathv[j], NULL);
             if (real) {
-                add_links(view, matches.gl_pathv[j], 0);
+                add_links(view, matches.gl_pathv[j]);
                 add_unless_covered(view, VIEW_SYSTEM, real, real);
             }
         }
         globfree(&matches);
     }
-}
-
-static bool is_hidden(const struct spec *spec, const char *path)
-{
-    for (size_t i = 0; i < spec->hidden.count; i++)
-        if (path_within(path, spec->hidden.items[i]))
-            return true;
-    return false;
 }
 
 static bool is_environment(const char *path)
@@ -145,7 +127,7 @@ static void add_python_path(struct view *view, const struct spec *spec, const ch
     if (!real)
         return;
     /* The user's own sources, installed with `pip install -e`, stay part of the working folder. */
-    if (path_within(real, spec->folder) && !is_hidden(spec, real) && !is_environment(real))
+    if (path_within(real, spec->folder) && !spec_hides(spec, real) && !is_environment(real))
         return;
     /* A Python whose prefix is the home folder or ~/.local must not bring all of that along. */
     AUTO_FREE char *local = alloc_format("%s/.local", spec->home);
@@ -180,15 +162,47 @@ static void add_python(struct view *view, const struct spec *spec)
     for (size_t i = 0; i < outer_first.count; i++)
         add_python_path(view, spec, outer_first.items[i]);
     for (size_t i = 0; i < spec->exposed.count; i++)
-        add_links(view, spec->exposed.items[i], 0);
+        add_links(view, spec->exposed.items[i]);
 }
 
-static void add_private(struct view *view, const struct spec *spec, const char *target,
-                        const char *name)
+static void add_stored(struct view *view, enum view_kind kind, const char *target,
+                       const char *folder, const char *name)
 {
-    AUTO_FREE char *source = alloc_format("%s/%s", spec->store, name);
-    if (!path_within(target, spec->folder))
-        add(view, VIEW_PRIVATE, target, source);
+    AUTO_FREE char *source = alloc_format("%s/%s", folder, name);
+    add(view, kind, target, source);
+}
+
+static void add_folder(struct view *view, const struct spec *spec)
+{
+    if (spec->files == FILES_NONE)
+        add_stored(view, VIEW_PRIVATE, spec->folder, spec->store, STORE_EMPTY);
+    else
+        add(view, spec_has_overlay(spec) ? VIEW_FOLDER : VIEW_WRITABLE, spec->folder, spec->folder);
+}
+
+static void add_own_folders(struct view *view, const struct spec *spec)
+{
+    add_stored(view, VIEW_PRIVATE, path_within("/tmp", spec->folder) ? SPEC_SPARE_TMP : "/tmp",
+               spec->store, STORE_TMP);
+    add_stored(view, VIEW_PRIVATE,
+               path_within(spec->home, spec->folder) ? SPEC_SPARE_HOME : spec->home, spec->store,
+               STORE_HOME);
+    AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, spec->lasting);
+    if (access(kept, F_OK) < 0)
+        add_stored(view, VIEW_PRIVATE, SPEC_KEPT, spec->store, STORE_KEPT);
+    else
+        add(view, spec->once ? VIEW_BORROWED : VIEW_PRIVATE, SPEC_KEPT, kept);
+    if (spec->once)
+        add_stored(view, VIEW_SYSTEM, PAYLOAD_CODE, spec->store, STORE_CODE);
+}
+
+/* The C library counts the processors here, and so does os.cpu_count(). */
+static void add_width(struct view *view, uint64_t width)
+{
+    static const char online[] = "/sys/devices/system/cpu/online";
+    AUTO_FREE char *range = alloc_format("0-%" PRIu64 "\n", width - 1);
+    if (width && access(online, F_OK) == 0)
+        add(view, VIEW_TEXT, online, range);
 }
 
 /* Hides the outermost of `relative` and its folders that is missing, so that none is made up. */
@@ -231,32 +245,81 @@ static void hide(struct view *view, const struct spec *spec, const char *path)
             continue;
         if (entry->kind == VIEW_FOLDER)
             add_whiteout(view, spec->folder, relative);
-        else if (access(path, F_OK) == 0)
+        else if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             strlist_add(&masks, target);
     }
     for (size_t i = 0; i < masks.count; i++)
         add(view, VIEW_MASK, masks.items[i], "");
 }
 
-void view_plan(struct view *view, const struct spec *spec)
+/* A mount point cannot be renamed, but a folder above it can, and a new one put in its place. */
+static void pin_ways(struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        const struct view_entry *holder = find_holder(view, entry->target);
+        if (entry->kind == VIEW_LINK || !holder || holder->kind != VIEW_WRITABLE)
+            continue;
+        const char *relative = entry->target + strlen(holder->target) + 1;
+        int size = (int)strcspn(relative, "/");
+        AUTO_FREE char *source = alloc_format("%s/%.*s", holder->source, size, relative);
+        AUTO_FREE char *target = alloc_format("%s/%.*s", holder->target, size, relative);
+        struct stat status;
+        /* This moves the entry on by one, so the next turn pins the next folder on its way. */
+        if (relative[size] && lstat(source, &status) == 0 && S_ISDIR(status.st_mode))
+            add(view, VIEW_WRITABLE, target, source);
+    }
+}
+
+static uint64_t stamp_folders(const struct spec *spec)
+{
+    struct stat folder = {0};
+    struct stat home = {0};
+    stat(spec->folder, &folder);
+    if (path_within(spec->home, spec->folder))
+        stat(spec->home, &home);
+    return stamp_of(&folder) + stamp_of(&home);
+}
+
+static void hide_secrets(struct view *view, struct spec *spec)
+{
+    view->stamp = stamp_folders(spec);
+    if (spec->files != FILES_NONE)
+        secrets_list(&spec->hidden, spec->folder, spec->home);
+    sort_outer_first(&spec->hidden);
+    for (size_t i = 0; i < spec->hidden.count; i++)
+        hide(view, spec, spec->hidden.items[i]);
+}
+
+void view_plan(struct view *view, struct spec *spec)
 {
     *view = (struct view){0};
-    add(view, VIEW_FOLDER, spec->folder, spec->folder);
-    for (char **mount = spec->mounts.items; mount && *mount; mount += 3)
-        add(view, !strcmp(mount[2], "rw") ? VIEW_WRITABLE : VIEW_READABLE, mount[1], mount[0]);
-    add_private(view, spec, "/tmp", STORE_TMP);
-    add_private(view, spec, spec->home, STORE_HOME);
-    add(view, VIEW_CACHE, SPEC_CACHE, spec->cache);
+    add_folder(view, spec);
+    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        add(view, !strcmp(mount[MOUNT_ACCESS], "rw") ? VIEW_WRITABLE : VIEW_READABLE,
+            mount[MOUNT_TARGET], mount[MOUNT_SOURCE]);
+    add_own_folders(view, spec);
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
         if (FIXED[i].kind != VIEW_LINK || !path_within(spec->folder, FIXED[i].target))
             add(view, FIXED[i].kind, FIXED[i].target, FIXED[i].source);
     add_system(view);
+    add_width(view, spec->width);
     add_python(view, spec);
-    AUTO_STRLIST struct strlist hidden = {0};
-    strlist_extend(&hidden, &spec->hidden);
-    sort_outer_first(&hidden);
-    for (size_t i = 0; i < hidden.count; i++)
-        hide(view, spec, hidden.items[i]);
+    hide_secrets(view, spec);
+    pin_ways(view);
+}
+
+bool view_follow_secrets(struct view *view, struct spec *spec)
+{
+    if (spec->files == FILES_NONE || view->stamp == stamp_folders(spec))
+        return false;
+    size_t before = view->whiteouts.count;
+    hide_secrets(view, spec);
+    /* Linux drops a mask when the host replaces the file beneath it. */
+    for (size_t i = 0; i < view->count; i++)
+        if (view->entries[i].kind == VIEW_MASK)
+            return true;
+    return view->whiteouts.count != before;
 }
 
 bool view_is_own_ground(const struct view *view, const struct view_entry *entry)

@@ -1,5 +1,4 @@
-/* The plan of a sandbox's file system: what appears where. It reads the host and changes nothing.
- */
+/* The plan of a sandbox's file system: what appears where. It only reads the host. */
 #pragma once
 
 #include "sandbox/spec.h"
@@ -10,9 +9,10 @@ enum view_kind {
     VIEW_WRITABLE, /* writes reach the host */
     VIEW_LINK,     /* a symbolic link; the source is its text */
     VIEW_DEVICE,
-    VIEW_PRIVATE, /* a writable folder of the store */
-    VIEW_CACHE,
-    VIEW_FOLDER, /* the working folder, beneath an overlay */
+    VIEW_PRIVATE,  /* a writable folder of the store */
+    VIEW_BORROWED, /* beneath an overlay that is thrown away */
+    VIEW_TEXT,     /* a read-only file; the source is its contents */
+    VIEW_FOLDER,   /* the working folder, beneath an overlay */
     VIEW_PROCESSES,
     VIEW_TERMINALS,
     VIEW_MEMORY,
@@ -30,9 +30,13 @@ struct view {
     struct view_entry *entries; /* each after those that contain it */
     size_t count;
     struct strlist whiteouts; /* hidden paths, relative to the working folder */
+    uint64_t stamp;           /* of the folders in which secrets were looked for */
 };
 
-void view_plan(struct view *view, const struct spec *spec);
+/* Both add the secrets that they find to what the spec hides. */
+void view_plan(struct view *view, struct spec *spec);
+/* Plans for secrets that have appeared since. Returns whether any has to be hidden anew. */
+bool view_follow_secrets(struct view *view, struct spec *spec);
 /* Whether the way to an entry leads only through folders that are the sandbox's own. */
 bool view_is_own_ground(const struct view *view, const struct view_entry *entry);
 void view_free(struct view *view);

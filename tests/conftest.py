@@ -17,6 +17,14 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_config(tmp_path_factory):
+    """The config file of whoever runs the tests must not change their policy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def has_ipykernel(request):
     return not request.config.getoption("--without-ipykernel")

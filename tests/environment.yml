@@ -11,6 +11,9 @@ dependencies:
   - matplotlib-base
   - pandas
   - joblib
+  - pip
+  - requests
+  - scikit-learn
   - rich
   - tqdm
   - selenium

@@ -1,5 +1,7 @@
 #include "kernel/cli/command.h"
 
+#include "sandbox/config.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -17,7 +19,7 @@ static void print_flag(char letter, const char *name, const char *value_name, co
 {
     AUTO_FREE char *prefix = letter ? alloc_format("-%c, ", letter) : alloc_string("");
     AUTO_FREE char *flag = alloc_format("%s--%s %s", prefix, name, value_name ? value_name : "");
-    printf("  %-28s %s\n", flag, help);
+    printf("  %-29s %s\n", flag, help);
 }
 
 static void print_help(const struct command *command)
@@ -25,10 +27,17 @@ static void print_help(const struct command *command)
     printf("Usage: redoubt %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
     for (const struct option *option = command->options; option->name; option++)
         print_flag(option->letter, option->name, option->value_name, option->help);
-    print_flag(0, "Class.trait=VALUE", NULL, "an option for IPython");
+    if (command->takes & TAKES_IPYTHON)
+        print_flag(0, "Class.trait=VALUE", NULL, "an option for IPython");
+    if (!(command->takes & TAKES_POLICY))
+        return;
     printf("\nPolicy (sizes read 512M or 2G, times 30s or 10m, and 0 is no limit):\n");
-    for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++)
-        print_flag(0, setting->name, setting->value_name, setting->help);
+    for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++) {
+        const char *value = setting->defaults[command->profile];
+        AUTO_FREE char *help =
+            value ? alloc_format("%s (%s)", setting->help, value) : alloc_string(setting->help);
+        print_flag(0, setting->name, setting->value_name, help);
+    }
 }
 
 static struct flag split_flag(const char *word)
@@ -61,18 +70,30 @@ static int apply_setting(const struct policy_setting *setting, struct arguments 
 {
     if (take_value(flag, rest, error) < 0)
         return -EINVAL;
-    if (setting->set(&arguments->policy, flag->value, error) < 0)
-        return error_wrap(error, "--%s", setting->name);
-    strlist_adopt(&arguments->policy_flags, alloc_format("--%s=%s", setting->name, flag->value));
+    strlist_adopt(&arguments->policy_flags, alloc_format("%s=%s", setting->name, flag->value));
     return 0;
+}
+
+static void take_words(struct arguments *arguments, const char *first, char ***rest)
+{
+    if (strcmp(first, "--") != 0)
+        strlist_add(&arguments->words, first);
+    else
+        while (**rest)
+            strlist_add(&arguments->rest, *(*rest)++);
 }
 
 static int apply_word(const struct command *command, struct arguments *arguments, char ***rest,
                       struct error *error)
 {
     const char *word = *(*rest)++;
-    if (word[0] != '-')
+    bool is_flag = word[0] == '-' && word[1] && strcmp(word, "--") != 0;
+    if (!is_flag && !(command->takes & TAKES_WORDS))
         return error_set(error, "unexpected argument '%s'", word);
+    if (!is_flag) {
+        take_words(arguments, word, rest);
+        return 0;
+    }
     struct flag flag = split_flag(word);
     for (size_t i = 0; command->options[i].name; i++) {
         const struct option *option = &command->options[i];
@@ -80,10 +101,11 @@ static int apply_word(const struct command *command, struct arguments *arguments
             (flag.name.size == 1 && flag.name.data[0] == option->letter))
             return apply_option(option, &arguments->values[i], &flag, rest, error);
     }
-    for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++)
-        if (slice_equals(flag.name, setting->name))
-            return apply_setting(setting, arguments, &flag, rest, error);
-    if (!isupper((unsigned char)flag.name.data[0]) || !memchr(flag.name.data, '.', flag.name.size))
+    const struct policy_setting *setting = policy_find_setting(flag.name);
+    if (setting && (command->takes & TAKES_POLICY))
+        return apply_setting(setting, arguments, &flag, rest, error);
+    if (!(command->takes & TAKES_IPYTHON) || !isupper((unsigned char)flag.name.data[0]) ||
+        !memchr(flag.name.data, '.', flag.name.size))
         return error_set(error, "unknown option '%s'", word);
     if (take_value(&flag, rest, error) < 0)
         return -EINVAL;
@@ -95,29 +117,35 @@ static int apply_word(const struct command *command, struct arguments *arguments
 static int parse_and_run(const struct command *command, struct arguments *arguments, char **argv)
 {
     struct error error;
-    while (*argv) {
+    int result = 0;
+    while (result == 0 && *argv) {
         if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) {
             print_help(command);
             return EXIT_SUCCESS;
         }
-        if (apply_word(command, arguments, &argv, &error) < 0) {
-            log_line("%s\nSee `redoubt %s --help`.", error.text, command->name);
-            return EXIT_USAGE;
-        }
+        result = apply_word(command, arguments, &argv, &error);
+    }
+    if (result == 0 && (command->takes & TAKES_POLICY))
+        result =
+            config_resolve(&arguments->policy, command->profile, &arguments->policy_flags, &error);
+    if (result < 0) {
+        log_line("%s\nSee `redoubt %s --help`.", error.text, command->name);
+        return command->failure ? command->failure : EXIT_USAGE;
     }
     int status = command->run(arguments, &error);
     if (status < 0)
         log_line("%s", error.text);
-    return status < 0 ? EXIT_FAILURE : status;
+    return status >= 0 ? status : command->failure ? command->failure : EXIT_FAILURE;
 }
 
 int command_main(const struct command *command, char **argv)
 {
     struct arguments arguments = {0};
-    policy_init(&arguments.policy);
     int status = parse_and_run(command, &arguments, argv);
     policy_free(&arguments.policy);
     strlist_free(&arguments.policy_flags);
     strlist_free(&arguments.ipython);
+    strlist_free(&arguments.words);
+    strlist_free(&arguments.rest);
     return status;
 }

@@ -5,7 +5,7 @@
 
 #define EXIT_USAGE 2
 
-/* A flag of one command. The policy's flags are common to all. */
+/* A flag of one command. */
 struct option {
     const char *name;
     char letter;            /* or 0 */
@@ -19,20 +19,28 @@ struct arguments {
     /* By the index of the option: its value, "" for one that takes none, or NULL if not given. */
     const char *values[COMMAND_MAX_OPTIONS];
     struct policy policy;
-    struct strlist policy_flags; /* as --name=value */
+    struct strlist policy_flags; /* as name=value */
     struct strlist ipython;      /* --Class.trait=value, for IPython */
+    struct strlist words;        /* that are no flags */
+    struct strlist rest;         /* all that follows -- */
 };
+
+enum { TAKES_POLICY = 1, TAKES_IPYTHON = 2, TAKES_WORDS = 4 };
 
 struct command {
     const char *name;
     const char *usage;
     const char *summary;
     const struct option *options; /* ends in a NULL name */
+    unsigned takes;
+    enum profile profile;
+    int failure; /* the status for each failure of its own, if 1 and 2 mean something else */
     /* Returns the exit status or, with `error` set, a negative errno. */
     int (*run)(struct arguments *arguments, struct error *error);
 };
 
-extern const struct command COMMAND_KERNEL, COMMAND_INSTALL;
+extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMAND_CHANGES,
+    COMMAND_DOCTOR;
 
 /* `argv` is what follows the command's name, and ends in NULL. Returns the exit status. */
 int command_main(const struct command *command, char **argv);

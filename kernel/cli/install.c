@@ -29,18 +29,12 @@ static const struct option OPTIONS[] = {
 
 static int check_options(const struct arguments *arguments, const char *name, struct error *error)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
     const char *prefix = arguments->values[OPTION_PREFIX];
     if (prefix && arguments->values[OPTION_USER])
         return error_set(error, "give --user or --prefix, not both");
     if (prefix && !*prefix)
         return error_set(error, "--prefix: the path is empty");
-    if (!*name || *name == '.' || name[strspn(name, allowed)])
-        return error_set(
-            error, "--name: '%s' must be letters, digits, '.', '_' and '-', and not start with '.'",
-            name);
-    return 0;
+    return path_check_name(name, error) < 0 ? error_wrap(error, "--name") : 0;
 }
 
 static char *find_folder(const struct arguments *arguments, const char *name)
@@ -52,10 +46,17 @@ static char *find_folder(const struct arguments *arguments, const char *name)
                 : NULL;
 }
 
-static bool names_a_path(const char *flag)
+/* With its paths in full. */
+static char *spell_mount(const char *assignment)
 {
-    struct slice name = {flag, strcspn(flag, "=")};
-    return slice_equals(name, "--python") || slice_equals(name, "--mount");
+    struct policy alone = {0};
+    struct error none;
+    char **mount = policy_apply(&alone, assignment, &none) == 0 ? alone.mounts.items : NULL;
+    char *flag = mount ? alloc_format("--mount=%s:%s:%s", mount[MOUNT_SOURCE], mount[MOUNT_TARGET],
+                                      mount[MOUNT_ACCESS])
+                       : alloc_format("--%s", assignment);
+    policy_free(&alone);
+    return flag;
 }
 
 /* Paths are written in full, since Jupyter may start in any other folder and environment. */
@@ -65,11 +66,12 @@ static void list_command(struct strlist *argv, const struct arguments *arguments
     strlist_adopt(argv, path_resolve("/proc/self/exe"));
     strlist_add(argv, "kernel");
     strlist_adopt(argv, alloc_format("--python=%s", python->executable));
-    for (size_t i = 0; i < arguments->policy_flags.count; i++)
-        if (!names_a_path(arguments->policy_flags.items[i]))
-            strlist_add(argv, arguments->policy_flags.items[i]);
-    for (char **mount = arguments->policy.mounts.items; mount && *mount; mount += 3)
-        strlist_adopt(argv, alloc_format("--mount=%s:%s:%s", mount[0], mount[1], mount[2]));
+    for (char **flag = arguments->policy_flags.items; flag && *flag; flag++) {
+        struct slice name = {*flag, strcspn(*flag, "=")};
+        if (!slice_equals(name, "python"))
+            strlist_adopt(argv, slice_equals(name, "mount") ? spell_mount(*flag)
+                                                            : alloc_format("--%s", *flag));
+    }
     strlist_extend(argv, &arguments->ipython);
     /* VS Code removes the placeholder and the argument before it. */
     strlist_add(argv, "-f");
@@ -111,10 +113,7 @@ static int write_files(const char *folder, const char *spec, struct error *error
     int result = path_make_folders(folder, 0755, error);
     for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++) {
         AUTO_FREE char *path = alloc_format("%s/%s", folder, files[i].name);
-        AUTO_FREE char *draft = alloc_format("%s.new", path);
-        result = path_write(draft, 0644, files[i].contents, error);
-        if (result == 0 && rename(draft, path) < 0)
-            result = error_errno(error, "cannot replace %s", path);
+        result = path_replace(path, 0644, files[i].contents, error);
     }
     return result;
 }
@@ -145,7 +144,7 @@ static int run(struct arguments *arguments, struct error *error)
         return EXIT_USAGE;
     }
     struct python python;
-    if (python_find(&python, arguments->policy.python, error) < 0)
+    if (python_find(&python, arguments->policy.python, false, error) < 0)
         return -ENOENT;
     int result = install(arguments, &python, name, error);
     python_free(&python);
@@ -153,9 +152,10 @@ static int run(struct arguments *arguments, struct error *error)
 }
 
 const struct command COMMAND_INSTALL = {
-    "install",
-    "[--user | --prefix DIR] [--name NAME] [POLICY]",
-    "Try the sandbox, then tell Jupyter about the kernel.",
-    OPTIONS,
-    run,
+    .name = "install",
+    .usage = "[--user | --prefix DIR] [--name NAME] [POLICY]",
+    .summary = "Try the sandbox, then tell Jupyter about the kernel.",
+    .options = OPTIONS,
+    .takes = TAKES_POLICY | TAKES_IPYTHON,
+    .run = run,
 };

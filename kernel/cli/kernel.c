@@ -73,28 +73,22 @@ static char *unquote(const char *path)
     return quoted ? slice_copy((struct slice){path + 1, size - 2}) : alloc_string(path);
 }
 
-static void list_jupyter_secrets(struct strlist *hidden, const char *connection_file)
-{
-    const char *runtime = getenv("JUPYTER_RUNTIME_DIR");
-    AUTO_FREE char *data = path_jupyter_data();
-    strlist_add(hidden, connection_file);
-    if (runtime && *runtime)
-        strlist_add(hidden, runtime);
-    if (data)
-        strlist_adopt(hidden, alloc_format("%s/runtime", data));
-}
-
 static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
                                     const char *connection_file, struct error *error)
 {
     struct python python;
-    if (python_find(&python, arguments->policy.python, error) < 0)
+    if (python_find(&python, arguments->policy.python, false, error) < 0)
         return NULL;
     AUTO_STRLIST struct strlist env = {0};
     AUTO_STRLIST struct strlist hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
-    list_jupyter_secrets(&hidden, connection_file);
-    struct spec_extras extras = {".", arguments->ipython, env, hidden};
+    strlist_add(&hidden, connection_file);
+    struct spec_extras extras = {
+        .folder = ".",
+        .arguments = arguments->ipython,
+        .env = env,
+        .hidden = hidden,
+        .owner = {arguments->policy.session, connection_file, getenv("JPY_SESSION_NAME")}};
     struct sandbox *sandbox = sandbox_new(loop, &arguments->policy, &python, &extras, error);
     python_free(&python);
     return sandbox;
@@ -145,6 +139,10 @@ static int run(struct arguments *arguments, struct error *error)
 }
 
 const struct command COMMAND_KERNEL = {
-    "kernel", "-f FILE [POLICY]", "Run as a Jupyter kernel. Jupyter starts this itself.", OPTIONS,
-    run,
+    .name = "kernel",
+    .usage = "-f FILE [POLICY]",
+    .summary = "Run as a Jupyter kernel. Jupyter starts this itself.",
+    .options = OPTIONS,
+    .takes = TAKES_POLICY | TAKES_IPYTHON,
+    .run = run,
 };

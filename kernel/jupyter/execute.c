@@ -96,7 +96,8 @@ void execute_append_metadata(const struct request *request, const char *status, 
         json_object_set_new(metadata, "started", json_string(request->started.text));
         json_object_set_new(metadata, "status", json_string(status));
         json_object_set_new(metadata, "redoubt",
-                            details ? json_incref(details) : account_metadata(NULL, NULL, 0));
+                            details ? json_incref(details)
+                                    : account_metadata(NULL, &(struct outcome){0}, 0));
     }
     AUTO_FREE char *text = json_dumps(metadata, JSON_COMPACT | JSON_REAL_PRECISION(9));
     buffer_append(out, slice_of(text));

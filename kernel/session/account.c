@@ -1,5 +1,7 @@
 #include "kernel/session/account.h"
 
+#include "kernel/session/notice.h"
+
 #define NOTICEABLE_WAIT (2 * SECOND)
 #define MAX_LISTED 20
 
@@ -145,16 +147,17 @@ static json_t *to_array(const struct strlist *names)
     return array;
 }
 
-json_t *account_metadata(const struct recovery *recovery, const char *limit, usec_t wall_time)
+json_t *account_metadata(const struct recovery *recovery, const struct outcome *outcome,
+                         usec_t wall_time)
 {
     static const struct recovery none;
     if (!recovery)
         recovery = &none;
-    return json_pack("{s:[s*], s:o, s:o, s:o, s:o, s:s?, s:{s:f}}", "restored",
-                     recovery->plan.steps.count ? "replay" : NULL, "replayed",
-                     visible_counts(recovery->history, &recovery->plan.steps), "lost",
-                     to_array(&recovery->difference.lost), "changed",
-                     to_array(&recovery->difference.changed), "unverified",
-                     to_array(&recovery->difference.unverified), "limit", limit, "usage", "wall_s",
-                     (double)wall_time / SECOND);
+    json_t *metadata = json_pack(
+        "{s:[s*], s:o, s:o, s:o, s:o}", "restored", recovery->plan.steps.count ? "replay" : NULL,
+        "replayed", visible_counts(recovery->history, &recovery->plan.steps), "lost",
+        to_array(&recovery->difference.lost), "changed", to_array(&recovery->difference.changed),
+        "unverified", to_array(&recovery->difference.unverified));
+    notice_set_metadata(metadata, outcome, wall_time);
+    return metadata;
 }

@@ -15,5 +15,6 @@ void account_forecast(const struct recovery *recovery, struct buffer *out);
 void account_result(const struct recovery *recovery, struct buffer *out);
 bool account_has_doubts(const struct recovery *recovery);
 
-/* metadata.redoubt. `recovery` and `limit` (the name of a flag) may be NULL. */
-json_t *account_metadata(const struct recovery *recovery, const char *limit, usec_t wall_time);
+/* metadata.redoubt. `recovery` may be NULL. */
+json_t *account_metadata(const struct recovery *recovery, const struct outcome *outcome,
+                         usec_t wall_time);

@@ -101,11 +101,15 @@ void death_describe(const struct death *death, const struct death_scene *scene, 
         describe_exit(death, scene, out);
         break;
     case DEATH_OUT_OF_MEMORY:
-        if (scene->memory_limit)
+        if (scene->policy->limits[LIMIT_MEMORY])
             buffer_printf(out, "Python passed the %s limit (--memory) and was stopped",
-                          units_size(scene->memory_limit).text);
+                          policy_limit_value(scene->policy, LIMIT_MEMORY).text);
         else
             buffer_printf(out, "the machine ran out of memory and Python was stopped");
+        break;
+    case DEATH_OUT_OF_DISK:
+        buffer_printf(out, "Python went on writing past the %s limit (--disk) and was stopped",
+                      policy_limit_value(scene->policy, LIMIT_DISK).text);
         break;
     case DEATH_BAD_FRAME:
         buffer_printf(out,

@@ -1,12 +1,13 @@
 /* How an interpreter died, and that in words. */
 #pragma once
 
-#include "common/buffer.h"
+#include "sandbox/policy.h"
 
 enum death_cause {
     DEATH_VANISHED, /* the sandbox ended with no word from init: it was killed */
     DEATH_EXITED,   /* by a signal or with a status */
     DEATH_OUT_OF_MEMORY,
+    DEATH_OUT_OF_DISK,
     DEATH_BAD_FRAME,
     DEATH_SANDBOX_FAILED,
 };
@@ -15,8 +16,7 @@ struct death {
     enum death_cause cause;
     bool was_ready;
     int wait_status;
-    /* faulthandler's report, what a failing start printed, or what was wrong with frame or sandbox.
-     */
+    /* faulthandler's report, what a failing start printed, or what else went wrong. */
     const char *detail;
 };
 
@@ -24,7 +24,7 @@ struct death {
 struct death_scene {
     struct slice code; /* as a JSON string */
     struct slice file_name;
-    uint64_t memory_limit;
+    const struct policy *policy;
 };
 
 /* Appends a clause such as "Python was killed by SIGSEGV (Segmentation fault) at line 3: ...". */

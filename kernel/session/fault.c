@@ -11,7 +11,7 @@ void fault_set(struct fault *fault, const char *name, const char *text)
 static void begin_timeout(struct fault *fault, const struct supervisor *supervisor)
 {
     fault->name = "TimeLimitExceeded";
-    fault->limit = "timeout";
+    fault->limit = LIMIT_BIT(LIMIT_TIMEOUT);
     buffer_printf(&fault->text, "this cell passed the %s limit (--timeout)",
                   units_time(supervisor->limit).text);
 }
@@ -37,7 +37,9 @@ void fault_of_death(struct fault *fault, const struct death *death, const struct
                                     "stopped Python by force");
     } else {
         fault->name = out_of_memory ? "MemoryLimitExceeded" : fault->name;
-        fault->limit = out_of_memory ? "memory" : NULL;
+        fault->limit = out_of_memory                       ? LIMIT_BIT(LIMIT_MEMORY)
+                       : death->cause == DEATH_OUT_OF_DISK ? LIMIT_BIT(LIMIT_DISK)
+                                                           : 0;
         death_describe(death, scene, &fault->text);
     }
     buffer_printf(&fault->text, ".\n%s", supervisor ? "" : "This cell did not run. ");

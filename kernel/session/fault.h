@@ -7,7 +7,7 @@
 /* All zeroes is no fault. */
 struct fault {
     const char *name;
-    const char *limit; /* the flag that was hit, or NULL */
+    unsigned limit; /* the bit of the one that it tells of, or 0 */
     struct buffer text;
 };
 

@@ -15,6 +15,7 @@ struct interpreter {
     void *context;
     enum interpreter_state state;
     uint32_t open_requests[2]; /* 0 where there is none */
+    bool finishing;
     struct timer start_timer;
     /* Gathered for the report of its death. */
     struct death death;
@@ -67,6 +68,8 @@ static void note_exit(struct interpreter *self, const struct report *report)
     self->death.wait_status = report->wait_status;
     if (self->death.was_ready)
         set_cause(self, DEATH_EXITED, report->text);
+    if (self->finishing && report->wait_status == 0)
+        sandbox_end(self->sandbox, true);
     interpreter_kill(self);
 }
 
@@ -105,11 +108,11 @@ static void on_frame(void *context, const struct frame *frame)
         accept_report(self, &report);
 }
 
-static void on_shield_moved(void *context)
+static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct interpreter *self = context;
     if (self->state == INTERPRETER_READY)
-        self->events->shield_moved(self->context);
+        self->events->step_taken(self->context, step);
 }
 
 static void on_ended(void *context, const struct sandbox_end *end)
@@ -123,7 +126,9 @@ static void on_ended(void *context, const struct sandbox_end *end)
         set_cause(self, DEATH_SANDBOX_FAILED, slice_of(end->failure));
     else if (end->oversized_frame)
         set_cause(self, DEATH_BAD_FRAME, SLICE("an oversized frame"));
-    else if (end->out_of_memory && killed)
+    else if (end->outcome->stopped & LIMIT_BIT(LIMIT_DISK))
+        set_cause(self, DEATH_OUT_OF_DISK, SLICE(""));
+    else if ((end->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) && killed)
         set_cause(self, DEATH_OUT_OF_MEMORY, SLICE(""));
 
     loop_stop_timer(self->loop, &self->start_timer);
@@ -171,7 +176,7 @@ enum interpreter_state interpreter_state(const struct interpreter *interpreter)
 
 void interpreter_start(struct interpreter *interpreter)
 {
-    static const struct sandbox_events events = {on_frame, on_shield_moved, on_ended};
+    static const struct sandbox_events events = {on_frame, on_step_taken, NULL, on_ended};
     interpreter->state = INTERPRETER_STARTING;
     interpreter->open_requests[0] = interpreter->open_requests[1] = 0;
     interpreter->death = (struct death){0};
@@ -200,13 +205,14 @@ void interpreter_interrupt(struct interpreter *interpreter)
     sandbox_send(interpreter->sandbox, FRAME_INTERRUPT, 0, SLICE(""));
 }
 
-void interpreter_move_shield(struct interpreter *interpreter, bool raise)
+void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step)
 {
-    sandbox_move_shield(interpreter->sandbox, raise);
+    sandbox_take_step(interpreter->sandbox, step);
 }
 
 void interpreter_finish(struct interpreter *interpreter)
 {
+    interpreter->finishing = true;
     sandbox_send(interpreter->sandbox, FRAME_FINISH, 0, SLICE(""));
 }
 
@@ -215,5 +221,5 @@ void interpreter_kill(struct interpreter *interpreter)
     if (interpreter->state == INTERPRETER_DOWN)
         return;
     interpreter->state = INTERPRETER_DYING;
-    sandbox_kill(interpreter->sandbox);
+    sandbox_end(interpreter->sandbox, false);
 }

@@ -16,7 +16,7 @@ struct interpreter_events {
     void (*report)(void *context, const struct report *report);
     /* It tried to publish something that no client could read. */
     void (*unfit_output)(void *context, uint32_t request, const char *reason);
-    void (*shield_moved)(void *context);
+    void (*step_taken)(void *context, enum sandbox_step step);
     /* It is down, and may be started again. */
     void (*died)(void *context, const struct death *death);
 };
@@ -36,7 +36,7 @@ void interpreter_request(struct interpreter *interpreter, uint32_t request, stru
 /* A JSON string for input(), or null for the end of input. */
 void interpreter_answer(struct interpreter *interpreter, struct slice value);
 void interpreter_interrupt(struct interpreter *interpreter);
-void interpreter_move_shield(struct interpreter *interpreter, bool raise);
+void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */
 void interpreter_finish(struct interpreter *interpreter);
 void interpreter_kill(struct interpreter *interpreter);

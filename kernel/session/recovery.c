@@ -88,7 +88,8 @@ static void compare_names(struct recovery *self, struct slice reported)
 static void move_shield(struct recovery *self, enum recovery_state state)
 {
     self->state = state;
-    interpreter_move_shield(self->interpreter, state == RECOVERY_RAISING_SHIELD);
+    interpreter_take_step(self->interpreter,
+                          state == RECOVERY_RAISING_SHIELD ? STEP_RAISE_SHIELD : STEP_LOWER_SHIELD);
 }
 
 bool recovery_is_running(const struct recovery *recovery)

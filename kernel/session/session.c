@@ -2,7 +2,10 @@
 
 #include "common/jsontext.h"
 #include "kernel/session/account.h"
+#include "kernel/session/inert.h"
+#include "kernel/session/notice.h"
 #include "kernel/session/order.h"
+#include "kernel/session/outlet.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +18,10 @@ enum session_phase { SESSION_STARTING, SESSION_OPEN, SESSION_FINISHING };
 enum job_stage {
     STAGE_WAITING,   /* for an interpreter, or for its state */
     STAGE_CANCELLED, /* interrupted while waiting */
+    STAGE_REFRESHING,
     STAGE_RUNNING,
     STAGE_AWAITING,
+    STAGE_SETTLING, /* it has run, and its files are being published */
 };
 
 struct session {
@@ -28,6 +33,7 @@ struct session {
     struct sandbox *sandbox;
     struct interpreter *interpreter;
     struct supervisor supervisor;
+    struct outlet outlet;
     struct history history;
     struct recovery recovery;
     uint32_t counter; /* the next execution count */
@@ -38,27 +44,28 @@ struct session {
     /* The job. */
     struct job *job, *job_beside;
     enum job_stage stage;
-    bool retried;
+    bool retried, interrupted; /* the latter before it could run */
     enum { PROMPT_NONE, PROMPT_PLAIN, PROMPT_PASSWORD } prompt;
     struct execution execution;
     struct buffer file_name;
+    /* While it settles. */
+    struct job_result result;
+    struct buffer reply;
 };
+
+static bool has_begun(const struct session *self)
+{
+    return self->job && self->stage >= STAGE_RUNNING;
+}
 
 static bool is_running(const struct session *self)
 {
-    return self->job && self->stage >= STAGE_RUNNING;
+    return has_begun(self) && self->stage != STAGE_SETTLING;
 }
 
 static bool shows_notices(const struct job *job)
 {
     return job && job->kind == JOB_EXECUTE && !job->silent;
-}
-
-static void notify(struct session *self, uint32_t id, const char *text)
-{
-    AUTO_FREE char *line = alloc_format("[redoubt] %s\n", text);
-    if (*text)
-        self->events->text(self->context, id, true, slice_of(line));
 }
 
 static void advance_soon(struct session *self)
@@ -75,21 +82,46 @@ static void close_prompt(struct session *self)
     self->prompt = PROMPT_NONE;
 }
 
-static json_t *take_metadata(struct session *self, const struct fault *fault)
+static json_t *take_metadata(struct session *self, const struct job_result *result)
 {
     const struct job *job = self->job;
-    bool told = self->recovery_untold && is_running(self) && job->kind == JOB_EXECUTE;
+    bool told = self->recovery_untold && has_begun(self) && job->kind == JOB_EXECUTE;
     /* Doubts are repeated until a cell that the user sees has shown them. */
     if (told && shows_notices(job) && (job->store_history || !account_has_doubts(&self->recovery)))
         self->recovery_untold = false;
-    return account_metadata(told ? &self->recovery : NULL, fault ? fault->limit : NULL,
-                            is_running(self) ? self->supervisor.elapsed : 0);
+    AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
+    unsigned in_fault = result->fault ? result->fault->limit : 0;
+    if (result->failed && notice_is_file_too_large(jsontext_member(result->reply, "evalue")))
+        notice_blame_write(&outcome, self->policy);
+    outcome.hits &= ~in_fault;
+    outlet_conclude(&self->outlet, shows_notices(job) && job->store_history ? job->id : 0,
+                    &outcome);
+    outcome.hits = in_fault ? in_fault : outcome.hits;
+    return account_metadata(told ? &self->recovery : NULL, &outcome,
+                            has_begun(self) ? self->supervisor.elapsed : 0);
+}
+
+static void deliver(struct session *self, struct job *job, struct job_result result)
+{
+    AUTO_BUFFER struct buffer stripped = {0};
+    AUTO_FAULT struct fault fault = {0};
+    if (self->policy->strip_active_output && result.reply.size && !result.fault) {
+        if (!inert_reply(result.reply, &stripped)) {
+            fault_set(&fault, "ReplyDropped",
+                      "the code ran, but its reply is over 16 MiB or holds numbers too large to be "
+                      "checked for --active-output strip.");
+            result.fault = &fault;
+            result.failed = true;
+        }
+        result.reply = buffer_slice(&stripped);
+    }
+    self->events->done(self->context, job, &result);
 }
 
 static void end_job(struct session *self, struct job_result result)
 {
     struct job *job = self->job;
-    json_auto_t *metadata = take_metadata(self, result.fault);
+    json_auto_t *metadata = take_metadata(self, &result);
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
     if (job->kind == JOB_EXECUTE && self->execution.count >= self->counter)
@@ -101,10 +133,10 @@ static void end_job(struct session *self, struct job_result result)
     self->job_beside = NULL;
     if (self->job) {
         self->stage = STAGE_RUNNING;
-        supervisor_begin(&self->supervisor, self->policy->timeout);
+        supervisor_begin(&self->supervisor, self->policy->limits[LIMIT_TIMEOUT]);
         supervisor_note_start(&self->supervisor);
     }
-    self->events->done(self->context, job, &result);
+    deliver(self, job, result);
 }
 
 static void end_job_beside(struct session *self, struct job_result result)
@@ -112,7 +144,7 @@ static void end_job_beside(struct session *self, struct job_result result)
     struct job *job = self->job_beside;
     self->job_beside = NULL;
     if (job)
-        self->events->done(self->context, job, &result);
+        deliver(self, job, result);
 }
 
 static void fail_job(struct session *self, const char *name, const char *text)
@@ -146,13 +178,25 @@ static void on_done(struct session *self, uint32_t id, const struct completion *
         return;
     }
     supervisor_end(&self->supervisor);
+    close_prompt(self);
+    if (self->job->kind == JOB_EXECUTE)
+        record_execution(self, completion);
+    self->stage = STAGE_SETTLING;
+    self->result = result;
+    buffer_clear(&self->reply);
+    buffer_append(&self->reply, completion->reply);
+    interpreter_take_step(self->interpreter, STEP_SETTLE);
+}
+
+static void end_settled_job(struct session *self)
+{
     AUTO_FAULT struct fault fault = {0};
+    struct job_result result = self->result;
+    result.reply = buffer_slice(&self->reply);
     if (self->supervisor.pressure == PRESSURE_TIMED_OUT) {
         fault_of_timeout(&fault, &self->supervisor);
         result.fault = &fault;
     }
-    if (self->job->kind == JOB_EXECUTE)
-        record_execution(self, completion);
     end_job(self, result);
 }
 
@@ -169,7 +213,7 @@ static void tell_news(struct session *self)
     if (self->recovery_untold)
         account_result(&self->recovery, &text);
     if (buffer_size(&text))
-        notify(self, self->job->id, buffer_string(&text));
+        outlet_notify(&self->outlet, self->job->id, buffer_string(&text));
 }
 
 static void send_job(struct session *self, const struct job *job)
@@ -184,27 +228,37 @@ static void send_job(struct session *self, const struct job *job)
 
 static void run_job(struct session *self)
 {
-    usec_t limit = self->policy->timeout;
+    usec_t limit = self->policy->limits[LIMIT_TIMEOUT];
     if (self->job->timeout && (!limit || self->job->timeout < limit))
         limit = self->job->timeout;
     tell_news(self);
     self->stage = STAGE_RUNNING;
+    if (self->job->kind != JOB_LOOKUP)
+        outlet_begin_cell(&self->outlet);
     supervisor_begin(&self->supervisor, limit);
     send_job(self, self->job);
+    if (self->interrupted)
+        supervisor_interrupt(&self->supervisor);
+}
+
+static void refresh_for_job(struct session *self)
+{
+    self->stage = STAGE_REFRESHING;
+    interpreter_take_step(self->interpreter, STEP_REFRESH);
 }
 
 static void begin_recovery(struct session *self)
 {
     AUTO_BUFFER struct buffer forecast = {0};
-    recovery_begin(&self->recovery, self->policy->timeout, self->recovery_untold);
+    recovery_begin(&self->recovery, self->policy->limits[LIMIT_TIMEOUT], self->recovery_untold);
     account_forecast(&self->recovery, &forecast);
     if (shows_notices(self->job))
-        notify(self, self->job->id, buffer_string(&forecast));
+        outlet_notify(&self->outlet, self->job->id, buffer_string(&forecast));
 }
 
 static void finish_up(struct session *self)
 {
-    if (self->job && !is_running(self))
+    if (self->job && !has_begun(self))
         fail_job(self, "KernelShutDown", "the kernel was shut down before this request could run.");
     if (interpreter_state(self->interpreter) == INTERPRETER_DOWN)
         self->events->finished(self->context, NULL);
@@ -221,7 +275,7 @@ static void advance(void *context)
         fail_job(self, "KeyboardInterrupt",
                  "interrupted while your variables were being restored, so this cell did not run.\n"
                  "The next cell tries again. Restart the kernel to go on without them.");
-    else if (!self->job || is_running(self) || recovery_is_running(&self->recovery) ||
+    else if (!self->job || self->stage != STAGE_WAITING || recovery_is_running(&self->recovery) ||
              state == INTERPRETER_STARTING || state == INTERPRETER_DYING)
         return;
     else if (state == INTERPRETER_DOWN)
@@ -229,7 +283,7 @@ static void advance(void *context)
     else if (self->recovery.state == RECOVERY_NEEDED && self->job->kind != JOB_OTHER)
         begin_recovery(self);
     else
-        run_job(self);
+        refresh_for_job(self);
 }
 
 /* The interpreter's events */
@@ -260,14 +314,14 @@ static void on_publication(struct session *self, const struct report *report)
     /* The time limit's own error takes the place of the KeyboardInterrupt that it caused. */
     if (!is_running(self) || self->supervisor.pressure != PRESSURE_TIMED_OUT ||
         strcmp(report->publication.type, "error") != 0)
-        self->events->publish(self->context, report->request, &report->publication);
+        outlet_publish(&self->outlet, report->request, &report->publication);
 }
 
 /* A replay shows no old output. Clients do have to learn of the widgets that it makes anew. */
 static void on_replay_report(struct session *self, const struct report *report)
 {
     if (report->type == FRAME_PUBLISH && !strncmp(report->publication.type, "comm_", 5))
-        self->events->publish(self->context, 0, &report->publication);
+        outlet_publish(&self->outlet, 0, &report->publication);
     else if (report->type == FRAME_STARTED)
         supervisor_note_start(&self->supervisor);
     else if (report->type == FRAME_PROMPT)
@@ -287,8 +341,7 @@ static void on_report(void *context, const struct report *report)
     if (recovery_is_running(&self->recovery)) {
         on_replay_report(self, report);
     } else if (report->type == FRAME_STDOUT || report->type == FRAME_STDERR) {
-        self->events->text(self->context, report->request, report->type == FRAME_STDERR,
-                           report->text);
+        outlet_text(&self->outlet, report->request, report->type == FRAME_STDERR, report->text);
     } else if (report->type == FRAME_PUBLISH) {
         on_publication(self, report);
     } else if (report->type == FRAME_READY) {
@@ -310,21 +363,27 @@ static void on_unfit_output(void *context, uint32_t id, const char *reason)
     struct session *self = context;
     AUTO_FREE char *text = alloc_format("An output was dropped: %s.", reason);
     if (!recovery_is_running(&self->recovery))
-        notify(self, id, text);
+        outlet_notify(&self->outlet, id, text);
 }
 
-static void on_shield_moved(void *context)
+static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct session *self = context;
-    recovery_on_shield_moved(&self->recovery);
+    if (step == STEP_RAISE_SHIELD || step == STEP_LOWER_SHIELD)
+        recovery_on_shield_moved(&self->recovery);
+    else if (step == STEP_SETTLE)
+        end_settled_job(self);
+    else if (self->job && self->stage == STAGE_REFRESHING && self->phase == SESSION_OPEN)
+        run_job(self);
 }
 
 static void on_unresponsive(void *context)
 {
     struct session *self = context;
-    notify(self, self->job->id,
-           "This cell is not responding to the interrupt. Interrupt again to stop it by force; "
-           "your earlier variables will be restored.");
+    outlet_notify(
+        &self->outlet, self->job->id,
+        "This cell is not responding to the interrupt. Interrupt again to stop it by force; "
+        "your earlier variables will be restored.");
 }
 
 /* Deaths */
@@ -332,15 +391,14 @@ static void on_unresponsive(void *context)
 static void describe_death(const struct session *self, const struct death *death,
                            struct buffer *out)
 {
-    struct death_scene scene = {SLICE(""), SLICE(""), self->policy->memory};
+    struct death_scene scene = {SLICE(""), SLICE(""), self->policy};
     death_describe(death, &scene, out);
 }
 
 static void fail_job_by_death(struct session *self, const struct death *death)
 {
     AUTO_FAULT struct fault fault = {0};
-    struct death_scene scene = {self->job->code, buffer_slice(&self->file_name),
-                                self->policy->memory};
+    struct death_scene scene = {self->job->code, buffer_slice(&self->file_name), self->policy};
     if (self->phase == SESSION_FINISHING)
         fault_set(&fault, "KernelShutDown", "the kernel was shut down while this request ran.");
     else
@@ -371,6 +429,10 @@ static void on_died(void *context, const struct death *death)
         self->events->finished(self->context, buffer_string(&cause));
         return;
     }
+    if (self->job && self->stage == STAGE_SETTLING)
+        end_settled_job(self);
+    if (self->job && self->stage == STAGE_REFRESHING)
+        self->stage = STAGE_WAITING;
     bool recovering = recovery_is_running(&self->recovery);
     bool cancelled = self->recovery.state == RECOVERY_CANCELLED;
     supervisor_end(&self->supervisor);
@@ -402,7 +464,7 @@ static void on_deadline(void *context)
 struct session *session_new(struct loop *loop, struct sandbox *sandbox, const struct policy *policy,
                             const struct session_events *events, void *context)
 {
-    static const struct interpreter_events handlers = {on_report, on_unfit_output, on_shield_moved,
+    static const struct interpreter_events handlers = {on_report, on_unfit_output, on_step_taken,
                                                        on_died};
     struct session *self = alloc_zeroed(sizeof *self);
     struct interpreter *interpreter = interpreter_new(loop, sandbox, &handlers, self);
@@ -413,6 +475,7 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, const st
         .context = context,
         .sandbox = sandbox,
         .interpreter = interpreter,
+        .outlet = {.policy = policy, .events = events, .context = context},
         .supervisor = {.loop = loop,
                        .interpreter = interpreter,
                        .on_unresponsive = on_unresponsive,
@@ -441,6 +504,8 @@ void session_free(struct session *session)
     recovery_free(&session->recovery);
     history_free(&session->history);
     execution_free(&session->execution);
+    outlet_free(&session->outlet);
+    buffer_free(&session->reply);
     buffer_free(&session->news);
     buffer_free(&session->file_name);
     free(session);
@@ -467,7 +532,7 @@ void session_submit(struct session *session, struct job *job)
     }
     session->job = job;
     session->stage = STAGE_WAITING;
-    session->retried = false;
+    session->retried = session->interrupted = false;
     if (job->kind == JOB_EXECUTE)
         session->execution = (struct execution){.count = session_count_for(session, job),
                                                 .silent = job->silent,
@@ -488,14 +553,14 @@ void session_answer(struct session *session, struct slice value)
 
 void session_interrupt(struct session *session)
 {
-    if (!session->job)
+    if (!session->job || session->stage == STAGE_SETTLING)
         return;
     if (is_running(session)) {
         supervisor_interrupt(&session->supervisor);
-    } else if (interpreter_state(session->interpreter) == INTERPRETER_READY &&
-               session->recovery.state == RECOVERY_NOT_NEEDED) {
-        run_job(session);
-        supervisor_interrupt(&session->supervisor);
+    } else if (session->stage == STAGE_REFRESHING ||
+               (interpreter_state(session->interpreter) == INTERPRETER_READY &&
+                session->recovery.state == RECOVERY_NOT_NEEDED)) {
+        session->interrupted = true;
     } else {
         session->stage = STAGE_CANCELLED;
         recovery_cancel(&session->recovery);

@@ -25,7 +25,7 @@ static void on_died(void *context, const struct death *death)
 {
     struct trial *self = context;
     AUTO_BUFFER struct buffer cause = {0};
-    death_describe(death, &(struct death_scene){.memory_limit = self->policy->memory}, &cause);
+    death_describe(death, &(struct death_scene){.policy = self->policy}, &cause);
     self->result = error_set(self->error, "the sandbox cannot start: %s", buffer_string(&cause));
     loop_quit(self->loop);
 }
@@ -42,7 +42,9 @@ static int try_here(struct trial *self, const struct python *python,
 {
     static const struct interpreter_events events = {on_report, on_unfit_output, NULL, on_died};
     struct spec_extras extras = {.folder = FOLDER, .arguments = *arguments};
-    struct sandbox *sandbox = sandbox_new(self->loop, self->policy, python, &extras, self->error);
+    struct policy policy = *self->policy;
+    policy.files = policy.files == FILES_NONE ? FILES_NONE : FILES_SCRATCH;
+    struct sandbox *sandbox = sandbox_new(self->loop, &policy, python, &extras, self->error);
     if (!sandbox)
         return -EINVAL;
     struct interpreter *interpreter = interpreter_new(self->loop, sandbox, &events, self);

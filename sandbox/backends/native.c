@@ -21,14 +21,16 @@ struct native {
 static void on_report(void *context, const struct frame *frame)
 {
     struct native *self = context;
+    struct outcome outcome = {0};
     if (frame->type == LAUNCHER_WARNING)
         self->events->warning(self->context, frame->payload);
     else if (frame->type == LAUNCHER_FAILURE)
         self->events->failure(self->context, frame->payload);
-    else if (frame->type == LAUNCHER_OUT_OF_MEMORY)
-        self->events->out_of_memory(self->context);
-    else if (frame->type == LAUNCHER_SHIELD_MOVED)
-        self->events->shield_moved(self->context);
+    else if (frame->type == LAUNCHER_STEP_TAKEN)
+        self->events->step_taken(self->context, (enum sandbox_step)frame->request);
+    else if (outcome_decode(&outcome, frame->payload))
+        self->events->outcome(self->context, &outcome);
+    outcome_free(&outcome);
 }
 
 static void on_launcher_gone(void *context, int code)
@@ -52,8 +54,7 @@ static int spawn_launcher(pid_t *pid, int control, int stream)
     posix_spawn_file_actions_adddup2(&actions, high_control, LAUNCHER_CONTROL_FD);
     posix_spawn_file_actions_adddup2(&actions, high_stream, LAUNCHER_STREAM_FD);
     posix_spawn_file_actions_addclosefrom_np(&actions, LAUNCHER_STREAM_FD + 1);
-    /* Clients kill the kernel's whole process group, and the launcher has to clean up after that.
-     */
+    /* Clients kill the kernel's whole process group, and the launcher cleans up after that. */
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -94,16 +95,16 @@ static void *native_start(struct loop *loop, const struct spec *spec, int stream
     return self;
 }
 
-static void native_move_shield(void *instance, bool raise)
+static void native_take_step(void *instance, enum sandbox_step step)
 {
     struct native *self = instance;
-    link_send(&self->control, raise ? LAUNCHER_RAISE_SHIELD : LAUNCHER_LOWER_SHIELD, 0, SLICE(""));
+    link_send(&self->control, LAUNCHER_STEP, step, SLICE(""));
 }
 
-static void native_kill(void *instance)
+static void native_end(void *instance, bool publish)
 {
     struct native *self = instance;
-    link_send(&self->control, LAUNCHER_KILL, 0, SLICE(""));
+    link_send(&self->control, LAUNCHER_END, publish, SLICE(""));
 }
 
 static void native_free(void *instance)
@@ -114,4 +115,4 @@ static void native_free(void *instance)
     free(self);
 }
 
-const struct backend BACKEND_NATIVE = {native_start, native_move_shield, native_kill, native_free};
+const struct backend BACKEND_NATIVE = {native_start, native_take_step, native_end, native_free};

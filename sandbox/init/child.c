@@ -55,12 +55,14 @@ static void volunteer_for_oom_kill(void)
         dprintf(fd, "1000");
 }
 
-static _Noreturn void become_interpreter(int *theirs, char **command)
+static _Noreturn void become_interpreter(int *theirs, bool plain, char **command)
 {
     for (int number = CHILD_STDOUT; number < CHILD_FD_END; number++)
         theirs[number] = fcntl(theirs[number], F_DUPFD_CLOEXEC, CHILD_FD_END);
-    for (int number = CHILD_STDOUT; number < CHILD_FD_END; number++)
+    for (int number = CHILD_STDOUT; number < (plain ? CHILD_REQUESTS : CHILD_FD_END); number++)
         dup2(theirs[number], number);
+    if (plain)
+        dup2(theirs[CHILD_ANSWERS], STDIN_FILENO);
     setsid(); /* an interrupt goes to this whole group, as it does with any kernel */
     volunteer_for_oom_kill();
     sigset_t none;
@@ -68,9 +70,10 @@ static _Noreturn void become_interpreter(int *theirs, char **command)
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execv(command[0], command);
+    execvp(command[0], command);
+    int status = errno == ENOENT ? 127 : 126; /* as a shell has it */
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", command[0], strerror(errno));
-    _exit(127);
+    _exit(status);
 }
 
 int child_start(struct child *child, char **command)
@@ -83,7 +86,7 @@ int child_start(struct child *child, char **command)
     if (child->pid < 0)
         return -errno;
     if (child->pid == 0)
-        become_interpreter(theirs, command);
+        become_interpreter(theirs, child->plain, command);
     /* init keeps the writing ends of the pipes that it reads, so that those never hang up. */
     close(theirs[CHILD_REQUESTS]);
     close(theirs[CHILD_ANSWERS]);

@@ -1,6 +1,7 @@
 /* The interpreter's process, and the descriptors between it and init. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /*
@@ -20,6 +21,7 @@ enum child_fd {
 };
 
 struct child {
+    bool plain; /* it is no worker: it gets only stdout, stderr and, as its stdin, the answers */
     pid_t pid;
     int fds[CHILD_FD_END]; /* init's ends; its pipes do not block */
 };

@@ -13,10 +13,10 @@ static size_t waiting_bytes(int fd)
     return (size_t)count;
 }
 
-static void send_text(struct buffer *text, uint32_t number, struct buffer *out)
+static void send_text(struct buffer *text, uint32_t number, bool exact, struct buffer *out)
 {
     struct slice bytes = buffer_slice(text);
-    bytes.size = utf8_whole_size(bytes);
+    bytes.size = exact ? bytes.size : utf8_whole_size(bytes);
     if (bytes.size)
         frame_append(out, number == CHILD_STDOUT ? FRAME_STDOUT : FRAME_STDERR, 0, bytes);
     buffer_consume(text, bytes.size);
@@ -42,7 +42,7 @@ static int take_round(struct collector *collector, const struct child *child, st
     for (int i = 0; i < count; i++) {
         uint32_t number = ready[i].data.u32;
         buffer_read(&collector->text[number], child->fds[number], sizes[i]);
-        send_text(&collector->text[number], number, out);
+        send_text(&collector->text[number], number, child->plain, out);
     }
     return drains;
 }

@@ -5,12 +5,14 @@
  */
 #include "sandbox/init/collector.h"
 #include "sandbox/init/init.h"
+#include "sandbox/init/writes.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -25,6 +27,7 @@ struct relay {
     struct child child;
     struct collector collector;
     int signals;
+    bool feeding; /* the kernel waits to hear that the input has been taken */
     struct buffer from_kernel, to_kernel, requests, answers;
 };
 
@@ -54,11 +57,14 @@ static _Noreturn void report_exit(struct relay *relay, int status)
     send_rest_and_exit(relay);
 }
 
-static void reap(struct relay *relay)
+static void take_signals(struct relay *relay)
 {
     struct signalfd_siginfo signal;
     while (read(relay->signals, &signal, sizeof signal) > 0)
-        continue;
+        /* The sender's pid is 0 if it is outside the sandbox. */
+        if (!signal.ssi_pid &&
+            (signal.ssi_signo == INIT_STOP_WRITES || signal.ssi_signo == INIT_ALLOW_WRITES))
+            writes_allow(signal.ssi_signo == INIT_ALLOW_WRITES);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         if (pid == relay->child.pid)
@@ -69,8 +75,12 @@ static void flush_to_child(struct relay *relay)
 {
     if (buffer_write(&relay->requests, relay->child.fds[CHILD_REQUESTS]) < 0)
         buffer_clear(&relay->requests);
-    if (buffer_write(&relay->answers, relay->child.fds[CHILD_ANSWERS]) < 0)
+    if (buffer_write(&relay->answers, relay->child.fds[CHILD_ANSWERS]) < 0) {
         buffer_clear(&relay->answers);
+    } else if (relay->feeding && !buffer_size(&relay->answers)) {
+        frame_append(&relay->to_kernel, FRAME_HUNGRY, 0, SLICE(""));
+        relay->feeding = false;
+    }
 }
 
 static void obey(struct relay *relay, const struct frame *frame)
@@ -82,6 +92,12 @@ static void obey(struct relay *relay, const struct frame *frame)
     case FRAME_ANSWER:
         buffer_append(&relay->answers, frame->payload);
         buffer_append(&relay->answers, SLICE("\n"));
+        break;
+    case FRAME_INPUT:
+        buffer_append(&relay->answers, frame->payload);
+        relay->feeding = frame->payload.size > 0;
+        if (!relay->feeding)
+            alloc_close_at(&relay->child.fds[CHILD_ANSWERS]);
         break;
     case FRAME_FINISH:
         alloc_close_at(&relay->child.fds[CHILD_REQUESTS]);
@@ -128,7 +144,7 @@ static void take_turn(struct relay *relay)
     if (fds[RECORDS].revents || fds[TEXT].revents)
         gather(relay);
     if (fds[SIGNALS].revents)
-        reap(relay);
+        take_signals(relay);
     flush_to_child(relay);
     buffer_write(&relay->to_kernel, INIT_STREAM_FD);
 }
@@ -145,7 +161,9 @@ int main(int argc, char **argv)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (argc < 2 || relay.signals < 0 || child_start(&relay.child, argv + 1) < 0)
+    relay.child.plain = argc > 2 && !strcmp(argv[1], INIT_PLAIN);
+    if (argc < 2 || relay.signals < 0 ||
+        child_start(&relay.child, argv + 1 + relay.child.plain) < 0)
         return EXIT_FAILURE;
     for (;;)
         take_turn(&relay);

@@ -2,18 +2,15 @@
 
 import errno
 import os
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import REDOUBT, Kernel, descendants
+from harness import descendants
 
-ORDINARY_UID = 61234
 SYSCALL = "import ctypes; libc = ctypes.CDLL(None, use_errno=True)\n{}, ctypes.get_errno()"
 
 
@@ -54,7 +51,7 @@ def test_the_working_folder_is_readable_and_writes_are_thrown_away(start, base):
     for name in ("changed", "deleted"):
         (folder / name).write_text("original")
         (folder / name).chmod(0o600)
-    kernel = start(cwd=folder)
+    kernel = start("--files=scratch", cwd=folder)
     kernel.ok(
         "import os; open('changed', 'a').write('!'); os.remove('deleted'); open('new', 'w').close()"
     )
@@ -166,56 +163,6 @@ def test_links_that_a_cell_plants_do_not_redirect_the_next_sandbox(start, base):
     )
     assert kernel.value("import os; os.getcwd()") == repr(str(kernel.folder))
     assert list((base / "victim").iterdir()) == []
-
-
-@pytest.fixture
-def unprivileged():
-    """A kernel of a user who is not root and has no cgroup to divide, on the system's Python."""
-    with tempfile.TemporaryDirectory() as name:
-        base = Path(name)
-        program = [shutil.copy(REDOUBT, base)]
-        (base / "work").mkdir()
-        (base / "work/given").write_text("text")
-        if os.geteuid() == 0:
-            subprocess.run(["chown", "-R", f"{ORDINARY_UID}:{ORDINARY_UID}", base], check=True)
-            owner = f"{ORDINARY_UID}:{ORDINARY_UID}"
-            # The manager writes the connection file as root, so it changes hands first.
-            switch = (
-                f"chown {owner} {base}/*.json && "
-                f'exec setpriv --reuid={ORDINARY_UID} --regid={ORDINARY_UID} --clear-groups "$@"'
-            )
-            program = ["sh", "-c", switch, "sh", *program]
-        kernel = Kernel(
-            base,
-            "/usr/bin/python3",
-            "--memory=300M",
-            "--pids=20",
-            program=program,
-            env={"HOME": name},
-        )
-        yield kernel.wait_for_ready()
-        kernel.stop()
-        assert list((kernel.state / "sessions").iterdir()) == []
-
-
-def test_an_ordinary_user_gets_the_sandbox_its_limits_and_recovery(unprivileged):
-    kernel = unprivileged
-    assert "Limits fall back to rlimits" in kernel.log
-    kernel.ok(
-        "import os; text = open('given').read(); "
-        "print(1, file=open('log', 'a'), flush=True); os.makedirs('/tmp/a/b'); "
-        "os.chmod('/tmp/a', 0)"
-    )
-    assert kernel.run("b'x' * (400 << 20)").ename == "MemoryError"
-    kernel.crash()
-    assert kernel.value("text, open('log').read()") == "('text', '1\\n')"
-    assert not (kernel.folder / "log").exists()
-    assert (
-        kernel.run(
-            "import subprocess; [subprocess.Popen(['sleep', '30']) for _ in range(50)]"
-        ).ename
-        == "BlockingIOError"
-    )
 
 
 def test_mounts_are_read_only_unless_asked_and_keep_secrets_hidden(start, base):

@@ -1,0 +1,214 @@
+#include "kernel/session/checkup.h"
+
+#include "common/embed.h"
+#include "common/path.h"
+#include "kernel/session/oneshot.h"
+#include "kernel/session/trial.h"
+#include "sandbox/payload.h"
+#include "sandbox/remedy.h"
+#include "sandbox/tree.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+EMBED(script, "kernel/session/checkup.py")
+
+#define STATE_REMEDY "Set XDG_STATE_HOME to a folder of your own on a local disk."
+#define GENERAL_REMEDY "Do not rely on this protection here. A newer Linux may bring it."
+
+/* Each name is a function of checkup.py. */
+static const struct probe {
+    const char *name, *setting, *claim;
+    bool kills; /* the limit ends the run, which then has to be named for it */
+    const char *remedy;
+} PROBES[] = {
+    {"privileges", NULL, "no capabilities, and not root on the host", false, NULL},
+    {"processes", NULL, "the host's processes are out of sight", false, NULL},
+    {"syscalls", NULL, "calls outside the allowlist are refused", false, NULL},
+    {"files", NULL, "the folder is protected; secrets and all else are hidden", false,
+     STATE_REMEDY},
+    {"network", NULL, "a listener on the host is out of reach", false, NULL},
+    {"proxy", "allow-host=127.0.0.1", "only an allowed host is reached", false, NULL},
+    {"timeout", "timeout=300ms", "a run is stopped on time", true, NULL},
+    {"memory", "memory=48M", "a process that takes too much is stopped", true, NULL},
+    {"pids", "pids=10", "further processes are refused", false, NULL},
+    {"cpus", "cpus=0.25", "a busy loop gets only its share", false, NULL},
+    {"file-size", "file-size=1M", "a file stops growing", false, NULL},
+    {"disk", "disk=8M", "writes fail at the limit", false, STATE_REMEDY},
+    {"io", "io=8M", "writes are slowed to the rate", false, STATE_REMEDY},
+};
+
+struct checkup {
+    const struct policy *policy;
+    void (*report)(void *context, const struct finding *finding);
+    void *context;
+    struct python python;
+    char *base, *folder; /* made for the probes to aim at */
+    int listener;
+    uint16_t port;
+};
+
+static void tell(const struct checkup *self, struct finding finding)
+{
+    self->report(self->context, &finding);
+}
+
+/* An error's last line is its remedy. */
+static void tell_error(const struct checkup *self, const char *name, struct error *error,
+                       const char *otherwise)
+{
+    char *last = strrchr(error->text, '\n');
+    if (last)
+        *last++ = '\0';
+    tell(self,
+         (struct finding){name, FINDING_FAILED, error->text, last && *last ? last : otherwise});
+}
+
+static int make_targets(struct checkup *self, struct error *error)
+{
+    static const char *const files[] = {"outside", "folder/own", "folder/.env"};
+    const char *temporary = getenv("TMPDIR");
+    AUTO_FREE char *base =
+        alloc_format("%s/redoubt-doctor-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    if (!mkdtemp(base))
+        return error_errno(error, "cannot create %s", base);
+    self->base = alloc_string(base);
+    self->folder = alloc_format("%s/folder", base);
+    int result = path_make_folders(self->folder, 0700, error);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++) {
+        AUTO_FREE char *path = alloc_format("%s/%s", base, files[i]);
+        result = path_write(path, 0644, SLICE("text"), error);
+    }
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    self->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(self->listener, (struct sockaddr *)&address, size) < 0 ||
+        listen(self->listener, SOMAXCONN) < 0 ||
+        getsockname(self->listener, (struct sockaddr *)&address, &size) < 0)
+        return error_errno(error, "cannot listen on loopback");
+    self->port = ntohs(address.sin_port);
+    return result;
+}
+
+/* It has only the limit that is being tried, so that a warning is about that one. */
+static void make_policy(struct policy *policy, const struct checkup *self, const char *setting)
+{
+    struct error none;
+    *policy = (struct policy){.files = FILES_SCRATCH, .limits[LIMIT_TIMEOUT] = 60 * SECOND};
+    strlist_extend(&policy->env, &self->policy->env);
+    if (setting)
+        policy_apply(policy, setting, &none);
+}
+
+static int run_probe(const struct checkup *self, const struct probe *probe,
+                     struct oneshot_result *result, struct error *error)
+{
+    struct policy policy;
+    make_policy(&policy, self, probe->setting);
+    struct oneshot run = {&policy,
+                          &self->python,
+                          self->folder,
+                          .code_name = "checkup.py",
+                          .code = embedded_script(),
+                          .input = -1,
+                          .capture = true};
+    strlist_add(&run.command, self->python.executable);
+    strlist_add(&run.command, PAYLOAD_CODE "/checkup.py");
+    strlist_add(&run.command, probe->name);
+    strlist_adopt(&run.command, alloc_format("%u", self->port));
+    int failure = oneshot_run(&run, result, error);
+    strlist_free(&run.command);
+    policy_free(&policy);
+    return failure;
+}
+
+static bool has_held(const struct checkup *self, const struct probe *probe,
+                     const struct oneshot_result *result)
+{
+    AUTO_FREE char *own = alloc_format("%s/own", self->folder);
+    const char *limit = policy_first_limit((unsigned)result->outcome.hits);
+    if (probe->kills)
+        return result->exit_code && limit && !strcmp(limit, probe->name);
+    return slice_equals(buffer_slice(&result->out), "held\n") && access(own, F_OK) == 0;
+}
+
+static void try_probe(const struct checkup *self, const struct probe *probe)
+{
+    struct oneshot_result result = {0};
+    struct error error;
+    if (run_probe(self, probe, &result, &error) < 0) {
+        tell_error(self, probe->name, &error, GENERAL_REMEDY);
+    } else if (!has_held(self, probe, &result)) {
+        error_set(&error, "this did not hold: %s%s%s", probe->claim,
+                  buffer_size(&result.err) ? "\n" : "", buffer_string(&result.err));
+        tell(self, (struct finding){probe->name, FINDING_FAILED, error.text,
+                                    probe->remedy ? probe->remedy : GENERAL_REMEDY});
+    } else if (buffer_size(&result.warning)) {
+        tell(self, (struct finding){probe->name, FINDING_WEAK, buffer_string(&result.warning),
+                                    remedy_for_cgroups()});
+    } else {
+        tell(self, (struct finding){probe->name, FINDING_OK, probe->claim, NULL});
+    }
+    oneshot_result_free(&result);
+}
+
+static bool try_start(struct checkup *self)
+{
+    struct error error;
+    struct oneshot_result result = {0};
+    bool started = make_targets(self, &error) == 0 &&
+                   python_find(&self->python, self->policy->python, true, &error) == 0 &&
+                   run_probe(self, PROBES, &result, &error) == 0;
+    oneshot_result_free(&result);
+    if (started)
+        tell(self,
+             (struct finding){"native", FINDING_OK,
+                              "the sandbox starts: namespaces, mounts and the overlay", NULL});
+    else
+        tell_error(self, "native", &error, "Mend that, and run this again.");
+    return started;
+}
+
+static void try_kernel(const struct checkup *self)
+{
+    struct error error;
+    struct python python = {0};
+    struct policy policy;
+    make_policy(&policy, self, NULL);
+    if (python_find(&python, self->policy->python, false, &error) < 0 ||
+        trial_run(&policy, &python, &(struct strlist){0}, &error) < 0) {
+        tell_error(self, "kernel", &error, "Choose another Python with --python.");
+    } else {
+        AUTO_FREE char *detail = alloc_format("IPython starts in %s", python.executable);
+        tell(self, (struct finding){"kernel", FINDING_OK, detail, NULL});
+    }
+    policy_free(&policy);
+    python_free(&python);
+}
+
+void checkup_run(const struct policy *policy,
+                 void (*report)(void *context, const struct finding *finding), void *context)
+{
+    static const char untried[] = "not tried, since the sandbox does not start";
+    struct checkup self = {.policy = policy, .report = report, .context = context, .listener = -1};
+    bool started = try_start(&self);
+    for (size_t i = 0; i < COUNT_OF(PROBES); i++) {
+        if (started)
+            try_probe(&self, &PROBES[i]);
+        else
+            tell(&self, (struct finding){PROBES[i].name, FINDING_UNTRIED, untried, NULL});
+    }
+    if (started)
+        try_kernel(&self);
+    else
+        tell(&self, (struct finding){"kernel", FINDING_UNTRIED, untried, NULL});
+    if (self.base)
+        tree_remove(AT_FDCWD, self.base);
+    free(self.base);
+    free(self.folder);
+    alloc_close_at(&self.listener);
+    python_free(&self.python);
+}

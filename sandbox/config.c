@@ -1,0 +1,138 @@
+#include "sandbox/config.h"
+
+#include "common/path.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <jansson.h>
+#include <string.h>
+
+#define MAX_SIZE (1 * MIB)
+
+char *config_folder(void)
+{
+    AUTO_FREE char *base = path_xdg("XDG_CONFIG_HOME", ".config");
+    return base ? alloc_format("%s/redoubt", base) : NULL;
+}
+
+/* Editors on Windows put a byte order mark first, and PowerShell writes UTF-16. */
+static char *decode(struct slice bytes, struct error *error)
+{
+    struct slice mark = slice_head(bytes, 2);
+    bool wide = slice_equals(mark, "\xff\xfe") || slice_equals(mark, "\xfe\xff");
+    if (slice_equals(slice_head(bytes, 3), "\xef\xbb\xbf"))
+        slice_take(&bytes, 3, &mark);
+    size_t room = 2 * bytes.size;
+    char *text = alloc_zeroed(room + 1);
+    char *in = (char *)bytes.data;
+    char *out = text;
+    iconv_t converter = iconv_open("UTF-8", wide ? "UTF-16" : "UTF-8");
+    bool opened = (intptr_t)converter != -1;
+    if (!opened || iconv(converter, &in, &bytes.size, &out, &room) == (size_t)-1 ||
+        strlen(text) != (size_t)(out - text)) {
+        error_set(error, "it is not text in UTF-8");
+        alloc_free_at(&text);
+    }
+    if (opened)
+        iconv_close(converter);
+    return text;
+}
+
+static int add_value(const char *name, const json_t *value, struct strlist *assignments,
+                     struct error *error)
+{
+    const char *text = json_string_value(value);
+    if (!text && !json_is_number(value))
+        return error_set(error, "\"%s\" must be a string or a number", name);
+    /* A relative path would let the working folder decide what is run or mounted. */
+    bool is_path = !strcmp(name, "mount") || (text && !strcmp(name, "python") && strchr(text, '/'));
+    if (is_path && (!text || (text[0] != '/' && text[0] != '~')))
+        return error_set(error, "\"%s\" needs a path that starts with / or ~/", name);
+    strlist_adopt(assignments, text ? alloc_format("%s=%s", name, text)
+                                    : alloc_format("%s=%.15g", name, json_number_value(value)));
+    return 0;
+}
+
+static int add_member(const char *key, const json_t *value, struct strlist *assignments,
+                      struct error *error)
+{
+    AUTO_FREE char *name = alloc_string(key);
+    for (char *underscore; (underscore = strchr(name, '_'));)
+        *underscore = '-';
+    const struct policy_setting *setting = policy_find_setting(slice_of(name));
+    if (!setting)
+        return error_set(
+            error, "\"%s\" is no setting; the keys are the policy's flags, like \"timeout\"", key);
+    if (!json_is_array(value) || !setting->repeatable)
+        return add_value(name, value, assignments, error);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(value); i++)
+        result = add_value(name, json_array_get(value, i), assignments, error);
+    return result;
+}
+
+static int parse(struct slice bytes, struct strlist *assignments, struct error *error)
+{
+    AUTO_FREE char *text = decode(bytes, error);
+    if (!text)
+        return -EINVAL;
+    if (!text[strspn(text, " \t\r\n")])
+        return 0;
+    json_error_t problem;
+    json_auto_t *settings = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    if (!settings)
+        return error_set(error, "line %d, column %d: %s", problem.line, problem.column,
+                         problem.text);
+    if (!json_is_object(settings))
+        return error_set(error, "it must hold one JSON object, like {\"timeout\": \"10m\"}");
+    const char *key;
+    json_t *value;
+    json_object_foreach (settings, key, value)
+        if (add_member(key, value, assignments, error) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+static int read_file(const char *path, struct strlist *assignments, struct error *error)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    int result = path_read(path, MAX_SIZE, &bytes, error);
+    if (result < 0)
+        return result == -ENOENT || result == -ENOTDIR ? 0 : result;
+    return parse(buffer_slice(&bytes), assignments, error) < 0 ? error_wrap(error, "%s", path) : 0;
+}
+
+/* `path` is the file that they come from, or NULL for flags. */
+static int apply_all(struct policy *policy, const struct strlist *assignments, const char *path,
+                     struct error *error)
+{
+    for (size_t i = 0; i < assignments->count; i++) {
+        const char *item = assignments->items[i];
+        int size = (int)strcspn(item, "=");
+        if (policy_apply(policy, item, error) < 0)
+            return path ? error_wrap(error, "%s: \"%.*s\"", path, size, item)
+                        : error_wrap(error, "--%.*s", size, item);
+    }
+    return 0;
+}
+
+int config_resolve(struct policy *policy, enum profile profile, const struct strlist *flags,
+                   struct error *error)
+{
+    AUTO_FREE char *folder = config_folder();
+    AUTO_FREE char *path = folder ? alloc_format("%s/config.json", folder) : NULL;
+    AUTO_STRLIST struct strlist stored = {0};
+    policy_init(policy, profile);
+    if (path && read_file(path, &stored, error) < 0)
+        return -EINVAL;
+    /* Twice if they name another profile, since its values lie beneath all others. */
+    while (apply_all(policy, &stored, path, error) == 0 &&
+           apply_all(policy, flags, NULL, error) == 0) {
+        if (policy->profile == profile)
+            return 0;
+        profile = policy->profile;
+        policy_free(policy);
+        policy_init(policy, profile);
+    }
+    return -EINVAL;
+}

@@ -1,0 +1,251 @@
+#include "sandbox/enclosure.h"
+
+#include "sandbox/confine.h"
+#include "sandbox/handles.h"
+#include "sandbox/limits/limits.h"
+#include "sandbox/network/dns.h"
+#include "sandbox/network/proxy.h"
+#include "sandbox/remedy.h"
+#include "sandbox/rootfs.h"
+#include "sandbox/shield.h"
+#include "sandbox/store.h"
+#include "sandbox/tree.h"
+#include "sandbox/workspace/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct enclosure {
+    struct loop *loop;
+    struct spec *spec;
+    struct outcome *outcome;
+    struct view view;
+    struct identity identity;
+    struct limits *limits;
+    struct workspace *workspace;
+    struct proxy *proxy;
+    pid_t pid;
+    int init; /* a pidfd */
+    int handles[HANDLE_COUNT];
+    struct watch lookups;
+    bool shielded;
+};
+
+/* What a child wrote before it closed `fd` is its error. */
+static int read_verdict(int fd, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    while (buffer_read(&text, fd, sizeof error->text) > 0)
+        continue;
+    return buffer_size(&text) ? error_set(error, "%s", buffer_string(&text)) : 0;
+}
+
+static void on_lookup(void *context)
+{
+    struct enclosure *self = context;
+    struct endpoint wanted;
+    if (dns_refuse(self->handles[HANDLE_DNS], &wanted) && !self->shielded)
+        outcome_add_refused(self->outcome, wanted.host);
+}
+
+static char *transient_folder(const struct enclosure *self)
+{
+    return alloc_format("%s/" STORE_TRANSIENT, self->spec->store);
+}
+
+static int serve(struct enclosure *self, struct error *error)
+{
+    const int *handles = self->handles;
+    workspace_attach(self->workspace, handles[HANDLE_OVERLAY], handles[HANDLE_REFRESHER]);
+    self->lookups = (struct watch){.callback = on_lookup, .context = self};
+    loop_watch(self->loop, &self->lookups, handles[HANDLE_DNS], EPOLLIN);
+    if (handles[HANDLE_PROXY] >= 0 &&
+        !(self->proxy =
+              proxy_start(handles[HANDLE_PROXY], &self->spec->hosts, &self->identity, error)))
+        return -EIO;
+    alloc_close_at(&self->handles[HANDLE_PROXY]);
+    return limits_watch(self->limits, self->init, handles[HANDLE_PROC], handles[HANDLE_SHM], error);
+}
+
+static int guide_child(struct enclosure *self, int child, struct error *error)
+{
+    if (identity_map(&self->identity, self->pid, error) < 0)
+        return error_advise(error, remedy_for_namespaces());
+    dprintf(child, ".");
+    /* Joining takes some milliseconds, in which the child builds its file system. */
+    struct error joining;
+    int joined = limits_attach(self->limits, self->pid, &joining);
+    if (handles_receive(child, self->spec, self->handles, error) < 0)
+        return -EIO;
+    if (joined < 0)
+        return error_set(error, "%s", joining.text);
+    if (serve(self, error) < 0)
+        return -EIO;
+    dprintf(child, ".");
+    return read_verdict(child, error);
+}
+
+struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct outcome *outcome)
+{
+    struct enclosure *self = alloc_zeroed(sizeof *self);
+    *self = (struct enclosure){.loop = loop,
+                               .spec = spec,
+                               .outcome = outcome,
+                               .identity = identity_of_sandbox(),
+                               .init = -1};
+    for (size_t i = 0; i < HANDLE_COUNT; i++)
+        self->handles[i] = -1;
+    return self;
+}
+
+int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
+                    struct error *error)
+{
+    struct spec *spec = enclosure->spec;
+    AUTO_FREE char *transient = transient_folder(enclosure);
+    tree_remove(AT_FDCWD, transient);
+    view_plan(&enclosure->view, spec);
+    if (enclosure->identity.privileged)
+        rootfs_lend(&enclosure->view, &enclosure->identity);
+    if ((spec_has_overlay(spec) &&
+         !(enclosure->workspace = workspace_new(spec, enclosure->outcome, error))) ||
+        !(enclosure->limits = limits_new(spec, warning, error)))
+        return -EIO;
+    struct confinement confinement = {spec,
+                                      &enclosure->view,
+                                      enclosure->identity,
+                                      limits_need_process_rlimit(enclosure->limits),
+                                      stream,
+                                      -1};
+    enclosure->pid = confine_start(&confinement, error);
+    if (enclosure->pid < 0)
+        return -EIO;
+    AUTO_CLOSE int child = confinement.launcher;
+    enclosure->init = pidfd_open(enclosure->pid, 0);
+    if (enclosure->init < 0)
+        return error_errno(error, "cannot watch the sandbox");
+    return guide_child(enclosure, child, error);
+}
+
+static bool has_ended(const struct enclosure *self)
+{
+    return poll(&(struct pollfd){self->init, POLLIN, 0}, 1, 0) != 0;
+}
+
+/* Entering a user namespace is for good, so a child does it. */
+static int visit(struct enclosure *self, int (*task)(struct view *, struct error *),
+                 struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot create a pipe");
+    AUTO_CLOSE int verdict = ends[0];
+    limits_hold(self->limits, true);
+    pid_t pid = fork();
+    if (pid == 0) {
+        /* ESRCH: the sandbox is dying, which its stream is about to say. */
+        int result = setns(self->init, CLONE_NEWUSER | CLONE_NEWNS) < 0
+                         ? error_errno(error, "cannot enter the sandbox")
+                         : identity_assume(&self->identity, error);
+        if (result != -ESRCH && (result < 0 || task(&self->view, error) < 0))
+            dprintf(ends[1], "%s", error->text);
+        _exit(EXIT_SUCCESS);
+    }
+    limits_hold(self->limits, false);
+    alloc_close_at(&ends[1]);
+    int status;
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        return error_errno(error, "cannot run a helper");
+    return status ? error_set(error, "a helper was killed") : read_verdict(verdict, error);
+}
+
+static int refresh(struct enclosure *self, struct error *error)
+{
+    if (view_follow_secrets(&self->view, self->spec) && visit(self, rootfs_hide, error) < 0)
+        return error_wrap(error, "cannot hide the secrets that are new in the working folder");
+    workspace_refresh(self->workspace, self->outcome);
+    /* What was used between requests belongs to none of them. */
+    limits_report(self->limits, self->outcome);
+    self->outcome->cpu = 0;
+    return 0;
+}
+
+static void settle(struct enclosure *self, bool publish)
+{
+    AUTO_STRLIST struct strlist refused = {0};
+    proxy_take_refusals(self->proxy, &refused);
+    for (size_t i = 0; i < refused.count; i++)
+        outcome_add_refused(self->outcome, refused.items[i]);
+    /* Publishing would put as much on the disk again. */
+    workspace_settle(self->workspace, publish && !(self->outcome->hits & LIMIT_BIT(LIMIT_DISK)),
+                     self->outcome);
+}
+
+static int move_shield(struct enclosure *self, bool raise, struct error *error)
+{
+    if (raise && refresh(self, error) < 0)
+        return -EIO;
+    if (visit(self, raise ? shield_raise : shield_lower, error) < 0)
+        return error_wrap(error, "cannot shield the session's files from a replay");
+    self->shielded = raise;
+    proxy_set_closed(self->proxy, raise);
+    if (!raise) {
+        /* The user has heard of the limits that these cells hit. */
+        struct outcome repeated = {0};
+        AUTO_FREE char *transient = transient_folder(self);
+        tree_remove(AT_FDCWD, transient);
+        limits_report(self->limits, &repeated);
+    }
+    return 0;
+}
+
+int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, struct error *error)
+{
+    if (step == STEP_REFRESH)
+        return refresh(enclosure, error);
+    if (step != STEP_SETTLE)
+        return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
+    limits_report(enclosure->limits, enclosure->outcome);
+    settle(enclosure, true);
+    return 0;
+}
+
+bool enclosure_stop(struct enclosure *enclosure)
+{
+    if (enclosure->init < 0 || has_ended(enclosure))
+        return false;
+    /* First, since what dies with init is counted nowhere. */
+    limits_report(enclosure->limits, enclosure->outcome);
+    pidfd_send_signal(enclosure->init, SIGKILL, NULL, 0);
+    return true;
+}
+
+void enclosure_free(struct enclosure *enclosure, bool publish)
+{
+    enclosure_stop(enclosure);
+    /* Linux ends every other process of the namespace before init can be reaped. */
+    struct rusage usage;
+    if (enclosure->init >= 0 && wait4(enclosure->pid, NULL, 0, &usage) > 0) {
+        limits_conclude(enclosure->limits, &usage, enclosure->outcome);
+        settle(enclosure, publish);
+    }
+    limits_free(enclosure->limits);
+    proxy_stop(enclosure->proxy);
+    loop_watch(enclosure->loop, &enclosure->lookups, enclosure->lookups.fd, 0);
+    /* These keep the overlay mounted, so they go before its layer is given up. */
+    for (size_t i = 0; i < HANDLE_COUNT; i++)
+        alloc_close_at(&enclosure->handles[i]);
+    workspace_free(enclosure->workspace);
+    alloc_close_at(&enclosure->init);
+    view_free(&enclosure->view);
+    free(enclosure);
+}

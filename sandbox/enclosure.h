@@ -1,0 +1,20 @@
+/* A native sandbox as its launcher holds it: the processes, their limits, files and network. */
+#pragma once
+
+#include "common/loop.h"
+#include "sandbox/outcome.h"
+#include "sandbox/spec.h"
+#include "sandbox/step.h"
+
+struct enclosure;
+
+/* All that it sees is added to `outcome`. */
+struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct outcome *outcome);
+/* Returns once init runs. It appends to `warning` what is weaker than asked for. */
+int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
+                    struct error *error);
+int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, struct error *error);
+/* Kills the processes. Returns false if they had ended by themselves. */
+bool enclosure_stop(struct enclosure *enclosure);
+/* Stops it, waits for that, and settles its last writes. */
+void enclosure_free(struct enclosure *enclosure, bool publish);

@@ -1,0 +1,124 @@
+#include "sandbox/environment.h"
+
+#include "common/path.h"
+#include "sandbox/network/proxy.h"
+#include "sandbox/payload.h"
+
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Left alone, each of these starts a thread or a process for every core of the machine. */
+static const char *const POOL_SIZES[] = {
+    "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",   "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",    "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",
+    "LOKY_MAX_CPU_COUNT",  "PYTHON_CPU_COUNT",     "GOMAXPROCS",
+};
+
+static char **find(const struct strlist *env, const char *entry)
+{
+    for (size_t i = 0; i < env->count; i++)
+        if (!strncmp(env->items[i], entry, strcspn(entry, "=") + 1))
+            return &env->items[i];
+    return NULL;
+}
+
+/* Takes over `entry`, a NAME=VALUE. It replaces an earlier one of that name. */
+static void set(struct strlist *env, char *entry)
+{
+    char **earlier = find(env, entry);
+    if (earlier) {
+        free(*earlier);
+        *earlier = entry;
+    } else {
+        strlist_adopt(env, entry);
+    }
+}
+
+static void set_wanted(struct strlist *env, const struct strlist *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i++) {
+        const char *entry = wanted->items[i];
+        if (strchr(entry, '='))
+            set(env, alloc_string(entry));
+        else if (getenv(entry))
+            set(env, alloc_format("%s=%s", entry, getenv(entry)));
+    }
+}
+
+static void set_basics(struct spec *spec, const struct python *python)
+{
+    /* Random, but the same for each interpreter of a session: a replay must order sets alike. */
+    uint32_t seed;
+    if (getrandom(&seed, sizeof seed, 0) < 0)
+        seed = (uint32_t)units_now();
+    AUTO_FREE char *executable = python->executable ? alloc_string(python->executable) : NULL;
+    strlist_adopt(&spec->env, executable ? alloc_format("PATH=%s:" SYSTEM_PATH, dirname(executable))
+                                         : alloc_string("PATH=" SYSTEM_PATH));
+    strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->home));
+    strlist_adopt(&spec->env, alloc_format("USER=%s", spec->user));
+    strlist_adopt(&spec->env, alloc_format("LOGNAME=%s", spec->user));
+    strlist_adopt(&spec->env, alloc_format("PYTHONHASHSEED=%u", seed));
+    strlist_add(&spec->env, "LANG=C.UTF-8");
+    strlist_add(&spec->env, "XDG_CACHE_HOME=" SPEC_KEPT "/cache");
+    strlist_add(&spec->env, "PIP_DISABLE_PIP_VERSION_CHECK=1");
+    strlist_add(&spec->env, "PIP_ROOT_USER_ACTION=ignore");
+    if (access("/bin/bash", X_OK) == 0)
+        strlist_add(&spec->env, "SHELL=/bin/bash");
+}
+
+/* What libraries write for themselves must not count as a change to the working folder. */
+static void set_spare_folders(struct spec *spec)
+{
+    if (path_within(spec->home, spec->folder)) {
+        strlist_add(&spec->env, "IPYTHONDIR=" SPEC_SPARE_HOME "/.ipython");
+        strlist_add(&spec->env, "XDG_CONFIG_HOME=" SPEC_SPARE_HOME "/.config");
+        strlist_add(&spec->env, "XDG_DATA_HOME=" SPEC_SPARE_HOME "/.local/share");
+        strlist_add(&spec->env, "XDG_STATE_HOME=" SPEC_SPARE_HOME "/.local/state");
+    }
+    if (path_within("/tmp", spec->folder))
+        strlist_add(&spec->env, "TMPDIR=" SPEC_SPARE_TMP);
+}
+
+static bool names_loopback(const struct strlist *hosts)
+{
+    struct endpoint endpoint;
+    for (size_t i = 0; i < hosts->count; i++)
+        if (endpoint_parse(&endpoint, slice_of(hosts->items[i])) && endpoint_is_loopback(&endpoint))
+            return true;
+    return false;
+}
+
+static void set_proxy(struct spec *spec)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        strlist_adopt(&spec->env,
+                      alloc_format("%s=http://" PROXY_ADDRESS ":%d", names[i], PROXY_PORT));
+    /* "localhost" is the sandbox's own, unless the policy gives it the host's. */
+    if (!names_loopback(&spec->hosts)) {
+        strlist_add(&spec->env, "no_proxy=localhost,127.0.0.1,::1");
+        strlist_add(&spec->env, "NO_PROXY=localhost,127.0.0.1,::1");
+    }
+}
+
+void environment_build(struct spec *spec, const struct python *python, const struct strlist *owners,
+                       const struct strlist *users)
+{
+    set_basics(spec, python);
+    set_spare_folders(spec);
+    if (spec->hosts.count)
+        set_proxy(spec);
+    for (size_t i = 0; spec->width && i < COUNT_OF(POOL_SIZES); i++)
+        strlist_adopt(&spec->env, alloc_format("%s=%" PRIu64, POOL_SIZES[i], spec->width));
+    set_wanted(&spec->env, owners);
+    set_wanted(&spec->env, users);
+    char **given = find(&spec->env, "PYTHONPATH=");
+    const char *rest = given ? strchr(*given, '=') + 1 : "";
+    set(&spec->env, alloc_format("PYTHONPATH=" PAYLOAD_SITE "%s%s", *rest ? ":" : "", rest));
+}

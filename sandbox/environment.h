@@ -1,0 +1,8 @@
+/* The environment variables that a sandbox starts with. */
+#pragma once
+
+#include "sandbox/spec.h"
+
+/* Fills `spec->env` from the rest of the spec. Later lists win; their form is the policy's. */
+void environment_build(struct spec *spec, const struct python *python, const struct strlist *owners,
+                       const struct strlist *users);

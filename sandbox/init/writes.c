@@ -1,0 +1,21 @@
+#include "sandbox/init/writes.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+void writes_allow(bool allowed)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct rlimit limit;
+        if (pid <= 1 || prlimit(pid, RLIMIT_FSIZE, NULL, &limit) < 0)
+            continue;
+        limit.rlim_cur = allowed ? limit.rlim_max : 0;
+        prlimit(pid, RLIMIT_FSIZE, &limit, NULL);
+    }
+    closedir(processes);
+}

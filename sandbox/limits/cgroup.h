@@ -1,0 +1,18 @@
+/* A sandbox's control groups, on v1 or v2, always made beneath the caller's own. */
+#pragma once
+
+#include "sandbox/spec.h"
+
+#include <sys/types.h>
+
+struct cgroups;
+
+/* Sets those of the spec's limits that it can. `cause` says why the first of the others failed. */
+struct cgroups *cgroups_create(const struct spec *spec, struct error *cause);
+/* The mask of the limits that they hold. */
+unsigned cgroups_held(const struct cgroups *groups);
+int cgroups_attach(struct cgroups *groups, pid_t pid, struct error *error);
+/* The mask of the limits that have killed a process, or refused one, since the last call. */
+unsigned cgroups_take_hits(struct cgroups *groups);
+/* Call it once the processes are gone. */
+void cgroups_remove(struct cgroups *groups);

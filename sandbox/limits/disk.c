@@ -1,0 +1,169 @@
+#include "sandbox/limits/disk.h"
+
+#include "sandbox/init/init.h"
+#include "sandbox/limits/census.h"
+#include "sandbox/store.h"
+#include "sandbox/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/statvfs.h>
+
+/* What each entry counts for at least, so that empty files are not free. */
+#define ENTRY_SIZE (4 * KIB)
+/* Of the host's free space, this much is left alone, though a sandbox may always have the next. */
+#define RESERVE (256 * MIB)
+#define LEAST_ROOM (16 * MIB)
+/* Bytes a microsecond: the speed of writing that the pace of looking allows for. */
+#define TOP_SPEED 4000
+#define SHORTEST_REST (5 * MSEC)
+/* Others free space too, which can hide a sandbox's writes. */
+#define RECOUNT_TIME (2 * SECOND)
+
+struct tally {
+    const struct disk *disk;
+    uint64_t since; /* what is older belongs to an earlier session */
+    uint64_t kept, transient;
+    bool full_file;
+};
+
+static bool add_entry(void *context, const struct tree_entry *entry)
+{
+    struct tally *tally = context;
+    const struct stat *status = &entry->status;
+    uint64_t changed = units_nanoseconds(status->st_ctim);
+    uint64_t size = (uint64_t)status->st_blocks * S_BLKSIZE /
+                    (S_ISREG(status->st_mode) && status->st_nlink ? status->st_nlink : 1);
+    bool transient =
+        !tally->since && !strncmp(entry->path, STORE_TRANSIENT "/", strlen(STORE_TRANSIENT "/"));
+    if (changed >= tally->since)
+        *(transient ? &tally->transient : &tally->kept) += GREATER(size, ENTRY_SIZE);
+    tally->full_file |= S_ISREG(status->st_mode) && status->st_size &&
+                        changed > tally->disk->counted &&
+                        (uint64_t)status->st_size == tally->disk->spec->limits[LIMIT_FILE_SIZE];
+    return true;
+}
+
+/* Returns false if a part could not be seen. An overlay's work folder is closed, and is empty. */
+static bool add_tree(struct tally *tally, const char *path, uint64_t since)
+{
+    tally->since = since;
+    return tree_walk(AT_FDCWD, path, true, add_entry, tally) != -ELOOP;
+}
+
+/* Over the distinct file systems that the sandbox can write to. Free inodes count as room. */
+static uint64_t measure_free(const struct disk *self, uint64_t *scarcest)
+{
+    AUTO_FREE unsigned long *seen = alloc_resize(NULL, self->writable.count + 1, sizeof *seen);
+    uint64_t sum = 0;
+    *scarcest = UINT64_MAX;
+    for (size_t i = 0; i <= self->writable.count; i++) {
+        struct statvfs system = {0};
+        statvfs(i ? self->writable.items[i - 1] : self->spec->store, &system);
+        seen[i] = system.f_fsid;
+        size_t first = 0;
+        while (seen[first] != seen[i])
+            first++;
+        sum += first == i ? system.f_bavail * system.f_frsize +
+                                LESSER(system.f_favail, UINT32_MAX) * ENTRY_SIZE
+                          : 0;
+        if (!i && system.f_blocks)
+            *scarcest = system.f_bavail * system.f_frsize;
+    }
+    return sum;
+}
+
+/* The user's own folders may be huge. There, growth is the lesser of two things that bound it. */
+static uint64_t estimate_growth(struct disk *self, uint64_t free_now)
+{
+    if (!self->writable.count)
+        return 0;
+    AUTO_CENSUS struct census census;
+    census_take(&census, self->proc);
+    self->written = GREATER(self->written, census.written);
+    return self->free_at_start > free_now ? LESSER(self->free_at_start - free_now, self->written)
+                                          : 0;
+}
+
+static uint64_t add_up(struct disk *self, uint64_t free_now)
+{
+    const struct spec *spec = self->spec;
+    AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, spec->lasting);
+    struct tally tally = {.disk = self};
+    uint64_t date = units_date();
+    bool whole = add_tree(&tally, spec->store, 0) &&
+                 (spec->once || add_tree(&tally, kept, spec->since)) &&
+                 (spec->files != FILES_GUARDED || add_tree(&tally, spec->layer, spec->since));
+    uint64_t unnamed;
+    uint64_t in_memory;
+    census_measure_unnamed(self->proc, &unnamed, &in_memory);
+    self->counted = date;
+    self->hits |= tally.full_file ? LIMIT_BIT(LIMIT_FILE_SIZE) : 0;
+    /* A replay writes again what the session has written, so it has a budget of its own. */
+    uint64_t seen = unnamed + (spec->once ? tally.kept + tally.transient
+                                          : GREATER(tally.kept, tally.transient));
+    if (!whole && self->free_at_start > free_now)
+        seen = GREATER(seen, self->free_at_start - free_now);
+    uint64_t growth = estimate_growth(self, free_now);
+    return GREATER(seen, growth);
+}
+
+static void judge(struct disk *self, uint64_t before)
+{
+    bool over = self->used > self->limit;
+    if (over && (!self->ceiling || self->used > before))
+        self->hits |= LIMIT_BIT(LIMIT_DISK);
+    /* A write that is under way goes on to its end. A sandbox that starts over the limit has none.
+     */
+    if (over && !self->ceiling)
+        self->ceiling = self->used + (before ? GREATER(self->limit / 4, RESERVE) : LEAST_ROOM);
+    if (over && self->used > self->ceiling) {
+        self->stopped |= LIMIT_BIT(LIMIT_DISK);
+        pidfd_send_signal(self->init, SIGKILL, NULL, 0);
+    } else if (self->ceiling) {
+        pidfd_send_signal(self->init, over ? INIT_STOP_WRITES : INIT_ALLOW_WRITES, NULL, 0);
+    }
+    self->ceiling = over ? self->ceiling : 0;
+}
+
+void disk_count(struct disk *disk)
+{
+    uint64_t scarcest;
+    uint64_t before = disk->used;
+    if (!disk->counted)
+        spec_list_writable(disk->spec, &disk->writable);
+    disk->free_at_count = measure_free(disk, &scarcest);
+    if (!disk->counted) {
+        disk->free_at_start = disk->free_at_count;
+        disk->counted = units_date();
+    }
+    disk->used = add_up(disk, disk->free_at_count);
+    disk->next_count = units_now() + RECOUNT_TIME;
+    disk->limit = disk->spec->limits[LIMIT_DISK] ? disk->spec->limits[LIMIT_DISK] : UINT64_MAX;
+    if (disk->spec->limits[LIMIT_DISK] && scarcest < UINT64_MAX - disk->used)
+        disk->limit =
+            LESSER(disk->limit, GREATER(disk->used + scarcest, RESERVE + LEAST_ROOM) - RESERVE);
+    judge(disk, before);
+}
+
+usec_t disk_look(void *disk)
+{
+    struct disk *self = disk;
+    uint64_t scarcest;
+    uint64_t free_now = measure_free(self, &scarcest);
+    uint64_t moved = GREATER(free_now, self->free_at_count) - LESSER(free_now, self->free_at_count);
+    uint64_t room = self->ceiling ? 0 : self->limit - self->used;
+    uint64_t file_size = self->spec->limits[LIMIT_FILE_SIZE];
+    if (!self->counted || moved > room / 2 || (file_size && moved > file_size / 2) ||
+        (moved && units_now() > self->next_count))
+        disk_count(self);
+    room = self->ceiling ? LEAST_ROOM * 4 : (self->limit - self->used) / 2;
+    return LESSER(GREATER(room / TOP_SPEED, SHORTEST_REST), SECOND);
+}
+
+void disk_free(struct disk *disk)
+{
+    strlist_free(&disk->writable);
+}

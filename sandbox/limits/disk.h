@@ -1,0 +1,31 @@
+/*
+ * The disk limit. Quotas need privileges, so it is measured: whenever the disk's free space has
+ * moved enough to matter, all that the session has written is added up.
+ *
+ * Over the limit, init lowers each process's file size limit to 0. Writes then fail while deleting
+ * still works, and the session lives. Code can undo that, so further growth ends the sandbox.
+ */
+#pragma once
+
+#include "sandbox/spec.h"
+
+struct disk {
+    /* The caller's. */
+    const struct spec *spec;
+    int proc, init;
+    /* The caller clears these masks of limits. */
+    unsigned hits, stopped;
+    /* Its own. */
+    struct strlist writable;
+    uint64_t used, limit;
+    uint64_t ceiling; /* while writes are stopped; else 0 */
+    uint64_t free_at_start, free_at_count, written;
+    uint64_t counted; /* a date */
+    usec_t next_count;
+};
+
+/* A patrol's round. */
+usec_t disk_look(void *disk);
+/* Counts now, whatever the free space says. */
+void disk_count(struct disk *disk);
+void disk_free(struct disk *disk);

@@ -1,0 +1,135 @@
+#include "sandbox/limits/limits.h"
+
+#include "sandbox/limits/cgroup.h"
+#include "sandbox/limits/disk.h"
+#include "sandbox/limits/patrol.h"
+#include "sandbox/limits/watchdog.h"
+#include "sandbox/remedy.h"
+
+#include <stdlib.h>
+
+static const struct {
+    enum limit limit;
+    const char *how;
+} FALLBACKS[] = {
+    {LIMIT_MEMORY, "--memory is kept by a watchdog, which a fast allocation can overshoot"},
+    {LIMIT_PIDS, "--pids by an rlimit"},
+    {LIMIT_CPUS, "--cpus by pausing the processes"},
+};
+
+struct limits {
+    struct cgroups *cgroups;
+    struct watchdog watchdog;
+    struct disk disk;
+    struct patrol *watchdog_patrol, *disk_patrol;
+    usec_t cpu; /* reported so far */
+};
+
+struct limits *limits_new(const struct spec *spec, struct buffer *warning, struct error *error)
+{
+    struct limits *self = alloc_zeroed(sizeof *self);
+    self->cgroups = cgroups_create(spec, error);
+    self->watchdog = (struct watchdog){
+        .spec = spec, .duties = spec->limits[LIMIT_IO] ? LIMIT_BIT(LIMIT_IO) : 0, .proc = -1};
+    self->disk.spec = spec;
+    AUTO_BUFFER struct buffer weaker = {0};
+    for (size_t i = 0; i < COUNT_OF(FALLBACKS); i++) {
+        unsigned bit = LIMIT_BIT(FALLBACKS[i].limit);
+        if (!spec->limits[FALLBACKS[i].limit] || (cgroups_held(self->cgroups) & bit))
+            continue;
+        self->watchdog.duties |= bit;
+        buffer_printf(&weaker, "%s%s", buffer_size(&weaker) ? "; " : "", FALLBACKS[i].how);
+    }
+    if (buffer_size(&weaker) && spec->limits_mode == LIMITS_CGROUP) {
+        error_wrap(error, "--limits cgroup");
+        error_advise(error, remedy_for_cgroups());
+        limits_free(self);
+        return NULL;
+    }
+    if (buffer_size(&weaker))
+        buffer_printf(warning, "weaker limits, for want of a cgroup: %s (%s)",
+                      buffer_string(&weaker), error->text);
+    return self;
+}
+
+bool limits_need_process_rlimit(const struct limits *limits)
+{
+    return limits->watchdog.duties & LIMIT_BIT(LIMIT_PIDS);
+}
+
+int limits_attach(struct limits *limits, pid_t pid, struct error *error)
+{
+    return cgroups_attach(limits->cgroups, pid, error);
+}
+
+int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error)
+{
+    limits->watchdog.proc = limits->disk.proc = proc;
+    limits->watchdog.shm = shm;
+    limits->disk.init = init;
+    if ((limits->watchdog.duties &&
+         !(limits->watchdog_patrol = patrol_start(watchdog_look, &limits->watchdog))) ||
+        !(limits->disk_patrol = patrol_start(disk_look, &limits->disk)))
+        return error_errno(error, "cannot start a thread to watch the limits");
+    return 0;
+}
+
+void limits_hold(struct limits *limits, bool held)
+{
+    patrol_hold(limits->watchdog_patrol, held);
+    patrol_hold(limits->disk_patrol, held);
+}
+
+static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct outcome *outcome)
+{
+    outcome->cpu += GREATER(cpu, self->cpu) - self->cpu;
+    self->cpu = GREATER(cpu, self->cpu);
+    self->watchdog.peak = GREATER(self->watchdog.peak, peak);
+    outcome->peak_memory = self->watchdog.peak;
+    outcome->hits |= cgroups_take_hits(self->cgroups) | self->watchdog.hits | self->disk.hits;
+    outcome->stopped |= self->disk.stopped;
+    outcome->writes_stopped |= self->disk.ceiling != 0;
+    self->watchdog.hits = self->disk.hits = self->disk.stopped = 0;
+}
+
+void limits_report(struct limits *limits, struct outcome *outcome)
+{
+    if (!limits->disk_patrol)
+        return;
+    AUTO_CENSUS struct census census;
+    census_take(&census, limits->watchdog.proc);
+    limits_hold(limits, true);
+    disk_look(&limits->disk);
+    if (limits_need_process_rlimit(limits) &&
+        census.threads >= limits->disk.spec->limits[LIMIT_PIDS])
+        outcome->hits |= LIMIT_BIT(LIMIT_PIDS);
+    add_usage(limits, census.cpu, census.peak, outcome);
+    limits_hold(limits, false);
+}
+
+static usec_t as_time(struct timeval time)
+{
+    return (usec_t)time.tv_sec * SECOND + (usec_t)time.tv_usec;
+}
+
+void limits_conclude(struct limits *limits, const struct rusage *usage, struct outcome *outcome)
+{
+    limits_hold(limits, true);
+    if (limits->disk_patrol && limits->disk.spec->once)
+        disk_count(&limits->disk);
+    add_usage(limits, as_time(usage->ru_utime) + as_time(usage->ru_stime),
+              (uint64_t)usage->ru_maxrss * KIB, outcome);
+    limits_hold(limits, false);
+}
+
+void limits_free(struct limits *limits)
+{
+    if (!limits)
+        return;
+    patrol_stop(limits->watchdog_patrol);
+    patrol_stop(limits->disk_patrol);
+    watchdog_free(&limits->watchdog);
+    disk_free(&limits->disk);
+    cgroups_remove(limits->cgroups);
+    free(limits);
+}

@@ -1,0 +1,24 @@
+/* All that limits one native sandbox, by whichever means this machine allows. */
+#pragma once
+
+#include "sandbox/outcome.h"
+#include "sandbox/spec.h"
+
+#include <sys/resource.h>
+
+struct limits;
+
+/* Before the sandbox exists. It appends to `warning` which limits are weaker than asked for. */
+struct limits *limits_new(const struct spec *spec, struct buffer *warning, struct error *error);
+bool limits_need_process_rlimit(const struct limits *limits);
+int limits_attach(struct limits *limits, pid_t pid, struct error *error);
+/* Starts threads. The descriptors are a pidfd and two handles, and stay the caller's. */
+int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error);
+/* Stills the threads, for a fork. */
+void limits_hold(struct limits *limits, bool held);
+/* Adds what was hit and used since the last call. */
+void limits_report(struct limits *limits, struct outcome *outcome);
+/* The same for the last time, given what init had used when it was reaped. */
+void limits_conclude(struct limits *limits, const struct rusage *usage, struct outcome *outcome);
+/* Call it once the processes are gone. It accepts NULL. */
+void limits_free(struct limits *limits);

@@ -1,0 +1,116 @@
+#include "sandbox/limits/watchdog.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+
+#define BUSY_TICK (10 * MSEC)
+#define IDLE_TICK (50 * MSEC)
+#define SEARCH_TICK (200 * MSEC)
+/* Seconds' worth of a rate that may be saved up. */
+#define BURST 0.1
+#define INIT_PID 1
+
+static bool has_duty(const struct watchdog *self, enum limit limit)
+{
+    return self->duties & LIMIT_BIT(limit);
+}
+
+static uint64_t measure_shared(struct watchdog *self)
+{
+    uint64_t on_disk;
+    if (self->looked - self->searched > SEARCH_TICK) {
+        census_measure_unnamed(self->proc, &on_disk, &self->in_memfds);
+        self->searched = self->looked;
+    }
+    struct statvfs shm = {0};
+    fstatvfs(self->shm, &shm);
+    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize + self->in_memfds;
+}
+
+static void keep_memory(struct watchdog *self, struct census *census)
+{
+    uint64_t limit = self->spec->limits[LIMIT_MEMORY];
+    uint64_t shared = measure_shared(self);
+    if (census->memory + shared <= limit)
+        return;
+    census_refine(census, self->proc, shared);
+    const struct resident *largest = NULL;
+    for (size_t i = 0; census->memory > limit && i < census->count; i++)
+        if (census->residents[i].pid != INIT_PID &&
+            (!largest || census->residents[i].memory > largest->memory))
+            largest = &census->residents[i];
+    if (!largest)
+        return;
+    self->hits |= LIMIT_BIT(LIMIT_MEMORY);
+    self->searched = 0;
+    census_signal(self->proc, largest->pid, SIGKILL);
+}
+
+/* Returns whether it is in debt. A total falls when a process ends and nobody waits for it. */
+static bool charge(struct account *account, uint64_t total, double rate, usec_t elapsed)
+{
+    double used = total > account->total ? (double)(total - account->total) : 0;
+    account->total = total;
+    account->debt = GREATER(account->debt + used / rate - (double)elapsed / SECOND, -BURST);
+    return account->debt > 0;
+}
+
+static void pause_all(struct watchdog *self, const struct census *census)
+{
+    for (size_t i = 0; i < census->count; i++) {
+        const struct resident *resident = &census->residents[i];
+        if (resident->pid == INIT_PID || resident->stopped)
+            continue;
+        census_signal(self->proc, resident->pid, SIGSTOP);
+        size_t known = 0;
+        while (known < self->paused_count && self->paused[known] != resident->pid)
+            known++;
+        if (known == self->paused_count) {
+            self->paused = alloc_grow(self->paused, self->paused_count, sizeof *self->paused);
+            self->paused[self->paused_count++] = resident->pid;
+        }
+    }
+}
+
+static void resume_all(struct watchdog *self)
+{
+    for (size_t i = 0; i < self->paused_count; i++)
+        census_signal(self->proc, self->paused[i], SIGCONT);
+    watchdog_free(self);
+}
+
+usec_t watchdog_look(void *watchdog)
+{
+    struct watchdog *self = watchdog;
+    const uint64_t *limits = self->spec->limits;
+    AUTO_CENSUS struct census census;
+    census_take(&census, self->proc);
+    usec_t now = units_now();
+    usec_t elapsed = now - self->looked;
+    bool busy = census.cpu != self->cpu.total || census.read + census.written != self->io.total;
+    self->looked = now;
+    self->peak = GREATER(self->peak, census.peak);
+    if (has_duty(self, LIMIT_MEMORY))
+        keep_memory(self, &census);
+    if (has_duty(self, LIMIT_PIDS) && census.threads >= limits[LIMIT_PIDS])
+        self->hits |= LIMIT_BIT(LIMIT_PIDS);
+    bool ahead =
+        has_duty(self, LIMIT_CPUS) &&
+        charge(&self->cpu, census.cpu, (double)limits[LIMIT_CPUS] * SECOND / 1000, elapsed);
+    ahead |= has_duty(self, LIMIT_IO) &&
+             charge(&self->io, census.read + census.written, (double)limits[LIMIT_IO], elapsed);
+    self->cpu.total = census.cpu;
+    self->io.total = census.read + census.written;
+    if (ahead)
+        pause_all(self, &census);
+    else
+        resume_all(self);
+    return busy || ahead ? BUSY_TICK : IDLE_TICK;
+}
+
+void watchdog_free(struct watchdog *watchdog)
+{
+    alloc_free_at(&watchdog->paused);
+    watchdog->paused_count = 0;
+}

@@ -1,0 +1,35 @@
+/*
+ * Keeps limits by looking and acting: it kills at the memory limit, and pauses processes that run
+ * ahead of their rate. It stands in for cgroups, and always keeps the rate of writes, since a
+ * cgroup slows those only once they leave the page cache.
+ */
+#pragma once
+
+#include "sandbox/limits/census.h"
+#include "sandbox/spec.h"
+
+/* What has been used beyond a rate. */
+struct account {
+    uint64_t total;
+    double debt; /* in seconds */
+};
+
+struct watchdog {
+    /* The caller's. */
+    const struct spec *spec;
+    unsigned duties; /* a mask of limits */
+    int proc, shm;
+    /* The caller clears these. */
+    unsigned hits;
+    uint64_t peak;
+    /* The watchdog's own. */
+    usec_t looked, searched;
+    uint64_t in_memfds;
+    struct account cpu, io;
+    uint32_t *paused;
+    size_t paused_count;
+};
+
+/* A patrol's round. */
+usec_t watchdog_look(void *watchdog);
+void watchdog_free(struct watchdog *watchdog);

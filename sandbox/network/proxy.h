@@ -1,0 +1,24 @@
+/*
+ * The HTTP and CONNECT proxy: a sandbox's only way out. It accepts in the sandbox's network
+ * namespace and connects from the host's. It is a process of its own, so that looking up a name
+ * delays nothing else, and so that it is not root.
+ */
+#pragma once
+
+#include "sandbox/identity.h"
+#include "sandbox/network/allowlist.h"
+
+/* Within the sandbox. */
+#define PROXY_ADDRESS "127.0.0.54"
+#define PROXY_PORT 31280
+
+struct proxy;
+
+/* Call it while the caller has one thread. `listener` stays the caller's. */
+struct proxy *proxy_start(int listener, const struct strlist *hosts,
+                          const struct identity *identity, struct error *error);
+/* The rest accept NULL. While it is closed, nothing passes. */
+void proxy_set_closed(struct proxy *proxy, bool closed);
+/* Adds the HOST:PORT of each refusal since the last call. */
+void proxy_take_refusals(struct proxy *proxy, struct strlist *refused);
+void proxy_stop(struct proxy *proxy);

@@ -1,0 +1,10 @@
+/* What the owner of a sandbox has the trusted side do between requests. */
+#pragma once
+
+enum sandbox_step {
+    STEP_REFRESH, /* before one: let it see what the host has changed */
+    STEP_SETTLE,  /* after one: publish or hold what it has written, and report on the limits */
+    /* While the shield is up the network is closed, and writes are undone when it comes down. */
+    STEP_RAISE_SHIELD,
+    STEP_LOWER_SHIELD,
+};

@@ -1,0 +1,63 @@
+#include "sandbox/workspace/datafiles.h"
+
+#include "common/buffer.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
+
+/* Each is a list of patterns in lower case. YAML and TOML are left out: tools run what they say. */
+static const char DATA[] =
+    "*.csv *.tsv *.txt *.log *.md *.dat *.json *.jsonl *.ndjson *.geojson "
+    "*.parquet *.feather *.arrow *.orc *.avro *.npy *.npz *.h5 *.hdf5 *.nc *.mat *.safetensors "
+    "*.db *.sqlite *.sqlite3 *.duckdb *.xlsx *.ods *.docx *.pptx *.pdf "
+    "*.png *.jpg *.jpeg *.gif *.webp *.bmp *.tif *.tiff *.wav *.flac *.mp3 *.ogg *.mp4 *.webm "
+    "*.avi";
+static const char PAGES[] = "*.html *.svg";
+static const char COMPRESSED[] = "*.gz *.bz2 *.xz *.zst *.zip";
+
+/* Data by their suffix, but installers, build tools, Jupyter or assistants act on them. */
+static const char INSTRUCTIONS[] =
+    "*requirements*.txt constraints*.txt cmakelists.txt cmakecache.txt entry_points.txt "
+    "conanfile.txt apt.txt runtime.txt package.json *-lock.json npm-shrinkwrap.json composer.json "
+    "deno.json [jt]sconfig*.json *config.json cmake*presets.json compile_commands.json "
+    "kernel.json kernel-*.json jpserver-* mcp.json opencode.json devcontainer.json devbox.json "
+    "*.tf.json agents.md agents.*.md claude.md claude.*.md gemini.md skill.md";
+static const char CODE_FOLDERS[] =
+    "node_modules site-packages dist-packages *.dist-info *.egg-info conda-meta requirements "
+    "jupyter jupyter_*.d nbconvert labextensions";
+
+static bool matches(const char *name, const char *patterns)
+{
+    AUTO_FREE char *list = alloc_string(patterns);
+    for (char *rest = list, *pattern; (pattern = strsep(&rest, " "));)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* A shell would take a name with a dash first for an option, and a terminal obeys controls. */
+static bool is_plain(const char *name)
+{
+    AUTO_BUFFER struct buffer masked = {0};
+    buffer_append_masked(&masked, slice_of(name));
+    return *name != '.' && *name != '-' && slice_equals(buffer_slice(&masked), name);
+}
+
+bool datafiles_include(const char *path, bool with_pages)
+{
+    AUTO_FREE char *lower = alloc_string(path);
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    char *rest = lower;
+    char *name = strsep(&rest, "/");
+    for (; rest; name = strsep(&rest, "/"))
+        if (!is_plain(name) || matches(name, CODE_FOLDERS))
+            return false;
+    if (!is_plain(name) || matches(name, INSTRUCTIONS))
+        return false;
+    char *suffix = strrchr(name, '.');
+    if (suffix && matches(name, COMPRESSED))
+        *suffix = '\0';
+    return matches(name, DATA) || (with_pages && matches(name, PAGES));
+}

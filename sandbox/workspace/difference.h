@@ -1,0 +1,7 @@
+/* A held change as a unified diff. */
+#pragma once
+
+#include "sandbox/workspace/survey.h"
+
+/* Prints it with control characters masked, since the sandbox chose the text. It runs `diff`. */
+int difference_print(const struct survey *survey, const struct change *change, struct error *error);

@@ -1,0 +1,44 @@
+/*
+ * A survey compares a layer, which is an overlay's upper folder and its ledger, with the real
+ * folder. It walks the layer alone, so the size of the real folder does not matter. The layer is
+ * locked while a survey is open, since `redoubt changes` works on those of running sessions too.
+ */
+#pragma once
+
+#include "sandbox/workspace/ledger.h"
+#include "sandbox/workspace/tripwire.h"
+
+/* A layer's entries. */
+#define LAYER_UPPER "upper"
+#define LAYER_WORK "work"
+
+struct survey {
+    /* The caller's. */
+    const char *layer;
+    int real;
+    uint64_t horizon;          /* the date of the last survey, or 0 if that is not known */
+    struct tripwire *tripwire; /* if not NULL, it is laid in each folder */
+    /* The survey's. */
+    int lock, upper;
+    struct ledger changes;
+    bool altered; /* whoever changes an item sets this */
+    bool partial; /* some of the layer is too deep, or cannot be read */
+};
+
+/* On failure there is nothing to close. */
+int survey_open(struct survey *survey, struct error *error);
+/* Looks again, after files were changed. */
+void survey_repeat(struct survey *survey);
+/* Stores the ledger if it has changed. */
+int survey_save(struct survey *survey, struct error *error);
+void survey_close(struct survey *survey);
+
+/* Notes that the inner version is no change to the outer one as that is now. */
+void survey_settle(struct survey *survey, struct change *change);
+/* Removes the inner version, so that the outer one shows. A folder must be empty, or a cache. */
+void survey_evict(struct survey *survey, const struct change *change);
+/*
+ * Gives each implied deletion a whiteout, and makes opaque folders ordinary. A sandbox that is
+ * holding such a folder open would list the whiteouts, so this is done only when it has to be.
+ */
+void survey_spell_out(struct survey *survey);

@@ -1,0 +1,23 @@
+/*
+ * Files between a layer and the real folder. Paths are relative to a folder's descriptor, and no
+ * link in them is followed on either side. Failures return -1 with errno set.
+ */
+#pragma once
+
+#include "sandbox/workspace/ledger.h"
+
+/* Opens the folder that holds `path`, and points `name` at the last component. */
+int transfer_open_parent(int root, const char *path, bool create, const char **name);
+/* Only a regular file, and without waiting. */
+int transfer_open(int root, const char *path, int flags);
+bool transfer_is_same(int one, int other);
+/* Makes the contents of `to` those of `from`. Holes stay holes. */
+int transfer_copy(int from, int to);
+
+/*
+ * These put the inner version in the place of the outer one at a stroke, and set the outer stamp.
+ * They fail with ESTALE if the outer one is no longer what the change says.
+ */
+int transfer_place_file(int real, struct change *change, int contents, mode_t mode, bool durable);
+int transfer_place_link(int real, struct change *change, const char *text);
+int transfer_place_folder(int real, struct change *change);
