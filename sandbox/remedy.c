@@ -6,6 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#define FOR_CONTAINER                                                                              \
+    "The container's profiles forbid namespaces and mounts. Start it with --security-opt "         \
+    "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "                        \
+    "systempaths=unconfined. It needs neither --privileged nor any capability."
+#define FOR_APPARMOR                                                                               \
+    "AppArmor keeps user namespaces from programs that have no profile. Give this one a profile: " \
+    "redoubt doctor --apparmor | sudo tee /etc/apparmor.d/redoubt && sudo apparmor_parser -r "     \
+    "/etc/apparmor.d/redoubt"
+
 static bool setting_is(const char *path, const char *value)
 {
     AUTO_FREE char *text = path_read_setting(AT_FDCWD, path);
@@ -24,15 +33,10 @@ const char *remedy_for_namespaces(void)
     if (geteuid() != 0 && setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
         return "User namespaces are for root only. Run: sudo sysctl "
                "kernel.unprivileged_userns_clone=1";
-    if (in_container())
-        return "The container's profiles forbid namespaces and mounts. Start it with "
-               "--security-opt "
-               "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
-               "systempaths=unconfined. It needs neither --privileged nor any capability.";
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        return "AppArmor keeps user namespaces from programs that have no profile. Give this one a "
-               "profile: redoubt doctor --apparmor | sudo tee /etc/apparmor.d/redoubt && sudo "
-               "apparmor_parser -r /etc/apparmor.d/redoubt";
+        return in_container() ? FOR_CONTAINER " Then, on the host: " FOR_APPARMOR : FOR_APPARMOR;
+    if (in_container())
+        return FOR_CONTAINER;
     return "The sandbox needs user namespaces. A seccomp filter, a chroot or a service's "
            "RestrictNamespaces= may forbid them, or user.max_user_namespaces may be used up.";
 }

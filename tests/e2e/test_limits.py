@@ -1,10 +1,8 @@
-"""Time, memory and processes. Each test is bounded, so that it is harmless if its limit fails."""
+"""Limits as a session meets them. Each test is bounded, so that it is harmless if its limit fails."""
 
 import time
 
 import pytest
-
-from harness import has_cgroups
 
 
 def test_a_cell_that_yields_at_the_time_limit_keeps_its_effects(start):
@@ -50,12 +48,15 @@ def test_the_memory_limit(start):
     kernel = start("--memory=300M")
     kernel.ok("kept = 1")
     result = kernel.run("hoard = [b'x' * (10 << 20) for _ in range(100)]")
-    if has_cgroups():
-        assert (result.ename, result.details["limit"]) == ("MemoryLimitExceeded", "memory")
-        assert "300 MiB limit (--memory)" in result.evalue
-    else:
-        assert result.ename == "MemoryError"
+    assert (result.ename, result.details["limit"]) == ("MemoryLimitExceeded", "memory")
+    assert "300 MiB limit (--memory)" in result.evalue
     assert kernel.value("kept") == "1"
+
+    child = "hoard = [b'x' * (10 << 20) for _ in range(100)]"
+    result = kernel.ok(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])")
+    assert "300 MiB (--memory)" in result.stderr
+    assert result.details["limit"] == "memory"
+    assert kernel.ok("kept").details["limit"] is None
 
 
 def test_the_process_limit(start):
@@ -64,5 +65,49 @@ def test_the_process_limit(start):
         "import subprocess; children = []\n"
         "for _ in range(50): children.append(subprocess.Popen(['sleep', '30']))"
     )
-    assert result.ename == "BlockingIOError"
+    assert (result.ename, result.details["limit"]) == ("BlockingIOError", "pids")
+    assert "limit of 20 (--pids)" in result.stderr
     assert kernel.value("len(children)") == "18"
+
+
+def test_the_file_size_limit(start):
+    kernel = start("--file-size=1M")
+    for code in ("open('/tmp/a', 'wb').write(bytes(3 << 20))", "open('b', 'wb').truncate(1 << 30)"):
+        result = kernel.run(code)
+        assert (result.ename, result.details["limit"]) == ("OSError", "file-size")
+        assert "1 MiB (--file-size)" in result.stderr
+    assert kernel.ok("open('/tmp/c', 'wb').write(bytes(1000))").details["limit"] is None
+
+
+def test_at_the_disk_limit_writes_fail_until_files_are_deleted(start):
+    kernel = start("--disk=20M")
+    fill = (
+        "import pathlib, time\n"
+        "for n in range(200): pathlib.Path(f'{n}.npy').write_bytes(bytes(1 << 20)); time.sleep(0.005)"
+    )
+    result = kernel.run(fill)
+    assert (result.ename, result.details["limit"]) == ("OSError", "disk")
+    assert "20 MiB (--disk)" in result.stderr
+    assert list(kernel.folder.iterdir()) == []
+    assert kernel.run("pathlib.Path('/tmp/a').write_text('a')").details["limit"] == "disk"
+    kernel.ok("for path in pathlib.Path().glob('*.npy'): path.unlink()")
+    result = kernel.ok("pathlib.Path('a.txt').write_text('a')")
+    assert (result.details["limit"], result.details["restored"]) == (None, [])
+    assert (kernel.folder / "a.txt").read_text() == "a"
+
+
+def test_the_output_limit_cuts_each_cell_between_characters(start):
+    kernel = start("--output=1001")
+    for _ in range(2):
+        result = kernel.ok("print('é' * 5000); print('more'); 'value'")
+        assert (result.stdout, result.value) == ("é" * 500, "'value'")
+        assert result.stderr.count("(--output)") == 1
+        assert result.details["limit"] == "output"
+    assert kernel.ok("print('x' * 1000)").details["limit"] is None
+
+
+def test_usage_is_that_of_the_request(fresh):
+    burn = "import time; t = time.process_time()\nwhile time.process_time() - t < 0.3: pass"
+    assert fresh.ok(burn).details["usage"]["cpu_s"] >= 0.25
+    assert fresh.ok("1").details["usage"]["cpu_s"] < 0.25
+    assert fresh.ok("len(b'x' * (200 << 20))").details["usage"]["peak_memory"] > 200 << 20

@@ -49,12 +49,6 @@ def is_running(pid):
         return False
 
 
-def has_cgroups():
-    """Whether this user can limit memory by cgroup here; if not, the kernel uses rlimits."""
-    own = re.search(r"^\d+:memory:(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
-    return bool(own) and os.access(f"/sys/fs/cgroup/memory{own[1]}", os.W_OK)
-
-
 def redoubt(*arguments, **options):
     command = [REDOUBT, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
