@@ -62,7 +62,8 @@ CASES = {
     ),
     "empty files": (
         "--disk=1M",
-        "for n in range(1000): open(f'{n}', 'w').close()\ntime.sleep(0.3); fill(open('a', 'wb'), 1)",
+        "for n in range(1000): open(f'{n}', 'w').close()\n"
+        "time.sleep(0.3); fill(open('a', 'wb'), 1)",
     ),
     "a closed folder": (
         "--disk=8M",

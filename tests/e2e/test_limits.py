@@ -1,4 +1,4 @@
-"""Limits as a session meets them. Each test is bounded, so that it is harmless if its limit fails."""
+"""Limits as a session meets them. Each test is bounded, and so harmless if its limit fails."""
 
 import time
 
@@ -83,7 +83,8 @@ def test_at_the_disk_limit_writes_fail_until_files_are_deleted(start):
     kernel = start("--disk=20M")
     fill = (
         "import pathlib, time\n"
-        "for n in range(200): pathlib.Path(f'{n}.npy').write_bytes(bytes(1 << 20)); time.sleep(0.005)"
+        "for n in range(200):\n"
+        "    pathlib.Path(f'{n}.npy').write_bytes(bytes(1 << 20)); time.sleep(0.005)"
     )
     result = kernel.run(fill)
     assert (result.ename, result.details["limit"]) == ("OSError", "disk")
