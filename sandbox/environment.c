@@ -11,12 +11,16 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+/* The layers of sitecustomize.py, each at the path of its environment's prefix. */
+#define LAYERS SPEC_KEPT "/packages"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+/* Servers announce themselves under these too. The second is the sandbox's host name. */
+#define OWN_NAMES "0.0.0.0,redoubt"
 
 /* Left alone, each of these starts a thread or a process for every core of the machine. */
 static const char *const POOL_SIZES[] = {
     "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",   "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",    "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",
+    "NUMEXPR_MAX_THREADS", "NUMBA_NUM_THREADS",    "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",
     "LOKY_MAX_CPU_COUNT",  "PYTHON_CPU_COUNT",     "GOMAXPROCS",
 };
 
@@ -51,15 +55,22 @@ static void set_wanted(struct strlist *env, const struct strlist *wanted)
     }
 }
 
+static char *format_path(const struct python *python)
+{
+    if (python->paths.count < 2)
+        return alloc_string("PATH=" SYSTEM_PATH);
+    const char *prefix = python->paths.items[1]; /* in the order of probe.py */
+    AUTO_FREE char *executable = alloc_string(python->executable);
+    return alloc_format("PATH=" LAYERS "%s/bin:%s:" SYSTEM_PATH, prefix, dirname(executable));
+}
+
 static void set_basics(struct spec *spec, const struct python *python)
 {
     /* Random, but the same for each interpreter of a session: a replay must order sets alike. */
     uint32_t seed;
     if (getrandom(&seed, sizeof seed, 0) < 0)
         seed = (uint32_t)units_now();
-    AUTO_FREE char *executable = python->executable ? alloc_string(python->executable) : NULL;
-    strlist_adopt(&spec->env, executable ? alloc_format("PATH=%s:" SYSTEM_PATH, dirname(executable))
-                                         : alloc_string("PATH=" SYSTEM_PATH));
+    strlist_adopt(&spec->env, format_path(python));
     strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->home));
     strlist_adopt(&spec->env, alloc_format("USER=%s", spec->user));
     strlist_adopt(&spec->env, alloc_format("LOGNAME=%s", spec->user));
@@ -85,26 +96,16 @@ static void set_spare_folders(struct spec *spec)
         strlist_add(&spec->env, "TMPDIR=" SPEC_SPARE_TMP);
 }
 
-static bool names_loopback(const struct strlist *hosts)
-{
-    struct endpoint endpoint;
-    for (size_t i = 0; i < hosts->count; i++)
-        if (endpoint_parse(&endpoint, slice_of(hosts->items[i])) && endpoint_is_loopback(&endpoint))
-            return true;
-    return false;
-}
-
 static void set_proxy(struct spec *spec)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_adopt(&spec->env,
                       alloc_format("%s=http://" PROXY_ADDRESS ":%d", names[i], PROXY_PORT));
-    /* "localhost" is the sandbox's own, unless the policy gives it the host's. */
-    if (!names_loopback(&spec->hosts)) {
-        strlist_add(&spec->env, "no_proxy=localhost,127.0.0.1,::1");
-        strlist_add(&spec->env, "NO_PROXY=localhost,127.0.0.1,::1");
-    }
+    /* If "localhost" may also be the host's, the proxy finds out which is meant. */
+    const char *loopback = allowlist_names_loopback(&spec->hosts) ? "" : "localhost,127.0.0.1,::1,";
+    strlist_adopt(&spec->env, alloc_format("no_proxy=%s" OWN_NAMES, loopback));
+    strlist_adopt(&spec->env, alloc_format("NO_PROXY=%s" OWN_NAMES, loopback));
 }
 
 void environment_build(struct spec *spec, const struct python *python, const struct strlist *owners,
@@ -114,6 +115,8 @@ void environment_build(struct spec *spec, const struct python *python, const str
     set_spare_folders(spec);
     if (spec->hosts.count)
         set_proxy(spec);
+    else
+        strlist_add(&spec->env, "PIP_RETRIES=0"); /* or it takes 8 s to find the network off */
     for (size_t i = 0; spec->width && i < COUNT_OF(POOL_SIZES); i++)
         strlist_adopt(&spec->env, alloc_format("%s=%" PRIu64, POOL_SIZES[i], spec->width));
     set_wanted(&spec->env, owners);

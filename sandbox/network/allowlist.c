@@ -142,6 +142,15 @@ int allowlist_check_entry(const char *entry, struct error *error)
     return 0;
 }
 
+bool allowlist_names_loopback(const struct strlist *entries)
+{
+    struct endpoint entry;
+    for (size_t i = 0; i < entries->count; i++)
+        if (endpoint_parse(&entry, slice_of(entries->items[i])) && endpoint_is_loopback(&entry))
+            return true;
+    return false;
+}
+
 bool allowlist_has(const struct strlist *entries, const struct endpoint *wanted)
 {
     size_t size = strlen(wanted->host);

@@ -23,6 +23,7 @@ char *endpoint_text(const struct endpoint *endpoint);
 struct endpoint endpoint_of_address(const struct sockaddr *address);
 
 int allowlist_check_entry(const char *entry, struct error *error);
+bool allowlist_names_loopback(const struct strlist *entries);
 bool allowlist_has(const struct strlist *entries, const struct endpoint *wanted);
 /*
  * Whether an allowed name may be followed to `address`. Whoever controls a name decides where it

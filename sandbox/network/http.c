@@ -65,7 +65,8 @@ static int parse_start(struct slice line, struct http_request *request, struct b
     struct slice method;
     struct slice target;
     struct slice path;
-    if (has_controls(line) || !slice_take_until(&line, ' ', &method) || !is_token(method) ||
+    if (has_controls(line) || memchr(line.data, '\t', line.size) ||
+        !slice_take_until(&line, ' ', &method) || !is_token(method) ||
         !slice_take_until(&line, ' ', &target) ||
         (!slice_equals(line, "HTTP/1.1") && !slice_equals(line, "HTTP/1.0")))
         return error_set(error, "this is no HTTP/1 request");
@@ -122,4 +123,32 @@ int http_take_request(struct slice *bytes, struct http_request *request, struct 
     if (bytes->size >= HTTP_MAX_HEAD)
         return error_set(error, "the headers are longer than %s", units_size(HTTP_MAX_HEAD).text);
     return 0;
+}
+
+/* Like "100 Continue", which the real response follows. */
+static bool is_interim(struct slice status)
+{
+    struct slice version;
+    return slice_take_until(&status, ' ', &version) && slice_equals(slice_head(status, 1), "1");
+}
+
+bool http_take_response(struct slice *bytes, struct buffer *forward)
+{
+    for (;;) {
+        const struct slice window = slice_head(*bytes, HTTP_MAX_HEAD);
+        struct slice rest = window;
+        struct slice line;
+        bool whole = take_line(&rest, &line);
+        bool interim = whole && is_interim(line);
+        while (interim && whole && line.size)
+            whole = take_line(&rest, &line);
+        if (!whole)
+            return bytes->size >= HTTP_MAX_HEAD;
+        slice_take(bytes, window.size - rest.size, &line);
+        buffer_append(forward, line);
+        if (!interim) {
+            buffer_append(forward, SLICE("Connection: close\r\n"));
+            return true;
+        }
+    }
 }

@@ -1,4 +1,4 @@
-/* The head of a request to the proxy: checked, and written anew for the server. */
+/* The heads that pass the proxy: a request's is checked and written anew for the server. */
 #pragma once
 
 #include "sandbox/network/allowlist.h"
@@ -17,3 +17,8 @@ struct http_request {
  */
 int http_take_request(struct slice *bytes, struct http_request *request, struct buffer *forward,
                       struct error *error);
+/*
+ * Moves the start of a response from `bytes` to `forward`, and adds that the connection will close.
+ * Returns false while it needs more. After that, what is left passes as it is.
+ */
+bool http_take_response(struct slice *bytes, struct buffer *forward);

@@ -2,6 +2,7 @@
 
 #include "common/units.h"
 #include "sandbox/network/http.h"
+#include "sandbox/network/loopback.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,16 +26,18 @@
 #define CHUNK_SIZE (64 * KIB)
 #define HEAD_SECONDS 60
 #define CONNECT_SECONDS 15
+#define PROBE_SECONDS 60
 
-enum { LISTENER_FD = 3, REFUSALS_FD };
+enum { LISTENER_FD = 3, REFUSALS_FD, LOOPBACK_FD };
 
-/* It is memory that both processes share. */
+/* Each process has a copy. The proxy must not get to choose what the launcher kills or closes. */
 struct proxy {
-    atomic_bool closed;
+    atomic_bool *closed; /* in memory that both share */
     const struct strlist *hosts;
     sem_t room;
     pid_t pid;
     int refusals;
+    struct loopback loopback;
 };
 
 /* One direction of a connection. */
@@ -42,7 +45,8 @@ struct flow {
     int from, to;
     struct buffer bytes;
     bool ended;
-    bool owes_close; /* "Connection: close" has yet to follow the response's first line */
+    bool owes_close;    /* "Connection: close" has yet to follow the response's first line */
+    struct buffer held; /* what has come of the response until then */
 };
 
 struct client {
@@ -121,50 +125,79 @@ static int reach(struct client *self, const struct endpoint *wanted)
 
 static void insert_close(struct flow *flow)
 {
-    struct slice rest = buffer_slice(&flow->bytes);
-    struct slice line;
-    if (!memchr(rest.data, '\n', rest.size) || !slice_take_line(&rest, &line))
-        return;
-    struct buffer marked = {0};
-    buffer_append(&marked, line);
-    buffer_append(&marked, SLICE("\nConnection: close\r\n"));
-    buffer_append(&marked, rest);
-    buffer_free(&flow->bytes);
-    flow->bytes = marked;
-    flow->owes_close = false;
+    struct slice rest = buffer_slice(&flow->held);
+    flow->owes_close = !http_take_response(&rest, &flow->bytes) && !flow->ended;
+    if (!flow->owes_close)
+        buffer_append(&flow->bytes, rest);
+    buffer_consume(&flow->held, buffer_size(&flow->held) - (flow->owes_close ? rest.size : 0));
 }
 
-/* Moves what it can, and says what it waits for. Returns false if the connection is broken. */
-static bool pump(struct flow *flow, struct pollfd *wait)
+static bool is_over(const struct flow *flow)
 {
-    if (!flow->ended && !buffer_size(&flow->bytes)) {
-        ssize_t count = buffer_read(&flow->bytes, flow->from, CHUNK_SIZE);
+    return flow->ended && !buffer_size(&flow->bytes);
+}
+
+/* Moves what it can. Returns false if the connection is broken. */
+static bool pump(struct flow *flow)
+{
+    if (is_over(flow))
+        return true;
+    if (!buffer_size(&flow->bytes)) {
+        ssize_t count =
+            buffer_read(flow->owes_close ? &flow->held : &flow->bytes, flow->from, CHUNK_SIZE);
         if (count < 0 && count != -EAGAIN)
             return false;
-        if (count > 0 && flow->owes_close)
+        flow->ended = count == 0;
+        if (flow->owes_close)
             insert_close(flow);
-        if ((flow->ended = count == 0))
-            shutdown(flow->to, SHUT_WR);
     }
     if (buffer_write(&flow->bytes, flow->to) < 0)
         return false;
-    *wait = buffer_size(&flow->bytes) ? (struct pollfd){flow->to, POLLOUT, 0}
-                                      : (struct pollfd){flow->ended ? -1 : flow->from, POLLIN, 0};
+    if (is_over(flow))
+        shutdown(flow->to, SHUT_WR);
     return true;
 }
 
-static void relay(struct client *self)
+static struct pollfd wait_for(const struct flow *flow)
 {
-    const int ends[] = {self->up.from, self->up.to};
-    for (size_t i = 0; i < COUNT_OF(ends); i++) {
-        fcntl(ends[i], F_SETFL, O_NONBLOCK);
-        setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        setsockopt(ends[i], SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    return buffer_size(&flow->bytes) ? (struct pollfd){flow->to, POLLOUT, 0}
+                                     : (struct pollfd){flow->from, flow->ended ? 0 : POLLIN, 0};
+}
+
+/* The probes find a client that has given up on a silent server, and free its place. */
+static void tune(int fd)
+{
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_SECONDS}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+/* So that the client raises an error, and takes nothing for a whole response that is not one. */
+static void break_off(struct client *self)
+{
+    setsockopt(self->up.from, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+}
+
+static void relay(struct client *self, bool outward)
+{
+    struct flow *up = &self->up;
+    struct flow *down = &self->down;
+    tune(up->from);
+    tune(up->to);
+    while (!(outward && *self->proxy->closed) && pump(down)) {
+        /* A server that wants no more of a request may still have said why. */
+        if (!pump(up)) {
+            up->ended = true;
+            buffer_clear(&up->bytes);
+        }
+        struct pollfd waits[] = {wait_for(up), wait_for(down)};
+        if ((is_over(up) && is_over(down)) || poll(waits, COUNT_OF(waits), -1) < 0 ||
+            (is_over(up) && waits[0].revents) || (is_over(down) && waits[1].revents))
+            return;
     }
-    struct pollfd waits[2];
-    while (!self->proxy->closed && pump(&self->down, &waits[0]) && pump(&self->up, &waits[1]) &&
-           !(self->up.ended && self->down.ended))
-        poll(waits, COUNT_OF(waits), -1);
+    break_off(self);
 }
 
 /* Leaves in the upward flow all that the server is to get so far. */
@@ -186,21 +219,31 @@ static bool read_request(struct client *self, struct http_request *request)
     return false;
 }
 
+static int reach_outside(struct client *self, const struct endpoint *wanted)
+{
+    /* A replay must fail here. An answer, even a 403, would pass for the server's. */
+    if (*self->proxy->closed)
+        break_off(self);
+    else if (!allowlist_has(self->proxy->hosts, wanted))
+        refuse(self, wanted, wanted);
+    else
+        return reach(self, wanted);
+    return -1;
+}
+
 static void serve(struct client *self)
 {
     struct http_request request;
     if (!read_request(self, &request))
         return;
-    if (self->proxy->closed) {
-        answer(self, 403, "the network is closed while earlier cells are re-run");
-    } else if (!allowlist_has(self->proxy->hosts, &request.endpoint)) {
-        refuse(self, &request.endpoint, &request.endpoint);
-    } else if ((self->up.to = self->down.from = reach(self, &request.endpoint)) >= 0) {
-        if (request.tunnel)
-            buffer_printf(&self->down.bytes, "HTTP/1.1 200 Connection established\r\n\r\n");
-        self->down.owes_close = !request.tunnel;
-        relay(self);
-    }
+    int own = loopback_connect(&self->proxy->loopback, &request.endpoint);
+    self->up.to = self->down.from = own >= 0 ? own : reach_outside(self, &request.endpoint);
+    if (self->up.to < 0)
+        return;
+    if (request.tunnel)
+        buffer_printf(&self->down.bytes, "HTTP/1.1 200 Connection established\r\n\r\n");
+    self->down.owes_close = !request.tunnel;
+    relay(self, own < 0);
 }
 
 static void end_client(struct client *self)
@@ -209,6 +252,7 @@ static void end_client(struct client *self)
     alloc_close_at(&self->up.to);
     buffer_free(&self->up.bytes);
     buffer_free(&self->down.bytes);
+    buffer_free(&self->down.held);
     sem_post(&self->proxy->room);
     free(self);
 }
@@ -236,48 +280,74 @@ static _Noreturn void accept_clients(struct proxy *proxy)
     }
 }
 
-/* It keeps none of the launcher's descriptors, which reach into the sandbox and its files. */
-static bool settle_in(int listener, int refusals, const struct identity *identity, pid_t launcher)
+/* It keeps none of the launcher's other descriptors, which reach into the sandbox and its files. */
+static bool keep_only(int *fds, int count)
+{
+    for (int i = 0; i < count; i++)
+        if ((fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, LISTENER_FD + count)) < 0)
+            return false;
+    for (int i = 0; i < count; i++)
+        if (dup2(fds[i], LISTENER_FD + i) < 0)
+            return false;
+    return close_range((unsigned)(LISTENER_FD + count), ~0U, 0) == 0;
+}
+
+static bool settle_in(const struct identity *identity, pid_t launcher)
 {
     struct error ignored;
     struct identity outside = *identity;
     outside.uid = identity->host_uid;
     outside.gid = identity->host_gid;
-    return dup2(listener, LISTENER_FD) >= 0 && dup2(refusals, REFUSALS_FD) >= 0 &&
-           close_range(REFUSALS_FD + 1, ~0U, 0) == 0 && identity_assume(&outside, &ignored) == 0 &&
+    return identity_assume(&outside, &ignored) == 0 &&
            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
            getppid() == launcher;
+}
+
+static int spawn(struct proxy *proxy, int listener, const struct identity *identity,
+                 struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return error_errno(error, "cannot create a pipe");
+    AUTO_CLOSE int reader = ends[0];
+    AUTO_CLOSE int writer = ends[1];
+    pid_t launcher = getpid();
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_errno(error, "cannot start the proxy");
+    if (pid == 0) {
+        int fds[] = {listener, writer, proxy->loopback.channel};
+        proxy->loopback.channel = LOOPBACK_FD;
+        if (keep_only(fds, proxy->loopback.pid ? 3 : 2) && settle_in(identity, launcher))
+            accept_clients(proxy);
+        _exit(EXIT_FAILURE);
+    }
+    proxy->pid = pid;
+    proxy->refusals = take_fd(&reader);
+    return 0;
 }
 
 struct proxy *proxy_start(int listener, const struct strlist *hosts,
                           const struct identity *identity, struct error *error)
 {
-    int ends[2];
-    struct proxy *proxy =
-        mmap(NULL, sizeof *proxy, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t launcher = getpid();
-    pid_t pid = proxy == MAP_FAILED || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork();
-    if (pid < 0) {
-        error_errno(error, "cannot start the proxy");
-        return NULL;
-    }
-    if (pid == 0) {
-        proxy->hosts = hosts;
-        if (settle_in(listener, ends[1], identity, launcher))
-            accept_clients(proxy);
-        shutdown(listener, SHUT_RDWR); /* so that clients are refused, and do not wait */
-        _exit(EXIT_FAILURE);
-    }
-    close(ends[1]);
-    proxy->pid = pid;
-    proxy->refusals = ends[0];
-    return proxy;
+    struct proxy *proxy = alloc_zeroed(sizeof *proxy);
+    *proxy = (struct proxy){.hosts = hosts, .refusals = -1};
+    proxy->closed = mmap(NULL, sizeof *proxy->closed, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (proxy->closed == MAP_FAILED)
+        error_errno(error, "cannot share memory with the proxy");
+    else if ((!allowlist_names_loopback(hosts) ||
+              loopback_start(&proxy->loopback, listener, identity, error) == 0) &&
+             spawn(proxy, listener, identity, error) == 0)
+        return proxy;
+    proxy_stop(proxy);
+    return NULL;
 }
 
 void proxy_set_closed(struct proxy *proxy, bool closed)
 {
     if (proxy)
-        proxy->closed = closed;
+        *proxy->closed = closed;
 }
 
 void proxy_take_refusals(struct proxy *proxy, struct strlist *refused)
@@ -293,8 +363,13 @@ void proxy_stop(struct proxy *proxy)
 {
     if (!proxy)
         return;
-    kill(proxy->pid, SIGKILL);
-    waitpid(proxy->pid, NULL, 0);
-    close(proxy->refusals);
-    munmap(proxy, sizeof *proxy);
+    if (proxy->pid) {
+        kill(proxy->pid, SIGKILL);
+        waitpid(proxy->pid, NULL, 0);
+    }
+    loopback_stop(&proxy->loopback);
+    alloc_close_at(&proxy->refusals);
+    if (proxy->closed != MAP_FAILED)
+        munmap(proxy->closed, sizeof *proxy->closed);
+    free(proxy);
 }

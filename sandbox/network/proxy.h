@@ -17,7 +17,7 @@ struct proxy;
 /* Call it while the caller has one thread. `listener` stays the caller's. */
 struct proxy *proxy_start(int listener, const struct strlist *hosts,
                           const struct identity *identity, struct error *error);
-/* The rest accept NULL. While it is closed, nothing passes. */
+/* The rest accept NULL. While it is closed, nothing leaves the sandbox. */
 void proxy_set_closed(struct proxy *proxy, bool closed);
 /* Adds the HOST:PORT of each refusal since the last call. */
 void proxy_take_refusals(struct proxy *proxy, struct strlist *refused);

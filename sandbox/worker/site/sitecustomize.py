@@ -12,36 +12,44 @@ LAYERS = "/var/lib/redoubt/packages"
 
 
 def is_pip() -> bool:
-    words = getattr(sys, "orig_argv", [])
-    if "-m" in words:
-        return words[words.index("-m") + 1 :][:1] == ["pip"]
-    program = os.path.basename(getattr(sys, "argv", [""])[0])
-    return "-mpip" in words or program.rstrip("0123456789.") == "pip"
+    """Also the pip that pip runs to fetch build tools, which must lay out packages alike."""
+    arguments, words = getattr(sys, "argv", [""]), getattr(sys, "orig_argv", [])
+    if arguments[0] == "-m" and words:
+        module = words[-len(arguments)]
+        return (module.partition("m")[2] if module.startswith("-") else module) == "pip"
+    return os.path.basename(arguments[0]).rstrip("0123456789.") in ("pip", "__pip-runner__.py")
+
+
+def point_pip_at(layer: str, packages: str) -> None:
+    """pip takes the layer for a venv, and so leaves alone what is installed outside it."""
+    settings = os.path.join(layer, "pyvenv.cfg")
+    if not os.path.exists(settings):
+        with open(settings, "w") as file:
+            file.write("include-system-site-packages = true\n")
+    sys.prefix = sys.exec_prefix = layer
+    # `--user` means the layer too, since the home folder does not outlast the session.
+    site.USER_BASE = os.environ["PYTHONUSERBASE"] = layer
+    site.USER_SITE, site.ENABLE_USER_SITE = packages, True
+    for name in ("sysconfig", "distutils.sysconfig"):
+        sys.modules.pop(name, None)
 
 
 def add_layer() -> None:
     version = "python" + ".".join(map(str, sys.version_info[:2]))
-    layer = os.path.join(LAYERS, version + sys.prefix.replace("/", "-")[-200:])
+    layer = LAYERS + sys.prefix  # as in environment.c
     packages = os.path.join(layer, "lib", version, "site-packages")
     os.makedirs(packages, exist_ok=True)
 
     # After the standard library, and before the environment's packages so that upgrades count.
-    first = next(
-        (i for i, path in enumerate(sys.path) if path.endswith("-packages")), len(sys.path)
-    )
+    installed = [site.USER_SITE, *site.getsitepackages()]
+    first = next((i for i, path in enumerate(sys.path) if path in installed), len(sys.path))
     sys.path.insert(first, packages)
     site.addsitedir(packages)
     programs, search_path = os.path.join(layer, "bin"), os.environ.get("PATH", os.defpath)
     if programs not in search_path.split(":"):
         os.environ["PATH"] = programs + ":" + search_path
-
     if is_pip():
-        # pip then takes the layer for a venv, and leaves alone what is installed outside it.
-        with open(os.path.join(layer, "pyvenv.cfg"), "w") as file:
-            file.write("include-system-site-packages = true\n")
-        sys.prefix = sys.exec_prefix = layer
-        for name in ("sysconfig", "distutils.sysconfig"):
-            sys.modules.pop(name, None)
+        point_pip_at(layer, packages)
 
 
 def give_way() -> None:
