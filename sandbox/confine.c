@@ -130,7 +130,13 @@ static int keep_only_stream(struct confinement *self, struct error *error)
 
 static int restrict_syscalls(struct confinement *self, struct error *error)
 {
-    (void)self;
+    /*
+     * What cells write in such a folder belongs to its owner, and the host honours the bits. Users
+     * other than root keep set-group-ID, which copying a folder that a group shares needs.
+     */
+    if (view_has_writable(self->view) &&
+        syscalls_refuse_set_id(self->identity.privileged, error) < 0)
+        return -EIO;
     return syscalls_restrict(error);
 }
 

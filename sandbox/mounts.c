@@ -139,3 +139,13 @@ int mounts_attach(int tree, const char *path, struct error *error)
         return error_errno(error, "cannot mount %s", path);
     return 0;
 }
+
+int mounts_cover(const char *path, struct error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0 || mounts_is_point(path))
+        return 0;
+    const char *source = S_ISDIR(status.st_mode) ? MOUNTS_EMPTY_FOLDER : MOUNTS_EMPTY_FILE;
+    AUTO_CLOSE int empty = mounts_clone(source, false, MOUNT_ATTR_RDONLY, error);
+    return empty < 0 ? empty : mounts_attach(empty, path, error);
+}

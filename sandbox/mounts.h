@@ -14,6 +14,9 @@
 #define MOUNTS_VAULT PAYLOAD_FOLDER "/vault"
 #define MOUNTS_STORE MOUNTS_VAULT "/store"
 #define MOUNTS_LAYER MOUNTS_VAULT "/layer"
+#define MOUNTS_PINS MOUNTS_VAULT "/pins"
+#define MOUNTS_EMPTY_FOLDER MOUNTS_VAULT "/empty-folder"
+#define MOUNTS_EMPTY_FILE MOUNTS_VAULT "/empty-file"
 
 /* These return a tree or a negative errno. `attributes` are MOUNT_ATTR_ flags. */
 int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct error *error);
@@ -37,3 +40,5 @@ void mounts_clear_way(const char *path);
 int mounts_open_parent(const char *path, const char **name, struct error *error);
 /* Mounts `tree` at `path`, making the mount point in the same way. */
 int mounts_attach(int tree, const char *path, struct error *error);
+/* Mounts an empty, read-only file or folder on what is at `path`, unless that is a mount point. */
+int mounts_cover(const char *path, struct error *error);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "sandbox/mounts.h"
 #include "sandbox/network/dns.h"
+#include "sandbox/pins.h"
 #include "sandbox/remedy.h"
 
 #include <errno.h>
@@ -14,8 +15,6 @@
 #include <unistd.h>
 
 #define WHITEOUTS MOUNTS_VAULT "/whiteouts"
-#define EMPTY_FOLDER MOUNTS_VAULT "/empty-folder"
-#define EMPTY_FILE MOUNTS_VAULT "/empty-file"
 #define TEXT_FILE MOUNTS_VAULT "/text-XXXXXX"
 #define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV)
 
@@ -142,13 +141,20 @@ static int write_whiteouts(const struct view *view, struct error *error)
     return 0;
 }
 
+static int place_memory(const char *path, struct error *error)
+{
+    static const char *const options[] = {"mode", "0755", NULL};
+    AUTO_CLOSE int tree = mounts_create("tmpfs", options, MOUNT_ATTR_NODEV, error);
+    return tree < 0 ? tree : mounts_attach(tree, path, error);
+}
+
 static int fill_vault(const struct view *view, int store, int layer, struct error *error)
 {
     /* Apart from the root, since secrets can appear after that has become read-only. */
-    AUTO_CLOSE int whiteouts = mounts_create("tmpfs", (const char *const[]){NULL}, 0, error);
-    if (whiteouts < 0 || mounts_attach(whiteouts, WHITEOUTS, error) < 0 ||
-        path_make_folders(EMPTY_FOLDER, 0755, error) < 0 ||
-        path_write(EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
+    if (place_memory(WHITEOUTS, error) < 0 ||
+        (view_has_writable(view) && place_memory(MOUNTS_PINS, error) < 0) ||
+        path_make_folders(MOUNTS_EMPTY_FOLDER, 0755, error) < 0 ||
+        path_write(MOUNTS_EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
         mounts_attach(store, MOUNTS_STORE, error) < 0 ||
         mounts_attach(layer, MOUNTS_LAYER, error) < 0 || write_whiteouts(view, error) < 0)
         return -EIO;
@@ -164,16 +170,6 @@ static int place_link(const struct view_entry *entry, struct error *error)
     if (symlinkat(entry->source, parent, name) < 0 && errno != EEXIST)
         return error_errno(error, "cannot create the link %s", entry->target);
     return 0;
-}
-
-static int place_mask(const struct view_entry *entry, struct error *error)
-{
-    struct stat status;
-    if (lstat(entry->target, &status) < 0 || mounts_is_point(entry->target))
-        return 0;
-    AUTO_CLOSE int empty =
-        mounts_clone(S_ISDIR(status.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, false, READ_ONLY, error);
-    return empty < 0 ? empty : mounts_attach(empty, entry->target, error);
 }
 
 static int place_folder(const struct view_entry *entry, struct error *error)
@@ -208,7 +204,9 @@ static int place(const struct view_entry *entry, struct error *error)
     case VIEW_LINK:
         return place_link(entry, error);
     case VIEW_MASK:
-        return place_mask(entry, error);
+        return mounts_cover(entry->target, error);
+    case VIEW_FRAME:
+        return place_memory(entry->target, error);
     case VIEW_FOLDER:
         return place_folder(entry, error);
     case VIEW_BORROWED:
@@ -220,15 +218,22 @@ static int place(const struct view_entry *entry, struct error *error)
     }
 }
 
-static int seal_root(const struct spec *spec, struct error *error)
+static int seal(const char *path, struct error *error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    if (mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) < 0)
-        return error_errno(error, "cannot make the root folder read-only");
-    /* Only now, since mount points have been made in it. */
-    if (spec->files == FILES_RO &&
-        mount_setattr(AT_FDCWD, spec->folder, 0, &read_only, sizeof read_only) < 0)
-        return error_errno(error, "cannot make %s read-only", spec->folder);
+    if (mount_setattr(AT_FDCWD, path, 0, &read_only, sizeof read_only) < 0)
+        return error_errno(error, "cannot make %s read-only", path);
+    return 0;
+}
+
+/* These become read-only last, since mount points are made in them. */
+static int seal_root(const struct view *view, const struct spec *spec, struct error *error)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (view->entries[i].kind == VIEW_FRAME && seal(view->entries[i].target, error) < 0)
+            return -EIO;
+    if (seal("/", error) < 0 || (spec->files == FILES_RO && seal(spec->folder, error) < 0))
+        return -EIO;
     if (chdir(spec->folder) < 0)
         return error_errno(error, "cannot enter %s", spec->folder);
     return 0;
@@ -237,9 +242,9 @@ static int seal_root(const struct spec *spec, struct error *error)
 int rootfs_hide(struct view *view, struct error *error)
 {
     for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].kind == VIEW_MASK && place_mask(&view->entries[i], error) < 0)
+        if (view_is_mask(&view->entries[i]) && mounts_cover(view->entries[i].target, error) < 0)
             return -EIO;
-    return write_whiteouts(view, error);
+    return pins_set(view, error) < 0 ? -EIO : write_whiteouts(view, error);
 }
 
 int rootfs_enter(struct view *view, const struct spec *spec, const struct identity *identity,
@@ -264,5 +269,5 @@ int rootfs_enter(struct view *view, const struct spec *spec, const struct identi
         if (place(&view->entries[i], error) < 0)
             return -EIO;
     }
-    return seal_root(spec, error);
+    return pins_set(view, error) < 0 ? -EIO : seal_root(view, spec, error);
 }

@@ -36,17 +36,23 @@ static const char *const CREDENTIALS[] = {
 
 static const char *const DOT_ENTRIES[] = {".[!.]*", "..?*"};
 
-void secrets_add(struct strlist *hidden, const char *path)
+char *secrets_locate(const char *path)
 {
     AUTO_FREE char *for_folder = path_absolute(path);
     AUTO_FREE char *for_name = path_absolute(path);
     AUTO_FREE char *folder = path_resolve(dirname(for_folder));
-    AUTO_FREE char *entry = alloc_format("%s/%s", folder, basename(for_name));
-    AUTO_FREE char *target = path_resolve(path);
-    if (!strlist_contains(hidden, entry))
-        strlist_add(hidden, entry);
-    if (!strlist_contains(hidden, target))
-        strlist_add(hidden, target);
+    AUTO_FREE char *joined = alloc_format("%s/%s", folder, basename(for_name));
+    return path_normal(joined);
+}
+
+void secrets_add(struct strlist *hidden, const char *path)
+{
+    char *forms[] = {path_absolute(path), secrets_locate(path), path_resolve(path)};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        if (!strlist_contains(hidden, forms[i]))
+            strlist_add(hidden, forms[i]);
+        free(forms[i]);
+    }
 }
 
 static void add_entry(struct strlist *hidden, const char *folder, const char *name)

@@ -7,5 +7,8 @@
 void secrets_list(struct strlist *hidden, const char *folder, const char *home);
 /* Whether `path` is or lies in one of those, by its name alone. */
 bool secrets_include(const char *folder, const char *home, const char *path);
-/* Adds `path`, which need not exist. If it is a symbolic link, so is what it leads to. */
+/* Adds `path`, which need not exist: as it is given, where it lies, and what it leads to. */
 void secrets_add(struct strlist *hidden, const char *path);
+/* Where `path` lies: with all symbolic links resolved but its own last name. The caller frees it.
+ */
+char *secrets_locate(const char *path);

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 /*
  * Whatever is not listed fails with ENOSYS, which libraries take as an old kernel and work around.
@@ -159,16 +160,64 @@ static int allow_conditional(scmp_filter_ctx filter)
     return result;
 }
 
-int syscalls_restrict(struct error *error)
+/* Each call that gives a file its mode, and which arguments hold that and the open flags. */
+static const struct {
+    int call;
+    unsigned mode, flags; /* no call has its flags first, so 0 is none */
+} MODE_SETTERS[] = {
+    {SCMP_SYS(chmod), 1, 0}, {SCMP_SYS(fchmod), 1, 0},  {SCMP_SYS(fchmodat), 2, 0},
+    {SCMP_SYS(mknod), 1, 0}, {SCMP_SYS(mknodat), 2, 0}, {SCMP_SYS(creat), 1, 0},
+    {SCMP_SYS(open), 2, 1},  {SCMP_SYS(openat), 3, 2},
+};
+
+#define HAS_BITS(index, bits) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, bits, bits)
+
+static int refuse_mode_bit(scmp_filter_ctx filter, mode_t bit)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    if (!filter)
-        return error_set(error, "cannot create a seccomp filter");
-    int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (result == 0 && (result = allow_plain(filter)) == 0 &&
-        (result = allow_conditional(filter)) == 0)
+    static const unsigned creating[] = {O_CREAT, O_TMPFILE};
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(MODE_SETTERS); i++) {
+        unsigned flags = MODE_SETTERS[i].flags;
+        for (size_t j = 0; result == 0 && j < (flags ? COUNT_OF(creating) : 1); j++) {
+            struct scmp_arg_cmp tests[] = {HAS_BITS(MODE_SETTERS[i].mode, bit),
+                                           HAS_BITS(flags, creating[j])};
+            result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), MODE_SETTERS[i].call,
+                                            flags ? 2 : 1, tests);
+        }
+    }
+    return result;
+}
+
+/* Takes over `filter`. `result` is that of filling it. */
+static int load(scmp_filter_ctx filter, int result, struct error *error)
+{
+    if (result == 0)
+        result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    if (result == 0)
         result = seccomp_load(filter);
     seccomp_release(filter);
     errno = -result;
     return result < 0 ? error_errno(error, "cannot load the seccomp filter") : 0;
+}
+
+int syscalls_refuse_set_id(bool group_too, struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    /* Its mode is in memory, which a filter cannot see. */
+    int result =
+        filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), 0) : -ENOMEM;
+    if (result == 0)
+        result = refuse_mode_bit(filter, S_ISUID);
+    if (result == 0 && group_too)
+        result = refuse_mode_bit(filter, S_ISGID);
+    return load(filter, result, error);
+}
+
+int syscalls_restrict(struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int result = filter ? allow_plain(filter) : -ENOMEM;
+    if (result == 0)
+        result = allow_conditional(filter);
+    return load(filter, result, error);
 }

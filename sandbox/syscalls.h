@@ -3,5 +3,9 @@
 
 #include "common/error.h"
 
+#include <stdbool.h>
+
 /* Confines this process and its descendants for good. It also sets no_new_privs. */
 int syscalls_restrict(struct error *error);
+/* A filter of its own, under which no file can be made set-user-ID, or set-group-ID too. */
+int syscalls_refuse_set_id(bool group_too, struct error *error);

@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "sandbox/payload.h"
+#include "sandbox/pins.h"
 #include "sandbox/secrets.h"
 #include "sandbox/store.h"
 #include "sandbox/workspace/ledger.h"
@@ -62,6 +63,34 @@ static const struct view_entry *find_cover(const struct view *view, const char *
     return NULL;
 }
 
+const struct view_entry *view_find_holder(const struct view *view, const char *target)
+{
+    AUTO_FREE char *parent = alloc_string(target);
+    *strrchr(parent, '/') = '\0';
+    return find_cover(view, parent);
+}
+
+char *view_find_target(const struct view_entry *entry, const char *path)
+{
+    if (!path_within(path, entry->source) || !strcmp(path, entry->source))
+        return NULL;
+    size_t skipped = strcmp(entry->source, "/") != 0 ? strlen(entry->source) : 0;
+    return alloc_format("%s%s", entry->target, path + skipped);
+}
+
+bool view_is_mask(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_MASK || entry->kind == VIEW_FRAME;
+}
+
+bool view_has_writable(const struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (view->entries[i].kind == VIEW_WRITABLE)
+            return true;
+    return false;
+}
+
 static bool is_read_only(const struct view_entry *entry)
 {
     return entry && (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_READABLE);
@@ -115,9 +144,26 @@ static void add_system(struct view *view)
 
 static bool is_environment(const char *path)
 {
-    AUTO_FREE char *venv = alloc_format("%s/pyvenv.cfg", path);
-    AUTO_FREE char *conda = alloc_format("%s/conda-meta", path);
-    return access(venv, F_OK) == 0 || access(conda, F_OK) == 0;
+    static const char *const signs[] = {"pyvenv.cfg", "conda-meta", "bin/python3"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++) {
+        AUTO_FREE char *sign = alloc_format("%s/%s", path, signs[i]);
+        if (access(sign, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* At its own place, and wherever a writable mount shows it as well. */
+static void add_read_only(struct view *view, const char *path)
+{
+    add_unless_covered(view, VIEW_READABLE, path, path);
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        AUTO_FREE char *target =
+            entry->kind == VIEW_WRITABLE ? view_find_target(entry, path) : NULL;
+        if (target && view_find_holder(view, target) == entry)
+            add(view, VIEW_READABLE, target, path);
+    }
 }
 
 static void add_python_path(struct view *view, const struct spec *spec, const char *path)
@@ -129,16 +175,22 @@ static void add_python_path(struct view *view, const struct spec *spec, const ch
     /* The user's own sources, installed with `pip install -e`, stay part of the working folder. */
     if (path_within(real, spec->folder) && !spec_hides(spec, real) && !is_environment(real))
         return;
-    /* A Python whose prefix is the home folder or ~/.local must not bring all of that along. */
+    /* A prefix that is the working folder, the home or ~/.local holds much besides Python. */
     AUTO_FREE char *local = alloc_format("%s/.local", spec->home);
-    if (!path_within(local, real)) {
-        add_unless_covered(view, VIEW_READABLE, real, real);
+    if (!path_within(local, real) && strcmp(real, spec->folder) != 0) {
+        add_read_only(view, real);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         AUTO_FREE char *piece = alloc_format("%s/%s", real, pieces[i]);
-        if (access(piece, F_OK) == 0)
-            add_unless_covered(view, VIEW_READABLE, piece, piece);
+        struct stat status;
+        if (lstat(piece, &status) < 0)
+            continue;
+        /* A link shows nothing more, since a cell may have made it. */
+        if (S_ISLNK(status.st_mode))
+            add_links(view, piece);
+        else
+            add_read_only(view, piece);
     }
 }
 
@@ -222,12 +274,12 @@ static void add_whiteout(struct view *view, const char *folder, const char *rela
     strlist_add(&view->whiteouts, start);
 }
 
-/* The innermost entry that holds `path` and is not at it, so that ~/.venv stays though hidden. */
-static const struct view_entry *find_holder(const struct view *view, const char *path)
+static void add_mask(struct view *view, const char *target)
 {
-    AUTO_FREE char *parent = alloc_string(path);
-    *strrchr(parent, '/') = '\0';
-    return find_cover(view, parent);
+    bool frames = false;
+    for (size_t i = 0; i < view->count; i++)
+        frames |= path_within(view->entries[i].target, target);
+    add(view, frames ? VIEW_FRAME : VIEW_MASK, target, "");
 }
 
 static void hide(struct view *view, const struct spec *spec, const char *path)
@@ -237,58 +289,48 @@ static void hide(struct view *view, const struct spec *spec, const char *path)
         const struct view_entry *entry = &view->entries[i];
         bool users =
             is_read_only(entry) || entry->kind == VIEW_WRITABLE || entry->kind == VIEW_FOLDER;
-        if (!users || !path_within(path, entry->source) || !strcmp(path, entry->source))
-            continue;
-        const char *relative = path + strlen(entry->source) + (strcmp(entry->source, "/") != 0);
-        AUTO_FREE char *target = alloc_format("%s/%s", entry->target, relative);
-        if (find_holder(view, target) != entry)
+        AUTO_FREE char *target = users ? view_find_target(entry, path) : NULL;
+        /* By the holder, so that ~/.venv stays though hidden. */
+        if (!target || view_find_holder(view, target) != entry)
             continue;
         if (entry->kind == VIEW_FOLDER)
-            add_whiteout(view, spec->folder, relative);
+            add_whiteout(view, spec->folder, target + strlen(entry->target) + 1);
         else if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             strlist_add(&masks, target);
     }
     for (size_t i = 0; i < masks.count; i++)
-        add(view, VIEW_MASK, masks.items[i], "");
+        add_mask(view, masks.items[i]);
 }
 
-/* A mount point cannot be renamed, but a folder above it can, and a new one put in its place. */
-static void pin_ways(struct view *view)
+static uint64_t stamp_path(const char *path)
 {
-    for (size_t i = 0; i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        const struct view_entry *holder = find_holder(view, entry->target);
-        if (entry->kind == VIEW_LINK || !holder || holder->kind != VIEW_WRITABLE)
-            continue;
-        const char *relative = entry->target + strlen(holder->target) + 1;
-        int size = (int)strcspn(relative, "/");
-        AUTO_FREE char *source = alloc_format("%s/%.*s", holder->source, size, relative);
-        AUTO_FREE char *target = alloc_format("%s/%.*s", holder->target, size, relative);
-        struct stat status;
-        /* This moves the entry on by one, so the next turn pins the next folder on its way. */
-        if (relative[size] && lstat(source, &status) == 0 && S_ISDIR(status.st_mode))
-            add(view, VIEW_WRITABLE, target, source);
-    }
+    struct stat status;
+    return stat(path, &status) < 0 ? 0 : stamp_of(&status);
 }
 
-static uint64_t stamp_folders(const struct spec *spec)
+static uint64_t stamp_secrets(const struct spec *spec)
 {
-    struct stat folder = {0};
-    struct stat home = {0};
-    stat(spec->folder, &folder);
+    uint64_t sum = stamp_path(spec->folder);
     if (path_within(spec->home, spec->folder))
-        stat(spec->home, &home);
-    return stamp_of(&folder) + stamp_of(&home);
+        sum += stamp_path(spec->home);
+    for (size_t i = 0; i < spec->hidden.count; i++)
+        sum += stamp_path(spec->hidden.items[i]);
+    return sum;
 }
 
 static void hide_secrets(struct view *view, struct spec *spec)
 {
-    view->stamp = stamp_folders(spec);
+    /* Before the search, so that nothing slips in between. A new secret costs one more search. */
+    view->stamp = stamp_secrets(spec);
     if (spec->files != FILES_NONE)
         secrets_list(&spec->hidden, spec->folder, spec->home);
-    sort_outer_first(&spec->hidden);
+    AUTO_STRLIST struct strlist places = {0};
     for (size_t i = 0; i < spec->hidden.count; i++)
-        hide(view, spec, spec->hidden.items[i]);
+        strlist_adopt(&places, secrets_locate(spec->hidden.items[i]));
+    sort_outer_first(&places);
+    for (size_t i = 0; i < places.count; i++)
+        hide(view, spec, places.items[i]);
+    pins_plan(view, spec);
 }
 
 void view_plan(struct view *view, struct spec *spec)
@@ -306,25 +348,24 @@ void view_plan(struct view *view, struct spec *spec)
     add_width(view, spec->width);
     add_python(view, spec);
     hide_secrets(view, spec);
-    pin_ways(view);
 }
 
 bool view_follow_secrets(struct view *view, struct spec *spec)
 {
-    if (spec->files == FILES_NONE || view->stamp == stamp_folders(spec))
+    if (view->stamp == stamp_secrets(spec))
         return false;
     size_t before = view->whiteouts.count;
     hide_secrets(view, spec);
     /* Linux drops a mask when the host replaces the file beneath it. */
     for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].kind == VIEW_MASK)
+        if (view_is_mask(&view->entries[i]))
             return true;
     return view->whiteouts.count != before;
 }
 
 bool view_is_own_ground(const struct view *view, const struct view_entry *entry)
 {
-    for (const struct view_entry *outer = entry; (outer = find_holder(view, outer->target));)
+    for (const struct view_entry *outer = entry; (outer = view_find_holder(view, outer->target));)
         if (outer->kind != VIEW_PRIVATE)
             return false;
     return true;
@@ -339,4 +380,5 @@ void view_free(struct view *view)
     }
     free(view->entries);
     strlist_free(&view->whiteouts);
+    strlist_free(&view->pins);
 }

@@ -16,7 +16,8 @@ enum view_kind {
     VIEW_PROCESSES,
     VIEW_TERMINALS,
     VIEW_MEMORY,
-    VIEW_MASK, /* an empty file or folder over a hidden one */
+    VIEW_MASK,  /* an empty file or folder over a hidden one */
+    VIEW_FRAME, /* a mask that other entries lie in */
 };
 
 struct view_entry {
@@ -30,13 +31,20 @@ struct view {
     struct view_entry *entries; /* each after those that contain it */
     size_t count;
     struct strlist whiteouts; /* hidden paths, relative to the working folder */
-    uint64_t stamp;           /* of the folders in which secrets were looked for */
+    struct strlist pins;      /* targets; see pins.h. The list only grows. */
+    uint64_t stamp;           /* of the secrets, and the folders in which they were looked for */
 };
 
 /* Both add the secrets that they find to what the spec hides. */
 void view_plan(struct view *view, struct spec *spec);
 /* Plans for secrets that have appeared since. Returns whether any has to be hidden anew. */
 bool view_follow_secrets(struct view *view, struct spec *spec);
+/* The innermost entry that holds `target` and is not at it, or NULL. */
+const struct view_entry *view_find_holder(const struct view *view, const char *target);
+/* Where the host's real `path` appears beneath `entry`, or NULL. The caller frees it. */
+char *view_find_target(const struct view_entry *entry, const char *path);
+bool view_is_mask(const struct view_entry *entry);
+bool view_has_writable(const struct view *view);
 /* Whether the way to an entry leads only through folders that are the sandbox's own. */
 bool view_is_own_ground(const struct view *view, const struct view_entry *entry);
 void view_free(struct view *view);
