@@ -157,14 +157,37 @@ static void fail(struct reviewer *self, const char *path, const char *cause)
     self->failed = true;
 }
 
+/* A deleted folder is one change, so a path in it cannot be taken alone. */
+static void refuse_parts(struct reviewer *self, const struct change *change)
+{
+    AUTO_FREE char *path = alloc_format("%s/%s", self->folder, change->path);
+    AUTO_BUFFER struct buffer cause = {0};
+    buffer_printf(&cause, "it is deleted with all of ");
+    buffer_append_masked(&cause, slice_of(change->path));
+    buffer_printf(&cause, "; name that folder");
+    for (size_t i = 0; i < self->wanted.count; i++) {
+        const char *item = self->wanted.items[i];
+        if (path_within(item, path) && !strlist_contains(&self->found, item)) {
+            strlist_add(&self->found, item);
+            fail(self, item, buffer_string(&cause));
+        }
+    }
+}
+
 static void review_layer(struct reviewer *self, struct survey *survey, const struct action *action)
 {
     struct error error;
     struct ledger *changes = &survey->changes;
+    survey_drop_drafts(survey);
     for (size_t i = 0; i < changes->count; i++) {
         struct change *change = &changes->items[action->inner_first ? changes->count - 1 - i : i];
-        if (!ledger_is_pending(changes, change) || !is_wanted(self, change))
+        if (!ledger_is_pending(changes, change))
             continue;
+        if (!is_wanted(self, change)) {
+            if (change->kind == CHANGE_DELETION && S_ISDIR(change->outer_mode))
+                refuse_parts(self, change);
+            continue;
+        }
         self->handled++;
         if (action->take(self, survey, change, &error) < 0)
             fail(self, change->path, error.text);

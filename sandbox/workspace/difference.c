@@ -97,7 +97,7 @@ static void print_outer_kind(const struct survey *survey, const struct change *c
 {
     char text[PATH_MAX];
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, &name);
     if (S_ISDIR(change->outer_mode)) {
         say(change->path, "the folder is deleted, with all that is in it", "");
         tree_walk(parent, name, false, print_doomed, change->path);

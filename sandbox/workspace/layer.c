@@ -28,7 +28,7 @@ static int lock_file(const char *layer, const char *name, bool wait)
 
 int layer_claim_mount(const char *path, bool wait)
 {
-    return lock_file(path, "mounted", wait);
+    return lock_file(path, LAYER_MOUNTED, wait);
 }
 
 static int by_name(const void *left, const void *right)
@@ -64,6 +64,13 @@ char *layer_notebook(const char *path)
     return read_note(path, "notebook");
 }
 
+/* A foreign file could not be copied up again, so later sessions could not write to it. */
+static bool is_spare(const struct change *change)
+{
+    return change->state == CHANGE_SETTLED &&
+           !(change->kind == CHANGE_FILE && change->foreign && change->base == change->outer);
+}
+
 static void tidy(const char *layer, int real)
 {
     AUTO_CLOSE int unowned = lock_file(layer, "owned", false);
@@ -72,18 +79,18 @@ static void tidy(const char *layer, int real)
     struct error ignored;
     if (unmounted < 0 || survey_open(&survey, &ignored) < 0)
         return;
+    survey_drop_drafts(&survey);
     survey_spell_out(&survey);
     /* Forgotten first: if this is cut short, what is gone must not look deleted by a cell. */
     for (size_t i = 0; i < survey.changes.count; i++)
-        if (survey.changes.items[i].state == CHANGE_SETTLED &&
-            survey.changes.items[i].kind != CHANGE_FOLDER) {
+        if (is_spare(&survey.changes.items[i]) && survey.changes.items[i].kind != CHANGE_FOLDER) {
             survey.changes.items[i].base = STAMP_ABSENT;
             survey.altered = true;
         }
     if (survey_save(&survey, &ignored) == 0)
         for (size_t i = survey.changes.count; i-- > 0;) {
             const struct change *change = &survey.changes.items[i];
-            if (change->state == CHANGE_SETTLED || change->ignored ||
+            if (is_spare(change) || change->ignored ||
                 (change->kind == CHANGE_DELETION && !change->outer))
                 survey_evict(&survey, change);
         }

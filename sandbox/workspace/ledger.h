@@ -27,9 +27,10 @@ struct change {
     uint64_t base;  /* the outer stamp that the change was made against */
     uint64_t since; /* the date after which a change to the outer one is a conflict */
     /* Not stored. */
-    uint64_t outer;
+    uint64_t outer, outer_date;
     mode_t inner_mode, outer_mode;
     bool shared;  /* the inner file has further names */
+    bool foreign; /* the outer one has an owner or group that a sandbox has no name for */
     bool opaque;  /* a folder that hides all of the outer one's entries */
     bool implied; /* a deletion that has no whiteout */
     bool ignored; /* a cache, which is never held */

@@ -63,15 +63,26 @@ static void save_record(struct publisher *self)
         outcome_add_problem(self->outcome, error.text);
 }
 
+/* SQLite completes its journal's header before it lets uncommitted pages into the database. */
+static bool is_mid_transaction(const struct survey *survey, const struct change *change)
+{
+    AUTO_FREE char *path = alloc_format("%s-journal", change->path);
+    AUTO_CLOSE int journal = transfer_open(survey->upper, path, O_RDONLY);
+    char first;
+    return journal >= 0 && read(journal, &first, 1) == 1 && first;
+}
+
 static bool may_publish(struct publisher *self, const struct change *change)
 {
     const struct spec *spec = self->spec;
     if (!self->publish || change->shared || (change->inner_mode & EXECUTABLE) ||
-        !datafiles_include(change->path, !spec->strip_active_output))
+        !datafiles_include(change->path, !spec->strip_active_output) ||
+        is_mid_transaction(self->survey, change))
         return false;
     const struct change *earlier = find_earlier(self, change->path);
-    return self->publish &&
-           (change->outer == STAMP_ABSENT || (earlier && earlier->base == change->outer));
+    /* With another base, a second session has published it while this one was writing. */
+    bool ours = earlier && earlier->base == change->outer && change->base == change->outer;
+    return self->publish && (change->outer == STAMP_ABSENT || ours);
 }
 
 /* Takes the file's stamp in such a way that any later write gives it another. */
@@ -119,7 +130,8 @@ static bool settle_file(struct publisher *self, struct change *change)
     if (!wanted)
         return false;
     mode_t mode = (change->inner_mode & DEFFILEMODE & ~(mode_t)self->spec->umask) | S_IRUSR;
-    if (transfer_place_file(self->survey->real, change, file, mode, false) == 0) {
+    if (transfer_make_way(self->survey->upper, self->survey->real, change->path) == 0 &&
+        transfer_place_file(self->survey->real, change, file, mode, false) == 0) {
         ledger_add(&self->added,
                    (struct change){.path = alloc_string(change->path), .base = change->outer});
         return true;

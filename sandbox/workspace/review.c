@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CONFLICT "it has been changed in the real folder since; see `diff`, then `discard`"
+
 struct search {
     uint64_t since;
     dev_t device;
@@ -33,7 +35,7 @@ bool review_is_contested(const struct survey *survey, const struct change *chang
     if (!S_ISDIR(change->outer_mode))
         return false;
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, &name);
     struct stat above;
     if (parent < 0 || fstat(parent, &above) < 0)
         return true;
@@ -44,7 +46,7 @@ bool review_is_contested(const struct survey *survey, const struct change *chang
 static int remove_outer(const struct survey *survey, struct change *change)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, &name);
     bool folder = S_ISDIR(change->outer_mode);
     if (parent >= 0 && folder)
         tree_remove(parent, name);
@@ -65,7 +67,7 @@ static int apply_file(const struct survey *survey, struct change *change)
 int review_read_link(int root, const char *path, char *text, size_t room)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(root, path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(root, path, &name);
     ssize_t size = parent < 0 ? -1 : readlinkat(parent, name, text, room - 1);
     text[GREATER(size, 0)] = '\0';
     return size < 0 ? -1 : 0;
@@ -95,13 +97,16 @@ int review_apply(struct survey *survey, struct change *change, struct error *err
     };
     if (!ways[change->kind])
         return error_set(error, "a pipe or socket can only be discarded");
-    errno = ESTALE;
-    if (review_is_contested(survey, change) || ways[change->kind](survey, change) < 0)
-        return errno == ESTALE
-                   ? error_set(
-                         error,
-                         "it has been changed in the real folder since; see `diff`, then `discard`")
-                   : error_errno(error, "cannot change the real folder");
+    if (review_is_contested(survey, change))
+        return error_set(error, CONFLICT);
+    if (change->kind != CHANGE_DELETION &&
+        transfer_make_way(survey->upper, survey->real, change->path) < 0)
+        return errno == ENOTDIR
+                   ? error_set(error, "its folder takes the place of a file; apply that folder")
+                   : error_errno(error, "cannot make its folder");
+    if (ways[change->kind](survey, change) < 0)
+        return errno == ESTALE ? error_set(error, CONFLICT)
+                               : error_errno(error, "cannot change the real folder");
     survey_settle(survey, change);
     return 0;
 }
@@ -109,7 +114,7 @@ int review_apply(struct survey *survey, struct change *change, struct error *err
 static bool has_inner(const struct survey *survey, const struct change *change)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->upper, change->path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(survey->upper, change->path, &name);
     return parent >= 0 && faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -125,22 +130,18 @@ static bool is_under_opaque(const struct survey *survey, const struct change *ch
     return false;
 }
 
-/* With the caches in it, which are no changes of their own. */
-static void evict_with_caches(struct survey *survey, const struct change *change)
-{
-    AUTO_FREE char *path = alloc_format("%s/__pycache__", change->path);
-    const struct change *cache = ledger_find(&survey->changes, path);
-    if (cache && cache->ignored)
-        survey_evict(survey, cache);
-    survey_evict(survey, change);
-}
-
 int review_discard(struct survey *survey, struct change *change, struct error *error)
 {
     if (change->implied || is_under_opaque(survey, change))
         survey_spell_out(survey);
+    /* Removing it would not reach that sandbox. Marked as out of date, it is overwritten there. */
+    if (change->kind == CHANGE_FILE && transfer_is_open(survey->upper, change->path)) {
+        survey_settle(survey, change);
+        change->base = STAMP_UNKNOWN;
+        return 0;
+    }
     struct change before = *change;
-    evict_with_caches(survey, change);
+    survey_evict(survey, change);
     if (has_inner(survey, change)) {
         *change = before;
         return error_set(error, "it cannot be removed from the held changes");
@@ -152,7 +153,7 @@ int review_discard(struct survey *survey, struct change *change, struct error *e
         if (!folder || folder->outer != STAMP_ABSENT)
             break;
         before = *folder;
-        evict_with_caches(survey, folder);
+        survey_evict(survey, folder);
         if (has_inner(survey, folder))
             *folder = before;
     }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define OPAQUE "user.overlay.opaque"
+#define CACHE "__pycache__"
 
 struct scan {
     struct survey *survey;
@@ -20,6 +21,7 @@ struct scan {
     /* By depth, for the folders that the walk is in. */
     int outer_folders[TREE_MAX_DEPTH + 1];
     bool opaque[TREE_MAX_DEPTH + 1];
+    uint64_t horizons[TREE_MAX_DEPTH + 1];
 };
 
 static enum change_kind kind_of(const struct stat *status)
@@ -38,14 +40,38 @@ static bool is_merged(const struct change *change)
     return change->kind == CHANGE_FOLDER && change->state == CHANGE_SETTLED;
 }
 
-/* Fills in the outer side and what the ledger knows, and adds the change. */
-static struct change *add(struct scan *scan, struct change change, int outer_folder,
-                          const char *name)
+/* Whether the host has changed, under a held version, something that is in this folder. */
+static bool covers_conflict(const struct scan *scan, const struct change *folder)
+{
+    const struct change *end = scan->known.items + scan->known.count;
+    for (const struct change *known = folder + 1;
+         known < end && path_within(known->path, folder->path); known++) {
+        const char *name;
+        AUTO_CLOSE int parent = known->state == CHANGE_SETTLED
+                                    ? -1
+                                    : transfer_open_parent(scan->survey->real, known->path, &name);
+        struct stat outer;
+        if (parent >= 0 && fstatat(parent, name, &outer, AT_SYMLINK_NOFOLLOW) == 0 &&
+            stamp_of(&outer) != known->base)
+            return true;
+    }
+    return false;
+}
+
+/* `horizon` is the last date at which the sandbox is sure to have seen the outer version. */
+static struct change *add(struct scan *scan, struct change change, uint64_t horizon,
+                          int outer_folder, const char *name)
 {
     struct stat outer = {0};
     if (outer_folder >= 0 && fstatat(outer_folder, name, &outer, AT_SYMLINK_NOFOLLOW) == 0)
         change.outer = stamp_of(&outer);
     change.outer_mode = outer.st_mode;
+    change.outer_date = units_nanoseconds(outer.st_ctim);
+    change.foreign = change.outer && transfer_is_foreign(&outer);
+    horizon = LESSER(horizon, change.since);
+    /* The deletion of a file keeps its own date, since a file that is saved later undoes it. */
+    if (change.kind != CHANGE_DELETION || S_ISDIR(outer.st_mode))
+        change.since = horizon;
     const struct change *known = ledger_find(&scan->known, change.path);
     if (change.kind == CHANGE_FOLDER && S_ISDIR(outer.st_mode)) {
         change.state = CHANGE_SETTLED;
@@ -56,8 +82,8 @@ static struct change *add(struct scan *scan, struct change change, int outer_fol
         change.state = known->inner == change.inner && known->kind == change.kind ? known->state
                                                                                   : CHANGE_FRESH;
     } else {
-        change.base =
-            units_nanoseconds(outer.st_ctim) > change.since ? STAMP_UNKNOWN : change.outer;
+        bool unseen = change.outer_date > horizon || (known && covers_conflict(scan, known));
+        change.base = unseen ? STAMP_UNKNOWN : change.outer;
     }
     scan->survey->altered |= !known || known->state != change.state || known->base != change.base ||
                              known->inner != change.inner || known->kind != change.kind;
@@ -79,12 +105,12 @@ static void add_hidden(struct scan *scan, const struct tree_entry *folder, int i
     AUTO_STRLIST struct strlist names = {0};
     path_list(outer, ".", &names);
     uint64_t made = units_nanoseconds(folder->status.st_ctim);
-    uint64_t date = scan->survey->horizon ? LESSER(made, scan->survey->horizon) : made;
+    uint64_t horizon = LESSER(made, scan->horizons[folder->depth + 1]);
     struct stat status;
     for (size_t i = 0; i < names.count; i++)
         if (fstatat(inner, names.items[i], &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
-            add(scan, deletion_of(alloc_format("%s/%s", folder->path, names.items[i]), date), outer,
-                names.items[i]);
+            add(scan, deletion_of(alloc_format("%s/%s", folder->path, names.items[i]), horizon),
+                horizon, outer, names.items[i]);
 }
 
 static void enter(struct scan *scan, const struct tree_entry *entry, struct change *folder)
@@ -96,6 +122,11 @@ static void enter(struct scan *scan, const struct tree_entry *entry, struct chan
         *outer = openat(scan->outer_folders[entry->depth], entry->name, flags);
     AUTO_CLOSE int inner = openat(entry->parent, entry->name, flags);
     tripwire_lay(scan->survey->tripwire, inner, *outer);
+    /* In a folder that takes the place of a deleted one, nothing was seen after the deletion. */
+    const struct change *known = ledger_find(&scan->known, folder->path);
+    uint64_t above = scan->horizons[entry->depth];
+    bool was_covered = known && known->kind != CHANGE_FOLDER && known->state != CHANGE_SETTLED;
+    scan->horizons[entry->depth + 1] = was_covered ? LESSER(above, known->since) : above;
     char value;
     folder->opaque = fgetxattr(inner, OPAQUE, &value, 1) == 1 && value == 'y';
     scan->opaque[entry->depth + 1] = folder->opaque || scan->opaque[entry->depth];
@@ -113,13 +144,13 @@ static bool visit(void *context, const struct tree_entry *entry)
         .path = alloc_string(entry->path),
         .kind = kind,
         .inner = stamped ? stamp_of(&entry->status) : STAMP_CONSTANT,
-        .since = stamped && scan->survey->horizon ? scan->survey->horizon
-                                                  : units_nanoseconds(entry->status.st_ctim),
+        .since = units_nanoseconds(entry->status.st_ctim),
         .inner_mode = entry->status.st_mode,
         .shared = stamped && entry->status.st_nlink > 1,
-        .ignored = kind == CHANGE_FOLDER && !strcmp(entry->name, "__pycache__"),
+        .ignored = kind == CHANGE_FOLDER && !strcmp(entry->name, CACHE),
     };
-    struct change *change = add(scan, found, scan->outer_folders[entry->depth], entry->name);
+    struct change *change = add(scan, found, scan->horizons[entry->depth],
+                                scan->outer_folders[entry->depth], entry->name);
     if (kind == CHANGE_FOLDER && !found.ignored)
         enter(scan, entry, change);
     return !found.ignored;
@@ -145,18 +176,18 @@ static void add_vanished(struct scan *scan)
             slice_copy((struct slice){known->path, (size_t)(slash - known->path)});
         const struct change *parent = ledger_find(&sorted, folder);
         const char *name;
-        AUTO_CLOSE int outer =
-            parent && is_merged(parent)
-                ? transfer_open_parent(scan->survey->real, known->path, false, &name)
-                : -1;
+        AUTO_CLOSE int outer = parent && is_merged(parent)
+                                   ? transfer_open_parent(scan->survey->real, known->path, &name)
+                                   : -1;
         if (outer >= 0 && faccessat(outer, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            add(scan, deletion_of(alloc_string(known->path), units_date()), outer, name);
+            add(scan, deletion_of(alloc_string(known->path), units_date()), scan->survey->horizon,
+                outer, name);
     }
 }
 
 void survey_repeat(struct survey *survey)
 {
-    struct scan scan = {survey, survey->changes, {survey->real}, {false}};
+    struct scan scan = {survey, survey->changes, {survey->real}, {false}, {survey->horizon}};
     survey->changes = (struct ledger){0};
     for (size_t i = 1; i < COUNT_OF(scan.outer_folders); i++)
         scan.outer_folders[i] = -1;
@@ -185,6 +216,10 @@ int survey_open(struct survey *survey, struct error *error)
         survey->lock < 0 ? -1 : openat(survey->lock, LAYER_UPPER, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int result = survey->upper < 0 ? error_errno(error, "cannot open %s", survey->layer)
                                    : ledger_load(&survey->changes, path, error);
+    struct stat mounted;
+    survey->horizon = fstatat(survey->lock, LAYER_MOUNTED, &mounted, 0) == 0
+                          ? units_nanoseconds(mounted.st_mtim)
+                          : units_date();
     if (result < 0)
         survey_close(survey);
     else
@@ -222,11 +257,28 @@ void survey_evict(struct survey *survey, const struct change *change)
     item->base = STAMP_ABSENT;
     survey->altered = true;
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->upper, change->path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(survey->upper, change->path, &name);
+    AUTO_CLOSE int folder =
+        parent < 0 || change->kind != CHANGE_FOLDER
+            ? -1
+            : openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat cache;
+    if (folder >= 0 && fstatat(folder, CACHE, &cache, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISDIR(cache.st_mode))
+        tree_remove(folder, CACHE);
     if (parent >= 0 && change->ignored)
         tree_remove(parent, name);
     else if (parent >= 0)
         unlinkat(parent, name, change->kind == CHANGE_FOLDER ? AT_REMOVEDIR : 0);
+}
+
+void survey_drop_drafts(const struct survey *survey)
+{
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        const struct change *change = &survey->changes.items[i];
+        if (change->state != CHANGE_SETTLED && change->inner >= STAMP_FIRST_FREE)
+            transfer_drop_draft(survey->real, change);
+    }
 }
 
 void survey_spell_out(struct survey *survey)
@@ -235,11 +287,14 @@ void survey_spell_out(struct survey *survey)
     for (size_t i = survey->changes.count; i-- > 0;) {
         struct change *change = &survey->changes.items[i];
         const char *name;
-        AUTO_CLOSE int parent =
-            change->implied || change->opaque
-                ? transfer_open_parent(survey->upper, change->path, false, &name)
-                : -1;
-        if (parent >= 0 && change->implied) {
+        AUTO_CLOSE int parent = change->implied || change->opaque
+                                    ? transfer_open_parent(survey->upper, change->path, &name)
+                                    : -1;
+        if (change->implied && change->outer != change->base) {
+            /* The host has put it there since, so it is to be seen. */
+            survey_evict(survey, change);
+            change->implied = false;
+        } else if (parent >= 0 && change->implied) {
             change->implied = mknodat(parent, name, S_IFCHR, 0) < 0;
         } else if (parent >= 0) {
             AUTO_CLOSE int folder =

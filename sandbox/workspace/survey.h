@@ -11,15 +11,17 @@
 /* A layer's entries. */
 #define LAYER_UPPER "upper"
 #define LAYER_WORK "work"
+/* Locked by the sandbox that uses the layer, and dated with its last survey. */
+#define LAYER_MOUNTED "mounted"
 
 struct survey {
     /* The caller's. */
     const char *layer;
     int real;
-    uint64_t horizon;          /* the date of the last survey, or 0 if that is not known */
     struct tripwire *tripwire; /* if not NULL, it is laid in each folder */
     /* The survey's. */
     int lock, upper;
+    uint64_t horizon; /* a change that the ledger does not have was made after this date */
     struct ledger changes;
     bool altered; /* whoever changes an item sets this */
     bool partial; /* some of the layer is too deep, or cannot be read */
@@ -35,8 +37,10 @@ void survey_close(struct survey *survey);
 
 /* Notes that the inner version is no change to the outer one as that is now. */
 void survey_settle(struct survey *survey, struct change *change);
-/* Removes the inner version, so that the outer one shows. A folder must be empty, or a cache. */
+/* Removes the inner version, so that the outer one shows. A folder may hold only a cache. */
 void survey_evict(struct survey *survey, const struct change *change);
+/* Cleans up after a process that was killed while it published or applied changes. */
+void survey_drop_drafts(const struct survey *survey);
 /*
  * Gives each implied deletion a whiteout, and makes opaque folders ordinary. A sandbox that is
  * holding such a folder open would list the whiteouts, so this is done only when it has to be.

@@ -6,12 +6,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define CHUNK_SIZE (256 * KIB)
+#define ACCESS_LIST "system.posix_acl_access"
 
 /* What root makes belongs to the owner of `model`, as it would had that user run the code. */
 static int hand_over(int at, const char *name, const struct stat *model)
@@ -22,31 +26,53 @@ static int hand_over(int at, const char *name, const struct stat *model)
     return fchownat(at, name, owner, model->st_gid, flags);
 }
 
-static int open_folder(int parent, const char *name, bool create)
+static int open_folder(int parent, const char *name)
 {
-    struct stat above;
-    if (create && mkdirat(parent, name, 0777) == 0 && geteuid() == 0 && fstat(parent, &above) == 0)
-        hand_over(parent, name, &above);
     return openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-int transfer_open_parent(int root, const char *path, bool create, const char **name)
+int transfer_open_parent(int root, const char *path, const char **name)
 {
     int parent = fcntl(root, F_DUPFD_CLOEXEC, 0);
     *name = path;
     for (const char *slash; parent >= 0 && (slash = strchr(*name, '/')); *name = slash + 1) {
         AUTO_FREE char *component = slice_copy((struct slice){*name, (size_t)(slash - *name)});
-        int next = open_folder(parent, component, create);
+        int next = open_folder(parent, component);
         alloc_close_at(&parent);
         parent = next;
     }
     return parent;
 }
 
+static int make_folder(int parent, const char *name, mode_t mode)
+{
+    struct stat above;
+    if (mkdirat(parent, name, (mode & ACCESSPERMS) | S_IRWXU) < 0)
+        return -1;
+    if (geteuid() == 0 && fstat(parent, &above) == 0)
+        hand_over(parent, name, &above);
+    return 0;
+}
+
+int transfer_make_way(int upper, int real, const char *path)
+{
+    const char *slash = strchr(path, '/');
+    if (!slash)
+        return 0;
+    AUTO_FREE char *name = slice_copy((struct slice){path, (size_t)(slash - path)});
+    AUTO_CLOSE int inner = open_folder(upper, name);
+    struct stat status;
+    if (inner < 0 || fstat(inner, &status) < 0 ||
+        (make_folder(real, name, status.st_mode) < 0 && errno != EEXIST))
+        return -1;
+    AUTO_CLOSE int outer = open_folder(real, name);
+    return outer < 0 ? -1 : transfer_make_way(inner, outer, slash + 1);
+}
+
 int transfer_open(int root, const char *path, int flags)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(root, path, false, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(root, path, &name);
     AUTO_CLOSE int fd =
         parent < 0 ? -1
                    : openat(parent, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -55,6 +81,19 @@ int transfer_open(int root, const char *path, int flags)
         return -1;
     errno = EINVAL;
     return S_ISREG(status.st_mode) ? take_fd(&fd) : -1;
+}
+
+bool transfer_is_open(int root, const char *path)
+{
+    /* This lease is refused while it is open. One that is broken sends a signal: a harmless one. */
+    AUTO_CLOSE int file = transfer_open(root, path, O_RDONLY);
+    return file >= 0 && fcntl(file, F_SETSIG, SIGURG) == 0 &&
+           fcntl(file, F_SETLEASE, F_WRLCK) < 0 && errno == EAGAIN;
+}
+
+bool transfer_is_foreign(const struct stat *status)
+{
+    return geteuid() != 0 && (status->st_uid != geteuid() || status->st_gid != getegid());
 }
 
 bool transfer_is_same(int one, int other)
@@ -104,9 +143,19 @@ int transfer_copy(int from, int to)
     return at < 0 && errno != ENXIO ? -1 : ftruncate(to, status.st_size);
 }
 
-static char *make_draft_name(void)
+/* It follows from the inner version, so that a later session can find one that was left. */
+static char *make_draft_name(const struct change *change)
 {
-    return alloc_format(".redoubt-%d-%" PRIx64, getpid(), units_date());
+    return alloc_format(".redoubt-%016" PRIx64, change->inner);
+}
+
+void transfer_drop_draft(int real, const struct change *change)
+{
+    const char *name;
+    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
+    AUTO_FREE char *draft = make_draft_name(change);
+    if (parent >= 0)
+        unlinkat(parent, draft, 0);
 }
 
 static uint64_t stamp_at(int at, const char *name)
@@ -133,6 +182,24 @@ static int rename_draft(int parent, const char *draft, const char *name, struct 
     return result;
 }
 
+/* The tags and access list of the file that is replaced. Those that a sandbox sets stay inside. */
+static void keep_attributes(int file, int parent, const char *name)
+{
+    AUTO_CLOSE int old = transfer_open(parent, name, O_RDONLY);
+    if (old < 0 || flistxattr(old, NULL, 0) <= 0)
+        return;
+    AUTO_FREE char *keys = alloc_resize(NULL, 1, XATTR_LIST_MAX + XATTR_SIZE_MAX);
+    char *value = keys + XATTR_LIST_MAX;
+    ssize_t end = flistxattr(old, keys, XATTR_LIST_MAX);
+    for (ssize_t at = 0; at < end; at += (ssize_t)strlen(keys + at) + 1) {
+        const char *key = keys + at;
+        bool kept = !strncmp(key, "user.", strlen("user.")) || !strcmp(key, ACCESS_LIST);
+        ssize_t size = kept ? fgetxattr(old, key, value, XATTR_SIZE_MAX) : -1;
+        if (size >= 0)
+            fsetxattr(file, key, value, (size_t)size, 0);
+    }
+}
+
 static int fill(int file, int contents, mode_t mode, const struct stat *model, bool durable)
 {
     if (model->st_mode)
@@ -156,17 +223,19 @@ static int link_unnamed(int file, int parent, const char *draft, const char *nam
 int transfer_place_file(int real, struct change *change, int contents, mode_t mode, bool durable)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, true, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
     if (parent < 0)
         return -1;
     struct stat model = {0};
     if (fstatat(parent, name, &model, AT_SYMLINK_NOFOLLOW) < 0 && geteuid() == 0)
         fstat(parent, &model);
-    AUTO_FREE char *draft = make_draft_name();
+    AUTO_FREE char *draft = make_draft_name(change);
     AUTO_CLOSE int file = openat(parent, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     bool named = file < 0;
     if (named && (file = openat(parent, draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600)) < 0)
         return -1;
+    if (S_ISREG(model.st_mode))
+        keep_attributes(file, parent, name);
     if (fill(file, contents, mode, &model, durable) < 0) {
         int code = errno;
         unlinkat(parent, draft, 0);
@@ -184,8 +253,8 @@ int transfer_place_file(int real, struct change *change, int contents, mode_t mo
 int transfer_place_link(int real, struct change *change, const char *text)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, true, &name);
-    AUTO_FREE char *draft = make_draft_name();
+    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
+    AUTO_FREE char *draft = make_draft_name(change);
     struct stat above;
     if (parent < 0 || symlinkat(text, parent, draft) < 0)
         return -1;
@@ -200,11 +269,10 @@ int transfer_place_link(int real, struct change *change, const char *text)
 int transfer_place_folder(int real, struct change *change)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, true, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
     if (parent < 0 || check_outer(parent, name, change) < 0 ||
         (change->outer != STAMP_ABSENT && unlinkat(parent, name, 0) < 0))
         return -1;
-    AUTO_CLOSE int folder = open_folder(parent, name, true);
     change->outer = STAMP_CONSTANT;
-    return folder < 0 ? -1 : 0;
+    return make_folder(parent, name, change->inner_mode);
 }

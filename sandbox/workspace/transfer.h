@@ -7,13 +7,19 @@
 #include "sandbox/workspace/ledger.h"
 
 /* Opens the folder that holds `path`, and points `name` at the last component. */
-int transfer_open_parent(int root, const char *path, bool create, const char **name);
+int transfer_open_parent(int root, const char *path, const char **name);
 /* Only a regular file, and without waiting. */
 int transfer_open(int root, const char *path, int flags);
+/* Whether any process has the file open. Where Linux does not tell, it counts as closed. */
+bool transfer_is_open(int root, const char *path);
+/* Whether an ordinary user's overlay cannot copy the file up: it has another owner or group. */
+bool transfer_is_foreign(const struct stat *status);
 bool transfer_is_same(int one, int other);
 /* Makes the contents of `to` those of `from`. Holes stay holes. */
 int transfer_copy(int from, int to);
 
+/* Makes the real folders that are missing on the way to `path`, with the inner ones' modes. */
+int transfer_make_way(int upper, int real, const char *path);
 /*
  * These put the inner version in the place of the outer one at a stroke, and set the outer stamp.
  * They fail with ESTALE if the outer one is no longer what the change says.
@@ -21,3 +27,5 @@ int transfer_copy(int from, int to);
 int transfer_place_file(int real, struct change *change, int contents, mode_t mode, bool durable);
 int transfer_place_link(int real, struct change *change, const char *text);
 int transfer_place_folder(int real, struct change *change);
+/* Removes what a process left in the real folder if it was killed while placing this change. */
+void transfer_drop_draft(int real, const struct change *change);

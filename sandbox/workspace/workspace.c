@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "sandbox/tree.h"
 #include "sandbox/workspace/layer.h"
+#include "sandbox/workspace/mirror.h"
 #include "sandbox/workspace/publisher.h"
 #include "sandbox/workspace/transfer.h"
 
@@ -14,18 +15,21 @@
 
 /* With fewer entries in the layer, a survey costs less than setting up to avoid it. */
 #define TRIPWIRE_THRESHOLD 200
+/* In nanoseconds. The dates of files lag behind the clock by less than this. */
+#define DATE_LAG 20000000
 
 struct workspace {
     const struct spec *spec;
     int real, mounted;
     int overlay, refresher;
-    uint64_t surveyed;
+    uint64_t refreshed;
     struct tripwire *tripwire;
     bool tripwire_laid;
     bool unjudged; /* the last survey left fresh changes */
     struct strlist mapped;
     uint64_t mapped_stamp;
     struct strlist implied; /* deletions that the overlay may not know of */
+    struct strlist stirred; /* folders whose real side has changed since the last refresh */
 };
 
 /* An overlay remembers each lookup, failed ones too. Reconfiguring it drops those not in use. */
@@ -34,13 +38,23 @@ static void forget_lookups(const struct workspace *self)
     fsconfig(self->refresher, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }
 
-/* Python lists a folder again only if its date has changed, and the sandbox sees the inner one's.
- */
+static struct timespec time_of(uint64_t date)
+{
+    return (struct timespec){(time_t)(date / 1000000000), (long)(date % 1000000000)};
+}
+
+/* It is kept in the layer, for `redoubt changes` and for whoever takes over after a kill. */
+static void move_horizon(const struct workspace *self, uint64_t date)
+{
+    futimens(self->mounted, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, time_of(date)});
+}
+
+/* Python lists a folder again only if its date has changed, and it sees the inner one's. */
 static void follow_date(const struct survey *survey, const char *path)
 {
     const char *name;
-    AUTO_CLOSE int inner_parent = transfer_open_parent(survey->upper, path, false, &name);
-    AUTO_CLOSE int outer_parent = transfer_open_parent(survey->real, path, false, &name);
+    AUTO_CLOSE int inner_parent = transfer_open_parent(survey->upper, path, &name);
+    AUTO_CLOSE int outer_parent = transfer_open_parent(survey->real, path, &name);
     struct stat inner;
     struct stat outer;
     if (fstatat(inner_parent, name, &inner, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -48,37 +62,9 @@ static void follow_date(const struct survey *survey, const char *path)
         units_nanoseconds(outer.st_ctim) >= units_nanoseconds(inner.st_mtim)) {
         /* A microsecond later, since the two may be of the same tick. */
         uint64_t date = units_nanoseconds(outer.st_ctim) + 1000;
-        struct timespec dates[] = {{.tv_nsec = UTIME_OMIT},
-                                   {(time_t)(date / 1000000000), (long)(date % 1000000000)}};
+        struct timespec dates[] = {{.tv_nsec = UTIME_OMIT}, time_of(date)};
         utimensat(inner_parent, name, dates, AT_SYMLINK_NOFOLLOW);
     }
-}
-
-/* A copy must not give the sandbox what it could not have read itself. */
-static bool is_visible(const struct workspace *self, const char *relative, int outer)
-{
-    AUTO_FREE char *path = alloc_format("%s/%s", self->spec->folder, relative);
-    struct stat file;
-    struct stat folder;
-    return !spec_hides(self->spec, path) && fstat(outer, &file) == 0 &&
-           fstat(self->real, &folder) == 0 && file.st_dev == folder.st_dev &&
-           file.st_uid == folder.st_uid;
-}
-
-/* In place, so that it also reaches code that has the file open. */
-static bool pull(const struct workspace *self, struct survey *survey, struct change *change)
-{
-    AUTO_CLOSE int outer = transfer_open(survey->real, change->path, O_RDONLY);
-    AUTO_CLOSE int inner = outer < 0 || change->shared || !is_visible(self, change->path, outer)
-                               ? -1
-                               : transfer_open(survey->upper, change->path, O_WRONLY);
-    struct stat status;
-    if (inner < 0 || transfer_copy(outer, inner) < 0 ||
-        fchmod(inner, change->outer_mode & ACCESSPERMS) < 0 || fstat(inner, &status) < 0)
-        return false;
-    change->inner = stamp_of(&status);
-    survey_settle(survey, change);
-    return true;
 }
 
 /* Dropping a deletion loses nothing, so a file that the user has put there since wins over it. */
@@ -88,8 +74,19 @@ static bool gives_way(const struct change *change)
         return true;
     if (change->outer == change->base)
         return false;
-    return change->state == CHANGE_SETTLED ||
-           (change->kind == CHANGE_DELETION && (!S_ISDIR(change->outer_mode) || change->implied));
+    if (change->state == CHANGE_SETTLED || change->implied)
+        return true;
+    /* One that was saved earlier during the same cell may be the very one that the cell meant. */
+    bool saved_later = change->base != STAMP_UNKNOWN || change->outer_date > change->since;
+    return change->kind == CHANGE_DELETION && !S_ISDIR(change->outer_mode) && saved_later;
+}
+
+/* An overlay goes on using a file that is open, so writes to its name would vanish with it. */
+static bool must_stay(const struct workspace *self, struct survey *survey, struct change *change)
+{
+    return change->kind == CHANGE_FILE &&
+           (mirror_update(survey, self->spec, change) ||
+            (change->outer == STAMP_ABSENT && transfer_is_open(survey->upper, change->path)));
 }
 
 static void follow_host(const struct workspace *self, struct survey *survey,
@@ -104,7 +101,7 @@ static void follow_host(const struct workspace *self, struct survey *survey,
                 survey->altered = true;
                 outcome_add_contested(outcome, change->path);
             }
-        } else if (change->kind != CHANGE_FILE || !pull(self, survey, change)) {
+        } else if (!must_stay(self, survey, change)) {
             if (change->implied)
                 survey_spell_out(survey);
             survey_evict(survey, change);
@@ -147,11 +144,8 @@ static bool is_quiet(struct workspace *self)
 static bool begin_survey(struct workspace *self, struct survey *survey, struct outcome *outcome)
 {
     struct error error;
-    *survey = (struct survey){.layer = self->spec->layer,
-                              .real = self->real,
-                              .horizon = self->surveyed,
-                              .tripwire = self->tripwire};
-    self->surveyed = units_date();
+    *survey =
+        (struct survey){.layer = self->spec->layer, .real = self->real, .tripwire = self->tripwire};
     self->tripwire_laid = self->tripwire != NULL;
     if (survey_open(survey, &error) < 0) {
         outcome_add_problem(outcome, error.text);
@@ -166,7 +160,10 @@ static void end_survey(struct workspace *self, struct survey *survey, struct out
     struct error error;
     if (survey_save(survey, &error) < 0)
         outcome_add_problem(outcome, error.text);
+    else
+        move_horizon(self, units_date());
     strlist_free(&self->implied);
+    strlist_free(&self->stirred);
     self->unjudged = false;
     follow_date(survey, ".");
     for (size_t i = 0; i < survey->changes.count; i++) {
@@ -174,8 +171,11 @@ static void end_survey(struct workspace *self, struct survey *survey, struct out
         self->unjudged |= change->state == CHANGE_FRESH;
         if (change->implied)
             strlist_add(&self->implied, change->path);
-        else if (change->kind == CHANGE_FOLDER && S_ISDIR(change->outer_mode))
-            follow_date(survey, change->path);
+        if (change->kind != CHANGE_FOLDER || !S_ISDIR(change->outer_mode))
+            continue;
+        follow_date(survey, change->path);
+        if (!change->ignored && change->outer_date + DATE_LAG > self->refreshed)
+            strlist_add(&self->stirred, change->path);
     }
     if (!self->tripwire && survey->changes.count > TRIPWIRE_THRESHOLD)
         self->tripwire = tripwire_new();
@@ -186,12 +186,25 @@ static bool shows_deleted_file(const struct workspace *self)
 {
     for (size_t i = 0; i < self->implied.count; i++) {
         const char *name;
-        AUTO_CLOSE int parent =
-            transfer_open_parent(self->overlay, self->implied.items[i], false, &name);
+        AUTO_CLOSE int parent = transfer_open_parent(self->overlay, self->implied.items[i], &name);
         if (parent >= 0 && faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             return true;
     }
     return false;
+}
+
+static void show_uploads(struct workspace *self, struct outcome *outcome)
+{
+    AUTO_STRLIST struct strlist unseen = {0};
+    for (size_t i = 0; i < self->stirred.count; i++)
+        mirror_list_unseen(self->real, self->overlay, self->spec, self->stirred.items[i], &unseen);
+    struct survey survey;
+    if (unseen.count && begin_survey(self, &survey, outcome)) {
+        mirror_add(&survey, self->spec, &unseen, outcome);
+        end_survey(self, &survey, outcome);
+        forget_lookups(self);
+    }
+    strlist_free(&self->stirred);
 }
 
 void workspace_refresh(struct workspace *workspace, struct outcome *outcome)
@@ -201,7 +214,7 @@ void workspace_refresh(struct workspace *workspace, struct outcome *outcome)
     struct survey survey;
     uint64_t now = units_date();
     if (is_quiet(workspace))
-        workspace->surveyed = now;
+        move_horizon(workspace, now);
     else if (begin_survey(workspace, &survey, outcome))
         end_survey(workspace, &survey, outcome);
     forget_lookups(workspace);
@@ -210,6 +223,8 @@ void workspace_refresh(struct workspace *workspace, struct outcome *outcome)
         end_survey(workspace, &survey, outcome);
         forget_lookups(workspace);
     }
+    show_uploads(workspace, outcome);
+    workspace->refreshed = now;
 }
 
 void workspace_settle(struct workspace *workspace, bool publish, struct outcome *outcome)
@@ -229,12 +244,15 @@ void workspace_settle(struct workspace *workspace, bool publish, struct outcome 
 static int take_over(struct workspace *self, struct outcome *outcome, struct error *error)
 {
     struct survey survey = {.layer = self->spec->layer, .real = self->real};
-    self->surveyed = units_date();
+    self->refreshed = units_date();
     if (survey_open(&survey, error) < 0)
         return -EIO;
     tree_remove(survey.lock, LAYER_WORK);
+    survey_drop_drafts(&survey);
     survey_spell_out(&survey);
     follow_host(self, &survey, outcome);
+    if (self->spec->files != FILES_RO)
+        mirror_foreign_folders(&survey, self->spec);
     for (size_t i = 0; !self->spec->restarted && i < survey.changes.count; i++)
         if (survey.changes.items[i].state != CHANGE_FRESH)
             outcome_add_held(outcome, &survey.changes, &survey.changes.items[i]);
@@ -273,6 +291,7 @@ void workspace_free(struct workspace *workspace)
     tripwire_free(workspace->tripwire);
     strlist_free(&workspace->mapped);
     strlist_free(&workspace->implied);
+    strlist_free(&workspace->stirred);
     alloc_close_at(&workspace->mounted);
     alloc_close_at(&workspace->real);
     free(workspace);
