@@ -60,19 +60,35 @@ static void set_patience(int fd, int option, time_t seconds)
                sizeof(struct timeval));
 }
 
+/* Closing with a body still unread would reset the connection, and lose the answer. */
+static void hang_up(struct client *self)
+{
+    shutdown(self->up.from, SHUT_WR);
+    set_patience(self->up.from, SO_RCVTIMEO, 1);
+    while (buffer_read(&self->up.bytes, self->up.from, CHUNK_SIZE) > 0)
+        buffer_clear(&self->up.bytes);
+}
+
 /* The reason is in the status line too, since that is all that clients show for a tunnel. */
 static void answer(struct client *self, int status, const char *reason)
 {
-    int fd = self->up.from;
-    dprintf(fd,
+    dprintf(self->up.from,
             "HTTP/1.1 %d Redoubt: %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
             "Connection: close\r\n\r\nRedoubt: %s\n",
             status, reason, strlen("Redoubt: \n") + strlen(reason), reason);
-    /* Closing with a body still unread would reset the connection, and lose the answer. */
-    shutdown(fd, SHUT_WR);
-    set_patience(fd, SO_RCVTIMEO, 1);
-    while (buffer_read(&self->up.bytes, fd, CHUNK_SIZE) > 0)
-        buffer_clear(&self->up.bytes);
+    hang_up(self);
+}
+
+/*
+ * A replay must fail here. Code that ignores the status would take a body for the server's, so the
+ * body never comes. A reset would do as well, but wget retries after one for minutes.
+ */
+static void answer_closed(struct client *self)
+{
+    dprintf(self->up.from,
+            "HTTP/1.1 403 Redoubt: the network is closed while earlier cells are re-run\r\n"
+            "Transfer-Encoding: chunked\r\nConnection: close\r\n\r\n");
+    hang_up(self);
 }
 
 static void refuse(struct client *self, const struct endpoint *wanted,
@@ -221,9 +237,8 @@ static bool read_request(struct client *self, struct http_request *request)
 
 static int reach_outside(struct client *self, const struct endpoint *wanted)
 {
-    /* A replay must fail here. An answer, even a 403, would pass for the server's. */
     if (*self->proxy->closed)
-        break_off(self);
+        answer_closed(self);
     else if (!allowlist_has(self->proxy->hosts, wanted))
         refuse(self, wanted, wanted);
     else

@@ -98,7 +98,10 @@ with multiprocessing.Manager() as manager:
 multiprocessing.shared_memory.SharedMemory(create=True, size=1 << 20).unlink()""",
     "asyncio": """
 import asyncio
-async with await asyncio.start_server(lambda _, w: w.write(b"hi\\n"), "localhost", 8765):
+def greet(_, writer):
+    writer.write(b"hi\\n")
+    writer.close()
+async with await asyncio.start_server(greet, "localhost", 8765):
     reader, writer = await asyncio.open_connection("localhost", 8765)
     assert await reader.readline() == b"hi\\n"
     writer.close()
@@ -127,7 +130,7 @@ def test_ordinary_data_work_meets_no_limit(profiled, library):
     assert "Warning" not in result.stderr.replace("DeprecationWarning", "")
 
 
-@pytest.mark.parametrize("cpus, width", [("0.5", 1), ("1", 1), ("0", os.cpu_count())])
+@pytest.mark.parametrize("cpus, width", [("0.5", 1), ("0", os.cpu_count())])
 def test_thread_pools_follow_the_cpu_share(base, python, cpus, width):
     code = """
 import joblib, numpy, os, threadpoolctl

@@ -207,11 +207,13 @@ def test_a_replay_repeats_no_request_and_makes_up_no_answer(start, flags, web, s
     kernel.ok("import requests")
     kernel.ok(f"plain = requests.post('{web.url}/say/a').text")
     kernel.ok(f"tunnelled = requests.post('{secure.url}/say/a').text")
+    # Clients retry after a broken connection, but not after a status that forbids.
+    kernel.ok(f"with requests.get('{web.url}/say/a', stream=True) as r: status = r.status_code")
     kernel.ok(OWN_SERVER + "local = requests.get(f'http://localhost:{own.server_port}').text")
     before = len(web.seen), len(secure.seen)
     kernel.crash()
-    result = kernel.run("local")
-    assert result.value == "'own'"
+    result = kernel.run("local, status")
+    assert result.value == "('own', 403)"
     assert sorted(result.details["lost"]) == ["plain", "tunnelled"]
     assert (len(web.seen), len(secure.seen)) == before
     assert "--allow-host" not in result.stderr

@@ -56,7 +56,7 @@ def certificate(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def index(certificate):
-    files = [wheel(name, 1) for name in ("alpha", "beta", "gamma", "delta")]
+    files = [wheel(name, 1) for name in ("alpha", "beta", "delta")]
     files += [wheel("beta", 2), wheel("tqdm", 999), wheel("top", 1, requires=["alpha", "ipython"])]
     files += [wheel("builder", 1, BACKEND), source_package()]
     with serving(certificate) as server:
@@ -124,16 +124,11 @@ def test_a_package_lasts_in_its_folder_and_nowhere_else(start, flags, python, in
     assert missing in on_host.stderr
 
 
-def test_the_pip_command_installs_upgrades_and_uninstalls(shared):
-    pip(shared, "!pip install beta==1")
+def test_the_pip_command_installs_and_upgrades_in_the_layer_even_with_user(shared):
+    pip(shared, "!pip install --user beta==1")
     assert shared.ok("!beta").stdout.strip() == "beta 1"
     assert "Successfully uninstalled beta-1" in pip(shared, "!pip install -U beta").text
     assert shared.value("import beta; beta.VERSION") == "2"
-    pip(shared, "%pip uninstall -y beta")
-    assert shared.run("import sys; del sys.modules['beta']; import beta").ename == (
-        "ModuleNotFoundError"
-    )
-    assert shared.value("import shutil; shutil.which('beta') is None") == "True"
 
 
 def test_an_upgrade_covers_the_environments_package_until_it_is_uninstalled(shared, python):
@@ -142,17 +137,21 @@ def test_an_upgrade_covers_the_environments_package_until_it_is_uninstalled(shar
     assert shared.ok(version).stdout.strip() == "999"
     pip(shared, "%pip uninstall -y tqdm")
     assert shared.ok(version).stdout.strip() == "original"
-
-
-def test_a_user_install_goes_to_the_layer_too(shared):
-    pip(shared, "%pip install --user gamma")
-    assert shared.value("import gamma; gamma.__file__").startswith("'/var/lib/redoubt/")
+    assert not shared.value("import shutil; str(shutil.which('tqdm'))").startswith("'/var/lib/")
 
 
 def test_a_source_package_is_built_with_the_tools_that_it_asks_for(shared):
     pip(shared, "%pip install built")
     assert shared.value("import built; built.VERSION") == "1"
     assert shared.run("import builder").ename == "ModuleNotFoundError"
+
+
+def test_an_editable_install_of_a_setup_py_is_seen_by_the_next_python(shared, python):
+    (project := shared.folder / "project").mkdir()
+    (project / "setup.py").write_text("import setuptools\nsetuptools.setup(name='mine')\n")
+    (project / "mine.py").write_text("print('mine')\n")
+    assert "Successfully" in shared.ok("%pip install --no-build-isolation -e project").text
+    assert shared.ok(f"!{python} -c 'import mine'").stdout.strip() == "mine"
 
 
 def test_a_venv_that_a_cell_makes_keeps_its_packages(shared, python):

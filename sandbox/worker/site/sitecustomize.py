@@ -12,11 +12,13 @@ LAYERS = "/var/lib/redoubt/packages"
 
 
 def is_pip() -> bool:
-    """Also the pip that pip runs to fetch build tools, which must lay out packages alike."""
+    """Also what pip runs to fetch build tools or to call a setup.py: these install too."""
     arguments, words = getattr(sys, "argv", [""]), getattr(sys, "orig_argv", [])
     if arguments[0] == "-m" and words:
-        module = words[-len(arguments)]
+        module: str = words[-len(arguments)]
         return (module.partition("m")[2] if module.startswith("-") else module) == "pip"
+    if arguments[0] == "-c" and words:
+        return "<pip-setuptools-caller>" in words[-len(arguments)]
     return os.path.basename(arguments[0]).rstrip("0123456789.") in ("pip", "__pip-runner__.py")
 
 
