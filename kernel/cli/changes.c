@@ -24,8 +24,8 @@ struct reviewer {
     struct strlist layers;
     struct survey *surveys; /* one for each layer that is open */
     size_t count;
-    struct strlist wanted, found; /* absolute paths; none wanted stands for all */
-    struct strlist secrets;
+    struct strlist wanted, found;   /* absolute paths; none wanted stands for all */
+    struct strlist secrets, hidden; /* the latter has those, and what else sessions have hidden */
     size_t handled;
     bool failed;
 };
@@ -93,13 +93,17 @@ static bool is_held_elsewhere(const struct reviewer *self, const struct survey *
     return false;
 }
 
-/* The code never saw these, so it cannot have meant to replace what they hold. */
-static bool touches_secret(const struct reviewer *self, const char *path)
+/*
+ * The code never saw these, so it cannot have meant to replace what they hold. Those that are not
+ * credentials steer later sandboxes or Jupyter, so they count even if they do not exist yet.
+ */
+static bool touches_hidden(const struct reviewer *self, const char *path)
 {
     struct stat status;
-    for (size_t i = 0; i < self->secrets.count; i++) {
-        const char *secret = self->secrets.items[i];
-        if ((path_within(path, secret) || path_within(secret, path)) && lstat(secret, &status) == 0)
+    for (size_t i = 0; i < self->hidden.count; i++) {
+        const char *hidden = self->hidden.items[i];
+        if ((path_within(path, hidden) || path_within(hidden, path)) &&
+            (!strlist_contains(&self->secrets, hidden) || lstat(hidden, &status) == 0))
             return true;
     }
     return false;
@@ -111,7 +115,7 @@ static int apply(struct reviewer *self, struct survey *survey, struct change *ch
     AUTO_FREE char *path = alloc_format("%s/%s", self->folder, change->path);
     if (is_held_elsewhere(self, survey, change->path))
         return error_set(error, "several sessions have changed it; choose one with --session");
-    if (touches_secret(self, path) && !strlist_contains(&self->wanted, path))
+    if (touches_hidden(self, path) && !strlist_contains(&self->wanted, path))
         return error_set(error,
                          "it affects a file that is hidden from cells; to apply it, name it");
     if (review_apply(survey, change, error) < 0)
@@ -236,6 +240,9 @@ static int review(struct reviewer *self, const struct action *action, const char
     AUTO_FREE char *real_home = path_resolve(home ? home : "/");
     secrets_list(&self->secrets, self->folder, real_home);
     layer_list(lasting, &self->layers);
+    strlist_extend(&self->hidden, &self->secrets);
+    for (size_t i = 0; i < self->layers.count; i++)
+        layer_list_hidden(self->layers.items[i], &self->hidden);
     int result = open_layers(self, real, session, error);
     for (size_t i = 0; result == 0 && i < self->count; i++)
         review_layer(self, &self->surveys[i], action);
@@ -288,6 +295,7 @@ static int run(struct arguments *arguments, struct error *error)
     strlist_free(&self.wanted);
     strlist_free(&self.found);
     strlist_free(&self.secrets);
+    strlist_free(&self.hidden);
     return result < 0 ? result : self.failed;
 }
 

@@ -1,5 +1,6 @@
 #include "sandbox/workspace/layer.h"
 
+#include "common/frame.h"
 #include "common/path.h"
 #include "sandbox/identity.h"
 #include "sandbox/tree.h"
@@ -11,6 +12,8 @@
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+#define MAX_NOTE_SIZE (16 * MIB)
 
 enum claim { CLAIM_NONE, CLAIM_ORPHAN, CLAIM_NOTEBOOK, CLAIM_KERNEL };
 
@@ -62,6 +65,32 @@ static int write_note(const char *layer, const char *name, const char *text, str
 char *layer_notebook(const char *path)
 {
     return read_note(path, "notebook");
+}
+
+void layer_list_hidden(const char *path, struct strlist *hidden)
+{
+    AUTO_FREE char *note = alloc_format("%s/hidden", path);
+    AUTO_BUFFER struct buffer contents = {0};
+    struct error ignored;
+    path_read(note, MAX_NOTE_SIZE, &contents, &ignored);
+    for (struct slice rest = buffer_slice(&contents), part; frame_take_part(&rest, &part);)
+        strlist_adopt(hidden, slice_copy(part));
+}
+
+int layer_note_hidden(const char *path, const char *folder, const struct strlist *hidden,
+                      struct error *error)
+{
+    AUTO_STRLIST struct strlist all = {0};
+    layer_list_hidden(path, &all);
+    size_t before = all.count;
+    for (size_t i = 0; i < hidden->count; i++)
+        if (path_within(hidden->items[i], folder) && !strlist_contains(&all, hidden->items[i]))
+            strlist_add(&all, hidden->items[i]);
+    AUTO_BUFFER struct buffer contents = {0};
+    for (size_t i = 0; i < all.count; i++)
+        frame_append_part(&contents, slice_of(all.items[i]));
+    AUTO_FREE char *note = alloc_format("%s/hidden", path);
+    return all.count == before ? 0 : path_replace(note, 0600, buffer_slice(&contents), error);
 }
 
 /* A foreign file could not be copied up again, so later sessions could not write to it. */

@@ -30,5 +30,9 @@ void layer_tidy_all(const char *lasting, const char *folder);
 void layer_list(const char *lasting, struct strlist *paths);
 /* The notebook that it was last used for, or "". The caller frees it. */
 char *layer_notebook(const char *path);
+/* What its sandboxes have hidden in the working folder, since that depends on their environment. */
+void layer_list_hidden(const char *path, struct strlist *hidden);
+int layer_note_hidden(const char *path, const char *folder, const struct strlist *hidden,
+                      struct error *error);
 /* A lock to hold for as long as an overlay is mounted on it, or -1. */
 int layer_claim_mount(const char *path, bool wait);

@@ -245,18 +245,21 @@ static int take_over(struct workspace *self, struct outcome *outcome, struct err
 {
     struct survey survey = {.layer = self->spec->layer, .real = self->real};
     self->refreshed = units_date();
-    if (survey_open(&survey, error) < 0)
+    const struct spec *spec = self->spec;
+    if ((spec->files == FILES_GUARDED &&
+         layer_note_hidden(spec->layer, spec->folder, &spec->hidden, error) < 0) ||
+        survey_open(&survey, error) < 0)
         return -EIO;
     tree_remove(survey.lock, LAYER_WORK);
     survey_drop_drafts(&survey);
     survey_spell_out(&survey);
     follow_host(self, &survey, outcome);
-    if (self->spec->files != FILES_RO)
-        mirror_foreign_folders(&survey, self->spec);
-    for (size_t i = 0; !self->spec->restarted && i < survey.changes.count; i++)
+    if (spec->files != FILES_RO)
+        mirror_foreign_folders(&survey, spec);
+    for (size_t i = 0; !spec->restarted && i < survey.changes.count; i++)
         if (survey.changes.items[i].state != CHANGE_FRESH)
             outcome_add_held(outcome, &survey.changes, &survey.changes.items[i]);
-    publisher_judge(&survey, self->spec, false, &self->mapped, outcome);
+    publisher_judge(&survey, spec, false, &self->mapped, outcome);
     end_survey(self, &survey, outcome);
     return 0;
 }
