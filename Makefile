@@ -39,7 +39,9 @@ C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(wildcard tests/*/*.c)
 C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h tests/*/*.h)
 
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
-PYTEST := -m pytest -n $(JOBS) $(PYTEST_FLAGS)
+# Twice the cores, since many tests wait for a clock.
+PYTEST := -m pytest -n $$((2 * $(JOBS))) $(PYTEST_FLAGS)
+GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
 .PHONY: all demo test unit test-conda test-sanitize test-guest bench fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
@@ -109,8 +111,8 @@ test-sanitize:
 test-guest:
 	@tools/install-deps build demo test guest
 	@$(SUBMAKE) all
-	$(SYSTEM_PYTHON) tests/guest/run.py -- $(SYSTEM_PYTHON) -m pytest --timeout=600 \
-		tests/containment/test_limits.py
+	$(SYSTEM_PYTHON) tests/guest/run.py --as root --as delegated -- $(GUEST_TESTS)
+	$(SYSTEM_PYTHON) tests/guest/run.py --as systemd -- $(GUEST_TESTS) -k 'cgroups or processes'
 
 bench:
 	@tools/install-deps build demo

@@ -6,6 +6,7 @@ static const struct field FIELDS[] = {
     {FIELD_NUMBER, offsetof(struct outcome, hits)},
     {FIELD_NUMBER, offsetof(struct outcome, stopped)},
     {FIELD_NUMBER, offsetof(struct outcome, writes_stopped)},
+    {FIELD_NUMBER, offsetof(struct outcome, unreachable)},
     {FIELD_NUMBER, offsetof(struct outcome, cpu)},
     {FIELD_NUMBER, offsetof(struct outcome, peak_memory)},
     {FIELD_NUMBER, offsetof(struct outcome, held_count)},
@@ -53,6 +54,7 @@ void outcome_merge(struct outcome *outcome, const struct outcome *later)
     outcome->hits |= later->hits;
     outcome->stopped |= later->stopped;
     outcome->writes_stopped |= later->writes_stopped;
+    outcome->unreachable |= later->unreachable;
     outcome->cpu += later->cpu;
     outcome->peak_memory = GREATER(outcome->peak_memory, later->peak_memory);
     outcome->held_count += later->held_count - later->held.count;

@@ -10,6 +10,26 @@ if sys.path and not sys.path[0]:
     del sys.path[0]
 
 import os
+import site
+from importlib.machinery import PathFinder
+
+
+class OwnModulesOnly:
+    """An editable install puts on the path a folder to which a cell may have added a module."""
+
+    @staticmethod
+    def find_spec(name: str, path: "list[str] | None" = None, target: object = None) -> object:
+        if name in ("sitecustomize", "usercustomize"):
+            homes = (sys.prefix + "/", sys.base_prefix + "/", site.USER_SITE or sys.prefix)
+            spec = PathFinder.find_spec(name, [p for p in sys.path if p.startswith(homes)])
+            if not spec:
+                raise ImportError(name=name)
+            return spec
+        return None
+
+
+sys.meta_path.insert(0, OwnModulesOnly)  # type: ignore[arg-type]
+site.main()
 
 
 def ipython_version(package: str) -> "list[int]":

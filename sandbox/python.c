@@ -24,8 +24,9 @@ static const char HOW_TO_GET_ONE[] =
 static int spawn_probe(const char *executable, int output, pid_t *pid)
 {
     AUTO_FREE char *script = slice_copy(payload_probe());
-    /* -E: the sandbox has no PYTHONPATH, and it could name code that a cell wrote. */
-    char *argv[] = {(char *)executable, "-E", "-c", script, NULL};
+    /* -E: the sandbox has no PYTHONPATH, and it could name code that a cell wrote. So could
+     * site, which the probe therefore runs itself. */
+    char *argv[] = {(char *)executable, "-E", "-S", "-c", script, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);

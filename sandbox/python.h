@@ -6,7 +6,7 @@
 
 struct python {
     char *executable;
-    struct strlist paths;
+    struct strlist paths; /* the executable, sys.prefix, and then the rest */
 };
 
 /*

@@ -58,21 +58,33 @@ static void append_files(const struct outcome *outcome, struct buffer *out)
     }
 }
 
-static void append_refusals(const struct strlist *hosts, const struct policy *policy,
+static void append_refusals(const struct outcome *outcome, const struct policy *policy,
                             struct buffer *out)
 {
-    if (!hosts->count)
-        return;
-    buffer_printf(out, "[redoubt] Could not reach ");
-    append_list(hosts, hosts->count, out);
+    AUTO_STRLIST struct strlist denied = {0};
+    AUTO_STRLIST struct strlist direct = {0};
     /* A lookup has no port, and is made only by code that passes the proxy by. */
-    if (policy->hosts.count && !strchr(hosts->items[0], ':'))
+    for (char **host = outcome->refused.items; host && *host; host++)
+        strlist_add(policy->hosts.count && !strchr(*host, ':') ? &direct : &denied, *host);
+    if (outcome->unreachable && !outcome->refused.count)
+        buffer_printf(out, "[redoubt] The network is off, but for the hosts of --allow-host, which "
+                           "are reached through the proxy in $https_proxy.\n");
+    if (denied.count) {
+        buffer_printf(out, "[redoubt] Could not reach ");
+        append_list(&denied, denied.count, out);
+        buffer_printf(out, ": %s. To allow it, start with",
+                      policy->hosts.count ? "not allowed" : "the network is off");
+        for (size_t i = 0; i < denied.count && i < MAX_LISTED; i++)
+            buffer_printf(out, " --allow-host %s", denied.items[i]);
+        buffer_printf(out, "\n");
+    }
+    if (direct.count) {
+        buffer_printf(out, "[redoubt] Could not reach ");
+        append_list(&direct, direct.count, out);
         buffer_printf(
             out,
             ": the hosts of --allow-host are reached only through the proxy in $https_proxy.\n");
-    else
-        buffer_printf(out, ": %s. To allow it, start with --allow-host %s\n",
-                      policy->hosts.count ? "not allowed" : "the network is off", hosts->items[0]);
+    }
 }
 
 void notice_append(const struct outcome *outcome, const struct policy *policy, struct buffer *out)
@@ -85,7 +97,7 @@ void notice_append(const struct outcome *outcome, const struct policy *policy, s
                       outcome->stopped & LIMIT_BIT(limit) ? "and was stopped."
                                                           : HITS[limit].consequence);
     }
-    append_refusals(&outcome->refused, policy, out);
+    append_refusals(outcome, policy, out);
     append_files(outcome, out);
 }
 
@@ -108,14 +120,20 @@ void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t
                                                "peak_memory", (json_int_t)outcome->peak_memory));
 }
 
-bool notice_is_file_too_large(struct slice text)
+unsigned notice_find_clues(struct slice text)
 {
-    static const char mark[] = "[Errno 27]";
-    return text.size && memmem(text.data, text.size, mark, strlen(mark));
+    static const char *const marks[] = {"[Errno 27]", "[Errno 101]"};
+    unsigned clues = 0;
+    for (size_t i = 0; text.size && i < COUNT_OF(marks); i++)
+        clues |= memmem(text.data, text.size, marks[i], strlen(marks[i])) ? 1U << i : 0;
+    return clues;
 }
 
-void notice_blame_write(struct outcome *outcome, const struct policy *policy)
+void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues)
 {
+    outcome->unreachable |= (clues & CLUE_UNREACHABLE) != 0;
+    if (!(clues & CLUE_TOO_LARGE))
+        return;
     if (outcome->writes_stopped)
         outcome->hits |= LIMIT_BIT(LIMIT_DISK);
     else if (policy->limits[LIMIT_FILE_SIZE] && !(outcome->hits & LIMIT_BIT(LIMIT_DISK)))

@@ -10,9 +10,12 @@
 void notice_append(const struct outcome *outcome, const struct policy *policy, struct buffer *out);
 /* Sets "held", "limit" and "usage". */
 void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time);
-/* Whether an error's text is Python's for a file that has reached its size limit. */
-bool notice_is_file_too_large(struct slice text);
-/* Adds the limit that is behind such an error. */
-void notice_blame_write(struct outcome *outcome, const struct policy *policy);
+
+/* Refusals that the trusted side does not see, and that show only in the text of Python's error. */
+enum { CLUE_TOO_LARGE = 1, CLUE_UNREACHABLE = 2 };
+
+unsigned notice_find_clues(struct slice text);
+void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues);
+
 /* A JSON string of any bytes. */
 json_t *notice_string(struct slice bytes);

@@ -22,7 +22,8 @@ struct runner {
     struct sandbox *sandbox;
     struct watch input;
     uint64_t printed;
-    bool overflowed, file_too_large, exited;
+    unsigned clues;
+    bool overflowed, exited;
     int failure;
 };
 
@@ -71,7 +72,7 @@ static void pass_output(struct runner *self, bool is_stderr, struct slice bytes)
     struct slice head = slice_head(bytes, limit ? (size_t)(limit - self->printed) : bytes.size);
     self->printed += head.size;
     self->overflowed |= head.size < bytes.size;
-    self->file_too_large |= is_stderr && notice_is_file_too_large(bytes);
+    self->clues |= is_stderr ? notice_find_clues(bytes) : 0;
     if (self->run->capture)
         buffer_append(is_stderr ? &self->result->err : &self->result->out, head);
     else if (write_all(is_stderr ? STDERR_FILENO : STDOUT_FILENO, head) < 0)
@@ -120,8 +121,10 @@ static void judge(const struct runner *self)
     struct oneshot_result *result = self->result;
     struct outcome *outcome = &result->outcome;
     outcome->hits |= self->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
-    if ((result->exit_code && self->file_too_large) || result->exit_code == KILLED_BY(SIGXFSZ))
-        notice_blame_write(outcome, self->run->policy);
+    if (result->exit_code)
+        notice_add_causes(outcome, self->run->policy,
+                          self->clues |
+                              (result->exit_code == KILLED_BY(SIGXFSZ) ? CLUE_TOO_LARGE : 0));
     if (outcome->stopped & LIMIT_BIT(LIMIT_TIMEOUT))
         result->exit_code = ONESHOT_TIMED_OUT;
     else if (result->exit_code && (outcome->hits & LIMIT_BIT(LIMIT_MEMORY)))

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, replace, seen_by
 
+from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, replace, seen_by
 from harness import Kernel
 
 OWN = {"own.py": "old\n", "gone.txt": "bye\n", "tree/a.txt": "a\n", "tree/b/c.txt": "c\n"}

@@ -116,3 +116,11 @@ def test_the_root_folder_needs_files_none(run, monkeypatch):
     monkeypatch.chdir("/")
     assert b"--files none" in run("--", "pwd").stderr
     assert run("--files=none", "--", "pwd").stdout == b"/work\n"
+
+
+def test_an_unreachable_address_is_explained(run):
+    # The address is on a network of the test's own, so nothing is reached if the wall fails.
+    command = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-current-user"]), *EXEC]
+    code = "import socket; socket.create_connection(('192.0.2.1', 80))"
+    done = subprocess.run([*command, "-c", code], input=b"", capture_output=True)
+    assert b"[redoubt] The network is off, but for the hosts of --allow-host" in done.stderr

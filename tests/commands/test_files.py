@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from folders import PRELUDE, changes, contents, fill, guarded, listed, replace, seen_by
 
+from folders import PRELUDE, changes, contents, fill, guarded, listed, replace, seen_by
 from harness import Kernel
 
 WRITE = f"""{PRELUDE}
@@ -151,7 +151,9 @@ def test_a_file_that_the_user_saves_wins_over_its_held_deletion(writer):
 
 def test_a_real_folder_can_be_moved_though_not_renamed(user):
     fill(user.folder, {"raw/a.csv": "1", "raw/b.py": "2"})
-    assert "Invalid cross-device link" in user.confined("import os; os.rename('raw', 'x')").stderr
+    renaming = "import os, pathlib; os.rename('raw', 'x'); pathlib.Path('x').replace('y')\n"
+    shown = user.confined(renaming + "print(os.listdir(), sorted(os.listdir('y')))").stdout
+    assert shown == "['y'] ['a.csv', 'b.py']\n"
     assert guarded(user, "shutil.move('raw', 'done')").held == ["done/b.py", "raw"]
     listed(user.redoubt("changes", "apply"))
     assert contents(user.folder) == {"done": None, "done/a.csv": "1", "done/b.py": "2"}

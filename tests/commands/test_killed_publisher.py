@@ -6,8 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from folders import GUARDED, PRELUDE, contents, fill, guarded, seen_by, spare_dates
 
+from folders import GUARDED, PRELUDE, contents, fill, guarded, seen_by
 from harness import PATIENCE, descendants, is_running, wait_until
 from users import PYTHON
 
@@ -47,7 +47,6 @@ def inode_of(path):
 
 @pytest.mark.parametrize("victim", ["owner", "launcher"])
 def test_a_kill_while_publishing_leaves_every_file_whole(user, victim):
-    spare_dates(user)
     draw = random.Random(victim)
     fill(user.folder, {"own.csv": "user", "out/own.txt": "user"})
     for letter in "abc":

@@ -6,8 +6,8 @@ import re
 import sqlite3
 
 import pytest
-from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, seen_by
 
+from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, seen_by
 from harness import ROOT, SEGFAULT, Kernel
 
 

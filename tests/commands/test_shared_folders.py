@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from folders import GUARDED, contents, fill, guarded, listed, spare_dates
+
+from folders import GUARDED, contents, fill, guarded, listed
 
 COLLEAGUE, TEAM = 61235, 61300
 
@@ -18,7 +19,6 @@ def member(user):
         os.chown(path, COLLEAGUE, TEAM)
         path.chmod(0o2770 if path.is_dir() else 0o660)
     user.prefix = [word.replace("--clear-groups", f"--groups={TEAM}") for word in user.prefix]
-    spare_dates(user)
     return user
 
 

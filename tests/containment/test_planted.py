@@ -2,7 +2,6 @@
 
 import os
 import stat
-from unittest import mock
 
 import pytest
 
@@ -34,9 +33,7 @@ def run_control(user, code):
 
 
 def review(user, action):
-    # Handing the files over again would count as a change to them.
-    with mock.patch.object(user, "own"):
-        done = user.redoubt("changes", action)
+    done = user.redoubt("changes", action)
     assert done.returncode in (0, 1), done.stderr
     return done
 

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from servers import LARGE, make_certificate, serving
 
 from harness import PATIENCE, REDOUBT, Kernel, redoubt
+from servers import LARGE, make_certificate, serving
 from users import ORDINARY_UID, User
 
 DIGEST = hashlib.sha256(LARGE).hexdigest()

@@ -8,9 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from servers import make_certificate, serving
 
 from harness import Kernel, redoubt
+from servers import make_certificate, serving
 
 PIP_SCRIPT = "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
 BACKEND = """

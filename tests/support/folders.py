@@ -3,7 +3,6 @@
 import inspect
 import os
 import stat
-import subprocess
 from pathlib import Path
 
 from harness import redoubt
@@ -61,20 +60,8 @@ def listed(done):
     return [" ".join(line.split()) for line in done.stdout.splitlines()]
 
 
-def spare_dates(user):
-    """A chown to the same owner still moves a file's ctime, which counts as a change."""
-
-    def own():
-        if user.prefix:
-            owner = f"{user.uid}:{user.uid}"
-            subprocess.run(["chown", "-RP", "--from=0", owner, user.base], check=True)
-
-    user.own = own
-
-
 def guarded(user, code, *flags):
     """One session that runs `code` to a good end."""
-    spare_dates(user)
     result = user.confined(f"{PRELUDE}{code}", GUARDED, *flags)
     assert result.exit_code == 0, result.stderr
     return result

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import types
@@ -33,12 +34,15 @@ class User:
             self.env.pop(name, None)
         switch = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
         self.prefix = [] if uid == os.geteuid() else switch
+        # Only root's, since chown changes a file's date even if not its owner.
+        change = ["-exec", "chown", "-h", f"{uid}:{uid}", "{}", "+"]
+        self._handover = ["find", str(self.base), "-uid", "0", *change]
         self.kernels = []
 
     def own(self):
         """Hands over the files that the test has made since."""
         if self.prefix:
-            subprocess.run(["chown", "-RP", f"{self.uid}:{self.uid}", self.base], check=True)
+            subprocess.run(self._handover, check=True)
 
     def start(self, *command, **options):
         self.own()
@@ -68,8 +72,8 @@ class User:
 
     def kernel(self, *flags, cwd=None, env=None, **options):
         # The manager writes its files as whoever runs the tests, so they change hands first.
-        handover = ["sh", "-c", f'chown -RP {self.uid}:{self.uid} "$0" && exec "$@"', self.base]
-        program = [*map(str, handover), *self.prefix] if self.prefix else []
+        handover = ["sh", "-c", f'{shlex.join(self._handover)}; exec "$@"', "sh"]
+        program = [*handover, *self.prefix] if self.prefix else []
         kernel = Kernel(
             self.base / f"k{len(self.kernels)}",
             PYTHON,

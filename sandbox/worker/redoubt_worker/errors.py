@@ -5,7 +5,7 @@ from types import TracebackType
 
 from .encoding import Json
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 def describe(error: BaseException, traceback: list[str] | None = None) -> Json:

@@ -14,7 +14,6 @@ from typing import Any
 
 from . import channel
 
-
 _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 

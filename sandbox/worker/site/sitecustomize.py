@@ -1,4 +1,4 @@
-"""Gives the read-only Python environment a writable layer of packages, and points pip at it.
+"""Fits Python to the sandbox: a writable layer of packages for pip, and renaming of folders.
 
 Every Python in a sandbox imports this through PYTHONPATH. It may be any Python 3, and it pays for
 each import here.
@@ -8,6 +8,11 @@ import os
 import site
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+EXDEV = 18
 LAYERS = "/var/lib/redoubt/packages"
 
 
@@ -54,6 +59,60 @@ def add_layer() -> None:
         point_pip_at(layer, packages)
 
 
+class Renamer:
+    """An overlay refuses to rename a folder that the real one has, so that is copied instead.
+
+    It is no function, since pathlib of Python 3.10 would make a method of one.
+    """
+
+    def __init__(self, rename: "Callable[..., None]") -> None:
+        self.__wrapped__, self.__name__, self.__doc__ = rename, rename.__name__, rename.__doc__
+
+    __module__ = "os"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __call__(self, src: str, dst: str, **options: object) -> None:
+        try:
+            self.__wrapped__(src, dst, **options)
+        except OSError as error:
+            if error.errno != EXDEV or options or not move_folder(src, dst):
+                raise
+
+
+def move_folder(source: str, target: str) -> bool:
+    parent = os.path.dirname(os.path.abspath(os.fsdecode(target)))
+    if os.path.islink(source) or not os.path.isdir(source):
+        return False
+    # A copy would lack what is hidden in a dot folder, and what is mounted cannot be removed.
+    real = os.path.realpath(os.fsdecode(source))
+    with open("/proc/self/mounts", "rb") as mounts:
+        points = [line.split()[1].decode("unicode_escape").encode("latin-1") for line in mounts]
+    if os.path.basename(real)[0] == "." or any(
+        (point + b"/").startswith(os.fsencode(real + "/")) for point in points
+    ):
+        return False
+    if os.stat(source).st_dev != os.stat(parent).st_dev:
+        return False
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryDirectory(dir=parent) as spare:
+        copy = os.path.join(spare, "copy")
+        shutil.copytree(os.fsdecode(source), copy, symlinks=True)
+        os.rename(copy, target)
+    shutil.rmtree(source)
+    return True
+
+
+def allow_renaming_folders() -> None:
+    for name in ("rename", "replace"):
+        renamer = Renamer(getattr(os, name))
+        os.supports_dir_fd.add(renamer)
+        setattr(os, name, renamer)
+
+
 def give_way() -> None:
     """The environment may have a module of this name too."""
     ours = sys.modules.pop(__name__)
@@ -69,4 +128,5 @@ try:
         add_layer()
 except OSError as error:
     sys.stderr.write("[redoubt] Packages from `pip install` are missing: " + str(error) + "\n")
+allow_renaming_folders()
 give_way()
