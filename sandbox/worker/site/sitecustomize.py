@@ -81,26 +81,32 @@ class Renamer:
                 raise
 
 
+def is_plain_in_overlay(folder: str, new_parent: str) -> bool:
+    with open("/proc/self/mounts", "rb") as file:
+        rows = [line.split() for line in file]
+    kinds = {os.fsdecode(r[1].decode("unicode_escape").encode("latin-1")) + "/": r[2] for r in rows}
+    holders = {
+        max((point for point in kinds if (path + "/").startswith(point)), key=len, default="//")
+        for path in (folder, new_parent)
+    }
+    holds_mount = any(point.startswith(folder + "/") for point in kinds)
+    return [kinds[point] for point in holders] == [b"overlay"] and not holds_mount
+
+
 def move_folder(source: str, target: str) -> bool:
-    parent = os.path.dirname(os.path.abspath(os.fsdecode(target)))
-    if os.path.islink(source) or not os.path.isdir(source):
-        return False
-    # A copy would lack what is hidden in a dot folder, and what is mounted cannot be removed.
     real = os.path.realpath(os.fsdecode(source))
-    with open("/proc/self/mounts", "rb") as mounts:
-        points = [line.split()[1].decode("unicode_escape").encode("latin-1") for line in mounts]
-    if os.path.basename(real)[0] == "." or any(
-        (point + b"/").startswith(os.fsencode(real + "/")) for point in points
-    ):
+    parent = os.path.dirname(os.path.realpath(os.fsdecode(target)))
+    # A copy of a dot folder would lack the secrets that are hidden in it.
+    if os.path.islink(source) or not os.path.isdir(real) or os.path.basename(real)[:1] == ".":
         return False
-    if os.stat(source).st_dev != os.stat(parent).st_dev:
+    if not is_plain_in_overlay(real, parent):
         return False
     import shutil
     import tempfile
 
     with tempfile.TemporaryDirectory(dir=parent) as spare:
         copy = os.path.join(spare, "copy")
-        shutil.copytree(os.fsdecode(source), copy, symlinks=True)
+        shutil.copytree(real, copy, symlinks=True)
         os.rename(copy, target)
     shutil.rmtree(source)
     return True
