@@ -185,9 +185,10 @@ static void settle(struct enclosure *self, bool publish)
     proxy_take_refusals(self->proxy, &refused);
     for (size_t i = 0; i < refused.count; i++)
         outcome_add_refused(self->outcome, refused.items[i]);
-    /* Publishing would put as much on the disk again. */
-    workspace_settle(self->workspace, publish && !(self->outcome->hits & LIMIT_BIT(LIMIT_DISK)),
-                     self->outcome);
+    /* These limits leave files cut short. */
+    const unsigned cutting =
+        LIMIT_BIT(LIMIT_DISK) | LIMIT_BIT(LIMIT_FILE_SIZE) | LIMIT_BIT(LIMIT_MEMORY);
+    workspace_settle(self->workspace, publish && !(self->outcome->hits & cutting), self->outcome);
 }
 
 static int move_shield(struct enclosure *self, bool raise, struct error *error)
@@ -219,14 +220,19 @@ int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, str
     return 0;
 }
 
-bool enclosure_stop(struct enclosure *enclosure)
+bool enclosure_runs_command(const struct enclosure *enclosure)
+{
+    /* It is init's first child. init outlasts it for as long as output waits to be read. */
+    return faccessat(enclosure->handles[HANDLE_PROC], "2", F_OK, 0) == 0;
+}
+
+void enclosure_stop(struct enclosure *enclosure)
 {
     if (enclosure->init < 0 || has_ended(enclosure))
-        return false;
+        return;
     /* First, since what dies with init is counted nowhere. */
     limits_report(enclosure->limits, enclosure->outcome);
     pidfd_send_signal(enclosure->init, SIGKILL, NULL, 0);
-    return true;
 }
 
 void enclosure_free(struct enclosure *enclosure, bool publish)

@@ -14,7 +14,9 @@ struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct out
 int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
                     struct error *error);
 int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, struct error *error);
-/* Kills the processes. Returns false if they had ended by themselves. */
-bool enclosure_stop(struct enclosure *enclosure);
+/* Whether the command that init has started is still there. */
+bool enclosure_runs_command(const struct enclosure *enclosure);
+/* Kills the processes. */
+void enclosure_stop(struct enclosure *enclosure);
 /* Stops it, waits for that, and settles its last writes. */
 void enclosure_free(struct enclosure *enclosure, bool publish);

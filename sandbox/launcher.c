@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define LOOK_AGAIN (20 * MSEC)
+
 struct launcher {
     struct loop *loop;
     struct link control;
@@ -27,15 +29,18 @@ static void send_outcome(struct launcher *self)
     link_send(&self->control, LAUNCHER_OUTCOME, 0, buffer_slice(&payload));
 }
 
-/* The clock of a one-shot run is kept here, since its owner may be suspended or stuck in a write.
- */
+/* A one-shot run's clock is kept here, since its owner may be suspended or wait for a reader. */
 static void on_deadline(void *context)
 {
     struct launcher *self = context;
-    if (enclosure_stop(self->enclosure)) {
-        self->outcome.hits |= LIMIT_BIT(LIMIT_TIMEOUT);
-        self->outcome.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
+    /* It has ended, or under a very short limit not yet begun. */
+    if (!enclosure_runs_command(self->enclosure)) {
+        loop_start_timer(self->loop, &self->deadline, LOOK_AGAIN);
+        return;
     }
+    enclosure_stop(self->enclosure);
+    self->outcome.hits |= LIMIT_BIT(LIMIT_TIMEOUT);
+    self->outcome.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
 }
 
 static int start(struct launcher *self, struct slice encoded, struct error *error)

@@ -7,6 +7,7 @@ static const struct field FIELDS[] = {
     {FIELD_NUMBER, offsetof(struct outcome, stopped)},
     {FIELD_NUMBER, offsetof(struct outcome, writes_stopped)},
     {FIELD_NUMBER, offsetof(struct outcome, unreachable)},
+    {FIELD_NUMBER, offsetof(struct outcome, pids_uncounted)},
     {FIELD_NUMBER, offsetof(struct outcome, cpu)},
     {FIELD_NUMBER, offsetof(struct outcome, peak_memory)},
     {FIELD_NUMBER, offsetof(struct outcome, held_count)},
@@ -55,6 +56,7 @@ void outcome_merge(struct outcome *outcome, const struct outcome *later)
     outcome->stopped |= later->stopped;
     outcome->writes_stopped |= later->writes_stopped;
     outcome->unreachable |= later->unreachable;
+    outcome->pids_uncounted |= later->pids_uncounted;
     outcome->cpu += later->cpu;
     outcome->peak_memory = GREATER(outcome->peak_memory, later->peak_memory);
     outcome->held_count += later->held_count - later->held.count;

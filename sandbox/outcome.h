@@ -14,6 +14,7 @@ struct outcome {
     uint64_t stopped;        /* the same, for a limit at which the whole sandbox was killed */
     uint64_t writes_stopped; /* it was over the disk limit at some time */
     uint64_t unreachable;    /* code has failed to connect to an address */
+    uint64_t pids_uncounted; /* an rlimit keeps that limit, and tells nobody when it is hit */
     uint64_t cpu;            /* microseconds */
     uint64_t peak_memory;
     uint64_t held_count; /* the list is cut short, and this is not */

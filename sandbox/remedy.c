@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define FOR_CONTAINER                                                                              \
@@ -49,7 +50,10 @@ const char *remedy_for_proc(void)
 
 const char *remedy_for_cgroups(void)
 {
-    if (in_container())
+    struct statvfs mount;
+    const char *path =
+        access("/sys/fs/cgroup/pids", F_OK) == 0 ? "/sys/fs/cgroup/pids" : "/sys/fs/cgroup";
+    if (in_container() && statvfs(path, &mount) == 0 && (mount.f_flag & ST_RDONLY))
         return "The container's cgroups are read-only. Limit the container itself, or make them "
                "writable: --security-opt writable-cgroups=true (Docker 28), or --security-opt "
                "unmask=/sys/fs/cgroup (Podman).";

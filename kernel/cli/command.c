@@ -74,13 +74,14 @@ static int apply_setting(const struct policy_setting *setting, struct arguments 
     return 0;
 }
 
-static void take_words(struct arguments *arguments, const char *first, char ***rest)
+static void take_words(const struct command *command, struct arguments *arguments,
+                       const char *first, char ***rest)
 {
-    if (strcmp(first, "--") != 0)
+    bool is_word = strcmp(first, "--") != 0;
+    if (is_word)
         strlist_add(&arguments->words, first);
-    else
-        while (**rest)
-            strlist_add(&arguments->rest, *(*rest)++);
+    while ((!is_word || (command->takes & TAKES_CODE)) && **rest)
+        strlist_add(&arguments->rest, *(*rest)++);
 }
 
 static int apply_word(const struct command *command, struct arguments *arguments, char ***rest,
@@ -91,15 +92,19 @@ static int apply_word(const struct command *command, struct arguments *arguments
     if (!is_flag && !(command->takes & TAKES_WORDS))
         return error_set(error, "unexpected argument '%s'", word);
     if (!is_flag) {
-        take_words(arguments, word, rest);
+        take_words(command, arguments, word, rest);
         return 0;
     }
     struct flag flag = split_flag(word);
     for (size_t i = 0; command->options[i].name; i++) {
         const struct option *option = &command->options[i];
-        if (slice_equals(flag.name, option->name) ||
-            (flag.name.size == 1 && flag.name.data[0] == option->letter))
-            return apply_option(option, &arguments->values[i], &flag, rest, error);
+        if (!slice_equals(flag.name, option->name) &&
+            (flag.name.size != 1 || flag.name.data[0] != option->letter))
+            continue;
+        int result = apply_option(option, &arguments->values[i], &flag, rest, error);
+        if (option->letter == 'c' && (command->takes & TAKES_CODE))
+            take_words(command, arguments, "--", rest);
+        return result;
     }
     const struct policy_setting *setting = policy_find_setting(flag.name);
     if (setting && (command->takes & TAKES_POLICY))

@@ -22,10 +22,16 @@ struct arguments {
     struct strlist policy_flags; /* as name=value */
     struct strlist ipython;      /* --Class.trait=value, for IPython */
     struct strlist words;        /* that are no flags */
-    struct strlist rest;         /* all that follows -- */
+    struct strlist rest;         /* all that follows --, or the code */
 };
 
-enum { TAKES_POLICY = 1, TAKES_IPYTHON = 2, TAKES_WORDS = 4 };
+enum {
+    TAKES_POLICY = 1,
+    TAKES_IPYTHON = 2,
+    TAKES_WORDS = 4,
+    /* All after the first word, or after -c, is the code's. So its arguments cannot set policy. */
+    TAKES_CODE = 8,
+};
 
 struct command {
     const char *name;

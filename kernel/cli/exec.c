@@ -90,8 +90,6 @@ static int list_command(struct oneshot *run, const struct arguments *arguments,
     } else if (is_python && add_script(run, words->items[0], code, error) < 0) {
         return -EIO;
     }
-    for (size_t i = text ? 0 : 1; i < words->count; i++)
-        strlist_add(&run->command, words->items[i]);
     strlist_extend(&run->command, &arguments->rest);
     return 0;
 }
@@ -125,12 +123,15 @@ static int run(struct arguments *arguments, struct error *error)
                               .python = &python,
                               .folder = ".",
                               .input = STDIN_FILENO,
+                              .takes_signals = true,
                               .capture = arguments->values[OPTION_JSON] != NULL};
     bool failed = list_command(&oneshot, arguments, &python, &code, error) < 0 ||
                   oneshot_run(&oneshot, &result, error) < 0;
     if (oneshot.capture)
         print_json(&result, failed ? error->text : NULL);
     print_notices(&result, &arguments->policy);
+    if (fflush(stdout) != 0 && !failed)
+        failed = error_errno(error, "cannot write the result");
     oneshot_result_free(&result);
     strlist_free(&oneshot.command);
     strlist_free(&oneshot.env);
@@ -143,7 +144,7 @@ const struct command COMMAND_EXEC = {
     .usage = "[POLICY] [--json] (FILE | - | -c CODE | -- COMMAND) [ARGUMENT...]",
     .summary = "Run Python code, or any command, once in a fresh sandbox.",
     .options = OPTIONS,
-    .takes = TAKES_POLICY | TAKES_WORDS,
+    .takes = TAKES_POLICY | TAKES_WORDS | TAKES_CODE,
     .profile = PROFILE_AGENT,
     .failure = ONESHOT_NO_SANDBOX,
     .run = run,

@@ -12,10 +12,12 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 EMBED(script, "kernel/session/checkup.py")
 
+#define PREFIX "redoubt-doctor-"
 #define STATE_REMEDY "Set XDG_STATE_HOME to a folder of your own on a local disk."
 #define GENERAL_REMEDY "Do not rely on this protection here. A newer Linux may bring it."
 
@@ -47,7 +49,7 @@ struct checkup {
     void *context;
     struct python python;
     char *base, *folder; /* made for the probes to aim at */
-    int listener;
+    int lock, listener;
     uint16_t port;
 };
 
@@ -67,15 +69,36 @@ static void tell_error(const struct checkup *self, const char *name, struct erro
          (struct finding){name, FINDING_FAILED, error->text, last && *last ? last : otherwise});
 }
 
+/* Those of doctors that were killed. One that is still empty may be about to be locked. */
+static void sweep(const char *temporary)
+{
+    AUTO_CLOSE int folder = open(temporary, O_PATH | O_CLOEXEC);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(folder, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (strncmp(names.items[i], PREFIX, strlen(PREFIX)) != 0)
+            continue;
+        AUTO_FREE char *mark = alloc_format("%s/outside", names.items[i]);
+        AUTO_CLOSE int unused = faccessat(folder, mark, F_OK, 0) < 0
+                                    ? -1
+                                    : path_lock(folder, names.items[i], LOCK_EX | LOCK_NB);
+        struct stat status;
+        if (fstat(unused, &status) == 0 && status.st_uid == geteuid())
+            tree_remove(folder, names.items[i]);
+    }
+}
+
 static int make_targets(struct checkup *self, struct error *error)
 {
     static const char *const files[] = {"outside", "folder/own", "folder/.env"};
     const char *temporary = getenv("TMPDIR");
-    AUTO_FREE char *base =
-        alloc_format("%s/redoubt-doctor-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    temporary = temporary && *temporary ? temporary : "/tmp";
+    sweep(temporary);
+    AUTO_FREE char *base = alloc_format("%s/" PREFIX "XXXXXX", temporary);
     if (!mkdtemp(base))
         return error_errno(error, "cannot create %s", base);
     self->base = alloc_string(base);
+    self->lock = path_lock(AT_FDCWD, base, LOCK_EX);
     self->folder = alloc_format("%s/folder", base);
     int result = path_make_folders(self->folder, 0700, error);
     for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++) {
@@ -97,7 +120,9 @@ static int make_targets(struct checkup *self, struct error *error)
 static void make_policy(struct policy *policy, const struct checkup *self, const char *setting)
 {
     struct error none;
-    *policy = (struct policy){.files = FILES_SCRATCH, .limits[LIMIT_TIMEOUT] = 60 * SECOND};
+    *policy = (struct policy){.files = FILES_SCRATCH,
+                              .limits_mode = self->policy->limits_mode,
+                              .limits[LIMIT_TIMEOUT] = 60 * SECOND};
     strlist_extend(&policy->env, &self->policy->env);
     if (setting)
         policy_apply(policy, setting, &none);
@@ -193,7 +218,8 @@ void checkup_run(const struct policy *policy,
                  void (*report)(void *context, const struct finding *finding), void *context)
 {
     static const char untried[] = "not tried, since the sandbox does not start";
-    struct checkup self = {.policy = policy, .report = report, .context = context, .listener = -1};
+    struct checkup self = {
+        .policy = policy, .report = report, .context = context, .lock = -1, .listener = -1};
     bool started = try_start(&self);
     for (size_t i = 0; i < COUNT_OF(PROBES); i++) {
         if (started)
@@ -209,6 +235,7 @@ void checkup_run(const struct policy *policy,
         tree_remove(AT_FDCWD, self.base);
     free(self.base);
     free(self.folder);
+    alloc_close_at(&self.lock);
     alloc_close_at(&self.listener);
     python_free(&self.python);
 }

@@ -122,16 +122,24 @@ void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t
 
 unsigned notice_find_clues(struct slice text)
 {
-    static const char *const marks[] = {"[Errno 27]", "[Errno 101]"};
+    static const struct {
+        const char *mark;
+        unsigned clue;
+    } marks[] = {{"[Errno 27]", CLUE_TOO_LARGE},   {"[Errno 101]", CLUE_UNREACHABLE},
+                 {"[Errno 11]", CLUE_NO_PROCESS},  {"can't start new thread", CLUE_NO_PROCESS},
+                 {"Cannot fork", CLUE_NO_PROCESS}, {"fork: retry", CLUE_NO_PROCESS}};
     unsigned clues = 0;
     for (size_t i = 0; text.size && i < COUNT_OF(marks); i++)
-        clues |= memmem(text.data, text.size, marks[i], strlen(marks[i])) ? 1U << i : 0;
+        clues |=
+            memmem(text.data, text.size, marks[i].mark, strlen(marks[i].mark)) ? marks[i].clue : 0;
     return clues;
 }
 
 void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues)
 {
     outcome->unreachable |= (clues & CLUE_UNREACHABLE) != 0;
+    if ((clues & CLUE_NO_PROCESS) && outcome->pids_uncounted)
+        outcome->hits |= LIMIT_BIT(LIMIT_PIDS);
     if (!(clues & CLUE_TOO_LARGE))
         return;
     if (outcome->writes_stopped)

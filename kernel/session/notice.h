@@ -12,7 +12,7 @@ void notice_append(const struct outcome *outcome, const struct policy *policy, s
 void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time);
 
 /* Refusals that the trusted side does not see, and that show only in the text of Python's error. */
-enum { CLUE_TOO_LARGE = 1, CLUE_UNREACHABLE = 2 };
+enum { CLUE_TOO_LARGE = 1, CLUE_UNREACHABLE = 2, CLUE_NO_PROCESS = 4 };
 
 unsigned notice_find_clues(struct slice text);
 void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues);

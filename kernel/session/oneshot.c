@@ -4,14 +4,17 @@
 #include "sandbox/sandbox.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define INPUT_SIZE (64 * KIB)
+#define INTERRUPT_PATIENCE (2 * SECOND)
 #define KILLED_BY(signal) (128 + (signal))
 
 struct runner {
@@ -20,8 +23,9 @@ struct runner {
     struct error *error;
     struct loop *loop;
     struct sandbox *sandbox;
-    struct watch input;
-    uint64_t printed;
+    struct watch input, signals;
+    struct timer patience;
+    uint64_t printed[2]; /* stdout and stderr each have the limit, so a traceback always fits */
     unsigned clues;
     bool overflowed, exited;
     int failure;
@@ -31,7 +35,10 @@ static void send_input(void *context)
 {
     struct runner *self = context;
     AUTO_BUFFER struct buffer bytes = {0};
-    if (buffer_read(&bytes, self->run->input, INPUT_SIZE) == -EAGAIN)
+    /* A job in the background that reads its terminal is suspended, so it gets no input. */
+    bool in_background = isatty(self->run->input) && tcgetpgrp(self->run->input) > 0 &&
+                         tcgetpgrp(self->run->input) != getpgrp();
+    if (!in_background && buffer_read(&bytes, self->run->input, INPUT_SIZE) == -EAGAIN)
         return;
     loop_watch(self->loop, &self->input, self->run->input, 0);
     sandbox_send(self->sandbox, FRAME_INPUT, 0, buffer_slice(&bytes));
@@ -49,14 +56,19 @@ static void await_input(struct runner *self)
         send_input(self);
 }
 
-static int write_all(int fd, struct slice bytes)
+/* In pieces that cannot block, so that a reader who stalls does not keep a signal waiting. */
+static int write_all(const struct runner *self, int fd, struct slice bytes)
 {
-    AUTO_BUFFER struct buffer rest = {0};
-    buffer_append(&rest, bytes);
-    int result;
-    while ((result = buffer_write(&rest, fd)) == 0 && buffer_size(&rest))
-        poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
-    return result;
+    for (struct slice written; bytes.size;) {
+        struct pollfd waits[] = {{fd, POLLOUT, 0}, {self->signals.fd, POLLIN, 0}};
+        if (poll(waits, COUNT_OF(waits), -1) > 0 && !waits[0].revents)
+            return 0;
+        ssize_t count = write(fd, bytes.data, LESSER(bytes.size, PIPE_BUF));
+        if (count < 0 && errno != EAGAIN && errno != EINTR)
+            return -1;
+        slice_take(&bytes, (size_t)GREATER(count, 0), &written);
+    }
+    return 0;
 }
 
 static void stop(struct runner *self, int exit_code, bool in_order)
@@ -69,14 +81,50 @@ static void stop(struct runner *self, int exit_code, bool in_order)
 static void pass_output(struct runner *self, bool is_stderr, struct slice bytes)
 {
     uint64_t limit = self->run->policy->limits[LIMIT_OUTPUT];
-    struct slice head = slice_head(bytes, limit ? (size_t)(limit - self->printed) : bytes.size);
-    self->printed += head.size;
+    struct slice head =
+        slice_head(bytes, limit ? (size_t)(limit - self->printed[is_stderr]) : bytes.size);
+    self->printed[is_stderr] += head.size;
     self->overflowed |= head.size < bytes.size;
     self->clues |= is_stderr ? notice_find_clues(bytes) : 0;
-    if (self->run->capture)
+    if (self->run->capture) {
         buffer_append(is_stderr ? &self->result->err : &self->result->out, head);
-    else if (write_all(is_stderr ? STDERR_FILENO : STDOUT_FILENO, head) < 0)
+    } else if (write_all(self, is_stderr ? STDERR_FILENO : STDOUT_FILENO, head) < 0) {
+        if (errno != EPIPE)
+            self->failure = error_errno(self->error, "cannot write the output");
         stop(self, KILLED_BY(SIGPIPE), false);
+    }
+}
+
+static void on_patience_over(void *context)
+{
+    struct runner *self = context;
+    if (!self->exited)
+        stop(self, KILLED_BY(SIGINT), false);
+}
+
+static void on_signal(void *context)
+{
+    struct runner *self = context;
+    struct signalfd_siginfo signal;
+    if (read(self->signals.fd, &signal, sizeof signal) != sizeof signal || self->exited)
+        return;
+    if (signal.ssi_signo != SIGINT || self->patience.running) {
+        stop(self, KILLED_BY((int)signal.ssi_signo), false);
+        return;
+    }
+    sandbox_send(self->sandbox, FRAME_INTERRUPT, 0, SLICE(""));
+    loop_start_timer(self->loop, &self->patience, INTERRUPT_PATIENCE);
+}
+
+static int open_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static void on_frame(void *context, const struct frame *frame)
@@ -92,6 +140,7 @@ static void on_frame(void *context, const struct frame *frame)
         await_input(self);
     } else if (frame->type == FRAME_EXITED && slice_take_u32(&payload, &word)) {
         int status = (int)word;
+        self->clues |= WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ ? CLUE_TOO_LARGE : 0;
         stop(self, WIFEXITED(status) ? WEXITSTATUS(status) : KILLED_BY(WTERMSIG(status)),
              WIFEXITED(status));
     } else {
@@ -122,9 +171,7 @@ static void judge(const struct runner *self)
     struct outcome *outcome = &result->outcome;
     outcome->hits |= self->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
     if (result->exit_code)
-        notice_add_causes(outcome, self->run->policy,
-                          self->clues |
-                              (result->exit_code == KILLED_BY(SIGXFSZ) ? CLUE_TOO_LARGE : 0));
+        notice_add_causes(outcome, self->run->policy, self->clues);
     if (outcome->stopped & LIMIT_BIT(LIMIT_TIMEOUT))
         result->exit_code = ONESHOT_TIMED_OUT;
     else if (result->exit_code && (outcome->hits & LIMIT_BIT(LIMIT_MEMORY)))
@@ -138,6 +185,10 @@ static int run_in(struct runner *self)
     if (run->code_name &&
         sandbox_add_code(self->sandbox, run->code_name, run->code, self->error) < 0)
         return -EIO;
+    AUTO_CLOSE int signals = run->takes_signals ? open_signals() : -1;
+    self->signals = (struct watch){.callback = on_signal, .context = self, .fd = -1};
+    self->patience = (struct timer){.callback = on_patience_over, .context = self};
+    loop_watch(self->loop, &self->signals, signals, signals < 0 ? 0 : EPOLLIN);
     usec_t start = units_now();
     self->result->exit_code = KILLED_BY(SIGKILL);
     sandbox_start(self->sandbox, &events, self);

@@ -49,6 +49,7 @@ static void gather(struct relay *relay)
 
 static _Noreturn void report_exit(struct relay *relay, int status)
 {
+    kill(-1, SIGKILL); /* the rest must not run on while output waits to be read */
     gather(relay);
     struct buffer report = {0};
     buffer_append_u32(&report, (uint32_t)status);

@@ -75,16 +75,23 @@ static uint64_t measure_free(const struct disk *self, uint64_t *scarcest)
     return sum;
 }
 
-/* The user's own folders may be huge. There, growth is the lesser of two things that bound it. */
-static uint64_t estimate_growth(struct disk *self, uint64_t free_now)
+/*
+ * The user's own folders may be huge. There, growth since the last look is the lesser of what the
+ * sandbox has written and what the disk has lost, since others write to that too.
+ */
+static void follow_growth(struct disk *self, uint64_t free_now)
 {
     if (!self->writable.count)
-        return 0;
+        return;
     AUTO_CENSUS struct census census;
     census_take(&census, self->proc);
-    self->written = GREATER(self->written, census.written);
-    return self->free_at_start > free_now ? LESSER(self->free_at_start - free_now, self->written)
-                                          : 0;
+    uint64_t written = GREATER(census.written, self->written) - self->written;
+    if (free_now < self->free_at_look)
+        self->growth += LESSER(self->free_at_look - free_now, written);
+    else
+        self->growth -= LESSER(free_now - self->free_at_look, self->growth);
+    self->written = census.written;
+    self->free_at_look = free_now;
 }
 
 static uint64_t add_up(struct disk *self, uint64_t free_now)
@@ -106,8 +113,8 @@ static uint64_t add_up(struct disk *self, uint64_t free_now)
                                           : GREATER(tally.kept, tally.transient));
     if (!whole && self->free_at_start > free_now)
         seen = GREATER(seen, self->free_at_start - free_now);
-    uint64_t growth = estimate_growth(self, free_now);
-    return GREATER(seen, growth);
+    follow_growth(self, free_now);
+    return GREATER(seen, self->growth);
 }
 
 static void judge(struct disk *self, uint64_t before)
@@ -153,13 +160,14 @@ usec_t disk_look(void *disk)
     struct disk *self = disk;
     uint64_t scarcest;
     uint64_t free_now = measure_free(self, &scarcest);
+    follow_growth(self, free_now);
     uint64_t moved = GREATER(free_now, self->free_at_count) - LESSER(free_now, self->free_at_count);
     uint64_t room = self->ceiling ? 0 : self->limit - self->used;
     uint64_t file_size = self->spec->limits[LIMIT_FILE_SIZE];
     if (!self->counted || moved > room / 2 || (file_size && moved > file_size / 2) ||
         (moved && units_now() > self->next_count))
         disk_count(self);
-    room = self->ceiling ? LEAST_ROOM * 4 : (self->limit - self->used) / 2;
+    room = self->ceiling ? 0 : (self->limit - self->used) / 2;
     return LESSER(GREATER(room / TOP_SPEED, SHORTEST_REST), SECOND);
 }
 

@@ -12,9 +12,9 @@ static const struct {
     enum limit limit;
     const char *how;
 } FALLBACKS[] = {
-    {LIMIT_MEMORY, "--memory is kept by a watchdog, which a fast allocation can overshoot"},
-    {LIMIT_PIDS, "--pids by an rlimit"},
-    {LIMIT_CPUS, "--cpus by pausing the processes"},
+    {LIMIT_MEMORY, "--memory (by a watchdog)"},
+    {LIMIT_PIDS, "--pids (an rlimit)"},
+    {LIMIT_CPUS, "--cpus (pausing)"},
 };
 
 struct limits {
@@ -38,7 +38,7 @@ struct limits *limits_new(const struct spec *spec, struct buffer *warning, struc
         if (!spec->limits[FALLBACKS[i].limit] || (cgroups_held(self->cgroups) & bit))
             continue;
         self->watchdog.duties |= bit;
-        buffer_printf(&weaker, "%s%s", buffer_size(&weaker) ? "; " : "", FALLBACKS[i].how);
+        buffer_printf(&weaker, "%s%s", buffer_size(&weaker) ? ", " : "", FALLBACKS[i].how);
     }
     if (buffer_size(&weaker) && spec->limits_mode == LIMITS_CGROUP) {
         error_wrap(error, "--limits cgroup");
@@ -47,8 +47,7 @@ struct limits *limits_new(const struct spec *spec, struct buffer *warning, struc
         return NULL;
     }
     if (buffer_size(&weaker))
-        buffer_printf(warning, "weaker limits, for want of a cgroup: %s (%s)",
-                      buffer_string(&weaker), error->text);
+        buffer_printf(warning, "weaker without a cgroup: %s", buffer_string(&weaker));
     return self;
 }
 
@@ -87,6 +86,7 @@ static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct out
     self->watchdog.peak = GREATER(self->watchdog.peak, peak);
     outcome->peak_memory = self->watchdog.peak;
     outcome->hits |= cgroups_take_hits(self->cgroups) | self->watchdog.hits | self->disk.hits;
+    outcome->pids_uncounted = limits_need_process_rlimit(self);
     outcome->stopped |= self->disk.stopped;
     outcome->writes_stopped |= self->disk.ceiling != 0;
     self->watchdog.hits = self->disk.hits = self->disk.stopped = 0;

@@ -3,7 +3,9 @@
 import json
 import os
 import random
+import signal
 import subprocess
+import time
 
 import pytest
 
@@ -39,8 +41,9 @@ def test_a_script_gets_its_arguments_stdin_and_the_modules_beside_it(run, base):
     (base / "work/helper.py").write_text("name = 'helper'")
     code = "import sys, helper; print(helper.name, sys.argv[1:], sys.stdin.read())"
     (base / "work/script.py").write_bytes(b"\xef\xbb\xbf" + code.encode() + b"\r\n")
-    done = run("script.py", "a", "--timeout=20s", "--", "--b", input=b"in")
-    assert done.stdout == b"helper ['a', '--b'] in\n"
+    done = run("script.py", "a", "--files=rw", "--", input=b"in")
+    assert done.stdout == b"helper ['a', '--files=rw', '--'] in\n"
+    assert run("-c", "open('new', 'w')", "--files=rw").returncode == 0
     assert run("-", input=code.encode()).stdout == b"helper [] \n"
     assert sorted(os.listdir()) == ["helper.py", "script.py"]
 
@@ -124,3 +127,29 @@ def test_an_unreachable_address_is_explained(run):
     code = "import socket; socket.create_connection(('192.0.2.1', 80))"
     done = subprocess.run([*command, "-c", code], input=b"", capture_output=True)
     assert b"[redoubt] The network is off, but for the hosts of --allow-host" in done.stderr
+
+
+def test_a_slow_reader_costs_no_output_and_no_time_limit(run):
+    command = [*EXEC, "--timeout=1s", "--", "head", "-c900000", "/dev/zero"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        time.sleep(1.5)
+        assert (len(process.stdout.read()), process.wait()) == (900000, 0)
+
+
+def test_ctrl_c_reaches_the_code(run):
+    code = "import time\ntry: print(flush=True); time.sleep(30)\nfinally: print('cleanup')"
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*EXEC, "-c", code], **pipes) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.stdout.read(), process.wait()) == (b"cleanup\n", 130)
+
+
+def test_a_traceback_outlasts_the_output_limit_and_a_full_disk_is_told(run):
+    report = json.loads(run("--json", "--output=1K", "-c", "print('x' * 5000); 1 / 0").stdout)
+    assert "ZeroDivisionError" in report["stderr"]
+    for flags in ([], ["--json"]):
+        with open("/dev/full", "w") as full:
+            command = [*EXEC, *flags, "--", "echo"]
+            done = subprocess.run(command, input=b"", stdout=full, stderr=subprocess.PIPE)
+        assert (done.returncode, b"No space left" in done.stderr) == (125, True)

@@ -44,7 +44,7 @@ CASES = {
     "a memfd": ("--memory=64M", "f = fill(open(os.memfd_create('m'), 'wb'), 200); time.sleep(0.5)"),
     "processes": (
         "--pids=10",
-        "try: in_children(30, lambda: time.sleep(0.5))\nfinally: time.sleep(0.2)",
+        "in_children(30, lambda: time.sleep(0.5))",
     ),
     "threads": (
         "--pids=10",
@@ -80,7 +80,9 @@ def run_both(user, code, *flags):
     return control, user.confined(PRELUDE + code, *FLAGS, *flags)
 
 
-@pytest.mark.parametrize(("flags", "code"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize(
+    ("flags", "code"), CASES.values(), ids=[f"{v[0].split()[-1]} {k}" for k, v in CASES.items()]
+)
 def test_a_limit_stops_the_code_and_is_named(user, flags, code):
     _, result = run_both(user, code, *flags.split())
     flag = flags.split()[-1].partition("=")[0]
@@ -180,3 +182,16 @@ def test_a_kernel_survives_the_memory_limit(user):
     assert (result.ename, result.details["limit"]) == ("MemoryLimitExceeded", "memory")
     assert kernel.value("kept") == "1"
     assert (user.folder / "log.txt").read_text() == "1\n"
+
+
+def test_others_writes_to_the_disk_are_not_held_against_a_writable_folder(user):
+    kernel = user.kernel(*FLAGS, "--files=rw", "--disk=12M")
+    kernel.ok(PRELUDE + "for _ in range(8): fill(open('t', 'wb'), 2).close(); os.remove('t')")
+    (user.base / "other").write_bytes(bytes(30 << 20))
+    assert kernel.ok("open('small', 'w').write('a')").details["limit"] is None
+
+
+def test_a_file_that_a_limit_has_cut_short_is_held(user):
+    code = "open('a.csv', 'w').write('x' * (3 << 20))"
+    result = user.confined(code, *FLAGS, "--files=guarded", "--file-size=1M")
+    assert (result.held, list(user.folder.iterdir())) == (["a.csv"], [])
