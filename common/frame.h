@@ -27,7 +27,7 @@ enum frame_type {
     FRAME_STARTED,  /* the request can now be interrupted; the file name of its code */
     FRAME_AWAITING, /* the cell is suspended, so comm messages can be handled beside it */
     FRAME_PROMPT,   /* the content of an input_request */
-    FRAME_DONE,     /* parts: summary as JSON, reply content, fingerprints (of parts) */
+    FRAME_DONE,     /* parts: summary as JSON, reply content, effects (of parts) */
     FRAME_EXITED,   /* from init: the wait status as a word, then faulthandler's report */
     FRAME_HUNGRY,   /* from init: a plain command has been handed all its input so far */
     FRAME_TYPE_END,

@@ -10,8 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const COMMANDS[] = {&COMMAND_KERNEL, &COMMAND_INSTALL, &COMMAND_EXEC,
-                                                 &COMMAND_CHANGES, &COMMAND_DOCTOR};
+static const struct command *const COMMANDS[] = {&COMMAND_KERNEL, &COMMAND_INSTALL,
+                                                 &COMMAND_EXEC,   &COMMAND_CHANGES,
+                                                 &COMMAND_FORGET, &COMMAND_DOCTOR};
 
 static void print_usage(FILE *out)
 {
@@ -35,6 +36,7 @@ static void prepare_process(void)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             exit(EXIT_FAILURE);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a journal that cannot grow must not end the kernel */
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child can be waited for */
     json_set_alloc_funcs(allocate_for_jansson, free);
 }

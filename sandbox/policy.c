@@ -123,6 +123,28 @@ static int set_active_output(struct policy *policy, const char *value, struct er
     return index;
 }
 
+static int set_heal(struct policy *policy, const char *value, struct error *error)
+{
+    int index = choose((const char *const[]){"auto", "suggest", "off", NULL}, value, error);
+    policy->heal = (enum heal_mode)GREATER(index, 0);
+    return index;
+}
+
+static int set_save(struct policy *policy, const char *value, struct error *error)
+{
+    int result = units_parse_size(strcmp(value, "off") ? value : "0", &policy->save, error);
+    if (result == 0 && !policy->save && strcmp(value, "off") != 0)
+        policy->save = UINT64_MAX / 4;
+    return result;
+}
+
+/* With either, recovery is by saved values and replay: the kernel takes no forks. */
+static int check_checkpoints(struct policy *policy, const char *value, struct error *error)
+{
+    (void)policy;
+    return choose((const char *const[]){"auto", "off", NULL}, value, error);
+}
+
 static int set_python(struct policy *policy, const char *value, struct error *error)
 {
     if (!*value)
@@ -232,12 +254,25 @@ const struct policy_setting POLICY_SETTINGS[] = {
      set_active_output,
      {"allow", "strip", "allow"},
      false},
-    {"session",
-     "NAME",
-     "the name under which changes to files are held",
-     set_session,
+    {"heal",
+     "auto|suggest|off",
+     "re-run cells that failed for want of a name",
+     set_heal,
+     {"auto", "auto", "off"},
+     false},
+    {"save",
+     "SIZE|off",
+     "room for the values of slow or unrepeatable cells",
+     set_save,
+     {"2G", "2G", "2G"},
+     false},
+    {"checkpoints",
+     "auto|off",
+     "has no effect: no checkpoints are taken",
+     check_checkpoints,
      {NULL},
      false},
+    {"session", "NAME", "a name for its journal and its held changes", set_session, {NULL}, false},
     {"mount", "SRC[:DST][:rw]", "another file or folder", add_mount, {NULL}, true},
     {"env", "NAME[=VALUE]", "pass or set an environment variable", add_env, {NULL}, true},
     {"allow-host", "HOST[:PORT]", "a host to reach, or *.example.org", add_host, {NULL}, true},

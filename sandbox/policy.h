@@ -7,6 +7,7 @@
 
 enum profile { PROFILE_NOTEBOOK, PROFILE_AGENT, PROFILE_BATCH, PROFILE_COUNT };
 enum files_mode { FILES_GUARDED, FILES_SCRATCH, FILES_RO, FILES_RW, FILES_NONE };
+enum heal_mode { HEAL_AUTO, HEAL_SUGGEST, HEAL_OFF };
 enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP };
 
 /* Those that can be hit come in the order in which one is named when several were. */
@@ -34,6 +35,8 @@ struct policy {
     uint64_t limits[LIMIT_COUNT]; /* 0 is no limit */
     enum limits_mode limits_mode;
     enum files_mode files;
+    enum heal_mode heal;
+    uint64_t save; /* the room for saved values; 0 is none */
     bool strip_active_output;
     struct strlist mounts; /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */
     struct strlist env;    /* NAME=VALUE, or NAME for the caller's value */

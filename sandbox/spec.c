@@ -39,6 +39,8 @@ static const struct field FIELDS[] = {
     FIELD(STRING, store),
     FIELD(STRING, lasting),
     FIELD(STRING, layer),
+    FIELD(STRING, saved),
+    FIELD(NUMBER, save),
     FIELD(NUMBER, limits[LIMIT_TIMEOUT]),
     FIELD(NUMBER, limits[LIMIT_MEMORY]),
     FIELD(NUMBER, limits[LIMIT_DISK]),
@@ -241,6 +243,8 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .umask = umask(0),
         .since = units_date(),
         .once = extras->once,
+        .saved = alloc_string(extras->saved ? extras->saved : ""),
+        .save = policy->save,
     };
     umask((mode_t)spec->umask);
     memcpy(spec->limits, policy->limits, sizeof spec->limits);

@@ -7,6 +7,7 @@
 
 /* Where a sandbox finds the caches and packages that last between the sessions of one folder. */
 #define SPEC_KEPT "/var/lib/redoubt"
+#define SPEC_SAVED "/run/redoubt/saved"
 /* Where the private folders are if the real ones lie in the working folder. */
 #define SPEC_SPARE_HOME "/run/redoubt/home"
 #define SPEC_SPARE_TMP "/run/redoubt/tmp"
@@ -23,6 +24,8 @@ struct spec {
     char *user;
     char *store;   /* see store.h */
     char *lasting; /* the state that belongs to the working folder */
+    char *saved;   /* the folder of saved values, or "" */
+    uint64_t save; /* what of that is outside the disk limit */
     char *layer;   /* takes the writes to it, where it is an overlay */
     uint64_t limits[LIMIT_COUNT];
     uint64_t limits_mode, files, strip_active_output;
@@ -40,6 +43,7 @@ struct spec_extras {
     struct strlist arguments; /* for the worker; with `once`, the whole command */
     struct strlist env;
     struct strlist hidden;
+    const char *saved; /* or NULL */
     struct layer_owner owner;
 };
 

@@ -244,6 +244,8 @@ static void add_own_folders(struct view *view, const struct spec *spec)
         add_stored(view, VIEW_PRIVATE, SPEC_KEPT, spec->store, STORE_KEPT);
     else
         add(view, spec->once ? VIEW_BORROWED : VIEW_PRIVATE, SPEC_KEPT, kept);
+    if (*spec->saved)
+        add(view, VIEW_PRIVATE, SPEC_SAVED, spec->saved);
     if (spec->once)
         add_stored(view, VIEW_SYSTEM, PAYLOAD_CODE, spec->store, STORE_CODE);
 }

@@ -74,7 +74,8 @@ static char *unquote(const char *path)
 }
 
 static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
-                                    const char *connection_file, struct error *error)
+                                    const struct layer_owner *owner, const struct archive *archive,
+                                    struct error *error)
 {
     struct python python;
     if (python_find(&python, arguments->policy.python, false, error) < 0)
@@ -82,13 +83,15 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
     AUTO_STRLIST struct strlist env = {0};
     AUTO_STRLIST struct strlist hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
-    strlist_add(&hidden, connection_file);
-    struct spec_extras extras = {
-        .folder = ".",
-        .arguments = arguments->ipython,
-        .env = env,
-        .hidden = hidden,
-        .owner = {arguments->policy.session, connection_file, getenv("JPY_SESSION_NAME")}};
+    /* The same for each interpreter of a session: a replay must order sets alike. */
+    strlist_adopt(&env, alloc_format("PYTHONHASHSEED=%u", archive->seed));
+    strlist_add(&hidden, owner->kernel);
+    struct spec_extras extras = {.folder = ".",
+                                 .arguments = arguments->ipython,
+                                 .env = env,
+                                 .hidden = hidden,
+                                 .saved = archive->saved,
+                                 .owner = *owner};
     struct sandbox *sandbox = sandbox_new(loop, &arguments->policy, &python, &extras, error);
     python_free(&python);
     return sandbox;
@@ -101,10 +104,17 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
     AUTO_CLOSE int signals = open_signals();
     if (signals < 0)
         return error_errno(error, "cannot watch for signals");
-    struct sandbox *sandbox = open_sandbox(loop, arguments, connection_file, error);
+    struct layer_owner owner = {arguments->policy.session, connection_file,
+                                getenv("JPY_SESSION_NAME")};
+    CLEANUP(archive_close) struct archive archive;
+    struct sandbox *sandbox = archive_open(&archive, ".", &owner, error) < 0
+                                  ? NULL
+                                  : open_sandbox(loop, arguments, &owner, &archive, error);
     struct process self = {
         .loop = loop,
-        .server = sandbox ? server_new(loop, connection, sandbox, &arguments->policy, error) : NULL,
+        .server = sandbox
+                      ? server_new(loop, connection, sandbox, &archive, &arguments->policy, error)
+                      : NULL,
         .signals = {.callback = on_signal, .context = &self},
         .parent = {.callback = on_parent_gone, .context = &self},
     };

@@ -1,35 +1,273 @@
 #include "kernel/history/history.h"
 
-#include <stdlib.h>
+#include "kernel/history/staleness.h"
 
-void history_add(struct history *history, struct execution *execution)
+#include <stdlib.h>
+#include <string.h>
+
+/* What an entry in one of the two indexes costs besides its text. */
+#define INDEX_ENTRY_SIZE 100
+
+/* Gives the index of a new item, all zeroes, at the end of one of the history's arrays. */
+#define APPEND(history, array, count)                                                              \
+    ((history)->array = alloc_grow((history)->array, (history)->count, sizeof *(history)->array),  \
+     memset(&(history)->array[(history)->count], 0, sizeof *(history)->array),                     \
+     (history)->size += sizeof *(history)->array, (history)->count++)
+
+void history_init(struct history *history)
 {
-    size_t size = sizeof *execution + execution->code.capacity + execution->answers.capacity;
-    if (history->size + size > HISTORY_MAX_SIZE) {
-        execution_free(execution);
-        return;
-    }
-    if (history->count == history->capacity) {
-        history->capacity = 2 * history->capacity + 16;
-        history->executions =
-            alloc_resize(history->executions, history->capacity, sizeof *execution);
-    }
-    history->executions[history->count++] = *execution;
-    history->size += size;
-    *execution = (struct execution){0};
+    *history =
+        (struct history){.next_count = 1, .key_index = json_object(), .cell_index = json_object()};
+    APPEND(history, keys, key_count);
+    APPEND(history, versions, version_count);
+    APPEND(history, cells, cell_count);
+    history->keys[0].kind = KEY_STATE;
 }
 
 void history_free(struct history *history)
 {
-    for (size_t i = 0; i < history->count; i++)
-        execution_free(&history->executions[i]);
-    free(history->executions);
+    for (uint32_t i = 0; i < history->count; i++)
+        free((char *)history->executions[i].bytes.data);
+    for (uint32_t i = 0; i < history->key_count; i++)
+        free(history->keys[i].name);
+    void *arrays[] = {history->executions, history->keys,    history->versions,
+                      history->inputs,     history->members, history->cells};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    json_decref(history->key_index);
+    json_decref(history->cell_index);
     *history = (struct history){0};
 }
 
-void execution_free(struct execution *execution)
+static uint32_t look_up(const json_t *index, struct slice name)
 {
-    buffer_free(&execution->code);
-    buffer_free(&execution->answers);
-    *execution = (struct execution){0};
+    return name.size ? (uint32_t)json_integer_value(json_object_getn(index, name.data, name.size))
+                     : 0;
+}
+
+static uint32_t enter(struct history *self, json_t *index, struct slice name, uint32_t number)
+{
+    json_object_setn_new_nocheck(index, name.data, name.size, json_integer(number));
+    self->size += 2 * name.size + INDEX_ENTRY_SIZE;
+    return number;
+}
+
+uint32_t history_find_key(const struct history *history, struct slice name)
+{
+    return look_up(history->key_index, name);
+}
+
+static bool starts_with(struct slice text, const char *start)
+{
+    return slice_equals(slice_head(text, strlen(start)), start);
+}
+
+static uint32_t intern_key(struct history *self, const struct effect *effect)
+{
+    uint32_t index = history_find_key(self, effect->key);
+    if (index)
+        return index;
+    index = APPEND(self, keys, key_count);
+    self->keys[index].name = slice_copy(effect->key);
+    self->keys[index].kind = effect->tag == EFFECT_STATE           ? KEY_STATE
+                             : starts_with(effect->key, "Out[")    ? KEY_RESULT
+                             : starts_with(effect->key, "module ") ? KEY_MODULE
+                                                                   : KEY_NAME;
+    return enter(self, self->key_index, effect->key, index);
+}
+
+static uint32_t intern_cell(struct history *self, struct slice id)
+{
+    uint32_t index = look_up(self->cell_index, id);
+    return index || !id.size ? index
+                             : enter(self, self->cell_index, id, APPEND(self, cells, cell_count));
+}
+
+static void add_input(struct history *self, const struct effect *effect)
+{
+    uint32_t key = intern_key(self, effect);
+    uint32_t index = APPEND(self, inputs, input_count);
+    self->inputs[index] = (struct input){key, self->keys[key].current, self->keys[key].group};
+}
+
+static void add_version(struct history *self, uint32_t number, enum effect_tag tag,
+                        struct slice data)
+{
+    uint32_t index = APPEND(self, versions, version_count);
+    struct key *key = &self->keys[number];
+    self->versions[index] =
+        (struct version){number, self->count - 1, key->current, 0, tag, data, false, false};
+    if (key->current)
+        self->versions[key->current].next = index;
+    key->current = tag == EFFECT_DELETED || (tag == EFFECT_STATE && !data.size) ? 0 : index;
+    key->group = key->current ? key->group : 0;
+    key->waiting = false;
+    key->promiser = 0;
+}
+
+static void add_write(struct history *self, const struct effect *effect)
+{
+    uint32_t number = intern_key(self, effect);
+    struct key *key = &self->keys[number];
+    if ((key->kind == KEY_STATE) != (effect->tag == EFFECT_STATE))
+        return;
+    if (effect->tag != EFFECT_GROUPED)
+        add_version(self, number, effect->tag, effect->data);
+    if (effect->number)
+        key->group = (uint64_t)self->count << 32 | effect->number;
+}
+
+static void revive(struct history *self, const struct effect *effect)
+{
+    struct key *key = &self->keys[history_find_key(self, effect->key)];
+    if (!key->offered || key->current)
+        return;
+    if (key->kind == KEY_STATE) {
+        add_version(self, (uint32_t)(key - self->keys), EFFECT_STATE,
+                    self->versions[key->offered].data);
+        return;
+    }
+    key->current = key->offered;
+    key->group = key->offered_group;
+    key->waiting = true;
+}
+
+static void add_member(struct history *self, const struct effect *effect)
+{
+    uint32_t version = self->keys[history_find_key(self, effect->key)].current;
+    if (!version || effect->number >= HISTORY_MAX_UNITS)
+        return;
+    uint32_t index = APPEND(self, members, member_count);
+    self->members[index] = (struct member){version, effect->number, effect->tag == EFFECT_ANCHOR};
+}
+
+static void add_remark(struct history *self, struct execution *execution,
+                       const struct effect *effect)
+{
+    if (effect->tag == EFFECT_SAVED || effect->tag == EFFECT_ANCHOR) {
+        add_member(self, effect);
+    } else if (effect->tag == EFFECT_PROMISED) {
+        uint32_t key = intern_key(self, effect);
+        self->keys[key].promiser = self->count;
+        self->has_promises = true;
+    } else if (effect->tag == EFFECT_LACKED) {
+        execution->lacked = intern_key(self, effect);
+    } else if (effect->tag == EFFECT_FLAG) {
+        execution->sees_all |= slice_equals(effect->key, "sees-all");
+        execution->touched_outside |= slice_equals(effect->key, "outside");
+        execution->harmless |= slice_equals(effect->key, "harmless");
+    } else if (execution->event.kind != EVENT_NOTE) {
+        return;
+    } else if (effect->tag == EFFECT_REVIVED) {
+        revive(self, effect);
+    } else if (effect->tag == EFFECT_CELL_DELETED) {
+        self->cells[look_up(self->cell_index, effect->key)].deleted = true;
+        self->cells[0].deleted = false;
+    } else if (effect->tag == EFFECT_UNREPEATABLE && effect->number &&
+               effect->number <= self->count) {
+        self->executions[effect->number - 1].unrepeatable = true;
+    }
+}
+
+/* A session that has made nothing leaves the earlier offer standing. */
+static void clean_slate(struct history *self)
+{
+    bool any = false;
+    for (uint32_t i = 1; i < self->key_count; i++)
+        any |= self->keys[i].current && self->keys[i].kind == KEY_NAME;
+    for (uint32_t i = 1; i < self->key_count; i++) {
+        struct key *key = &self->keys[i];
+        if (any && (key->current || key->kind != KEY_NAME)) {
+            key->offered = key->current;
+            key->offered_group = key->group;
+        }
+        if (key->current)
+            add_version(self, i, key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_DELETED, SLICE(""));
+        key->promiser = 0;
+    }
+    for (uint32_t i = 1; i < self->cell_count; i++)
+        self->cells[i] = (struct cell){0};
+    self->has_offers |= any;
+    self->has_promises = self->has_stale = false;
+    self->epoch = self->count;
+    self->next_count = 1;
+}
+
+static bool is_write(enum effect_tag tag)
+{
+    return tag == EFFECT_BOUND || tag == EFFECT_MUTATED || tag == EFFECT_ASSUMED ||
+           tag == EFFECT_DELETED || tag == EFFECT_STATE || tag == EFFECT_GROUPED;
+}
+
+static void add_effects(struct history *self, struct execution *execution)
+{
+    struct effect effect;
+    /* In three passes, since each depends on the keys being as the one before has left them. */
+    for (struct slice rest = execution->event.effects; effect_take(&rest, &effect);)
+        if (effect.tag == EFFECT_READ || effect.tag == EFFECT_MUTATED ||
+            effect.tag == EFFECT_ASSUMED)
+            add_input(self, &effect);
+    for (struct slice rest = execution->event.effects; effect_take(&rest, &effect);)
+        if (is_write(effect.tag))
+            add_write(self, &effect);
+    for (struct slice rest = execution->event.effects; effect_take(&rest, &effect);)
+        add_remark(self, execution, &effect);
+}
+
+bool history_add(struct history *history, struct slice bytes)
+{
+    struct event event;
+    if (!event_decode(&event, bytes))
+        return false;
+    uint32_t index = APPEND(history, executions, count);
+    struct execution *execution = &history->executions[index];
+    execution->bytes = (struct slice){
+        memcpy(alloc_resize(NULL, bytes.size, 1), bytes.data, bytes.size), bytes.size};
+    history->size += bytes.size;
+    event_decode(&execution->event, execution->bytes);
+    execution->cell = intern_cell(history, execution->event.cell);
+    execution->inputs.first = history->input_count;
+    execution->versions.first = history->version_count;
+    execution->members.first = history->member_count;
+    if (event.kind == EVENT_CLEAN)
+        clean_slate(history);
+    else
+        add_effects(history, execution);
+    execution->inputs.end = history->input_count;
+    execution->versions.end = history->version_count;
+    execution->members.end = history->member_count;
+    staleness_update(history);
+    if (execution->cell)
+        history->cells[execution->cell] = (struct cell){history->count, false};
+    history->next_count = event.next_count ? event.next_count : history->next_count;
+    return true;
+}
+
+bool history_ran_code(const struct execution *execution)
+{
+    return execution->event.kind <= EVENT_RERUN;
+}
+
+bool history_same_value(const struct version *one, const struct version *other)
+{
+    return one->data.size && !slice_equals(one->data, EFFECT_UNKNOWN) &&
+           one->data.size == other->data.size &&
+           !memcmp(one->data.data, other->data.data, one->data.size);
+}
+
+uint32_t history_latest_of_cell(const struct history *history, uint32_t execution)
+{
+    uint32_t last = history->cells[history->executions[execution].cell].last;
+    return last ? last - 1 : execution;
+}
+
+void history_summarise(const struct history *history, struct buffer *effects)
+{
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        const struct key *key = &history->keys[i];
+        if (key->current && key->kind != KEY_MODULE)
+            effect_append(effects, (struct effect){
+                                       key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_BOUND, 0,
+                                       slice_of(key->name), history->versions[key->current].data});
+    }
 }

@@ -1,39 +1,105 @@
-/* The executions of a session, in the order in which they ran. */
+/*
+ * A session's events in order, and the graph that their effects make: each execution has inputs,
+ * which are versions of keys, and makes new versions. It does no I/O, and is a function of the
+ * events alone, so reading them from a journal gives it again.
+ *
+ * Keys, versions and cells are referred to by index. Index 0 of each stands for none.
+ */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/units.h"
+#include "kernel/history/effects.h"
+#include "kernel/history/event.h"
 
-/* Beyond this much code and input, executions are not kept, and cannot be replayed. */
+#include <jansson.h>
+
+/* Beyond this much memory, the session starts its history anew; see history_summarise. */
 #define HISTORY_MAX_SIZE (256 * MIB)
+#define HISTORY_MAX_UNITS 32
 
-enum execution_outcome {
-    EXECUTION_ENDED,        /* by itself, with or without an exception */
-    EXECUTION_INTERRUPTED,  /* from outside, at a point that no replay can find again */
-    EXECUTION_UNREPEATABLE, /* it crashed or hung when it was replayed */
+enum key_kind {
+    KEY_NAME,
+    KEY_RESULT,
+    KEY_MODULE, /* there is one of it, so no old version can be made beside the live one */
+    KEY_STATE,  /* it is kept by value */
 };
+
+struct key {
+    char *name;
+    enum key_kind kind;
+    uint32_t current;              /* 0 if it does not exist */
+    uint32_t offered;              /* its version before the last clean shutdown */
+    uint64_t group, offered_group; /* the same for keys that share objects; 0 for none */
+    uint32_t promiser;             /* 1 + the failed execution that last would have bound it */
+    bool waiting;                  /* it exists, but not in the interpreter; others set this */
+};
+
+struct version {
+    uint32_t key, execution;
+    uint32_t previous, next;
+    enum effect_tag tag;
+    struct slice data;
+    bool outdated; /* its cell has been run again, with another result */
+    bool stale;    /* it was made from one that is outdated or stale */
+};
+
+struct input {
+    uint32_t key, version;
+    uint64_t group;
+};
+
+/* A key in a file of saved values, or one that the file refers to. */
+struct member {
+    uint32_t version, unit;
+    bool is_anchor;
+};
+
+struct range {
+    uint32_t first, end;
+};
+
+#define FOR_RANGE(index, range) for (uint32_t index = (range).first; index < (range).end; index++)
 
 struct execution {
-    uint32_t count;
-    bool silent;
-    bool store_history;
-    bool failed;
-    struct buffer code;    /* as a JSON string */
-    struct buffer answers; /* parts: what input() was given, as JSON; null for a password */
-    usec_t duration;
-    enum execution_outcome outcome;
-    uint32_t undisturbed; /* if interrupted: the top-level statements that had ended by then */
+    struct event event; /* it borrows from the bytes */
+    struct slice bytes;
+    struct range inputs, versions, members;
+    uint32_t cell, lacked;
+    bool sees_all, touched_outside, harmless;
+    bool unrepeatable; /* it crashed or hung when it was replayed */
+    bool stale;
+    uint32_t broken_units; /* a mask of those that could not be loaded; others set this */
 };
 
-/* All zeroes is an empty one. */
+struct cell {
+    uint32_t last; /* 1 + its latest execution */
+    bool deleted;
+};
+
 struct history {
     struct execution *executions;
-    size_t count;
-    size_t capacity;
+    struct key *keys;
+    struct version *versions;
+    struct input *inputs;
+    struct member *members;
+    struct cell *cells;
+    uint32_t count, key_count, version_count, input_count, member_count, cell_count;
+    uint32_t epoch; /* the first execution since the last clean shutdown */
+    uint32_t next_count;
+    bool has_offers, has_promises, has_stale;
     size_t size;
+    json_t *key_index, *cell_index;
 };
 
-/* Takes over the execution's buffers, and leaves it empty. */
-void history_add(struct history *history, struct execution *execution);
+void history_init(struct history *history);
 void history_free(struct history *history);
-void execution_free(struct execution *execution);
+/* Copies an encoded event in. Returns false if it is none. */
+bool history_add(struct history *history, struct slice bytes);
+uint32_t history_find_key(const struct history *history, struct slice name);
+/* Whether it ran a cell's code, and to its end or an exception. */
+bool history_ran_code(const struct execution *execution);
+/* Whether both have a fingerprint, and the same. */
+bool history_same_value(const struct version *one, const struct version *other);
+/* The latest execution of its cell, which is itself if the client names no cells. */
+uint32_t history_latest_of_cell(const struct history *history, uint32_t execution);
+/* Appends effects that make all that exists now, and from which none of it can be restored. */
+void history_summarise(const struct history *history, struct buffer *effects);

@@ -1,20 +1,34 @@
-/* Decides which executions bring back a lost interpreter's state. It does no I/O. */
+/*
+ * Decides which executions bring back some waiting keys. It does no I/O.
+ *
+ * Keys that share objects come back together. An input that is still alive and unchanged is
+ * borrowed, not made again. A saved value stands in for its execution and all that is upstream.
+ */
 #pragma once
 
 #include "kernel/history/history.h"
+#include "kernel/history/indexes.h"
 
-/* Indexes into the history, oldest first. */
-struct plan_list {
-    size_t *items;
-    size_t count;
+struct step {
+    uint32_t execution;
+    bool run;       /* its code; if that cannot be, what it bound is dropped */
+    uint32_t units; /* a mask of its saved files, to be loaded after that */
 };
 
+/* All zeroes is an empty one. */
 struct plan {
-    struct plan_list steps;
-    struct plan_list skipped; /* needed as well, but they cannot be run again, or only in part */
-    usec_t duration;          /* what the steps took the first time */
+    struct step *steps; /* oldest first */
+    size_t count;
+    struct indexes kept; /* the waiting keys that are whole afterwards */
+    usec_t duration;     /* what the code took the first time */
 };
 
-/* Knowing nothing of what each execution read and wrote, it takes all that can be repeated. */
-void planner_plan(const struct history *history, struct plan *plan);
+/* Waiting modules are always part of it, with all that needs them as they were before. */
+void planner_plan(const struct history *history, const struct indexes *keys, struct plan *plan);
+/* The same for one key as if nothing were alive or saved: where its value comes from. */
+void planner_trace(const struct history *history, uint32_t key, struct indexes *executions);
+/* Whether a step's code can be run, if only up to where it was interrupted. */
+bool planner_can_run(const struct execution *execution);
+/* Notes in `made`, by key, the versions that a step leaves. */
+void planner_note_step(const struct history *history, const struct step *step, uint32_t *made);
 void plan_free(struct plan *plan);

@@ -36,6 +36,8 @@ int execute_parse(struct request *request, struct error *error)
 {
     struct job *job = &request->job;
     job->code = request_field(request, "code");
+    job->cell = jsontext_unquoted(jsontext_member(request->wire.parts[WIRE_METADATA], "cellId"));
+    job->deleted_cells = jsontext_member(request->wire.parts[WIRE_METADATA], "deletedCells");
     job->silent = jsontext_bool(request_field(request, "silent"), false);
     job->store_history =
         !job->silent && jsontext_bool(request_field(request, "store_history"), true);
@@ -97,7 +99,7 @@ void execute_append_metadata(const struct request *request, const char *status, 
         json_object_set_new(metadata, "status", json_string(status));
         json_object_set_new(metadata, "redoubt",
                             details ? json_incref(details)
-                                    : account_metadata(NULL, &(struct outcome){0}, 0));
+                                    : account_metadata(&(struct tidings){0}));
     }
     AUTO_FREE char *text = json_dumps(metadata, JSON_COMPACT | JSON_REAL_PRECISION(9));
     buffer_append(out, slice_of(text));

@@ -210,7 +210,8 @@ static void on_backlog(void *context, bool paused)
 /* The interface */
 
 struct server *server_new(struct loop *loop, const struct connection *connection,
-                          struct sandbox *sandbox, const struct policy *policy, struct error *error)
+                          struct sandbox *sandbox, struct archive *archive,
+                          const struct policy *policy, struct error *error)
 {
     static const struct session_events events = {
         on_ready, on_text, on_publish, on_prompt, on_done, on_interpreter_lost, on_finished,
@@ -220,7 +221,7 @@ struct server *server_new(struct loop *loop, const struct connection *connection
     self->comms = comms_new();
     self->held.timer = (struct timer){.callback = release_held_reply, .context = self};
     /* The session first, so that the sandbox is built while the sockets are. */
-    self->session = session_new(loop, sandbox, policy, &events, self);
+    self->session = session_new(loop, sandbox, archive, policy, &events, self);
     self->transport = transport_open(loop, connection, error);
     self->prompter = (struct prompter){.loop = loop, .transport = self->transport};
     if (!self->transport) {

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "kernel/jupyter/connection.h"
+#include "kernel/session/archive.h"
 #include "sandbox/sandbox.h"
 
 struct server;
 
 /* Takes over the sandbox. When the server is finished it quits the loop. */
 struct server *server_new(struct loop *loop, const struct connection *connection,
-                          struct sandbox *sandbox, const struct policy *policy,
-                          struct error *error);
+                          struct sandbox *sandbox, struct archive *archive,
+                          const struct policy *policy, struct error *error);
 void server_free(struct server *server);
 void server_interrupt(struct server *server);
 void server_shut_down(struct server *server);

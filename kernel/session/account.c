@@ -1,142 +1,171 @@
 #include "kernel/session/account.h"
 
+#include "kernel/history/healing.h"
+#include "kernel/history/staleness.h"
 #include "kernel/session/notice.h"
 
 #define NOTICEABLE_WAIT (2 * SECOND)
 #define MAX_LISTED 20
 
-/* Executions outside the history are a client's hidden helpers, which users know nothing of. */
-static json_t *visible_counts(const struct history *history, const struct plan_list *list)
+static bool is_numbered(const struct event *event)
 {
-    json_t *counts = json_array();
-    for (size_t i = 0; i < list->count; i++)
-        if (history->executions[list->items[i]].store_history)
-            json_array_append_new(counts, json_integer(history->executions[list->items[i]].count));
+    return (event->flags & EVENT_IN_HISTORY) || event->kind == EVENT_RERUN;
+}
+
+static struct indexes counts_of(const struct history *history, const struct indexes *executions)
+{
+    struct indexes counts = {0};
+    for (size_t i = 0; i < executions->count; i++)
+        if (is_numbered(&history->executions[executions->items[i]].event))
+            indexes_add(&counts, history->executions[executions->items[i]].event.count);
+    indexes_sort(&counts);
     return counts;
 }
 
-static json_int_t count_at(const json_t *counts, size_t index)
+void account_append_counts(const struct history *history, const struct indexes *executions,
+                           struct buffer *out)
 {
-    return json_integer_value(json_array_get(counts, index));
-}
-
-/* As "executions 1-3, 5". */
-static void append_counts(const json_t *counts, struct buffer *out)
-{
-    size_t size = json_array_size(counts);
-    buffer_printf(out, "%s", !size ? "earlier code" : size == 1 ? "execution " : "executions ");
-    for (size_t first = 0, last = 0; first < size; first = ++last) {
-        while (last + 1 < size && count_at(counts, last + 1) == count_at(counts, last) + 1)
+    AUTO_INDEXES struct indexes counts = counts_of(history, executions);
+    buffer_printf(out, "%s",
+                  !counts.count       ? "earlier code"
+                  : counts.count == 1 ? "execution "
+                                      : "executions ");
+    for (size_t first = 0, last = 0, listed = 0; first < counts.count; first = ++last) {
+        if (listed++ == MAX_LISTED) {
+            buffer_printf(out, " and %zu more", counts.count - first);
+            return;
+        }
+        while (last + 1 < counts.count && counts.items[last + 1] == counts.items[last] + 1)
             last++;
-        buffer_printf(out, "%s%lld", first ? ", " : "", count_at(counts, first));
+        buffer_printf(out, "%s%u", first ? ", " : "", counts.items[first]);
         if (last > first)
-            buffer_printf(out, "-%lld", count_at(counts, last));
+            buffer_printf(out, "-%u", counts.items[last]);
     }
 }
 
-static void append_steps(const struct history *history, const struct plan *plan, struct buffer *out)
+void account_append_names(const struct strlist *names, struct buffer *out)
 {
-    json_auto_t *counts = visible_counts(history, &plan->steps);
-    append_counts(counts, out);
+    for (size_t i = 0; i < names->count && i < MAX_LISTED; i++) {
+        buffer_printf(out, "%s", i ? ", " : "");
+        buffer_append_masked(out, slice_of(names->items[i]));
+    }
+    if (names->count > MAX_LISTED)
+        buffer_printf(out, " and %zu more", names->count - MAX_LISTED);
 }
 
-static void append_names(const char *label, const struct strlist *names, struct buffer *out)
+static void append_list(const char *label, const struct strlist *names, struct buffer *out)
 {
     if (!names->count)
         return;
-    buffer_printf(out, " %s: ", label);
-    for (size_t i = 0; i < names->count && i < MAX_LISTED; i++)
-        buffer_printf(out, "%s%s", i ? ", " : "", names->items[i]);
-    if (names->count > MAX_LISTED)
-        buffer_printf(out, " and %zu more", names->count - MAX_LISTED);
-    buffer_printf(out, ".");
+    buffer_printf(out, "%s: ", label);
+    account_append_names(names, out);
+    buffer_printf(out, ". ");
 }
 
 static void append_subject(const struct execution *execution, struct buffer *out)
 {
-    if (execution->store_history)
-        buffer_printf(out, " Execution %u", execution->count);
+    if (is_numbered(&execution->event))
+        buffer_printf(out, "Execution %u", execution->event.count);
     else
-        buffer_printf(out, " An unnumbered execution");
+        buffer_printf(out, "An unnumbered execution");
 }
 
-static void append_diverged(const struct recovery *recovery, struct buffer *out)
+static void append_mishaps(const struct history *history, const struct findings *findings,
+                           struct buffer *out)
 {
-    for (size_t i = 0; i < recovery->diverged.count && i < MAX_LISTED; i++) {
-        const struct execution *execution =
-            &recovery->history->executions[recovery->diverged.items[i]];
+    for (size_t i = 0; i < findings->skipped.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[findings->skipped.items[i]];
         append_subject(execution, out);
-        buffer_printf(out, execution->failed ? " had failed, but ran to its end this time."
-                                             : " failed this time, so part of it did not run.");
+        buffer_printf(out, execution->unrepeatable
+                               ? " was left out because it crashed or hung when re-run. "
+                           : execution->event.undisturbed
+                               ? " ran only up to the statement that had been interrupted. "
+                               : " was left out because it had been interrupted. ");
     }
-    if (recovery->left_running)
-        buffer_printf(out, " Threads or processes were started again and still run, so they may "
-                           "repeat what they wrote.");
-}
-
-static void append_skipped(const struct recovery *recovery, struct buffer *out)
-{
-    for (size_t i = 0; i < recovery->plan.skipped.count && i < MAX_LISTED; i++) {
-        const struct execution *execution =
-            &recovery->history->executions[recovery->plan.skipped.items[i]];
+    for (size_t i = 0; i < findings->diverged.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[findings->diverged.items[i]];
         append_subject(execution, out);
-        if (execution->outcome == EXECUTION_UNREPEATABLE)
-            buffer_printf(out, " was left out because it crashed or hung when re-run.");
-        else if (execution->undisturbed)
-            buffer_printf(out, " ran only up to the statement that had been interrupted.");
-        else
-            buffer_printf(out, " was left out because it had been interrupted.");
+        buffer_printf(out, execution->event.flags & EVENT_FAILED
+                               ? " had failed, but ran to its end this time. "
+                               : " failed this time, so part of it did not run. ");
     }
+    if (findings->left_running)
+        buffer_printf(out, "Threads or processes were started again and still run, so they may "
+                           "repeat what they wrote. ");
 }
 
 void account_outlook(const struct history *history, struct buffer *out)
 {
-    struct plan plan;
-    planner_plan(history, &plan);
-    if (!history->count) {
-        buffer_printf(out, "No earlier cell had left any variables, so none were lost.");
-    } else if (!plan.steps.count) {
-        buffer_printf(out, "The earlier cells cannot be re-run; the next cell lists the variables "
-                           "that are lost.");
-    } else {
-        buffer_printf(out, "The next cell gets your earlier variables back, by re-running ");
-        append_steps(history, &plan, out);
-        buffer_printf(out, ".");
-    }
-    plan_free(&plan);
+    bool any = false;
+    for (uint32_t i = 1; i < history->key_count; i++)
+        any |= history->keys[i].kind == KEY_NAME && history->keys[i].current;
+    buffer_printf(
+        out, any ? "Your variables come back as they were before it, each when a cell needs it."
+                 : "No earlier cell had left any variables, so none were lost.");
 }
 
-void account_forecast(const struct recovery *recovery, struct buffer *out)
+void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out)
 {
-    if (recovery->plan.duration < NOTICEABLE_WAIT)
+    if (plan->duration < NOTICEABLE_WAIT)
         return;
+    AUTO_INDEXES struct indexes executions = {0};
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->steps[i].run)
+            indexes_add(&executions, plan->steps[i].execution);
     buffer_printf(out, "Restoring your variables: re-running ");
-    append_steps(recovery->history, &recovery->plan, out);
+    account_append_counts(history, &executions, out);
     buffer_printf(out, ", which took %s the first time.",
-                  units_time(recovery->plan.duration / SECOND * SECOND).text);
+                  units_time(plan->duration / SECOND * SECOND).text);
 }
 
-void account_result(const struct recovery *recovery, struct buffer *out)
+void account_progress(const struct history *history, const struct plan *plan, size_t step,
+                      struct buffer *out)
 {
-    if (recovery->plan.steps.count) {
-        buffer_printf(out, "Restored your variables by re-running ");
-        append_steps(recovery->history, &recovery->plan, out);
-        buffer_printf(out, ".");
-    } else {
-        buffer_printf(out, "Nothing could be re-run to restore your variables.");
+    const struct execution *execution = &history->executions[plan->steps[step].execution];
+    if (plan->count < 2 || execution->event.duration < NOTICEABLE_WAIT)
+        return;
+    append_subject(execution, out);
+    buffer_printf(out, " is being re-run (step %zu of %zu, %s the first time).", step + 1,
+                  plan->count, units_time(execution->event.duration / SECOND * SECOND).text);
+}
+
+void account_result(const struct history *history, const struct findings *findings,
+                    struct buffer *out)
+{
+    if (findings->restored.count) {
+        buffer_printf(out, "Restored ");
+        account_append_names(&findings->restored, out);
+        buffer_printf(out, "%s%s", findings->loaded.count ? " from saved values" : "",
+                      !findings->replayed.count ? ""
+                      : findings->loaded.count  ? " and by re-running "
+                                                : " by re-running ");
+        if (findings->replayed.count)
+            account_append_counts(history, &findings->replayed, out);
+        buffer_printf(out, ". ");
     }
-    append_skipped(recovery, out);
-    append_diverged(recovery, out);
-    append_names("Lost", &recovery->difference.lost, out);
-    append_names("Came back different", &recovery->difference.changed, out);
-    append_names("Could not be checked", &recovery->difference.unverified, out);
+    append_mishaps(history, findings, out);
+    append_list("Lost", &findings->lost, out);
+    append_list("Came back different", &findings->changed, out);
+    append_list("Could not be checked", &findings->unverified, out);
 }
 
-bool account_has_doubts(const struct recovery *recovery)
+void account_suggestion(const struct history *history, uint32_t key, struct buffer *out)
 {
-    const struct names_difference *difference = &recovery->difference;
-    return difference->lost.count || difference->changed.count || difference->unverified.count ||
-           recovery->plan.skipped.count || recovery->diverged.count || recovery->left_running;
+    static const char *const reasons[] = {
+        [HINDRANCE_NONE] = "It can run now: run it again.",
+        [HINDRANCE_OTHER_ERROR] = "Fix it and run it again.",
+        [HINDRANCE_DELETED] = "Its cell has been deleted.",
+        [HINDRANCE_EFFECTS] = "It is not re-run for you, since it had already changed something.",
+        [HINDRANCE_UPSTREAM] = "What it lacked is still missing.",
+    };
+    AUTO_INDEXES struct indexes executions = {0};
+    enum hindrance hindrance = healing_plan(history, key, &executions);
+    if (hindrance == HINDRANCE_NO_CELL)
+        return;
+    append_subject(&history->executions[history->keys[key].promiser - 1], out);
+    buffer_printf(out, " would have bound ");
+    buffer_append_masked(out, slice_of(history->keys[key].name));
+    buffer_printf(out, ", but failed. %s", reasons[hindrance]);
 }
 
 static json_t *to_array(const struct strlist *names)
@@ -147,17 +176,53 @@ static json_t *to_array(const struct strlist *names)
     return array;
 }
 
-json_t *account_metadata(const struct recovery *recovery, const struct outcome *outcome,
-                         usec_t wall_time)
+static json_t *to_counts(const struct history *history, const struct indexes *executions)
 {
-    static const struct recovery none;
-    if (!recovery)
-        recovery = &none;
+    AUTO_INDEXES struct indexes counts = counts_of(history, executions);
+    json_t *array = json_array();
+    for (size_t i = 0; i < counts.count; i++)
+        json_array_append_new(array, json_integer(counts.items[i]));
+    return array;
+}
+
+/* Takes over `keys`. */
+static json_t *to_names(const struct history *history, struct indexes keys)
+{
+    json_t *array = json_array();
+    indexes_sort(&keys);
+    for (size_t i = 0; i < keys.count; i++)
+        if (history->keys[keys.items[i]].kind == KEY_NAME)
+            json_array_append_new(array, json_string(history->keys[keys.items[i]].name));
+    indexes_free(&keys);
+    return array;
+}
+
+json_t *account_metadata(const struct tidings *tidings)
+{
+    static const struct findings no_findings;
+    static const struct execution no_execution;
+    static const struct outcome no_outcome;
+    const struct history *history = tidings->history;
+    const struct findings *findings = tidings->findings ? tidings->findings : &no_findings;
+    const struct execution *execution = tidings->execution ? tidings->execution : &no_execution;
+    struct indexes reads = {0};
+    struct indexes writes = {0};
+    AUTO_STRLIST struct strlist stale = {0};
+    FOR_RANGE (i, execution->inputs)
+        if (history->inputs[i].version)
+            indexes_add(&reads, history->inputs[i].key);
+    FOR_RANGE (i, execution->versions)
+        indexes_add(&writes, history->versions[i].key);
+    if (history)
+        staleness_list_names(history, &stale);
     json_t *metadata = json_pack(
-        "{s:[s*], s:o, s:o, s:o, s:o}", "restored", recovery->plan.steps.count ? "replay" : NULL,
-        "replayed", visible_counts(recovery->history, &recovery->plan.steps), "lost",
-        to_array(&recovery->difference.lost), "changed", to_array(&recovery->difference.changed),
-        "unverified", to_array(&recovery->difference.unverified));
-    notice_set_metadata(metadata, outcome, wall_time);
+        "{s:o, s:o, s:[s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads", to_names(history, reads),
+        "writes", to_names(history, writes), "restored", findings->loaded.count ? "saved" : NULL,
+        findings->replayed.count ? "replay" : NULL, "replayed",
+        to_counts(history, &findings->replayed), "healed", to_counts(history, &findings->healed),
+        "lost", to_array(&findings->lost), "changed", to_array(&findings->changed), "unverified",
+        to_array(&findings->unverified), "stale", to_array(&stale));
+    notice_set_metadata(metadata, tidings->outcome ? tidings->outcome : &no_outcome,
+                        tidings->wall_time);
     return metadata;
 }

@@ -1,20 +1,37 @@
-/* What the user is told about a recovery: in words for the cell, and as the reply's metadata. */
+/* What the user is told about the session's state: in words for the cell, and as metadata. */
 #pragma once
 
-#include "kernel/session/recovery.h"
+#include "kernel/history/planner.h"
+#include "kernel/session/findings.h"
+#include "sandbox/outcome.h"
 
-#include <jansson.h>
+/* As "executions 1-3, 5". Those outside the history, a client's hidden helpers, are left out. */
+void account_append_counts(const struct history *history, const struct indexes *executions,
+                           struct buffer *out);
+/* As "a, b and 3 more". */
+void account_append_names(const struct strlist *names, struct buffer *out);
 
-/* Each appends whole sentences. */
+/* Each of these appends whole sentences, or nothing. */
 
 /* After a death: what will become of the state. */
 void account_outlook(const struct history *history, struct buffer *out);
-/* Before a replay that will take a while. It appends nothing for a quick one. */
-void account_forecast(const struct recovery *recovery, struct buffer *out);
-/* After a recovery: what was re-run, and which names cannot be relied on. */
-void account_result(const struct recovery *recovery, struct buffer *out);
-bool account_has_doubts(const struct recovery *recovery);
+/* Before a replay that will take a while, and before each of its slow steps. */
+void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out);
+void account_progress(const struct history *history, const struct plan *plan, size_t step,
+                      struct buffer *out);
+/* What was re-run or loaded, and which names cannot be relied on. */
+void account_result(const struct history *history, const struct findings *findings,
+                    struct buffer *out);
+/* For a name that a cell has lacked: the failed cell that would have bound it. */
+void account_suggestion(const struct history *history, uint32_t key, struct buffer *out);
 
-/* metadata.redoubt. `recovery` may be NULL. */
-json_t *account_metadata(const struct recovery *recovery, const struct outcome *outcome,
-                         usec_t wall_time);
+struct tidings {
+    const struct history *history;     /* each may be NULL */
+    const struct execution *execution; /* the request's own */
+    const struct findings *findings;
+    const struct outcome *outcome;
+    usec_t wall_time;
+};
+
+/* metadata.redoubt */
+json_t *account_metadata(const struct tidings *tidings);

@@ -1,44 +1,28 @@
 #include "kernel/session/order.h"
 
+#include <inttypes.h>
+
+/* The values of an execution that takes longer than this many seconds are saved. */
+#define SLOW "0.5"
+
 static const char *truth(bool value)
 {
     return value ? "true" : "false";
 }
 
-static void append_run(struct buffer *out, const char *verb, const struct execution *execution,
-                       uint32_t counter, bool allow_stdin)
+void order_append(struct buffer *out, const char *verb, const struct event *event,
+                  const struct terms *terms)
 {
     buffer_printf(out,
-                  "{\"do\":\"%s\",\"counter\":%u,\"count\":%u,\"silent\":%s,\"store_history\":%s,"
-                  "\"allow_stdin\":%s,\"statements\":%u}",
-                  verb, counter, execution->count, truth(execution->silent),
-                  truth(execution->store_history), truth(allow_stdin),
-                  execution->outcome == EXECUTION_INTERRUPTED ? execution->undisturbed : 0);
-}
-
-void order_message(struct buffer *out, const char *type)
-{
-    buffer_printf(out, "{\"do\":\"%s\"}", type);
-}
-
-void order_execute(struct buffer *out, const struct execution *execution, uint32_t counter,
-                   bool allow_stdin)
-{
-    append_run(out, "execute_request", execution, counter, allow_stdin);
-}
-
-void order_replay(struct buffer *out, const struct execution *execution)
-{
-    append_run(out, "replay", execution, execution->count + !execution->store_history,
-               buffer_size(&execution->answers) > 0);
-}
-
-void order_detach(struct buffer *out)
-{
-    order_message(out, "detach");
-}
-
-void order_verify(struct buffer *out)
-{
-    order_message(out, "verify");
+                  "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":" SLOW
+                  ",\"allow_stdin\":%s,\"offers\":%s,\"heal\":%s,\"commands\":%s,\"sees_all\":%s",
+                  verb, terms->counter, terms->serial, terms->save, truth(terms->allow_stdin),
+                  truth(terms->offers), truth(terms->heal), truth(terms->commands),
+                  truth(terms->sees_all));
+    if (event)
+        buffer_printf(out, ",\"count\":%u,\"silent\":%s,\"store_history\":%s,\"statements\":%u",
+                      event->count, truth(event->flags & EVENT_SILENT),
+                      truth(event->flags & EVENT_IN_HISTORY),
+                      event->flags & EVENT_INTERRUPTED ? event->undisturbed : 0);
+    buffer_printf(out, "}");
 }

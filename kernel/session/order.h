@@ -3,16 +3,27 @@
 
 #include "kernel/history/history.h"
 
-/* Each appends one JSON object. */
+/* What an order says besides its verb. */
+struct terms {
+    uint32_t counter; /* what IPython's counter stands at */
+    uint32_t serial;  /* the index that the execution gets, which names its saved values */
+    uint64_t save;
+    bool allow_stdin;
+    bool offers;   /* a NameError is to ask whether an earlier session had the name */
+    bool heal;     /* names that are missing are needs too */
+    bool commands; /* and so are `%redoubt restore` and `refresh` */
+    bool sees_all;
+};
 
-/* Handle a client's message, given as header, parent, metadata, content and buffers. */
-void order_message(struct buffer *out, const char *type);
-/* The same for an execute_request. `counter` is what IPython's counter stands at. */
-void order_execute(struct buffer *out, const struct execution *execution, uint32_t counter,
-                   bool allow_stdin);
-/* Run the code that is given as a JSON string again. */
-void order_replay(struct buffer *out, const struct execution *execution);
-/* Note the open files, before the shield comes down. */
-void order_detach(struct buffer *out);
-/* Open them again, and report every name, with fingerprints for those that are given. */
-void order_verify(struct buffer *out);
+/*
+ * Appends one JSON object. `event` may be NULL. The verbs, with their further parts:
+ *
+ *   a message's type   header, parent, metadata, content and buffers
+ *   rerun              the same, and then the code to run in its place
+ *   open               the session's sources, as effects; it begins a round of restoring
+ *   replay, load, skip a step: its code, and effects that say what it gets and gives
+ *   detach             the state as it is now; it notes the open files while the shield is up
+ *   close              the keys to keep, and those that still wait
+ */
+void order_append(struct buffer *out, const char *verb, const struct event *event,
+                  const struct terms *terms);

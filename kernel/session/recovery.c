@@ -9,80 +9,100 @@
 /* A step may wait for what will not happen again, like a click. It gets this much time. */
 #define STEP_FACTOR 5
 #define STEP_ALLOWANCE (30 * SECOND)
+/* The other orders import what the session had imported. */
+#define OTHER_ALLOWANCE (120 * SECOND)
 
-static void send_order(struct recovery *self, enum recovery_state state, struct buffer *order,
-                       struct slice arguments, usec_t limit)
+static struct execution *execution_of(const struct recovery *self, size_t step)
 {
-    self->state = state;
-    supervisor_begin(self->supervisor, limit);
-    interpreter_request(self->interpreter, REQUEST, buffer_slice(order), arguments);
+    return &self->archive->history.executions[self->plan.steps[step].execution];
 }
 
-static struct execution *current_step(const struct recovery *self)
-{
-    return &self->history->executions[self->plan.steps.items[self->step]];
-}
-
-static void run_step(struct recovery *self)
+static void send_order(struct recovery *self, enum recovery_state state, const char *verb,
+                       const struct buffer *effects)
 {
     AUTO_BUFFER struct buffer order = {0};
     AUTO_BUFFER struct buffer arguments = {0};
-    if (self->step == self->plan.steps.count) {
-        order_detach(&order);
-        send_order(self, RECOVERY_DETACHING, &order, SLICE(""), STEP_ALLOWANCE);
-        return;
+    struct terms terms = {.counter = self->counter};
+    const struct event *event = NULL;
+    usec_t limit = OTHER_ALLOWANCE;
+    if (state == RECOVERY_RUNNING || state == RECOVERY_LOADING) {
+        const struct execution *execution = execution_of(self, self->step);
+        event = &execution->event;
+        terms = (struct terms){.counter = event->count + !(event->flags & EVENT_IN_HISTORY),
+                               .allow_stdin = event->answers.size > 0,
+                               .sees_all = execution->sees_all};
+        frame_append_part(&arguments, event->code.size ? event->code : SLICE("\"\""));
+        self->answers = event->answers;
     }
-    const struct execution *execution = current_step(self);
-    usec_t limit = STEP_FACTOR * execution->duration + STEP_ALLOWANCE;
-    if (self->limit && STEP_FACTOR * self->limit < limit)
-        limit = STEP_FACTOR * self->limit;
-    self->answers = buffer_slice(&execution->answers);
-    order_replay(&order, execution);
-    frame_append_part(&arguments, buffer_slice(&execution->code));
-    send_order(self, RECOVERY_REPLAYING, &order, buffer_slice(&arguments), limit);
+    if (state == RECOVERY_RUNNING)
+        limit = LESSER(STEP_FACTOR * event->duration + STEP_ALLOWANCE,
+                       self->limit ? STEP_FACTOR * self->limit : UINT64_MAX);
+    frame_append_part(&arguments, buffer_slice(effects));
+    order_append(&order, verb, event, &terms);
+    self->state = state;
+    supervisor_begin(self->supervisor, limit);
+    interpreter_request(self->interpreter, REQUEST, buffer_slice(&order), buffer_slice(&arguments));
 }
 
-static void end_step(struct recovery *self, const struct completion *completion)
+/* `has_run` says that the code of the current step is done with. */
+static void take_step(struct recovery *self, bool has_run)
 {
-    const struct execution *execution = current_step(self);
-    if (execution->outcome == EXECUTION_ENDED && execution->failed != completion->failed)
-        self->diverged.items[self->diverged.count++] = self->plan.steps.items[self->step];
-    self->step++;
+    AUTO_BUFFER struct buffer effects = {0};
+    const struct step *step =
+        self->abandoned || self->step == self->plan.count ? NULL : &self->plan.steps[self->step];
+    if (!step) {
+        briefing_append_present(&self->briefing, &effects);
+        send_order(self, RECOVERY_DETACHING, "detach", &effects);
+    } else if (step->run && !has_run) {
+        briefing_append_run(&self->briefing, step, &effects);
+        send_order(self, RECOVERY_RUNNING,
+                   planner_can_run(execution_of(self, self->step)) ? "replay" : "skip", &effects);
+    } else if (step->units) {
+        briefing_append_load(&self->briefing, step, &effects);
+        send_order(self, RECOVERY_LOADING, "load", &effects);
+    } else {
+        self->step++;
+        take_step(self, false);
+    }
+}
+
+static void kill_interpreter(struct recovery *self)
+{
+    self->state = RECOVERY_KILLING;
+    supervisor_end(self->supervisor);
+    interpreter_kill(self->interpreter);
+}
+
+static void end_run(struct recovery *self, const struct completion *completion)
+{
+    const struct execution *execution = execution_of(self, self->step);
+    uint32_t index = self->plan.steps[self->step].execution;
+    bool whole = planner_can_run(execution) && !(execution->event.flags & EVENT_INTERRUPTED);
+    if (!self->abandoned && planner_can_run(execution))
+        indexes_add(&self->findings->replayed, index);
+    if (!self->abandoned && !whole && history_ran_code(execution))
+        indexes_add(&self->findings->skipped, index);
+    if (!self->abandoned && whole &&
+        completion->failed != !!(execution->event.flags & EVENT_FAILED))
+        indexes_add(&self->findings->diverged, index);
     if (completion->background > self->background)
-        self->suspect = self->step;
+        self->suspect = self->step + 1;
     self->background = completion->background;
+    take_step(self, true);
 }
 
-/* Between steps, and after the last, only what an earlier one left running can be the cause. */
-static bool find_culprit(struct recovery *self)
+static void end_load(struct recovery *self, const struct completion *completion)
 {
-    if (self->state < RECOVERY_REPLAYING || self->state == RECOVERY_CANCELLED)
-        return false;
-    bool replaying = self->state == RECOVERY_REPLAYING;
-    if (self->suspect && !(replaying && self->supervisor->started))
-        self->step = self->suspect - 1;
-    else if (!replaying && self->step)
-        self->step--;
-    return self->step < self->plan.steps.count;
-}
-
-static void ask_for_names(struct recovery *self)
-{
-    AUTO_BUFFER struct buffer order = {0};
-    AUTO_BUFFER struct buffer known = {0};
-    order_verify(&order);
-    names_list_known(self->names, &known);
-    send_order(self, RECOVERY_VERIFYING, &order, buffer_slice(&known), STEP_ALLOWANCE);
-}
-
-static void compare_names(struct recovery *self, struct slice reported)
-{
-    struct names *actual = names_new();
-    names_update(actual, reported);
-    names_compare(self->names, actual, &self->difference);
-    names_free(self->names);
-    self->names = actual;
-    self->state = RECOVERY_NOT_NEEDED;
+    const struct step *step = &self->plan.steps[self->step];
+    if (completion->failed && !self->abandoned) {
+        /* The next round plans without these files. */
+        execution_of(self, self->step)->broken_units |= step->units;
+        self->abandoned = true;
+    } else if (!completion->failed) {
+        indexes_add(&self->findings->loaded, step->execution);
+    }
+    self->step++;
+    take_step(self, false);
 }
 
 static void move_shield(struct recovery *self, enum recovery_state state)
@@ -92,36 +112,71 @@ static void move_shield(struct recovery *self, enum recovery_state state)
                           state == RECOVERY_RAISING_SHIELD ? STEP_RAISE_SHIELD : STEP_LOWER_SHIELD);
 }
 
-bool recovery_is_running(const struct recovery *recovery)
+static void close_round(struct recovery *self, struct slice reported)
 {
-    return recovery->state > RECOVERY_NEEDED;
+    findings_verify(self->findings, self->archive, &self->plan.kept, reported);
+    self->state = RECOVERY_IDLE;
+    self->is_first = false;
+    self->owed = self->abandoned;
+    if (!self->abandoned)
+        indexes_free(&self->wanted);
 }
 
-void recovery_begin(struct recovery *recovery, usec_t limit, bool keep_doubts)
+static void leave_out(struct recovery *self, size_t step)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    effect_append(&effects,
+                  (struct effect){EFFECT_UNREPEATABLE, self->plan.steps[step].execution + 1,
+                                  SLICE("execution"), SLICE("")});
+    archive_record(self->archive,
+                   &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
+}
+
+void recovery_start_over(struct recovery *recovery)
+{
+    struct history *history = &recovery->archive->history;
+    recovery->state = RECOVERY_IDLE;
+    recovery->is_first = recovery->owed = history->epoch < history->count;
+    for (uint32_t i = 1; i < history->key_count; i++)
+        history->keys[i].waiting = history->keys[i].current && history->keys[i].kind != KEY_STATE;
+}
+
+bool recovery_is_running(const struct recovery *recovery)
+{
+    return recovery->state != RECOVERY_IDLE;
+}
+
+void recovery_begin(struct recovery *recovery, uint32_t counter)
 {
     plan_free(&recovery->plan);
-    if (!keep_doubts)
-        names_difference_free(&recovery->difference);
-    planner_plan(recovery->history, &recovery->plan);
-    recovery->diverged = (struct plan_list){
-        alloc_resize(recovery->diverged.items, recovery->plan.steps.count, sizeof(size_t)), 0};
-    recovery->limit = limit;
-    recovery->step = recovery->suspect = recovery->background = 0;
+    briefing_free(&recovery->briefing);
+    recovery->briefing.history = &recovery->archive->history;
+    planner_plan(&recovery->archive->history, &recovery->wanted, &recovery->plan);
+    recovery->counter = counter;
+    recovery->abandoned = false;
+    recovery->step = recovery->suspect = 0;
     move_shield(recovery, RECOVERY_RAISING_SHIELD);
 }
 
 void recovery_on_shield_moved(struct recovery *recovery)
 {
-    if (recovery->state == RECOVERY_RAISING_SHIELD)
-        run_step(recovery);
-    else if (recovery->state == RECOVERY_LOWERING_SHIELD)
-        ask_for_names(recovery);
+    AUTO_BUFFER struct buffer effects = {0};
+    if (recovery->state == RECOVERY_RAISING_SHIELD) {
+        if (recovery->is_first)
+            briefing_append_sources(&recovery->archive->history, &effects);
+        send_order(recovery, RECOVERY_OPENING, "open", &effects);
+    } else if (recovery->state == RECOVERY_LOWERING_SHIELD) {
+        if (recovery->abandoned)
+            indexes_free(&recovery->plan.kept);
+        briefing_append_close(&recovery->archive->history, &recovery->plan.kept, &effects);
+        send_order(recovery, RECOVERY_CLOSING, "close", &effects);
+    }
 }
 
 void recovery_on_prompt(struct recovery *recovery)
 {
     struct slice answer = SLICE("null");
-    if (recovery->state == RECOVERY_REPLAYING)
+    if (recovery->state == RECOVERY_RUNNING)
         frame_take_part(&recovery->answers, &answer);
     interpreter_answer(recovery->interpreter, answer);
 }
@@ -129,48 +184,72 @@ void recovery_on_prompt(struct recovery *recovery)
 void recovery_on_done(struct recovery *recovery, const struct completion *completion)
 {
     supervisor_end(recovery->supervisor);
-    if (recovery->state == RECOVERY_DETACHING) {
-        recovery->left_running = !jsontext_bool(jsontext_member(completion->reply, "ended"), false);
+    bool of_step = recovery->state == RECOVERY_RUNNING || recovery->state == RECOVERY_LOADING;
+    if (recovery->state == RECOVERY_RUNNING &&
+        recovery->supervisor->pressure == PRESSURE_TIMED_OUT) {
+        leave_out(recovery, recovery->step);
+        recovery->abandoned = true;
+    }
+    if (completion->failed && !of_step) {
+        interpreter_kill(recovery->interpreter); /* the worker's own code has failed */
+    } else if (recovery->state == RECOVERY_OPENING) {
+        recovery->background = completion->background;
+        take_step(recovery, false);
+    } else if (recovery->state == RECOVERY_RUNNING) {
+        end_run(recovery, completion);
+    } else if (recovery->state == RECOVERY_LOADING) {
+        end_load(recovery, completion);
+    } else if (recovery->state == RECOVERY_DETACHING) {
+        recovery->findings->left_running |=
+            !jsontext_bool(jsontext_member(completion->reply, "ended"), false);
         move_shield(recovery, RECOVERY_LOWERING_SHIELD);
-    } else if (recovery->state == RECOVERY_VERIFYING) {
-        compare_names(recovery, completion->names);
-    } else if (recovery->supervisor->pressure == PRESSURE_TIMED_OUT) {
-        /* Half a step has left a state that never was, so start again without it. */
-        interpreter_kill(recovery->interpreter);
-    } else {
-        end_step(recovery, completion);
-        run_step(recovery);
+    } else if (recovery->state == RECOVERY_CLOSING) {
+        close_round(recovery, completion->effects);
     }
 }
 
 void recovery_cancel(struct recovery *recovery)
 {
-    if (!recovery_is_running(recovery))
+    if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_CLOSING)
         return;
-    recovery->state = RECOVERY_CANCELLED;
-    supervisor_end(recovery->supervisor);
-    interpreter_kill(recovery->interpreter);
+    bool again = recovery->abandoned;
+    recovery->abandoned = true;
+    /* A first round has nothing to keep alive, and may have configured libraries by half. */
+    if (recovery->is_first || (again && recovery->state != RECOVERY_RUNNING))
+        kill_interpreter(recovery);
+    else if (recovery->state == RECOVERY_RUNNING)
+        supervisor_interrupt(recovery->supervisor);
+}
+
+/* Between steps, and after the last, only what an earlier one left running can be the cause. */
+static bool blame(struct recovery *self)
+{
+    bool in_step = self->state == RECOVERY_RUNNING && self->supervisor->started;
+    if (self->state < RECOVERY_RUNNING || self->state == RECOVERY_KILLING || self->abandoned)
+        return false;
+    if (self->state == RECOVERY_LOADING && !self->suspect) {
+        execution_of(self, self->step)->broken_units |= self->plan.steps[self->step].units;
+        return true;
+    }
+    size_t step = self->suspect && !in_step         ? self->suspect - 1
+                  : self->state == RECOVERY_RUNNING ? self->step
+                                                    : self->step - 1;
+    if (step >= self->plan.count || !planner_can_run(execution_of(self, step)))
+        return false;
+    leave_out(self, step);
+    return true;
 }
 
 bool recovery_on_death(struct recovery *recovery)
 {
-    bool blamed = find_culprit(recovery);
-    if (blamed)
-        current_step(recovery)->outcome = EXECUTION_UNREPEATABLE;
-    recovery->state = recovery->history->count ? RECOVERY_NEEDED : RECOVERY_NOT_NEEDED;
+    bool blamed = blame(recovery);
+    recovery_start_over(recovery);
     return blamed;
-}
-
-void recovery_track(struct recovery *recovery, struct slice changes)
-{
-    if (recovery->state == RECOVERY_NOT_NEEDED)
-        names_update(recovery->names, changes);
 }
 
 void recovery_free(struct recovery *recovery)
 {
     plan_free(&recovery->plan);
-    names_difference_free(&recovery->difference);
-    names_free(recovery->names);
-    alloc_free_at(&recovery->diverged.items);
+    briefing_free(&recovery->briefing);
+    indexes_free(&recovery->wanted);
 }

@@ -1,54 +1,59 @@
 /*
- * Brings a dead interpreter's state back in a new one: runs the planner's steps beneath the shield,
- * then checks each name against its fingerprint.
+ * Brings waiting keys back, a round at a time: it runs the planner's steps beneath the shield, then
+ * checks each key against its fingerprint. A new interpreter's first round also gives it the
+ * session's hidden state, and tells it which keys wait.
  */
 #pragma once
 
-#include "kernel/history/names.h"
-#include "kernel/history/planner.h"
+#include "kernel/session/briefing.h"
+#include "kernel/session/findings.h"
 #include "kernel/session/supervisor.h"
 
 enum recovery_state {
-    RECOVERY_NOT_NEEDED,
-    RECOVERY_NEEDED,
+    RECOVERY_IDLE,
     RECOVERY_RAISING_SHIELD,
-    RECOVERY_REPLAYING,
+    RECOVERY_OPENING,
+    RECOVERY_RUNNING,
+    RECOVERY_LOADING,
     RECOVERY_DETACHING,
     RECOVERY_LOWERING_SHIELD,
-    RECOVERY_VERIFYING,
-    RECOVERY_CANCELLED, /* its interpreter, with half a state, is being killed */
+    RECOVERY_CLOSING,
+    RECOVERY_KILLING, /* its interpreter has half a state */
 };
 
 struct recovery {
     struct interpreter *interpreter;
     struct supervisor *supervisor;
-    struct history *history;
-    /* Others only read these. The plan and the difference last until the next recovery. */
+    struct archive *archive;
+    struct findings *findings;
+    usec_t limit; /* the time limit of a cell */
+    /* Others add to this. A round empties it, unless it has to be tried again. */
+    struct indexes wanted;
+    bool owed; /* a round is due even if nothing is wanted */
+    /* Others only read these. */
     enum recovery_state state;
-    struct names *names; /* what the namespace holds, or should hold */
+    bool is_first; /* the interpreter has had no round yet, and needs one */
     struct plan plan;
-    struct names_difference difference;
-    struct plan_list diverged; /* steps that failed only on replay, or only the first time */
-    bool left_running;         /* threads or processes of the replay outlast the shield */
-    /* The recovery's own. */
-    uint32_t background;
-    size_t suspect; /* 1 + the last step that started something in the background, or 0 */
-    usec_t limit;
     size_t step;
+    /* The recovery's own. */
+    struct briefing briefing;
+    bool abandoned; /* the round is only being wound up */
+    uint32_t counter, background;
+    size_t suspect; /* 1 + the last step that started something in the background, or 0 */
     struct slice answers;
 };
 
+/* For a new interpreter: every key waits. */
+void recovery_start_over(struct recovery *recovery);
 bool recovery_is_running(const struct recovery *recovery);
-/* `limit` is the time limit of a cell. With `keep_doubts`, the last difference is added to. */
-void recovery_begin(struct recovery *recovery, usec_t limit, bool keep_doubts);
-/* While it runs, these events are the recovery's. It is over when its state is NOT_NEEDED. */
+/* `counter` is the next execution count. */
+void recovery_begin(struct recovery *recovery, uint32_t counter);
+/* While it runs, these events are the recovery's. */
 void recovery_on_shield_moved(struct recovery *recovery);
 void recovery_on_prompt(struct recovery *recovery);
 void recovery_on_done(struct recovery *recovery, const struct completion *completion);
-/* Gives up a recovery that is running, if there is one. */
+/* Winds up a round that is running. What was alive before it stays so, if its step yields. */
 void recovery_cancel(struct recovery *recovery);
-/* For every death. Returns true if a step of the replay was to blame, and is now left out. */
+/* For every death. Returns true if a step was to blame, and is now left out. */
 bool recovery_on_death(struct recovery *recovery);
-/* Follows the namespace as requests change it. */
-void recovery_track(struct recovery *recovery, struct slice changes);
 void recovery_free(struct recovery *recovery);

@@ -41,21 +41,25 @@ static int parse_completion(struct slice payload, struct report *report)
     struct completion *completion = &report->completion;
     struct slice summary;
     if (!frame_take_part(&payload, &summary) || !frame_take_part(&payload, &completion->reply) ||
-        !frame_take_part(&payload, &completion->names) || summary.size > KIB ||
+        !frame_take_part(&payload, &completion->effects) ||
+        completion->effects.size > REPORT_MAX_EFFECTS || summary.size > KIB ||
         !jsontext_is_object(completion->reply, JSONTEXT_STRICT))
         return -EPROTO;
     json_auto_t *fields = json_loadb(summary.data, summary.size, 0, NULL);
     int failed;
     int exit;
+    int needs;
     int undisturbed;
     int background;
     json_int_t count;
-    if (json_unpack(fields, "{s:i, s:i, s:b, s:b, s:I}", "background", &background, "undisturbed",
-                    &undisturbed, "failed", &failed, "exit", &exit, "count", &count) ||
+    if (json_unpack(fields, "{s:b, s:i, s:i, s:b, s:b, s:I}", "needs", &needs, "background",
+                    &background, "undisturbed", &undisturbed, "failed", &failed, "exit", &exit,
+                    "count", &count) ||
         undisturbed < 0 || count < 1 || count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
     completion->exit = exit;
+    completion->needs = needs;
     completion->background = (uint32_t)background;
     completion->undisturbed = (uint32_t)undisturbed;
     completion->next_count = (uint32_t)count;

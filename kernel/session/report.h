@@ -5,6 +5,7 @@
 #include "common/frame.h"
 
 #define REPORT_MAX_BUFFERS 65536
+#define REPORT_MAX_EFFECTS (32 * MIB)
 
 enum report_state {
     REPORT_WHILE_STARTING = 1,
@@ -20,12 +21,13 @@ struct publication {
 
 struct completion {
     bool failed;
+    bool needs;           /* the request has not run; the effects say what it lacks */
     bool exit;            /* the cell called exit() */
     uint32_t undisturbed; /* the statements that ended before any interrupt */
     uint32_t background;  /* after a replayed cell: the threads, tasks and processes that run */
     uint32_t next_count;  /* IPython's execution counter */
     struct slice reply;   /* a JSON object */
-    struct slice names;   /* changes, as names.h has them */
+    struct slice effects; /* see kernel/history/effects.h */
 };
 
 /* It borrows from the frame. */

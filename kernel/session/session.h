@@ -1,9 +1,10 @@
 /*
  * A session: one persistent namespace. It runs jobs under the clock, records them, and after the
- * interpreter's death restores the state before the next job that needs it.
+ * interpreter's death restores each part of the state before the first job that needs it.
  */
 #pragma once
 
+#include "kernel/session/archive.h"
 #include "kernel/session/fault.h"
 
 #include <jansson.h>
@@ -21,7 +22,9 @@ struct job {
     const char *type;
     struct slice message; /* parts, which the session passes on unread */
     /* For JOB_EXECUTE. */
-    struct slice code; /* as a JSON string */
+    struct slice code;          /* as a JSON string */
+    struct slice cell;          /* its id, from between the quotes; or empty */
+    struct slice deleted_cells; /* a JSON array of ids; or empty */
     bool silent, store_history, allow_stdin;
     usec_t timeout; /* if it wants less than the policy's; else 0 */
 };
@@ -52,9 +55,10 @@ struct session_events {
 
 struct session;
 
-/* Takes over the sandbox, and starts it. */
-struct session *session_new(struct loop *loop, struct sandbox *sandbox, const struct policy *policy,
-                            const struct session_events *events, void *context);
+/* Takes over the sandbox, and starts it. The archive stays the caller's. */
+struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct archive *archive,
+                            const struct policy *policy, const struct session_events *events,
+                            void *context);
 void session_free(struct session *session);
 
 /* The execution count that a JOB_EXECUTE gets if it is submitted next. */

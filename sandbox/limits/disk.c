@@ -103,6 +103,10 @@ static uint64_t add_up(struct disk *self, uint64_t free_now)
     bool whole = add_tree(&tally, spec->store, 0) &&
                  (spec->once || add_tree(&tally, kept, spec->since)) &&
                  (spec->files != FILES_GUARDED || add_tree(&tally, spec->layer, spec->since));
+    struct tally saved = {.disk = self};
+    if (*spec->saved)
+        whole &= add_tree(&saved, spec->saved, 1);
+    tally.kept += GREATER(saved.kept, spec->save) - spec->save;
     uint64_t unnamed;
     uint64_t in_memory;
     census_measure_unnamed(self->proc, &unnamed, &in_memory);

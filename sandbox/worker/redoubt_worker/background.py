@@ -10,31 +10,30 @@ _PATIENCE_SECONDS = 2.0
 _LOOK_SECONDS = 0.01
 
 
-def _count_processes() -> int:
-    count = 0
+def _list_processes() -> set[object]:
+    found: set[object] = set()
     for name in os.listdir("/proc"):
         if name.isdigit() and int(name) not in (1, os.getpid()):
             with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb") as status:
-                count += not status.read().rpartition(b") ")[2].startswith(b"Z")
-    return count
+                if not status.read().rpartition(b") ")[2].startswith(b"Z"):
+                    found.add(name)
+    return found
 
 
 def count(loop: asyncio.AbstractEventLoop) -> int:
     tasks = asyncio.all_tasks(loop) - {asyncio.current_task(loop)}
-    return threading.active_count() - 1 + len(tasks) + _count_processes()
+    return threading.active_count() - 1 + len(tasks) + len(_list_processes())
 
 
-def _is_working() -> bool:
+def list_working() -> set[object]:
     """Daemon threads are left out, since libraries keep them for ever."""
-    main = threading.main_thread()
-    threads = (thread for thread in threading.enumerate() if thread is not main)
-    return any(not thread.daemon for thread in threads) or _count_processes() > 0
+    return {thread for thread in threading.enumerate() if not thread.daemon} | _list_processes()
 
 
-def outwait() -> bool:
+def outwait(older: set[object]) -> bool:
     """Give what a replay started a moment to end beneath the shield. True if it all has."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while _is_working():
+    while list_working() - older:
         if time.monotonic() > deadline:
             return False
         time.sleep(_LOOK_SECONDS)  # there is no event for the end of another's child

@@ -34,24 +34,31 @@ def prepare(shell: Any, cell: Cell) -> None:
     """Bring IPython's counter in line with the kernel's, which also counts fatal cells."""
     counter = shell.execution_count = cell.order["counter"]
     history = shell.history_manager
-    if cell.order["store_history"] and history is not None:
+    if cell.order["store_history"] and history is not None and cell.order["do"] != "replay":
         for inputs in (history.input_hist_parsed, history.input_hist_raw):
             inputs.extend([""] * (counter - len(inputs)))
     shell.displayhook.count = cell.order["count"]
     shell.progress.begin(cell.order["statements"] or None)
-    shell.shown_error = None
+    shell.shown_error = shell.lacked = None
+    shell.has_offers = cell.order["offers"]
+    shell.displayhook.stored = []
     shell.result_failed = False
 
 
-def transform_if_async(shell: Any, cell: Cell) -> str | None:
-    """The cell's Python source if it has to run as a task of the session's loop."""
-    if str(shell.loop_runner) != "asyncio":
-        return None
+def transform(shell: Any, code: str) -> str:
     try:
-        source: str = shell.transform_cell(cell.code)
-        return source if shell.should_run_async(cell.code, transformed_cell=source) else None
+        return str(shell.transform_cell(code))
     except Exception:
-        return None  # run_cell meets the same error, and shows it
+        return ""  # run_cell meets the same error, and shows it
+
+
+def is_async(shell: Any, cell: Cell, source: str) -> bool:
+    """Whether it has to run as a task of the session's loop."""
+    if "await" not in source and "async" not in source:
+        return False
+    return str(shell.loop_runner) == "asyncio" and bool(
+        shell.should_run_async(cell.code, transformed_cell=source)
+    )
 
 
 def run(shell: Any, cell: Cell) -> Json:

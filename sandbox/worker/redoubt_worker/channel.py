@@ -90,7 +90,7 @@ def join_parts(parts: Iterable[Bytes]) -> bytes:
     return b"".join(pieces)
 
 
-def _split_parts(payload: memoryview) -> Iterator[memoryview]:
+def split_parts(payload: memoryview) -> Iterator[memoryview]:
     while payload:
         end = _SIZE.size + _SIZE.unpack_from(payload)[0]
         yield payload[_SIZE.size : end]
@@ -111,4 +111,4 @@ def _read_exactly(size: int) -> bytes:
 def receive() -> tuple[int, list[memoryview]]:
     """Read one request, as its id and parts. Raises EOFError when the kernel asks for the end."""
     size, _, request = _FRAME.unpack(_read_exactly(_FRAME.size))
-    return request, list(_split_parts(memoryview(_read_exactly(size))))
+    return request, list(split_parts(memoryview(_read_exactly(size))))

@@ -38,6 +38,24 @@ class KernelDisplayHook(Publisher, DisplayHook):
     _hooks = Hooks()
     count = 0  # the kernel's, which it has also announced in execute_input
     formatting = False
+    stored: list[int] = []  # noqa: RUF012 - the N of each Out[N] of this cell; set anew for each
+    replayed_source: str | None = None
+
+    def quiet(self) -> bool:
+        """IPython looks for the semicolon in the newest input, which a replayed cell is not."""
+        history = self.shell.history_manager.input_hist_parsed  # type: ignore[union-attr, unused-ignore]
+        if self.replayed_source is None:
+            return bool(super().quiet())  # type: ignore[no-untyped-call, unused-ignore]
+        history.append(self.replayed_source.rstrip("\n"))
+        try:
+            return bool(super().quiet())  # type: ignore[no-untyped-call, unused-ignore]
+        finally:
+            history.pop()
+
+    def update_user_ns(self, result: object) -> None:
+        super().update_user_ns(result)  # type: ignore[no-untyped-call, unused-ignore]
+        if self.shell.user_ns.get(f"_{self.prompt_count}") is result:  # type: ignore[union-attr, unused-ignore]
+            self.stored = [*self.stored, self.prompt_count]
 
     def compute_format_data(self, result: object) -> Any:
         if channel.in_forked_child():

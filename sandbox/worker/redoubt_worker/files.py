@@ -30,10 +30,18 @@ def reenter_folder() -> None:
         os.chdir(os.getcwd())
 
 
+def list_open() -> set[tuple[int, int]]:
+    found = set()
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            found.add((fd, os.fstat(fd).st_ino))
+    return found
+
+
 class OpenFiles:
     """Made while the shield is still up, when paths can be read off the descriptors."""
 
-    def __init__(self) -> None:
+    def __init__(self, older: set[tuple[int, int]]) -> None:
         self._paths: dict[int, str] = {}
         self._folder = "."
         with contextlib.suppress(OSError):
@@ -42,7 +50,8 @@ class OpenFiles:
             with contextlib.suppress(OSError):
                 status = os.fstat(fd)
                 on_disk = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-                if fd > channel.DRAINED_FD and on_disk and status.st_nlink:
+                new = (fd, status.st_ino) not in older
+                if fd > channel.DRAINED_FD and on_disk and status.st_nlink and new:
                     self._paths[fd] = os.readlink(f"/proc/self/fd/{fd}")
 
     def reopen(self, fallback_folder: str) -> None:

@@ -8,13 +8,29 @@ from IPython.core import page
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 from IPython.core.magics.code import CodeMagics, MacroToEdit
-from IPython.display import Javascript, clear_output, display
+from IPython.display import SVG, Javascript, clear_output, display
 from IPython.utils.openpy import read_py_file
+
+from . import prompts
 
 
 @magics_class
 class KernelMagics(Magics):
     shell: Any
+
+    @line_magic
+    def redoubt(self, line: str) -> None:
+        """Show or mend the session's state.
+
+        %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...]
+        """
+        answer = prompts.consult(" ".join(line.split()) or "status")
+        if answer.startswith("<svg"):
+            display(SVG(answer))
+        elif answer.startswith("!"):
+            raise UsageError(answer[1:])
+        else:
+            print(answer, end="")
 
     @line_magic
     def edit(self, line: str = "") -> None:

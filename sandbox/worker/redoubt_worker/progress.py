@@ -8,12 +8,12 @@ from collections.abc import Iterator
 class Progress:
     def __init__(self) -> None:
         self.undisturbed: int | None = None  # how many had ended before the first interrupt
-        self._ended = 0
+        self.completed = 0
         self._limit: int | None = None
         self._depth = 0  # magics run cells within cells
 
     def begin(self, limit: int | None) -> None:
-        self.undisturbed, self._ended, self._limit, self._depth = None, 0, limit, 0
+        self.undisturbed, self.completed, self._limit, self._depth = None, 0, limit, 0
 
     @contextlib.contextmanager
     def statements(self, nodes: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
@@ -26,9 +26,9 @@ class Progress:
         finally:
             self._depth -= 1
 
-    def note_statement(self) -> None:
-        self._ended += self._depth == 1
+    def note_statement(self, failed: bool) -> None:
+        self.completed += self._depth == 1 and not failed
 
     def note_interrupt(self) -> None:
         if self.undisturbed is None:
-            self.undisturbed = self._ended
+            self.undisturbed = self.completed

@@ -32,9 +32,19 @@ def _read_answer() -> str | None:
     return answer
 
 
+def consult(question: str) -> str:
+    """Asks the kernel itself, about this session."""
+    if channel.in_forked_child():
+        return ""
+    _drop_stale_answers()
+    channel.send(channel.PROMPT, 0, encode_json({"redoubt": question[:1000]}))
+    return _read_answer() or ""
+
+
 class Prompts:
     def __init__(self) -> None:
         self.allowed = False
+        self.got_password = False
         self._one_at_a_time = threading.RLock()
 
     def install(self) -> None:
@@ -57,6 +67,7 @@ class Prompts:
             raise StdinNotImplementedError(
                 f"{what} was called, but this frontend does not support input requests."
             )
+        self.got_password |= password
         streams.flush()
         content = encode_json({"prompt": str(prompt), "password": password})
         try:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
-import os
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,8 +14,13 @@ from . import background, cells, channel, comms, errors, files, forks, parents, 
 from .compiler import cell_file_name
 from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
-from .names import Names
 from .prompts import Prompts
+from .rounds import VERBS, Rounds
+from .tracking import effects
+from .tracking.effects import Effects
+from .tracking.reading import Reading
+from .tracking.tracker import Ending, Tracker
+from .tracking.vocabulary import IDENTIFIER
 
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 
@@ -46,13 +51,13 @@ class Server:
         self._loop = loop
         self._prompts = prompts
         self._interrupts = Interrupts(loop, shell.progress.note_interrupt)
-        self._names = Names(shell)
+        self._tracker = Tracker(shell, loop)
+        self._rounds = Rounds(shell, self._tracker)
+        self._reading = Reading(self._tracker.analyse())
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
         self._cell_running = False
         self._task: asyncio.Task[None] | None = None
-        self._folder = os.getcwd()
-        self._open_files: files.OpenFiles | None = None
         self._finished = False
 
     def run(self) -> None:
@@ -86,12 +91,14 @@ class Server:
             self._interrupts.install()
             self._interrupts.forget_echo()
         try:
-            if verb in ("execute_request", "replay"):
+            if verb in ("execute_request", "replay", "rerun"):
                 self._start_cell(request)
             elif verb in _COMM_MESSAGES:
                 self._serve_comm(request)
-            elif verb in ("detach", "verify"):
-                self._finish_replay(request)
+            elif verb in VERBS:
+                self._done(request, *self._rounds.serve(request.order, request.arguments))
+            elif awaited := self._awaited_by_lookup(request):
+                self._send_needs(request, awaited)
             else:
                 self._done(request, self._interruptibly(request, lambda: self._look_up(request)))
         except BaseException as error:
@@ -107,28 +114,37 @@ class Server:
 
         return self._interrupts.call(begin)
 
-    def _done(self, request: Request, reply: Json, names: bytes = b"") -> None:
+    def _done(self, request: Request, reply: Json, facts: bytes = b"") -> None:
         if channel.in_forked_child():
             forks.end_child()
         streams.flush()
         try:
-            self._send_done(request, reply, names)
+            self._send_done(request, reply, facts)
         except Exception as error:  # a reply that is too large, or no JSON
-            self._send_done(request, _failure(request, error), names)
+            self._send_done(request, _failure(request, error), facts)
 
-    def _send_done(self, request: Request, reply: Json, names: bytes) -> None:
+    def _send_done(self, request: Request, reply: Json, facts: bytes) -> None:
         summary = {
             "failed": reply.get("status") == "error",
+            "needs": reply.get("status") == "needs",
             "exit": bool(self._shell.exit_now),
             "undisturbed": self._shell.progress.undisturbed or 0,
             "background": background.count(self._loop) if request.order["do"] == "replay" else 0,
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
-        parts = encode_json(summary), encode_json(reply), names
+        parts = encode_json(summary), encode_json(reply), facts
         channel.send(channel.DONE, request.id, channel.join_parts(parts))
 
-    def _changed_names(self, request: Request) -> bytes:
-        return self._names.changes(time.monotonic() - request.began)
+    def _awaited_by_lookup(self, request: Request) -> set[str]:
+        """The waiting names on the cursor's line whose values matter."""
+        content, verb = request.message()["content"], request.order["do"]
+        code, cursor = content.get("code"), content.get("cursor_pos")
+        if verb not in ("complete_request", "inspect_request") or not isinstance(code, str):
+            return set()
+        start = code.rfind("\n", 0, cursor if isinstance(cursor, int) else None) + 1
+        line = code[start:].partition("\n")[0]
+        pattern = IDENTIFIER if verb == "inspect_request" else re.compile(r"(\w+)[.\[(]")
+        return self._tracker.waiting.intersection(pattern.findall(line))
 
     def _look_up(self, request: Request) -> Json:
         kernel, content = self._shell.kernel, request.message()["content"]
@@ -141,7 +157,8 @@ class Server:
         if verb == "is_complete_request":
             return dict(kernel.do_is_complete(code))
         if verb == "complete_request":
-            return dict(kernel.do_complete(code, content.get("cursor_pos")))
+            with self._rounds.restorer.placeholders():
+                return dict(kernel.do_complete(code, content.get("cursor_pos")))
         detail = content.get("detail_level", 0), content.get("omit_sections", ())
         return dict(kernel.do_inspect(code, content.get("cursor_pos"), *detail))
 
@@ -151,6 +168,10 @@ class Server:
             return {}
 
         message, newest = request.message(), parents.newest()
+        # There is no telling what a callback reads.
+        if request.order["do"] == "comm_msg" and self._tracker.waiting and not self._cell_running:
+            self._send_needs(request, self._tracker.waiting)
+            return
         token = parents.enter(request.id, message)
         try:
             self._interruptibly(request, dispatch)
@@ -158,40 +179,67 @@ class Server:
             parents.pinned.reset(token)
             parents.set_newest(newest)
         # Beside a cell, the namespace is half way through what may yet be a fatal one.
-        self._done(request, {}, b"" if self._cell_running else self._changed_names(request))
-
-    def _finish_replay(self, request: Request) -> None:
-        if request.order["do"] == "detach":
-            ended = background.outwait()
-            self._open_files = files.OpenFiles()
-            self._done(request, {"ended": ended})
-            return
-        if self._open_files:
-            self._open_files.reopen(self._folder)
+        seconds = time.monotonic() - request.began
         self._done(
-            request, {}, self._names.everything({str(part, "utf-8") for part in request.arguments})
+            request,
+            {},
+            b"" if self._cell_running else self._tracker.finish_callback(request.order, seconds),
         )
+        self._tracker.saver.catch_up()
 
     def _read_cell(self, request: Request) -> cells.Cell:
         if request.order["do"] == "replay":
-            files.reenter_folder()
             # An Output widget that is entered with no parent loses count of its nesting.
             parents.enter(0, {"header": {"msg_id": "replay", "msg_type": "execute_request"}})
             return cells.Cell(decode_json(request.arguments[0]), request.order)
         message = request.message()
         parents.enter(request.id, message)
+        if request.order["do"] == "rerun":
+            return cells.Cell(decode_json(request.arguments[-1]), request.order)
         content = message["content"]
         expressions = content.get("user_expressions")
         expressions = expressions if isinstance(expressions, dict) else {}
         return cells.Cell(content["code"], request.order, message["metadata"], expressions)
 
+    def _send_needs(self, request: Request, keys: set[str], more: Effects | None = None) -> None:
+        """In place of running it. The kernel sees to them, and sends the request again."""
+        needs = more or Effects()
+        for key in keys:
+            needs.add(effects.READ, key)
+        self._done(request, {"status": "needs"}, needs.encode())
+
+    def _is_ready_for(self, request: Request, cell: cells.Cell, found: Reading) -> bool:
+        more = Effects()
+        missing = self._tracker.missing(found) if request.order["heal"] else []
+        commands = found.analysis.commands if request.order["commands"] else []
+        commands = [line for line in commands if line.startswith(("restore", "refresh"))]
+        for tag, items in ((effects.LACKED, missing), (effects.FLAG, commands)):
+            for item in items:
+                more.add(tag, " ".join(item.split()))
+        # IPython takes a first word for a magic unless it is a variable.
+        first = self._tracker.waiting.intersection(IDENTIFIER.findall(cell.code[:100])[:1])
+        awaited = self._tracker.awaited(found) | (
+            first & self._shell.magics_manager.magics["line"].keys()
+        )
+        if awaited or missing or commands:
+            self._send_needs(request, awaited, more)
+        return not (awaited or missing or commands)
+
     def _start_cell(self, request: Request) -> None:
         cell = self._read_cell(request)
+        replayed = request.order["do"] == "replay"
+        if replayed:
+            self._rounds.prepare_step(request.order, request.arguments[1])
+        source = cells.transform(self._shell, cell.code)
+        expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
+        self._reading = self._tracker.begin(self._tracker.analyse(source, *expressions))
+        if not replayed and not self._is_ready_for(request, cell, self._reading):
+            return
         cells.prepare(self._shell, cell)
-        self._prompts.allowed = request.order["allow_stdin"]
+        self._shell.displayhook.replayed_source = source if replayed else None
+        self._prompts.allowed, self._prompts.got_password = request.order["allow_stdin"], False
         self._cell_running = True
-        source = cells.transform_if_async(self._shell, cell)
-        if source is not None:
+        if cells.is_async(self._shell, cell, source):
             self._task = self._loop.create_task(self._run_async_cell(request, cell, source))
             return
         try:
@@ -216,9 +264,26 @@ class Server:
 
     def _end_cell(self, request: Request, reply: Json) -> None:
         self._cell_running = self._prompts.allowed = False
-        replayed = request.order["do"] == "replay"
-        files.flush_appends(list(self._shell.user_ns.values()))
-        self._done(request, reply, b"" if replayed else self._changed_names(request))
+        if channel.in_forked_child():
+            forks.end_child()
+        shell, found = self._shell, self._reading
+        files.flush_appends(map(shell.user_ns.get, found.keys | found.analysis.stores))
+        if request.order["do"] == "replay":
+            self._rounds.restorer.end_step()
+            self._done(request, reply)
+            return
+        ending = Ending(
+            request.order,
+            time.monotonic() - request.began,
+            shell.progress.completed,
+            failed=reply.get("status") == "error",
+            interrupted=shell.progress.undisturbed is not None,
+            lacked=shell.lacked if reply.get("ename") == "NameError" else None,
+            results=shell.displayhook.stored,
+            got_password=self._prompts.got_password,
+        )
+        self._done(request, reply, self._tracker.finish(found, ending))
+        self._tracker.saver.catch_up()
 
 
 def _failure(request: Request, error: BaseException) -> Json:

@@ -10,7 +10,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets import Bool, Type, default
 
-from . import channel, errors, forks, parents, streams
+from . import channel, errors, forks, parents, prompts, streams
 from .display import KernelDisplayHook, KernelDisplayPublisher
 from .encoding import Json
 from .magics import KernelMagics
@@ -54,6 +54,8 @@ class ZMQInteractiveShell(InteractiveShell):
     # The last error that the current cell has shown, and whether showing its result raised it.
     shown_error: Json | None = None
     result_failed = False
+    lacked: str | None = None  # the name of the NameError that it has shown
+    has_offers = False
 
     @default("exiter")
     def _default_exiter(self) -> ZMQExitAutocall:
@@ -112,7 +114,7 @@ class ZMQInteractiveShell(InteractiveShell):
 
     async def run_code(self, *args: Any, **kwargs: Any) -> Any:
         failed = await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
-        self.progress.note_statement()
+        self.progress.note_statement(bool(failed))
         return failed
 
     async def run_ast_nodes(self, nodelist: list[Any], *args: Any, **kwargs: Any) -> Any:
@@ -141,6 +143,10 @@ class ZMQInteractiveShell(InteractiveShell):
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
         streams.flush()
+        if type(evalue) is NameError and type(evalue.name) is str:
+            self.lacked = evalue.name
+            if self.has_offers and (offer := prompts.consult(f"offer {evalue.name}")):
+                stb = [*stb, offer]
         self.shown_error = errors.describe(evalue, stb) | {"ename": etype.__name__}
         self.result_failed |= self.displayhook.formatting
         publish("error", self.shown_error)

@@ -5,7 +5,12 @@ followed; a value that holds any other has no fingerprint.
 """
 
 import abc
+import enum
 import functools
+import gc
+import io
+import itertools
+import logging
 import os
 import pickle
 import sys
@@ -15,14 +20,25 @@ import typing
 import zlib
 from typing import Any
 
+from .kinds import USER_MODULE, ident, is_users, loaded, members, package_of, shared_objects
+
 _BYTES_PER_SECOND = 1e9
-_USER_MODULE = "__main__"
 _PLAIN_PACKAGES = {
     "array", "collections", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib",
-    "random", "re", "uuid",
+    "random", "re", "scipy", "sklearn", "uuid",
 }  # fmt: skip
-_PLAIN_TYPES = (complex, range, slice, type(...), functools.partial)
-_STATELESS_BASES = (object, abc.ABC, typing.Generic)
+_PLAIN_TYPES = (
+    complex,
+    range,
+    slice,
+    type(...),
+    functools.partial,
+    types.SimpleNamespace,
+    io.BytesIO,
+    io.StringIO,
+)
+_STATELESS_BASES = (object, abc.ABC, typing.Generic, enum.Enum)
+_CONTAINERS: tuple[Any, ...] = (list, tuple, set, frozenset)
 _FIELD_TYPES = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -49,10 +65,6 @@ class _Checksum:
         self.value = zlib.crc32(view, self.value)
 
 
-def _is_users(kind: type) -> bool:
-    return bool(type.__getattribute__(kind, "__module__") == _USER_MODULE)
-
-
 def _source_state(path: object) -> object:
     """A replay imports a module as its file is then, which need not be as it was."""
     try:
@@ -63,37 +75,53 @@ def _source_state(path: object) -> object:
 
 
 def _module_state(module: object) -> object:
-    members = object.__getattribute__(module, "__dict__") if module is not None else {}
-    return members.get("__name__"), _source_state(members.get("__file__"))
+    found = members(module) if module is not None else {}
+    return found.get("__name__"), _source_state(found.get("__file__"))
 
 
 def _class_state(kind: type) -> object:
-    if not _is_users(kind):
+    if not is_users(kind):
         return _module_state(sys.modules.get(kind.__module__)), kind.__qualname__
-    members = {
+    own = {
         name: member
         for name, member in vars(kind).items()
         if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc_"))
     }
-    return kind.__qualname__, kind.__bases__, members
+    return kind.__qualname__, kind.__bases__, own
 
 
 def _function_state(function: types.FunctionType) -> object:
-    closure = [cell.cell_contents for cell in function.__closure__ or ()]
-    if function.__globals__.get("__name__") != _USER_MODULE:
-        # A library's wrapper around the user's function holds that function in its closure.
-        wrapped = closure if function.__module__ == _USER_MODULE else None
+    closure = [gc.get_referents(cell) for cell in function.__closure__ or ()]
+    if function.__globals__.get("__name__") != USER_MODULE:
+        # One that a library has made for the user, as a decorator does, has state in its closure.
+        made = function.__module__ == USER_MODULE or "<locals>" in function.__qualname__
+        wrapped = (closure, vars(function)) if made else None
         source = _source_state(function.__code__.co_filename)
         return function.__module__, function.__qualname__, source, wrapped
     defaults = function.__defaults__, function.__kwdefaults__
     return function.__code__, defaults, closure, vars(function)
 
 
+def _read_slot(slot: Any, value: object) -> object:
+    try:
+        return [slot.__get__(value)]
+    except AttributeError:
+        return None
+
+
 def _instance_state(value: object) -> object:
+    parts: list[object] = [type(value)]
     for kind in type(value).__mro__:
-        if kind not in _STATELESS_BASES and (not _is_users(kind) or "__slots__" in vars(kind)):
+        if kind in _CONTAINERS:
+            parts.append(list(kind.__iter__(value)))
+        elif kind is dict:
+            parts.append(list(dict.items(value)))  # type: ignore[arg-type]
+        elif is_users(kind):
+            slots = (slot for slot in vars(kind).values() if type(slot) is _FIELD_TYPES[0])
+            parts += [_read_slot(slot, value) for slot in slots]
+        elif kind not in _STATELESS_BASES and not issubclass(kind, tuple):
             raise OpaqueError
-    return type(value), object.__getattribute__(value, "__dict__")
+    return parts, members(value) if type(value).__dictoffset__ else None
 
 
 def _state(value: Any) -> object:
@@ -101,7 +129,7 @@ def _state(value: Any) -> object:
     kind = type(value)
     if issubclass(kind, type):
         return _class_state(value)
-    if _is_users(kind):
+    if is_users(kind):
         return _instance_state(value)
     if issubclass(kind, types.ModuleType):
         return _module_state(value)
@@ -113,8 +141,15 @@ def _state(value: Any) -> object:
         return value.__func__, value.__self__
     if kind is types.BuiltinFunctionType:
         return value.__name__, value.__self__
-    if kind in (staticmethod, classmethod, functools._lru_cache_wrapper):
+    if kind is types.MethodWrapperType:
+        return value.__name__, value.__self__
+    if kind in (staticmethod, classmethod):
         return value.__wrapped__
+    if kind is functools._lru_cache_wrapper:
+        # What it has cached follows from the calls, and is looked at for what it shares.
+        return value.__wrapped__, tuple(value.cache_info())
+    if kind is itertools.count or issubclass(kind, logging.Logger):
+        return repr(value)
     if kind.__name__ == "cython_function_or_method":
         return value.__module__, value.__qualname__
     if kind is property:
@@ -131,6 +166,7 @@ class _Walker(pickle.Pickler):
         super().__init__(checksum, protocol=5)
         self.fast = True  # or equal values would differ by which of their strings are shared
         self._checksum = checksum
+        self._shared = dict(shared_objects())
         self._seen: dict[int, tuple[int, object]] = {}
 
     def _check_array(self, array: Any) -> None:
@@ -143,44 +179,25 @@ class _Walker(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if value is _stand_in:
             return NotImplemented
-        if id(value) in self._seen:
-            return _stand_in, (self._seen[id(value)][0],)
+        if ident(value) in self._seen:
+            return _stand_in, (self._seen[ident(value)][0],)
         self._checksum.afford(0)
-        state = _state(value)
+        state = self._shared.get(ident(value)) or _state(value)
         if state is not None:
-            self._seen[id(value)] = len(self._seen), value
+            self._seen[ident(value)] = len(self._seen), value
             return _stand_in, (state,)
         kind = type(value)
-        if kind not in _PLAIN_TYPES and kind.__module__.partition(".")[0] not in _PLAIN_PACKAGES:
+        if kind not in _PLAIN_TYPES and package_of(kind) not in _PLAIN_PACKAGES:
             raise OpaqueError
-        if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())):
+        if issubclass(kind, loaded("numpy", "ndarray") or ()):
             self._check_array(value)
         return NotImplemented
 
 
-def is_constant(value: Any) -> bool:
-    """Whether the fingerprint holds for as long as the object does, and keeping it costs little."""
-    kind = type(value)
-    if kind is str or kind is bytes:
-        return len(value) < 1000
-    if issubclass(kind, type):
-        return not _is_users(value)
-    if kind is types.FunctionType:
-        return _USER_MODULE not in (value.__module__, value.__globals__.get("__name__"))
-    if kind is types.BuiltinFunctionType:
-        return type(value.__self__) is types.ModuleType
-    return (
-        value is None
-        or kind is int
-        or kind is float
-        or kind is bool
-        or kind is types.ModuleType
-        or kind is getattr(sys.modules.get("numpy"), "ufunc", None)
-    )
-
-
 def digest(value: object, seconds: float) -> str | None:
     """None if the value is opaque. Raises OutOfTimeError after that much processor time."""
+    if type(value) in (int, float, bool) and -1e18 < value < 1e18:  # type: ignore[operator]
+        return f"{zlib.crc32(repr(value).encode()):08x}"
     checksum = _Checksum(seconds)
     try:
         _Walker(checksum).dump(value)

@@ -1,0 +1,18 @@
+/* Which failed cells to run again, so that a name that is missing gets bound. It does no I/O. */
+#pragma once
+
+#include "kernel/history/history.h"
+#include "kernel/history/indexes.h"
+
+enum hindrance {
+    HINDRANCE_NONE,
+    HINDRANCE_NO_CELL, /* no failed cell would have bound it */
+    HINDRANCE_OTHER_ERROR,
+    HINDRANCE_DELETED,
+    HINDRANCE_EFFECTS,  /* it had changed something, or would overwrite a newer binding */
+    HINDRANCE_UPSTREAM, /* what it lacked is still missing, and cannot be healed */
+};
+
+/* Adds those executions that are not yet listed, each after the ones that it needs. */
+enum hindrance healing_plan(const struct history *history, uint32_t key,
+                            struct indexes *executions);

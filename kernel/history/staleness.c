@@ -1,0 +1,118 @@
+#include "kernel/history/staleness.h"
+
+static bool is_behind(const struct version *version)
+{
+    return version->outdated || version->stale;
+}
+
+static void judge(struct history *self, struct execution *execution)
+{
+    FOR_RANGE (i, execution->inputs)
+        execution->stale |= history_ran_code(execution) &&
+                            self->keys[self->inputs[i].key].kind != KEY_MODULE &&
+                            is_behind(&self->versions[self->inputs[i].version]);
+    self->has_stale |= execution->stale;
+    FOR_RANGE (i, execution->versions) {
+        struct version *version = &self->versions[i];
+        const struct version *previous = &self->versions[version->previous];
+        /* What may not have changed at all is as its last version was. */
+        if (version->tag == EFFECT_ASSUMED || !history_ran_code(execution)) {
+            version->stale = previous->stale;
+            version->outdated = previous->outdated;
+        } else {
+            version->stale = execution->stale;
+        }
+    }
+}
+
+static bool reads(const struct history *self, const struct execution *execution, uint32_t key)
+{
+    FOR_RANGE (i, execution->inputs)
+        if (self->inputs[i].key == key)
+            return true;
+    return false;
+}
+
+/* The version that the cell gave this key the last time. Without cell ids, any binding counts. */
+static struct version *find_replaced(struct history *self, const struct execution *execution,
+                                     const struct version *made)
+{
+    if (execution->cell && !self->cells[execution->cell].last)
+        return NULL;
+    for (uint32_t index = made->previous; index; index = self->versions[index].previous) {
+        struct version *version = &self->versions[index];
+        if (execution->cell ? self->executions[version->execution].cell == execution->cell
+                            : version->tag == EFFECT_BOUND)
+            return version->tag == EFFECT_ASSUMED ? NULL : version;
+    }
+    return NULL;
+}
+
+void staleness_update(struct history *history)
+{
+    uint32_t newest = history->count - 1;
+    struct execution *execution = &history->executions[newest];
+    judge(history, execution);
+    uint32_t from = newest;
+    FOR_RANGE (i, execution->versions) {
+        const struct version *made = &history->versions[i];
+        bool changes =
+            made->tag == EFFECT_BOUND || (made->tag == EFFECT_MUTATED && execution->cell);
+        struct version *replaced =
+            changes && history_ran_code(execution) && history->keys[made->key].kind == KEY_NAME
+                ? find_replaced(history, execution, made)
+                : NULL;
+        if (replaced && !replaced->outdated && !history_same_value(replaced, made) &&
+            (execution->cell || !reads(history, execution, made->key))) {
+            replaced->outdated = true;
+            from = LESSER(from, replaced->execution + 1);
+        }
+    }
+    for (uint32_t i = from; i < newest; i++)
+        judge(history, &history->executions[i]);
+}
+
+static bool is_stale_name(const struct history *history, const struct key *key)
+{
+    return key->kind == KEY_NAME && history->versions[key->current].stale;
+}
+
+void staleness_list_names(const struct history *history, struct strlist *names)
+{
+    for (uint32_t i = 1; history->has_stale && i < history->key_count; i++)
+        if (is_stale_name(history, &history->keys[i]))
+            strlist_add(names, history->keys[i].name);
+}
+
+void staleness_list_cells(const struct history *history, struct indexes *executions)
+{
+    AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);
+    AUTO_FREE bool *listed = alloc_zeroed(history->count);
+    AUTO_FREE bool *culprit = alloc_zeroed(history->count);
+    for (uint32_t i = 1; i < history->key_count; i++)
+        wanted[history->keys[i].current] = is_stale_name(history, &history->keys[i]);
+    for (uint32_t i = history->version_count; i-- > 1;) {
+        const struct version *version = &history->versions[i];
+        const struct execution *execution = &history->executions[version->execution];
+        if (!wanted[i] || !version->stale)
+            continue;
+        if (version->tag == EFFECT_ASSUMED || !history_ran_code(execution))
+            wanted[version->previous] = true;
+        /* A call that cannot be checked may still be what has filled a new object. */
+        if (!history_ran_code(execution) ||
+            (version->tag == EFFECT_ASSUMED && !is_behind(&history->versions[version->previous])))
+            continue;
+        culprit[version->execution] = true;
+        FOR_RANGE (j, execution->inputs)
+            wanted[history->inputs[j].version] = true;
+    }
+    for (uint32_t i = 0; i < history->count; i++) {
+        uint32_t latest = history_latest_of_cell(history, i);
+        const struct execution *execution = &history->executions[latest];
+        if (!culprit[i] || listed[latest] || !execution->stale ||
+            history->cells[execution->cell].deleted)
+            continue;
+        listed[latest] = true;
+        indexes_add(executions, latest);
+    }
+}

@@ -1,0 +1,309 @@
+#include "kernel/session/archive.h"
+
+#include "common/path.h"
+#include "kernel/history/journal.h"
+#include "sandbox/identity.h"
+#include "sandbox/store.h"
+#include "sandbox/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define ARCHIVES "journals"
+#define JOURNAL "journal"
+#define SAVED "saved"
+#define NOTEBOOK "notebook"
+#define LIFETIME (SECOND * 3600 * 24 * 7)
+/* After a clean shutdown a journal is only an offer, and one this large is not worth reading. */
+#define MAX_OFFER_SIZE (64 * MIB)
+/* On a journal's mode, which a full disk can still change: events are missing at its end. */
+#define INCOMPLETE S_IXUSR
+
+static usec_t age_of(int at, const char *path)
+{
+    struct stat status;
+    uint64_t now = units_date();
+    if (fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return UINT64_MAX;
+    return (now - LESSER(units_nanoseconds(status.st_mtim), now)) / 1000;
+}
+
+static void forget_in(const char *lasting, usec_t age, struct forgetting *counts)
+{
+    AUTO_FREE char *path = alloc_format("%s/" ARCHIVES, lasting);
+    AUTO_CLOSE int archives = path_lock(AT_FDCWD, path, LOCK_EX);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(archives, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_CLOSE int unused = path_lock(archives, names.items[i], LOCK_EX | LOCK_NB);
+        counts->in_use += unused < 0;
+        if (unused >= 0 && age_of(unused, JOURNAL) >= age) {
+            tree_remove(archives, names.items[i]);
+            counts->removed++;
+        }
+    }
+}
+
+int archive_forget(const char *folder, usec_t age, struct forgetting *counts, struct error *error)
+{
+    AUTO_FREE char *lasting = store_find_lasting(folder ? folder : "/", error);
+    if (!lasting)
+        return -ENOENT;
+    if (folder) {
+        forget_in(lasting, age, counts);
+        return 0;
+    }
+    const char *all = dirname(lasting);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(AT_FDCWD, all, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *each = alloc_format("%s/%s", all, names.items[i]);
+        forget_in(each, age, counts);
+    }
+    return 0;
+}
+
+static char *name_for(const struct layer_owner *owner)
+{
+    if (owner->session)
+        return alloc_format("session-%s", owner->session);
+    AUTO_FREE char *path = path_normal(owner->kernel);
+    uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];
+    SHA256((const unsigned char *)path, strlen(path), (unsigned char *)digest);
+    return alloc_format("kernel-%016jx", (uintmax_t)digest[0]);
+}
+
+static bool is_newer_format(int archive)
+{
+    AUTO_CLOSE int file = openat(archive, JOURNAL, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer title = {0};
+    struct history none;
+    history_init(&none);
+    buffer_read(&title, file, 32);
+    bool newer = journal_read(buffer_slice(&title), &none).verdict == JOURNAL_NEWER;
+    history_free(&none);
+    return newer;
+}
+
+/* Takes over the latest unused archive of the same notebook, if there is one. */
+static bool inherit(int archives, const char *name, const char *notebook)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(archives, ".", &names);
+    const char *best = NULL;
+    usec_t least_age = UINT64_MAX;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_CLOSE int unused = path_lock(archives, names.items[i], LOCK_EX | LOCK_NB);
+        AUTO_FREE char *its = path_read_setting(unused, NOTEBOOK);
+        if (!strncmp(names.items[i], "kernel-", strlen("kernel-")) && !strcmp(its, notebook) &&
+            age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
+            best = names.items[i];
+            least_age = age_of(unused, JOURNAL);
+        }
+    }
+    return best && renameat(archives, best, archives, name) == 0;
+}
+
+/* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
+static int claim(struct archive *self, const char *folder, const struct layer_owner *owner,
+                 struct error *error)
+{
+    AUTO_FREE char *lasting = store_find_lasting(folder, error);
+    AUTO_FREE char *parent = lasting ? alloc_format("%s/" ARCHIVES, lasting) : NULL;
+    if (!parent || path_make_folders(parent, 0700, error) < 0)
+        return -EIO;
+    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_FREE char *name = name_for(owner);
+    const char *notebook = owner->notebook ? owner->notebook : "";
+    bool inherited = *notebook && !owner->session && faccessat(archives, name, F_OK, 0) < 0 &&
+                     inherit(archives, name, notebook);
+    self->path = alloc_format("%s/%s", parent, name);
+    if (path_make_folders(self->path, 0700, error) < 0)
+        return -EIO;
+    if ((self->lock = path_lock(archives, name, LOCK_EX | LOCK_NB)) < 0)
+        return error_errno(error, "cannot lock %s", self->path);
+    return inherited;
+}
+
+static void warn(struct archive *self, const char *cause)
+{
+    if (!self->behind) {
+        buffer_printf(&self->news,
+                      "The journal cannot be written (%s). The session goes on, but would not "
+                      "outlive a kill of the kernel itself. ",
+                      cause);
+        log_line("the journal cannot be written: %s", cause);
+    }
+    self->behind = true;
+}
+
+/* Writes all events that the file lacks, so it catches up once there is room again. */
+static void flush(struct archive *self)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (self->file < 0)
+        return;
+    if (!self->size)
+        journal_append_title(&bytes, self->seed);
+    uint32_t end =
+        self->behind ? LESSER(self->written + 64, self->history.count) : self->history.count;
+    for (uint32_t i = self->written; i < end; i++)
+        journal_append_event(&bytes, self->history.executions[i].bytes);
+    off_t size = (off_t)buffer_size(&bytes);
+    int result = buffer_write(&bytes, self->file);
+    if (result < 0) {
+        warn(self, strerror(-result));
+        fchmod(self->file, 0600 | INCOMPLETE);
+        if (ftruncate(self->file, self->size) < 0)
+            alloc_close_at(&self->file);
+        return;
+    }
+    self->size += size;
+    self->written = end;
+    if (end < self->history.count)
+        flush(self);
+    else if (self->behind)
+        self->behind = fchmod(self->file, 0600) < 0;
+}
+
+static void start_anew(struct archive *self)
+{
+    history_free(&self->history);
+    history_init(&self->history);
+    self->written = 0;
+    self->size = 0;
+    if (self->file >= 0 && ftruncate(self->file, 0) < 0)
+        alloc_close_at(&self->file);
+    /* The files are named by index. The folder itself may be mounted. */
+    AUTO_CLOSE int saved = openat(self->lock, SAVED, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(saved, ".", &names);
+    for (size_t i = 0; i < names.count; i++)
+        tree_remove(saved, names.items[i]);
+}
+
+static int load(struct archive *self, bool inherited, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
+    AUTO_BUFFER struct buffer bytes = {0};
+    int result = path_read(path, 2 * HISTORY_MAX_SIZE, &bytes, error);
+    if (result < 0 && result != -ENOENT)
+        return result;
+    struct journal_reading reading = journal_read(buffer_slice(&bytes), &self->history);
+    if (reading.verdict == JOURNAL_NEWER) {
+        error_set(error, "%s was written by a newer Redoubt, and is left as it is", path);
+        error_advise(error,
+                     "Use that Redoubt or another --session, or delete it with `redoubt forget`.");
+        return -EPROTO;
+    }
+    struct stat status;
+    self->file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (self->file < 0 || fstat(self->file, &status) < 0 ||
+        ftruncate(self->file, (off_t)reading.sound_size) < 0 || fchmod(self->file, 0600) < 0)
+        return error_errno(error, "cannot open %s", path);
+    self->size = (off_t)reading.sound_size;
+    self->written = self->history.count;
+    bool unclean = self->history.epoch < self->history.count;
+    bool whole = reading.verdict != JOURNAL_DAMAGED && !(status.st_mode & INCOMPLETE);
+    self->resumed = unclean && whole && !inherited;
+    if (!whole)
+        buffer_printf(&self->news,
+                      "The journal of the last kernel is damaged or incomplete, so this one starts "
+                      "empty. `%%redoubt restore` brings back what it does hold. ");
+    if (!self->history.count || (!self->resumed && reading.sound_size > MAX_OFFER_SIZE))
+        start_anew(self);
+    else
+        self->seed = reading.seed;
+    if (!self->resumed && self->history.epoch < self->history.count)
+        archive_record(self, &(struct event){.kind = EVENT_CLEAN});
+    futimens(self->file, NULL);
+    return 0;
+}
+
+static int furnish(struct archive *self, const struct layer_owner *owner, struct error *error)
+{
+    AUTO_FREE char *note = alloc_format("%s/" NOTEBOOK, self->path);
+    AUTO_FREE char *saved = alloc_format("%s/" SAVED, self->path);
+    if (identity_make_folder(saved, 0700, error) < 0)
+        return -EIO;
+    self->saved = alloc_string(saved);
+    return path_write(note, 0600, slice_of(owner->notebook ? owner->notebook : ""), error);
+}
+
+int archive_open(struct archive *archive, const char *folder, const struct layer_owner *owner,
+                 struct error *error)
+{
+    *archive = (struct archive){.lock = -1, .file = -1, .seed = (uint32_t)units_date()};
+    history_init(&archive->history);
+    if (getrandom(&archive->seed, sizeof archive->seed, 0) < 0)
+        archive->seed ^= (uint32_t)getpid();
+    AUTO_FREE char *real = path_resolve(folder);
+    archive_forget(NULL, LIFETIME, &(struct forgetting){0}, error);
+    int result = claim(archive, real, owner, error);
+    if (result == -EWOULDBLOCK && owner->session)
+        return error_set(error, "--session: '%s' is in use in this folder", owner->session);
+    if (result == -EWOULDBLOCK)
+        return error_set(error, "another kernel is running with the connection file %s",
+                         owner->kernel);
+    if (result >= 0 && (result = load(archive, result, error)) == 0)
+        result = furnish(archive, owner, error);
+    if (result < 0 && result != -EPROTO)
+        warn(archive, error->text);
+    return result == -EPROTO ? result : 0;
+}
+
+void archive_record(struct archive *archive, const struct event *event)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    event_encode(event, &bytes);
+    history_add(&archive->history, buffer_slice(&bytes));
+    flush(archive);
+}
+
+void archive_keep_within_bounds(struct archive *archive)
+{
+    struct history *history = &archive->history;
+    if (history->size < HISTORY_MAX_SIZE)
+        return;
+    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_STRLIST struct strlist waiting = {0};
+    for (uint32_t i = 1; i < history->key_count; i++)
+        if (history->keys[i].waiting)
+            strlist_add(&waiting, history->keys[i].name);
+    history_summarise(history, &effects);
+    struct event summary = {.kind = EVENT_NOTE,
+                            .next_count = history->next_count,
+                            .effects = slice_head(buffer_slice(&effects), HISTORY_MAX_SIZE / 16)};
+    start_anew(archive);
+    archive_record(archive, &summary);
+    for (size_t i = 0; i < waiting.count; i++) {
+        struct key *key = &history->keys[history_find_key(history, slice_of(waiting.items[i]))];
+        key->waiting = key->current != 0;
+    }
+    buffer_printf(&archive->news,
+                  "The history has passed %s and starts anew: a crash would lose the variables "
+                  "that were made until now. ",
+                  units_size(HISTORY_MAX_SIZE).text);
+}
+
+void archive_close(struct archive *archive)
+{
+    /* One that holds nothing to offer is not worth a week. */
+    if (archive->lock >= 0 && archive->file >= 0 && !archive->history.has_offers &&
+        archive->history.epoch == archive->history.count)
+        tree_remove(AT_FDCWD, archive->path);
+    history_free(&archive->history);
+    buffer_free(&archive->news);
+    alloc_close_at(&archive->file);
+    alloc_close_at(&archive->lock);
+    alloc_free_at(&archive->path);
+    alloc_free_at(&archive->saved);
+}

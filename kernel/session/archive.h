@@ -1,0 +1,39 @@
+/*
+ * A session's history, and the folder that keeps it: the journal, and the saved values beside it.
+ * A lock marks the folder as in use. A journal that cannot be written never stops the session.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "kernel/history/history.h"
+#include "sandbox/workspace/layer.h"
+
+struct archive {
+    struct history history;
+    char *saved; /* the folder of saved values, or NULL */
+    uint32_t seed;
+    bool resumed;       /* the last kernel was killed, and this one goes on from there */
+    struct buffer news; /* for the user; whoever tells it clears it */
+    /* Its own. */
+    char *path;
+    int lock, file;
+    off_t size;
+    uint32_t written; /* events */
+    bool behind;
+};
+
+/* It fails if the session is in use, or its journal is of a newer format. Close it even then. */
+int archive_open(struct archive *archive, const char *folder, const struct layer_owner *owner,
+                 struct error *error);
+/* When this returns, no kill can lose it. */
+void archive_record(struct archive *archive, const struct event *event);
+/* Starts the history anew if it has grown too large. Indexes into it do not outlast that. */
+void archive_keep_within_bounds(struct archive *archive);
+void archive_close(struct archive *archive);
+
+struct forgetting {
+    unsigned removed, in_use;
+};
+
+/* Removes the unused archives of `folder`, or of all if that is NULL, that are older than `age`. */
+int archive_forget(const char *folder, usec_t age, struct forgetting *counts, struct error *error);

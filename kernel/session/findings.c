@@ -1,0 +1,77 @@
+#include "kernel/session/findings.h"
+
+/* A list of names is searched for repeats only while that is quick. */
+#define MAX_SEARCHED 1000
+
+static void note(struct strlist *list, const char *name)
+{
+    if (list->count > MAX_SEARCHED || !strlist_contains(list, name))
+        strlist_add(list, name);
+}
+
+static void judge(struct findings *self, const struct history *history, struct key *key,
+                  struct slice print, struct buffer *verdict)
+{
+    const struct version *expected = &history->versions[key->current];
+    bool comparable =
+        !slice_equals(expected->data, EFFECT_UNKNOWN) && !slice_equals(print, EFFECT_UNKNOWN);
+    key->waiting = false;
+    /* A library's settings have no fingerprint. */
+    if (key->kind == KEY_MODULE &&
+        (!print.size || !comparable || slice_equals(expected->data, "-")))
+        return;
+    if (!print.size) {
+        note(&self->lost, key->name);
+        effect_append(verdict, (struct effect){EFFECT_DELETED, 0, slice_of(key->name), print});
+        return;
+    }
+    if (key->kind == KEY_NAME)
+        note(&self->restored, key->name);
+    if (comparable && !history_same_value(expected, &(struct version){.data = print})) {
+        note(&self->changed, key->name);
+        effect_append(verdict, (struct effect){EFFECT_MUTATED, 0, slice_of(key->name), print});
+    } else if (!comparable && key->kind == KEY_NAME) { /* not a result, like the lines of a plot */
+        note(&self->unverified, key->name);
+    }
+}
+
+void findings_verify(struct findings *findings, struct archive *archive, const struct indexes *kept,
+                     struct slice reported)
+{
+    struct history *history = &archive->history;
+    AUTO_FREE struct slice *prints = alloc_zeroed(history->key_count * sizeof *prints);
+    AUTO_BUFFER struct buffer verdict = {0};
+    for (struct effect effect; effect_take(&reported, &effect);) {
+        uint32_t key = history_find_key(history, effect.key);
+        if (effect.tag == EFFECT_BOUND) {
+            prints[key] = effect.data;
+        } else if (effect.tag == EFFECT_STATE && key && history->keys[key].kind == KEY_STATE) {
+            note(&findings->lost, history->keys[key].name);
+            effect_append(&verdict, (struct effect){EFFECT_STATE, 0, effect.key, SLICE("")});
+        }
+    }
+    for (size_t i = 0; i < kept->count; i++)
+        judge(findings, history, &history->keys[kept->items[i]], prints[kept->items[i]], &verdict);
+    if (buffer_size(&verdict))
+        archive_record(archive,
+                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&verdict)});
+}
+
+bool findings_have_doubts(const struct findings *findings)
+{
+    return findings->lost.count || findings->changed.count || findings->unverified.count ||
+           findings->skipped.count || findings->diverged.count || findings->left_running;
+}
+
+void findings_free(struct findings *findings)
+{
+    struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed,
+                                    &findings->skipped, &findings->diverged};
+    struct strlist *names[] = {&findings->restored, &findings->lost, &findings->changed,
+                               &findings->unverified};
+    for (size_t i = 0; i < COUNT_OF(executions); i++)
+        indexes_free(executions[i]);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        strlist_free(names[i]);
+    findings->left_running = false;
+}

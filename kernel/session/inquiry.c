@@ -1,0 +1,259 @@
+#include "kernel/session/inquiry.h"
+
+#include "kernel/history/picture.h"
+#include "kernel/history/staleness.h"
+#include "kernel/session/account.h"
+
+#include <string.h>
+
+#define MAX_LINES 200
+
+struct inquiry {
+    const struct archive *archive;
+    const struct history *history;
+    struct slice words; /* after the first */
+    bool obeyed;
+    struct buffer *out;
+};
+
+static bool is_on_offer(const struct key *key)
+{
+    return key->offered && !key->current;
+}
+
+static bool is_waiting(const struct key *key)
+{
+    return key->waiting;
+}
+
+static bool is_alive(const struct key *key)
+{
+    return key->current && !key->waiting;
+}
+
+static void append_names_that(const struct inquiry *self, const char *label,
+                              bool (*test)(const struct key *))
+{
+    AUTO_STRLIST struct strlist names = {0};
+    for (uint32_t i = 1; i < self->history->key_count; i++)
+        if (self->history->keys[i].kind == KEY_NAME && test(&self->history->keys[i]))
+            strlist_add(&names, self->history->keys[i].name);
+    buffer_printf(self->out, "%s: %s", label, names.count ? "" : "none");
+    account_append_names(&names, self->out);
+    buffer_printf(self->out, "\n");
+}
+
+static void stale(const struct inquiry *self)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    AUTO_INDEXES struct indexes cells = {0};
+    staleness_list_names(self->history, &names);
+    staleness_list_cells(self->history, &cells);
+    buffer_printf(self->out, "Stale: %s", names.count ? "" : "none");
+    account_append_names(&names, self->out);
+    if (cells.count) {
+        buffer_printf(self->out, ". `%%redoubt refresh` re-runs ");
+        account_append_counts(self->history, &cells, self->out);
+    } else if (names.count) {
+        buffer_printf(self->out, ". Their cells have been deleted, or no longer bind them");
+    }
+    buffer_printf(self->out, "\n");
+}
+
+static void status(const struct inquiry *self)
+{
+    const struct archive *archive = self->archive;
+    buffer_printf(self->out, "Executions: %u\n", self->history->next_count - 1);
+    append_names_that(self, "Names", is_alive);
+    append_names_that(self, "Waiting to be restored", is_waiting);
+    if (self->history->has_offers)
+        append_names_that(self, "From before the restart, for `%redoubt restore`", is_on_offer);
+    stale(self);
+    buffer_printf(self->out, "Journal: %s\n",
+                  archive->behind ? "cannot be written" : units_size((uint64_t)archive->size).text);
+}
+
+static void append_keys(const struct inquiry *self, const char *label, struct indexes *keys)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    indexes_sort(keys);
+    for (size_t i = 0; i < keys->count; i++)
+        if (self->history->keys[keys->items[i]].kind == KEY_NAME)
+            strlist_add(&names, self->history->keys[keys->items[i]].name);
+    buffer_printf(self->out, "%s", names.count ? label : "");
+    account_append_names(&names, self->out);
+}
+
+static void append_line(const struct inquiry *self, uint32_t index)
+{
+    const struct history *history = self->history;
+    const struct execution *execution = &history->executions[index];
+    const char *state = picture_status(history, index);
+    AUTO_INDEXES struct indexes reads = {0};
+    AUTO_INDEXES struct indexes writes = {0};
+    FOR_RANGE (i, execution->inputs)
+        indexes_add(&reads, history->inputs[i].version ? history->inputs[i].key : 0);
+    FOR_RANGE (i, execution->versions)
+        indexes_add(&writes, history->versions[i].key);
+    if (execution->event.kind == EVENT_CALLBACK) {
+        buffer_printf(self->out, "a widget's callback");
+    } else {
+        buffer_printf(self->out, "[%u] ", execution->event.count);
+        picture_append_title(execution, self->out);
+    }
+    buffer_printf(self->out, "  (%s%s%s%s%s", state, *state ? "; " : "",
+                  execution->event.kind == EVENT_RERUN ? "re-run; " : "",
+                  index < history->epoch ? "before the restart; " : "",
+                  units_time(execution->event.duration).text);
+    append_keys(self, "; reads ", &reads);
+    append_keys(self, "; writes ", &writes);
+    buffer_printf(self->out, "%s%s)\n", execution->touched_outside ? "; files or network" : "",
+                  execution->members.end > execution->members.first ? "; saved" : "");
+}
+
+static void append_lines(const struct inquiry *self, const struct indexes *executions)
+{
+    size_t first = executions->count - LESSER(executions->count, MAX_LINES);
+    if (first)
+        buffer_printf(self->out, "(%zu earlier ones are left out)\n", first);
+    for (size_t i = first; i < executions->count; i++)
+        if (self->history->executions[executions->items[i]].event.kind < EVENT_NOTE)
+            append_line(self, executions->items[i]);
+}
+
+static void history(const struct inquiry *self)
+{
+    AUTO_INDEXES struct indexes executions = {0};
+    for (uint32_t i = self->history->epoch; i < self->history->count; i++) {
+        const struct event *event = &self->history->executions[i].event;
+        if ((event->flags & EVENT_IN_HISTORY) || event->kind == EVENT_RERUN)
+            indexes_add(&executions, i);
+    }
+    buffer_printf(self->out, "%s", executions.count ? "" : "No executions yet.\n");
+    append_lines(self, &executions);
+}
+
+static void offer(const struct inquiry *self)
+{
+    const struct history *all = self->history;
+    const struct key *key = &all->keys[history_find_key(all, self->words)];
+    uint32_t version = key->offered;
+    if (!is_on_offer(key))
+        return;
+    while (all->versions[version].tag != EFFECT_BOUND && all->versions[version].previous)
+        version = all->versions[version].previous;
+    buffer_printf(self->out, "[redoubt] Execution %u bound ",
+                  all->executions[all->versions[version].execution].event.count);
+    buffer_append_masked(self->out, self->words);
+    buffer_printf(self->out, " before the restart. `%%redoubt restore` brings it back.\n");
+}
+
+static void why(const struct inquiry *self)
+{
+    uint32_t number = history_find_key(self->history, self->words);
+    const struct key *key = &self->history->keys[number];
+    AUTO_INDEXES struct indexes executions = {0};
+    if (!self->words.size || memchr(self->words.data, ' ', self->words.size)) {
+        buffer_printf(self->out, "!`%%redoubt why` takes one name");
+        return;
+    }
+    buffer_append_masked(self->out, self->words);
+    if (!key->current) {
+        buffer_printf(self->out, " does not exist. ");
+        account_suggestion(self->history, number, self->out);
+        buffer_printf(self->out, "\n");
+        offer(self);
+        return;
+    }
+    buffer_printf(self->out, "%s%s comes from:\n", key->waiting ? " waits to be restored, and" : "",
+                  self->history->versions[key->current].stale ? " is stale, and" : "");
+    planner_trace(self->history, number, &executions);
+    append_lines(self, &executions);
+}
+
+static void graph(const struct inquiry *self)
+{
+    picture_draw(self->history, self->out);
+}
+
+static bool is_obeyed(const struct inquiry *self)
+{
+    if (!self->obeyed)
+        buffer_printf(self->out,
+                      "!this acts before its cell runs, so it has to stand in the cell as it is");
+    return self->obeyed;
+}
+
+static void restore(const struct inquiry *self)
+{
+    struct slice name;
+    for (struct slice rest = self->words;
+         is_obeyed(self) && slice_take_until(&rest, ' ', &name) && name.size;) {
+        if (self->history->keys[history_find_key(self->history, name)].current)
+            continue;
+        buffer_printf(self->out, "!there is nothing to restore under the name ");
+        buffer_append_masked(self->out, name);
+        return;
+    }
+    if (self->obeyed && !self->words.size)
+        append_names_that(self, "Names", is_alive);
+}
+
+static void refresh(const struct inquiry *self)
+{
+    if (is_obeyed(self))
+        stale(self);
+}
+
+void inquiry_answer(const struct archive *archive, struct slice question, bool obeyed,
+                    struct buffer *out)
+{
+    static const struct {
+        const char *verb;
+        void (*answer)(const struct inquiry *self);
+    } verbs[] = {{"status", status}, {"history", history}, {"why", why},         {"graph", graph},
+                 {"stale", stale},   {"refresh", refresh}, {"restore", restore}, {"offer", offer}};
+    struct slice verb = {0};
+    slice_take_until(&question, ' ', &verb);
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+        if (slice_equals(verb, verbs[i].verb)) {
+            verbs[i].answer(&(struct inquiry){archive, &archive->history, question, obeyed, out});
+            return;
+        }
+    }
+    buffer_printf(
+        out,
+        "!%%redoubt takes status, history, why NAME, graph, stale, refresh or restore [NAME...]");
+}
+
+static bool is_named(const struct history *history, const struct key *key, struct slice names)
+{
+    if (!names.size || key->kind == KEY_MODULE)
+        return true;
+    for (struct slice name; slice_take_until(&names, ' ', &name) && name.size;) {
+        const struct key *named = &history->keys[history_find_key(history, name)];
+        if (named == key || (is_on_offer(named) && key->offered_group &&
+                             key->offered_group == named->offered_group))
+            return true;
+    }
+    return false;
+}
+
+void inquiry_restore(struct archive *archive, struct slice names, struct indexes *wanted)
+{
+    const struct history *history = &archive->history;
+    AUTO_BUFFER struct buffer effects = {0};
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        const struct key *key = &history->keys[i];
+        if (!is_named(history, key, names))
+            continue;
+        /* The numbers of results start again with a restart. */
+        if (is_on_offer(key) && key->kind != KEY_RESULT)
+            effect_append(&effects,
+                          (struct effect){EFFECT_REVIVED, 0, slice_of(key->name), SLICE("")});
+        indexes_add(wanted, i);
+    }
+    if (buffer_size(&effects))
+        archive_record(archive,
+                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
+}

@@ -1,0 +1,81 @@
+/* What the files of the session share. */
+#pragma once
+
+#include "kernel/session/outlet.h"
+#include "kernel/session/recovery.h"
+
+enum session_phase { SESSION_STARTING, SESSION_OPEN, SESSION_FINISHING };
+
+enum job_stage {
+    STAGE_WAITING,   /* for an interpreter, or for its state */
+    STAGE_CANCELLED, /* interrupted while waiting */
+    STAGE_REFRESHING,
+    STAGE_RUNNING,
+    STAGE_AWAITING,
+    STAGE_SETTLING, /* it has run, and its files are being published */
+};
+
+/* All that lasts as long as one job. */
+struct attempt {
+    enum job_stage stage;
+    bool retried, interrupted; /* the latter before it could run */
+    bool healed, obeyed;       /* each happens at most once */
+    unsigned postponed;        /* times that it has had needs */
+    struct indexes reruns;     /* executions to run before it */
+    size_t rerun;              /* how many of those have */
+    uint32_t count;
+    uint32_t recorded; /* 1 + the index of its execution */
+    enum { PROMPT_NONE, PROMPT_PLAIN, PROMPT_PASSWORD } prompt;
+    struct buffer answers, file_name;
+    /* While it settles. */
+    struct job_result result;
+    struct buffer reply;
+};
+
+struct session {
+    struct loop *loop;
+    const struct policy *policy;
+    const struct session_events *events;
+    void *context;
+    enum session_phase phase;
+    struct sandbox *sandbox;
+    struct interpreter *interpreter;
+    struct supervisor supervisor;
+    struct outlet outlet;
+    struct archive *archive;
+    struct history *history; /* the archive's */
+    struct recovery recovery;
+    uint32_t counter; /* the next execution count */
+    struct timer advance, deadline;
+    /* What the next cell has to be told. */
+    struct buffer news;
+    struct findings findings;
+    struct job *job, *job_beside;
+    struct attempt attempt;
+};
+
+/* jobs.c: the way of a job, from its submission to its `done`. */
+bool job_has_begun(const struct session *self);
+bool job_is_running(const struct session *self);
+bool job_shows_notices(const struct job *job);
+/* The execution that is being re-run before the job, or NULL. */
+const struct execution *job_current_rerun(const struct session *self);
+/* Says it in the job's cell, if that shows notices. */
+void job_notify(struct session *self, struct buffer *text);
+void job_advance_soon(struct session *self);
+void job_send(struct session *self, const struct job *job);
+void job_run(struct session *self);
+void job_on_done(struct session *self, uint32_t id, const struct completion *completion);
+void job_end_settled(struct session *self);
+void job_end(struct session *self, struct job_result result);
+void job_end_beside(struct session *self, struct job_result result);
+void job_fail(struct session *self, const char *name, const char *text);
+void job_free_attempt(struct attempt *attempt);
+
+/* needs.c: what has to happen before a job can run. */
+void needs_note_deleted_cells(struct session *self);
+/* Returns false if the needs are none that can be met. */
+bool needs_take(struct session *self, struct slice effects);
+
+/* deaths.c */
+void deaths_on_died(void *session, const struct death *death);

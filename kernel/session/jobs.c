@@ -1,0 +1,377 @@
+#include "common/jsontext.h"
+#include "kernel/history/staleness.h"
+#include "kernel/session/account.h"
+#include "kernel/session/inert.h"
+#include "kernel/session/internal.h"
+#include "kernel/session/notice.h"
+#include "kernel/session/order.h"
+
+#include <string.h>
+
+#define MAX_CELL_ID 200
+
+bool job_has_begun(const struct session *self)
+{
+    return self->job && self->attempt.stage >= STAGE_RUNNING;
+}
+
+bool job_is_running(const struct session *self)
+{
+    return job_has_begun(self) && self->attempt.stage != STAGE_SETTLING;
+}
+
+bool job_shows_notices(const struct job *job)
+{
+    return job && job->kind == JOB_EXECUTE && !job->silent;
+}
+
+const struct execution *job_current_rerun(const struct session *self)
+{
+    const struct attempt *attempt = &self->attempt;
+    return attempt->rerun < attempt->reruns.count
+               ? &self->history->executions[attempt->reruns.items[attempt->rerun]]
+               : NULL;
+}
+
+void job_notify(struct session *self, struct buffer *text)
+{
+    struct slice words = buffer_slice(text);
+    words.size -= words.size && words.data[words.size - 1] == ' ';
+    AUTO_FREE char *line = slice_copy(words);
+    if (job_shows_notices(self->job))
+        outlet_notify(&self->outlet, self->job->id, line);
+}
+
+void job_advance_soon(struct session *self)
+{
+    loop_start_timer(self->loop, &self->advance, 0);
+}
+
+/* Starting */
+
+/* The event of what is to run now, but for how that ends. */
+static struct event draft_event(const struct session *self)
+{
+    const struct job *job = self->job;
+    const struct execution *rerun = job_current_rerun(self);
+    if (rerun)
+        return (struct event){.kind = EVENT_RERUN,
+                              .flags = EVENT_SILENT,
+                              .count = rerun->event.count,
+                              .code = rerun->event.code,
+                              .cell = rerun->event.cell};
+    if (job->kind != JOB_EXECUTE)
+        return (struct event){.kind = EVENT_CALLBACK};
+    return (struct event){
+        .kind = EVENT_CELL,
+        .flags = (job->silent ? EVENT_SILENT : 0) | (job->store_history ? EVENT_IN_HISTORY : 0),
+        .count = self->attempt.count,
+        .code = job->code,
+        .cell = job->store_history ? slice_head(job->cell, MAX_CELL_ID) : SLICE(""),
+    };
+}
+
+void job_send(struct session *self, const struct job *job)
+{
+    AUTO_BUFFER struct buffer order = {0};
+    AUTO_BUFFER struct buffer arguments = {0};
+    struct event event = draft_event(self);
+    bool is_rerun = job == self->job && event.kind == EVENT_RERUN;
+    struct terms terms = {
+        .counter = self->counter,
+        .serial = self->history->count,
+        .save = self->archive->saved && !self->recovery.is_first ? self->policy->save : 0,
+        .allow_stdin = job->allow_stdin,
+        .offers = self->history->has_offers,
+        .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&
+                !self->attempt.healed && !is_rerun && job_shows_notices(job),
+        .commands = !self->attempt.obeyed && !is_rerun,
+    };
+    order_append(&order, is_rerun ? "rerun" : job->type, job->kind == JOB_EXECUTE ? &event : NULL,
+                 &terms);
+    if (is_rerun) {
+        buffer_append(&arguments, job->message);
+        frame_append_part(&arguments, event.code);
+    }
+    interpreter_request(self->interpreter, job->id, buffer_slice(&order),
+                        is_rerun ? buffer_slice(&arguments) : job->message);
+}
+
+void job_run(struct session *self)
+{
+    usec_t limit = self->policy->limits[LIMIT_TIMEOUT];
+    if (self->job->timeout && (!limit || self->job->timeout < limit))
+        limit = self->job->timeout;
+    self->attempt.stage = STAGE_RUNNING;
+    buffer_clear(&self->attempt.answers);
+    buffer_clear(&self->attempt.file_name);
+    if (self->job->kind != JOB_LOOKUP)
+        outlet_begin_cell(&self->outlet);
+    supervisor_begin(&self->supervisor, limit);
+    job_send(self, self->job);
+    if (self->attempt.interrupted)
+        supervisor_interrupt(&self->supervisor);
+}
+
+/* Ending */
+
+static void close_prompt(struct session *self)
+{
+    if (self->attempt.prompt != PROMPT_NONE)
+        interpreter_answer(self->interpreter, SLICE("null"));
+    self->attempt.prompt = PROMPT_NONE;
+}
+
+static bool has_writes(struct slice effects)
+{
+    for (struct effect effect; effect_take(&effects, &effect);)
+        if (effect.tag != EFFECT_GROUPED && effect.tag != EFFECT_READ && effect.tag != EFFECT_FLAG)
+            return true;
+    return false;
+}
+
+/* Without cell ids, binding a name anew is too common a thing to remark on. */
+static void tell_of_stale(struct session *self, const struct strlist *before)
+{
+    AUTO_STRLIST struct strlist now = {0};
+    AUTO_STRLIST struct strlist added = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    staleness_list_names(self->history, &now);
+    /* Both lists are in the order of the keys. */
+    for (size_t i = 0, j = 0; i < now.count; i++) {
+        uint32_t key = history_find_key(self->history, slice_of(now.items[i]));
+        while (j < before->count &&
+               history_find_key(self->history, slice_of(before->items[j])) < key)
+            j++;
+        if (j == before->count || strcmp(before->items[j], now.items[i]) != 0)
+            strlist_add(&added, now.items[i]);
+    }
+    if (!added.count)
+        return;
+    buffer_printf(&text, "Made from an old result of a cell, and so stale: ");
+    account_append_names(&added, &text);
+    buffer_printf(&text, ". `%%redoubt refresh` re-runs their cells.");
+    job_notify(self, &text);
+}
+
+static void record(struct session *self, const struct completion *completion)
+{
+    struct event event = draft_event(self);
+    AUTO_STRLIST struct strlist stale = {0};
+    bool is_cell = event.kind == EVENT_CELL;
+    if (is_cell)
+        self->counter = event.next_count = completion->next_count;
+    /* After a shutdown has been recorded, and from an interpreter that knows nothing of the past.
+     */
+    if (self->phase == SESSION_FINISHING || self->recovery.is_first ||
+        self->job->kind == JOB_LOOKUP || (is_cell && jsontext_is_blank_string(event.code)) ||
+        (!(event.flags & EVENT_IN_HISTORY) && event.kind != EVENT_RERUN &&
+         !has_writes(completion->effects)))
+        return;
+    event.flags |= (completion->failed ? EVENT_FAILED : 0) |
+                   (self->supervisor.pressure != PRESSURE_NONE ? EVENT_INTERRUPTED : 0);
+    event.undisturbed = completion->undisturbed;
+    event.duration = self->supervisor.elapsed;
+    event.answers = buffer_slice(&self->attempt.answers);
+    event.effects = completion->effects;
+    if (is_cell && event.cell.size)
+        staleness_list_names(self->history, &stale);
+    archive_record(self->archive, &event);
+    if (is_cell)
+        self->attempt.recorded = self->history->count;
+    if (is_cell && event.cell.size)
+        tell_of_stale(self, &stale);
+}
+
+static void suggest(struct session *self)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    uint32_t lacked =
+        self->attempt.recorded ? self->history->executions[self->attempt.recorded - 1].lacked : 0;
+    const struct key *key = &self->history->keys[lacked];
+    if (key->waiting) {
+        /* It was looked up in a way that its code does not show. */
+        buffer_printf(&text, "That name is still to be restored. Run this cell again.");
+        indexes_add(&self->recovery.wanted, lacked);
+        self->recovery.owed = true;
+    } else if (lacked && self->policy->heal != HEAL_OFF &&
+               key->promiser != self->attempt.recorded) {
+        account_suggestion(self->history, lacked, &text);
+    }
+    job_notify(self, &text);
+}
+
+static void end_rerun(struct session *self, const struct completion *completion)
+{
+    struct attempt *attempt = &self->attempt;
+    AUTO_BUFFER struct buffer text = {0};
+    if (completion->failed) {
+        struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
+        buffer_printf(&text, "Execution %u failed this time with ",
+                      job_current_rerun(self)->event.count);
+        buffer_append_masked(&text, slice_head(name, MAX_CELL_ID));
+        buffer_printf(&text, ", so no further cell is re-run.");
+        job_notify(self, &text);
+        for (size_t i = attempt->rerun;
+             attempt->healed && i < attempt->reruns.count && self->findings.healed.count; i++)
+            self->findings.healed.count--;
+    }
+    attempt->rerun = completion->failed ? attempt->reruns.count : attempt->rerun + 1;
+    attempt->stage =
+        self->supervisor.pressure == PRESSURE_INTERRUPTED ? STAGE_CANCELLED : STAGE_WAITING;
+    job_advance_soon(self);
+}
+
+static void postpone(struct session *self, struct slice needs)
+{
+    bool interrupted = self->supervisor.pressure == PRESSURE_INTERRUPTED;
+    self->attempt.stage = STAGE_WAITING;
+    if (!needs_take(self, needs)) {
+        job_fail(
+            self, "InterpreterCrashed",
+            "Python keeps asking for variables that it has been given, so this cell did not run.");
+        return;
+    }
+    self->attempt.stage = interrupted ? STAGE_CANCELLED : STAGE_WAITING;
+    job_advance_soon(self);
+}
+
+void job_on_done(struct session *self, uint32_t id, const struct completion *completion)
+{
+    struct job_result result = {completion->failed, completion->exit, completion->reply, NULL,
+                                NULL};
+    if (id != self->job->id) {
+        job_end_beside(self, result);
+        return;
+    }
+    supervisor_end(&self->supervisor);
+    close_prompt(self);
+    if (completion->needs) {
+        postpone(self, completion->effects);
+        return;
+    }
+    record(self, completion);
+    if (job_current_rerun(self)) {
+        end_rerun(self, completion);
+        return;
+    }
+    suggest(self);
+    self->attempt.stage = STAGE_SETTLING;
+    self->attempt.result = result;
+    buffer_append(&self->attempt.reply, completion->reply);
+    interpreter_take_step(self->interpreter, STEP_SETTLE);
+}
+
+void job_end_settled(struct session *self)
+{
+    AUTO_FAULT struct fault fault = {0};
+    AUTO_BUFFER struct buffer reply = self->attempt.reply;
+    struct job_result result = self->attempt.result;
+    self->attempt.reply = (struct buffer){0};
+    result.reply = buffer_slice(&reply);
+    if (self->supervisor.pressure == PRESSURE_TIMED_OUT) {
+        fault_of_timeout(&fault, &self->supervisor);
+        result.fault = &fault;
+    }
+    job_end(self, result);
+}
+
+static json_t *take_metadata(struct session *self, const struct job_result *result)
+{
+    const struct job *job = self->job;
+    bool told = job_has_begun(self) && job->kind == JOB_EXECUTE;
+    AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
+    unsigned in_fault = result->fault ? result->fault->limit : 0;
+    if (result->failed && notice_is_file_too_large(jsontext_member(result->reply, "evalue")))
+        notice_blame_write(&outcome, self->policy);
+    outcome.hits &= ~in_fault;
+    outlet_conclude(&self->outlet, job_shows_notices(job) && job->store_history ? job->id : 0,
+                    &outcome);
+    outcome.hits = in_fault ? in_fault : outcome.hits;
+    uint32_t recorded = self->attempt.recorded;
+    json_t *metadata = account_metadata(
+        &(struct tidings){self->history, recorded ? &self->history->executions[recorded - 1] : NULL,
+                          told ? &self->findings : NULL, &outcome,
+                          job_has_begun(self) ? self->supervisor.elapsed : 0});
+    /* Doubts are repeated until a cell that the user sees has shown them. */
+    if (told && job_shows_notices(job) && self->supervisor.started &&
+        (job->store_history || !findings_have_doubts(&self->findings)))
+        findings_free(&self->findings);
+    indexes_free(&self->findings.healed);
+    return metadata;
+}
+
+static void deliver(struct session *self, struct job *job, struct job_result result)
+{
+    AUTO_BUFFER struct buffer stripped = {0};
+    AUTO_FAULT struct fault fault = {0};
+    if (self->policy->strip_active_output && result.reply.size && !result.fault) {
+        if (!inert_reply(result.reply, &stripped)) {
+            fault_set(&fault, "ReplyDropped",
+                      "the code ran, but its reply is over 16 MiB or holds numbers too large to be "
+                      "checked for --active-output strip.");
+            result.fault = &fault;
+            result.failed = true;
+        }
+        result.reply = buffer_slice(&stripped);
+    }
+    self->events->done(self->context, job, &result);
+}
+
+void job_free_attempt(struct attempt *attempt)
+{
+    indexes_free(&attempt->reruns);
+    buffer_free(&attempt->answers);
+    buffer_free(&attempt->file_name);
+    buffer_free(&attempt->reply);
+    *attempt = (struct attempt){0};
+}
+
+/* A cell that has no effects still has its place in `In`, and its count. */
+static void record_unfinished(struct session *self)
+{
+    const struct job *job = self->job;
+    if (job->kind != JOB_EXECUTE || self->attempt.recorded || self->attempt.count < self->counter)
+        return;
+    self->counter = self->attempt.count + 1;
+    if (self->phase == SESSION_OPEN)
+        archive_record(self->archive, &(struct event){.kind = EVENT_FATAL,
+                                                      .flags = EVENT_IN_HISTORY,
+                                                      .count = self->attempt.count,
+                                                      .next_count = self->counter,
+                                                      .code = job->code});
+}
+
+void job_end(struct session *self, struct job_result result)
+{
+    struct job *job = self->job;
+    json_auto_t *metadata = take_metadata(self, &result);
+    result.metadata = metadata;
+    result.failed |= result.fault != NULL;
+    record_unfinished(self);
+    close_prompt(self);
+    job_free_attempt(&self->attempt);
+    self->job = self->job_beside;
+    self->job_beside = NULL;
+    if (self->job) {
+        self->attempt.stage = STAGE_RUNNING;
+        supervisor_begin(&self->supervisor, self->policy->limits[LIMIT_TIMEOUT]);
+        supervisor_note_start(&self->supervisor);
+    }
+    deliver(self, job, result);
+}
+
+void job_end_beside(struct session *self, struct job_result result)
+{
+    struct job *job = self->job_beside;
+    self->job_beside = NULL;
+    if (job)
+        deliver(self, job, result);
+}
+
+void job_fail(struct session *self, const char *name, const char *text)
+{
+    AUTO_FAULT struct fault fault = {0};
+    fault_set(&fault, name, text);
+    job_end(self, (struct job_result){.fault = &fault});
+}

@@ -1,0 +1,48 @@
+"""What a function's code does with global names when it is called."""
+
+import dis
+import functools
+import sys
+import types
+from dataclasses import dataclass
+
+_LOADS = {dis.opmap.get(name) for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")}
+_STORE, _DELETE = dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]
+_SHIFTED = dis.opmap["LOAD_GLOBAL"] if sys.version_info >= (3, 11) else None
+
+
+@dataclass(frozen=True)
+class Usage:
+    loads: frozenset[str] = frozenset()
+    stores: frozenset[str] = frozenset()
+    words: frozenset[str] = frozenset()  # every name in it, attributes too
+    texts: frozenset[str] = frozenset()  # its strings
+
+    def __or__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.loads | other.loads,
+            self.stores | other.stores,
+            self.words | other.words,
+            self.texts | other.texts,
+        )
+
+
+NOTHING = Usage()
+
+
+@functools.lru_cache(maxsize=4096)
+def usage_of(code: types.CodeType) -> Usage:
+    loads, stores = set(), set()
+    raw, high = code.co_code, 0
+    for operation, low in zip(raw[::2], raw[1::2], strict=True):
+        argument, high = high | low, (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
+        if operation in _LOADS or operation == _DELETE:
+            loads.add(code.co_names[argument >> (operation == _SHIFTED)])
+        if operation in (_STORE, _DELETE):
+            stores.add(code.co_names[argument])
+    texts = frozenset(each for each in code.co_consts if type(each) is str and len(each) < 2000)
+    usage = Usage(frozenset(loads), frozenset(stores), frozenset(code.co_names), texts)
+    for inner in code.co_consts:
+        if type(inner) is types.CodeType:
+            usage |= usage_of(inner)
+    return usage

@@ -1,0 +1,122 @@
+"""What was last seen of each key's value, and which keys share objects."""
+
+import itertools
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .bytecode import Usage
+from .digest import OutOfTimeError, digest
+from .effects import UNKNOWN
+from .kinds import ident
+from .namespace import MODULE
+from .reach import explore
+
+# However little time is left, a small value is still looked at.
+_LEAST_SECONDS = 0.0003
+_ties = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Fact:
+    ident: int
+    print: str
+    shape: int  # stands for which objects it holds, and where
+    objects: frozenset[int]
+    usage: Usage
+    modules: frozenset[str]
+    size: int
+    mutable: bool
+    vague: bool
+    hides_code: bool
+    too_short: float  # a time in which its fingerprint could not be taken, or 0
+
+
+def observe(
+    key: str, value: Any, old: Fact | None, namespace: dict[str, Any], seconds: float
+) -> Fact:
+    is_module = key.startswith(MODULE)
+    number = 0 if is_module else ident(value)
+    seconds = max(seconds, _LEAST_SECONDS)
+    too_short = old.too_short if old and old.ident == number else 0.0
+    fingerprint = None
+    if seconds > 4 * too_short:
+        try:
+            fingerprint, too_short = digest(value, seconds * 0.6), 0.0
+        except OutOfTimeError:
+            too_short = seconds
+    # Second, since the fingerprint makes Python create the dict of each instance.
+    values = [item for _, item in value] if is_module else [value]
+    reach = explore(values, namespace, time.thread_time() + seconds * 0.4)
+    return Fact(
+        number,
+        fingerprint or UNKNOWN,
+        hash(tuple(reach.idents)),
+        frozenset(each for each in reach.idents if each > 0),
+        reach.usage,
+        frozenset(reach.modules),
+        reach.size,
+        reach.mutable or is_module,
+        reach.vague,
+        reach.hides_code,
+        too_short,
+    )
+
+
+class Facts:
+    def __init__(self) -> None:
+        self.of: dict[str, Fact] = {}
+        self._groups: dict[str, set[str]] = {}
+        self._owners: dict[int, str] = {}  # for each object, one key that holds it
+
+    def group(self, key: str) -> set[str]:
+        return self._groups.get(key) or {key}
+
+    def with_groups(self, keys: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        for key in keys:
+            if key in self.of and key not in found:
+                found |= self.group(key)
+        return found
+
+    def update(self, new: dict[str, Fact | None], together: set[str]) -> list[set[str]]:
+        """Returns the groups that are new. `together` are keys that the code has had at hand."""
+        self._tie_vague(new, together)
+        affected = self.with_groups(new)
+        for key in affected:
+            self._groups.pop(key, None)
+            for number in self.of[key].objects:
+                self._owners.pop(number, None)
+        for key, fact in new.items():
+            if fact:
+                self.of[key] = fact
+            else:
+                self.of.pop(key, None)
+        keys = [key for key in affected.union(new) if key in self.of]
+        for key in keys:
+            self._join(key)
+        return list({id(group): group for group in map(self.group, keys)}.values())
+
+    def _tie_vague(self, new: dict[str, Fact | None], together: set[str]) -> None:
+        """A value that was not followed to its end may share with any that has come near it."""
+        facts = {key: fact for key in together if (fact := new.get(key)) and fact.objects}
+        if any(fact.vague for fact in facts.values()):
+            tie = -next(_ties)
+            for key, fact in facts.items():
+                new[key] = replace(fact, objects=fact.objects | {tie})
+        for key, seen in new.items():
+            old = self.of.get(key)
+            if seen and old and old.ident == seen.ident and key not in together:
+                new[key] = replace(seen, objects=seen.objects | {n for n in old.objects if n < 0})
+
+    def _join(self, key: str) -> None:
+        objects = self.of[key].objects
+        group = self._groups.setdefault(key, {key})
+        for other in {self._owners[number] for number in self._owners.keys() & objects}:
+            rival = self._groups.setdefault(other, {other})
+            if rival is not group:
+                small, group = sorted((group, rival), key=len)
+                group |= small
+                self._groups.update(dict.fromkeys(small, group))
+        self._owners.update(dict.fromkeys(objects, key))

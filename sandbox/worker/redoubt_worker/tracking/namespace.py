@@ -1,0 +1,99 @@
+"""The user's namespace as keys: its names, each result as Out[N], and each module as `module M`."""
+
+import re
+import sys
+from typing import Any
+
+from . import kinds
+from .effects import MAX_KEY_SIZE
+from .kinds import ident
+
+MISSING: Any = object()
+MODULE = "module "
+UNDERSCORES = ("_", "__", "___")
+
+_IPYTHONS_OWN = re.compile(r"_i{1,3}|_i?\d+|__(?!all__|version__)\w+__|_exit_code|_dh")
+
+
+def result_key(count: int) -> str:
+    return f"Out[{count}]"
+
+
+def is_name(key: str) -> bool:
+    return not key.startswith(("Out[", MODULE))
+
+
+class Namespace:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self.names: dict[str, Any] = shell.user_ns
+        self._base = dict(self.names)  # what each interpreter starts with
+        self._idents: dict[str, int] = {}
+        self.take_changes()
+
+    @property
+    def results(self) -> dict[int, Any]:
+        results: dict[int, Any] = self._shell.history_manager.output_hist
+        return results
+
+    def get(self, key: str) -> Any:
+        if key.startswith("Out["):
+            return self.results.get(int(key[4:-1]), MISSING)
+        if key.startswith(MODULE):
+            name = key.removeprefix(MODULE)
+            found = kinds.members(sys.modules[name]) if kinds.is_local(name) else None
+            return MISSING if found is None else [i for i in found.items() if i[0][:2] != "__"]
+        value = self.names.get(key, MISSING)
+        if key in UNDERSCORES:
+            return MISSING if value is getattr(self._shell.displayhook, key) else value
+        own = key[:1] == "_" and _IPYTHONS_OWN.fullmatch(key)
+        return MISSING if own or value is self._base.get(key, MISSING) else value
+
+    def put(self, key: str, value: Any) -> None:
+        """MISSING removes it."""
+        if key.startswith("Out["):
+            self._put_result(int(key[4:-1]), value)
+        elif key.startswith(MODULE) or (value is MISSING and self.get(key) is MISSING):
+            return
+        elif value is not MISSING:
+            self.names[key] = value
+        elif key in UNDERSCORES:
+            self.names[key] = getattr(self._shell.displayhook, key)
+        elif key in self._base:
+            self.names[key] = self._base[key]
+        else:
+            del self.names[key]
+
+    def _put_result(self, count: int, value: Any) -> None:
+        tables: list[Any] = [self.results, self.names, self._shell.user_ns_hidden]
+        for table, key in zip(tables, (count, f"_{count}", f"_{count}"), strict=True):
+            if value is MISSING:
+                table.pop(key, None)
+            else:
+                table[key] = value
+
+    def keys(self) -> list[str]:
+        names = [name for name in list(self.names) if self._is_key(name)]
+        held = [name for name in names if self.get(name) is not MISSING]
+        return held + [result_key(count) for count in self.results if type(count) is int]
+
+    def point_underscores(self, recent: tuple[int, ...]) -> None:
+        """At those results, the newest first, unless the user has taken the names."""
+        hook = self._shell.displayhook
+        for name, count in zip(UNDERSCORES, (*recent, 0, 0, 0), strict=False):
+            taken = self.get(name) is not MISSING
+            setattr(hook, name, self.results.get(count, ""))
+            if not taken:
+                self.names[name] = self._shell.user_ns_hidden[name] = getattr(hook, name)
+
+    @staticmethod
+    def _is_key(name: object) -> bool:
+        return type(name) is str and len(name) < MAX_KEY_SIZE // 4 and is_name(name)
+
+    def take_changes(self) -> set[str]:
+        """The names that have come, gone or been rebound since the last call."""
+        snapshot = self.names.copy()  # a thread may be changing it
+        now = dict(zip(snapshot, map(ident, snapshot.values()), strict=True))
+        changed = {name for name, _ in now.items() ^ self._idents.items() if self._is_key(name)}
+        self._idents = now
+        return changed

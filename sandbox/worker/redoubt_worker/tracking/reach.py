@@ -1,0 +1,196 @@
+"""All that can be reached from a value: the objects that it may share, and the code it may run.
+
+It follows what the garbage collector does, so it runs none of the value's own code.
+"""
+
+import asyncio
+import enum
+import functools
+import gc
+import logging
+import threading
+import time
+import types
+import weakref
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import kinds
+from .bytecode import NOTHING, Usage, usage_of
+from .kinds import ATOMS, ident, loaded
+
+_MAX_OBJECTS = 200_000
+_OBJECTS_PER_SECOND = 1e6
+_ITEMS_PER_SECOND = 2e7
+_OBJECT_SIZE = 60
+_SAMPLE_SIZE = 200
+_FROZEN_PACKAGES = {
+    "datetime",
+    "decimal",
+    "fractions",
+    "pathlib",
+    "re",
+    "typing",
+    "uuid",
+    "zoneinfo",
+}
+_FROZEN_BASES = {"generic", "dtype", "ufunc", "Index", "ExtensionDtype", "NAType", "NaTType", "_Timestamp", "Basic"}  # fmt: skip
+_LEAVES = (
+    *(enum.Enum, types.TracebackType, types.GenericAlias, types.UnionType, weakref.ref),
+    *(asyncio.AbstractEventLoop, logging.Handler, threading.Thread, types.MemberDescriptorType),
+    *(types.GetSetDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
+)
+_LEAF_NAMES = {"ZMQInteractiveShell", "_abc_data", "_ArrayFunctionDispatcher", "Field", "object"}
+_LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
+
+
+@dataclass
+class Reach:
+    idents: list[int] = field(default_factory=list)  # with repeats, in the order met
+    usage: Usage = NOTHING  # of the functions that cells have defined
+    modules: set[str] = field(default_factory=set)
+    size: int = 0  # in bytes, roughly
+    mutable: bool = False
+    vague: bool = False  # it is too large to be followed to its end
+    hides_code: bool = False  # and what was not followed is more than numbers and strings
+
+
+@functools.lru_cache(maxsize=2048)
+def _is_leaf(kind: type) -> bool:
+    """For a library's type: nothing in its instances is the session's to change."""
+    names = {base.__name__ for base in kind.__mro__[:-1]} or {"object"}
+    package = kinds.package_of(kind)
+    frozen = package in _FROZEN_PACKAGES and kind.__name__ != "Context"
+    frozen |= package in ("numpy", "pandas", "sympy") and bool(names & _FROZEN_BASES)
+    return frozen or issubclass(kind, _LEAVES) or bool(names & _LEAF_NAMES)
+
+
+class _Explorer:
+    def __init__(self, namespace: dict[str, Any], deadline: float) -> None:
+        self.reach = Reach()
+        self._namespace = namespace
+        self._deadline = deadline
+        self._seen = {number for number, _ in kinds.shared_objects()}
+
+    def run(self, pending: list[Any]) -> None:
+        reach, seen = self.reach, self._seen
+        while pending:
+            value = pending.pop()
+            if type(value) in ATOMS:
+                reach.size += len(value) if type(value) in (str, bytes) else 0
+                continue
+            number = ident(value)
+            if number in seen:
+                reach.idents.append(-number)
+                continue
+            inner = self._open(value)
+            if inner is None:
+                continue
+            seen.add(number)
+            reach.idents.append(number)
+            reach.mutable |= type(value) not in (tuple, frozenset)
+            reach.size += _OBJECT_SIZE * (1 + len(inner))
+            pending += [item for item in inner if type(item) not in ATOMS]
+            if len(seen) % 64 == 0 and not self._affords(len(pending), _OBJECTS_PER_SECOND):
+                reach.vague = reach.hides_code = True
+                return
+
+    def _affords(self, count: int, rate: float) -> bool:
+        return len(self._seen) < _MAX_OBJECTS and time.thread_time() + count / rate < self._deadline
+
+    def _open(self, value: Any) -> Collection[Any] | None:
+        """What it holds, or None if it is no part of the session's state."""
+        kind = type(value)
+        if kind in (list, tuple, set, frozenset, dict):
+            return self._open_container(value)
+        if issubclass(kind, type):
+            if kinds.is_users(value):
+                self._note_module(kinds.module_of(value), only_local=True)
+                held = (item for name, item in vars(value).items() if name != "__slotnames__")
+                return [*held, *value.__bases__, kind]
+            return self._note_module(kinds.module_of(value))
+        if issubclass(kind, types.ModuleType):
+            return self._note_module(kinds.members(value).get("__name__"))
+        if kind is types.FunctionType:
+            return self._open_function(value)
+        if kind is types.CodeType:
+            self.reach.usage |= usage_of(value) if "ipykernel_" in value.co_filename else NOTHING
+            return None
+        if kind is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
+            return self._note_module(value.__module__)
+        if kind is types.FrameType and value.f_back:
+            return None
+        if issubclass(kind, logging.Logger):
+            return self._note_module("logging")
+        if not kinds.is_users(kind) and _is_leaf(kind):
+            return None
+        return self._open_instance(value)
+
+    def _note_module(self, name: object, only_local: bool = False) -> Any:
+        if type(name) is str and kinds.is_local(name) and name != kinds.USER_MODULE:
+            self.reach.modules.add(name)
+        elif type(name) is str and not only_local and name != "builtins":
+            self.reach.modules.add(name.partition(".")[0])
+
+    def _open_container(self, value: Any) -> Collection[Any] | None:
+        if type(value) is dict and ("__builtins__" in value or "__spec__" in value):
+            return None
+        if type(value) is tuple and not value:
+            return None
+        if len(value) < _SAMPLE_SIZE or self._affords(len(value), _ITEMS_PER_SECOND):
+            return gc.get_referents(value)
+        items = value.values() if type(value) is dict else value
+        sample = [item for item, _ in zip(items, range(_SAMPLE_SIZE), strict=False)]
+        self.reach.vague = True
+        self.reach.size += _OBJECT_SIZE * len(value)
+        return sample  # for the code that such items have
+
+    def _open_function(self, function: types.FunctionType) -> Collection[Any] | None:
+        own = function.__globals__ is self._namespace
+        home = function.__globals__.get("__name__")
+        made = function.__module__ == kinds.USER_MODULE or "<locals>" in function.__qualname__
+        if own:
+            self.reach.usage |= usage_of(function.__code__)
+        else:
+            self._note_module(home)
+        if not own and not made:
+            return None
+        parts = function.__defaults__, function.__kwdefaults__, vars(function)
+        return [*parts, *(function.__closure__ or ())]
+
+    def _open_instance(self, value: Any) -> Collection[Any]:
+        kind = type(value)
+        if issubclass(kind, loaded("numpy", "ndarray") or ()):
+            return self._open_array(loaded("numpy", "ndarray"), value)
+        if issubclass(kind, loaded("pandas.core.generic", "NDFrame") or ()):
+            # Its caches come and go as it is read.
+            blocks = kinds.members(value)["_mgr"].blocks
+            return [kind, *(block.values for block in blocks)]
+        if kind is types.BuiltinFunctionType:
+            return [value.__self__]
+        return gc.get_referents(value)
+
+    def _open_array(self, ndarray: Any, array: Any) -> Collection[Any]:
+        plain = ndarray.view(array, ndarray)
+        self.reach.size += plain.nbytes
+        inner = [ndarray.base.__get__(array), *gc.get_referents(array)]
+        if plain.dtype.kind != "O":
+            return inner
+        # Nearly all large ones are columns of strings, which share nothing that can change.
+        sample = plain.flat[:: max(1, plain.size // _SAMPLE_SIZE)].tolist()
+        if plain.size > 2 * _SAMPLE_SIZE and all(type(item) in ATOMS for item in sample):
+            return inner
+        affordable = self._affords(plain.size, _OBJECTS_PER_SECOND)
+        self.reach.vague |= not affordable
+        return inner + (plain.ravel().tolist() if affordable else sample)
+
+
+def explore(values: list[Any], namespace: dict[str, Any], deadline: float) -> Reach:
+    """`deadline` is in processor time."""
+    explorer = _Explorer(namespace, deadline)
+    try:
+        explorer.run(values)
+    except Exception:
+        explorer.reach.vague = explorer.reach.hides_code = explorer.reach.mutable = True
+    return explorer.reach

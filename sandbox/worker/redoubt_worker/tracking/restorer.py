@@ -1,0 +1,109 @@
+"""Carries out the kernel's plan for bringing keys back, around the values that are still alive."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from ..encoding import decode_json
+from . import effects, saving
+from .effects import UNKNOWN, Effects
+from .namespace import MISSING
+from .tracker import Tracker
+
+_VERIFY_SECONDS = 10.0
+_GLANCE_SECONDS = 0.05
+
+
+class Restorer:
+    """A round is: open, any number of steps, and close. The last step only sets the state."""
+
+    def __init__(self, shell: Any, tracker: Tracker) -> None:
+        self._shell, self._tracker, self._namespace = shell, tracker, tracker.namespace
+        self._live: dict[str, Any] = {}
+        self._made: dict[str, Any] = {}
+        self._outputs: list[str] = []
+        self._unset: list[str] = []
+
+    def _clear(self) -> dict[str, Any]:
+        keys = self._namespace.keys()
+        values = {key: self._namespace.get(key) for key in keys}
+        for key in keys:
+            self._namespace.put(key, MISSING)
+        return values
+
+    def open(self, facts: memoryview) -> None:
+        """Steps bind old versions of names, so the live ones are put aside."""
+        self._live, self._made = self._clear(), {}
+        self._tracker.hidden.rewind()
+        history = self._shell.history_manager
+        for _, count, code in effects.decode(facts):
+            for inputs in (history.input_hist_parsed, history.input_hist_raw):
+                inputs.extend([""] * (int(count) - len(inputs)))
+            history.store_inputs(int(count), decode_json(code))
+
+    def prepare_step(self, facts: memoryview, sees_all: bool) -> list[str]:
+        """Gives it the names and state that it had the first time. Returns the files to load."""
+        if sees_all:
+            self._clear()
+        self._outputs, files = [], []
+        for tag, key, data in effects.decode(facts):
+            if tag == effects.STATE:
+                self._tracker.hidden.expect(key, data)
+            elif tag == effects.LOAD:
+                files.append(key)
+            elif tag == effects.KEEP:
+                self._outputs.append(key)
+            else:
+                source = {effects.FRESH: self._made, effects.BORROWED: self._live}.get(tag, {})
+                self._namespace.put(key, source.get(key, MISSING))
+        self._unset = self._tracker.hidden.apply()
+        self._namespace.point_underscores(self._tracker.hidden.recent)
+        return files
+
+    def end_step(self) -> None:
+        self._made |= {key: self._namespace.get(key) for key in self._outputs}
+
+    def load(self, name: str) -> bool:
+        try:
+            values = saving.load(name, self._namespace)
+        except Exception:
+            return False
+        self._made |= values
+        return True
+
+    def close(self, facts: memoryview) -> bytes:
+        """Returns the fingerprint of each key that is kept. One that is missing is lost."""
+        tracker, out = self._tracker, Effects()
+        entries = list(effects.decode(facts))
+        kept = {key: data for tag, key, data in entries if tag == effects.KEEP}
+        tracker.waiting = {key for tag, key, _ in entries if tag == effects.WAITING}
+        self._clear()
+        for key, value in (
+            self._live | {key: self._made.get(key, MISSING) for key in kept}
+        ).items():
+            self._namespace.put(key, value)
+        self._live, self._made = {}, {}
+        self._namespace.point_underscores(tracker.hidden.recent)
+        self._namespace.take_changes()
+        checkable = [key for key, data in kept.items() if data != UNKNOWN.encode()]
+        seen = tracker.observe_all(checkable, _VERIFY_SECONDS, set())
+        seen |= tracker.observe_all([k for k in kept if k not in seen], _GLANCE_SECONDS, set())
+        tracker.facts.update(seen, set(seen))
+        for key, fact in seen.items():
+            if fact:
+                out.add(effects.BOUND, key, fact.print)
+        for key in self._unset:
+            out.add(effects.STATE, key)
+        return out.encode()
+
+    @contextlib.contextmanager
+    def placeholders(self) -> Iterator[None]:
+        """For completion, which offers the waiting names without their values."""
+        names = [key for key in self._tracker.waiting if key.isidentifier()]
+        names = [name for name in names if name not in self._namespace.names]
+        self._namespace.names.update(dict.fromkeys(names))
+        try:
+            yield
+        finally:
+            for name in names:
+                self._namespace.names.pop(name, None)
