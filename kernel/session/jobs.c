@@ -282,8 +282,9 @@ static json_t *take_metadata(struct session *self, const struct job_result *resu
     bool told = job_has_begun(self) && job->kind == JOB_EXECUTE;
     AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
     unsigned in_fault = result->fault ? result->fault->limit : 0;
-    if (result->failed && notice_is_file_too_large(jsontext_member(result->reply, "evalue")))
-        notice_blame_write(&outcome, self->policy);
+    if (result->failed)
+        notice_add_causes(&outcome, self->policy,
+                          notice_find_clues(jsontext_member(result->reply, "evalue")));
     outcome.hits &= ~in_fault;
     outlet_conclude(&self->outlet, job_shows_notices(job) && job->store_history ? job->id : 0,
                     &outcome);

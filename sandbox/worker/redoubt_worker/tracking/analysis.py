@@ -239,7 +239,8 @@ class Analysis:
         with self._perhaps():
             self._visit_all(node.type)
             if node.name:
-                self._load([node.name])  # it is deleted afterwards, which shows only if it is there
+                # It is deleted afterwards, which shows only if it has been restored before.
+                self.usage |= Usage(stores=frozenset([node.name]))
                 self._store(node.name)
             self._visit_all(*node.body)
 

@@ -24,7 +24,7 @@ from .kinds import USER_MODULE, ident, is_users, loaded, members, package_of, sh
 
 _BYTES_PER_SECOND = 1e9
 _PLAIN_PACKAGES = {
-    "array", "collections", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib",
+    "array", "collections", "dataclasses", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib",
     "random", "re", "scipy", "sklearn", "uuid",
 }  # fmt: skip
 _PLAIN_TYPES = (

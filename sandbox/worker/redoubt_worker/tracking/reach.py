@@ -169,7 +169,15 @@ class _Explorer:
             return [kind, *(block.values for block in blocks)]
         if kind is types.BuiltinFunctionType:
             return [value.__self__]
-        return gc.get_referents(value)
+        inner = gc.get_referents(value)
+        if kind in (types.GeneratorType, types.CoroutineType):
+            # Its own function is among them, which running it does not change.
+            code = value.gi_code if kind is types.GeneratorType else value.cr_code
+            return [
+                code,
+                *(i for i in inner if type(i) is not types.FunctionType or i.__code__ is not code),
+            ]
+        return inner
 
     def _open_array(self, ndarray: Any, array: Any) -> Collection[Any]:
         plain = ndarray.view(array, ndarray)

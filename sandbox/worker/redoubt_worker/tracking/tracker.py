@@ -218,7 +218,8 @@ class Tracker:
             MODULE + name for name in unpicklable
         }:
             out.add(effects.MUTATED, key, "-")
-        calls = analysis.calls | (found.usage.words - analysis.words)
+        # In a function, these two are far more often attributes than calls.
+        calls = analysis.calls | (found.usage.words - analysis.words - {"id", "hash"})
         draws = any(map(vocabulary.DRAWS.search, calls))
         unfollowed = (GENERATORS[1] in changes and not knew_numpy) or any(
             MODULE + name in found.keys for name in vocabulary.RANDOM_PACKAGES
