@@ -22,7 +22,7 @@ from typing import Any
 import nbformat
 from notebook_runner import run_notebook, without_colours, write_kernelspec
 
-SAME, VARIES, DIFFERENT, BROKEN = "same", "varies", "DIFFERENT", "BROKEN"
+SAME, VARIES, ANNOUNCED, DIFFERENT, BROKEN = "same", "varies", "announced", "DIFFERENT", "BROKEN"
 OFFLINE = [
     "unshare",
     "--map-root-user",
@@ -72,10 +72,32 @@ def cell_lines(cell: Any) -> list[str]:
     return text.split("\n")
 
 
+class Killer:
+    """Crashes the interpreter after a third and after two thirds of a notebook's cells."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[int, float] = {}  # by execution count
+        self.replayed: list[int] = []
+        self.run_before_kills = 0.0
+        self.announced: int | None = None  # the first cell that was told of a loss or a change
+
+    async def after_cell(self, client: Any, index: int, reply: Any) -> None:
+        details = reply["metadata"]["redoubt"]
+        self.seconds[reply["content"]["execution_count"]] = details["usage"]["wall_s"]
+        self.replayed += details["replayed"]
+        if self.announced is None and (details["lost"] or details["changed"]):
+            self.announced = index
+        total = sum(c.cell_type == "code" and bool(c.source.strip()) for c in client.nb.cells)
+        if len(self.seconds) in (total // 3, 2 * total // 3):
+            self.run_before_kills += sum(self.seconds.values())
+            await client.kc.execute("import os; os.abort()", silent=True, reply=True)
+
+
 class Bench:
     def __init__(self, folder: Path, scratch: Path, redoubt: str, own_folder_only: bool) -> None:
         self.folder = folder
         self.scratch = scratch
+        self.seconds_replayed = self.seconds_before_kills = 0.0
         names = [
             "PIP_NO_INDEX",
             "PYTHONHASHSEED",
@@ -91,12 +113,18 @@ class Bench:
             scratch / "redoubt", [redoubt, "kernel", f"--python={sys.executable}", *passed]
         )
 
-    def run(self, path: Path, kernel: str) -> tuple[Outputs, set[int]]:
+    def run(
+        self, path: Path, kernel: str, killer: Killer | None = None
+    ) -> tuple[Outputs, set[int]]:
         """The outputs, and the cells that failed."""
 
-        def note_failure(cell_index: int, execute_reply: Any, **ignored: object) -> None:
+        async def note_failure(
+            cell_index: int, execute_reply: Any, client: Any, **ignored: object
+        ) -> None:
             if execute_reply["content"]["status"] != "ok":
                 failed.add(cell_index)
+            if killer:
+                await killer.after_cell(client, cell_index, execute_reply)
 
         failed: set[int] = set()
         run = self.scratch / "run"
@@ -118,6 +146,21 @@ class Bench:
             index: cell_lines(cell) for index, cell in cells if cell.cell_type == "code"
         }, failed
 
+    def compare_killed(self, path: Path) -> tuple[str, list[str]]:
+        killer = Killer()
+        expected, _ = self.run(path, "redoubt")
+        actual, _ = self.run(path, "redoubt", killer)
+        self.seconds_replayed += sum(killer.seconds.get(count, 0) for count in killer.replayed)
+        self.seconds_before_kills += killer.run_before_kills
+        if actual == expected:
+            return SAME, []
+        again, _ = self.run(path, "redoubt")
+        varying = {index for index in expected if again[index] != expected[index]}
+        differing = [i for i in expected.keys() - varying if actual[i] != expected[i]]
+        told = killer.announced is not None and killer.announced <= min(differing, default=0)
+        verdict = VARIES if not differing else ANNOUNCED if told else DIFFERENT
+        return verdict, differences(expected, actual, varying)
+
     def compare(self, path: Path) -> tuple[str, list[str]]:
         """The verdict, and the lines that explain it."""
         expected, expected_failures = self.run(path, "ipykernel")
@@ -135,9 +178,9 @@ class Bench:
 
 
 def differences(expected: Outputs, actual: Outputs, varying: set[int]) -> list[str]:
-    lines = [f"cells that vary on ipykernel itself: {sorted(varying)}"] if varying else []
+    lines = [f"cells that vary by themselves: {sorted(varying)}"] if varying else []
     for index in sorted(expected.keys() - varying):
-        names = f"cell {index} on ipykernel", f"cell {index} on Redoubt"
+        names = f"cell {index} as expected", f"cell {index} on Redoubt"
         diff = difflib.unified_diff(expected[index], actual[index], *names, n=0, lineterm="")
         lines += [without_colours(line)[:DIFF_WIDTH] for line in diff][:DIFF_LINES]
     return lines
@@ -152,6 +195,9 @@ def main() -> int:
         "--own-folder-only",
         action="store_true",
         help="Redoubt's default policy: a notebook cannot read the rest of FOLDER",
+    )
+    parser.add_argument(
+        "--kill", action="store_true", help="compare Redoubt with itself, crashed twice on the way"
     )
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
@@ -169,7 +215,7 @@ def main() -> int:
         )
         for path in paths:
             try:
-                verdict, details = bench.compare(path)
+                verdict, details = (bench.compare_killed if arguments.kill else bench.compare)(path)
             except Exception as error:
                 verdict, details = BROKEN, [f"{type(error).__name__}: {error}"]
             verdicts[verdict] += 1
@@ -177,9 +223,13 @@ def main() -> int:
     print(
         ", ".join(
             f"{verdicts[verdict]} {verdict.lower()}"
-            for verdict in (SAME, VARIES, DIFFERENT, BROKEN)
+            for verdict in (SAME, VARIES, ANNOUNCED, DIFFERENT, BROKEN)
         )
     )
+    if arguments.kill:
+        print(
+            f"replayed {bench.seconds_replayed:.1f} s of the {bench.seconds_before_kills:.1f} s that ran before the crashes"
+        )
     return 1 if verdicts[DIFFERENT] or verdicts[BROKEN] else 0
 
 

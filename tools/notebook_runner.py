@@ -1,5 +1,6 @@
 """Runs a notebook through nbclient, on a kernel that need not be installed."""
 
+import functools
 import json
 import os
 import re
@@ -34,9 +35,12 @@ def run_notebook(
     kernelspec: Path,
     folder: Path,
     env: dict[str, str],
-    after_cell: Callable[..., None] | None = None,
+    after_cell: Callable[..., Any] | None = None,
 ) -> None:
-    """Fill in the outputs of every cell, going on after errors. `env` is added to the kernel's."""
+    """Fill in the outputs of every cell, going on after errors. `env` is added to the kernel's.
+
+    `after_cell` gets nbclient's arguments and `client`, and may be a coroutine function.
+    """
     with tempfile.TemporaryDirectory() as sockets:
         manager = AsyncKernelManager(
             kernel_name=kernelspec.name,
@@ -44,7 +48,7 @@ def run_notebook(
             transport="ipc",
             ip=f"{sockets}/kernel",
         )
-        client = NotebookClient(
-            notebook, manager, timeout=CELL_TIMEOUT, allow_errors=True, on_cell_executed=after_cell
-        )
+        client = NotebookClient(notebook, manager, timeout=CELL_TIMEOUT, allow_errors=True)
+        if after_cell:
+            client.on_cell_executed = functools.partial(after_cell, client=client)
         client.execute(cwd=str(folder), env=os.environ | env, cleanup_kc=True)

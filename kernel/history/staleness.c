@@ -62,8 +62,14 @@ void staleness_update(struct history *history)
             changes && history_ran_code(execution) && history->keys[made->key].kind == KEY_NAME
                 ? find_replaced(history, execution, made)
                 : NULL;
-        if (replaced && !replaced->outdated && !history_same_value(replaced, made) &&
-            (execution->cell || !reads(history, execution, made->key))) {
+        if (!replaced || history_same_value(replaced, made) ||
+            (!execution->cell && reads(history, execution, made->key)))
+            continue;
+        /* Earlier runs that gave the same result as that one have not been marked either. */
+        for (const struct version *last = replaced;
+             replaced && !replaced->outdated &&
+             (replaced == last || history_same_value(replaced, last));
+             replaced = find_replaced(history, execution, replaced)) {
             replaced->outdated = true;
             from = LESSER(from, replaced->execution + 1);
         }

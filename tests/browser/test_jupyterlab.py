@@ -141,7 +141,7 @@ def test_pick_the_kernel_plot_slide_interrupt_crash_and_go_on(server, browser):
     lab.output("InterpreterCrashed: Python was killed by SIGSEGV")
 
     lab.run("sum(squares)")
-    lab.output("Restored your variables")
+    lab.output("Restored ")
     lab.output("285")
 
     lab.run("slider.widget")

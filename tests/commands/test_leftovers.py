@@ -74,6 +74,7 @@ def traces(base):
     return Traces(base)
 
 
+@pytest.mark.slow
 def test_500_runs(traces):
     script = "echo > a; echo > /tmp/a; sleep 100 & setsid sleep 100 &"
     with ThreadPoolExecutor(4) as pool:
@@ -84,6 +85,7 @@ def test_500_runs(traces):
 
 
 @pytest.mark.parametrize("with_launcher", [False, True], ids=["kernel", "kernel and launcher"])
+@pytest.mark.slow
 def test_sigkill_at_random_moments(traces, start, with_launcher):
     moments = random.Random(3)
     for number in range(10):

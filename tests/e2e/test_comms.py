@@ -106,14 +106,17 @@ def test_after_a_crash_old_widgets_close_and_restored_ones_work(fresh):
     assert fresh.value("slider.value") == "3"
 
 
-def test_a_change_by_a_callback_is_not_silently_undone_by_a_crash(fresh):
+@pytest.mark.parametrize(("save", "found"), [("2G", ("[1]", [])), ("off", ("[]", ["clicks"]))])
+def test_a_change_by_a_callback_is_not_silently_undone_by_a_crash(start, save, found):
+    fresh = start(f"--save={save}")
     fresh.ok(
         "clicks = []\n"
         "get_ipython().kernel.comm_manager.register_target('t', lambda *_: clicks.append(1))"
     )
     send(fresh, "comm_open", "c", target_name="t")
     fresh.crash()
-    assert fresh.run("clicks").details["changed"] == ["clicks"]
+    result = fresh.run("clicks")
+    assert (result.value, result.details["changed"]) == found
 
 
 def test_a_callback_that_crashes_still_ends_in_idle(fresh):

@@ -203,7 +203,7 @@ def test_an_ordinary_user_reaches_both_loopbacks(web):
 
 
 def test_a_replay_repeats_no_request_and_makes_up_no_answer(start, flags, web, secure):
-    kernel = start(*flags)
+    kernel = start(*flags, "--save=off")
     kernel.ok("import requests")
     kernel.ok(f"plain = requests.post('{web.url}/say/a').text")
     kernel.ok(f"tunnelled = requests.post('{secure.url}/say/a').text")
@@ -212,7 +212,7 @@ def test_a_replay_repeats_no_request_and_makes_up_no_answer(start, flags, web, s
     kernel.ok(OWN_SERVER + "local = requests.get(f'http://localhost:{own.server_port}').text")
     before = len(web.seen), len(secure.seen)
     kernel.crash()
-    result = kernel.run("local, status")
+    result = kernel.run("dir(); local, status")
     assert result.value == "('own', 403)"
     assert sorted(result.details["lost"]) == ["plain", "tunnelled"]
     assert (len(web.seen), len(secure.seen)) == before

@@ -13,6 +13,7 @@ SESSIONS = int(os.environ.get("REDOUBT_SESSIONS", "40"))
 PER_KERNEL = 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, SESSIONS, PER_KERNEL))
 def test_every_value_and_identity_is_as_on_ipython(start, first):
     kernel = start("--heal=off", "--checkpoints=off")

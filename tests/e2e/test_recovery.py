@@ -1,20 +1,21 @@
 """The interpreter dies, and the next cell finds its variables or is told which it does not."""
 
 import os
+import re
 import signal
 
 import pytest
 
-from harness import SEGFAULT, descendants, is_running, wait_until
+from harness import SEGFAULT, descendants, doubts, is_running, wait_until
 
 # True only in a replay, which sees the file that the first run made.
 SECOND_TIME = "import os\nagain = os.path.exists('mark'); open('mark', 'w').close()\n"
 
 
-def doubts(result):
-    return {
-        key: result.details[key] for key in ("lost", "changed", "unverified") if result.details[key]
-    }
+@pytest.fixture
+def fresh(start):
+    """Without saved values, which would spare it most of the replays that are tried here."""
+    return start("--save=off")
 
 
 def test_a_segfault_is_named_after_the_last_words(fresh):
@@ -25,7 +26,7 @@ def test_a_segfault_is_named_after_the_last_words(fresh):
     assert result.ename == result.of_type("error")[0]["ename"] == "InterpreterCrashed"
     assert "SIGSEGV" in result.evalue
     assert "line 5, `ctypes.string_at(0)`" in result.evalue
-    assert "re-running execution 1" in result.evalue
+    assert "Your variables come back" in result.evalue
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,9 @@ def test_state_comes_back_whole_and_without_old_output(fresh):
     assert result.content["execution_count"] == 6
     assert (result.details["restored"], result.details["replayed"]) == (["replay"], [1, 2, 3, 4])
     assert doubts(result) == {}
-    assert result.stderr == "[redoubt] Restored your variables by re-running executions 1-4.\n"
+    assert re.fullmatch(
+        r"\[redoubt\] Restored [\w, ]+ by re-running executions 1-4.\n", result.stderr
+    )
     assert result.types == ["status", "execute_input", "stream", "execute_result", "status"]
     later = fresh.run("In[7][:5]")
     assert (later.value, later.text, later.details["restored"]) == ("'In[7]'", "", [])
@@ -81,13 +84,13 @@ def test_crash_after_crash(fresh):
 
 
 def test_what_came_back_different_or_unchecked_is_named(fresh):
-    fresh.ok("import random, threading\nbox = []; alias = box; lock = threading.Lock(); same = 1")
-    fresh.ok("def draw(): alias.append(random.random())")
+    fresh.ok("import os, threading\nbox = []; alias = box; lock = threading.Lock(); same = 1")
+    fresh.ok("def draw(): alias.append(os.urandom(8))")
     fresh.ok("draw()")
     fresh.crash()
-    result = fresh.ok("same")
-    assert doubts(result) == {"changed": ["box", "alias"], "unverified": ["lock"]}
-    assert "Came back different: box, alias. Could not be checked: lock." in result.stderr
+    result = fresh.ok("box")
+    assert doubts(result) == {"changed": ["alias", "box"], "unverified": ["lock"]}
+    assert "Came back different: alias, box. Could not be checked: lock." in result.stderr
 
 
 def test_fingerprints_run_none_of_the_users_code(fresh):
@@ -105,14 +108,15 @@ def test_fingerprints_run_none_of_the_users_code(fresh):
 
 def test_a_replay_leaves_every_file_as_it_was(start, base):
     (base / "doomed").write_text("")
-    kernel = start(cwd=base)
+    kernel = start("--save=off", cwd=base)
     kernel.ok("import os; paths = ['log', '/tmp/log', os.path.expanduser('~/log')]")
     kernel.ok(
         "for path in paths: print('once', file=open(path, 'a'), flush=True)\n"
-        "os.system('echo once >> shell');"
+        "status = os.system('echo once >> shell')"
     )
-    kernel.ok("if os.path.exists('later'): os.remove('doomed')")
+    kernel.ok("if seen := os.path.exists('later'): os.remove('doomed')")
     kernel.run("open('later', 'w').close()\n" + SEGFAULT)
+    assert kernel.ok("dir()").details["replayed"] == [1, 2, 3]
     assert kernel.value("{open(path).read() for path in [*paths, 'shell']}") == "{'once\\n'}"
     assert kernel.value("os.path.exists('doomed')") == "True"
 
@@ -139,7 +143,7 @@ def test_input_is_replayed_but_a_password_is_not(fresh):
         fresh.client.input("typed")
         fresh.collect(request)
     fresh.crash()
-    result = fresh.run("name")
+    result = fresh.run("dir(); name")
     assert (result.value, doubts(result)) == ("'typed'", {"lost": ["secret"]})
 
 
@@ -156,21 +160,21 @@ def test_an_interrupted_cell_is_replayed_up_to_its_interrupted_statement(fresh):
 
 @pytest.mark.parametrize("trouble", ["os.abort()", "__import__('time').sleep(600)"])
 def test_a_cell_that_crashes_or_hangs_on_replay_is_left_out(start, trouble):
-    kernel = start("--timeout=1s")
+    kernel = start("--timeout=1s", "--save=off")
     kernel.ok("before = 1")
     kernel.ok(f"{SECOND_TIME}if again: {trouble}")
     kernel.ok("after = 2")
     kernel.crash()
-    result = kernel.run("before, after")
+    result = kernel.run("dir(); before, after")
     assert (result.value, result.details["replayed"]) == ("(1, 2)", [1, 3])
-    assert doubts(result) == {"lost": ["os", "again"]}
+    assert doubts(result) == {"lost": ["again", "os"]}
     assert "Execution 2 was left out because it crashed or hung" in result.stderr
 
 
 def test_a_slow_replay_is_announced_and_can_be_interrupted(fresh):
     fresh.ok("import time; time.sleep(2); kept = 1")
     fresh.crash()
-    request = fresh.submit("ran = True")
+    request = fresh.submit("ran = kept")
     fresh.await_text(request, "Restoring your variables")
     fresh.interrupt()
     assert "did not run" in fresh.collect(request).evalue
@@ -189,12 +193,17 @@ def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
     assert "Since the last cell" in result.stderr
 
 
-def test_completion_restores_and_the_notice_waits_for_a_cell_that_the_user_sees(fresh):
-    fresh.ok("import random; lottery = random.random()")
+def test_completion_restores_only_what_it_looks_into_and_the_notice_waits_for_a_cell_that_the_user_sees(
+    fresh,
+):
+    fresh.ok("import os; lottery = os.urandom(8)")
     fresh.crash()
     assert fresh.ask("complete_request", code="lotte", cursor_pos=5).content["matches"] == [
         "lottery"
     ]
+    assert fresh.ok("%redoubt status").stdout.count("Waiting to be restored: lottery, os") == 1
+    (match,) = fresh.ask("complete_request", code="lottery.he", cursor_pos=10).content["matches"]
+    assert match.endswith("hex")
     fresh.ok("1", silent=True)
     fresh.ok("1", store_history=False)
     assert "Came back different: lottery" in fresh.ok("1").stderr
@@ -203,7 +212,7 @@ def test_completion_restores_and_the_notice_waits_for_a_cell_that_the_user_sees(
 def test_a_second_death_keeps_the_doubts_that_nobody_has_seen(fresh):
     fresh.ok("import os; os.mkdir('made'); x = 1")
     fresh.crash()
-    fresh.ask("complete_request", code="x", cursor_pos=1)
+    fresh.ask("inspect_request", code="x", cursor_pos=1)
     fresh.run(SEGFAULT, silent=True)
     assert doubts(fresh.ok("1")) == {"lost": ["x"]}
 
@@ -212,27 +221,27 @@ def test_a_second_death_keeps_the_doubts_that_nobody_has_seen(fresh):
     "starter",
     [
         "async def fall(): await asyncio.sleep(0); os.abort()\nasyncio.create_task(fall());",
-        "threading.Timer(0.5, os.abort).start()",
+        "timer = threading.Timer(0.5, os.abort); timer.start()",
     ],
 )
 def test_a_cell_whose_background_work_crashes_the_replay_is_left_out(fresh, starter):
     fresh.ok("import asyncio, os, threading; kept = 1")
     fresh.run(starter)
     wait_until(lambda: not descendants(fresh.process.pid), "the crash")
-    result = fresh.run("kept")
+    result = fresh.run("dir(); kept")
     assert result.value == "1"
     assert "Execution 2 was left out" in result.stderr
 
 
 def test_a_cell_that_ends_otherwise_on_replay_is_named_with_what_it_changed(fresh):
-    fresh.ok("import os; os.mkdir('out'); os.chdir('out'); os.environ['MODE'] = 'test'")
-    fresh.run("os.stat('/tmp/later')")
+    fresh.ok("import os; os.mkdir('out'); made = 1")
+    fresh.run("before = 1; os.stat('/tmp/later')")
     fresh.ok("os.makedirs('/tmp/later', exist_ok=True)")
     fresh.crash()
-    result = fresh.ok("pass")
+    result = fresh.ok("dir()")
     assert "Execution 1 failed this time" in result.stderr
     assert "Execution 2 had failed, but ran to its end" in result.stderr
-    assert sorted(doubts(result)["changed"]) == ["os.environ", "os.getcwd()"]
+    assert doubts(result) == {"lost": ["made"]}
 
 
 def test_short_background_work_ends_beneath_the_shield_and_the_rest_is_named(fresh):
@@ -245,9 +254,9 @@ def test_short_background_work_ends_beneath_the_shield_and_the_rest_is_named(fre
     fresh.crash()
     result = fresh.run("os.system('sleep 0.6'); sorted(open('/tmp/log').read().split())")
     assert (result.value, "still run" in result.stderr) == ("['child', 'thread']", False)
-    fresh.ok("subprocess.Popen(['sleep', '60']);")
+    fresh.ok("child = subprocess.Popen(['sleep', '60'])")
     fresh.crash()
-    assert "started again and still run" in fresh.ok("pass").stderr
+    assert "started again and still run" in fresh.ok("child").stderr
 
 
 def test_buffered_text_that_a_fatal_cell_flushes_is_appended_once(fresh):
@@ -258,8 +267,8 @@ def test_buffered_text_that_a_fatal_cell_flushes_is_appended_once(fresh):
 
 def test_results_and_imports_that_came_back_different_are_named(start, base):
     (base / "helper.py").write_text("def f(): return 1")
-    fresh = start(cwd=base)
-    fresh.ok("import helper, random; from helper import f; random.random()")
+    fresh = start("--save=off", cwd=base)
+    fresh.ok("import helper, os; from helper import f; os.urandom(8)")
     (fresh.folder / "helper.py").write_text("def f(): return 100")
     fresh.crash()
-    assert sorted(doubts(fresh.ok("pass"))["changed"]) == ["Out[1]", "f", "helper"]
+    assert doubts(fresh.ok("f, _"))["changed"] == ["Out[1]", "f", "helper", "module helper"]

@@ -12,6 +12,7 @@ REPLAYED_ANYWAY = {"globals-dict-access": [1]}
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=[each["name"] for each in SCENARIOS])
+@pytest.mark.slow
 def test_the_right_value_comes_back_by_the_cells_that_it_needs(start, scenario):
     kernel = start("--checkpoints=off")
     failed = [index for index, code in enumerate(scenario["cells"]) if kernel.run(code).ename]

@@ -1,5 +1,5 @@
 /* All that a sandbox can send: as records to init, and as frames to the kernel. */
-#include "kernel/history/names.h"
+#include "kernel/history/effects.h"
 #include "kernel/session/death.h"
 #include "kernel/session/report.h"
 #include "sandbox/init/record.h"
@@ -11,13 +11,9 @@ static void take_report(const struct frame *frame)
     struct error error;
     if (report_parse(frame, REPORT_WHILE_READY, &report, &error) < 0)
         return;
-    struct names *names = names_new();
-    struct names_difference difference = {0};
-    names_update(names, report.text);
-    names_compare(names, names, &difference);
-    require(!difference.lost.count && !difference.changed.count);
-    names_difference_free(&difference);
-    names_free(names);
+    struct slice effects = report.text;
+    for (struct effect effect; effect_take(&effects, &effect);)
+        require(effect.key.size && effect.key.size <= EFFECT_MAX_KEY);
 
     AUTO_FREE char *detail = slice_copy(report.text);
     AUTO_BUFFER struct buffer text = {0};

@@ -54,6 +54,11 @@ def redoubt(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
 
 
+def doubts(result):
+    kinds = ("lost", "changed", "unverified")
+    return {kind: sorted(result.details[kind]) for kind in kinds if result.details[kind]}
+
+
 class Result:
     """A request's reply, and the IOPub messages that have it as their parent."""
 
@@ -224,6 +229,15 @@ class Kernel:
 
     def prompt(self):
         return self.client.get_stdin_msg(timeout=PATIENCE)
+
+    def cell(self, cell_id, code, deleted=()):
+        """As JupyterLab runs one."""
+        return self.run(code, {"cellId": cell_id, "deletedCells": list(deleted)})
+
+    def kill(self):
+        """SIGKILL for the kernel itself."""
+        self.process.kill()
+        self.process.wait()
 
     def crash(self):
         assert self.run(SEGFAULT).ename == "InterpreterCrashed"

@@ -20,7 +20,16 @@ import typing
 import zlib
 from typing import Any
 
-from .kinds import USER_MODULE, ident, is_users, loaded, members, package_of, shared_objects
+from .kinds import (
+    USER_MODULE,
+    ident,
+    is_made_for_user,
+    is_users,
+    loaded,
+    members,
+    package_of,
+    shared_objects,
+)
 
 _BYTES_PER_SECOND = 1e9
 _PLAIN_PACKAGES = {
@@ -93,9 +102,7 @@ def _class_state(kind: type) -> object:
 def _function_state(function: types.FunctionType) -> object:
     closure = [gc.get_referents(cell) for cell in function.__closure__ or ()]
     if function.__globals__.get("__name__") != USER_MODULE:
-        # One that a library has made for the user, as a decorator does, has state in its closure.
-        made = function.__module__ == USER_MODULE or "<locals>" in function.__qualname__
-        wrapped = (closure, vars(function)) if made else None
+        wrapped = (closure, vars(function)) if is_made_for_user(function) else None
         source = _source_state(function.__code__.co_filename)
         return function.__module__, function.__qualname__, source, wrapped
     defaults = function.__defaults__, function.__kwdefaults__

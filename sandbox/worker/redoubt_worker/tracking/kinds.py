@@ -71,3 +71,10 @@ def shared_objects() -> Iterator[tuple[int, tuple[str, str]]]:
     for place in _SHARED:
         if (value := loaded(*place)) is not None:
             yield ident(value), place
+
+
+def is_made_for_user(function: types.FunctionType) -> bool:
+    """Whether a library has made this function, as a decorator does, so that it may hold state."""
+    if function.__code__.co_filename.startswith("/.redoubt/"):
+        return False
+    return function.__module__ == USER_MODULE or "<locals>" in function.__qualname__

@@ -149,12 +149,11 @@ class _Explorer:
     def _open_function(self, function: types.FunctionType) -> Collection[Any] | None:
         own = function.__globals__ is self._namespace
         home = function.__globals__.get("__name__")
-        made = function.__module__ == kinds.USER_MODULE or "<locals>" in function.__qualname__
         if own:
             self.reach.usage |= usage_of(function.__code__)
         else:
             self._note_module(home)
-        if not own and not made:
+        if not own and not kinds.is_made_for_user(function):
             return None
         parts = function.__defaults__, function.__kwdefaults__, vars(function)
         return [*parts, *(function.__closure__ or ())]

@@ -1,0 +1,115 @@
+"""What tracking sees, and that only what is needed comes back."""
+
+import pytest
+
+from harness import doubts
+
+
+@pytest.mark.parametrize(
+    ("setup", "code", "reads", "writes"),
+    [
+        ("a = b = 1", "a = 2; c = a + b", ["b"], ["a", "c"]),
+        ("a = [1]; b = a", "b.append(2)", ["a", "b"], ["a", "b"]),
+        ("a = [[1]]; b = a[0]", "a.append(2)", ["a"], ["a"]),
+        ("a = [1]", "len(a);", ["a"], []),
+        ("a = 1\ndef f(): return a", "b = f()", ["a", "f"], ["b"]),
+        ("a = 1", "def f(): return a", [], ["f"]),
+        ("i = 1", "b = [i for i in (1, 2)]\nfor j in b: j + 1", [], ["b", "j"]),
+        ("a = 1", "if a > 1: b = 2\ndel a", ["a"], ["a"]),
+        ("a = 1", "%time b = a", ["a"], ["b"]),
+        (
+            "a = 1; import pandas as p; d = p.DataFrame({'v': [1]})",
+            "d.query('v > @a');",
+            ["a", "d"],
+            [],
+        ),
+    ],
+)
+def test_reads_and_writes(kernel, setup, code, reads, writes):
+    kernel.ok("%reset -f")
+    kernel.ok(setup)
+    details = kernel.ok(code).details
+    assert (sorted(details["reads"]), sorted(details["writes"])) == (reads, writes)
+
+
+def test_the_metadata_is_whole(kernel):
+    assert kernel.ok("pass").details.keys() == {
+        *("reads", "writes", "restored", "replayed", "healed", "lost", "changed", "unverified"),
+        *("stale", "held", "limit", "usage"),
+    }
+
+
+def test_names_come_back_one_by_one_around_newer_bindings(fresh):
+    for code in ("a = 1; gone = 1", "b = a + gone", "c = b * 2", "d = b * 3"):
+        fresh.ok(code)
+    fresh.crash()
+    assert fresh.ok("a = 'new'").details["replayed"] == []
+    fresh.ok("del gone")
+    result = fresh.run("c, a")
+    assert (result.value, result.details["replayed"]) == ("(4, 'new')", [1, 2, 3])
+    result = fresh.run("d, 'gone' in dir()")
+    assert (result.value, result.details["replayed"]) == ("(6, False)", [4])
+
+
+def test_hidden_state_comes_back_by_value_and_a_later_replay_leaves_it(fresh):
+    fresh.ok("import os, random, warnings, numpy as np, matplotlib as mpl")
+    fresh.ok("np.random.seed(); os.mkdir('sub'); os.chdir('sub'); os.environ['A'] = 'old'")
+    fresh.ok("early = random.random(), np.random.rand(), os.environ['A']")
+    expected = fresh.value("early")
+    fresh.ok("os.environ['A'] = 'new'; mpl.rcParams['font.size'] = 7; np.set_printoptions(1)")
+    fresh.ok("warnings.simplefilter('error'); random.seed(5)")
+    fresh.crash()
+    fresh.ok("random.random()")
+    result = fresh.run("early")
+    assert (result.value, result.details["restored"], doubts(result)) == (expected, ["replay"], {})
+    probe = "os.getcwd()[-3:], os.environ['A'], mpl.rcParams['font.size'], str(np.ones(1) / 3)"
+    assert fresh.value(probe) == "('sub', 'new', 7.0, '[0.3]')"
+    assert fresh.value("random.random()") == "0.7417869892607294"
+    assert fresh.run("warnings.warn('x')").ename == "UserWarning"
+
+
+def test_what_cells_did_to_modules_comes_back_once_and_in_order(start, base):
+    (base / "helper.py").write_text("SEEN = []\ndef note(x): SEEN.append(x); return len(SEEN)")
+    kernel = start(cwd=base)
+    kernel.ok("import helper, logging, math")
+    kernel.ok("first = helper.note('a')")
+    kernel.ok("helper.note('b'); math.answer = 42")
+    kernel.ok("logging.getLogger('x').setLevel(5)")
+    kernel.ok("%precision 2")
+    kernel.crash()
+    assert kernel.value("1 / 3") == "0.33"
+    result = kernel.run("first, helper.SEEN, math.answer, logging.getLogger('x').level")
+    assert (result.value, doubts(result)) == ("(1, ['a', 'b'], 42, 5)", {})
+
+
+def test_a_part_of_a_value_too_large_to_follow_stays_tied_to_it(start):
+    kernel = start("--save=off")
+    kernel.ok("big = [[n] for n in range(400_000)]")
+    kernel.ok("part = big[300_000]")
+    kernel.ok("big[300_000].append('x')")
+    kernel.crash()
+    result = kernel.run("part, part is big[300_000]")
+    assert (result.value, doubts(result)) == ("([300000, 'x'], True)", {"unverified": ["big"]})
+
+
+def test_what_a_thread_changed_between_cells_comes_back(fresh):
+    fresh.ok("import threading; box = []; go = threading.Event()")
+    fresh.ok(
+        "def work(): go.wait(); box.append(1)\nthreading.Thread(target=work, name='w').start()"
+    )
+    fresh.ok("go.set(); [t.join() for t in threading.enumerate() if t.name == 'w'];")
+    fresh.crash()
+    assert fresh.value("box") == "[1]"
+
+
+def test_an_interrupted_restoring_keeps_what_is_alive(start):
+    kernel = start("--save=off")
+    kernel.ok("import time; time.sleep(2); slow = 1")
+    kernel.crash()
+    kernel.ok("import os; token = os.urandom(8)")
+    token = kernel.value("token")
+    request = kernel.submit("slow")
+    kernel.await_text(request, "Restoring your variables")
+    kernel.interrupt()
+    assert kernel.collect(request).ename == "KeyboardInterrupt"
+    assert kernel.value("token, slow") == f"({token}, 1)"

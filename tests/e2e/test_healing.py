@@ -1,0 +1,121 @@
+"""Cells that failed for want of a name, and names that a re-run has left behind."""
+
+import xml.etree.ElementTree as ET
+
+import pytest
+
+CASCADE = {"a": "a = 1 / 0", "b": "b = a + 1; print('b ran')", "c": "c = b * 2"}
+
+
+@pytest.fixture
+def clean(kernel):
+    kernel.ok("%reset -f")
+    return kernel
+
+
+def fail_cascade(kernel):
+    return [kernel.cell(name, code).content["execution_count"] for name, code in CASCADE.items()]
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_fixing_the_first_of_a_cascade_heals_the_two_between(fresh, crash):
+    fail_cascade(fresh)
+    fresh.cell("a", "a = 1")
+    if crash:
+        fresh.crash()
+    result = fresh.cell("d", "c + 1")
+    assert (result.value, result.details["healed"], result.stdout) == ("5", [2, 3], "b ran\n")
+    assert "Re-running executions 2-3 first" in result.stderr
+    assert result.content["execution_count"] == 5 + crash
+    fresh.crash()
+    result = fresh.cell("d", "c")
+    assert (result.value, result.details["healed"], result.stdout) == ("4", [], "")
+
+
+def test_it_needs_no_cell_ids(fresh):
+    for code in [*CASCADE.values(), "a = 1"]:
+        fresh.run(code)
+    assert fresh.run("c").details["healed"] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("code", "deleted", "advice"),
+    [
+        ("1 / 0; x = later", [], "Fix it"),
+        ("x = later", ["x"], "has been deleted"),
+        ("log.append(1); x = later", [], "already changed something"),
+        ("n += 1; x = later", [], "already changed something"),
+        ("open('/tmp/a', 'a').close(); x = later", [], "already changed something"),
+        ("x = later + never", [], None),
+    ],
+)
+def test_other_failures_are_only_suggested(clean, code, deleted, advice):
+    clean.ok("log = []; n = 0")
+    count = clean.cell("x", code).content["execution_count"]
+    clean.cell("later", "later = 1", deleted)
+    result = clean.cell("use", "x")
+    assert (result.ename, result.details["healed"]) == ("NameError", [])
+    assert f"Execution {count} would have bound x, but failed." in result.stderr
+    assert (advice or "failed this time with NameError") in result.stderr
+    assert clean.value("len(log) + n <= 1") == "True"
+
+
+def test_a_cell_is_healed_only_by_its_last_source(clean):
+    clean.cell("y", "y = sooner")
+    clean.cell("y", "z = 1")
+    clean.ok("sooner = 1")
+    result = clean.run("y")
+    assert (result.ename, result.stderr) == ("NameError", "")
+
+
+@pytest.mark.parametrize(("mode", "advice"), [("suggest", True), ("off", False)])
+def test_the_other_modes_run_nothing(start, mode, advice):
+    kernel = start(f"--heal={mode}")
+    fail_cascade(kernel)
+    kernel.cell("a", "a = 1")
+    result = kernel.run("c")
+    assert (result.ename, "would have bound c" in result.stderr) == ("NameError", advice)
+
+
+def test_refresh_runs_exactly_the_cells_of_stale_names(fresh):
+    cells = [
+        "rate = 2",
+        "cost = rate * 10; print('B')",
+        "other = 1; print('C')",
+        "total = cost + other; print('D')",
+    ]
+    for name, code in zip("ABCD", cells, strict=True):
+        fresh.cell(name, code)
+    assert fresh.cell("A", "rate = 2").details["stale"] == []
+    result = fresh.cell("A", "rate = 3")
+    assert result.details["stale"] == ["cost", "total"]
+    assert "stale: cost, total" in result.stderr
+    assert "re-runs executions 2, 4" in fresh.ok("%redoubt stale").stdout
+    fresh.crash()
+    result = fresh.run("%redoubt refresh\ntotal")
+    assert (result.value, result.stdout, result.details["stale"]) == (
+        "31",
+        "B\nD\nStale: none\n",
+        [],
+    )
+
+
+def test_the_magic_explains_the_session(fresh):
+    fresh.cell("A", "a = 1")
+    fresh.cell("B", "b = a  # <script>&\uffff\x1b")
+    fresh.cell("C", "c = nothing")
+    fresh.cell("D", "d = 1")
+    fresh.cell("A", "a = 2", deleted=["D"])
+    assert "Names: a, b, d\n" in fresh.ok("%redoubt").stdout
+    assert "[3] c = nothing  (failed;" in fresh.ok("%redoubt history").stdout
+    why = fresh.ok("%redoubt why b").stdout.splitlines()
+    assert [line[:9] for line in why] == ["b is stal", "[1] a = 1", "[2] b = a"]
+    assert "Execution 3 would have bound c" in fresh.ok("%redoubt why c").stdout
+    (picture,) = fresh.ok("%redoubt graph").of_type("display_data")
+    tree = ET.fromstring(picture["data"]["image/svg+xml"])
+    marks = [group.get("class") for group in tree.findall("{*}g")]
+    assert marks[:5] == ["replaced", "stale", "failed", "deleted", "ok"]
+    assert "<script>&" in "".join(tree.itertext())
+    assert len(tree.findall("{*}path")) == 1
+    for words in ("fly", "why", "restore nothing"):
+        assert "UsageError" in fresh.run(f"%redoubt {words}").stderr

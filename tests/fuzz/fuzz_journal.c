@@ -1,0 +1,91 @@
+/* The journal's reader, and all that works on the history that it gives. */
+#include "kernel/history/healing.h"
+#include "kernel/history/journal.h"
+#include "kernel/history/picture.h"
+#include "kernel/history/staleness.h"
+#include "kernel/session/briefing.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+
+/* Checksums would keep the fuzzer out, so it also writes events: 3 bytes each, and 3 an effect. */
+static void build_journal(struct slice bytes, struct buffer *journal)
+{
+    static const char *const keys[] = {"a",      "b",        "c",           "d",
+                                       "Out[1]", "module m", "os.getcwd()", "harmless"};
+    static const char tags[] = "rbmadsgplunfvxk";
+    journal_append_title(journal, 1);
+    for (struct slice head, item; slice_take(&bytes, 3, &head);) {
+        const uint8_t *h = (const uint8_t *)head.data;
+        AUTO_BUFFER struct buffer effects = {0};
+        AUTO_BUFFER struct buffer encoded = {0};
+        for (unsigned i = 0; i < h[0] / 32U && slice_take(&bytes, 3, &item); i++) {
+            const uint8_t *e = (const uint8_t *)item.data;
+            effect_append(&effects,
+                          (struct effect){(enum effect_tag)tags[e[0] % (sizeof tags - 1)],
+                                          e[2] % 4U, slice_of(keys[e[1] % COUNT_OF(keys)]),
+                                          slice_of(keys[e[2] / 32])});
+        }
+        event_encode(&(struct event){h[0] % EVENT_KIND_END, h[1] % 16U, h[1], h[2], h[2] % 2U, 0,
+                                     SLICE("\"<x>\""),
+                                     h[2] % 4 ? slice_of(keys[h[2] % 4]) : SLICE(""), SLICE(""),
+                                     buffer_slice(&effects)},
+                     &encoded);
+        journal_append_event(journal, buffer_slice(&encoded));
+    }
+}
+
+static void plan_for(struct history *history, uint32_t key)
+{
+    AUTO_INDEXES struct indexes list = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    struct briefing briefing = {.history = history};
+    struct plan plan;
+    indexes_add(&list, key);
+    planner_plan(history, &list, &plan);
+    require(!history->keys[key].waiting || indexes_contain(&plan.kept, key));
+    for (size_t i = 0; i < plan.count; i++) {
+        require(!i || plan.steps[i - 1].execution < plan.steps[i].execution);
+        briefing_append_run(&briefing, &plan.steps[i], &out);
+        briefing_append_load(&briefing, &plan.steps[i], &out);
+    }
+    for (size_t i = 0; i < plan.kept.count; i++)
+        history->keys[plan.kept.items[i]].waiting = false;
+    indexes_free(&list);
+    healing_plan(history, key, &list);
+    planner_trace(history, key, &list);
+    briefing_free(&briefing);
+    plan_free(&plan);
+}
+
+static struct journal_reading use(struct slice journal)
+{
+    struct history history;
+    AUTO_INDEXES struct indexes cells = {0};
+    AUTO_BUFFER struct buffer picture = {0};
+    history_init(&history);
+    struct journal_reading reading = journal_read(journal, &history);
+    require(reading.sound_size <= journal.size);
+    for (uint32_t i = 1; i < history.key_count; i++)
+        history.keys[i].waiting = history.keys[i].current && history.keys[i].kind != KEY_STATE;
+    for (uint32_t i = 1; i < history.key_count; i++)
+        plan_for(&history, i);
+    staleness_list_cells(&history, &cells);
+    picture_draw(&history, &picture);
+    require(!strstr(buffer_string(&picture), "<x>"));
+    history_free(&history);
+    return reading;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct slice bytes = {(const char *)data, size};
+    AUTO_BUFFER struct buffer journal = {0};
+    use(bytes);
+    build_journal(bytes, &journal);
+    require(use(buffer_slice(&journal)).verdict == JOURNAL_WHOLE);
+    size_t whole = buffer_size(&journal);
+    buffer_append(&journal, slice_head(bytes, 40));
+    require(use(buffer_slice(&journal)).sound_size == whole);
+    return 0;
+}
