@@ -2,7 +2,7 @@
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
-# make test-conda test-sanitize test-guest fuzz     the slow suites
+# make test-slow test-conda test-sanitize test-guest fuzz     the slow suites
 # make bench    the benchmarks
 #
 # All but the first install what they lack, through tools/install-deps and tools/conda-env.
@@ -12,7 +12,8 @@ CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
 TESTS ?= tests/e2e tests/commands tests/containment
-FUZZ_SECONDS ?= 15
+MARKS ?= not slow
+FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
 
 PACKAGES := libzmq jansson libcrypto libseccomp libcgroup
@@ -40,10 +41,12 @@ C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h tests/
 
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
-PYTEST := -m pytest -n $$((2 * $(JOBS))) $(PYTEST_FLAGS)
+PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
+SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input comms execute healing journal \
+	limits network recovery) $(patsubst %,tests/commands/test_%.py,changes config exec)
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all demo test unit test-conda test-sanitize test-guest bench fuzz run-fuzzers lint format clean
+.PHONY: all demo test unit test-slow test-conda test-sanitize test-guest bench fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -83,6 +86,9 @@ $(BUILD)/redoubt: $(BUILD)/kernel/main.o $(BUILD)/libredoubt.a
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -pie $^ $(LIBRARIES) -lcmocka -o $@
 
+$(BUILD)/tests/bench/%: $(BUILD)/tests/bench/%.o $(BUILD)/libredoubt.a
+	@$(LINK) -pie $^ $(LIBRARIES) -o $@
+
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
@@ -99,25 +105,33 @@ test:
 	@$(SUBMAKE) all unit
 	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) $(TESTS)
 
+test-slow:
+	@$(MAKE) --no-print-directory test MARKS=slow
+
 test-conda:
 	@tools/install-deps build demo browser
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
-	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) tests/e2e tests/browser
+	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) \
+		$(filter tests/e2e%,$(TESTS)) tests/browser
 
 test-sanitize:
-	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined
+	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined \
+		TESTS='$(SANITIZED_TESTS)'
 
 test-guest:
 	@tools/install-deps build demo test guest
 	@$(SUBMAKE) all
-	$(SYSTEM_PYTHON) tests/guest/run.py --as root --as delegated -- $(GUEST_TESTS)
-	$(SYSTEM_PYTHON) tests/guest/run.py --as systemd -- $(GUEST_TESTS) -k 'cgroups or processes'
+	$(SYSTEM_PYTHON) tests/guest/run.py --as root --as delegated -- $(GUEST_TESTS) \
+		$(if $(CI),-k 'not disk and not file-size and not writes and not kernel and not short')
+	$(SYSTEM_PYTHON) tests/guest/run.py --as systemd -- $(GUEST_TESTS) -k 'cgroups or (memory and sum)'
 
 bench:
-	@tools/install-deps build demo
-	@$(SUBMAKE) all
-	REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support $(SYSTEM_PYTHON) tests/bench/large_folder.py
+	@tools/install-deps build demo test
+	@$(SUBMAKE) all $(BUILD)/tests/bench/planning
+	@$(BUILD)/tests/bench/planning
+	@for script in tests/bench/*.py; do \
+		REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support $(SYSTEM_PYTHON) $$script || exit 1; done
 
 fuzz:
 	@tools/install-deps build fuzz

@@ -1,5 +1,7 @@
 #include "kernel/session/findings.h"
 
+#include <string.h>
+
 /* A list of names is searched for repeats only while that is quick. */
 #define MAX_SEARCHED 1000
 
@@ -16,6 +18,9 @@ static void judge(struct findings *self, const struct history *history, struct k
     bool comparable =
         !slice_equals(expected->data, EFFECT_UNKNOWN) && !slice_equals(print, EFFECT_UNKNOWN);
     key->waiting = false;
+    /* The latest exception is no value of the user's. */
+    if (!strcmp(key->name, "Out[-1]"))
+        return;
     /* A library's settings have no fingerprint. */
     if (key->kind == KEY_MODULE &&
         (!print.size || !comparable || slice_equals(expected->data, "-")))

@@ -1,5 +1,7 @@
 """Comms, and the widgets that rest on them."""
 
+import pytest
+
 ECHO = """
 def accept(comm, message):
     def echo(message):

@@ -113,3 +113,11 @@ def test_an_interrupted_restoring_keeps_what_is_alive(start):
     kernel.interrupt()
     assert kernel.collect(request).ename == "KeyboardInterrupt"
     assert kernel.value("token, slow") == f"({token}, 1)"
+
+
+def test_tracebacks_and_the_last_exception_are_as_before(fresh):
+    fresh.ok("import time; time.time()\ndef fail(): 1 / 0")
+    before = fresh.run("fail()").traceback
+    fresh.crash()
+    assert "ZeroDivisionError" in fresh.ok("import sys; print(repr(sys.last_value))").stdout
+    assert fresh.run("fail()").traceback.replace("[5]", "[2]") == before

@@ -49,12 +49,12 @@ class Rounds:
         else:
             loaded = all(map(self.restorer.load, self.prepare_step(order, facts)))
             self.restorer.end_step()
-            self._remember(decode_json(code[0]))
+            self._remember(decode_json(code[0]), order["count"])
             return {"status": "ok" if loaded else "error"}, b""
         return {}, b""
 
-    def _remember(self, code: str) -> None:
+    def _remember(self, code: str, count: int) -> None:
         """So that the functions among saved values have their source, and their globals known."""
         source = cells.transform(self._shell, code)
-        self._shell.compile.cache(source, raw_code=code)
+        self._shell.compile.cache(source, count, raw_code=code)
         self._tracker.analyse(source)

@@ -10,7 +10,7 @@ from .bytecode import Usage
 from .digest import OutOfTimeError, digest
 from .effects import UNKNOWN
 from .kinds import ident
-from .namespace import MODULE
+from .namespace import LAST_ERROR, MODULE
 from .reach import explore
 
 # However little time is left, a small value is still looked at.
@@ -38,6 +38,8 @@ def observe(
 ) -> Fact:
     is_module = key.startswith(MODULE)
     number = 0 if is_module else ident(value)
+    # An exception holds the objects that it is about, which are not to depend on it.
+    value = type(value).__name__ if key == LAST_ERROR else value
     seconds = max(seconds, _LEAST_SECONDS)
     too_short = old.too_short if old and old.ident == number else 0.0
     fingerprint = None

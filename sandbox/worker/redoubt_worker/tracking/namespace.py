@@ -10,6 +10,8 @@ from .kinds import ident
 
 MISSING: Any = object()
 MODULE = "module "
+# The exception that %debug and %tb look at. kernel/session/findings.c has the same key.
+LAST_ERROR = "Out[-1]"
 UNDERSCORES = ("_", "__", "___")
 
 _IPYTHONS_OWN = re.compile(r"_i{1,3}|_i?\d+|__(?!all__|version__)\w+__|_exit_code|_dh")
@@ -21,6 +23,20 @@ def result_key(count: int) -> str:
 
 def is_name(key: str) -> bool:
     return not key.startswith(("Out[", MODULE))
+
+
+def _put_error(error: Any) -> None:
+    parts = {
+        "type": type(error),
+        "value": error,
+        "traceback": getattr(error, "__traceback__", None),
+        "exc": error,
+    }
+    for name, part in parts.items():
+        if error is MISSING:
+            vars(sys).pop(f"last_{name}", None)
+        else:
+            setattr(sys, f"last_{name}", part)
 
 
 class Namespace:
@@ -37,6 +53,8 @@ class Namespace:
         return results
 
     def get(self, key: str) -> Any:
+        if key == LAST_ERROR:
+            return getattr(sys, "last_value", MISSING)
         if key.startswith("Out["):
             return self.results.get(int(key[4:-1]), MISSING)
         if key.startswith(MODULE):
@@ -51,7 +69,9 @@ class Namespace:
 
     def put(self, key: str, value: Any) -> None:
         """MISSING removes it."""
-        if key.startswith("Out["):
+        if key == LAST_ERROR:
+            _put_error(value)
+        elif key.startswith("Out["):
             self._put_result(int(key[4:-1]), value)
         elif key.startswith(MODULE) or (value is MISSING and self.get(key) is MISSING):
             return
@@ -75,6 +95,7 @@ class Namespace:
     def keys(self) -> list[str]:
         names = [name for name in list(self.names) if self._is_key(name)]
         held = [name for name in names if self.get(name) is not MISSING]
+        held += [LAST_ERROR] if self.get(LAST_ERROR) is not MISSING else []
         return held + [result_key(count) for count in self.results if type(count) is int]
 
     def point_underscores(self, recent: tuple[int, ...]) -> None:

@@ -14,7 +14,7 @@ from .bytecode import NOTHING
 from .effects import UNKNOWN, Effects
 from .facts import Fact, Facts, observe
 from .hidden import GENERATORS, Hidden
-from .namespace import MISSING, MODULE, UNDERSCORES, Namespace, is_name, result_key
+from .namespace import LAST_ERROR, MISSING, MODULE, UNDERSCORES, Namespace, is_name, result_key
 from .reading import Reading
 from .saver import Saver
 
@@ -105,13 +105,16 @@ class Tracker:
     def _candidates(self, found: Reading, ending: Ending) -> set[str]:
         """The keys that may have been bound or deleted."""
         keys = found.analysis.stores | found.usage.stores | set(map(result_key, ending.results))
+        keys |= {LAST_ERROR} if ending.failed and not ending.interrupted else set()
         count = len(self.namespace.names)
         cheap = count < _FEW_NAMES or count * _SECONDS_PER_NAME < ending.seconds
         if cheap or found.sees_all or self._haunts or "*" in found.analysis.calls:
             keys |= self.namespace.take_changes() - set(UNDERSCORES)
         results = self.namespace.results
         if len(results) != self._result_count + len(ending.results):  # IPython drops old ones
-            keys |= {k for k in self.facts.of if k[:4] == "Out[" and int(k[4:-1]) not in results}
+            keys |= {
+                k for k in self.facts.of if k[:4] == "Out[" and int(k[4:-1]) not in results
+            } - {LAST_ERROR}
         self._result_count = len(results)
         return keys
 
@@ -160,7 +163,9 @@ class Tracker:
             k for k in found.keys if k.startswith(MODULE)
         }
         haunted = self.facts.with_groups(self._take_haunted()) - exposed - candidates
-        if analysis.lists_all and candidates - set(map(result_key, ending.results)):
+        if analysis.lists_all and any(
+            map(is_name, candidates & (analysis.stores | found.usage.stores))
+        ):
             found.keys |= set(filter(is_name, self.facts.of))
         keys = [*(candidates | exposed), *haunted]
         keys.sort(key=lambda key: old.size if (old := self.facts.of.get(key)) else 0)
@@ -275,7 +280,11 @@ class Tracker:
                 tag != effects.ASSUMED or self.facts.of[key].size < 1 << 24
             )
 
-        wanted = [g for g in groups if any(map(is_worth_it, g)) and g.isdisjoint(self._secrets)]
+        wanted = [
+            g
+            for g in groups
+            if any(map(is_worth_it, g)) and g.isdisjoint(self._secrets) and LAST_ERROR not in g
+        ]
         written = {key for key, tag in tags.items() if tag in (effects.BOUND, effects.MUTATED)}
         worth = max(ending.seconds, 5.0 if unrepeatable else 0.0)
         self.saver.save(wanted, written, ending.order["serial"], ending.order["save"], worth, out)

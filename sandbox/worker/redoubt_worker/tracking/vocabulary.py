@@ -10,7 +10,19 @@ SEES_ALL = frozenset({"globals", "locals", "eval", "exec", "get_ipython", "break
 # The same for attributes and imports.
 REACHES_ALL = frozenset(
     {"__main__", "_getframe", "currentframe", "user_ns", "f_globals", "__globals__", "set_trace"}
-    | {"get_type_hints", "post_mortem", "doctest", "unittest", "ipytest", "cProfile", "read_pickle"}
+    | {
+        "last_value",
+        "last_traceback",
+        "last_exc",
+        "pm",
+        "get_type_hints",
+        "post_mortem",
+        "doctest",
+        "unittest",
+        "ipytest",
+        "cProfile",
+        "read_pickle",
+    }
 )
 UNPICKLERS = frozenset({"pickle", "cloudpickle", "dill", "joblib", "torch", "shelve"})
 # These look up names that stand in a string.
@@ -70,5 +82,5 @@ PLAIN_MAGICS = frozenset(
     | {"mv", "rm", "mkdir", "rmdir", "writefile", "file", "bash", "sh", "script", "python", "perl"}
     | {"python3", "ruby", "html", "HTML", "markdown", "latex", "javascript", "js", "svg", "SVG"}
     | {"lsmagic", "magic", "quickref", "history", "hist", "clear", "less", "more", "man", "pycat"}
-    | {"redoubt", "sx", "system", "connect_info", "autosave", "tb", "load"}
+    | {"redoubt", "sx", "system", "connect_info", "autosave", "load"}
 )
