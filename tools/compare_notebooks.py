@@ -79,13 +79,15 @@ class Killer:
         self.seconds: dict[int, float] = {}  # by execution count
         self.replayed: list[int] = []
         self.run_before_kills = 0.0
-        self.announced: int | None = None  # the first cell that was told of a loss or a change
+        self.announced: int | None = None  # the first cell that was told of a doubt
 
     async def after_cell(self, client: Any, index: int, reply: Any) -> None:
         details = reply["metadata"]["redoubt"]
         self.seconds[reply["content"]["execution_count"]] = details["usage"]["wall_s"]
         self.replayed += details["replayed"]
-        if self.announced is None and (details["lost"] or details["changed"]):
+        if self.announced is None and any(
+            details[kind] for kind in ("lost", "changed", "unverified")
+        ):
             self.announced = index
         total = sum(c.cell_type == "code" and bool(c.source.strip()) for c in client.nb.cells)
         if len(self.seconds) in (total // 3, 2 * total // 3):
@@ -228,7 +230,8 @@ def main() -> int:
     )
     if arguments.kill:
         print(
-            f"replayed {bench.seconds_replayed:.1f} s of the {bench.seconds_before_kills:.1f} s that ran before the crashes"
+            f"replayed {bench.seconds_replayed:.1f} s "
+            f"of the {bench.seconds_before_kills:.1f} s that ran before the crashes"
         )
     return 1 if verdicts[DIFFERENT] or verdicts[BROKEN] else 0
 

@@ -13,7 +13,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 
-CELL_TIMEOUT = 300
+# nbclient can miss a reply while it serves an Output widget, and then waits this long.
+CELL_TIMEOUT = 60
 
 
 def without_colours(text: str) -> str:

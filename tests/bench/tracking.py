@@ -22,7 +22,7 @@ LARGE = {
 
 def cell_time(kernel, code):
     start = time.perf_counter()
-    kernel.ok(code)
+    kernel.ok(code, silent=False)
     return (time.perf_counter() - start) * 1000
 
 
@@ -43,11 +43,13 @@ def large_values(base):
     peer = {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
     kernels = [Kernel(base / "r", sys.executable), Kernel(base / "i", sys.executable, spec=peer)]
     for kernel in kernels:
-        kernel.wait_for_ready().ok("import numpy as np, pandas as pd\nclass Thing: pass")
+        kernel.wait_for_ready().ok(
+            "import numpy as np, pandas as pd\nclass Thing: pass", silent=False
+        )
     for name, (setup, code) in LARGE.items():
         for kernel in kernels:
-            kernel.ok(setup)
-            kernel.ok("pass")
+            cell_time(kernel, setup)
+            cell_time(kernel, "pass")
         pairs = [[cell_time(kernel, code) for kernel in kernels] for _ in range(15)]
         ours, theirs = zip(*pairs, strict=True)
         extra = [each - statistics.median(theirs) for each in (statistics.median(ours), max(ours))]

@@ -193,7 +193,7 @@ def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
     assert "Since the last cell" in result.stderr
 
 
-def test_completion_restores_only_what_it_looks_into_and_the_notice_waits_for_a_cell_that_the_user_sees(
+def test_completion_restores_what_it_looks_into_and_the_notice_waits_for_a_visible_cell(
     fresh,
 ):
     fresh.ok("import os; lottery = os.urandom(8)")

@@ -33,8 +33,8 @@ from .kinds import (
 
 _BYTES_PER_SECOND = 1e9
 _PLAIN_PACKAGES = {
-    "array", "collections", "dataclasses", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib",
-    "random", "re", "scipy", "sklearn", "uuid",
+    "array", "collections", "dataclasses", "datetime", "decimal", "fractions", "numpy", "pandas",
+    "pathlib", "random", "re", "scipy", "sklearn", "uuid",
 }  # fmt: skip
 _PLAIN_TYPES = (
     complex,
@@ -120,7 +120,7 @@ def _instance_state(value: object) -> object:
     parts: list[object] = [type(value)]
     for kind in type(value).__mro__:
         if kind in _CONTAINERS:
-            parts.append(list(kind.__iter__(value)))
+            parts.append(list(vars(kind)["__iter__"](value)))
         elif kind is dict:
             parts.append(list(dict.items(value)))  # type: ignore[arg-type]
         elif is_users(kind):

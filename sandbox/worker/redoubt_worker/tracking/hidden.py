@@ -1,4 +1,4 @@
-"""State outside the namespace that can be read and set: it is kept by value, and needs no replay."""
+"""State outside the namespace that can be read and set. It is kept by value, not replayed."""
 
 import contextlib
 import importlib
@@ -65,7 +65,7 @@ def _set_context(module: Any, settings: dict[str, Any]) -> None:
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in tree.items():
         flat |= (
             _flatten(value, f"{prefix}{name}.") if type(value) is dict else {prefix + name: value}

@@ -35,7 +35,8 @@ _FROZEN_PACKAGES = {
     "uuid",
     "zoneinfo",
 }
-_FROZEN_BASES = {"generic", "dtype", "ufunc", "Index", "ExtensionDtype", "NAType", "NaTType", "_Timestamp", "Basic"}  # fmt: skip
+_FROZEN_BASES = {"generic", "dtype", "ufunc", "Index", "ExtensionDtype", "NAType", "NaTType"}
+_FROZEN_BASES |= {"_Timestamp", "Basic"}
 _LEAVES = (
     *(enum.Enum, types.TracebackType, types.GenericAlias, types.UnionType, weakref.ref),
     *(asyncio.AbstractEventLoop, logging.Handler, threading.Thread, types.MemberDescriptorType),
@@ -101,7 +102,7 @@ class _Explorer:
 
     def _open(self, value: Any) -> Collection[Any] | None:
         """What it holds, or None if it is no part of the session's state."""
-        kind = type(value)
+        kind: Any = type(value)
         if kind in (list, tuple, set, frozenset, dict):
             return self._open_container(value)
         if issubclass(kind, type):
@@ -127,11 +128,12 @@ class _Explorer:
             return None
         return self._open_instance(value)
 
-    def _note_module(self, name: object, only_local: bool = False) -> Any:
+    def _note_module(self, name: object, only_local: bool = False) -> Collection[Any] | None:
         if type(name) is str and kinds.is_local(name) and name != kinds.USER_MODULE:
             self.reach.modules.add(name)
         elif type(name) is str and not only_local and name != "builtins":
             self.reach.modules.add(name.partition(".")[0])
+        return None
 
     def _open_container(self, value: Any) -> Collection[Any] | None:
         if type(value) is dict and ("__builtins__" in value or "__spec__" in value):
@@ -190,7 +192,7 @@ class _Explorer:
             return inner
         affordable = self._affords(plain.size, _OBJECTS_PER_SECOND)
         self.reach.vague |= not affordable
-        return inner + (plain.ravel().tolist() if affordable else sample)
+        return [*inner, *(plain.ravel().tolist() if affordable else sample)]
 
 
 def explore(values: list[Any], namespace: dict[str, Any], deadline: float) -> Reach:

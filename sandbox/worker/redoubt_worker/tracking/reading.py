@@ -48,8 +48,7 @@ def _reaches_all(reading: Reading) -> bool:
         or reading.keys & vocabulary.SEES_ALL
         or usage.words & vocabulary.REACHES_ALL
         or (usage.texts | usage.words) >= {"modules", "__name__"}
-        or "__main__" in usage.texts
-        and "__name__" not in usage.words
+        or ("__main__" in usage.texts and "__name__" not in usage.words)
         or MODULE + "__main__" in reading.keys
     )
 

@@ -16,7 +16,8 @@ from .saving import Unit
 _SMALL_SIZE = 1 << 20
 _SMALL_SECONDS = 0.05
 _MAX_UNITS = 32
-_BYTES_PER_SECOND = 3e8
+# What is too large to be followed is many small objects, which pickle far more slowly than arrays.
+_BYTES_PER_SECOND, _VAGUE_BYTES_PER_SECOND = 3e8, 2e7
 _LEAST_SECONDS, _MOST_SECONDS = 2.0, 20.0
 
 
@@ -53,11 +54,13 @@ class Saver:
                 continue
             unit = self._make_unit(group, written)
             size = max((self._facts.of[key].size for key in unit.keys), default=0)
-            if size < _SMALL_SIZE and not any(self._facts.of[key].vague for key in unit.keys):
+            vague = any(self._facts.of[key].vague for key in unit.keys)
+            seconds = size / (_VAGUE_BYTES_PER_SECOND if vague else _BYTES_PER_SECOND)
+            if size < _SMALL_SIZE and not vague:
                 room = min(4 * _SMALL_SIZE, limit - small.tell())
                 if saving.dump(small, unit, self._namespace, room, _SMALL_SECONDS):
                     small_units.append(unit)
-            elif size < limit and size / _BYTES_PER_SECOND < worth and number + 1 < _MAX_UNITS:
+            elif size < limit and seconds < worth and number + 1 < _MAX_UNITS:
                 number += 1
                 fill = functools.partial(self._dump_large, unit, limit, worth)
                 self._later.append(
@@ -81,6 +84,6 @@ class Saver:
             out.add(effects.ANCHOR, key, number=number)
 
     def catch_up(self) -> None:
-        """After the reply, and before any other code runs. The kernel copes if a file is missing."""
+        """After the reply, and before any other code runs. A missing file costs a replay."""
         while self._later:
             self._later.pop(0)()
