@@ -238,7 +238,7 @@ static int review(struct reviewer *self, const struct action *action, const char
     AUTO_CLOSE int real = open(self->folder, O_PATH | O_CLOEXEC);
     AUTO_FREE char *home = path_home();
     AUTO_FREE char *real_home = path_resolve(home ? home : "/");
-    secrets_list(&self->secrets, self->folder, real_home);
+    secrets_list(&self->secrets, self->folder, real_home, NULL);
     layer_list(lasting, &self->layers);
     strlist_extend(&self->hidden, &self->secrets);
     for (size_t i = 0; i < self->layers.count; i++)

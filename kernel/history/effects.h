@@ -25,6 +25,7 @@ enum effect_tag {
     /* Of a cell that failed. */
     EFFECT_PROMISED = 'p', /* it would have bound this */
     EFFECT_LACKED = 'l',
+    EFFECT_WOULD_CHANGE = 'w', /* a name that was missing */
     /* The number is that of a file of saved values. */
     EFFECT_SAVED = 'u',
     EFFECT_ANCHOR = 'n', /* the file refers to this key */

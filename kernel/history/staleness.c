@@ -90,33 +90,48 @@ void staleness_list_names(const struct history *history, struct strlist *names)
             strlist_add(names, history->keys[i].name);
 }
 
-void staleness_list_cells(const struct history *history, struct indexes *executions)
+enum want { WANT_NOT, WANT_IF_STALE, WANT_ANEW };
+
+/* A cell that builds on a key's last value has to find it as it did then, and not as it left it. */
+static void want_sources(const struct history *history, uint32_t index, uint8_t *wanted)
 {
-    AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);
-    AUTO_FREE bool *listed = alloc_zeroed(history->count);
-    AUTO_FREE bool *culprit = alloc_zeroed(history->count);
+    const struct version *version = &history->versions[index];
+    FOR_RANGE (i, history->executions[version->execution].inputs) {
+        const struct input *input = &history->inputs[i];
+        enum want want = input->key == version->key ? WANT_ANEW : WANT_IF_STALE;
+        wanted[input->version] = GREATER(wanted[input->version], want);
+    }
+}
+
+static void find_culprits(const struct history *history, uint8_t *culprits)
+{
+    AUTO_FREE uint8_t *wanted = alloc_zeroed(history->version_count);
     for (uint32_t i = 1; i < history->key_count; i++)
-        wanted[history->keys[i].current] = is_stale_name(history, &history->keys[i]);
+        wanted[history->keys[i].current] =
+            is_stale_name(history, &history->keys[i]) ? WANT_IF_STALE : WANT_NOT;
     for (uint32_t i = history->version_count; i-- > 1;) {
         const struct version *version = &history->versions[i];
-        const struct execution *execution = &history->executions[version->execution];
-        if (!wanted[i] || !version->stale)
+        if (!wanted[i] || (wanted[i] == WANT_IF_STALE && !version->stale))
             continue;
-        if (version->tag == EFFECT_ASSUMED || !history_ran_code(execution))
-            wanted[version->previous] = true;
-        /* A call that cannot be checked may still be what has filled a new object. */
-        if (!history_ran_code(execution) ||
-            (version->tag == EFFECT_ASSUMED && !is_behind(&history->versions[version->previous])))
+        if (!history_ran_code(&history->executions[version->execution])) {
+            wanted[version->previous] = GREATER(wanted[version->previous], wanted[i]);
             continue;
-        culprit[version->execution] = true;
-        FOR_RANGE (j, execution->inputs)
-            wanted[history->inputs[j].version] = true;
+        }
+        culprits[version->execution] = GREATER(culprits[version->execution], wanted[i]);
+        want_sources(history, i, wanted);
     }
+}
+
+void staleness_list_cells(const struct history *history, struct indexes *executions)
+{
+    AUTO_FREE bool *listed = alloc_zeroed(history->count);
+    AUTO_FREE uint8_t *culprits = alloc_zeroed(history->count);
+    find_culprits(history, culprits);
     for (uint32_t i = 0; i < history->count; i++) {
         uint32_t latest = history_latest_of_cell(history, i);
         const struct execution *execution = &history->executions[latest];
-        if (!culprit[i] || listed[latest] || !execution->stale ||
-            history->cells[execution->cell].deleted)
+        if (!culprits[i] || listed[latest] || (culprits[i] == WANT_IF_STALE && !execution->stale) ||
+            !history_ran_code(execution) || history->cells[execution->cell].deleted)
             continue;
         listed[latest] = true;
         indexes_add(executions, latest);

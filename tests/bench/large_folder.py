@@ -55,6 +55,7 @@ def main(base):
         if per_folder:
             fill(base / name, per_folder)
     os.sync()
+    time.sleep(2)  # the listing of a folder that has only just changed is not kept
     for turn in range(ROUNDS):
         for index, name in enumerate(layouts):
             measure(base / f"{turn}-{index}", base / name, samples[name])

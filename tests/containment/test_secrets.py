@@ -1,6 +1,7 @@
 """What stays hidden although it lies in a folder that cells see."""
 
 import os
+import time
 
 import pytest
 
@@ -156,3 +157,16 @@ def test_a_live_kernel_hides_its_key_and_secrets_that_come_later(user, mode):
     # The next sandbox would not know it under another name.
     assert kernel.run("os.rename('.streamlit', 'moved')").ename == "OSError"
     assert found(user.unconfined(search())) > {*replaced, *new}
+
+
+def test_a_secret_that_comes_to_a_large_folder_after_its_listing_is_hidden(user):
+    for number in range(1000):
+        (user.folder / f"{number:0100}").touch()
+    code = "import glob; print(glob.glob('.env*'))"
+    for name in (".env.one", ".env.two"):
+        (user.folder / name).touch()
+        user.own()
+        time.sleep(2.1 if name == ".env.one" else 0)  # only a listing of a settled folder is kept
+        assert [user.confined(code).stdout for _ in range(2)] == ["[]\n"] * 2
+    assert list(user.state.glob("folders/*/secrets"))
+    assert ".env.two" in user.unconfined(code).stdout

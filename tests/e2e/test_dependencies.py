@@ -121,3 +121,51 @@ def test_tracebacks_and_the_last_exception_are_as_before(fresh):
     fresh.crash()
     assert "ZeroDivisionError" in fresh.ok("import sys; print(repr(sys.last_value))").stdout
     assert fresh.run("fail()").traceback.replace("[5]", "[2]") == before
+
+
+# Cells, and then an expression that has to give the same after a crash.
+INDIRECT = [
+    ["%run script.py", "grow();", "count();", "items, count()"],
+    ["def call():\n    import counter\n    return counter.count()", "call();", "call();", "call()"],
+    ["d = pd.DataFrame({'a': [1]})", "s = d['a'] * 2", "s.index.name = 'id'", "d.index.name"],
+    [
+        "e = pd.DataFrame(); m = {}",
+        "e.attrs['m'] = m",
+        "m['u'] = 2",
+        "e.kind = 'k'",
+        "e.attrs, e.kind",
+    ],
+    ["def patch(): math.extra = 5", "patch()", "math.extra"],
+    ["rec = np.zeros(1, [('x', int)])", "row = rec[0]", "row['x'] = 5", "rec.tolist()"],
+    ["class N: v = 1", "n = N(); w = weakref.ref(n)", "w().v = 2", "n.v"],
+    ["raw = bytearray(1); over = np.frombuffer(raw, 'u1'); time.time();", "over.fill(7) or raw"],
+    ["MARK = object()", "table = {'v': MARK}; time.time();", "table['v'] is MARK"],
+    ["__author__ = 'me'", "__author__"],
+]
+
+
+def test_what_changes_or_shares_indirectly_comes_back(start, base):
+    count = "n = 0\ndef count():\n    global n\n    n += 1\n    return n\n"
+    (base / "counter.py").write_text(count)
+    (base / "script.py").write_text(count + "items = []\ndef grow(): items.append(1)")
+    found = []
+    for crash in (False, True):
+        kernel = start(cwd=base)
+        kernel.ok("import math, time, weakref, numpy as np, pandas as pd")
+        for code in (code for cells in INDIRECT for code in cells[:-1]):
+            kernel.ok(code)
+        if crash:
+            kernel.crash()
+        found.append([kernel.value(cells[-1]) for cells in INDIRECT])
+    assert found[1] == found[0]
+
+
+def test_a_replayed_transaction_doubles_no_row(fresh):
+    fresh.ok("import sqlite3; db = sqlite3.connect('a.db')")
+    fresh.ok(
+        "db.execute('create table if not exists t(a)'); db.execute('insert into t values (1)'); db.commit()"
+    )
+    fresh.ok("db.execute('insert into t values (2)');")
+    fresh.crash()
+    assert doubts(fresh.run("db.commit()"))["lost"] == ["db"]
+    assert fresh.value("sqlite3.connect('a.db').execute('select * from t').fetchall()") == "[(1,)]"

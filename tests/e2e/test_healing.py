@@ -119,3 +119,29 @@ def test_the_magic_explains_the_session(fresh):
     assert len(tree.findall("{*}path")) == 1
     for words in ("fly", "why", "restore nothing"):
         assert "UsageError" in fresh.run(f"%redoubt {words}").stderr
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["v = [1]", "v.append(k)"], "[1, 2]"),
+        (["v = 100", "v = v - k"], "98"),
+        (["import numpy as np; big = np.zeros(10**7)", "big[:] = k", "v = float(big[0])"], "2.0"),
+    ],
+)
+def test_refresh_rebuilds_what_a_stale_cell_has_changed_in_place(clean, cells, expected):
+    for number, code in enumerate(["k = 1", *cells]):
+        clean.cell(f"{expected}-{number}", code)
+    assert "v" in clean.cell(f"{expected}-0", "k = 2").details["stale"]
+    for _ in range(2):
+        result = clean.run("%redoubt refresh\nv")
+        assert (result.value, result.details["stale"]) == (expected, [])
+
+
+@pytest.mark.parametrize("change", ["k[0] *= 100", "k = [k[0] * 100]", "k.insert(0, 100)"])
+def test_healing_takes_the_cells_that_would_have_changed_a_name(clean, change):
+    codes = ["k = [first]", change, "aside = len(k)", "top = k[0]"]
+    counts = [clean.run(code).content["execution_count"] for code in codes]
+    clean.ok("first = 1")
+    result = clean.run("top")
+    assert (result.value, result.details["healed"]) == ("100", [*counts[:2], counts[3]])

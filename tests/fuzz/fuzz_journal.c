@@ -13,7 +13,7 @@ static void build_journal(struct slice bytes, struct buffer *journal)
 {
     static const char *const keys[] = {"a",      "b",        "c",           "d",
                                        "Out[1]", "module m", "os.getcwd()", "harmless"};
-    static const char tags[] = "rbmadsgplunfvxk";
+    static const char tags[] = "rbmadsgplwunfvxk";
     journal_append_title(journal, 1);
     for (struct slice head, item; slice_take(&bytes, 3, &head);) {
         const uint8_t *h = (const uint8_t *)head.data;

@@ -35,7 +35,6 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         # No database file means no thread that writes it, and no second entries from a replay.
         self.config.HistoryManager.setdefault("hist_file", ":memory:")
         self.config.IPKernelApp.setdefault("name", self.name)  # older tqdm looks for the section
-        self.init_path()
         shell: Any = ZMQInteractiveShell.instance(
             parent=self, profile_dir=self.profile_dir, compiler_class=CellCompiler
         )
@@ -44,6 +43,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         if session := os.environ.get("JPY_SESSION_NAME"):
             shell.user_ns["__session__"] = session
         self.shell = shell
+        # Only now, or the shell's own imports would list the working folder, however large.
+        self.init_path()
         self.init_gui_pylab()
         self.init_extensions()
         self.init_code()

@@ -44,6 +44,7 @@ class Rounds:
         elif verb == "detach":
             self.prepare_step(order, facts)
             ended = background.outwait(self._older_work)
+            self.restorer.end_transactions()
             self._open_files = files.OpenFiles(self._older_files)
             return {"ended": ended}, b""
         else:

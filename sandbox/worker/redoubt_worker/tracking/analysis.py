@@ -1,6 +1,7 @@
 """What a cell's code may do to the namespace, read off its syntax tree before it runs."""
 
 import ast
+import builtins
 import contextlib
 import re
 import types
@@ -56,6 +57,7 @@ class Analysis:
         self.imports: list[str] = []
         self.settings: list[list[str]] = []  # the paths that it assigns to
         self.orders: list[list[str]] = []  # the paths that it calls for their effect alone
+        self.passed: set[str] = set()  # the names that it gives to such calls, but for builtins
         self.commands: list[str] = []  # the lines of its %redoubt magics
         self.results: set[int] = set()  # the N of each Out[N]
         self.active: list[int] = []  # the statements that run any code
@@ -167,8 +169,13 @@ class Analysis:
             self._bound.discard(node.id)
             self.binds.pop(node.id, None)
 
+    def _note_registrations(self, decorators: list[ast.expr]) -> None:
+        paths = map(_path_of, decorators)
+        self.orders += [path for path in paths if path and path[-1].startswith("register")]
+
     def _visit_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
         decorators = getattr(node, "decorator_list", [])
+        self._note_registrations(decorators)
         self._visit_all(*decorators, node.args, getattr(node, "returns", None))
         body = node if isinstance(node, ast.stmt) else ast.copy_location(ast.Expr(node), node)
         usage = NOTHING
@@ -203,6 +210,7 @@ class Analysis:
             self._visit_all(*(getattr(node, part, None) for part in ("key", "value", "elt")))
 
     def _visit_ClassDef(self, node: ast.ClassDef) -> None:
+        self._note_registrations(node.decorator_list)
         self._visit_all(*node.decorator_list, *node.bases, *node.keywords)
         deferred, outer, self._in_class = set(self._deferred), self._in_class, True
         with self._perhaps():
@@ -262,7 +270,11 @@ class Analysis:
     def _visit_Expr(self, node: ast.Expr) -> None:
         self._visit(node.value)
         if isinstance(node.value, ast.Call):
-            self.orders.append(_path_of(node.value))
+            self.orders.append(path := _path_of(node.value))
+            if path and not hasattr(builtins, path[0]):
+                self.passed.update(
+                    each.id for each in node.value.args if isinstance(each, ast.Name)
+                )
 
     def _visit_Call(self, node: ast.Call) -> None:
         path = _path_of(node.func)

@@ -6,8 +6,14 @@ import sys
 import types
 from dataclasses import dataclass
 
+from .kinds import USER_MODULE, home_of
+
 _LOADS = {dis.opmap.get(name) for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")}
 _STORE, _DELETE = dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]
+_IMPORT, _STORE_ATTR = dis.opmap["IMPORT_NAME"], dis.opmap["STORE_ATTR"]
+_FOLLOWING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "CACHE", "EXTENDED_ARG")}
+# Among the words, before each global that has an attribute set.
+ASSIGNS_TO = "="
 _SHIFTED = dis.opmap["LOAD_GLOBAL"] if sys.version_info >= (3, 11) else None
 
 
@@ -32,7 +38,8 @@ NOTHING = Usage()
 
 @functools.lru_cache(maxsize=4096)
 def usage_of(code: types.CodeType) -> Usage:
-    loads, stores = set(), set()
+    loads, stores, words = set(), set(), set(code.co_names)
+    root = None  # the global whose attributes are being followed
     raw, high = code.co_code, 0
     for operation, low in zip(raw[::2], raw[1::2], strict=True):
         argument, high = high | low, (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
@@ -40,9 +47,26 @@ def usage_of(code: types.CodeType) -> Usage:
             loads.add(code.co_names[argument >> (operation == _SHIFTED)])
         if operation in (_STORE, _DELETE):
             stores.add(code.co_names[argument])
+        if operation == _IMPORT:
+            loads.add(f"module {code.co_names[argument]}")
+        if operation == _STORE_ATTR and root:
+            words.add(ASSIGNS_TO + root)
+        if operation in _LOADS:
+            root = code.co_names[argument >> (operation == _SHIFTED)]
+        elif operation not in _FOLLOWING:
+            root = None
     texts = frozenset(each for each in code.co_consts if type(each) is str and len(each) < 2000)
-    usage = Usage(frozenset(loads), frozenset(stores), frozenset(code.co_names), texts)
+    usage = Usage(frozenset(loads), frozenset(stores), frozenset(words), texts)
     for inner in code.co_consts:
         if type(inner) is types.CodeType:
             usage |= usage_of(inner)
     return usage
+
+
+def script_globals(function: types.FunctionType) -> dict[str, object]:
+    """Those that it uses, if it comes from a script that %run has run. Else nothing."""
+    table = function.__globals__
+    if home_of(function) != USER_MODULE or table is vars(sys.modules[USER_MODULE]):
+        return {}
+    usage = usage_of(function.__code__)
+    return {name: table[name] for name in sorted(usage.loads | usage.stores) if name in table}

@@ -20,8 +20,11 @@ import typing
 import zlib
 from typing import Any
 
+from .bytecode import script_globals
 from .kinds import (
     USER_MODULE,
+    frame_extras,
+    home_of,
     ident,
     is_made_for_user,
     is_users,
@@ -94,19 +97,21 @@ def _class_state(kind: type) -> object:
     own = {
         name: member
         for name, member in vars(kind).items()
-        if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc_"))
+        if type(member) in (types.FunctionType, str, type(None))
+        or not name.startswith(("__", "_abc_"))
     }
     return kind.__qualname__, kind.__bases__, own
 
 
 def _function_state(function: types.FunctionType) -> object:
     closure = [gc.get_referents(cell) for cell in function.__closure__ or ()]
-    if function.__globals__.get("__name__") != USER_MODULE:
+    if home_of(function) != USER_MODULE:
         wrapped = (closure, vars(function)) if is_made_for_user(function) else None
         source = _source_state(function.__code__.co_filename)
         return function.__module__, function.__qualname__, source, wrapped
     defaults = function.__defaults__, function.__kwdefaults__
-    return function.__code__, defaults, closure, vars(function)
+    names = function.__name__, function.__doc__
+    return function.__code__, defaults, closure, vars(function), names, script_globals(function)
 
 
 def _read_slot(slot: Any, value: object) -> object:
@@ -159,6 +164,8 @@ def _state(value: Any) -> object:
         return repr(value)
     if kind.__name__ == "cython_function_or_method":
         return value.__module__, value.__qualname__
+    if kind is object:
+        return "object"
     if kind is property:
         return value.fget, value.fset
     return value.__name__ if kind in _FIELD_TYPES else None
@@ -198,6 +205,10 @@ class _Walker(pickle.Pickler):
             raise OpaqueError
         if issubclass(kind, loaded("numpy", "ndarray") or ()):
             self._check_array(value)
+        elif issubclass(kind, loaded("pandas.core.generic", "NDFrame") or ()) and (
+            extras := frame_extras(value)
+        ):
+            _Walker(self._checksum).dump(extras)
         return NotImplemented
 
 

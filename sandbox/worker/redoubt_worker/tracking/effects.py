@@ -6,7 +6,7 @@ from .. import channel
 from ..encoding import encode_text
 
 READ, BOUND, MUTATED, ASSUMED, DELETED, GROUPED, STATE = "rbmadgs"
-PROMISED, LACKED, SAVED, ANCHOR, FLAG = "plunf"
+PROMISED, LACKED, WOULD_CHANGE, SAVED, ANCHOR, FLAG = "plwunf"
 FRESH, BORROWED, ABSENT, LOAD, KEEP, WAITING, SOURCE = "FBALKWS"
 
 UNKNOWN = "?"

@@ -78,3 +78,14 @@ def is_made_for_user(function: types.FunctionType) -> bool:
     if function.__code__.co_filename.startswith("/.redoubt/"):
         return False
     return function.__module__ == USER_MODULE or "<locals>" in function.__qualname__
+
+
+def frame_extras(frame: object) -> dict[str, Any]:
+    """The attributes that the user has put on a pandas value, which its pickle leaves out."""
+    found = members(frame).items()
+    return {n: v for n, v in found if n[:1] != "_" and package_of(type(v)) != "pandas"}
+
+
+def home_of(function: types.FunctionType) -> object:
+    """The name of the module whose globals it has. %run takes that name out of a script's."""
+    return function.__globals__.get("__name__", function.__module__)

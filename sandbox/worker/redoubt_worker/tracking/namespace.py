@@ -14,7 +14,10 @@ MODULE = "module "
 LAST_ERROR = "Out[-1]"
 UNDERSCORES = ("_", "__", "___")
 
-_IPYTHONS_OWN = re.compile(r"_i{1,3}|_i?\d+|__(?!all__|version__)\w+__|_exit_code|_dh")
+_IPYTHONS_OWN = re.compile(
+    r"_i{1,3}|_i?\d+|_exit_code|_dh|__(builtins?|doc|name|file|spec|loader|package|session"
+    r"|annotations|conditional_annotations|annotate|warningregistry|nonzero|vsc_ipynb_file)__"
+)
 
 
 def result_key(count: int) -> str:

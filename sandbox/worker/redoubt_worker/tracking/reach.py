@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import kinds
-from .bytecode import NOTHING, Usage, usage_of
+from .bytecode import NOTHING, Usage, script_globals, usage_of
 from .kinds import ATOMS, ident, loaded
 
 _MAX_OBJECTS = 200_000
@@ -35,14 +35,19 @@ _FROZEN_PACKAGES = {
     "uuid",
     "zoneinfo",
 }
-_FROZEN_BASES = {"generic", "dtype", "ufunc", "Index", "ExtensionDtype", "NAType", "NaTType"}
+_FROZEN_BASES = {"generic", "dtype", "ufunc", "ExtensionDtype", "NAType", "NaTType"}
 _FROZEN_BASES |= {"_Timestamp", "Basic"}
 _LEAVES = (
-    *(enum.Enum, types.TracebackType, types.GenericAlias, types.UnionType, weakref.ref),
+    *(
+        enum.Enum,
+        types.TracebackType,
+        types.GenericAlias,
+        types.UnionType,
+    ),
     *(asyncio.AbstractEventLoop, logging.Handler, threading.Thread, types.MemberDescriptorType),
     *(types.GetSetDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
 )
-_LEAF_NAMES = {"ZMQInteractiveShell", "_abc_data", "_ArrayFunctionDispatcher", "Field", "object"}
+_LEAF_NAMES = {"ZMQInteractiveShell", "_abc_data", "_ArrayFunctionDispatcher", "Field"}
 _LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
 
 
@@ -60,10 +65,14 @@ class Reach:
 @functools.lru_cache(maxsize=2048)
 def _is_leaf(kind: type) -> bool:
     """For a library's type: nothing in its instances is the session's to change."""
-    names = {base.__name__ for base in kind.__mro__[:-1]} or {"object"}
+    names = {base.__name__ for base in kind.__mro__[:-1]}
     package = kinds.package_of(kind)
     frozen = package in _FROZEN_PACKAGES and kind.__name__ != "Context"
-    frozen |= package in ("numpy", "pandas", "sympy") and bool(names & _FROZEN_BASES)
+    frozen |= (
+        package in ("numpy", "pandas", "sympy")
+        and bool(names & _FROZEN_BASES)
+        and "void" not in names
+    )
     return frozen or issubclass(kind, _LEAVES) or bool(names & _LEAF_NAMES)
 
 
@@ -90,7 +99,7 @@ class _Explorer:
                 continue
             seen.add(number)
             reach.idents.append(number)
-            reach.mutable |= type(value) not in (tuple, frozenset)
+            reach.mutable |= type(value) not in (tuple, frozenset, object)
             reach.size += _OBJECT_SIZE * (1 + len(inner))
             pending += [item for item in inner if type(item) not in ATOMS]
             if len(seen) % 64 == 0 and not self._affords(len(pending), _OBJECTS_PER_SECOND):
@@ -150,15 +159,18 @@ class _Explorer:
 
     def _open_function(self, function: types.FunctionType) -> Collection[Any] | None:
         own = function.__globals__ is self._namespace
-        home = function.__globals__.get("__name__")
+        home = kinds.home_of(function)
         if own:
             self.reach.usage |= usage_of(function.__code__)
+        elif home == kinds.USER_MODULE:
+            # %run gives a script's functions globals of their own, which they share.
+            self.reach.idents.append(ident(function.__globals__))
         else:
             self._note_module(home)
         if not own and not kinds.is_made_for_user(function):
             return None
         parts = function.__defaults__, function.__kwdefaults__, vars(function)
-        return [*parts, *(function.__closure__ or ())]
+        return [*parts, *(function.__closure__ or ()), *script_globals(function).values()]
 
     def _open_instance(self, value: Any) -> Collection[Any]:
         kind = type(value)
@@ -166,8 +178,15 @@ class _Explorer:
             return self._open_array(loaded("numpy", "ndarray"), value)
         if issubclass(kind, loaded("pandas.core.generic", "NDFrame") or ()):
             # Its caches come and go as it is read.
-            blocks = kinds.members(value)["_mgr"].blocks
-            return [kind, *(block.values for block in blocks)]
+            manager, attributes = kinds.members(value)["_mgr"], kinds.members(value).get("_attrs")
+            held = [*(attributes or {}).values(), *kinds.frame_extras(value).values()]
+            return [kind, *(block.values for block in manager.blocks), *manager.axes, *held]
+        if issubclass(kind, loaded("pandas.core.indexes.base", "Index") or ()):
+            return []  # only its name can change
+        if kind is loaded("numpy", "void"):
+            return [value.base]
+        if issubclass(kind, weakref.ref):
+            return [weakref.ref.__call__(value)]
         if kind is types.BuiltinFunctionType:
             return [value.__self__]
         inner = gc.get_referents(value)

@@ -1,11 +1,12 @@
 """Carries out the kernel's plan for bringing keys back, around the values that are still alive."""
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 
 from ..encoding import decode_json
-from . import effects, saving
+from . import effects, outside, saving
 from .effects import UNKNOWN, Effects
 from .namespace import MISSING
 from .tracker import Tracker
@@ -35,6 +36,7 @@ class Restorer:
         """Steps bind old versions of names, so the live ones are put aside."""
         self._live, self._made = self._clear(), {}
         self._tracker.hidden.rewind()
+        outside.connections = []
         history = self._shell.history_manager
         for _, count, code in effects.decode(facts):
             for inputs in (history.input_hist_parsed, history.input_hist_raw):
@@ -70,6 +72,20 @@ class Restorer:
             return False
         self._made |= values
         return True
+
+    def end_transactions(self) -> None:
+        """One that is open would carry the replay's pages into the real file. Its names are lost."""
+        connections, outside.connections = outside.connections or [], None
+        for connection in connections:
+            with contextlib.suppress(Exception):
+                if (
+                    connection.in_transaction
+                    and connection.execute("pragma database_list").fetchone()[2]
+                ):
+                    connection.close()
+                    for key, value in list(self._made.items()):
+                        if any(each is connection for each in (value, *gc.get_referents(value))):
+                            del self._made[key]
 
     def close(self, facts: memoryview) -> bytes:
         """Returns the fingerprint of each key that is kept. One that is missing is lost."""

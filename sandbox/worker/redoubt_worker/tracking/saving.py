@@ -128,7 +128,7 @@ class _Guard:
             return "module", kinds.members(value)["__name__"]
         if number in self._unit.held_by_anchors and kind is not tuple:
             raise UnfitError
-        if issubclass(kind, kinds.loaded("numpy", "ndarray") or ()):
+        if kind is bytearray or issubclass(kind, kinds.loaded("numpy", "ndarray") or ()):
             self._check_array(value)
         if kind not in self._fit:
             self._check_kind(kind)
@@ -139,6 +139,7 @@ class _Guard:
         root = array
         while getattr(root, "base", None) is not None:
             root = root.base
+        root = root.obj if type(root) is memoryview else root
         first = self._buffers.setdefault(ident(root), (array, root))[0]
         if type(root).__module__ == "mmap" or (first is not array and not self.views_may_part):
             raise UnfitError
@@ -150,7 +151,7 @@ class _Guard:
         for base in kind.__mro__:
             if kinds.is_users(base) and not issubclass(kind, tuple) and hooks & vars(base).keys():
                 raise UnfitError
-            if is_file or kind is memoryview or kinds.package_of(base) in _TIED_PACKAGES:
+            if is_file or kind in (memoryview, object) or kinds.package_of(base) in _TIED_PACKAGES:
                 raise UnfitError
 
 

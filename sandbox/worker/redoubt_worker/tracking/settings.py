@@ -5,6 +5,7 @@ import sys
 import types
 
 from . import kinds, vocabulary
+from .bytecode import ASSIGNS_TO
 from .namespace import MISSING, MODULE, Namespace
 from .reading import Reading
 
@@ -53,6 +54,9 @@ def configured(reading: Reading, namespace: Namespace, had_result: bool) -> set[
                 and (paths is analysis.settings or _configures(path, package, shown))
             ):
                 packages.add(package)
+    for word in reading.usage.words:
+        if word.startswith(ASSIGNS_TO) and (package := _package_at(namespace, word[1:])):
+            packages.add(package)
     keys = {MODULE + package for package in packages}
     if not reading.usage.words.isdisjoint(vocabulary.CONFIGURES_IN_FUNCTION - analysis.words):
         keys.add(MODULE + "builtins")

@@ -173,6 +173,7 @@ class Tracker:
         seen = self.observe_all(keys, seconds, haunted)
 
         stored = analysis.stores | found.usage.stores
+        assigned = analysis.stores | {path[0] for path in analysis.settings if path}
         tags = {}
         for key, fact in seen.items():
             sure = analysis.binds.get(key, ending.completed) < ending.completed
@@ -180,6 +181,8 @@ class Tracker:
                 key in exposed and bool(analysis.active and fact and fact.mutable)
             )
             tags[key] = self._classify(key, fact, sure, at_risk)
+            if tags[key] == effects.ASSUMED and key in assigned and not ending.failed:
+                tags[key] = effects.MUTATED
         written = {key for key, tag in tags.items() if tag != effects.GROUPED}
         groups = self.facts.update(seen, exposed | written)
         self.waiting -= written
@@ -251,8 +254,12 @@ class Tracker:
             out.add(effects.FLAG, "outside")
         if not ending.failed:
             return
-        for name in sorted(analysis.stores - self.facts.of.keys()):
-            out.add(effects.PROMISED, name)
+        targets = {path[0] for path in analysis.settings + analysis.orders if path}
+        for name in sorted((analysis.stores | targets | analysis.passed) - self.facts.of.keys()):
+            if name in analysis.loads:
+                out.add(effects.WOULD_CHANGE, name)
+            elif name in analysis.stores:
+                out.add(effects.PROMISED, name)
         if ending.lacked:
             out.add(effects.LACKED, ending.lacked)
         # What cannot be checked is trusted only if the very first statement to run code failed.

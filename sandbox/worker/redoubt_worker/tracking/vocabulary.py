@@ -51,16 +51,18 @@ DRAWS = re.compile(r"rand|sample|shuffle|choice|permut|normal|uniform|split|fit|
 CONFIGURES = re.compile(
     r"(set(?![xy]?ticks|attr|diff|xor|p$)|manual_seed|use$|register|config|basicConfig|dictConfig"
     r"|enable|disable|init|install|patch|addHandler|removeHandler|addFilter|addfont|add_?type"
-    r"|addLevelName|output_notebook|ion$|ioff$|switch_backend|reload|field_size_limit|signal$|umask)"
+    r"|addLevelName|output_notebook|ion$|ioff$|switch_backend|reload|field_size_limit|signal$|umask"
+    r"|tzset)"
 )
 CONFIGURES_IN_FUNCTION = frozenset(
     {"manual_seed", "set_seed", "basicConfig", "setlocale", "set_default_dtype", "setLevel"}
+    | {"set_config", "tzset", "addHandler", "register_dataframe_accessor"}
 )
 FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
 # What hidden.py follows needs no replay.
 FOLLOWED = frozenset(
     {"environ", "path", "rcParams", "options", "set_option", "set_printoptions", "seterr"}
-    | {"setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext"}
+    | {"setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
 )
 # In any other package, a call whose result is dropped is taken to configure it.
 FAMILIAR = sys.stdlib_module_names | {
