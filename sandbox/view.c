@@ -325,7 +325,7 @@ static void hide_secrets(struct view *view, struct spec *spec)
     /* Before the search, so that nothing slips in between. A new secret costs one more search. */
     view->stamp = stamp_secrets(spec);
     if (spec->files != FILES_NONE)
-        secrets_list(&spec->hidden, spec->folder, spec->home);
+        secrets_list(&spec->hidden, spec->folder, spec->home, spec->lasting);
     AUTO_STRLIST struct strlist places = {0};
     for (size_t i = 0; i < spec->hidden.count; i++)
         strlist_adopt(&places, secrets_locate(spec->hidden.items[i]));

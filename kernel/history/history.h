@@ -57,7 +57,8 @@ struct range {
     uint32_t first, end;
 };
 
-#define FOR_RANGE(index, range) for (uint32_t index = (range).first; index < (range).end; index++)
+#define FOR_RANGE(index, range)                                                                    \
+    for (uint32_t index = (range).first; (index) < (range).end; (index)++)
 
 struct execution {
     struct event event; /* it borrows from the bytes */

@@ -202,7 +202,8 @@ json_t *account_metadata(const struct tidings *tidings)
     static const struct findings no_findings;
     static const struct execution no_execution;
     static const struct outcome no_outcome;
-    const struct history *history = tidings->history;
+    static const struct history no_history;
+    const struct history *history = tidings->history ? tidings->history : &no_history;
     const struct findings *findings = tidings->findings ? tidings->findings : &no_findings;
     const struct execution *execution = tidings->execution ? tidings->execution : &no_execution;
     struct indexes reads = {0};
@@ -213,8 +214,7 @@ json_t *account_metadata(const struct tidings *tidings)
             indexes_add(&reads, history->inputs[i].key);
     FOR_RANGE (i, execution->versions)
         indexes_add(&writes, history->versions[i].key);
-    if (history)
-        staleness_list_names(history, &stale);
+    staleness_list_names(history, &stale);
     json_t *metadata = json_pack(
         "{s:o, s:o, s:[s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads", to_names(history, reads),
         "writes", to_names(history, writes), "restored", findings->loaded.count ? "saved" : NULL,

@@ -163,7 +163,8 @@ def test_what_changes_or_shares_indirectly_comes_back(start, base):
 def test_a_replayed_transaction_doubles_no_row(fresh):
     fresh.ok("import sqlite3; db = sqlite3.connect('a.db')")
     fresh.ok(
-        "db.execute('create table if not exists t(a)'); db.execute('insert into t values (1)'); db.commit()"
+        "db.execute('create table if not exists t(a)')\n"
+        "db.execute('insert into t values (1)'); db.commit()"
     )
     fresh.ok("db.execute('insert into t values (2)');")
     fresh.crash()

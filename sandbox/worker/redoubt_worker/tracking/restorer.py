@@ -74,7 +74,7 @@ class Restorer:
         return True
 
     def end_transactions(self) -> None:
-        """One that is open would carry the replay's pages into the real file. Its names are lost."""
+        """An open one would carry the replay's pages into the real file. Its names are lost."""
         connections, outside.connections = outside.connections or [], None
         for connection in connections:
             with contextlib.suppress(Exception):
