@@ -176,11 +176,11 @@ def test_published_files_and_folders_are_as_private_as_the_cell_made_them(user):
 
 def test_a_fatal_cell_is_held_and_the_replay_doubles_nothing(fresh):
     fresh.ok("def add(name):\n    with open(name, 'a') as file: file.write('x')")
-    fresh.ok("add('a.log'); add('b.log'); add('a.py')")
+    fresh.ok("add('a.log'); add('b.log'); add('a.py'); unsaved = iter(x for x in ())")
     fatal = fresh.run(f"add('b.log'); add('c.log')\n{SEGFAULT}")
     assert (fatal.ename, fatal.details["held"]) == ("InterpreterCrashed", ["b.log", "c.log"])
     assert "b.log, c.log" in fatal.stderr
-    after = fresh.ok("add('a.log')")
+    after = fresh.ok("add('a.log'); unsaved")
     assert (after.details["replayed"], after.details["held"]) == ([1, 2], [])
     assert contents(fresh.folder) == {"a.log": "xx", "b.log": "x"}
     assert seen_by(fresh) == {"a.log": "xx", "b.log": "xx", "c.log": "x", "a.py": "x"}

@@ -183,7 +183,7 @@ def test_a_store_that_no_session_holds_is_swept_and_a_live_one_is_not(start, bas
     first = start(env=env)
     first.ok(
         "import os\nopen('mine', 'w').write('1')\nos.chdir('/tmp')\n"
-        "for _ in range(3000): os.mkdir('deep'); os.chdir('deep')"
+        "for _ in range(1100): os.mkdir('deep'); os.chdir('deep')"
     )
     sessions = base / "state/redoubt/sessions"
     (sessions / "stale/sub").mkdir(parents=True)

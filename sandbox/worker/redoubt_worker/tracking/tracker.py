@@ -210,6 +210,9 @@ class Tracker:
     def _spread_secrecy(self, found: Reading, ending: Ending, written: set[str]) -> bool:
         from_environment = self.hidden.holds_secrets and found.usage.words & {"environ", "getenv"}
         secret = ending.got_password or bool(from_environment or self._secrets & found.keys)
+        # What a cell has merely imported beside a password holds none.
+        facts = self.facts.of
+        written = {k for k in written if k not in facts or facts[k].objects or not facts[k].modules}
         kept = {key for key in self._secrets & written if key in found.keys}
         self._secrets = self._secrets | written if secret else (self._secrets - written) | kept
         return secret
