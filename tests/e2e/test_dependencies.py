@@ -156,7 +156,7 @@ def test_what_changes_or_shares_indirectly_comes_back(start, base):
             kernel.ok(code)
         if crash:
             kernel.crash()
-        found.append([kernel.value(cells[-1]) for cells in INDIRECT])
+        found.append([kernel.value(f"[{cells[-1]}]") for cells in INDIRECT])
     assert found[1] == found[0]
 
 

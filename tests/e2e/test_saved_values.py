@@ -71,3 +71,11 @@ def test_a_password_and_what_comes_of_it_reach_no_file(fresh):
     fresh.crash()
     lost = doubts(fresh.ok("dir()"))["lost"]
     assert lost == ["copy", "header", "os.environ['KEY']", "word"]
+
+
+def test_a_class_of_a_slow_cell_comes_back_with_its_instances(fresh):
+    fresh.ok("import time; time.time()\nclass K:\n    z = 1\n    def a(self): return n\nk = K()")
+    fresh.ok("n = 2")
+    fresh.crash()
+    result = fresh.run("k.a(), type(k) is K")
+    assert (result.value, doubts(result)) == ("(2, True)", {})

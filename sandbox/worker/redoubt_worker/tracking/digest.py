@@ -96,7 +96,7 @@ def _class_state(kind: type) -> object:
         return _module_state(sys.modules.get(kind.__module__)), kind.__qualname__
     own = {
         name: member
-        for name, member in vars(kind).items()
+        for name, member in sorted(vars(kind).items())  # cloudpickle does not keep their order
         if type(member) in (types.FunctionType, str, type(None))
         or not name.startswith(("__", "_abc_"))
     }

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import pickle
+import random
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -160,6 +161,11 @@ class Hidden:
     @property
     def holds_secrets(self) -> bool:
         return bool(self._withheld)
+
+    def note_first_draws(self) -> None:
+        """IPython itself draws a tip, which is not the first cell's doing."""
+        if not self.knows(GENERATORS[0]):
+            self._known[GENERATORS[0]] = {"": random.getstate()}
 
     def knows(self, key: str) -> bool:
         return key in self._reported

@@ -65,6 +65,7 @@ class Tracker:
 
     def begin(self, analysis: Analysis) -> Reading:
         outside.touched = False
+        self.hidden.note_first_draws()
         self._workers = self._list_workers()
         return reading.find(analysis, self.facts, self.hidden.recent, self.all_code)
 
