@@ -59,7 +59,7 @@ static char *format_path(const struct python *python)
 {
     if (python->paths.count < 2)
         return alloc_string("PATH=" SYSTEM_PATH);
-    const char *prefix = python->paths.items[1]; /* in the order of probe.py */
+    AUTO_FREE char *prefix = path_resolve(python->paths.items[1]);
     AUTO_FREE char *executable = alloc_string(python->executable);
     return alloc_format("PATH=" LAYERS "%s/bin:%s:" SYSTEM_PATH, prefix, dirname(executable));
 }

@@ -43,7 +43,7 @@ def point_pip_at(layer: str, packages: str) -> None:
 
 def add_layer() -> None:
     version = "python" + ".".join(map(str, sys.version_info[:2]))
-    layer = LAYERS + sys.prefix  # as in environment.c
+    layer = LAYERS + os.path.realpath(sys.prefix)  # as in environment.c
     packages = os.path.join(layer, "lib", version, "site-packages")
     os.makedirs(packages, exist_ok=True)
 
