@@ -59,7 +59,7 @@ def test_hidden_state_comes_back_by_value_and_a_later_replay_leaves_it(fresh):
     fresh.ok("os.environ['A'] = 'new'; mpl.rcParams['font.size'] = 7; np.set_printoptions(1)")
     fresh.ok("warnings.simplefilter('error'); random.seed(5)")
     fresh.crash()
-    fresh.ok("random.random()")
+    assert 5 not in fresh.ok("random.random()").details["replayed"]
     result = fresh.run("early")
     assert (result.value, result.details["restored"], doubts(result)) == (expected, ["replay"], {})
     probe = "os.getcwd()[-3:], os.environ['A'], mpl.rcParams['font.size'], str(np.ones(1) / 3)"

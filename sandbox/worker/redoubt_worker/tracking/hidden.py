@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 import pickle
 import random
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from .kinds import loaded
+from .kinds import USER_MODULE, loaded
 from .namespace import MISSING
 
 RECENT = "the latest results"
@@ -143,6 +144,14 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [n for n in old | new if not _is_same(old.get(n, MISSING), new.get(n, MISSING))]
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # It would be kept as a name, which need not exist when the state is set.
+        if getattr(value, "__module__", None) == USER_MODULE:
+            raise pickle.PicklingError
+        return NotImplemented
+
+
 class Hidden:
     def __init__(self) -> None:
         self.recent: tuple[int, ...] = ()
@@ -202,10 +211,10 @@ class Hidden:
     @staticmethod
     def _pickle(name: str, value: Any) -> bytes | None:
         try:
-            data = pickle.dumps((name,) if value is MISSING else (name, value))
+            _Pickler(file := io.BytesIO()).dump((name,) if value is MISSING else (name, value))
         except Exception:
             return None
-        return data if len(data) < _MAX_SIZE and b"__main__" not in data else None
+        return file.getvalue() if file.tell() < _MAX_SIZE else None
 
     def rewind(self) -> None:
         """To how a session starts. The kernel then tells each change since."""
