@@ -192,6 +192,8 @@ static int place_text(const struct view_entry *entry, struct error *error)
 {
     char path[] = TEXT_FILE;
     AUTO_CLOSE int file = mkostemp(path, O_CLOEXEC);
+    if (file < 0)
+        return error_errno(error, "cannot create a file for %s", entry->target);
     if (path_write(path, 0, slice_of(entry->source), error) < 0)
         return -EIO;
     AUTO_CLOSE int tree = mounts_clone(path, false, READ_ONLY, error);

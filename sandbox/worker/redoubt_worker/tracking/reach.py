@@ -190,6 +190,9 @@ class _Explorer:
         if kind is types.BuiltinFunctionType:
             return [value.__self__]
         inner = gc.get_referents(value)
+        if not kinds.is_users(kind):
+            # Such markers are the library's own, and in all of its instances.
+            inner = [item for item in inner if type(item) is not object]
         if kind in (types.GeneratorType, types.CoroutineType):
             # Its own function is among them, which running it does not change.
             code = value.gi_code if kind is types.GeneratorType else value.cr_code
