@@ -191,6 +191,8 @@ int layer_open(struct layer *layer, const char *lasting, const char *folder,
         return -EIO;
     layer_tidy_all(lasting, folder);
     AUTO_CLOSE int guard = path_lock(AT_FDCWD, layers, LOCK_EX);
+    if (guard < 0)
+        return error_errno(error, "cannot lock %s", layers);
     layer->path = choose(lasting, owner);
     AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, layer->path);
     if (identity_make_folder(layer->path, 0700, error) < 0)
