@@ -170,3 +170,11 @@ def test_a_replayed_transaction_doubles_no_row(fresh):
     fresh.crash()
     assert doubts(fresh.run("db.commit()"))["lost"] == ["db"]
     assert fresh.value("sqlite3.connect('a.db').execute('select * from t').fetchall()") == "[(1,)]"
+
+
+@pytest.mark.parametrize("code", ["x = 2; del x", "for x in [2]: pass\ndel x"])
+def test_a_waiting_name_that_a_cell_binds_and_deletes_stays_deleted(fresh, code):
+    fresh.ok("x = 1")
+    fresh.crash()
+    fresh.ok(code)
+    assert fresh.run("x").ename == "NameError"

@@ -107,6 +107,10 @@ class Analysis:
         if not self._in_class:
             self.stores.add(name)
 
+    def _await(self, name: str) -> None:
+        """For one that may be deleted, which shows only if it has been restored before."""
+        self.usage |= Usage(stores=frozenset([name]))
+
     @contextlib.contextmanager
     def _perhaps(self) -> Iterator[None]:
         """What is bound within is not sure to be afterwards."""
@@ -168,6 +172,7 @@ class Analysis:
         if isinstance(node.ctx, ast.Del):
             self._bound.discard(node.id)
             self.binds.pop(node.id, None)
+            self._await(node.id)
 
     def _note_registrations(self, decorators: list[ast.expr]) -> None:
         paths = map(_path_of, decorators)
@@ -247,8 +252,7 @@ class Analysis:
         with self._perhaps():
             self._visit_all(node.type)
             if node.name:
-                # It is deleted afterwards, which shows only if it has been restored before.
-                self.usage |= Usage(stores=frozenset([node.name]))
+                self._await(node.name)
                 self._store(node.name)
             self._visit_all(*node.body)
 
@@ -333,5 +337,7 @@ class Analysis:
 
     def all_usage(self) -> Usage:
         """Of the cell's own code, with that of its functions if it may call them."""
-        own = Usage(words=frozenset(self.words), texts=frozenset(self.texts))
+        own = Usage(
+            stores=self.usage.stores, words=frozenset(self.words), texts=frozenset(self.texts)
+        )
         return own | self.usage if self.active else own
