@@ -43,6 +43,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         if session := os.environ.get("JPY_SESSION_NAME"):
             shell.user_ns["__session__"] = session
         self.shell = shell
+        while self.default_extensions:
+            shell.extension_manager.load_extension(self.default_extensions.pop(0))
         # Only now, or the shell's own imports would list the working folder, however large.
         self.init_path()
         self.init_gui_pylab()
