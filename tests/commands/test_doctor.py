@@ -11,6 +11,7 @@ from users import PYTHON
 PROTECTIONS = {"native", "privileges", "syscalls", "files", "network", "proxy", "timeout", "disk"}
 
 
+@pytest.mark.slow
 def test_it_tries_each_protection_and_has_a_remedy_for_each_weak_one(user):
     done = user.redoubt("doctor", "--json", f"--python={PYTHON}")
     report = json.loads(done.stdout)

@@ -14,6 +14,7 @@ from users import PYTHON
 COUNT, SIZE = 60, 100_000
 
 
+@pytest.mark.slow
 def test_held_changes_outlast_a_crash_a_restart_and_sigkill(fresh):
     fill(fresh.folder, {"own.csv": "user", "tree/a.csv": ""})
     real = contents(fresh.folder)
@@ -46,6 +47,7 @@ def inode_of(path):
 
 
 @pytest.mark.parametrize("victim", ["owner", "launcher"])
+@pytest.mark.slow
 def test_a_kill_while_publishing_leaves_every_file_whole(user, victim):
     draw = random.Random(victim)
     fill(user.folder, {"own.csv": "user", "out/own.txt": "user"})

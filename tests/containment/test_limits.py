@@ -97,6 +97,7 @@ def test_memory_that_forks_share_counts_once(user):
     assert (result.exit_code, result.limit) == (0, None), result
 
 
+@pytest.mark.slow
 def test_code_that_undoes_the_stop_of_writes_is_killed(user):
     code = """
 file = open('a', 'wb', 0)
@@ -135,6 +136,7 @@ start = time.monotonic(); in_children(2, burn); print(time.monotonic() - start)
 
 
 @pytest.mark.parametrize("flags", ["0", "os.O_DIRECT"], ids=["buffered", "direct"])
+@pytest.mark.slow
 def test_writes_keep_to_the_rate(user, flags):
     code = f"""
 fd = os.open('a', os.O_WRONLY | os.O_CREAT | {flags}); block = mmap.mmap(-1, MIB)

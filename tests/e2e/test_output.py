@@ -133,6 +133,7 @@ def test_streams_can_be_captured(kernel):
     assert kernel.value("held.stdout, len(held.outputs)") == "('a\\n', 1)"
 
 
+@pytest.mark.slow
 def test_a_client_that_reads_late_gets_every_line_and_idle(fresh):
     request = fresh.submit(
         "for i in range(20000): print(i, flush=True)\nfor i in range(5000): display(i)"
@@ -144,6 +145,7 @@ def test_a_client_that_reads_late_gets_every_line_and_idle(fresh):
     assert len(result.of_type("display_data")) == 5000
 
 
+@pytest.mark.slow
 def test_a_client_that_never_reads_costs_output_with_a_note_but_not_idle(fresh):
     with zmq.Context() as context, context.socket(zmq.SUB) as stalled:
         stalled.rcvhwm = 1

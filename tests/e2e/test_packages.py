@@ -96,6 +96,7 @@ def run_beside(kernel, python, *arguments, folder=None):
     return redoubt("exec", f"--python={python}", *arguments, cwd=folder or kernel.folder, env=env)
 
 
+@pytest.mark.slow
 def test_a_package_lasts_in_its_folder_and_nowhere_else(start, flags, python, index, base):
     kernel = start(*flags)
     assert kernel.run("import top").ename == "ModuleNotFoundError"

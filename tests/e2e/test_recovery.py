@@ -157,6 +157,7 @@ def test_an_interrupted_cell_is_replayed_up_to_its_interrupted_statement(fresh):
 
 
 @pytest.mark.parametrize("trouble", ["os.abort()", "__import__('time').sleep(600)"])
+@pytest.mark.slow
 def test_a_cell_that_crashes_or_hangs_on_replay_is_left_out(start, trouble):
     kernel = start("--timeout=1s", "--save=off")
     kernel.ok("before = 1")
