@@ -178,3 +178,9 @@ def test_a_waiting_name_that_a_cell_binds_and_deletes_stays_deleted(fresh, code)
     fresh.crash()
     fresh.ok(code)
     assert fresh.run("x").ename == "NameError"
+
+
+def test_the_names_of_one_cell_are_listed_in_the_same_order_whatever_the_hash_seed(fresh):
+    names = [f"name_{letter}" for letter in "abcdefghij"]
+    assert fresh.ok(f"{', '.join(reversed(names))} = range(10)").details["writes"] == names
+    assert f"Names: {', '.join(names)}\n" in fresh.ok("%redoubt status").stdout

@@ -95,7 +95,8 @@ class Facts:
                 self.of[key] = fact
             else:
                 self.of.pop(key, None)
-        keys = [key for key in affected.union(new) if key in self.of]
+        # Sorted, since this becomes the order in which names are listed to the user.
+        keys = sorted(key for key in affected.union(new) if key in self.of)
         for key in keys:
             self._join(key)
         return list({id(group): group for group in map(self.group, keys)}.values())

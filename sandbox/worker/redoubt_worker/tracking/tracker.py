@@ -245,7 +245,7 @@ class Tracker:
                 # A short checksum of a password would give it away.
                 fingerprint = UNKNOWN if key in self._secrets else self.facts.of[key].print
                 out.add(tags.get(key, effects.GROUPED), key, fingerprint, number)
-        for key in (key for key, tag in tags.items() if tag == effects.DELETED):
+        for key in sorted(key for key, tag in tags.items() if tag == effects.DELETED):
             out.add(effects.DELETED, key)
 
     def _report_ending(
