@@ -42,8 +42,8 @@ C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h tests/
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
-SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input comms execute healing journal \
-	limits network recovery) $(patsubst %,tests/commands/test_%.py,changes config exec)
+SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms deaths execute healing \
+	journal limits network recovery undo) $(patsubst %,tests/commands/test_%.py,changes config exec)
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
 .PHONY: all demo test unit test-slow test-conda test-sanitize test-guest bench fuzz run-fuzzers lint format clean
@@ -113,7 +113,7 @@ test-conda:
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
 	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) \
-		$(filter tests/e2e%,$(TESTS)) tests/browser
+		$(filter tests/e2e%,$(TESTS)) tests/stack tests/browser
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined \

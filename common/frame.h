@@ -11,6 +11,7 @@
 
 #define FRAME_HEADER_SIZE ((size_t)12)
 #define FRAME_MAX_SIZE (256 * MIB)
+#define FRAME_MAX_COPIES 16
 
 enum frame_type {
     /* From the kernel. */
@@ -19,8 +20,11 @@ enum frame_type {
     FRAME_INTERRUPT,
     FRAME_FINISH, /* let the interpreter exit in good order */
     FRAME_INPUT,  /* for a plain command's stdin; empty for its end */
+    FRAME_STOP,   /* kill the interpreter, and not its copies */
+    FRAME_DROP,   /* kill the copy whose pid is the request id */
+    FRAME_WAKE,   /* have that copy start an interpreter, in place of the dead one */
     /* From the sandbox. */
-    FRAME_READY = 16, /* the interpreter's share of kernel_info, as JSON */
+    FRAME_READY = 16, /* JSON: its share of kernel_info, or from a checkpoint its comms */
     FRAME_STDOUT,     /* text; request 0 stands for the newest */
     FRAME_STDERR,
     FRAME_PUBLISH,  /* parts: message type, metadata, content, binary buffers */
@@ -30,6 +34,7 @@ enum frame_type {
     FRAME_DONE,     /* parts: summary as JSON, reply content, effects (of parts) */
     FRAME_EXITED,   /* from init: the wait status as a word, then faulthandler's report */
     FRAME_HUNGRY,   /* from init: a plain command has been handed all its input so far */
+    FRAME_COPIES,   /* from init, on each change: the pids of the copies, as words */
     FRAME_TYPE_END,
 };
 

@@ -29,6 +29,12 @@ bool strlist_contains(const struct strlist *list, const char *text)
     return false;
 }
 
+void strlist_cut(struct strlist *list, size_t count)
+{
+    while (list->count > count)
+        alloc_free_at(&list->items[--list->count]);
+}
+
 void strlist_free(struct strlist *list)
 {
     for (size_t i = 0; i < list->count; i++)

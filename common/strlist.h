@@ -17,4 +17,6 @@ void strlist_add(struct strlist *list, const char *text);
 void strlist_adopt(struct strlist *list, char *text);
 void strlist_extend(struct strlist *list, const struct strlist *more);
 bool strlist_contains(const struct strlist *list, const char *text);
+/* Keeps only the first `count`. */
+void strlist_cut(struct strlist *list, size_t count);
 void strlist_free(struct strlist *list);

@@ -213,10 +213,14 @@ int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, str
 {
     if (step == STEP_REFRESH)
         return refresh(enclosure, error);
-    if (step != STEP_SETTLE)
+    if (step == STEP_RAISE_SHIELD || step == STEP_LOWER_SHIELD)
         return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
     limits_report(enclosure->limits, enclosure->outcome);
-    settle(enclosure, true);
+    settle(enclosure, step == STEP_SETTLE);
+    /* Only the end of the sandbox frees what a runaway has put into shared memory. */
+    if (step == STEP_HOLD && (enclosure->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) &&
+        limits_is_clogged(enclosure->limits))
+        enclosure_stop(enclosure);
     return 0;
 }
 

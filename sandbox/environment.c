@@ -119,6 +119,9 @@ void environment_build(struct spec *spec, const struct python *python, const str
         strlist_add(&spec->env, "PIP_RETRIES=0"); /* or it takes 8 s to find the network off */
     for (size_t i = 0; spec->width && i < COUNT_OF(POOL_SIZES); i++)
         strlist_adopt(&spec->env, alloc_format("%s=%" PRIu64, POOL_SIZES[i], spec->width));
+    /* OpenBLAS starts its threads anew after each fork, and they would spin for long. */
+    if (spec->copies)
+        strlist_add(&spec->env, "OPENBLAS_THREAD_TIMEOUT=16");
     set_wanted(&spec->env, owners);
     set_wanted(&spec->env, users);
     char **given = find(&spec->env, "PYTHONPATH=");

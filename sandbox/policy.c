@@ -138,11 +138,18 @@ static int set_save(struct policy *policy, const char *value, struct error *erro
     return result;
 }
 
-/* With either, recovery is by saved values and replay: the kernel takes no forks. */
-static int check_checkpoints(struct policy *policy, const char *value, struct error *error)
+static int set_checkpoints(struct policy *policy, const char *value, struct error *error)
 {
-    (void)policy;
-    return choose((const char *const[]){"auto", "off", NULL}, value, error);
+    int index = choose((const char *const[]){"auto", "off", NULL}, value, error);
+    policy->checkpoints = index == 0;
+    return index;
+}
+
+static int set_on_error(struct policy *policy, const char *value, struct error *error)
+{
+    int index = choose((const char *const[]){"keep", "rollback", NULL}, value, error);
+    policy->rollback = index != 0;
+    return index;
 }
 
 static int set_python(struct policy *policy, const char *value, struct error *error)
@@ -268,9 +275,15 @@ const struct policy_setting POLICY_SETTINGS[] = {
      false},
     {"checkpoints",
      "auto|off",
-     "has no effect: no checkpoints are taken",
-     check_checkpoints,
-     {NULL},
+     "keep forks of the interpreter, for crashes and undo",
+     set_checkpoints,
+     {"auto", "auto", "auto"},
+     false},
+    {"on-error",
+     "keep|rollback",
+     "what a failed cell has changed",
+     set_on_error,
+     {"keep", "keep", "keep"},
      false},
     {"session", "NAME", "a name for its journal and its held changes", set_session, {NULL}, false},
     {"mount", "SRC[:DST][:rw]", "another file or folder", add_mount, {NULL}, true},

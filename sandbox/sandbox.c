@@ -187,6 +187,11 @@ void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step)
         sandbox->backend->take_step(sandbox->instance, step);
 }
 
+const struct outcome *sandbox_outcome(const struct sandbox *sandbox)
+{
+    return &sandbox->outcome;
+}
+
 struct outcome sandbox_take_outcome(struct sandbox *sandbox)
 {
     struct outcome outcome = sandbox->outcome;

@@ -46,6 +46,7 @@ void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t reques
 void sandbox_pause(struct sandbox *sandbox, bool paused);
 /* Leads to `step_taken` or `ended`. */
 void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step);
+const struct outcome *sandbox_outcome(const struct sandbox *sandbox);
 /* Moves out what has been seen, as of the last step or end. */
 struct outcome sandbox_take_outcome(struct sandbox *sandbox);
 /*

@@ -33,6 +33,7 @@ static const struct field FIELDS[] = {
     FIELD(LIST, mounts),
     FIELD(LIST, hosts),
     FIELD(LIST, hidden),
+    FIELD(NUMBER, copies),
     FIELD(STRING, folder),
     FIELD(STRING, home),
     FIELD(STRING, user),
@@ -243,6 +244,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .umask = umask(0),
         .since = units_date(),
         .once = extras->once,
+        .copies = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .save = policy->save,
     };

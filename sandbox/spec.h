@@ -31,6 +31,7 @@ struct spec {
     uint64_t limits_mode, files, strip_active_output;
     uint64_t width; /* the size for thread pools, or 0 for the machine's */
     uint64_t umask;
+    uint64_t copies;    /* the interpreter may have forks, whose memory is outside the limit */
     uint64_t since;     /* the date at which the session began */
     uint64_t restarted; /* the session has had a sandbox before */
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */

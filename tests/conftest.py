@@ -48,13 +48,14 @@ def base(tmp_path_factory):
 
 
 @pytest.fixture
-def start(base, python):
+def start(base, python, request):
     """Starts kernels for one test."""
     kernels = []
     numbers = itertools.count()
+    given = ["--checkpoints=off"] if request.node.get_closest_marker("no_checkpoints") else []
 
     def start_kernel(*flags, python=python, ready=True, **options):
-        kernels.append(Kernel(base / f"k{next(numbers)}", python, *flags, **options))
+        kernels.append(Kernel(base / f"k{next(numbers)}", python, *given, *flags, **options))
         return kernels[-1].wait_for_ready() if ready else kernels[-1]
 
     yield start_kernel

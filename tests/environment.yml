@@ -10,7 +10,10 @@ dependencies:
   - nbclient
   - matplotlib-base
   - pandas
+  - polars
+  - pyarrow
   - joblib
+  - mcp
   - pip
   - requests
   - scikit-learn

@@ -34,6 +34,7 @@ enum effect_tag {
     EFFECT_REVIVED = 'v',      /* it is again as it was before the last clean shutdown */
     EFFECT_CELL_DELETED = 'x', /* the key is a cell's id */
     EFFECT_UNREPEATABLE = 'k', /* the number is 1 + the index of an execution */
+    EFFECT_UNDONE = 'z',       /* the same: it is taken back, with all that came after it */
     /* In orders to the worker. */
     EFFECT_FRESH = 'F',    /* a step gets the key as this round has made it */
     EFFECT_BORROWED = 'B', /* as it is in the live namespace */

@@ -30,8 +30,8 @@ void history_free(struct history *history)
         free((char *)history->executions[i].bytes.data);
     for (uint32_t i = 0; i < history->key_count; i++)
         free(history->keys[i].name);
-    void *arrays[] = {history->executions, history->keys,    history->versions,
-                      history->inputs,     history->members, history->cells};
+    void *arrays[] = {history->executions, history->keys,  history->versions, history->inputs,
+                      history->members,    history->cells, history->formers};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     json_decref(history->key_index);
@@ -90,13 +90,24 @@ static void add_input(struct history *self, const struct effect *effect)
     self->inputs[index] = (struct input){key, self->keys[key].current, self->keys[key].group};
 }
 
+static void remember(struct history *self, uint32_t number)
+{
+    const struct key *key = &self->keys[number];
+    uint32_t index = APPEND(self, formers, former_count);
+    self->formers[index] =
+        (struct former){number, key->current, key->promiser, key->waiting, key->group};
+}
+
 static void add_version(struct history *self, uint32_t number, enum effect_tag tag,
                         struct slice data)
 {
     uint32_t index = APPEND(self, versions, version_count);
     struct key *key = &self->keys[number];
-    self->versions[index] =
-        (struct version){number, self->count - 1, key->current, 0, tag, data, false, false};
+    self->versions[index] = (struct version){.key = number,
+                                             .execution = self->count - 1,
+                                             .previous = key->current,
+                                             .tag = tag,
+                                             .data = data};
     if (key->current)
         self->versions[key->current].next = index;
     key->current = tag == EFFECT_DELETED || (tag == EFFECT_STATE && !data.size) ? 0 : index;
@@ -111,6 +122,7 @@ static void add_write(struct history *self, const struct effect *effect)
     struct key *key = &self->keys[number];
     if ((key->kind == KEY_STATE) != (effect->tag == EFFECT_STATE))
         return;
+    remember(self, number);
     if (effect->tag != EFFECT_GROUPED)
         add_version(self, number, effect->tag, effect->data);
     if (effect->number)
@@ -122,6 +134,7 @@ static void revive(struct history *self, const struct effect *effect)
     struct key *key = &self->keys[history_find_key(self, effect->key)];
     if (!key->offered || key->current)
         return;
+    remember(self, (uint32_t)(key - self->keys));
     if (key->kind == KEY_STATE) {
         add_version(self, (uint32_t)(key - self->keys), EFFECT_STATE,
                     self->versions[key->offered].data);
@@ -130,6 +143,51 @@ static void revive(struct history *self, const struct effect *effect)
     key->current = key->offered;
     key->group = key->offered_group;
     key->waiting = true;
+}
+
+static void revert_keys(struct history *self, uint32_t first_former, struct indexes *states)
+{
+    while (self->former_count > first_former) {
+        const struct former *former = &self->formers[--self->former_count];
+        struct key *key = &self->keys[former->key];
+        key->waiting = former->current &&
+                       (key->waiting || (former->waiting && key->current != former->current));
+        key->current = former->current;
+        key->promiser = former->promiser;
+        key->group = former->group;
+        self->versions[key->current].next = 0;
+        if (key->kind == KEY_STATE)
+            indexes_add(states, former->key);
+    }
+}
+
+/* Each key gets its old version back, so that no later one depends on what is undone. */
+static void take_back(struct history *self, uint32_t first)
+{
+    uint32_t note = self->count - 1;
+    if (first < self->epoch || first >= note || self->executions[first].undone)
+        return;
+    AUTO_INDEXES struct indexes states = {0};
+    bool outdates = false;
+    for (uint32_t i = note; i-- > first;) {
+        struct execution *execution = &self->executions[i];
+        if (execution->undone)
+            continue;
+        execution->undone = true;
+        outdates |= execution->outdates;
+        self->cells[execution->cell].last = execution->former_of_cell;
+    }
+    revert_keys(self, self->executions[first].first_former, &states);
+    self->executions[note].first_former = self->former_count;
+    if (outdates)
+        staleness_revise(self);
+    /* Hidden state is told in the order of its versions, so the old value has to be the newest. */
+    indexes_sort(&states);
+    for (size_t i = 0; i < states.count; i++) {
+        uint32_t key = states.items[i];
+        remember(self, key);
+        add_version(self, key, EFFECT_STATE, self->versions[self->keys[key].current].data);
+    }
 }
 
 static void add_member(struct history *self, const struct effect *effect)
@@ -148,6 +206,7 @@ static void add_remark(struct history *self, struct execution *execution,
         add_member(self, effect);
     } else if (effect->tag == EFFECT_PROMISED) {
         uint32_t key = intern_key(self, effect);
+        remember(self, key);
         self->keys[key].promiser = self->count;
         self->has_promises = true;
     } else if (effect->tag == EFFECT_LACKED) {
@@ -155,11 +214,15 @@ static void add_remark(struct history *self, struct execution *execution,
     } else if (effect->tag == EFFECT_FLAG) {
         execution->sees_all |= slice_equals(effect->key, "sees-all");
         execution->touched_outside |= slice_equals(effect->key, "outside");
+        execution->is_volatile |= slice_equals(effect->key, "volatile");
+        execution->same_state |= slice_equals(effect->key, "same-state");
         execution->harmless |= slice_equals(effect->key, "harmless");
     } else if (execution->event.kind != EVENT_NOTE) {
         return;
     } else if (effect->tag == EFFECT_REVIVED) {
         revive(self, effect);
+    } else if (effect->tag == EFFECT_UNDONE) {
+        take_back(self, effect->number - 1);
     } else if (effect->tag == EFFECT_CELL_DELETED) {
         self->cells[look_up(self->cell_index, effect->key)].deleted = true;
         self->cells[0].deleted = false;
@@ -226,6 +289,8 @@ bool history_add(struct history *history, struct slice bytes)
     history->size += bytes.size;
     event_decode(&execution->event, execution->bytes);
     execution->cell = intern_cell(history, execution->event.cell);
+    execution->first_former = history->former_count;
+    execution->former_of_cell = history->cells[execution->cell].last;
     execution->inputs.first = history->input_count;
     execution->versions.first = history->version_count;
     execution->members.first = history->member_count;
@@ -246,6 +311,11 @@ bool history_add(struct history *history, struct slice bytes)
 bool history_ran_code(const struct execution *execution)
 {
     return execution->event.kind <= EVENT_RERUN;
+}
+
+bool history_is_numbered(const struct execution *execution)
+{
+    return (execution->event.flags & EVENT_IN_HISTORY) || execution->event.kind == EVENT_RERUN;
 }
 
 bool history_same_value(const struct version *one, const struct version *other)

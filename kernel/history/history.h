@@ -38,8 +38,16 @@ struct version {
     uint32_t previous, next;
     enum effect_tag tag;
     struct slice data;
-    bool outdated; /* its cell has been run again, with another result */
-    bool stale;    /* it was made from one that is outdated or stale */
+    bool outdated;        /* its cell has been run again, with another result */
+    bool stale;           /* it was made from one that is outdated or stale */
+    uint32_t outdated_by; /* 1 + the execution that is that run */
+};
+
+/* A key as it was before one change, for undoing that. */
+struct former {
+    uint32_t key, current, promiser;
+    bool waiting;
+    uint64_t group;
 };
 
 struct input {
@@ -65,7 +73,12 @@ struct execution {
     struct slice bytes;
     struct range inputs, versions, members;
     uint32_t cell, lacked;
+    uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
     bool sees_all, touched_outside, harmless;
+    bool is_volatile; /* running it again on the very same state need not do the same */
+    bool
+        same_state; /* its versions of hidden state only record what was so before, or its result */
+    bool undone, outdates;
     bool unrepeatable; /* it crashed or hung when it was replayed */
     bool stale;
     uint32_t broken_units; /* a mask of those that could not be loaded; others set this */
@@ -83,7 +96,8 @@ struct history {
     struct input *inputs;
     struct member *members;
     struct cell *cells;
-    uint32_t count, key_count, version_count, input_count, member_count, cell_count;
+    struct former *formers; /* of the executions that are not undone */
+    uint32_t count, key_count, version_count, input_count, member_count, cell_count, former_count;
     uint32_t epoch; /* the first execution since the last clean shutdown */
     uint32_t next_count;
     bool has_offers, has_promises, has_stale;
@@ -98,6 +112,8 @@ bool history_add(struct history *history, struct slice bytes);
 uint32_t history_find_key(const struct history *history, struct slice name);
 /* Whether it ran a cell's code, and to its end or an exception. */
 bool history_ran_code(const struct execution *execution);
+/* Whether the user knows it by a count, as a client's hidden helpers and callbacks are not. */
+bool history_is_numbered(const struct execution *execution);
 /* Whether both have a fingerprint, and the same. */
 bool history_same_value(const struct version *one, const struct version *other);
 /* The latest execution of its cell, which is itself if the client names no cells. */

@@ -14,6 +14,8 @@ enum { ROW = 30, BOX_HEIGHT = 22, BOX_WIDTH = 430, ARCS_WIDTH = 130, WIDTH = 860
 const char *picture_status(const struct history *history, uint32_t execution)
 {
     const struct execution *self = &history->executions[execution];
+    if (self->undone)
+        return "undone";
     if (history->cells[self->cell].deleted)
         return "deleted";
     if (self->event.kind == EVENT_FATAL)

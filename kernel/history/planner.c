@@ -211,6 +211,33 @@ void planner_plan(const struct history *history, const struct indexes *keys, str
     free(self.by_group);
 }
 
+static bool touches_state(const struct history *history, const struct execution *execution)
+{
+    FOR_RANGE (i, execution->inputs)
+        if (history->inputs[i].version)
+            return true;
+    return execution->versions.end > execution->versions.first;
+}
+
+void planner_catch_up(const struct history *history, uint32_t since, struct plan *plan)
+{
+    *plan = (struct plan){0};
+    for (uint32_t i = since; i < history->count; i++) {
+        const struct execution *execution = &history->executions[i];
+        if (execution->undone || !history_ran_code(execution) || !touches_state(history, execution))
+            continue;
+        plan->steps = alloc_grow(plan->steps, plan->count, sizeof *plan->steps);
+        plan->steps[plan->count++] = (struct step){.execution = i, .run = true};
+        plan->duration += execution->event.duration;
+    }
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        const struct key *key = &history->keys[i];
+        if (key->current && !key->waiting && key->kind != KEY_STATE &&
+            history->versions[key->current].execution >= since)
+            indexes_add(&plan->kept, i);
+    }
+}
+
 void planner_trace(const struct history *history, uint32_t key, struct indexes *executions)
 {
     AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);

@@ -25,7 +25,13 @@ struct plan {
 
 /* Waiting modules are always part of it, with all that needs them as they were before. */
 void planner_plan(const struct history *history, const struct indexes *keys, struct plan *plan);
-/* The same for one key as if nothing were alive or saved: where its value comes from. */
+/*
+ * From a checkpoint that was taken before the execution `since`: all that have run from there on.
+ * It keeps the keys that they wrote.
+ */
+void planner_catch_up(const struct history *history, uint32_t since, struct plan *plan);
+/* The same as the first, for one key as if nothing were alive or saved: where its value comes from.
+ */
 void planner_trace(const struct history *history, uint32_t key, struct indexes *executions);
 /* Whether a step's code can be run, if only up to where it was interrupted. */
 bool planner_can_run(const struct execution *execution);

@@ -70,12 +70,26 @@ void staleness_update(struct history *history)
              replaced && !replaced->outdated &&
              (replaced == last || history_same_value(replaced, last));
              replaced = find_replaced(history, execution, replaced)) {
-            replaced->outdated = true;
+            replaced->outdated = execution->outdates = true;
+            replaced->outdated_by = newest + 1;
             from = LESSER(from, replaced->execution + 1);
         }
     }
     for (uint32_t i = from; i < newest; i++)
         judge(history, &history->executions[i]);
+}
+
+void staleness_revise(struct history *history)
+{
+    for (uint32_t i = 1; i < history->version_count; i++) {
+        struct version *version = &history->versions[i];
+        version->outdated =
+            version->outdated_by && !history->executions[version->outdated_by - 1].undone;
+    }
+    for (uint32_t i = 0; i + 1 < history->count; i++) {
+        history->executions[i].stale = false;
+        judge(history, &history->executions[i]);
+    }
 }
 
 static bool is_stale_name(const struct history *history, const struct key *key)

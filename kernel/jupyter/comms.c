@@ -62,19 +62,27 @@ void comms_append_info(const struct comms *comms, struct slice request, struct b
     append_dump(content, reply);
 }
 
-void comms_close_all(struct comms *comms, struct iopub *iopub, struct slice parent)
+void comms_close_others(struct comms *comms, struct slice kept, struct iopub *iopub,
+                        struct slice parent)
 {
-    if (json_object_size(comms->open))
+    json_auto_t *ids = json_loadb(kept.data, kept.size, 0, NULL);
+    json_auto_t *closing = comms->open;
+    comms->open = json_object();
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        if (json_object_set(comms->open, id, json_object_get(closing, id)) == 0)
+            json_object_del(closing, id);
+    }
+    if (json_object_size(closing) && !json_array_size(ids))
         iopub_write(iopub, parent, true,
                     SLICE("[redoubt] Widgets on the page have been closed. Display them again to "
                           "use them.\n"));
     const char *id;
     json_t *comm;
-    json_object_foreach (comms->open, id, comm) {
+    json_object_foreach (closing, id, comm) {
         json_auto_t *content = json_pack("{s:s, s:{}}", "comm_id", id, "data");
         AUTO_BUFFER struct buffer text = {0};
         append_dump(content, &text);
         iopub_announce(iopub, parent, "comm_close", buffer_slice(&text));
     }
-    json_object_clear(comms->open);
 }

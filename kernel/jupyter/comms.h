@@ -15,4 +15,6 @@ void comms_free(struct comms *comms);
 void comms_observe(struct comms *comms, const char *type, struct slice content);
 /* Appends the content of the reply to a comm_info_request. */
 void comms_append_info(const struct comms *comms, struct slice request, struct buffer *reply);
-void comms_close_all(struct comms *comms, struct iopub *iopub, struct slice parent);
+/* `kept` is a JSON array of the ids that stay open. */
+void comms_close_others(struct comms *comms, struct slice kept, struct iopub *iopub,
+                        struct slice parent);

@@ -181,11 +181,11 @@ static void on_done(void *context, struct job *job, const struct job_result *res
         server_shut_down(self);
 }
 
-static void on_interpreter_lost(void *context)
+static void on_comms_lost(void *context, struct slice kept)
 {
     struct server *self = context;
     if (self->phase == SERVER_SERVING)
-        comms_close_all(self->comms, self->iopub, parent_for(self, 0));
+        comms_close_others(self->comms, kept, self->iopub, parent_for(self, 0));
 }
 
 static void on_finished(void *context, const char *failure)
@@ -214,7 +214,7 @@ struct server *server_new(struct loop *loop, const struct connection *connection
                           const struct policy *policy, struct error *error)
 {
     static const struct session_events events = {
-        on_ready, on_text, on_publish, on_prompt, on_done, on_interpreter_lost, on_finished,
+        on_ready, on_text, on_publish, on_prompt, on_done, on_comms_lost, on_finished,
     };
     struct server *self = alloc_zeroed(sizeof *self);
     self->loop = loop;

@@ -7,16 +7,11 @@
 #define NOTICEABLE_WAIT (2 * SECOND)
 #define MAX_LISTED 20
 
-static bool is_numbered(const struct event *event)
-{
-    return (event->flags & EVENT_IN_HISTORY) || event->kind == EVENT_RERUN;
-}
-
 static struct indexes counts_of(const struct history *history, const struct indexes *executions)
 {
     struct indexes counts = {0};
     for (size_t i = 0; i < executions->count; i++)
-        if (is_numbered(&history->executions[executions->items[i]].event))
+        if (history_is_numbered(&history->executions[executions->items[i]]))
             indexes_add(&counts, history->executions[executions->items[i]].event.count);
     indexes_sort(&counts);
     return counts;
@@ -64,7 +59,7 @@ static void append_list(const char *label, const struct strlist *names, struct b
 
 static void append_subject(const struct execution *execution, struct buffer *out)
 {
-    if (is_numbered(&execution->event))
+    if (history_is_numbered(execution))
         buffer_printf(out, "Execution %u", execution->event.count);
     else
         buffer_printf(out, "An unnumbered execution");
@@ -94,14 +89,16 @@ static void append_mishaps(const struct history *history, const struct findings 
                            "repeat what they wrote. ");
 }
 
-void account_outlook(const struct history *history, struct buffer *out)
+void account_outlook(const struct history *history, bool has_heir, struct buffer *out)
 {
     bool any = false;
     for (uint32_t i = 1; i < history->key_count; i++)
         any |= history->keys[i].kind == KEY_NAME && history->keys[i].current;
     buffer_printf(
-        out, any ? "Your variables come back as they were before it, each when a cell needs it."
-                 : "No earlier cell had left any variables, so none were lost.");
+        out, !any ? "No earlier cell had left any variables, so none were lost."
+             : has_heir
+                 ? "Your variables come back as they were before it, from a checkpoint."
+                 : "Your variables come back as they were before it, each when a cell needs it.");
 }
 
 void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out)
@@ -129,9 +126,30 @@ void account_progress(const struct history *history, const struct plan *plan, si
                   plan->count, units_time(execution->event.duration / SECOND * SECOND).text);
 }
 
+static void append_ties(const struct findings *findings, struct buffer *out)
+{
+    append_list(
+        "A checkpoint cannot keep a connection, a child process or a replaced file, so make anew",
+        &findings->severed, out);
+    append_list("Shared memory and database files stay as the stopped Python left them, in",
+                &findings->shared, out);
+    if (findings->tasks_set_back)
+        buffer_printf(
+            out,
+            "Background tasks go on from the checkpoint, so they may repeat what they did since. ");
+}
+
 void account_result(const struct history *history, const struct findings *findings,
                     struct buffer *out)
 {
+    if (findings->from_checkpoint && !findings->on_purpose) {
+        buffer_printf(out, "Restored your variables from a checkpoint");
+        if (findings->replayed.count && !findings->restored.count) {
+            buffer_printf(out, " and by re-running ");
+            account_append_counts(history, &findings->replayed, out);
+        }
+        buffer_printf(out, ". ");
+    }
     if (findings->restored.count) {
         buffer_printf(out, "Restored ");
         account_append_names(&findings->restored, out);
@@ -147,6 +165,7 @@ void account_result(const struct history *history, const struct findings *findin
     append_list("Lost", &findings->lost, out);
     append_list("Came back different", &findings->changed, out);
     append_list("Could not be checked", &findings->unverified, out);
+    append_ties(findings, out);
 }
 
 void account_suggestion(const struct history *history, uint32_t key, struct buffer *out)
@@ -213,11 +232,13 @@ json_t *account_metadata(const struct tidings *tidings)
         if (history->inputs[i].version)
             indexes_add(&reads, history->inputs[i].key);
     FOR_RANGE (i, execution->versions)
-        indexes_add(&writes, history->versions[i].key);
+        if (!execution->undone)
+            indexes_add(&writes, history->versions[i].key);
     staleness_list_names(history, &stale);
     json_t *metadata = json_pack(
-        "{s:o, s:o, s:[s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads", to_names(history, reads),
-        "writes", to_names(history, writes), "restored", findings->loaded.count ? "saved" : NULL,
+        "{s:o, s:o, s:[s*, s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads",
+        to_names(history, reads), "writes", to_names(history, writes), "restored",
+        findings->from_checkpoint ? "checkpoint" : NULL, findings->loaded.count ? "saved" : NULL,
         findings->replayed.count ? "replay" : NULL, "replayed",
         to_counts(history, &findings->replayed), "healed", to_counts(history, &findings->healed),
         "lost", to_array(&findings->lost), "changed", to_array(&findings->changed), "unverified",

@@ -14,7 +14,7 @@ void account_append_names(const struct strlist *names, struct buffer *out);
 /* Each of these appends whole sentences, or nothing. */
 
 /* After a death: what will become of the state. */
-void account_outlook(const struct history *history, struct buffer *out);
+void account_outlook(const struct history *history, bool has_heir, struct buffer *out);
 /* Before a replay that will take a while, and before each of its slow steps. */
 void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out);
 void account_progress(const struct history *history, const struct plan *plan, size_t step,

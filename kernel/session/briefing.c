@@ -5,9 +5,9 @@ static void add(struct buffer *out, enum effect_tag tag, const struct key *key, 
     effect_append(out, (struct effect){tag, 0, slice_of(key->name), data});
 }
 
-void briefing_append_sources(const struct history *history, struct buffer *out)
+void briefing_append_sources(const struct history *history, uint32_t since, struct buffer *out)
 {
-    for (uint32_t i = history->epoch; i < history->count; i++) {
+    for (uint32_t i = since; i < history->count; i++) {
         const struct event *event = &history->executions[i].event;
         AUTO_FREE char *count = alloc_format("%u", event->count);
         if (event->flags & EVENT_IN_HISTORY)
@@ -102,6 +102,15 @@ void briefing_append_close(const struct history *history, const struct indexes *
             add(out, is_kept ? EFFECT_KEEP : EFFECT_WAITING, key,
                 history->versions[key->current].data);
     }
+}
+
+void briefing_append_retracted(const struct history *history, const struct indexes *keys,
+                               struct buffer *out)
+{
+    for (size_t i = 0; i < keys->count; i++)
+        if (!history->keys[keys->items[i]].current &&
+            history->keys[keys->items[i]].kind != KEY_STATE)
+            add(out, EFFECT_ABSENT, &history->keys[keys->items[i]], SLICE(""));
 }
 
 void briefing_free(struct briefing *briefing)

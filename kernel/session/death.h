@@ -15,6 +15,7 @@ enum death_cause {
 struct death {
     enum death_cause cause;
     bool was_ready;
+    bool has_heir; /* a checkpoint is taking over */
     int wait_status;
     /* faulthandler's report, what a failing start printed, or what else went wrong. */
     const char *detail;

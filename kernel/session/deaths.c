@@ -38,6 +38,16 @@ static bool spare_job(struct session *self, const struct death *death)
     return spared;
 }
 
+uint32_t deaths_choose_heir(void *session)
+{
+    struct session *self = session;
+    /* An heir that dies by itself would do so each time. */
+    if (self->phase != SESSION_OPEN || recovery_is_running(&self->recovery) ||
+        self->recovery.is_heir || (self->unproven && self->undo == UNDO_NONE))
+        checkpoints_drop_from(&self->checkpoints, 0);
+    return checkpoints_choose_heir(&self->checkpoints);
+}
+
 void deaths_on_died(void *session, const struct death *death)
 {
     struct session *self = session;
@@ -54,22 +64,35 @@ void deaths_on_died(void *session, const struct death *death)
     bool recovering = recovery_is_running(&self->recovery);
     bool cancelled = recovering && self->attempt.stage == STAGE_CANCELLED;
     supervisor_end(&self->supervisor);
-    bool step_left_out = recovery_on_death(&self->recovery);
-    self->events->interpreter_lost(self->context);
+    bool was_catching_up = self->recovery.is_heir;
+    bool planned = self->undo == UNDO_SWAPPING;
+    bool step_left_out = recovery_on_death(&self->recovery, death);
+    checkpoints_on_death(&self->checkpoints, death);
+    indexes_free(&self->recovery.retracted);
+    self->findings.on_purpose = planned;
+    self->unproven = death->has_heir;
+    self->undo = UNDO_NONE;
+    if (!death->has_heir)
+        self->events->comms_lost(self->context, SLICE("[]"));
 
     bool fatal = self->job && !cancelled && !step_left_out && !spare_job(self, death) &&
                  (job_is_running(self) || recovering || !death->was_ready);
-    if (!recovering && death->was_ready && !(fatal && job_shows_notices(self->job))) {
+    if (was_catching_up) {
+        buffer_printf(&self->news,
+                      "The checkpoint could not take over, so saved values and replay stand in. ");
+    } else if (!recovering && !planned && death->was_ready &&
+               !(fatal && job_shows_notices(self->job))) {
         buffer_clear(&self->news);
         buffer_printf(&self->news, "Since the last cell, %s. ", buffer_string(&cause));
     }
     if (fatal) {
         indexes_free(&self->recovery.wanted);
         fail_job_by_death(self, death);
-        recovery_start_over(&self->recovery); /* the history may have had its first event */
+        if (!death->has_heir)
+            recovery_start_over(&self->recovery); /* the history may have had its first event */
     }
     /* Not after every death, or an interpreter that dies by itself would be restarted for ever. */
-    if (fatal && death->was_ready && self->phase == SESSION_OPEN)
+    if (fatal && death->was_ready && !death->has_heir && self->phase == SESSION_OPEN)
         interpreter_start(self->interpreter);
     job_advance_soon(self);
 }

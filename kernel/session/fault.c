@@ -16,11 +16,11 @@ static void begin_timeout(struct fault *fault, const struct supervisor *supervis
                   units_time(supervisor->limit).text);
 }
 
-void fault_of_timeout(struct fault *fault, const struct supervisor *supervisor)
+void fault_of_timeout(struct fault *fault, const struct supervisor *supervisor, bool undone)
 {
     begin_timeout(fault, supervisor);
-    buffer_printf(&fault->text, " and was interrupted.\n"
-                                "Your variables are intact, with what it had done by then.");
+    buffer_printf(&fault->text, " and was interrupted.\nYour variables are %s.",
+                  undone ? "as they were before it ran" : "intact, with what it had done by then");
 }
 
 void fault_of_death(struct fault *fault, const struct death *death, const struct death_scene *scene,
@@ -43,7 +43,7 @@ void fault_of_death(struct fault *fault, const struct death *death, const struct
         death_describe(death, scene, &fault->text);
     }
     buffer_printf(&fault->text, ".\n%s", supervisor ? "" : "This cell did not run. ");
-    account_outlook(history, &fault->text);
+    account_outlook(history, death->has_heir, &fault->text);
 }
 
 void fault_free(struct fault *fault)

@@ -15,7 +15,7 @@ struct fault {
 
 void fault_set(struct fault *fault, const char *name, const char *text);
 /* The code yielded to the time limit's interrupt. */
-void fault_of_timeout(struct fault *fault, const struct supervisor *supervisor);
+void fault_of_timeout(struct fault *fault, const struct supervisor *supervisor, bool undone);
 /* The interpreter died. `supervisor` is NULL if it was not running the request by then. */
 void fault_of_death(struct fault *fault, const struct death *death, const struct death_scene *scene,
                     const struct supervisor *supervisor, const struct history *history);

@@ -62,21 +62,36 @@ void findings_verify(struct findings *findings, struct archive *archive, const s
                        &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&verdict)});
 }
 
+void findings_take_ties(struct findings *findings, const struct history *history,
+                        struct slice reported)
+{
+    for (struct effect effect; effect_take(&reported, &effect);) {
+        const struct key *key = &history->keys[history_find_key(history, effect.key)];
+        bool severed = effect.tag == EFFECT_MUTATED;
+        findings->tasks_set_back |= effect.tag == EFFECT_FLAG;
+        if (effect.tag == EFFECT_FLAG || key->kind != KEY_NAME || !key->current || key->waiting)
+            continue;
+        note(severed ? &findings->severed : &findings->shared, key->name);
+        note(severed ? &findings->changed : &findings->unverified, key->name);
+    }
+}
+
 bool findings_have_doubts(const struct findings *findings)
 {
     return findings->lost.count || findings->changed.count || findings->unverified.count ||
-           findings->skipped.count || findings->diverged.count || findings->left_running;
+           findings->skipped.count || findings->diverged.count || findings->left_running ||
+           findings->tasks_set_back;
 }
 
 void findings_free(struct findings *findings)
 {
     struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed,
                                     &findings->skipped, &findings->diverged};
-    struct strlist *names[] = {&findings->restored, &findings->lost, &findings->changed,
-                               &findings->unverified};
+    struct strlist *names[] = {&findings->restored,   &findings->lost,    &findings->changed,
+                               &findings->unverified, &findings->severed, &findings->shared};
     for (size_t i = 0; i < COUNT_OF(executions); i++)
         indexes_free(executions[i]);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_free(names[i]);
-    findings->left_running = false;
+    *findings = (struct findings){0};
 }

@@ -1,18 +1,17 @@
-#include "kernel/session/inquiry.h"
-
 #include "kernel/history/picture.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/account.h"
+#include "kernel/session/internal.h"
 
 #include <string.h>
 
 #define MAX_LINES 200
 
 struct inquiry {
-    const struct archive *archive;
+    struct session *session;
     const struct history *history;
     struct slice words; /* after the first */
-    bool obeyed;
+    bool obeyed;        /* this cell's restore, refresh and undo have been carried out before it */
     struct buffer *out;
 };
 
@@ -62,14 +61,16 @@ static void stale(const struct inquiry *self)
 
 static void status(const struct inquiry *self)
 {
-    const struct archive *archive = self->archive;
+    const struct archive *archive = self->session->archive;
     buffer_printf(self->out, "Executions: %u\n", self->history->next_count - 1);
     append_names_that(self, "Names", is_alive);
     append_names_that(self, "Waiting to be restored", is_waiting);
     if (self->history->has_offers)
         append_names_that(self, "From before the restart, for `%redoubt restore`", is_on_offer);
     stale(self);
-    buffer_printf(self->out, "Journal: %s\n",
+    buffer_printf(self->out, "Checkpoints: ");
+    checkpoints_describe(&self->session->checkpoints, self->out);
+    buffer_printf(self->out, "\nJournal: %s\n",
                   archive->behind ? "cannot be written" : units_size((uint64_t)archive->size).text);
 }
 
@@ -125,8 +126,7 @@ static void history(const struct inquiry *self)
 {
     AUTO_INDEXES struct indexes executions = {0};
     for (uint32_t i = self->history->epoch; i < self->history->count; i++) {
-        const struct event *event = &self->history->executions[i].event;
-        if ((event->flags & EVENT_IN_HISTORY) || event->kind == EVENT_RERUN)
+        if (history_is_numbered(&self->history->executions[i]))
             indexes_add(&executions, i);
     }
     buffer_printf(self->out, "%s", executions.count ? "" : "No executions yet.\n");
@@ -205,25 +205,41 @@ static void refresh(const struct inquiry *self)
         stale(self);
 }
 
-void inquiry_answer(const struct archive *archive, struct slice question, bool obeyed,
-                    struct buffer *out)
+static void undo(const struct inquiry *self)
+{
+    struct buffer *lines = &self->session->attempt.undone;
+    struct slice rest = buffer_slice(lines);
+    struct slice line = {0};
+    if (self->words.size) {
+        buffer_printf(self->out,
+                      "!`%%redoubt undo` takes no argument; repeat it to go further back");
+    } else if (is_obeyed(self)) {
+        slice_take_line(&rest, &line);
+        buffer_append(self->out, line.size ? line : SLICE("!there is no cell left to undo"));
+        buffer_printf(self->out, "%s", line.size ? "\n" : "");
+        buffer_consume(lines, buffer_size(lines) - rest.size);
+    }
+}
+
+void inquiry_answer(struct session *session, struct slice question, struct buffer *out)
 {
     static const struct {
         const char *verb;
         void (*answer)(const struct inquiry *self);
-    } verbs[] = {{"status", status}, {"history", history}, {"why", why},         {"graph", graph},
-                 {"stale", stale},   {"refresh", refresh}, {"restore", restore}, {"offer", offer}};
+    } verbs[] = {{"status", status},   {"history", history}, {"why", why},
+                 {"graph", graph},     {"stale", stale},     {"refresh", refresh},
+                 {"restore", restore}, {"undo", undo},       {"offer", offer}};
     struct slice verb = {0};
     slice_take_until(&question, ' ', &verb);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (slice_equals(verb, verbs[i].verb)) {
-            verbs[i].answer(&(struct inquiry){archive, &archive->history, question, obeyed, out});
+            verbs[i].answer(&(struct inquiry){session, session->history, question,
+                                              session->attempt.obeyed, out});
             return;
         }
     }
-    buffer_printf(
-        out,
-        "!%%redoubt takes status, history, why NAME, graph, stale, refresh or restore [NAME...]");
+    buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
+                       "[NAME...] or undo");
 }
 
 static bool is_named(const struct history *history, const struct key *key, struct slice names)

@@ -15,6 +15,13 @@ enum job_stage {
     STAGE_SETTLING, /* it has run, and its files are being published */
 };
 
+/* The history has had an undo, and the interpreter... */
+enum undo_stage {
+    UNDO_NONE,
+    UNDO_OWED,     /* is still as before it */
+    UNDO_SWAPPING, /* is being stopped for that */
+};
+
 /* All that lasts as long as one job. */
 struct attempt {
     enum job_stage stage;
@@ -27,6 +34,7 @@ struct attempt {
     uint32_t recorded; /* 1 + the index of its execution */
     enum { PROMPT_NONE, PROMPT_PLAIN, PROMPT_PASSWORD } prompt;
     struct buffer answers, file_name;
+    struct buffer undone; /* what its `%redoubt undo` has to say */
     /* While it settles. */
     struct job_result result;
     struct buffer reply;
@@ -45,8 +53,11 @@ struct session {
     struct archive *archive;
     struct history *history; /* the archive's */
     struct recovery recovery;
+    struct checkpoints checkpoints;
+    enum undo_stage undo;
+    bool unproven;    /* the interpreter is an heir that has not yet taken up a request */
     uint32_t counter; /* the next execution count */
-    struct timer advance, deadline;
+    struct timer advance, idle, deadline;
     /* What the next cell has to be told. */
     struct buffer news;
     struct findings findings;
@@ -77,5 +88,20 @@ void needs_note_deleted_cells(struct session *self);
 /* Returns false if the needs are none that can be met. */
 bool needs_take(struct session *self, struct slice effects);
 
+/* undoing.c */
+/* For `%redoubt undo`: takes back the latest cell that changed anything. */
+void undoing_take_latest(struct session *self);
+/* For --on-error rollback: takes back what has just been recorded. */
+void undoing_roll_back(struct session *self);
+/* Brings the interpreter in line with the history. */
+void undoing_carry_out(struct session *self);
+
+/* inquiry.c: the kernel's side of `%redoubt`. */
+/* Appends the answer to the words after it: text, an SVG, or "!" and what is wrong with them. */
+void inquiry_answer(struct session *session, struct slice question, struct buffer *out);
+/* Takes up the offer of those names, or of all if there are none, and wants the keys that wait. */
+void inquiry_restore(struct archive *archive, struct slice names, struct indexes *wanted);
+
 /* deaths.c */
+uint32_t deaths_choose_heir(void *session);
 void deaths_on_died(void *session, const struct death *death);

@@ -6,6 +6,9 @@
 #include <sys/wait.h>
 
 #define START_PATIENCE (120 * SECOND)
+/* For init to report a stop, for the launcher to hold the files, and for an heir to answer. */
+#define SUCCESSION_PATIENCE (10 * SECOND)
+#define SCRIBE_PATIENCE (30 * SECOND)
 #define START_OUTPUT_SIZE (1500)
 
 struct interpreter {
@@ -16,7 +19,10 @@ struct interpreter {
     enum interpreter_state state;
     uint32_t open_requests[2]; /* 0 where there is none */
     bool finishing;
-    struct timer start_timer;
+    bool killed; /* the sandbox has been told to end */
+    struct timer patience;
+    struct indexes copies;
+    uint32_t heir; /* the checkpoint that has been chosen, until it has answered */
     /* Gathered for the report of its death. */
     struct death death;
     struct buffer detail;
@@ -57,7 +63,8 @@ static void become_ready(struct interpreter *self)
     if (buffer_size(&self->detail))
         log_line("while starting, Python wrote:\n%s", buffer_string(&self->detail));
     buffer_clear(&self->detail);
-    loop_stop_timer(self->loop, &self->start_timer);
+    loop_stop_timer(self->loop, &self->patience);
+    self->heir = 0;
     self->state = INTERPRETER_READY;
     self->death.was_ready = true;
 }
@@ -68,15 +75,34 @@ static void note_exit(struct interpreter *self, const struct report *report)
     self->death.wait_status = report->wait_status;
     if (self->death.was_ready)
         set_cause(self, DEATH_EXITED, report->text);
-    if (self->finishing && report->wait_status == 0)
-        sandbox_end(self->sandbox, true);
-    interpreter_kill(self);
+    if (self->killed || !self->copies.count || !self->events->choose_heir) {
+        interpreter_kill(self);
+        return;
+    }
+    self->heir = self->events->choose_heir(self->context);
+    self->state = INTERPRETER_DYING;
+    loop_start_timer(self->loop, &self->patience,
+                     self->heir ? SUCCESSION_PATIENCE : SCRIBE_PATIENCE);
+    if (self->heir)
+        sandbox_take_step(self->sandbox, STEP_HOLD);
+}
+
+static void note_copies(struct interpreter *self, struct slice words)
+{
+    self->copies.count = 0;
+    for (uint32_t pid; slice_take_u32(&words, &pid);)
+        indexes_add(&self->copies, pid);
+    if (self->heir ? !indexes_contain(&self->copies, self->heir)
+                   : self->death.cause == DEATH_EXITED && !self->copies.count)
+        interpreter_kill(self);
 }
 
 static void accept_report(struct interpreter *self, const struct report *report)
 {
     bool text = report->type == FRAME_STDOUT || report->type == FRAME_STDERR;
-    if (report->type == FRAME_EXITED) {
+    if (report->type == FRAME_COPIES) {
+        note_copies(self, report->text);
+    } else if (report->type == FRAME_EXITED) {
         note_exit(self, report);
     } else if (text && !self->death.was_ready) {
         keep_start_output(self, report->text);
@@ -92,7 +118,7 @@ static void accept_report(struct interpreter *self, const struct report *report)
 static void on_frame(void *context, const struct frame *frame)
 {
     struct interpreter *self = context;
-    if (self->death.cause != DEATH_VANISHED)
+    if (self->death.cause != DEATH_VANISHED && frame->type != FRAME_COPIES)
         return;
     struct report report;
     struct error error;
@@ -108,43 +134,73 @@ static void on_frame(void *context, const struct frame *frame)
         accept_report(self, &report);
 }
 
+static void begin_life(struct interpreter *self, usec_t patience)
+{
+    self->state = INTERPRETER_STARTING;
+    self->open_requests[0] = self->open_requests[1] = 0;
+    self->death = (struct death){0};
+    set_cause(self, DEATH_VANISHED, SLICE(""));
+    loop_start_timer(self->loop, &self->patience, patience);
+}
+
+static void blame_memory(struct interpreter *self, const struct outcome *outcome)
+{
+    int status = self->death.wait_status;
+    bool killed =
+        self->death.cause == DEATH_VANISHED ||
+        (self->death.cause == DEATH_EXITED && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    if ((outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) && killed)
+        set_cause(self, DEATH_OUT_OF_MEMORY, SLICE(""));
+}
+
+static void report_death(struct interpreter *self)
+{
+    AUTO_FREE char *detail = slice_copy(buffer_slice(&self->detail));
+    struct death death = self->death;
+    death.detail = detail;
+    death.has_heir = self->heir != 0;
+    if (self->heir) {
+        begin_life(self, SUCCESSION_PATIENCE);
+        sandbox_send(self->sandbox, FRAME_WAKE, self->heir, SLICE(""));
+    }
+    self->events->died(self->context, &death);
+}
+
 static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct interpreter *self = context;
-    if (self->state == INTERPRETER_READY)
+    if (step == STEP_HOLD && !self->killed) {
+        blame_memory(self, sandbox_outcome(self->sandbox));
+        report_death(self);
+    } else if (self->state == INTERPRETER_READY) {
         self->events->step_taken(self->context, step);
+    }
 }
 
 static void on_ended(void *context, const struct sandbox_end *end)
 {
     struct interpreter *self = context;
-    int status = self->death.wait_status;
-    bool killed =
-        self->death.cause == DEATH_VANISHED ||
-        (self->death.cause == DEATH_EXITED && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     if (end->failure)
         set_cause(self, DEATH_SANDBOX_FAILED, slice_of(end->failure));
     else if (end->oversized_frame)
         set_cause(self, DEATH_BAD_FRAME, SLICE("an oversized frame"));
     else if (end->outcome->stopped & LIMIT_BIT(LIMIT_DISK))
         set_cause(self, DEATH_OUT_OF_DISK, SLICE(""));
-    else if ((end->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) && killed)
-        set_cause(self, DEATH_OUT_OF_MEMORY, SLICE(""));
-
-    loop_stop_timer(self->loop, &self->start_timer);
+    else
+        blame_memory(self, end->outcome);
+    loop_stop_timer(self->loop, &self->patience);
     self->state = INTERPRETER_DOWN;
-    AUTO_FREE char *detail = slice_copy(buffer_slice(&self->detail));
-    struct death death = self->death;
-    death.detail = detail;
-    self->events->died(self->context, &death);
+    self->copies.count = self->heir = 0;
+    report_death(self);
 }
 
-static void on_slow_start(void *context)
+static void on_patience_over(void *context)
 {
     struct interpreter *self = context;
     AUTO_FREE char *text =
         alloc_format("Python was not ready after %s", units_time(START_PATIENCE).text);
-    set_cause(self, DEATH_SANDBOX_FAILED, slice_of(text));
+    if (self->state == INTERPRETER_STARTING && !self->heir)
+        set_cause(self, DEATH_SANDBOX_FAILED, slice_of(text));
     interpreter_kill(self);
 }
 
@@ -157,14 +213,15 @@ struct interpreter *interpreter_new(struct loop *loop, struct sandbox *sandbox,
         .sandbox = sandbox,
         .events = events,
         .context = context,
-        .start_timer = {.callback = on_slow_start, .context = self},
+        .patience = {.callback = on_patience_over, .context = self},
     };
     return self;
 }
 
 void interpreter_free(struct interpreter *interpreter)
 {
-    loop_stop_timer(interpreter->loop, &interpreter->start_timer);
+    loop_stop_timer(interpreter->loop, &interpreter->patience);
+    indexes_free(&interpreter->copies);
     buffer_free(&interpreter->detail);
     free(interpreter);
 }
@@ -177,11 +234,8 @@ enum interpreter_state interpreter_state(const struct interpreter *interpreter)
 void interpreter_start(struct interpreter *interpreter)
 {
     static const struct sandbox_events events = {on_frame, on_step_taken, NULL, on_ended};
-    interpreter->state = INTERPRETER_STARTING;
-    interpreter->open_requests[0] = interpreter->open_requests[1] = 0;
-    interpreter->death = (struct death){0};
-    set_cause(interpreter, DEATH_VANISHED, SLICE(""));
-    loop_start_timer(interpreter->loop, &interpreter->start_timer, START_PATIENCE);
+    interpreter->killed = false;
+    begin_life(interpreter, START_PATIENCE);
     sandbox_start(interpreter->sandbox, &events, interpreter);
 }
 
@@ -216,10 +270,34 @@ void interpreter_finish(struct interpreter *interpreter)
     sandbox_send(interpreter->sandbox, FRAME_FINISH, 0, SLICE(""));
 }
 
+void interpreter_stop(struct interpreter *interpreter)
+{
+    if (interpreter->state != INTERPRETER_READY || !interpreter->copies.count) {
+        interpreter_kill(interpreter);
+        return;
+    }
+    interpreter->state = INTERPRETER_DYING;
+    loop_start_timer(interpreter->loop, &interpreter->patience, SUCCESSION_PATIENCE);
+    sandbox_send(interpreter->sandbox, FRAME_STOP, 0, SLICE(""));
+}
+
 void interpreter_kill(struct interpreter *interpreter)
 {
     if (interpreter->state == INTERPRETER_DOWN)
         return;
+    const struct death *death = &interpreter->death;
     interpreter->state = INTERPRETER_DYING;
-    sandbox_end(interpreter->sandbox, false);
+    interpreter->killed = true;
+    sandbox_end(interpreter->sandbox,
+                interpreter->finishing && death->cause == DEATH_EXITED && !death->wait_status);
+}
+
+const struct indexes *interpreter_copies(const struct interpreter *interpreter)
+{
+    return &interpreter->copies;
+}
+
+void interpreter_drop_copy(struct interpreter *interpreter, uint32_t pid)
+{
+    sandbox_send(interpreter->sandbox, FRAME_DROP, pid, SLICE(""));
 }

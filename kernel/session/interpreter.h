@@ -1,9 +1,13 @@
 /* The life of the Python process in a sandbox, and the only door through which its frames come. */
 #pragma once
 
+#include "kernel/history/indexes.h"
 #include "kernel/session/death.h"
 #include "kernel/session/report.h"
 #include "sandbox/sandbox.h"
+
+/* The id of the kernel's own requests. No client's request has it. */
+#define INTERPRETER_OWN_REQUEST UINT32_MAX
 
 enum interpreter_state {
     INTERPRETER_DOWN,
@@ -17,8 +21,13 @@ struct interpreter_events {
     /* It tried to publish something that no client could read. */
     void (*unfit_output)(void *context, uint32_t request, const char *reason);
     void (*step_taken)(void *context, enum sandbox_step step);
-    /* It is down, and may be started again. */
+    /* It is down and may be started again, or its heir is starting. */
     void (*died)(void *context, const struct death *death);
+    /*
+     * Before that, if it has left copies: returns the pid of the checkpoint that is to take over,
+     * or 0. Without one, the sandbox lasts until the copies that have not been dropped have ended.
+     */
+    uint32_t (*choose_heir)(void *context);
 };
 
 struct interpreter;
@@ -39,4 +48,11 @@ void interpreter_interrupt(struct interpreter *interpreter);
 void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */
 void interpreter_finish(struct interpreter *interpreter);
+/* Kills the process, and leaves its copies. */
+void interpreter_stop(struct interpreter *interpreter);
+/* Ends the whole sandbox. */
 void interpreter_kill(struct interpreter *interpreter);
+
+/* The pids of its copies that are alive. */
+const struct indexes *interpreter_copies(const struct interpreter *interpreter);
+void interpreter_drop_copy(struct interpreter *interpreter, uint32_t pid);

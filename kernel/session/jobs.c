@@ -86,6 +86,7 @@ void job_send(struct session *self, const struct job *job)
         .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&
                 !self->attempt.healed && !is_rerun && job_shows_notices(job),
         .commands = !self->attempt.obeyed && !is_rerun,
+        .forks = checkpoints_are_on(&self->checkpoints) && job == self->job,
     };
     order_append(&order, is_rerun ? "rerun" : job->type, job->kind == JOB_EXECUTE ? &event : NULL,
                  &terms);
@@ -250,12 +251,19 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
         postpone(self, completion->effects);
         return;
     }
+    uint32_t index = self->history->count;
     record(self, completion);
+    const struct execution *recorded =
+        index < self->history->count ? &self->history->executions[index] : NULL;
+    checkpoints_note(&self->checkpoints, completion, recorded);
+    if (!job_current_rerun(self))
+        suggest(self);
+    if (recorded && completion->failed && self->policy->rollback && history_is_numbered(recorded))
+        undoing_roll_back(self);
     if (job_current_rerun(self)) {
         end_rerun(self, completion);
         return;
     }
-    suggest(self);
     self->attempt.stage = STAGE_SETTLING;
     self->attempt.result = result;
     buffer_append(&self->attempt.reply, completion->reply);
@@ -270,7 +278,7 @@ void job_end_settled(struct session *self)
     self->attempt.reply = (struct buffer){0};
     result.reply = buffer_slice(&reply);
     if (self->supervisor.pressure == PRESSURE_TIMED_OUT) {
-        fault_of_timeout(&fault, &self->supervisor);
+        fault_of_timeout(&fault, &self->supervisor, self->undo == UNDO_OWED);
         result.fault = &fault;
     }
     job_end(self, result);
@@ -324,6 +332,7 @@ void job_free_attempt(struct attempt *attempt)
     indexes_free(&attempt->reruns);
     buffer_free(&attempt->answers);
     buffer_free(&attempt->file_name);
+    buffer_free(&attempt->undone);
     buffer_free(&attempt->reply);
     *attempt = (struct attempt){0};
 }
@@ -359,6 +368,7 @@ void job_end(struct session *self, struct job_result result)
         supervisor_begin(&self->supervisor, self->policy->limits[LIMIT_TIMEOUT]);
         supervisor_note_start(&self->supervisor);
     }
+    job_advance_soon(self);
     deliver(self, job, result);
 }
 

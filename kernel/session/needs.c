@@ -1,7 +1,6 @@
 #include "kernel/history/healing.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/account.h"
-#include "kernel/session/inquiry.h"
 #include "kernel/session/internal.h"
 
 #include <string.h>
@@ -49,6 +48,8 @@ static void obey(struct session *self, struct slice command)
     if (slice_equals(verb, "restore")) {
         inquiry_restore(self->archive, command, &self->recovery.wanted);
         self->recovery.owed = true;
+    } else if (slice_equals(verb, "undo") && !command.size && !self->attempt.reruns.count) {
+        undoing_take_latest(self);
     } else if (slice_equals(verb, "refresh") && !self->attempt.reruns.count) {
         staleness_list_cells(self->history, &cells);
         add_reruns(self, cells, " to bring stale names up to date.");

@@ -2,9 +2,6 @@
 
 #include <inttypes.h>
 
-/* The values of an execution that takes longer than this many seconds are saved. */
-#define SLOW "0.5"
-
 static const char *truth(bool value)
 {
     return value ? "true" : "false";
@@ -13,12 +10,26 @@ static const char *truth(bool value)
 void order_append(struct buffer *out, const char *verb, const struct event *event,
                   const struct terms *terms)
 {
+    const struct {
+        const char *name;
+        bool value;
+    } switches[] = {
+        {"allow_stdin", terms->allow_stdin},
+        {"offers", terms->offers},
+        {"heal", terms->heal},
+        {"commands", terms->commands},
+        {"sees_all", terms->sees_all},
+        {"forks", terms->forks},
+        {"checkpoint", terms->checkpoint},
+        {"scribe", terms->scribe},
+        {"resumes", terms->resumes},
+        {"resync", terms->resync},
+    };
     buffer_printf(out,
-                  "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":" SLOW
-                  ",\"allow_stdin\":%s,\"offers\":%s,\"heal\":%s,\"commands\":%s,\"sees_all\":%s",
-                  verb, terms->counter, terms->serial, terms->save, truth(terms->allow_stdin),
-                  truth(terms->offers), truth(terms->heal), truth(terms->commands),
-                  truth(terms->sees_all));
+                  "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":%g",
+                  verb, terms->counter, terms->serial, terms->save, (double)ORDER_SLOW / SECOND);
+    for (size_t i = 0; i < COUNT_OF(switches); i++)
+        buffer_printf(out, ",\"%s\":%s", switches[i].name, truth(switches[i].value));
     if (event)
         buffer_printf(out, ",\"count\":%u,\"silent\":%s,\"store_history\":%s,\"statements\":%u",
                       event->count, truth(event->flags & EVENT_SILENT),

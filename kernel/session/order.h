@@ -3,6 +3,9 @@
 
 #include "kernel/history/history.h"
 
+/* An execution that takes longer has its values saved, and is covered by a checkpoint. */
+#define ORDER_SLOW (500 * MSEC)
+
 /* What an order says besides its verb. */
 struct terms {
     uint32_t counter; /* what IPython's counter stands at */
@@ -13,6 +16,11 @@ struct terms {
     bool heal;     /* names that are missing are needs too */
     bool commands; /* and so are `%redoubt restore` and `refresh` */
     bool sees_all;
+    bool forks;      /* large values are not saved until an order to fork has come */
+    bool checkpoint; /* that order is to make one */
+    bool scribe;     /* and to leave the saving to another copy */
+    bool resumes;    /* the round runs on a checkpoint's own namespace */
+    bool resync;     /* the page's widgets may show what came after that checkpoint */
 };
 
 /*
@@ -20,6 +28,7 @@ struct terms {
  *
  *   a message's type   header, parent, metadata, content and buffers
  *   rerun              the same, and then the code to run in its place
+ *   fork               none; the reply has the pids, or says what hinders a checkpoint
  *   open               the session's sources, as effects; it begins a round of restoring
  *   replay, load, skip a step: its code, and effects that say what it gets and gives
  *   detach             the state as it is now; it notes the open files while the shield is up

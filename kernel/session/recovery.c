@@ -3,12 +3,11 @@
 #include "common/jsontext.h"
 #include "kernel/session/order.h"
 
-/* No client's request has this id. */
-#define REQUEST UINT32_MAX
-
 /* A step may wait for what will not happen again, like a click. It gets this much time. */
 #define STEP_FACTOR 5
 #define STEP_ALLOWANCE (30 * SECOND)
+/* An heir that hangs may be waiting for a thread that it does not have. */
+#define HEIR_ALLOWANCE (10 * SECOND)
 /* The other orders import what the session had imported. */
 #define OTHER_ALLOWANCE (120 * SECOND)
 
@@ -24,7 +23,7 @@ static void send_order(struct recovery *self, enum recovery_state state, const c
     AUTO_BUFFER struct buffer arguments = {0};
     struct terms terms = {.counter = self->counter};
     const struct event *event = NULL;
-    usec_t limit = OTHER_ALLOWANCE;
+    usec_t limit = self->is_heir ? 2 * HEIR_ALLOWANCE : OTHER_ALLOWANCE;
     if (state == RECOVERY_RUNNING || state == RECOVERY_LOADING) {
         const struct execution *execution = execution_of(self, self->step);
         event = &execution->event;
@@ -35,13 +34,43 @@ static void send_order(struct recovery *self, enum recovery_state state, const c
         self->answers = event->answers;
     }
     if (state == RECOVERY_RUNNING)
-        limit = LESSER(STEP_FACTOR * event->duration + STEP_ALLOWANCE,
+        limit = LESSER(STEP_FACTOR * event->duration +
+                           (self->is_heir ? HEIR_ALLOWANCE : STEP_ALLOWANCE),
                        self->limit ? STEP_FACTOR * self->limit : UINT64_MAX);
+    terms.resumes = self->is_heir;
+    terms.resync = self->checkpoints->heir.traffic != self->checkpoints->traffic;
     frame_append_part(&arguments, buffer_slice(effects));
     order_append(&order, verb, event, &terms);
     self->state = state;
     supervisor_begin(self->supervisor, limit);
-    interpreter_request(self->interpreter, REQUEST, buffer_slice(&order), buffer_slice(&arguments));
+    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
+                        buffer_slice(&arguments));
+}
+
+/* With no code to run, an heir has nothing to be shielded from. */
+static bool needs_shield(const struct recovery *self)
+{
+    return !self->is_heir || self->plan.count;
+}
+
+static void send_open(struct recovery *self)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    const struct history *history = &self->archive->history;
+    if (self->is_first || self->is_heir)
+        briefing_append_sources(
+            history, self->is_heir ? self->checkpoints->heir.since : history->epoch, &effects);
+    send_order(self, RECOVERY_OPENING, "open", &effects);
+}
+
+static void send_close(struct recovery *self)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    if (self->abandoned)
+        indexes_free(&self->plan.kept);
+    briefing_append_close(&self->archive->history, &self->plan.kept, &effects);
+    briefing_append_retracted(&self->archive->history, &self->retracted, &effects);
+    send_order(self, RECOVERY_CLOSING, "close", &effects);
 }
 
 /* `has_run` says that the code of the current step is done with. */
@@ -50,11 +79,15 @@ static void take_step(struct recovery *self, bool has_run)
     AUTO_BUFFER struct buffer effects = {0};
     const struct step *step =
         self->abandoned || self->step == self->plan.count ? NULL : &self->plan.steps[self->step];
-    if (!step) {
-        briefing_append_present(&self->briefing, &effects);
+    if (!needs_shield(self)) {
+        send_close(self);
+    } else if (!step) {
+        if (!self->is_heir)
+            briefing_append_present(&self->briefing, &effects);
         send_order(self, RECOVERY_DETACHING, "detach", &effects);
     } else if (step->run && !has_run) {
-        briefing_append_run(&self->briefing, step, &effects);
+        if (!self->is_heir)
+            briefing_append_run(&self->briefing, step, &effects);
         send_order(self, RECOVERY_RUNNING,
                    planner_can_run(execution_of(self, self->step)) ? "replay" : "skip", &effects);
     } else if (step->units) {
@@ -114,8 +147,20 @@ static void move_shield(struct recovery *self, enum recovery_state state)
 
 static void close_round(struct recovery *self, struct slice reported)
 {
+    uint32_t events = self->archive->history.count;
+    size_t restored = self->findings->restored.count;
     findings_verify(self->findings, self->archive, &self->plan.kept, reported);
     self->state = RECOVERY_IDLE;
+    /* No heir could repeat a round, or should repeat what this one has found to be different. */
+    if (!self->is_heir || self->archive->history.count > events)
+        checkpoints_note_restored(self->checkpoints);
+    if (self->is_heir) {
+        strlist_cut(&self->findings->restored, restored);
+        self->findings->from_checkpoint = true;
+        self->is_heir = false;
+        return;
+    }
+    indexes_free(&self->retracted);
     self->is_first = false;
     self->owed = self->abandoned;
     if (!self->abandoned)
@@ -136,6 +181,8 @@ void recovery_start_over(struct recovery *recovery)
 {
     struct history *history = &recovery->archive->history;
     recovery->state = RECOVERY_IDLE;
+    recovery->is_heir = false;
+    indexes_free(&recovery->retracted);
     recovery->is_first = recovery->owed = history->epoch < history->count;
     for (uint32_t i = 1; i < history->key_count; i++)
         history->keys[i].waiting = history->keys[i].current && history->keys[i].kind != KEY_STATE;
@@ -151,26 +198,28 @@ void recovery_begin(struct recovery *recovery, uint32_t counter)
     plan_free(&recovery->plan);
     briefing_free(&recovery->briefing);
     recovery->briefing.history = &recovery->archive->history;
-    planner_plan(&recovery->archive->history, &recovery->wanted, &recovery->plan);
+    struct history *history = &recovery->archive->history;
+    if (recovery->is_heir)
+        planner_catch_up(history, recovery->checkpoints->heir.since, &recovery->plan);
+    else
+        planner_plan(history, &recovery->wanted, &recovery->plan);
+    for (size_t i = 0; i < recovery->plan.kept.count; i++)
+        history->keys[recovery->plan.kept.items[i]].waiting = true;
     recovery->counter = counter;
     recovery->abandoned = false;
     recovery->step = recovery->suspect = 0;
-    move_shield(recovery, RECOVERY_RAISING_SHIELD);
+    if (needs_shield(recovery))
+        move_shield(recovery, RECOVERY_RAISING_SHIELD);
+    else
+        send_open(recovery);
 }
 
 void recovery_on_shield_moved(struct recovery *recovery)
 {
-    AUTO_BUFFER struct buffer effects = {0};
-    if (recovery->state == RECOVERY_RAISING_SHIELD) {
-        if (recovery->is_first)
-            briefing_append_sources(&recovery->archive->history, &effects);
-        send_order(recovery, RECOVERY_OPENING, "open", &effects);
-    } else if (recovery->state == RECOVERY_LOWERING_SHIELD) {
-        if (recovery->abandoned)
-            indexes_free(&recovery->plan.kept);
-        briefing_append_close(&recovery->archive->history, &recovery->plan.kept, &effects);
-        send_order(recovery, RECOVERY_CLOSING, "close", &effects);
-    }
+    if (recovery->state == RECOVERY_RAISING_SHIELD)
+        send_open(recovery);
+    else if (recovery->state == RECOVERY_LOWERING_SHIELD)
+        send_close(recovery);
 }
 
 void recovery_on_prompt(struct recovery *recovery)
@@ -184,16 +233,19 @@ void recovery_on_prompt(struct recovery *recovery)
 void recovery_on_done(struct recovery *recovery, const struct completion *completion)
 {
     supervisor_end(recovery->supervisor);
+    checkpoints_note(recovery->checkpoints, completion, NULL);
     bool of_step = recovery->state == RECOVERY_RUNNING || recovery->state == RECOVERY_LOADING;
-    if (recovery->state == RECOVERY_RUNNING &&
-        recovery->supervisor->pressure == PRESSURE_TIMED_OUT) {
+    bool timed_out = recovery->supervisor->pressure == PRESSURE_TIMED_OUT;
+    if (recovery->state == RECOVERY_RUNNING && timed_out && !recovery->is_heir) {
         leave_out(recovery, recovery->step);
         recovery->abandoned = true;
     }
-    if (completion->failed && !of_step) {
-        interpreter_kill(recovery->interpreter); /* the worker's own code has failed */
+    /* The worker's own code has failed, or the checkpoint is not sound. */
+    if ((completion->failed && !of_step) || (timed_out && recovery->is_heir)) {
+        interpreter_kill(recovery->interpreter);
     } else if (recovery->state == RECOVERY_OPENING) {
         recovery->background = completion->background;
+        findings_take_ties(recovery->findings, &recovery->archive->history, completion->effects);
         take_step(recovery, false);
     } else if (recovery->state == RECOVERY_RUNNING) {
         end_run(recovery, completion);
@@ -210,7 +262,7 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
 
 void recovery_cancel(struct recovery *recovery)
 {
-    if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_CLOSING)
+    if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_CLOSING || recovery->is_heir)
         return;
     bool again = recovery->abandoned;
     recovery->abandoned = true;
@@ -240,10 +292,13 @@ static bool blame(struct recovery *self)
     return true;
 }
 
-bool recovery_on_death(struct recovery *recovery)
+bool recovery_on_death(struct recovery *recovery, const struct death *death)
 {
-    bool blamed = blame(recovery);
-    recovery_start_over(recovery);
+    bool blamed = recovery->is_heir || blame(recovery);
+    if (death->has_heir)
+        recovery->is_heir = true;
+    else
+        recovery_start_over(recovery);
     return blamed;
 }
 
@@ -252,4 +307,5 @@ void recovery_free(struct recovery *recovery)
     plan_free(&recovery->plan);
     briefing_free(&recovery->briefing);
     indexes_free(&recovery->wanted);
+    indexes_free(&recovery->retracted);
 }

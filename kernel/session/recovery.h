@@ -1,11 +1,13 @@
 /*
  * Brings waiting keys back, a round at a time: it runs the planner's steps beneath the shield, then
  * checks each key against its fingerprint. A new interpreter's first round also gives it the
- * session's hidden state, and tells it which keys wait.
+ * session's hidden state, and tells it which keys wait. That of a checkpoint's heir catches up
+ * instead: it runs the executions since, on the namespace as it is.
  */
 #pragma once
 
 #include "kernel/session/briefing.h"
+#include "kernel/session/checkpoints.h"
 #include "kernel/session/findings.h"
 #include "kernel/session/supervisor.h"
 
@@ -26,13 +28,16 @@ struct recovery {
     struct supervisor *supervisor;
     struct archive *archive;
     struct findings *findings;
+    struct checkpoints *checkpoints;
     usec_t limit; /* the time limit of a cell */
     /* Others add to this. A round empties it, unless it has to be tried again. */
     struct indexes wanted;
-    bool owed; /* a round is due even if nothing is wanted */
+    struct indexes retracted; /* keys that the interpreter holds as an undone cell left them */
+    bool owed;                /* a round is due even if nothing is wanted */
     /* Others only read these. */
     enum recovery_state state;
     bool is_first; /* the interpreter has had no round yet, and needs one */
+    bool is_heir;  /* it comes from a checkpoint, and has yet to catch up */
     struct plan plan;
     size_t step;
     /* The recovery's own. */
@@ -54,6 +59,6 @@ void recovery_on_prompt(struct recovery *recovery);
 void recovery_on_done(struct recovery *recovery, const struct completion *completion);
 /* Winds up a round that is running. What was alive before it stays so, if its step yields. */
 void recovery_cancel(struct recovery *recovery);
-/* For every death. Returns true if a step was to blame, and is now left out. */
-bool recovery_on_death(struct recovery *recovery);
+/* For every death. Returns true if a step or the checkpoint was to blame, and is now left out. */
+bool recovery_on_death(struct recovery *recovery, const struct death *death);
 void recovery_free(struct recovery *recovery);

@@ -51,15 +51,20 @@ static int parse_completion(struct slice payload, struct report *report)
     int needs;
     int undisturbed;
     int background;
+    int unsaved;
     json_int_t count;
-    if (json_unpack(fields, "{s:b, s:i, s:i, s:b, s:b, s:I}", "needs", &needs, "background",
-                    &background, "undisturbed", &undisturbed, "failed", &failed, "exit", &exit,
-                    "count", &count) ||
-        undisturbed < 0 || count < 1 || count > INT32_MAX)
+    json_int_t memory;
+    if (json_unpack(fields, "{s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unsaved", &unsaved,
+                    "memory", &memory, "needs", &needs, "background", &background, "undisturbed",
+                    &undisturbed, "failed", &failed, "exit", &exit, "count", &count) ||
+        undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_COPIES || count < 1 ||
+        count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
     completion->exit = exit;
     completion->needs = needs;
+    completion->unsaved = unsaved;
+    completion->memory = (uint64_t)memory;
     completion->background = (uint32_t)background;
     completion->undisturbed = (uint32_t)undisturbed;
     completion->next_count = (uint32_t)count;
@@ -82,7 +87,7 @@ static const struct rule {
     size_t max_size;
     int (*parse)(struct slice payload, struct report *report);
 } RULES[FRAME_TYPE_END] = {
-    [FRAME_READY] = {REPORT_WHILE_STARTING, false, 64 * KIB, parse_object},
+    [FRAME_READY] = {REPORT_WHILE_STARTING, false, 8 * MIB, parse_object},
     [FRAME_STDOUT] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
     [FRAME_STDERR] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
     [FRAME_PUBLISH] = {ALWAYS, false, FRAME_MAX_SIZE, parse_publication},
@@ -92,6 +97,7 @@ static const struct rule {
     [FRAME_PROMPT] = {REPORT_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
     [FRAME_DONE] = {REPORT_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
     [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
+    [FRAME_COPIES] = {ALWAYS, false, FRAME_MAX_COPIES * sizeof(uint32_t), NULL},
 };
 
 int report_parse(const struct frame *frame, enum report_state state, struct report *report,

@@ -25,6 +25,8 @@ struct completion {
     bool exit;            /* the cell called exit() */
     uint32_t undisturbed; /* the statements that ended before any interrupt */
     uint32_t background;  /* after a replayed cell: the threads, tasks and processes that run */
+    bool unsaved;         /* large values wait for an order to fork */
+    uint64_t memory;      /* the interpreter's own, which a copy may come to hold alone */
     uint32_t next_count;  /* IPython's execution counter */
     struct slice reply;   /* a JSON object */
     struct slice effects; /* see kernel/history/effects.h */

@@ -1,6 +1,5 @@
 #include "common/jsontext.h"
 #include "kernel/session/account.h"
-#include "kernel/session/inquiry.h"
 #include "kernel/session/internal.h"
 
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 
 /* Jupyter's manager sends SIGTERM after 2.5 s. */
 #define FINISH_PATIENCE (2 * SECOND)
+#define IDLE_TIME (200 * MSEC)
 #define MAX_QUESTION_SIZE (16 * KIB)
 
 static void begin_round(struct session *self)
@@ -34,27 +34,55 @@ static void fail_cancelled_job(struct session *self)
              "The next cell that needs their variables tries again.");
 }
 
-/* Takes the next step towards running the job, whatever it is waiting for. */
+static void on_idle(void *context)
+{
+    struct session *self = context;
+    if (!self->job && !recovery_is_running(&self->recovery) && !self->recovery.owed &&
+        self->phase == SESSION_OPEN && interpreter_state(self->interpreter) == INTERPRETER_READY)
+        checkpoints_fork(&self->checkpoints, URGENCY_WHEN_IDLE);
+}
+
+/* For an interpreter that is ready, with no job or with one that waits. */
+static void prepare(struct session *self)
+{
+    const struct job *job = self->job;
+    const struct recovery *recovery = &self->recovery;
+    if (self->undo == UNDO_OWED) {
+        undoing_carry_out(self);
+        return;
+    }
+    if (recovery->is_heir ||
+        (job && recovery->owed && (job->kind != JOB_OTHER || !recovery->is_first))) {
+        begin_round(self);
+        return;
+    }
+    if (!recovery->owed)
+        checkpoints_fork(&self->checkpoints,
+                         job && job->kind == JOB_EXECUTE ? URGENCY_BEFORE_CELL : URGENCY_NOW);
+    if (job) {
+        self->attempt.stage = STAGE_REFRESHING;
+        interpreter_take_step(self->interpreter, STEP_REFRESH);
+    } else if (self->checkpoints.urgency != URGENCY_NONE) {
+        loop_start_timer(self->loop, &self->idle, IDLE_TIME);
+    }
+}
+
+/* Takes the next step towards running the job, or towards being ready for one. */
 static void advance(void *context)
 {
     struct session *self = context;
     enum interpreter_state state = interpreter_state(self->interpreter);
     bool busy = recovery_is_running(&self->recovery);
-    if (self->phase == SESSION_FINISHING) {
+    if (self->phase == SESSION_FINISHING)
         finish_up(self);
-    } else if (self->job && self->attempt.stage == STAGE_CANCELLED && !busy) {
+    else if (self->job && self->attempt.stage == STAGE_CANCELLED && !busy)
         fail_cancelled_job(self);
-    } else if (!self->job || self->attempt.stage != STAGE_WAITING || busy ||
-               state == INTERPRETER_STARTING || state == INTERPRETER_DYING) {
+    else if (busy || (self->job && self->attempt.stage != STAGE_WAITING))
         return;
-    } else if (state == INTERPRETER_DOWN) {
+    else if (state == INTERPRETER_READY)
+        prepare(self);
+    else if (state == INTERPRETER_DOWN && self->job)
         interpreter_start(self->interpreter);
-    } else if (self->recovery.owed && (self->job->kind != JOB_OTHER || !self->recovery.is_first)) {
-        begin_round(self);
-    } else {
-        self->attempt.stage = STAGE_REFRESHING;
-        interpreter_take_step(self->interpreter, STEP_REFRESH);
-    }
 }
 
 /* The interpreter's events */
@@ -64,6 +92,8 @@ static void on_ready(struct session *self, struct slice info)
     if (self->phase == SESSION_STARTING) {
         self->phase = SESSION_OPEN;
         self->events->ready(self->context, info);
+    } else if (self->recovery.is_heir) {
+        self->events->comms_lost(self->context, jsontext_member(info, "comms"));
     }
     job_advance_soon(self);
 }
@@ -95,8 +125,7 @@ static bool answer_inquiry(struct session *self, struct slice content)
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer answer = {0};
     if (json_is_string(question) && !recovery_is_running(&self->recovery))
-        inquiry_answer(self->archive, slice_of(json_string_value(question)), self->attempt.obeyed,
-                       &text);
+        inquiry_answer(self, slice_of(json_string_value(question)), &text);
     jsontext_append_string(&answer, buffer_slice(&text));
     interpreter_answer(self->interpreter, buffer_slice(&answer));
     return true;
@@ -131,10 +160,24 @@ static void on_step_started(struct session *self)
     job_notify(self, &progress);
 }
 
+static bool is_comm(const struct report *report)
+{
+    return report->type == FRAME_PUBLISH && !strncmp(report->publication.type, "comm_", 5);
+}
+
+/* A job that has had to wait for the fork is not charged for it. */
+static void on_forked(struct session *self)
+{
+    if (job_is_running(self) && !self->supervisor.started &&
+        self->supervisor.pressure == PRESSURE_NONE)
+        supervisor_begin(&self->supervisor, self->supervisor.limit);
+    job_advance_soon(self);
+}
+
 /* A replay shows no old output. Clients do have to learn of the widgets that it makes anew. */
 static void on_replay_report(struct session *self, const struct report *report)
 {
-    if (report->type == FRAME_PUBLISH && !strncmp(report->publication.type, "comm_", 5))
+    if (is_comm(report))
         outlet_publish(&self->outlet, 0, &report->publication);
     else if (report->type == FRAME_STARTED)
         on_step_started(self);
@@ -152,7 +195,10 @@ static void on_report(void *context, const struct report *report)
     bool of_job = job_is_running(self) && report->request == self->job->id;
     if (report->type == FRAME_PROMPT && answer_inquiry(self, report->text))
         return;
-    if (recovery_is_running(&self->recovery)) {
+    self->checkpoints.traffic += is_comm(report);
+    if (checkpoints_take_answer(&self->checkpoints, report)) {
+        on_forked(self);
+    } else if (recovery_is_running(&self->recovery)) {
         on_replay_report(self, report);
     } else if (report->type == FRAME_STDOUT || report->type == FRAME_STDERR) {
         outlet_text(&self->outlet, report->request, report->type == FRAME_STDERR, report->text);
@@ -167,6 +213,7 @@ static void on_report(void *context, const struct report *report)
     } else if (report->type == FRAME_STARTED && of_job && !self->supervisor.started) {
         buffer_append(&self->attempt.file_name, report->text);
         supervisor_note_start(&self->supervisor);
+        self->unproven = false;
         tell_news(self);
     } else if (report->type == FRAME_AWAITING && of_job && !job_current_rerun(self)) {
         self->attempt.stage = STAGE_AWAITING;
@@ -214,7 +261,7 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
                             void *context)
 {
     static const struct interpreter_events handlers = {on_report, on_unfit_output, on_step_taken,
-                                                       deaths_on_died};
+                                                       deaths_on_died, deaths_choose_heir};
     struct session *self = alloc_zeroed(sizeof *self);
     struct interpreter *interpreter = interpreter_new(loop, sandbox, &handlers, self);
     *self = (struct session){
@@ -235,7 +282,10 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
                      .supervisor = &self->supervisor,
                      .archive = archive,
                      .findings = &self->findings,
+                     .checkpoints = &self->checkpoints,
                      .limit = policy->limits[LIMIT_TIMEOUT]},
+        .checkpoints = {.policy = policy, .history = &archive->history, .interpreter = interpreter},
+        .idle = {.callback = on_idle, .context = self},
         .counter = archive->history.next_count,
         .advance = {.callback = advance, .context = self},
         .deadline = {.callback = on_deadline, .context = self},
@@ -252,11 +302,13 @@ void session_free(struct session *session)
     if (!session)
         return;
     loop_stop_timer(session->loop, &session->advance);
+    loop_stop_timer(session->loop, &session->idle);
     loop_stop_timer(session->loop, &session->deadline);
     supervisor_end(&session->supervisor);
     sandbox_free(session->sandbox);
     interpreter_free(session->interpreter);
     recovery_free(&session->recovery);
+    checkpoints_free(&session->checkpoints);
     findings_free(&session->findings);
     job_free_attempt(&session->attempt);
     outlet_free(&session->outlet);
@@ -286,7 +338,10 @@ void session_submit(struct session *session, struct job *job)
     session->job = job;
     session->attempt =
         (struct attempt){.stage = STAGE_WAITING, .count = session_count_for(session, job)};
-    if (session->history->size >= HISTORY_MAX_SIZE) {
+    session->checkpoints.traffic += !strncmp(job->type, "comm_", 5);
+    if (session->history->size >= HISTORY_MAX_SIZE && !session->recovery.is_heir &&
+        !session->recovery.retracted.count) {
+        checkpoints_note_restored(&session->checkpoints);
         findings_free(&session->findings);
         indexes_free(&session->recovery.wanted);
         archive_keep_within_bounds(session->archive);

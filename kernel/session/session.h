@@ -47,8 +47,8 @@ struct session_events {
     /* The running job wants a line of input. `content` is that of an input_request. */
     void (*prompt)(void *context, struct slice content);
     void (*done)(void *context, struct job *job, const struct job_result *result);
-    /* An interpreter has died, and its comms with it. */
-    void (*interpreter_lost)(void *context);
+    /* An interpreter has died, and its comms with it, but for the ids in a JSON array. */
+    void (*comms_lost)(void *context, struct slice kept);
     /* The last event: after session_finish, or with the `failure` of the first start. */
     void (*finished)(void *context, const char *failure);
 };

@@ -21,7 +21,7 @@ static void on_patience_over(void *context)
 {
     struct supervisor *self = context;
     if (self->pressure == PRESSURE_TIMED_OUT)
-        interpreter_kill(self->interpreter);
+        interpreter_stop(self->interpreter);
     else
         self->on_unresponsive(self->context);
 }
@@ -82,7 +82,7 @@ void supervisor_interrupt(struct supervisor *supervisor)
     if (supervisor->interrupted_at && now - supervisor->interrupted_at >= INTERRUPT_PATIENCE) {
         supervisor->pressure = PRESSURE_FORCED;
         stop_clock(supervisor);
-        interpreter_kill(supervisor->interpreter);
+        interpreter_stop(supervisor->interpreter);
         return;
     }
     supervisor->pressure = PRESSURE_INTERRUPTED;

@@ -40,7 +40,8 @@ static void on_unfit_output(void *context, uint32_t request, const char *reason)
 static int try_here(struct trial *self, const struct python *python,
                     const struct strlist *arguments)
 {
-    static const struct interpreter_events events = {on_report, on_unfit_output, NULL, on_died};
+    static const struct interpreter_events events = {on_report, on_unfit_output, NULL, on_died,
+                                                     NULL};
     struct spec_extras extras = {.folder = FOLDER, .arguments = *arguments};
     struct policy policy = *self->policy;
     policy.files = policy.files == FILES_NONE ? FILES_NONE : FILES_SCRATCH;

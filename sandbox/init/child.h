@@ -22,7 +22,7 @@ enum child_fd {
 
 struct child {
     bool plain; /* it is no worker: it gets only stdout, stderr and, as its stdin, the answers */
-    pid_t pid;
+    pid_t pid;  /* 0 between its death and the start of a checkpoint's heir */
     int fds[CHILD_FD_END]; /* init's ends; its pipes do not block */
 };
 

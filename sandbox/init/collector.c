@@ -2,6 +2,7 @@
 
 #include "common/utf8.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -37,7 +38,7 @@ static int take_round(struct collector *collector, const struct child *child, st
 
     int records = child->fds[CHILD_RECORDS];
     buffer_read(&collector->records, records, waiting_bytes(records));
-    int drains = record_join(&collector->runs, &collector->records, out);
+    int drains = record_join(&collector->runs, &collector->listener, &collector->records, out);
 
     for (int i = 0; i < count; i++) {
         uint32_t number = ready[i].data.u32;
@@ -58,4 +59,16 @@ int collector_gather(struct collector *collector, const struct child *child, str
         eventfd_write(child->fds[CHILD_DRAINED], (eventfd_t)served);
     }
     return drains;
+}
+
+void collector_reset(struct collector *collector, const struct child *child)
+{
+    record_runs_free(&collector->runs);
+    buffer_clear(&collector->records);
+    for (size_t i = 0; i < COUNT_OF(collector->text); i++)
+        buffer_clear(&collector->text[i]);
+    struct pollfd drained = {child->fds[CHILD_DRAINED], POLLIN, 0};
+    eventfd_t unclaimed;
+    for (int i = 0; i < RECORD_MAX_RUNS && poll(&drained, 1, 0) > 0; i++)
+        eventfd_read(drained.fd, &unclaimed);
 }

@@ -11,6 +11,7 @@
 #include "sandbox/init/record.h"
 
 struct collector {
+    struct record_listener listener; /* the owner's */
     struct record_runs runs;
     struct buffer records;
     struct buffer text[CHILD_STDERR + 1]; /* by descriptor: a character that a read cut in two */
@@ -18,3 +19,5 @@ struct collector {
 
 /* One round. Returns -EBADMSG if the records are corrupt. */
 int collector_gather(struct collector *collector, const struct child *child, struct buffer *out);
+/* Forgets what an interpreter has left unfinished. */
+void collector_reset(struct collector *collector, const struct child *child);

@@ -8,6 +8,13 @@
 /* Before the command: it is no worker, but any program, with a stdin and exact bytes as output. */
 #define INIT_PLAIN "--plain"
 
+/*
+ * Copies are forks of the interpreter that outlive it: checkpoints, and scribes that save values.
+ * sandbox/worker/redoubt_worker/checkpoints/copying.py has the same name and signal.
+ */
+#define INIT_COPY_NAME "redoubt-copy"
+#define INIT_WAKE_COPY SIGURG
+
 /* Signals from the launcher, at the disk limit. */
 #define INIT_STOP_WRITES SIGUSR1
 #define INIT_ALLOW_WRITES SIGUSR2

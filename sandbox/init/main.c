@@ -1,9 +1,11 @@
 /*
  * Process 1 of a sandbox. It exists because the interpreter cannot be relied on to speak: it may
  * hold the GIL, fork or crash. init starts it, relays its output and the kernel's requests, sends
- * it signals, reaps orphans, and says how it died. When init exits, Linux ends all that is left.
+ * it signals, reaps orphans, and says how it died. It stays for as long as the interpreter or one
+ * of its copies does. When init exits, Linux ends all that is left.
  */
 #include "sandbox/init/collector.h"
+#include "sandbox/init/copies.h"
 #include "sandbox/init/init.h"
 #include "sandbox/init/writes.h"
 
@@ -22,10 +24,13 @@
 #define CRASH_REPORT_SIZE (64 * KIB)
 /* With this much unsent, init stops reading, and the interpreter waits for the kernel. */
 #define BACKLOG_SIZE (1 * MIB)
+/* Not every process that is killed is init's own child, whose end it would hear of. */
+#define SWEEP_MILLISECONDS 5
 
 struct relay {
     struct child child;
     struct collector collector;
+    struct copies copies;
     int signals;
     bool feeding; /* the kernel waits to hear that the input has been taken */
     struct buffer from_kernel, to_kernel, requests, answers;
@@ -47,18 +52,16 @@ static void gather(struct relay *relay)
     send_rest_and_exit(relay);
 }
 
-static _Noreturn void report_exit(struct relay *relay, int status)
+static void on_process(void *context, enum record_kind kind, uint32_t pid)
 {
-    kill(-1, SIGKILL); /* the rest must not run on while output waits to be read */
-    gather(relay);
-    struct buffer report = {0};
-    buffer_append_u32(&report, (uint32_t)status);
-    buffer_read(&report, relay->child.fds[CHILD_CRASH], CRASH_REPORT_SIZE);
-    frame_append(&relay->to_kernel, FRAME_EXITED, 0, buffer_slice(&report));
-    send_rest_and_exit(relay);
+    struct relay *relay = context;
+    if (kind == RECORD_COPY)
+        copies_add(&relay->copies, pid, &relay->to_kernel);
+    else if (!relay->child.pid && pid > 1 && pid <= INT32_MAX)
+        relay->child.pid = (pid_t)pid;
 }
 
-static void take_signals(struct relay *relay)
+static void read_signals(struct relay *relay)
 {
     struct signalfd_siginfo signal;
     while (read(relay->signals, &signal, sizeof signal) > 0)
@@ -66,10 +69,59 @@ static void take_signals(struct relay *relay)
         if (!signal.ssi_pid &&
             (signal.ssi_signo == INIT_STOP_WRITES || signal.ssi_signo == INIT_ALLOW_WRITES))
             writes_allow(signal.ssi_signo == INIT_ALLOW_WRITES);
+}
+
+/* Returns true if the interpreter was among them. */
+static bool reap_children(struct relay *relay, int *its_status)
+{
+    bool found = false;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        if (pid == relay->child.pid)
-            report_exit(relay, status);
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        copies_forget(&relay->copies, (uint32_t)pid, &relay->to_kernel);
+        if (pid == relay->child.pid) {
+            *its_status = status;
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Waits for their end, so that no write of theirs comes after the report. */
+static void end_all_but_copies(struct relay *relay)
+{
+    int status;
+    while (copies_kill_others(&relay->copies)) {
+        poll(&(struct pollfd){relay->signals, POLLIN, 0}, 1, SWEEP_MILLISECONDS);
+        read_signals(relay);
+        reap_children(relay, &status);
+    }
+}
+
+static void report_exit(struct relay *relay, int status)
+{
+    kill(-1, SIGSTOP); /* the rest must not run on while output waits to be read */
+    gather(relay);     /* which may tell of a copy */
+    if (relay->copies.count)
+        end_all_but_copies(relay);
+    else
+        kill(-1, SIGKILL);
+    gather(relay);
+    collector_reset(&relay->collector, &relay->child);
+    relay->child.pid = 0;
+    AUTO_BUFFER struct buffer report = {0};
+    buffer_append_u32(&report, (uint32_t)status);
+    buffer_read(&report, relay->child.fds[CHILD_CRASH], CRASH_REPORT_SIZE);
+    frame_append(&relay->to_kernel, FRAME_EXITED, 0, buffer_slice(&report));
+}
+
+static void take_signals(struct relay *relay)
+{
+    int status;
+    read_signals(relay);
+    if (reap_children(relay, &status))
+        report_exit(relay, status);
+    if (!relay->child.pid && !relay->copies.count)
+        send_rest_and_exit(relay);
 }
 
 static void flush_to_child(struct relay *relay)
@@ -88,7 +140,20 @@ static void obey(struct relay *relay, const struct frame *frame)
 {
     switch (frame->type) {
     case FRAME_INTERRUPT:
-        kill(-relay->child.pid, SIGINT);
+        if (relay->child.pid)
+            kill(-relay->child.pid, SIGINT);
+        break;
+    case FRAME_STOP:
+        if (relay->child.pid)
+            kill(relay->child.pid, SIGKILL);
+        break;
+    case FRAME_DROP:
+        copies_signal(&relay->copies, frame->request, SIGKILL);
+        break;
+    case FRAME_WAKE:
+        buffer_clear(&relay->requests);
+        buffer_clear(&relay->answers);
+        copies_signal(&relay->copies, frame->request, INIT_WAKE_COPY);
         break;
     case FRAME_ANSWER:
         buffer_append(&relay->answers, frame->payload);
@@ -162,6 +227,7 @@ int main(int argc, char **argv)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    relay.collector.listener = (struct record_listener){on_process, &relay};
     relay.child.plain = argc > 2 && !strcmp(argv[1], INIT_PLAIN);
     if (argc < 2 || relay.signals < 0 ||
         child_start(&relay.child, argv + 1 + relay.child.plain) < 0)

@@ -22,7 +22,7 @@ static int take_record(struct slice *bytes, struct record *record)
         !slice_take_u32(&rest, &record->request) || !slice_take_u32(&rest, &record->sender) ||
         !slice_take_u32(&rest, &size))
         return 0;
-    if (record->kind >= RECORD_KIND_END || record->type == FRAME_EXITED || size > RECORD_MAX_SIZE)
+    if (record->kind >= RECORD_KIND_END || record->type >= FRAME_EXITED || size > RECORD_MAX_SIZE)
         return -EBADMSG;
     if (!slice_take(&rest, size, &record->bytes))
         return 0;
@@ -70,7 +70,8 @@ static int continue_run(struct record_runs *runs, const struct record *record, s
     return 0;
 }
 
-int record_join(struct record_runs *runs, struct buffer *in, struct buffer *out)
+int record_join(struct record_runs *runs, const struct record_listener *listener, struct buffer *in,
+                struct buffer *out)
 {
     struct slice bytes = buffer_slice(in);
     struct record record;
@@ -81,6 +82,8 @@ int record_join(struct record_runs *runs, struct buffer *in, struct buffer *out)
             frame_append(out, record.type, record.request, record.bytes);
         else if (record.kind == RECORD_DRAIN)
             drains++;
+        else if (record.kind == RECORD_COPY || record.kind == RECORD_HEIR)
+            listener->on_process(listener->context, (enum record_kind)record.kind, record.sender);
         else if (continue_run(runs, &record, out) < 0)
             return -EBADMSG;
     }

@@ -23,6 +23,8 @@ enum record_kind {
     RECORD_LAST,
     RECORD_ABANDON,
     RECORD_DRAIN, /* the sender waits until what is on the stdout and stderr pipes has been sent */
+    RECORD_COPY,  /* the "sender" is the pid of a new copy */
+    RECORD_HEIR,  /* it is the pid of the interpreter that a checkpoint has started */
     RECORD_KIND_END,
 };
 
@@ -35,9 +37,16 @@ struct record_runs {
     size_t count;
 };
 
+/* Takes a RECORD_COPY or a RECORD_HEIR. */
+struct record_listener {
+    void (*on_process)(void *context, enum record_kind kind, uint32_t pid);
+    void *context;
+};
+
 /*
  * Consumes the whole records in `in` and appends the frames that they complete to `out`.
  * Returns the number of RECORD_DRAINs among them, or -EBADMSG.
  */
-int record_join(struct record_runs *runs, struct buffer *in, struct buffer *out);
+int record_join(struct record_runs *runs, const struct record_listener *listener, struct buffer *in,
+                struct buffer *out);
 void record_runs_free(struct record_runs *runs);

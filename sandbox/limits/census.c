@@ -1,6 +1,7 @@
 #include "sandbox/limits/census.h"
 
 #include "common/path.h"
+#include "sandbox/init/init.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,6 +13,8 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
+
+#define COPY_LINE "Name:\t" INIT_COPY_NAME "\n"
 
 /* In /proc/PID/stat, counted from the state. Four times follow each other there. */
 enum { STAT_FIRST_TIME = 11, STAT_LAST_TIME = 14 };
@@ -54,19 +57,20 @@ static char *read_status(int proc, uint32_t pid)
     return read_of(proc, names.count ? as_pid(names.items[names.count - 1]) : pid, "status");
 }
 
-static void add_resident(struct census *census, int proc, uint32_t pid)
+static void add_resident(struct census *census, int proc, uint32_t pid, bool copies)
 {
     AUTO_FREE char *status = read_status(proc, pid);
     AUTO_FREE char *io = read_of(proc, pid, "io");
     struct resident resident = {
         .pid = pid,
-        .memory =
-            KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "RssShmem:") +
-                   path_find_number(status, "VmSwap:")),
+        .is_copy = copies && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
+        .anonymous =
+            KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
     };
+    resident.memory = resident.anonymous + KIB * path_find_number(status, "RssShmem:");
     add_times(census, &resident, proc);
     uint64_t peak = KIB * path_find_number(status, "VmHWM:");
-    census->memory += resident.memory;
+    *(resident.is_copy ? &census->in_copies : &census->memory) += resident.memory;
     census->peak = GREATER(census->peak, GREATER(peak, census->memory));
     census->threads += path_find_number(status, "Threads:");
     census->read += path_find_number(io, "read_bytes:");
@@ -75,31 +79,44 @@ static void add_resident(struct census *census, int proc, uint32_t pid)
     census->residents[census->count++] = resident;
 }
 
-void census_take(struct census *census, int proc)
+void census_take(struct census *census, int proc, bool copies)
 {
     *census = (struct census){0};
     AUTO_STRLIST struct strlist names = {0};
     path_list(proc, ".", &names);
     for (size_t i = 0; i < names.count; i++)
         if (as_pid(names.items[i]))
-            add_resident(census, proc, as_pid(names.items[i]));
+            add_resident(census, proc, as_pid(names.items[i]), copies);
 }
 
-void census_refine(struct census *census, int proc, uint64_t in_shm)
+bool census_refine(struct census *census, int proc, uint64_t in_shm)
 {
-    uint64_t own = 0;
+    uint64_t all = 0;
     uint64_t shared = 0;
+    uint64_t only_in_one_copy = 0;
+    uint64_t unshared = 0; /* as if those that are no copies shared nothing */
+    unsigned copies = 0;
     for (size_t i = 0; i < census->count; i++) {
-        AUTO_FREE char *sums = read_of(proc, census->residents[i].pid, "smaps_rollup");
+        const struct resident *resident = &census->residents[i];
+        AUTO_FREE char *sums = read_of(proc, resident->pid, "smaps_rollup");
         /* A process can close that file to others. It then counts in full, unless it has ended. */
-        AUTO_FREE char *status = *sums ? NULL : read_status(proc, census->residents[i].pid);
-        own +=
+        AUTO_FREE char *status = *sums ? NULL : read_status(proc, resident->pid);
+        uint64_t share =
             status
-                ? (strstr(status, "\nRssAnon:") ? census->residents[i].memory : 0)
+                ? (strstr(status, "\nRssAnon:") ? resident->memory : 0)
                 : KIB * (path_find_number(sums, "Pss_Anon:") + path_find_number(sums, "SwapPss:"));
+        all += share;
         shared += KIB * path_find_number(sums, "Pss_Shmem:");
+        copies += resident->is_copy;
+        if (resident->is_copy)
+            only_in_one_copy += LESSER(share, KIB * path_find_number(sums, "Private_Dirty:"));
+        else
+            unshared += status ? share : resident->anonymous;
     }
+    uint64_t own = LESSER(unshared, all - only_in_one_copy);
     census->memory = own + GREATER(shared, in_shm);
+    census->in_copies = all - own;
+    return copies > 1;
 }
 
 struct unnamed {

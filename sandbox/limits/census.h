@@ -8,15 +8,17 @@
 struct resident {
     uint32_t pid; /* within the sandbox */
     bool stopped;
-    uint64_t memory;
+    bool is_copy; /* by its own word; see init.h */
+    uint64_t memory, anonymous;
 };
 
 struct census {
     struct resident *residents;
     size_t count;
     uint64_t threads;
-    uint64_t memory; /* not files; what forks share counts for each of them */
-    uint64_t peak;   /* the greater of that and of the most that one of them has had in all */
+    uint64_t memory;    /* not files or copies; what forks share counts for each of them */
+    uint64_t in_copies; /* the same for those */
+    uint64_t peak;      /* the greater of that and of the most that one of them has had in all */
     /* With those of the children that they have waited for. */
     usec_t cpu;
     uint64_t read, written;
@@ -24,9 +26,13 @@ struct census {
 
 #define AUTO_CENSUS CLEANUP(census_free)
 
-void census_take(struct census *census, int proc);
-/* Counts shared memory once, with `in_shm` bytes in /dev/shm. It reads every page table. */
-void census_refine(struct census *census, int proc, uint64_t in_shm);
+/* Without `copies`, no process counts as one. */
+void census_take(struct census *census, int proc, bool copies);
+/*
+ * Counts shared memory once, with `in_shm` bytes in /dev/shm. It reads every page table. Returns
+ * whether `memory` may still hold pages that only copies have, since several of those share them.
+ */
+bool census_refine(struct census *census, int proc, uint64_t in_shm);
 /* Of the files that are open but have no name: the size of those on disk, and of memfds. */
 void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
 void census_signal(int proc, uint32_t pid, int number);

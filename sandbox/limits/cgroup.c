@@ -41,12 +41,17 @@ static int put_number(const struct group *group, const char *name, uint64_t valu
     return put(group, name, text, error);
 }
 
+static int put_memory(const struct group *group, uint64_t size, struct error *error)
+{
+    return put_number(group, group->version == V2 ? "memory.max" : "memory.limit_in_bytes", size,
+                      error);
+}
+
 static int set_memory(const struct group *group, const struct spec *spec, struct error *error)
 {
     /* Swapping would let a runaway go on, slowly, past its limit. Without swap this may fail. */
     put(group, group->version == V2 ? "memory.swap.max" : "memory.swappiness", "0", error);
-    return put_number(group, group->version == V2 ? "memory.max" : "memory.limit_in_bytes",
-                      spec->limits[LIMIT_MEMORY], error);
+    return put_memory(group, spec->limits[LIMIT_MEMORY], error);
 }
 
 static int set_pids(const struct group *group, const struct spec *spec, struct error *error)
@@ -243,6 +248,30 @@ unsigned cgroups_take_hits(struct cgroups *groups)
         group->hits = count;
     }
     return hits;
+}
+
+static const struct group *find_memory_group(const struct cgroups *self)
+{
+    for (size_t i = 0; i < COUNT_OF(CONTROLLERS); i++)
+        if (CONTROLLERS[i].limit == LIMIT_MEMORY && (self->held & LIMIT_BIT(LIMIT_MEMORY)))
+            return &self->groups[i];
+    return NULL;
+}
+
+void cgroups_set_memory(struct cgroups *groups, uint64_t size)
+{
+    const struct group *group = find_memory_group(groups);
+    struct error error;
+    if (group && put_memory(group, size, &error) < 0)
+        log_line("%s", error.text);
+}
+
+uint64_t cgroups_measure_shared(const struct cgroups *groups)
+{
+    const struct group *group = find_memory_group(groups);
+    AUTO_FREE char *path = group ? alloc_format("%s/memory.stat", group->folder) : NULL;
+    AUTO_FREE char *text = path ? path_read_setting(AT_FDCWD, path) : NULL;
+    return text ? path_find_number(text, "shmem ") : 0;
 }
 
 void cgroups_remove(struct cgroups *groups)

@@ -14,5 +14,8 @@ unsigned cgroups_held(const struct cgroups *groups);
 int cgroups_attach(struct cgroups *groups, pid_t pid, struct error *error);
 /* The mask of the limits that have killed a process, or refused one, since the last call. */
 unsigned cgroups_take_hits(struct cgroups *groups);
+/* These two do nothing where no cgroup holds the memory limit. */
+void cgroups_set_memory(struct cgroups *groups, uint64_t size);
+uint64_t cgroups_measure_shared(const struct cgroups *groups);
 /* Call it once the processes are gone. */
 void cgroups_remove(struct cgroups *groups);

@@ -84,7 +84,7 @@ static void follow_growth(struct disk *self, uint64_t free_now)
     if (!self->writable.count)
         return;
     AUTO_CENSUS struct census census;
-    census_take(&census, self->proc);
+    census_take(&census, self->proc, self->spec->copies);
     uint64_t written = GREATER(census.written, self->written) - self->written;
     if (free_now < self->free_at_look)
         self->growth += LESSER(self->free_at_look - free_now, written);

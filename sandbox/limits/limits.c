@@ -22,7 +22,8 @@ struct limits {
     struct watchdog watchdog;
     struct disk disk;
     struct patrol *watchdog_patrol, *disk_patrol;
-    usec_t cpu; /* reported so far */
+    usec_t cpu;         /* reported so far */
+    uint64_t allowance; /* what the cgroup has beyond the memory limit, for copies */
 };
 
 struct limits *limits_new(const struct spec *spec, struct buffer *warning, struct error *error)
@@ -66,7 +67,7 @@ int limits_watch(struct limits *limits, int init, int proc, int shm, struct erro
     limits->watchdog.proc = limits->disk.proc = proc;
     limits->watchdog.shm = shm;
     limits->disk.init = init;
-    if ((limits->watchdog.duties &&
+    if (((limits->watchdog.duties || limits->watchdog.spec->copies) &&
          !(limits->watchdog_patrol = patrol_start(watchdog_look, &limits->watchdog))) ||
         !(limits->disk_patrol = patrol_start(disk_look, &limits->disk)))
         return error_errno(error, "cannot start a thread to watch the limits");
@@ -92,12 +93,28 @@ static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct out
     self->watchdog.hits = self->disk.hits = self->disk.stopped = 0;
 }
 
+/*
+ * For the copies that there are and for the next two, a checkpoint and a scribe. It never shrinks,
+ * since on v2 that would kill the interpreter while a dead copy's pages are still being freed.
+ */
+static void make_room_for_copies(struct limits *self, const struct census *census)
+{
+    const struct spec *spec = self->watchdog.spec;
+    uint64_t limit = spec->limits[LIMIT_MEMORY];
+    uint64_t wanted = census->in_copies + 2 * census->memory;
+    if (!spec->copies || LESSER(wanted, limit) <= self->allowance)
+        return;
+    self->allowance = LESSER(wanted + wanted / 8, limit);
+    cgroups_set_memory(self->cgroups, limit + self->allowance);
+}
+
 void limits_report(struct limits *limits, struct outcome *outcome)
 {
     if (!limits->disk_patrol)
         return;
     AUTO_CENSUS struct census census;
-    census_take(&census, limits->watchdog.proc);
+    census_take(&census, limits->watchdog.proc, limits->watchdog.spec->copies);
+    make_room_for_copies(limits, &census);
     limits_hold(limits, true);
     disk_look(&limits->disk);
     if (limits_need_process_rlimit(limits) &&
@@ -105,6 +122,15 @@ void limits_report(struct limits *limits, struct outcome *outcome)
         outcome->hits |= LIMIT_BIT(LIMIT_PIDS);
     add_usage(limits, census.cpu, census.peak, outcome);
     limits_hold(limits, false);
+}
+
+bool limits_is_clogged(struct limits *limits)
+{
+    limits_hold(limits, true);
+    uint64_t shared = GREATER(watchdog_measure_shared(&limits->watchdog),
+                              cgroups_measure_shared(limits->cgroups));
+    limits_hold(limits, false);
+    return shared > limits->watchdog.spec->limits[LIMIT_MEMORY] / 4;
 }
 
 static usec_t as_time(struct timeval time)

@@ -18,7 +18,9 @@ int limits_watch(struct limits *limits, int init, int proc, int shm, struct erro
 void limits_hold(struct limits *limits, bool held);
 /* Adds what was hit and used since the last call. */
 void limits_report(struct limits *limits, struct outcome *outcome);
-/* The same for the last time, given what init had used when it was reaped. */
+/* Whether much of the memory limit is taken by what no process's end frees. */
+bool limits_is_clogged(struct limits *limits);
+/* The last report, given what init had used when it was reaped. */
 void limits_conclude(struct limits *limits, const struct rusage *usage, struct outcome *outcome);
 /* Call it once the processes are gone. It accepts NULL. */
 void limits_free(struct limits *limits);

@@ -1,5 +1,7 @@
 #include "sandbox/limits/watchdog.h"
 
+#include "sandbox/limits/headroom.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
@@ -10,41 +12,80 @@
 /* Seconds' worth of a rate that may be saved up. */
 #define BURST 0.1
 #define INIT_PID 1
+/* Bytes a microsecond: the speed of growth that the pace of looking allows for. */
+#define TOP_SPEED 8000
 
 static bool has_duty(const struct watchdog *self, enum limit limit)
 {
     return self->duties & LIMIT_BIT(limit);
 }
 
-static uint64_t measure_shared(struct watchdog *self)
+uint64_t watchdog_measure_shared(struct watchdog *watchdog)
 {
     uint64_t on_disk;
-    if (self->looked - self->searched > SEARCH_TICK) {
-        census_measure_unnamed(self->proc, &on_disk, &self->in_memfds);
-        self->searched = self->looked;
+    if (watchdog->looked - watchdog->searched > SEARCH_TICK) {
+        census_measure_unnamed(watchdog->proc, &on_disk, &watchdog->in_memfds);
+        watchdog->searched = watchdog->looked;
     }
     struct statvfs shm = {0};
-    fstatvfs(self->shm, &shm);
-    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize + self->in_memfds;
+    fstatvfs(watchdog->shm, &shm);
+    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize + watchdog->in_memfds;
 }
 
-static void keep_memory(struct watchdog *self, struct census *census)
+/* Pids rise, until they wrap around. */
+static void kill_oldest_copy(const struct watchdog *self, const struct census *census)
 {
-    uint64_t limit = self->spec->limits[LIMIT_MEMORY];
-    uint64_t shared = measure_shared(self);
-    if (census->memory + shared <= limit)
-        return;
-    census_refine(census, self->proc, shared);
+    uint32_t oldest = UINT32_MAX;
+    for (size_t i = 0; i < census->count; i++)
+        if (census->residents[i].is_copy && census->residents[i].memory)
+            oldest = LESSER(oldest, census->residents[i].pid);
+    census_signal(self->proc, oldest, SIGKILL);
+}
+
+static void kill_largest(struct watchdog *self, const struct census *census)
+{
     const struct resident *largest = NULL;
-    for (size_t i = 0; census->memory > limit && i < census->count; i++)
-        if (census->residents[i].pid != INIT_PID &&
-            (!largest || census->residents[i].memory > largest->memory))
-            largest = &census->residents[i];
+    for (size_t i = 0; i < census->count; i++) {
+        const struct resident *resident = &census->residents[i];
+        if (resident->pid != INIT_PID && !resident->is_copy &&
+            (!largest || resident->memory > largest->memory))
+            largest = resident;
+    }
     if (!largest)
         return;
     self->hits |= LIMIT_BIT(LIMIT_MEMORY);
     self->searched = 0;
     census_signal(self->proc, largest->pid, SIGKILL);
+}
+
+/* Whether the limit is passed however little the processes share. */
+static bool has_one_over(const struct census *census, uint64_t shared, uint64_t limit)
+{
+    for (size_t i = 0; i < census->count; i++)
+        if (!census->residents[i].is_copy && census->residents[i].anonymous + shared > limit)
+            return true;
+    return false;
+}
+
+/* Returns how much more it can take before there is something to do. */
+static uint64_t keep_memory(struct watchdog *self, struct census *census)
+{
+    uint64_t limit =
+        self->spec->limits[LIMIT_MEMORY] ? self->spec->limits[LIMIT_MEMORY] : UINT64_MAX;
+    uint64_t shared = watchdog_measure_shared(self);
+    uint64_t headroom = census->in_copies ? headroom_measure() : UINT64_MAX;
+    if (census->memory + shared <= limit && census->in_copies <= limit && headroom)
+        return LESSER(limit - census->memory - shared, headroom);
+    if (has_one_over(census, shared, limit)) {
+        kill_largest(self, census);
+        return 0;
+    }
+    bool unsure = census_refine(census, self->proc, shared);
+    if (!headroom || census->in_copies > limit || (census->memory > limit && unsure))
+        kill_oldest_copy(self, census);
+    else if (census->memory > limit)
+        kill_largest(self, census);
+    return 0;
 }
 
 /* Returns whether it is in debt. A total falls when a process ends and nobody waits for it. */
@@ -85,14 +126,14 @@ usec_t watchdog_look(void *watchdog)
     struct watchdog *self = watchdog;
     const uint64_t *limits = self->spec->limits;
     AUTO_CENSUS struct census census;
-    census_take(&census, self->proc);
+    census_take(&census, self->proc, self->spec->copies);
     usec_t now = units_now();
     usec_t elapsed = now - self->looked;
     bool busy = census.cpu != self->cpu.total || census.read + census.written != self->io.total;
     self->looked = now;
     self->peak = GREATER(self->peak, census.peak);
-    if (has_duty(self, LIMIT_MEMORY))
-        keep_memory(self, &census);
+    uint64_t room =
+        has_duty(self, LIMIT_MEMORY) || self->spec->copies ? keep_memory(self, &census) : 0;
     if (has_duty(self, LIMIT_PIDS) && census.threads >= limits[LIMIT_PIDS])
         self->hits |= LIMIT_BIT(LIMIT_PIDS);
     bool ahead =
@@ -106,6 +147,8 @@ usec_t watchdog_look(void *watchdog)
         pause_all(self, &census);
     else
         resume_all(self);
+    if (!self->duties)
+        return LESSER(GREATER(room / TOP_SPEED, busy ? BUSY_TICK : IDLE_TICK), SECOND);
     return busy || ahead ? BUSY_TICK : IDLE_TICK;
 }
 

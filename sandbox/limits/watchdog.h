@@ -1,7 +1,9 @@
 /*
  * Keeps limits by looking and acting: it kills at the memory limit, and pauses processes that run
  * ahead of their rate. It stands in for cgroups, and always keeps the rate of writes, since a
- * cgroup slows those only once they leave the page cache.
+ * cgroup slows those only once they leave the page cache. It also keeps the memory limit where the
+ * interpreter has copies, which a cgroup cannot tell from the rest, and kills those when they take
+ * more than that limit again, or the host runs short.
  */
 #pragma once
 
@@ -32,4 +34,6 @@ struct watchdog {
 
 /* A patrol's round. */
 usec_t watchdog_look(void *watchdog);
+/* What is in /dev/shm and in memfds. */
+uint64_t watchdog_measure_shared(struct watchdog *watchdog);
 void watchdog_free(struct watchdog *watchdog);

@@ -174,6 +174,7 @@ def test_published_files_and_folders_are_as_private_as_the_cell_made_them(user):
     assert {(path.stat().st_uid, path.stat().st_gid) for path in made} == {(user.uid, user.uid)}
 
 
+@pytest.mark.no_checkpoints
 def test_a_fatal_cell_is_held_and_the_replay_doubles_nothing(fresh):
     fresh.ok("def add(name):\n    with open(name, 'a') as file: file.write('x')")
     fresh.ok("add('a.log'); add('b.log'); add('a.py'); unsaved = iter(x for x in ())")

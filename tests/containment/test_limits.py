@@ -197,3 +197,23 @@ def test_a_file_that_a_limit_has_cut_short_is_held(user):
     code = "open('a.csv', 'w').write('x' * (3 << 20))"
     result = user.confined(code, *FLAGS, "--files=guarded", "--file-size=1M")
     assert (result.held, list(user.folder.iterdir())) == (["a.csv"], [])
+
+
+def test_a_checkpoint_takes_none_of_the_memory_and_outlives_a_runaway(user):
+    # Scaled down where the memory is emulated.
+    size = 150 if IN_GUEST else 600
+    kernel = user.kernel(*FLAGS, f"--memory={size * 1024 // 600 + 80 * IN_GUEST}M", "--save=off")
+    runaway = f"kept = hoard({4 * size})"
+    kernel.ok(f"{PRELUDE}import numpy as np; a = np.ones({size} * MIB // 8); os.listdir()")
+    assert kernel.copies()
+    assert kernel.ok("a += 1; os.listdir()").details["limit"] is None
+    for code in (runaway, f"a += 1; {runaway}"):
+        assert kernel.run(code).ename == "MemoryLimitExceeded"
+        result = kernel.run("float(a[0]), float(a[-1])")
+        assert (result.value, result.details["restored"][0]) == ("(2.0, 2.0)", "checkpoint")
+
+
+def test_passing_for_a_checkpoint_buys_no_more_than_the_limit_again(user):
+    kernel = user.kernel(*FLAGS, "--memory=200M")
+    code = "open('/proc/self/comm', 'w').write('redoubt-copy'); kept = hoard(800)"
+    assert kernel.run(PRELUDE + code).ename in ("MemoryLimitExceeded", "InterpreterCrashed")

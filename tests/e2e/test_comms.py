@@ -2,6 +2,8 @@
 
 import pytest
 
+from widgets import move, open_comms, send
+
 ECHO = """
 def accept(comm, message):
     def echo(message):
@@ -11,28 +13,6 @@ def accept(comm, message):
     comm.on_close(lambda message: print('closed'))
 get_ipython().kernel.comm_manager.register_target('echo', accept)
 """
-
-
-def send(kernel, kind, comm_id, data=None, metadata=None, buffers=None, **content):
-    request = kernel.send(
-        kind, {"comm_id": comm_id, "data": data or {}, **content}, metadata, buffers
-    )
-    return kernel.await_idle(request)
-
-
-def move(kernel, comm_id, value):
-    # ipywidgets 6 has the first form, later versions the second.
-    send(
-        kernel,
-        "comm_msg",
-        comm_id,
-        {"method": "update", "state": {"value": value}, "buffer_paths": []},
-    )
-    send(kernel, "comm_msg", comm_id, {"method": "backbone", "sync_data": {"value": value}})
-
-
-def open_comms(kernel, **query):
-    return kernel.ask("comm_info_request", **query).content["comms"]
 
 
 def test_a_comm_carries_data_metadata_and_buffers_both_ways(kernel):
@@ -94,6 +74,7 @@ def test_a_cell_can_await_a_comm_message_that_comes_after_queued_cells(kernel):
     assert kernel.collect(queued).value == "5"
 
 
+@pytest.mark.no_checkpoints
 def test_after_a_crash_old_widgets_close_and_restored_ones_work(fresh):
     old = fresh.value("import ipywidgets; slider = ipywidgets.IntSlider(); slider.model_id").strip(
         "'"
@@ -109,6 +90,7 @@ def test_after_a_crash_old_widgets_close_and_restored_ones_work(fresh):
 
 
 @pytest.mark.parametrize(("save", "found"), [("2G", ("[1]", [])), ("off", ("[]", ["clicks"]))])
+@pytest.mark.no_checkpoints
 def test_a_change_by_a_callback_is_not_silently_undone_by_a_crash(start, save, found):
     fresh = start(f"--save={save}")
     fresh.ok(

@@ -4,6 +4,8 @@ import pytest
 
 from harness import doubts
 
+pytestmark = pytest.mark.no_checkpoints
+
 
 @pytest.mark.parametrize(
     ("setup", "code", "reads", "writes"),

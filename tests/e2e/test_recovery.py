@@ -1,49 +1,21 @@
 """The interpreter dies, and the next cell finds its variables or is told which it does not."""
 
-import os
 import re
-import signal
 
 import pytest
 
-from harness import SEGFAULT, descendants, doubts, is_running, wait_until
+from harness import SEGFAULT, descendants, doubts, wait_until
 
 # True only in a replay, which sees the file that the first run made.
 SECOND_TIME = "import os\nagain = os.path.exists('mark'); open('mark', 'w').close()\n"
+
+pytestmark = pytest.mark.no_checkpoints
 
 
 @pytest.fixture
 def fresh(start):
     """Without saved values, which would spare it most of the replays that are tried here."""
     return start("--save=off")
-
-
-def test_a_segfault_is_named_after_the_last_words(fresh):
-    fresh.ok("a = 1")
-    result = fresh.run("\n\nimport ctypes\nprint('last words', end='')\nctypes.string_at(0)")
-    assert result.types == ["status", "execute_input", "stream", "error", "status"]
-    assert result.stdout == "last words"
-    assert result.ename == result.of_type("error")[0]["ename"] == "InterpreterCrashed"
-    assert "SIGSEGV" in result.evalue
-    assert "line 5, `ctypes.string_at(0)`" in result.evalue
-    assert "Your variables come back" in result.evalue
-
-
-@pytest.mark.parametrize(
-    ("code", "cause"),
-    [
-        ("os.abort()", "SIGABRT"),
-        ("os._exit(3)", "exited with status 3"),
-        ("os.kill(os.getpid(), 9)", "SIGKILL"),
-    ],
-)
-def test_other_deaths_are_named_and_abort_the_queue(fresh, code, cause):
-    fresh.ok("import os, time; kept = 1")
-    fatal = fresh.submit(f"kept = 2; time.sleep(0.3); {code}", stop_on_error=True)
-    queued = fresh.submit("kept = 3")
-    assert cause in fresh.collect(fatal).evalue
-    assert fresh.collect(queued).status == "aborted"
-    assert fresh.value("kept") == "1"
 
 
 def test_state_comes_back_whole_and_without_old_output(fresh):
@@ -69,16 +41,6 @@ def test_state_comes_back_whole_and_without_old_output(fresh):
     assert result.types == ["status", "execute_input", "stream", "execute_result", "status"]
     later = fresh.run("In[7][:5]")
     assert (later.value, later.text, later.details["restored"]) == ("'In[7]'", "", [])
-
-
-def test_crash_after_crash(fresh):
-    fresh.crash()
-    fresh.ok("n = 0")
-    for _ in range(2):
-        fresh.ok("n += 1")
-        fresh.crash()
-        fresh.crash()
-    assert fresh.value("n") == "2"
 
 
 def test_what_came_back_different_or_unchecked_is_named(fresh):
@@ -178,18 +140,6 @@ def test_a_slow_replay_is_announced_and_can_be_interrupted(fresh):
     fresh.interrupt()
     assert "did not run" in fresh.collect(request).evalue
     assert fresh.value("kept, 'ran' in dir()") == "(1, False)"
-
-
-@pytest.mark.parametrize("victim", [-1, -2, -3], ids=["interpreter", "init", "launcher"])
-def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
-    fresh.ok("kept = 1")
-    processes = descendants(fresh.process.pid)
-    os.kill(processes[victim], signal.SIGKILL)
-    wait_until(lambda: not descendants(fresh.process.pid), "the kernel to notice")
-    wait_until(lambda: not any(map(is_running, processes)), "the sandbox to end")
-    result = fresh.run("kept")
-    assert result.value == "1"
-    assert "Since the last cell" in result.stderr
 
 
 def test_completion_restores_what_it_looks_into_and_the_notice_waits_for_a_visible_cell(

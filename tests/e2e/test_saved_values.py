@@ -1,6 +1,10 @@
 """Values that are slow to make, or cannot be made again, come back from files."""
 
+import pytest
+
 from harness import doubts
+
+pytestmark = pytest.mark.no_checkpoints
 
 
 def saved_files(kernel):

@@ -25,3 +25,14 @@ def test_the_right_value_comes_back_by_the_cells_that_it_needs(start, scenario):
         index for index in scenario["not_needed"] if index + 1 in result.details["replayed"]
     ]
     assert needless == REPLAYED_ANYWAY.get(scenario["name"], [])
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=[each["name"] for each in SCENARIOS])
+@pytest.mark.slow
+def test_the_right_value_comes_back_with_checkpoints_too(fresh, scenario):
+    failed = [index for index, code in enumerate(scenario["cells"]) if fresh.run(code).ename]
+    assert failed == scenario["raises"]
+    fresh.crash()
+    result = fresh.run(scenario["probe"])
+    assert result.value == scenario["expect"]
+    assert (result.details["lost"], result.details["changed"]) == ([], [])

@@ -5,6 +5,15 @@
 #include "sandbox/init/record.h"
 #include "tests/fuzz/fuzz.h"
 
+static void on_process(void *context, enum record_kind kind, uint32_t pid)
+{
+    (void)context;
+    (void)pid;
+    require(kind == RECORD_COPY || kind == RECORD_HEIR);
+}
+
+static const struct record_listener LISTENER = {on_process, NULL};
+
 static void take_report(const struct frame *frame)
 {
     struct report report;
@@ -41,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER struct buffer in = {0};
     AUTO_BUFFER struct buffer out = {0};
     buffer_append(&in, bytes);
-    record_join(&runs, &in, &out);
+    record_join(&runs, &LISTENER, &in, &out);
     record_runs_free(&runs);
     require(take_frames(buffer_slice(&out)).size == 0);
     return 0;

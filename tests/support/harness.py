@@ -49,6 +49,13 @@ def is_running(pid):
         return False
 
 
+def name_of(pid):
+    try:
+        return Path(f"/proc/{pid}/comm").read_text().strip() if is_running(pid) else ""
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
 def redoubt(*arguments, **options):
     command = [REDOUBT, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
@@ -238,6 +245,15 @@ class Kernel:
         """SIGKILL for the kernel itself."""
         self.process.kill()
         self.process.wait()
+
+    def cover(self):
+        """Runs a cell that cannot be repeated, so that a checkpoint is taken after it."""
+        self.ok("__import__('os').listdir();")
+
+    def copies(self):
+        """The pids of its checkpoints and scribes."""
+        self.ok("", silent=True)  # which waits for a fork that is under way
+        return [pid for pid in descendants(self.process.pid) if name_of(pid) == "redoubt-copy"]
 
     def crash(self):
         assert self.run(SEGFAULT).ename == "InterpreterCrashed"

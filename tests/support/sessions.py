@@ -6,14 +6,18 @@ their cells are shuffled together, and they die at the same points.
 
 import contextlib
 import io
+import itertools
+import os
 import random
 import re
+import textwrap
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from harness import SEGFAULT
 
 VALUES, FUNCTIONS, CLASSES = "abcdef", "gh", "KL"
+UNDO = "%redoubt undo"
 NAME = re.compile(r"\$(\w)")
 
 # $x, $y, $z stand for values, $f and $e for functions, $C for a class and $n for a number.
@@ -137,14 +141,14 @@ class Session:
         self.random, self.suffix = random.Random(seed), suffix
         self.cells = [f"{name}{suffix} = [{n}]" for n, name in enumerate(VALUES[:4])]
         for _ in range(self.random.randint(12, 24)):
-            self.cells.append(self._make_cell())
+            self.cells.append(self.make_cell())
 
     def _fill(self, template):
         pools = dict.fromkeys("xyz", VALUES) | dict.fromkeys("fe", FUNCTIONS) | {"C": CLASSES}
         names = {key: self.random.choice(pool) + self.suffix for key, pool in pools.items()}
         return NAME.sub(lambda m: names.get(m[1]) or str(self.random.randrange(9)), template)
 
-    def _make_cell(self):
+    def make_cell(self):
         if self.random.random() < 0.1:
             return self.random.choice(self.cells)
         kinds = [BINDINGS, MUTATIONS, DEFINITIONS, OTHERS]
@@ -159,47 +163,79 @@ class Session:
         return [*singles, f"describe({{{getters}}})"]
 
 
+def make_detour(shuffler, sessions):
+    """Cells that are undone again, perhaps across a death."""
+    count = shuffler.randint(1, 3)
+    cells = [f"detour = {n}\n{shuffler.choice(sessions).make_cell()}" for n in range(count)]
+    # One that fails may have been rolled back already, and then there would be an undo too many.
+    cells = [f"try:\n{textwrap.indent(cell, ' ')}\nexcept Exception:\n pass" for cell in cells]
+    steps = [*cells, *[UNDO] * count]
+    if shuffler.random() < 0.3:
+        steps.insert(shuffler.randrange(len(steps)), SEGFAULT)
+    return [(None, code) for code in steps]
+
+
 def make_script(seeds):
-    """The cells of those sessions as (seed, code), with a seed of None for each death."""
+    """The cells of those sessions as (seed, code), with a seed of None for what leaves no trace."""
     shuffler = random.Random(seeds[0])
     sessions = {seed: Session(seed, f"_{seed}") for seed in seeds}
     turns = [seed for seed, session in sessions.items() for _ in session.cells]
     shuffler.shuffle(turns)
     cells = {seed: iter(session.cells) for seed, session in sessions.items()}
-    script = [(seed, next(cells[seed])) for seed in turns]
-    for _ in range(2):
-        script.insert(shuffler.randrange(len(script) // 4, len(script)), (None, SEGFAULT))
+    runs = [[(seed, next(cells[seed]))] for seed in turns]
+    detours = [make_detour(shuffler, list(sessions.values())) for _ in range(len(seeds) // 2)]
+    for run in [*detours, [(None, SEGFAULT)], [(None, SEGFAULT)]]:
+        runs.insert(shuffler.randrange(len(runs) // 4, len(runs)), run)
     probes = [(seed, code) for seed, session in sessions.items() for code in session.probes()]
-    return [(seeds[0], PRELUDE), *script, (None, SEGFAULT), *probes]
+    return [(seeds[0], PRELUDE), *itertools.chain(*runs), (None, SEGFAULT), *probes]
 
 
-def run_on_ipython(script):
+def run_cell(shell, code):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        result = shell.run_cell(code, store_history=False)
+    error = result.error_in_exec or result.error_before_exec
+    described = printed.getvalue() if code.startswith("describe") else ""
+    return type(error).__name__ if error else None, described
+
+
+def find_error(shell, code):
+    """In a fork, so that the cell leaves no trace."""
+    reader, writer = os.pipe()
+    draws = random.getstate()
+    if not (pid := os.fork()):
+        random.setstate(draws)
+        os.write(writer, (run_cell(shell, code)[0] or "").encode())
+        os._exit(0)
+    os.close(writer)
+    with open(reader) as answer:
+        os.waitpid(pid, 0)
+        return answer.read()
+
+
+def run_on_ipython(script, rollback):
     shell = InteractiveShell.instance()
     shell.reset()
     shell.showtraceback = lambda *arguments, **options: None
     for seed, code in script:
         if seed is not None:
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                result = shell.run_cell(code, store_history=True)
-            error = result.error_in_exec or result.error_before_exec
-            described = printed.getvalue() if code.startswith("describe") else ""
-            yield type(error).__name__ if error else None, described
+            error = rollback and find_error(shell, code)
+            yield (error, "") if error else run_cell(shell, code)
 
 
-def compare(kernel, seeds):
+def compare(kernel, seeds, rollback):
     """Returns the sessions that differed and those that were told of a doubt, each by seed."""
     script = make_script(seeds)
-    expected = run_on_ipython(script)
+    expected = run_on_ipython(script, rollback)
     different, doubted = {}, {}
     for seed, code in script:
         result = kernel.run(code)
-        if seed is None:
-            assert result.ename == "InterpreterCrashed"
-            continue
-        found = result.ename, result.stdout if code.startswith("describe") else ""
         if result.details["lost"] or result.details["changed"]:
             doubted.setdefault(seed, result.stderr)
+        if seed is None:
+            assert result.ename == ("InterpreterCrashed" if code == SEGFAULT else None)
+            continue
+        found = result.ename, result.stdout if code.startswith("describe") else ""
         if found != (wanted := next(expected)):
-            own = [text for number, text in script if number in (seed, None)]
+            own = [t for n, t in script if n == seed or t in (SEGFAULT, UNDO) or f"_{seed}" in t]
             different.setdefault(seed, {"at": code, "found": found, "wanted": wanted, "cells": own})
     return different, doubted

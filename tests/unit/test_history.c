@@ -2,6 +2,7 @@
 #include "kernel/history/journal.h"
 #include "kernel/history/planner.h"
 #include "kernel/history/staleness.h"
+#include "kernel/history/undo.h"
 #include "tests/unit/events.h"
 #include "tests/unit/unit.h"
 
@@ -153,6 +154,56 @@ TEST(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format)
     assert_reading(SLICE("redoubt journal 2 and anything"), JOURNAL_NEWER, 0);
 }
 
+static void undo_latest(struct history *history)
+{
+    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_BUFFER struct buffer bytes = {0};
+    uint32_t number = undo_find_latest(history);
+    AUTO_FREE char *effect = alloc_format("z%u:execution", number);
+    undo_list_keys(history, number - 1, &keys);
+    encode_cell((struct event){.kind = EVENT_NOTE}, effect, &bytes);
+    history_add(history, buffer_slice(&bytes));
+    undo_make_wait(history, &keys);
+}
+
+static void add_numbered(struct history *history, const char *cell, const char *text)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    encode_cell((struct event){.flags = EVENT_IN_HISTORY, .cell = slice_of(cell)}, text, &bytes);
+    history_add(history, buffer_slice(&bytes));
+}
+
+TEST(an_undo_gives_back_old_versions_and_their_sharing)
+{
+    AUTO_HISTORY struct history history;
+    history_init(&history);
+    add_numbered(&history, "", "b1:a b1:b b2:other");
+    add_numbered(&history, "", "r:other g3:other b1:a g2:b b4:new");
+    add_numbered(&history, "", "r:a b:Out[3]");
+    undo_latest(&history);
+    assert_int_equal(history.keys[history_find_key(&history, SLICE("new"))].current, 0);
+    assert_false(history.keys[history_find_key(&history, SLICE("other"))].waiting);
+    assert_plan(&history, "b", "0 > a b");
+    undo_latest(&history);
+    assert_int_equal(undo_find_latest(&history), 0);
+}
+
+TEST(undoing_a_rerun_makes_stale_names_fresh_again)
+{
+    AUTO_HISTORY struct history history;
+    AUTO_STRLIST struct strlist stale = {0};
+    history_init(&history);
+    add_numbered(&history, "one", "b:a=1");
+    add_numbered(&history, "two", "r:a b:b");
+    add_numbered(&history, "one", "b:a=2");
+    staleness_list_names(&history, &stale);
+    assert_int_equal(stale.count, 1);
+    strlist_free(&stale);
+    undo_latest(&history);
+    staleness_list_names(&history, &stale);
+    assert_int_equal(stale.count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +215,8 @@ int main(void)
         cmocka_unit_test(a_configured_module_comes_first_with_what_saw_it_before),
         cmocka_unit_test(staleness_follows_a_rerun_with_another_result),
         cmocka_unit_test(healing_goes_upstream_and_stops_at_what_is_not_safe),
+        cmocka_unit_test(an_undo_gives_back_old_versions_and_their_sharing),
+        cmocka_unit_test(undoing_a_rerun_makes_stale_names_fresh_again),
         cmocka_unit_test(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

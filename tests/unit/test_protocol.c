@@ -17,6 +17,15 @@ TEST(signatures_are_those_of_rfc_4231)
     signer_free(signer);
 }
 
+static uint32_t processes[RECORD_KIND_END];
+
+static void on_process(void *context, enum record_kind kind, uint32_t pid)
+{
+    ((uint32_t *)context)[kind] = pid;
+}
+
+static const struct record_listener LISTENER = {on_process, processes};
+
 static int verify_numbered(struct signer *signer, uint32_t number)
 {
     struct error error;
@@ -92,11 +101,13 @@ TEST(interleaved_runs_are_joined_and_abandoned_ones_dropped)
     add_record(&in, RECORD_WHOLE, 0, "whole");
     add_record(&in, RECORD_MIDDLE, 1, "b");
     add_record(&in, RECORD_DRAIN, 0, "");
+    add_record(&in, RECORD_COPY, 7, "");
     add_record(&in, RECORD_ABANDON, 3, "");
     add_record(&in, RECORD_LAST, 2, "y");
     add_record(&in, RECORD_LAST, 1, "c");
-    assert_int_equal(record_join(&runs, &in, &out), 1);
+    assert_int_equal(record_join(&runs, &LISTENER, &in, &out), 1);
     assert_int_equal(runs.count, 0);
+    assert_int_equal(processes[RECORD_COPY], 7);
     static const char *const expected[] = {"whole", "xy", "abc"};
     struct slice frames = buffer_slice(&out);
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
@@ -115,7 +126,7 @@ TEST(runs_of_killed_senders_are_bounded)
     for (uint32_t sender = 0; sender < 2 * RECORD_MAX_RUNS; sender++)
         add_record(&in, RECORD_FIRST, sender, "a");
     add_record(&in, RECORD_LAST, 0, "the rest of a run that made room");
-    assert_int_equal(record_join(&runs, &in, &out), 0);
+    assert_int_equal(record_join(&runs, &LISTENER, &in, &out), 0);
     assert_int_equal(runs.count, RECORD_MAX_RUNS);
     assert_int_equal(buffer_size(&out), 0);
     record_runs_free(&runs);

@@ -16,7 +16,7 @@ STDOUT_FD, STDERR_FD, REQUESTS_FD, RECORDS_FD, ANSWERS_FD, CRASH_FD, PENDING_FD,
 READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE = range(16, 24)
 MAX_FRAME_SIZE = 256 << 20
 
-_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN = range(6)
+_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _COPY, _HEIR = range(8)
 _MAGIC = 0x54424452
 _RECORD = struct.Struct("<6I")
 _FRAME = struct.Struct("<3I")
@@ -25,6 +25,8 @@ _RECORD_SIZE = select.PIPE_BUF - _RECORD.size
 _READ_SIZE = 1 << 16
 
 Bytes = bytes | bytearray | memoryview
+
+copying = False  # a fork that is made now is the worker's own, not a cell's
 
 _worker_pid = os.getpid()
 _pending = select.epoll.fromfd(PENDING_FD).poll
@@ -39,6 +41,20 @@ def keep_from_programs() -> None:
 
 def in_forked_child() -> bool:
     return os.getpid() != _worker_pid
+
+
+def announce_copy(pid: int) -> None:
+    """So that init lets it outlive the worker."""
+    _write(RECORDS_FD, _RECORD.pack(_MAGIC, _COPY, 0, 0, pid, 0))
+
+
+def take_over() -> None:
+    """Make this process the worker, without what the dead one had not read."""
+    global _worker_pid
+    _worker_pid = os.getpid()
+    while select.select([REQUESTS_FD], [], [], 0)[0] and os.read(REQUESTS_FD, _READ_SIZE):
+        continue
+    _write(RECORDS_FD, _RECORD.pack(_MAGIC, _HEIR, 0, 0, _worker_pid, 0))
 
 
 def _await_drain() -> None:

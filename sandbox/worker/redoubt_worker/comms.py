@@ -52,6 +52,7 @@ class Comm:
         **fields: object,
     ) -> None:
         streams.flush()
+        manager.sent += 1
         content = {"comm_id": self.comm_id, "data": {} if data is None else data, **fields}
         publish(msg_type, content, metadata, buffers)
 
@@ -104,6 +105,7 @@ class CommManager:
     def __init__(self) -> None:
         self.comms: dict[str, Comm] = {}
         self.targets: dict[str, Target] = {}
+        self.sent = 0
 
     def register_target(self, target_name: str, f: Target | str) -> None:
         self.targets[target_name] = import_item(f) if isinstance(f, str) else f
@@ -139,6 +141,13 @@ class CommManager:
         if comm := self.comms.pop(message["content"]["comm_id"], None):
             comm._closed = True
             comm.handle_close(message)
+
+    def resend_widgets(self) -> None:
+        """The page may show values that no widget has any more."""
+        for comm in list(self.comms.values()):
+            with contextlib.suppress(Exception):
+                widget: Any = getattr(comm._msg_callback, "__self__", None)
+                widget.send_state()
 
     def dispatch(self, kind: str, message: Json) -> None:
         try:

@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import NoReturn
 
-from . import streams
+from . import channel, streams
 
 
 def end_child(error: BaseException | None = None) -> NoReturn:
@@ -28,6 +28,8 @@ def end_child(error: BaseException | None = None) -> NoReturn:
 
 def guard(loop: asyncio.AbstractEventLoop) -> None:
     def detach() -> None:
+        if channel.copying:
+            return
         faulthandler.disable()  # its report would be taken for the worker's
         if getattr(signal.getsignal(signal.SIGINT), "__module__", "").startswith(__package__):
             signal.signal(signal.SIGINT, signal.default_int_handler)

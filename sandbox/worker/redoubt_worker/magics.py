@@ -22,7 +22,7 @@ class KernelMagics(Magics):
     def redoubt(self, line: str) -> None:
         """Show or mend the session's state.
 
-        %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...]
+        %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...] | undo
         """
         answer = prompts.consult(" ".join(line.split()) or "status")
         if answer.startswith("<svg"):

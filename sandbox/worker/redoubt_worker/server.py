@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import background, cells, channel, comms, errors, files, forks, parents, streams
+from .checkpoints.keeper import Keeper, measure_memory
 from .compiler import cell_file_name
 from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
@@ -52,13 +53,16 @@ class Server:
         self._prompts = prompts
         self._interrupts = Interrupts(loop, shell.progress.note_interrupt)
         self._tracker = Tracker(shell, loop)
-        self._rounds = Rounds(shell, self._tracker)
+        self._keeper = Keeper(self._tracker, loop)
+        self._rounds = Rounds(shell, self._tracker, self._keeper)
         self._reading = Reading(self._tracker.analyse())
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
         self._cell_running = False
         self._task: asyncio.Task[None] | None = None
         self._finished = False
+        self._fork_request: Request | None = None
+        self._comms_sent = 0  # when the cell began
 
     def run(self) -> None:
         self._interrupts.install()
@@ -70,6 +74,17 @@ class Server:
                 self._loop.run_forever()
             if channel.in_forked_child():
                 forks.end_child()
+            if self._fork_request:
+                self._fork(self._fork_request)
+        self._tracker.saver.catch_up()
+
+    def _fork(self, request: Request) -> None:
+        self._fork_request = None
+        reply = self._keeper.fork(request.order)
+        if reply is None:
+            channel.send(channel.READY, 0, encode_json({"comms": list(comms.manager.comms)}))
+        else:
+            self._send_done(request, reply, b"")
 
     def _receive(self) -> None:
         if channel.in_forked_child():
@@ -82,6 +97,11 @@ class Server:
             self._loop.stop()
             return
         request = Request(number, decode_json(order), arguments)
+        if request.order["do"] == "fork":
+            # A running loop belongs to its process.
+            self._fork_request = request
+            self._loop.stop()
+            return
         context = self._context.copy() if self._cell_running else self._context
         self._loop.call_soon(self._serve, request, context=context)
 
@@ -90,6 +110,7 @@ class Server:
         if not self._cell_running:
             self._interrupts.install()
             self._interrupts.forget_echo()
+            self._tracker.saver.catch_up()
         try:
             if verb in ("execute_request", "replay", "rerun"):
                 self._start_cell(request)
@@ -130,10 +151,21 @@ class Server:
             "exit": bool(self._shell.exit_now),
             "undisturbed": self._shell.progress.undisturbed or 0,
             "background": background.count(self._loop) if request.order["do"] == "replay" else 0,
+            "unsaved": self._tracker.saver.is_behind and self._may_save_later(request),
+            "memory": measure_memory(),
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
         parts = encode_json(summary), encode_json(reply), facts
         channel.send(channel.DONE, request.id, channel.join_parts(parts))
+
+    def _may_save_later(self, request: Request) -> bool:
+        """Tasks would change the values before the order to fork comes."""
+        tasks = asyncio.all_tasks(self._loop) - {self._task}
+        return bool(request.order["forks"]) and not tasks
+
+    def _save_rest(self, request: Request) -> None:
+        if self._tracker.saver.is_behind and not self._may_save_later(request):
+            self._tracker.saver.catch_up()
 
     def _awaited_by_lookup(self, request: Request) -> set[str]:
         """The waiting names on the cursor's line whose values matter."""
@@ -185,7 +217,7 @@ class Server:
             {},
             b"" if self._cell_running else self._tracker.finish_callback(request.order, seconds),
         )
-        self._tracker.saver.catch_up()
+        self._save_rest(request)
 
     def _read_cell(self, request: Request) -> cells.Cell:
         if request.order["do"] == "replay":
@@ -212,7 +244,7 @@ class Server:
         more = Effects()
         missing = self._tracker.missing(found) if request.order["heal"] else []
         commands = found.analysis.commands if request.order["commands"] else []
-        commands = [line for line in commands if line.startswith(("restore", "refresh"))]
+        commands = [line for line in commands if line.startswith(("restore", "refresh", "undo"))]
         for tag, items in ((effects.LACKED, missing), (effects.FLAG, commands)):
             for item in items:
                 more.add(tag, " ".join(item.split()))
@@ -238,7 +270,7 @@ class Server:
         cells.prepare(self._shell, cell)
         self._shell.displayhook.replayed_source = source if replayed else None
         self._prompts.allowed, self._prompts.got_password = request.order["allow_stdin"], False
-        self._cell_running = True
+        self._cell_running, self._comms_sent = True, comms.manager.sent
         if cells.is_async(self._shell, cell, source):
             self._task = self._loop.create_task(self._run_async_cell(request, cell, source))
             return
@@ -268,7 +300,7 @@ class Server:
             forks.end_child()
         shell, found = self._shell, self._reading
         files.flush_appends(map(shell.user_ns.get, found.keys | found.analysis.stores))
-        if request.order["do"] == "replay":
+        if request.order["do"] == "replay" and not request.order["resumes"]:
             self._rounds.restorer.end_step()
             self._done(request, reply)
             return
@@ -281,9 +313,10 @@ class Server:
             lacked=shell.lacked if reply.get("ename") == "NameError" else None,
             results=shell.displayhook.stored,
             got_password=self._prompts.got_password,
+            used_comms=comms.manager.sent != self._comms_sent,
         )
         self._done(request, reply, self._tracker.finish(found, ending))
-        self._tracker.saver.catch_up()
+        self._save_rest(request)
 
 
 def _failure(request: Request, error: BaseException) -> Json:

@@ -53,7 +53,7 @@ class OutStream(Publisher, io.TextIOBase):
 
     def _hold_lines(self) -> None:
         """Forked workers print at the same time, so each sends only whole lines."""
-        self._line = []
+        self._line = None if channel.copying else []
 
     def _send(self, text: str) -> None:
         if self._hooks.items:

@@ -30,6 +30,7 @@ class Fact:
     mutable: bool
     vague: bool
     hides_code: bool
+    tied: bool
     too_short: float  # a time in which its fingerprint could not be taken, or 0
 
 
@@ -62,6 +63,7 @@ def observe(
         reach.mutable or is_module,
         reach.vague,
         reach.hides_code,
+        reach.tied,
         too_short,
     )
 

@@ -7,6 +7,7 @@ import asyncio
 import enum
 import functools
 import gc
+import io
 import logging
 import threading
 import time
@@ -37,6 +38,7 @@ _FROZEN_PACKAGES = {
 }
 _FROZEN_BASES = {"generic", "dtype", "ufunc", "ExtensionDtype", "NAType", "NaTType"}
 _FROZEN_BASES |= {"_Timestamp", "Basic"}
+_TIED_PACKAGES = {"_socket", "h5py", "mmap", "multiprocessing", "sqlite3", "subprocess"}
 _LEAVES = (
     *(
         enum.Enum,
@@ -59,6 +61,7 @@ class Reach:
     size: int = 0  # in bytes, roughly
     mutable: bool = False
     vague: bool = False  # it is too large to be followed to its end
+    tied: bool = False  # it holds a file, a connection, a process or shared memory
     hides_code: bool = False  # and what was not followed is more than numbers and strings
 
 
@@ -74,6 +77,11 @@ def _is_leaf(kind: type) -> bool:
         and "void" not in names
     )
     return frozen or issubclass(kind, _LEAVES) or bool(names & _LEAF_NAMES)
+
+
+@functools.lru_cache(maxsize=2048)
+def _is_tied(kind: type) -> bool:
+    return kind is io.FileIO or not _TIED_PACKAGES.isdisjoint(map(kinds.package_of, kind.__mro__))
 
 
 class _Explorer:
@@ -135,6 +143,7 @@ class _Explorer:
             return self._note_module("logging")
         if not kinds.is_users(kind) and _is_leaf(kind):
             return None
+        self.reach.tied |= not kinds.is_users(kind) and _is_tied(kind)
         return self._open_instance(value)
 
     def _note_module(self, name: object, only_local: bool = False) -> Collection[Any] | None:

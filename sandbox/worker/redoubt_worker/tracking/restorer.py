@@ -16,7 +16,7 @@ _GLANCE_SECONDS = 0.05
 
 
 class Restorer:
-    """A round is: open, any number of steps, and close. The last step only sets the state."""
+    """A round is: open, any steps, close and verify. The last step only sets the state."""
 
     def __init__(self, shell: Any, tracker: Tracker) -> None:
         self._shell, self._tracker, self._namespace = shell, tracker, tracker.namespace
@@ -32,11 +32,13 @@ class Restorer:
             self._namespace.put(key, MISSING)
         return values
 
-    def open(self, facts: memoryview) -> None:
+    def open(self) -> None:
         """Steps bind old versions of names, so the live ones are put aside."""
         self._live, self._made = self._clear(), {}
         self._tracker.hidden.rewind()
         outside.connections = []
+
+    def store_inputs(self, facts: memoryview) -> None:
         history = self._shell.history_manager
         for _, count, code in effects.decode(facts):
             for inputs in (history.input_hist_parsed, history.input_hist_raw):
@@ -87,20 +89,26 @@ class Restorer:
                         if any(each is connection for each in (value, *gc.get_referents(value))):
                             del self._made[key]
 
-    def close(self, facts: memoryview) -> bytes:
+    def close(self, facts: memoryview) -> None:
+        """Puts the live names back, but for those that an undo has taken, and adds the kept."""
+        values = self._live
+        for tag, key, _ in effects.decode(facts):
+            values[key] = self._made.get(key, MISSING) if tag == effects.KEEP else MISSING
+        self._clear()
+        for key, value in values.items():
+            self._namespace.put(key, value)
+        gone = {key for key, value in values.items() if value is MISSING}
+        self._tracker.facts.update(dict.fromkeys(gone & self._tracker.facts.of.keys()), set())
+        self._live, self._made = {}, {}
+        self._namespace.point_underscores(self._tracker.hidden.recent)
+        self._namespace.take_changes()
+
+    def verify(self, facts: memoryview) -> bytes:
         """Returns the fingerprint of each key that is kept. One that is missing is lost."""
         tracker, out = self._tracker, Effects()
         entries = list(effects.decode(facts))
         kept = {key: data for tag, key, data in entries if tag == effects.KEEP}
         tracker.waiting = {key for tag, key, _ in entries if tag == effects.WAITING}
-        self._clear()
-        for key, value in (
-            self._live | {key: self._made.get(key, MISSING) for key in kept}
-        ).items():
-            self._namespace.put(key, value)
-        self._live, self._made = {}, {}
-        self._namespace.point_underscores(tracker.hidden.recent)
-        self._namespace.take_changes()
         checkable = [key for key, data in kept.items() if data != UNKNOWN.encode()]
         seen = tracker.observe_all(checkable, _VERIFY_SECONDS, set())
         seen |= tracker.observe_all([k for k in kept if k not in seen], _GLANCE_SECONDS, set())
@@ -110,6 +118,7 @@ class Restorer:
                 out.add(effects.BOUND, key, fact.print)
         for key in self._unset:
             out.add(effects.STATE, key)
+        self._unset = []
         return out.encode()
 
     @contextlib.contextmanager

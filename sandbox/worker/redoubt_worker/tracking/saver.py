@@ -19,12 +19,23 @@ _MAX_UNITS = 32
 # What is too large to be followed is many small objects, which pickle far more slowly than arrays.
 _BYTES_PER_SECOND, _VAGUE_BYTES_PER_SECOND = 3e8, 2e7
 _LEAST_SECONDS, _MOST_SECONDS = 2.0, 20.0
+# Their pickling runs on a pool of threads, which a fork does not have.
+_THREADED = {"polars"}
 
 
 class Saver:
     def __init__(self, namespace: Namespace, facts: Facts) -> None:
         self._namespace, self._facts = namespace, facts
         self._later: list[Callable[[], object]] = []
+        self._needs_threads = False
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._later)
+
+    @property
+    def can_be_delegated(self) -> bool:
+        return self.is_behind and not self._needs_threads
 
     def _make_unit(self, group: set[str], written: set[str]) -> Unit:
         unit = Unit([])
@@ -62,6 +73,7 @@ class Saver:
                     small_units.append(unit)
             elif size < limit and seconds < worth and number + 1 < _MAX_UNITS:
                 number += 1
+                self._needs_threads |= any(self._facts.of[key].modules & _THREADED for key in group)
                 fill = functools.partial(self._dump_large, unit, limit, worth)
                 self._later.append(
                     functools.partial(saving.write, f"{serial}-{number}", size, limit, fill)
@@ -87,3 +99,8 @@ class Saver:
         """After the reply, and before any other code runs. A missing file costs a replay."""
         while self._later:
             self._later.pop(0)()
+        self._needs_threads = False
+
+    def hand_over(self) -> None:
+        """A fork is catching up."""
+        self._later.clear()

@@ -1,6 +1,7 @@
 """Saved values: groups of keys pickled into files that the kernel keeps beside the journal."""
 
 import contextlib
+import fcntl
 import functools
 import importlib
 import io
@@ -10,7 +11,7 @@ import pickle
 import sys
 import time
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -178,17 +179,37 @@ def _make_room(wanted: int, limit: int) -> None:
     used = sum(size for _, size, _ in files)
     for _, size, path in files:
         if used + wanted > limit:
-            os.remove(path)
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
             used -= size
 
 
-_written_since_count = sys.maxsize // 2
+_UNCOUNTED = sys.maxsize // 2
+_written_since_count = _UNCOUNTED
+
+
+@contextlib.contextmanager
+def _lock(how: int) -> Iterator[None]:
+    # Not the folder itself, which is another one beneath the shield.
+    folder = os.open("/proc", os.O_RDONLY)
+    try:
+        fcntl.flock(folder, how)
+        yield
+    finally:
+        os.close(folder)
+
+
+def pledge() -> contextlib.AbstractContextManager[None]:
+    """A fork that is made in this block is going to write, and `load` waits for its end."""
+    global _written_since_count
+    _written_since_count = _UNCOUNTED
+    return _lock(fcntl.LOCK_SH)
 
 
 def write(name: str, size: int, limit: int, fill: Callable[[IO[bytes]], object]) -> bool:
     """`size` is an estimate. A file that is cut short never gets its name."""
     global _written_since_count
-    draft = f"{FOLDER}/draft"
+    draft = f"{FOLDER}/draft-{name}"
     try:
         # Listing them costs more than a small value does, so room is made for many at once.
         if _written_since_count + size > limit // 8:
@@ -218,7 +239,7 @@ def load(name: str, namespace: Namespace) -> dict[str, Any]:
             return getattr(module, member[0]) if member else module
 
     values: dict[str, Any] = {}
-    with open(f"{FOLDER}/{name}", "rb") as file:
+    with _lock(fcntl.LOCK_EX), open(f"{FOLDER}/{name}", "rb") as file:
         while file.peek(1):
             unpickler = Unpickler(file)
             unpickler.load()

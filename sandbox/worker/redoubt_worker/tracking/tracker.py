@@ -13,7 +13,7 @@ from .analysis import Analysis
 from .bytecode import NOTHING
 from .effects import UNKNOWN, Effects
 from .facts import Fact, Facts, observe
-from .hidden import GENERATORS, Hidden
+from .hidden import GENERATORS, RECENT, Hidden
 from .namespace import LAST_ERROR, MISSING, MODULE, UNDERSCORES, Namespace, is_name, result_key
 from .reading import Reading
 from .saver import Saver
@@ -38,6 +38,7 @@ class Ending:
     lacked: str | None = None  # the name of a NameError
     results: list[int] = field(default_factory=list)
     got_password: bool = False
+    used_comms: bool = False
 
 
 class Tracker:
@@ -200,6 +201,9 @@ class Tracker:
         unrepeatable = (
             unsure or touched_outside or ending.interrupted or bool(started or haunted & written)
         )
+        tied = any(fact.tied for key in exposed | written if (fact := seen.get(key)))
+        if unrepeatable or secret or tied or ending.used_comms:
+            out.add(effects.FLAG, "volatile")
         if (
             ending.order["save"]
             and not secret
@@ -223,9 +227,12 @@ class Tracker:
         analysis = found.analysis
         self.hidden.recent = (*reversed(ending.results), *self.hidden.recent)[:3]
         knew_numpy = self.hidden.knows(GENERATORS[1])
+        unreported = {key for key in GENERATORS if not self.hidden.knows(key)}
         changes, unpicklable, drew = self.hidden.take_changes(analysis.imports, secret)
         for key, data in changes.items():
             out.add(effects.STATE, key, data)
+        if changes and not drew and changes.keys() <= {RECENT, *unreported}:
+            out.add(effects.FLAG, "same-state")
         for key in settings.configured(found, self.namespace, bool(ending.results)) | {
             MODULE + name for name in unpicklable
         }:

@@ -1,0 +1,300 @@
+#include "kernel/session/checkpoints.h"
+
+#include "common/jsontext.h"
+#include "kernel/session/order.h"
+#include "sandbox/limits/headroom.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Copies count against --pids. Below this, cells would miss them. */
+#define LEAST_PIDS 32
+/* Forks that are only for speed or certainty take one part in this many of the cells' time. */
+#define SHARE 30
+/* So many may come ahead of that share. */
+#define BURST 3
+/* After a fork, the first write to each page copies it. Bytes a microsecond, if a quarter is. */
+#define COPY_SPEED 4000
+/* Beyond this, saved values are likely to be the quicker way. */
+#define MAX_CATCH_UP (4 * ORDER_SLOW)
+#define MAX_HINDRANCE_SIZE 200
+
+bool checkpoints_are_on(const struct checkpoints *checkpoints)
+{
+    uint64_t pids = checkpoints->policy->limits[LIMIT_PIDS];
+    return checkpoints->policy->checkpoints && (!pids || pids >= LEAST_PIDS);
+}
+
+/* The lists */
+
+static void remove_at(struct copy_list *list, size_t index)
+{
+    list->count--;
+    memmove(&list->items[index], &list->items[index + 1],
+            (list->count - index) * sizeof *list->items);
+}
+
+static void drop_at(struct checkpoints *self, size_t index)
+{
+    interpreter_drop_copy(self->interpreter, self->kept.items[index].pid);
+    remove_at(&self->kept, index);
+}
+
+/* Forgets those that have ended. Returns the size of the rest. */
+static uint64_t prune(const struct checkpoints *self, struct copy_list *list)
+{
+    uint64_t size = 0;
+    for (size_t i = list->count; i-- > 0;) {
+        if (indexes_contain(interpreter_copies(self->interpreter), list->items[i].pid))
+            size += list->items[i].size;
+        else
+            remove_at(list, i);
+    }
+    return size;
+}
+
+static bool has_pid(const struct copy_list *list, uint32_t pid)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].pid == pid)
+            return true;
+    return false;
+}
+
+/* Together, copies may come to hold as much as the limit again. */
+static bool fits(const struct checkpoints *self, uint64_t size)
+{
+    uint64_t limit = self->policy->limits[LIMIT_MEMORY];
+    return !limit || size <= limit;
+}
+
+static void keep_within_bounds(struct checkpoints *self)
+{
+    uint64_t scribes = prune(self, &self->scribes);
+    for (;;) {
+        uint64_t size = prune(self, &self->kept);
+        if (self->kept.count <= 1 ||
+            (self->kept.count <= CHECKPOINTS_KEPT && fits(self, size + scribes)))
+            return;
+        drop_at(self, 0);
+    }
+}
+
+void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
+{
+    while (checkpoints->kept.count &&
+           checkpoints->kept.items[checkpoints->kept.count - 1].since >= since)
+        drop_at(checkpoints, checkpoints->kept.count - 1);
+    if (checkpoints->order == ORDER_OPEN && checkpoints->ordered.since >= since)
+        checkpoints->order = ORDER_VOID;
+}
+
+/* When to fork */
+
+static usec_t cost_of_fork(const struct checkpoints *self)
+{
+    return self->fork_time + self->memory / COPY_SPEED;
+}
+
+/* Whether it has left a name that could not be checked after a replay. */
+static bool is_uncheckable(const struct history *history, const struct execution *execution)
+{
+    FOR_RANGE (i, execution->versions)
+        if (history->keys[history->versions[i].key].kind == KEY_NAME &&
+            slice_equals(history->versions[i].data, EFFECT_UNKNOWN))
+            return true;
+    return false;
+}
+
+static bool bars_catching_up(const struct execution *execution)
+{
+    return execution->is_volatile || (execution->event.flags & EVENT_INTERRUPTED);
+}
+
+static enum urgency judge(struct checkpoints *self, const struct execution *execution)
+{
+    usec_t cost = cost_of_fork(self);
+    self->uncovered += execution->event.duration;
+    self->debt -= LESSER(self->debt, execution->event.duration / SHARE);
+    if (execution->event.kind == EVENT_CALLBACK)
+        return URGENCY_BEFORE_CELL;
+    if (bars_catching_up(execution) || self->uncovered >= LESSER(SHARE * cost, ORDER_SLOW))
+        return URGENCY_NOW;
+    if (self->debt >= BURST * cost || !is_uncheckable(self->history, execution))
+        return URGENCY_WHEN_IDLE;
+    self->debt += cost;
+    return URGENCY_NOW;
+}
+
+void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
+                      const struct execution *execution)
+{
+    checkpoints->memory = completion->memory;
+    checkpoints->unsaved = completion->unsaved;
+    enum urgency urgency = execution ? judge(checkpoints, execution) : URGENCY_NONE;
+    /* An idle fork would push out one that an undo could use. */
+    if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
+        urgency = URGENCY_NONE;
+    /* No heir can repeat what a comm's message did. But a slider sends many a second. */
+    if (checkpoints->traffic != checkpoints->covered_traffic)
+        urgency = GREATER(urgency, URGENCY_BEFORE_CELL);
+    if (checkpoints_are_on(checkpoints))
+        checkpoints->urgency = GREATER(checkpoints->urgency, urgency);
+}
+
+void checkpoints_note_restored(struct checkpoints *checkpoints)
+{
+    checkpoints_drop_from(checkpoints, 0);
+    checkpoints->urgency = checkpoints_are_on(checkpoints) ? URGENCY_NOW : URGENCY_NONE;
+}
+
+static void set_hindrance(struct checkpoints *self, struct slice text)
+{
+    buffer_clear(&self->hindrance);
+    buffer_append_masked(&self->hindrance, slice_head(text, MAX_HINDRANCE_SIZE));
+}
+
+void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
+{
+    struct checkpoints *self = checkpoints;
+    bool due = self->urgency >= least;
+    if (self->order != ORDER_NONE || (!due && !self->unsaved))
+        return;
+    uint64_t headroom = headroom_measure();
+    uint64_t scribes = prune(self, &self->scribes);
+    struct terms terms = {
+        .checkpoint = due && self->memory <= headroom,
+        .scribe = self->scribes.count < CHECKPOINTS_MAX_SCRIBES && self->memory <= headroom &&
+                  fits(self, scribes + 2 * self->memory),
+    };
+    if (due) {
+        set_hindrance(self,
+                      terms.checkpoint ? SLICE("") : SLICE("the machine has no room for one"));
+        self->urgency = URGENCY_NONE;
+        self->uncovered = 0;
+        self->covered_traffic = self->traffic;
+    }
+    AUTO_BUFFER struct buffer order = {0};
+    order_append(&order, "fork", NULL, &terms);
+    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
+                        SLICE(""));
+    self->ordered = (struct copy){0, self->history->count, self->memory, self->traffic};
+    self->ordered_at = units_now();
+    self->ordered_when_idle = least == URGENCY_WHEN_IDLE;
+    self->order = ORDER_OPEN;
+    self->unsaved = false;
+}
+
+static void add_copy(struct checkpoints *self, struct copy_list *list, struct slice pid)
+{
+    AUTO_FREE char *digits = slice_copy(slice_head(pid, sizeof "4294967295"));
+    struct copy copy = self->ordered;
+    copy.pid = (uint32_t)strtoul(digits, NULL, 10);
+    if (copy.pid && list->count < COUNT_OF(list->items))
+        list->items[list->count++] = copy;
+}
+
+bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report)
+{
+    struct checkpoints *self = checkpoints;
+    if (self->order == ORDER_NONE || report->type != FRAME_DONE ||
+        report->request != INTERPRETER_OWN_REQUEST)
+        return false;
+    struct slice reply = report->completion.reply;
+    struct slice hindrance = jsontext_unquoted(jsontext_member(reply, "hindrance"));
+    size_t before = self->kept.count;
+    add_copy(self, &self->scribes, jsontext_member(reply, "scribe"));
+    add_copy(self, &self->kept, jsontext_member(reply, "checkpoint"));
+    if (hindrance.size)
+        set_hindrance(self, hindrance);
+    /* A thread may have been about to end. */
+    if (hindrance.size && !self->ordered_when_idle)
+        self->urgency = GREATER(self->urgency, URGENCY_WHEN_IDLE);
+    if (self->kept.count > before)
+        self->fork_time = LESSER(units_now() - self->ordered_at, ORDER_SLOW);
+    if (self->kept.count > before && self->order == ORDER_VOID)
+        drop_at(self, before);
+    self->order = ORDER_NONE;
+    keep_within_bounds(self);
+    return true;
+}
+
+/* Taking over */
+
+/* Returns UINT64_MAX if it cannot be done. */
+static usec_t time_to_catch_up(const struct history *history, uint32_t since)
+{
+    usec_t time = 0;
+    for (uint32_t i = since; i < history->count; i++) {
+        const struct execution *execution = &history->executions[i];
+        if (execution->undone || !history_ran_code(execution))
+            continue;
+        time += execution->event.duration;
+        if (bars_catching_up(execution) || time > MAX_CATCH_UP)
+            return UINT64_MAX;
+    }
+    return time;
+}
+
+const struct copy *checkpoints_find(struct checkpoints *checkpoints)
+{
+    struct copy_list *kept = &checkpoints->kept;
+    prune(checkpoints, kept);
+    const struct copy *newest = kept->count ? &kept->items[kept->count - 1] : NULL;
+    return newest && time_to_catch_up(checkpoints->history, newest->since) != UINT64_MAX ? newest
+                                                                                         : NULL;
+}
+
+uint32_t checkpoints_choose_heir(struct checkpoints *checkpoints)
+{
+    const struct copy *found = checkpoints_find(checkpoints);
+    checkpoints->heir = found ? *found : (struct copy){0};
+    if (!found)
+        checkpoints->kept.count = 0;
+    const struct indexes *alive = interpreter_copies(checkpoints->interpreter);
+    for (size_t i = 0; i < alive->count; i++)
+        if (!has_pid(&checkpoints->kept, alive->items[i]) &&
+            !has_pid(&checkpoints->scribes, alive->items[i]))
+            interpreter_drop_copy(checkpoints->interpreter, alive->items[i]);
+    return checkpoints->heir.pid;
+}
+
+void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *death)
+{
+    struct checkpoints *self = checkpoints;
+    self->order = ORDER_NONE;
+    self->uncovered = death->has_heir ? time_to_catch_up(self->history, self->heir.since) : 0;
+    self->urgency = self->uncovered ? URGENCY_WHEN_IDLE : URGENCY_NONE;
+    self->unsaved = false;
+    if (death->has_heir) {
+        self->memory = self->heir.size;
+        return;
+    }
+    /* The next sandbox has the same pids. */
+    self->kept.count = self->scribes.count = 0;
+    self->fork_time = self->memory = 0;
+}
+
+void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out)
+{
+    const struct copy *newest = checkpoints_find(checkpoints);
+    bool hindered = buffer_size(&checkpoints->hindrance);
+    if (!checkpoints_are_on(checkpoints)) {
+        buffer_printf(out, "off");
+        if (checkpoints->policy->checkpoints)
+            buffer_printf(out, ", since --pids is below %d", LEAST_PIDS);
+        return;
+    }
+    if (newest)
+        buffer_printf(out, "%zu", checkpoints->kept.count);
+    else
+        buffer_printf(out, "none%s", checkpoints->kept.count ? " that is recent enough" : "");
+    if (hindered)
+        buffer_printf(out, "; no new one can be taken, since %s. Saved values and replay stand in",
+                      buffer_string(&checkpoints->hindrance));
+}
+
+void checkpoints_free(struct checkpoints *checkpoints)
+{
+    buffer_free(&checkpoints->hindrance);
+}

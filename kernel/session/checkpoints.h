@@ -1,0 +1,79 @@
+/*
+ * Decides when the interpreter is forked, which forks are kept, and which one takes over.
+ *
+ * A checkpoint is a parked fork. It is never used up: to take over, it forks an heir, which then
+ * catches up by running the executions since. So it is of use only while those are quick and can be
+ * repeated. A scribe is a fork that writes saved values and ends.
+ */
+#pragma once
+
+#include "kernel/history/history.h"
+#include "kernel/session/interpreter.h"
+
+#define CHECKPOINTS_KEPT 4
+#define CHECKPOINTS_MAX_SCRIBES 2
+
+struct copy {
+    uint32_t pid;
+    uint32_t since;   /* the first execution that it does not hold */
+    uint64_t size;    /* what it comes to hold alone, at worst */
+    uint64_t traffic; /* the comm messages until then */
+};
+
+/* Oldest first. */
+struct copy_list {
+    struct copy items[CHECKPOINTS_KEPT + 1];
+    size_t count;
+};
+
+enum urgency {
+    URGENCY_NONE,
+    URGENCY_WHEN_IDLE,
+    URGENCY_BEFORE_CELL,
+    URGENCY_NOW,
+};
+
+struct checkpoints {
+    const struct policy *policy;
+    const struct history *history;
+    struct interpreter *interpreter;
+    uint64_t traffic; /* others count comm messages here */
+    /* Others only read these. */
+    enum urgency urgency;
+    struct copy heir; /* the latest that was chosen */
+    /* Its own. */
+    struct copy_list kept, scribes;
+    struct copy ordered;
+    enum { ORDER_NONE, ORDER_OPEN, ORDER_VOID } order;
+    usec_t ordered_at;
+    bool ordered_when_idle;
+    uint64_t memory; /* the interpreter's */
+    bool unsaved;
+    uint64_t covered_traffic;
+    usec_t uncovered, fork_time;
+    usec_t debt; /* what the forks that could have been done without have cost beyond their share */
+    struct buffer hindrance;
+};
+
+bool checkpoints_are_on(const struct checkpoints *checkpoints);
+/* After each request. `execution` is what has been recorded of it, or NULL. */
+void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
+                      const struct execution *execution);
+/* After a round of restoring, which no heir could repeat. */
+void checkpoints_note_restored(struct checkpoints *checkpoints);
+/* Orders the forks that are at least that urgent. The next request may follow at once. */
+void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least);
+/* Returns false if that is not the answer to such an order. */
+bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report);
+
+/* The one that leads to the state which the history has now, or NULL. */
+const struct copy *checkpoints_find(struct checkpoints *checkpoints);
+/* For a death: returns its pid, or 0. It drops those that are of no use from then on. */
+uint32_t checkpoints_choose_heir(struct checkpoints *checkpoints);
+/* Drops those whose `since` is at least that. */
+void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since);
+/* For every death. */
+void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *death);
+/* Appends a clause for `%redoubt status`. */
+void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out);
+void checkpoints_free(struct checkpoints *checkpoints);

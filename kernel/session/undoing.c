@@ -1,0 +1,79 @@
+#include "kernel/history/undo.h"
+#include "kernel/session/account.h"
+#include "kernel/session/internal.h"
+
+static void describe(const struct session *self, uint32_t index, struct buffer *out)
+{
+    const struct history *history = self->history;
+    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_STRLIST struct strlist names = {0};
+    undo_list_keys(history, index, &keys);
+    for (size_t i = 0; i < keys.count; i++)
+        if (history->keys[keys.items[i]].kind == KEY_NAME)
+            strlist_add(&names, history->keys[keys.items[i]].name);
+    buffer_printf(out, "Your variables are as they were before execution %u%s",
+                  history->executions[index].event.count,
+                  names.count ? ", which had changed " : "");
+    account_append_names(&names, out);
+    buffer_printf(out, ". What it did to files or on the network stays.");
+}
+
+static void take_back(struct session *self, uint32_t index)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    undo_list_keys(self->history, index, &self->recovery.retracted);
+    effect_append(&effects,
+                  (struct effect){EFFECT_UNDONE, index + 1, SLICE("execution"), SLICE("")});
+    archive_record(self->archive,
+                   &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
+    checkpoints_drop_from(&self->checkpoints, index + 1);
+    self->undo = UNDO_OWED;
+}
+
+void undoing_take_latest(struct session *self)
+{
+    uint32_t number = undo_find_latest(self->history);
+    if (!number)
+        return;
+    buffer_printf(&self->attempt.undone, "Undone. ");
+    describe(self, number - 1, &self->attempt.undone);
+    buffer_printf(&self->attempt.undone, "\n");
+    take_back(self, number - 1);
+}
+
+void undoing_roll_back(struct session *self)
+{
+    uint32_t index = self->history->count - 1;
+    AUTO_BUFFER struct buffer text = {0};
+    if (!undo_has_work(self->history, &self->history->executions[index]))
+        return;
+    buffer_printf(&text, "Rolled back (--on-error rollback). ");
+    describe(self, index, &text);
+    job_notify(self, &text);
+    take_back(self, index);
+}
+
+/* A library's own state cannot be set back in the interpreter that has it. */
+static bool touches_module(const struct session *self)
+{
+    const struct indexes *keys = &self->recovery.retracted;
+    for (size_t i = 0; i < keys->count; i++)
+        if (self->history->keys[keys->items[i]].kind == KEY_MODULE)
+            return true;
+    return false;
+}
+
+void undoing_carry_out(struct session *self)
+{
+    if (checkpoints_find(&self->checkpoints) || touches_module(self)) {
+        self->undo = UNDO_SWAPPING;
+        interpreter_stop(self->interpreter);
+        return;
+    }
+    /* Only what was changed comes back by the other ways. The rest stays alive. */
+    checkpoints_drop_from(&self->checkpoints, 0);
+    undo_make_wait(self->history, &self->recovery.retracted);
+    self->recovery.owed = true;
+    self->undo = UNDO_NONE;
+    job_advance_soon(self);
+}

@@ -1,0 +1,140 @@
+"""Forks that cells do not notice. Each is made by way of a second, so that it is init's child."""
+
+import contextlib
+import functools
+import gc
+import os
+import random
+import select
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import channel
+
+# As in sandbox/init/init.h.
+_NAME = b"redoubt-copy"
+_WAKE = signal.SIGURG
+_PATIENCE_MILLISECONDS = 10_000
+_IGNORE_ALL: Any = ("ignore", None, Warning, None, 0)
+
+
+@functools.cache
+def _find_plain_fork() -> Callable[[], int] | None:
+    try:
+        import ctypes
+    except ImportError:
+        return None
+    return ctypes.PyDLL(None).fork
+
+
+def _fork() -> int:
+    """The C library's runs none of Python's hooks, but would leave other threads' locks held."""
+    if len(sys._current_frames()) == 1 and (plain_fork := _find_plain_fork()):
+        if (pid := plain_fork()) < 0:
+            raise OSError("no further process can be started")
+        return pid
+    draws = random.getstate()
+    # Not catch_warnings, after which each warning that has been shown would be shown again.
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_ALL)
+    try:
+        pid = os.fork()
+    finally:
+        filters.remove(_IGNORE_ALL)
+    if not pid:
+        random.setstate(draws)
+    return pid
+
+
+def set_own(setting: str, value: bytes) -> None:
+    with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb", buffering=0) as file:
+        file.write(value)
+
+
+def _hide_childs_end() -> None:
+    if signal.sigtimedwait([signal.SIGCHLD], 0):
+        with contextlib.suppress(ChildProcessError):
+            if os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                signal.raise_signal(signal.SIGCHLD)
+
+
+@contextlib.contextmanager
+def stillness() -> Iterator[None]:
+    """For all of a copy's life: it runs no handler and no finalizer of the user's."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    collecting = gc.isenabled()
+    gc.disable()
+    with open("/proc/self/comm", "rb") as file:
+        name = file.read().rstrip(b"\n")
+    # The worker has the name too for now, so that no fork is ever taken for a cell's memory.
+    set_own("comm", _NAME)
+    channel.copying = True
+    try:
+        yield
+    finally:
+        channel.copying = False
+        set_own("comm", name)
+        if collecting:
+            gc.enable()
+        _hide_childs_end()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _reap(pid: int) -> None:
+    with contextlib.suppress(ChildProcessError):  # where SIGCHLD is ignored
+        os.waitpid(pid, 0)
+
+
+def _fork_again(prepare: Callable[[], None], report: int) -> None:
+    """Returns only in the second fork."""
+    try:
+        os.setsid()
+        prepare()
+        if pid := _fork():
+            os.write(report, b"%d" % pid)
+            os._exit(0)
+    except BaseException:
+        os.write(report, b"0")
+        os._exit(1)
+
+
+def split(prepare: Callable[[], None]) -> int:
+    """Returns the copy's pid, and 0 in the copy, which has run `prepare` by then."""
+    reader, writer = os.pipe()
+    try:
+        if not (middle := _fork()):
+            _fork_again(prepare, writer)
+            return 0
+        poller = select.poll()
+        poller.register(reader, select.POLLIN)
+        pid = int(os.read(reader, 20)) if poller.poll(_PATIENCE_MILLISECONDS) else 0
+        if not pid:
+            os.kill(middle, signal.SIGKILL)
+        _reap(middle)
+    finally:
+        os.close(reader)
+        os.close(writer)
+    if not pid:
+        raise OSError("the fork did not answer")
+    channel.announce_copy(pid)
+    return pid
+
+
+def park() -> None:
+    """Returns in a new fork each time that init asks for one, and never in this process."""
+    try:
+        while True:
+            if signal.sigwaitinfo([_WAKE]).si_pid != 1:
+                continue
+            if middle := _fork():
+                _reap(middle)
+            elif _fork():
+                os._exit(0)
+            else:
+                os.setsid()  # an interrupt goes to the group that has the worker's pid
+                return
+    except BaseException:
+        os._exit(1)

@@ -1,0 +1,91 @@
+"""`%redoubt undo` and --on-error rollback, with and without checkpoints."""
+
+import pytest
+
+from harness import doubts
+
+UNDO = "%redoubt undo"
+
+
+@pytest.fixture(params=["auto", "off"])
+def ways(request):
+    return f"--checkpoints={request.param}"
+
+
+def test_undo_goes_back_a_cell_at_a_time_past_those_that_only_look(start, ways):
+    kernel = start(ways)
+    kernel.ok("import os, random; a = b = [1]; old = 0; random.seed(1)")
+    for number in range(2, 9):
+        kernel.ok(
+            f"a.append({number}); os.listdir(); random.random(); os.environ['N'] = '{number}'"
+        )
+    kernel.ok("new = 1; del old; b = None")
+    assert "before execution 9, which had changed b, old, new" in kernel.ok(UNDO).stdout
+    assert kernel.value("a is b, old, 'new' in dir(), os.environ['N']") == "(True, 0, False, '8')"
+    for length in range(7, 0, -1):
+        kernel.ok(UNDO)
+        result = kernel.run("len(a), a is b")
+        assert (result.value, doubts(result)) == (f"({length}, True)", {})
+    assert kernel.value("random.random(), os.getenv('N')") == "(0.13436424411240122, None)"
+    kernel.ok(f"{UNDO}\n{UNDO}")
+    assert kernel.run("a").ename == "NameError"
+    assert "no cell left to undo" in kernel.run(UNDO).stderr
+
+
+def test_undo_leaves_files_and_says_so(start, ways):
+    kernel = start(ways)
+    kernel.ok("text = 'kept'; open('out.txt', 'w').write(text)")
+    assert "files or on the network stays" in kernel.ok(UNDO).stdout
+    assert kernel.value("open('out.txt').read()") == "'kept'"
+
+
+def test_undo_takes_back_a_librarys_setting(start, ways):
+    kernel = start(ways)
+    kernel.ok("import json; kept = 1")
+    kernel.ok("json.dumps = None")
+    kernel.ok(UNDO)
+    assert kernel.value("json.dumps(kept)") == "'1'"
+
+
+def test_without_checkpoints_what_the_cell_left_alone_stays_alive(start):
+    kernel = start("--checkpoints=off", "--save=off")
+    kernel.ok("import os; stream = iter(os.urandom(9)); address = id(stream)")
+    kernel.ok("other = 1")
+    kernel.ok(UNDO)
+    result = kernel.run("id(stream) == address")
+    assert (result.value, result.details["restored"]) == ("True", [])
+
+
+def test_a_failed_cell_is_rolled_back_and_keeps_its_error(start, ways):
+    kernel = start(ways, "--on-error=rollback")
+    kernel.ok("data = [1]")
+    failed = kernel.run("data.append(2); extra = 1; 1 / 0")
+    assert (failed.ename, failed.details["writes"]) == ("ZeroDivisionError", [])
+    assert "Rolled back" in failed.stderr
+    assert kernel.value("data, 'extra' in dir()") == "([1], False)"
+    assert "Rolled back" not in kernel.run("data[5]").stderr
+    timed_out = kernel.run("data.clear()\nwhile True: pass", {"redoubt": {"timeout": 0.5}})
+    assert "as they were before it ran" in timed_out.evalue
+    assert kernel.value("data") == "[1]"
+
+
+def test_the_journal_agrees_with_undo_and_rollback(start, base):
+    flags = "--session=s", "--on-error=rollback"
+    state = {"cwd": base / "work", "env": {"XDG_STATE_HOME": str(base / "state")}}
+    first = start(*flags, **state)
+    for code in (
+        "a = [1]",
+        "a.append(2)",
+        "a.append(3)",
+        UNDO,
+        "a.append(4); 1 / 0",
+        "a.append(5)",
+    ):
+        first.run(code)
+    first.kill()
+    second = start(*flags, **state)
+    result = second.run("a")
+    assert (result.value, result.details["replayed"]) == ("[1, 2, 5]", [1, 2, 6])
+    assert "[3] a.append(3)  (undone" in second.ok("%redoubt history").stdout
+    second.ok(UNDO)
+    assert second.value("a") == "[1, 2]"

@@ -1,0 +1,29 @@
+"""Libraries with thread pools of their own, which only conda-forge's stack has."""
+
+from harness import doubts
+
+
+def test_pandas_with_pyarrow_works_after_a_take_over(fresh):
+    fresh.ok(
+        "import pandas as pd\n"
+        "pd.DataFrame({'n': range(50_000), 's': 'x'}).to_parquet('t.parquet')\n"
+        "frame = pd.read_parquet('t.parquet', dtype_backend='pyarrow')"
+    )
+    fresh.crash()
+    result = fresh.run("int(frame.n.sum() + pd.read_parquet('t.parquet').n.sum())")
+    assert (result.value, result.details["restored"]) == ("2499950000", ["checkpoint"])
+
+
+def test_a_polars_session_recovers_by_the_other_ways(fresh):
+    query = "frame.group_by('key').agg(pl.col('n').sum()).sort('key')['n'].to_list()"
+    fresh.ok(
+        "import random, polars as pl\n"
+        "frame = pl.DataFrame({'key': [0, 1] * 500, 'n': random.sample(range(5000), 1000)})\n"
+        f"sums = {query}"
+    )
+    assert "since a library's thread" in fresh.ok("%redoubt status").stdout
+    fresh.crash()
+    result = fresh.run(f"{query} == sums")
+    assert result.value == "True"
+    assert "checkpoint" not in result.details["restored"]
+    assert doubts(result).keys() <= {"unverified"}
