@@ -76,8 +76,7 @@ struct execution {
     uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
     bool sees_all, touched_outside, harmless;
     bool is_volatile; /* running it again on the very same state need not do the same */
-    bool
-        same_state; /* its versions of hidden state only record what was so before, or its result */
+    bool same_state;  /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates;
     bool unrepeatable; /* it crashed or hung when it was replayed */
     bool stale;

@@ -71,17 +71,20 @@ static bool has_one_over(const struct census *census, uint64_t shared, uint64_t 
 static uint64_t keep_memory(struct watchdog *self, struct census *census)
 {
     uint64_t limit =
-        self->spec->limits[LIMIT_MEMORY] ? self->spec->limits[LIMIT_MEMORY] : UINT64_MAX;
+        self->spec->limits[LIMIT_MEMORY] ? self->spec->limits[LIMIT_MEMORY] : UINT64_MAX / 2;
     uint64_t shared = watchdog_measure_shared(self);
     uint64_t headroom = census->in_copies ? headroom_measure() : UINT64_MAX;
-    if (census->memory + shared <= limit && census->in_copies <= limit && headroom)
-        return LESSER(limit - census->memory - shared, headroom);
+    uint64_t own = census->memory + shared;
+    if (own <= limit && own + census->in_copies <= 2 * limit && headroom)
+        return LESSER(LESSER(limit - own, 2 * limit - own - census->in_copies), headroom);
     if (has_one_over(census, shared, limit)) {
         kill_largest(self, census);
         return 0;
     }
     bool unsure = census_refine(census, self->proc, shared);
-    if (!headroom || census->in_copies > limit || (census->memory > limit && unsure))
+    if (!headroom ||
+        (census->in_copies > limit && census->memory + census->in_copies > 2 * limit) ||
+        (census->memory > limit && unsure))
         kill_oldest_copy(self, census);
     else if (census->memory > limit)
         kill_largest(self, census);

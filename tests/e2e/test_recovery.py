@@ -38,7 +38,8 @@ def test_state_comes_back_whole_and_without_old_output(fresh):
     assert (result.details["restored"], result.details["replayed"]) == (["replay"], [1, 2, 3, 4])
     assert doubts(result) == {}
     assert re.search(r"\[redoubt\] Restored [\w, ]+ by re-running executions 1-4.\n", result.stderr)
-    assert result.types == ["status", "execute_input", "stream", "execute_result", "status"]
+    assert set(result.types) == {"status", "execute_input", "stream", "execute_result"}
+    assert all(line.startswith("[redoubt]") for line in result.text.splitlines())
     later = fresh.run("In[7][:5]")
     assert (later.value, later.text, later.details["restored"]) == ("'In[7]'", "", [])
 

@@ -227,11 +227,12 @@ class Tracker:
         analysis = found.analysis
         self.hidden.recent = (*reversed(ending.results), *self.hidden.recent)[:3]
         knew_numpy = self.hidden.knows(GENERATORS[1])
-        unreported = {key for key in GENERATORS if not self.hidden.knows(key)}
         changes, unpicklable, drew = self.hidden.take_changes(analysis.imports, secret)
         for key, data in changes.items():
             out.add(effects.STATE, key, data)
-        if changes and not drew and changes.keys() <= {RECENT, *unreported}:
+        # Showing a traceback imports modules, which bring their state along.
+        asks = analysis.calls or analysis.imports or analysis.settings
+        if changes and (not asks or changes.keys() == {RECENT}):
             out.add(effects.FLAG, "same-state")
         for key in settings.configured(found, self.namespace, bool(ending.results)) | {
             MODULE + name for name in unpicklable
