@@ -32,12 +32,14 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -pthread
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := kernel/main.c sandbox/init/main.c
 INIT_SOURCES := $(wildcard sandbox/init/*.c) $(addprefix common/,alloc.c buffer.c frame.c utf8.c)
-LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c))
+LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c \
+	kernel/*/*/*.c))
 WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py sandbox/worker/*/*/*.py)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(wildcard tests/*/*.c)
-C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h tests/*/*.h)
+C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h kernel/*/*/*.h \
+	tests/*/*.h)
 
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.

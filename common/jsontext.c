@@ -3,6 +3,7 @@
 #include "common/utf8.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct scanner {
@@ -220,6 +221,41 @@ struct slice jsontext_member(struct slice object, const char *key)
     return scan_object(&scanner) ? scanner.found : SLICE("");
 }
 
+struct slice jsontext_inside(struct slice value)
+{
+    struct scanner scanner = {.text = value, .leniency = JSONTEXT_LENIENT};
+    skip_space(&scanner);
+    size_t start = scanner.at + 1;
+    if ((peek(&scanner) != '[' && peek(&scanner) != '{') || !scan_value(&scanner, 0))
+        return SLICE("");
+    return (struct slice){value.data + start, scanner.at - start - 1};
+}
+
+/* And the separator after it, if that is there. */
+static bool take_value(struct slice *inside, char separator, struct slice *value)
+{
+    struct scanner scanner = {.text = *inside, .leniency = JSONTEXT_LENIENT};
+    struct slice taken;
+    skip_space(&scanner);
+    size_t start = scanner.at;
+    if (!scan_value(&scanner, 0))
+        return false;
+    *value = since(&scanner, start);
+    skip_space(&scanner);
+    accept(&scanner, separator);
+    return slice_take(inside, scanner.at, &taken);
+}
+
+bool jsontext_take_item(struct slice *inside, struct slice *value)
+{
+    return take_value(inside, ',', value);
+}
+
+bool jsontext_take_member(struct slice *inside, struct slice *key, struct slice *value)
+{
+    return take_value(inside, ':', key) && take_value(inside, ',', value);
+}
+
 bool jsontext_is_string(struct slice value)
 {
     return value.size >= 2 && value.data[0] == '"';
@@ -242,6 +278,59 @@ bool jsontext_bool(struct slice value, bool otherwise)
 struct slice jsontext_unquoted(struct slice value)
 {
     return jsontext_is_string(value) ? (struct slice){value.data + 1, value.size - 2} : SLICE("");
+}
+
+uint64_t jsontext_count(struct slice value, uint64_t otherwise)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < value.size; i++) {
+        if (!isdigit((unsigned char)value.data[i]) || count > UINT64_MAX / 10 - 1)
+            return otherwise;
+        count = 10 * count + (uint64_t)(value.data[i] - '0');
+    }
+    return value.size ? count : otherwise;
+}
+
+/* Moves the four digits of a \u. */
+static uint32_t take_unit(struct slice *text)
+{
+    struct slice digits;
+    char copy[5] = "fffd";
+    if (slice_take(text, 4, &digits))
+        memcpy(copy, digits.data, digits.size);
+    return (uint32_t)strtoul(copy, NULL, 16);
+}
+
+static uint32_t take_code_point(struct slice *text)
+{
+    uint32_t high = take_unit(text);
+    struct slice rest = *text;
+    struct slice mark;
+    if (high >> 10 == 0xd800 >> 10 && slice_take(&rest, 2, &mark) && slice_equals(mark, "\\u")) {
+        uint32_t low = take_unit(&rest);
+        if (low >> 10 == 0xdc00 >> 10) {
+            *text = rest;
+            return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
+        }
+    }
+    return high >> 11 == 0xd800 >> 11 ? 0xfffd : high;
+}
+
+void jsontext_append_decoded(struct buffer *out, struct slice value)
+{
+    static const char letters[] = "bfnrt";
+    struct slice text = jsontext_unquoted(value);
+    for (struct slice run, escape; slice_take_until(&text, '\\', &run);) {
+        buffer_append(out, run);
+        if (!slice_take(&text, 1, &escape))
+            return;
+        const char *letter = memchr(letters, escape.data[0], strlen(letters));
+        if (escape.data[0] == 'u')
+            utf8_append_code_point(out, take_code_point(&text));
+        else
+            buffer_append(out,
+                          letter ? (struct slice){&"\b\f\n\r\t"[letter - letters], 1} : escape);
+    }
 }
 
 /* Appends the character that `bytes` starts with, which is not plain. Returns its size. */

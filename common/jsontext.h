@@ -22,12 +22,22 @@ bool jsontext_is_object(struct slice text, enum jsontext_leniency leniency);
 /* The text of the object's member `key` (the last, if it repeats), or an empty slice. */
 struct slice jsontext_member(struct slice object, const char *key);
 
+/* What stands between the brackets of an array or object. Empty for any other value. */
+struct slice jsontext_inside(struct slice value);
+/* Move the next item or member off that. `key` has its quotes. They return false at the end. */
+bool jsontext_take_item(struct slice *inside, struct slice *value);
+bool jsontext_take_member(struct slice *inside, struct slice *key, struct slice *value);
+
 /* These take a value as jsontext_member returns it. */
 bool jsontext_is_string(struct slice value);
 bool jsontext_is_blank_string(struct slice value);
 bool jsontext_bool(struct slice value, bool otherwise);
 /* What stands between a string's quotes, escapes and all. Empty for any other value. */
 struct slice jsontext_unquoted(struct slice value);
+/* Appends a string's text, with U+FFFD for half a surrogate pair. Nothing for any other value. */
+void jsontext_append_decoded(struct buffer *out, struct slice value);
+/* A whole number without a sign, or `otherwise`. */
+uint64_t jsontext_count(struct slice value, uint64_t otherwise);
 
 /* Appends any bytes as a valid JSON string, with U+FFFD for those that are not UTF-8. */
 void jsontext_append_string(struct buffer *out, struct slice bytes);

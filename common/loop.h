@@ -43,3 +43,6 @@ void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events)
 /* Fires once. Starting a running timer moves it. */
 void loop_start_timer(struct loop *loop, struct timer *timer, usec_t delay);
 void loop_stop_timer(struct loop *loop, struct timer *timer);
+
+/* A signalfd for SIGINT, SIGTERM and SIGHUP. Call it before any thread starts: it blocks them. */
+int loop_open_signals(void);

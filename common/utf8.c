@@ -51,3 +51,14 @@ void utf8_append_repaired(struct buffer *out, struct slice bytes)
             buffer_append(out, SLICE("\xef\xbf\xbd"));
     }
 }
+
+void utf8_append_code_point(struct buffer *out, uint32_t code)
+{
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    size_t more = (size_t)(code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    char bytes[COUNT_OF(leads)];
+    for (size_t i = more; i > 0; i--, code >>= 6)
+        bytes[i] = (char)(0x80 | (code & 0x3f));
+    bytes[0] = (char)(leads[more] | code);
+    buffer_append(out, (struct slice){bytes, more + 1});
+}

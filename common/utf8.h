@@ -9,3 +9,4 @@ int utf8_character_size(struct slice bytes);
 size_t utf8_whole_size(struct slice bytes);
 /* Appends `bytes` with U+FFFD in place of each byte that belongs to no character. */
 void utf8_append_repaired(struct buffer *out, struct slice bytes);
+void utf8_append_code_point(struct buffer *out, uint32_t code);

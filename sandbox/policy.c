@@ -335,6 +335,11 @@ void policy_free(struct policy *policy)
     strlist_free(&policy->hosts);
 }
 
+const char *policy_profile_name(enum profile profile)
+{
+    return PROFILES[profile];
+}
+
 const char *policy_limit_name(enum limit limit)
 {
     return LIMITS[limit].name;

@@ -64,6 +64,7 @@ int policy_apply(struct policy *policy, const char *assignment, struct error *er
 void policy_init(struct policy *policy, enum profile profile);
 void policy_free(struct policy *policy);
 
+const char *policy_profile_name(enum profile profile);
 /* Its flag, without the dashes. */
 const char *policy_limit_name(enum limit limit);
 /* The name of the first limit in a mask, or NULL. */

@@ -17,7 +17,7 @@
 
 static const char REMEDY[] = "Set XDG_STATE_HOME to a folder of your own on a local disk.";
 
-static char *find_state(struct error *error)
+char *store_find_state(struct error *error)
 {
     AUTO_FREE char *base = path_xdg("XDG_STATE_HOME", ".local/state");
     if (!base) {
@@ -30,7 +30,7 @@ static char *find_state(struct error *error)
 
 char *store_find_lasting(const char *folder, struct error *error)
 {
-    AUTO_FREE char *state = find_state(error);
+    AUTO_FREE char *state = store_find_state(error);
     if (!state)
         return NULL;
     unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -42,7 +42,7 @@ char *store_find_lasting(const char *folder, struct error *error)
     return path_resolve(buffer_string(&path));
 }
 
-static void sweep(int sessions)
+void store_sweep(int sessions)
 {
     AUTO_STRLIST struct strlist names = {0};
     path_list(sessions, ".", &names);
@@ -63,7 +63,7 @@ static int make_store(struct store *store, const char *state, struct error *erro
     AUTO_CLOSE int guard = path_lock(AT_FDCWD, sessions, LOCK_EX);
     if (guard < 0)
         return error_errno(error, "cannot lock %s", sessions);
-    sweep(guard);
+    store_sweep(guard);
     AUTO_FREE char *path = alloc_format("%s/XXXXXX", sessions);
     if (!mkdtemp(path) || (store->lock = path_lock(AT_FDCWD, path, LOCK_EX)) < 0)
         return error_errno(error, "cannot create a folder in %s", sessions);
@@ -110,7 +110,7 @@ int store_open(struct store *store, struct spec *spec, const struct layer_owner 
                struct error *error)
 {
     *store = (struct store){.lock = -1, .layer.lock = -1};
-    AUTO_FREE char *named = find_state(error);
+    AUTO_FREE char *named = store_find_state(error);
     AUTO_FREE char *state = named ? path_resolve(named) : NULL;
     if (!state || check_apart(spec, state, error) < 0)
         return -EINVAL;

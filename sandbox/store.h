@@ -29,3 +29,7 @@ int store_open(struct store *store, struct spec *spec, const struct layer_owner 
 void store_close(struct store *store, const struct spec *spec);
 /* Where the lasting state of a working folder is, or would be. The caller frees it. */
 char *store_find_lasting(const char *folder, struct error *error);
+/* The same for all of Redoubt's state, which no sandbox sees. */
+char *store_find_state(struct error *error);
+/* Removes the folders in `sessions` that nobody has locked. */
+void store_sweep(int sessions);

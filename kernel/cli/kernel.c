@@ -12,10 +12,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { OPTION_CONNECTION_FILE };
+enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT };
 
 static const struct option OPTIONS[] = {
     [OPTION_CONNECTION_FILE] = {"connection-file", 'f', "FILE", "Jupyter's connection file"},
+    [OPTION_TRANSIENT] = {"transient", 0, NULL,
+                          "delete the journal and the saved values at the end"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -43,18 +45,6 @@ static void on_parent_gone(void *context)
     log_line("shutting down, because the program that started this kernel has ended");
     loop_watch(self->loop, &self->parent, self->parent.fd, 0);
     server_shut_down(self->server);
-}
-
-/* Before any thread starts, so that all of them have the signals blocked. */
-static int open_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 /* A pid that is not there belongs to another pid namespace, as with a kernel in a container. */
@@ -101,7 +91,7 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
                  const struct connection *connection, struct error *error)
 {
     AUTO_CLOSE int parent = open_parent();
-    AUTO_CLOSE int signals = open_signals();
+    AUTO_CLOSE int signals = loop_open_signals();
     if (signals < 0)
         return error_errno(error, "cannot watch for signals");
     struct layer_owner owner = {arguments->policy.session, connection_file,
@@ -110,6 +100,7 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
     struct sandbox *sandbox = archive_open(&archive, ".", &owner, error) < 0
                                   ? NULL
                                   : open_sandbox(loop, arguments, &owner, &archive, error);
+    archive.transient = arguments->values[OPTION_TRANSIENT] != NULL;
     struct process self = {
         .loop = loop,
         .server = sandbox

@@ -11,6 +11,9 @@
 #include <zmq.h>
 
 #define LINGER_MS 1000
+#define RECONNECT_MS 10
+#define CURVE_KEY_SIZE 41 /* as Z85, with its NUL */
+#define MONITOR "inproc://monitor"
 /* libzmq hangs up on a peer that announces a larger frame, before any check of its signature. */
 #define MAX_FRAME_SIZE (1024 * MIB)
 /* A subscriber whose buffers stay full for this long is disconnected, which frees its backlog. */
@@ -21,8 +24,8 @@
 struct transport {
     struct loop *loop;
     void *zmq;
-    void *sockets[CHANNEL_COUNT];
-    struct watch watches[CHANNEL_HEARTBEAT];
+    void *sockets[CHANNEL_COUNT]; /* in a client, the heartbeat's is the monitor of control */
+    struct watch watches[CHANNEL_COUNT];
     pthread_t heartbeat;
     bool beating;
     struct signer *signer;
@@ -64,6 +67,11 @@ static int set_int(void *socket, int option, int value)
     return zmq_setsockopt(socket, option, &value, sizeof value);
 }
 
+static bool is_ipv6(const char *endpoint)
+{
+    return !strncmp(endpoint, "tcp:", 4) && strchr(endpoint + 4, ':') != strrchr(endpoint, ':');
+}
+
 static int configure(void *socket, enum channel channel, const struct connection *connection,
                      struct error *error)
 {
@@ -72,9 +80,7 @@ static int configure(void *socket, enum channel channel, const struct connection
     for (size_t i = 0; result == 0 && i < COUNT_OF(OPTIONS); i++)
         if (OPTIONS[i].channels & (1U << channel))
             result = set_int(socket, OPTIONS[i].option, OPTIONS[i].value);
-    if (result == 0 && !strncmp(connection->endpoints[channel], "tcp:", 4) &&
-        strchr(connection->endpoints[channel] + 4, ':') !=
-            strrchr(connection->endpoints[channel], ':'))
+    if (result == 0 && is_ipv6(connection->endpoints[channel]))
         result = set_int(socket, ZMQ_IPV6, 1);
     if (result < 0)
         return error_errno(error, "cannot set up the %s socket", CHANNEL_NAMES[channel]);
@@ -86,8 +92,18 @@ static int configure(void *socket, enum channel channel, const struct connection
     return 0;
 }
 
-/* The watches only wake the loop. */
-static void on_edge(void *context)
+static void watch_socket(struct transport *self, enum channel channel, loop_callback *on_edge,
+                         void *context)
+{
+    int fd = -1;
+    size_t size = sizeof fd;
+    zmq_getsockopt(self->sockets[channel], ZMQ_FD, &fd, &size);
+    self->watches[channel] = (struct watch){.callback = on_edge, .context = context};
+    loop_watch(self->loop, &self->watches[channel], fd, EPOLLIN | EPOLLET);
+}
+
+/* A kernel's watches only wake the loop. */
+static void wake(void *context)
 {
     (void)context;
 }
@@ -103,13 +119,8 @@ static int open_socket(struct transport *self, enum channel channel,
     if (zmq_bind(socket, connection->endpoints[channel]) < 0)
         return error_errno(error, "cannot bind the %s socket to %s", CHANNEL_NAMES[channel],
                            connection->endpoints[channel]);
-    if (channel == CHANNEL_HEARTBEAT)
-        return 0;
-    int fd = -1;
-    size_t size = sizeof fd;
-    zmq_getsockopt(socket, ZMQ_FD, &fd, &size);
-    self->watches[channel] = (struct watch){.callback = on_edge};
-    loop_watch(self->loop, &self->watches[channel], fd, EPOLLIN | EPOLLET);
+    if (channel != CHANNEL_HEARTBEAT)
+        watch_socket(self, channel, wake, NULL);
     return 0;
 }
 
@@ -121,10 +132,6 @@ static void *echo_heartbeats(void *socket)
 
 static int start(struct transport *self, const struct connection *connection, struct error *error)
 {
-    self->signer = signer_new(connection->key, connection->digest, error);
-    if (!self->signer)
-        return -EINVAL;
-    self->zmq = zmq_ctx_new();
     for (enum channel channel = 0; channel < CHANNEL_COUNT; channel++)
         if (open_socket(self, channel, connection, error) < 0)
             return -EINVAL;
@@ -134,16 +141,81 @@ static int start(struct transport *self, const struct connection *connection, st
     return self->beating ? 0 : error_errno(error, "cannot start the heartbeat");
 }
 
+static struct transport *create(struct loop *loop, const struct connection *connection,
+                                struct error *error)
+{
+    struct signer *signer = signer_new(connection->key, connection->digest, error);
+    if (!signer)
+        return NULL;
+    struct transport *self = alloc_zeroed(sizeof *self);
+    *self = (struct transport){.loop = loop, .zmq = zmq_ctx_new(), .signer = signer};
+    wire_author_init(&self->author);
+    return self;
+}
+
 struct transport *transport_open(struct loop *loop, const struct connection *connection,
                                  struct error *error)
 {
-    struct transport *self = alloc_zeroed(sizeof *self);
-    self->loop = loop;
-    wire_author_init(&self->author);
-    if (start(self, connection, error) == 0)
+    struct transport *self = create(loop, connection, error);
+    if (!self || start(self, connection, error) == 0)
         return self;
     transport_close(self);
     return NULL;
+}
+
+static int use_curve(void *socket, const char *kernels_secret)
+{
+    char kernels[CURVE_KEY_SIZE], public[CURVE_KEY_SIZE], secret[CURVE_KEY_SIZE];
+    return zmq_curve_public(kernels, kernels_secret) || zmq_curve_keypair(public, secret) ||
+           zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, kernels, sizeof kernels) ||
+           zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, public, sizeof public) ||
+           zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, secret, sizeof secret);
+}
+
+static int connect_socket(struct transport *self, enum channel channel,
+                          const struct connection *connection)
+{
+    const char *endpoint = connection->endpoints[channel];
+    void *socket = self->sockets[channel] =
+        zmq_socket(self->zmq, channel == CHANNEL_IOPUB ? ZMQ_SUB : ZMQ_DEALER);
+    /* Prompts on stdin go to the identity that has asked on shell. */
+    return !socket || set_int(socket, ZMQ_LINGER, 0) || set_int(socket, ZMQ_SNDHWM, 0) ||
+           set_int(socket, ZMQ_RECONNECT_IVL, RECONNECT_MS) ||
+           set_int(socket, ZMQ_IPV6, is_ipv6(endpoint)) ||
+           zmq_setsockopt(socket, channel == CHANNEL_IOPUB ? ZMQ_SUBSCRIBE : ZMQ_ROUTING_ID,
+                          self->author.session,
+                          channel == CHANNEL_IOPUB ? 0 : strlen(self->author.session)) ||
+           (connection->curve_secret && use_curve(socket, connection->curve_secret)) ||
+           (channel == CHANNEL_CONTROL &&
+            zmq_socket_monitor(socket, MONITOR, ZMQ_EVENT_DISCONNECTED)) ||
+           zmq_connect(socket, endpoint);
+}
+
+struct transport *transport_connect(struct loop *loop, const struct connection *connection,
+                                    loop_callback *on_edge, void *context, struct error *error)
+{
+    struct transport *self = create(loop, connection, error);
+    for (enum channel channel = 0; self && channel < CHANNEL_HEARTBEAT; channel++) {
+        if (connect_socket(self, channel, connection)) {
+            error_errno(error, "cannot connect to %s", connection->endpoints[channel]);
+            transport_close(self);
+            return NULL;
+        }
+        watch_socket(self, channel, on_edge, context);
+    }
+    if (self && (self->sockets[CHANNEL_HEARTBEAT] = zmq_socket(self->zmq, ZMQ_PAIR))) {
+        zmq_connect(self->sockets[CHANNEL_HEARTBEAT], MONITOR);
+        watch_socket(self, CHANNEL_HEARTBEAT, on_edge, context);
+    }
+    return self;
+}
+
+bool transport_take_hangup(struct transport *transport)
+{
+    struct packet packet;
+    bool found = transport_receive(transport, CHANNEL_HEARTBEAT, &packet);
+    packet_free(&packet);
+    return found;
 }
 
 void transport_close(struct transport *transport)
@@ -152,6 +224,8 @@ void transport_close(struct transport *transport)
         return;
     for (size_t i = 0; i < COUNT_OF(transport->watches); i++)
         loop_watch(transport->loop, &transport->watches[i], transport->watches[i].fd, 0);
+    if (transport->sockets[CHANNEL_CONTROL])
+        zmq_socket_monitor(transport->sockets[CHANNEL_CONTROL], NULL, 0);
     if (transport->beating) {
         zmq_ctx_shutdown(transport->zmq);
         pthread_join(transport->heartbeat, NULL);

@@ -1,4 +1,6 @@
-/* The five ZeroMQ sockets: frames in, signed messages out. The heartbeat has a thread of its own.
+/*
+ * The ZeroMQ sockets of a kernel or of a client: frames in, signed messages out. A kernel's
+ * heartbeat has a thread of its own.
  */
 #pragma once
 
@@ -31,6 +33,14 @@ struct outgoing {
 
 struct transport *transport_open(struct loop *loop, const struct connection *connection,
                                  struct error *error);
+/*
+ * The client's end, which has no heartbeat. `on_edge` comes whenever there may be something to
+ * receive; sending can swallow that, so look then too.
+ */
+struct transport *transport_connect(struct loop *loop, const struct connection *connection,
+                                    loop_callback *on_edge, void *context, struct error *error);
+/* For a client: whether the kernel has hung up since the last call. */
+bool transport_take_hangup(struct transport *transport);
 /* Waits a moment for unsent messages. */
 void transport_close(struct transport *transport);
 const struct wire_author *transport_author(const struct transport *transport);

@@ -297,8 +297,9 @@ void archive_keep_within_bounds(struct archive *archive)
 void archive_close(struct archive *archive)
 {
     /* One that holds nothing to offer is not worth a week. */
-    if (archive->lock >= 0 && archive->file >= 0 && !archive->history.has_offers &&
-        archive->history.epoch == archive->history.count)
+    if (archive->lock >= 0 && archive->file >= 0 &&
+        (archive->transient ||
+         (!archive->history.has_offers && archive->history.epoch == archive->history.count)))
         tree_remove(AT_FDCWD, archive->path);
     history_free(&archive->history);
     buffer_free(&archive->news);

@@ -116,17 +116,6 @@ static void on_signal(void *context)
     loop_start_timer(self->loop, &self->patience, INTERRUPT_PATIENCE);
 }
 
-static int open_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 static void on_frame(void *context, const struct frame *frame)
 {
     struct runner *self = context;
@@ -185,7 +174,7 @@ static int run_in(struct runner *self)
     if (run->code_name &&
         sandbox_add_code(self->sandbox, run->code_name, run->code, self->error) < 0)
         return -EIO;
-    AUTO_CLOSE int signals = run->takes_signals ? open_signals() : -1;
+    AUTO_CLOSE int signals = run->takes_signals ? loop_open_signals() : -1;
     self->signals = (struct watch){.callback = on_signal, .context = self, .fd = -1};
     self->patience = (struct timer){.callback = on_patience_over, .context = self};
     loop_watch(self->loop, &self->signals, signals, signals < 0 ? 0 : EPOLLIN);

@@ -1,6 +1,7 @@
 #include "common/frame.h"
 #include "common/jsontext.h"
 #include "common/path.h"
+#include "common/terminal.h"
 #include "common/units.h"
 #include "common/utf8.h"
 #include "tests/unit/unit.h"
@@ -137,9 +138,38 @@ TEST(paths_are_compared_and_tidied_by_component)
     assert_string_equal(root, "/");
 }
 
+TEST(json_text_is_taken_apart_and_decoded)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct slice inside = jsontext_inside(
+        SLICE(" {\"a\" : [1, NaN], \"b\":\"\\\\n\\n\\u00e9\\ud83d\\ude00\\ud83d\"} "));
+    struct slice key;
+    struct slice value;
+    assert_true(jsontext_take_member(&inside, &key, &value));
+    struct slice items = jsontext_inside(value);
+    assert_true(jsontext_take_item(&items, &value) && jsontext_count(value, 0) == 1);
+    assert_true(jsontext_take_item(&items, &value) && jsontext_count(value, 7) == 7);
+    assert_false(jsontext_take_item(&items, &value));
+    assert_true(jsontext_take_member(&inside, &key, &value) && slice_equals(key, "\"b\""));
+    jsontext_append_decoded(&text, value);
+    assert_string_equal(buffer_string(&text), "\\n\n\u00e9\U0001f600\ufffd");
+    assert_false(jsontext_take_member(&inside, &key, &value));
+}
+
+TEST(terminal_text_loses_its_colours_links_and_redrawn_lines)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    terminal_append_plain(
+        &text,
+        SLICE("\033[0;31mred\033[0m\r\n\n1%\r50%\r\033[K100%\n\033]8;;x\033\\a\033(B\tb\033"));
+    assert_string_equal(buffer_string(&text), "red\n\n100%\na\tb");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(json_text_is_taken_apart_and_decoded),
+        cmocka_unit_test(terminal_text_loses_its_colours_links_and_redrawn_lines),
         cmocka_unit_test(a_buffer_keeps_its_bytes_in_order_as_it_moves_and_grows),
         cmocka_unit_test(a_frame_is_taken_only_when_whole),
         cmocka_unit_test(an_oversized_frame_or_cut_part_is_refused),
