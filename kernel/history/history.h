@@ -75,7 +75,8 @@ struct execution {
     uint32_t cell, lacked;
     uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
     bool sees_all, touched_outside, harmless;
-    bool is_volatile; /* running it again on the very same state need not do the same */
+    bool is_volatile; /* no heir is to run it again: it is slow, or need not do the same; others set
+                         this too */
     bool same_state;  /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates;
     bool unrepeatable; /* it crashed or hung when it was replayed */

@@ -12,11 +12,8 @@
 /* Forks that are only for speed or certainty take one part in this many of the cells' time. */
 #define SHARE 30
 /* So many may come ahead of that share. */
-#define BURST 3
-/* After a fork, the first write to each page copies it. Bytes a microsecond, if a quarter is. */
-#define COPY_SPEED 4000
-/* Beyond this, saved values are likely to be the quicker way. */
-#define MAX_CATCH_UP (4 * ORDER_SLOW)
+#define BURST 2
+#define MAX_CATCH_UP (3 * ORDER_SLOW)
 #define MAX_HINDRANCE_SIZE 200
 
 bool checkpoints_are_on(const struct checkpoints *checkpoints)
@@ -93,7 +90,8 @@ void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
 
 static usec_t cost_of_fork(const struct checkpoints *self)
 {
-    return self->fork_time + self->memory / COPY_SPEED;
+    /* The first write to each page afterwards costs about as much again. */
+    return 2 * self->fork_time;
 }
 
 /* Whether it has left a name that could not be checked after a replay. */
@@ -111,27 +109,44 @@ static bool bars_catching_up(const struct execution *execution)
     return execution->is_volatile || (execution->event.flags & EVENT_INTERRUPTED);
 }
 
-static enum urgency judge(struct checkpoints *self, const struct execution *execution)
+/*
+ * A cell that writes all over a large array has Linux copy it, and so is slow only for the fork.
+ * Taking that for work would lead to a fork after each such cell.
+ */
+static usec_t time_of_copying(const struct checkpoints *self, const struct completion *completion)
+{
+    bool has_grown = completion->memory > self->memory + self->memory / 8;
+    return has_grown || !self->kept.count || completion->system_time < self->system_time
+               ? 0
+               : completion->system_time - self->system_time;
+}
+
+static enum urgency judge(struct checkpoints *self, struct execution *execution, usec_t copying)
 {
     usec_t cost = cost_of_fork(self);
-    self->uncovered += execution->event.duration;
-    self->debt -= LESSER(self->debt, execution->event.duration / SHARE);
+    usec_t work = execution->event.duration - LESSER(copying, execution->event.duration);
+    self->uncovered += work;
+    self->debt += execution->event.duration - work;
+    self->debt -= LESSER(self->debt, work / SHARE);
     if (execution->event.kind == EVENT_CALLBACK)
         return URGENCY_BEFORE_CELL;
-    if (bars_catching_up(execution) || self->uncovered >= LESSER(SHARE * cost, ORDER_SLOW))
-        return URGENCY_NOW;
-    if (self->debt >= BURST * cost || !is_uncheckable(self->history, execution))
-        return URGENCY_WHEN_IDLE;
-    self->debt += cost;
-    return URGENCY_NOW;
+    execution->is_volatile |= work >= ORDER_SLOW || self->uncovered >= MAX_CATCH_UP ||
+                              execution->event.duration >= 2 * MAX_CATCH_UP;
+    bool worth_it = self->uncovered >= cost || is_uncheckable(self->history, execution);
+    return bars_catching_up(execution) || (worth_it && self->debt <= BURST * cost)
+               ? URGENCY_NOW
+               : URGENCY_WHEN_IDLE;
 }
 
 void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
-                      const struct execution *execution)
+                      struct execution *execution)
 {
+    enum urgency urgency =
+        execution ? judge(checkpoints, execution, time_of_copying(checkpoints, completion))
+                  : URGENCY_NONE;
     checkpoints->memory = completion->memory;
+    checkpoints->system_time = completion->system_time;
     checkpoints->unsaved = completion->unsaved;
-    enum urgency urgency = execution ? judge(checkpoints, execution) : URGENCY_NONE;
     /* An idle fork would push out one that an undo could use. */
     if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
         urgency = URGENCY_NONE;
@@ -172,6 +187,7 @@ void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
                       terms.checkpoint ? SLICE("") : SLICE("the machine has no room for one"));
         self->urgency = URGENCY_NONE;
         self->uncovered = 0;
+        self->debt = least == URGENCY_WHEN_IDLE ? 0 : self->debt + cost_of_fork(self);
         self->covered_traffic = self->traffic;
     }
     AUTO_BUFFER struct buffer order = {0};
@@ -221,7 +237,7 @@ bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct repor
 
 /* Taking over */
 
-/* Returns UINT64_MAX if it cannot be done. */
+/* Returns UINT64_MAX if it is not to be done. */
 static usec_t time_to_catch_up(const struct history *history, uint32_t since)
 {
     usec_t time = 0;
@@ -230,7 +246,7 @@ static usec_t time_to_catch_up(const struct history *history, uint32_t since)
         if (execution->undone || !history_ran_code(execution))
             continue;
         time += execution->event.duration;
-        if (bars_catching_up(execution) || time > MAX_CATCH_UP)
+        if (bars_catching_up(execution))
             return UINT64_MAX;
     }
     return time;
@@ -268,11 +284,12 @@ void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *d
     self->unsaved = false;
     if (death->has_heir) {
         self->memory = self->heir.size;
+        self->system_time = 0;
         return;
     }
     /* The next sandbox has the same pids. */
     self->kept.count = self->scribes.count = 0;
-    self->fork_time = self->memory = 0;
+    self->fork_time = self->memory = self->system_time = 0;
 }
 
 void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out)

@@ -35,7 +35,7 @@ enum urgency {
 
 struct checkpoints {
     const struct policy *policy;
-    const struct history *history;
+    struct history *history;
     struct interpreter *interpreter;
     uint64_t traffic; /* others count comm messages here */
     /* Others only read these. */
@@ -50,15 +50,15 @@ struct checkpoints {
     uint64_t memory; /* the interpreter's */
     bool unsaved;
     uint64_t covered_traffic;
-    usec_t uncovered, fork_time;
-    usec_t debt; /* what the forks that could have been done without have cost beyond their share */
+    usec_t uncovered, fork_time, system_time;
+    usec_t debt; /* what forks have cost beyond their share of the cells' time */
     struct buffer hindrance;
 };
 
 bool checkpoints_are_on(const struct checkpoints *checkpoints);
 /* After each request. `execution` is what has been recorded of it, or NULL. */
 void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
-                      const struct execution *execution);
+                      struct execution *execution);
 /* After a round of restoring, which no heir could repeat. */
 void checkpoints_note_restored(struct checkpoints *checkpoints);
 /* Orders the forks that are at least that urgent. The next request may follow at once. */

@@ -253,7 +253,7 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
     }
     uint32_t index = self->history->count;
     record(self, completion);
-    const struct execution *recorded =
+    struct execution *recorded =
         index < self->history->count ? &self->history->executions[index] : NULL;
     checkpoints_note(&self->checkpoints, completion, recorded);
     if (!job_current_rerun(self))

@@ -54,15 +54,18 @@ static int parse_completion(struct slice payload, struct report *report)
     int unsaved;
     json_int_t count;
     json_int_t memory;
-    if (json_unpack(fields, "{s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unsaved", &unsaved,
-                    "memory", &memory, "needs", &needs, "background", &background, "undisturbed",
-                    &undisturbed, "failed", &failed, "exit", &exit, "count", &count) ||
+    json_int_t system_time;
+    if (json_unpack(fields, "{s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "system_time",
+                    &system_time, "unsaved", &unsaved, "memory", &memory, "needs", &needs,
+                    "background", &background, "undisturbed", &undisturbed, "failed", &failed,
+                    "exit", &exit, "count", &count) ||
         undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_COPIES || count < 1 ||
         count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
     completion->exit = exit;
     completion->needs = needs;
+    completion->system_time = (usec_t)system_time;
     completion->unsaved = unsaved;
     completion->memory = (uint64_t)memory;
     completion->background = (uint32_t)background;

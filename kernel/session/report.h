@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "common/frame.h"
+#include "common/units.h"
 
 #define REPORT_MAX_BUFFERS 65536
 #define REPORT_MAX_EFFECTS (32 * MIB)
@@ -27,6 +28,7 @@ struct completion {
     uint32_t background;  /* after a replayed cell: the threads, tasks and processes that run */
     bool unsaved;         /* large values wait for an order to fork */
     uint64_t memory;      /* the interpreter's own, which a copy may come to hold alone */
+    usec_t system_time;   /* that Linux has spent on the interpreter so far */
     uint32_t next_count;  /* IPython's execution counter */
     struct slice reply;   /* a JSON object */
     struct slice effects; /* see kernel/history/effects.h */

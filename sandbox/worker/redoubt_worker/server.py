@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import os
 import re
 import time
 from collections.abc import Callable
@@ -153,6 +154,7 @@ class Server:
             "background": background.count(self._loop) if request.order["do"] == "replay" else 0,
             "unsaved": self._tracker.saver.is_behind and self._may_save_later(request),
             "memory": measure_memory(),
+            "system_time": int(os.times().system * 1e6),
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
         parts = encode_json(summary), encode_json(reply), facts

@@ -26,8 +26,10 @@ def _read(path: str) -> str:
 
 
 def _list_code() -> list[tuple[range, str]]:
-    lines = re.findall(r"^(\w+)-(\w+) r-xp [^/\n]*(/.*)", _read("/proc/self/maps"), re.MULTILINE)
-    return [(range(int(start, 16), int(end, 16)), path) for start, end, path in lines]
+    """That of the libraries which are known here."""
+    lines = (line for line in _read("/proc/self/maps").splitlines() if " r-xp " in line)
+    found = re.findall(r"^(\w+)-(\w+) [^/\n]*(/.*(?:omp|arrow|duckdb).*)", "\n".join(lines), re.M)
+    return [(range(int(start, 16), int(end, 16)), path) for start, end, path in found]
 
 
 def _list_native() -> set[int]:
@@ -55,6 +57,7 @@ class Threads:
 
     def __init__(self) -> None:
         self._code: list[tuple[range, str]] = []
+        self._modules = 0  # when that was listed, which takes longer than the fork
         self._suspects: set[int] = set()
 
     def prepare_fork(self) -> str:
@@ -65,7 +68,8 @@ class Threads:
                 return f"the thread {thread.name if thread else ident} is alive"
         if not (native := _list_native()):
             return ""
-        self._code = _list_code()
+        if self._suspects or self._modules != len(sys.modules):
+            self._code, self._modules = _list_code(), len(sys.modules)
         if hindrance := self._judge(self._suspects & native):
             return hindrance
         self._pause_openmp()
@@ -73,8 +77,10 @@ class Threads:
 
     def check_after_fork(self) -> str:
         """Only now, since OpenBLAS ends its own threads for a fork."""
-        self._suspects = _list_native()
-        return self._judge(self._suspects)
+        native = _list_native()
+        hindrance = self._judge(native)
+        self._suspects = native if hindrance else set()
+        return hindrance
 
     def _pause_openmp(self) -> None:
         for path in {path for _, path in self._code if _OPENMP.match(os.path.basename(path))}:
