@@ -21,6 +21,11 @@ bool slice_equals(struct slice slice, const char *text)
     return slice.size == strlen(text) && (!slice.size || !memcmp(slice.data, text, slice.size));
 }
 
+bool slice_is_same(struct slice one, struct slice other)
+{
+    return one.size == other.size && (!one.size || !memcmp(one.data, other.data, one.size));
+}
+
 struct slice slice_head(struct slice slice, size_t size)
 {
     return (struct slice){slice.data, size < slice.size ? size : slice.size};

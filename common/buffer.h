@@ -21,6 +21,7 @@ struct slice {
 
 struct slice slice_of(const char *text);
 bool slice_equals(struct slice slice, const char *text);
+bool slice_is_same(struct slice one, struct slice other);
 /* At most the first `size` bytes. */
 struct slice slice_head(struct slice slice, size_t size);
 /* Move the front of `from` into `taken`. They return false, and move nothing, if it is short. */

@@ -10,9 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const COMMANDS[] = {&COMMAND_KERNEL, &COMMAND_INSTALL,
-                                                 &COMMAND_EXEC,   &COMMAND_CHANGES,
-                                                 &COMMAND_FORGET, &COMMAND_DOCTOR};
+static const struct command *const COMMANDS[] = {
+    &COMMAND_KERNEL,  &COMMAND_INSTALL, &COMMAND_EXEC,  &COMMAND_CONTEXT,
+    &COMMAND_CHANGES, &COMMAND_FORGET,  &COMMAND_DOCTOR};
 
 static void print_usage(FILE *out)
 {

@@ -30,11 +30,13 @@ enum effect_tag {
     EFFECT_SAVED = 'u',
     EFFECT_ANCHOR = 'n', /* the file refers to this key */
     EFFECT_FLAG = 'f',
+    EFFECT_ACCESS = 'i', /* to a file or the network */
     /* The kernel's own. */
     EFFECT_REVIVED = 'v',      /* it is again as it was before the last clean shutdown */
     EFFECT_CELL_DELETED = 'x', /* the key is a cell's id */
     EFFECT_UNREPEATABLE = 'k', /* the number is 1 + the index of an execution */
     EFFECT_UNDONE = 'z',       /* the same: it is taken back, with all that came after it */
+    EFFECT_ORIGIN = 'o',       /* the same: this one has not run, but has taken over its results */
     /* In orders to the worker. */
     EFFECT_FRESH = 'F',    /* a step gets the key as this round has made it */
     EFFECT_BORROWED = 'B', /* as it is in the live namespace */

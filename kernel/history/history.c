@@ -57,6 +57,19 @@ uint32_t history_find_key(const struct history *history, struct slice name)
     return look_up(history->key_index, name);
 }
 
+uint32_t history_find_cell(const struct history *history, struct slice id)
+{
+    return look_up(history->cell_index, id);
+}
+
+void history_list_read(const struct history *history, const struct execution *execution,
+                       struct indexes *versions)
+{
+    FOR_RANGE (i, execution->inputs)
+        if (history->inputs[i].version)
+            indexes_add(versions, history->inputs[i].version);
+}
+
 static bool starts_with(struct slice text, const char *start)
 {
     return slice_equals(slice_head(text, strlen(start)), start);
@@ -199,6 +212,19 @@ static void add_member(struct history *self, const struct effect *effect)
     self->members[index] = (struct member){version, effect->number, effect->tag == EFFECT_ANCHOR};
 }
 
+/* Its versions have been added, from the same effects as that one's. */
+static void take_origin(struct history *self, struct execution *execution, uint32_t number)
+{
+    if (!number || number >= self->count)
+        return;
+    struct execution *origin = &self->executions[number - 1];
+    execution->origin = number;
+    origin->reused = true;
+    for (uint32_t ours = execution->versions.first, its = origin->versions.first;
+         ours < self->version_count && its < origin->versions.end; ours++, its++)
+        self->versions[ours].origin = its;
+}
+
 static void add_remark(struct history *self, struct execution *execution,
                        const struct effect *effect)
 {
@@ -217,6 +243,8 @@ static void add_remark(struct history *self, struct execution *execution,
         execution->is_volatile |= slice_equals(effect->key, "volatile");
         execution->same_state |= slice_equals(effect->key, "same-state");
         execution->harmless |= slice_equals(effect->key, "harmless");
+    } else if (effect->tag == EFFECT_ORIGIN) {
+        take_origin(self, execution, effect->number);
     } else if (execution->event.kind != EVENT_NOTE) {
         return;
     } else if (effect->tag == EFFECT_REVIVED) {
@@ -321,8 +349,7 @@ bool history_is_numbered(const struct execution *execution)
 bool history_same_value(const struct version *one, const struct version *other)
 {
     return one->data.size && !slice_equals(one->data, EFFECT_UNKNOWN) &&
-           one->data.size == other->data.size &&
-           !memcmp(one->data.data, other->data.data, one->data.size);
+           slice_is_same(one->data, other->data);
 }
 
 uint32_t history_latest_of_cell(const struct history *history, uint32_t execution)

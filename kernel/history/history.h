@@ -9,6 +9,7 @@
 
 #include "kernel/history/effects.h"
 #include "kernel/history/event.h"
+#include "kernel/history/indexes.h"
 
 #include <jansson.h>
 
@@ -40,6 +41,7 @@ struct version {
     struct slice data;
     bool outdated;        /* its cell has been run again, with another result */
     bool stale;           /* it was made from one that is outdated or stale */
+    uint32_t origin;      /* the version that it stands for, if its execution has an origin */
     uint32_t outdated_by; /* 1 + the execution that is that run */
 };
 
@@ -73,12 +75,13 @@ struct execution {
     struct slice bytes;
     struct range inputs, versions, members;
     uint32_t cell, lacked;
+    uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
     bool sees_all, touched_outside, harmless;
     bool is_volatile; /* no heir is to run it again: it is slow, or need not do the same; others set
                          this too */
     bool same_state;  /* what it changed of the hidden state is none of its code's doing */
-    bool undone, outdates;
+    bool undone, outdates, reused;
     bool unrepeatable; /* it crashed or hung when it was replayed */
     bool stale;
     uint32_t broken_units; /* a mask of those that could not be loaded; others set this */
@@ -110,6 +113,10 @@ void history_free(struct history *history);
 /* Copies an encoded event in. Returns false if it is none. */
 bool history_add(struct history *history, struct slice bytes);
 uint32_t history_find_key(const struct history *history, struct slice name);
+uint32_t history_find_cell(const struct history *history, struct slice id);
+/* Adds the versions that it has read. */
+void history_list_read(const struct history *history, const struct execution *execution,
+                       struct indexes *versions);
 /* Whether it ran a cell's code, and to its end or an exception. */
 bool history_ran_code(const struct execution *execution);
 /* Whether the user knows it by a count, as a client's hidden helpers and callbacks are not. */

@@ -238,12 +238,14 @@ void planner_catch_up(const struct history *history, uint32_t since, struct plan
     }
 }
 
-void planner_trace(const struct history *history, uint32_t key, struct indexes *executions)
+void planner_trace(const struct history *history, const struct indexes *versions,
+                   struct indexes *executions)
 {
     AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);
     AUTO_FREE bool *touched = alloc_zeroed(history->count);
     struct planner self = {history, wanted, touched, NULL, 0};
-    want(&self, history->keys[key].current);
+    for (size_t i = 0; i < versions->count; i++)
+        want(&self, versions->items[i]);
     for (uint32_t i = history->count; i-- > 0;) {
         if (!touched[i])
             continue;

@@ -30,9 +30,9 @@ void planner_plan(const struct history *history, const struct indexes *keys, str
  * It keeps the keys that they wrote.
  */
 void planner_catch_up(const struct history *history, uint32_t since, struct plan *plan);
-/* The same as the first, for one key as if nothing were alive or saved: where its value comes from.
- */
-void planner_trace(const struct history *history, uint32_t key, struct indexes *executions);
+/* Adds the executions that those versions come from, as if nothing were alive or saved. */
+void planner_trace(const struct history *history, const struct indexes *versions,
+                   struct indexes *executions);
 /* Whether a step's code can be run, if only up to where it was interrupted. */
 bool planner_can_run(const struct execution *execution);
 /* Notes in `made`, by key, the versions that a step leaves. */

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define MAX_CURIOUS_SIZE (1 * MIB)
+
 static void answer(struct server *server, struct request *request, const char *status,
                    struct slice content)
 {
@@ -98,6 +100,66 @@ static void serve_other(struct server *server, struct request *request)
     server_submit(server, request, JOB_OTHER);
 }
 
+static void serve_history_job(struct server *server, struct request *request, enum job_kind kind)
+{
+    uint64_t count = jsontext_count(request_field(request, "execution"), 0);
+    request->job.execution = (uint32_t)count;
+    if (!count || count > UINT32_MAX)
+        refuse(server, request, "BadRequest", "its \"execution\" is missing or not a count");
+    else
+        server_submit(server, request, kind);
+}
+
+static void serve_rewind(struct server *server, struct request *request)
+{
+    serve_history_job(server, request, JOB_REWIND);
+}
+
+static void serve_reuse(struct server *server, struct request *request)
+{
+    serve_history_job(server, request, JOB_REUSE);
+}
+
+static struct context_wish wish_of(const struct request *request)
+{
+    struct slice budget = request_field(request, "budget");
+    bool given = budget.size && !slice_equals(budget, "null");
+    return (struct context_wish){given ? jsontext_count(budget, 0) : CONTEXT_DEFAULT_BUDGET,
+                                 jsontext_unquoted(request_field(request, "cell_id"))};
+}
+
+static void answer_context(struct server *server, struct request *request)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer content = {0};
+    struct context_wish wish = wish_of(request);
+    buffer_printf(&content, "{\"status\":\"ok\",\"context\":");
+    session_append_context(server->session, &wish, &text, &content);
+    buffer_printf(&content, ",\"text\":");
+    jsontext_append_string(&content, buffer_slice(&text));
+    buffer_printf(&content, "}");
+    answer(server, request, "ok", buffer_slice(&content));
+}
+
+void handlers_on_glimpsed(void *server)
+{
+    struct server *self = server;
+    for (struct request *request; (request = request_queue_take(&self->curious, NULL));)
+        answer_context(self, request);
+}
+
+static void serve_context(struct server *server, struct request *request)
+{
+    struct context_wish wish = wish_of(request);
+    struct error error;
+    if (context_check_wish(&wish, &error) < 0)
+        refuse(server, request, "BadRequest", error.text);
+    else if (server->curious.size < MAX_CURIOUS_SIZE && session_glimpse(server->session))
+        request_queue_push(&server->curious, request);
+    else
+        answer_context(server, request);
+}
+
 enum turn {
     IN_TURN,
     BESIDE_AWAIT,
@@ -120,6 +182,9 @@ static const struct handler {
     {"comm_close", BESIDE_AWAIT, serve_other},
     {"comm_info_request", URGENT_ON_CONTROL, serve_comm_info},
     {"kernel_info_request", URGENT_ON_CONTROL, serve_kernel_info},
+    {"redoubt_rewind_request", IN_TURN, serve_rewind},
+    {"redoubt_reuse_request", IN_TURN, serve_reuse},
+    {"redoubt_context_request", URGENT, serve_context},
     {"interrupt_request", URGENT, serve_interrupt},
     {"shutdown_request", URGENT, serve_shutdown},
 };

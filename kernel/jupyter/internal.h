@@ -24,6 +24,7 @@ struct server {
     struct buffer info; /* the interpreter's share of kernel_info */
     char *failure;
     struct request_queue queue;
+    struct request_queue curious;     /* requests for context, which wait for a glimpse */
     struct request *running, *beside; /* with the session */
     struct buffer last_cell;          /* the header that output gets while no request runs */
     /* A failed cell whose reply is held back, while the cells that were sent with it arrive. */
@@ -40,6 +41,8 @@ bool handlers_is_urgent(const struct request *request);
 bool handlers_is_comm(const struct request *request);
 /* Publishes `busy` and serves the request, which ends in server_conclude or server_submit. */
 void handlers_serve(struct server *server, struct request *request);
+/* Answers those. */
+void handlers_on_glimpsed(void *server);
 
 /* Sends the reply and `idle`, and frees the request. */
 void server_conclude(struct server *server, struct request *request, struct slice metadata,

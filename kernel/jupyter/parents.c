@@ -4,7 +4,7 @@
 
 uint32_t parents_add(struct parents *parents, struct slice header)
 {
-    parents->newest = parents->newest % (UINT32_MAX - 1) + 1;
+    parents->newest = parents->newest % (UINT32_MAX - 2) + 1;
     struct parent *parent = &parents->ring[parents->newest % PARENTS_KEPT];
     free(parent->header);
     *parent = (struct parent){parents->newest, slice_copy(header)};

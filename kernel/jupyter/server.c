@@ -193,6 +193,7 @@ static void on_finished(void *context, const char *failure)
     struct server *self = context;
     if (failure)
         self->failure = alloc_string(failure);
+    handlers_on_glimpsed(self);
     if (self->held.request)
         release_held_reply(self);
     while (serve_next(self))
@@ -214,7 +215,8 @@ struct server *server_new(struct loop *loop, const struct connection *connection
                           const struct policy *policy, struct error *error)
 {
     static const struct session_events events = {
-        on_ready, on_text, on_publish, on_prompt, on_done, on_comms_lost, on_finished,
+        on_ready, on_text,       on_publish,           on_prompt,
+        on_done,  on_comms_lost, handlers_on_glimpsed, on_finished,
     };
     struct server *self = alloc_zeroed(sizeof *self);
     self->loop = loop;

@@ -195,7 +195,7 @@ static json_t *to_array(const struct strlist *names)
     return array;
 }
 
-static json_t *to_counts(const struct history *history, const struct indexes *executions)
+json_t *account_list_counts(const struct history *history, const struct indexes *executions)
 {
     AUTO_INDEXES struct indexes counts = counts_of(history, executions);
     json_t *array = json_array();
@@ -240,9 +240,10 @@ json_t *account_metadata(const struct tidings *tidings)
         to_names(history, reads), "writes", to_names(history, writes), "restored",
         findings->from_checkpoint ? "checkpoint" : NULL, findings->loaded.count ? "saved" : NULL,
         findings->replayed.count ? "replay" : NULL, "replayed",
-        to_counts(history, &findings->replayed), "healed", to_counts(history, &findings->healed),
-        "lost", to_array(&findings->lost), "changed", to_array(&findings->changed), "unverified",
-        to_array(&findings->unverified), "stale", to_array(&stale));
+        account_list_counts(history, &findings->replayed), "healed",
+        account_list_counts(history, &findings->healed), "lost", to_array(&findings->lost),
+        "changed", to_array(&findings->changed), "unverified", to_array(&findings->unverified),
+        "stale", to_array(&stale));
     notice_set_metadata(metadata, tidings->outcome ? tidings->outcome : &no_outcome,
                         tidings->wall_time);
     return metadata;

@@ -8,6 +8,7 @@
 /* As "executions 1-3, 5". Those outside the history, a client's hidden helpers, are left out. */
 void account_append_counts(const struct history *history, const struct indexes *executions,
                            struct buffer *out);
+json_t *account_list_counts(const struct history *history, const struct indexes *executions);
 /* As "a, b and 3 more". */
 void account_append_names(const struct strlist *names, struct buffer *out);
 

@@ -10,7 +10,7 @@ void briefing_append_sources(const struct history *history, uint32_t since, stru
     for (uint32_t i = since; i < history->count; i++) {
         const struct event *event = &history->executions[i].event;
         AUTO_FREE char *count = alloc_format("%u", event->count);
-        if (event->flags & EVENT_IN_HISTORY)
+        if ((event->flags & EVENT_IN_HISTORY) && !history->executions[i].origin)
             effect_append(out, (struct effect){EFFECT_SOURCE, 0, slice_of(count), event->code});
     }
 }
@@ -78,7 +78,8 @@ void briefing_append_load(struct briefing *briefing, const struct step *step, st
             append_input(briefing, history->versions[member->version].key, member->version, out);
     }
     for (unsigned unit = 0; unit < HISTORY_MAX_UNITS; unit++) {
-        AUTO_FREE char *file = alloc_format("%u-%u", step->execution, unit);
+        AUTO_FREE char *file = alloc_format(
+            "%u-%u", execution->origin ? execution->origin - 1 : step->execution, unit);
         if (step->units & 1U << unit)
             effect_append(out, (struct effect){EFFECT_LOAD, 0, slice_of(file), SLICE("")});
     }

@@ -13,7 +13,11 @@
 #define SHARE 30
 /* So many may come ahead of that share. */
 #define BURST 2
-#define MAX_CATCH_UP (3 * ORDER_SLOW)
+/* What an heir may have to run again: usually, and where forks have been dear. */
+#define CATCH_UP (3 * ORDER_SLOW)
+#define MAX_CATCH_UP (6 * SECOND)
+/* In bytes a microsecond. */
+#define LEAST_COPY_SPEED 250
 #define MAX_HINDRANCE_SIZE 200
 
 bool checkpoints_are_on(const struct checkpoints *checkpoints)
@@ -116,9 +120,9 @@ static bool bars_catching_up(const struct execution *execution)
 static usec_t time_of_copying(const struct checkpoints *self, const struct completion *completion)
 {
     bool has_grown = completion->memory > self->memory + self->memory / 8;
-    return has_grown || !self->kept.count || completion->system_time < self->system_time
-               ? 0
-               : completion->system_time - self->system_time;
+    if (has_grown || !self->kept.count || completion->system_time < self->system_time)
+        return 0;
+    return LESSER(completion->system_time - self->system_time, self->memory / LEAST_COPY_SPEED);
 }
 
 static enum urgency judge(struct checkpoints *self, struct execution *execution, usec_t copying)
@@ -130,8 +134,8 @@ static enum urgency judge(struct checkpoints *self, struct execution *execution,
     self->debt -= LESSER(self->debt, work / SHARE);
     if (execution->event.kind == EVENT_CALLBACK)
         return URGENCY_BEFORE_CELL;
-    execution->is_volatile |= work >= ORDER_SLOW || self->uncovered >= MAX_CATCH_UP ||
-                              execution->event.duration >= 2 * MAX_CATCH_UP;
+    execution->is_volatile |=
+        work >= ORDER_SLOW || self->uncovered >= LESSER(CATCH_UP + 3 * self->debt, MAX_CATCH_UP);
     bool worth_it = self->uncovered >= cost || is_uncheckable(self->history, execution);
     return bars_catching_up(execution) || (worth_it && self->debt <= BURST * cost)
                ? URGENCY_NOW

@@ -72,6 +72,7 @@ void deaths_on_died(void *session, const struct death *death)
     self->findings.on_purpose = planned;
     self->unproven = death->has_heir;
     self->undo = UNDO_NONE;
+    self->glimpse.state = LESSER(self->glimpse.state, GLIMPSE_WANTED);
     if (!death->has_heir)
         self->events->comms_lost(self->context, SLICE("[]"));
 

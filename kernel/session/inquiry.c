@@ -1,3 +1,4 @@
+#include "common/jsontext.h"
 #include "kernel/history/picture.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/account.h"
@@ -167,7 +168,7 @@ static void why(const struct inquiry *self)
     }
     buffer_printf(self->out, "%s%s comes from:\n", key->waiting ? " waits to be restored, and" : "",
                   self->history->versions[key->current].stale ? " is stale, and" : "");
-    planner_trace(self->history, number, &executions);
+    planner_trace(self->history, &(struct indexes){&(uint32_t){key->current}, 1}, &executions);
     append_lines(self, &executions);
 }
 
@@ -221,14 +222,39 @@ static void undo(const struct inquiry *self)
     }
 }
 
+static void context(const struct inquiry *self)
+{
+    struct context_wish wish = {CONTEXT_DEFAULT_BUDGET, SLICE("")};
+    bool as_json = false;
+    struct error error;
+    int result = 0;
+    for (struct slice rest = self->words, word, value; slice_take_until(&rest, ' ', &word);) {
+        if (slice_equals(word, "--json"))
+            as_json = true;
+        else if (slice_equals(word, "--budget") && slice_take_until(&rest, ' ', &value))
+            wish.budget = jsontext_count(value, 0);
+        else if (!slice_equals(word, "--cell") || !slice_take_until(&rest, ' ', &wish.cell))
+            result =
+                error_set(&error, "`%%redoubt context` takes --json, --budget CHARS and --cell ID");
+    }
+    if (result < 0 || context_check_wish(&wish, &error) < 0) {
+        buffer_printf(self->out, "!%s", error.text);
+        return;
+    }
+    AUTO_BUFFER struct buffer other = {0};
+    glimpse_append_context(self->session, &wish, false, as_json ? &other : self->out,
+                           as_json ? self->out : &other);
+    buffer_printf(self->out, "%s", as_json ? "\n" : "");
+}
+
 void inquiry_answer(struct session *session, struct slice question, struct buffer *out)
 {
     static const struct {
         const char *verb;
         void (*answer)(const struct inquiry *self);
-    } verbs[] = {{"status", status},   {"history", history}, {"why", why},
-                 {"graph", graph},     {"stale", stale},     {"refresh", refresh},
-                 {"restore", restore}, {"undo", undo},       {"offer", offer}};
+    } verbs[] = {{"status", status},   {"history", history}, {"why", why},         {"graph", graph},
+                 {"stale", stale},     {"refresh", refresh}, {"restore", restore}, {"undo", undo},
+                 {"context", context}, {"offer", offer}};
     struct slice verb = {0};
     slice_take_until(&question, ' ', &verb);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
@@ -239,7 +265,7 @@ void inquiry_answer(struct session *session, struct slice question, struct buffe
         }
     }
     buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
-                       "[NAME...] or undo");
+                       "[NAME...], undo or context");
 }
 
 static bool is_named(const struct history *history, const struct key *key, struct slice names)

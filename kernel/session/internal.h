@@ -40,6 +40,14 @@ struct attempt {
     struct buffer reply;
 };
 
+/* The names' short values, for a context. */
+struct glimpse {
+    enum { GLIMPSE_NONE, GLIMPSE_WANTED, GLIMPSE_ORDERED } state;
+    struct timer patience;
+    struct buffer values;
+    uint32_t since; /* the first execution that they do not reflect */
+};
+
 struct session {
     struct loop *loop;
     const struct policy *policy;
@@ -55,6 +63,9 @@ struct session {
     struct recovery recovery;
     struct checkpoints checkpoints;
     enum undo_stage undo;
+    uint32_t rewound; /* the first execution of the latest JOB_REWIND */
+    struct glimpse glimpse;
+    struct mishap mishap;
     bool unproven;    /* the interpreter is an heir that has not yet taken up a request */
     uint32_t counter; /* the next execution count */
     struct timer advance, idle, deadline;
@@ -93,6 +104,8 @@ bool needs_take(struct session *self, struct slice effects);
 void undoing_take_latest(struct session *self);
 /* For --on-error rollback: takes back what has just been recorded. */
 void undoing_roll_back(struct session *self);
+/* Serves a JOB_REWIND or a JOB_REUSE, to its end. */
+void undoing_serve(struct session *self);
 /* Brings the interpreter in line with the history. */
 void undoing_carry_out(struct session *self);
 
@@ -101,6 +114,16 @@ void undoing_carry_out(struct session *self);
 void inquiry_answer(struct session *session, struct slice question, struct buffer *out);
 /* Takes up the offer of those names, or of all if there are none, and wants the keys that wait. */
 void inquiry_restore(struct archive *archive, struct slice names, struct indexes *wanted);
+
+/* glimpse.c: what a context needs besides the history. */
+void glimpse_order(struct session *self);
+/* Returns false if that is not the answer to such an order. */
+bool glimpse_take_answer(struct session *self, const struct report *report);
+void glimpse_keep(struct session *self, struct slice values);
+void glimpse_end(void *session);
+void glimpse_note_failure(struct session *self, const struct job_result *result);
+void glimpse_append_context(const struct session *self, const struct context_wish *wish,
+                            bool from_outside, struct buffer *text, struct buffer *json);
 
 /* deaths.c */
 uint32_t deaths_choose_heir(void *session);

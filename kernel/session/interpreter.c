@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #define START_PATIENCE (120 * SECOND)
@@ -17,7 +18,7 @@ struct interpreter {
     const struct interpreter_events *events;
     void *context;
     enum interpreter_state state;
-    uint32_t open_requests[2]; /* 0 where there is none */
+    uint32_t open_requests[4]; /* 0 where there is none */
     bool finishing;
     bool killed; /* the sandbox has been told to end */
     struct timer patience;
@@ -137,7 +138,7 @@ static void on_frame(void *context, const struct frame *frame)
 static void begin_life(struct interpreter *self, usec_t patience)
 {
     self->state = INTERPRETER_STARTING;
-    self->open_requests[0] = self->open_requests[1] = 0;
+    memset(self->open_requests, 0, sizeof self->open_requests);
     self->death = (struct death){0};
     set_cause(self, DEATH_VANISHED, SLICE(""));
     loop_start_timer(self->loop, &self->patience, patience);
@@ -245,7 +246,10 @@ void interpreter_request(struct interpreter *interpreter, uint32_t request, stru
     AUTO_BUFFER struct buffer payload = {0};
     frame_append_part(&payload, order);
     buffer_append(&payload, arguments);
-    interpreter->open_requests[interpreter->open_requests[0] ? 1 : 0] = request;
+    /* Only one that withholds its answers can use them up, and its next is then rejected. */
+    uint32_t *place = find_request(interpreter, 0);
+    if (place)
+        *place = request;
     sandbox_send(interpreter->sandbox, FRAME_REQUEST, request, buffer_slice(&payload));
 }
 

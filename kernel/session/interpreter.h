@@ -6,8 +6,9 @@
 #include "kernel/session/report.h"
 #include "sandbox/sandbox.h"
 
-/* The id of the kernel's own requests. No client's request has it. */
+/* The ids of the kernel's own requests. No client's request has them. */
 #define INTERPRETER_OWN_REQUEST UINT32_MAX
+#define INTERPRETER_GLIMPSE_REQUEST (UINT32_MAX - 1)
 
 enum interpreter_state {
     INTERPRETER_DOWN,
@@ -39,7 +40,7 @@ void interpreter_free(struct interpreter *interpreter);
 enum interpreter_state interpreter_state(const struct interpreter *interpreter);
 
 void interpreter_start(struct interpreter *interpreter);
-/* `order` is a JSON object and `arguments` are parts. At most two requests are open at a time. */
+/* `order` is a JSON object and `arguments` are parts. At most four requests are open at a time. */
 void interpreter_request(struct interpreter *interpreter, uint32_t request, struct slice order,
                          struct slice arguments);
 /* A JSON string for input(), or null for the end of input. */

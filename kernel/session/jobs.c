@@ -344,12 +344,15 @@ static void record_unfinished(struct session *self)
     if (job->kind != JOB_EXECUTE || self->attempt.recorded || self->attempt.count < self->counter)
         return;
     self->counter = self->attempt.count + 1;
-    if (self->phase == SESSION_OPEN)
-        archive_record(self->archive, &(struct event){.kind = EVENT_FATAL,
-                                                      .flags = EVENT_IN_HISTORY,
-                                                      .count = self->attempt.count,
-                                                      .next_count = self->counter,
-                                                      .code = job->code});
+    if (self->phase != SESSION_OPEN)
+        return;
+    self->attempt.recorded = self->history->count + 1;
+    archive_record(self->archive, &(struct event){.kind = EVENT_FATAL,
+                                                  .flags = EVENT_IN_HISTORY,
+                                                  .count = self->attempt.count,
+                                                  .next_count = self->counter,
+                                                  .code = job->code,
+                                                  .cell = slice_head(job->cell, MAX_CELL_ID)});
 }
 
 void job_end(struct session *self, struct job_result result)
@@ -359,6 +362,8 @@ void job_end(struct session *self, struct job_result result)
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
     record_unfinished(self);
+    if (result.failed)
+        glimpse_note_failure(self, &result);
     close_prompt(self);
     job_free_attempt(&self->attempt);
     self->job = self->job_beside;

@@ -3,8 +3,6 @@
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
 
-#include <string.h>
-
 #define MAX_DELETED_SIZE (1 * MIB)
 
 void needs_note_deleted_cells(struct session *self)
@@ -65,8 +63,7 @@ static void heal(struct session *self, struct slice effects)
         uint32_t promiser = history->keys[key].promiser;
         struct slice cell = promiser ? history->executions[promiser - 1].event.cell : SLICE("");
         /* This very cell has a newer source than any that has run. */
-        bool is_own = cell.size && cell.size == self->job->cell.size &&
-                      !memcmp(cell.data, self->job->cell.data, cell.size);
+        bool is_own = cell.size && slice_is_same(cell, self->job->cell);
         if (effect.tag == EFFECT_LACKED && !is_own)
             healing_plan(history, key, &executions);
     }

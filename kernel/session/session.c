@@ -51,6 +51,12 @@ static void prepare(struct session *self)
         undoing_carry_out(self);
         return;
     }
+    if (!recovery->is_heir)
+        glimpse_order(self);
+    if (!recovery->is_heir && job && job->kind >= JOB_REWIND) {
+        undoing_serve(self);
+        return;
+    }
     if (recovery->is_heir ||
         (job && recovery->owed && (job->kind != JOB_OTHER || !recovery->is_first))) {
         begin_round(self);
@@ -124,6 +130,8 @@ static bool answer_inquiry(struct session *self, struct slice content)
         json_loadb(member.data, slice_head(member, MAX_QUESTION_SIZE).size, JSON_DECODE_ANY, NULL);
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer answer = {0};
+    if (jsontext_inside(jsontext_member(content, "values")).size)
+        glimpse_keep(self, jsontext_member(content, "values"));
     if (json_is_string(question) && !recovery_is_running(&self->recovery))
         inquiry_answer(self, slice_of(json_string_value(question)), &text);
     jsontext_append_string(&answer, buffer_slice(&text));
@@ -193,7 +201,8 @@ static void on_report(void *context, const struct report *report)
 {
     struct session *self = context;
     bool of_job = job_is_running(self) && report->request == self->job->id;
-    if (report->type == FRAME_PROMPT && answer_inquiry(self, report->text))
+    if ((report->type == FRAME_PROMPT && answer_inquiry(self, report->text)) ||
+        glimpse_take_answer(self, report))
         return;
     self->checkpoints.traffic += is_comm(report);
     if (checkpoints_take_answer(&self->checkpoints, report)) {
@@ -285,6 +294,7 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
                      .checkpoints = &self->checkpoints,
                      .limit = policy->limits[LIMIT_TIMEOUT]},
         .checkpoints = {.policy = policy, .history = &archive->history, .interpreter = interpreter},
+        .glimpse.patience = {.callback = glimpse_end, .context = self},
         .idle = {.callback = on_idle, .context = self},
         .counter = archive->history.next_count,
         .advance = {.callback = advance, .context = self},
@@ -303,11 +313,14 @@ void session_free(struct session *session)
         return;
     loop_stop_timer(session->loop, &session->advance);
     loop_stop_timer(session->loop, &session->idle);
+    loop_stop_timer(session->loop, &session->glimpse.patience);
     loop_stop_timer(session->loop, &session->deadline);
     supervisor_end(&session->supervisor);
     sandbox_free(session->sandbox);
     interpreter_free(session->interpreter);
     recovery_free(&session->recovery);
+    mishap_free(&session->mishap);
+    buffer_free(&session->glimpse.values);
     checkpoints_free(&session->checkpoints);
     findings_free(&session->findings);
     job_free_attempt(&session->attempt);
@@ -342,6 +355,8 @@ void session_submit(struct session *session, struct job *job)
     if (session->history->size >= HISTORY_MAX_SIZE && !session->recovery.is_heir &&
         !session->recovery.retracted.count) {
         checkpoints_note_restored(&session->checkpoints);
+        mishap_free(&session->mishap);
+        session->glimpse.since = session->rewound = 0;
         findings_free(&session->findings);
         indexes_free(&session->recovery.wanted);
         archive_keep_within_bounds(session->archive);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernel/session/archive.h"
+#include "kernel/session/context/context.h"
 #include "kernel/session/fault.h"
 
 #include <jansson.h>
@@ -13,14 +14,18 @@ enum job_kind {
     JOB_EXECUTE,
     JOB_LOOKUP, /* it reads the namespace, like completion */
     JOB_OTHER,
+    /* The session serves these itself. */
+    JOB_REWIND, /* undo all from an execution on */
+    JOB_REUSE,  /* take over the results of one that has been rewound, if that is sound */
 };
 
 /* A request for the interpreter. It and what it points to live until its `done`. */
 struct job {
-    uint32_t id; /* neither 0 nor UINT32_MAX */
+    uint32_t id; /* neither 0 nor one of the last two */
     enum job_kind kind;
     const char *type;
     struct slice message; /* parts, which the session passes on unread */
+    uint32_t execution;   /* for those two: its count */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */
     struct slice cell;          /* its id, from between the quotes; or empty */
@@ -49,6 +54,8 @@ struct session_events {
     void (*done)(void *context, struct job *job, const struct job_result *result);
     /* An interpreter has died, and its comms with it, but for the ids in a JSON array. */
     void (*comms_lost)(void *context, struct slice kept);
+    /* After session_glimpse. */
+    void (*glimpsed)(void *context);
     /* The last event: after session_finish, or with the `failure` of the first start. */
     void (*finished)(void *context, const char *failure);
 };
@@ -66,6 +73,11 @@ uint32_t session_count_for(const struct session *session, const struct job *job)
 /* One job runs at a time. While a cell is suspended in an await, a JOB_OTHER may run beside it. */
 bool session_has_room_beside(const struct session *session);
 void session_submit(struct session *session, struct job *job);
+/* Has the interpreter show its values. Returns false if it cannot now; else `glimpsed` follows. */
+bool session_glimpse(struct session *session);
+/* With the values of the last glimpse that still hold. */
+void session_append_context(const struct session *session, const struct context_wish *wish,
+                            struct buffer *text, struct buffer *json);
 /* The reply to a prompt, as a JSON string. */
 void session_answer(struct session *session, struct slice value);
 void session_interrupt(struct session *session);

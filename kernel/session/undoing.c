@@ -1,3 +1,4 @@
+#include "kernel/history/reuse.h"
 #include "kernel/history/undo.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
@@ -28,6 +29,7 @@ static void take_back(struct session *self, uint32_t index)
                    &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
     checkpoints_drop_from(&self->checkpoints, index + 1);
     self->undo = UNDO_OWED;
+    self->glimpse.since = 0;
 }
 
 void undoing_take_latest(struct session *self)
@@ -51,6 +53,67 @@ void undoing_roll_back(struct session *self)
     describe(self, index, &text);
     job_notify(self, &text);
     take_back(self, index);
+}
+
+/* 1 + the latest cell with that count, or 0. */
+static uint32_t find_count(const struct history *history, uint32_t count)
+{
+    for (uint32_t number = history->count; number > history->epoch; number--) {
+        const struct event *event = &history->executions[number - 1].event;
+        if ((event->flags & EVENT_IN_HISTORY) && event->count == count)
+            return number;
+    }
+    return 0;
+}
+
+static void rewind_to(struct session *self, uint32_t index)
+{
+    self->rewound = index;
+    while (index < self->history->count && self->history->executions[index].undone)
+        index++;
+    if (index < self->history->count)
+        take_back(self, index);
+}
+
+/* Its names wait, and so come back from its saved values or by a replay. */
+static bool reuse(struct session *self, uint32_t index)
+{
+    struct history *history = self->history;
+    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_INDEXES struct indexes keys = {0};
+    if (index < self->rewound || !reuse_is_sound(history, index, self->rewound))
+        return false;
+    struct event event = history->executions[index].event;
+    reuse_append_effects(history, index, &effects);
+    event.effects = buffer_slice(&effects);
+    event.next_count = 0;
+    archive_record(self->archive, &event);
+    undo_list_keys(history, history->count - 1, &keys);
+    undo_make_wait(history, &keys);
+    for (size_t i = 0; i < keys.count; i++)
+        indexes_add(&self->recovery.retracted, keys.items[i]);
+    checkpoints_drop_from(&self->checkpoints, 0);
+    self->recovery.owed = true;
+    return true;
+}
+
+void undoing_serve(struct session *self)
+{
+    uint32_t number = find_count(self->history, self->job->execution);
+    bool reused = false;
+    if (!number) {
+        job_fail(self, "BadRequest", "there has been no execution with that count.");
+        return;
+    }
+    if (self->job->kind == JOB_REWIND)
+        rewind_to(self, number - 1);
+    else
+        reused = reuse(self, number - 1);
+    AUTO_FREE char *reply =
+        self->job->kind == JOB_REWIND
+            ? alloc_string("{\"status\":\"ok\"}")
+            : alloc_format("{\"status\":\"ok\",\"reused\":%s}", reused ? "true" : "false");
+    job_end(self, (struct job_result){.reply = slice_of(reply)});
 }
 
 /* A library's own state cannot be set back in the interpreter that has it. */

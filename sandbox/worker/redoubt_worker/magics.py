@@ -23,8 +23,11 @@ class KernelMagics(Magics):
         """Show or mend the session's state.
 
         %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...] | undo
+        %redoubt context [--json] [--budget CHARS] [--cell ID]
         """
-        answer = prompts.consult(" ".join(line.split()) or "status")
+        words = line.split() or ["status"]
+        values = self.shell.take_glimpses() if words[0] == "context" else None
+        answer = prompts.consult(" ".join(words), values)
         if answer.startswith("<svg"):
             display(SVG(answer))
         elif answer.startswith("!"):

@@ -32,12 +32,12 @@ def _read_answer() -> str | None:
     return answer
 
 
-def consult(question: str) -> str:
+def consult(question: str, values: object = None) -> str:
     """Asks the kernel itself, about this session."""
     if channel.in_forked_child():
         return ""
     _drop_stale_answers()
-    channel.send(channel.PROMPT, 0, encode_json({"redoubt": question[:1000]}))
+    channel.send(channel.PROMPT, 0, encode_json({"redoubt": question[:1000], "values": values}))
     return _read_answer() or ""
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import background, cells, channel, comms, errors, files, forks, parents, streams
+from . import background, cells, channel, comms, errors, files, forks, glimpses, parents, streams
 from .checkpoints.keeper import Keeper, measure_memory
 from .compiler import cell_file_name
 from .encoding import Json, decode_json, encode_json, encode_text
@@ -56,6 +56,7 @@ class Server:
         self._tracker = Tracker(shell, loop)
         self._keeper = Keeper(self._tracker, loop)
         self._rounds = Rounds(shell, self._tracker, self._keeper)
+        shell.take_glimpses = functools.partial(glimpses.take, self._tracker)
         self._reading = Reading(self._tracker.analyse())
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
@@ -117,6 +118,8 @@ class Server:
                 self._start_cell(request)
             elif verb in _COMM_MESSAGES:
                 self._serve_comm(request)
+            elif verb == "glimpse":
+                self._done(request, {"values": glimpses.take(self._tracker)})
             elif verb in VERBS:
                 self._done(request, *self._rounds.serve(request.order, request.arguments))
             elif awaited := self._awaited_by_lookup(request):
@@ -124,7 +127,7 @@ class Server:
             else:
                 self._done(request, self._interruptibly(request, lambda: self._look_up(request)))
         except BaseException as error:
-            self._cell_running = self._cell_running and verb in _COMM_MESSAGES
+            self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "glimpse")
             self._done(request, _failure(request, error))
 
     def _interruptibly(

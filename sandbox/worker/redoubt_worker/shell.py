@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from IPython.core import page
@@ -49,6 +50,7 @@ class ZMQInteractiveShell(InteractiveShell):
     displayhook: KernelDisplayHook
     payload_manager: Any
     kernel: Any = None
+    take_glimpses: Callable[[], Json]
     progress = Progress()
     keepkernel_on_exit: bool | None = None
     # The last error that the current cell has shown, and whether showing its result raised it.

@@ -1,6 +1,8 @@
 """Notices a cell touching files, processes or the network, through Python's audit events."""
 
+import os
 import sys
+import zlib
 from typing import Any
 
 _EVENTS = frozenset(
@@ -13,7 +15,13 @@ _EVENTS = frozenset(
 _CONSTANT = (sys.prefix, sys.base_prefix, "/usr/", "/etc/", "/sys/", "/proc/", "/.redoubt")
 _CONSTANT_TOO = ("/var/lib/redoubt/", "/dev/null", ":memory:")
 
-touched = False
+_LISTINGS = ("os.listdir", "os.scandir")
+_PROCESSES = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty")
+_ANYTHING = "w*"
+_MAX_ACCESSES = 32
+
+# Each is r, w or a, for reading, writing or appending, and a checksum of the place or "*".
+accesses: set[str] = set()
 # While it is a list, it gets each SQLite connection that is made.
 connections: list[Any] | None = None
 
@@ -29,15 +37,35 @@ def _is_import(frame: Any) -> bool:
     return False
 
 
+def _name(path: Any) -> str:
+    try:
+        return f"{zlib.crc32(os.fsencode(os.path.abspath(path))):x}"
+    except Exception:
+        return "*"
+
+
+def _describe(event: str, arguments: tuple[Any, ...]) -> list[str]:
+    if event in _PROCESSES or len(accesses) >= _MAX_ACCESSES:
+        return [_ANYTHING]
+    if event in _LISTINGS:
+        return ["r*"]
+    if event.startswith("socket."):
+        return ["wnetwork"]
+    if event != "open":
+        return ["w" + _name(each) for each in arguments[:2] if type(each) is not int] or ["w*"]
+    flags = arguments[2]
+    appends = flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY
+    return [("a" if appends else "w" if flags & os.O_ACCMODE else "r") + _name(arguments[0])]
+
+
 def _observe(event: str, arguments: tuple[Any, ...]) -> None:
-    global touched
     if event not in _EVENTS:
         return
     if event == "sqlite3.connect/handle":
         if connections is not None:
             connections.append(arguments[0])
         return
-    if touched:
+    if _ANYTHING in accesses:
         return
     first = arguments[0] if arguments else None
     if event == "open" and type(first) is int:
@@ -45,7 +73,8 @@ def _observe(event: str, arguments: tuple[Any, ...]) -> None:
     is_file = not event.startswith(("subprocess", "os.posix", "os.system"))
     if is_file and type(first) is str and first.startswith(_CONSTANT + _CONSTANT_TOO):
         return
-    touched = not _is_import(sys._getframe(1))
+    if not _is_import(sys._getframe(1)):
+        accesses.update(_describe(event, arguments))
 
 
 def install() -> None:

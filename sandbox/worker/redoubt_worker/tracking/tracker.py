@@ -51,6 +51,7 @@ class Tracker:
         self.all_code = NOTHING
         self._shell, self._loop = shell, loop
         self._secrets: set[str] = set()
+        self.latest: dict[str, None] = {}  # the keys that have been written, the newest last
         self._workers: set[Any] = set()
         self._haunts: list[tuple[set[Any], set[str]]] = []  # threads and tasks, and their keys
         self._result_count = 0
@@ -65,7 +66,7 @@ class Tracker:
         return analysis
 
     def begin(self, analysis: Analysis) -> Reading:
-        outside.touched = False
+        outside.accesses.clear()
         self.hidden.note_first_draws()
         self._workers = self._list_workers()
         return reading.find(analysis, self.facts, self.hidden.recent, self.all_code)
@@ -91,6 +92,9 @@ class Tracker:
         return [
             key for key in found.keys if is_name(key) and not any(key in each for each in known)
         ]
+
+    def is_secret(self, key: str) -> bool:
+        return key in self._secrets
 
     def _list_workers(self) -> set[Any]:
         threads = (
@@ -157,7 +161,8 @@ class Tracker:
         return effects.ASSUMED if at_risk and new.vague else effects.GROUPED
 
     def finish(self, found: Reading, ending: Ending) -> bytes:
-        analysis, touched_outside = found.analysis, outside.touched
+        analysis, accesses = found.analysis, sorted(outside.accesses)
+        touched_outside = bool(accesses)
         if found.sees_all or found.sees_results:
             found.keys |= {k for k in self.facts.of if found.sees_all or k.startswith("Out[")}
         candidates = self._candidates(found, ending)
@@ -188,6 +193,8 @@ class Tracker:
         written = {key for key, tag in tags.items() if tag != effects.GROUPED}
         groups = self.facts.update(seen, exposed | written)
         self.waiting -= written
+        for key in written:
+            self.latest[key] = self.latest.pop(key, None)
         if started := self._list_workers() - self._workers:
             self._haunts = [*self._haunts[-_MAX_HAUNTS:], (started, found.keys | written | stored)]
 
@@ -195,6 +202,8 @@ class Tracker:
         out = Effects()
         for key in sorted(found.keys):
             out.add(effects.READ, key)
+        for access in accesses:
+            out.add(effects.ACCESS, access)
         unsure = self._report_hidden(found, ending, secret, out)
         self._report_values(tags, groups, out)
         self._report_ending(found, ending, tags, touched_outside, out)
