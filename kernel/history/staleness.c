@@ -1,8 +1,9 @@
 #include "kernel/history/staleness.h"
 
-static bool is_behind(const struct version *version)
+/* A cell that builds on its own last result is not behind for having replaced that. */
+static bool is_behind(const struct version *version, uint32_t reader)
 {
-    return version->outdated || version->stale;
+    return (version->outdated && version->outdated_by != reader + 1) || version->stale;
 }
 
 static void judge(struct history *self, struct execution *execution)
@@ -10,7 +11,8 @@ static void judge(struct history *self, struct execution *execution)
     FOR_RANGE (i, execution->inputs)
         execution->stale |= history_ran_code(execution) &&
                             self->keys[self->inputs[i].key].kind != KEY_MODULE &&
-                            is_behind(&self->versions[self->inputs[i].version]);
+                            is_behind(&self->versions[self->inputs[i].version],
+                                      (uint32_t)(execution - self->executions));
     self->has_stale |= execution->stale;
     FOR_RANGE (i, execution->versions) {
         struct version *version = &self->versions[i];

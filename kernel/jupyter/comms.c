@@ -73,10 +73,12 @@ void comms_close_others(struct comms *comms, struct slice kept, struct iopub *io
         if (json_object_set(comms->open, id, json_object_get(closing, id)) == 0)
             json_object_del(closing, id);
     }
-    if (json_object_size(closing) && !json_array_size(ids))
+    if (json_object_size(closing))
         iopub_write(iopub, parent, true,
-                    SLICE("[redoubt] Widgets on the page have been closed. Display them again to "
-                          "use them.\n"));
+                    json_array_size(ids) ? SLICE("[redoubt] The newest widgets have been closed. "
+                                                 "Display them again to use them.\n")
+                                         : SLICE("[redoubt] Widgets on the page have been closed. "
+                                                 "Display them again to use them.\n"));
     const char *id;
     json_t *comm;
     json_object_foreach (closing, id, comm) {

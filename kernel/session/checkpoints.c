@@ -13,6 +13,8 @@
 #define SHARE 30
 /* So many may come ahead of that share. */
 #define BURST 2
+/* More for widgets, which an heir would have to make anew, away from the page. */
+#define WIDGET_BURST 8
 /* What an heir may have to run again: usually, and where forks have been dear. */
 #define CATCH_UP (3 * ORDER_SLOW)
 #define MAX_CATCH_UP (6 * SECOND)
@@ -136,6 +138,8 @@ static enum urgency judge(struct checkpoints *self, struct execution *execution,
         return URGENCY_BEFORE_CELL;
     execution->is_volatile |=
         work >= ORDER_SLOW || self->uncovered >= LESSER(CATCH_UP + 3 * self->debt, MAX_CATCH_UP);
+    if (self->traffic != self->covered_traffic && self->debt <= WIDGET_BURST * cost)
+        return URGENCY_NOW;
     bool worth_it = self->uncovered >= cost || is_uncheckable(self->history, execution);
     return bars_catching_up(execution) || (worth_it && self->debt <= BURST * cost)
                ? URGENCY_NOW
@@ -155,7 +159,7 @@ void checkpoints_note(struct checkpoints *checkpoints, const struct completion *
     if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
         urgency = URGENCY_NONE;
     /* No heir can repeat what a comm's message did. But a slider sends many a second. */
-    if (checkpoints->traffic != checkpoints->covered_traffic)
+    if (checkpoints->called_back)
         urgency = GREATER(urgency, URGENCY_BEFORE_CELL);
     if (checkpoints_are_on(checkpoints))
         checkpoints->urgency = GREATER(checkpoints->urgency, urgency);
@@ -193,6 +197,7 @@ void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
         self->uncovered = 0;
         self->debt = least == URGENCY_WHEN_IDLE ? 0 : self->debt + cost_of_fork(self);
         self->covered_traffic = self->traffic;
+        self->called_back = false;
     }
     AUTO_BUFFER struct buffer order = {0};
     order_append(&order, "fork", NULL, &terms);

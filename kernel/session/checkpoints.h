@@ -38,6 +38,7 @@ struct checkpoints {
     struct history *history;
     struct interpreter *interpreter;
     uint64_t traffic; /* others count comm messages here */
+    bool called_back; /* and set this for those of a client */
     /* Others only read these. */
     enum urgency urgency;
     struct copy heir; /* the latest that was chosen */

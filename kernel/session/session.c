@@ -351,7 +351,9 @@ void session_submit(struct session *session, struct job *job)
     session->job = job;
     session->attempt =
         (struct attempt){.stage = STAGE_WAITING, .count = session_count_for(session, job)};
-    session->checkpoints.traffic += !strncmp(job->type, "comm_", 5);
+    bool of_comm = !strncmp(job->type, "comm_", 5);
+    session->checkpoints.traffic += of_comm;
+    session->checkpoints.called_back |= of_comm;
     if (session->history->size >= HISTORY_MAX_SIZE && !session->recovery.is_heir &&
         !session->recovery.retracted.count) {
         checkpoints_note_restored(&session->checkpoints);

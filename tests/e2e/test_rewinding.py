@@ -77,7 +77,7 @@ def test_a_slow_cell_comes_back_from_its_saved_value_twice_over_and_after_a_cras
         assert fresh.ask("redoubt_reuse_request", execution=2).content["reused"]
     fresh.crash()
     result = fresh.run("lottery")
-    assert (result.value, result.details["restored"]) == (expected, ["saved"])
+    assert (result.value, result.details["restored"][-1]) == (expected, "saved")
 
 
 def test_an_unknown_count_is_refused(kernel):

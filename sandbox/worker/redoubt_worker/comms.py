@@ -52,7 +52,6 @@ class Comm:
         **fields: object,
     ) -> None:
         streams.flush()
-        manager.sent += 1
         content = {"comm_id": self.comm_id, "data": {} if data is None else data, **fields}
         publish(msg_type, content, metadata, buffers)
 
@@ -105,7 +104,6 @@ class CommManager:
     def __init__(self) -> None:
         self.comms: dict[str, Comm] = {}
         self.targets: dict[str, Target] = {}
-        self.sent = 0
 
     def register_target(self, target_name: str, f: Target | str) -> None:
         self.targets[target_name] = import_item(f) if isinstance(f, str) else f

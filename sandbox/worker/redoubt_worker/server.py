@@ -64,7 +64,6 @@ class Server:
         self._task: asyncio.Task[None] | None = None
         self._finished = False
         self._fork_request: Request | None = None
-        self._comms_sent = 0  # when the cell began
 
     def run(self) -> None:
         self._interrupts.install()
@@ -275,7 +274,7 @@ class Server:
         cells.prepare(self._shell, cell)
         self._shell.displayhook.replayed_source = source if replayed else None
         self._prompts.allowed, self._prompts.got_password = request.order["allow_stdin"], False
-        self._cell_running, self._comms_sent = True, comms.manager.sent
+        self._cell_running = True
         if cells.is_async(self._shell, cell, source):
             self._task = self._loop.create_task(self._run_async_cell(request, cell, source))
             return
@@ -318,7 +317,6 @@ class Server:
             lacked=shell.lacked if reply.get("ename") == "NameError" else None,
             results=shell.displayhook.stored,
             got_password=self._prompts.got_password,
-            used_comms=comms.manager.sent != self._comms_sent,
         )
         self._done(request, reply, self._tracker.finish(found, ending))
         self._save_rest(request)

@@ -1,4 +1,4 @@
-"""Forks that cells do not notice. Each is made by way of a second, so that it is init's child."""
+"""Forks that cells do not notice: each is init's child, not the worker's."""
 
 import contextlib
 import functools
@@ -18,24 +18,31 @@ from .. import channel
 _NAME = b"redoubt-copy"
 _WAKE = signal.SIGURG
 _PATIENCE_MILLISECONDS = 10_000
+_CLONE = {"x86_64": 56, "aarch64": 220}
+_CLONE_PARENT = 0x8000
 _IGNORE_ALL: Any = ("ignore", None, Warning, None, 0)
 
 
 @functools.cache
-def _find_plain_fork() -> Callable[[], int] | None:
+def _find_c_library() -> Any:
+    """Calls through it keep the GIL."""
     try:
         import ctypes
     except ImportError:
         return None
-    return ctypes.PyDLL(None).fork
+    return ctypes.PyDLL(None)
+
+
+def _check(pid: int) -> int:
+    if pid < 0:
+        raise OSError("no further process can be started")
+    return pid
 
 
 def _fork() -> int:
     """The C library's runs none of Python's hooks, but would leave other threads' locks held."""
-    if len(sys._current_frames()) == 1 and (plain_fork := _find_plain_fork()):
-        if (pid := plain_fork()) < 0:
-            raise OSError("no further process can be started")
-        return pid
+    if len(sys._current_frames()) == 1 and (library := _find_c_library()):
+        return _check(library.fork())
     draws = random.getstate()
     # Not catch_warnings, after which each warning that has been shown would be shown again.
     filters: Any = warnings.filters
@@ -84,18 +91,25 @@ def stillness() -> Iterator[None]:
 
 
 def _reap(pid: int) -> None:
-    with contextlib.suppress(ChildProcessError):  # where SIGCHLD is ignored
+    with contextlib.suppress(ChildProcessError):  # it is none, or SIGCHLD is ignored
         os.waitpid(pid, 0)
 
 
-def _fork_again(prepare: Callable[[], None], report: int) -> None:
-    """Returns only in the second fork."""
+def _fork_beside() -> int | None:
+    """In one step, which runs no library's hooks at all, and so is only for a lone thread."""
+    number, library = _CLONE.get(os.uname().machine), _find_c_library()
+    if not number or not library or len(os.listdir("/proc/self/task")) > 1 or sys.maxsize < 1 << 32:
+        return None
+    return _check(library.syscall(number, _CLONE_PARENT | signal.SIGCHLD, None, None, None, None))
+
+
+def _become_copy(prepare: Callable[[], None], report: int, is_middle: bool) -> None:
     try:
         os.setsid()
         prepare()
-        if pid := _fork():
-            os.write(report, b"%d" % pid)
+        if is_middle and _fork():
             os._exit(0)
+        os.write(report, b"%d" % os.getpid())
     except BaseException:
         os.write(report, b"0")
         os._exit(1)
@@ -105,15 +119,18 @@ def split(prepare: Callable[[], None]) -> int:
     """Returns the copy's pid, and 0 in the copy, which has run `prepare` by then."""
     reader, writer = os.pipe()
     try:
-        if not (middle := _fork()):
-            _fork_again(prepare, writer)
+        beside = _fork_beside()
+        # Else by way of a child, whose own child falls to init when it ends.
+        first = _fork() if beside is None else beside
+        if not first:
+            _become_copy(prepare, writer, beside is None)
             return 0
         poller = select.poll()
         poller.register(reader, select.POLLIN)
         pid = int(os.read(reader, 20)) if poller.poll(_PATIENCE_MILLISECONDS) else 0
         if not pid:
-            os.kill(middle, signal.SIGKILL)
-        _reap(middle)
+            os.kill(first, signal.SIGKILL)
+        _reap(first)
     finally:
         os.close(reader)
         os.close(writer)

@@ -1,17 +1,22 @@
 """A fork has only the thread that made it. This says whether it can do without the others."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from .libraries import list_replaceable_threads
 
-_OPENMP = re.compile(r"lib(gomp|omp|iomp5)[-.]")
-_PAUSE_SOFTLY = 1
+# What ends or stills a library's pool until it is next needed, with the arguments for that.
+_PAUSES: dict[str, tuple[Any, ...]] = {
+    r"lib(gomp|omp|iomp5)[-.]": ("omp_pause_resource_all", 1),
+    r"lib.*openblas": ("blas_thread_shutdown_",),
+}
 # These start their pools anew after a fork, or do the work in the calling thread.
 _FORK_SAFE = re.compile(r"libarrow[-.]|lib(omp|iomp5)[-.]|(lib|_)?duckdb[-.]")
 _HARMLESS_NAMES = ("jemalloc_bg_thd",)
@@ -28,8 +33,22 @@ def _read(path: str) -> str:
 def _list_code() -> list[tuple[range, str]]:
     """That of the libraries which are known here."""
     lines = (line for line in _read("/proc/self/maps").splitlines() if " r-xp " in line)
-    found = re.findall(r"^(\w+)-(\w+) [^/\n]*(/.*(?:omp|arrow|duckdb).*)", "\n".join(lines), re.M)
+    found = re.findall(
+        r"^(\w+)-(\w+) [^/\n]*(/.*(?:omp|arrow|duckdb|openblas).*)", "\n".join(lines), re.M
+    )
     return [(range(int(start, 16), int(end, 16)), path) for start, end, path in found]
+
+
+def _find_pauses(paths: set[str]) -> list[Callable[[], object]]:
+    found: list[Callable[[], object]] = []
+    for pattern, (name, *arguments) in _PAUSES.items():
+        for path in (path for path in paths if re.match(pattern, os.path.basename(path))):
+            with contextlib.suppress(ImportError, OSError, AttributeError):
+                import ctypes
+
+                function = getattr(ctypes.CDLL(path, os.RTLD_NOLOAD), name)
+                found.append(functools.partial(function, *arguments))
+    return found
 
 
 def _list_native() -> set[int]:
@@ -57,6 +76,7 @@ class Threads:
 
     def __init__(self) -> None:
         self._code: list[tuple[range, str]] = []
+        self._pauses: list[Callable[[], object]] = []
         self._modules = 0  # when that was listed, which takes longer than the fork
         self._suspects: set[int] = set()
 
@@ -70,25 +90,19 @@ class Threads:
             return ""
         if self._suspects or self._modules != len(sys.modules):
             self._code, self._modules = _list_code(), len(sys.modules)
+            self._pauses = _find_pauses({path for _, path in self._code})
         if hindrance := self._judge(self._suspects & native):
             return hindrance
-        self._pause_openmp()
+        for pause in self._pauses:
+            pause()
         return ""
 
     def check_after_fork(self) -> str:
-        """Only now, since OpenBLAS ends its own threads for a fork."""
+        """Only now, since some libraries end their own threads for a fork."""
         native = _list_native()
         hindrance = self._judge(native)
         self._suspects = native if hindrance else set()
         return hindrance
-
-    def _pause_openmp(self) -> None:
-        for path in {path for _, path in self._code if _OPENMP.match(os.path.basename(path))}:
-            with contextlib.suppress(ImportError, OSError, AttributeError):
-                import ctypes
-
-                library: Any = ctypes.CDLL(path, os.RTLD_NOLOAD)
-                library.omp_pause_resource_all(_PAUSE_SOFTLY)
 
     def _judge(self, threads: set[int]) -> str:
         places = [place for place, path in self._code if _FORK_SAFE.match(os.path.basename(path))]

@@ -38,7 +38,6 @@ class Ending:
     lacked: str | None = None  # the name of a NameError
     results: list[int] = field(default_factory=list)
     got_password: bool = False
-    used_comms: bool = False
 
 
 class Tracker:
@@ -211,7 +210,7 @@ class Tracker:
             unsure or touched_outside or ending.interrupted or bool(started or haunted & written)
         )
         tied = any(fact.tied for key in exposed | written if (fact := seen.get(key)))
-        if unrepeatable or secret or tied or ending.used_comms:
+        if unrepeatable or secret or tied:
             out.add(effects.FLAG, "volatile")
         if (
             ending.order["save"]
