@@ -324,7 +324,7 @@ void jsontext_append_decoded(struct buffer *out, struct slice value)
         buffer_append(out, run);
         if (!slice_take(&text, 1, &escape))
             return;
-        const char *letter = memchr(letters, escape.data[0], strlen(letters));
+        const char *letter = memchr(letters, escape.data[0], sizeof letters - 1);
         if (escape.data[0] == 'u')
             utf8_append_code_point(out, take_code_point(&text));
         else

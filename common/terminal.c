@@ -10,7 +10,7 @@ static bool is_between(char byte, char low, char high)
 /* Returns the index after the sequence whose escape is before `at`. The forms are ECMA-48's. */
 static size_t skip_sequence(struct slice line, size_t at)
 {
-    char kind = at < line.size ? line.data[at] : '\0';
+    int kind = at < line.size ? (unsigned char)line.data[at] : 0;
     if (kind == ']' || kind == 'P' || kind == '_') {
         while (at < line.size && line.data[at] != '\a' && line.data[at] != ESCAPE)
             at++;

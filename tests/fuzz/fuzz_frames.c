@@ -26,7 +26,7 @@ static void take_report(const struct frame *frame)
 
     AUTO_FREE char *detail = slice_copy(report.text);
     AUTO_BUFFER struct buffer text = {0};
-    struct death death = {DEATH_EXITED, true, report.wait_status, detail};
+    struct death death = {DEATH_EXITED, true, false, report.wait_status, detail};
     death_describe(&death, &(struct death_scene){SLICE("\"\\na\\nb\""), SLICE("f"), 0}, &text);
 }
 
