@@ -76,9 +76,9 @@ static _Noreturn void become_interpreter(int *theirs, bool plain, char **command
     _exit(status);
 }
 
-int child_start(struct child *child, char **command)
+int child_start(struct child *child, int tray, char **command)
 {
-    int theirs[CHILD_FD_END] = {0};
+    int theirs[CHILD_FD_END] = {[CHILD_TRAY] = tray};
     int result = make_pipes(child->fds, theirs);
     if (result < 0 || (result = make_ordering_fds(child->fds, theirs)) < 0)
         return result;

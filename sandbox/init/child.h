@@ -17,6 +17,7 @@ enum child_fd {
     CHILD_CRASH,    /* faulthandler's report */
     CHILD_PENDING,  /* an epoll set, ready while bytes wait on the stdout or stderr pipe */
     CHILD_DRAINED,  /* a semaphore, raised once for each RECORD_DRAIN */
+    CHILD_TRAY,     /* see tray.h */
     CHILD_FD_END,
 };
 
@@ -27,4 +28,4 @@ struct child {
 };
 
 /* Returns 0 or a negative errno. A command that cannot run says why on its stderr and exits. */
-int child_start(struct child *child, char **command);
+int child_start(struct child *child, int tray, char **command);

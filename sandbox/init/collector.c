@@ -42,6 +42,7 @@ static int take_round(struct collector *collector, const struct child *child, st
 
     for (int i = 0; i < count; i++) {
         uint32_t number = ready[i].data.u32;
+        tray_note_rival(&collector->runs.tray);
         buffer_read(&collector->text[number], child->fds[number], sizes[i]);
         send_text(&collector->text[number], number, child->plain, out);
     }

@@ -203,11 +203,12 @@ static void take_turn(struct relay *relay)
         {only_if(buffer_size(&relay->requests), child[CHILD_REQUESTS]), POLLOUT, 0},
         {only_if(buffer_size(&relay->answers), child[CHILD_ANSWERS]), POLLOUT, 0},
     };
-    if (poll(fds, COUNT_OF(fds), -1) < 0)
+    bool looks = relay->collector.runs.tray.is_open && unsent < BACKLOG_SIZE;
+    if (poll(fds, COUNT_OF(fds), looks ? TRAY_MILLISECONDS : -1) < 0)
         return;
     if (fds[KERNEL].revents & ~POLLOUT)
         read_kernel(relay);
-    if (fds[RECORDS].revents || fds[TEXT].revents)
+    if (fds[RECORDS].revents || fds[TEXT].revents || looks)
         gather(relay);
     if (fds[SIGNALS].revents)
         take_signals(relay);
@@ -229,9 +230,11 @@ int main(int argc, char **argv)
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay.collector.listener = (struct record_listener){on_process, &relay};
     relay.child.plain = argc > 2 && !strcmp(argv[1], INIT_PLAIN);
+    int tray = relay.child.plain ? -1 : tray_create(&relay.collector.runs.tray);
     if (argc < 2 || relay.signals < 0 ||
-        child_start(&relay.child, argv + 1 + relay.child.plain) < 0)
+        child_start(&relay.child, tray, argv + 1 + relay.child.plain) < 0)
         return EXIT_FAILURE;
+    alloc_close_at(&tray);
     for (;;)
         take_turn(&relay);
 }

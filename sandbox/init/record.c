@@ -78,8 +78,13 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
     int drains = 0;
     int taken;
     while ((taken = take_record(&bytes, &record)) > 0) {
+        tray_pass_on(&runs->tray, out);
         if (record.kind == RECORD_WHOLE)
             frame_append(out, record.type, record.request, record.bytes);
+        else if (record.kind == RECORD_OPEN_TRAY)
+            tray_open(&runs->tray, record.request);
+        else if (record.kind == RECORD_CLOSE_TRAY)
+            tray_close(&runs->tray);
         else if (record.kind == RECORD_DRAIN)
             drains++;
         else if (record.kind == RECORD_COPY || record.kind == RECORD_HEIR)
@@ -87,12 +92,14 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
         else if (continue_run(runs, &record, out) < 0)
             return -EBADMSG;
     }
+    tray_pass_on(&runs->tray, out);
     buffer_consume(in, buffer_size(in) - bytes.size);
     return taken < 0 ? taken : drains;
 }
 
 void record_runs_free(struct record_runs *runs)
 {
+    tray_close(&runs->tray);
     while (runs->count)
         drop_run(runs, &runs->items[runs->count - 1]);
 }

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "common/frame.h"
+#include "sandbox/init/tray.h"
 
 #define RECORD_MAGIC 0x54424452u
 #define RECORD_MAX_SIZE (4096 - 24)
@@ -25,6 +25,8 @@ enum record_kind {
     RECORD_DRAIN, /* the sender waits until what is on the stdout and stderr pipes has been sent */
     RECORD_COPY,  /* the "sender" is the pid of a new copy */
     RECORD_HEIR,  /* it is the pid of the interpreter that a checkpoint has started */
+    RECORD_OPEN_TRAY,
+    RECORD_CLOSE_TRAY,
     RECORD_KIND_END,
 };
 
@@ -35,6 +37,7 @@ struct record_runs {
         struct buffer bytes;
     } items[RECORD_MAX_RUNS];
     size_t count;
+    struct tray tray; /* the longest kind of run */
 };
 
 /* Takes a RECORD_COPY or a RECORD_HEIR. */

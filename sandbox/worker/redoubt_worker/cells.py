@@ -32,7 +32,9 @@ class Cell:
 
 def prepare(shell: Any, cell: Cell) -> None:
     """Bring IPython's counter in line with the kernel's, which also counts fatal cells."""
-    counter = shell.execution_count = cell.order["counter"]
+    counter = cell.order["counter"]
+    if shell.execution_count != counter:
+        shell.execution_count = counter
     history = shell.history_manager
     if cell.order["store_history"] and history is not None and cell.order["do"] != "replay":
         for inputs in (history.input_hist_parsed, history.input_hist_raw):
@@ -54,14 +56,12 @@ def transform(shell: Any, code: str) -> str:
 
 def is_async(shell: Any, cell: Cell, source: str) -> bool:
     """Whether it has to run as a task of the session's loop."""
-    if "await" not in source and "async" not in source:
-        return False
-    return str(shell.loop_runner) == "asyncio" and bool(
-        shell.should_run_async(cell.code, transformed_cell=source)
-    )
+    awaits = shell.should_run_async(cell.code, transformed_cell=source)
+    return bool(awaits) and str(shell.loop_runner) == "asyncio"
 
 
-def run(shell: Any, cell: Cell) -> Json:
+def run(shell: Any, cell: Cell, source: str) -> Json:
+    shell.transformed = (cell.code, source) if source else None
     # Through the attribute and with keywords, because VS Code wraps it.
     return _reply(shell, cell, shell.run_cell(cell.code, **cell.options()))
 
@@ -95,12 +95,12 @@ def _reply(shell: Any, cell: Cell, result: Any) -> Json:
     elif shell.result_failed:
         outcome = shell.shown_error
     else:
-        values = shell.user_expressions(cell.user_expressions)
+        values = shell.user_expressions(cell.user_expressions) if cell.user_expressions else {}
         return _finish(shell, cell, {"status": "ok", "user_expressions": values})
     return _finish(shell, cell, {"status": "error", "user_expressions": {}, **outcome})
 
 
 def _finish(shell: Any, cell: Cell, reply: Json) -> Json:
-    payload = shell.payload_manager.read_payload()
-    shell.payload_manager.clear_payload()
-    return reply | {"execution_count": cell.order["count"], "payload": payload}
+    if payload := shell.payload_manager.read_payload():
+        shell.payload_manager.clear_payload()
+    return reply | {"execution_count": cell.order["count"], "payload": payload or []}

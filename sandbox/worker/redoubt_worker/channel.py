@@ -8,15 +8,16 @@ import itertools
 import os
 import select
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 STDOUT_FD, STDERR_FD, REQUESTS_FD, RECORDS_FD, ANSWERS_FD, CRASH_FD, PENDING_FD, DRAINED_FD = range(
     1, 9
 )
 READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE = range(16, 24)
+TRAY_FD = 9
 MAX_FRAME_SIZE = 256 << 20
 
-_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _COPY, _HEIR = range(8)
+_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _COPY, _HEIR, OPEN_TRAY, CLOSE_TRAY = range(10)
 _MAGIC = 0x54424452
 _RECORD = struct.Struct("<6I")
 _FRAME = struct.Struct("<3I")
@@ -27,6 +28,7 @@ _READ_SIZE = 1 << 16
 Bytes = bytes | bytearray | memoryview
 
 copying = False  # a fork that is made now is the worker's own, not a cell's
+close_tray: Callable[[], None] | None = None  # while that is open
 
 _worker_pid = os.getpid()
 _pending = select.epoll.fromfd(PENDING_FD).poll
@@ -43,9 +45,19 @@ def in_forked_child() -> bool:
     return os.getpid() != _worker_pid
 
 
+def tell_init(kind: int, request: int = 0, pid: int = 0) -> None:
+    _write(RECORDS_FD, _RECORD.pack(_MAGIC, kind, 0, request, pid, 0))
+
+
+def end_burst() -> None:
+    """Before whatever may write past sys.stdout."""
+    if close := close_tray:
+        close()
+
+
 def announce_copy(pid: int) -> None:
     """So that init lets it outlive the worker."""
-    _write(RECORDS_FD, _RECORD.pack(_MAGIC, _COPY, 0, 0, pid, 0))
+    tell_init(_COPY, pid=pid)
 
 
 def take_over() -> None:
@@ -54,14 +66,15 @@ def take_over() -> None:
     _worker_pid = os.getpid()
     while select.select([REQUESTS_FD], [], [], 0)[0] and os.read(REQUESTS_FD, _READ_SIZE):
         continue
-    _write(RECORDS_FD, _RECORD.pack(_MAGIC, _HEIR, 0, 0, _worker_pid, 0))
+    end_burst()
+    tell_init(_HEIR, pid=_worker_pid)
 
 
 def _await_drain() -> None:
     """Let what C code and children wrote to fds 1 and 2 go out first."""
     # Twice at most: a child that never stops writing would never let the pipes be seen empty.
     for _ in range(2):
-        _write(RECORDS_FD, _RECORD.pack(_MAGIC, _DRAIN, 0, 0, 0, 0))
+        tell_init(_DRAIN)
         os.eventfd_read(DRAINED_FD)
         if not _pending(0, 1):
             return
@@ -85,6 +98,7 @@ def _send_run(kind: int, request: int, payload: memoryview) -> None:
 
 def send(kind: int, request: int, payload: bytes = b"") -> None:
     """Send one frame. Safe in any thread, signal handler or forked child, and to interrupt."""
+    end_burst()
     if _pending(0, 1):
         _await_drain()
     size = len(payload)
@@ -97,6 +111,7 @@ def send(kind: int, request: int, payload: bytes = b"") -> None:
             f"this output is {size >> 20} MiB, and one message holds at most "
             f"{MAX_FRAME_SIZE >> 20} MiB"
         )
+    end_burst()  # of another thread: this one's next text must not overtake the frame
 
 
 def join_parts(parts: Iterable[Bytes]) -> bytes:

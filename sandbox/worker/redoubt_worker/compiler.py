@@ -1,5 +1,6 @@
 """File names for cells: ipykernel's, which joblib.Memory knows and warnings show."""
 
+import functools
 import os
 import struct
 
@@ -15,6 +16,7 @@ def _scramble(value: int) -> int:
     return value * _MULTIPLIER & 0xFFFFFFFF
 
 
+@functools.lru_cache(maxsize=1)
 def _murmur2(data: bytes) -> int:
     whole = len(data) & ~3
     state = _SEED ^ len(data)

@@ -68,6 +68,7 @@ def _convert_unless_spent(value: object) -> object:
     return _convert(value)
 
 
+_loads = json.JSONDecoder().decode
 _dumps = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_convert_unless_spent
 ).encode
@@ -83,4 +84,4 @@ def encode_json(value: object) -> bytes:
 
 
 def decode_json(data: bytes | memoryview) -> Any:
-    return json.loads(str(data, "utf-8", "replace"))
+    return {} if data == b"{}" else _loads(str(data, "utf-8", "replace"))

@@ -104,7 +104,7 @@ class Server:
             self._loop.stop()
             return
         context = self._context.copy() if self._cell_running else self._context
-        self._loop.call_soon(self._serve, request, context=context)
+        context.run(self._serve, request)
 
     def _serve(self, request: Request) -> None:
         verb = request.order["do"]
@@ -279,7 +279,7 @@ class Server:
             self._task = self._loop.create_task(self._run_async_cell(request, cell, source))
             return
         try:
-            work = functools.partial(cells.run, self._shell, cell)
+            work = functools.partial(cells.run, self._shell, cell, source)
             reply = self._interruptibly(request, work, cell_file_name(cell.code))
         except BaseException:
             reply = cells.reply_to_escaped_error(self._shell, cell)

@@ -1,6 +1,7 @@
 """IPython's shell, fitted to a Jupyter client."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from .encoding import Json
 from .magics import KernelMagics
 from .progress import Progress
 from .publishing import publish
+from .transcripts import Transcript
 
 _ENVIRONMENT = {
     "TERM": "xterm-color",
@@ -38,6 +40,9 @@ _GUIS_WITHOUT_WINDOWS = (
     "widget",
 )
 
+# Without one of these, IPython's own token transformers find nothing.
+_IPYTHON_SYNTAX = re.compile(r"[%!?]|^\s*[,;/]", re.M)
+
 
 class ZMQInteractiveShell(InteractiveShell):
     """Libraries tell a notebook by this class's name and module, so both are ipykernel's."""
@@ -58,6 +63,7 @@ class ZMQInteractiveShell(InteractiveShell):
     result_failed = False
     lacked: str | None = None  # the name of the NameError that it has shown
     has_offers = False
+    transformed: tuple[str, str] | None = None  # of the cell that is about to run
 
     @default("exiter")
     def _default_exiter(self) -> ZMQExitAutocall:
@@ -78,6 +84,34 @@ class ZMQInteractiveShell(InteractiveShell):
         super().init_magics()  # type: ignore[no-untyped-call, unused-ignore]
         self.register_magics(KernelMagics)
         self.magics_manager.register_alias("ed", "edit")
+
+    def init_prefilter(self) -> None:
+        super().init_prefilter()  # type: ignore[no-untyped-call, unused-ignore]
+        manager: Any = self.input_transformer_manager
+        transform, stock = manager.do_token_transforms, manager.token_transformers[:]
+
+        def transform_if_needed(lines: list[str]) -> Any:
+            plain = manager.token_transformers == stock and not any(
+                map(_IPYTHON_SYNTAX.search, lines)
+            )
+            return lines if plain else transform(lines)
+
+        manager.do_token_transforms = transform_if_needed
+
+    def transform_cell(self, raw_cell: str) -> str:
+        known, self.transformed = self.transformed, None
+        if known and known[0] is raw_cell:
+            return known[1]
+        return str(super().transform_cell(raw_cell))  # type: ignore[no-untyped-call, unused-ignore]
+
+    def should_run_async(self, raw_cell: str, **options: Any) -> bool:
+        source = options.get("transformed_cell")
+        if source is not None and "await" not in source and "async" not in source:
+            return False
+        return bool(super().should_run_async(raw_cell, **options))
+
+    def _tee(self, channel: str) -> Any:
+        return Transcript(self, channel)
 
     def enable_gui(self, gui: str | None = None) -> None:
         if gui not in _GUIS_WITHOUT_WINDOWS:
@@ -116,6 +150,7 @@ class ZMQInteractiveShell(InteractiveShell):
 
     async def run_code(self, *args: Any, **kwargs: Any) -> Any:
         failed = await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+        channel.end_burst()
         self.progress.note_statement(bool(failed))
         return failed
 

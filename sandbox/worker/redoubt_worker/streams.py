@@ -8,9 +8,11 @@ from typing import Any
 
 from . import channel, parents
 from .encoding import encode_text
-from .publishing import Hooks, Publisher
+from .publishing import Hook, Hooks, Publisher
+from .tray import Tray
 
 _CHUNK = 1 << 20
+_get_pin = parents.pinned.get
 
 
 class _BinaryStream(io.BufferedIOBase):
@@ -49,11 +51,24 @@ class OutStream(Publisher, io.TextIOBase):
         self._kind = kind
         self._hooks = Hooks()
         self._line: list[str] | None = None
+        self._tray = Tray(self._transcribe) if kind == channel.STDOUT else None
+        self._put: Any = self._tray and self._tray.put
+        self._burst: parents.Pin | None = None  # whose text the tray may be open for
+        self.transcript: list[str] | None = None  # while it is a list, it gets all the text
         os.register_at_fork(after_in_child=self._hold_lines)
 
     def _hold_lines(self) -> None:
         """Forked workers print at the same time, so each sends only whole lines."""
-        self._line = None if channel.copying else []
+        self._line, self._burst = None if channel.copying else [], None
+
+    def register_hook(self, hook: Hook) -> None:
+        channel.end_burst()
+        self._tray = self._burst = None
+        super().register_hook(hook)
+
+    def _transcribe(self, text: str) -> None:
+        if self.transcript is not None:
+            self.transcript.append(text)
 
     def _send(self, text: str) -> None:
         if self._hooks.items:
@@ -62,9 +77,20 @@ class OutStream(Publisher, io.TextIOBase):
             for start in range(0, len(text), _CHUNK):
                 self._send(text[start : start + _CHUNK])
         elif text:
-            channel.send(self._kind, parents.pinned.get()[0], encode_text(text))
+            pin, self._burst = _get_pin(), None
+            channel.send(self._kind, pin[0], encode_text(text))
+            self._transcribe(text)
+            if self._tray and pin[0] and self._line is None and self._tray.note_write(pin[0]):
+                self._burst = pin
 
     def write(self, text: str) -> int:
+        if self._burst is _get_pin():
+            try:
+                if "\0" not in text:
+                    self._put(text.encode())
+                    return len(text)
+            except (ValueError, TypeError, AttributeError):
+                pass
         if not isinstance(text, str):
             raise TypeError(f"write() argument must be str, not {type(text)}")
         if self._line is None:

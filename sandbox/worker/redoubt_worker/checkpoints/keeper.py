@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import mmap
 import os
 import signal
 
@@ -21,11 +22,12 @@ _SCRIBE_SECONDS = 60
 def measure_memory() -> int:
     """What a copy may come to hold alone."""
     try:
-        with open("/proc/self/statm", "rb", buffering=0) as file:
-            _, resident, of_files, *_ = map(int, file.read(200).split())
+        fd = os.open("/proc/self/statm", os.O_RDONLY)
     except OSError:  # cells have used up the descriptors
         return 0
-    return (resident - of_files) * os.sysconf("SC_PAGESIZE")
+    _, resident, of_files, *_ = os.read(fd, 200).split()
+    os.close(fd)
+    return (int(resident) - int(of_files)) * mmap.PAGESIZE
 
 
 class Keeper:

@@ -34,6 +34,20 @@ class _Source:
     defaults: Callable[[Any], dict[str, Any]] | None = None
 
 
+class _Environment:
+    """Decoding all the variables costs many times more than comparing their bytes."""
+
+    def __init__(self) -> None:
+        self._encoded: object = None
+        self._decoded: dict[str, str] = {}
+
+    def read(self, module: Any) -> dict[str, str]:
+        encoded = getattr(module.environ, "_data", None)
+        if encoded is None or encoded != self._encoded:
+            self._encoded, self._decoded = encoded and dict(encoded), dict(module.environ)
+        return self._decoded
+
+
 def _set_variable(module: Any, name: str, value: Any) -> None:
     if value is MISSING:
         os.environ.pop(name, None)
@@ -82,7 +96,7 @@ def _rc(table: Any) -> dict[str, Any]:
 # In the order in which they are set. Imports come after the first three.
 _SOURCES = (
     _Source("os.getcwd()", "os", lambda _: os.getcwd(), lambda _, path: os.chdir(path)),
-    _Source("os.environ[{}]", "os", lambda _: dict(os.environ), _set_variable),
+    _Source("os.environ[{}]", "os", _Environment().read, _set_variable),
     _Source(
         "sys.path", "sys", lambda _: sys.path[:], lambda _, v: sys.path.__setitem__(slice(None), v)
     ),
@@ -185,7 +199,7 @@ class Hidden:
         """Each pickled; the packages with settings that cannot be; and whether a generator drew."""
         changes, unpicklable, drew = {}, set(), False
         for source in _SOURCES:
-            if (now := _read(source)) is None:
+            if source.module not in sys.modules or (now := _read(source)) is None:
                 continue
             names = _differences(self._known.get(source.key) or self._defaults_of(source), now)
             if source.key in GENERATORS and not self.knows(source.key):
@@ -203,7 +217,7 @@ class Hidden:
         for name in imports:
             if name in sys.modules and not self.knows(_IMPORT + name):
                 changes[_IMPORT + name] = b"."
-        if (recent := pickle.dumps(self.recent)) != self._reported.get(RECENT) and self.recent:
+        if self.recent and (recent := pickle.dumps(self.recent)) != self._reported.get(RECENT):
             changes[RECENT] = recent
         self._reported |= changes
         return changes, unpicklable, drew

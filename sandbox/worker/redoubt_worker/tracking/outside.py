@@ -5,6 +5,8 @@ import sys
 import zlib
 from typing import Any
 
+from .. import channel
+
 _EVENTS = frozenset(
     {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
     | {"os.truncate", "os.symlink", "os.link", "os.chmod", "sqlite3.connect", "os.system"}
@@ -65,6 +67,8 @@ def _observe(event: str, arguments: tuple[Any, ...]) -> None:
         if connections is not None:
             connections.append(arguments[0])
         return
+    if event in _PROCESSES:
+        channel.end_burst()
     if _ANYTHING in accesses:
         return
     first = arguments[0] if arguments else None

@@ -228,6 +228,8 @@ class _Explorer:
 
 def explore(values: list[Any], namespace: dict[str, Any], deadline: float) -> Reach:
     """`deadline` is in processor time."""
+    if len(values) == 1 and type(values[0]) in (int, float, bool):
+        return Reach()
     explorer = _Explorer(namespace, deadline)
     try:
         explorer.run(values)

@@ -1,0 +1,7 @@
+# The peers of the benchmarks, in one Python.
+dependencies:
+  - python=3.12
+  - ipykernel
+  - xeus-python
+  - jupyter_client
+  - numpy
