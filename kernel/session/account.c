@@ -128,11 +128,13 @@ void account_progress(const struct history *history, const struct plan *plan, si
 
 static void append_ties(const struct findings *findings, struct buffer *out)
 {
-    append_list(
-        "A checkpoint cannot keep a connection, a child process or a replaced file, so make anew",
-        &findings->severed, out);
+    append_list("A checkpoint cannot keep a connection, a child process or a file that has changed "
+                "since, so make anew",
+                &findings->severed, out);
     append_list("Shared memory and database files stay as the stopped Python left them, in",
                 &findings->shared, out);
+    if (findings->processes_ended)
+        buffer_printf(out, "The processes that earlier cells left running have been ended. ");
     if (findings->tasks_set_back)
         buffer_printf(
             out,

@@ -68,7 +68,9 @@ void findings_take_ties(struct findings *findings, const struct history *history
     for (struct effect effect; effect_take(&reported, &effect);) {
         const struct key *key = &history->keys[history_find_key(history, effect.key)];
         bool severed = effect.tag == EFFECT_MUTATED;
-        findings->tasks_set_back |= effect.tag == EFFECT_FLAG;
+        findings->tasks_set_back |= effect.tag == EFFECT_FLAG && slice_equals(effect.key, "tasks");
+        findings->processes_ended |=
+            effect.tag == EFFECT_FLAG && slice_equals(effect.key, "processes");
         if (effect.tag == EFFECT_FLAG || key->kind != KEY_NAME || !key->current || key->waiting)
             continue;
         note(severed ? &findings->severed : &findings->shared, key->name);
@@ -80,7 +82,7 @@ bool findings_have_doubts(const struct findings *findings)
 {
     return findings->lost.count || findings->changed.count || findings->unverified.count ||
            findings->skipped.count || findings->diverged.count || findings->left_running ||
-           findings->tasks_set_back;
+           findings->tasks_set_back || findings->processes_ended;
 }
 
 void findings_free(struct findings *findings)

@@ -14,7 +14,7 @@ struct findings {
     /* Of a checkpoint's heir. The names are also among the changed, or the unverified. */
     bool from_checkpoint;
     bool on_purpose; /* for an undo, which has said so */
-    bool tasks_set_back;
+    bool tasks_set_back, processes_ended;
     struct strlist severed, shared;
     bool left_running; /* threads or processes of a replay outlast the shield */
 };

@@ -210,16 +210,12 @@ static void undo(const struct inquiry *self)
 {
     struct buffer *lines = &self->session->attempt.undone;
     struct slice rest = buffer_slice(lines);
-    struct slice line = {0};
-    if (self->words.size) {
-        buffer_printf(self->out,
-                      "!`%%redoubt undo` takes no argument; repeat it to go further back");
-    } else if (is_obeyed(self)) {
-        slice_take_line(&rest, &line);
-        buffer_append(self->out, line.size ? line : SLICE("!there is no cell left to undo"));
-        buffer_printf(self->out, "%s", line.size ? "\n" : "");
-        buffer_consume(lines, buffer_size(lines) - rest.size);
-    }
+    struct slice line = SLICE("!there is no cell left to undo");
+    if (!is_obeyed(self))
+        return;
+    slice_take_line(&rest, &line);
+    buffer_printf(self->out, "%.*s%s", SLICE_ARGS(line), line.data[0] == '!' ? "" : "\n");
+    buffer_consume(lines, buffer_size(lines) - rest.size);
 }
 
 static void context(const struct inquiry *self)
@@ -265,7 +261,7 @@ void inquiry_answer(struct session *session, struct slice question, struct buffe
         }
     }
     buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
-                       "[NAME...], undo or context");
+                       "[NAME...], undo [N] or context");
 }
 
 static bool is_named(const struct history *history, const struct key *key, struct slice names)

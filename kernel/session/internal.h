@@ -100,8 +100,8 @@ void needs_note_deleted_cells(struct session *self);
 bool needs_take(struct session *self, struct slice effects);
 
 /* undoing.c */
-/* For `%redoubt undo`: takes back the latest cell that changed anything. */
-void undoing_take_latest(struct session *self);
+/* For `%redoubt undo`: takes back all from that count on, or else the latest change. */
+void undoing_obey(struct session *self, struct slice count);
 /* For --on-error rollback: takes back what has just been recorded. */
 void undoing_roll_back(struct session *self);
 /* Serves a JOB_REWIND or a JOB_REUSE, to its end. */

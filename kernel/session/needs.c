@@ -46,8 +46,8 @@ static void obey(struct session *self, struct slice command)
     if (slice_equals(verb, "restore")) {
         inquiry_restore(self->archive, command, &self->recovery.wanted);
         self->recovery.owed = true;
-    } else if (slice_equals(verb, "undo") && !command.size && !self->attempt.reruns.count) {
-        undoing_take_latest(self);
+    } else if (slice_equals(verb, "undo") && !self->attempt.reruns.count) {
+        undoing_obey(self, command);
     } else if (slice_equals(verb, "refresh") && !self->attempt.reruns.count) {
         staleness_list_cells(self->history, &cells);
         add_reruns(self, cells, " to bring stale names up to date.");

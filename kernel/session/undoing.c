@@ -1,7 +1,19 @@
+#include "common/jsontext.h"
 #include "kernel/history/reuse.h"
 #include "kernel/history/undo.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
+
+static bool is_sure_of_change(const struct history *history, uint32_t index)
+{
+    for (uint32_t i = history->executions[index].versions.first; i < history->version_count; i++) {
+        const struct version *version = &history->versions[i];
+        if (history->keys[version->key].kind == KEY_NAME && version->tag != EFFECT_ASSUMED &&
+            !history->executions[version->execution].undone)
+            return true;
+    }
+    return false;
+}
 
 static void describe(const struct session *self, uint32_t index, struct buffer *out)
 {
@@ -12,11 +24,16 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
     for (size_t i = 0; i < keys.count; i++)
         if (history->keys[keys.items[i]].kind == KEY_NAME)
             strlist_add(&names, history->keys[keys.items[i]].name);
-    buffer_printf(out, "Your variables are as they were before execution %u%s",
-                  history->executions[index].event.count,
-                  names.count ? ", which had changed " : "");
+    bool sure = !names.count || is_sure_of_change(history, index);
+    buffer_printf(out, "Your variables are as they were before execution %u",
+                  history->executions[index].event.count);
+    if (names.count)
+        buffer_printf(out, ", which %s%s changed ",
+                      undo_find_latest(history) > index + 1 ? "with the later ones " : "",
+                      sure ? "had" : "may have");
     account_append_names(&names, out);
-    buffer_printf(out, ". What it did to files or on the network stays.");
+    buffer_printf(out, ". What it did to files or on the network stays.%s",
+                  sure ? "" : " `%redoubt undo N` goes back to before execution N.");
 }
 
 static void take_back(struct session *self, uint32_t index)
@@ -32,14 +49,36 @@ static void take_back(struct session *self, uint32_t index)
     self->glimpse.since = 0;
 }
 
-void undoing_take_latest(struct session *self)
+/* 1 + the latest cell with that count, or 0. */
+static uint32_t find_count(const struct history *history, uint32_t count)
 {
-    uint32_t number = undo_find_latest(self->history);
-    if (!number)
+    for (uint32_t number = history->count; number > history->epoch; number--) {
+        const struct event *event = &history->executions[number - 1].event;
+        if ((event->flags & EVENT_IN_HISTORY) && event->count == count)
+            return number;
+    }
+    return 0;
+}
+
+void undoing_obey(struct session *self, struct slice count)
+{
+    const struct history *history = self->history;
+    uint64_t wanted = jsontext_count(count, 0);
+    uint32_t number = !count.size            ? undo_find_latest(history)
+                      : wanted <= UINT32_MAX ? find_count(history, (uint32_t)wanted)
+                                             : 0;
+    struct buffer *answer = &self->attempt.undone;
+    if (!number || history->executions[number - 1].undone) {
+        buffer_printf(answer, "!%s\n",
+                      number ? "that execution has been undone already"
+                      : count.size
+                          ? "`%redoubt undo` takes the count of an earlier execution, or nothing"
+                          : "there is no cell left to undo");
         return;
-    buffer_printf(&self->attempt.undone, "Undone. ");
-    describe(self, number - 1, &self->attempt.undone);
-    buffer_printf(&self->attempt.undone, "\n");
+    }
+    buffer_printf(answer, "Undone. ");
+    describe(self, number - 1, answer);
+    buffer_printf(answer, "\n");
     take_back(self, number - 1);
 }
 
@@ -53,17 +92,6 @@ void undoing_roll_back(struct session *self)
     describe(self, index, &text);
     job_notify(self, &text);
     take_back(self, index);
-}
-
-/* 1 + the latest cell with that count, or 0. */
-static uint32_t find_count(const struct history *history, uint32_t count)
-{
-    for (uint32_t number = history->count; number > history->epoch; number--) {
-        const struct event *event = &history->executions[number - 1].event;
-        if ((event->flags & EVENT_IN_HISTORY) && event->count == count)
-            return number;
-    }
-    return 0;
 }
 
 static void rewind_to(struct session *self, uint32_t index)

@@ -77,7 +77,7 @@ def test_generators_offsets_and_the_event_loop_are_as_they_were(fresh, threads):
     use = "random.random(), np.random.rand(), lines.read(2), spare.read()"
     result = after_crash(fresh, use, f"{use}; out.flush(); os.chdir('/')\n{SEGFAULT}")
     assert result.value == "(0.6229016948897019, 0.22199317108973948, b'b\\n', b'yz')"
-    assert doubts(result) == {}
+    assert doubts(result) == {"changed": ["out"]}  # which the fatal cell has flushed
     assert fresh.value("out.write('2'); out.close(); open('../out.txt').read()") == "'12'"
     assert fresh.value("await asyncio.sleep(0.01); await asyncio.to_thread(abs, -1)") == "1"
     request = fresh.start("print('go'); await asyncio.sleep(100)")

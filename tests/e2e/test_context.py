@@ -176,3 +176,44 @@ def test_bad_input_is_named(kernel, start, base):
     )
     refused = redoubt("context", "--existing", other.manager.connection_file)
     assert (refused.returncode, "not Redoubt" in refused.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "%env MY_TOKEN=hushhush1",
+        "dsn = 'host=db user=u password=hushhush2'",
+        "import os; os.environ.setdefault('API_KEY', 'hushhush3');",
+        "auth = ('bob', 'hushhush4')",
+        "passwords = ['hushhush5']",
+        "API_KEYS = {'a': 'hushhush6'}",
+        "DB_PASS = 'hushhush7'",
+    ],
+)
+def test_a_secret_is_masked_in_each_usual_form(kernel, code):
+    kernel.ok(code)
+    assert "hushhush" not in json.dumps(ask(kernel, budget=100_000))
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("'price'", "'price'"),
+        ("10**200", "1" + "0" * 99 + "..."),
+        ("(1,), set()", "((1,), set())"),
+        ("np.ma.array([1, 2], mask=[0, 1])", "shape (2,) int64, 1 masked"),
+        ("np.datetime64('2020-01-01', 'ns')", "2020-01-01T00:00:00.000000000"),
+        ("pd.Timestamp('2020-01-01')", "Timestamp('2020-01-01 00:00:00')"),
+        ("OrderedDict(a=1, b=2); sort_key.move_to_end('a')", "{'b': 2, 'a': 1}"),
+    ],
+)
+def test_a_value_is_shown_as_it_is(kernel, code, shown):
+    kernel.ok("import numpy as np, pandas as pd; from collections import OrderedDict")
+    kernel.ok(f"sort_key = {code}")
+    assert f" = {shown}  # from" in ask(kernel, budget=100_000)["text"].split("\nsort_key")[1]
+
+
+def test_a_change_that_cannot_be_checked_is_marked_as_such(fresh):
+    fresh.ok("import numpy as np; a = np.ones(10**8, 'u1')")
+    fresh.ok("np.negative(a, out=a);")
+    assert "perhaps mutated by execution 2" in ask(fresh)["text"]

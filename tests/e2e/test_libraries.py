@@ -144,3 +144,8 @@ print(os.cpu_count(), joblib.cpu_count(), widest, len(os.listdir("/proc/self/tas
     assert done.returncode == 0, done.stderr
     counted, *pools = map(int, done.stdout.split())
     assert counted == width and max(pools) <= width
+
+
+def test_a_closed_text_file_of_gzip_is_a_value_like_any_other(kernel):
+    kernel.ok("import gzip\nwith gzip.open('/tmp/a.gz', 'wt') as zipped: zipped.write('a')")
+    assert kernel.value("zipped.closed") == "True"

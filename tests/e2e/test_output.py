@@ -246,3 +246,28 @@ def test_every_frame_that_leaves_is_strict_json(fresh):
     fresh.client.iopub_channel.session.unpack = fresh.client.session.unpack
     result = fresh.ok("print('\\ud800\\0'); display({'a/b': float('nan')}, raw=True)")
     assert result.of_type("display_data")[0]["data"] == {"a/b": None}
+
+
+BURST = "for i in range(100_000): print(i, 'é\\0' if i == 70_000 else 'é')\n"
+BURST_TEXT = "".join(f"{i} é{chr(0) * (i == 70_000)}\n" for i in range(100_000))
+
+
+@pytest.mark.parametrize(
+    "between",
+    ["os.write(1, b'b')", "os.system('printf b')", "print('b', end='', file=sys.stderr)"],
+)
+def test_a_burst_of_printing_is_whole_and_keeps_its_place(kernel, between):
+    result = kernel.ok(f"import os, sys\n{BURST}{between}\nprint('c')")
+    assert result.text == BURST_TEXT + "bc\n"
+
+
+def test_a_burst_of_printing_outlives_a_crash_and_shows_while_the_cell_runs(fresh):
+    burst = "for i in range(5000):\n    print(i)\n    if i == 4999: "
+    for _ in range(2):
+        fresh.cover()
+        crash = fresh.run(burst + "__import__('ctypes').string_at(0)")
+        assert crash.stdout == "".join(f"{i}\n" for i in range(5000))
+    request = fresh.submit(burst + "__import__('time').sleep(1000)")
+    fresh.await_text(request, "4999")
+    fresh.interrupt()
+    assert fresh.collect(request).ename == "KeyboardInterrupt"

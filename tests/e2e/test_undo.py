@@ -89,3 +89,52 @@ def test_the_journal_agrees_with_undo_and_rollback(start, base):
     assert "[3] a.append(3)  (undone" in second.ok("%redoubt history").stdout
     second.ok(UNDO)
     assert second.value("a") == "[1, 2]"
+
+
+def test_undo_goes_back_to_a_count_past_a_look_that_may_have_changed_something(start, ways):
+    kernel = start(ways)
+    for code in ("import numpy as np; a = np.ones(10**8, 'u1')", "a[0] = 5", "a.sum()", UNDO):
+        result = kernel.ok(code)
+    assert "execution 3, which may have changed a" in result.stdout
+    kernel.ok("a.sum(); b = 1")
+    assert "execution 2, which with the later ones had changed" in kernel.ok(f"{UNDO} 2").stdout
+    assert kernel.value("int(a[0]), 'b' in dir()") == "(1, False)"
+    assert "undone already" in kernel.run(f"{UNDO} 2").stderr
+    for wrong in ("99", "two", "-1", "4294967298"):
+        assert "takes the count" in kernel.run(f"{UNDO} {wrong}").stderr
+
+
+def test_a_file_that_comes_back_open_does_not_garble_what_was_written_since(start):
+    kernel = start("--on-error=rollback")
+    kernel.ok("f = open('rows.txt', 'w'); f.write('head ')")
+    kernel.run("print('row', end=' ', file=f, flush=True); 1 / 0")
+    assert doubts(kernel.ok("f.write('end'); f.close()")) == {"changed": ["f"]}
+    assert (kernel.folder / "rows.txt").read_text() == "head row end"
+    kernel.ok("g = open('out.txt', 'w'); g.write('draft')")
+    kernel.ok("g.close(); open('out.txt', 'w').write('the final text')")
+    kernel.ok(UNDO)
+    kernel.ok("del g")
+    assert (kernel.folder / "out.txt").read_text() == "the final text"
+
+
+def test_a_name_whose_old_object_a_thread_keeps_is_reported(fresh):
+    fresh.ok(
+        "import queue, threading; seen = []; inbox = queue.Queue()\n"
+        "threading.Thread(target=lambda l, q: l.append(q.get()), args=(seen, inbox)).start()"
+    )
+    fresh.ok("seen.append(0)")
+    fresh.ok(UNDO)
+    assert "seen" in fresh.ok("seen").details["unverified"]
+
+
+def test_undo_says_that_it_has_ended_processes_that_no_name_holds(fresh):
+    fresh.ok("import os; os.system('sleep 100 &');")
+    fresh.ok("x = 1")
+    assert "left running have been ended" in fresh.ok(UNDO).stderr
+
+
+def test_a_connection_that_comes_back_within_a_transaction_is_reported(fresh):
+    fresh.ok("import sqlite3; db = sqlite3.connect('a.db'); db.execute('create table t(a)');")
+    fresh.ok("db.execute('insert into t values (1)');")
+    fresh.ok("db.commit()")
+    assert fresh.ok(UNDO).details["changed"] == ["db"]

@@ -240,8 +240,9 @@ static void write_text(const struct chooser *self, struct buffer *out)
         section = choice->section;
     }
     if (omitted[SECTION_NAMES] || omitted[SECTION_EXECUTIONS])
-        buffer_printf(out, "Left out: %zu names, %zu executions.\n", omitted[SECTION_NAMES],
-                      omitted[SECTION_EXECUTIONS]);
+        buffer_printf(out, "Left out: %zu name%s, %zu execution%s.\n", omitted[SECTION_NAMES],
+                      omitted[SECTION_NAMES] == 1 ? "" : "s", omitted[SECTION_EXECUTIONS],
+                      omitted[SECTION_EXECUTIONS] == 1 ? "" : "s");
     else if (!self->count)
         buffer_printf(out, "No cell has run yet.\n");
 }

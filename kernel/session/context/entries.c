@@ -51,12 +51,14 @@ static json_t *id_of(const struct event *event)
 
 /* Names */
 
-static uint32_t find_binding(const struct history *history, uint32_t key, struct indexes *changers)
+/* Also adds the latest executions since then that have made a version with that tag. */
+static uint32_t find_binding(const struct history *history, uint32_t key, enum effect_tag tag,
+                             struct indexes *changers)
 {
     const struct version *version = &history->versions[history->keys[key].current];
     for (; version->tag != EFFECT_BOUND && version->previous;
          version = &history->versions[version->previous])
-        if (changers && version->tag == EFFECT_MUTATED && changers->count < MAX_CHANGERS &&
+        if (changers && version->tag == tag && changers->count < MAX_CHANGERS &&
             history_is_numbered(&history->executions[version->execution]))
             indexes_add(changers, version->execution);
     return version->execution;
@@ -64,7 +66,7 @@ static uint32_t find_binding(const struct history *history, uint32_t key, struct
 
 uint32_t entry_find_binder(const struct history *history, uint32_t key)
 {
-    return find_binding(history, key, NULL);
+    return find_binding(history, key, EFFECT_BOUND, NULL);
 }
 
 /* With its name, which may be what gives a secret away. */
@@ -79,13 +81,26 @@ static json_t *value_of(const char *name, struct slice json, size_t size)
     return json_string(sign ? sign + 1 : "");
 }
 
+static void add_changers(struct entry *self, const struct history *history, uint32_t key,
+                         enum effect_tag tag)
+{
+    AUTO_INDEXES struct indexes changers = {0};
+    bool sure = tag == EFFECT_MUTATED;
+    find_binding(history, key, tag, &changers);
+    if (!changers.count)
+        return;
+    json_object_set_new(self->object, sure ? "changed_by" : "maybe_changed_by",
+                        account_list_counts(history, &changers));
+    buffer_printf(&self->line, "; %smutated by ", sure ? "" : "perhaps ");
+    account_append_counts(history, &changers, &self->line);
+}
+
 struct entry entry_of_name(const struct entry_maker *maker, uint32_t key, size_t size)
 {
     const struct history *history = maker->sources->history;
     const struct key *named = &history->keys[key];
     const struct version *version = &history->versions[named->current];
-    AUTO_INDEXES struct indexes changers = {0};
-    uint32_t binder = find_binding(history, key, &changers);
+    uint32_t binder = entry_find_binder(history, key);
     struct slice pair = jsontext_inside(maker->values[key]);
     struct slice type;
     struct slice value;
@@ -96,11 +111,11 @@ struct entry entry_of_name(const struct entry_maker *maker, uint32_t key, size_t
     bool edited = maker->marks[binder] & MARK_BIT(MARK_EDITED);
     struct entry self = {
         .object =
-            json_pack("{s:s, s:o?, s:o?, s:o?, s:o*, s:o*, s:o*, s:o*, s:o*}", "name", named->name,
+            json_pack("{s:s, s:o?, s:o?, s:o?, s:o*, s:o*, s:o*, s:o*}", "name", named->name,
                       "type", known ? masked_string(type, MAX_ID_SIZE) : NULL, "value",
                       known ? value_of(named->name, value, size) : NULL, "execution",
                       numbered ? json_integer(history->executions[binder].event.count) : NULL,
-                      "changed_by", changers.count ? account_list_counts(history, &changers) : NULL,
+
                       "stale", version->stale ? json_true() : NULL, "waiting",
                       named->waiting ? json_true() : NULL, "cell_deleted",
                       deleted ? json_true() : NULL, "cell_edited", edited ? json_true() : NULL)};
@@ -111,13 +126,12 @@ struct entry entry_of_name(const struct entry_maker *maker, uint32_t key, size_t
         buffer_printf(&self.line, "  # from [%u]", history->executions[binder].event.count);
     else
         buffer_printf(&self.line, "  # from code outside the cells");
-    buffer_printf(&self.line, "%s%s",
+    buffer_printf(&self.line, "%s",
                   deleted  ? ", whose cell was deleted"
                   : edited ? ", whose cell was edited since"
-                           : "",
-                  changers.count ? "; mutated by " : "");
-    if (changers.count)
-        account_append_counts(history, &changers, &self.line);
+                           : "");
+    add_changers(&self, history, key, EFFECT_MUTATED);
+    add_changers(&self, history, key, EFFECT_ASSUMED);
     buffer_printf(&self.line, "%s%s", version->stale ? "; stale" : "",
                   named->waiting ? "; waiting to be restored" : "");
     return self;

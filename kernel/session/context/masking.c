@@ -11,8 +11,8 @@
 #define STARS "***"
 
 #define TELLING_WORD                                                                               \
-    "(secret|passw(or)?d|passphrase|pwd|credentials?|token|auth(orization)?|cookie|(api|access|"   \
-    "private|_)key)"
+    "(secrets?|passw(or)?ds?|passphrase|pwd|(\\<|_)pass|credentials?|token|auth(orization)?|"      \
+    "cookies?|(api|access|private|secret|signing|license|account|encryption|master|ai)[-_]?keys?)"
 /* The rest of the name, a closing quote and bracket, a type, and the sign. */
 #define GETS "(_[a-z0-9_]*)?['\"]?]?(: *str)? *[:=] *[brf]?"
 #define TOKEN "[-a-z0-9_+/=.]"
@@ -21,7 +21,10 @@
 static const char *const PATTERNS[] = {
     TELLING_WORD GETS "'+([^'\n]+)",
     TELLING_WORD GETS "\"+([^\"\n]+)",
-    "[?&;][a-z_]*" TELLING_WORD "=([^&;'\" \n,()]{6,})",
+    TELLING_WORD GETS "[[({]([^])}\n]*['\"][^])}\n]*)",
+    "setdefault\\(['\"][a-z0-9_]*" TELLING_WORD "['\"], *['\"]([^'\"\n]+)",
+    /* Without quotes: in a URL, a connection string, %env or a shell's export. */
+    "([?&;]|(env|export) +|=[^ ,()'\"]+ +)[a-z0-9_]*" TELLING_WORD "=([^&;'\" \n,()]{6,})",
     "://[^/:@ ]*:([^/@ ]+)@",
     "\\<(bearer|basic) +(" TOKEN "{16,})",
     "\\<(sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AKIA|ASIA|AIza|eyJ)"
@@ -32,7 +35,7 @@ static const char *const PATTERNS[] = {
 static void hide_matches(const regex_t *pattern, struct buffer *text)
 {
     struct buffer masked = {0};
-    regmatch_t groups[12];
+    regmatch_t groups[16];
     const char *rest = buffer_string(text);
     while (regexec(pattern, rest, COUNT_OF(groups), groups, 0) == 0) {
         const regmatch_t *secret = &groups[pattern->re_nsub];

@@ -6,28 +6,31 @@ import os
 import threading
 import time
 
+from .checkpoints.copying import COPY_NAME
+
 _PATIENCE_SECONDS = 2.0
 _LOOK_SECONDS = 0.01
 
 
-def _list_processes() -> set[object]:
+def list_processes() -> set[object]:
     found: set[object] = set()
     for name in os.listdir("/proc"):
         if name.isdigit() and int(name) not in (1, os.getpid()):
             with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb") as status:
-                if not status.read().rpartition(b") ")[2].startswith(b"Z"):
+                head, _, rest = status.read().rpartition(b") ")
+                if not rest.startswith(b"Z") and not head.endswith(b"(" + COPY_NAME):
                     found.add(name)
     return found
 
 
 def count(loop: asyncio.AbstractEventLoop) -> int:
     tasks = asyncio.all_tasks(loop) - {asyncio.current_task(loop)}
-    return threading.active_count() - 1 + len(tasks) + len(_list_processes())
+    return threading.active_count() - 1 + len(tasks) + len(list_processes())
 
 
 def list_working() -> set[object]:
     """Daemon threads are left out, since libraries keep them for ever."""
-    return {thread for thread in threading.enumerate() if not thread.daemon} | _list_processes()
+    return {thread for thread in threading.enumerate() if not thread.daemon} | list_processes()
 
 
 def outwait(older: set[object]) -> bool:

@@ -20,7 +20,7 @@ _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 def flush_appends(values: Iterable[Any]) -> None:
     """Text left in a buffer could be appended by a fatal cell, and once more after the replay."""
     for file in [value for value in values if type(value) in _WRITERS]:
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(Exception):  # as from the fileno() of a closed gzip file
             if fcntl.fcntl(file, fcntl.F_GETFL) & os.O_APPEND:
                 file.flush()
 

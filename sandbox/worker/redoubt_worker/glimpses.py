@@ -25,6 +25,7 @@ _MAX_DEPTH = 2
 _HIDDEN = "'***'"
 # Their repr looks at nothing that a cell can put into them.
 _PLAIN_PACKAGES = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid"}
+_PLAIN_IN_PANDAS = {"Timestamp", "Timedelta", "Period", "NaTType", "NAType"}
 _BRACKETS: dict[Any, str] = {
     **{list: "[]", tuple: "()", set: "{}", frozenset: "{}"},
     collections.deque: "[]",
@@ -39,6 +40,10 @@ def _join(parts: Iterable[str], count: int, most: int = _MAX_ITEMS) -> str:
     return ", ".join(shown + ([f"... {count} in all"] if count > len(shown) else []))
 
 
+def _cut(text: str, size: int) -> str:
+    return text if len(text) <= size else text[:size] + "..."
+
+
 def _show_text(value: Any, kind: Any) -> str:
     size = kind.__len__(value)
     head = repr(kind.__getitem__(value, slice(_MAX_TEXT)))
@@ -48,13 +53,18 @@ def _show_text(value: Any, kind: Any) -> str:
 def _show_items(value: Any, kind: Any, depth: int) -> str:
     most = _MAX_ITEMS if depth <= _MAX_DEPTH else 0
     if kind is dict:
-        pairs = (f"{_show(k, depth)}: {_show(v, depth)}" for k, v in dict.items(value))
+        ordered: Any = collections.OrderedDict
+        members = (ordered if issubclass(type(value), ordered) else dict).items(value)
+        pairs = (f"{_show(k, depth)}: {_show(v, depth)}" for k, v in members)
         return f"{{{_join(pairs, dict.__len__(value), most)}}}"
     count = kind.__len__(value)
     items = _join((_show(item, depth) for item in kind.__iter__(value)), count, most)
     # What was appended last is what a reader of the cells is least likely to know.
     if kind is list and count > most > 0:
         items += f", the last {_show(list.__getitem__(value, -1), depth)}"
+    if kind in (set, frozenset) and not count:
+        return "set()"
+    items += "," if kind is tuple and count == 1 else ""
     return f"{_BRACKETS[kind][0]}{items}{_BRACKETS[kind][1]}"
 
 
@@ -70,12 +80,16 @@ def _show_frame(shape: object, columns: Iterable[tuple[Any, Any]], count: int) -
 
 def _show_data(value: Any, depth: int) -> str | None:
     kind = type(value)
+    if issubclass(kind, loaded("numpy.ma", "MaskedArray") or ()) and not kinds.is_users(kind):
+        return _show_array(value, _MAX_DEPTH) + f", {value.size - value.count()} masked"
     if issubclass(kind, array := loaded("numpy", "ndarray") or ()):
         return _show_array(array.view(value, array), depth)  # type: ignore[union-attr]
     if kinds.is_users(kind):
         return None
     if issubclass(kind, loaded("numpy", "generic") or ()):
-        return _show(value.item(), depth)
+        return str(value) if value.dtype.kind in "mM" else _show(value.item(), depth)
+    if kinds.package_of(kind) == "pandas" and _name_of(kind) in _PLAIN_IN_PANDAS:
+        return repr(value)
     if kinds.package_of(kind) == "polars" and _name_of(kind) == "DataFrame":
         return _show_frame(value.shape, value.schema.items(), value.width)
     if issubclass(kind, loaded("pandas", "DataFrame") or ()):
@@ -129,7 +143,7 @@ def _show(value: Any, depth: int) -> str:
     kind: Any = type(value)
     try:
         if kind in kinds.ATOMS and kind not in (str, bytes):
-            return repr(value)[:_MAX_TEXT]
+            return _cut(repr(value), _MAX_TEXT)
         if special := _show_code(value) or _show_data(value, depth + 1):
             return special
         for base in _bases_of(kind):
@@ -150,5 +164,5 @@ def take(tracker: Tracker) -> Json:
     for name in itertools.islice(filter(is_name, keys), _MAX_NAMES):
         if (value := tracker.namespace.get(name)) is not MISSING and time.monotonic() < deadline:
             shown = _HIDDEN if tracker.is_secret(name) else _show(value, 0)
-            found[name] = [_name_of(type(value))[:_MAX_TEXT], shown[:_MAX_SIZE]]
+            found[name] = [_name_of(type(value))[:_MAX_TEXT], _cut(shown, _MAX_SIZE)]
     return found

@@ -22,7 +22,8 @@ class KernelMagics(Magics):
     def redoubt(self, line: str) -> None:
         """Show or mend the session's state.
 
-        %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...] | undo
+        %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...]
+        %redoubt undo [N]
         %redoubt context [--json] [--budget CHARS] [--cell ID]
         """
         words = line.split() or ["status"]

@@ -15,7 +15,7 @@ from typing import Any
 from .. import channel
 
 # As in sandbox/init/init.h.
-_NAME = b"redoubt-copy"
+COPY_NAME = b"redoubt-copy"
 _WAKE = signal.SIGURG
 _PATIENCE_MILLISECONDS = 10_000
 _CLONE = {"x86_64": 56, "aarch64": 220}
@@ -77,7 +77,7 @@ def stillness() -> Iterator[None]:
     with open("/proc/self/comm", "rb") as file:
         name = file.read().rstrip(b"\n")
     # The worker has the name too for now, so that no fork is ever taken for a cell's memory.
-    set_own("comm", _NAME)
+    set_own("comm", COPY_NAME)
     channel.copying = True
     try:
         yield

@@ -52,10 +52,13 @@ def _describe(fd: int) -> _Descriptor:
     return found
 
 
+def _is_unchanged(old: os.stat_result, new: os.stat_result) -> bool:
+    return (old.st_size, old.st_mtime_ns) == (new.st_size, new.st_mtime_ns)
+
+
 def _is_same_file(old: os.stat_result, new: os.stat_result) -> bool:
     """A file that has been published is another one, with the same date."""
-    unchanged = (old.st_size, old.st_mtime_ns) == (new.st_size, new.st_mtime_ns)
-    return unchanged or _identify(old) == _identify(new)
+    return _is_unchanged(old, new) or _identify(old) == _identify(new)
 
 
 class Descriptors:
@@ -69,6 +72,7 @@ class Descriptors:
                 if not own and _identify(os.fstat(fd)) not in _OUTPUTS:
                     self._all[fd] = _describe(fd)
         self.severed = {fd for fd, each in self._all.items() if each.is_connection}
+        self.moved: set[int] = set()
         self._folder = "/"
         with contextlib.suppress(OSError):
             self._folder = os.getcwd()
@@ -87,15 +91,19 @@ class Descriptors:
                 if each.is_connection or each.is_named_file:
                     os.dup2(dead.fileno(), fd, each.inheritable)
 
-    def list_overtaken(self) -> list[int]:
-        """The files for appending that have grown: what the copy has buffered is in them."""
+    def find_overtaken(self) -> list[int]:
+        """The files that have been written since. What the copy has buffered would garble them."""
         found = []
         for fd, each in self._all.items():
             with contextlib.suppress(OSError):
-                appends = each.is_named_file and each.flags & os.O_APPEND
-                found += (
-                    [fd] if appends and os.stat(each.path).st_size > each.status.st_size else []
-                )
+                writes = each.is_named_file and each.flags & os.O_ACCMODE
+                if not writes or _is_unchanged(each.status, now := os.stat(each.path)):
+                    continue
+                found.append(fd)
+                if not each.flags & os.O_APPEND:
+                    self.moved.add(fd)
+                if each.offset == each.status.st_size:
+                    each.offset = now.st_size
         return found
 
     def count_event_sets(self) -> int:

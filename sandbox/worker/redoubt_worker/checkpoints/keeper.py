@@ -6,7 +6,7 @@ import mmap
 import os
 import signal
 
-from .. import channel
+from .. import background, channel
 from ..encoding import Json
 from ..tracking import effects, saving
 from ..tracking.effects import Effects
@@ -75,7 +75,7 @@ class Keeper:
 
         if hindrance := self._threads.prepare_fork():
             return {"hindrance": hindrance}
-        descriptors, had_children = Descriptors(), ties.has_children()
+        descriptors, had_children = Descriptors(), bool(background.list_processes())
         with copying.stillness():
             pid = copying.split(prepare)
             if not pid:
@@ -92,14 +92,16 @@ class Keeper:
             copying.set_own("oom_score_adj", b"1000")
             channel.take_over()
             found = ties.Ties()
-            for fd in descriptors.list_overtaken():
+            for fd in descriptors.find_overtaken():
                 found.drop_buffered(fd)
             descriptors.restore(self._folder)
             for loop in found.list_loops() if descriptors.count_event_sets() > 1 else [self._loop]:
                 descriptors.severed -= loops.renew(loop)
             asyncio.set_event_loop(self._loop)
             self.losses = Effects()
-            found.report(self._tracker, descriptors.severed, had_children, self.losses)
+            found.report(self._tracker, descriptors, had_children, self.losses)
+            if had_children:
+                self.losses.add(effects.FLAG, "processes")
             if asyncio.all_tasks(self._loop):
                 self.losses.add(effects.FLAG, "tasks")
             libraries.forget_helpers()

@@ -12,19 +12,12 @@ from ..tracking import effects
 from ..tracking.effects import Effects
 from ..tracking.kinds import ident, loaded, module_of
 from ..tracking.tracker import Tracker
-
-
-def has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
+from .descriptors import Descriptors
 
 
 def _has_shared_memory() -> bool:
     with open("/proc/self/maps", "rb") as maps:
-        return b" rw-s " in maps.read()
+        return any(b" rw-s " in line and b"/memfd:tray" not in line for line in maps)
 
 
 def _is_kind(kind: type, module: str, name: str) -> bool:
@@ -68,6 +61,11 @@ def _is_shared(sort: str, value: Any) -> bool:
         return False
 
 
+def _is_mid_write(connection: Any) -> bool:
+    """Its locks and its journal have been the dead process's."""
+    return _is_shared("database", connection) and bool(connection.in_transaction)
+
+
 class Ties:
     """Going through all objects takes a while, so that is done once, and only on need."""
 
@@ -99,20 +97,24 @@ class Ties:
             with contextlib.suppress(Exception):
                 file.flush()
 
-    def report(self, tracker: Tracker, fds: set[int], had_children: bool, out: Effects) -> None:
+    def report(
+        self, tracker: Tracker, found: Descriptors, had_children: bool, out: Effects
+    ) -> None:
         """MUTATED for the names whose ties are cut, and ASSUMED for those that share."""
         tied = any(fact.tied for fact in tracker.facts.of.values())
+        fds = found.severed | found.moved
         if not (fds or had_children or tied or _has_shared_memory()):
             return
         cut = {ident(value) for fd in fds for value in self._holders.get(fd, ())}
         cut |= {ident(each) for each in self._objects.get("process", ()) if _is_running(each)}
+        cut |= {ident(each) for each in self._objects.get("database", ()) if _is_mid_write(each)}
         shared = {
             ident(value)
             for sort in ("memory", "database")
             for value in self._objects.get(sort, ())
             if _is_shared(sort, value)
         }
-        bare = fds - self._holders.keys()
+        bare = found.severed - self._holders.keys()
         for key, fact in sorted(tracker.facts.of.items()):
             value = tracker.namespace.get(key)
             if not cut.isdisjoint(fact.objects) or (type(value) is int and value in bare):

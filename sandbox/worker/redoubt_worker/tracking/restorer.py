@@ -113,9 +113,11 @@ class Restorer:
         seen = tracker.observe_all(checkable, _VERIFY_SECONDS, set())
         seen |= tracker.observe_all([k for k in kept if k not in seen], _GLANCE_SECONDS, set())
         tracker.facts.update(seen, set(seen))
+        haunted = tracker.list_haunted()  # they go on with the object that this one replaces
         for key, fact in seen.items():
             if fact:
-                out.add(effects.BOUND, key, fact.print)
+                unsure = key in haunted and fact.mutable
+                out.add(effects.BOUND, key, UNKNOWN if unsure else fact.print)
         for key in self._unset:
             out.add(effects.STATE, key)
         self._unset = []

@@ -101,6 +101,11 @@ class Tracker:
         )
         return {*threads, *asyncio.all_tasks(self._loop)} - {asyncio.current_task(self._loop)}
 
+    def list_haunted(self) -> set[str]:
+        """The keys whose objects a live thread or task may hold."""
+        workers = self._list_workers()
+        return {key for started, keys in self._haunts if started & workers for key in keys}
+
     def _take_haunted(self) -> set[str]:
         """What threads and tasks may have changed since the last execution."""
         keys = set().union(*(keys for _, keys in self._haunts))
