@@ -33,7 +33,8 @@ struct remote {
     struct client *client;
     bool ready, lost;
     /* Of one that it has started. */
-    char *folder;
+    char *folder, *file;
+    struct strlist argv;
     int lock;
     pid_t pid;
     struct watch log;
@@ -181,25 +182,30 @@ static int spawn(struct remote *self, char **argv, struct error *error)
     return result;
 }
 
+static int start(struct remote *self, struct error *error)
+{
+    if (spawn(self, self->argv.items, error) < 0)
+        return -EIO;
+    self->client = client_new(self->loop, self->file, LAUNCH_PATIENCE, &CLIENT_EVENTS, self, error);
+    return self->client ? 0 : -EIO;
+}
+
 static int launch(struct remote *self, const struct policy *policy, const struct strlist *flags,
                   struct error *error)
 {
     if (make_folder(self, error) < 0)
         return -EIO;
-    AUTO_FREE char *file = alloc_format("%s/kernel.json", self->folder);
-    AUTO_STRLIST struct strlist argv = {0};
-    strlist_add(&argv, "redoubt");
-    strlist_add(&argv, "kernel");
-    strlist_adopt(&argv, alloc_format("--connection-file=%s", file));
-    strlist_adopt(&argv, alloc_format("--profile=%s", policy_profile_name(policy->profile)));
+    struct strlist *argv = &self->argv;
+    self->file = alloc_format("%s/kernel.json", self->folder);
+    strlist_add(argv, "redoubt");
+    strlist_add(argv, "kernel");
+    strlist_adopt(argv, alloc_format("--connection-file=%s", self->file));
+    strlist_adopt(argv, alloc_format("--profile=%s", policy_profile_name(policy->profile)));
     if (!policy->session)
-        strlist_add(&argv, "--transient");
+        strlist_add(argv, "--transient");
     for (size_t i = 0; i < flags->count; i++)
-        strlist_adopt(&argv, alloc_format("--%s", flags->items[i]));
-    if (write_connection(self, file, error) < 0 || spawn(self, argv.items, error) < 0)
-        return -EIO;
-    self->client = client_new(self->loop, file, LAUNCH_PATIENCE, &CLIENT_EVENTS, self, error);
-    return self->client ? 0 : -EIO;
+        strlist_adopt(argv, alloc_format("--%s", flags->items[i]));
+    return write_connection(self, self->file, error) < 0 ? -EIO : start(self, error);
 }
 
 struct remote *remote_launch(struct loop *loop, const struct policy *policy,
@@ -244,24 +250,49 @@ void remote_end(struct remote *remote)
         kill(remote->pid, SIGTERM);
 }
 
+/* Returns the wait status of one that it has started, else 0. */
+static int stop(struct remote *self)
+{
+    int status = 0;
+    client_free(self->client);
+    self->client = NULL;
+    remote_end(self);
+    if (self->pid) {
+        AUTO_CLOSE int process = pidfd_open(self->pid, 0);
+        if (poll(&(struct pollfd){process, POLLIN, 0}, 1, END_PATIENCE_MS) <= 0)
+            kill(self->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(self->pid, &status, 0));
+    }
+    self->pid = 0;
+    loop_watch(self->loop, &self->log, self->log.fd, 0);
+    alloc_close_at(&self->log.fd);
+    return status;
+}
+
+bool remote_revive(struct remote *remote)
+{
+    struct error error;
+    int status = stop(remote);
+    if (!WIFSIGNALED(status))
+        return false;
+    remote->ready = remote->lost = false;
+    if (start(remote, &error) == 0)
+        return true;
+    log_line("%s", error.text);
+    return false;
+}
+
 void remote_free(struct remote *remote)
 {
     if (!remote)
         return;
-    client_free(remote->client);
-    remote_end(remote);
-    if (remote->pid) {
-        AUTO_CLOSE int process = pidfd_open(remote->pid, 0);
-        if (poll(&(struct pollfd){process, POLLIN, 0}, 1, END_PATIENCE_MS) <= 0)
-            kill(remote->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(remote->pid, NULL, 0));
-    }
-    loop_watch(remote->loop, &remote->log, remote->log.fd, 0);
-    alloc_close_at(&remote->log.fd);
+    stop(remote);
     if (remote->lock >= 0)
         tree_remove(AT_FDCWD, remote->folder);
     alloc_close_at(&remote->lock);
     buffer_free(&remote->early_log);
+    strlist_free(&remote->argv);
+    free(remote->file);
     free(remote->folder);
     free(remote);
 }

@@ -22,6 +22,11 @@ struct remote *remote_attach(struct loop *loop, const char *file,
                              const struct client_events *events, void *context,
                              struct error *error);
 struct client *remote_client(const struct remote *remote);
+/*
+ * After `lost`: starts it again if it was started here and then killed, so that it goes on from its
+ * journal. The events then begin anew. If it returns false, the remote can only be freed.
+ */
+bool remote_revive(struct remote *remote);
 /* Tells one that it has started to end, so that several can do so at the same time. */
 void remote_end(struct remote *remote);
 /* The same, and waits for that: up to 2 s if a cell is deaf. It accepts NULL. */
