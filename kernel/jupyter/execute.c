@@ -94,7 +94,7 @@ void execute_append_metadata(const struct request *request, const char *status, 
                              struct buffer *out)
 {
     json_auto_t *metadata = json_object();
-    if (execute_is(request)) {
+    if (execute_is(request) || !strcmp(request->wire.type, "redoubt_file_request")) {
         json_object_set_new(metadata, "started", json_string(request->started.text));
         json_object_set_new(metadata, "status", json_string(status));
         json_object_set_new(metadata, "redoubt",

@@ -184,6 +184,7 @@ static const struct handler {
     {"kernel_info_request", URGENT_ON_CONTROL, serve_kernel_info},
     {"redoubt_rewind_request", IN_TURN, serve_rewind},
     {"redoubt_reuse_request", IN_TURN, serve_reuse},
+    {"redoubt_file_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},
     {"interrupt_request", URGENT, serve_interrupt},
     {"shutdown_request", URGENT, serve_shutdown},

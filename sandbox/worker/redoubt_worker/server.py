@@ -11,7 +11,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import background, cells, channel, comms, errors, files, forks, glimpses, parents, streams
+from . import (
+    background,
+    cells,
+    channel,
+    comms,
+    errors,
+    files,
+    forks,
+    glimpses,
+    parents,
+    streams,
+    transfers,
+)
 from .checkpoints.keeper import Keeper, measure_memory
 from .compiler import cell_file_name
 from .encoding import Json, decode_json, encode_json, encode_text
@@ -188,6 +200,8 @@ class Server:
         verb = request.order["do"]
         if verb == "history_request":
             return dict(kernel.do_history(**content))
+        if verb == "redoubt_file_request":
+            return transfers.serve(content)
         code = content.get("code")
         if not isinstance(code, str):
             raise TypeError('"code" is missing or not a string')
