@@ -97,6 +97,10 @@ class ZMQInteractiveShell(InteractiveShell):
         self._add_payload("set_next_input", text=s, replace=replace)
 
     def ask_exit(self) -> None:
+        wishes = parents.current().get("metadata", {}).get("redoubt")
+        replayed = parents.current_header().get("msg_id") == "replay"
+        if replayed or (isinstance(wishes, dict) and wishes.get("keep_alive")):
+            raise SystemExit  # which ends only the cell
         self.exit_now = not self.keepkernel_on_exit
         self._add_payload("ask_exit", keepkernel=self.keepkernel_on_exit)
 
