@@ -1,0 +1,54 @@
+/* JSON-RPC as MCP has it on stdio: one message a line. No I/O is done here. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/version.h"
+
+#define RPC_MAX_LINE (16 * MIB)
+
+enum rpc_code {
+    RPC_OK = 0,
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_NO_METHOD = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_UNAVAILABLE = -32000,
+    RPC_BAD_VERSION = -32022,
+};
+
+/* The slices are JSON, and last until the next message is taken. */
+struct rpc_message {
+    enum rpc_code code;  /* if it is not RPC_OK, the line is to be answered with that */
+    const char *problem; /* and this */
+    struct slice id;     /* empty for a notification, or where none could be read */
+    struct slice method, params;
+};
+
+/* All zeroes is a new one. */
+struct rpc_reader {
+    /* Of a line that is too long, only the outermost level is kept, for its id. */
+    struct buffer line;
+    bool oversized, handed_out;
+    enum { RPC_OUTSIDE, RPC_IN_STRING, RPC_IN_ESCAPE } place;
+    size_t depth;
+};
+
+/* Moves `bytes` up to the end of the next message. Returns false if they run out before that. */
+bool rpc_take(struct rpc_reader *reader, struct slice *bytes, struct rpc_message *message);
+void rpc_free(struct rpc_reader *reader);
+
+/* Whether a JSON string reads `text`, however it is escaped. */
+bool rpc_says(struct slice string, const char *text);
+/* An object's member, however its key is escaped. Empty if that is missing or null. */
+struct slice rpc_member(struct slice object, const char *key);
+bool rpc_is_object(struct slice value);
+/* Whether it is a string or an integer, and short. Progress tokens have the same form. */
+bool rpc_is_id(struct slice value);
+
+/* Each appends a whole line. `data` is JSON, or empty. */
+void rpc_append_error(struct buffer *out, struct slice id, enum rpc_code code, const char *text,
+                      struct slice data);
+/* `members` is the inside of the result. `stateless` adds what 2026-07-28 wants in each. */
+void rpc_append_result(struct buffer *out, struct slice id, bool stateless, struct slice members);
+
+#define RPC_SERVER_INFO "{\"name\":\"redoubt\",\"version\":\"" REDOUBT_VERSION "\"}"
