@@ -2,7 +2,7 @@
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
-# make test-slow test-conda test-sanitize test-guest fuzz     the slow suites
+# make test-slow test-conda test-mcp test-sanitize test-guest fuzz     the slow suites
 # make bench    the benchmarks
 #
 # All but the first install what they lack, through tools/install-deps and tools/conda-env.
@@ -11,7 +11,8 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
-TESTS ?= tests/e2e tests/commands tests/containment
+NODE_FOLDER ?= build/node
+TESTS ?= tests/e2e tests/commands tests/containment tests/mcp
 MARKS ?= not slow
 FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
@@ -45,10 +46,11 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths execute healing \
-	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec)
+	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec) \
+	tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all demo test unit test-slow test-conda test-sanitize test-guest bench fuzz run-fuzzers lint format clean
+.PHONY: all demo test unit test-slow test-conda test-mcp test-sanitize test-guest bench fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -116,6 +118,16 @@ test-conda:
 	@$(SUBMAKE) all
 	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) \
 		$(filter tests/e2e%,$(TESTS)) tests/stack tests/browser
+
+test-mcp:
+	@tools/install-deps build node
+	@tools/conda-env $(CONDA_ENV)
+	@$(SUBMAKE) all $(NODE_FOLDER)/package-lock.json
+	REDOUBT=$(BUILD)/redoubt NODE_FOLDER=$(NODE_FOLDER) $(CONDA_ENV)/bin/python $(PYTEST) tests/clients
+
+$(NODE_FOLDER)/package-lock.json: tests/clients/package.json tests/clients/package-lock.json
+	@mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined \
