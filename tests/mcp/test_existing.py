@@ -61,4 +61,4 @@ def test_another_kind_of_kernel_and_a_missing_file_are_refused(start, base):
         result = redoubt("mcp", "--existing", file, input="")
         assert (result.returncode, result.stdout) == (1, "")
         assert cause in result.stderr
-    assert other.value("1") == "1"
+    assert other.run("1", silent=False).value == "1"

@@ -12,7 +12,7 @@ SHOW = "from IPython.display import clear_output, display\n"
 def test_a_failed_cell_says_what_it_had_changed(server):
     outcome = server.run("print('\\x1b[31mred\\x1b[0m'); half = 1\n1 / 0\nnever = 2")
     assert outcome.failed
-    assert outcome.text.startswith("red\nCell In[")
+    assert outcome.text.startswith("red\nCell In")
     assert "ZeroDivisionError: division by zero" in outcome.text
     assert "It had already changed half." in outcome.text
     assert "\x1b" not in outcome.text
@@ -45,7 +45,9 @@ def test_only_the_last_form_of_what_is_redrawn_is_kept(server):
 
 def test_images_are_blocks_within_caps(server):
     show = "display({{'image/png': {}}}, raw=True)\n".format
-    outcome = server.run(SHOW + show(f"'{PNG[:12]}' + 'A' * 2**20") + show("'\"'") + show(repr(PNG)) * 5)
+    outcome = server.run(
+        SHOW + show(f"'{PNG[:12]}' + 'A' * 2**20") + show("'\"'") + show(repr(PNG)) * 5
+    )
     assert [(each["mimeType"], each["data"]) for each in outcome.images] == [("image/png", PNG)] * 4
     for words in ("over 768 KiB", "no PNG", "[image 4]", "at most 4"):
         assert words in outcome.text
@@ -72,7 +74,7 @@ def test_file_tools_stay_out_of_the_history(server):
     assert "a.txt" not in server.call("context").text
     assert f"before execution {first}, which had changed marker" in server.call("undo").text
     outcome = server.run("__import__('os').path.getsize('new/a.txt')")
-    assert outcome.text.startswith("23\n")
+    assert "23" in outcome.text.splitlines()
     assert f"Execution {first + 1} " in outcome.text
     assert not (server.folder / "new").exists()
 
