@@ -57,6 +57,7 @@ static const struct field FIELDS[] = {
     FIELD(NUMBER, since),
     FIELD(NUMBER, restarted),
     FIELD(NUMBER, once),
+    FIELD(NUMBER, apart),
     {FIELD_END, 0},
 };
 
@@ -244,6 +245,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .umask = umask(0),
         .since = units_date(),
         .once = extras->once,
+        .apart = extras->apart,
         .copies = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .save = policy->save,

@@ -35,12 +35,13 @@ struct spec {
     uint64_t since;     /* the date at which the session began */
     uint64_t restarted; /* the session has had a sandbox before */
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
+    uint64_t apart;     /* its caches and packages are its own, and end with it */
 };
 
 /* What the program that owns a sandbox adds to the policy. */
 struct spec_extras {
     const char *folder; /* the working folder */
-    bool once;
+    bool once, apart;
     struct strlist arguments; /* for the worker; with `once`, the whole command */
     struct strlist env;
     struct strlist hidden;

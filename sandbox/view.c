@@ -240,7 +240,7 @@ static void add_own_folders(struct view *view, const struct spec *spec)
                path_within(spec->home, spec->folder) ? SPEC_SPARE_HOME : spec->home, spec->store,
                STORE_HOME);
     AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, spec->lasting);
-    if (access(kept, F_OK) < 0)
+    if (spec->apart || access(kept, F_OK) < 0)
         add_stored(view, VIEW_PRIVATE, SPEC_KEPT, spec->store, STORE_KEPT);
     else
         add(view, spec->once ? VIEW_BORROWED : VIEW_PRIVATE, SPEC_KEPT, kept);

@@ -12,12 +12,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT };
+enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT, OPTION_APART };
 
 static const struct option OPTIONS[] = {
     [OPTION_CONNECTION_FILE] = {"connection-file", 'f', "FILE", "Jupyter's connection file"},
     [OPTION_TRANSIENT] = {"transient", 0, NULL,
                           "delete the journal and the saved values at the end"},
+    [OPTION_APART] = {"apart", 0, NULL, "share no caches or %pip packages with other sessions"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -77,6 +78,7 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
     strlist_adopt(&env, alloc_format("PYTHONHASHSEED=%u", archive->seed));
     strlist_add(&hidden, owner->kernel);
     struct spec_extras extras = {.folder = ".",
+                                 .apart = arguments->values[OPTION_APART] != NULL,
                                  .arguments = arguments->ipython,
                                  .env = env,
                                  .hidden = hidden,

@@ -101,7 +101,7 @@ static uint64_t add_up(struct disk *self, uint64_t free_now)
     struct tally tally = {.disk = self};
     uint64_t date = units_date();
     bool whole = add_tree(&tally, spec->store, 0) &&
-                 (spec->once || add_tree(&tally, kept, spec->since)) &&
+                 (spec->once || spec->apart || add_tree(&tally, kept, spec->since)) &&
                  (spec->files != FILES_GUARDED || add_tree(&tally, spec->layer, spec->since));
     struct tally saved = {.disk = self};
     if (*spec->saved)
