@@ -38,6 +38,8 @@ def test_a_long_line_is_cut_between_characters(server):
 def test_only_the_last_form_of_what_is_redrawn_is_kept(server):
     bar = "for i in range(20_000): print(f'\\r{i} of 20000', end='', flush=i % 999 == 0)"
     assert server.output(bar) == "19999 of 20000"
+    nested = "for i in range(9): print(f'\\n\\r{i}\\x1b[A', end='', flush=True)"
+    assert server.output(nested) == "8"
     assert server.output(SHOW + "for i in range(3): clear_output(wait=True); print(i)") == "2"
     updates = "handle = display(0, display_id=True)\nfor i in range(9): handle.update(i)"
     assert server.output(updates) == "0\n8"

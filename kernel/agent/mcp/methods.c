@@ -56,8 +56,7 @@ static void append_versions(struct buffer *out)
 static void describe_policy(const struct policy *policy, struct buffer *out)
 {
     static const char *const files[] = {
-        [FILES_GUARDED] = "New data files reach the real working folder; other changes to it are "
-                          "held for the user's review.",
+        [FILES_GUARDED] = "New data files reach the real folder; other changes await review.",
         [FILES_SCRATCH] = "The working folder can be read; writes last only for the session.",
         [FILES_RO] = "The working folder is read-only; /tmp is writable.",
         [FILES_RW] = "Writes to the working folder change the user's real files.",

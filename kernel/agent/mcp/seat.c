@@ -171,6 +171,7 @@ void seat_open(struct seat *seat)
     struct loop *loop = seat->venue->loop;
     AUTO_STRLIST struct strlist flags = {0};
     strlist_extend(&flags, settings->flags);
+    strlist_add(&flags, "apart");
     /* Only one kernel at a time can have a name. */
     if (settings->policy->session && strcmp(seat->name, SEAT_DEFAULT_NAME) != 0)
         strlist_adopt(&flags, alloc_format("session=%s.%s", settings->policy->session, seat->name));

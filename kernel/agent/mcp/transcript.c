@@ -27,6 +27,24 @@ static void drop_redrawn(struct buffer *line)
     buffer_consume(line, last ? (size_t)(last - text.data) : 0);
 }
 
+/* A nested bar moves the cursor up, so that the next newline leads back to its own row. */
+static void fold_rises(struct buffer *text)
+{
+    static const char rise[] = "\033[A\n";
+    AUTO_BUFFER struct buffer folded = {0};
+    struct slice rest = buffer_slice(text);
+    struct slice part;
+    for (const char *found; (found = memmem(rest.data, rest.size, rise, strlen(rise)));) {
+        slice_take(&rest, (size_t)(found - rest.data), &part);
+        buffer_append(&folded, part);
+        buffer_append(&folded, SLICE("\r"));
+        slice_take(&rest, strlen(rise), &part);
+    }
+    buffer_append(&folded, rest);
+    buffer_clear(text);
+    buffer_append(text, buffer_slice(&folded));
+}
+
 static void note_latest(struct transcript *self, struct slice text)
 {
     AUTO_BUFFER struct buffer plain = {0};
@@ -46,6 +64,7 @@ static void take_stream(struct transcript *self, struct slice content)
     struct buffer *line =
         &self->open_lines[slice_equals(jsontext_member(content, "name"), "\"stderr\"")];
     jsontext_append_decoded(line, jsontext_member(content, "text"));
+    fold_rises(line);
     struct slice text = buffer_slice(line);
     const char *newline = memrchr(text.data, '\n', text.size);
     size_t whole = newline ? (size_t)(newline + 1 - text.data) : 0;

@@ -83,7 +83,8 @@ void verdict_on_execute(struct verdict *verdict, const struct answer *answer)
                   verdict->failed ? " It had already changed" : " It changed"))
         buffer_printf(&verdict->state, " Your variables are as they were before it.");
     else if (verdict->failed)
-        buffer_printf(&verdict->state, " All variables are kept so; `undo` takes that back.");
+        buffer_printf(&verdict->state,
+                      " That stays, as do all other variables; `undo` takes it back.");
     add_doubts(verdict, answer);
 }
 
