@@ -28,7 +28,9 @@ LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) \
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -pthread
+# For libzmq and the rest of libcrypto, see kernel/jupyter/libraries.h.
+LIBRARIES = $(shell pkg-config --libs jansson libseccomp libcgroup) -pthread -ldl \
+	$(or $(realpath $(shell $(CC) -print-file-name=libcrypto.a)),$(shell pkg-config --libs libcrypto))
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := kernel/main.c sandbox/init/main.c
@@ -75,7 +77,9 @@ $(BUILD)/payload_files.h: Makefile $(sort $(dir $(WORKER)))
 	@{ echo 'PAYLOAD_FILE(init, "init", "$(BUILD)/init")'; n=0; for file in $(WORKER); do \
 		echo "PAYLOAD_FILE(worker$$((n += 1)), \"$${file#sandbox/}\", \"$$file\")"; done; } > $@
 
-$(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(WORKER) sandbox/probe.py
+$(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(WORKER)
+$(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
+$(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py
 $(BUILD)/kernel/cli/doctor.o: kernelspec/apparmor.profile
 $(BUILD)/kernel/session/checkup.o: kernel/session/checkup.py
 $(BUILD)/kernel/cli/install.o: $(wildcard kernelspec/kernel.json kernelspec/logo-*)

@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MAX_LINKS 40
@@ -58,8 +60,26 @@ char *path_normal(const char *path)
     return normal;
 }
 
+/* One system call, where realpath takes one for each name on the way. */
+static bool is_resolved(const char *path)
+{
+    AUTO_FREE char *normal = path[0] == '/' ? path_normal(path) : NULL;
+    if (!normal || strcmp(normal, path) != 0)
+        return false;
+    AUTO_CLOSE int fd = path_open_exactly(path);
+    return fd >= 0 || errno == ENOENT;
+}
+
+int path_open_exactly(const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+}
+
 char *path_resolve(const char *path)
 {
+    if (is_resolved(path))
+        return alloc_string(path);
     char *resolved = realpath(path, NULL);
     if (resolved)
         return resolved;
@@ -74,6 +94,8 @@ char *path_resolve(const char *path)
 
 void path_list_links(const char *path, struct strlist *links)
 {
+    if (is_resolved(path))
+        return;
     AUTO_FREE char *components = alloc_string(path);
     AUTO_FREE char *folder = alloc_string("");
     for (char *rest = components, *name; (name = strsep(&rest, "/"));) {
@@ -129,6 +151,8 @@ char *path_jupyter_data(void)
 
 int path_make_folders(const char *path, mode_t mode, struct error *error)
 {
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
     AUTO_FREE char *prefix = alloc_format("%s/", path);
     for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';

@@ -15,6 +15,8 @@ char *path_absolute(const char *path);
 char *path_normal(const char *path);
 /* `path` with the symbolic links resolved, as far as it exists. */
 char *path_resolve(const char *path);
+/* As O_PATH. It fails if there is a symbolic link on the way. */
+int path_open_exactly(const char *path);
 /* Adds each symbolic link that is passed on the way to the absolute `path`, and then its text. */
 void path_list_links(const char *path, struct strlist *links);
 /* The user's home folder, or NULL if there is none. */

@@ -2,6 +2,7 @@
 
 #include "sandbox/handles.h"
 #include "sandbox/init/init.h"
+#include "sandbox/limits/cgroup.h"
 #include "sandbox/payload.h"
 #include "sandbox/remedy.h"
 #include "sandbox/rootfs.h"
@@ -31,6 +32,16 @@ static int await_launcher(struct confinement *self, struct error *error)
 {
     char go;
     return read(self->launcher, &go, 1) == 1 ? 0 : error_set(error, "the launcher has gone");
+}
+
+static int await_limits(struct confinement *self, struct error *error)
+{
+    AUTO_RIGHTS struct rights doors = {0};
+    AUTO_BUFFER struct buffer go = {0};
+    if (!rights_receive(self->launcher, 1, &go, &doors))
+        return error_set(error, "the launcher has gone");
+    self->count_processes = slice_equals(buffer_slice(&go), CONFINE_GO_AND_COUNT);
+    return cgroups_enter(&doors, error);
 }
 
 static int name_host(struct confinement *self, struct error *error)
@@ -152,10 +163,9 @@ static int run_init(struct confinement *self, struct error *error)
 
 static int (*const STEPS[])(struct confinement *, struct error *) = {
     await_launcher, /* for the ids */
-    name_host,        raise_loopback,    enter_files,
-    send_handles,     die_with_launcher, await_launcher, /* for the limits */
-    hide_cgroups,     set_rlimits,       drop_capabilities,
-    keep_only_stream, restrict_syscalls, run_init,
+    name_host,         raise_loopback,   enter_files,       send_handles,
+    die_with_launcher, await_limits,     hide_cgroups,      set_rlimits,
+    drop_capabilities, keep_only_stream, restrict_syscalls, run_init,
 };
 
 pid_t confine_start(struct confinement *confinement, struct error *error)

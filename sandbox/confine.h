@@ -4,18 +4,22 @@
 #include "sandbox/identity.h"
 #include "sandbox/view.h"
 
+/* The second byte. */
+#define CONFINE_GO "."
+#define CONFINE_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
+
 struct confinement {
     const struct spec *spec;
     struct view *view;
     struct identity identity;
-    bool count_processes; /* by an rlimit, in place of a cgroup */
     int stream;
     /*
-     * A socket to the launcher, which sends one byte once the ids are mapped and one once the
-     * limits hold. It gets back the handles, and the end of the socket when init runs; in place of
-     * either, the text of an error.
+     * A socket to the launcher, which sends one byte once the ids are mapped and one, with the
+     * doors of its cgroups, once the limits are ready. It gets back the handles, and the end of the
+     * socket when init runs; in place of either, the text of an error.
      */
     int launcher;
+    bool count_processes; /* the process's own */
 };
 
 /* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */

@@ -24,6 +24,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/*
+ * To count what the processes have used takes longer than a quick request. So that is done only for
+ * one that has run this long, and it is charged from then on.
+ */
+#define QUICK_TIME (5 * MSEC)
+/* But among quick requests it is still done this often. */
+#define RECOUNT_TIME (100 * MSEC)
+
 struct enclosure {
     struct loop *loop;
     struct spec *spec;
@@ -38,6 +46,8 @@ struct enclosure {
     int handles[HANDLE_COUNT];
     struct watch lookups;
     bool shielded;
+    struct timer baseline;
+    usec_t counted;
 };
 
 /* What a child wrote before it closed `fd` is its error. */
@@ -55,6 +65,32 @@ static void on_lookup(void *context)
     struct endpoint wanted;
     if (dns_refuse(self->handles[HANDLE_DNS], &wanted) && !self->shielded)
         outcome_add_refused(self->outcome, wanted.host);
+}
+
+/* What was used until now belongs to no request. */
+static void take_baseline(void *context)
+{
+    struct enclosure *self = context;
+    limits_report(self->limits, self->outcome);
+    self->outcome->cpu = 0;
+}
+
+static void report_limits(struct enclosure *self, bool in_full)
+{
+    bool was_quick = self->baseline.running && !in_full;
+    loop_stop_timer(self->loop, &self->baseline);
+    if (was_quick && self->counted) {
+        limits_glance(self->limits, self->outcome);
+    } else {
+        limits_report(self->limits, self->outcome);
+        self->outcome->cpu = was_quick ? 0 : self->outcome->cpu;
+        self->counted = units_now();
+    }
+    /* After the answer, which does not wait for it. */
+    if (units_now() - self->counted > RECOUNT_TIME) {
+        self->counted = units_now();
+        loop_start_timer(self->loop, &self->baseline, 0);
+    }
 }
 
 static char *transient_folder(const struct enclosure *self)
@@ -76,21 +112,28 @@ static int serve(struct enclosure *self, struct error *error)
     return limits_watch(self->limits, self->init, handles[HANDLE_PROC], handles[HANDLE_SHM], error);
 }
 
-static int guide_child(struct enclosure *self, int child, struct error *error)
+static int guide_child(struct enclosure *self, int child, struct buffer *warning,
+                       struct error *error)
 {
     if (identity_map(&self->identity, self->pid, error) < 0)
         return error_advise(error, remedy_for_namespaces());
-    dprintf(child, ".");
-    /* Joining takes some milliseconds, in which the child builds its file system. */
+    dprintf(child, CONFINE_GO);
+    /* Meanwhile the child builds its file system. */
+    AUTO_RIGHTS struct rights doors = {0};
+    if (!(self->limits = limits_new(self->spec, warning, error)))
+        return -EIO;
     struct error joining;
-    int joined = limits_attach(self->limits, self->pid, &joining);
+    int joined = limits_attach(self->limits, self->pid, &doors, &joining);
     if (handles_receive(child, self->spec, self->handles, error) < 0)
         return -EIO;
     if (joined < 0)
         return error_set(error, "%s", joining.text);
     if (serve(self, error) < 0)
         return -EIO;
-    dprintf(child, ".");
+    rights_send(
+        child,
+        slice_of(limits_need_process_rlimit(self->limits) ? CONFINE_GO_AND_COUNT : CONFINE_GO),
+        &doors);
     return read_verdict(child, error);
 }
 
@@ -101,7 +144,8 @@ struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct out
                                .spec = spec,
                                .outcome = outcome,
                                .identity = identity_of_sandbox(),
-                               .init = -1};
+                               .init = -1,
+                               .baseline = {.callback = take_baseline, .context = self}};
     for (size_t i = 0; i < HANDLE_COUNT; i++)
         self->handles[i] = -1;
     return self;
@@ -116,16 +160,11 @@ int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warn
     view_plan(&enclosure->view, spec);
     if (enclosure->identity.privileged)
         rootfs_lend(&enclosure->view, &enclosure->identity);
-    if ((spec_has_overlay(spec) &&
-         !(enclosure->workspace = workspace_new(spec, enclosure->outcome, error))) ||
-        !(enclosure->limits = limits_new(spec, warning, error)))
+    if (spec_has_overlay(spec) &&
+        !(enclosure->workspace = workspace_new(spec, enclosure->outcome, error)))
         return -EIO;
-    struct confinement confinement = {spec,
-                                      &enclosure->view,
-                                      enclosure->identity,
-                                      limits_need_process_rlimit(enclosure->limits),
-                                      stream,
-                                      -1};
+    struct confinement confinement = {spec, &enclosure->view, enclosure->identity, stream, -1,
+                                      false};
     enclosure->pid = confine_start(&confinement, error);
     if (enclosure->pid < 0)
         return -EIO;
@@ -133,7 +172,7 @@ int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warn
     enclosure->init = pidfd_open(enclosure->pid, 0);
     if (enclosure->init < 0)
         return error_errno(error, "cannot watch the sandbox");
-    return guide_child(enclosure, child, error);
+    return guide_child(enclosure, child, warning, error);
 }
 
 static bool has_ended(const struct enclosure *self)
@@ -173,9 +212,7 @@ static int refresh(struct enclosure *self, struct error *error)
     if (view_follow_secrets(&self->view, self->spec) && visit(self, rootfs_hide, error) < 0)
         return error_wrap(error, "cannot hide the secrets that are new in the working folder");
     workspace_refresh(self->workspace, self->outcome);
-    /* What was used between requests belongs to none of them. */
-    limits_report(self->limits, self->outcome);
-    self->outcome->cpu = 0;
+    loop_start_timer(self->loop, &self->baseline, QUICK_TIME);
     return 0;
 }
 
@@ -215,7 +252,7 @@ int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, str
         return refresh(enclosure, error);
     if (step == STEP_RAISE_SHIELD || step == STEP_LOWER_SHIELD)
         return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
-    limits_report(enclosure->limits, enclosure->outcome);
+    report_limits(enclosure, step == STEP_HOLD);
     settle(enclosure, step == STEP_SETTLE);
     /* Only the end of the sandbox frees what a runaway has put into shared memory. */
     if (step == STEP_HOLD && (enclosure->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) &&
@@ -235,7 +272,8 @@ void enclosure_stop(struct enclosure *enclosure)
     if (enclosure->init < 0 || has_ended(enclosure))
         return;
     /* First, since what dies with init is counted nowhere. */
-    limits_report(enclosure->limits, enclosure->outcome);
+    if (enclosure->limits)
+        limits_report(enclosure->limits, enclosure->outcome);
     pidfd_send_signal(enclosure->init, SIGKILL, NULL, 0);
 }
 
@@ -244,10 +282,11 @@ void enclosure_free(struct enclosure *enclosure, bool publish)
     enclosure_stop(enclosure);
     /* Linux ends every other process of the namespace before init can be reaped. */
     struct rusage usage;
-    if (enclosure->init >= 0 && wait4(enclosure->pid, NULL, 0, &usage) > 0) {
+    if (enclosure->init >= 0 && wait4(enclosure->pid, NULL, 0, &usage) > 0 && enclosure->limits) {
         limits_conclude(enclosure->limits, &usage, enclosure->outcome);
         settle(enclosure, publish);
     }
+    loop_stop_timer(enclosure->loop, &enclosure->baseline);
     limits_free(enclosure->limits);
     proxy_stop(enclosure->proxy);
     loop_watch(enclosure->loop, &enclosure->lookups, enclosure->lookups.fd, 0);

@@ -1,18 +1,13 @@
 #include "sandbox/handles.h"
 
+#include "common/rights.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/proxy.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mount.h>
-
-union rights {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(HANDLE_COUNT * sizeof(int))];
-};
 
 static bool is_wanted(const struct spec *spec, int handle)
 {
@@ -48,41 +43,28 @@ static int open_handle(const struct spec *spec, int handle)
     }
 }
 
-/* The caller is about to run init, which closes them. */
 int handles_send(int socket, const struct spec *spec, struct error *error)
 {
-    int fds[HANDLE_COUNT];
-    size_t count = 0;
+    AUTO_RIGHTS struct rights rights = {0};
     for (int handle = 0; handle < HANDLE_COUNT; handle++)
-        if (is_wanted(spec, handle) && (fds[count++] = open_handle(spec, handle)) < 0)
+        if (is_wanted(spec, handle) && (rights.fds[rights.count++] = open_handle(spec, handle)) < 0)
             return error_errno(error, "cannot open handle %d on the sandbox", handle);
-    union rights rights = {.header = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&rights.header), fds, count * sizeof(int));
-    struct msghdr message = {.msg_iov = &(struct iovec){".", 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    return sendmsg(socket, &message, 0) < 0 ? error_errno(error, "cannot reach the launcher") : 0;
+    return rights_send(socket, SLICE("."), &rights) < 0
+               ? error_errno(error, "cannot reach the launcher")
+               : 0;
 }
 
 int handles_receive(int socket, const struct spec *spec, int handles[HANDLE_COUNT],
                     struct error *error)
 {
-    union rights rights = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){error->text, sizeof error->text - 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = sizeof rights};
-    ssize_t size = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-    if (size <= 0 || (message.msg_flags & MSG_CTRUNC))
+    AUTO_RIGHTS struct rights rights = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    if (!rights_receive(socket, sizeof error->text, &text, &rights))
         return error_set(error, "the sandbox ended while it was being set up");
-    error->text[size] = '\0';
-    if (!message.msg_controllen)
-        return -EIO;
-    int fds[HANDLE_COUNT];
-    memcpy(fds, CMSG_DATA(&rights.header), sizeof fds);
+    if (!rights.count)
+        return error_set(error, "%s", buffer_string(&text));
     for (int handle = 0, count = 0; handle < HANDLE_COUNT; handle++)
         if (is_wanted(spec, handle))
-            handles[handle] = fds[count++];
+            handles[handle] = take_fd(&rights.fds[count++]);
     return 0;
 }

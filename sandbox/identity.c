@@ -85,7 +85,8 @@ static int open_namespace(const struct identity *mapping, struct error *error)
     return result;
 }
 
-int identity_lend_tree(const struct identity *identity, int tree, struct error *error)
+int identity_lend_tree(const struct identity *identity, struct loan *loan, int tree,
+                       struct error *error)
 {
     struct stat status;
     if (fstat(tree, &status) < 0)
@@ -93,11 +94,14 @@ int identity_lend_tree(const struct identity *identity, int tree, struct error *
     struct identity mapping = *identity;
     mapping.uid = status.st_uid;
     mapping.gid = status.st_gid;
-    AUTO_CLOSE int namespace = open_namespace(&mapping, error);
-    if (namespace < 0)
-        return namespace;
+    if (loan->namespace < 0 || loan->uid != mapping.uid || loan->gid != mapping.gid) {
+        alloc_close_at(&loan->namespace);
+        *loan = (struct loan){mapping.uid, mapping.gid, open_namespace(&mapping, error)};
+    }
+    if (loan->namespace < 0)
+        return loan->namespace;
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP,
-                                    .userns_fd = (uint64_t) namespace};
+                                    .userns_fd = (uint64_t)loan->namespace};
     if (mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
         return error_errno(error, "cannot map the owner");
     return 0;

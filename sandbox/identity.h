@@ -13,6 +13,13 @@ struct identity {
     bool privileged;
 };
 
+/* Serves the next tree too, if that has the same owner. `namespace` starts as -1; close it. */
+struct loan {
+    uid_t uid;
+    gid_t gid;
+    int namespace;
+};
+
 struct identity identity_of_sandbox(void);
 /* Makes a folder, if it is missing, and gives it to that user. */
 int identity_make_folder(const char *path, mode_t mode, struct error *error);
@@ -21,4 +28,5 @@ int identity_map(const struct identity *identity, pid_t pid, struct error *error
 /* From inside that namespace: takes on the identity. Capabilities stay. */
 int identity_assume(const struct identity *identity, struct error *error);
 /* For root: makes the files of a detached mount's owner appear as the sandbox's own. */
-int identity_lend_tree(const struct identity *identity, int tree, struct error *error);
+int identity_lend_tree(const struct identity *identity, struct loan *loan, int tree,
+                       struct error *error);

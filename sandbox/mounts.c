@@ -6,12 +6,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define TRANSIENT MOUNTS_STORE "/" STORE_TRANSIENT
@@ -20,8 +18,7 @@ int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct e
 {
     unsigned scope = recursive ? AT_RECURSIVE : 0;
     /* The path was resolved when the policy was read. A link in it now was put there since. */
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    AUTO_CLOSE int source = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    AUTO_CLOSE int source = path_open_exactly(path);
     AUTO_CLOSE int tree =
         source < 0
             ? -1

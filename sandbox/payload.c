@@ -1,11 +1,12 @@
 #include "sandbox/payload.h"
 
 #include "common/embed.h"
+#include "common/frame.h"
 #include "common/path.h"
 
+#include <errno.h>
 #include <libgen.h>
-
-EMBED(probe, "sandbox/probe.py")
+#include <string.h>
 
 /* The Makefile writes a PAYLOAD_FILE line for init and for each file of the worker. */
 #define PAYLOAD_FILE(symbol, name, source) EMBED(symbol, source)
@@ -21,18 +22,40 @@ static const struct {
 #undef PAYLOAD_FILE
 };
 
-int payload_unpack(struct error *error)
+static bool is_needed(const char *path, bool plain)
 {
-    for (size_t i = 0; i < COUNT_OF(FILES); i++) {
-        AUTO_FREE char *path = alloc_string(FILES[i].path);
-        if (path_make_folders(dirname(path), 0755, error) < 0 ||
-            path_write(FILES[i].path, 0555, FILES[i].contents(), error) < 0)
-            return error_wrap(error, "cannot unpack the worker");
-    }
+    return !plain || !strcmp(path, PAYLOAD_INIT) || path_within(path, PAYLOAD_SITE);
+}
+
+static int write_file(struct slice name, struct slice contents, struct error *error)
+{
+    AUTO_FREE char *path = slice_copy(name);
+    AUTO_FREE char *for_folder = slice_copy(name);
+    if (path_make_folders(dirname(for_folder), 0755, error) < 0 ||
+        path_write(path, 0555, contents, error) < 0)
+        return error_wrap(error, "cannot unpack the worker");
     return 0;
 }
 
-struct slice payload_probe(void)
+int payload_unpack(bool plain, struct slice bytecode, struct error *error)
 {
-    return embedded_probe();
+    for (size_t i = 0; i < COUNT_OF(FILES); i++)
+        if (is_needed(FILES[i].path, plain) &&
+            write_file(slice_of(FILES[i].path), FILES[i].contents(), error) < 0)
+            return -EIO;
+    for (struct slice name, contents;
+         frame_take_part(&bytecode, &name) && frame_take_part(&bytecode, &contents);)
+        if (write_file(name, contents, error) < 0)
+            return -EIO;
+    return 0;
+}
+
+void payload_append_sources(bool plain, struct buffer *out)
+{
+    for (size_t i = 0; i < COUNT_OF(FILES); i++) {
+        if (!is_needed(FILES[i].path, plain) || !strcmp(FILES[i].path, PAYLOAD_INIT))
+            continue;
+        frame_append_part(out, slice_of(FILES[i].path));
+        frame_append_part(out, FILES[i].contents());
+    }
 }

@@ -12,7 +12,7 @@
 /* And the code of a one-shot run. */
 #define PAYLOAD_CODE PAYLOAD_FOLDER "/code"
 
-/* Writes init and the worker there. */
-int payload_unpack(struct error *error);
-/* The text of probe.py. */
-struct slice payload_probe(void);
+/* Writes them there, or what a `plain` command needs, and the files of python/bytecode.h. */
+int payload_unpack(bool plain, struct slice bytecode, struct error *error);
+/* Appends the path and the text of each Python file, as parts. */
+void payload_append_sources(bool plain, struct buffer *out);

@@ -4,6 +4,7 @@
 #include "sandbox/mounts.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/pins.h"
+#include "sandbox/python/memo.h"
 #include "sandbox/remedy.h"
 
 #include <errno.h>
@@ -51,6 +52,7 @@ void rootfs_lend(struct view *view, const struct identity *identity)
 {
     /* Where this fails, the sandbox sees the folder with the rights of any other user. */
     struct error ignored;
+    struct loan loan = {.namespace = -1};
     for (size_t i = 0; i < view->count; i++) {
         struct view_entry *entry = &view->entries[i];
         if (entry->kind == VIEW_FOLDER) /* an overlay shows no mounts that are beneath it anyway */
@@ -58,8 +60,9 @@ void rootfs_lend(struct view *view, const struct identity *identity)
         else if (entry->kind == VIEW_READABLE || entry->kind == VIEW_WRITABLE)
             entry->tree = open_source(entry, &ignored);
         if (entry->tree >= 0)
-            identity_lend_tree(identity, entry->tree, &ignored);
+            identity_lend_tree(identity, &loan, entry->tree, &ignored);
     }
+    alloc_close_at(&loan.namespace);
 }
 
 static bool is_from_host(enum view_kind kind)
@@ -260,9 +263,12 @@ int rootfs_enter(struct view *view, const struct spec *spec, const struct identi
     AUTO_CLOSE int store = mounts_clone(spec->store, false, MOUNT_ATTR_NODEV, error);
     AUTO_CLOSE int layer =
         store < 0 ? -1 : mounts_clone(spec->layer, false, MOUNT_ATTR_NODEV, error);
+    AUTO_BUFFER struct buffer bytecode = {0};
+    memo_recall(spec->bytecode, &bytecode); /* Python can do without */
     if (layer < 0 || open_sources(view, is_from_host, error) < 0 ||
         identity_assume(identity, error) < 0 || open_sources(view, is_made_new, error) < 0 ||
-        enter_empty_root(error) < 0 || payload_unpack(error) < 0 ||
+        enter_empty_root(error) < 0 ||
+        payload_unpack(spec->once, buffer_slice(&bytecode), error) < 0 ||
         write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, error) < 0)
         return -EIO;
     for (size_t i = 0; i < view->count; i++) {

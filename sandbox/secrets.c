@@ -56,12 +56,13 @@ char *secrets_locate(const char *path)
 
 void secrets_add(struct strlist *hidden, const char *path)
 {
-    char *forms[] = {path_absolute(path), secrets_locate(path), path_resolve(path)};
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+    AUTO_FREE char *absolute = path_absolute(path);
+    AUTO_FREE char *real = path_resolve(absolute);
+    AUTO_FREE char *located = strcmp(real, absolute) ? secrets_locate(path) : path_normal(real);
+    const char *const forms[] = {absolute, located, real};
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
         if (!strlist_contains(hidden, forms[i]))
             strlist_add(hidden, forms[i]);
-        free(forms[i]);
-    }
 }
 
 static void add_entry(struct strlist *hidden, const char *folder, const char *name)

@@ -37,6 +37,7 @@ static const struct field FIELDS[] = {
     FIELD(STRING, folder),
     FIELD(STRING, home),
     FIELD(STRING, user),
+    FIELD(STRING, bytecode),
     FIELD(STRING, store),
     FIELD(STRING, lasting),
     FIELD(STRING, layer),
@@ -248,6 +249,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .apart = extras->apart,
         .copies = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
+        .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
         .save = policy->save,
     };
     umask((mode_t)spec->umask);

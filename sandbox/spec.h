@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/policy.h"
-#include "sandbox/python.h"
+#include "sandbox/python/python.h"
 #include "sandbox/workspace/layer.h"
 
 /* Where a sandbox finds the caches and packages that last between the sessions of one folder. */
@@ -22,11 +22,12 @@ struct spec {
     char *folder;                 /* the working folder */
     char *home;
     char *user;
-    char *store;   /* see store.h */
-    char *lasting; /* the state that belongs to the working folder */
-    char *saved;   /* the folder of saved values, or "" */
-    uint64_t save; /* what of that is outside the disk limit */
-    char *layer;   /* takes the writes to it, where it is an overlay */
+    char *bytecode; /* as struct python has it, or "" */
+    char *store;    /* see store.h */
+    char *lasting;  /* the state that belongs to the working folder */
+    char *saved;    /* the folder of saved values, or "" */
+    uint64_t save;  /* what of that is outside the disk limit */
+    char *layer;    /* takes the writes to it, where it is an overlay */
     uint64_t limits[LIMIT_COUNT];
     uint64_t limits_mode, files, strip_active_output;
     uint64_t width; /* the size for thread pools, or 0 for the machine's */

@@ -1,5 +1,6 @@
 #include "sandbox/store.h"
 
+#include "common/digest.h"
 #include "common/path.h"
 #include "sandbox/identity.h"
 #include "sandbox/secrets.h"
@@ -8,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -33,12 +33,9 @@ char *store_find_lasting(const char *folder, struct error *error)
     AUTO_FREE char *state = store_find_state(error);
     if (!state)
         return NULL;
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)folder, strlen(folder), digest);
     AUTO_BUFFER struct buffer path = {0};
     buffer_printf(&path, "%s/folders/", state);
-    for (size_t i = 0; i < FOLDER_KEY_BYTES; i++)
-        buffer_printf(&path, "%02x", digest[i]);
+    digest_append(&path, slice_of(folder), FOLDER_KEY_BYTES);
     return path_resolve(buffer_string(&path));
 }
 
@@ -79,18 +76,21 @@ static int make_entry(const char *folder, const char *name, mode_t mode, struct 
 
 static int make_entries(const struct spec *spec, struct error *error)
 {
-    static const struct {
+    const struct {
         const char *name;
         mode_t mode;
-    } entries[] = {{STORE_TMP, 01777},
-                   {STORE_HOME, 0700},
-                   {STORE_EMPTY, 0755},
-                   {STORE_CODE, 0755},
-                   {STORE_KEPT, 0700},
-                   {STORE_LAYER, 0700},
-                   {STORE_LAYER "/" LAYER_UPPER, 0755}};
+        bool wanted;
+    } entries[] = {{STORE_TMP, 01777, true},
+                   {STORE_HOME, 0700, true},
+                   {STORE_EMPTY, 0755, spec->files == FILES_NONE},
+                   {STORE_CODE, 0755, spec->once},
+                   {STORE_KEPT, 0700, true},
+                   {STORE_LAYER, 0700, spec->files != FILES_GUARDED},
+                   {STORE_LAYER "/" LAYER_UPPER, 0755,
+                    spec->files != FILES_GUARDED && spec_has_overlay(spec)}};
     for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (make_entry(spec->store, entries[i].name, entries[i].mode, error) < 0)
+        if (entries[i].wanted &&
+            make_entry(spec->store, entries[i].name, entries[i].mode, error) < 0)
             return -EIO;
     if (spec->once)
         return 0;

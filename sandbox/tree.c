@@ -1,6 +1,6 @@
 #include "sandbox/tree.h"
 
-#include "common/alloc.h"
+#include "common/rights.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -73,6 +74,7 @@ int tree_walk(int at, const char *name, bool force, tree_visitor *visit, void *c
 struct removal {
     int top;
     unsigned moved;
+    struct rights removed; /* folders, which stay open */
 };
 
 static void remove_entries(struct removal *removal, int folder, unsigned depth);
@@ -96,6 +98,28 @@ static void move_to_top(struct removal *removal, int at, const char *name)
     }
 }
 
+static void remove_folder(struct removal *removal, int at, const char *name, int *folder)
+{
+    if (unlinkat(at, name, AT_REMOVEDIR) == 0 && removal->removed.count < RIGHTS_MAX - 1)
+        removal->removed.fds[removal->removed.count++] = take_fd(folder);
+}
+
+/*
+ * The last close of a removed folder frees its block, and waits for a disk that is told of that at
+ * once. Sent to a socket that only its own queue refers to, they are closed by Linux's collector.
+ */
+static void close_in_background(struct rights *folders)
+{
+    int ends[2];
+    if (folders->count && socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) == 0) {
+        AUTO_CLOSE int sender = ends[0];
+        folders->fds[folders->count++] = ends[1];
+        rights_send(sender, SLICE("."), folders);
+        rights_close(folders);
+    }
+    rights_close(folders);
+}
+
 static void remove_entry(struct removal *removal, int at, const char *name, unsigned depth)
 {
     if (unlinkat(at, name, 0) == 0 || errno != EISDIR)
@@ -105,7 +129,7 @@ static void remove_entry(struct removal *removal, int at, const char *name, unsi
         move_to_top(removal, at, name);
     } else if (folder >= 0) {
         remove_entries(removal, folder, depth + 1);
-        unlinkat(at, name, AT_REMOVEDIR);
+        remove_folder(removal, at, name, &folder);
     }
 }
 
@@ -132,5 +156,6 @@ void tree_remove(int at, const char *name)
         remove_entries(&removal, top, 0);
         again = removal.moved != before;
     }
-    unlinkat(at, name, AT_REMOVEDIR);
+    remove_folder(&removal, at, name, &top);
+    close_in_background(&removal.removed);
 }

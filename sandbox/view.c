@@ -132,8 +132,8 @@ static void add_system(struct view *view)
         glob_t matches = {0};
         glob(SYSTEM[i], GLOB_BRACE, NULL, &matches);
         for (size_t j = 0; j < matches.gl_pathc; j++) {
-            AUTO_FREE char *real = realpath(matches.gl_pathv[j], NULL);
-            if (real) {
+            AUTO_FREE char *real = path_resolve(matches.gl_pathv[j]);
+            if (access(real, F_OK) == 0) {
                 add_links(view, matches.gl_pathv[j]);
                 add_unless_covered(view, VIEW_SYSTEM, real, real);
             }
@@ -304,19 +304,13 @@ static void hide(struct view *view, const struct spec *spec, const char *path)
         add_mask(view, masks.items[i]);
 }
 
-static uint64_t stamp_path(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) < 0 ? 0 : stamp_of(&status);
-}
-
 static uint64_t stamp_secrets(const struct spec *spec)
 {
-    uint64_t sum = stamp_path(spec->folder);
+    uint64_t sum = stamp_of_path(spec->folder);
     if (path_within(spec->home, spec->folder))
-        sum += stamp_path(spec->home);
+        sum += stamp_of_path(spec->home);
     for (size_t i = 0; i < spec->hidden.count; i++)
-        sum += stamp_path(spec->hidden.items[i]);
+        sum += stamp_of_path(spec->hidden.items[i]);
     return sum;
 }
 

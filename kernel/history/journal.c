@@ -1,6 +1,7 @@
 #include "kernel/history/journal.h"
 
-#include <openssl/sha.h>
+#include "common/digest.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,10 +9,10 @@
 #define MAX_TITLE_SIZE 100
 #define CHECKSUM_SIZE 8
 
-static struct slice checksum(struct slice event, unsigned char *digest)
+static struct slice checksum(struct slice event, struct digest *room)
 {
-    SHA256((const unsigned char *)event.data, event.size, digest);
-    return (struct slice){(const char *)digest, CHECKSUM_SIZE};
+    *room = digest_of(event);
+    return (struct slice){(const char *)room->bytes, CHECKSUM_SIZE};
 }
 
 static enum journal_verdict read_title(struct slice *bytes, uint32_t *seed)
@@ -40,14 +41,14 @@ static enum journal_verdict read_event(struct slice *bytes, struct history *hist
     uint32_t size;
     struct slice sum;
     struct slice event;
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+    struct digest digest;
     if (!slice_take_u32(bytes, &size) || !slice_take(bytes, CHECKSUM_SIZE, &sum))
         return JOURNAL_TORN;
     if (size > HISTORY_MAX_SIZE)
         return JOURNAL_DAMAGED;
     if (!slice_take(bytes, size, &event))
         return JOURNAL_TORN;
-    if (memcmp(sum.data, checksum(event, digest).data, CHECKSUM_SIZE) != 0)
+    if (memcmp(sum.data, checksum(event, &digest).data, CHECKSUM_SIZE) != 0)
         return is_zeroes(*bytes) ? JOURNAL_TORN : JOURNAL_DAMAGED;
     return history_add(history, event) ? JOURNAL_WHOLE : JOURNAL_DAMAGED;
 }
@@ -72,8 +73,8 @@ void journal_append_title(struct buffer *out, uint32_t seed)
 
 void journal_append_event(struct buffer *out, struct slice event)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+    struct digest digest;
     buffer_append_u32(out, (uint32_t)event.size);
-    buffer_append(out, checksum(event, digest));
+    buffer_append(out, checksum(event, &digest));
     buffer_append(out, event);
 }

@@ -1,9 +1,8 @@
 #include "kernel/jupyter/signer.h"
 
+#include "kernel/jupyter/libraries.h"
+
 #include <jansson.h>
-#include <openssl/core_names.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,7 @@
 #include "kernel/jupyter/transport.h"
 
 #include "common/frame.h"
+#include "kernel/jupyter/libraries.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -8,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <zmq.h>
 
 #define LINGER_MS 1000
 #define RECONNECT_MS 10

@@ -1,5 +1,6 @@
 #include "kernel/session/archive.h"
 
+#include "common/digest.h"
 #include "common/path.h"
 #include "kernel/history/journal.h"
 #include "sandbox/identity.h"
@@ -9,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,9 +76,10 @@ static char *name_for(const struct layer_owner *owner)
     if (owner->session)
         return alloc_format("session-%s", owner->session);
     AUTO_FREE char *path = path_normal(owner->kernel);
-    uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];
-    SHA256((const unsigned char *)path, strlen(path), (unsigned char *)digest);
-    return alloc_format("kernel-%016jx", (uintmax_t)digest[0]);
+    struct digest digest = digest_of(slice_of(path));
+    uint64_t head;
+    memcpy(&head, digest.bytes, sizeof head);
+    return alloc_format("kernel-%016jx", (uintmax_t)head);
 }
 
 static bool is_newer_format(int archive)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sandbox/policy.h"
-#include "sandbox/python.h"
+#include "sandbox/python/python.h"
 
 /* Waits for the result. */
 int trial_run(const struct policy *policy, const struct python *python,

@@ -126,11 +126,11 @@ struct cgroups {
     unsigned held;
 };
 
-static int explain(int code, const char *what, const struct group *group, struct error *error)
+static int explain(int code, const struct group *group, struct error *error)
 {
     const char *cause =
         code == ECGOTHER ? strerror(cgroup_get_last_errno()) : cgroup_strerror(code);
-    return error_set(error, "cannot %s the cgroup %s: %s", what, group->folder, cause);
+    return error_set(error, "cannot create the cgroup %s: %s", group->folder, cause);
 }
 
 /* Those of launchers that were killed. A group that still has a process cannot be removed. */
@@ -168,7 +168,7 @@ static int make_folder(struct cgroups *self, size_t index, const char *parent, c
         cgroup_add_controller(group->v1, CONTROLLERS[index].names[V1]);
         int code = cgroup_create_cgroup(group->v1, 1);
         if (code)
-            return explain(code, "create", group, error);
+            return explain(code, group, error);
     }
     if ((!v1_name && mkdir(group->folder, 0755) < 0) ||
         (group->lock = path_lock(AT_FDCWD, group->folder, LOCK_EX)) < 0)
@@ -217,18 +217,26 @@ unsigned cgroups_held(const struct cgroups *groups)
     return groups->held;
 }
 
-int cgroups_attach(struct cgroups *groups, pid_t pid, struct error *error)
+int cgroups_attach(struct cgroups *groups, pid_t pid, struct rights *doors, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(CONTROLLERS); i++) {
         const struct group *group = &groups->groups[i];
         if (group->lock < 0)
             continue;
-        int code = group->v1 ? cgroup_attach_task_pid(group->v1, pid) : 0;
-        if (code)
-            return explain(code, "join", group, error);
         if (!group->v1 && put_number(group, "cgroup.procs", (uint64_t)pid, error) < 0)
             return -EPERM;
+        if (group->v1 &&
+            (doors->fds[doors->count++] = openat(group->lock, "tasks", O_WRONLY | O_CLOEXEC)) < 0)
+            return error_errno(error, "cannot join the cgroup %s", group->folder);
     }
+    return 0;
+}
+
+int cgroups_enter(const struct rights *doors, struct error *error)
+{
+    for (size_t i = 0; i < doors->count; i++)
+        if (write(doors->fds[i], "0", 1) < 0)
+            return error_errno(error, "cannot join a cgroup");
     return 0;
 }
 

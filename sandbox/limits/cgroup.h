@@ -1,6 +1,7 @@
 /* A sandbox's control groups, on v1 or v2, always made beneath the caller's own. */
 #pragma once
 
+#include "common/rights.h"
 #include "sandbox/spec.h"
 
 #include <sys/types.h>
@@ -11,7 +12,12 @@ struct cgroups;
 struct cgroups *cgroups_create(const struct spec *spec, struct error *cause);
 /* The mask of the limits that they hold. */
 unsigned cgroups_held(const struct cgroups *groups);
-int cgroups_attach(struct cgroups *groups, pid_t pid, struct error *error);
+/*
+ * On v1 it only adds `doors`, which that process has to enter. A lone thread that moves itself is
+ * the one case in which Linux does not wait some milliseconds for all processors.
+ */
+int cgroups_attach(struct cgroups *groups, pid_t pid, struct rights *doors, struct error *error);
+int cgroups_enter(const struct rights *doors, struct error *error);
 /* The mask of the limits that have killed a process, or refused one, since the last call. */
 unsigned cgroups_take_hits(struct cgroups *groups);
 /* These two do nothing where no cgroup holds the memory limit. */

@@ -57,9 +57,9 @@ bool limits_need_process_rlimit(const struct limits *limits)
     return limits->watchdog.duties & LIMIT_BIT(LIMIT_PIDS);
 }
 
-int limits_attach(struct limits *limits, pid_t pid, struct error *error)
+int limits_attach(struct limits *limits, pid_t pid, struct rights *doors, struct error *error)
 {
-    return cgroups_attach(limits->cgroups, pid, error);
+    return cgroups_attach(limits->cgroups, pid, doors, error);
 }
 
 int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error)
@@ -106,6 +106,14 @@ static void make_room_for_copies(struct limits *self, const struct census *censu
         return;
     self->allowance = LESSER(wanted + wanted / 8, limit);
     cgroups_set_memory(self->cgroups, limit + self->allowance);
+}
+
+void limits_glance(struct limits *limits, struct outcome *outcome)
+{
+    limits_hold(limits, true);
+    disk_look(&limits->disk);
+    add_usage(limits, 0, 0, outcome);
+    limits_hold(limits, false);
 }
 
 void limits_report(struct limits *limits, struct outcome *outcome)

@@ -1,6 +1,7 @@
 /* All that limits one native sandbox, by whichever means this machine allows. */
 #pragma once
 
+#include "common/rights.h"
 #include "sandbox/outcome.h"
 #include "sandbox/spec.h"
 
@@ -11,13 +12,16 @@ struct limits;
 /* Before the sandbox exists. It appends to `warning` which limits are weaker than asked for. */
 struct limits *limits_new(const struct spec *spec, struct buffer *warning, struct error *error);
 bool limits_need_process_rlimit(const struct limits *limits);
-int limits_attach(struct limits *limits, pid_t pid, struct error *error);
+/* See cgroups_attach. */
+int limits_attach(struct limits *limits, pid_t pid, struct rights *doors, struct error *error);
 /* Starts threads. The descriptors are a pidfd and two handles, and stay the caller's. */
 int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error);
 /* Stills the threads, for a fork. */
 void limits_hold(struct limits *limits, bool held);
 /* Adds what was hit and used since the last call. */
 void limits_report(struct limits *limits, struct outcome *outcome);
+/* The same, but for what takes a look at each process. */
+void limits_glance(struct limits *limits, struct outcome *outcome);
 /* Whether much of the memory limit is taken by what no process's end frees. */
 bool limits_is_clogged(struct limits *limits);
 /* The last report, given what init had used when it was reaped. */

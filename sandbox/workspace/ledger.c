@@ -37,6 +37,12 @@ uint64_t stamp_of(const struct stat *status)
     return GREATER(stamp, STAMP_FIRST_FREE);
 }
 
+uint64_t stamp_of_path(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) < 0 ? 0 : stamp_of(&status);
+}
+
 int ledger_load(struct ledger *ledger, const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer contents = {0};

@@ -43,6 +43,8 @@ struct ledger {
 };
 
 uint64_t stamp_of(const struct stat *status);
+/* Of what a path leads to, or 0. */
+uint64_t stamp_of_path(const char *path);
 
 /* A missing or damaged file is an empty ledger, which errs on the side of holding. */
 int ledger_load(struct ledger *ledger, const char *path, struct error *error);

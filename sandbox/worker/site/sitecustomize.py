@@ -41,11 +41,24 @@ def point_pip_at(layer: str, packages: str) -> None:
         sys.modules.pop(name, None)
 
 
+def prepare_finder(packages: str) -> None:
+    """Python would remember a missing folder as such, and not see what pip puts there later."""
+    if os.path.isdir(packages):
+        return
+    try:
+        own = sys.modules["_frozen_importlib_external"]
+        finder = own.FileFinder(packages, *own._get_supported_file_loaders())
+    except (KeyError, AttributeError):
+        os.makedirs(packages, exist_ok=True)
+    else:
+        sys.path_importer_cache[packages] = finder
+
+
 def add_layer() -> None:
     version = "python" + ".".join(map(str, sys.version_info[:2]))
     layer = LAYERS + os.path.realpath(sys.prefix)  # as in environment.c
     packages = os.path.join(layer, "lib", version, "site-packages")
-    os.makedirs(packages, exist_ok=True)
+    prepare_finder(packages)
 
     # After the standard library, and before the environment's packages so that upgrades count.
     installed = [site.USER_SITE, *site.getsitepackages()]
@@ -56,6 +69,7 @@ def add_layer() -> None:
     if programs not in search_path.split(":"):
         os.environ["PATH"] = programs + ":" + search_path
     if is_pip():
+        os.makedirs(packages, exist_ok=True)
         point_pip_at(layer, packages)
 
 

@@ -1,91 +1,70 @@
-#include "sandbox/python.h"
+#include "sandbox/python/python.h"
 
+#include "common/embed.h"
 #include "common/path.h"
 #include "common/units.h"
-#include "sandbox/payload.h"
+#include "sandbox/python/bytecode.h"
+#include "sandbox/python/memo.h"
+#include "sandbox/python/script.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#define PROBE_PATIENCE (20 * SECOND)
-#define PROBE_MAX_OUTPUT (1 * MIB)
+EMBED(probe, "sandbox/python/probe.py")
 
 static const char HOW_TO_GET_ONE[] =
     "Install IPython into a Python 3.10 or later (`python3 -m pip install ipython`, `conda install "
     "ipython` or `sudo apt install python3-ipython`), or name one that has it with --python PATH.";
 
-static int spawn_probe(const char *executable, int output, pid_t *pid)
+/* Splits what the probe has printed into its two lists. */
+static void split(struct buffer *output, struct strlist *fields, struct strlist *watched)
 {
-    AUTO_FREE char *script = slice_copy(payload_probe());
-    /* -E: the sandbox has no PYTHONPATH, and it could name code that a cell wrote. So could
-     * site, which the probe therefore runs itself. */
-    char *argv[] = {(char *)executable, "-E", "-S", "-c", script, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int code = posix_spawnp(pid, executable, &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return -code;
+    const char *text = buffer_string(output);
+    struct strlist *list = fields;
+    for (size_t at = 0; at < buffer_size(output); at += strlen(text + at) + 1)
+        if (at && !text[at])
+            list = watched;
+        else
+            strlist_add(list, text + at);
 }
 
-static bool read_to_end(int fd, struct buffer *output)
+/* A shim such as pyenv's chooses anew each time, so what it says is not kept. */
+static bool is_itself(const char *executable, const struct strlist *fields)
 {
-    usec_t deadline = units_now() + PROBE_PATIENCE;
-    for (usec_t now; (now = units_now()) < deadline && buffer_size(output) < PROBE_MAX_OUTPUT;) {
-        struct pollfd ready = {.fd = fd, .events = POLLIN};
-        if (poll(&ready, 1, (int)((deadline - now) / MSEC)) > 0 &&
-            buffer_read(output, fd, 16 * KIB) <= 0)
-            return true;
-    }
-    return false;
+    AUTO_FREE char *given = strchr(executable, '/') ? realpath(executable, NULL) : NULL;
+    AUTO_FREE char *found = fields->count > 1 ? realpath(fields->items[1], NULL) : NULL;
+    return given && found && !strcmp(given, found);
 }
 
-static int run_probe(const char *executable, struct buffer *output, struct error *error)
+static int probe(const char *executable, struct strlist *fields, struct error *error)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(error, "cannot create a pipe");
-    AUTO_CLOSE int reader = ends[0];
-    pid_t pid;
-    int result = spawn_probe(executable, ends[1], &pid);
-    close(ends[1]);
-    if (result < 0) {
-        errno = -result;
-        return error_errno(error, "cannot run %s", executable);
-    }
-    if (!read_to_end(reader, output))
-        kill(pid, SIGKILL);
-    int status = 0;
-    waitpid(pid, &status, 0);
-    if (status != 0)
-        buffer_clear(output);
+    AUTO_BUFFER struct buffer output = {0};
+    AUTO_STRLIST struct strlist watched = {0};
+    AUTO_FREE char *memo = memo_locate(executable, "probe");
+    uint64_t since = units_date();
+    bool recalled = memo_recall(memo, &output);
+    if (!recalled && script_run(executable, embedded_probe(), SLICE(""), &output, error) < 0)
+        return -ENOENT;
+    split(&output, fields, &watched);
+    if (!recalled && is_itself(executable, fields))
+        memo_keep(memo, buffer_slice(&output), &watched, since);
     return 0;
 }
 
 static int try_python(struct python *python, const char *executable, bool plain,
                       struct error *error)
 {
-    AUTO_BUFFER struct buffer output = {0};
-    if (run_probe(executable, &output, error) < 0)
-        return -ENOENT;
     AUTO_STRLIST struct strlist fields = {0};
-    const char *text = buffer_string(&output);
-    for (size_t at = 0; at < buffer_size(&output); at += strlen(text + at) + 1)
-        strlist_add(&fields, text + at);
+    if (probe(executable, &fields, error) < 0)
+        return -ENOENT;
     if (fields.count < 3 || fields.items[1][0] != '/')
         return error_set(error, "%s is not a working Python 3", executable);
     if (*fields.items[0] && !plain)
         return error_set(error, "%s %s", executable, fields.items[0]);
-    *python = (struct python){.executable = alloc_string(fields.items[1])};
+    *python = (struct python){.executable = alloc_string(fields.items[1]),
+                              .bytecode = bytecode_prepare(fields.items[1], plain)};
     for (size_t i = 2; i < fields.count; i++)
         strlist_add(&python->paths, fields.items[i]);
     return 0;
@@ -148,5 +127,6 @@ int python_find(struct python *python, const char *wanted, bool plain, struct er
 void python_free(struct python *python)
 {
     alloc_free_at(&python->executable);
+    alloc_free_at(&python->bytecode);
     strlist_free(&python->paths);
 }

@@ -1,7 +1,8 @@
 """Runs on the host, in the Python under question: can it host the worker, and where does it live?
 
 Prints NUL-separated fields: what is wrong (empty if nothing), the executable, then each path that
-it needs. It imports nothing from the working folder, and must parse in any Python 3.
+it needs, an empty field, and the paths that all this depends on. It imports nothing
+ from the working folder, and must parse in any Python 3.
 """
 
 import sys
@@ -61,4 +62,16 @@ def paths() -> "list[str]":
     return [path for path in found if os.path.isabs(path) and os.path.exists(path)]
 
 
-sys.stdout.buffer.write(b"\0".join(map(os.fsencode, [problem(), sys.executable, *paths(), ""])))
+def watched() -> "list[str]":
+    programs = os.path.dirname(sys.executable)
+    found = [os.path.join(folder, "pyvenv.cfg") for folder in (programs, os.path.dirname(programs))]
+    for folder in [site.USER_SITE or "", *site.getsitepackages()]:
+        found.append(folder)
+        for name in os.listdir(folder) if os.access(folder, os.R_OK) else []:
+            if name.endswith(".pth") or name.startswith("__editable__"):
+                found.append(os.path.join(folder, name))
+    return [path for path in found + sys.path if path]
+
+
+fields = [problem(), sys.executable, *paths(), "", *watched(), ""]
+sys.stdout.buffer.write(b"\0".join(map(os.fsencode, fields)))

@@ -7,12 +7,13 @@
 struct python {
     char *executable;
     struct strlist paths; /* the executable, sys.prefix, and then the rest */
+    char *bytecode;       /* see bytecode.h; or NULL */
 };
 
 /*
  * Takes `wanted` (a path, or a name on PATH) or, if it is NULL, the first Python that will do: the
  * active environment's, then those on PATH. Any will do if it is to be `plain`; else it has to have
- * IPython. This runs them, and waits.
+ * IPython. This may run them, and wait.
  */
 int python_find(struct python *python, const char *wanted, bool plain, struct error *error);
 void python_free(struct python *python);

@@ -1,0 +1,14 @@
+/*
+ * What a script has printed in a Python, kept in the state folder for as long as that Python, this
+ * program and the paths that it depends on are as they were. Old ones are removed after a week.
+ */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/strlist.h"
+
+/* Its file, which the caller frees; or NULL, which the rest accept. */
+char *memo_locate(const char *executable, const char *topic);
+bool memo_recall(const char *memo, struct buffer *text);
+/* It is not kept if one of the `watched` has changed around the date at which the script began. */
+void memo_keep(const char *memo, struct slice text, const struct strlist *watched, uint64_t since);
