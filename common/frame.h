@@ -35,6 +35,7 @@ enum frame_type {
     FRAME_EXITED,   /* from init: the wait status as a word, then faulthandler's report */
     FRAME_HUNGRY,   /* from init: a plain command has been handed all its input so far */
     FRAME_COPIES,   /* from init, on each change: the pids of the copies, as words */
+    FRAME_STIRRED,  /* from init: the request id says whether it dozes; see sandbox/init/doze.h */
     FRAME_TYPE_END,
 };
 

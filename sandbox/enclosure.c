@@ -261,6 +261,22 @@ int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, str
     return 0;
 }
 
+int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error)
+{
+    struct spec *spec = enclosure->spec;
+    limits_hold(enclosure->limits, true);
+    spec_adopt(spec, takers);
+    limits_hold(enclosure->limits, false);
+    return spec->files == FILES_GUARDED
+               ? layer_note_hidden(spec->layer, spec->folder, &spec->hidden, error)
+               : 0;
+}
+
+void enclosure_doze(struct enclosure *enclosure, bool dozes)
+{
+    limits_doze(enclosure->limits, dozes);
+}
+
 bool enclosure_runs_command(const struct enclosure *enclosure)
 {
     /* It is init's first child. init outlasts it for as long as output waits to be read. */
@@ -277,7 +293,7 @@ void enclosure_stop(struct enclosure *enclosure)
     pidfd_send_signal(enclosure->init, SIGKILL, NULL, 0);
 }
 
-void enclosure_free(struct enclosure *enclosure, bool publish)
+void enclosure_end(struct enclosure *enclosure, bool publish)
 {
     enclosure_stop(enclosure);
     /* Linux ends every other process of the namespace before init can be reaped. */
@@ -286,6 +302,10 @@ void enclosure_free(struct enclosure *enclosure, bool publish)
         limits_conclude(enclosure->limits, &usage, enclosure->outcome);
         settle(enclosure, publish);
     }
+}
+
+void enclosure_free(struct enclosure *enclosure)
+{
     loop_stop_timer(enclosure->loop, &enclosure->baseline);
     limits_free(enclosure->limits);
     proxy_stop(enclosure->proxy);

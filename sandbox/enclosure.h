@@ -14,9 +14,15 @@ struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct out
 int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
                     struct error *error);
 int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, struct error *error);
+/* A refresh has to follow. */
+int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error);
+/* See init/doze.h. */
+void enclosure_doze(struct enclosure *enclosure, bool dozes);
 /* Whether the command that init has started is still there. */
 bool enclosure_runs_command(const struct enclosure *enclosure);
 /* Kills the processes. */
 void enclosure_stop(struct enclosure *enclosure);
 /* Stops it, waits for that, and settles its last writes. */
-void enclosure_free(struct enclosure *enclosure, bool publish);
+void enclosure_end(struct enclosure *enclosure, bool publish);
+/* After that. */
+void enclosure_free(struct enclosure *enclosure);

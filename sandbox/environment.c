@@ -64,12 +64,14 @@ static char *format_path(const struct python *python)
     return alloc_format("PATH=" LAYERS "%s/bin:%s:" SYSTEM_PATH, prefix, dirname(executable));
 }
 
-static void set_basics(struct spec *spec, const struct python *python)
+uint32_t environment_draw_seed(void)
 {
-    /* Random, but the same for each interpreter of a session: a replay must order sets alike. */
     uint32_t seed;
-    if (getrandom(&seed, sizeof seed, 0) < 0)
-        seed = (uint32_t)units_now();
+    return getrandom(&seed, sizeof seed, 0) < 0 ? (uint32_t)units_date() : seed;
+}
+
+static void set_basics(struct spec *spec, const struct python *python, uint32_t seed)
+{
     strlist_adopt(&spec->env, format_path(python));
     strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->home));
     strlist_adopt(&spec->env, alloc_format("USER=%s", spec->user));
@@ -108,10 +110,15 @@ static void set_proxy(struct spec *spec)
     strlist_adopt(&spec->env, alloc_format("NO_PROXY=%s" OWN_NAMES, loopback));
 }
 
-void environment_build(struct spec *spec, const struct python *python, const struct strlist *owners,
-                       const struct strlist *users)
+void environment_build(struct spec *spec, const struct python *python,
+                       const struct spec_extras *extras, const struct strlist *users)
 {
-    set_basics(spec, python);
+    set_basics(spec, python, extras->has_seed ? extras->seed : environment_draw_seed());
+    if (extras->once)
+        strlist_add(&spec->env,
+                    "PYTHONUNBUFFERED=1"); /* or a run that is stopped loses its output */
+    if (extras->is_warm)
+        strlist_add(&spec->env, "REDOUBT_WARM=1");
     set_spare_folders(spec);
     if (spec->hosts.count)
         set_proxy(spec);
@@ -122,7 +129,7 @@ void environment_build(struct spec *spec, const struct python *python, const str
     /* OpenBLAS starts its threads anew after each fork, and they would spin for long. */
     if (spec->copies)
         strlist_add(&spec->env, "OPENBLAS_THREAD_TIMEOUT=16");
-    set_wanted(&spec->env, owners);
+    set_wanted(&spec->env, &extras->env);
     set_wanted(&spec->env, users);
     char **given = find(&spec->env, "PYTHONPATH=");
     const char *rest = given ? strchr(*given, '=') + 1 : "";

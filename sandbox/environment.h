@@ -4,5 +4,7 @@
 #include "sandbox/spec.h"
 
 /* Fills `spec->env` from the rest of the spec. Later lists win; their form is the policy's. */
-void environment_build(struct spec *spec, const struct python *python, const struct strlist *owners,
-                       const struct strlist *users);
+void environment_build(struct spec *spec, const struct python *python,
+                       const struct spec_extras *extras, const struct strlist *users);
+/* For Python's hashes. */
+uint32_t environment_draw_seed(void);

@@ -5,6 +5,7 @@
 #include "sandbox/limits/delegation.h"
 #include "sandbox/tree.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,15 +19,16 @@ struct launcher {
     struct enclosure *enclosure;
     struct outcome outcome; /* not yet sent */
     struct timer deadline;
-    bool ending, publish;
+    bool ending;
+    uint32_t wishes; /* for the end */
 };
 
-static void send_outcome(struct launcher *self)
+static void send_outcome(struct launcher *self, enum launcher_frame type, uint32_t request)
 {
     AUTO_BUFFER struct buffer payload = {0};
     outcome_encode(&self->outcome, &payload);
     outcome_free(&self->outcome);
-    link_send(&self->control, LAUNCHER_OUTCOME, 0, buffer_slice(&payload));
+    link_send(&self->control, type, request, buffer_slice(&payload));
 }
 
 /* A one-shot run's clock is kept here, since its owner may be suspended or wait for a reader. */
@@ -43,6 +45,12 @@ static void on_deadline(void *context)
     self->outcome.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
 }
 
+static void start_clock(struct launcher *self)
+{
+    if (self->spec.once && self->spec.limits[LIMIT_TIMEOUT])
+        loop_start_timer(self->loop, &self->deadline, self->spec.limits[LIMIT_TIMEOUT]);
+}
+
 static int start(struct launcher *self, struct slice encoded, struct error *error)
 {
     AUTO_CLOSE int stream = LAUNCHER_STREAM_FD;
@@ -53,19 +61,27 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
     int result = enclosure_start(self->enclosure, stream, &warning, error);
     if (buffer_size(&warning))
         link_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
-    if (self->spec.once && self->spec.limits[LIMIT_TIMEOUT])
-        loop_start_timer(self->loop, &self->deadline, self->spec.limits[LIMIT_TIMEOUT]);
+    start_clock(self);
     return result;
 }
 
 static int take_step(struct launcher *self, enum sandbox_step step, struct error *error)
 {
     int result = enclosure_take_step(self->enclosure, step, error);
-    if (result == 0) {
-        send_outcome(self);
-        link_send(&self->control, LAUNCHER_STEP_TAKEN, step, SLICE(""));
-    }
+    if (result == 0)
+        send_outcome(self, LAUNCHER_STEP_TAKEN, step);
     return result;
+}
+
+static int adopt(struct launcher *self, struct slice encoded, struct error *error)
+{
+    CLEANUP(spec_free) struct spec takers = {0};
+    if (!spec_decode(&takers, encoded))
+        return error_set(error, "the launcher cannot read its orders");
+    if (enclosure_adopt(self->enclosure, &takers, error) < 0)
+        return -EIO;
+    start_clock(self);
+    return take_step(self, STEP_REFRESH, error);
 }
 
 static void on_order(void *context, const struct frame *frame)
@@ -77,10 +93,14 @@ static void on_order(void *context, const struct frame *frame)
         return;
     if (frame->type == LAUNCHER_START)
         result = start(self, frame->payload, &error);
+    else if (frame->type == LAUNCHER_ADOPT)
+        result = adopt(self, frame->payload, &error);
+    else if (frame->type == LAUNCHER_DOZE)
+        enclosure_doze(self->enclosure, frame->request);
     else if (frame->type == LAUNCHER_STEP)
         result = take_step(self, (enum sandbox_step)frame->request, &error);
     else
-        self->publish = frame->request;
+        self->wishes = frame->request;
     if (result < 0)
         link_send(&self->control, LAUNCHER_FAILURE, 0, slice_of(error.text));
     self->ending = result < 0 || frame->type == LAUNCHER_END;
@@ -98,10 +118,12 @@ static void on_kernel_gone(void *context, int code)
 static void clean_up(struct launcher *self)
 {
     if (self->enclosure)
-        enclosure_free(self->enclosure, self->publish);
-    send_outcome(self);
+        enclosure_end(self->enclosure, self->wishes & LAUNCHER_PUBLISH);
+    send_outcome(self, LAUNCHER_OVER, 0);
     link_drain(&self->control);
-    if (!link_is_open(&self->control) && self->spec.store)
+    if (self->enclosure)
+        enclosure_free(self->enclosure);
+    if ((!link_is_open(&self->control) || (self->wishes & LAUNCHER_TIDY)) && self->spec.store)
         tree_remove(AT_FDCWD, self->spec.store);
     spec_free(&self->spec);
     link_free(&self->control);

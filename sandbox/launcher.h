@@ -18,13 +18,20 @@
 enum launcher_frame {
     /* From the kernel. */
     LAUNCHER_START = 1, /* the spec */
+    LAUNCHER_ADOPT,     /* the spec of one who takes it from a pool; it counts as a STEP_REFRESH */
+    LAUNCHER_DOZE,      /* the request id of a FRAME_STIRRED */
     LAUNCHER_STEP,      /* the request id is an enum sandbox_step */
-    LAUNCHER_END,       /* the request id says whether to publish */
+    LAUNCHER_END,       /* the request id is a mask of the below */
     /* From the launcher. */
-    LAUNCHER_WARNING, /* text: a protection is weaker than asked for */
-    LAUNCHER_FAILURE, /* text: why the sandbox is about to end */
-    LAUNCHER_OUTCOME,
-    LAUNCHER_STEP_TAKEN,
+    LAUNCHER_WARNING,    /* text: a protection is weaker than asked for */
+    LAUNCHER_FAILURE,    /* text: why the sandbox is about to end */
+    LAUNCHER_STEP_TAKEN, /* the outcome since the last */
+    LAUNCHER_OVER,       /* the same, once no process is left and the files are settled */
+};
+
+enum {
+    LAUNCHER_PUBLISH = 1,
+    LAUNCHER_TIDY = 2, /* remove the store */
 };
 
 /* `argv` is the program's. Returns the exit status. */

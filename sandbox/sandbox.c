@@ -2,40 +2,72 @@
 
 #include "common/link.h"
 #include "common/path.h"
-#include "sandbox/backend.h"
-#include "sandbox/store.h"
+#include "sandbox/environment.h"
+#include "sandbox/launcher.h"
+#include "sandbox/pool/taker.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
+
+/* The way of a warm one into service; see pool/warm.h. If it ends on the way, a cold one starts. */
+enum adoption {
+    ADOPTION_NONE,
+    ADOPTION_OWED,
+    ADOPTION_REFRESHING,
+    ADOPTION_ASKING,
+};
 
 struct sandbox {
     struct loop *loop;
-    const struct backend *backend;
     struct spec spec;
-    struct store store;
+    struct warm held; /* its tether's sockets move into the links */
     bool warned;
     struct outcome outcome;
+    enum adoption adoption;
+    unsigned signs;       /* empty FRAME_READYs of a warm one */
+    struct buffer errand; /* empty if it has turned out unfit */
+    struct buffer unsent;
     /* Of the current run. It is over when both the stream and the processes have ended. */
     const struct sandbox_events *events;
     void *context;
-    void *instance;
-    bool processes_ended;
-    struct link stream;
+    bool processes_ended, end_wanted;
+    bool leaves_tidying; /* to the launcher of a pool, so that a short run need not wait for it */
+    struct link stream, control;
     struct sandbox_end end;
     struct error failure;
     struct timer over;
 };
 
+static void let_go(struct sandbox *self, bool wait)
+{
+    link_close(&self->control);
+    tether_cut(&self->held.tether, wait);
+}
+
+static void send_unsent(struct sandbox *self)
+{
+    struct frame frame;
+    self->adoption = ADOPTION_NONE;
+    for (struct slice rest = buffer_slice(&self->unsent); frame_take(&rest, &frame) > 0;)
+        link_send(&self->stream, frame.type, frame.request, frame.payload);
+    buffer_free(&self->unsent);
+}
+
 static void on_over(void *context)
 {
     struct sandbox *self = context;
-    if (self->instance)
-        self->backend->free(self->instance);
-    self->instance = NULL;
     struct sandbox_end end = self->end;
-    self->events->ended(self->context, &end);
+    bool starts_anew = self->adoption != ADOPTION_NONE && !self->end_wanted;
+    let_go(self, !self->leaves_tidying);
+    if (starts_anew) {
+        outcome_free(&self->outcome);
+        sandbox_start(self, self->events, self->context);
+        send_unsent(self);
+    } else {
+        self->adoption = ADOPTION_NONE;
+        self->events->ended(self->context, &end);
+    }
 }
 
 /* By a timer, so that the owner may start again or free the sandbox from its callback. */
@@ -45,23 +77,42 @@ static void check_over(struct sandbox *self)
         loop_start_timer(self->loop, &self->over, 0);
 }
 
+static void put_into_service(struct sandbox *self)
+{
+    self->leaves_tidying =
+        !self->end_wanted && self->spec.once && self->spec.files != FILES_GUARDED;
+    send_unsent(self);
+}
+
 static void on_frame(void *context, const struct frame *frame)
 {
     struct sandbox *self = context;
-    self->events->frame(self->context, frame);
+    bool is_text = frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR;
+    if (frame->type == FRAME_STIRRED)
+        link_send(&self->control, LAUNCHER_DOZE, frame->request, SLICE(""));
+    else if (self->adoption == ADOPTION_NONE || is_text)
+        self->events->frame(self->context, frame);
+    else if (frame->type == FRAME_READY && ++self->signs == 2)
+        put_into_service(self);
+}
+
+static void send_end(struct sandbox *self, bool in_order)
+{
+    link_send(&self->control, LAUNCHER_END,
+              (in_order ? LAUNCHER_PUBLISH : 0U) | (self->leaves_tidying ? LAUNCHER_TIDY : 0U),
+              SLICE(""));
 }
 
 static void on_stream_end(void *context, int code)
 {
     struct sandbox *self = context;
     self->end.oversized_frame = code == -EMSGSIZE;
-    sandbox_end(self, false);
+    send_end(self, false);
     check_over(self);
 }
 
-static void on_warning(void *context, struct slice text)
+static void warn(struct sandbox *self, struct slice text)
 {
-    struct sandbox *self = context;
     if (!self->warned && self->events->warning)
         self->events->warning(self->context, text);
     else if (!self->warned)
@@ -69,35 +120,54 @@ static void on_warning(void *context, struct slice text)
     self->warned = true;
 }
 
-static void on_failure(void *context, struct slice text)
+static void on_processes_ended(void *context, int code)
 {
     struct sandbox *self = context;
-    error_set(&self->failure, "%.*s", SLICE_ARGS(text));
-    self->end.failure = self->failure.text;
-}
-
-static void on_outcome(void *context, const struct outcome *outcome)
-{
-    struct sandbox *self = context;
-    outcome_merge(&self->outcome, outcome);
-}
-
-static void on_step_taken(void *context, enum sandbox_step step)
-{
-    struct sandbox *self = context;
-    self->events->step_taken(self->context, step);
-}
-
-static void on_processes_ended(void *context)
-{
-    struct sandbox *self = context;
+    (void)code;
     self->processes_ended = true;
     check_over(self);
 }
 
-static const struct backend_events BACKEND_EVENTS = {
-    on_warning, on_failure, on_outcome, on_step_taken, on_processes_ended,
-};
+static void on_step_taken(struct sandbox *self, enum sandbox_step step)
+{
+    if (self->adoption == ADOPTION_REFRESHING) {
+        self->adoption = ADOPTION_ASKING;
+        link_send(&self->stream, FRAME_REQUEST, 0, buffer_slice(&self->errand));
+    } else {
+        self->events->step_taken(self->context, step);
+    }
+}
+
+static void on_report(void *context, const struct frame *frame)
+{
+    struct sandbox *self = context;
+    AUTO_OUTCOME struct outcome outcome = {0};
+    if (frame->type == LAUNCHER_WARNING) {
+        warn(self, frame->payload);
+    } else if (frame->type == LAUNCHER_FAILURE) {
+        error_set(&self->failure, "%.*s", SLICE_ARGS(frame->payload));
+        self->end.failure = self->failure.text;
+    } else if (outcome_decode(&outcome, frame->payload)) {
+        outcome_merge(&self->outcome, &outcome);
+    }
+    if (frame->type == LAUNCHER_STEP_TAKEN)
+        on_step_taken(self, (enum sandbox_step)frame->request);
+    else if (frame->type == LAUNCHER_OVER)
+        on_processes_ended(self, 0);
+}
+
+static int take_warm(struct sandbox *self, const struct policy *policy, const struct python *python,
+                     const struct spec_extras *extras, struct error *error)
+{
+    CLEANUP(spec_free) struct spec model = {0};
+    if (warm_build_spec(&model, policy, python, extras, extras->seed, error) < 0 ||
+        store_adopt(&self->held.store, &self->spec, &extras->owner, error) < 0)
+        return -EIO;
+    if (!extras->saved || taker_move_saved(&self->held, extras->saved, error) == 0)
+        warm_append_errand(&model, &self->spec, &self->errand);
+    self->adoption = ADOPTION_OWED;
+    return 0;
+}
 
 struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
                             const struct python *python, const struct spec_extras *extras,
@@ -106,13 +176,20 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
     struct sandbox *self = alloc_zeroed(sizeof *self);
     *self = (struct sandbox){
         .loop = loop,
-        .backend = &BACKEND_NATIVE,
-        .store = {.lock = -1, .layer.lock = -1},
+        .held = WARM_NONE,
         .stream = {.on_frame = on_frame, .on_end = on_stream_end, .context = self},
+        .control = {.on_frame = on_report, .on_end = on_processes_ended, .context = self},
         .over = {.callback = on_over, .context = self},
     };
-    if (spec_build(&self->spec, policy, python, extras, error) < 0 ||
-        store_open(&self->store, &self->spec, &extras->owner, error) < 0) {
+    struct spec_extras seeded = *extras;
+    bool is_warm = extras->may_be_pooled && taker_take(&self->held, policy, python, extras);
+    if (!is_warm)
+        self->held.seed = extras->has_seed ? extras->seed : environment_draw_seed();
+    seeded.has_seed = true;
+    seeded.seed = self->held.seed;
+    if (spec_build(&self->spec, policy, python, &seeded, error) < 0 ||
+        (is_warm ? take_warm(self, policy, python, &seeded, error)
+                 : store_open(&self->held.store, &self->spec, &extras->owner, error)) < 0) {
         sandbox_free(self);
         return NULL;
     }
@@ -125,12 +202,22 @@ void sandbox_free(struct sandbox *sandbox)
         return;
     loop_stop_timer(sandbox->loop, &sandbox->over);
     link_free(&sandbox->stream);
-    if (sandbox->instance)
-        sandbox->backend->free(sandbox->instance);
-    store_close(&sandbox->store, &sandbox->spec);
+    let_go(sandbox, true);
+    link_free(&sandbox->control);
+    if (sandbox->leaves_tidying || !sandbox->spec.lasting)
+        store_release(&sandbox->held.store);
+    else
+        store_close(&sandbox->held.store, &sandbox->spec);
+    buffer_free(&sandbox->errand);
+    buffer_free(&sandbox->unsent);
     outcome_free(&sandbox->outcome);
     spec_free(&sandbox->spec);
     free(sandbox);
+}
+
+uint32_t sandbox_seed(const struct sandbox *sandbox)
+{
+    return sandbox->held.seed;
 }
 
 int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
@@ -142,38 +229,44 @@ int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice cod
     return chmod(path, 0644) < 0 ? error_errno(error, "cannot open %s to the sandbox", path) : 0;
 }
 
-static int start_instance(struct sandbox *self)
+static void adopt(struct sandbox *self)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(&self->failure, "cannot create a socket pair");
-    AUTO_CLOSE int ours = ends[0];
-    AUTO_CLOSE int theirs = ends[1];
-    self->instance = self->backend->start(self->loop, &self->spec, theirs, &BACKEND_EVENTS, self,
-                                          &self->failure);
-    if (!self->instance)
-        return -EIO;
-    self->spec.restarted = true;
-    link_open(&self->stream, self->loop, take_fd(&ours));
-    return 0;
+    AUTO_BUFFER struct buffer encoded = {0};
+    spec_encode(&self->spec, &encoded);
+    self->adoption = ADOPTION_REFRESHING;
+    if (buffer_size(&self->errand))
+        link_send(&self->control, LAUNCHER_ADOPT, 0, buffer_slice(&encoded));
+    else
+        send_end(self, false);
 }
 
 void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context)
 {
+    struct tether *tether = &sandbox->held.tether;
+    bool is_warm = sandbox->adoption == ADOPTION_OWED;
     sandbox->events = events;
     sandbox->context = context;
-    sandbox->processes_ended = false;
+    sandbox->processes_ended = sandbox->end_wanted = false;
     sandbox->end = (struct sandbox_end){.outcome = &sandbox->outcome};
-    if (start_instance(sandbox) < 0) {
+    if (!is_warm && BACKEND_NATIVE.start(&sandbox->spec, tether, &sandbox->failure) < 0) {
         sandbox->end.failure = sandbox->failure.text;
-        on_processes_ended(sandbox);
+        on_processes_ended(sandbox, 0);
+        return;
     }
+    link_open(&sandbox->control, sandbox->loop, take_fd(&tether->control));
+    link_open(&sandbox->stream, sandbox->loop, take_fd(&tether->stream));
+    sandbox->spec.restarted = true;
+    if (is_warm)
+        adopt(sandbox);
 }
 
 void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t request,
                   struct slice payload)
 {
-    link_send(&sandbox->stream, type, request, payload);
+    if (sandbox->adoption == ADOPTION_NONE)
+        link_send(&sandbox->stream, type, request, payload);
+    else
+        frame_append(&sandbox->unsent, type, request, payload);
 }
 
 void sandbox_pause(struct sandbox *sandbox, bool paused)
@@ -183,8 +276,7 @@ void sandbox_pause(struct sandbox *sandbox, bool paused)
 
 void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step)
 {
-    if (sandbox->instance)
-        sandbox->backend->take_step(sandbox->instance, step);
+    link_send(&sandbox->control, LAUNCHER_STEP, step, SLICE(""));
 }
 
 const struct outcome *sandbox_outcome(const struct sandbox *sandbox)
@@ -201,6 +293,6 @@ struct outcome sandbox_take_outcome(struct sandbox *sandbox)
 
 void sandbox_end(struct sandbox *sandbox, bool in_order)
 {
-    if (sandbox->instance)
-        sandbox->backend->end(sandbox->instance, in_order);
+    sandbox->end_wanted = true;
+    send_end(sandbox, in_order);
 }

@@ -34,6 +34,8 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
 /* Ends it, waits for that, and deletes its files. */
 void sandbox_free(struct sandbox *sandbox);
 
+/* That of Python's hashes. */
+uint32_t sandbox_seed(const struct sandbox *sandbox);
 /* For a one-shot run: makes a file that it finds as PAYLOAD_CODE/`name`. */
 int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
                      struct error *error);

@@ -225,7 +225,12 @@ static int hide_jupyter_folders(struct spec *spec, const struct strlist *writabl
 static void set_command(struct spec *spec, const struct python *python,
                         const struct spec_extras *extras)
 {
-    if (extras->once) {
+    if (extras->once && extras->is_warm) {
+        const char *const words[] = {INIT_PLAIN_AND_WARM, python->executable, "-c",
+                                     "__import__('sys').modules.pop('redoubt_errand').run()"};
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            strlist_add(&spec->command, words[i]);
+    } else if (extras->once) {
         strlist_add(&spec->command, INIT_PLAIN);
     } else {
         strlist_add(&spec->command, python->executable);
@@ -262,7 +267,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     strlist_extend(&spec->mounts, &policy->mounts);
     strlist_extend(&spec->hosts, &policy->hosts);
     set_command(spec, python, extras);
-    environment_build(spec, python, &extras->env, &policy->env);
+    environment_build(spec, python, extras, &policy->env);
     for (size_t i = 0; i < extras->hidden.count; i++)
         secrets_add(&spec->hidden, extras->hidden.items[i]);
     AUTO_STRLIST struct strlist writable = {0};
@@ -270,6 +275,17 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     if (check_mounts(spec, &writable, error) < 0 || hide_policy_folders(spec, &writable, error) < 0)
         return -EINVAL;
     return hide_jupyter_folders(spec, &writable, error);
+}
+
+void spec_adopt(struct spec *spec, const struct spec *takers)
+{
+    for (size_t i = 0; i < takers->hidden.count; i++)
+        if (!strlist_contains(&spec->hidden, takers->hidden.items[i]))
+            strlist_add(&spec->hidden, takers->hidden.items[i]);
+    free(spec->saved);
+    spec->saved = alloc_string(takers->saved);
+    spec->limits[LIMIT_TIMEOUT] = takers->limits[LIMIT_TIMEOUT];
+    spec->since = takers->since;
 }
 
 bool spec_has_overlay(const struct spec *spec)

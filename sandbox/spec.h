@@ -43,6 +43,10 @@ struct spec {
 struct spec_extras {
     const char *folder; /* the working folder */
     bool once, apart;
+    bool may_be_pooled;
+    bool is_warm;  /* Python is to start, and then wait for its errand; see pool/warm.h */
+    bool has_seed; /* for Python's hashes; else one is drawn */
+    uint32_t seed;
     struct strlist arguments; /* for the worker; with `once`, the whole command */
     struct strlist env;
     struct strlist hidden;
@@ -53,6 +57,8 @@ struct spec_extras {
 /* `python` may be all zeroes with `once`. The paths of the store are left for the caller. */
 int spec_build(struct spec *spec, const struct policy *policy, const struct python *python,
                const struct spec_extras *extras, struct error *error);
+/* Takes over what a warm sandbox learns only at its hand-over. */
+void spec_adopt(struct spec *spec, const struct spec *takers);
 bool spec_has_overlay(const struct spec *spec);
 /* Whether the real `path` is one of the working folder that the sandbox sees something else at. */
 bool spec_hides(const struct spec *spec, const char *path);

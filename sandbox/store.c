@@ -106,27 +106,47 @@ static int check_apart(const struct spec *spec, const char *state, struct error 
     return 0;
 }
 
+static void enter_paths(const struct store *store, struct spec *spec, const char *state,
+                        struct error *error)
+{
+    secrets_add(&spec->hidden, state);
+    spec->store = alloc_string(store->path);
+    spec->lasting = store_find_lasting(spec->folder, error);
+}
+
+static void enter_layer(const struct store *store, struct spec *spec)
+{
+    spec->layer = store->layer.path ? alloc_string(store->layer.path)
+                                    : alloc_format("%s/" STORE_LAYER, store->path);
+}
+
 int store_open(struct store *store, struct spec *spec, const struct layer_owner *owner,
                struct error *error)
 {
-    *store = (struct store){.lock = -1, .layer.lock = -1};
+    *store = STORE_NONE;
     AUTO_FREE char *named = store_find_state(error);
     AUTO_FREE char *state = named ? path_resolve(named) : NULL;
     if (!state || check_apart(spec, state, error) < 0)
         return -EINVAL;
     if (make_store(store, state, error) < 0)
         return error_advise(error, REMEDY);
-    secrets_add(&spec->hidden, named);
-    spec->store = alloc_string(store->path);
-    spec->lasting = store_find_lasting(spec->folder, error);
+    enter_paths(store, spec, named, error);
     if (make_entries(spec, error) < 0)
         return error_advise(error, REMEDY);
     if (spec->files == FILES_GUARDED &&
         layer_open(&store->layer, spec->lasting, spec->folder, owner, error) < 0)
         return -EIO;
-    spec->layer = store->layer.path ? alloc_string(store->layer.path)
-                                    : alloc_format("%s/" STORE_LAYER, store->path);
+    enter_layer(store, spec);
     return 0;
+}
+
+int store_adopt(const struct store *store, struct spec *spec, const struct layer_owner *owner,
+                struct error *error)
+{
+    AUTO_FREE char *state = store_find_state(error);
+    enter_paths(store, spec, state, error);
+    enter_layer(store, spec);
+    return store->layer.path ? layer_assign(&store->layer, owner, error) : 0;
 }
 
 void store_close(struct store *store, const struct spec *spec)
@@ -137,6 +157,12 @@ void store_close(struct store *store, const struct spec *spec)
         layer_tidy_all(spec->lasting, spec->folder);
     if (store->path)
         tree_remove(AT_FDCWD, store->path);
+    store_release(store);
+}
+
+void store_release(struct store *store)
+{
+    layer_close(&store->layer);
     alloc_close_at(&store->lock);
     alloc_free_at(&store->path);
 }

@@ -13,7 +13,9 @@
 #define STORE_LAYER "layer"         /* unless the working folder is guarded */
 #define STORE_CODE "code"           /* of a one-shot run */
 #define STORE_TRANSIENT "transient" /* writes that are to be thrown away */
+#define STORE_SAVED "saved"         /* of a warm sandbox, until its hand-over */
 /* In the lasting state of a working folder. */
+#define STORE_POOLS "pools"
 #define STORE_KEPT "kept"
 
 struct store {
@@ -22,9 +24,16 @@ struct store {
     struct layer layer;
 };
 
+#define STORE_NONE ((struct store){.lock = -1, .layer.lock = -1})
+
 /* Creates a store, enters its paths in the spec, and removes those that no session holds. */
 int store_open(struct store *store, struct spec *spec, const struct layer_owner *owner,
                struct error *error);
+/* Enters the paths of one that a pool has made. */
+int store_adopt(const struct store *store, struct spec *spec, const struct layer_owner *owner,
+                struct error *error);
+/* Leaves it to another process. */
+void store_release(struct store *store);
 /* Removes it. */
 void store_close(struct store *store, const struct spec *spec);
 /* Where the lasting state of a working folder is, or would be. The caller frees it. */

@@ -81,7 +81,6 @@ static int list_command(struct oneshot *run, const struct arguments *arguments,
     if (python_find(python, arguments->policy.python, true, error) < 0 &&
         (is_python || arguments->policy.python))
         return -ENOENT;
-    strlist_add(&run->env, "PYTHONUNBUFFERED=1"); /* or a run that is stopped loses its output */
     if (is_python)
         strlist_add(&run->command, python->executable);
     if (text) {
@@ -124,6 +123,7 @@ static int run(struct arguments *arguments, struct error *error)
                               .folder = ".",
                               .input = STDIN_FILENO,
                               .takes_signals = true,
+                              .may_be_pooled = true,
                               .capture = arguments->values[OPTION_JSON] != NULL};
     bool failed = list_command(&oneshot, arguments, &python, &code, error) < 0 ||
                   oneshot_run(&oneshot, &result, error) < 0;

@@ -65,7 +65,7 @@ static char *unquote(const char *path)
 }
 
 static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
-                                    const struct layer_owner *owner, const struct archive *archive,
+                                    const struct layer_owner *owner, struct archive *archive,
                                     struct error *error)
 {
     struct python python;
@@ -74,8 +74,6 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
     AUTO_STRLIST struct strlist env = {0};
     AUTO_STRLIST struct strlist hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
-    /* The same for each interpreter of a session: a replay must order sets alike. */
-    strlist_adopt(&env, alloc_format("PYTHONHASHSEED=%u", archive->seed));
     strlist_add(&hidden, owner->kernel);
     struct spec_extras extras = {.folder = ".",
                                  .apart = arguments->values[OPTION_APART] != NULL,
@@ -83,9 +81,14 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
                                  .env = env,
                                  .hidden = hidden,
                                  .saved = archive->saved,
+                                 .may_be_pooled = true,
+                                 /* A replay must order sets as the first run did. */
+                                 .has_seed = archive->size > 0,
+                                 .seed = archive->seed,
                                  .owner = *owner};
     struct sandbox *sandbox = sandbox_new(loop, &arguments->policy, &python, &extras, error);
     python_free(&python);
+    archive->seed = sandbox ? sandbox_seed(sandbox) : archive->seed;
     return sandbox;
 }
 
@@ -97,7 +100,7 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
     if (signals < 0)
         return error_errno(error, "cannot watch for signals");
     struct layer_owner owner = {arguments->policy.session, connection_file,
-                                getenv("JPY_SESSION_NAME")};
+                                getenv("JPY_SESSION_NAME"), false};
     CLEANUP(archive_close) struct archive archive;
     struct sandbox *sandbox = archive_open(&archive, ".", &owner, error) < 0
                                   ? NULL

@@ -3,6 +3,7 @@
 #include "common/digest.h"
 #include "common/path.h"
 #include "kernel/history/journal.h"
+#include "sandbox/environment.h"
 #include "sandbox/identity.h"
 #include "sandbox/store.h"
 #include "sandbox/tree.h"
@@ -14,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #define ARCHIVES "journals"
@@ -242,10 +242,8 @@ static int furnish(struct archive *self, const struct layer_owner *owner, struct
 int archive_open(struct archive *archive, const char *folder, const struct layer_owner *owner,
                  struct error *error)
 {
-    *archive = (struct archive){.lock = -1, .file = -1, .seed = (uint32_t)units_date()};
+    *archive = (struct archive){.lock = -1, .file = -1, .seed = environment_draw_seed()};
     history_init(&archive->history);
-    if (getrandom(&archive->seed, sizeof archive->seed, 0) < 0)
-        archive->seed ^= (uint32_t)getpid();
     AUTO_FREE char *real = path_resolve(folder);
     archive_forget(NULL, LIFETIME, &(struct forgetting){0}, error);
     int result = claim(archive, real, owner, error);

@@ -193,6 +193,7 @@ int oneshot_run(const struct oneshot *run, struct oneshot_result *result, struct
 {
     struct spec_extras extras = {.folder = run->folder,
                                  .once = true,
+                                 .may_be_pooled = run->may_be_pooled,
                                  .arguments = run->command,
                                  .env = run->env,
                                  .owner.session = run->policy->session};

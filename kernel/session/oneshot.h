@@ -16,7 +16,8 @@ struct oneshot {
     /* If it has a name, the command finds this under it in PAYLOAD_CODE. */
     const char *code_name;
     struct slice code;
-    int input;          /* a descriptor, or -1 */
+    int input; /* a descriptor, or -1 */
+    bool may_be_pooled;
     bool takes_signals; /* SIGINT is passed on; SIGTERM and SIGHUP end the run in good order */
     bool capture;       /* else output goes to this process's own stdout and stderr */
 };

@@ -1,44 +1,14 @@
 /* The native back end: Linux namespaces, seccomp and cgroups, set up by the launcher. */
-#include "common/link.h"
+#include "common/frame.h"
 #include "sandbox/backend.h"
 #include "sandbox/launcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
-#include <stdlib.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-struct native {
-    pid_t launcher;
-    struct link control;
-    const struct backend_events *events;
-    void *context;
-};
-
-static void on_report(void *context, const struct frame *frame)
-{
-    struct native *self = context;
-    struct outcome outcome = {0};
-    if (frame->type == LAUNCHER_WARNING)
-        self->events->warning(self->context, frame->payload);
-    else if (frame->type == LAUNCHER_FAILURE)
-        self->events->failure(self->context, frame->payload);
-    else if (frame->type == LAUNCHER_STEP_TAKEN)
-        self->events->step_taken(self->context, (enum sandbox_step)frame->request);
-    else if (outcome_decode(&outcome, frame->payload))
-        self->events->outcome(self->context, &outcome);
-    outcome_free(&outcome);
-}
-
-static void on_launcher_gone(void *context, int code)
-{
-    struct native *self = context;
-    (void)code;
-    self->events->ended(self->context);
-}
 
 static int spawn_launcher(pid_t *pid, int control, int stream)
 {
@@ -65,54 +35,29 @@ static int spawn_launcher(pid_t *pid, int control, int stream)
     return code;
 }
 
-static void *native_start(struct loop *loop, const struct spec *spec, int stream,
-                          const struct backend_events *events, void *context, struct error *error)
+static int native_start(const struct spec *spec, struct tether *tether, struct error *error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_errno(error, "cannot create a socket pair");
-        return NULL;
-    }
-    AUTO_CLOSE int ours = ends[0];
-    AUTO_CLOSE int theirs = ends[1];
+    int control[2] = {-1, -1};
+    int stream[2] = {-1, -1};
+    bool paired = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) == 0 &&
+                  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) == 0;
+    AUTO_CLOSE int its_control = control[1];
+    AUTO_CLOSE int its_stream = stream[1];
+    *tether = (struct tether){-1, control[0], stream[0]};
     pid_t pid = -1;
-    errno = spawn_launcher(&pid, theirs, stream);
-    if (errno) {
-        error_errno(error, "cannot start the launcher");
-        return NULL;
+    if (!paired || (errno = spawn_launcher(&pid, its_control, its_stream)) ||
+        (tether->launcher = pidfd_open(pid, 0)) < 0) {
+        int result = error_errno(error, "cannot start the launcher");
+        tether_cut(tether, false);
+        return result;
     }
-    struct native *self = alloc_zeroed(sizeof *self);
-    *self = (struct native){
-        .launcher = pid,
-        .control = {.on_frame = on_report, .on_end = on_launcher_gone, .context = self},
-        .events = events,
-        .context = context,
-    };
+    alloc_close_at(&its_control); /* or a launcher that has died would not end the write */
     AUTO_BUFFER struct buffer encoded = {0};
+    AUTO_BUFFER struct buffer order = {0};
     spec_encode(spec, &encoded);
-    link_open(&self->control, loop, take_fd(&ours));
-    link_send(&self->control, LAUNCHER_START, 0, buffer_slice(&encoded));
-    return self;
+    frame_append(&order, LAUNCHER_START, 0, buffer_slice(&encoded));
+    buffer_write(&order, tether->control);
+    return 0;
 }
 
-static void native_take_step(void *instance, enum sandbox_step step)
-{
-    struct native *self = instance;
-    link_send(&self->control, LAUNCHER_STEP, step, SLICE(""));
-}
-
-static void native_end(void *instance, bool publish)
-{
-    struct native *self = instance;
-    link_send(&self->control, LAUNCHER_END, publish, SLICE(""));
-}
-
-static void native_free(void *instance)
-{
-    struct native *self = instance;
-    link_free(&self->control);
-    TEMP_FAILURE_RETRY(waitpid(self->launcher, NULL, 0));
-    free(self);
-}
-
-const struct backend BACKEND_NATIVE = {native_start, native_take_step, native_end, native_free};
+const struct backend BACKEND_NATIVE = {native_start};

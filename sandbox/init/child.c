@@ -55,13 +55,14 @@ static void volunteer_for_oom_kill(void)
         dprintf(fd, "1000");
 }
 
-static _Noreturn void become_interpreter(int *theirs, bool plain, char **command)
+static _Noreturn void become_interpreter(int *theirs, const struct child *child, char **command)
 {
     for (int number = CHILD_STDOUT; number < CHILD_FD_END; number++)
         theirs[number] = fcntl(theirs[number], F_DUPFD_CLOEXEC, CHILD_FD_END);
-    for (int number = CHILD_STDOUT; number < (plain ? CHILD_REQUESTS : CHILD_FD_END); number++)
+    int end = !child->plain ? CHILD_FD_END : child->warm ? CHILD_ANSWERS : CHILD_REQUESTS;
+    for (int number = CHILD_STDOUT; number < end; number++)
         dup2(theirs[number], number);
-    if (plain)
+    if (child->plain)
         dup2(theirs[CHILD_ANSWERS], STDIN_FILENO);
     setsid(); /* an interrupt goes to this whole group, as it does with any kernel */
     volunteer_for_oom_kill();
@@ -86,7 +87,7 @@ int child_start(struct child *child, int tray, char **command)
     if (child->pid < 0)
         return -errno;
     if (child->pid == 0)
-        become_interpreter(theirs, child->plain, command);
+        become_interpreter(theirs, child, command);
     /* init keeps the writing ends of the pipes that it reads, so that those never hang up. */
     close(theirs[CHILD_REQUESTS]);
     close(theirs[CHILD_ANSWERS]);

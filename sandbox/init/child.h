@@ -23,7 +23,8 @@ enum child_fd {
 
 struct child {
     bool plain; /* it is no worker: it gets only stdout, stderr and, as its stdin, the answers */
-    pid_t pid;  /* 0 between its death and the start of a checkpoint's heir */
+    bool warm;
+    pid_t pid;             /* 0 between its death and the start of a checkpoint's heir */
     int fds[CHILD_FD_END]; /* init's ends; its pipes do not block */
 };
 

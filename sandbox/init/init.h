@@ -7,6 +7,8 @@
 #define INIT_STREAM_FD 3
 /* Before the command: it is no worker, but any program, with a stdin and exact bytes as output. */
 #define INIT_PLAIN "--plain"
+/* The same, but it also has the descriptors for requests and records; see pool/warm.h. */
+#define INIT_PLAIN_AND_WARM "--plain-and-warm"
 
 /*
  * Copies are forks of the interpreter that outlive it: checkpoints, and scribes that save values.

@@ -6,6 +6,7 @@
  */
 #include "sandbox/init/collector.h"
 #include "sandbox/init/copies.h"
+#include "sandbox/init/doze.h"
 #include "sandbox/init/init.h"
 #include "sandbox/init/writes.h"
 
@@ -31,6 +32,7 @@ struct relay {
     struct child child;
     struct collector collector;
     struct copies copies;
+    struct doze doze;
     int signals;
     bool feeding; /* the kernel waits to hear that the input has been taken */
     struct buffer from_kernel, to_kernel, requests, answers;
@@ -57,6 +59,8 @@ static void on_process(void *context, enum record_kind kind, uint32_t pid)
     struct relay *relay = context;
     if (kind == RECORD_COPY)
         copies_add(&relay->copies, pid, &relay->to_kernel);
+    else if (kind == RECORD_DOZE)
+        doze_begin(&relay->doze, &relay->requests, relay->child.fds[CHILD_REQUESTS]);
     else if (!relay->child.pid && pid > 1 && pid <= INT32_MAX)
         relay->child.pid = (pid_t)pid;
 }
@@ -99,6 +103,7 @@ static void end_all_but_copies(struct relay *relay)
 
 static void report_exit(struct relay *relay, int status)
 {
+    doze_end(&relay->doze, &relay->to_kernel);
     kill(-1, SIGSTOP); /* the rest must not run on while output waits to be read */
     gather(relay);     /* which may tell of a copy */
     if (relay->copies.count)
@@ -118,6 +123,7 @@ static void take_signals(struct relay *relay)
 {
     int status;
     read_signals(relay);
+    doze_note_child(&relay->doze, &relay->to_kernel);
     if (reap_children(relay, &status))
         report_exit(relay, status);
     if (!relay->child.pid && !relay->copies.count)
@@ -138,6 +144,9 @@ static void flush_to_child(struct relay *relay)
 
 static void obey(struct relay *relay, const struct frame *frame)
 {
+    if (frame->type == FRAME_INTERRUPT && relay->doze.is_on)
+        return;
+    doze_end(&relay->doze, &relay->to_kernel);
     switch (frame->type) {
     case FRAME_INTERRUPT:
         if (relay->child.pid)
@@ -229,7 +238,8 @@ int main(int argc, char **argv)
     sigprocmask(SIG_SETMASK, &signals, NULL);
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay.collector.listener = (struct record_listener){on_process, &relay};
-    relay.child.plain = argc > 2 && !strcmp(argv[1], INIT_PLAIN);
+    relay.child.warm = argc > 2 && !strcmp(argv[1], INIT_PLAIN_AND_WARM);
+    relay.child.plain = relay.child.warm || (argc > 2 && !strcmp(argv[1], INIT_PLAIN));
     int tray = relay.child.plain ? -1 : tray_create(&relay.collector.runs.tray);
     if (argc < 2 || relay.signals < 0 ||
         child_start(&relay.child, tray, argv + 1 + relay.child.plain) < 0)

@@ -79,17 +79,17 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
     int taken;
     while ((taken = take_record(&bytes, &record)) > 0) {
         tray_pass_on(&runs->tray, out);
+        drains += record.kind == RECORD_DRAIN || record.kind == RECORD_DOZE;
         if (record.kind == RECORD_WHOLE)
             frame_append(out, record.type, record.request, record.bytes);
         else if (record.kind == RECORD_OPEN_TRAY)
             tray_open(&runs->tray, record.request);
         else if (record.kind == RECORD_CLOSE_TRAY)
             tray_close(&runs->tray);
-        else if (record.kind == RECORD_DRAIN)
-            drains++;
-        else if (record.kind == RECORD_COPY || record.kind == RECORD_HEIR)
+        else if (record.kind == RECORD_COPY || record.kind == RECORD_HEIR ||
+                 record.kind == RECORD_DOZE)
             listener->on_process(listener->context, (enum record_kind)record.kind, record.sender);
-        else if (continue_run(runs, &record, out) < 0)
+        else if (record.kind != RECORD_DRAIN && continue_run(runs, &record, out) < 0)
             return -EBADMSG;
     }
     tray_pass_on(&runs->tray, out);

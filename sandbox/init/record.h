@@ -27,6 +27,7 @@ enum record_kind {
     RECORD_HEIR,  /* it is the pid of the interpreter that a checkpoint has started */
     RECORD_OPEN_TRAY,
     RECORD_CLOSE_TRAY,
+    RECORD_DOZE, /* see doze.h; the sender waits, as for a drain */
     RECORD_KIND_END,
 };
 
@@ -40,7 +41,7 @@ struct record_runs {
     struct tray tray; /* the longest kind of run */
 };
 
-/* Takes a RECORD_COPY or a RECORD_HEIR. */
+/* Takes a RECORD_COPY, a RECORD_HEIR or a RECORD_DOZE. */
 struct record_listener {
     void (*on_process)(void *context, enum record_kind kind, uint32_t pid);
     void *context;
@@ -48,7 +49,7 @@ struct record_listener {
 
 /*
  * Consumes the whole records in `in` and appends the frames that they complete to `out`.
- * Returns the number of RECORD_DRAINs among them, or -EBADMSG.
+ * Returns the number of those whose sender waits, or -EBADMSG.
  */
 int record_join(struct record_runs *runs, const struct record_listener *listener, struct buffer *in,
                 struct buffer *out);

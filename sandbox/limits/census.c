@@ -63,6 +63,7 @@ static void add_resident(struct census *census, int proc, uint32_t pid, bool cop
     AUTO_FREE char *io = read_of(proc, pid, "io");
     struct resident resident = {
         .pid = pid,
+        .is_inits_child = path_find_number(status, "PPid:") == 1,
         .is_copy = copies && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
         .anonymous =
             KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
@@ -119,6 +120,15 @@ bool census_refine(struct census *census, int proc, uint64_t in_shm)
     return copies > 1;
 }
 
+bool census_is_still(const struct census *census)
+{
+    for (const struct resident *each = census->residents; each < census->residents + census->count;
+         each++)
+        if (each->pid != 1 && (!each->stopped || !each->is_inits_child))
+            return false;
+    return census->threads == census->count;
+}
+
 struct unnamed {
     void *seen;
     uint64_t on_disk, in_memory;
@@ -155,8 +165,10 @@ void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
     AUTO_STRLIST struct strlist names = {0};
     path_list(proc, ".", &names);
     for (size_t i = 0; i < names.count; i++) {
+        if (!as_pid(names.items[i]))
+            continue;
         AUTO_FREE char *path = alloc_format("%s/fd", names.items[i]);
-        AUTO_CLOSE int fds = as_pid(names.items[i]) ? openat(proc, path, O_PATH | O_CLOEXEC) : -1;
+        AUTO_CLOSE int fds = openat(proc, path, O_PATH | O_CLOEXEC);
         AUTO_STRLIST struct strlist numbers = {0};
         path_list(fds, ".", &numbers);
         for (size_t j = 0; j < numbers.count; j++)

@@ -8,6 +8,7 @@
 struct resident {
     uint32_t pid; /* within the sandbox */
     bool stopped;
+    bool is_inits_child;
     bool is_copy; /* by its own word; see init.h */
     uint64_t memory, anonymous;
 };
@@ -33,6 +34,8 @@ void census_take(struct census *census, int proc, bool copies);
  * whether `memory` may still hold pages that only copies have, since several of those share them.
  */
 bool census_refine(struct census *census, int proc, uint64_t in_shm);
+/* Whether all but init are its stopped children, each with one thread. */
+bool census_is_still(const struct census *census);
 /* Of the files that are open but have no name: the size of those on disk, and of memfds. */
 void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
 void census_signal(int proc, uint32_t pid, int number);

@@ -80,6 +80,18 @@ void limits_hold(struct limits *limits, bool held)
     patrol_hold(limits->disk_patrol, held);
 }
 
+void limits_doze(struct limits *limits, bool dozes)
+{
+    AUTO_CENSUS struct census census = {0};
+    if (dozes)
+        census_take(&census, limits->watchdog.proc, false);
+    limits_hold(limits, true);
+    bool still = dozes && census_is_still(&census) && !limits->watchdog.paused_count;
+    limits_hold(limits, false);
+    patrol_rest(limits->watchdog_patrol, still);
+    patrol_rest(limits->disk_patrol, still);
+}
+
 static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct outcome *outcome)
 {
     outcome->cpu += GREATER(cpu, self->cpu) - self->cpu;

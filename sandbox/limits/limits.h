@@ -18,6 +18,8 @@ int limits_attach(struct limits *limits, pid_t pid, struct rights *doors, struct
 int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error);
 /* Stills the threads, for a fork. */
 void limits_hold(struct limits *limits, bool held);
+/* Lets the threads rest if init dozes and no process can run, and else rouses them. */
+void limits_doze(struct limits *limits, bool dozes);
 /* Adds what was hit and used since the last call. */
 void limits_report(struct limits *limits, struct outcome *outcome);
 /* The same, but for what takes a look at each process. */

@@ -12,4 +12,6 @@ struct patrol *patrol_start(usec_t (*round)(void *context), void *context);
 /* The rest accept NULL. While it is held no round runs, so its state may be used, or a fork made.
  */
 void patrol_hold(struct patrol *patrol, bool held);
+/* A resting one makes at most one more round. */
+void patrol_rest(struct patrol *patrol, bool resting);
 void patrol_stop(struct patrol *patrol);

@@ -157,6 +157,31 @@ static enum claim claim_on(const char *layer, const struct layer_owner *owner)
     return access(notebook, F_OK) < 0 ? CLAIM_ORPHAN : CLAIM_NONE;
 }
 
+/* The unused one among `paths` that the owner has the best claim to, or NULL. */
+static const char *find_claimed(const struct strlist *paths, const struct layer_owner *owner)
+{
+    const char *best = NULL;
+    enum claim best_claim = CLAIM_NONE;
+    for (size_t i = 0; i < paths->count && !owner->is_pool; i++) {
+        enum claim claim = claim_on(paths->items[i], owner);
+        AUTO_CLOSE int unowned =
+            claim > best_claim ? lock_file(paths->items[i], "owned", false) : -1;
+        if (unowned >= 0) {
+            best = paths->items[i];
+            best_claim = claim;
+        }
+    }
+    return best;
+}
+
+bool layer_would_be_new(const char *lasting, const char *folder, const struct layer_owner *owner)
+{
+    AUTO_STRLIST struct strlist paths = {0};
+    layer_tidy_all(lasting, folder);
+    layer_list(lasting, &paths);
+    return !owner->session && !find_claimed(&paths, owner);
+}
+
 static char *choose(const char *lasting, const struct layer_owner *owner)
 {
     AUTO_FREE char *layers = layers_folder(lasting);
@@ -164,23 +189,20 @@ static char *choose(const char *lasting, const struct layer_owner *owner)
         return alloc_format("%s/%s", layers, owner->session);
     AUTO_STRLIST struct strlist paths = {0};
     layer_list(lasting, &paths);
-    const char *best = NULL;
-    enum claim best_claim = CLAIM_NONE;
-    for (size_t i = 0; i < paths.count; i++) {
-        enum claim claim = claim_on(paths.items[i], owner);
-        AUTO_CLOSE int unowned =
-            claim > best_claim ? lock_file(paths.items[i], "owned", false) : -1;
-        if (unowned >= 0) {
-            best = paths.items[i];
-            best_claim = claim;
-        }
-    }
+    const char *best = find_claimed(&paths, owner);
     for (unsigned number = 1; !best; number++) {
         AUTO_FREE char *path = alloc_format("%s/%u", layers, number);
         if (!strlist_contains(&paths, path))
             return alloc_string(path);
     }
     return alloc_string(best);
+}
+
+int layer_assign(const struct layer *layer, const struct layer_owner *owner, struct error *error)
+{
+    if (write_note(layer->path, "kernel", owner->kernel, error) < 0)
+        return -EIO;
+    return write_note(layer->path, "notebook", owner->notebook, error);
 }
 
 int layer_open(struct layer *layer, const char *lasting, const char *folder,
@@ -203,10 +225,7 @@ int layer_open(struct layer *layer, const char *lasting, const char *folder,
                          strrchr(layer->path, '/') + 1);
     if (layer->lock < 0)
         return error_errno(error, "cannot lock %s", layer->path);
-    if (identity_make_folder(upper, 0755, error) < 0 ||
-        write_note(layer->path, "kernel", owner->kernel, error) < 0)
-        return -EIO;
-    return write_note(layer->path, "notebook", owner->notebook, error);
+    return identity_make_folder(upper, 0755, error) < 0 ? -EIO : layer_assign(layer, owner, error);
 }
 
 void layer_close(struct layer *layer)

@@ -12,6 +12,7 @@ struct layer_owner {
     const char *session; /* each may be NULL */
     const char *kernel;  /* what stays the same across a restart */
     const char *notebook;
+    bool is_pool; /* it gets a new one, for whoever comes */
 };
 
 struct layer {
@@ -22,6 +23,9 @@ struct layer {
 /* `lasting` is the state that belongs to the working folder `folder`. */
 int layer_open(struct layer *layer, const char *lasting, const char *folder,
                const struct layer_owner *owner, struct error *error);
+/* Whether layer_open would not find one for that owner. */
+bool layer_would_be_new(const char *lasting, const char *folder, const struct layer_owner *owner);
+int layer_assign(const struct layer *layer, const struct layer_owner *owner, struct error *error);
 void layer_close(struct layer *layer);
 /* Removes from each unused layer what is no change, and the layers that this leaves empty. */
 void layer_tidy_all(const char *lasting, const char *folder);

@@ -4,23 +4,25 @@ import asyncio
 import atexit
 import faulthandler
 import gc
+import importlib
 import os
-import pdb
 import signal
 import sys
 import threading
 from typing import Any
 
-from IPython.core import debugger
 from IPython.core.application import BaseIPythonApplication
 from IPython.core.shellapp import InteractiveShellApp
 
 from . import channel, disguise, forks, nesting, streams
 from .compiler import CellCompiler
+from .importing import after_import
 from .kernel import Kernel
 from .prompts import Prompts
 from .server import Server
 from .shell import ZMQInteractiveShell
+
+_DEBUGGER = "IPython.core.debugger"
 
 
 class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
@@ -40,11 +42,16 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         )
         shell.kernel = Kernel(shell, prompts)
         shell.configurables.append(self)
-        if session := os.environ.get("JPY_SESSION_NAME"):
-            shell.user_ns["__session__"] = session
         self.shell = shell
         while self.default_extensions:
             shell.extension_manager.load_extension(self.default_extensions.pop(0))
+        gc.freeze()
+        gc.unfreeze()  # which leaves all so far in the oldest generation
+        gc.enable()
+        if errand := sys.modules.pop("redoubt_errand", None):
+            errand.take()
+        if session := os.environ.get("JPY_SESSION_NAME"):
+            shell.user_ns["__session__"] = session
         # Only now, or the shell's own imports would list the working folder, however large.
         self.init_path()
         self.init_gui_pylab()
@@ -54,8 +61,11 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
 
 
 def _use_ipythons_debugger() -> None:
-    vars(debugger).update(Pdb=debugger.InterruptiblePdb)
-    vars(pdb).update(Pdb=debugger.InterruptiblePdb, set_trace=debugger.set_trace)
+    """Either module may be imported first, and IPython's imports pdb half way through."""
+    debugger = importlib.import_module(_DEBUGGER)
+    if hasattr(debugger, "set_trace"):
+        vars(debugger).update(Pdb=debugger.InterruptiblePdb)
+        vars(sys.modules["pdb"]).update(Pdb=debugger.Pdb, set_trace=debugger.set_trace)
 
 
 def _finish() -> None:
@@ -76,7 +86,8 @@ def main() -> None:
     nesting.allow_asyncio_run(loop)
     forks.guard(loop)
     disguise.install()
-    _use_ipythons_debugger()
+    for name in ("pdb", _DEBUGGER):
+        after_import(name, _use_ipythons_debugger)
     streams.install()
     prompts = Prompts()
     prompts.install()

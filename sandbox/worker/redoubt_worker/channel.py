@@ -17,7 +17,8 @@ READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE = range(16, 24)
 TRAY_FD = 9
 MAX_FRAME_SIZE = 256 << 20
 
-_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _COPY, _HEIR, OPEN_TRAY, CLOSE_TRAY = range(10)
+_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _COPY, _HEIR = range(8)
+OPEN_TRAY, CLOSE_TRAY, _DOZE = range(8, 11)
 _MAGIC = 0x54424452
 _RECORD = struct.Struct("<6I")
 _FRAME = struct.Struct("<3I")
@@ -78,6 +79,13 @@ def _await_drain() -> None:
         os.eventfd_read(DRAINED_FD)
         if not _pending(0, 1):
             return
+
+
+def doze() -> None:
+    """Returns once a request has come."""
+    end_burst()
+    tell_init(_DOZE)
+    os.eventfd_read(DRAINED_FD)
 
 
 def _send_run(kind: int, request: int, payload: memoryview) -> None:

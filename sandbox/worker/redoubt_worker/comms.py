@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-import uuid
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -32,7 +32,7 @@ class Comm:
         target_module: str | None = None,
         **ignored: object,
     ) -> None:
-        self.comm_id = comm_id or uuid.uuid4().hex
+        self.comm_id = comm_id or os.urandom(16).hex()
         self.target_name = target_name
         self.target_module = target_module
         self.primary = primary

@@ -7,11 +7,11 @@ They test for `ipykernel` or `ipykernel.zmqshell` in sys.modules, read its versi
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 from . import comms
+from .importing import after_import
 from .shell import ZMQInteractiveShell
 
 _IMITATED_VERSION = (7, 0, 0)
@@ -41,29 +41,6 @@ def _submodule(package: ModuleType, name: str, **known: object) -> None:
     setattr(package, name, _defer(spec or importlib.machinery.ModuleSpec(full_name, None), known))
 
 
-class _AfterImport:
-    """A finder that lets the usual loader load a module, and then calls back."""
-
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
-        self._name = name
-        self._callback = callback
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: object = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == self._name else None
-        if spec and spec.loader:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_call_back(module: ModuleType) -> None:
-                execute(module)
-                self._callback()
-
-            loader.exec_module = execute_and_call_back
-        return spec
-
-
 def _claim_comms() -> None:
     if "comm" in sys.modules:
         comms.take_over(sys.modules["comm"])
@@ -83,5 +60,4 @@ def install() -> None:
     _submodule(package, "comm", Comm=comms.Comm, CommManager=comms.CommManager)
     # The real ipykernel claims the comm package for itself when its kernel class is imported.
     for name in ("comm", "ipykernel.ipkernel"):
-        sys.meta_path.insert(0, _AfterImport(name, _claim_comms))
-    _claim_comms()
+        after_import(name, _claim_comms)

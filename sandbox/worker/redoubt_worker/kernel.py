@@ -1,11 +1,9 @@
 """`get_ipython().kernel`: the editing aids, and what libraries and VS Code call on ipykernel's."""
 
-import platform
 import sys
 from collections.abc import Iterable
 from typing import Any
 
-from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.utils.tokenutil import token_at_cursor
 
 from . import comms, parents
@@ -27,7 +25,7 @@ class Kernel:
         return {
             "language_info": {
                 "name": "python",
-                "version": platform.python_version(),
+                "version": sys.version.split()[0],
                 "mimetype": "text/x-python",
                 "file_extension": ".py",
                 "codemirror_mode": {"name": "ipython", "version": 3},
@@ -60,6 +58,8 @@ class Kernel:
         return self._prompts.ask(prompt, password=True)
 
     def do_complete(self, code: str, cursor_pos: int | None = None) -> Json:
+        from IPython.core.completer import provisionalcompleter, rectify_completions
+
         cursor = len(code) if cursor_pos is None else max(0, min(cursor_pos, len(code)))
         with provisionalcompleter():
             found = list(rectify_completions(code, self.shell.Completer.completions(code, cursor)))

@@ -7,7 +7,6 @@ from typing import Any
 from IPython.core import page
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
-from IPython.core.magics.code import CodeMagics, MacroToEdit
 from IPython.display import SVG, Javascript, clear_output, display
 from IPython.utils.openpy import read_py_file
 
@@ -39,6 +38,8 @@ class KernelMagics(Magics):
     @line_magic
     def edit(self, line: str = "") -> None:
         """Ask the client to open a file, an object's source or past input in its editor."""
+        from IPython.core.magics.code import CodeMagics, MacroToEdit
+
         options, target = self.parse_options(line, "prn:")
         try:
             path, number, _ = CodeMagics._find_edit_target(self.shell, target, options, ["", ""])

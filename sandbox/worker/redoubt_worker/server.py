@@ -26,6 +26,7 @@ from . import (
 )
 from .checkpoints.keeper import Keeper, measure_memory
 from .compiler import cell_file_name
+from .dozing import Dozer
 from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
 from .prompts import Prompts
@@ -76,12 +77,14 @@ class Server:
         self._task: asyncio.Task[None] | None = None
         self._finished = False
         self._fork_request: Request | None = None
+        self._dozer = Dozer(loop, lambda: self._cell_running or self._keeper.has_scribes())
 
     def run(self) -> None:
         self._interrupts.install()
         self._loop.add_reader(channel.REQUESTS_FD, self._receive)
         channel.send(channel.READY, 0, encode_json(self._shell.kernel.info()))
         while not self._finished:
+            self._dozer.note_activity()
             # asyncio lets these two out of a task, which ends only that task.
             with contextlib.suppress(KeyboardInterrupt, SystemExit):
                 self._loop.run_forever()
@@ -173,6 +176,7 @@ class Server:
         }
         parts = encode_json(summary), encode_json(reply), facts
         channel.send(channel.DONE, request.id, channel.join_parts(parts))
+        self._dozer.note_activity()
 
     def _may_save_later(self, request: Request) -> bool:
         """Tasks would change the values before the order to fork comes."""

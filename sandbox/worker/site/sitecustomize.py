@@ -43,8 +43,6 @@ def point_pip_at(layer: str, packages: str) -> None:
 
 def prepare_finder(packages: str) -> None:
     """Python would remember a missing folder as such, and not see what pip puts there later."""
-    if os.path.isdir(packages):
-        return
     try:
         own = sys.modules["_frozen_importlib_external"]
         finder = own.FileFinder(packages, *own._get_supported_file_loaders())
@@ -58,13 +56,15 @@ def add_layer() -> None:
     version = "python" + ".".join(map(str, sys.version_info[:2]))
     layer = LAYERS + os.path.realpath(sys.prefix)  # as in environment.c
     packages = os.path.join(layer, "lib", version, "site-packages")
-    prepare_finder(packages)
 
     # After the standard library, and before the environment's packages so that upgrades count.
     installed = [site.USER_SITE, *site.getsitepackages()]
     first = next((i for i, path in enumerate(sys.path) if path in installed), len(sys.path))
     sys.path.insert(first, packages)
-    site.addsitedir(packages)
+    if os.path.isdir(packages):
+        site.addsitedir(packages)
+    else:
+        prepare_finder(packages)
     programs, search_path = os.path.join(layer, "bin"), os.environ.get("PATH", os.defpath)
     if programs not in search_path.split(":"):
         os.environ["PATH"] = programs + ":" + search_path
@@ -142,6 +142,9 @@ def give_way() -> None:
         sys.modules[__name__] = ours
 
 
+is_warm = os.environ.pop("REDOUBT_WARM", None)
+if is_warm:
+    import redoubt_errand
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 try:
     if os.statvfs(sys.prefix).f_flag & os.ST_RDONLY:
@@ -150,3 +153,5 @@ except OSError as error:
     sys.stderr.write("[redoubt] Packages from `pip install` are missing: " + str(error) + "\n")
 allow_renaming_folders()
 give_way()
+if is_warm:
+    redoubt_errand.note_packages()

@@ -17,6 +17,7 @@ from .threads import Threads
 
 # A scribe that takes longer is waiting for a thread that it does not have.
 _SCRIBE_SECONDS = 60
+_MAX_SCRIBES = 16  # as many as init keeps
 
 
 def measure_memory() -> int:
@@ -36,6 +37,11 @@ class Keeper:
         self._tracker, self._loop = tracker, loop
         self._folder = os.getcwd()
         self._threads = Threads()
+        self._scribes: list[int] = []
+
+    def has_scribes(self) -> bool:
+        self._scribes = [pid for pid in self._scribes if os.path.exists(f"/proc/{pid}")]
+        return bool(self._scribes)
 
     def fork(self, order: Json) -> Json | None:
         """Call it while the loop stands still. Returns the reply, or None in an heir."""
@@ -58,6 +64,7 @@ class Keeper:
         with saving.pledge(), copying.stillness():
             if pid := copying.split(descriptors.release):
                 self._tracker.saver.hand_over()
+                self._scribes = [*self._scribes[-_MAX_SCRIBES:], pid]
                 return pid
             try:
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -1,0 +1,271 @@
+#include "sandbox/pool/pool.h"
+
+#include "common/frame.h"
+#include "common/path.h"
+#include "sandbox/environment.h"
+#include "sandbox/identity.h"
+#include "sandbox/launcher.h"
+#include "sandbox/pool/door.h"
+#include "sandbox/pool/warm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* So that a short run has the processors to itself. */
+#define REFILL_DELAY (30 * MSEC)
+#define RETRY_DELAY (5 * SECOND)
+#define WARMING_PATIENCE (120 * SECOND)
+
+struct place {
+    struct pool *pool;
+    const struct pool_kind *kind;
+    enum { PLACE_EMPTY, PLACE_WARMING, PLACE_WARM } state;
+    struct spec spec;
+    struct warm warm;
+    struct digest likeness;
+    struct watch stream;
+};
+
+struct pool {
+    struct loop *loop;
+    const struct pool_events *events;
+    void *context;
+    char *folder, *lasting;
+    struct place *places; /* the kinds take turns */
+    size_t count;
+    uint32_t seed; /* of all its kernels, so that one which is restarted can draw on it again */
+    bool has_been_full;
+    struct watch door;
+    struct timer refill;
+};
+
+static struct place *find_place(const struct pool *self, unsigned state)
+{
+    for (size_t i = 0; i < self->count; i++)
+        if (self->places[i].state == state)
+            return &self->places[i];
+    return NULL;
+}
+
+static void clear(struct place *place, bool handed_over)
+{
+    loop_watch(place->pool->loop, &place->stream, place->stream.fd, 0);
+    tether_cut(&place->warm.tether, !handed_over);
+    if (handed_over)
+        store_release(&place->warm.store);
+    else
+        store_close(&place->warm.store, &place->spec);
+    spec_free(&place->spec);
+    *place = (struct place){.pool = place->pool, .kind = place->kind, .warm = WARM_NONE};
+}
+
+static void fail(struct place *place, const char *cause)
+{
+    struct pool *self = place->pool;
+    clear(place, false);
+    if (!find_place(self, PLACE_WARMING))
+        loop_start_timer(self->loop, &self->refill, RETRY_DELAY);
+    if (self->has_been_full)
+        log_line("a warm sandbox has failed: %s", cause);
+    else
+        self->events->failed(self->context, cause);
+}
+
+static void append_texts(struct buffer *out, int socket, uint32_t type)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct frame frame;
+    while (buffer_size(&bytes) < MIB && buffer_read(&bytes, socket, 64 * KIB) > 0)
+        continue;
+    for (struct slice rest = buffer_slice(&bytes); frame_take(&rest, &frame) > 0;)
+        if (frame.type == type)
+            buffer_append(out, frame.payload);
+}
+
+/* The frames are left for the taker. */
+static bool has_started(int stream)
+{
+    char bytes[16 * KIB];
+    ssize_t size = recv(stream, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+    struct frame frame;
+    for (struct slice rest = {bytes, (size_t)GREATER(size, 0)}; frame_take(&rest, &frame) > 0;)
+        if (frame.type == FRAME_READY)
+            return true;
+    return false;
+}
+
+static void on_stream(void *context)
+{
+    struct place *place = context;
+    const struct tether *tether = &place->warm.tether;
+    if (poll(&(struct pollfd){tether->stream, POLLRDHUP, 0}, 1, 0) == 0) {
+        if (place->state == PLACE_WARMING && has_started(tether->stream)) {
+            place->state = PLACE_WARM;
+            loop_start_timer(place->pool->loop, &place->pool->refill, 0);
+        }
+        return;
+    }
+    AUTO_BUFFER struct buffer cause = {0};
+    shutdown(tether->control, SHUT_WR);
+    append_texts(&cause, tether->stream, FRAME_STDERR);
+    append_texts(&cause, tether->control, LAUNCHER_FAILURE);
+    fail(place, buffer_size(&cause) ? buffer_string(&cause) : "it was ended");
+}
+
+static int build_spec(const struct place *place, uint32_t seed, struct spec *spec,
+                      struct error *error)
+{
+    const struct pool_kind *kind = place->kind;
+    struct spec_extras purpose = {
+        .folder = place->pool->folder, .once = kind->once, .apart = kind->apart};
+    CLEANUP(python_free) struct python python = {0};
+    int result = python_find(&python, kind->policy.python, kind->once, error);
+    return result < 0 ? result
+                      : warm_build_spec(spec, &kind->policy, &python, &purpose, seed, error);
+}
+
+static int find_likeness(const struct place *place, struct digest *likeness, struct error *error)
+{
+    CLEANUP(spec_free) struct spec model = {0};
+    int result = build_spec(place, 0, &model, error);
+    if (result == 0)
+        *likeness = warm_find_likeness(&model, place->pool->lasting);
+    return result;
+}
+
+static int warm_up(struct place *place, struct error *error)
+{
+    struct spec *spec = &place->spec;
+    struct warm *warm = &place->warm;
+    warm->seed = place->kind->once ? environment_draw_seed() : place->pool->seed;
+    if (build_spec(place, warm->seed, spec, error) < 0 ||
+        store_open(&warm->store, spec, &(struct layer_owner){.is_pool = true}, error) < 0 ||
+        find_likeness(place, &place->likeness, error) < 0)
+        return -EIO;
+    if (!spec->once) {
+        free(spec->saved);
+        spec->saved = alloc_format("%s/" STORE_SAVED, spec->store);
+        if (identity_make_folder(spec->saved, 0700, error) < 0)
+            return -EIO;
+    }
+    if (BACKEND_NATIVE.start(spec, &warm->tether, error) < 0)
+        return -EIO;
+    place->state = PLACE_WARMING;
+    place->stream = (struct watch){.callback = on_stream, .context = place};
+    loop_watch(place->pool->loop, &place->stream, warm->tether.stream, EPOLLIN | EPOLLET);
+    return 0;
+}
+
+/* One at a time. */
+static void refill(void *context)
+{
+    struct pool *self = context;
+    struct place *place = find_place(self, PLACE_WARMING);
+    struct error error;
+    if (place) {
+        fail(place, "Python has not started in time");
+    } else if ((place = find_place(self, PLACE_EMPTY))) {
+        loop_start_timer(self->loop, &self->refill, WARMING_PATIENCE);
+        if (warm_up(place, &error) < 0)
+            fail(place, error.text);
+    } else if (!self->has_been_full) {
+        self->has_been_full = true;
+        self->events->full(self->context);
+    }
+}
+
+static bool is_like(const struct place *place, const struct digest *likeness)
+{
+    return !memcmp(&place->likeness, likeness, sizeof *likeness);
+}
+
+static bool serve(struct pool *self, int socket, const struct warm_wish *wish)
+{
+    for (struct place *place = self->places; place < self->places + self->count; place++) {
+        if (place->state != PLACE_WARM || !is_like(place, &wish->likeness) ||
+            (wish->has_seed && wish->seed != place->warm.seed))
+            continue;
+        if (warm_send(socket, &place->warm))
+            clear(place, true);
+        return true;
+    }
+    return false;
+}
+
+/* As when the folder has been replaced, or Python has new paths. */
+static void clear_outdated(struct pool *self)
+{
+    for (struct place *place = self->places; place < self->places + self->count; place++) {
+        struct digest now;
+        struct error ignored;
+        if (place->state == PLACE_WARM &&
+            (find_likeness(place, &now, &ignored) < 0 || !is_like(place, &now)))
+            clear(place, false);
+    }
+}
+
+static void on_taker(void *context)
+{
+    struct pool *self = context;
+    AUTO_CLOSE int socket = door_accept(self->door.fd);
+    struct warm_wish wish;
+    if (recv(socket, &wish, sizeof wish, 0) != sizeof wish)
+        return;
+    if (!serve(self, socket, &wish)) {
+        alloc_close_at(&socket);
+        clear_outdated(self);
+    }
+    if (!self->refill.running)
+        loop_start_timer(self->loop, &self->refill, REFILL_DELAY);
+}
+
+struct pool *pool_new(struct loop *loop, const struct pool_kind *kinds, size_t kind_count,
+                      size_t size, const struct pool_events *events, void *context,
+                      struct error *error)
+{
+    AUTO_FREE char *folder = path_resolve(".");
+    AUTO_FREE char *lasting = store_find_lasting(folder, error);
+    int listener = lasting ? door_open(lasting, error) : -1;
+    if (listener < 0)
+        return NULL;
+    struct pool *self = alloc_zeroed(sizeof *self);
+    *self = (struct pool){
+        .loop = loop,
+        .events = events,
+        .context = context,
+        .folder = alloc_string(folder),
+        .lasting = alloc_string(lasting),
+        .places = alloc_resize(NULL, kind_count * size, sizeof *self->places),
+        .count = kind_count * size,
+        .seed = environment_draw_seed(),
+        .door = {.callback = on_taker, .context = self},
+        .refill = {.callback = refill, .context = self},
+    };
+    for (size_t i = 0; i < self->count; i++)
+        self->places[i] =
+            (struct place){.pool = self, .kind = &kinds[i % kind_count], .warm = WARM_NONE};
+    loop_watch(loop, &self->door, listener, EPOLLIN);
+    loop_start_timer(loop, &self->refill, 0);
+    return self;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    loop_stop_timer(pool->loop, &pool->refill);
+    loop_watch(pool->loop, &pool->door, pool->door.fd, 0);
+    door_close(pool->lasting, pool->door.fd);
+    for (size_t i = 0; i < pool->count; i++)
+        clear(&pool->places[i], false);
+    free(pool->places);
+    free(pool->folder);
+    free(pool->lasting);
+    free(pool);
+}

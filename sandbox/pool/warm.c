@@ -1,0 +1,105 @@
+#include "sandbox/pool/warm.h"
+
+#include "common/frame.h"
+#include "common/rights.h"
+#include "sandbox/workspace/ledger.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_STORE, FD_LAYER };
+
+int warm_build_spec(struct spec *spec, const struct policy *policy, const struct python *python,
+                    const struct spec_extras *purpose, uint32_t seed, struct error *error)
+{
+    struct spec_extras extras = {
+        .folder = purpose->folder,
+        .once = purpose->once,
+        .apart = purpose->apart,
+        .is_warm = true,
+        .has_seed = true,
+        .seed = seed,
+        .arguments = purpose->once ? (struct strlist){0} : purpose->arguments,
+    };
+    int result = spec_build(spec, policy, python, &extras, error);
+    spec->limits[LIMIT_TIMEOUT] = 0;
+    return result;
+}
+
+/* What has been mounted stays, when another takes its name. */
+static void append_identity(struct buffer *out, const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    buffer_printf(out, "%jx:%jx ", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+}
+
+struct digest warm_find_likeness(const struct spec *model, const char *lasting)
+{
+    AUTO_BUFFER struct buffer facts = {0};
+    AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, lasting);
+    struct spec timeless = *model;
+    timeless.since = 0;
+    timeless.store = timeless.lasting = timeless.layer = "";
+    spec_encode(&timeless, &facts);
+    buffer_printf(&facts, "%" PRIx64 " ", stamp_of_path("/proc/self/exe"));
+    append_identity(&facts, model->folder);
+    append_identity(&facts, kept);
+    for (size_t i = 0; i < model->exposed.count; i++)
+        append_identity(&facts, model->exposed.items[i]);
+    for (char **mount = model->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        append_identity(&facts, mount[MOUNT_SOURCE]);
+    return digest_of(buffer_slice(&facts));
+}
+
+static void append_word(struct buffer *words, const char *word)
+{
+    buffer_append(words, (struct slice){word, strlen(word) + 1});
+}
+
+void warm_append_errand(const struct spec *model, const struct spec *real, struct buffer *payload)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    for (size_t i = 0; i < real->env.count; i++)
+        if (!strlist_contains(&model->env, real->env.items[i]))
+            append_word(&words, real->env.items[i]);
+    frame_append_part(payload, buffer_slice(&words));
+    buffer_clear(&words);
+    for (size_t i = real->once ? 1 : 0; i < real->command.count; i++)
+        append_word(&words, real->command.items[i]);
+    frame_append_part(payload, buffer_slice(&words));
+}
+
+bool warm_send(int socket, const struct warm *warm)
+{
+    const struct store *store = &warm->store;
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct rights rights = {{warm->tether.launcher, warm->tether.control, warm->tether.stream,
+                             store->lock, store->layer.lock},
+                            store->layer.path ? FD_LAYER + 1 : FD_LAYER};
+    buffer_append_u32(&bytes, warm->seed);
+    frame_append_part(&bytes, slice_of(store->path));
+    if (store->layer.path)
+        frame_append_part(&bytes, slice_of(store->layer.path));
+    return rights_send(socket, buffer_slice(&bytes), &rights) == 0;
+}
+
+bool warm_receive(int socket, struct warm *warm)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_RIGHTS struct rights rights = {0};
+    if (!rights_receive(socket, 3 * (size_t)PATH_MAX, &bytes, &rights) || rights.count < FD_LAYER)
+        return false;
+    struct slice rest = buffer_slice(&bytes);
+    struct slice path;
+    if (!slice_take_u32(&rest, &warm->seed) || !frame_take_part(&rest, &path))
+        return false;
+    int *fds = rights.fds;
+    warm->tether = (struct tether){take_fd(&fds[FD_LAUNCHER]), take_fd(&fds[FD_CONTROL]),
+                                   take_fd(&fds[FD_STREAM])};
+    warm->store = (struct store){slice_copy(path), take_fd(&fds[FD_STORE]), {NULL, -1}};
+    if (frame_take_part(&rest, &path) && rights.count > FD_LAYER)
+        warm->store.layer = (struct layer){slice_copy(path), take_fd(&fds[FD_LAYER])};
+    return true;
+}

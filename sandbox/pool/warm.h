@@ -1,0 +1,39 @@
+/*
+ * A warm sandbox, and its way from a pool to the one who takes it.
+ *
+ * Its Python has started, said so with an empty FRAME_READY, and waits. The taker has the launcher
+ * refresh it, and then sends the errand: a FRAME_REQUEST whose two parts are the variables that the
+ * warm one lacks and the real command, each word ending in a NUL. Python answers with another empty
+ * FRAME_READY, or ends if its packages have changed. sandbox/worker/site/redoubt_errand.py is that
+ * side.
+ */
+#pragma once
+
+#include "common/digest.h"
+#include "sandbox/backend.h"
+#include "sandbox/store.h"
+
+struct warm {
+    struct tether tether;
+    struct store store;
+    uint32_t seed;
+};
+
+#define WARM_NONE ((struct warm){TETHER_NONE, STORE_NONE, 0})
+
+/* What a taker sends to a pool. */
+struct warm_wish {
+    struct digest likeness;
+    uint32_t has_seed, seed;
+};
+
+/* The spec of a warm sandbox for that purpose, without what differs from one use to the next. */
+int warm_build_spec(struct spec *spec, const struct policy *policy, const struct python *python,
+                    const struct spec_extras *purpose, uint32_t seed, struct error *error);
+/* The same for two if either can serve the other's purpose. `model` is built with the seed 0. */
+struct digest warm_find_likeness(const struct spec *model, const char *lasting);
+void warm_append_errand(const struct spec *model, const struct spec *real, struct buffer *payload);
+
+/* On success, it is only left to the caller to let go of it. */
+bool warm_send(int socket, const struct warm *warm);
+bool warm_receive(int socket, struct warm *warm);
