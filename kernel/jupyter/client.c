@@ -89,9 +89,13 @@ static void deliver(struct client *self, enum channel channel, const struct pack
         !jsontext_is_object(wire.parts[WIRE_METADATA], JSONTEXT_LENIENT) ||
         !jsontext_is_object(wire.parts[WIRE_CONTENT], JSONTEXT_LENIENT))
         return;
-    struct client_message message = {channel, wire.type,
+    struct client_message message = {channel,
+                                     wire.type,
                                      find_request(self, wire.parts[WIRE_PARENT]),
-                                     wire.parts[WIRE_METADATA], wire.parts[WIRE_CONTENT]};
+                                     wire.parts[WIRE_METADATA],
+                                     wire.parts[WIRE_CONTENT],
+                                     wire.parts + WIRE_CONTENT + 1,
+                                     wire.part_count - WIRE_CONTENT - 1};
     if (self->phase == CLIENT_GREETING)
         take_greeting(self, &message);
     else if (!message.request || message.request > self->greetings)

@@ -10,6 +10,8 @@ struct client_message {
     const char *type;
     uint64_t request; /* its parent as client_send gave it; 0 if that is another client's */
     struct slice metadata, content;
+    const struct slice *buffers;
+    size_t buffer_count;
 };
 
 /* They come from the event loop. The client may be freed in any of them. */
