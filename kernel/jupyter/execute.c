@@ -42,6 +42,9 @@ int execute_parse(struct request *request, struct error *error)
     job->store_history =
         !job->silent && jsontext_bool(request_field(request, "store_history"), true);
     job->allow_stdin = jsontext_bool(request_field(request, "allow_stdin"), false);
+    job->quiet = jsontext_bool(
+        jsontext_member(jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt"), "quiet"),
+        false);
     request->stop_on_error =
         !job->silent && jsontext_bool(request_field(request, "stop_on_error"), true);
     if (!jsontext_is_string(job->code))

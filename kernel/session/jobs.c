@@ -38,7 +38,7 @@ void job_notify(struct session *self, struct buffer *text)
     struct slice words = buffer_slice(text);
     words.size -= words.size && words.data[words.size - 1] == ' ';
     AUTO_FREE char *line = slice_copy(words);
-    if (job_shows_notices(self->job))
+    if (job_shows_notices(self->job) && !self->job->quiet)
         outlet_notify(&self->outlet, self->job->id, line);
 }
 

@@ -31,6 +31,7 @@ struct job {
     struct slice cell;          /* its id, from between the quotes; or empty */
     struct slice deleted_cells; /* a JSON array of ids; or empty */
     bool silent, store_history, allow_stdin;
+    bool quiet;     /* its output is to have no notices of what is restored */
     usec_t timeout; /* if it wants less than the policy's; else 0 */
 };
 
