@@ -1,5 +1,7 @@
 #include "kernel/history/reuse.h"
 
+#include "kernel/history/accesses.h"
+
 #include <string.h>
 
 /* Hidden state, by the start of its key, that matters only to a cell which changes it. */
@@ -55,6 +57,13 @@ static bool has_equal_value(const struct candidate *self, uint32_t number, struc
                               &(struct version){.data = print});
 }
 
+/* Unless the user has bound it, `_` is whichever result is the latest. */
+static bool reads_latest_result(const struct history *history, const struct input *input)
+{
+    const char *name = history->keys[input->key].name;
+    return !input->version && !name[strspn(name, "_")];
+}
+
 static bool has_same_inputs(const struct candidate *self)
 {
     const struct history *history = self->history;
@@ -62,6 +71,8 @@ static bool has_same_inputs(const struct candidate *self)
         const struct input *input = &history->inputs[i];
         bool same =
             root_of(history, history->keys[input->key].current) == root_of(history, input->version);
+        if (reads_latest_result(history, input))
+            return false;
         if (same ? count_mates(self, input->key, true) > 0
                  : !has_equal_value(self, input->key, history->versions[input->version].data))
             return false;
@@ -124,48 +135,7 @@ static bool has_same_state(const struct candidate *self)
     return true;
 }
 
-/* Files */
-
-/* See tracking/outside.py: a letter for reading, writing or appending, and a place or "*". */
-static bool collide(struct slice earlier, struct slice later)
-{
-    struct slice first_way;
-    struct slice second_way;
-    if (!slice_take(&earlier, 1, &first_way) || !slice_take(&later, 1, &second_way))
-        return false;
-    bool both_append = slice_equals(first_way, "a") && slice_equals(second_way, "a");
-    return !slice_equals(first_way, "r") && !both_append &&
-           (slice_equals(earlier, "*") || slice_equals(later, "*") ||
-            slice_is_same(earlier, later));
-}
-
-static bool depends_on_files_of(const struct execution *later, const struct execution *earlier)
-{
-    struct effect one;
-    struct effect other;
-    for (struct slice rest = earlier->event.effects;
-         earlier->touched_outside && effect_take(&rest, &one);)
-        for (struct slice more = later->event.effects;
-             one.tag == EFFECT_ACCESS && effect_take(&more, &other);)
-            if (other.tag == EFFECT_ACCESS && collide(one.key, other.key))
-                return true;
-    return false;
-}
-
-/* What has run anew since, and what had run before it and has not been reused. */
-static bool has_same_files(const struct history *history, uint32_t index, uint32_t rewound)
-{
-    const struct execution *execution = &history->executions[index];
-    for (uint32_t i = rewound; execution->touched_outside && i < history->count; i++) {
-        const struct execution *other = &history->executions[i];
-        if (!other->origin && !other->reused && (i < index || !other->undone) &&
-            depends_on_files_of(execution, other))
-            return false;
-    }
-    return true;
-}
-
-bool reuse_is_sound(const struct history *history, uint32_t execution, uint32_t rewound)
+bool reuse_is_sound(const struct history *history, uint32_t execution)
 {
     const struct execution *old = &history->executions[execution];
     if (!old->undone || old->event.kind != EVENT_CELL || old->sees_all || old->unrepeatable ||
@@ -177,7 +147,7 @@ bool reuse_is_sound(const struct history *history, uint32_t execution, uint32_t 
                              group_size};
     note_groups(&self);
     return has_same_inputs(&self) && has_same_bystanders(&self) && has_same_state(&self) &&
-           has_same_files(history, execution, rewound);
+           accesses_allow_reuse(history, execution);
 }
 
 void reuse_append_effects(const struct history *history, uint32_t execution, struct buffer *effects)

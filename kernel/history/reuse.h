@@ -3,8 +3,8 @@
 
 #include "kernel/history/history.h"
 
-/* `rewound` is the first execution that was undone with it. When unsure, the answer is no. */
-bool reuse_is_sound(const struct history *history, uint32_t execution, uint32_t rewound);
+/* When unsure, the answer is no. */
+bool reuse_is_sound(const struct history *history, uint32_t execution);
 /* Appends the effects of an event that takes over its results. */
 void reuse_append_effects(const struct history *history, uint32_t execution,
                           struct buffer *effects);

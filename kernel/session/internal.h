@@ -63,7 +63,6 @@ struct session {
     struct recovery recovery;
     struct checkpoints checkpoints;
     enum undo_stage undo;
-    uint32_t rewound; /* the first execution of the latest JOB_REWIND */
     struct glimpse glimpse;
     struct mishap mishap;
     bool unproven;    /* the interpreter is an heir that has not yet taken up a request */

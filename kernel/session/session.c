@@ -358,7 +358,7 @@ void session_submit(struct session *session, struct job *job)
         !session->recovery.retracted.count) {
         checkpoints_note_restored(&session->checkpoints);
         mishap_free(&session->mishap);
-        session->glimpse.since = session->rewound = 0;
+        session->glimpse.since = 0;
         findings_free(&session->findings);
         indexes_free(&session->recovery.wanted);
         archive_keep_within_bounds(session->archive);

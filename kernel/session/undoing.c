@@ -1,4 +1,5 @@
 #include "common/jsontext.h"
+#include "kernel/history/accesses.h"
 #include "kernel/history/reuse.h"
 #include "kernel/history/undo.h"
 #include "kernel/session/account.h"
@@ -94,11 +95,11 @@ void undoing_roll_back(struct session *self)
     take_back(self, index);
 }
 
-static void rewind_to(struct session *self, uint32_t index)
+static void rewind_to(struct session *self, uint32_t index, struct buffer *reply)
 {
-    self->rewound = index;
     while (index < self->history->count && self->history->executions[index].undone)
         index++;
+    accesses_append_leftovers(self->history, index, reply);
     if (index < self->history->count)
         take_back(self, index);
 }
@@ -109,7 +110,7 @@ static bool reuse(struct session *self, uint32_t index)
     struct history *history = self->history;
     AUTO_BUFFER struct buffer effects = {0};
     AUTO_INDEXES struct indexes keys = {0};
-    if (index < self->rewound || !reuse_is_sound(history, index, self->rewound))
+    if (!reuse_is_sound(history, index))
         return false;
     struct event event = history->executions[index].event;
     reuse_append_effects(history, index, &effects);
@@ -128,20 +129,18 @@ static bool reuse(struct session *self, uint32_t index)
 void undoing_serve(struct session *self)
 {
     uint32_t number = find_count(self->history, self->job->execution);
-    bool reused = false;
+    AUTO_BUFFER struct buffer reply = {0};
     if (!number) {
         job_fail(self, "BadRequest", "there has been no execution with that count.");
         return;
     }
+    buffer_printf(&reply, "{\"status\":\"ok\",");
     if (self->job->kind == JOB_REWIND)
-        rewind_to(self, number - 1);
+        rewind_to(self, number - 1, &reply);
     else
-        reused = reuse(self, number - 1);
-    AUTO_FREE char *reply =
-        self->job->kind == JOB_REWIND
-            ? alloc_string("{\"status\":\"ok\"}")
-            : alloc_format("{\"status\":\"ok\",\"reused\":%s}", reused ? "true" : "false");
-    job_end(self, (struct job_result){.reply = slice_of(reply)});
+        buffer_printf(&reply, "\"reused\":%s", reuse(self, number - 1) ? "true" : "false");
+    buffer_printf(&reply, "}");
+    job_end(self, (struct job_result){.reply = buffer_slice(&reply)});
 }
 
 /* A library's own state cannot be set back in the interpreter that has it. */

@@ -23,6 +23,7 @@ _ANYTHING = "w*"
 _MAX_ACCESSES = 32
 
 # Each is r, w or a, for reading, writing or appending, and a checksum of the place or "*".
+# "wnetwork" stands for the network, and "wcode" goes with each write to a Python source file.
 accesses: set[str] = set()
 # While it is a list, it gets each SQLite connection that is made.
 connections: list[Any] | None = None
@@ -46,6 +47,10 @@ def _name(path: Any) -> str:
         return "*"
 
 
+def _is_source(path: Any) -> bool:
+    return isinstance(path, (str, bytes, os.PathLike)) and os.fsdecode(path).endswith(".py")
+
+
 def _describe(event: str, arguments: tuple[Any, ...]) -> list[str]:
     if event in _PROCESSES or len(accesses) >= _MAX_ACCESSES:
         return [_ANYTHING]
@@ -57,7 +62,9 @@ def _describe(event: str, arguments: tuple[Any, ...]) -> list[str]:
         return ["w" + _name(each) for each in arguments[:2] if type(each) is not int] or ["w*"]
     flags = arguments[2]
     appends = flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY
-    return [("a" if appends else "w" if flags & os.O_ACCMODE else "r") + _name(arguments[0])]
+    way = "a" if appends else "w" if flags & os.O_ACCMODE else "r"
+    is_code = way != "r" and _is_source(arguments[0])
+    return [way + _name(arguments[0]), *(["wcode"] if is_code else [])]
 
 
 def _observe(event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,0 +1,12 @@
+/* What executions did to files, which no rewind takes back. */
+#pragma once
+
+#include "kernel/history/history.h"
+
+/* Whether an undone execution would find its files as it did, and they are as it left them. */
+bool accesses_allow_reuse(const struct history *history, uint32_t execution);
+/*
+ * For a rewind to `first`, appends JSON members: the counts of those that `wrote_files` and
+ * `wrote_code`, and of the first earlier one whose file they have `overwritten`, or null.
+ */
+void accesses_append_leftovers(const struct history *history, uint32_t first, struct buffer *out);
