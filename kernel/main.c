@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static const struct command *const COMMANDS[] = {
-    &COMMAND_KERNEL,  &COMMAND_INSTALL, &COMMAND_EXEC,   &COMMAND_CONTEXT,
+    &COMMAND_KERNEL,  &COMMAND_INSTALL, &COMMAND_EXEC,   &COMMAND_RUN, &COMMAND_CONTEXT,
     &COMMAND_CHANGES, &COMMAND_FORGET,  &COMMAND_DOCTOR, &COMMAND_MCP};
 
 static void print_usage(FILE *out)

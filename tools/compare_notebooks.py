@@ -14,6 +14,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -38,6 +39,7 @@ MASKS = {
     r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])": "WIDGET_ID",
 }
 NOTICE = re.compile(r"\[redoubt\] .*\n")
+FAILURE = re.compile(r"^redoubt: cell (\d+) failed: ", re.MULTILINE)
 DIFF_LINES, DIFF_WIDTH = 16, 160
 
 Outputs = dict[int, list[str]]  # lines, by the index of the cell
@@ -72,6 +74,22 @@ def cell_lines(cell: Any) -> list[str]:
     return text.split("\n")
 
 
+def run_command(command: list[str], env: dict[str, str]) -> tuple[Any, set[int]]:
+    """The valid notebook that `redoubt run` prints, and the cells that failed."""
+    result = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+    if not result.stdout:
+        raise RuntimeError(result.stderr)
+    nbformat.validate(json.loads(result.stdout))
+    notebook = nbformat.reads(result.stdout, as_version=4)
+    failed = {int(index) for index in FAILURE.findall(result.stderr)}
+    return notebook, failed | {
+        index
+        for index, cell in enumerate(notebook.cells)
+        if "raises-exception" in cell.metadata.get("tags", [])
+        and any(output.output_type == "error" for output in cell.get("outputs", []))
+    }
+
+
 class Killer:
     """Crashes the interpreter after a third and after two thirds of a notebook's cells."""
 
@@ -96,7 +114,9 @@ class Killer:
 
 
 class Bench:
-    def __init__(self, folder: Path, scratch: Path, redoubt: str, own_folder_only: bool) -> None:
+    def __init__(
+        self, folder: Path, scratch: Path, redoubt: str, own_folder_only: bool, runner: bool
+    ) -> None:
         self.folder = folder
         self.scratch = scratch
         self.seconds_replayed = self.seconds_before_kills = 0.0
@@ -111,9 +131,9 @@ class Bench:
         write_kernelspec(
             scratch / "ipykernel", [*OFFLINE, sys.executable, "-m", "ipykernel_launcher"]
         )
-        write_kernelspec(
-            scratch / "redoubt", [redoubt, "kernel", f"--python={sys.executable}", *passed]
-        )
+        passed.append(f"--python={sys.executable}")
+        write_kernelspec(scratch / "redoubt", [redoubt, "kernel", *passed])
+        self.runner = [redoubt, "run", "--keep-going", "--out=-", *passed] if runner else None
 
     def run(
         self, path: Path, kernel: str, killer: Killer | None = None
@@ -140,9 +160,12 @@ class Bench:
             "PIP_NO_INDEX": "1",
             "PYTHONHASHSEED": "0",
         }
-        notebook = nbformat.read(path, as_version=4)
-        folder = run / "notebooks" / path.relative_to(self.folder).parent
-        run_notebook(notebook, self.scratch / kernel, folder, env, note_failure)
+        copy = run / "notebooks" / path.relative_to(self.folder)
+        if self.runner and kernel == "redoubt":
+            notebook, failed = run_command([*self.runner, str(copy)], env)
+        else:
+            notebook = nbformat.read(path, as_version=4)
+            run_notebook(notebook, self.scratch / kernel, copy.parent, env, note_failure)
         cells = enumerate(notebook.cells)
         return {
             index: cell_lines(cell) for index, cell in cells if cell.cell_type == "code"
@@ -198,8 +221,12 @@ def main() -> int:
         action="store_true",
         help="Redoubt's default policy: a notebook cannot read the rest of FOLDER",
     )
-    parser.add_argument(
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument(
         "--kill", action="store_true", help="compare Redoubt with itself, crashed twice on the way"
+    )
+    modes.add_argument(
+        "--run", action="store_true", help="compare `redoubt run` with nbclient on ipykernel"
     )
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
@@ -212,9 +239,8 @@ def main() -> int:
 
     verdicts: collections.Counter[str] = collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(
-            folder, Path(scratch), str(arguments.redoubt.resolve()), arguments.own_folder_only
-        )
+        redoubt = str(arguments.redoubt.resolve())
+        bench = Bench(folder, Path(scratch), redoubt, arguments.own_folder_only, arguments.run)
         for path in paths:
             try:
                 verdict, details = (bench.compare_killed if arguments.kill else bench.compare)(path)

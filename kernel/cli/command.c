@@ -65,6 +65,17 @@ static int apply_option(const struct option *option, const char **value, struct 
     return 0;
 }
 
+static int apply_pair(const struct option *option, struct strlist *pairs, struct flag *flag,
+                      char ***rest, struct error *error)
+{
+    if (take_value(flag, rest, error) < 0 || !**rest)
+        return error_set(error, "%s needs two words: %s", flag->word, option->value_name);
+    strlist_add(pairs, option->name);
+    strlist_add(pairs, flag->value);
+    strlist_add(pairs, *(*rest)++);
+    return 0;
+}
+
 static int apply_setting(const struct policy_setting *setting, struct arguments *arguments,
                          struct flag *flag, char ***rest, struct error *error)
 {
@@ -101,6 +112,8 @@ static int apply_word(const struct command *command, struct arguments *arguments
         if (!slice_equals(flag.name, option->name) &&
             (flag.name.size != 1 || flag.name.data[0] != option->letter))
             continue;
+        if (option->value_name && strchr(option->value_name, ' '))
+            return apply_pair(option, &arguments->pairs, &flag, rest, error);
         int result = apply_option(option, &arguments->values[i], &flag, rest, error);
         if (option->letter == 'c' && (command->takes & TAKES_CODE))
             take_words(command, arguments, "--", rest);
@@ -150,6 +163,7 @@ int command_main(const struct command *command, char **argv)
     policy_free(&arguments.policy);
     strlist_free(&arguments.policy_flags);
     strlist_free(&arguments.ipython);
+    strlist_free(&arguments.pairs);
     strlist_free(&arguments.words);
     strlist_free(&arguments.rest);
     return status;

@@ -9,11 +9,13 @@
 struct option {
     const char *name;
     char letter;            /* or 0 */
-    const char *value_name; /* NULL if it takes no value */
+    const char *value_name; /* NULL if it takes no value; two words if it takes a pair */
     const char *help;
 };
 
 #define COMMAND_MAX_OPTIONS 8
+
+enum pair_item { PAIR_OPTION, PAIR_NAME, PAIR_VALUE, PAIR_ITEMS };
 
 struct arguments {
     /* By the index of the option: its value, "" for one that takes none, or NULL if not given. */
@@ -21,6 +23,7 @@ struct arguments {
     struct policy policy;
     struct strlist policy_flags; /* as name=value */
     struct strlist ipython;      /* --Class.trait=value, for IPython */
+    struct strlist pairs;        /* PAIR_ITEMS for each use of an option that takes a pair */
     struct strlist words;        /* that are no flags */
     struct strlist rest;         /* all that follows --, or the code */
 };
@@ -46,7 +49,7 @@ struct command {
 };
 
 extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMAND_CHANGES,
-    COMMAND_FORGET, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP;
+    COMMAND_FORGET, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP, COMMAND_RUN;
 
 /* `argv` is what follows the command's name, and ends in NULL. Returns the exit status. */
 int command_main(const struct command *command, char **argv);

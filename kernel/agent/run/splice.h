@@ -1,0 +1,22 @@
+/* Changes to valid JSON as text, so that all else in it stays as it was written. */
+#pragma once
+
+#include "common/buffer.h"
+
+/* Sets a member of an object, for which an empty buffer stands too. Sorted keys stay sorted. */
+void splice_set(struct buffer *object, const char *key, struct slice value);
+/* Sets each member of the object `changes`. */
+void splice_merge(struct buffer *object, struct slice changes);
+/* Appends the comma that the next item or member needs, if any. */
+void splice_separate(struct buffer *out);
+/* Appends text as an array of its lines, as notebooks have it. */
+void splice_append_lines(struct buffer *out, struct slice text);
+/* Appends the decoded text of a string or an array of strings. Returns false for all else. */
+bool splice_append_joined(struct buffer *out, struct slice value);
+/* Appends JSON in Jupyter's layout: an item a line, and one space a level. */
+void splice_append_indented(struct buffer *out, struct slice json);
+
+bool splice_is_object(struct slice value);
+bool splice_is_array(struct slice value);
+/* `value` if it is an object, else an empty one. */
+struct slice splice_as_object(struct slice value);

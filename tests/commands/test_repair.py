@@ -1,0 +1,235 @@
+"""`redoubt run --repair` gives what a clean run of the repaired notebook would."""
+
+import os
+import random
+import signal
+
+import nbformat
+import pytest
+
+from harness import is_running, wait_until
+from runs import Folder, code
+
+# A replay cannot write, so the file counts the times that it has really run.
+SLOW = (
+    "import time; time.sleep(0.6); model = [time.time()]; print('trained')\n"
+    "with open('runs.txt', 'a') as log: log.write('.')"
+)
+SHOWN_ERROR = code("def fail(): return 1 / 0\nfail()", "raises-exception")
+# The cells, the edits of each repair, and why the last has to start anew, if it has to.
+CASES = {
+    "the failed attempt's memory": (
+        ["items = [1]", "items.append(2); left = 1; 1 / 0", "items, 'left' in dir()"],
+        [{1: "items.append(3)"}],
+        None,
+    ),
+    "a crash": (
+        ["items = [1]", "items.append(2); import os; os.abort()", "items"],
+        [{1: "items.append(3)"}],
+        None,
+    ),
+    "counts in results and tracebacks": (
+        ["", "def f(): return 1 / 0", "'shown'", SHOWN_ERROR, "a", code("f()", "raises-exception")],
+        [{0: "a = 1"}],
+        None,
+    ),
+    "the latest result": (
+        ["1", "a = 0", "print(_)", "5", "1 / a; _"],
+        [{1: "a = 2; a"}],
+        None,
+    ),
+    "a file that was written over": (
+        [
+            "open('f.txt', 'w').write('head ')",
+            "open('f.txt', 'a').write('tail'); 1 / 0",
+            "open('f.txt').read()",
+        ],
+        [{1: "open('f.txt', 'a').write('tail')"}],
+        None,
+    ),
+    "Out": (["a = 0; 7", "1 / a", "Out[1]"], [{0: "a = 1; 8"}], "numbers or the history"),
+    "a display": (
+        ["h = display(1, display_id='d')", "h.update(2); 1 / 0"],
+        [{1: "pass"}],
+        "updated the display",
+    ),
+    "a thread": (
+        [
+            "import threading as t",
+            "t.Thread(target=t.Event().wait, daemon=True, name='left').start(); 1 / 0",
+            "'left' in [each.name for each in t.enumerate()]",
+        ],
+        [{1: "pass"}],
+        "in the background",
+    ),
+    "a module": (
+        ["%%writefile /tmp/m.py\na = 0", "%cd -q /tmp\nimport m; m.a", "1 / m.a"],
+        [{0: "%%writefile /tmp/m.py\na = 10"}],
+        "Python source",
+    ),
+    "a severed pipe": (
+        ["import os; r, w = os.pipe(); f = open(w, 'w'); os.listdir();", "1 / 0"],
+        [{1: "print('x', file=f, flush=True); os.read(r, 1)"}],
+        "did not come back",
+    ),
+}
+STATEMENTS = [
+    "{a} = [{n}]",
+    "{a} = {b}",
+    "{a} = list({b})",
+    "{a}.append({n})",
+    "{a}.append(random.randrange(100))",
+    "{a}.append(size())",
+    "def size(): return len({a})",
+    "os.environ['V'] = '{n}'",
+    "print({a}, os.getenv('V'))",
+    "{a} is {b}",
+    "display({a})",
+]
+
+
+@pytest.fixture
+def folder(base):
+    return Folder(base)
+
+
+def assert_equals_clean_run(run, base, *flags):
+    assert run.status == 0, run.stderr
+    assert run.results == Folder(base / "clean").write(*run.cells).run(*flags).results
+
+
+def test_an_upstream_cell_is_repaired_and_a_slow_one_runs_once(folder):
+    note = nbformat.v4.new_markdown_cell("old")
+    folder.write(note, "rate = '2'", SLOW, "double = rate * 2", "double + 1", "len(model), double")
+    # The first repair breaks an earlier cell, so the slow one waits through two rewinds.
+    run = folder.run(folder.script({1: "rate = two"}, {0: "new", 1: "rate = 2"}))
+    assert (run.status, run.shown) == (0, ["", "", "trained\n", "", "5", "(1, 4)"])
+    assert (folder.path / "runs.txt").read_text() == "."
+    assert [cell.get("execution_count") for cell in run.cells] == [None, 1, 2, 3, 4, 5]
+    assert run.cells[0].source == "new"
+    assert run.repairs[0] == {
+        "cell": 4,
+        "attempt": 1,
+        "error": 'TypeError: can only concatenate str (not "int") to str',
+        "edits": [{"cell": 1, "before": "rate = '2'", "source": "rate = two"}],
+        "reused": [],
+        "files_stay": [],
+    }
+    assert (run.repairs[1]["cell"], run.repairs[1]["reused"]) == (1, [2])
+    request = folder.requests[0]
+    assert (request["cell"], request["source"], request["attempt"]) == (4, "double + 1", 1)
+    assert request["upstream"] == [
+        {"cell": 1, "source": "rate = '2'"},
+        {"cell": 3, "source": "double = rate * 2"},
+    ]
+    assert request["error"].startswith("TypeError: ")
+    assert "----> 1 double + 1" in request["error"]
+    assert "double: str = '22'" in request["context"]
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_the_result_equals_a_clean_run(folder, base, case):
+    cells, rounds, reason = case
+    run = folder.write(*cells).run(folder.script(*rounds))
+    assert_equals_clean_run(run, base)
+    assert reason in run.repairs[-1]["restart"] if reason else "restart" not in run.repairs[-1]
+    assert ("in a new kernel" in run.stderr) == bool(reason)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("REDOUBT_REPAIRS", "3"))))
+def test_random_repairs_equal_a_clean_run(folder, base, seed):
+    chance = random.Random(seed)
+
+    def draw_cell():
+        lines = chance.choices(STATEMENTS, k=chance.randint(1, 2))
+        names = (chance.sample("abcde", 2) for _ in lines)
+        return "\n".join(
+            line.format(a=a, b=b, n=chance.randrange(3))
+            for line, (a, b) in zip(lines, names, strict=True)
+        )
+
+    cells = ["import os, random; random.seed(1); size = int; a, b, c, d, e = [], [], [], [], []"]
+    cells += [draw_cell() for _ in range(14)] + ["a, b, c, d, e, random.random()"]
+    rounds = []
+    for failing in sorted(chance.sample(range(4, 15), 3)):
+        cells[failing] += "\n1 / 0"
+        rounds.append({index: draw_cell() for index in (chance.randrange(1, failing), failing)})
+    flags = [f"--checkpoints={'off' if seed % 2 else 'auto'}"]
+    run = folder.write(*cells).run(folder.script(*rounds), *flags)
+    assert_equals_clean_run(run, base)
+    assert [repair.get("restart") for repair in run.repairs] == [None] * 3
+
+
+def test_widgets_are_made_anew(folder):
+    folder.write("import ipywidgets; s = ipywidgets.IntSlider(1)", "s.value += 1; 1 / 0")
+    run = folder.run(folder.script({1: "s.value"}))
+    assert (run.shown[1], "widgets" in run.repairs[0]["restart"]) == ("1", True)
+    assert run.text.count('"model_name": "IntSliderModel"') == 1
+
+
+@pytest.mark.parametrize(("files", "found"), [("scratch", "'.'"), ("guarded", "'..'")])
+def test_an_append_is_thrown_away_or_announced(folder, files, found):
+    append = "with open('f.txt', 'a') as f: f.write('.')\n"
+    folder.write(append + "1 / 0")
+    run = folder.run(folder.script({0: append + "open('f.txt').read()"}), f"--files={files}")
+    stays = files == "guarded"
+    assert (run.shown, run.repairs[0]["files_stay"]) == ([found], [0] * stays)
+    assert ("is not taken back" in run.stderr) == stays
+
+
+def test_restart_runs_every_cell_again(folder):
+    folder.write("with open('f.txt', 'a') as f: f.write('.')", "1 / 0")
+    run = folder.run(folder.script({1: "1"}), "--restart")
+    assert (run.status, (folder.path / "f.txt").read_text()) == (0, "..")
+    assert run.repairs[0]["files_stay"] == [0]
+
+
+def test_each_cell_has_its_attempts(folder):
+    folder.write("a", "b", "1")
+    run = folder.run(folder.script({0: "0"}, {1: "c"}, {1: "d"}, {1: "1"}), "--attempts=2")
+    assert [(each["cell"], each["attempt"]) for each in folder.requests] == [(0, 1), (1, 1), (1, 2)]
+    assert (run.status, run.shown, run.cells[1].source) == (1, ["0", "NameError", ""], "d")
+    assert "cell 1 still fails after 2 repairs" in run.stderr
+
+
+BAD_COMMANDS = {
+    "exit status 3": """echo '{"edits": [{"cell": 1, "source": "1"}]}'; exit 3""",
+    "exit status 127": "./no-such-command",
+    "killed by signal 15": "kill $$",
+    "printed nothing": "true",
+    "printed 'Sure!?' in place of JSON": "echo 'Sure!'",
+    "more than 16 MiB": "yes",
+    "no edits to offer": """echo '{"edits": []}'""",
+    "cell 2, and the cells are 0 to 1": """echo '{"edits": [{"cell": 0, "source": ""}, {"cell": 2}]}'""",
+    "cell -1, and": """echo '{"edits": [{"cell": -1, "source": ""}]}'""",
+    'no text as the "source"': """echo '{"edits": [{"cell": 1, "source": null}]}'""",
+}
+
+
+def assert_nothing_is_lost(run, cause):
+    assert [cell.source for cell in run.cells] == ["print('kept')", "1 / 0"]
+    assert run.shown == ["kept\n", "ZeroDivisionError"]
+    assert cause in run.stderr
+    assert [cause in repair["problem"] for repair in run.repairs] == [True]
+
+
+@pytest.mark.parametrize("cause", BAD_COMMANDS)
+def test_a_bad_command_gets_a_clear_error_and_loses_nothing(folder, cause):
+    run = folder.write("print('kept')", "1 / 0").run("--repair", BAD_COMMANDS[cause])
+    assert run.status == 1
+    assert_nothing_is_lost(run, cause)
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("1s", "--repair-timeout"), ("0", "interrupted")])
+def test_a_command_that_hangs_is_ended_with_its_children(folder, base, limit, cause):
+    folder.write("print('kept')", "1 / 0")
+    hang = "sleep 600 & echo $! >draft; mv draft child; wait"
+    process = folder.start("--repair", hang, "--repair-timeout", limit)
+    wait_until((base / "child").exists, "the command")
+    assert "kept\\n" in folder.output.read_text()
+    if limit == "0":
+        process.send_signal(signal.SIGINT)
+    run = folder.finish(process)
+    assert run.status == (130 if limit == "0" else 1)
+    assert_nothing_is_lost(run, cause)
+    wait_until(lambda: not is_running(int((base / "child").read_text())), "the child's end")
