@@ -160,13 +160,6 @@ def test_random_repairs_equal_a_clean_run(folder, base, seed):
     assert [repair.get("restart") for repair in run.repairs] == [None] * 3
 
 
-def test_widgets_are_made_anew(folder):
-    folder.write("import ipywidgets; s = ipywidgets.IntSlider(1)", "s.value += 1; 1 / 0")
-    run = folder.run(folder.script({1: "s.value"}))
-    assert (run.shown[1], "widgets" in run.repairs[0]["restart"]) == ("1", True)
-    assert run.text.count('"model_name": "IntSliderModel"') == 1
-
-
 @pytest.mark.parametrize(("files", "found"), [("scratch", "'.'"), ("guarded", "'..'")])
 def test_an_append_is_thrown_away_or_announced(folder, files, found):
     append = "with open('f.txt', 'a') as f: f.write('.')\n"

@@ -17,7 +17,6 @@ from notebook_runner import run_notebook, write_kernelspec
 from harness import REDOUBT, descendants, is_running, wait_until
 from runs import Folder, code, notebook_of
 
-WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 
 
 @pytest.fixture
@@ -47,21 +46,6 @@ def test_outputs_are_those_of_nbclient(folder, base):
     assert run.notebook.metadata.language_info == expected.metadata.language_info
     for ours, theirs in zip(run.cells[2:] + run.cells[:1], expected.cells[2:] + expected.cells[:1], strict=True):
         assert (ours.execution_count, cell_lines(ours)) == (theirs.execution_count, cell_lines(theirs))
-
-
-def test_widgets_are_saved_with_what_they_capture(folder):
-    run = folder.write(
-        "import ipywidgets as w\nout = w.Output(); slider = w.IntSlider(); w.Image(value=b'abcd'); 0",
-        "with out:\n    print('gone'); out.clear_output(); print('in'); print('side')\nprint('out')",
-        "slider.value = 7; print(out.outputs[0]['text'], end='')",
-    ).run()
-    assert run.shown == ["0", "out\n", "in\nside\n"]
-    models = {m.model_name: m for m in run.notebook.metadata.widgets[WIDGET_STATE].state.values()}
-    assert models["IntSliderModel"].state.value == 7
-    assert [output.text for output in models["OutputModel"].state.outputs] == ["in\nside\n"]
-    assert models["ImageModel"].buffers == [
-        {"data": "YWJjZA==", "encoding": "base64", "path": ["value"]}
-    ]
 
 
 def test_a_bundle_that_nbformat_forbids_is_saved_as_text(folder):

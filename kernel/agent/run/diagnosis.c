@@ -2,6 +2,8 @@
 
 #include "common/jsontext.h"
 
+#include <ctype.h>
+#include <float.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -27,7 +29,16 @@ static size_t find_conflict(struct slice text)
     return 0;
 }
 
-/* So that jansson does not blame what Python writes, and a notebook may have. */
+/* These two keep jansson from blaming what Python writes, and a notebook may have. */
+static void shorten_integers(char *text, size_t size)
+{
+    for (size_t i = 0, digits = 0; i < size; i++) {
+        digits = isdigit((unsigned char)text[i]) ? digits + 1 : 0;
+        if (digits > DBL_MAX_10_EXP)
+            text[i] = ' ';
+    }
+}
+
 static void make_finite(char *text, size_t size, const char *word)
 {
     for (char *at = text; (at = memmem(at, size - (size_t)(at - text), word, strlen(word)));)
@@ -37,6 +48,7 @@ static void make_finite(char *text, size_t size, const char *word)
 static int explain_syntax(struct slice text, struct error *error)
 {
     AUTO_FREE char *copy = memcpy(alloc_resize(NULL, text.size, 1), text.data, text.size);
+    shorten_integers(copy, text.size);
     make_finite(copy, text.size, "NaN");
     make_finite(copy, text.size, "Infinity");
     json_error_t fault;

@@ -4,7 +4,7 @@
 
 #define NAME(names) "(^|[^[:alnum:]_.])(" names ")($|[^[:alnum:]_])"
 /* Words that prose has too count only before what code puts after them. */
-#define VALUE(names) "(^|[^[:alnum:]_.])(" names ") *($|[][.,:)}]|if )"
+#define VALUE(names) "(^|[^[:alnum:]_.])(" names ") *($|[].,:)}[]|if )"
 #define CALL(names) "(^|[^[:alnum:]_])(" names ") *[()]"
 #define MAGIC(names) "%(" names ")($|[^[:alnum:]_])"
 
