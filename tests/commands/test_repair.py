@@ -3,11 +3,13 @@
 import os
 import random
 import signal
+import subprocess
+import sys
 
 import nbformat
 import pytest
 
-from harness import is_running, wait_until
+from harness import PATIENCE, ROOT, is_running, redoubt, wait_until
 from runs import Folder, code
 
 # A replay cannot write, so the file counts the times that it has really run.
@@ -183,6 +185,16 @@ def test_each_cell_has_its_attempts(folder):
     assert [(each["cell"], each["attempt"]) for each in folder.requests] == [(0, 1), (1, 1), (1, 2)]
     assert (run.status, run.shown, run.cells[1].source) == (1, ["0", "NameError", ""], "d")
     assert "cell 1 still fails after 2 repairs" in run.stderr
+
+
+def test_the_loop_in_the_manual_works(folder, base):
+    loop = (ROOT / "docs/run.md").read_text().partition("```python\n")[2].partition("```")[0]
+    steps = ["items = [1]", "items.append(2); items[9]", "print(items)"]
+    loop += f"solve({steps}, lambda code, context: f'items.append({{\"IndexError\" in context}})')"
+    env = folder.env | {"JUPYTER_PATH": str(base / "share/jupyter")}
+    assert not redoubt("install", "--prefix", base, "--python", sys.executable, env=env).returncode
+    options = {"cwd": folder.path, "env": env, "text": True, "timeout": PATIENCE}
+    assert subprocess.check_output([sys.executable, "-c", loop], **options) == "[1, True]\n"
 
 
 BAD_COMMANDS = {

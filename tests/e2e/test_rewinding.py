@@ -39,6 +39,8 @@ CASES = {
         False,
         "b == '2'",
     ),
+    "the latest result": ("a = 1", "2", "b = _", False, "b == 2"),
+    "may import it": ("a = 1", "open('m.py', 'w').close()", "b = x", False, "b == 1"),
     "another file": (
         "open('f', 'w').close()",
         "open('f', 'w').write('2')",
