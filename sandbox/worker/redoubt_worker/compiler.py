@@ -10,6 +10,8 @@ from .encoding import encode_text
 
 _SEED = 0xC70F6907
 _MULTIPLIER = 0x5BD1E995
+# Not that of a checkpoint's heir, where functions from saved values have to find their source.
+_PID = os.getpid()
 
 
 def _scramble(value: int) -> int:
@@ -32,7 +34,7 @@ def _murmur2(data: bytes) -> int:
 def cell_file_name(code: str) -> str:
     """The same after every restart, since in its pid namespace the worker's pid always is."""
     chosen = os.environ.get("IPYKERNEL_CELL_NAME")
-    return chosen or f"/tmp/ipykernel_{os.getpid()}/{_murmur2(encode_text(code))}.py"
+    return chosen or f"/tmp/ipykernel_{_PID}/{_murmur2(encode_text(code))}.py"
 
 
 class CellCompiler(CachingCompiler):
