@@ -101,9 +101,12 @@ static void append_counts(const struct history *history, uint32_t first,
 {
     const char *separator = "";
     for (uint32_t i = first; i < history->count; i++) {
-        if (history->executions[i].undone || !has_any(&history->executions[i], test))
+        const struct execution *execution = &history->executions[i];
+        /* One that took the interpreter down could not say what it had done. */
+        bool may_have = execution->event.kind == EVENT_FATAL && test == is_file_write;
+        if (execution->undone || !(may_have || has_any(execution, test)))
             continue;
-        buffer_printf(out, "%s%u", separator, history->executions[i].event.count);
+        buffer_printf(out, "%s%u", separator, execution->event.count);
         separator = ",";
     }
 }

@@ -7,6 +7,8 @@
 /* Hidden state, by the start of its key, that matters only to a cell which changes it. */
 static const char *const USED_BY_CHANGING[] = {"random.", "numpy.random.", "warnings."};
 static const char *const NEVER_USED[] = {"import ", "the latest results"};
+/* It has a version from its import on, so a cell that saw none and made none had no use for it. */
+static const char *const USED_ONCE_THERE[] = {"numpy."};
 
 struct candidate {
     const struct history *history;
@@ -124,7 +126,9 @@ static bool has_same_state(const struct candidate *self)
         changed[history->versions[i].key] = true;
     for (uint32_t i = 1; i < history->key_count; i++) {
         const struct key *key = &history->keys[i];
-        bool matters = key->kind == KEY_STATE &&
+        bool absent = !then[i] && !changed[i] &&
+                      starts_with_any(key->name, USED_ONCE_THERE, COUNT_OF(USED_ONCE_THERE));
+        bool matters = key->kind == KEY_STATE && !absent &&
                        !starts_with_any(key->name, NEVER_USED, COUNT_OF(NEVER_USED)) &&
                        (changed[i] ||
                         !starts_with_any(key->name, USED_BY_CHANGING, COUNT_OF(USED_BY_CHANGING)));

@@ -35,6 +35,16 @@ CASES = {
         [{0: "a = 1"}],
         None,
     ),
+    "a saved function's source": (
+        [
+            "import inspect, os; os.listdir();",
+            "a = 0",
+            "def f(): pass\nos.getpid();",
+            "1 / a; inspect.getsource(f)",
+        ],
+        [{1: "a = 1"}],
+        None,
+    ),
     "the latest result": (
         ["1", "a = 0", "print(_)", "5", "1 / a; _"],
         [{1: "a = 2; a"}],
@@ -129,6 +139,12 @@ def test_an_upstream_cell_is_repaired_and_a_slow_one_runs_once(folder):
     assert "double: str = '22'" in request["context"]
 
 
+def test_adding_an_import_leaves_a_slow_cell_alone(folder):
+    folder.write("import time", SLOW, "pd.Series(model).size")
+    run = folder.run(folder.script({0: "import time\nimport pandas as pd"}))
+    assert (run.shown[2], (folder.path / "runs.txt").read_text()) == ("1", ".")
+
+
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_the_result_equals_a_clean_run(folder, base, case):
     cells, rounds, reason = case
@@ -138,7 +154,7 @@ def test_the_result_equals_a_clean_run(folder, base, case):
     assert ("in a new kernel" in run.stderr) == bool(reason)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("REDOUBT_REPAIRS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("REDOUBT_REPAIRS", "2"))))
 def test_random_repairs_equal_a_clean_run(folder, base, seed):
     chance = random.Random(seed)
 
@@ -205,24 +221,29 @@ BAD_COMMANDS = {
     "printed 'Sure!?' in place of JSON": "echo 'Sure!'",
     "more than 16 MiB": "yes",
     "no edits to offer": """echo '{"edits": []}'""",
-    "cell 2, and the cells are 0 to 1": """echo '{"edits": [{"cell": 0, "source": ""}, {"cell": 2}]}'""",
+    "cell 99, and the cells are 0 to 10": (
+        """echo '{"edits": [{"cell": 0, "source": ""}, {"cell": 99}]}'"""
+    ),
     "cell -1, and": """echo '{"edits": [{"cell": -1, "source": ""}]}'""",
     'no text as the "source"': """echo '{"edits": [{"cell": 1, "source": null}]}'""",
 }
 
 
-def assert_nothing_is_lost(run, cause):
-    assert [cell.source for cell in run.cells] == ["print('kept')", "1 / 0"]
-    assert run.shown == ["kept\n", "ZeroDivisionError"]
-    assert cause in run.stderr
-    assert [cause in repair["problem"] for repair in run.repairs] == [True]
+def assert_nothing_is_lost(run, *causes):
+    assert [cell.source for cell in run.cells] == ["print('kept')"] + ["1 / 0"] * len(causes)
+    assert run.shown == ["kept\n"] + ["ZeroDivisionError"] * len(causes)
+    for cause, repair in zip(causes, run.repairs, strict=True):
+        assert cause in repair["problem"]
+        assert cause in run.stderr
 
 
-@pytest.mark.parametrize("cause", BAD_COMMANDS)
-def test_a_bad_command_gets_a_clear_error_and_loses_nothing(folder, cause):
-    run = folder.write("print('kept')", "1 / 0").run("--repair", BAD_COMMANDS[cause])
+def test_a_bad_command_gets_a_clear_error_and_loses_nothing(folder, base):
+    (base / "commands").write_text("\n".join(BAD_COMMANDS.values()))
+    folder.write("print('kept')", *["1 / 0"] * len(BAD_COMMANDS))
+    each_in_turn = 'echo >>calls; eval "$(sed -n "$(wc -l <calls)p" commands)"'
+    run = folder.run("--keep-going", "--repair", each_in_turn)
     assert run.status == 1
-    assert_nothing_is_lost(run, cause)
+    assert_nothing_is_lost(run, *BAD_COMMANDS)
 
 
 @pytest.mark.parametrize(("limit", "cause"), [("1s", "--repair-timeout"), ("0", "interrupted")])

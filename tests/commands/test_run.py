@@ -18,7 +18,6 @@ from harness import REDOUBT, descendants, is_running, wait_until
 from runs import Folder, code, notebook_of
 
 
-
 @pytest.fixture
 def folder(base):
     return Folder(base)
@@ -26,7 +25,8 @@ def folder(base):
 
 def test_outputs_are_those_of_nbclient(folder, base):
     cells = [
-        "import sys; from IPython.display import *\nprint('a\\r', 'é'); print('b', file=sys.stderr)",
+        "import sys; from IPython.display import *\n"
+        "print('a\\r', 'é'); print('b', file=sys.stderr)",
         nbformat.v4.new_markdown_cell("text"),
         "display(HTML('<b>\\n</b>'), JSON({'big': 10**30}), metadata={'m': 1}); 6 * 7",
         " \n",
@@ -44,8 +44,11 @@ def test_outputs_are_those_of_nbclient(folder, base):
     run_notebook(expected, base / "spec", folder.path, folder.env)
     assert (run.status, run.stderr) == (0, "")
     assert run.notebook.metadata.language_info == expected.metadata.language_info
-    for ours, theirs in zip(run.cells[2:] + run.cells[:1], expected.cells[2:] + expected.cells[:1], strict=True):
-        assert (ours.execution_count, cell_lines(ours)) == (theirs.execution_count, cell_lines(theirs))
+    ours, theirs = (
+        [(cell.execution_count, cell_lines(cell)) for cell in each if cell.cell_type == "code"]
+        for each in (run.cells, expected.cells)
+    )
+    assert ours == theirs
 
 
 def test_a_bundle_that_nbformat_forbids_is_saved_as_text(folder):
@@ -96,7 +99,16 @@ def test_it_runs_in_the_notebooks_folder_with_flags_from_the_current_one(folder,
 
 
 def test_parameters_are_typed_as_by_papermill_and_stay_data(folder):
-    texts = ["", "'\"\\", "a\nimport os", "é\U0001f600\u2028%x\x85!y", "1+1", "true", "0x1", "--help"]
+    texts = [
+        "",
+        "'\"\\",
+        "a\nimport os",
+        "é\U0001f600\u2028%x\x85!y",
+        "1+1",
+        "true",
+        "0x1",
+        "--help",
+    ]
     typed = {"007": 7, "-0": 0, " +1_000 ": 1000, "-1.5e3": -1500.0, ".5": 0.5, "True": True}
     typed |= {"None": None, "-Inf": float("-inf"), "9" * 30: int("9" * 30)}
     values = {text: text for text in texts} | typed
@@ -120,13 +132,13 @@ def test_without_a_cell_of_defaults_parameters_come_first(folder):
 @pytest.mark.parametrize(
     ("number", "cell"),
     [
-        (signal.SIGINT, "import time; print('begun'); time.sleep(600)"),
-        (signal.SIGTERM, "print('begun', flush=True); sum(range(10**14))"),
+        (signal.SIGINT, "import time; time.sleep(600)"),
+        (signal.SIGTERM, "sum(range(10**14))"),
     ],
     ids=["Ctrl-C", "SIGTERM in a deaf cell"],
 )
 def test_a_signal_saves_what_has_run_and_leaves_no_process(folder, number, cell):
-    marked = cell.replace("print(", "print('begun', flush=True); open('begun', 'w'); print(")
+    marked = f"print('begun', flush=True); open('begun', 'w'); {cell}"
     process = folder.write("1", marked, "3").start("--files=rw")
     wait_until((folder.path / "begun").exists, "the cell")
     children = descendants(process.pid)

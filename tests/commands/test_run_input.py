@@ -122,7 +122,9 @@ def test_the_input_is_refused_as_the_output(folder, link):
     assert "is the notebook itself" in run.stderr
 
 
-@pytest.mark.parametrize("path", ["missing/out.ipynb", "work", "new/", "work/in.ipynb/x", "x" * 300])
+@pytest.mark.parametrize(
+    "path", ["missing/out.ipynb", "work", "new/", "work/in.ipynb/x", "x" * 300]
+)
 def test_an_output_that_cannot_be_written_is_found_before_running(folder, path):
     run = folder.write("open('ran.txt', 'w').close()").run("-o", path)
     assert run.status == 1

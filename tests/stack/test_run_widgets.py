@@ -6,11 +6,17 @@ WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 
 
 def test_widgets_are_saved_with_what_they_capture(base):
-    run = Folder(base).write(
-        "import ipywidgets as w\nout = w.Output(); slider = w.IntSlider(); w.Image(value=b'abcd'); 0",
-        "with out:\n    print('gone'); out.clear_output(); print('in'); print('side')\nprint('out')",
-        "slider.value = 7; print(out.outputs[0]['text'], end='')",
-    ).run()
+    run = (
+        Folder(base)
+        .write(
+            "import ipywidgets as w\n"
+        "out = w.Output(); slider = w.IntSlider(); w.Image(value=b'abcd'); 0",
+            "with out:\n"
+        "    print('gone'); out.clear_output(); print('in'); print('side')\nprint('out')",
+            "slider.value = 7; print(out.outputs[0]['text'], end='')",
+        )
+        .run()
+    )
     assert run.shown == ["0", "out\n", "in\nside\n"]
     models = {m.model_name: m for m in run.notebook.metadata.widgets[WIDGET_STATE].state.values()}
     assert models["IntSliderModel"].state.value == 7

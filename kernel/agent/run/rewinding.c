@@ -52,7 +52,7 @@ static void tell_of_files(struct runner *self, size_t index)
     if (!self->traces[index].wrote_files || !writes_last(self))
         return;
     self->traces[index].wrote_files = false;
-    runner_say(self, "what cell %zu wrote to files before the repair is not taken back", index);
+    runner_say(self, "whatever cell %zu wrote to files before the repair is not taken back", index);
     splice_separate(&self->repair.files_stay);
     buffer_printf(&self->repair.files_stay, "%zu", index);
 }

@@ -1,6 +1,7 @@
 """State outside the namespace that can be read and set. It is kept by value, not replayed."""
 
 import contextlib
+import decimal  # noqa: F401 - with its default known, importing pandas changes no context
 import importlib
 import io
 import os
