@@ -158,6 +158,7 @@ class Bench:
             "PATH": f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin:/sbin:/bin",
             "XDG_STATE_HOME": str(self.scratch / "state"),
             "PIP_NO_INDEX": "1",
+            "PIP_ROOT_USER_ACTION": "ignore",  # ipykernel is root in its namespace
             "PYTHONHASHSEED": "0",
         }
         copy = run / "notebooks" / path.relative_to(self.folder)

@@ -10,9 +10,9 @@ def test_widgets_are_saved_with_what_they_capture(base):
         Folder(base)
         .write(
             "import ipywidgets as w\n"
-        "out = w.Output(); slider = w.IntSlider(); w.Image(value=b'abcd'); 0",
+            "out = w.Output(); slider = w.IntSlider(); w.Image(value=b'abcd'); 0",
             "with out:\n"
-        "    print('gone'); out.clear_output(); print('in'); print('side')\nprint('out')",
+            "    print('gone'); out.clear_output(); print('in'); print('side')\nprint('out')",
             "slider.value = 7; print(out.outputs[0]['text'], end='')",
         )
         .run()
