@@ -151,6 +151,9 @@ class Bench:
         failed: set[int] = set()
         run = self.scratch / "run"
         shutil.rmtree(run, ignore_errors=True)
+        # The next session in a folder would see the changes that are held there.
+        for held in self.scratch.glob("state/redoubt/folders/*/held"):
+            shutil.rmtree(held)
         shutil.copytree(self.folder, run / "notebooks", symlinks=True)
         (run / "home").mkdir()
         env = {
@@ -162,10 +165,12 @@ class Bench:
             "PYTHONHASHSEED": "0",
         }
         copy = run / "notebooks" / path.relative_to(self.folder)
+        notebook = nbformat.read(path, as_version=4)
         if self.runner and kernel == "redoubt":
+            if json.loads(path.read_bytes())["nbformat"] < 4:  # which `redoubt run` refuses
+                nbformat.write(notebook, copy)
             notebook, failed = run_command([*self.runner, str(copy)], env)
         else:
-            notebook = nbformat.read(path, as_version=4)
             run_notebook(notebook, self.scratch / kernel, copy.parent, env, note_failure)
         cells = enumerate(notebook.cells)
         return {
