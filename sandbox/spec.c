@@ -6,6 +6,7 @@
 #include "sandbox/environment.h"
 #include "sandbox/init/init.h"
 #include "sandbox/payload.h"
+#include "sandbox/python/memo.h"
 #include "sandbox/secrets.h"
 
 #include <errno.h>
@@ -187,12 +188,13 @@ static void hide_linked(struct spec *spec, const char *folder, int levels)
     }
 }
 
-/* The config and the kernelspecs decide the next sandbox's policy. */
+/* The config, the kernelspecs and the memos decide the next sandbox's policy. */
 static int hide_policy_folders(struct spec *spec, const struct strlist *writable,
                                struct error *error)
 {
     AUTO_STRLIST struct strlist folders = {0};
     AUTO_FREE char *config = config_folder();
+    AUTO_FREE char *memos = memo_folder();
     if (config)
         strlist_add(&folders, config);
     list_kernelspec_folders(spec, &folders);
@@ -202,7 +204,10 @@ static int hide_policy_folders(struct spec *spec, const struct strlist *writable
             return -EINVAL;
         hide_linked(spec, folders.items[i], 2);
     }
-    return 0;
+    if (!memos)
+        return 0;
+    return check_closed(memos, writable, error) < 0 ? -EINVAL
+                                                    : hide_folder(spec, memos, writable, error);
 }
 
 /* They hold keys to run code outside any sandbox, and settings that the server runs as code. */

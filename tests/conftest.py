@@ -22,9 +22,10 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_config(tmp_path_factory):
-    """The config file of whoever runs the tests must not change their policy."""
+    """The config file of whoever runs the tests must not change their policy, nor they the cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

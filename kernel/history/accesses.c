@@ -10,7 +10,7 @@ typedef bool relation(struct access earlier, struct access later);
 
 static struct slice effects_of(const struct execution *execution)
 {
-    return execution->touched_outside ? execution->event.effects : SLICE("");
+    return execution->has_accesses ? execution->event.effects : SLICE("");
 }
 
 static bool take_access(struct slice *effects, struct access *access)
@@ -115,7 +115,7 @@ static const struct execution *find_overwritten(const struct history *history, u
 {
     const struct execution *all = history->executions;
     for (uint32_t i = history->epoch; i < first; i++)
-        for (uint32_t j = first; j < history->count && all[i].touched_outside; j++)
+        for (uint32_t j = first; j < history->count && all[i].has_accesses; j++)
             if (!all[i].undone && !all[j].undone && are_related(&all[i], &all[j], is_overwritten))
                 return &all[i];
     return NULL;

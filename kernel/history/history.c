@@ -243,6 +243,8 @@ static void add_remark(struct history *self, struct execution *execution,
         execution->is_volatile |= slice_equals(effect->key, "volatile");
         execution->same_state |= slice_equals(effect->key, "same-state");
         execution->harmless |= slice_equals(effect->key, "harmless");
+    } else if (effect->tag == EFFECT_ACCESS) {
+        execution->has_accesses = true;
     } else if (effect->tag == EFFECT_ORIGIN) {
         take_origin(self, execution, effect->number);
     } else if (execution->event.kind != EVENT_NOTE) {

@@ -26,6 +26,8 @@ struct transport {
     void *zmq;
     void *sockets[CHANNEL_COUNT]; /* in a client, the heartbeat's is the monitor of control */
     struct watch watches[CHANNEL_COUNT];
+    /* In a kernel: found empty, and neither used nor woken since. Each look is two system calls. */
+    bool is_settled[CHANNEL_COUNT];
     pthread_t heartbeat;
     bool beating;
     struct signer *signer;
@@ -103,9 +105,9 @@ static void watch_socket(struct transport *self, enum channel channel, loop_call
 }
 
 /* A kernel's watches only wake the loop. */
-static void wake(void *context)
+static void wake(void *is_settled)
 {
-    (void)context;
+    *(bool *)is_settled = false;
 }
 
 static int open_socket(struct transport *self, enum channel channel,
@@ -120,7 +122,7 @@ static int open_socket(struct transport *self, enum channel channel,
         return error_errno(error, "cannot bind the %s socket to %s", CHANNEL_NAMES[channel],
                            connection->endpoints[channel]);
     if (channel != CHANNEL_HEARTBEAT)
-        watch_socket(self, channel, wake, NULL);
+        watch_socket(self, channel, wake, &self->is_settled[channel]);
     return 0;
 }
 
@@ -264,6 +266,8 @@ static void keep_frame(struct packet *packet, zmq_msg_t *frame)
 bool transport_receive(struct transport *transport, enum channel channel, struct packet *packet)
 {
     *packet = (struct packet){0};
+    if (transport->is_settled[channel])
+        return false;
     zmq_msg_t frame;
     zmq_msg_init(&frame);
     for (bool more = true;
@@ -272,6 +276,7 @@ bool transport_receive(struct transport *transport, enum channel channel, struct
         keep_frame(packet, &frame);
     }
     zmq_msg_close(&frame);
+    transport->is_settled[channel] = transport->beating && !packet->count;
     return packet->count > 0;
 }
 
@@ -327,6 +332,7 @@ bool transport_send(struct transport *transport, enum channel channel,
                     const struct outgoing *message)
 {
     AUTO_BUFFER struct buffer header = {0};
+    transport->is_settled[channel] = false;
     wire_append_header(&transport->author, message->type, &header);
     struct slice parts[] = {buffer_slice(&header), message->parent, message->metadata,
                             message->content};

@@ -4,6 +4,8 @@
 #include "kernel/history/staleness.h"
 #include "kernel/session/notice.h"
 
+#include <string.h>
+
 #define NOTICEABLE_WAIT (2 * SECOND)
 #define MAX_LISTED 20
 
@@ -218,6 +220,19 @@ static json_t *to_names(const struct history *history, struct indexes keys)
     return array;
 }
 
+/* Of the hidden state that it has changed, what decides which files and programs are found. */
+static json_t *list_settings(const struct history *history, const struct execution *execution)
+{
+    json_t *array = json_array();
+    FOR_RANGE (i, execution->versions) {
+        const struct key *key = &history->keys[history->versions[i].key];
+        if (key->kind == KEY_STATE && !execution->undone && !execution->same_state &&
+            (!strncmp(key->name, "os.", 3) || !strcmp(key->name, "sys.path")))
+            json_array_append_new(array, json_string(key->name));
+    }
+    return array;
+}
+
 json_t *account_metadata(const struct tidings *tidings)
 {
     static const struct findings no_findings;
@@ -246,6 +261,9 @@ json_t *account_metadata(const struct tidings *tidings)
         account_list_counts(history, &findings->healed), "lost", to_array(&findings->lost),
         "changed", to_array(&findings->changed), "unverified", to_array(&findings->unverified),
         "stale", to_array(&stale));
+    json_auto_t *settings = list_settings(history, execution);
+    if (json_array_size(settings))
+        json_object_set(metadata, "settings", settings);
     notice_set_metadata(metadata, tidings->outcome ? tidings->outcome : &no_outcome,
                         tidings->wall_time);
     return metadata;

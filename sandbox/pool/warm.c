@@ -6,7 +6,9 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_STORE, FD_LAYER };
 
@@ -41,9 +43,14 @@ struct digest warm_find_likeness(const struct spec *model, const char *lasting)
     AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, lasting);
     struct spec timeless = *model;
     timeless.since = 0;
-    timeless.store = timeless.lasting = timeless.layer = "";
+    timeless.store = timeless.lasting = timeless.layer = timeless.bytecode = "";
+    timeless.hidden = (struct strlist){0}; /* the taker's are added at the hand-over */
     spec_encode(&timeless, &facts);
     buffer_printf(&facts, "%" PRIx64 " ", stamp_of_path("/proc/self/exe"));
+    cpu_set_t processors = {0};
+    sched_getaffinity(0, sizeof processors, &processors);
+    buffer_append(&facts, (struct slice){(const char *)&processors, sizeof processors});
+    buffer_printf(&facts, "%d ", getpriority(PRIO_PROCESS, 0));
     append_identity(&facts, model->folder);
     append_identity(&facts, kept);
     for (size_t i = 0; i < model->exposed.count; i++)

@@ -3,7 +3,7 @@
 #include "common/digest.h"
 #include "common/frame.h"
 #include "common/path.h"
-#include "sandbox/store.h"
+#include "common/units.h"
 #include "sandbox/workspace/ledger.h"
 
 #include <fcntl.h>
@@ -18,10 +18,15 @@
 #define DATE_LAG 20000000
 #define LIFETIME (SECOND * 1000 * 3600 * 24 * 7)
 
+char *memo_folder(void)
+{
+    AUTO_FREE char *base = path_xdg("XDG_CACHE_HOME", ".cache");
+    return base ? alloc_format("%s/redoubt", base) : NULL;
+}
+
 char *memo_locate(const char *executable, const char *topic)
 {
-    struct error ignored;
-    AUTO_FREE char *state = store_find_state(&ignored);
+    AUTO_FREE char *folder = memo_folder();
     AUTO_FREE char *path = path_absolute(executable);
     AUTO_FREE char *home = path_home();
     const char *user_base = getenv("PYTHONUSERBASE");
@@ -30,7 +35,7 @@ char *memo_locate(const char *executable, const char *topic)
                                          stamp_of_path("/proc/self/exe"));
     AUTO_BUFFER struct buffer name = {0};
     digest_append(&name, slice_of(facts), 16);
-    return state ? alloc_format("%s/pythons/%s.%s", state, buffer_string(&name), topic) : NULL;
+    return folder ? alloc_format("%s/%s.%s", folder, buffer_string(&name), topic) : NULL;
 }
 
 static void append_watch(struct buffer *out, const char *path)
@@ -43,7 +48,10 @@ bool memo_recall(const char *memo, struct buffer *text)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     struct error ignored;
-    if (!memo || path_read(memo, MAX_SIZE, &bytes, &ignored) < 0)
+    struct stat status;
+    /* Another user's, as under sudo with the home kept, could have any path exposed. */
+    if (!memo || stat(memo, &status) < 0 || status.st_uid != geteuid() ||
+        path_read(memo, MAX_SIZE, &bytes, &ignored) < 0)
         return false;
     struct slice rest = buffer_slice(&bytes);
     struct slice kept;

@@ -1,5 +1,5 @@
 /*
- * What a script has printed in a Python, kept in the state folder for as long as that Python, this
+ * What a script has printed in a Python, kept in the cache folder for as long as that Python, this
  * program and the paths that it depends on are as they were. Old ones are removed after a week.
  */
 #pragma once
@@ -7,6 +7,8 @@
 #include "common/buffer.h"
 #include "common/strlist.h"
 
+/* $XDG_CACHE_HOME/redoubt, or NULL if there is no home. The caller frees it. */
+char *memo_folder(void);
 /* Its file, which the caller frees; or NULL, which the rest accept. */
 char *memo_locate(const char *executable, const char *topic);
 bool memo_recall(const char *memo, struct buffer *text);

@@ -23,6 +23,8 @@ struct workspace {
     int real, mounted;
     int overlay, refresher;
     uint64_t refreshed;
+    int upper;
+    uint64_t bare_stamp; /* of the top folders, while the layer is empty; else 0 */
     struct tripwire *tripwire;
     bool tripwire_laid;
     bool unjudged; /* the last survey left fresh changes */
@@ -115,12 +117,10 @@ static void follow_host(const struct workspace *self, struct survey *survey,
 /* Sums their stamps, and forgets those that are gone. */
 static uint64_t stamp_mapped(struct workspace *self)
 {
-    AUTO_FREE char *path = alloc_format("%s/" LAYER_UPPER, self->spec->layer);
-    AUTO_CLOSE int upper = self->mapped.count ? open(path, O_PATH | O_CLOEXEC) : -1;
     struct strlist kept = {0};
     uint64_t sum = 0;
     for (size_t i = 0; i < self->mapped.count; i++) {
-        AUTO_CLOSE int file = transfer_open(upper, self->mapped.items[i], O_PATH);
+        AUTO_CLOSE int file = transfer_open(self->upper, self->mapped.items[i], O_PATH);
         struct stat status;
         if (file >= 0 && fstat(file, &status) == 0) {
             strlist_add(&kept, self->mapped.items[i]);
@@ -132,8 +132,23 @@ static uint64_t stamp_mapped(struct workspace *self)
     return sum;
 }
 
+/* 0 if either has changed so lately that a further change might not show. */
+static uint64_t stamp_tops(const struct workspace *self)
+{
+    struct stat inner;
+    struct stat outer;
+    if (fstat(self->upper, &inner) < 0 || fstat(self->real, &outer) < 0 ||
+        GREATER(units_nanoseconds(inner.st_ctim), units_nanoseconds(outer.st_ctim)) + DATE_LAG >
+            units_date() ||
+        !inner.st_ctim.tv_nsec || !outer.st_ctim.tv_nsec) /* dates in whole seconds */
+        return 0;
+    return stamp_of(&inner) + stamp_of(&outer);
+}
+
 static bool is_quiet(struct workspace *self)
 {
+    if (self->bare_stamp)
+        return self->bare_stamp == stamp_tops(self);
     if (!self->tripwire)
         return false;
     uint64_t before = self->mapped_stamp;
@@ -147,8 +162,10 @@ static bool begin_survey(struct workspace *self, struct survey *survey, struct o
     *survey =
         (struct survey){.layer = self->spec->layer, .real = self->real, .tripwire = self->tripwire};
     self->tripwire_laid = self->tripwire != NULL;
+    self->bare_stamp = stamp_tops(self);
     if (survey_open(survey, &error) < 0) {
         outcome_add_problem(outcome, error.text);
+        self->bare_stamp = 0;
         return false;
     }
     follow_host(self, survey, outcome);
@@ -165,6 +182,8 @@ static void end_survey(struct workspace *self, struct survey *survey, struct out
     strlist_free(&self->implied);
     strlist_free(&self->stirred);
     self->unjudged = false;
+    if (survey->changes.count || survey->partial)
+        self->bare_stamp = 0;
     follow_date(survey, ".");
     for (size_t i = 0; i < survey->changes.count; i++) {
         const struct change *change = &survey->changes.items[i];
@@ -269,6 +288,8 @@ struct workspace *workspace_new(const struct spec *spec, struct outcome *outcome
 {
     struct workspace *self = alloc_zeroed(sizeof *self);
     *self = (struct workspace){.spec = spec, .overlay = -1, .refresher = -1};
+    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, spec->layer);
+    self->upper = open(upper, O_PATH | O_CLOEXEC);
     self->real = open(spec->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     self->mounted = self->real < 0 ? -1 : layer_claim_mount(spec->layer, true);
     if (self->mounted < 0)
@@ -297,5 +318,6 @@ void workspace_free(struct workspace *workspace)
     strlist_free(&workspace->stirred);
     alloc_close_at(&workspace->mounted);
     alloc_close_at(&workspace->real);
+    alloc_close_at(&workspace->upper);
     free(workspace);
 }

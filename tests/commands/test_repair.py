@@ -59,6 +59,34 @@ CASES = {
         [{1: "open('f.txt', 'a').write('tail')"}],
         None,
     ),
+    "a file that is only looked at": (
+        ["import os", "pass", "print(os.path.exists('o.txt'))", "open('o.txt');"],
+        [{1: "open('o.txt', 'w').close()"}],
+        None,
+    ),
+    "a file that is read through a link": (
+        [
+            "import os; os.mkdir('v1'); os.symlink('v1', 'latest')",
+            "k = 0",
+            "print(k, file=open('v1/f.txt', 'w'))",
+            "open('latest/f.txt').read()",
+            "1 / k",
+        ],
+        [{1: "k = 1"}],
+        None,
+    ),
+    "a file in a folder that is renamed": (
+        [
+            "import os, shutil; k = 0",
+            "os.mkdir('t'); print(k, file=open('t/f', 'w')); shutil.rmtree('out', True)\n"
+            "os.rename('t', 'out')",
+            "open('out/f').read()",
+            "1 / k",
+        ],
+        [{0: "import os, shutil; k = 1"}],
+        None,
+    ),
+    "exit": (["x = 1", "exit()", "x"], [{1: "pass"}], None),
     "Out": (["a = 0; 7", "1 / a", "Out[1]"], [{0: "a = 1; 8"}], "numbers or the history"),
     "a display": (
         ["h = display(1, display_id='d')", "h.update(2); 1 / 0"],

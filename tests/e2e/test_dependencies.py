@@ -3,6 +3,7 @@
 import pytest
 
 from harness import doubts
+from pythons import make_venv
 
 pytestmark = pytest.mark.no_checkpoints
 
@@ -186,3 +187,13 @@ def test_the_names_of_one_cell_are_listed_in_the_same_order_whatever_the_hash_se
     names = [f"name_{letter}" for letter in "abcdefghij"]
     assert fresh.ok(f"{', '.join(reversed(names))} = range(10)").details["writes"] == names
     assert f"Names: {', '.join(names)}\n" in fresh.ok("%redoubt status").stdout
+
+
+def test_a_file_in_a_folder_that_is_named_like_the_environment_counts_as_outside(start, base):
+    python = make_venv(base / "env", lambda name: True)
+    kernel = start("--checkpoints=off", python=python, cwd=base / "environs")
+    (kernel.folder / "f.txt").write_text("first")
+    kernel.ok(f"text = open({str(kernel.folder / 'f.txt')!r}).read()")
+    (kernel.folder / "f.txt").write_text("second")
+    kernel.crash()
+    assert kernel.value("text") == "'first'"

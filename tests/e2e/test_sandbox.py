@@ -20,7 +20,10 @@ def test_the_interpreter_is_confined_from_the_start(kernel):
     for name in ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup"):
         assert os.readlink(f"/proc/{worker}/ns/{name}") != os.readlink(f"/proc/self/ns/{name}")
     held = [os.readlink(link) for link in Path(f"/proc/{worker}/fd").iterdir()]
-    assert {target for target in held if target.startswith("/")} == {"/dev/null"}
+    assert {target for target in held if target.startswith("/")} == {
+        "/dev/null",
+        "/memfd:tray (deleted)",
+    }
 
 
 def test_the_system_and_the_python_environment_are_read_only(kernel):

@@ -109,7 +109,13 @@ class Racer:
 @contextlib.contextmanager
 def scratch_folder(base):
     """Makes it the working folder, with state and settings of its own beside it."""
-    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
+    for name in (
+        "XDG_STATE_HOME",
+        "XDG_CONFIG_HOME",
+        "XDG_CACHE_HOME",
+        "IPYTHONDIR",
+        "JUPYTER_RUNTIME_DIR",
+    ):
         os.environ[name] = str(Path(base, name.lower()))
     Path(base, "work").mkdir()
     with contextlib.chdir(Path(base, "work")):

@@ -79,10 +79,11 @@ void verdict_on_execute(struct verdict *verdict, const struct answer *answer)
                   verdict->failed ? "failed with " : "is done");
     append_name(&verdict->state, jsontext_member(answer->reply, "ename"));
     buffer_printf(&verdict->state, ".");
-    if (!add_list(verdict, answer, "writes",
-                  verdict->failed ? " It had already changed" : " It changed"))
+    bool wrote = add_list(verdict, answer, "writes",
+                          verdict->failed ? " It had already changed" : " It changed");
+    if (!wrote)
         buffer_printf(&verdict->state, " Your variables are as they were before it.");
-    else if (verdict->failed)
+    if (verdict->failed && (add_list(verdict, answer, "settings", " It had already set") || wrote))
         buffer_printf(&verdict->state,
                       " That stays, as do all other variables; `undo` takes it back.");
     add_doubts(verdict, answer);

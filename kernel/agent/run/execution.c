@@ -129,8 +129,9 @@ int execution_run(struct runner *self, struct error *error)
     struct trace *trace = &self->traces[self->current];
     AUTO_BUFFER struct buffer content = {0};
     /* Contexts then name each cell by its index. A clean run would have nothing to restore. */
-    AUTO_FREE char *metadata = alloc_format("{\"cellId\":\"%zu\",\"redoubt\":{\"quiet\":%s}}",
-                                            self->current, self->has_rewound ? "true" : "false");
+    AUTO_FREE char *metadata =
+        alloc_format("{\"cellId\":\"%zu\",\"redoubt\":{\"keep_alive\":true,\"quiet\":%s}}",
+                     self->current, self->has_rewound ? "true" : "false");
     buffer_append(&content, SLICE("{\"silent\":false,\"store_history\":true,\"allow_stdin\":false,"
                                   "\"stop_on_error\":false,\"user_expressions\":{},\"code\":"));
     jsontext_append_string(&content, buffer_slice(&cell->source));

@@ -33,6 +33,10 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
     def init_crash_handler(self) -> None:
         """The kernel reports crashes."""
 
+    def parse_command_line(self, argv: list[str] | None = None) -> None:
+        if argv:  # building the parser takes some milliseconds
+            super().parse_command_line(argv)
+
     def start_shell(self, prompts: Prompts) -> Any:
         # No database file means no thread that writes it, and no second entries from a replay.
         self.config.HistoryManager.setdefault("hist_file", ":memory:")

@@ -13,7 +13,7 @@ from .encoding import Json
 _RUN_CELL_OPTIONS = inspect.signature(InteractiveShell.run_cell).parameters
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Cell:
     code: str
     order: Json

@@ -24,7 +24,7 @@ from . import (
     streams,
     transfers,
 )
-from .checkpoints.keeper import Keeper, measure_memory
+from .checkpoints.keeper import Keeper
 from .compiler import cell_file_name
 from .dozing import Dozer
 from .encoding import Json, decode_json, encode_json, encode_text
@@ -40,7 +40,7 @@ from .tracking.vocabulary import IDENTIFIER
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Request:
     id: int
     order: Json
@@ -170,7 +170,7 @@ class Server:
             "undisturbed": self._shell.progress.undisturbed or 0,
             "background": background.count(self._loop) if request.order["do"] == "replay" else 0,
             "unsaved": self._tracker.saver.is_behind and self._may_save_later(request),
-            "memory": measure_memory(),
+            "memory": self._keeper.measure_memory(),
             "system_time": int(os.times().system * 1e6),
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }

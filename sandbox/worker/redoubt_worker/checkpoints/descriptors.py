@@ -21,7 +21,7 @@ def _identify(status: os.stat_result) -> tuple[int, int]:
 _OUTPUTS = {_identify(os.fstat(fd)) for fd in (channel.STDOUT_FD, channel.STDERR_FD)}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Descriptor:
     status: os.stat_result
     flags: int

@@ -5,6 +5,7 @@ import contextlib
 import mmap
 import os
 import signal
+import time
 
 from .. import background, channel
 from ..encoding import Json
@@ -17,10 +18,11 @@ from .threads import Threads
 
 # A scribe that takes longer is waiting for a thread that it does not have.
 _SCRIBE_SECONDS = 60
+_MEASURING_SECONDS = 0.02
 _MAX_SCRIBES = 16  # as many as init keeps
 
 
-def measure_memory() -> int:
+def _measure_memory() -> int:
     """What a copy may come to hold alone."""
     try:
         fd = os.open("/proc/self/statm", os.O_RDONLY)
@@ -38,6 +40,13 @@ class Keeper:
         self._folder = os.getcwd()
         self._threads = Threads()
         self._scribes: list[int] = []
+        self._memory, self._measured = 0, 0.0
+
+    def measure_memory(self) -> int:
+        """Not anew after each quick cell, in which it cannot have grown by much."""
+        if (now := time.monotonic()) - self._measured > _MEASURING_SECONDS:
+            self._memory, self._measured = _measure_memory(), now
+        return self._memory
 
     def has_scribes(self) -> bool:
         self._scribes = [pid for pid in self._scribes if os.path.exists(f"/proc/{pid}")]

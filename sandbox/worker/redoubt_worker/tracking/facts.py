@@ -18,7 +18,7 @@ _LEAST_SECONDS = 0.0003
 _ties = itertools.count(1)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Fact:
     ident: int
     print: str

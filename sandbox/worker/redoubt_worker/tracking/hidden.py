@@ -24,7 +24,7 @@ _IMPORT = "import "
 _MAX_SIZE = 256 << 10
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class _Source:
     """One value, or a table of them if the key has braces."""
 
@@ -195,11 +195,11 @@ class Hidden:
         return key in self._reported
 
     def take_changes(
-        self, imports: Iterable[str], secret: bool
+        self, imports: Iterable[str], secret: bool, may_differ: bool
     ) -> tuple[dict[str, bytes], set[str], bool]:
         """Each pickled; the packages with settings that cannot be; and whether a generator drew."""
         changes, unpicklable, drew = {}, set(), False
-        for source in _SOURCES:
+        for source in _SOURCES if may_differ or not self.knows(GENERATORS[0]) else ():
             if source.module not in sys.modules or (now := _read(source)) is None:
                 continue
             names = _differences(self._known.get(source.key) or self._defaults_of(source), now)

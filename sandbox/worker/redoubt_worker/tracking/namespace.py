@@ -1,5 +1,7 @@
 """The user's namespace as keys: its names, each result as Out[N], and each module as `module M`."""
 
+import itertools
+import operator
 import re
 import sys
 from typing import Any
@@ -47,7 +49,7 @@ class Namespace:
         self._shell = shell
         self.names: dict[str, Any] = shell.user_ns
         self._base = dict(self.names)  # what each interpreter starts with
-        self._idents: dict[str, int] = {}
+        self._seen: tuple[list[str], list[int]] = [], []  # the names, and their idents
         self.take_changes()
 
     @property
@@ -117,7 +119,12 @@ class Namespace:
     def take_changes(self) -> set[str]:
         """The names that have come, gone or been rebound since the last call."""
         snapshot = self.names.copy()  # a thread may be changing it
-        now = dict(zip(snapshot, map(ident, snapshot.values()), strict=True))
-        changed = {name for name, _ in now.items() ^ self._idents.items() if self._is_key(name)}
-        self._idents = now
-        return changed
+        names, idents = list(snapshot), list(map(ident, snapshot.values()))
+        (old_names, old_idents), self._seen = self._seen, (names, idents)
+        if names[: len(old_names)] == old_names:
+            rebound = itertools.compress(names, map(operator.ne, idents, old_idents))
+            changed = {*rebound, *names[len(old_names) :]}
+        else:
+            pairs = {*zip(names, idents, strict=True)} ^ {*zip(old_names, old_idents, strict=True)}
+            changed = {name for name, _ in pairs}
+        return set(filter(self._is_key, changed))

@@ -14,11 +14,26 @@ _EVENTS = frozenset(
     | {"socket.sendto", "socket.getaddrinfo", "socket.bind", "sqlite3.connect/handle"}
 )
 # What libraries read for themselves is the same each time.
-_CONSTANT = (sys.prefix, sys.base_prefix, "/usr/", "/etc/", "/sys/", "/proc/", "/.redoubt")
-_CONSTANT_TOO = ("/var/lib/redoubt/", "/dev/null", ":memory:")
+_CONSTANT = (
+    *(prefix + tail for prefix in (sys.prefix, sys.base_prefix) for tail in ("/", "/lib/")),
+    *(
+        "/usr/",
+        "/etc/",
+        "/sys/",
+        "/proc/",
+        "/.redoubt/",
+        "/var/lib/redoubt/",
+        "/dev/null",
+        ":memory:",
+    ),
+)
+# The working folder may lie within one of those, as /usr/src/app does.
+_FOLDER = os.getcwd() + "/"
+_CONSTANT_IN_FOLDER = tuple(each for each in _CONSTANT if not _FOLDER.startswith(each))
 
 _LISTINGS = ("os.listdir", "os.scandir")
 _PROCESSES = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty")
+ANY_READ = "r*"
 _ANYTHING = "w*"
 _MAX_ACCESSES = 32
 
@@ -42,9 +57,22 @@ def _is_import(frame: Any) -> bool:
 
 def _name(path: Any) -> str:
     try:
-        return f"{zlib.crc32(os.fsencode(os.path.abspath(path))):x}"
+        return f"{zlib.crc32(os.fsencode(os.path.realpath(path))):x}"
     except Exception:
         return "*"
+
+
+def _is_constant(path: str) -> bool:
+    return path.startswith(_CONSTANT_IN_FOLDER if path.startswith(_FOLDER) else _CONSTANT)
+
+
+def _changes_other_paths(event: str, arguments: tuple[Any, ...]) -> bool:
+    """Or has a path that counts from a descriptor."""
+    if event in ("os.remove", "os.rmdir"):
+        return arguments[1] not in (None, -1)
+    return event in ("os.symlink", "os.link") or (
+        event == "os.rename" and os.path.isdir(arguments[0])
+    )
 
 
 def _is_source(path: Any) -> bool:
@@ -52,10 +80,14 @@ def _is_source(path: Any) -> bool:
 
 
 def _describe(event: str, arguments: tuple[Any, ...]) -> list[str]:
-    if event in _PROCESSES or len(accesses) >= _MAX_ACCESSES:
+    if (
+        event in _PROCESSES
+        or len(accesses) >= _MAX_ACCESSES
+        or _changes_other_paths(event, arguments)
+    ):
         return [_ANYTHING]
     if event in _LISTINGS:
-        return ["r*"]
+        return [ANY_READ]
     if event.startswith("socket."):
         return ["wnetwork"]
     if event != "open":
@@ -82,7 +114,7 @@ def _observe(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and type(first) is int:
         return
     is_file = not event.startswith(("subprocess", "os.posix", "os.system"))
-    if is_file and type(first) is str and first.startswith(_CONSTANT + _CONSTANT_TOO):
+    if is_file and type(first) is str and _is_constant(first):
         return
     if not _is_import(sys._getframe(1)):
         accesses.update(_describe(event, arguments))

@@ -53,7 +53,7 @@ _LEAF_NAMES = {"ZMQInteractiveShell", "_abc_data", "_ArrayFunctionDispatcher", "
 _LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Reach:
     idents: list[int] = field(default_factory=list)  # with repeats, in the order met
     usage: Usage = NOTHING  # of the functions that cells have defined

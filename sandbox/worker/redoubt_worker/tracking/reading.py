@@ -15,7 +15,7 @@ _AT_NAME = re.compile(r"@([^\W\d]\w*)")
 _FOREVER = 1 << 30
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Reading:
     analysis: Analysis
     keys: set[str] = field(default_factory=set)

@@ -28,7 +28,7 @@ _SECONDS_PER_NAME = 1e-5
 _MAX_HAUNTS = 20
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Ending:
     order: Json
     seconds: float
@@ -67,7 +67,9 @@ class Tracker:
     def begin(self, analysis: Analysis) -> Reading:
         outside.accesses.clear()
         self.hidden.note_first_draws()
-        self._workers = self._list_workers()
+        # Where there were none, one that the loop has started since counts as the cell's.
+        if len(self._workers) != 1:
+            self._workers = self._list_workers()
         return reading.find(analysis, self.facts, self.hidden.recent, self.all_code)
 
     def awaited(self, found: Reading) -> set[str]:
@@ -199,14 +201,16 @@ class Tracker:
         self.waiting -= written
         for key in written:
             self.latest[key] = self.latest.pop(key, None)
-        if started := self._list_workers() - self._workers:
+        before, self._workers = self._workers, self._list_workers()
+        if started := self._workers - before:
             self._haunts = [*self._haunts[-_MAX_HAUNTS:], (started, found.keys | written | stored)]
 
         secret = self._spread_secrecy(found, ending, written)
         out = Effects()
         for key in sorted(found.keys):
             out.add(effects.READ, key)
-        for access in accesses:
+        probes = not (analysis.calls | found.usage.words).isdisjoint(vocabulary.PROBES)
+        for access in [*accesses, *([outside.ANY_READ] if probes else [])]:
             out.add(effects.ACCESS, access)
         unsure = self._report_hidden(found, ending, secret, out)
         self._report_values(tags, groups, out)
@@ -240,7 +244,15 @@ class Tracker:
         analysis = found.analysis
         self.hidden.recent = (*reversed(ending.results), *self.hidden.recent)[:3]
         knew_numpy = self.hidden.knows(GENERATORS[1])
-        changes, unpicklable, drew = self.hidden.take_changes(analysis.imports, secret)
+        ran_code = (
+            analysis.active
+            or analysis.imports
+            or analysis.settings
+            or ending.failed
+            or ending.results
+        )
+        may_differ = bool(ran_code or self._haunts) or ending.order["do"] != "execute_request"
+        changes, unpicklable, drew = self.hidden.take_changes(analysis.imports, secret, may_differ)
         for key, data in changes.items():
             out.add(effects.STATE, key, data)
         # Showing a traceback imports modules, which bring their state along.

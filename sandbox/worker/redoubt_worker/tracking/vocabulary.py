@@ -33,13 +33,17 @@ STARTERS = frozenset(
     | {"call_later", "run_in_executor", "start_new_thread", "observe", "on_click", "interact"}
 )
 
+# Calls that look at files without an audit event.
+PROBES = frozenset(
+    {"exists", "isfile", "isdir", "is_file", "is_dir", "stat", "getsize", "getmtime", "getctime"}
+    | {"lexists", "islink", "is_symlink", "lstat", "access", "readlink", "samefile"}
+    | {"read_parquet", "read_feather", "scan_csv", "open_dataset", "memmap", "imread"}
+)
 # Calls whose result a replay cannot get again.
-UNREPEATABLE = frozenset(
+UNREPEATABLE = PROBES | frozenset(
     {"time_ns", "perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "process_time"}
     | {"time", "now", "today", "utcnow", "urandom", "uuid1", "uuid4", "getpid", "id", "hash"}
     | {"token_hex", "token_bytes", "token_urlsafe", "randbelow", "SystemRandom", "mktemp"}
-    | {"exists", "isfile", "isdir", "is_file", "is_dir", "stat", "getsize", "getmtime"}
-    | {"read_parquet", "read_feather", "scan_csv", "open_dataset", "memmap", "imread"}
 )
 # The same, unless they are given a seed.
 NEEDS_SEED = frozenset({"default_rng", "RandomState", "Random", "seed", "SeedSequence"})
