@@ -30,7 +30,8 @@ static void fail_job_by_death(struct session *self, const struct death *death)
 static bool spare_job(struct session *self, const struct death *death)
 {
     bool spared = job_is_running(self) && !self->supervisor.started && !self->attempt.retried &&
-                  self->supervisor.pressure == PRESSURE_NONE && death->cause != DEATH_VANISHED;
+                  self->supervisor.pressure == PRESSURE_NONE &&
+                  (death->cause != DEATH_VANISHED || self->attempt.refreshing);
     if (spared) {
         self->attempt.retried = true;
         self->attempt.stage = STAGE_WAITING;
@@ -59,8 +60,6 @@ void deaths_on_died(void *session, const struct death *death)
     }
     if (self->job && self->attempt.stage == STAGE_SETTLING)
         job_end_settled(self);
-    if (self->job && self->attempt.stage == STAGE_REFRESHING)
-        self->attempt.stage = STAGE_WAITING;
     bool recovering = recovery_is_running(&self->recovery);
     bool cancelled = recovering && self->attempt.stage == STAGE_CANCELLED;
     supervisor_end(&self->supervisor);

@@ -9,7 +9,6 @@ enum session_phase { SESSION_STARTING, SESSION_OPEN, SESSION_FINISHING };
 enum job_stage {
     STAGE_WAITING,   /* for an interpreter, or for its state */
     STAGE_CANCELLED, /* interrupted while waiting */
-    STAGE_REFRESHING,
     STAGE_RUNNING,
     STAGE_AWAITING,
     STAGE_SETTLING, /* it has run, and its files are being published */
@@ -26,6 +25,7 @@ enum undo_stage {
 struct attempt {
     enum job_stage stage;
     bool retried, interrupted; /* the latter before it could run */
+    bool refreshing;           /* the worker reads it meanwhile, and waits for the word to run it */
     bool healed, obeyed;       /* each happens at most once */
     unsigned postponed;        /* times that it has had needs */
     struct indexes reruns;     /* executions to run before it */
@@ -86,6 +86,7 @@ void job_notify(struct session *self, struct buffer *text);
 void job_advance_soon(struct session *self);
 void job_send(struct session *self, const struct job *job);
 void job_run(struct session *self);
+void job_on_refreshed(struct session *self);
 void job_on_done(struct session *self, uint32_t id, const struct completion *completion);
 void job_end_settled(struct session *self);
 void job_end(struct session *self, struct job_result result);

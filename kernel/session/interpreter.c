@@ -253,6 +253,11 @@ void interpreter_request(struct interpreter *interpreter, uint32_t request, stru
     sandbox_send(interpreter->sandbox, FRAME_REQUEST, request, buffer_slice(&payload));
 }
 
+void interpreter_let_run(struct interpreter *interpreter)
+{
+    sandbox_send(interpreter->sandbox, FRAME_REQUEST, 0, SLICE(""));
+}
+
 void interpreter_answer(struct interpreter *interpreter, struct slice value)
 {
     sandbox_send(interpreter->sandbox, FRAME_ANSWER, 0, value);

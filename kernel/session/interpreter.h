@@ -45,6 +45,8 @@ void interpreter_request(struct interpreter *interpreter, uint32_t request, stru
                          struct slice arguments);
 /* A JSON string for input(), or null for the end of input. */
 void interpreter_answer(struct interpreter *interpreter, struct slice value);
+/* For an order that `waits`. No other may come between them. */
+void interpreter_let_run(struct interpreter *interpreter);
 void interpreter_interrupt(struct interpreter *interpreter);
 void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */

@@ -86,6 +86,7 @@ void job_send(struct session *self, const struct job *job)
         .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&
                 !self->attempt.healed && !is_rerun && job_shows_notices(job),
         .commands = !self->attempt.obeyed && !is_rerun,
+        .waits = job == self->job,
         .forks = checkpoints_are_on(&self->checkpoints) && job == self->job,
     };
     order_append(&order, is_rerun ? "rerun" : job->type, job->kind == JOB_EXECUTE ? &event : NULL,
@@ -109,9 +110,21 @@ void job_run(struct session *self)
     if (self->job->kind != JOB_LOOKUP)
         outlet_begin_cell(&self->outlet);
     supervisor_begin(&self->supervisor, limit);
+    supervisor_pause(&self->supervisor);
+    self->attempt.refreshing = true;
+    interpreter_take_step(self->interpreter, STEP_REFRESH);
     job_send(self, self->job);
     if (self->attempt.interrupted)
         supervisor_interrupt(&self->supervisor);
+}
+
+void job_on_refreshed(struct session *self)
+{
+    if (!job_is_running(self) || !self->attempt.refreshing)
+        return;
+    self->attempt.refreshing = false;
+    supervisor_resume(&self->supervisor);
+    interpreter_let_run(self->interpreter);
 }
 
 /* Ending */

@@ -19,6 +19,7 @@ void order_append(struct buffer *out, const char *verb, const struct event *even
         {"heal", terms->heal},
         {"commands", terms->commands},
         {"sees_all", terms->sees_all},
+        {"waits", terms->waits},
         {"forks", terms->forks},
         {"checkpoint", terms->checkpoint},
         {"scribe", terms->scribe},

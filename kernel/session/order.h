@@ -16,6 +16,7 @@ struct terms {
     bool heal;     /* names that are missing are needs too */
     bool commands; /* and so are `%redoubt restore` and `refresh` */
     bool sees_all;
+    bool waits;      /* no code is to run until an empty request follows */
     bool forks;      /* large values are not saved until an order to fork has come */
     bool checkpoint; /* that order is to make one */
     bool scribe;     /* and to leave the saving to another copy */

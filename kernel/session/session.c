@@ -66,8 +66,7 @@ static void prepare(struct session *self)
         checkpoints_fork(&self->checkpoints,
                          job && job->kind == JOB_EXECUTE ? URGENCY_BEFORE_CELL : URGENCY_NOW);
     if (job) {
-        self->attempt.stage = STAGE_REFRESHING;
-        interpreter_take_step(self->interpreter, STEP_REFRESH);
+        job_run(self);
     } else if (self->checkpoints.urgency != URGENCY_NONE) {
         loop_start_timer(self->loop, &self->idle, IDLE_TIME);
     }
@@ -176,7 +175,7 @@ static bool is_comm(const struct report *report)
 /* A job that has had to wait for the fork is not charged for it. */
 static void on_forked(struct session *self)
 {
-    if (job_is_running(self) && !self->supervisor.started &&
+    if (job_is_running(self) && !self->supervisor.started && !self->attempt.refreshing &&
         self->supervisor.pressure == PRESSURE_NONE)
         supervisor_begin(&self->supervisor, self->supervisor.limit);
     job_advance_soon(self);
@@ -244,8 +243,8 @@ static void on_step_taken(void *context, enum sandbox_step step)
         recovery_on_shield_moved(&self->recovery);
     else if (step == STEP_SETTLE)
         job_end_settled(self);
-    else if (self->job && self->attempt.stage == STAGE_REFRESHING && self->phase == SESSION_OPEN)
-        job_run(self);
+    else
+        job_on_refreshed(self);
 }
 
 static void on_unresponsive(void *context)
@@ -387,9 +386,8 @@ void session_interrupt(struct session *session)
         return;
     if (job_is_running(session)) {
         supervisor_interrupt(&session->supervisor);
-    } else if (attempt->stage == STAGE_REFRESHING ||
-               (interpreter_state(session->interpreter) == INTERPRETER_READY &&
-                !session->recovery.owed)) {
+    } else if (interpreter_state(session->interpreter) == INTERPRETER_READY &&
+               !session->recovery.owed) {
         attempt->interrupted = true;
     } else {
         attempt->stage = STAGE_CANCELLED;

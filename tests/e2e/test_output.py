@@ -271,3 +271,12 @@ def test_a_burst_of_printing_outlives_a_crash_and_shows_while_the_cell_runs(fres
     fresh.await_text(request, "4999")
     fresh.interrupt()
     assert fresh.collect(request).ename == "KeyboardInterrupt"
+
+
+def test_a_long_text_in_a_bundle_arrives_with_every_character(kernel):
+    text = "".join(map(chr, range(300))) + '\\n\\"\U0001f600' + "x" * 70_000
+    bundle = {"text/html": text, "application/json": {"a": [1]}, "text/plain": text[::-1]}
+    result = kernel.ok(f"display({bundle!a}, raw=True, metadata={{'m': 1}}, display_id='d');")
+    assert result.of_type("display_data") == [
+        {"data": bundle, "metadata": {"m": 1}, "transient": {"display_id": "d"}}
+    ]

@@ -17,6 +17,8 @@ def test_a_failed_cell_says_what_it_had_changed(server):
     assert "It had already changed half." in outcome.text
     assert "\x1b" not in outcome.text
     assert "as they were before it" in server.run("1 / 0").text
+    moved = server.run("__import__('os').environ['Q'] = '1'; 1 / 0").text
+    assert "It had already set os.environ['Q']. That stays" in moved
 
 
 def test_long_output_keeps_its_head_its_tail_and_the_error(server):

@@ -12,6 +12,8 @@ from typing import Any
 Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_LONG_TEXT = 1 << 16
+_PLAIN_BYTES = bytes(range(32, 256)).translate(None, b'"\\')
 
 
 def encode_text(text: str) -> bytes:
@@ -81,6 +83,32 @@ def encode_json(value: object) -> bytes:
     except (TypeError, ValueError, _NeedsCleaningError):
         text = _dumps(_clean(value))
     return encode_text(text)
+
+
+def _encode_long_text(text: str) -> bytes:
+    """Several times as fast as json, which looks at each character twice."""
+    data = encode_text(text)
+    for special in sorted(set(data.translate(None, _PLAIN_BYTES)), reverse=True):  # backslash first
+        data = data.replace(bytes([special]), _dumps(chr(special))[1:-1].encode())
+    return data
+
+
+def encode_output(content: Json) -> bytes:
+    """As encode_json. Its bundle may hold images of many megabytes."""
+    bundle = content.get("data") if type(content) is dict else None
+    if type(bundle) is not dict or not any(map(_is_long_text, bundle.values())):
+        return encode_json(content)
+    pieces = [encode_json({**{k: v for k, v in content.items() if k != "data"}, "data": {}})[:-2]]
+    for kind, value in bundle.items():
+        if _is_long_text(value):
+            pieces += encode_json({kind: ""})[1:-2], _encode_long_text(value), b'"', b","
+        else:
+            pieces += encode_json({kind: value})[1:-1], b","
+    return b"".join([*pieces[:-1], b"}}"])
+
+
+def _is_long_text(value: object) -> bool:
+    return type(value) is str and len(value) > _LONG_TEXT
 
 
 def decode_json(data: bytes | memoryview) -> Any:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 from . import channel, parents
-from .encoding import Json, encode_json
+from .encoding import Json, encode_json, encode_output
 
 Hook = Callable[[Json], Json | None]
 
@@ -20,7 +20,7 @@ def publish(
     metadata: Json | None = None,
     buffers: Iterable[channel.Bytes] | None = None,
 ) -> None:
-    parts = [kind.encode(), encode_json(metadata or {}), encode_json(content)]
+    parts = [kind.encode(), encode_json(metadata or {}), encode_output(content)]
     payload = channel.join_parts([*parts, *map(_as_bytes, buffers or ())])
     channel.send(channel.PUBLISH, parents.pinned.get()[0], payload)
 

@@ -37,6 +37,7 @@ from .tracking.reading import Reading
 from .tracking.tracker import Ending, Tracker
 from .tracking.vocabulary import IDENTIFIER
 
+_CELLS = ("execute_request", "replay", "rerun")
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 
 
@@ -46,6 +47,13 @@ class Request:
     order: Json
     arguments: list[memoryview]
     began: float = field(default_factory=time.monotonic)
+
+    def await_leave(self) -> None:
+        """The sandbox's view of the files is refreshed while a cell is being read."""
+        if self.order.pop("waits", False):
+            with contextlib.suppress(EOFError):
+                channel.receive()
+            self.began = time.monotonic()
 
     def message(self) -> Json:
         header, parent, metadata, content = map(decode_json, self.arguments[:4])
@@ -128,7 +136,9 @@ class Server:
             self._interrupts.forget_echo()
             self._tracker.saver.catch_up()
         try:
-            if verb in ("execute_request", "replay", "rerun"):
+            if verb not in _CELLS:
+                request.await_leave()
+            if verb in _CELLS:
                 self._start_cell(request)
             elif verb in _COMM_MESSAGES:
                 self._serve_comm(request)
@@ -141,6 +151,7 @@ class Server:
             else:
                 self._done(request, self._interruptibly(request, lambda: self._look_up(request)))
         except BaseException as error:
+            request.await_leave()
             self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "glimpse")
             self._done(request, _failure(request, error))
 
@@ -287,6 +298,7 @@ class Server:
         source = cells.transform(self._shell, cell.code)
         expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
         self._reading = self._tracker.begin(self._tracker.analyse(source, *expressions))
+        request.await_leave()
         if not replayed and not self._is_ready_for(request, cell, self._reading):
             return
         cells.prepare(self._shell, cell)
