@@ -3,7 +3,7 @@
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
 # make test-slow test-conda test-mcp test-sanitize test-guest fuzz     the slow suites
-# make bench    the benchmarks
+# make bench    speed beside the peers; `make bench-state` has tracking, checkpoints and folders
 #
 # All but the first install what they lack, through tools/install-deps and tools/conda-env.
 
@@ -11,6 +11,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
+PEERS_ENV ?= build/peers
 NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp
 MARKS ?= not slow
@@ -47,12 +48,13 @@ C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h kernel/*/*.h kernel
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
+BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths execute healing \
 	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all demo test unit test-slow test-conda test-mcp test-sanitize test-guest bench fuzz run-fuzzers lint format clean
+.PHONY: all demo test unit test-slow test-conda test-mcp test-sanitize test-guest bench bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -145,11 +147,18 @@ test-guest:
 	$(SYSTEM_PYTHON) tests/guest/run.py --as systemd -- $(GUEST_TESTS) -k 'cgroups or (memory and sum)'
 
 bench:
+	@tools/install-deps build bench
+	@tools/conda-env $(PEERS_ENV) tests/bench/environment.yml
+	@$(SUBMAKE) all
+	@$(BENCH) $(PEERS_ENV)/bin/python tests/bench/speed.py
+	@$(BENCH) $(PEERS_ENV)/bin/python tests/bench/scale.py
+
+bench-state:
 	@tools/install-deps build demo test
 	@$(SUBMAKE) all $(BUILD)/tests/bench/planning
 	@$(BUILD)/tests/bench/planning
-	@for script in tests/bench/*.py; do \
-		REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support $(SYSTEM_PYTHON) $$script || exit 1; done
+	@for script in tracking checkpoints large_folder; do \
+		$(BENCH) $(SYSTEM_PYTHON) tests/bench/$$script.py || exit 1; done
 
 fuzz:
 	@tools/install-deps build fuzz

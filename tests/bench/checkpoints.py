@@ -6,12 +6,12 @@ Give it a folder of notebooks for the second figure.
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import nbformat
 
 from harness import SEGFAULT, Kernel
+from racing import time_of
 
 BUILD = [
     "import numpy as np, pandas as pd\nfrom sklearn.cluster import KMeans",
@@ -21,12 +21,6 @@ BUILD = [
     "model = KMeans(40, n_init=2, max_iter=70, random_state=0).fit(frame.values[::22])",
 ]
 PROBE = "next(rows).Index, len(arrays), model.n_clusters"
-
-
-def time_of(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def recovery(base):

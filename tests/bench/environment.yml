@@ -4,4 +4,5 @@ dependencies:
   - ipykernel
   - xeus-python
   - jupyter_client
+  - nbformat
   - numpy

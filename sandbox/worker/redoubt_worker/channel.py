@@ -27,6 +27,7 @@ _RECORD_SIZE = select.PIPE_BUF - _RECORD.size
 _READ_SIZE = 1 << 16
 
 Bytes = bytes | bytearray | memoryview
+Part = Bytes | list[bytes]
 
 copying = False  # a fork that is made now is the worker's own, not a cell's
 close_tray: Callable[[], None] | None = None  # while that is open
@@ -122,10 +123,13 @@ def send(kind: int, request: int, payload: bytes = b"") -> None:
     end_burst()  # of another thread: this one's next text must not overtake the frame
 
 
-def join_parts(parts: Iterable[Bytes]) -> bytes:
+def join_parts(parts: Iterable[Part]) -> bytes:
     pieces: list[Bytes] = []
     for part in parts:
-        pieces += (_SIZE.pack(part.nbytes if isinstance(part, memoryview) else len(part)), part)
+        if isinstance(part, list):
+            pieces += (_SIZE.pack(sum(map(len, part))), *part)
+        else:
+            pieces += (_SIZE.pack(part.nbytes if isinstance(part, memoryview) else len(part)), part)
     return b"".join(pieces)
 
 

@@ -93,18 +93,18 @@ def _encode_long_text(text: str) -> bytes:
     return data
 
 
-def encode_output(content: Json) -> bytes:
-    """As encode_json. Its bundle may hold images of many megabytes."""
+def encode_output(content: Json) -> list[bytes]:
+    """As encode_json, in pieces. Its bundle may hold images of many megabytes."""
     bundle = content.get("data") if type(content) is dict else None
     if type(bundle) is not dict or not any(map(_is_long_text, bundle.values())):
-        return encode_json(content)
+        return [encode_json(content)]
     pieces = [encode_json({**{k: v for k, v in content.items() if k != "data"}, "data": {}})[:-2]]
     for kind, value in bundle.items():
         if _is_long_text(value):
             pieces += encode_json({kind: ""})[1:-2], _encode_long_text(value), b'"', b","
         else:
             pieces += encode_json({kind: value})[1:-1], b","
-    return b"".join([*pieces[:-1], b"}}"])
+    return [*pieces[:-1], b"}}"]
 
 
 def _is_long_text(value: object) -> bool:

@@ -20,7 +20,7 @@ def publish(
     metadata: Json | None = None,
     buffers: Iterable[channel.Bytes] | None = None,
 ) -> None:
-    parts = [kind.encode(), encode_json(metadata or {}), encode_output(content)]
+    parts: list[channel.Part] = [kind.encode(), encode_json(metadata or {}), encode_output(content)]
     payload = channel.join_parts([*parts, *map(_as_bytes, buffers or ())])
     channel.send(channel.PUBLISH, parents.pinned.get()[0], payload)
 

@@ -1,6 +1,6 @@
 """A warm Python's wait for its errand; see sandbox/pool/warm.h. It may be any Python 3.8 or later.
 
-It imports only what every Python has loaded at its start, so that the code finds no more.
+It imports only what is built in or loaded at each start, so that it takes no module's name.
 """
 
 import os
@@ -113,6 +113,9 @@ def hide_own_frames() -> None:
 
 def run() -> None:
     """For a one-shot run."""
+    import gc
+
+    gc.freeze()  # or Python's end would go through all that its start has made
     variables, command = take()
     os.close(REQUESTS_FD)
     os.close(RECORDS_FD)

@@ -1,0 +1,34 @@
+"""A running `redoubt pool`."""
+
+import contextlib
+import subprocess
+import sys
+
+from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, wait_until
+
+KINDS = 3
+
+
+class Pool:
+    def __init__(self, *flags, size=1, **options):
+        self.flags = [f"--python={sys.executable}", *BLAS_FLAGS, *flags]
+        command = [REDOUBT, "pool", f"--size={size}", *self.flags]
+        self.size = size
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+        assert "ready" in self.process.stdout.readline()
+
+    def list_waiting(self):
+        """The pids of the Pythons that wait for an errand, which they do by reading fd 3."""
+        found = []
+        for pid in descendants(self.process.pid):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/syscall") as call:
+                waits = call.read().split()[1:4:2] == ["0x3", "0xc"]
+                found += [pid] if waits and name_of(pid).startswith("python") else []
+        return found
+
+    def await_full(self):
+        wait_until(lambda: len(self.list_waiting()) == KINDS * self.size, "the pool to fill")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.communicate(timeout=PATIENCE)
