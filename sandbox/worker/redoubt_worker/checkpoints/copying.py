@@ -56,6 +56,12 @@ def _fork() -> int:
     return pid
 
 
+def give_back_free_memory() -> None:
+    """A copy would hold on to it, and to use it again would then mean copying it page by page."""
+    if trim := getattr(_find_c_library(), "malloc_trim", None):
+        trim(None)
+
+
 def set_own(setting: str, value: bytes) -> None:
     with contextlib.suppress(OSError), open(f"/proc/self/{setting}", "wb", buffering=0) as file:
         file.write(value)

@@ -91,6 +91,7 @@ class Keeper:
 
         if hindrance := self._threads.prepare_fork():
             return {"hindrance": hindrance}
+        copying.give_back_free_memory()
         descriptors, had_children = Descriptors(), bool(background.list_processes())
         with copying.stillness():
             pid = copying.split(prepare)
