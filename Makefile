@@ -49,9 +49,9 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
-SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths execute healing \
+SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths dozing execute healing \
 	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
-	repair run run_input) tests/mcp
+	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
 .PHONY: all demo test unit test-slow test-conda test-mcp test-sanitize test-guest bench bench-state fuzz run-fuzzers lint format clean

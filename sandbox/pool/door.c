@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* For a peer that has been suspended. */
-#define PATIENCE (250 * MSEC)
+#define PATIENCE (500 * MSEC)
 #define TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC)
 
 static char *locate(const char *lasting)

@@ -1,5 +1,7 @@
 """input(), getpass and the debugger."""
 
+import pytest
+
 from harness import plain
 
 
@@ -54,3 +56,9 @@ def test_breakpoint_and_post_mortem(fresh):
     fresh.run("def g(n): return n / 0\ng(17)")
     assert "34\n" in debug(fresh, "%debug", ["p n * 2", "q"])
     assert fresh.value("1") == "1"
+
+
+@pytest.mark.parametrize("first", ["pdb", "IPython.core.debugger"])
+def test_the_debugger_is_ipythons_whichever_is_imported_first(fresh, first):
+    fresh.ok(f"import {first}; import pdb; from IPython.core import debugger")
+    assert fresh.value("pdb.Pdb is debugger.Pdb is debugger.InterruptiblePdb") == "True"

@@ -280,3 +280,10 @@ def test_a_long_text_in_a_bundle_arrives_with_every_character(kernel):
     assert result.of_type("display_data") == [
         {"data": bundle, "metadata": {"m": 1}, "transient": {"display_id": "d"}}
     ]
+
+
+def test_printed_text_is_in_ipythons_history_where_it_keeps_that(fresh):
+    fresh.ok("for i in range(1000): print(i)")
+    kept = "''.join(get_ipython().history_manager.outputs[1][0].bundle['stream']).split()"
+    has_it = "hasattr(type(get_ipython()).__base__, '_tee')"
+    assert fresh.value(f"not {has_it} or {kept} == list(map(str, range(1000)))") == "True"

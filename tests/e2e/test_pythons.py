@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import redoubt
+from harness import redoubt, wait_until
 from pythons import PACKAGES, make_venv
 
 WHERE = "import sys, sqlite3, ssl; sys.prefix"
@@ -108,3 +108,30 @@ def test_the_working_folder_runs_nothing_on_the_host_and_shadows_nothing_at_the_
         (base / f"{name}.py").write_text(f"open('{base}/ran', 'w'); raise SystemExit")
     assert start(cwd=base, env={"PYTHONPATH": "."}).value("1") == "1"
     assert not (base / "ran").exists()
+
+
+def test_what_is_remembered_of_a_python_follows_its_packages(start, base):
+    python = make_venv(base / "env", lambda name: True)
+    cache = {"XDG_CACHE_HOME": str(base / "cache")}
+    wait_until(
+        lambda: start(python=python, env=cache) and list(base.glob("cache/redoubt/*.probe")),
+        "the probe to be kept",
+    )
+    (base / "source").mkdir()
+    (base / "source/edited.py").write_text("value = 1")
+    (packages,) = (base / "env").glob("lib/*/site-packages")
+    (packages / "edited.pth").write_text(str(base / "source"))
+    assert start(python=python, env=cache).value("import edited; edited.value") == "1"
+    for memo in base.glob("cache/redoubt/*"):
+        memo.write_bytes(memo.read_bytes()[:-7])
+    assert start(python=python, env=cache).value("import edited; edited.value") == "1"
+
+
+def test_cells_cannot_change_what_is_remembered_of_a_python(start, base):
+    kernel = start(
+        "--files=rw", cwd=base / "work", env={"XDG_CACHE_HOME": str(base / "work/cache")}
+    )
+    assert list(base.glob("work/cache/redoubt/*"))
+    assert kernel.value("import os; os.listdir('cache/redoubt')") == "[]"
+    for code in ("open('cache/redoubt/planted', 'w')", "os.rename('cache', 'other')"):
+        assert kernel.run(code).ename == "OSError"

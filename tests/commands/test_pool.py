@@ -1,0 +1,246 @@
+"""`redoubt pool`: what draws on it behaves as after a cold start."""
+
+import json
+import os
+import signal
+import socket
+import stat
+import subprocess
+import sys
+
+import pytest
+from pools import KINDS, Pool
+
+from harness import REDOUBT, descendants, is_running, redoubt, wait_until
+from pythons import make_venv
+from runs import Folder
+
+# True in a Python that has been started before its code was known.
+IS_WARM = "b'REDOUBT_WARM' in open('/proc/self/environ', 'rb').read()"
+
+
+class Place:
+    def __init__(self, base):
+        self.path, self.state = base / "work", base / "state"
+        self.path.mkdir(exist_ok=True)
+        self.env = os.environ | {"XDG_STATE_HOME": str(self.state)}
+        self.pools = []
+
+    def start_pool(self, *flags):
+        self.pools.append(Pool(*flags, cwd=self.path, env=self.env))
+        return self.pools[-1]
+
+    def exec(self, *arguments, prefix=(), **options):
+        """With the flags of the pool, which is full if it runs."""
+        pool = self.pools[-1]
+        if pool.process.poll() is None:
+            pool.await_full()
+        command = [*prefix, REDOUBT, "exec", *pool.flags, *arguments]
+        options = {"cwd": self.path, "env": self.env, "input": ""} | options
+        return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+    def is_warm(self, *flags, **options):
+        result = self.exec(*flags, "-c", f"print({IS_WARM})", **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout == "True\n"
+
+
+@pytest.fixture
+def place(base):
+    made = Place(base)
+    yield made
+    for pool in made.pools:
+        pool.stop()
+
+
+@pytest.fixture
+def start_here(start, place):
+    return lambda *flags, env=None, **options: start(
+        *flags, cwd=place.path, env={"XDG_STATE_HOME": str(place.state)} | (env or {}), **options
+    )
+
+
+RUNS = [
+    ["-c", "import sys; print(sys.argv, sys.path, sorted(globals()), input())", "a", "-b"],
+    ["-c", "import os; print(sorted(os.listdir('/proc/self/fd')), sorted(os.environ))"],
+    ["-c", "def f(): 1 / 0\nf()"],
+    ["-c", "not"],
+    ["-c", "import atexit, sys; atexit.register(print, 'last'); sys.exit(3)"],
+    ["-c", "raise KeyboardInterrupt"],
+    ["-c", "import os; os.abort()"],
+    ["--timeout=300ms", "-c", "print('begun')\nwhile True: pass"],
+    ["script.py", "x"],
+    ["missing.py"],
+    ["-"],
+    ["--", "sh", "-c", "grep SigIgn /proc/self/status; env | grep -c REDOUBT; exit 4"],
+    ["--", "no-such-program"],
+    ["--", "./bare.sh"],
+]
+
+
+def test_each_kind_of_run_ends_as_a_cold_one_does(place):
+    script = "import sys, beside; print(__file__, sys.argv, sys.path[:2], sorted(globals()))"
+    (place.path / "script.py").write_text(script)
+    (place.path / "beside.py").touch()
+    (place.path / "bare.sh").write_text("echo no first line")
+    (place.path / "bare.sh").chmod(0o755)
+
+    def run_all():
+        ends = (place.exec(*run, input=script) for run in RUNS)
+        return [(end.returncode, end.stdout, end.stderr) for end in ends]
+
+    pool = place.start_pool()
+    assert place.is_warm()
+    warm = run_all()
+    pool.stop()
+    assert not place.is_warm()
+    assert warm == run_all()
+    assert [status for status, _, _ in warm] == [0, 0, 1, 1, 3, 130, 134, 124, 0, 125, 0, 4, 127, 0]
+
+
+def test_a_warm_sandbox_is_used_once_and_sees_the_folder_as_it_is_then(place):
+    (place.path / "old.txt").touch()
+    (place.path / "data.txt").write_text("first")
+    place.start_pool()
+    assert (
+        place.exec("-c", f"open('/tmp/mark', 'w'); open('mark', 'w'); assert {IS_WARM}").returncode
+        == 0
+    )
+    place.pools[0].await_full()
+    (place.path / "old.txt").rename(place.path / "data.txt")
+    (place.path / ".env").write_text("KEY=1")
+    look = f"import os; print({IS_WARM}, os.listdir(), repr(open('data.txt').read()), 'mark' in os.listdir('/tmp'))"
+    assert place.exec("-c", look).stdout == "True ['data.txt'] '' False\n"
+
+
+def test_only_the_same_policy_and_folder_draw_on_it(place, base):
+    place.start_pool("--memory=300M", "--env=PASSED")
+    assert place.is_warm("--timeout=5s")
+    for flags in (["--memory=1G"], ["--files=ro"], ["--allow-host=example.invalid"]):
+        assert not place.is_warm(*flags)
+    assert not place.is_warm(env=place.env | {"PASSED": "other"})
+    assert not place.is_warm(prefix=["nice"])
+    (base / "other").mkdir()
+    assert not place.is_warm(cwd=base / "other")
+    over = place.exec("--json", "-c", f"print({IS_WARM}); a = b'x' * (400 << 20)")
+    report = json.loads(over.stdout)
+    assert (report["stdout"], report["exit_code"], report["limit"]) == ("True\n", 137, "memory")
+
+
+def test_a_folder_that_has_been_replaced_is_not_served_from_the_old_one(place):
+    place.start_pool()
+    place.path.rename(place.path.with_name("gone"))
+    place.path.mkdir()
+    (place.path / "new.txt").touch()
+    assert place.exec("-c", "import os; print(os.listdir())").stdout == "['new.txt']\n"
+    wait_until(place.is_warm, "the pool to follow")
+
+
+def test_packages_that_come_later_are_seen(place, base):
+    python = make_venv(base / "env", lambda name: True)
+    place.start_pool(f"--python={python}")
+    (packages,) = (base / "env").glob("lib/*/site-packages")
+    (packages / "late.pth").write_text("import sys; sys.late = 1")
+    assert place.exec("-c", "import sys; print(sys.late, input())", input="in").stdout == "1 in\n"
+
+
+def test_a_pool_that_is_suspended_or_dead_means_a_cold_start(place):
+    pool = place.start_pool()
+    for pid in pool.list_waiting():
+        os.kill(pid, signal.SIGKILL)
+    run = ["exec", *pool.flags, "-c", f"print({IS_WARM})"]
+    assert redoubt(*run, cwd=place.path, env=place.env).stdout == "False\n"
+    pool = place.start_pool()
+    pool.process.send_signal(signal.SIGSTOP)
+    place.pools[0].stop()
+    assert redoubt(*run, cwd=place.path, env=place.env).stdout == "False\n"
+    others = descendants(pool.process.pid)
+    pool.process.kill()
+    pool.process.wait()
+    assert not place.is_warm()
+    wait_until(lambda: not any(map(is_running, others)), "its sandboxes to end")
+    assert not list((place.state / "redoubt/sessions").iterdir())
+
+
+def test_a_pooled_kernel_has_its_notebook_its_files_and_its_saved_values(place, start_here):
+    pool = place.start_pool()
+    options = {"connection_file": str(place.path / "keys.json")}
+    kernel = start_here(env={"JPY_SESSION_NAME": "a.ipynb"}, **options)
+    kernel.ok("import os; noise = os.urandom(4); open('out.csv', 'w'); open('held.py', 'w');")
+    assert (
+        kernel.value(f"{IS_WARM}, __session__, os.path.exists('keys.json')")
+        == "(True, 'a.ipynb', False)"
+    )
+    noise, order = kernel.value("noise"), kernel.value("hash('a')")
+    assert sorted(os.listdir(place.path)) == ["keys.json", "out.csv"]
+    kernel.kill()
+    pool.await_full()
+    wait_until(lambda: len(os.listdir(place.state / "redoubt/sessions")) == KINDS, "its launcher")
+    assert redoubt("changes", "discard", cwd=place.path, env=place.env).returncode == 0
+    again = start_here(**options)
+    result = again.run(f"noise, hash('a'), {IS_WARM}")
+    assert (result.value, result.details["restored"]) == (f"({noise}, {order}, True)", ["saved"])
+    pool.stop()
+    again.ok("later = os.urandom(1) and 5")
+    again.crash()
+    assert again.value("later") == "5"
+
+
+def test_a_kernel_with_held_changes_starts_cold_and_has_them(place, start_here):
+    first = start_here()
+    first.ok("open('held.py', 'w').close()")
+    first.stop()
+    place.start_pool()
+    assert start_here().value(f"{IS_WARM}, open('held.py').read()") == "(False, '')"
+
+
+def test_run_and_mcp_draw_on_it(place, base):
+    folder = Folder(base / "own").write(f"print({IS_WARM})")
+    place.path, place.env = folder.path, folder.env
+    pool = place.start_pool()
+    assert folder.run().shown == ["True\n"]
+    call = {"name": "execute", "arguments": {"code": IS_WARM}}
+    opening = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [REDOUBT, "mcp", *pool.flags], cwd=place.path, env=place.env, **pipes
+    ) as server:
+        for number, (method, params) in enumerate([("initialize", opening), ("tools/call", call)]):
+            request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            answer = json.loads(server.stdout.readline())
+    assert answer["result"]["content"][0]["text"].startswith("True")
+
+
+def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
+    pool = place.start_pool()
+    (door,) = place.state.glob("redoubt/folders/*/pools/*")
+    assert stat.S_IMODE(door.parent.stat().st_mode) == 0o700
+    assert place.exec("-c", f"import os; print(os.path.exists({str(door)!r}))").stdout == "False\n"
+    folder = os.open(door.parent, os.O_PATH)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
+        stranger.connect(f"/proc/self/fd/{folder}/{door.name}")
+        stranger.send(b"rubbish")
+        assert stranger.recv(1) == b""
+    os.close(folder)
+    assert place.is_warm()
+    pool.await_full()
+    others = descendants(pool.process.pid)
+    pool.stop()
+    assert (pool.process.returncode, door.exists()) == (0, False)
+    wait_until(lambda: not any(map(is_running, others)), "its sandboxes to end")
+    assert not list((place.state / "redoubt/sessions").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        (["--size=0"], 2, "from 1 to 64"),
+        (["--size=many"], 2, "'many'"),
+        (["--python=/missing"], 1, "/missing"),
+        (["--env=PYTHONHOME=/missing"], 1, "encodings"),
+    ],
+)
+def test_a_pool_that_cannot_start_says_why(place, flags, status, cause):
+    result = redoubt("pool", f"--python={sys.executable}", *flags, cwd=place.path, env=place.env)
+    assert (result.returncode, cause in result.stderr) == (status, True), result.stderr
