@@ -18,8 +18,10 @@ void *libraries_find(const char *library, const char *name);
 
 #define LAZY(library, name)                                                                        \
     ({                                                                                             \
-        static __typeof__(name) *_Atomic found;                                                    \
-        found ? found : (found = libraries_find(LIBRARY_##library, #name));                        \
+        static void *_Atomic found;                                                                \
+        if (!found)                                                                                \
+            found = libraries_find(LIBRARY_##library, #name);                                      \
+        (__typeof__(name) *)(void *)found;                                                         \
     })
 
 #define zmq_bind(...) LAZY(ZMQ, zmq_bind)(__VA_ARGS__)

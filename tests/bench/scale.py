@@ -76,8 +76,8 @@ def stalled_client(base):
         status = Path(f"/proc/{racer.pid}/status").read_text()
         peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
         print(
-            f"{size} MB more beside a client that stalls: idle arrives, {text.count('x') / 999_000:.0f} "
-            f"MB reach the other client, and the kernel's peak is {peak:.0f} MiB",
+            f"{size} MB more beside a client that stalls: idle arrives, the other client gets "
+            f"{text.count('x') / 999_000:.0f} MB, and the kernel's peak is {peak:.0f} MiB",
             flush=True,
         )
     stalled.close(0)

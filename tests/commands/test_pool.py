@@ -109,7 +109,10 @@ def test_a_warm_sandbox_is_used_once_and_sees_the_folder_as_it_is_then(place):
     place.pools[0].await_full()
     (place.path / "old.txt").rename(place.path / "data.txt")
     (place.path / ".env").write_text("KEY=1")
-    look = f"import os; print({IS_WARM}, os.listdir(), repr(open('data.txt').read()), 'mark' in os.listdir('/tmp'))"
+    look = (
+        f"import os; print({IS_WARM}, os.listdir(), repr(open('data.txt').read()), "
+        "'mark' in os.listdir('/tmp'))"
+    )
     assert place.exec("-c", look).stdout == "True ['data.txt'] '' False\n"
 
 
