@@ -1,6 +1,7 @@
 #include "sandbox/config.h"
 
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -122,17 +123,19 @@ int config_resolve(struct policy *policy, enum profile profile, const struct str
     AUTO_FREE char *folder = config_folder();
     AUTO_FREE char *path = folder ? alloc_format("%s/config.json", folder) : NULL;
     AUTO_STRLIST struct strlist stored = {0};
-    policy_init(policy, profile);
+    unsigned backend = 0;
+    policy_init(policy, profile, backend);
     if (path && read_file(path, &stored, error) < 0)
         return -EINVAL;
-    /* Twice if they name another profile, since its values lie beneath all others. */
+    /* Twice if they name another profile or back end, since its values lie beneath all others. */
     while (apply_all(policy, &stored, path, error) == 0 &&
            apply_all(policy, flags, NULL, error) == 0) {
-        if (policy->profile == profile)
-            return 0;
+        if (policy->profile == profile && policy->backend == backend)
+            return backend_check(policy, error);
         profile = policy->profile;
+        backend = policy->backend;
         policy_free(policy);
-        policy_init(policy, profile);
+        policy_init(policy, profile, backend);
     }
     return -EINVAL;
 }

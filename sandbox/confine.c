@@ -1,5 +1,7 @@
 #include "sandbox/confine.h"
 
+#include "sandbox/backends/backend.h"
+#include "sandbox/backends/nest.h"
 #include "sandbox/handles.h"
 #include "sandbox/init/init.h"
 #include "sandbox/limits/cgroup.h"
@@ -18,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -62,6 +65,21 @@ static int raise_loopback(struct confinement *self, struct error *error)
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
         return error_errno(error, "cannot bring up the sandbox's loopback");
+    return 0;
+}
+
+static const struct backend *find_nested(const struct confinement *self)
+{
+    const struct backend *backend = BACKENDS[self->spec->backend];
+    return backend->list_command ? backend : NULL;
+}
+
+static int open_log(struct confinement *self, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format("%s/" NEST_LOG, self->spec->store);
+    if (find_nested(self) &&
+        (self->log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
+        return error_errno(error, "cannot create %s", path);
     return 0;
 }
 
@@ -156,15 +174,53 @@ static int run_init(struct confinement *self, struct error *error)
     AUTO_STRLIST struct strlist argv = {0};
     umask((mode_t)self->spec->umask);
     strlist_add(&argv, PAYLOAD_INIT);
-    strlist_extend(&argv, &self->spec->command);
+    if (find_nested(self))
+        strlist_add(&argv, INIT_KEEPER);
+    else
+        strlist_extend(&argv, &self->spec->command);
     execve(argv.items[0], argv.items, self->spec->env.items);
     return error_errno(error, "cannot run init");
 }
 
+static int run_runtime(struct confinement *self, struct error *error)
+{
+    const struct backend *backend = find_nested(self);
+    char *const env[] = {"PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin", "HOME=" NEST_FOLDER,
+                         "XDG_RUNTIME_DIR=" NEST_FOLDER, "TMPDIR=" NEST_FOLDER, NULL};
+    AUTO_STRLIST struct strlist init = {0};
+    AUTO_STRLIST struct strlist argv = {0};
+    strlist_add(&init, PAYLOAD_INIT);
+    strlist_add(&init, INIT_NESTED);
+    strlist_extend(&init, &self->spec->command);
+    if (nest_enter(error) < 0 ||
+        backend->list_command(self->spec, self->view, &init, &argv, error) < 0 ||
+        (!(backend->traits & BACKEND_MOUNTS) && drop_capabilities(self, error) < 0) ||
+        keep_only_stream(self, error) < 0)
+        return -EIO;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && chdir("/") == 0 &&
+        dup2(self->log, STDOUT_FILENO) >= 0 && dup2(self->log, STDERR_FILENO) >= 0)
+        execve(argv.items[0], argv.items, env);
+    return error_errno(error, "cannot run %s", argv.items[0]);
+}
+
+/* Returns in the child only with an error. */
+static int start_runtime(struct confinement *self, struct error *error)
+{
+    if (!find_nested(self))
+        return 0;
+    pid_t pid = mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0 ? -1 : fork();
+    if (pid < 0)
+        return error_errno(error, "cannot start the runtime");
+    return pid ? 0 : run_runtime(self, error);
+}
+
 static int (*const STEPS[])(struct confinement *, struct error *) = {
     await_launcher, /* for the ids */
-    name_host,         raise_loopback,   enter_files,       send_handles,
-    die_with_launcher, await_limits,     hide_cgroups,      set_rlimits,
+    name_host,         raise_loopback,   open_log,          enter_files, send_handles,
+    die_with_launcher, await_limits,     hide_cgroups,      set_rlimits, start_runtime,
     drop_capabilities, keep_only_stream, restrict_syscalls, run_init,
 };
 

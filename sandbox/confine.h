@@ -19,7 +19,9 @@ struct confinement {
      * socket when init runs; in place of either, the text of an error.
      */
     int launcher;
-    bool count_processes; /* the process's own */
+    /* The process's own. */
+    bool count_processes;
+    int log; /* for a back end's runtime */
 };
 
 /* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */

@@ -1,6 +1,7 @@
 #include "sandbox/launcher.h"
 
 #include "common/link.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/enclosure.h"
 #include "sandbox/limits/delegation.h"
 #include "sandbox/tree.h"
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define START_ALLOWANCE (120 * SECOND)
 #define LOOK_AGAIN (20 * MSEC)
 
 struct launcher {
@@ -45,10 +47,10 @@ static void on_deadline(void *context)
     self->outcome.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
 }
 
-static void start_clock(struct launcher *self)
+static void start_clock(struct launcher *self, usec_t allowance)
 {
     if (self->spec.once && self->spec.limits[LIMIT_TIMEOUT])
-        loop_start_timer(self->loop, &self->deadline, self->spec.limits[LIMIT_TIMEOUT]);
+        loop_start_timer(self->loop, &self->deadline, allowance + self->spec.limits[LIMIT_TIMEOUT]);
 }
 
 static int start(struct launcher *self, struct slice encoded, struct error *error)
@@ -61,7 +63,7 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
     int result = enclosure_start(self->enclosure, stream, &warning, error);
     if (buffer_size(&warning))
         link_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
-    start_clock(self);
+    start_clock(self, backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY) ? START_ALLOWANCE : 0);
     return result;
 }
 
@@ -80,7 +82,7 @@ static int adopt(struct launcher *self, struct slice encoded, struct error *erro
         return error_set(error, "the launcher cannot read its orders");
     if (enclosure_adopt(self->enclosure, &takers, error) < 0)
         return -EIO;
-    start_clock(self);
+    start_clock(self, 0);
     return take_step(self, STEP_REFRESH, error);
 }
 
@@ -95,6 +97,8 @@ static void on_order(void *context, const struct frame *frame)
         result = start(self, frame->payload, &error);
     else if (frame->type == LAUNCHER_ADOPT)
         result = adopt(self, frame->payload, &error);
+    else if (frame->type == LAUNCHER_BEGUN)
+        start_clock(self, 0);
     else if (frame->type == LAUNCHER_DOZE)
         enclosure_doze(self->enclosure, frame->request);
     else if (frame->type == LAUNCHER_STEP)

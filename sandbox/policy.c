@@ -1,6 +1,7 @@
 #include "sandbox/policy.h"
 
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/network/allowlist.h"
 #include "sandbox/payload.h"
 
@@ -83,8 +84,7 @@ static int set_limit(struct policy *policy, enum limit limit, const char *text, 
     return 0;
 }
 
-/* Returns the index of `value` among `words`, which end in NULL. */
-static int choose(const char *const *words, const char *value, struct error *error)
+int policy_choose(const char *const *words, const char *value, struct error *error)
 {
     AUTO_BUFFER struct buffer all = {0};
     for (int i = 0; words[i]; i++) {
@@ -97,35 +97,35 @@ static int choose(const char *const *words, const char *value, struct error *err
 
 static int set_profile(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose(PROFILES, value, error);
+    int index = policy_choose(PROFILES, value, error);
     policy->profile = (enum profile)GREATER(index, 0);
     return index;
 }
 
 static int set_files(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose(FILE_MODES, value, error);
+    int index = policy_choose(FILE_MODES, value, error);
     policy->files = (enum files_mode)GREATER(index, 0);
     return index;
 }
 
 static int set_limits(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose((const char *const[]){"auto", "cgroup", NULL}, value, error);
+    int index = policy_choose((const char *const[]){"auto", "cgroup", NULL}, value, error);
     policy->limits_mode = index ? LIMITS_CGROUP : LIMITS_AUTO;
     return index;
 }
 
 static int set_active_output(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose((const char *const[]){"allow", "strip", NULL}, value, error);
+    int index = policy_choose((const char *const[]){"allow", "strip", NULL}, value, error);
     policy->strip_active_output = index != 0;
     return index;
 }
 
 static int set_heal(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose((const char *const[]){"auto", "suggest", "off", NULL}, value, error);
+    int index = policy_choose((const char *const[]){"auto", "suggest", "off", NULL}, value, error);
     policy->heal = (enum heal_mode)GREATER(index, 0);
     return index;
 }
@@ -140,14 +140,14 @@ static int set_save(struct policy *policy, const char *value, struct error *erro
 
 static int set_checkpoints(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose((const char *const[]){"auto", "off", NULL}, value, error);
+    int index = policy_choose((const char *const[]){"auto", "off", NULL}, value, error);
     policy->checkpoints = index == 0;
     return index;
 }
 
 static int set_on_error(struct policy *policy, const char *value, struct error *error)
 {
-    int index = choose((const char *const[]){"keep", "rollback", NULL}, value, error);
+    int index = policy_choose((const char *const[]){"keep", "rollback", NULL}, value, error);
     policy->rollback = index != 0;
     return index;
 }
@@ -158,6 +158,22 @@ static int set_python(struct policy *policy, const char *value, struct error *er
         return error_set(error, "the path is empty");
     free(policy->python);
     policy->python = path_expand(value);
+    return 0;
+}
+
+static int set_backend(struct policy *policy, const char *value, struct error *error)
+{
+    int index = backend_choose(value, error);
+    policy->backend = (unsigned)GREATER(index, 0);
+    return index;
+}
+
+static int set_image(struct policy *policy, const char *value, struct error *error)
+{
+    if (!*value || *value == '-')
+        return error_set(error, "'%s' is not the name of an image", value);
+    free(policy->image);
+    policy->image = alloc_string(value);
     return 0;
 }
 
@@ -235,6 +251,18 @@ static int add_env(struct policy *policy, const char *value, struct error *error
 const struct policy_setting POLICY_SETTINGS[] = {
     {"profile", "NAME", "the defaults: notebook, agent or batch", set_profile, {NULL}, false},
     {"python", "PATH", "the Python to run", set_python, {NULL}, false},
+    {"backend",
+     "NAME",
+     "native, podman, gvisor, microvm or wasm",
+     set_backend,
+     {"native", "native", "native"},
+     false},
+    {"image",
+     "NAME",
+     "with podman: an image that has Python and IPython",
+     set_image,
+     {NULL},
+     false},
     {"timeout", "TIME", "wall-clock time for each cell", NULL, {"1h", "30s", "30m"}, false},
     {"memory", "SIZE", "memory of all processes", NULL, {"80%", "2G", "80%"}, false},
     {"cpus", "N", "share of the processors, like 2 or 0.5", NULL, {"all", "1", "all"}, false},
@@ -313,7 +341,7 @@ int policy_apply(struct policy *policy, const char *assignment, struct error *er
     return setting->set(policy, value, error) < 0 ? -EINVAL : 0;
 }
 
-void policy_init(struct policy *policy, enum profile profile)
+void policy_init(struct policy *policy, enum profile profile, unsigned backend)
 {
     *policy = (struct policy){.profile = profile};
     struct error none;
@@ -324,12 +352,17 @@ void policy_init(struct policy *policy, enum profile profile)
             alloc_format("%s=%s", setting->name, setting->defaults[profile]);
         policy_apply(policy, assignment, &none);
     }
+    policy->backend = backend;
+    policy->checkpoints = backend_has(backend, BACKEND_FORKS);
+    for (const char *const *each = BACKENDS[backend]->defaults; each && *each; each++)
+        policy_apply(policy, *each, &none);
 }
 
 void policy_free(struct policy *policy)
 {
     alloc_free_at(&policy->python);
     alloc_free_at(&policy->session);
+    alloc_free_at(&policy->image);
     strlist_free(&policy->mounts);
     strlist_free(&policy->env);
     strlist_free(&policy->hosts);
@@ -361,6 +394,9 @@ struct quantity policy_limit_value(const struct policy *policy, enum limit limit
 void policy_describe(const struct policy *policy, struct buffer *out)
 {
     buffer_printf(out, "  profile   %s\n", PROFILES[policy->profile]);
+    if (policy->backend)
+        buffer_printf(out, "  backend   %s%s%s\n", BACKENDS[policy->backend]->name,
+                      policy->image ? ", with " : "", policy->image ? policy->image : "");
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         buffer_printf(out, "  %-9s %s\n", LIMITS[i].name,
                       policy->limits[i] ? policy_limit_value(policy, (enum limit)i).text

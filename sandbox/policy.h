@@ -29,8 +29,10 @@ enum limit {
 enum mount_item { MOUNT_SOURCE, MOUNT_TARGET, MOUNT_ACCESS, MOUNT_AS_GIVEN, MOUNT_ITEMS };
 
 struct policy {
-    char *python;  /* NULL: find one */
-    char *session; /* or NULL */
+    char *python;     /* NULL: find one */
+    char *session;    /* or NULL */
+    char *image;      /* or NULL */
+    unsigned backend; /* see backends/backend.h */
     enum profile profile;
     uint64_t limits[LIMIT_COUNT]; /* 0 is no limit */
     enum limits_mode limits_mode;
@@ -58,10 +60,12 @@ struct policy_setting {
 extern const struct policy_setting POLICY_SETTINGS[];
 
 const struct policy_setting *policy_find_setting(struct slice name);
+/* Returns the index of `value` among `words`, which end in NULL. */
+int policy_choose(const char *const *words, const char *value, struct error *error);
 /* Applies a NAME=VALUE. The error does not repeat the name. */
 int policy_apply(struct policy *policy, const char *assignment, struct error *error);
-/* Starts a policy from a profile's values. */
-void policy_init(struct policy *policy, enum profile profile);
+/* Starts a policy from the values of a profile and a back end. */
+void policy_init(struct policy *policy, enum profile profile, unsigned backend);
 void policy_free(struct policy *policy);
 
 const char *policy_profile_name(enum profile profile);

@@ -1,6 +1,7 @@
 #include "sandbox/rootfs.h"
 
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/mounts.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/pins.h"
@@ -10,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -57,7 +59,8 @@ void rootfs_lend(struct view *view, const struct identity *identity)
         struct view_entry *entry = &view->entries[i];
         if (entry->kind == VIEW_FOLDER) /* an overlay shows no mounts that are beneath it anyway */
             entry->tree = mounts_clone(entry->source, false, READ_ONLY, &ignored);
-        else if (entry->kind == VIEW_READABLE || entry->kind == VIEW_WRITABLE)
+        else if (entry->kind == VIEW_READABLE || entry->kind == VIEW_WRITABLE ||
+                 !strcmp(entry->target, BACKEND_RUNTIME))
             entry->tree = open_source(entry, &ignored);
         if (entry->tree >= 0)
             identity_lend_tree(identity, &loan, entry->tree, &ignored);

@@ -2,6 +2,8 @@
 
 #include "common/link.h"
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
+#include "sandbox/backends/nest.h"
 #include "sandbox/environment.h"
 #include "sandbox/launcher.h"
 #include "sandbox/pool/taker.h"
@@ -31,7 +33,7 @@ struct sandbox {
     /* Of the current run. It is over when both the stream and the processes have ended. */
     const struct sandbox_events *events;
     void *context;
-    bool processes_ended, end_wanted;
+    bool processes_ended, end_wanted, has_spoken;
     bool leaves_tidying; /* to the launcher of a pool, so that a short run need not wait for it */
     struct link stream, control;
     struct sandbox_end end;
@@ -54,9 +56,22 @@ static void send_unsent(struct sandbox *self)
     buffer_free(&self->unsent);
 }
 
+static void blame_runtime(struct sandbox *self)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    nest_append_last_words(self->spec.store, &words);
+    error_set(&self->failure, "the back end %s has ended%s%s", BACKENDS[self->spec.backend]->name,
+              self->outcome.hits & LIMIT_BIT(LIMIT_MEMORY) ? " at the limit of --memory" : "",
+              buffer_string(&words));
+    self->end.failure = self->failure.text;
+}
+
 static void on_over(void *context)
 {
     struct sandbox *self = context;
+    if (BACKENDS[self->spec.backend]->list_command && !self->has_spoken && !self->end_wanted &&
+        !self->end.failure)
+        blame_runtime(self);
     struct sandbox_end end = self->end;
     bool starts_anew = self->adoption != ADOPTION_NONE && !self->end_wanted;
     let_go(self, !self->leaves_tidying);
@@ -88,11 +103,16 @@ static void on_frame(void *context, const struct frame *frame)
 {
     struct sandbox *self = context;
     bool is_text = frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR;
+    if (!self->has_spoken && self->adoption == ADOPTION_NONE &&
+        backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY))
+        link_send(&self->control, LAUNCHER_BEGUN, 0, SLICE(""));
+    self->has_spoken = true;
     if (frame->type == FRAME_STIRRED)
         link_send(&self->control, LAUNCHER_DOZE, frame->request, SLICE(""));
-    else if (self->adoption == ADOPTION_NONE || is_text)
+    else if (is_text ||
+             (self->adoption == ADOPTION_NONE && !(self->spec.once && frame->type == FRAME_READY)))
         self->events->frame(self->context, frame);
-    else if (frame->type == FRAME_READY && ++self->signs == 2)
+    else if (frame->type == FRAME_READY && self->adoption != ADOPTION_NONE && ++self->signs == 2)
         put_into_service(self);
 }
 
@@ -246,9 +266,9 @@ void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events,
     bool is_warm = sandbox->adoption == ADOPTION_OWED;
     sandbox->events = events;
     sandbox->context = context;
-    sandbox->processes_ended = sandbox->end_wanted = false;
+    sandbox->processes_ended = sandbox->end_wanted = sandbox->has_spoken = false;
     sandbox->end = (struct sandbox_end){.outcome = &sandbox->outcome};
-    if (!is_warm && BACKEND_NATIVE.start(&sandbox->spec, tether, &sandbox->failure) < 0) {
+    if (!is_warm && tether_start(&sandbox->spec, tether, &sandbox->failure) < 0) {
         sandbox->end.failure = sandbox->failure.text;
         on_processes_ended(sandbox, 0);
         return;

@@ -2,6 +2,7 @@
 
 #include "common/fields.h"
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/config.h"
 #include "sandbox/environment.h"
 #include "sandbox/init/init.h"
@@ -51,6 +52,13 @@ static const struct field FIELDS[] = {
     FIELD(NUMBER, limits[LIMIT_PIDS]),
     FIELD(NUMBER, limits[LIMIT_CPUS]),
     FIELD(NUMBER, limits[LIMIT_IO]),
+    FIELD(NUMBER, backend),
+    FIELD(STRING, runtime),
+    FIELD(LIST, notes),
+    FIELD(LIST, devices),
+    FIELD(NUMBER, asked[LIMIT_MEMORY]),
+    FIELD(NUMBER, asked[LIMIT_PIDS]),
+    FIELD(NUMBER, asked[LIMIT_FILE_SIZE]),
     FIELD(NUMBER, limits_mode),
     FIELD(NUMBER, files),
     FIELD(NUMBER, strip_active_output),
@@ -260,6 +268,8 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .copies = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
+        .backend = policy->backend,
+        .runtime = alloc_string(""),
         .save = policy->save,
     };
     umask((mode_t)spec->umask);
@@ -279,7 +289,8 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     spec_list_writable(spec, &writable);
     if (check_mounts(spec, &writable, error) < 0 || hide_policy_folders(spec, &writable, error) < 0)
         return -EINVAL;
-    return hide_jupyter_folders(spec, &writable, error);
+    return hide_jupyter_folders(spec, &writable, error) < 0 ? -EIO
+                                                            : backend_equip(spec, policy, error);
 }
 
 void spec_adopt(struct spec *spec, const struct spec *takers)

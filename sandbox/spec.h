@@ -28,7 +28,12 @@ struct spec {
     char *saved;    /* the folder of saved values, or "" */
     uint64_t save;  /* what of that is outside the disk limit */
     char *layer;    /* takes the writes to it, where it is an overlay */
-    uint64_t limits[LIMIT_COUNT];
+    uint64_t backend;
+    char *runtime;                /* a folder for the back end, or "" */
+    struct strlist notes;         /* from its `equip` to its `list_command` */
+    struct strlist devices;       /* that its runtime needs */
+    uint64_t limits[LIMIT_COUNT]; /* with the runtime's share */
+    uint64_t asked[LIMIT_COUNT];  /* without; only those of memory, pids and file size travel */
     uint64_t limits_mode, files, strip_active_output;
     uint64_t width; /* the size for thread pools, or 0 for the machine's */
     uint64_t umask;

@@ -82,7 +82,7 @@ static int make_entries(const struct spec *spec, struct error *error)
         bool wanted;
     } entries[] = {{STORE_TMP, 01777, true},
                    {STORE_HOME, 0700, true},
-                   {STORE_EMPTY, 0755, spec->files == FILES_NONE},
+                   {STORE_EMPTY, 0755, spec->files == FILES_NONE || spec->backend},
                    {STORE_CODE, 0755, spec->once},
                    {STORE_KEPT, 0700, true},
                    {STORE_LAYER, 0700, spec->files != FILES_GUARDED},

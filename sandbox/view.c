@@ -1,6 +1,8 @@
 #include "sandbox/view.h"
 
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
+#include "sandbox/backends/nest.h"
 #include "sandbox/payload.h"
 #include "sandbox/pins.h"
 #include "sandbox/secrets.h"
@@ -250,6 +252,19 @@ static void add_own_folders(struct view *view, const struct spec *spec)
         add_stored(view, VIEW_SYSTEM, PAYLOAD_CODE, spec->store, STORE_CODE);
 }
 
+static void add_runtime(struct view *view, const struct spec *spec)
+{
+    if (backend_has(spec->backend, BACKEND_TAKES_IMAGES) && !*spec->runtime)
+        add_stored(view, VIEW_BORROWED, BACKEND_RUNTIME, spec->store, STORE_EMPTY);
+    else if (*spec->runtime)
+        add(view, backend_has(spec->backend, BACKEND_TAKES_IMAGES) ? VIEW_BORROWED : VIEW_READABLE,
+            BACKEND_RUNTIME, spec->runtime);
+    if (BACKENDS[spec->backend]->list_command)
+        add(view, VIEW_MEMORY, NEST_FOLDER, "");
+    for (size_t i = 0; i < spec->devices.count; i++)
+        add(view, VIEW_DEVICE, spec->devices.items[i], spec->devices.items[i]);
+}
+
 /* The C library counts the processors here, and so does os.cpu_count(). */
 static void add_width(struct view *view, uint64_t width)
 {
@@ -337,6 +352,7 @@ void view_plan(struct view *view, struct spec *spec)
         add(view, !strcmp(mount[MOUNT_ACCESS], "rw") ? VIEW_WRITABLE : VIEW_READABLE,
             mount[MOUNT_TARGET], mount[MOUNT_SOURCE]);
     add_own_folders(view, spec);
+    add_runtime(view, spec);
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
         if (FIXED[i].kind != VIEW_LINK || !path_within(spec->folder, FIXED[i].target))
             add(view, FIXED[i].kind, FIXED[i].target, FIXED[i].source);

@@ -49,7 +49,8 @@ struct command {
 };
 
 extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMAND_CHANGES,
-    COMMAND_FORGET, COMMAND_POOL, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP, COMMAND_RUN;
+    COMMAND_FORGET, COMMAND_POOL, COMMAND_PREPARE, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP,
+    COMMAND_RUN;
 
 /* `argv` is what follows the command's name, and ends in NULL. Returns the exit status. */
 int command_main(const struct command *command, char **argv);

@@ -3,6 +3,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/session/notice.h"
 #include "kernel/session/oneshot.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/payload.h"
 
 #include <errno.h>
@@ -78,7 +79,7 @@ static int list_command(struct oneshot *run, const struct arguments *arguments,
         return error_set(
             error, "give a FILE, - for stdin, -c CODE, or -- COMMAND\nSee `redoubt exec --help`.");
     /* Any other command gets the environment too, if there is one. */
-    if (python_find(python, arguments->policy.python, true, error) < 0 &&
+    if (backend_find_python(python, &arguments->policy, true, error) < 0 &&
         (is_python || arguments->policy.python))
         return -ENOENT;
     if (is_python)

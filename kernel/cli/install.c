@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "kernel/cli/command.h"
 #include "kernel/session/trial.h"
+#include "sandbox/backends/backend.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -144,7 +145,7 @@ static int run(struct arguments *arguments, struct error *error)
         return EXIT_USAGE;
     }
     struct python python;
-    if (python_find(&python, arguments->policy.python, false, error) < 0)
+    if (backend_find_python(&python, &arguments->policy, false, error) < 0)
         return -ENOENT;
     int result = install(arguments, &python, name, error);
     python_free(&python);

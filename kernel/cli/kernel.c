@@ -2,6 +2,7 @@
 #include "common/path.h"
 #include "kernel/cli/command.h"
 #include "kernel/jupyter/server.h"
+#include "sandbox/backends/backend.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -69,7 +70,7 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
                                     struct error *error)
 {
     struct python python;
-    if (python_find(&python, arguments->policy.python, false, error) < 0)
+    if (backend_find_python(&python, &arguments->policy, false, error) < 0)
         return NULL;
     AUTO_STRLIST struct strlist env = {0};
     AUTO_STRLIST struct strlist hidden = {0};

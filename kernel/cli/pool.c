@@ -2,6 +2,7 @@
 #include "sandbox/pool/pool.h"
 
 #include "kernel/cli/command.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/config.h"
 #include "sandbox/python/python.h"
 
@@ -79,7 +80,7 @@ static int read_size(const char *text, uint64_t *size, struct error *error)
 static int list_kinds(struct process *self, const struct arguments *arguments)
 {
     CLEANUP(python_free) struct python python = {0};
-    bool has_ipython = python_find(&python, arguments->policy.python, false, self->error) == 0;
+    bool has_ipython = backend_find_python(&python, &arguments->policy, false, self->error) == 0;
     if (!has_ipython)
         log_line("no kernels are kept: %s", self->error->text);
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {

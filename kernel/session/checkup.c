@@ -4,6 +4,7 @@
 #include "common/path.h"
 #include "kernel/session/oneshot.h"
 #include "kernel/session/trial.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/payload.h"
 #include "sandbox/remedy.h"
 #include "sandbox/tree.h"

@@ -5,6 +5,10 @@
 
 /* init takes the interpreter's command as its arguments, and the stream on this descriptor. */
 #define INIT_STREAM_FD 3
+/* In place of a command: it only outwaits its one child, a back end's runtime. */
+#define INIT_KEEPER "--keeper"
+/* Before all else: it runs within such a runtime, and sends a FRAME_STIRRED as soon as it does. */
+#define INIT_NESTED "--nested"
 /* Before the command: it is no worker, but any program, with a stdin and exact bytes as output. */
 #define INIT_PLAIN "--plain"
 /* The same, but it also has the descriptors for requests and records; see pool/warm.h. */

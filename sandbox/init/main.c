@@ -8,6 +8,7 @@
 #include "sandbox/init/copies.h"
 #include "sandbox/init/doze.h"
 #include "sandbox/init/init.h"
+#include "sandbox/init/keeper.h"
 #include "sandbox/init/writes.h"
 
 #include <errno.h>
@@ -69,10 +70,7 @@ static void read_signals(struct relay *relay)
 {
     struct signalfd_siginfo signal;
     while (read(relay->signals, &signal, sizeof signal) > 0)
-        /* The sender's pid is 0 if it is outside the sandbox. */
-        if (!signal.ssi_pid &&
-            (signal.ssi_signo == INIT_STOP_WRITES || signal.ssi_signo == INIT_ALLOW_WRITES))
-            writes_allow(signal.ssi_signo == INIT_ALLOW_WRITES);
+        writes_obey((int)signal.ssi_signo, (pid_t)signal.ssi_pid);
 }
 
 /* Returns true if the interpreter was among them. */
@@ -236,6 +234,15 @@ int main(int argc, char **argv)
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
+    if (argc > 1 && !strcmp(argv[1], INIT_KEEPER)) {
+        keeper_run();
+        return EXIT_SUCCESS;
+    }
+    if (argc > 1 && !strcmp(argv[1], INIT_NESTED)) {
+        frame_append(&relay.to_kernel, FRAME_STIRRED, false, SLICE(""));
+        argc--;
+        argv++;
+    }
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay.collector.listener = (struct record_listener){on_process, &relay};
     relay.child.warm = argc > 2 && !strcmp(argv[1], INIT_PLAIN_AND_WARM);

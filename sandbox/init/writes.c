@@ -1,11 +1,18 @@
 #include "sandbox/init/writes.h"
 
+#include "sandbox/init/init.h"
+
 #include <dirent.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
-void writes_allow(bool allowed)
+void writes_obey(int signal, pid_t sender)
 {
+    bool allowed = signal == INIT_ALLOW_WRITES;
+    /* The sender's pid is 0 if it is outside the sandbox. */
+    if (sender || (!allowed && signal != INIT_STOP_WRITES))
+        return;
     DIR *processes = opendir("/proc");
     if (!processes)
         return;

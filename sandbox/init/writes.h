@@ -1,6 +1,7 @@
 /* Stops and allows the growth of files, for every process of the sandbox but init. */
 #pragma once
 
-#include <stdbool.h>
+#include <sys/types.h>
 
-void writes_allow(bool allowed);
+/* It takes INIT_STOP_WRITES and INIT_ALLOW_WRITES from the launcher, and ignores the rest. */
+void writes_obey(int signal, pid_t sender);

@@ -1,5 +1,6 @@
 #include "sandbox/limits/disk.h"
 
+#include "sandbox/backends/backend.h"
 #include "sandbox/init/init.h"
 #include "sandbox/limits/census.h"
 #include "sandbox/store.h"
@@ -129,11 +130,14 @@ static void judge(struct disk *self, uint64_t before)
     /* A write that is under way goes on to its end. A sandbox that starts over the limit has none.
      */
     if (over && !self->ceiling)
-        self->ceiling = self->used + (before ? GREATER(self->limit / 4, RESERVE) : LEAST_ROOM);
+        self->ceiling =
+            self->used + (before && !backend_has(self->spec->backend, BACKEND_GROWS_FILES)
+                              ? GREATER(self->limit / 4, RESERVE)
+                              : LEAST_ROOM);
     if (over && self->used > self->ceiling) {
         self->stopped |= LIMIT_BIT(LIMIT_DISK);
         pidfd_send_signal(self->init, SIGKILL, NULL, 0);
-    } else if (self->ceiling) {
+    } else if (self->ceiling && !backend_has(self->spec->backend, BACKEND_GROWS_FILES)) {
         pidfd_send_signal(self->init, over ? INIT_STOP_WRITES : INIT_ALLOW_WRITES, NULL, 0);
     }
     self->ceiling = over ? self->ceiling : 0;

@@ -2,6 +2,7 @@
 
 #include "common/frame.h"
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/environment.h"
 #include "sandbox/identity.h"
 #include "sandbox/launcher.h"
@@ -125,7 +126,7 @@ static int build_spec(const struct place *place, uint32_t seed, struct spec *spe
     struct spec_extras purpose = {
         .folder = place->pool->folder, .once = kind->once, .apart = kind->apart};
     CLEANUP(python_free) struct python python = {0};
-    int result = python_find(&python, kind->policy.python, kind->once, error);
+    int result = backend_find_python(&python, &kind->policy, kind->once, error);
     return result < 0 ? result
                       : warm_build_spec(spec, &kind->policy, &python, &purpose, seed, error);
 }
@@ -154,7 +155,7 @@ static int warm_up(struct place *place, struct error *error)
         if (identity_make_folder(spec->saved, 0700, error) < 0)
             return -EIO;
     }
-    if (BACKEND_NATIVE.start(spec, &warm->tether, error) < 0)
+    if (tether_start(spec, &warm->tether, error) < 0)
         return -EIO;
     place->state = PLACE_WARMING;
     place->stream = (struct watch){.callback = on_stream, .context = place};

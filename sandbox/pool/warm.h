@@ -10,8 +10,8 @@
 #pragma once
 
 #include "common/digest.h"
-#include "sandbox/backend.h"
 #include "sandbox/store.h"
+#include "sandbox/tether.h"
 
 struct warm {
     struct tether tether;

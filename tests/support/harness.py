@@ -14,7 +14,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 ROOT = Path(__file__).resolve().parents[2]
 REDOUBT = str(Path(os.environ.get("REDOUBT", ROOT / "build/redoubt")).resolve())
 # An emulated guest is many times slower.
-PATIENCE = 300 if "REDOUBT_GUEST" in os.environ else 60
+PATIENCE = 300 if {"REDOUBT_GUEST", "REDOUBT_SLOW"} & os.environ.keys() else 60
 # Some processors need these for OpenBLAS to work at all.
 BLAS_FLAGS = [f"--env={name}" for name in os.environ if name.startswith("OPENBLAS_")]
 SEGFAULT = "import ctypes\nctypes.string_at(0)"

@@ -1,13 +1,15 @@
-/* The native back end: Linux namespaces, seccomp and cgroups, set up by the launcher. */
+#include "sandbox/tether.h"
+
 #include "common/frame.h"
-#include "sandbox/backend.h"
 #include "sandbox/launcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int spawn_launcher(pid_t *pid, int control, int stream)
@@ -35,7 +37,7 @@ static int spawn_launcher(pid_t *pid, int control, int stream)
     return code;
 }
 
-static int native_start(const struct spec *spec, struct tether *tether, struct error *error)
+int tether_start(const struct spec *spec, struct tether *tether, struct error *error)
 {
     int control[2] = {-1, -1};
     int stream[2] = {-1, -1};
@@ -60,4 +62,15 @@ static int native_start(const struct spec *spec, struct tether *tether, struct e
     return 0;
 }
 
-const struct backend BACKEND_NATIVE = {native_start};
+void tether_cut(struct tether *tether, bool wait)
+{
+    alloc_close_at(&tether->stream);
+    alloc_close_at(&tether->control);
+    if (wait && tether->launcher >= 0) {
+        /* One from a pool is not this process's child. */
+        siginfo_t ignored;
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){tether->launcher, POLLIN, 0}, 1, -1));
+        waitid(P_PIDFD, (id_t)tether->launcher, &ignored, WEXITED | WNOHANG);
+    }
+    alloc_close_at(&tether->launcher);
+}

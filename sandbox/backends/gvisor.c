@@ -1,0 +1,101 @@
+/* gVisor: runsc answers the code's system calls, under an OCI bundle that is made from the spec. */
+#include "common/path.h"
+#include "sandbox/backends/backend.h"
+#include "sandbox/backends/nest.h"
+#include "sandbox/backends/supplies.h"
+#include "sandbox/init/init.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <string.h>
+#include <unistd.h>
+
+static int equip(struct spec *spec, const struct policy *policy, struct error *error)
+{
+    (void)policy;
+    char *runsc = supplies_find_program(spec, "runsc", "runsc", error);
+    if (runsc)
+        strlist_adopt(&spec->notes, runsc);
+    return runsc ? 0 : -ENOENT;
+}
+
+/* NULL if one of them is not UTF-8. */
+static json_t *to_array(const struct strlist *words)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < words->count; i++) {
+        if (json_array_append_new(array, json_string(words->items[i])) < 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+static json_t *list_rlimits(const struct spec *spec)
+{
+    json_t *rlimits = json_array();
+    json_int_t size = (json_int_t)spec->asked[LIMIT_FILE_SIZE];
+    if (size)
+        json_array_append_new(rlimits, json_pack("{s:s, s:I, s:I}", "type", "RLIMIT_FSIZE", "soft",
+                                                 size, "hard", size));
+    return rlimits;
+}
+
+/*
+ * The root is looked up anew at each use, so that the host's changes and the shield show. What
+ * never changes is mounted again on top, where gVisor may keep what it has read.
+ */
+static json_t *list_mounts(const struct view *view)
+{
+    json_t *mounts = json_pack("[{s:s, s:s}, {s:s, s:s}]", "destination", "/proc", "type", "proc",
+                               "destination", "/dev/shm", "type", "tmpfs");
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+         entry++) {
+        AUTO_FREE char *source = alloc_format(NEST_ROOT "%s", entry->target);
+        if (nest_is_constant(view, entry))
+            json_array_append_new(mounts, json_pack("{s:s, s:s, s:s, s:[s, s]}", "destination",
+                                                    entry->target, "type", "bind", "source", source,
+                                                    "options", "rbind", "ro"));
+    }
+    return mounts;
+}
+
+static int list_command(const struct spec *spec, const struct view *view,
+                        const struct strlist *init, struct strlist *command, struct error *error)
+{
+    json_auto_t *bundle = json_pack(
+        "{s:s, s:s, s:{s:s}, s:o, s:{s:{s:i, s:i}, s:o, s:o, s:s, s:o, s:{}, s:b}, s:{s:s}}",
+        "ociVersion", "1.0.0", "hostname", "redoubt", "root", "path", NEST_ROOT, "mounts",
+        list_mounts(view), "process", "user", "uid", 0, "gid", 0, "args", to_array(init), "env",
+        to_array(&spec->env), "cwd", spec->folder, "rlimits", list_rlimits(spec), "capabilities",
+        "noNewPrivileges", true, "linux", "rootfsPropagation", "rslave");
+    if (!bundle)
+        return error_set(error, "gVisor takes only UTF-8 in paths, arguments and variables");
+    if (json_dump_file(bundle, NEST_FOLDER "/config.json", 0) < 0)
+        return error_errno(error, "cannot write the bundle");
+    const char *const words[] = {spec->notes.items[0],
+                                 "--root=" NEST_FOLDER "/state",
+                                 "--rootless",
+                                 "--ignore-cgroups",
+                                 "--platform=ptrace",
+                                 "--network=none",
+                                 "--file-access=shared",
+                                 "--file-access-mounts=exclusive",
+                                 "run",
+                                 "--bundle=" NEST_FOLDER,
+                                 "redoubt"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        strlist_add(command, words[i]);
+    return 0;
+}
+
+const struct backend BACKEND_GVISOR = {
+    .name = "gvisor",
+    .traits = BACKEND_STARTS_SLOWLY | BACKEND_MOUNTS | BACKEND_GROWS_FILES,
+    .own_memory = 64 * MIB,
+    .own_pids = 128,
+    .equip = equip,
+    .list_command = list_command,
+};
