@@ -223,11 +223,21 @@ static void take_turn(struct relay *relay)
     buffer_write(&relay->to_kernel, INIT_STREAM_FD);
 }
 
+/* Some runtimes pass on only the standard descriptors. */
+static void find_stream(void)
+{
+    if (fcntl(INIT_STREAM_FD, F_GETFD) >= 0 || dup2(STDIN_FILENO, INIT_STREAM_FD) < 0)
+        return;
+    AUTO_CLOSE int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    dup2(null, STDIN_FILENO);
+}
+
 int main(int argc, char **argv)
 {
     static struct relay relay;
     /* The interpreter has the same uid. This keeps it out of init's memory and descriptors. */
     prctl(PR_SET_DUMPABLE, 0);
+    find_stream();
     fcntl(INIT_STREAM_FD, F_SETFD, FD_CLOEXEC);
     fcntl(INIT_STREAM_FD, F_SETFL, O_NONBLOCK);
 
