@@ -157,16 +157,19 @@ static int keep_only_stream(struct confinement *self, struct error *error)
     return 0;
 }
 
-static int restrict_syscalls(struct confinement *self, struct error *error)
+static int refuse_set_id(struct confinement *self, struct error *error)
 {
     /*
      * What cells write in such a folder belongs to its owner, and the host honours the bits. Users
      * other than root keep set-group-ID, which copying a folder that a group shares needs.
      */
-    if (view_has_writable(self->view) &&
-        syscalls_refuse_set_id(self->identity.privileged, error) < 0)
-        return -EIO;
-    return syscalls_restrict(error);
+    return view_has_writable(self->view) ? syscalls_refuse_set_id(self->identity.privileged, error)
+                                         : 0;
+}
+
+static int restrict_syscalls(struct confinement *self, struct error *error)
+{
+    return refuse_set_id(self, error) < 0 ? -EIO : syscalls_restrict(error);
 }
 
 static int run_init(struct confinement *self, struct error *error)
@@ -185,8 +188,11 @@ static int run_init(struct confinement *self, struct error *error)
 static int run_runtime(struct confinement *self, struct error *error)
 {
     const struct backend *backend = find_nested(self);
-    char *const env[] = {"PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin", "HOME=" NEST_FOLDER,
-                         "XDG_RUNTIME_DIR=" NEST_FOLDER, "TMPDIR=" NEST_FOLDER, NULL};
+    clearenv();
+    setenv("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin", true);
+    for (const char *const *name = (const char *[]){"HOME", "XDG_RUNTIME_DIR", "TMPDIR", NULL};
+         *name; name++)
+        setenv(*name, NEST_FOLDER, true);
     AUTO_STRLIST struct strlist init = {0};
     AUTO_STRLIST struct strlist argv = {0};
     strlist_add(&init, PAYLOAD_INIT);
@@ -195,7 +201,7 @@ static int run_runtime(struct confinement *self, struct error *error)
     if (nest_enter(error) < 0 ||
         backend->list_command(self->spec, self->view, &init, &argv, error) < 0 ||
         (!(backend->traits & BACKEND_MOUNTS) && drop_capabilities(self, error) < 0) ||
-        keep_only_stream(self, error) < 0)
+        keep_only_stream(self, error) < 0 || refuse_set_id(self, error) < 0)
         return -EIO;
     sigset_t none;
     sigemptyset(&none);
@@ -203,7 +209,7 @@ static int run_runtime(struct confinement *self, struct error *error)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && chdir("/") == 0 &&
         dup2(INIT_STREAM_FD, STDIN_FILENO) >= 0 && dup2(self->log, STDOUT_FILENO) >= 0 &&
         dup2(self->log, STDERR_FILENO) >= 0)
-        execve(argv.items[0], argv.items, env);
+        execv(argv.items[0], argv.items);
     return error_errno(error, "cannot run %s", argv.items[0]);
 }
 

@@ -110,6 +110,15 @@ static void set_proxy(struct spec *spec)
     strlist_adopt(&spec->env, alloc_format("NO_PROXY=%s" OWN_NAMES, loopback));
 }
 
+void environment_add_images(struct spec *spec, const char *entry)
+{
+    char **own = strchr(entry, '=') ? find(&spec->env, entry) : NULL;
+    if (own && !strcmp(*own, "PYTHONPATH=" PAYLOAD_SITE))
+        set(&spec->env, alloc_format("%s:%s", *own, strchr(entry, '=') + 1));
+    else if (own ? !strcmp(*own, "PATH=" SYSTEM_PATH) : strchr(entry, '=') != NULL)
+        set(&spec->env, alloc_string(entry));
+}
+
 void environment_build(struct spec *spec, const struct python *python,
                        const struct spec_extras *extras, const struct strlist *users)
 {

@@ -146,3 +146,14 @@ int mounts_cover(const char *path, struct error *error)
     AUTO_CLOSE int empty = mounts_clone(source, false, MOUNT_ATTR_RDONLY, error);
     return empty < 0 ? empty : mounts_attach(empty, path, error);
 }
+
+int mounts_link(const char *text, const char *path, struct error *error)
+{
+    const char *name;
+    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
+    if (parent < 0)
+        return parent;
+    if (symlinkat(text, parent, name) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot create the link %s", path);
+    return 0;
+}

@@ -42,3 +42,5 @@ int mounts_open_parent(const char *path, const char **name, struct error *error)
 int mounts_attach(int tree, const char *path, struct error *error);
 /* Mounts an empty, read-only file or folder on what is at `path`, unless that is a mount point. */
 int mounts_cover(const char *path, struct error *error);
+/* Makes a symbolic link, and the way to it, unless something is there. */
+int mounts_link(const char *text, const char *path, struct error *error);

@@ -167,17 +167,6 @@ static int fill_vault(const struct view *view, int store, int layer, struct erro
     return chmod(MOUNTS_VAULT, 0) < 0 ? error_errno(error, "cannot close " MOUNTS_VAULT) : 0;
 }
 
-static int place_link(const struct view_entry *entry, struct error *error)
-{
-    const char *name;
-    AUTO_CLOSE int parent = mounts_open_parent(entry->target, &name, error);
-    if (parent < 0)
-        return parent;
-    if (symlinkat(entry->source, parent, name) < 0 && errno != EEXIST)
-        return error_errno(error, "cannot create the link %s", entry->target);
-    return 0;
-}
-
 static int place_folder(const struct view_entry *entry, struct error *error)
 {
     AUTO_CLOSE int tree = mounts_overlay(entry->tree, MOUNTS_LAYER, WHITEOUTS, error);
@@ -210,7 +199,7 @@ static int place(const struct view_entry *entry, struct error *error)
 {
     switch (entry->kind) {
     case VIEW_LINK:
-        return place_link(entry, error);
+        return mounts_link(entry->source, entry->target, error);
     case VIEW_MASK:
         return mounts_cover(entry->target, error);
     case VIEW_FRAME:

@@ -188,13 +188,13 @@ static int refuse_mode_bit(scmp_filter_ctx filter, mode_t bit)
     return result;
 }
 
-/* Takes over `filter`. `result` is that of filling it. */
-static int load(scmp_filter_ctx filter, int result, struct error *error)
+/* Takes over `filter`. `result` is that of filling it. Unless `file` is -1, it only goes there. */
+static int load(scmp_filter_ctx filter, int result, int file, struct error *error)
 {
     if (result == 0)
         result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     if (result == 0)
-        result = seccomp_load(filter);
+        result = file < 0 ? seccomp_load(filter) : seccomp_export_bpf(filter, file);
     seccomp_release(filter);
     errno = -result;
     return result < 0 ? error_errno(error, "cannot load the seccomp filter") : 0;
@@ -210,14 +210,25 @@ int syscalls_refuse_set_id(bool group_too, struct error *error)
         result = refuse_mode_bit(filter, S_ISUID);
     if (result == 0 && group_too)
         result = refuse_mode_bit(filter, S_ISGID);
-    return load(filter, result, error);
+    return load(filter, result, -1, error);
 }
 
-int syscalls_restrict(struct error *error)
+static int restrict_all(int file, struct error *error)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = filter ? allow_plain(filter) : -ENOMEM;
     if (result == 0)
         result = allow_conditional(filter);
-    return load(filter, result, error);
+    return load(filter, result, file, error);
+}
+
+int syscalls_restrict(struct error *error)
+{
+    return restrict_all(-1, error);
+}
+
+int syscalls_export(const char *path, struct error *error)
+{
+    AUTO_CLOSE int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    return file < 0 ? error_errno(error, "cannot create %s", path) : restrict_all(file, error);
 }

@@ -44,11 +44,11 @@ int nest_enter(struct error *error)
     return cover(NEST_ROOT "/proc", error) < 0 ? -EIO : cover(NEST_ROOT NEST_FOLDER, error);
 }
 
-bool nest_is_outermost(const struct view *view, const struct view_entry *entry)
+bool nest_is_for_code(const struct view_entry *entry)
 {
-    return !view_find_holder(view, entry->target) && !path_within(entry->target, "/dev") &&
-           !path_within(entry->target, "/proc") && !path_within(entry->target, "/sys") &&
-           !path_within(entry->target, NEST_FOLDER) && !path_within(entry->target, BACKEND_RUNTIME);
+    return !path_within(entry->target, "/dev") && !path_within(entry->target, "/proc") &&
+           !path_within(entry->target, "/sys") && !path_within(entry->target, NEST_FOLDER) &&
+           !path_within(entry->target, BACKEND_RUNTIME);
 }
 
 void nest_append_last_words(const char *store, struct buffer *out)
@@ -67,8 +67,9 @@ void nest_append_last_words(const char *store, struct buffer *out)
 bool nest_is_constant(const struct view *view, const struct view_entry *entry)
 {
     struct stat status;
-    if (!nest_is_outermost(view, entry) || path_within(entry->target, PAYLOAD_CODE) ||
-        entry->kind != VIEW_SYSTEM || stat(entry->target, &status) < 0 || !S_ISDIR(status.st_mode))
+    if (view_find_holder(view, entry->target) || !nest_is_for_code(entry) ||
+        path_within(entry->target, PAYLOAD_CODE) || entry->kind != VIEW_SYSTEM ||
+        stat(entry->target, &status) < 0 || !S_ISDIR(status.st_mode))
         return false;
     for (const struct view_entry *other = entry + 1; other < view->entries + view->count; other++)
         if (path_within(other->target, entry->target))

@@ -18,10 +18,9 @@
 #define NEST_LOG "runtime.log"
 
 int nest_enter(struct error *error);
-/* Whether code should have that entry as a mount of its own: it lies in no other, and is no device.
- */
-bool nest_is_outermost(const struct view *view, const struct view_entry *entry);
+/* False for what a runtime makes by itself, like /dev, and for what is the runtime's own. */
+bool nest_is_for_code(const struct view_entry *entry);
 /* On the host: appends the end of that log, on a line of its own. */
 void nest_append_last_words(const char *store, struct buffer *out);
-/* Whether it is such an entry, a read-only folder, and holds nothing that may change. */
+/* Whether it is a read-only folder for the code that lies in no other entry, and holds none. */
 bool nest_is_constant(const struct view *view, const struct view_entry *entry);

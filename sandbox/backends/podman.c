@@ -1,20 +1,57 @@
 /* Podman: a container on a thin layer, over the host's programs or an image of the user's. */
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
+#include "sandbox/backends/image.h"
 #include "sandbox/backends/nest.h"
 #include "sandbox/backends/supplies.h"
+#include "sandbox/init/init.h"
 #include "sandbox/mounts.h"
 #include "sandbox/payload.h"
+#include "sandbox/syscalls.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <unistd.h>
+
+#define SETTINGS NEST_FOLDER "/containers.conf"
+#define VARIABLES NEST_FOLDER "/variables"
+#define FILTER NEST_FOLDER "/filter"
 
 enum { NOTE_PODMAN, NOTE_RUNC };
 
+static const char *const OPTIONS[] = {
+    "--root=" NEST_FOLDER "/storage",
+    "--runroot=" NEST_FOLDER "/run",
+    "--tmpdir=" NEST_FOLDER "/tmp",
+    "--storage-driver=vfs",
+    "--cgroup-manager=cgroupfs",
+    "--events-backend=none",
+    "run",
+    /* The "host" is the native sandbox, whose limits, proxy and /dev/shm these are. */
+    "--network=host",
+    "--ipc=host",
+    "--ulimit=host",
+    "--pids-limit=0",
+    "--no-hosts",
+    "--dns=none",
+    "--http-proxy=false",
+    "--hostname=redoubt",
+    "--cap-drop=all",
+    "--security-opt=no-new-privileges",
+    "--log-driver=none",
+    "--sig-proxy=false",
+    "--preserve-fds=1",
+    "--unsetenv=TERM",
+    "--env-file=" VARIABLES,
+    "--volume=" FILTER ":" INIT_FILTER_FILE ":ro",
+};
+
 static int equip(struct spec *spec, const struct policy *policy, struct error *error)
 {
-    (void)policy;
     static const char *const programs[] = {[NOTE_PODMAN] = "podman", [NOTE_RUNC] = "runc"};
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         char *path = supplies_find_program(spec, programs[i], "podman runc", error);
@@ -22,18 +59,106 @@ static int equip(struct spec *spec, const struct policy *policy, struct error *e
             return -ENOENT;
         strlist_adopt(&spec->notes, path);
     }
+    return policy->image ? image_equip(spec, policy, spec->notes.items[NOTE_PODMAN], error) : 0;
+}
+
+/* runc wants to see cgroups, even if it is to make none. */
+static int show_cgroups(struct error *error)
+{
+    if (unshare(CLONE_NEWCGROUP) < 0 || mount("none", "/sys", "tmpfs", 0, "mode=0755") < 0 ||
+        path_make_folders("/sys/fs/cgroup", 0755, error) < 0 ||
+        path_make_folders("/sys/devices", 0755, error) < 0 ||
+        mount("none", "/sys/fs/cgroup", "cgroup2", MS_RDONLY, NULL) < 0 ||
+        mount(NEST_ROOT "/sys/devices", "/sys/devices", NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_errno(error, "cannot set up /sys for Podman");
+    return 0;
+}
+
+/* Not as arguments, which all users of the host can read. */
+static int write_variables(const struct spec *spec, struct error *error)
+{
+    AUTO_BUFFER struct buffer lines = {0};
+    for (char **entry = spec->env.items; *entry; entry++) {
+        if (strpbrk(*entry, "\r\n"))
+            return error_set(error, "--env: Podman cannot pass %.*s, which has a line break",
+                             (int)strcspn(*entry, "="), *entry);
+        buffer_printf(&lines, "%s\n", *entry);
+    }
+    return path_write(VARIABLES, 0600, buffer_slice(&lines), error);
+}
+
+static int write_settings(struct error *error)
+{
+    /* It then acts as it does for a user other than root, and takes the nest for its namespace. */
+    setenv("_CONTAINERS_USERNS_CONFIGURED", "done", true);
+    setenv("_CONTAINERS_ROOTLESS_UID", "1", true);
+    setenv("_CONTAINERS_ROOTLESS_GID", "1", true);
+    setenv("CONTAINERS_CONF", SETTINGS, true);
+    return path_write(SETTINGS, 0600,
+                      SLICE("[engine]\nlock_type = \"file\"\n[containers]\ndefault_sysctls = []\n"),
+                      error);
+}
+
+static int add_volume(struct strlist *command, const char *path, struct error *error)
+{
+    if (strchr(path, ':'))
+        return error_set(error, "Podman cannot mount %s, which has a colon", path);
+    strlist_adopt(command, alloc_format("--volume=" NEST_ROOT "%s:%s:rslave", path, path));
+    return 0;
+}
+
+static int add_link(const struct view_entry *entry, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format(BACKEND_RUNTIME "%s", entry->target);
+    return mounts_link(entry->source, path, error);
+}
+
+/* An image has programs of its own. */
+static bool is_wanted(const struct spec *spec, const struct view_entry *entry)
+{
+    bool is_hosts = entry->kind == VIEW_LINK ||
+                    (entry->kind == VIEW_SYSTEM && !path_within(entry->target, PAYLOAD_FOLDER));
+    return nest_is_for_code(entry) && !(is_hosts && *spec->runtime);
+}
+
+static int add_view(const struct spec *spec, const struct view *view, struct strlist *command,
+                    struct error *error)
+{
+    static const char *const files[] = {PAYLOAD_INIT,       PAYLOAD_WORKER,       "/etc/hosts",
+                                        "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/passwd",
+                                        "/etc/group"};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        add_volume(command, files[i], error);
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+         entry++) {
+        const struct view_entry *holder = view_find_holder(view, entry->target);
+        if (!is_wanted(spec, entry) || (holder && is_wanted(spec, holder)))
+            continue;
+        if ((entry->kind == VIEW_LINK ? add_link(entry, error)
+                                      : add_volume(command, entry->target, error)) < 0)
+            return -EIO;
+    }
     return 0;
 }
 
 static int list_command(const struct spec *spec, const struct view *view,
                         const struct strlist *init, struct strlist *command, struct error *error)
 {
-    (void)spec;
-    (void)view;
-    (void)error;
-    strlist_add(command, "/bin/bash");
-    strlist_add(command, "-c");
-    strlist_add(command, init->items[init->count - 1]);
+    strlist_add(command, spec->notes.items[NOTE_PODMAN]);
+    strlist_adopt(command, alloc_format("--runtime=%s", spec->notes.items[NOTE_RUNC]));
+    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
+        strlist_add(command, OPTIONS[i]);
+    strlist_adopt(command, alloc_format("--workdir=%s", spec->folder));
+    strlist_adopt(command, alloc_format("--umask=%04" PRIo64, spec->umask));
+    /* Podman's own filter allows new namespaces, in which cgroups could be mounted for writing. */
+    if (show_cgroups(error) < 0 || write_variables(spec, error) < 0 || write_settings(error) < 0 ||
+        syscalls_export(FILTER, error) < 0 || add_view(spec, view, command, error) < 0)
+        return -EIO;
+    const char *const last[] = {"--rootfs", BACKEND_RUNTIME, PAYLOAD_INIT, INIT_FILTER};
+    for (size_t i = 0; i < COUNT_OF(last); i++)
+        strlist_add(command, last[i]);
+    for (size_t i = 1; i < init->count; i++)
+        strlist_add(command, init->items[i]);
     return 0;
 }
 
@@ -41,8 +166,8 @@ const struct backend BACKEND_PODMAN = {
     .name = "podman",
     .traits = BACKEND_FORKS | BACKEND_REACHES_HOSTS | BACKEND_TAKES_IMAGES | BACKEND_STARTS_SLOWLY |
               BACKEND_MOUNTS,
-    .own_memory = 64 * MIB,
-    .own_pids = 64,
+    .own_memory = 48 * MIB,
+    .own_pids = 48,
     .equip = equip,
     .list_command = list_command,
 };

@@ -7,7 +7,10 @@
 #define INIT_STREAM_FD 3
 /* In place of a command: it only outwaits its one child, a back end's runtime. */
 #define INIT_KEEPER "--keeper"
-/* Before all else: it runs within such a runtime, and sends a FRAME_STIRRED as soon as it does. */
+/* Before all else: it loads that seccomp filter. */
+#define INIT_FILTER "--filter"
+#define INIT_FILTER_FILE "/.redoubt/filter"
+/* Next: it runs within such a runtime, and sends a FRAME_STIRRED as soon as it does. */
 #define INIT_NESTED "--nested"
 /* Before the command: it is no worker, but any program, with a stdin and exact bytes as output. */
 #define INIT_PLAIN "--plain"

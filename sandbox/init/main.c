@@ -13,6 +13,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -232,6 +234,22 @@ static void find_stream(void)
     dup2(null, STDIN_FILENO);
 }
 
+static bool load_filter(void)
+{
+    static struct sock_filter steps[BPF_MAXINSNS];
+    AUTO_CLOSE int file = open(INIT_FILTER_FILE, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(file, steps, sizeof steps);
+    struct sock_fprog program = {(unsigned short)((size_t)size / sizeof *steps), steps};
+    return size > 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+static bool take_flag(char ***argv, const char *flag)
+{
+    bool found = **argv && !strcmp(**argv, flag);
+    *argv += found;
+    return found;
+}
+
 int main(int argc, char **argv)
 {
     static struct relay relay;
@@ -244,22 +262,21 @@ int main(int argc, char **argv)
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    if (argc > 1 && !strcmp(argv[1], INIT_KEEPER)) {
+    argv += argc > 0;
+    if (take_flag(&argv, INIT_KEEPER)) {
         keeper_run();
         return EXIT_SUCCESS;
     }
-    if (argc > 1 && !strcmp(argv[1], INIT_NESTED)) {
+    if (take_flag(&argv, INIT_FILTER) && !load_filter())
+        return EXIT_FAILURE;
+    if (take_flag(&argv, INIT_NESTED))
         frame_append(&relay.to_kernel, FRAME_STIRRED, false, SLICE(""));
-        argc--;
-        argv++;
-    }
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay.collector.listener = (struct record_listener){on_process, &relay};
-    relay.child.warm = argc > 2 && !strcmp(argv[1], INIT_PLAIN_AND_WARM);
-    relay.child.plain = relay.child.warm || (argc > 2 && !strcmp(argv[1], INIT_PLAIN));
+    relay.child.warm = take_flag(&argv, INIT_PLAIN_AND_WARM);
+    relay.child.plain = relay.child.warm || take_flag(&argv, INIT_PLAIN);
     int tray = relay.child.plain ? -1 : tray_create(&relay.collector.runs.tray);
-    if (argc < 2 || relay.signals < 0 ||
-        child_start(&relay.child, tray, argv + 1 + relay.child.plain) < 0)
+    if (!*argv || relay.signals < 0 || child_start(&relay.child, tray, argv) < 0)
         return EXIT_FAILURE;
     alloc_close_at(&tray);
     for (;;)
