@@ -31,9 +31,9 @@ static const char *const OPTIONS[] = {
     "--cgroup-manager=cgroupfs",
     "--events-backend=none",
     "run",
-    /* The "host" is the native sandbox, whose limits, proxy and /dev/shm these are. */
+    /* The "host" is the native sandbox, whose limits and proxy these are. */
     "--network=host",
-    "--ipc=host",
+    "--ipc=none",
     "--ulimit=host",
     "--pids-limit=0",
     "--no-hosts",
@@ -124,9 +124,9 @@ static bool is_wanted(const struct spec *spec, const struct view_entry *entry)
 static int add_view(const struct spec *spec, const struct view *view, struct strlist *command,
                     struct error *error)
 {
-    static const char *const files[] = {PAYLOAD_INIT,       PAYLOAD_WORKER,       "/etc/hosts",
-                                        "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/passwd",
-                                        "/etc/group"};
+    static const char *const files[] = {PAYLOAD_INIT,  PAYLOAD_WORKER,     "/dev/shm",
+                                        "/etc/hosts",  "/etc/resolv.conf", "/etc/nsswitch.conf",
+                                        "/etc/passwd", "/etc/group"};
     for (size_t i = 0; i < COUNT_OF(files); i++)
         add_volume(command, files[i], error);
     for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;

@@ -3,6 +3,7 @@
 #include "common/frame.h"
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
+#include "sandbox/backends/nest.h"
 #include "sandbox/environment.h"
 #include "sandbox/identity.h"
 #include "sandbox/launcher.h"
@@ -116,6 +117,7 @@ static void on_stream(void *context)
     shutdown(tether->control, SHUT_WR);
     append_texts(&cause, tether->stream, FRAME_STDERR);
     append_texts(&cause, tether->control, LAUNCHER_FAILURE);
+    nest_append_last_words(place->spec.store, &cause);
     fail(place, buffer_size(&cause) ? buffer_string(&cause) : "it was ended");
 }
 
