@@ -62,8 +62,9 @@ int collector_gather(struct collector *collector, const struct child *child, str
     return drains;
 }
 
-void collector_reset(struct collector *collector, const struct child *child)
+void collector_reset(struct collector *collector, const struct child *child, struct buffer *out)
 {
+    tray_close(&collector->runs.tray, out);
     record_runs_free(&collector->runs);
     buffer_clear(&collector->records);
     for (size_t i = 0; i < COUNT_OF(collector->text); i++)

@@ -19,5 +19,5 @@ struct collector {
 
 /* One round. Returns -EBADMSG if the records are corrupt. */
 int collector_gather(struct collector *collector, const struct child *child, struct buffer *out);
-/* Forgets what an interpreter has left unfinished. */
-void collector_reset(struct collector *collector, const struct child *child);
+/* Forgets what an interpreter has left unfinished, but for the text in the tray. */
+void collector_reset(struct collector *collector, const struct child *child, struct buffer *out);

@@ -111,7 +111,7 @@ static void report_exit(struct relay *relay, int status)
     else
         kill(-1, SIGKILL);
     gather(relay);
-    collector_reset(&relay->collector, &relay->child);
+    collector_reset(&relay->collector, &relay->child, &relay->to_kernel);
     relay->child.pid = 0;
     AUTO_BUFFER struct buffer report = {0};
     buffer_append_u32(&report, (uint32_t)status);

@@ -85,7 +85,7 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
         else if (record.kind == RECORD_OPEN_TRAY)
             tray_open(&runs->tray, record.request);
         else if (record.kind == RECORD_CLOSE_TRAY)
-            tray_close(&runs->tray);
+            tray_close(&runs->tray, out);
         else if (record.kind == RECORD_COPY || record.kind == RECORD_HEIR ||
                  record.kind == RECORD_DOZE)
             listener->on_process(listener->context, (enum record_kind)record.kind, record.sender);
@@ -99,7 +99,6 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
 
 void record_runs_free(struct record_runs *runs)
 {
-    tray_close(&runs->tray);
     while (runs->count)
         drop_run(runs, &runs->items[runs->count - 1]);
 }

@@ -28,22 +28,29 @@ void tray_open(struct tray *tray, uint32_t request)
     tray->request = request;
 }
 
-void tray_pass_on(struct tray *tray, struct buffer *out)
+static void pass_on(struct tray *tray, bool in_lines, struct buffer *out)
 {
     if (!tray->is_open)
         return;
     const char *start = tray->memory + tray->passed;
     struct slice text = {start, strnlen(start, TRAY_SIZE - tray->passed)};
-    text.size = utf8_whole_size(text);
+    const char *last = in_lines ? memrchr(text.data, '\n', text.size) : NULL;
+    text.size = last ? (size_t)(last + 1 - start) : utf8_whole_size(text);
     if (text.size)
         frame_append(out, FRAME_STDOUT, tray->request, text);
     tray->passed += text.size;
 }
 
-void tray_close(struct tray *tray)
+void tray_pass_on(struct tray *tray, struct buffer *out)
+{
+    pass_on(tray, true, out);
+}
+
+void tray_close(struct tray *tray, struct buffer *out)
 {
     if (!tray->is_open)
         return;
+    pass_on(tray, false, out);
     memset(tray->memory + TRAY_TEXT, 0, TRAY_SIZE - TRAY_TEXT);
     __atomic_store_n(&tray->memory[TRAY_TAKEN], 0, __ATOMIC_RELEASE);
     tray->is_open = false;

@@ -30,7 +30,8 @@ struct tray {
 /* Returns the descriptor for the worker, or a negative errno. */
 int tray_create(struct tray *tray);
 void tray_open(struct tray *tray, uint32_t request);
-/* Appends what is new as a frame. */
+/* Appends what is new as a frame. The end of it may wait for the next call, to keep a line whole.
+ */
 void tray_pass_on(struct tray *tray, struct buffer *out);
-void tray_close(struct tray *tray);
+void tray_close(struct tray *tray, struct buffer *out);
 void tray_note_rival(struct tray *tray);

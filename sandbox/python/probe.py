@@ -52,14 +52,27 @@ def problem() -> str:
     return "has no IPython"
 
 
+def editables() -> "list[str]":
+    """By setuptools' hook for `pip install -e`."""
+    hooks = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
+    places = [path for hook in hooks for path in getattr(hook, "MAPPING", {}).values()]
+    return [path + suffix for path in places for suffix in ("", ".py")]
+
+
 def paths() -> "list[str]":
     found = [sys.executable, sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix]
     found += sys.path
-    for name, module in sys.modules.items():
-        if name.startswith("__editable__"):  # setuptools' hook for `pip install -e`
-            for path in getattr(module, "MAPPING", {}).values():
-                found += [path, path + ".py"]
-    return [path for path in found if os.path.isabs(path) and os.path.exists(path)]
+    return [path for path in found + editables() if os.path.isabs(path) and os.path.exists(path)]
+
+
+def named_in(folder: str, name: str) -> "list[str]":
+    """The folders of a .pth file. site passes over those that are not there yet."""
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            lines = [os.fsdecode(line).rstrip() for line in file]
+    except OSError:
+        return []
+    return [os.path.join(folder, line) for line in lines if not line.startswith(("#", "import"))]
 
 
 def watched() -> "list[str]":
@@ -70,7 +83,8 @@ def watched() -> "list[str]":
         for name in os.listdir(folder) if os.access(folder, os.R_OK) else []:
             if name.endswith(".pth") or name.startswith("__editable__"):
                 found.append(os.path.join(folder, name))
-    return [path for path in found + sys.path if path]
+            found += named_in(folder, name) if name.endswith(".pth") else []
+    return [path for path in found + sys.path + editables() if path]
 
 
 fields = [problem(), sys.executable, *paths(), "", *watched(), ""]

@@ -265,8 +265,8 @@ def test_a_burst_of_printing_outlives_a_crash_and_shows_while_the_cell_runs(fres
     burst = "for i in range(5000):\n    print(i)\n    if i == 4999: "
     for _ in range(2):
         fresh.cover()
-        crash = fresh.run(burst + "__import__('ctypes').string_at(0)")
-        assert crash.stdout == "".join(f"{i}\n" for i in range(5000))
+        crash = fresh.run(burst + "print(end='.'); __import__('ctypes').string_at(0)")
+        assert crash.stdout == "".join(f"{i}\n" for i in range(5000)) + "."
     request = fresh.submit(burst + "__import__('time').sleep(1000)")
     fresh.await_text(request, "4999")
     fresh.interrupt()

@@ -113,13 +113,17 @@ def test_the_working_folder_runs_nothing_on_the_host_and_shadows_nothing_at_the_
 def test_what_is_remembered_of_a_python_follows_its_packages(start, base):
     python = make_venv(base / "env", lambda name: True)
     cache = {"XDG_CACHE_HOME": str(base / "cache")}
+    (packages,) = (base / "env").glob("lib/*/site-packages")
+    (packages / "early.pth").write_text(str(base / "later"))
     wait_until(
         lambda: start(python=python, env=cache) and list(base.glob("cache/redoubt/*.probe")),
         "the probe to be kept",
     )
+    (base / "later").mkdir()
+    (base / "later/cloned.py").write_text("value = 2")
+    assert start(python=python, env=cache).value("import cloned; cloned.value") == "2"
     (base / "source").mkdir()
     (base / "source/edited.py").write_text("value = 1")
-    (packages,) = (base / "env").glob("lib/*/site-packages")
     (packages / "edited.pth").write_text(str(base / "source"))
     assert start(python=python, env=cache).value("import edited; edited.value") == "1"
     for memo in base.glob("cache/redoubt/*"):

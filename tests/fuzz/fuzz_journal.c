@@ -53,7 +53,9 @@ static void plan_for(struct history *history, uint32_t key)
         history->keys[plan.kept.items[i]].waiting = false;
     indexes_free(&list);
     healing_plan(history, key, &list);
-    planner_trace(history, key, &list);
+    planner_trace(history,
+                  &(struct indexes){&history->keys[key].current, history->keys[key].current != 0},
+                  &list);
     briefing_free(&briefing);
     plan_free(&plan);
 }

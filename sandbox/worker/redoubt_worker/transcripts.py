@@ -25,6 +25,8 @@ class Transcript:
         if type(self._stream) is not OutStream:
             return
         texts, self._stream.transcript = self._stream.transcript, self._outer
+        if texts and self._outer is not None:
+            self._outer += texts
         if texts and (manager := self._shell.history_manager):
             output = vars(history)["HistoryOutput"](self._type, {"stream": texts})
             manager.outputs[self._count].insert(0, output)
