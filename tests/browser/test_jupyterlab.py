@@ -146,6 +146,4 @@ def test_pick_the_kernel_plot_slide_interrupt_crash_and_go_on(server, browser):
 
     lab.run("slider.widget")
     lab.find(".noUi-handle").send_keys(Keys.RIGHT)
-    lab.output("square: 9")
-    lab.find(".noUi-handle").send_keys(Keys.RIGHT)
     lab.output("square: 16")

@@ -27,3 +27,13 @@ def test_a_polars_session_recovers_by_the_other_ways(fresh):
     assert result.value == "True"
     assert "checkpoint" not in result.details["restored"]
     assert doubts(result).keys() <= {"unverified"}
+
+
+def test_a_frame_whose_strings_are_in_arrow_has_a_fingerprint(fresh):
+    fresh.ok(
+        "import pandas as pd; frame = pd.DataFrame({'s': ['a', None]}, dtype='string[pyarrow]')"
+    )
+    assert fresh.ok("frame.s.str.upper();").details["writes"] == []
+    assert fresh.ok("frame.loc[1, 's'] = 'b'").details["writes"] == ["frame"]
+    fresh.ok("frame.describe();")
+    assert "before execution 3, which had changed frame" in fresh.ok("%redoubt undo").stdout

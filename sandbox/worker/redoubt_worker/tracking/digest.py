@@ -35,6 +35,7 @@ from .kinds import (
 )
 
 _BYTES_PER_SECOND = 1e9
+_BYTES_PER_ARROW_ITEM = 500  # by the time that it takes to read one
 _PLAIN_PACKAGES = {
     "array", "collections", "dataclasses", "datetime", "decimal", "fractions", "numpy", "pandas",
     "pathlib", "random", "re", "scipy", "sklearn", "uuid",
@@ -190,6 +191,22 @@ class _Walker(pickle.Pickler):
         if type(array).__module__ == "mmap":
             raise OpaqueError  # equal contents would not show that it is tied to the same file
 
+    def _read_arrow(self, value: Any) -> object:
+        """pandas keeps its strings there. A pickle would differ by how they are laid out."""
+        kind = type(value)
+        if package_of(kind) != "pyarrow":
+            return None
+        if issubclass(kind, loaded("pyarrow.lib", "DataType")):
+            return str(value)
+        if not issubclass(
+            kind, (loaded("pyarrow.lib", "Array"), loaded("pyarrow.lib", "ChunkedArray"))
+        ):
+            return None
+        if value.type.num_fields or package_of(type(value.type)) != "pyarrow":
+            raise OpaqueError
+        self._checksum.afford(len(value) * _BYTES_PER_ARROW_ITEM + value.nbytes)
+        return str(value.type), value.to_pylist()
+
     def reducer_override(self, value: Any) -> Any:
         if value is _stand_in:
             return NotImplemented
@@ -197,6 +214,7 @@ class _Walker(pickle.Pickler):
             return _stand_in, (self._seen[ident(value)][0],)
         self._checksum.afford(0)
         state = self._shared.get(ident(value)) or _state(value)
+        state = self._read_arrow(value) if state is None else state
         if state is not None:
             self._seen[ident(value)] = len(self._seen), value
             return _stand_in, (state,)
