@@ -2,7 +2,7 @@
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
-# make test-slow test-conda test-mcp test-sanitize test-guest fuzz     the slow suites
+# make test-slow test-conda test-mcp test-backends test-sanitize test-guest fuzz     the slow suites
 # make bench    speed beside the peers; `make bench-state` has tracking, checkpoints and folders
 #
 # All but the first install what they lack, through tools/install-deps and tools/conda-env.
@@ -54,7 +54,7 @@ SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms 
 	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all demo test unit test-slow test-conda test-mcp test-sanitize test-guest bench bench-state fuzz run-fuzzers lint format clean
+.PHONY: all demo test unit test-slow test-conda test-mcp backends test-backends test-sanitize test-guest bench bench-backends bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -135,6 +135,16 @@ $(NODE_FOLDER)/package-lock.json: tests/clients/package.json tests/clients/packa
 	@mkdir -p $(@D) && cp $^ $(@D)
 	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
 
+backends:
+	@tools/install-deps build demo test node backends
+	@$(SUBMAKE) all
+	@for backend in microvm wasm; do test -d build/cache/redoubt/backends/$$backend || \
+		XDG_CACHE_HOME=$(CURDIR)/build/cache $(BUILD)/redoubt prepare $$backend || exit 1; done
+
+test-backends: backends
+	REDOUBT=$(BUILD)/redoubt REDOUBT_SLOW=1 $(SYSTEM_PYTHON) -m pytest -n $(JOBS) --dist=loadgroup \
+		$(PYTEST_FLAGS) tests/backends
+
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined \
 		TESTS='$(SANITIZED_TESTS)'
@@ -152,6 +162,9 @@ bench:
 	@$(SUBMAKE) all
 	@$(BENCH) $(PEERS_ENV)/bin/python tests/bench/speed.py
 	@$(BENCH) $(PEERS_ENV)/bin/python tests/bench/scale.py
+
+bench-backends: backends
+	@$(BENCH) REDOUBT_SLOW=1 $(SYSTEM_PYTHON) tests/bench/backends.py
 
 bench-state:
 	@tools/install-deps build demo test

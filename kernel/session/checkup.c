@@ -10,6 +10,7 @@
 #include "sandbox/tree.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,14 +61,13 @@ static void tell(const struct checkup *self, struct finding finding)
 }
 
 /* An error's last line is its remedy. */
-static void tell_error(const struct checkup *self, const char *name, struct error *error,
-                       const char *otherwise)
+static void tell_error(const struct checkup *self, const char *name, enum finding_status status,
+                       struct error *error, const char *otherwise)
 {
     char *last = strrchr(error->text, '\n');
     if (last)
         *last++ = '\0';
-    tell(self,
-         (struct finding){name, FINDING_FAILED, error->text, last && *last ? last : otherwise});
+    tell(self, (struct finding){name, status, error->text, last && *last ? last : otherwise});
 }
 
 /* Those of doctors that were killed. One that is still empty may be about to be locked. */
@@ -166,7 +166,7 @@ static void try_probe(const struct checkup *self, const struct probe *probe)
     struct oneshot_result result = {0};
     struct error error;
     if (run_probe(self, probe, &result, &error) < 0) {
-        tell_error(self, probe->name, &error, GENERAL_REMEDY);
+        tell_error(self, probe->name, FINDING_FAILED, &error, GENERAL_REMEDY);
     } else if (!has_held(self, probe, &result)) {
         error_set(&error, "this did not hold: %s%s%s", probe->claim,
                   buffer_size(&result.err) ? "\n" : "", buffer_string(&result.err));
@@ -194,7 +194,7 @@ static bool try_start(struct checkup *self)
              (struct finding){"native", FINDING_OK,
                               "the sandbox starts: namespaces, mounts and the overlay", NULL});
     else
-        tell_error(self, "native", &error, "Mend that, and run this again.");
+        tell_error(self, "native", FINDING_FAILED, &error, "Mend that, and run this again.");
     return started;
 }
 
@@ -206,13 +206,49 @@ static void try_kernel(const struct checkup *self)
     make_policy(&policy, self, NULL);
     if (python_find(&python, self->policy->python, false, &error) < 0 ||
         trial_run(&policy, &python, &(struct strlist){0}, &error) < 0) {
-        tell_error(self, "kernel", &error, "Choose another Python with --python.");
+        tell_error(self, "kernel", FINDING_FAILED, &error, "Choose another Python with --python.");
     } else {
         AUTO_FREE char *detail = alloc_format("IPython starts in %s", python.executable);
         tell(self, (struct finding){"kernel", FINDING_OK, detail, NULL});
     }
     policy_free(&policy);
     python_free(&python);
+}
+
+static bool is_missing(const struct checkup *self, const struct oneshot *run, struct error *error)
+{
+    CLEANUP(spec_free) struct spec spec = {0};
+    struct spec_extras extras = {.folder = self->folder, .once = true, .arguments = run->command};
+    return spec_build(&spec, run->policy, run->python, &extras, error) == -ENOENT;
+}
+
+/* One that is not installed is no failure, since nobody has to have it. */
+static void try_backend(const struct checkup *self, unsigned backend)
+{
+    const char *name = BACKENDS[backend]->name;
+    struct error error;
+    CLEANUP(policy_free) struct policy policy;
+    policy_init(&policy, PROFILE_AGENT, backend);
+    strlist_extend(&policy.env, &self->policy->env);
+    char *words[] = {self->python.executable, "-c",
+                     "import os; print(os.uname().sysname, os.uname().release, end='')", NULL};
+    struct oneshot run = {&policy,      &self->python,
+                          self->folder, .command = {words, COUNT_OF(words) - 1},
+                          .input = -1,  .capture = true};
+    CLEANUP(oneshot_result_free) struct oneshot_result result = {0};
+    if (is_missing(self, &run, &error)) {
+        tell_error(self, name, FINDING_UNTRIED, &error, NULL);
+    } else if (oneshot_run(&run, &result, &error) < 0 || result.exit_code) {
+        if (result.exit_code != ONESHOT_NO_SANDBOX)
+            error_set(&error, "Python ends there with status %d: %s", result.exit_code,
+                      buffer_string(&result.err));
+        tell(self,
+             (struct finding){name, FINDING_FAILED, error.text, "Use another --backend here."});
+    } else {
+        AUTO_FREE char *detail =
+            alloc_format("Python runs there, on %s", buffer_string(&result.out));
+        tell(self, (struct finding){name, FINDING_OK, detail, NULL});
+    }
 }
 
 void checkup_run(const struct policy *policy,
@@ -232,6 +268,12 @@ void checkup_run(const struct policy *policy,
         try_kernel(&self);
     else
         tell(&self, (struct finding){"kernel", FINDING_UNTRIED, untried, NULL});
+    for (unsigned i = 1; BACKENDS[i]; i++) {
+        if (started)
+            try_backend(&self, i);
+        else
+            tell(&self, (struct finding){BACKENDS[i]->name, FINDING_UNTRIED, untried, NULL});
+    }
     if (self.base)
         tree_remove(AT_FDCWD, self.base);
     free(self.base);

@@ -1,11 +1,13 @@
-/* Tries each protection of the sandbox on this machine, in a sandbox of its own. */
+/* Tries each protection and back end on this machine, in a sandbox of its own. */
 #pragma once
 
 #include "sandbox/policy.h"
 
+enum finding_status { FINDING_OK, FINDING_WEAK, FINDING_FAILED, FINDING_UNTRIED };
+
 struct finding {
     const char *name;
-    enum { FINDING_OK, FINDING_WEAK, FINDING_FAILED, FINDING_UNTRIED } status;
+    enum finding_status status;
     const char *detail;
     const char *remedy; /* or NULL */
 };

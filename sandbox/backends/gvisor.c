@@ -93,7 +93,7 @@ static int list_command(const struct spec *spec, const struct view *view,
 
 const struct backend BACKEND_GVISOR = {
     .name = "gvisor",
-    .traits = BACKEND_STARTS_SLOWLY | BACKEND_MOUNTS | BACKEND_GROWS_FILES,
+    .traits = BACKEND_STARTS_SLOWLY | BACKEND_MOUNTS | BACKEND_GROWS_FILES | BACKEND_NEEDS_WRITES,
     .own_memory = 64 * MIB,
     .own_pids = 128,
     .equip = equip,

@@ -34,7 +34,6 @@ static const char *const OPTIONS[] = {
     /* The "host" is the native sandbox, whose limits and proxy these are. */
     "--network=host",
     "--ipc=none",
-    "--ulimit=host",
     "--pids-limit=0",
     "--no-hosts",
     "--dns=none",
@@ -150,6 +149,9 @@ static int list_command(const struct spec *spec, const struct view *view,
         strlist_add(command, OPTIONS[i]);
     strlist_adopt(command, alloc_format("--workdir=%s", spec->folder));
     strlist_adopt(command, alloc_format("--umask=%04" PRIo64, spec->umask));
+    uint64_t size = spec->asked[LIMIT_FILE_SIZE];
+    strlist_adopt(command, size ? alloc_format("--ulimit=fsize=%" PRIu64, size)
+                                : alloc_string("--ulimit=host"));
     /* Podman's own filter allows new namespaces, in which cgroups could be mounted for writing. */
     if (show_cgroups(error) < 0 || write_variables(spec, error) < 0 || write_settings(error) < 0 ||
         syscalls_export(FILTER, error) < 0 || add_view(spec, view, command, error) < 0)
@@ -165,7 +167,7 @@ static int list_command(const struct spec *spec, const struct view *view,
 const struct backend BACKEND_PODMAN = {
     .name = "podman",
     .traits = BACKEND_FORKS | BACKEND_REACHES_HOSTS | BACKEND_TAKES_IMAGES | BACKEND_STARTS_SLOWLY |
-              BACKEND_MOUNTS,
+              BACKEND_MOUNTS | BACKEND_GROWS_FILES,
     .own_memory = 48 * MIB,
     .own_pids = 48,
     .equip = equip,

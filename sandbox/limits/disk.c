@@ -43,7 +43,7 @@ static bool add_entry(void *context, const struct tree_entry *entry)
         *(transient ? &tally->transient : &tally->kept) += GREATER(size, ENTRY_SIZE);
     tally->full_file |= S_ISREG(status->st_mode) && status->st_size &&
                         changed > tally->disk->counted &&
-                        (uint64_t)status->st_size == tally->disk->spec->limits[LIMIT_FILE_SIZE];
+                        (uint64_t)status->st_size == tally->disk->spec->asked[LIMIT_FILE_SIZE];
     return true;
 }
 
@@ -131,13 +131,13 @@ static void judge(struct disk *self, uint64_t before)
      */
     if (over && !self->ceiling)
         self->ceiling =
-            self->used + (before && !backend_has(self->spec->backend, BACKEND_GROWS_FILES)
+            self->used + (before && !backend_has(self->spec->backend, BACKEND_NEEDS_WRITES)
                               ? GREATER(self->limit / 4, RESERVE)
                               : LEAST_ROOM);
     if (over && self->used > self->ceiling) {
         self->stopped |= LIMIT_BIT(LIMIT_DISK);
         pidfd_send_signal(self->init, SIGKILL, NULL, 0);
-    } else if (self->ceiling && !backend_has(self->spec->backend, BACKEND_GROWS_FILES)) {
+    } else if (self->ceiling && !backend_has(self->spec->backend, BACKEND_NEEDS_WRITES)) {
         pidfd_send_signal(self->init, over ? INIT_STOP_WRITES : INIT_ALLOW_WRITES, NULL, 0);
     }
     self->ceiling = over ? self->ceiling : 0;
@@ -171,7 +171,7 @@ usec_t disk_look(void *disk)
     follow_growth(self, free_now);
     uint64_t moved = GREATER(free_now, self->free_at_count) - LESSER(free_now, self->free_at_count);
     uint64_t room = self->ceiling ? 0 : self->limit - self->used;
-    uint64_t file_size = self->spec->limits[LIMIT_FILE_SIZE];
+    uint64_t file_size = self->spec->asked[LIMIT_FILE_SIZE];
     if (!self->counted || moved > room / 2 || (file_size && moved > file_size / 2) ||
         (moved && units_now() > self->next_count))
         disk_count(self);

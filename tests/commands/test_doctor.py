@@ -20,7 +20,7 @@ def test_it_tries_each_protection_and_has_a_remedy_for_each_weak_one(user):
     assert {statuses[name] for name in PROTECTIONS} == {"ok"}
     weak = "--memory" in user.confined("").notices
     assert statuses["memory"] == ("weak" if weak else "ok")
-    assert all(bool(check["remedy"]) == (check["status"] == "weak") for check in report["checks"])
+    assert all(bool(check["remedy"]) == (check["status"] != "ok") for check in report["checks"])
 
 
 def pretend(name):
