@@ -13,6 +13,8 @@
 
 #define START_ALLOWANCE (120 * SECOND)
 #define LOOK_AGAIN (20 * MSEC)
+/* The code could claim these falsely, but could as well hit them. */
+#define GUESTS_LIMITS (LIMIT_BIT(LIMIT_MEMORY) | LIMIT_BIT(LIMIT_PIDS))
 
 struct launcher {
     struct loop *loop;
@@ -101,6 +103,8 @@ static void on_order(void *context, const struct frame *frame)
         start_clock(self, 0);
     else if (frame->type == LAUNCHER_DOZE)
         enclosure_doze(self->enclosure, frame->request);
+    else if (frame->type == LAUNCHER_HITS)
+        self->outcome.hits |= frame->request & GUESTS_LIMITS;
     else if (frame->type == LAUNCHER_STEP)
         result = take_step(self, (enum sandbox_step)frame->request, &error);
     else

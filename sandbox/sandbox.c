@@ -109,6 +109,8 @@ static void on_frame(void *context, const struct frame *frame)
     self->has_spoken = true;
     if (frame->type == FRAME_STIRRED)
         link_send(&self->control, LAUNCHER_DOZE, frame->request, SLICE(""));
+    else if (frame->type == FRAME_HITS && backend_has(self->spec.backend, BACKEND_TELLS_HITS))
+        link_send(&self->control, LAUNCHER_HITS, frame->request, SLICE(""));
     else if (is_text ||
              (self->adoption == ADOPTION_NONE && !(self->spec.once && frame->type == FRAME_READY)))
         self->events->frame(self->context, frame);

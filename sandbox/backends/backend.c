@@ -10,6 +10,7 @@ const struct backend *const BACKENDS[] = {
     &NATIVE,
     &BACKEND_PODMAN,
     &BACKEND_GVISOR,
+    &BACKEND_MICROVM,
     NULL,
 };
 

@@ -20,6 +20,7 @@ enum backend_trait {
     BACKEND_STARTS_SLOWLY = 1 << 3, /* a one-shot run's clock starts with the first frame */
     BACKEND_MOUNTS = 1 << 4,        /* its runtime keeps the capabilities of the nest */
     BACKEND_GROWS_FILES = 1 << 5, /* its runtime needs large files, and limits the code's itself */
+    BACKEND_TELLS_HITS = 1 << 10, /* it keeps limits where the launcher cannot see: FRAME_HITS */
 };
 
 struct backend {

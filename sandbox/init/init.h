@@ -7,6 +7,8 @@
 #define INIT_STREAM_FD 3
 /* In place of a command: it only outwaits its one child, a back end's runtime. */
 #define INIT_KEEPER "--keeper"
+/* In place of a command: it is the first process of a virtual machine; see guest.h. */
+#define INIT_GUEST "--guest"
 /* Before all else: it loads that seccomp filter. */
 #define INIT_FILTER "--filter"
 #define INIT_FILTER_FILE "/.redoubt/filter"

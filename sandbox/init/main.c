@@ -7,6 +7,8 @@
 #include "sandbox/init/collector.h"
 #include "sandbox/init/copies.h"
 #include "sandbox/init/doze.h"
+#include "sandbox/init/guest.h"
+#include "sandbox/init/guest_limits.h"
 #include "sandbox/init/init.h"
 #include "sandbox/init/keeper.h"
 #include "sandbox/init/writes.h"
@@ -50,6 +52,7 @@ static _Noreturn void send_rest_and_exit(struct relay *relay)
 
 static void gather(struct relay *relay)
 {
+    guest_limits_tell(&relay->to_kernel);
     if (collector_gather(&relay->collector, &relay->child, &relay->to_kernel) == 0)
         return;
     /* The kernel decides what garbage means, so pass it on as a frame of no known type. */
@@ -253,6 +256,8 @@ static bool take_flag(char ***argv, const char *flag)
 int main(int argc, char **argv)
 {
     static struct relay relay;
+    if (argc > 1 && !strcmp(argv[1], INIT_GUEST))
+        argv = guest_enter(&argc);
     /* The interpreter has the same uid. This keeps it out of init's memory and descriptors. */
     prctl(PR_SET_DUMPABLE, 0);
     find_stream();

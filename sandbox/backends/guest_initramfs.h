@@ -1,0 +1,10 @@
+/* A guest's first files: init, its orders and their modules. They are written at each start. */
+#pragma once
+
+#include "common/error.h"
+#include "sandbox/init/guest_orders.h"
+
+#define GUEST_INITRAMFS_MAX_SIZE (8 * MIB)
+
+/* In the nest. */
+int guest_initramfs_write(const char *path, const struct guest_orders *orders, struct error *error);
