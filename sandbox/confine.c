@@ -207,8 +207,8 @@ static int run_runtime(struct confinement *self, struct error *error)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && chdir("/") == 0 &&
-        dup2(INIT_STREAM_FD, STDIN_FILENO) >= 0 && dup2(self->log, STDOUT_FILENO) >= 0 &&
-        dup2(self->log, STDERR_FILENO) >= 0)
+        ((backend->traits & BACKEND_HAS_CONSOLE) || dup2(INIT_STREAM_FD, STDIN_FILENO) >= 0) &&
+        dup2(self->log, STDOUT_FILENO) >= 0 && dup2(self->log, STDERR_FILENO) >= 0)
         execv(argv.items[0], argv.items);
     return error_errno(error, "cannot run %s", argv.items[0]);
 }

@@ -19,8 +19,9 @@ enum backend_trait {
         1 << 2, /* --image; it writes to its runtime folder, for the time being */
     BACKEND_STARTS_SLOWLY = 1 << 3, /* a one-shot run's clock starts with the first frame */
     BACKEND_MOUNTS = 1 << 4,        /* its runtime keeps the capabilities of the nest */
-    BACKEND_GROWS_FILES = 1 << 5, /* its runtime needs large files, and limits the code's itself */
-    BACKEND_TELLS_HITS = 1 << 10, /* it keeps limits where the launcher cannot see: FRAME_HITS */
+    BACKEND_GROWS_FILES = 1 << 5,  /* its runtime needs large files, and limits the code's itself */
+    BACKEND_TELLS_HITS = 1 << 10,  /* it keeps limits where the launcher cannot see: FRAME_HITS */
+    BACKEND_HAS_CONSOLE = 1 << 11, /* its runtime reads stdin, which so cannot be the stream */
 };
 
 struct backend {

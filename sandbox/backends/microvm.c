@@ -139,7 +139,7 @@ static int list_command(const struct spec *spec, const struct view *view,
 
 const struct backend BACKEND_MICROVM = {
     .name = "microvm",
-    .traits = BACKEND_STARTS_SLOWLY | BACKEND_TELLS_HITS,
+    .traits = BACKEND_STARTS_SLOWLY | BACKEND_TELLS_HITS | BACKEND_HAS_CONSOLE,
     .defaults = (const char *const[]){"memory=2G", NULL},
     .own_memory = KERNEL_MEMORY + MONITOR_MEMORY,
     .own_pids = MONITOR_PIDS,
