@@ -26,10 +26,12 @@ static const char MACHINE[] =
     "-device virtserialport,chardev=stream,nr=" GUEST_PORT;
 
 /* The oldest model that NumPy's wheels take. With RDRAND, Linux need not wait for entropy. */
-static const char EMULATION[] = "-accel tcg,tb-size=128 -cpu Nehalem,+rdrand";
+static const char EMULATION[] = "-accel tcg,tb-size=128 -cpu Nehalem,+rdrand,-spec-ctrl";
 
+/* With the last, one allocation beyond the machine's memory ends at the limit, as on a host. */
 static const char KERNEL_OPTIONS[] =
-    "console=ttyS0 loglevel=3 panic=-1 reboot=t cryptomgr.notests random.trust_cpu=on";
+    "console=ttyS0 loglevel=3 panic=-1 reboot=t cryptomgr.notests random.trust_cpu=on "
+    "sysctl.vm.overcommit_memory=1";
 
 /*
  * The first keeps readings of the clock away from an emulated device. QEMU reuses translated code

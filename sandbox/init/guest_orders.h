@@ -10,7 +10,7 @@
 #define GUEST_CONSTANT_TAG "constant"
 /* The stream's virtio port, and the most writes to it that can be waiting for the host. */
 #define GUEST_PORT "1"
-#define GUEST_PORT_QUEUE 128
+#define GUEST_PORT_QUEUE 1024
 
 struct guest_orders {
     struct strlist modules; /* files of the initramfs, each after those it needs */
