@@ -60,6 +60,7 @@ void nest_append_last_words(const char *store, struct buffer *out)
     buffer_read(&text, log, LAST_WORDS_SIZE);
     for (struct slice rest = buffer_slice(&text), line; slice_take_line(&rest, &line);) {
         buffer_printf(out, "\n");
+        line.size -= line.size && line.data[line.size - 1] == '\r'; /* from a serial console */
         buffer_append_masked(out, line);
     }
 }
