@@ -36,7 +36,7 @@ enum frame_type {
     FRAME_HUNGRY,   /* from init: a plain command has been handed all its input so far */
     FRAME_COPIES,   /* from init, on each change: the pids of the copies, as words */
     FRAME_STIRRED,  /* from init: the request id says whether it dozes; see sandbox/init/doze.h */
-    FRAME_HITS,     /* from a guest's init: the request id is a mask of limits that were hit there */
+    FRAME_HITS,     /* from a guest's init: the request id is a mask of the limits hit there */
     FRAME_TYPE_END,
 };
 
