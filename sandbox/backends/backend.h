@@ -15,13 +15,13 @@
 enum backend_trait {
     BACKEND_FORKS = 1 << 0,         /* it can have checkpoints */
     BACKEND_REACHES_HOSTS = 1 << 1, /* --allow-host */
-    BACKEND_TAKES_IMAGES =
-        1 << 2, /* --image; it writes to its runtime folder, for the time being */
+    BACKEND_TAKES_IMAGES = 1 << 2,  /* --image; it gets a layer on its runtime folder */
     BACKEND_STARTS_SLOWLY = 1 << 3, /* a one-shot run's clock starts with the first frame */
     BACKEND_MOUNTS = 1 << 4,        /* its runtime keeps the capabilities of the nest */
-    BACKEND_GROWS_FILES = 1 << 5, /* its runtime needs large files, and limits the code's itself */
-    BACKEND_NEEDS_WRITES =
-        1 << 8, /* so that at the disk limit it is ended, not kept from writing */
+    BACKEND_GROWS_FILES = 1 << 5,   /* its runtime needs large files, and limits the code's */
+    BACKEND_NEEDS_WRITES = 1 << 6,  /* so at the disk limit it is ended, not kept from writing */
+    BACKEND_TELLS_HITS = 1 << 7,    /* it keeps limits where the launcher cannot see: FRAME_HITS */
+    BACKEND_HAS_CONSOLE = 1 << 8,   /* its runtime reads stdin, which so cannot be the stream */
 };
 
 struct backend {
