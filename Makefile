@@ -38,7 +38,8 @@ MAINS := kernel/main.c sandbox/init/main.c
 INIT_SOURCES := $(wildcard sandbox/init/*.c) $(addprefix common/,alloc.c buffer.c frame.c utf8.c)
 LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c \
 	kernel/*/*/*.c))
-WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py sandbox/worker/*/*/*.py)
+WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py sandbox/worker/*/*/*.py \
+	sandbox/worker/wasm/*.mjs)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(wildcard tests/*/*.c)
@@ -80,6 +81,7 @@ $(BUILD)/payload_files.h: Makefile $(sort $(dir $(WORKER)))
 		echo "PAYLOAD_FILE(worker$$((n += 1)), \"$${file#sandbox/}\", \"$$file\")"; done; } > $@
 
 $(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(WORKER)
+$(BUILD)/sandbox/backends/wasm.o: sandbox/worker/wasm/prepare.mjs
 $(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
 $(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py
 $(BUILD)/kernel/cli/doctor.o: kernelspec/apparmor.profile

@@ -22,8 +22,10 @@ static const struct {
 #undef PAYLOAD_FILE
 };
 
-static bool is_needed(const char *path, bool plain)
+static bool is_needed(const char *path, bool plain, bool with_adapter)
 {
+    if (path_within(path, PAYLOAD_ADAPTER))
+        return with_adapter;
     return !plain || !strcmp(path, PAYLOAD_INIT) || path_within(path, PAYLOAD_SITE);
 }
 
@@ -37,10 +39,10 @@ static int write_file(struct slice name, struct slice contents, struct error *er
     return 0;
 }
 
-int payload_unpack(bool plain, struct slice bytecode, struct error *error)
+int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
-        if (is_needed(FILES[i].path, plain) &&
+        if (is_needed(FILES[i].path, plain, with_adapter) &&
             write_file(slice_of(FILES[i].path), FILES[i].contents(), error) < 0)
             return -EIO;
     for (struct slice name, contents;
@@ -53,7 +55,7 @@ int payload_unpack(bool plain, struct slice bytecode, struct error *error)
 void payload_append_sources(bool plain, struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
-        if (!is_needed(FILES[i].path, plain) || !strcmp(FILES[i].path, PAYLOAD_INIT))
+        if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, PAYLOAD_INIT))
             continue;
         frame_append_part(out, slice_of(FILES[i].path));
         frame_append_part(out, FILES[i].contents());

@@ -9,10 +9,12 @@
 #define PAYLOAD_INIT PAYLOAD_FOLDER "/init"
 #define PAYLOAD_WORKER PAYLOAD_FOLDER "/worker"
 #define PAYLOAD_SITE PAYLOAD_WORKER "/site"
+/* What stands in for `python` on the back end wasm. */
+#define PAYLOAD_ADAPTER PAYLOAD_WORKER "/wasm"
 /* And the code of a one-shot run. */
 #define PAYLOAD_CODE PAYLOAD_FOLDER "/code"
 
 /* Writes them there, or what a `plain` command needs, and the files of python/bytecode.h. */
-int payload_unpack(bool plain, struct slice bytecode, struct error *error);
+int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error);
 /* Appends the path and the text of each Python file, as parts. */
 void payload_append_sources(bool plain, struct buffer *out);

@@ -271,7 +271,8 @@ int rootfs_enter(struct view *view, const struct spec *spec, const struct identi
     if (layer < 0 || open_sources(view, is_from_host, error) < 0 ||
         identity_assume(identity, error) < 0 || open_sources(view, is_made_new, error) < 0 ||
         enter_empty_root(error) < 0 ||
-        payload_unpack(spec->once, buffer_slice(&bytecode), error) < 0 ||
+        payload_unpack(spec->once, BACKENDS[spec->backend]->needs_adapter, buffer_slice(&bytecode),
+                       error) < 0 ||
         write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, error) < 0)
         return -EIO;
     for (size_t i = 0; i < view->count; i++) {

@@ -7,10 +7,7 @@ static const struct backend NATIVE = {.name = "native",
                                       .traits = BACKEND_FORKS | BACKEND_REACHES_HOSTS};
 
 const struct backend *const BACKENDS[] = {
-    &NATIVE,
-    &BACKEND_PODMAN,
-    &BACKEND_GVISOR,
-    NULL,
+    &NATIVE, &BACKEND_PODMAN, &BACKEND_GVISOR, &BACKEND_WASM, NULL,
 };
 
 bool backend_has(uint64_t backend, enum backend_trait trait)

@@ -27,6 +27,7 @@ struct backend {
     unsigned traits;
     const char *const *defaults;   /* NAME=VALUE, between the profile and the config; or NULL */
     uint64_t own_memory, own_pids; /* what its runtime has on top of the limits */
+    bool needs_adapter;            /* see payload.h */
 
     /* Each of these may be NULL. */
     /* Refuses, by the flag's name, what the traits do not already rule out. */

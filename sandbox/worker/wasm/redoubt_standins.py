@@ -1,0 +1,48 @@
+"""What the worker and IPython expect of Linux, and Emscripten lacks."""
+
+import errno
+import os
+import select
+import sys
+import time
+from types import ModuleType, SimpleNamespace
+from typing import NoReturn
+
+from redoubt_waiting import descriptors
+
+
+def _add_module(name: str, **members: object) -> None:
+    sys.modules[name] = ModuleType(name)
+    vars(sys.modules[name]).update(members)
+
+
+def _refuse_process(*arguments: object, **options: object) -> NoReturn:
+    raise OSError(errno.ENOTSUP, "the back end wasm has no processes")
+
+
+def refuse_processes() -> None:
+    """Emscripten would have Node start a native shell for this one. The other ways fail anyway."""
+    vars(os)["system"] = _refuse_process
+
+
+def fit_worker() -> None:
+    """Call it with the worker's folder on sys.path."""
+    pending = SimpleNamespace(poll=lambda timeout, count: descriptors.hasPendingText())
+    vars(select)["epoll"] = SimpleNamespace(fromfd=lambda fd: pending)
+    vars(os)["eventfd_read"] = lambda fd: descriptors.awaitDrain()
+    vars(time)["thread_time"] = time.perf_counter
+    __import__("redoubt_worker.channel")
+    del vars(select)["epoll"]  # or libraries would take it for the real one
+    # WebAssembly's memory cannot be shared with init, and the streams can do without.
+    _add_module("redoubt_worker.tray", Tray=lambda on_text: None)
+
+
+def fit_ipython() -> None:
+    """The host's packages were chosen for another Python, most often an older one."""
+    _add_module("pexpect", which=_refuse_process, spawn=_refuse_process)
+    # Jedi needs a grammar for this very Python, and IPython has a completer of its own.
+    sys.modules["jedi"] = None  # type: ignore[assignment]
+    ipython = __import__("IPython")
+    # The libraries behind its richer tracebacks cannot read this Python's bytecode.
+    if ipython.version_info < (9,):
+        ipython.InteractiveShell.xmode.default_value = "Plain"
