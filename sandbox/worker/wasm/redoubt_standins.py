@@ -39,7 +39,7 @@ def fit_worker() -> None:
 
 def fit_ipython() -> None:
     """The host's packages were chosen for another Python, most often an older one."""
-    _add_module("pexpect", which=_refuse_process, spawn=_refuse_process)
+    _add_module("pexpect", which=_refuse_process, spawn=_refuse_process, TIMEOUT=None, EOF=None)
     # Jedi needs a grammar for this very Python, and IPython has a completer of its own.
     sys.modules["jedi"] = None  # type: ignore[assignment]
     ipython = __import__("IPython")

@@ -89,7 +89,6 @@ def main(text: str) -> int:
     sys.excepthook = sys.__excepthook__
     del os.environ["PYTHONINSPECT"]
     os.environ["PYTHONPATH"] = orders["search"]
-    os.umask(orders["umask"])
     os.chdir(orders["folder"])
     redoubt_waiting.install()
     redoubt_standins.refuse_processes()
