@@ -6,7 +6,7 @@ import select
 import sys
 import time
 from types import ModuleType, SimpleNamespace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from redoubt_waiting import descriptors
 
@@ -37,6 +37,18 @@ def fit_worker() -> None:
     _add_module("redoubt_worker.tray", Tray=lambda on_text: None)
 
 
+def _use_plain_tracebacks(ipython: Any) -> None:
+    formatter = ipython.core.ultratb.FormattedTB
+    list_parts = formatter.structured_traceback
+
+    def list_trimmed_parts(*arguments: object, **options: object) -> list[str]:
+        """Clients join them with newlines, and the plain ones have their own."""
+        return [part.removesuffix("\n") for part in list_parts(*arguments, **options)]
+
+    formatter.structured_traceback = list_trimmed_parts
+    ipython.InteractiveShell.xmode.default_value = "Plain"
+
+
 def fit_ipython() -> None:
     """The host's packages were chosen for another Python, most often an older one."""
     _add_module("pexpect", which=_refuse_process, spawn=_refuse_process, TIMEOUT=None, EOF=None)
@@ -45,4 +57,4 @@ def fit_ipython() -> None:
     ipython = __import__("IPython")
     # The libraries behind its richer tracebacks cannot read this Python's bytecode.
     if ipython.version_info < (9,):
-        ipython.InteractiveShell.xmode.default_value = "Plain"
+        _use_plain_tracebacks(ipython)
