@@ -110,6 +110,9 @@ static int enter_empty_root(struct error *error)
 
 static int write_etc(const struct spec *spec, const struct identity *identity, struct error *error)
 {
+    /* In a nest, the one user is root. */
+    const struct identity root = {0};
+    identity = BACKENDS[spec->backend]->list_command ? &root : identity;
     AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
                                           spec->user, identity->uid, identity->gid, spec->home);
     AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, identity->gid);

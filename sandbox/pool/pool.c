@@ -22,7 +22,7 @@
 /* So that a short run has the processors to itself. */
 #define REFILL_DELAY (30 * MSEC)
 #define RETRY_DELAY (5 * SECOND)
-#define WARMING_PATIENCE (120 * SECOND)
+#define WARMING_PATIENCE (300 * SECOND)
 
 struct place {
     struct pool *pool;

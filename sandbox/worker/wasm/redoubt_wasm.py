@@ -30,8 +30,7 @@ def _add_search_path() -> None:
 
 def _keep_bytecode() -> None:
     """Compiling IPython is most of a start, which a restart is then spared."""
-    home = SPARE_HOME if os.path.isdir(SPARE_HOME) else os.environ["HOME"]
-    sys.pycache_prefix, sys.dont_write_bytecode = f"{home}/.cache/bytecode", False
+    sys.pycache_prefix, sys.dont_write_bytecode = "/var/lib/redoubt/cache/wasm", False
 
 
 def _serve(arguments: list[str], is_warm: bool) -> int:
