@@ -46,6 +46,7 @@ def test_crash_after_crash(fresh):
     assert fresh.value("n") == "2"
 
 
+@pytest.mark.no_checkpoints
 @pytest.mark.parametrize("victim", [-1, -2, -3], ids=["interpreter", "init", "launcher"])
 def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
     fresh.ok("kept = 1")
