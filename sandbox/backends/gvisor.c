@@ -11,9 +11,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Tasks of the host that runsc may need for one process of the code. 7 to 14 were measured. */
+enum { TASKS_PER_PROCESS = 16, MOST_TASKS = 1 << 22 /* that pids.max takes */ };
+
 static int equip(struct spec *spec, const struct policy *policy, struct error *error)
 {
     (void)policy;
+    spec->limits[LIMIT_PIDS] += spec->asked[LIMIT_PIDS] * (TASKS_PER_PROCESS - 1);
+    spec->limits[LIMIT_PIDS] = LESSER(spec->limits[LIMIT_PIDS], MOST_TASKS);
     char *runsc = supplies_find_program(spec, "runsc", "runsc", error);
     if (runsc)
         strlist_adopt(&spec->notes, runsc);
@@ -33,13 +38,18 @@ static json_t *to_array(const struct strlist *words)
     return array;
 }
 
+static void add_rlimit(json_t *rlimits, const char *type, uint64_t value)
+{
+    if (value)
+        json_array_append_new(rlimits, json_pack("{s:s, s:I, s:I}", "type", type, "soft",
+                                                 (json_int_t)value, "hard", (json_int_t)value));
+}
+
 static json_t *list_rlimits(const struct spec *spec)
 {
     json_t *rlimits = json_array();
-    json_int_t size = (json_int_t)spec->asked[LIMIT_FILE_SIZE];
-    if (size)
-        json_array_append_new(rlimits, json_pack("{s:s, s:I, s:I}", "type", "RLIMIT_FSIZE", "soft",
-                                                 size, "hard", size));
+    add_rlimit(rlimits, "RLIMIT_FSIZE", spec->asked[LIMIT_FILE_SIZE]);
+    add_rlimit(rlimits, "RLIMIT_NPROC", spec->asked[LIMIT_PIDS]);
     return rlimits;
 }
 
@@ -54,7 +64,7 @@ static json_t *list_mounts(const struct view *view)
     for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
          entry++) {
         AUTO_FREE char *source = alloc_format(NEST_ROOT "%s", entry->target);
-        if (nest_is_constant(view, entry))
+        if (nest_is_constant(view, entry) || path_within(entry->target, "/sys/devices/system/cpu"))
             json_array_append_new(mounts, json_pack("{s:s, s:s, s:s, s:[s, s]}", "destination",
                                                     entry->target, "type", "bind", "source", source,
                                                     "options", "rbind", "ro"));

@@ -81,6 +81,9 @@ static int write_variables(const struct spec *spec, struct error *error)
         if (strpbrk(*entry, "\r\n"))
             return error_set(error, "--env: Podman cannot pass %.*s, which has a line break",
                              (int)strcspn(*entry, "="), *entry);
+        if (strlen(*entry) >= 64 * KIB - 1)
+            return error_set(error, "--env: Podman cannot pass %.*s, which has 64 KiB or more",
+                             (int)strcspn(*entry, "="), *entry);
         buffer_printf(&lines, "%s\n", *entry);
     }
     return path_write(VARIABLES, 0600, buffer_slice(&lines), error);

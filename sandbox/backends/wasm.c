@@ -68,9 +68,9 @@ static void add_place(struct strlist *command, const char *path)
 /* The adapter passes over those that this sandbox does not have. */
 static void add_places(struct strlist *command, const struct spec *spec)
 {
-    const char *const places[] = {spec->folder,   spec->home,      "/tmp",
-                                  SPEC_SPARE_TMP, SPEC_SPARE_HOME, SPEC_SAVED,
-                                  SPEC_KEPT,      PAYLOAD_WORKER,  PAYLOAD_CODE};
+    const char *const places[] = {spec->folder,    spec->home,           "/tmp",    SPEC_SPARE_TMP,
+                                  SPEC_SPARE_HOME, SPEC_SAVED,           SPEC_KEPT, PAYLOAD_WORKER,
+                                  PAYLOAD_CODE,    "/usr/share/zoneinfo"};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         add_place(command, places[i]);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)

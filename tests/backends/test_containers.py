@@ -3,6 +3,7 @@
 import functools
 import os
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -39,6 +40,27 @@ def test_the_other_limits_hold(backend, user):
         "import subprocess; [subprocess.Popen(['sleep', '9']) for _ in range(300)]", *flags
     )
     assert forks.exit_code != 0
+
+
+@only("backend", ["gvisor"], indirect=True)
+def test_gvisor_counts_what_the_code_starts_and_not_its_own_tasks(backend, user):
+    code = (
+        "import os, subprocess, threading, time\n"
+        "for child in [subprocess.Popen(['sleep', '99']) for _ in range(24)]: child.kill(); child.wait()\n"
+        "try:\n"
+        "    for _ in range(99): threading.Thread(target=time.sleep, args=[99], daemon=True).start()\n"
+        "except RuntimeError: print(os.cpu_count(), 24 < threading.active_count() <= 32)"
+    )
+    result = user.confined(code, "--backend=gvisor", "--pids=32", "--cpus=1", "--timeout=2m")
+    assert result.stdout == "1 True\n", result.stderr
+
+
+@pytest.mark.parametrize("value", ["a\nb", "a" * 70_000], ids=["lines", "long"])
+@only("backend", ["podman"], indirect=True)
+def test_a_variable_that_podman_cannot_pass_is_named(backend, base, value):
+    flags = "--backend=podman", "--files=none", f"--python={sys.executable}", f"--env=ODD={value}"
+    result = redoubt("exec", *flags, "-c", "", env=os.environ | {"XDG_STATE_HOME": str(base)})
+    assert (result.returncode, "--env: Podman cannot pass ODD" in result.stderr) == (125, True)
 
 
 @only("backend", ["podman"], indirect=True)

@@ -37,6 +37,11 @@ def test_what_it_cannot_do_is_refused(base, words, env, message):
     assert message in result.stderr
 
 
+def test_time_zones_are_known(base):
+    result = run(base, "-c", "import zoneinfo; print(zoneinfo.ZoneInfo('Europe/Paris'))")
+    assert result.stdout == "Europe/Paris\n", result.stderr
+
+
 def test_a_script_ends_as_in_python(base):
     (base / "beside.py").write_text("import sys; words = sys.argv[1:]")
     script = "from beside import words\nleft = open('left.csv', 'w'); left.write(words[0])\n1 / 0"

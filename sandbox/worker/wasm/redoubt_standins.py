@@ -25,6 +25,11 @@ def refuse_processes() -> None:
     vars(os)["system"] = _refuse_process
 
 
+def find_time_zones() -> None:
+    """Pyodide's Python is built without a search path for them."""
+    os.environ.setdefault("PYTHONTZPATH", "/usr/share/zoneinfo")
+
+
 def fit_worker() -> None:
     """Call it with the worker's folder on sys.path."""
     pending = SimpleNamespace(poll=lambda timeout, count: descriptors.hasPendingText())

@@ -11,7 +11,6 @@ import redoubt_standins
 import redoubt_waiting
 
 WORKER = os.path.dirname(os.path.dirname(os.path.normpath(__file__)))
-SPARE_HOME = "/run/redoubt/home"  # as in sandbox/spec.h
 INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -91,6 +90,7 @@ def main(text: str) -> int:
     os.chdir(orders["folder"])
     redoubt_waiting.install()
     redoubt_standins.refuse_processes()
+    redoubt_standins.find_time_zones()
     run = _run_once if orders["once"] else _serve
     try:
         return run(orders["words"], bool(os.environ.pop("REDOUBT_WARM", None)))
