@@ -167,7 +167,9 @@ bench:
 	@$(BENCH) $(PEERS_ENV)/bin/python tests/bench/scale.py
 
 bench-backends: backends
-	@$(BENCH) REDOUBT_SLOW=1 $(SYSTEM_PYTHON) tests/bench/backends.py
+	@tools/install-deps bench
+	@tools/conda-env $(PEERS_ENV) tests/bench/environment.yml
+	@$(BENCH) REDOUBT_SLOW=1 $(PEERS_ENV)/bin/python tests/bench/backends.py
 
 bench-state:
 	@tools/install-deps build demo test
