@@ -86,7 +86,7 @@ static int list_command(const struct spec *spec, const struct view *view,
     if (json_dump_file(bundle, NEST_FOLDER "/config.json", 0) < 0)
         return error_errno(error, "cannot write the bundle");
     const char *const words[] = {spec->notes.items[0],
-                                 "--root=" NEST_FOLDER "/state",
+                                 ("--root=" NEST_FOLDER "/state"),
                                  "--rootless",
                                  "--ignore-cgroups",
                                  "--platform=ptrace",
@@ -94,7 +94,7 @@ static int list_command(const struct spec *spec, const struct view *view,
                                  "--file-access=shared",
                                  "--file-access-mounts=exclusive",
                                  "run",
-                                 "--bundle=" NEST_FOLDER,
+                                 ("--bundle=" NEST_FOLDER),
                                  "redoubt"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         strlist_add(command, words[i]);

@@ -6,9 +6,9 @@ import socket
 import sys
 
 import pytest
+from pools import Pool
 
 from harness import Kernel, descendants, doubts, is_running, redoubt, wait_until
-from pools import Pool
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -47,7 +47,8 @@ def test_the_code_runs_there_and_keeps_its_state(backend, kernel):
 
 def test_output_is_rich_whole_and_bounded(kernel):
     result = kernel.ok(
-        "from IPython.display import HTML\nprint('é'); print('e', file=sys.stderr); display(HTML('<b>'))"
+        "from IPython.display import HTML\n"
+        "print('é'); print('e', file=sys.stderr); display(HTML('<b>'))"
     )
     assert result.streams == [("stdout", "é\n"), ("stderr", "e\n")]
     assert result.of_type("display_data")[0]["data"]["text/html"] == "<b>"

@@ -33,7 +33,10 @@ def test_the_other_limits_hold(backend, user):
     flags = f"--backend={backend}", "--file-size=2M", "--disk=20M", "--pids=20"
     large = user.confined("open('a', 'wb').write(bytes(3 << 20))", *flags)
     assert (large.exit_code != 0, large.limit) == (True, "file-size")
-    many = "import time\nfor n in range(200): open(f'{n}', 'wb').write(bytes(1 << 20)); time.sleep(0.02)"
+    many = (
+        "import time\n"
+        "for n in range(200): open(f'{n}', 'wb').write(bytes(1 << 20)); time.sleep(0.02)"
+    )
     full = user.confined(many, *flags)
     assert (full.exit_code != 0, full.limit) == (True, "disk")
     forks = user.confined(
@@ -46,9 +49,11 @@ def test_the_other_limits_hold(backend, user):
 def test_gvisor_counts_what_the_code_starts_and_not_its_own_tasks(backend, user):
     code = (
         "import os, subprocess, threading, time\n"
-        "for child in [subprocess.Popen(['sleep', '99']) for _ in range(24)]: child.kill(); child.wait()\n"
+        "for child in [subprocess.Popen(['sleep', '99']) for _ in range(24)]:\n"
+        "    child.kill(); child.wait()\n"
         "try:\n"
-        "    for _ in range(99): threading.Thread(target=time.sleep, args=[99], daemon=True).start()\n"
+        "    for _ in range(99):\n"
+        "        threading.Thread(target=time.sleep, args=[99], daemon=True).start()\n"
         "except RuntimeError: print(os.cpu_count(), 24 < threading.active_count() <= 32)"
     )
     result = user.confined(code, "--backend=gvisor", "--pids=32", "--cpus=1", "--timeout=2m")
@@ -97,7 +102,8 @@ def image(base):
     }
     listing = (
         "import sys, sqlite3, asyncio, ctypes, mmap, decimal, IPython.core.shellapp\n"
-        "print(*{m.__path__[0] if getattr(m, '__path__', 0) else m.__file__ for n, m in [*sys.modules.items()]"
+        "print(*{m.__path__[0] if getattr(m, '__path__', 0) else m.__file__"
+        " for n, m in [*sys.modules.items()]"
         " if '.' not in n and 'dist-packages' in str(getattr(m, '__file__', ''))})\n"
         "print(*{line.split()[-1] for line in open('/proc/self/maps') if '.so' in line})"
     )
@@ -125,7 +131,8 @@ def test_an_image_needs_only_python_and_ipython(backend, start, image):
     kernel = start("--backend=podman", "--image=own", python=None, env=image)
     (kernel.folder / "a.txt").write_text("seen")
     kernel.ok(
-        "import os; facts = os.path.exists('/marker'), os.path.exists('/bin/ls'), os.environ['FROM_IMAGE']"
+        "import os\n"
+        "facts = os.path.exists('/marker'), os.path.exists('/bin/ls'), os.environ['FROM_IMAGE']"
     )
     kernel.ok("os.remove('/marker')")
     kernel.run("os.abort()")
