@@ -9,7 +9,7 @@ static void on_process(void *context, enum record_kind kind, uint32_t pid)
 {
     (void)context;
     (void)pid;
-    require(kind == RECORD_COPY || kind == RECORD_HEIR);
+    require(kind == RECORD_COPY || kind == RECORD_HEIR || kind == RECORD_DOZE);
 }
 
 static const struct record_listener LISTENER = {on_process, NULL};
