@@ -6,9 +6,9 @@ import socket
 import sys
 
 import pytest
-from pools import Pool
 
 from harness import Kernel, descendants, doubts, is_running, redoubt, wait_until
+from pools import Pool
 
 pytestmark = pytest.mark.timeout(600)
 

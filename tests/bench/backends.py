@@ -6,10 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness import ROOT
 from pools import Pool
 from racing import REDOUBT_KERNEL, Racer, scratch_folder, sum_of, time_of
-
-from harness import ROOT
 
 BACKENDS = ["native", "podman", "gvisor", "microvm", "wasm"]
 LAUNCHES = 3

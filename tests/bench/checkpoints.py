@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import nbformat
-from racing import time_of
 
 from harness import SEGFAULT, Kernel
+from racing import time_of
 
 BUILD = [
     "import numpy as np, pandas as pd\nfrom sklearn.cluster import KMeans",

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import nbformat
 import zmq
-from racing import FLAGS, REDOUBT_KERNEL, Racer, scratch_folder, sum_of, time_of
 
 from harness import REDOUBT
+from racing import FLAGS, REDOUBT_KERNEL, Racer, scratch_folder, sum_of, time_of
 
 IDLE_SECONDS = 10
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 
+from harness import REDOUBT
 from pools import Pool
 from racing import (
     FLAGS,
@@ -18,8 +19,6 @@ from racing import (
     take_turns,
     time_of,
 )
-
-from harness import REDOUBT
 
 KERNELS = {"redoubt": REDOUBT_KERNEL, "ipykernel": IPYKERNEL, "xeus": XEUS}
 BARE = [sys.executable, "-c", "print(1)"]

@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 import pytest
-from pools import KINDS, Pool
 
 from harness import REDOUBT, descendants, is_running, redoubt, wait_until
+from pools import KINDS, Pool
 from pythons import make_venv
 from runs import Folder
 
