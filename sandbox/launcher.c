@@ -146,8 +146,7 @@ int launcher_main(char **argv)
     sigprocmask(SIG_SETMASK, &all, NULL);
     /* The kernel's link leads to this very program, even if its file has been replaced. */
     AUTO_FREE char *program = alloc_format("/proc/%d/exe", getppid());
-    if (!argv[2])
-        delegation_seek_scope((char *[]){program, LAUNCHER_COMMAND, "in-scope", NULL});
+    delegation_seek_scope(argv[2] ? NULL : (char *[]){program, LAUNCHER_COMMAND, "in-scope", NULL});
 
     struct error error;
     struct launcher self = {

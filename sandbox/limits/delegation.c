@@ -21,6 +21,9 @@
 /* Members can fork while they are being moved. */
 #define MOVE_ATTEMPTS 10
 
+/* Judged before the launcher has children, which would count as strangers in its group. */
+static bool was_divisible;
+
 static char *read_in(const char *group, const char *name)
 {
     AUTO_FREE char *path = alloc_format("%s/%s", group, name);
@@ -131,7 +134,10 @@ static void list_scope_command(struct strlist *command, char *const *argv)
 void delegation_seek_scope(char *const *argv)
 {
     AUTO_FREE char *own = find_own();
-    if (!own || access("/run/systemd/system", F_OK) < 0 || may_divide(own) || has_own_limits(own))
+    if (!own || access("/run/systemd/system", F_OK) < 0)
+        return;
+    was_divisible = may_divide(own);
+    if (was_divisible || !argv || has_own_limits(own))
         return;
     /* There is no way back from the real one, so a trial goes first. */
     AUTO_STRLIST struct strlist trial = {0};
@@ -173,7 +179,7 @@ char *delegation_prepare(const char *controller, struct error *error)
     AUTO_FREE char *own = find_own();
     if (!own || !lists(own, "cgroup.controllers", controller))
         error_set(error, "the %s controller is not available to the caller's cgroup", controller);
-    else if (!may_divide(own))
+    else if (!was_divisible && !may_divide(own))
         error_set(error, "the cgroup %s is not delegated to this user", own);
     else if (lists(own, "cgroup.subtree_control", controller) ||
              enable(own, controller, error) == 0)

@@ -9,6 +9,7 @@
 /*
  * For a launcher that has read nothing yet. If systemd manages the caller's group, this runs
  * `argv` in a delegated scope in place of the process. It returns if there is no need or no way.
+ * One that is in its scope already calls it too, with NULL.
  */
 void delegation_seek_scope(char *const *argv);
 /* The caller's group, with `controller` enabled for its children, or NULL. The caller frees it. */
