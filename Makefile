@@ -87,6 +87,7 @@ $(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
 $(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py
 $(BUILD)/kernel/cli/doctor.o: kernelspec/apparmor.profile
 $(BUILD)/kernel/session/checkup.o: kernel/session/checkup.py
+$(BUILD)/kernel/cli/manual.o: kernel/cli/manual.roff
 $(BUILD)/kernel/cli/install.o: $(wildcard kernelspec/kernel.json kernelspec/logo-*)
 
 $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))

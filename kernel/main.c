@@ -10,17 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const COMMANDS[] = {
-    &COMMAND_KERNEL,  &COMMAND_INSTALL, &COMMAND_EXEC,  &COMMAND_RUN,
-    &COMMAND_CONTEXT, &COMMAND_MCP,     &COMMAND_POOL,  &COMMAND_CHANGES,
-    &COMMAND_FORGET,  &COMMAND_PREPARE, &COMMAND_DOCTOR};
-
 static void print_usage(FILE *out)
 {
     fprintf(out,
             "Redoubt, a Jupyter kernel that runs Python in a sandbox and survives its crashes.\n\n"
-            "Usage: redoubt COMMAND [OPTIONS]\n\n");
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+            "Usage: redoubt (COMMAND [OPTIONS] | --version)\n\n");
+    for (size_t i = 0; COMMANDS[i]; i++)
         fprintf(out, "  %-9s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     fprintf(out, "\n`redoubt COMMAND --help` lists a command's options.\n");
 }
@@ -48,9 +43,9 @@ int main(int argc, char **argv)
     prepare_process();
     if (!strcmp(name, LAUNCHER_COMMAND))
         return launcher_main(argv);
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        if (!strcmp(name, COMMANDS[i]->name))
-            return command_main(COMMANDS[i], argv + 2);
+    const struct command *command = command_find(name);
+    if (command)
+        return command_main(command, argv + 2);
     if (!strcmp(name, "--version")) {
         puts("redoubt " REDOUBT_VERSION);
         return EXIT_SUCCESS;

@@ -249,7 +249,7 @@ static int add_env(struct policy *policy, const char *value, struct error *error
 
 /* A row without a function is a limit. */
 const struct policy_setting POLICY_SETTINGS[] = {
-    {"profile", "NAME", "the defaults: notebook, agent or batch", set_profile, {NULL}, false},
+    {"profile", "notebook|agent|batch", "the defaults of all else", set_profile, {NULL}, false},
     {"python", "PATH", "the Python to run", set_python, {NULL}, false},
     {"backend",
      "NAME",
@@ -278,8 +278,8 @@ const struct policy_setting POLICY_SETTINGS[] = {
      {"auto", "auto", "auto"},
      false},
     {"files",
-     "MODE",
-     "guarded, scratch, ro, rw or none",
+     "guarded|scratch|ro|rw|none",
+     "what writes to the working folder do",
      set_files,
      {"guarded", "scratch", "guarded"},
      false},
@@ -332,6 +332,7 @@ int policy_apply(struct policy *policy, const char *assignment, struct error *er
 {
     struct slice name = {assignment, strcspn(assignment, "=")};
     const char *value = assignment + name.size + (assignment[name.size] == '=');
+    strlist_add(&policy->given, assignment);
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
         if (slice_equals(name, LIMITS[limit].name))
             return set_limit(policy, (enum limit)limit, value, error);
@@ -356,6 +357,7 @@ void policy_init(struct policy *policy, enum profile profile, unsigned backend)
     policy->checkpoints = backend_has(backend, BACKEND_FORKS);
     for (const char *const *each = BACKENDS[backend]->defaults; each && *each; each++)
         policy_apply(policy, *each, &none);
+    strlist_free(&policy->given);
 }
 
 void policy_free(struct policy *policy)
@@ -366,6 +368,7 @@ void policy_free(struct policy *policy)
     strlist_free(&policy->mounts);
     strlist_free(&policy->env);
     strlist_free(&policy->hosts);
+    strlist_free(&policy->given);
 }
 
 const char *policy_profile_name(enum profile profile)

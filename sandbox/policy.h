@@ -45,6 +45,7 @@ struct policy {
     struct strlist mounts; /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */
     struct strlist env;    /* NAME=VALUE, or NAME for the caller's value */
     struct strlist hosts;  /* see network/allowlist.h */
+    struct strlist given;  /* each NAME=VALUE that was applied over the profile, in order */
 };
 
 struct policy_setting {

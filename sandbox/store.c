@@ -28,15 +28,18 @@ char *store_find_state(struct error *error)
     return alloc_format("%s/redoubt", base);
 }
 
+char *store_find_lasting_in(const char *state, const char *folder)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "%s/" STORE_FOLDERS "/", state);
+    digest_append(&path, slice_of(folder), FOLDER_KEY_BYTES);
+    return path_resolve(buffer_string(&path));
+}
+
 char *store_find_lasting(const char *folder, struct error *error)
 {
     AUTO_FREE char *state = store_find_state(error);
-    if (!state)
-        return NULL;
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "%s/folders/", state);
-    digest_append(&path, slice_of(folder), FOLDER_KEY_BYTES);
-    return path_resolve(buffer_string(&path));
+    return state ? store_find_lasting_in(state, folder) : NULL;
 }
 
 void store_sweep(int sessions)

@@ -14,6 +14,8 @@
 #define STORE_CODE "code"           /* of a one-shot run */
 #define STORE_TRANSIENT "transient" /* writes that are to be thrown away */
 #define STORE_SAVED "saved"         /* of a warm sandbox, until its hand-over */
+/* In the state folder: the lasting state of each working folder. */
+#define STORE_FOLDERS "folders"
 /* In the lasting state of a working folder. */
 #define STORE_POOLS "pools"
 #define STORE_KEPT "kept"
@@ -38,7 +40,9 @@ void store_release(struct store *store);
 void store_close(struct store *store, const struct spec *spec);
 /* Where the lasting state of a working folder is, or would be. The caller frees it. */
 char *store_find_lasting(const char *folder, struct error *error);
-/* The same for all of Redoubt's state, which no sandbox sees. */
+/* The same beneath another state folder. */
+char *store_find_lasting_in(const char *state, const char *folder);
+/* Where all of Redoubt's state is, which no sandbox sees. */
 char *store_find_state(struct error *error);
 /* Removes the folders in `sessions` that nobody has locked. */
 void store_sweep(int sessions);

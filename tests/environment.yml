@@ -15,6 +15,7 @@ dependencies:
   - joblib
   - mcp
   - pip
+  - ray-core
   - requests
   - scikit-learn
   - rich

@@ -1,5 +1,6 @@
 #include "kernel/cli/command.h"
 
+#include "common/path.h"
 #include "sandbox/config.h"
 
 #include <ctype.h>
@@ -8,6 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+const struct command *const COMMANDS[] = {
+    &COMMAND_KERNEL, &COMMAND_INSTALL, &COMMAND_EXEC,    &COMMAND_RUN,      &COMMAND_CONTEXT,
+    &COMMAND_MCP,    &COMMAND_POOL,    &COMMAND_CHANGES, &COMMAND_FORGET,   &COMMAND_PREPARE,
+    &COMMAND_DOCTOR, &COMMAND_POLICY,  &COMMAND_MANUAL,  &COMMAND_COMPLETE, NULL};
+
 /* One flag as it was written. */
 struct flag {
     const char *word;
@@ -15,11 +21,16 @@ struct flag {
     const char *value; /* after its "=", or NULL */
 };
 
-static void print_flag(char letter, const char *name, const char *value_name, const char *help)
+char *command_spell_flag(char letter, const char *name, const char *value_name)
 {
     AUTO_FREE char *prefix = letter ? alloc_format("-%c, ", letter) : alloc_string("");
-    AUTO_FREE char *flag = alloc_format("%s--%s %s", prefix, name, value_name ? value_name : "");
-    printf("  %-29s %s\n", flag, help);
+    return alloc_format("%s--%s %s", prefix, name, value_name ? value_name : "");
+}
+
+static void print_flag(char letter, const char *name, const char *value_name, const char *help)
+{
+    AUTO_FREE char *flag = command_spell_flag(letter, name, value_name);
+    printf("  %-36s %s\n", flag, help);
 }
 
 static void print_help(const struct command *command)
@@ -154,6 +165,22 @@ static int parse_and_run(const struct command *command, struct arguments *argume
     if (status < 0)
         log_line("%s", error.text);
     return status >= 0 ? status : command->failure ? command->failure : EXIT_FAILURE;
+}
+
+const struct command *command_find(const char *name)
+{
+    const struct command *const *command = COMMANDS;
+    while (*command && strcmp(name, (*command)->name) != 0)
+        command++;
+    return *command;
+}
+
+int command_find_folder(const char *value, char **real, struct error *error)
+{
+    AUTO_FREE char *expanded = value ? path_expand(value) : NULL;
+    if (value && !(*real = realpath(expanded, NULL)))
+        return error_errno(error, "cannot find '%s'", expanded);
+    return 0;
 }
 
 int command_main(const struct command *command, char **argv)

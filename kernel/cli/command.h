@@ -50,7 +50,16 @@ struct command {
 
 extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMAND_CHANGES,
     COMMAND_FORGET, COMMAND_POOL, COMMAND_PREPARE, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP,
-    COMMAND_RUN;
+    COMMAND_RUN, COMMAND_POLICY, COMMAND_COMPLETE, COMMAND_MANUAL;
 
+/* Ends in NULL. */
+extern const struct command *const COMMANDS[];
+
+/* NULL if there is none of that name. */
+const struct command *command_find(const char *name);
+/* As in "-o, --out FILE". The caller frees it. */
+char *command_spell_flag(char letter, const char *name, const char *value_name);
+/* The real path of the existing folder that an option names. It stays NULL if `value` is. */
+int command_find_folder(const char *value, char **real, struct error *error);
 /* `argv` is what follows the command's name, and ends in NULL. Returns the exit status. */
 int command_main(const struct command *command, char **argv);

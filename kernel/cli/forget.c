@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { OPTION_ALL };
+enum { OPTION_ALL, OPTION_STATE };
 
 static const struct option OPTIONS[] = {
     [OPTION_ALL] = {"all", 0, NULL, "those of every folder"},
+    [OPTION_STATE] = {"state", 0, "DIR", "those of kernels that were given this --state"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -20,7 +21,10 @@ static int run(struct arguments *arguments, struct error *error)
     struct forgetting counts = {0};
     if (!all && !folder)
         return error_errno(error, "cannot find the current folder");
-    if (archive_forget(folder, 0, &counts, error) < 0)
+    AUTO_FREE char *shared = NULL;
+    if (command_find_folder(arguments->values[OPTION_STATE], &shared, error) < 0)
+        return error_wrap(error, "--state");
+    if (archive_forget(shared, folder, 0, &counts, error) < 0)
         return -ENOENT;
     printf("Deleted the journal and saved values of %u session%s.\n", counts.removed,
            counts.removed == 1 ? "" : "s");
@@ -32,7 +36,7 @@ static int run(struct arguments *arguments, struct error *error)
 
 const struct command COMMAND_FORGET = {
     .name = "forget",
-    .usage = "[--all]",
+    .usage = "[--all] [--state DIR]",
     .summary = "Delete this folder's journals and saved values. Held changes stay.",
     .options = OPTIONS,
     .run = run,

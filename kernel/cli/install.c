@@ -12,19 +12,24 @@
 #include <string.h>
 
 #define DEFAULT_NAME "redoubt"
+#define CLUSTER_NAME "redoubt-cluster"
 
 EMBED(kernel_json, "kernelspec/kernel.json")
 EMBED(logo_svg, "kernelspec/logo-svg.svg")
 EMBED(logo_32, "kernelspec/logo-32x32.png")
 EMBED(logo_64, "kernelspec/logo-64x64.png")
 
-enum { OPTION_USER, OPTION_PREFIX, OPTION_NAME };
+enum { OPTION_USER, OPTION_PREFIX, OPTION_NAME, OPTION_CLUSTER, OPTION_STATE };
 
 static const struct option OPTIONS[] = {
     [OPTION_USER] = {"user", 0, NULL, "install for this user (the default)"},
     [OPTION_PREFIX] = {"prefix", 0, "DIR",
                        "install under DIR/share/jupyter, as for an environment"},
-    [OPTION_NAME] = {"name", 0, "NAME", "the kernel's name (default: " DEFAULT_NAME ")"},
+    [OPTION_NAME] = {"name", 0, "NAME",
+                     "the kernel's name (default: " DEFAULT_NAME ", or " CLUSTER_NAME ")"},
+    [OPTION_CLUSTER] = {"cluster", 0, "ADDRESS",
+                        "start it on this Ray cluster: HOST:PORT, or auto"},
+    [OPTION_STATE] = {"state", 0, "DIR", "with --cluster: a folder of all nodes, for its journal"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -35,6 +40,12 @@ static int check_options(const struct arguments *arguments, const char *name, st
         return error_set(error, "give --user or --prefix, not both");
     if (prefix && !*prefix)
         return error_set(error, "--prefix: the path is empty");
+    const char *cluster = arguments->values[OPTION_CLUSTER];
+    const char *state = arguments->values[OPTION_STATE];
+    if (cluster && !*cluster)
+        return error_set(error, "--cluster: give the head's HOST:PORT, or auto");
+    if (state && (!cluster || *state != '/'))
+        return error_set(error, "--state needs --cluster, and an absolute path");
     return path_check_name(name, error) < 0 ? error_wrap(error, "--name") : 0;
 }
 
@@ -60,13 +71,17 @@ static char *spell_mount(const char *assignment)
     return flag;
 }
 
-/* Paths are written in full, since Jupyter may start in any other folder and environment. */
+/*
+ * Paths are written in full, since Jupyter may start in any other folder and environment. `python`
+ * is NULL if each node of a cluster is to take its own.
+ */
 static void list_command(struct strlist *argv, const struct arguments *arguments,
-                         const struct python *python)
+                         const char *python)
 {
     strlist_adopt(argv, path_resolve("/proc/self/exe"));
     strlist_add(argv, "kernel");
-    strlist_adopt(argv, alloc_format("--python=%s", python->executable));
+    if (python)
+        strlist_adopt(argv, alloc_format("--python=%s", python));
     for (char **flag = arguments->policy_flags.items; flag && *flag; flag++) {
         struct slice name = {*flag, strcspn(*flag, "=")};
         if (!slice_equals(name, "python"))
@@ -79,13 +94,28 @@ static void list_command(struct strlist *argv, const struct arguments *arguments
     strlist_add(argv, "{connection_file}");
 }
 
-static char *make_spec(const struct arguments *arguments, const struct python *python,
-                       const char *name, struct error *error)
+static int add_provisioner(json_t *spec, const struct arguments *arguments, struct error *error)
+{
+    json_t *entry =
+        json_pack("{sss{ssss*}}", "provisioner_name", "redoubt-ray", "config", "address",
+                  arguments->values[OPTION_CLUSTER], "state", arguments->values[OPTION_STATE]);
+    if (json_object_set_new(json_object_get(spec, "metadata"), "kernel_provisioner", entry) < 0)
+        return error_set(error,
+                         "a kernelspec cannot hold a --cluster or --state that is not UTF-8");
+    return 0;
+}
+
+static char *make_spec(const struct arguments *arguments, const char *python, const char *name,
+                       struct error *error)
 {
     struct slice template = embedded_kernel_json();
     json_auto_t *spec = json_loadb(template.data, template.size, 0, NULL);
     if (strcmp(name, DEFAULT_NAME) != 0)
-        json_object_set_new(spec, "display_name", json_sprintf("Python (Redoubt: %s)", name));
+        json_object_set_new(
+            spec, "display_name",
+            json_sprintf("Python (Redoubt: %s)", strcmp(name, CLUSTER_NAME) ? name : "cluster"));
+    if (arguments->values[OPTION_CLUSTER] && add_provisioner(spec, arguments, error) < 0)
+        return NULL;
     json_t *words = json_object_get(spec, "argv");
     json_array_clear(words);
     AUTO_STRLIST struct strlist argv = {0};
@@ -119,13 +149,24 @@ static int write_files(const char *folder, const char *spec, struct error *error
     return result;
 }
 
-static int install(struct arguments *arguments, const struct python *python, const char *name,
-                   struct error *error)
+/* Nothing is tried, since the sandbox that matters is on another machine. */
+static int install_for_cluster(struct arguments *arguments, const char *name, const char *folder,
+                               struct error *error)
 {
-    AUTO_FREE char *folder = find_folder(arguments, name);
-    if (!folder)
-        return error_set(error, "there is no home folder to install into; give --prefix DIR");
-    AUTO_FREE char *spec = make_spec(arguments, python, name, error);
+    AUTO_FREE char *spec = make_spec(arguments, arguments->policy.python, name, error);
+    if (!spec || write_files(folder, spec, error) < 0)
+        return -EINVAL;
+    printf("Installed the kernel '%s' in %s\n"
+           "Jupyter lists it if its own Python has the package redoubt, and needs Ray there too.\n"
+           "Without --cpus and --memory, each kernel gets 1 CPU and 2 GiB of its node.\n",
+           name, folder);
+    return EXIT_SUCCESS;
+}
+
+static int install(struct arguments *arguments, const struct python *python, const char *name,
+                   const char *folder, struct error *error)
+{
+    AUTO_FREE char *spec = make_spec(arguments, python->executable, name, error);
     if (!spec || trial_run(&arguments->policy, python, &arguments->ipython, error) < 0 ||
         write_files(folder, spec, error) < 0)
         return -EINVAL;
@@ -138,23 +179,30 @@ static int install(struct arguments *arguments, const struct python *python, con
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    const char *name =
-        arguments->values[OPTION_NAME] ? arguments->values[OPTION_NAME] : DEFAULT_NAME;
+    bool cluster = arguments->values[OPTION_CLUSTER] != NULL;
+    const char *name = arguments->values[OPTION_NAME];
+    if (!name)
+        name = cluster ? CLUSTER_NAME : DEFAULT_NAME;
     if (check_options(arguments, name, error) < 0) {
         log_line("%s", error->text);
         return EXIT_USAGE;
     }
+    AUTO_FREE char *folder = find_folder(arguments, name);
+    if (!folder)
+        return error_set(error, "there is no home folder to install into; give --prefix DIR");
+    if (cluster)
+        return install_for_cluster(arguments, name, folder, error);
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
         return -ENOENT;
-    int result = install(arguments, &python, name, error);
+    int result = install(arguments, &python, name, folder, error);
     python_free(&python);
     return result;
 }
 
 const struct command COMMAND_INSTALL = {
     .name = "install",
-    .usage = "[--user | --prefix DIR] [--name NAME] [POLICY]",
+    .usage = "[--user | --prefix DIR] [--name NAME] [--cluster ADDRESS [--state DIR]] [POLICY]",
     .summary = "Try the sandbox, then tell Jupyter about the kernel.",
     .options = OPTIONS,
     .takes = TAKES_POLICY | TAKES_IPYTHON,

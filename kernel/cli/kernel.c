@@ -3,6 +3,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/jupyter/server.h"
 #include "sandbox/backends/backend.h"
+#include "sandbox/store.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -13,13 +14,17 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT, OPTION_APART };
+enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT, OPTION_APART, OPTION_STATE, OPTION_RESUMABLE };
 
 static const struct option OPTIONS[] = {
     [OPTION_CONNECTION_FILE] = {"connection-file", 'f', "FILE", "Jupyter's connection file"},
     [OPTION_TRANSIENT] = {"transient", 0, NULL,
                           "delete the journal and the saved values at the end"},
     [OPTION_APART] = {"apart", 0, NULL, "share no caches or %pip packages with other sessions"},
+    [OPTION_STATE] = {"state", 0, "DIR",
+                      "keep the journal and saved values there, for other machines"},
+    [OPTION_RESUMABLE] = {"resumable", 0, NULL,
+                          "take SIGTERM or the parent's end for a kill, not a shutdown"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -27,7 +32,16 @@ struct process {
     struct loop *loop;
     struct server *server;
     struct watch signals, parent;
+    bool resumable;
 };
+
+/* A node that goes down in order must leave the journal as one that is cut off does. */
+static void end(struct process *self)
+{
+    if (self->resumable)
+        kill(getpid(), SIGKILL);
+    server_shut_down(self->server);
+}
 
 static void on_signal(void *context)
 {
@@ -38,7 +52,7 @@ static void on_signal(void *context)
     if (signal.ssi_signo == SIGINT)
         server_interrupt(self->server);
     else
-        server_shut_down(self->server);
+        end(self);
 }
 
 static void on_parent_gone(void *context)
@@ -46,7 +60,7 @@ static void on_parent_gone(void *context)
     struct process *self = context;
     log_line("shutting down, because the program that started this kernel has ended");
     loop_watch(self->loop, &self->parent, self->parent.fd, 0);
-    server_shut_down(self->server);
+    end(self);
 }
 
 /* A pid that is not there belongs to another pid namespace, as with a kernel in a container. */
@@ -66,8 +80,8 @@ static char *unquote(const char *path)
 }
 
 static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
-                                    const struct layer_owner *owner, struct archive *archive,
-                                    struct error *error)
+                                    const struct layer_owner *owner, const char *shared,
+                                    struct archive *archive, struct error *error)
 {
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
@@ -76,13 +90,16 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
     AUTO_STRLIST struct strlist hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
     strlist_add(&hidden, owner->kernel);
+    if (shared)
+        strlist_adopt(&hidden, alloc_format("%s/" STORE_FOLDERS, shared));
     struct spec_extras extras = {.folder = ".",
                                  .apart = arguments->values[OPTION_APART] != NULL,
                                  .arguments = arguments->ipython,
                                  .env = env,
                                  .hidden = hidden,
                                  .saved = archive->saved,
-                                 .may_be_pooled = true,
+                                 /* A warm sandbox has its saved values on this machine. */
+                                 .may_be_pooled = !shared,
                                  /* A replay must order sets as the first run did. */
                                  .has_seed = archive->size > 0,
                                  .seed = archive->seed,
@@ -100,12 +117,15 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
     AUTO_CLOSE int signals = loop_open_signals();
     if (signals < 0)
         return error_errno(error, "cannot watch for signals");
+    AUTO_FREE char *shared = NULL;
+    if (command_find_folder(arguments->values[OPTION_STATE], &shared, error) < 0)
+        return error_wrap(error, "--state");
     struct layer_owner owner = {arguments->policy.session, connection_file,
                                 getenv("JPY_SESSION_NAME"), false};
     CLEANUP(archive_close) struct archive archive;
-    struct sandbox *sandbox = archive_open(&archive, ".", &owner, error) < 0
+    struct sandbox *sandbox = archive_open(&archive, shared, ".", &owner, error) < 0
                                   ? NULL
-                                  : open_sandbox(loop, arguments, &owner, &archive, error);
+                                  : open_sandbox(loop, arguments, &owner, shared, &archive, error);
     archive.transient = arguments->values[OPTION_TRANSIENT] != NULL;
     struct process self = {
         .loop = loop,
@@ -114,6 +134,7 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
                       : NULL,
         .signals = {.callback = on_signal, .context = &self},
         .parent = {.callback = on_parent_gone, .context = &self},
+        .resumable = arguments->values[OPTION_RESUMABLE] != NULL,
     };
     if (!self.server)
         return -EINVAL;

@@ -21,6 +21,8 @@
 #define JOURNAL "journal"
 #define SAVED "saved"
 #define NOTEBOOK "notebook"
+#define SWEPT "swept"
+#define SWEEP_INTERVAL (SECOND * 3600)
 #define LIFETIME (SECOND * 3600 * 24 * 7)
 /* After a clean shutdown a journal is only an offer, and one this large is not worth reading. */
 #define MAX_OFFER_SIZE (64 * MIB)
@@ -36,6 +38,31 @@ static usec_t age_of(int at, const char *path)
     return (now - LESSER(units_nanoseconds(status.st_mtim), now)) / 1000;
 }
 
+static char *find_lasting(const char *shared, const char *folder, struct error *error)
+{
+    return shared ? store_find_lasting_in(shared, folder) : store_find_lasting(folder, error);
+}
+
+/* On NFS a folder's lock is known to one machine only. That of a file for writing is to all. */
+static bool is_taken(int journal)
+{
+    return flock(journal, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+/* Returns the lock of an archive that no kernel has, or -1. */
+static int lock_unused(int archives, const char *name)
+{
+    AUTO_CLOSE int lock = path_lock(archives, name, LOCK_EX | LOCK_NB);
+    AUTO_CLOSE int journal = openat(lock, JOURNAL, O_WRONLY | O_CLOEXEC);
+    return is_taken(journal) ? -1 : take_fd(&lock);
+}
+
+/* One without a journal may be that which another machine is just making. */
+static usec_t idle_time(int archive)
+{
+    return age_of(archive, faccessat(archive, JOURNAL, F_OK, 0) == 0 ? JOURNAL : ".");
+}
+
 static void forget_in(const char *lasting, usec_t age, struct forgetting *counts)
 {
     AUTO_FREE char *path = alloc_format("%s/" ARCHIVES, lasting);
@@ -43,18 +70,19 @@ static void forget_in(const char *lasting, usec_t age, struct forgetting *counts
     AUTO_STRLIST struct strlist names = {0};
     path_list(archives, ".", &names);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int unused = path_lock(archives, names.items[i], LOCK_EX | LOCK_NB);
+        AUTO_CLOSE int unused = lock_unused(archives, names.items[i]);
         counts->in_use += unused < 0;
-        if (unused >= 0 && age_of(unused, JOURNAL) >= age) {
+        if (unused >= 0 && idle_time(unused) >= age) {
             tree_remove(archives, names.items[i]);
             counts->removed++;
         }
     }
 }
 
-int archive_forget(const char *folder, usec_t age, struct forgetting *counts, struct error *error)
+int archive_forget(const char *shared, const char *folder, usec_t age, struct forgetting *counts,
+                   struct error *error)
 {
-    AUTO_FREE char *lasting = store_find_lasting(folder ? folder : "/", error);
+    AUTO_FREE char *lasting = find_lasting(shared, folder ? folder : "/", error);
     if (!lasting)
         return -ENOENT;
     if (folder) {
@@ -69,6 +97,17 @@ int archive_forget(const char *folder, usec_t age, struct forgetting *counts, st
         forget_in(each, age, counts);
     }
     return 0;
+}
+
+/* A shared folder may hold thousands of sessions, too many to look at for each start. */
+static void expire(const char *shared)
+{
+    struct error none;
+    AUTO_FREE char *mark = shared ? alloc_format("%s/" SWEPT, shared) : NULL;
+    if (mark &&
+        (age_of(AT_FDCWD, mark) < SWEEP_INTERVAL || path_write(mark, 0600, SLICE("\n"), &none) < 0))
+        return;
+    archive_forget(shared, NULL, LIFETIME, &(struct forgetting){0}, &none);
 }
 
 static char *name_for(const struct layer_owner *owner)
@@ -102,7 +141,7 @@ static bool inherit(int archives, const char *name, const char *notebook)
     const char *best = NULL;
     usec_t least_age = UINT64_MAX;
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int unused = path_lock(archives, names.items[i], LOCK_EX | LOCK_NB);
+        AUTO_CLOSE int unused = lock_unused(archives, names.items[i]);
         AUTO_FREE char *its = path_read_setting(unused, NOTEBOOK);
         if (!strncmp(names.items[i], "kernel-", strlen("kernel-")) && !strcmp(its, notebook) &&
             age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
@@ -114,10 +153,10 @@ static bool inherit(int archives, const char *name, const char *notebook)
 }
 
 /* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
-static int claim(struct archive *self, const char *folder, const struct layer_owner *owner,
-                 struct error *error)
+static int claim(struct archive *self, const char *shared, const char *folder,
+                 const struct layer_owner *owner, struct error *error)
 {
-    AUTO_FREE char *lasting = store_find_lasting(folder, error);
+    AUTO_FREE char *lasting = find_lasting(shared, folder, error);
     AUTO_FREE char *parent = lasting ? alloc_format("%s/" ARCHIVES, lasting) : NULL;
     if (!parent || path_make_folders(parent, 0700, error) < 0)
         return -EIO;
@@ -191,12 +230,23 @@ static void start_anew(struct archive *self)
         tree_remove(saved, names.items[i]);
 }
 
-static int load(struct archive *self, bool inherited, struct error *error)
+/* A shared one is synced at each write, since what a machine has only cached dies with it. */
+static int open_journal(const char *path, bool shared, struct error *error)
+{
+    AUTO_CLOSE int file =
+        open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | (shared ? O_DSYNC : 0), 0600);
+    if (file < 0)
+        return error_errno(error, "cannot open %s", path);
+    return is_taken(file) ? -EWOULDBLOCK : take_fd(&file);
+}
+
+static int load(struct archive *self, bool shared, bool inherited, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
     AUTO_BUFFER struct buffer bytes = {0};
-    int result = path_read(path, 2 * HISTORY_MAX_SIZE, &bytes, error);
-    if (result < 0 && result != -ENOENT)
+    AUTO_CLOSE int file = open_journal(path, shared, error);
+    int result = file < 0 ? file : path_read(path, 2 * HISTORY_MAX_SIZE, &bytes, error);
+    if (result < 0)
         return result;
     struct journal_reading reading = journal_read(buffer_slice(&bytes), &self->history);
     if (reading.verdict == JOURNAL_NEWER) {
@@ -206,9 +256,9 @@ static int load(struct archive *self, bool inherited, struct error *error)
         return -EPROTO;
     }
     struct stat status;
-    self->file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (self->file < 0 || fstat(self->file, &status) < 0 ||
-        ftruncate(self->file, (off_t)reading.sound_size) < 0 || fchmod(self->file, 0600) < 0)
+    self->file = take_fd(&file);
+    if (fstat(self->file, &status) < 0 || ftruncate(self->file, (off_t)reading.sound_size) < 0 ||
+        fchmod(self->file, 0600) < 0)
         return error_errno(error, "cannot open %s", path);
     self->size = (off_t)reading.sound_size;
     self->written = self->history.count;
@@ -239,21 +289,23 @@ static int furnish(struct archive *self, const struct layer_owner *owner, struct
     return path_write(note, 0600, slice_of(owner->notebook ? owner->notebook : ""), error);
 }
 
-int archive_open(struct archive *archive, const char *folder, const struct layer_owner *owner,
-                 struct error *error)
+int archive_open(struct archive *archive, const char *shared, const char *folder,
+                 const struct layer_owner *owner, struct error *error)
 {
     *archive = (struct archive){.lock = -1, .file = -1, .seed = environment_draw_seed()};
     history_init(&archive->history);
     AUTO_FREE char *real = path_resolve(folder);
-    archive_forget(NULL, LIFETIME, &(struct forgetting){0}, error);
-    int result = claim(archive, real, owner, error);
+    expire(shared);
+    int result = claim(archive, shared, real, owner, error);
+    if (result >= 0 && (result = load(archive, shared, result, error)) == 0)
+        result = furnish(archive, owner, error);
     if (result == -EWOULDBLOCK && owner->session)
         return error_set(error, "--session: '%s' is in use in this folder", owner->session);
     if (result == -EWOULDBLOCK)
         return error_set(error, "another kernel is running with the connection file %s",
                          owner->kernel);
-    if (result >= 0 && (result = load(archive, result, error)) == 0)
-        result = furnish(archive, owner, error);
+    if (result < 0 && shared)
+        return error_wrap(error, "--state");
     if (result < 0 && result != -EPROTO)
         warn(archive, error->text);
     return result == -EPROTO ? result : 0;
@@ -295,14 +347,14 @@ void archive_keep_within_bounds(struct archive *archive)
 
 void archive_close(struct archive *archive)
 {
+    bool was_open = archive->file >= 0;
+    alloc_close_at(&archive->file); /* NFS keeps the folder of an open file */
     /* One that holds nothing to offer is not worth a week. */
-    if (archive->lock >= 0 && archive->file >= 0 &&
-        (archive->transient ||
-         (!archive->history.has_offers && archive->history.epoch == archive->history.count)))
+    if (was_open && (archive->transient || (!archive->history.has_offers &&
+                                            archive->history.epoch == archive->history.count)))
         tree_remove(AT_FDCWD, archive->path);
     history_free(&archive->history);
     buffer_free(&archive->news);
-    alloc_close_at(&archive->file);
     alloc_close_at(&archive->lock);
     alloc_free_at(&archive->path);
     alloc_free_at(&archive->saved);

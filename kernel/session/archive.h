@@ -1,6 +1,8 @@
 /*
  * A session's history, and the folder that keeps it: the journal, and the saved values beside it.
  * A lock marks the folder as in use. A journal that cannot be written never stops the session.
+ *
+ * `shared` is a state folder that other machines use too, or NULL for the user's own.
  */
 #pragma once
 
@@ -23,9 +25,12 @@ struct archive {
     bool behind;
 };
 
-/* It fails if the session is in use, or its journal is of a newer format. Close it even then. */
-int archive_open(struct archive *archive, const char *folder, const struct layer_owner *owner,
-                 struct error *error);
+/*
+ * It fails if the session is in use, its journal is of a newer format, or `shared` cannot be used.
+ * Close it even then.
+ */
+int archive_open(struct archive *archive, const char *shared, const char *folder,
+                 const struct layer_owner *owner, struct error *error);
 /* When this returns, no kill can lose it. */
 void archive_record(struct archive *archive, const struct event *event);
 /* Starts the history anew if it has grown too large. Indexes into it do not outlast that. */
@@ -37,4 +42,5 @@ struct forgetting {
 };
 
 /* Removes the unused archives of `folder`, or of all if that is NULL, that are older than `age`. */
-int archive_forget(const char *folder, usec_t age, struct forgetting *counts, struct error *error);
+int archive_forget(const char *shared, const char *folder, usec_t age, struct forgetting *counts,
+                   struct error *error);

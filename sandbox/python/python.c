@@ -8,6 +8,7 @@
 #include "sandbox/python/script.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -85,6 +86,17 @@ static void add_candidate(struct strlist *candidates, const char *folder)
     }
 }
 
+/* Where pip has put this program into a virtual environment or one of conda's. */
+static void add_own_environment(struct strlist *candidates)
+{
+    AUTO_FREE char *program = path_resolve("/proc/self/exe");
+    char *bin = dirname(program);
+    AUTO_FREE char *venv = alloc_format("%s/../pyvenv.cfg", bin);
+    AUTO_FREE char *conda = alloc_format("%s/../conda-meta", bin);
+    if (!strcmp(basename(bin), "bin") && (access(venv, F_OK) == 0 || access(conda, F_OK) == 0))
+        add_candidate(candidates, bin);
+}
+
 static void list_candidates(struct strlist *candidates)
 {
     static const char *const environments[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
@@ -94,6 +106,7 @@ static void list_candidates(struct strlist *candidates)
         if (bin)
             add_candidate(candidates, bin);
     }
+    add_own_environment(candidates);
     const char *search_path = getenv("PATH");
     AUTO_FREE char *folders = alloc_string(search_path ? search_path : "/usr/bin");
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
