@@ -1,22 +1,34 @@
 # make          build/redoubt
+# make install  into PREFIX (/usr/local), beneath DESTDIR; `make uninstall` takes it out again
+# make deb wheel     the packages, in build/dist
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
-# make test-slow test-conda test-mcp test-backends test-sanitize test-guest fuzz     the slow suites
+# make test-slow test-conda test-mcp test-packages test-cluster test-backends test-sanitize
+#      test-guest fuzz     the slow suites
 # make bench    speed beside the peers; `make bench-state` has tracking, checkpoints and folders
 #
-# All but the first install what they lack, through tools/install-deps and tools/conda-env.
+# All but `make` and `make install` fetch what they lack, through tools/install-deps and tools/conda-env.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
 PEERS_ENV ?= build/peers
 NODE_FOLDER ?= build/node
-TESTS ?= tests/e2e tests/commands tests/containment tests/mcp
+TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
 FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
+
+# What packages set for `make install`.
+PROGRAM = $(PREFIX)/bin/redoubt
+STRIP = :
+ZSH_FOLDER = site-functions
+# If set, the kernel takes the Python that it is installed with over the active environment's.
+OWN_PYTHON =
+SHARE = $(DESTDIR)$(PREFIX)/share
 
 PACKAGES := libzmq jansson libcrypto libseccomp libcgroup
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -51,12 +63,15 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
+ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated $(CONDA_ENV)/bin/python
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths dozing execute healing \
 	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all demo test unit test-slow test-conda test-mcp backends test-backends test-sanitize test-guest bench bench-backends bench-state fuzz run-fuzzers lint format clean
+.PHONY: all install uninstall deb wheel demo test unit test-slow test-conda test-mcp test-packages \
+	test-cluster backends test-backends test-sanitize test-guest bench bench-backends bench-cluster \
+	bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -106,6 +121,36 @@ $(BUILD)/tests/bench/%: $(BUILD)/tests/bench/%.o $(BUILD)/libredoubt.a
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
+install: $(BUILD)/redoubt
+	install -D $< "$(DESTDIR)$(PREFIX)/bin/redoubt"
+	@$(STRIP) "$(DESTDIR)$(PREFIX)/bin/redoubt"
+	install -Dm644 -t "$(SHARE)/jupyter/kernels/redoubt" kernelspec/kernel.json kernelspec/logo-*
+	@packaging/point-kernelspec "$(SHARE)/jupyter/kernels/redoubt/kernel.json" "$(PROGRAM)" $(OWN_PYTHON)
+	$< manual | install -Dm644 /dev/stdin "$(SHARE)/man/man1/redoubt.1"
+	install -Dm644 packaging/completion/redoubt.bash "$(SHARE)/bash-completion/completions/redoubt"
+	install -Dm644 -t "$(SHARE)/zsh/$(ZSH_FOLDER)" packaging/completion/_redoubt
+	install -Dm644 -t "$(SHARE)/fish/vendor_completions.d" packaging/completion/redoubt.fish
+	install -Dm644 -t "$(SHARE)/doc/redoubt" README.md
+	install -Dm644 -t "$(SHARE)/doc/redoubt/docs" docs/*
+	install -Dm644 -t "$(SHARE)/doc/redoubt/notebooks" notebooks/*.ipynb
+	install -D -t "$(SHARE)/doc/redoubt/tools" tools/repair_openai.py
+
+uninstall:
+	rm -rf "$(DESTDIR)$(PREFIX)/bin/redoubt" "$(SHARE)/jupyter/kernels/redoubt" \
+		"$(SHARE)/man/man1/redoubt.1" "$(SHARE)/bash-completion/completions/redoubt" \
+		"$(SHARE)/zsh/$(ZSH_FOLDER)/_redoubt" "$(SHARE)/fish/vendor_completions.d/redoubt.fish" \
+		"$(SHARE)/doc/redoubt"
+
+deb:
+	@tools/install-deps build package
+	@$(SUBMAKE) all
+	@packaging/make-deb $(BUILD)/dist
+
+wheel:
+	@tools/install-deps build package
+	@$(SUBMAKE) all
+	@$(SYSTEM_PYTHON) packaging/wheel_backend.py $(BUILD)/dist
+
 demo:
 	@tools/install-deps build demo
 	@$(SUBMAKE) all
@@ -127,13 +172,23 @@ test-conda:
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
 	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) \
-		$(filter tests/e2e%,$(TESTS)) tests/stack tests/browser
+		$(filter tests/e2e% tests/api%,$(TESTS)) tests/stack tests/browser
 
 test-mcp:
 	@tools/install-deps build node
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all $(NODE_FOLDER)/package-lock.json
 	REDOUBT=$(BUILD)/redoubt NODE_FOLDER=$(NODE_FOLDER) $(CONDA_ENV)/bin/python $(PYTEST) tests/clients
+
+test-packages:
+	@tools/install-deps build demo test package shells
+	@$(SUBMAKE) all
+	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) -m pytest $(PYTEST_FLAGS) tests/packages
+
+test-cluster: wheel
+	@tools/install-deps test browser cluster
+	@tools/conda-env $(CONDA_ENV)
+	$(ON_CLUSTER) -m pytest $(PYTEST_FLAGS) tests/cluster
 
 $(NODE_FOLDER)/package-lock.json: tests/clients/package.json tests/clients/package-lock.json
 	@mkdir -p $(@D) && cp $^ $(@D)
@@ -172,6 +227,11 @@ bench-backends: backends
 	@tools/conda-env $(PEERS_ENV) tests/bench/environment.yml
 	@$(BENCH) REDOUBT_SLOW=1 $(PEERS_ENV)/bin/python tests/bench/backends.py
 
+bench-cluster: wheel
+	@tools/install-deps test
+	@tools/conda-env $(CONDA_ENV)
+	@$(ON_CLUSTER) tests/bench/cluster.py
+
 bench-state:
 	@tools/install-deps build demo test
 	@$(SUBMAKE) all $(BUILD)/tests/bench/planning
@@ -197,7 +257,8 @@ lint: $(BUILD)/payload_files.h
 		-fno-caret-diagnostics
 	tools/check-layers
 	shellcheck .ci/run tools/check-layers tools/conda-env tools/install-deps tests/guest/init \
-		tests/guest/scenarios
+		tests/guest/scenarios tests/cluster/isolated packaging/make-deb packaging/point-kernelspec \
+		packaging/postinst packaging/prerm packaging/completion/redoubt.bash
 	$(CONDA_ENV)/bin/ruff format --check
 	$(CONDA_ENV)/bin/ruff check
 	$(CONDA_ENV)/bin/mypy

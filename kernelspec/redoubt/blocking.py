@@ -1,0 +1,135 @@
+"""A session for code that does not use asyncio. It also works where a loop is already running."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import Coroutine, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from redoubt.errors import RedoubtError
+from redoubt.policy import AnyPath, Policy
+from redoubt.results import Context, NotebookResult, Result
+from redoubt.session import AsyncSession
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from redoubt.cluster import Cluster
+
+T = TypeVar("T")
+
+
+@functools.cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a fork has none of its parent's threads."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="redoubt", daemon=True).start()
+    return loop
+
+
+def _wait(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, loop or _loop_of(os.getpid()))
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # on Ctrl-C
+
+
+class Session:
+    """A sandboxed Python whose variables outlive errors, limits, crashes and its kernel.
+
+    It works in `folder`, by default the current one, under the `agent` profile and the config file
+    unless the keywords say otherwise. It starts at once. Calls from several threads take turns,
+    and Ctrl-C stops the cell that is waited for.
+    """
+
+    def __init__(
+        self,
+        *,
+        cluster: Cluster | None = None,
+        folder: AnyPath = ".",
+        **policy: Unpack[Policy],
+    ) -> None:
+        self._owner = os.getpid()
+        self._loop = _loop_of(self._owner)
+        self._session = AsyncSession(cluster=cluster, folder=folder, **policy)
+        self._call(self._session.__aenter__())
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    @property
+    def node(self) -> str | None:
+        """On a cluster, the address of the node that the kernel is on."""
+        return self._session.node
+
+    def run(self, code: str, *, timeout: float | None = None, cell_id: str | None = None) -> Result:
+        """Runs a cell. Its failure is in the result, and raises nothing. See `AsyncSession.run`."""
+        return self._call(self._session.run(code, timeout=timeout, cell_id=cell_id))
+
+    def undo(self, execution: int | None = None) -> Result:
+        """Takes back the latest cell that changed variables, or all from that execution on."""
+        return self._call(self._session.undo(execution))
+
+    def context(self, budget: int = 4000, *, cell_id: str | None = None) -> Context:
+        """The variables, the history and the last error, in at most `budget` characters."""
+        return self._call(self._session.context(budget, cell_id=cell_id))
+
+    def interrupt(self) -> None:
+        """Raises KeyboardInterrupt in the cell that another thread is running."""
+        self._call(self._session.interrupt())
+
+    def close(self) -> None:
+        """Ends the kernel, also in the middle of a cell."""
+        if os.getpid() == self._owner:
+            self._call(self._session.close())
+
+    @staticmethod
+    def map(
+        snippets: Iterable[str],
+        *,
+        cluster: Cluster | None = None,
+        folder: AnyPath = ".",
+        parallel: int | None = None,
+        progress: bool = True,
+        **policy: Unpack[Policy],
+    ) -> list[Result]:
+        """Runs each snippet in a session of its own, and returns their results in order."""
+        return _wait(
+            AsyncSession.map(
+                snippets,
+                cluster=cluster,
+                folder=folder,
+                parallel=parallel,
+                progress=progress,
+                **policy,
+            )
+        )
+
+    @staticmethod
+    def map_notebooks(
+        paths: Iterable[AnyPath],
+        *,
+        cluster: Cluster | None = None,
+        parallel: int | None = None,
+        progress: bool = True,
+        **policy: Unpack[Policy],
+    ) -> list[NotebookResult]:
+        """Runs each as `redoubt run` does, in its own folder and under the `batch` profile."""
+        return _wait(
+            AsyncSession.map_notebooks(
+                paths, cluster=cluster, parallel=parallel, progress=progress, **policy
+            )
+        )
+
+    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+        if os.getpid() != self._owner:
+            work.close()
+            raise RedoubtError("this session is the parent process's; start one in this process")
+        return _wait(work, self._loop)

@@ -1,0 +1,163 @@
+"""A Ray cluster as a place for kernels and notebooks."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import math
+import os
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from redoubt.errors import StartError
+from redoubt.launching import Connection, Order, Started, ports_of, with_ports
+from redoubt.link import Link
+from redoubt.places import Kernel, Node, Plan, judge_notebook
+from redoubt.policy import AnyPath, resolve, values_of
+from redoubt.program import Ending
+from redoubt.results import NotebookResult
+
+if TYPE_CHECKING:
+    from redoubt.cluster.tasks import Task
+
+# Whatever the profile, since "all" and "80%" of the caller's machine mean nothing on a node.
+DEFAULTS = ["--cpus=1", "--memory=2G"]
+# NFS keeps the locks of a dead machine for 90 s.
+TAKEOVER_SECONDS = 180
+RETRY_SECONDS = 0.5
+ATTEMPTS = 3
+
+
+class Cluster:
+    """A running Ray cluster, of which this machine is a node.
+
+    `address` is the head's HOST:PORT. By default it is the cluster that `ray.init` has joined, or
+    else the one that Ray finds. With `state`, a folder that all nodes have at that path, a session
+    outlives its node. A session waits up to `wait` seconds for room. Unless `autoscaling`, one that
+    is larger than every node is refused at once.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        state: AnyPath | None = None,
+        wait: float = 60,
+        autoscaling: bool = False,
+    ) -> None:
+        try:
+            from redoubt.cluster import tasks
+        except ModuleNotFoundError as error:
+            raise StartError(
+                f"a cluster needs Ray ({error}).\n"
+                "Install conda-forge's ray-core, or this package with its extra `ray`."
+            ) from None
+        tasks.connect(None if address == "auto" else address)
+        self._tasks = tasks
+        self._state = [] if state is None else [f"--state={os.path.abspath(state)}"]
+        self._wait, self._autoscaling = wait, autoscaling
+
+    def plan(self, flags: Sequence[str], folder: str) -> Plan:
+        # The source of a mount has to be on the nodes, not here.
+        mounts = [flag for flag in flags if flag.startswith("--mount=")]
+        given = resolve([flag for flag in flags if flag not in mounts], "/").flags
+        limits = resolve(DEFAULTS + given, "/").limits
+        cpus, memory = limits["cpus"], limits["memory"]
+        if not cpus or not memory:
+            raise StartError("a cluster reserves --cpus and --memory, so both need a limit")
+        passed = {name: os.environ[name] for name in values_of("env", given) if name in os.environ}
+        order = Order(
+            [*given, *mounts, f"--cpus={cpus}", f"--memory={memory}"],
+            "/" if values_of("files", given)[-1:] == ["none"] else folder,
+            passed,
+        )
+        # Ray has fractions of one CPU only.
+        plan = Plan(order, cpus if cpus < 1 else math.ceil(cpus), memory)
+        if not self._autoscaling and not self.count_room(plan):
+            raise StartError(
+                f"no node has {_describe(plan)}.\nAsk for less, or if the cluster can grow, say so."
+            )
+        return plan
+
+    def count_room(self, plan: Plan) -> int:
+        return sum(
+            int(min(round(cpus / plan.cpus, 6), memory / plan.memory))
+            for cpus, memory in self._tasks.list_sizes()
+        )
+
+    async def start_kernel(
+        self, plan: Plan, name: str, keys: Connection, previous: Kernel | None
+    ) -> Kernel:
+        if not previous:
+            journal = (values_of("session", plan.order.flags) or [name])[-1]
+            return await self._place(plan, journal, keys, None)
+        # With its old ports, the clients of a kernel that restarts on its node find it again.
+        keys = with_ports(keys, ports_of(previous.started.connection))
+        kernel = await self._take_over(plan, previous.journal, keys, previous.node)
+        if kernel.node == previous.node or kernel.started.executions:
+            return kernel
+        # The journal has stayed behind. Under that name, a later move back would revive it.
+        link = Link(kernel)
+        await link.shut_down()
+        link.close()
+        return await self._place(plan, uuid.uuid4().hex, keys, kernel.node)
+
+    async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult:
+        without_folder = values_of("files", plan.order.flags)[-1:] == ["none"]
+        # Relative mounts apart, `redoubt run` needs no folder but the notebook's.
+        folder = plan.order.folder if values_of("mount", plan.order.flags) else "/"
+        order = dataclasses.replace(plan.order, folder=folder)
+        request = {"order": dataclasses.asdict(order), "notebook": str(path)}
+        contents = path.read_bytes() if without_folder else b""
+        _, node, answer, output = await self._submit(plan, None, request, contents)
+        return judge_notebook(path, Ending(answer["status"], output, answer["log"]), node)
+
+    async def _take_over(
+        self, plan: Plan, journal: str, keys: Connection, near: Node | None
+    ) -> Kernel:
+        """Waits while the last kernel, or the file server in its name, holds the journal."""
+        deadline = time.monotonic() + TAKEOVER_SECONDS
+        while True:
+            try:
+                return await self._place(plan, journal, keys, near)
+            except StartError as error:
+                if f"'{journal}' is in use" not in str(error) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _place(self, plan: Plan, journal: str, keys: Connection, near: Node | None) -> Kernel:
+        own = [*self._state, "--resumable", f"--session={journal}"]
+        order = dataclasses.replace(plan.order, flags=plan.order.flags + plan.kernel_flags + own)
+        request = {"order": dataclasses.asdict(order), "name": uuid.uuid4().hex, "connection": keys}
+        attempts = ATTEMPTS
+        while True:
+            try:
+                task, node, answer, _ = await self._submit(plan, near, request)
+                return Kernel(Started(**answer), task.ended, task.stop, node, journal)
+            except self._tasks.Lost:
+                if not (attempts := attempts - 1):
+                    raise
+
+    async def _submit(
+        self, plan: Plan, near: Node | None, request: dict[str, Any], contents: bytes = b""
+    ) -> tuple[Task, Node, dict[str, Any], bytes]:
+        task = self._tasks.Task(plan, near)
+        try:
+            door = await asyncio.wait_for(task.await_door(), None if plan.patient else self._wait)
+            return task, door.node, *await task.order(door, request, contents)
+        except asyncio.TimeoutError:
+            task.stop()
+            raise StartError(
+                f"no node had {_describe(plan)} free within {self._wait:g} s.\n"
+                "Close other sessions, add nodes, or wait longer."
+            ) from None
+        except asyncio.CancelledError:
+            task.stop()
+            raise
+
+
+def _describe(plan: Plan) -> str:
+    return f"{plan.cpus:g} CPU and {plan.memory / 2**30:.3g} GiB"

@@ -1,0 +1,110 @@
+"""Starts a kernel on the machine that this runs on, and waits until it has run an empty cell."""
+
+import contextlib
+import json
+import os
+import queue
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import zmq
+from jupyter_client.blocking.client import BlockingKernelClient
+from jupyter_client.connect import port_names
+from jupyter_core.paths import jupyter_runtime_dir
+
+from redoubt.errors import StartError
+from redoubt.program import Child
+
+Connection = dict[str, Any]
+"""The members of a connection file."""
+
+# libzmq's default of 100 ms would be a third of a launch.
+RECONNECT_MS = 2
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to run, in a form that can be sent to another machine."""
+
+    flags: list[str]
+    folder: str
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Started:
+    connection: Connection
+    executions: int
+    """How many it has taken over from its journal."""
+    log: str
+
+
+def make_keys(key: bytes = b"") -> Connection:
+    """For signing and, if this jupyter_client can use them, for CurveZMQ."""
+    keys = {"key": key.decode() or secrets.token_hex(32), "signature_scheme": "hmac-sha256"}
+    if hasattr(BlockingKernelClient, "curve_secretkey") and zmq.has("curve"):
+        public, secret = zmq.curve_keypair()
+        keys |= {"curve_publickey": public.decode(), "curve_secretkey": secret.decode()}
+    return keys
+
+
+def ports_of(connection: Connection) -> list[int]:
+    return [connection.get(name, 0) for name in port_names]
+
+
+def with_ports(connection: Connection, ports: list[int]) -> Connection:
+    return connection | dict(zip(port_names, ports, strict=True))
+
+
+@contextlib.contextmanager
+def _connection_file(name: str, connection: Connection) -> Iterator[str]:
+    """In the folder that no sandbox sees, and only while the kernel needs it."""
+    path = os.path.join(jupyter_runtime_dir(), f"redoubt-{name}.json")
+    try:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            json.dump(connection, file)
+    except OSError as error:
+        raise StartError(
+            f"cannot write a connection file: {error}\n"
+            "Set JUPYTER_RUNTIME_DIR to a folder of your own."
+        ) from None
+    try:
+        yield path
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def _count_executions(child: Child, connection: Connection) -> int:
+    context: zmq.Context[Any] = zmq.Context()
+    context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MS)
+    client = BlockingKernelClient(context=context)
+    try:
+        client.load_connection_info(cast(Any, connection))
+        client.execute("", silent=True, allow_stdin=False, stop_on_error=False)
+        while not child.ended.done():
+            with contextlib.suppress(queue.Empty):
+                reply = client.get_shell_msg(timeout=0.02)["content"]
+                if reply["status"] == "ok":
+                    return int(reply["execution_count"])
+                child.stop()
+                raise StartError(child.ended.result().log or reply.get("evalue", reply["status"]))
+        raise StartError(child.ended.result().cause)
+    finally:
+        context.destroy(linger=0)
+
+
+def launch(order: Order, name: str, connection: Connection) -> tuple[Child, Started]:
+    """A kernel that is launched again under the same `name` goes on from its journal."""
+    with _connection_file(name, connection) as path:
+        child = Child(["kernel", *order.flags, "-f", path], order.folder, order.env)
+        try:
+            return child, Started(
+                connection, _count_executions(child, connection), child.read_log()
+            )
+        except BaseException:
+            child.stop()
+            raise

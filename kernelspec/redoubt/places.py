@@ -1,0 +1,122 @@
+"""Where kernels and notebooks run: what a place has to do, and this machine as one."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from redoubt.launching import Connection, Order, Started, launch, with_ports
+from redoubt.policy import resolve
+from redoubt.program import Child, Ending
+from redoubt.results import NotebookResult
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An order that has been checked, and the room that it needs."""
+
+    order: Order
+    cpus: float
+    memory: int
+    patient: bool = False
+    """Whether it waits for room without a time limit."""
+    kernel_flags: list[str] = field(default_factory=list)
+    """Those that `redoubt run` does not take."""
+
+
+@dataclass(frozen=True)
+class Node:
+    identity: str
+    address: str
+
+
+class Kernel:
+    """A running kernel. One that is dropped is stopped."""
+
+    def __init__(
+        self,
+        started: Started,
+        ended: Future[Ending],
+        stop: Callable[[], None],
+        node: Node | None,
+        journal: str,
+    ) -> None:
+        self.started, self.ended, self.node, self.journal = started, ended, node, journal
+        self.stop = weakref.finalize(self, _stop, os.getpid(), ended, stop)
+
+
+def _stop(owner: int, ended: Future[Ending], stop: Callable[[], None]) -> None:
+    if os.getpid() == owner and not ended.done():
+        stop()
+
+
+class Place(Protocol):
+    def plan(self, flags: Sequence[str], folder: str) -> Plan:
+        """Raises StartError if no such session could ever run here."""
+
+    def count_room(self, plan: Plan) -> int:
+        """How many fit at once."""
+
+    async def start_kernel(
+        self, plan: Plan, name: str, keys: Connection, previous: Kernel | None
+    ) -> Kernel: ...
+
+    async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult: ...
+
+
+def start_notebook(order: Order, path: Path) -> Child:
+    return Child(["run", str(path), "-o", "-", *order.flags], order.folder, order.env)
+
+
+def judge_notebook(path: Path, ending: Ending, node: Node | None) -> NotebookResult:
+    log = ending.cause if ending.status else ending.log
+    return NotebookResult(
+        path, not ending.status, log, ending.output, node.address if node else None
+    )
+
+
+class ThisMachine:
+    def plan(self, flags: Sequence[str], folder: str) -> Plan:
+        limits = resolve(flags, folder).limits
+        return Plan(Order(list(flags), folder), limits["cpus"] or 1, limits["memory"])
+
+    def count_room(self, plan: Plan) -> int:
+        return int(len(os.sched_getaffinity(0)) / max(plan.cpus, 1))
+
+    async def start_kernel(
+        self, plan: Plan, name: str, keys: Connection, previous: Kernel | None
+    ) -> Kernel:
+        return await asyncio.to_thread(self._launch, plan, name, keys)
+
+    @staticmethod
+    def _launch(plan: Plan, name: str, keys: Connection) -> Kernel:
+        """Over Unix sockets, which unlike loopback are closed to other users."""
+        # Not under $TMPDIR, which may be too long for a socket's path.
+        sockets = tempfile.mkdtemp(prefix="redoubt-", dir="/tmp")
+        connection = with_ports(keys | {"transport": "ipc", "ip": f"{sockets}/k"}, [1, 2, 3, 4, 5])
+        order = Order([*plan.order.flags, *plan.kernel_flags], plan.order.folder)
+
+        def stop() -> None:
+            child.stop()
+            shutil.rmtree(sockets, ignore_errors=True)
+
+        try:
+            child, started = launch(order, name, connection)
+        except BaseException:
+            shutil.rmtree(sockets, ignore_errors=True)
+            raise
+        child.ended.add_done_callback(lambda _: stop())
+        return Kernel(started, child.ended, stop, None, name)
+
+    async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult:
+        child = start_notebook(plan.order, path)
+        try:
+            return judge_notebook(path, await asyncio.wrap_future(child.ended), None)
+        finally:
+            child.stop()

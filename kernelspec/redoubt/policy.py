@@ -1,0 +1,86 @@
+"""The policy as keyword arguments. The program, not this package, judges their values."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from redoubt.errors import StartError
+from redoubt.program import Child
+
+AnyPath = str | os.PathLike[str]
+
+
+class Policy(TypedDict, total=False):
+    """The policy flags, with _ for -. Numbers are seconds and bytes, and 0 is no limit."""
+
+    profile: Literal["agent", "notebook", "batch"]
+    python: AnyPath
+    backend: Literal["native", "podman", "gvisor", "microvm", "wasm"]
+    image: str
+    timeout: float | str
+    memory: int | str
+    cpus: float | str
+    pids: int
+    file_size: int | str
+    disk: int | str
+    io: int | str
+    output: int | str
+    limits: Literal["auto", "cgroup"]
+    files: Literal["guarded", "scratch", "ro", "rw", "none"]
+    active_output: Literal["allow", "strip"]
+    heal: Literal["auto", "suggest", "off"]
+    save: int | str
+    checkpoints: Literal["auto", "off"]
+    on_error: Literal["keep", "rollback"]
+    session: str
+    mount: Sequence[AnyPath]
+    env: Mapping[str, str] | Sequence[str]
+    allow_host: Sequence[str]
+
+
+REPEATABLE = ("mount", "env", "allow_host")
+
+
+def _spell_values(name: str, value: object) -> list[str]:
+    if name == "env" and isinstance(value, Mapping):
+        return [f"{key}={text}" for key, text in value.items()]
+    if name in REPEATABLE and isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [text for each in value for text in _spell_values(name, each)]
+    if isinstance(value, str | os.PathLike):
+        return [os.fsdecode(value)]
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return [str(value)]
+    raise TypeError(f"{name} cannot be {value!r}")
+
+
+def spell(policy: Policy) -> list[str]:
+    """As flags. None stands for the default."""
+    for name in policy.keys() - Policy.__optional_keys__:
+        raise TypeError(f"{name!r} is not one of {', '.join(Policy.__annotations__)}")
+    return [
+        f"--{name.replace('_', '-')}={text}"
+        for name, value in policy.items()
+        if value is not None
+        for text in _spell_values(name, value)
+    ]
+
+
+def values_of(name: str, flags: Sequence[str]) -> list[str]:
+    return [flag.partition("=")[2] for flag in flags if flag.startswith(f"--{name}=")]
+
+
+@dataclass(frozen=True)
+class Resolved:
+    flags: list[str]
+    """Those of the config file, and then the given ones."""
+    limits: dict[str, Any]
+
+
+def resolve(flags: Sequence[str], folder: str) -> Resolved:
+    ending = Child(["policy", "--json", *flags], folder, {}).ended.result()
+    if ending.status:
+        raise StartError(ending.cause)
+    answer = json.loads(ending.output)
+    return Resolved(answer["flags"], answer["limits"])
