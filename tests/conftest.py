@@ -9,6 +9,7 @@ import pytest
 from by_hand import HandStarted
 from harness import Kernel
 from pythons import make_venv
+from servers import make_certificate
 from users import ORDINARY_UID, User
 
 
@@ -73,9 +74,13 @@ def fresh(start):
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory, python):
     """A kernel that the tests of one file share. They leave it alive and idle."""
-    shared = Kernel(tmp_path_factory.mktemp("shared"), python)
-    yield shared.wait_for_ready()
-    shared.stop()
+    with Kernel(tmp_path_factory.mktemp("shared"), python) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture

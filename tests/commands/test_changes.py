@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, replace, seen_by
-from harness import Kernel
 
 OWN = {"own.py": "old\n", "gone.txt": "bye\n", "tree/a.txt": "a\n", "tree/b/c.txt": "c\n"}
 EDITS = """
@@ -152,11 +151,9 @@ def test_a_ledger_of_a_later_version_is_left_alone(user, review):
 
 
 @pytest.fixture(scope="module")
-def live(tmp_path_factory, python):
-    kernel = Kernel(tmp_path_factory.mktemp("live"), python).wait_for_ready()
+def live(kernel):
     kernel.ok(PRELUDE)
-    yield kernel
-    kernel.stop()
+    return kernel
 
 
 def test_discard_reaches_a_file_that_the_kernel_has_open(live):

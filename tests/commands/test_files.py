@@ -37,17 +37,16 @@ def test_each_mode(user, mode, seen, status, real):
 @pytest.fixture(scope="module", params=["guarded", "guarded-crowded", "scratch-crowded", "ro"])
 def live(request, tmp_path_factory, python):
     mode, _, crowded = request.param.partition("-")
-    kernel = Kernel(tmp_path_factory.mktemp("live"), python, f"--files={mode}").wait_for_ready()
-    kernel.ok(PRELUDE)
-    fill(kernel.folder, {"old/kept.txt": "", "written/kept.txt": ""})
-    if mode != "ro":
-        kernel.ok("Path('written/a.csv').touch()")
-    if crowded:
-        kernel.ok("for i in range(250): Path(f'written/{i}.txt').touch()")
-    kernel.ok("import sys; sys.path += ['old', 'written']")
-    kernel.ok("def look(path): return os.path.exists(path) and Path(path).read_text()")
-    yield kernel
-    kernel.stop()
+    with Kernel(tmp_path_factory.mktemp("live"), python, f"--files={mode}") as kernel:
+        kernel.ok(PRELUDE)
+        fill(kernel.folder, {"old/kept.txt": "", "written/kept.txt": ""})
+        if mode != "ro":
+            kernel.ok("Path('written/a.csv').touch()")
+        if crowded:
+            kernel.ok("for i in range(250): Path(f'written/{i}.txt').touch()")
+        kernel.ok("import sys; sys.path += ['old', 'written']")
+        kernel.ok("def look(path): return os.path.exists(path) and Path(path).read_text()")
+        yield kernel
 
 
 @pytest.mark.parametrize("folder", [".", "old", "written", "later/deep"])
@@ -77,10 +76,9 @@ def test_a_failed_import_succeeds_once_the_module_is_there(live, folder):
 
 @pytest.fixture(scope="module", params=[0, 250])
 def writer(request, tmp_path_factory, python):
-    kernel = Kernel(tmp_path_factory.mktemp("writer"), python).wait_for_ready()
-    kernel.ok(f"{PRELUDE}for i in range({request.param}): Path(f'{{i}}.txt').touch()")
-    yield kernel
-    kernel.stop()
+    with Kernel(tmp_path_factory.mktemp("writer"), python) as kernel:
+        kernel.ok(f"{PRELUDE}for i in range({request.param}): Path(f'{{i}}.txt').touch()")
+        yield kernel
 
 
 def test_the_user_may_edit_and_delete_what_was_published(writer):

@@ -8,15 +8,13 @@ import sqlite3
 import pytest
 
 from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, seen_by
-from harness import ROOT, SEGFAULT, Kernel
+from harness import ROOT, SEGFAULT
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory, python):
-    kernel = Kernel(tmp_path_factory.mktemp("shared"), python).wait_for_ready()
+def shared(kernel):
     kernel.ok(PRELUDE)
-    yield kernel
-    kernel.stop()
+    return kernel
 
 
 def rows(path):

@@ -118,9 +118,8 @@ assert ctypes.CDLL("/tmp/seven.so").main() == 7""",
 
 @pytest.fixture(scope="module", params=["notebook", "agent"])
 def profiled(request, tmp_path_factory, python):
-    shared = Kernel(tmp_path_factory.mktemp("work"), python, f"--profile={request.param}")
-    yield shared.wait_for_ready()
-    shared.stop()
+    with Kernel(tmp_path_factory.mktemp("work"), python, f"--profile={request.param}") as shared:
+        yield shared
 
 
 @pytest.mark.parametrize("library", DATA_WORK)

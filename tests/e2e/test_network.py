@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, REDOUBT, Kernel, redoubt
-from servers import LARGE, make_certificate, serving
+from servers import LARGE, serving
 from users import ORDINARY_UID, User
 
 DIGEST = hashlib.sha256(LARGE).hexdigest()
@@ -30,11 +30,6 @@ threading.Thread(target=own.serve_forever, daemon=True).start()
 for name in "localhost", "127.0.0.1", "0.0.0.0", __import__("socket").gethostname():
     print(urllib.request.urlopen(f"http://{name}:{own.server_port}").read().decode())
 """
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    return make_certificate(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture(scope="module")
@@ -69,10 +64,9 @@ def flags(web, secure, certificate):
 
 @pytest.fixture(scope="module")
 def online(tmp_path_factory, python, flags):
-    shared = Kernel(tmp_path_factory.mktemp("online"), python, *flags)
-    shared.wait_for_ready().ok(IMPORTS)
-    yield shared
-    shared.stop()
+    with Kernel(tmp_path_factory.mktemp("online"), python, *flags) as shared:
+        shared.ok(IMPORTS)
+        yield shared
 
 
 @pytest.fixture

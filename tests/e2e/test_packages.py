@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import Kernel, redoubt
-from servers import make_certificate, serving
+from servers import serving
 
 PIP_SCRIPT = "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
 BACKEND = """
@@ -50,11 +50,6 @@ def source_package():
 
 
 @pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    return make_certificate(tmp_path_factory.mktemp("tls"))
-
-
-@pytest.fixture(scope="module")
 def index(certificate):
     files = [wheel(name, 1) for name in ("alpha", "beta", "delta")]
     files += [wheel("beta", 2), wheel("tqdm", 999), wheel("top", 1, requires=["alpha", "ipython"])]
@@ -80,9 +75,8 @@ def flags(index, certificate, python):
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory, python, flags):
-    kernel = Kernel(tmp_path_factory.mktemp("pip"), python, *flags)
-    yield kernel.wait_for_ready()
-    kernel.stop()
+    with Kernel(tmp_path_factory.mktemp("pip"), python, *flags) as kernel:
+        yield kernel
 
 
 def pip(kernel, line):

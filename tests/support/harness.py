@@ -141,6 +141,17 @@ class Kernel:
         self.client = self.manager.client()
         self.client.start_channels()
 
+    def __enter__(self):
+        """It is stopped at the end of the block, and also if it never gets ready."""
+        try:
+            return self.wait_for_ready()
+        except BaseException:
+            self.stop()
+            raise
+
+    def __exit__(self, *_):
+        self.stop()
+
     def wait_for_ready(self):
         try:
             self.client.wait_for_ready(PATIENCE)
