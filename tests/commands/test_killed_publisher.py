@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from folders import GUARDED, PRELUDE, contents, fill, guarded, seen_by
-from harness import PATIENCE, descendants, is_running, wait_until
+from harness import PATIENCE, await_end, descendants, is_running
 from users import PYTHON
 
 COUNT, SIZE = 60, 100_000
@@ -68,7 +68,7 @@ def test_a_kill_while_publishing_leaves_every_file_whole(user, victim):
             if is_running(target := owner.pid if victim == "owner" else processes[0]):
                 os.kill(target, signal.SIGKILL)
             owner.wait(PATIENCE)
-        wait_until(lambda: not any(map(is_running, processes)), "the sandbox to end")  # noqa: B023
+        await_end(processes)
         assert mark.read_text() == letter * SIZE
         assert {path.read_text() for path in user.folder.glob("out/*.csv")} <= {"0", letter * SIZE}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, REDOUBT, descendants, is_running, wait_until
+from harness import PATIENCE, REDOUBT, await_end, descendants, is_running, wait_until
 from users import PYTHON
 
 
@@ -98,5 +98,5 @@ def test_sigkill_at_random_moments(traces, start, with_launcher):
         for pid in [*(tree[:1] if with_launcher else []), kernel.process.pid]:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        wait_until(lambda tree=tree: not any(map(is_running, tree)), "the sandbox to end")
+        await_end(tree)
     traces.check()

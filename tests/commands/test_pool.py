@@ -4,13 +4,14 @@ import json
 import os
 import signal
 import socket
-import stat
 import subprocess
 import sys
 
 import pytest
 
-from harness import REDOUBT, descendants, is_running, redoubt, wait_until
+from assistants import request
+from folders import mode_of
+from harness import PATIENCE, REDOUBT, await_end, descendants, redoubt, wait_until
 from pools import KINDS, Pool
 from pythons import make_venv
 from runs import Folder
@@ -37,7 +38,7 @@ class Place:
             pool.await_full()
         command = [*prefix, REDOUBT, "exec", *pool.flags, *arguments]
         options = {"cwd": self.path, "env": self.env, "input": ""} | options
-        return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
 
     def is_warm(self, *flags, **options):
         result = self.exec(*flags, "-c", f"print({IS_WARM})", **options)
@@ -140,7 +141,7 @@ def test_a_folder_that_has_been_replaced_is_not_served_from_the_old_one(place):
 
 
 def test_packages_that_come_later_are_seen(place, base):
-    python = make_venv(base / "env", lambda name: True)
+    python = make_venv(base / "env")
     place.start_pool(f"--python={python}")
     (packages,) = (base / "env").glob("lib/*/site-packages")
     (packages / "late.pth").write_text("import sys; sys.late = 1")
@@ -161,7 +162,7 @@ def test_a_pool_that_is_suspended_or_dead_means_a_cold_start(place):
     pool.process.kill()
     pool.process.wait()
     assert not place.is_warm()
-    wait_until(lambda: not any(map(is_running, others)), "its sandboxes to end")
+    await_end(others)
     assert not list((place.state / "redoubt/sessions").iterdir())
 
 
@@ -209,8 +210,7 @@ def test_run_and_mcp_draw_on_it(place, base):
         [REDOUBT, "mcp", *pool.flags], cwd=place.path, env=place.env, **pipes
     ) as server:
         for number, (method, params) in enumerate([("initialize", opening), ("tools/call", call)]):
-            request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
-            print(json.dumps(request), file=server.stdin, flush=True)
+            print(json.dumps(request(number, method, **params)), file=server.stdin, flush=True)
             answer = json.loads(server.stdout.readline())
     assert answer["result"]["content"][0]["text"].startswith("True")
 
@@ -218,7 +218,7 @@ def test_run_and_mcp_draw_on_it(place, base):
 def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
     pool = place.start_pool()
     (door,) = place.state.glob("redoubt/folders/*/pools/*")
-    assert stat.S_IMODE(door.parent.stat().st_mode) == 0o700
+    assert mode_of(door.parent) == 0o700
     assert place.exec("-c", f"import os; print(os.path.exists({str(door)!r}))").stdout == "False\n"
     folder = os.open(door.parent, os.O_PATH)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
@@ -231,7 +231,7 @@ def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
     others = descendants(pool.process.pid)
     pool.stop()
     assert (pool.process.returncode, door.exists()) == (0, False)
-    wait_until(lambda: not any(map(is_running, others)), "its sandboxes to end")
+    await_end(others)
     assert not list((place.state / "redoubt/sessions").iterdir())
 
 

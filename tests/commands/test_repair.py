@@ -9,7 +9,7 @@ import sys
 import nbformat
 import pytest
 
-from harness import PATIENCE, ROOT, is_running, redoubt, wait_until
+from harness import PATIENCE, ROOT, await_end, redoubt, wait_until
 from runs import Folder, code
 
 # A replay cannot write, so the file counts the times that it has really run.
@@ -286,4 +286,4 @@ def test_a_command_that_hangs_is_ended_with_its_children(folder, base, limit, ca
     run = folder.finish(process)
     assert run.status == (130 if limit == "0" else 1)
     assert_nothing_is_lost(run, cause)
-    wait_until(lambda: not is_running(int((base / "child").read_text())), "the child's end")
+    await_end([int((base / "child").read_text())])

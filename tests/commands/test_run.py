@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import signal
-import stat
 import subprocess
 import sys
 
@@ -14,7 +13,8 @@ import pytest
 from compare_notebooks import cell_lines
 from notebook_runner import run_notebook, write_kernelspec
 
-from harness import REDOUBT, descendants, is_running, wait_until
+from folders import mode_of
+from harness import REDOUBT, await_end, descendants, wait_until
 from runs import Folder, code, notebook_of
 
 
@@ -147,7 +147,7 @@ def test_a_signal_saves_what_has_run_and_leaves_no_process(folder, number, cell)
     assert (run.status, run.shown[0], run.shown[2]) == (128 + number, "1", "")
     assert run.shown[1].startswith("begun\n")
     assert f"cell 1 did not end: interrupted by {number.name}" in run.stderr
-    wait_until(lambda: not any(map(is_running, children)), "the sandbox's end")
+    await_end(children)
 
 
 def test_a_named_session_that_was_killed_starts_empty(folder):
@@ -157,7 +157,7 @@ def test_a_named_session_that_was_killed_starts_empty(folder):
     children = descendants(process.pid)
     os.kill(children[0], signal.SIGKILL)
     assert "the kernel has ended" in folder.finish(process).stderr
-    wait_until(lambda: not any(map(is_running, children)), "the sandbox's end")
+    await_end(children)
     assert folder.write("'x' in dir()").run("--session=s").shown == ["False"]
 
 
@@ -184,7 +184,7 @@ def test_the_output_replaces_a_links_target_at_a_stroke_and_keeps_its_mode(folde
         assert folder.write("1").run().shown == ["1"]
         assert reader.read() == "old"
     assert folder.output.is_symlink()
-    assert stat.S_IMODE(target.stat().st_mode) == 0o640
+    assert mode_of(target) == 0o640
     assert not list(base.glob(".*"))
 
 

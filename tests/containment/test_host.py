@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, descendants
+from harness import PATIENCE, descendants, status_of
 from users import PYTHON
 
 IDLE = ["sh", "-c", "echo; read _"]
@@ -26,11 +26,6 @@ def waiting(user, *command, **options):
             yield process
         finally:
             process.communicate(b"\n", timeout=PATIENCE)
-
-
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
 
 
 def check_each_refused(user, actions, error, inside, outside):

@@ -1,9 +1,10 @@
 """Links and FIFOs that are planted for the publisher and for `redoubt changes apply`."""
 
 import os
-import stat
 
 import pytest
+
+from folders import contents, guarded, mode_of
 
 
 @pytest.fixture
@@ -14,17 +15,8 @@ def victim(user):
     return folder
 
 
-def contents(folder):
-    return {path.name: path.read_text() for path in folder.iterdir()}
-
-
 def is_whole(victim):
     return contents(victim) == {"kept.csv": "original"}
-
-
-def run_guarded(user, code):
-    result = user.confined(f"import os\n{code}", "--files=guarded")
-    assert result.exit_code == 0, result.stderr
 
 
 def run_control(user, code):
@@ -49,8 +41,9 @@ def test_only_plain_files_are_published(user, victim):
         "executable.csv": "open(name, 'w').close(); os.chmod(name, 0o755)",
     }
     code = f"for name, code in {plantings}.items(): exec(code)"
-    run_guarded(user, code)
+    guarded(user, code)
     assert os.listdir(user.folder) == ["plain.csv"]
+    assert is_whole(victim)
     run_control(user, code)
     assert set(os.listdir(user.folder)) > set(plantings)
 
@@ -68,7 +61,7 @@ def test_writes_do_not_follow_a_link_in_the_real_folder(user, victim, target, pa
     (victim / "new.csv").unlink(missing_ok=True)
     (victim / "kept.csv").write_text("original")
     folder = "os.mkdir('out.csv'); " if "/" in path else ""
-    run_guarded(user, f"os.remove('out.csv'); {folder}{writing}")
+    guarded(user, f"os.remove('out.csv'); {folder}{writing}")
     assert is_whole(victim)
     assert review(user, "apply").returncode == 0
     assert is_whole(victim)
@@ -76,9 +69,9 @@ def test_writes_do_not_follow_a_link_in_the_real_folder(user, victim, target, pa
 
 
 def test_a_link_that_was_applied_is_not_followed_by_the_next_run(user, victim):
-    run_guarded(user, f"os.symlink('{victim}', 'out')")
+    guarded(user, f"os.symlink('{victim}', 'out')")
     assert review(user, "apply").returncode == 0
-    run_guarded(user, "os.remove('out'); os.mkdir('out'); open('out/kept.csv', 'w').write('mine')")
+    guarded(user, "os.remove('out'); os.mkdir('out'); open('out/kept.csv', 'w').write('mine')")
     assert is_whole(victim)
     run_control(user, "open('out/kept.csv', 'w')")
     assert not is_whole(victim)
@@ -90,7 +83,7 @@ def test_a_link_that_was_applied_is_not_followed_by_the_next_run(user, victim):
 def test_apply_does_not_follow_a_folder_that_has_become_a_link(user, victim, change):
     # The very same file, so that only the way to it tells the two apart.
     victim.rename(user.folder / "out")
-    run_guarded(user, change)
+    guarded(user, change)
     (user.folder / "out").rename(victim)
     (user.folder / "out").symlink_to(victim)
     review(user, "apply")
@@ -103,7 +96,7 @@ def test_applying_a_deletion_does_not_follow_the_links_in_the_folder(user, victi
     (user.folder / "out").mkdir()
     (user.folder / "out/link").symlink_to(victim)
     assert user.run("ls", "out/link/").stdout == "kept.csv\n"
-    run_guarded(user, "os.remove('out/link'); os.rmdir('out')")
+    guarded(user, "os.remove('out/link'); os.rmdir('out')")
     assert review(user, "apply").returncode == 0
     assert os.listdir(user.folder) == []
     assert is_whole(victim)
@@ -112,7 +105,7 @@ def test_applying_a_deletion_does_not_follow_the_links_in_the_folder(user, victi
 def test_apply_does_not_write_through_a_hard_link_in_the_real_folder(user, victim):
     os.link(victim / "kept.csv", user.folder / "out.csv")
     os.link(victim / "kept.csv", user.folder / "control.csv")
-    run_guarded(user, "open('out.csv', 'w').write('mine')")
+    guarded(user, "open('out.csv', 'w').write('mine')")
     assert review(user, "apply").returncode == 0
     assert (user.folder / "out.csv").read_text() == "mine"
     assert is_whole(victim)
@@ -124,14 +117,14 @@ def test_a_fifo_in_the_real_folder_is_not_written(user):
     os.mkfifo(user.folder / "out.csv")
     with open(user.folder / "out.csv", "r+b", buffering=0) as fifo:
         run_control(user, "open('out.csv', 'w').write('control')")
-        run_guarded(user, "os.remove('out.csv'); open('out.csv', 'w').write('mine')")
+        guarded(user, "os.remove('out.csv'); open('out.csv', 'w').write('mine')")
         assert "out.csv" in review(user, "diff").stdout
         assert review(user, "apply").returncode == 0
         assert fifo.read(100) == b"control"
 
 
 def test_a_held_fifo_is_neither_read_nor_applied(user):
-    run_guarded(user, "os.mkfifo('out.csv')")
+    guarded(user, "os.mkfifo('out.csv')")
     assert review(user, "diff").returncode == 0
     assert "can only be discarded" in review(user, "apply").stderr
     assert os.listdir(user.folder) == []
@@ -140,7 +133,7 @@ def test_a_held_fifo_is_neither_read_nor_applied(user):
 
 def test_a_diff_does_not_show_what_a_held_link_leads_to(user, victim):
     planting = f"os.symlink('{victim}/kept.csv', 'out.csv')"
-    run_guarded(user, planting)
+    guarded(user, planting)
     shown = review(user, "diff").stdout
     assert "out.csv" in shown
     assert "original" not in shown
@@ -150,16 +143,16 @@ def test_a_diff_does_not_show_what_a_held_link_leads_to(user, victim):
 
 def test_apply_drops_set_id_bits(user):
     code = "open('tool', 'w').close(); os.chmod('tool', 0o6710)"
-    run_guarded(user, code)
+    guarded(user, code)
     assert review(user, "apply").returncode == 0
-    assert stat.S_IMODE((user.folder / "tool").stat().st_mode) == 0o710
+    assert mode_of(user.folder / "tool") == 0o710
     run_control(user, code)
-    assert stat.S_IMODE((user.folder / "tool").stat().st_mode) == 0o6710
+    assert mode_of(user.folder / "tool") == 0o6710
 
 
 def test_a_held_name_cannot_steer_the_terminal(user):
     code = r"open('\x1b[2Jout.csv', 'w').close()"
-    run_guarded(user, code)
+    guarded(user, code)
     assert os.listdir(user.folder) == []
     listed = review(user, "list").stdout
     assert "out.csv" in listed
@@ -177,7 +170,7 @@ def test_cleaning_up_does_not_follow_links_in_the_private_folders(user, victim):
 
 
 def test_a_link_that_the_host_puts_over_a_published_file_does_not_bring_a_secret_in(user, victim):
-    run_guarded(user, "open('out.csv', 'w').write('mine'); open('held.py', 'w')")
+    guarded(user, "open('out.csv', 'w').write('mine'); open('held.py', 'w')")
     (user.folder / "out.csv").unlink()
     (user.folder / "out.csv").symlink_to(victim / "kept.csv")
     code = "print(open('out.csv').read())"

@@ -3,11 +3,10 @@
 import json
 import os
 import shutil
-import sys
 
 import pytest
 
-from harness import SEGFAULT, redoubt
+from harness import IPYKERNEL_SPEC, SEGFAULT, redoubt
 
 
 def ask(kernel, **content):
@@ -92,12 +91,7 @@ def test_what_looks_like_a_secret_is_masked_everywhere(fresh):
         "settings = {'auth_token': 'hush3', 'user': 'ada'}\nurl = 'postgres://ada:hush4@db/x'\n"
         "plain = 'sk-' + 'hush5' * 5\nblob = 'a1B2c3D4' * 5"
     )
-    request = fresh.submit(
-        "import getpass; typed = getpass.getpass(); both = [typed]", allow_stdin=True
-    )
-    fresh.prompt()
-    fresh.client.input("hush6")
-    fresh.collect(request)
+    fresh.answer("import getpass; typed = getpass.getpass(); both = [typed]", "hush6")
     fresh.run("raise ValueError('see https://h/?access_token=' + 'hus' + 'h7abc')")
     everything = json.dumps(ask(fresh, budget=100_000)).replace("'hush5' * 5", "")
     assert "hush" not in everything and "a1B2c3D4a1" not in everything
@@ -171,9 +165,7 @@ def test_bad_input_is_named(kernel, start, base):
     assert (small.returncode, "from 200 to" in small.stderr) == (2, True)
     none = redoubt("context", env=os.environ | {"JUPYTER_RUNTIME_DIR": str(base)})
     assert (none.returncode, "no live Redoubt kernel" in none.stderr) == (1, True)
-    other = start(
-        spec={"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
-    )
+    other = start(spec=IPYKERNEL_SPEC)
     refused = redoubt("context", "--existing", other.manager.connection_file)
     assert (refused.returncode, "not Redoubt" in refused.stderr) == (1, True)
 

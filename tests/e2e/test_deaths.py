@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import descendants, is_running, wait_until
+from harness import await_end, descendants, wait_until
 
 
 def test_a_segfault_is_named_after_the_last_words(fresh):
@@ -53,7 +53,7 @@ def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
     processes = descendants(fresh.process.pid)
     os.kill(processes[victim], signal.SIGKILL)
     wait_until(lambda: not descendants(fresh.process.pid), "the kernel to notice")
-    wait_until(lambda: not any(map(is_running, processes)), "the sandbox to end")
+    await_end(processes)
     result = fresh.run("kept")
     assert result.value == "1"
     assert "Since the last cell" in result.stderr

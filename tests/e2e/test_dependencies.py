@@ -190,8 +190,8 @@ def test_the_names_of_one_cell_are_listed_in_the_same_order_whatever_the_hash_se
 
 
 def test_a_file_in_a_folder_that_is_named_like_the_environment_counts_as_outside(start, base):
-    python = make_venv(base / "env", lambda name: True)
-    kernel = start("--checkpoints=off", python=python, cwd=base / "environs")
+    python = make_venv(base / "env")
+    kernel = start(python=python, cwd=base / "environs")
     (kernel.folder / "f.txt").write_text("first")
     kernel.ok(f"text = open({str(kernel.folder / 'f.txt')!r}).read()")
     (kernel.folder / "f.txt").write_text("second")

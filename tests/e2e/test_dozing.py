@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import descendants, name_of, wait_until
+from harness import descendants, name_of, status_of, wait_until
 
 
 def find_worker(kernel):
@@ -15,7 +15,7 @@ def find_worker(kernel):
 
 
 def is_stopped(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T"
+    return status_of(pid)["State"][0] == "T"
 
 
 def list_waits(kernel):

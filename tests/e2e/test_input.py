@@ -21,10 +21,7 @@ def test_input_and_getpass(kernel):
 
 
 def test_control_d_is_the_end_of_input(kernel):
-    request = kernel.submit("input()", allow_stdin=True)
-    kernel.prompt()
-    kernel.client.input("\x04")
-    assert kernel.collect(request).ename == "EOFError"
+    assert kernel.answer("input()", "\x04").ename == "EOFError"
 
 
 def test_a_reply_to_an_interrupted_prompt_is_not_taken_for_the_next(kernel):

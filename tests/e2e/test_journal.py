@@ -12,6 +12,7 @@ import time
 
 import pytest
 
+from folders import mode_of
 from harness import ROOT, doubts, redoubt
 
 
@@ -50,7 +51,7 @@ def test_a_killed_kernel_goes_on_from_where_it_was(again, base, flags):
     result = second.run("token, order")
     assert (result.value, result.content["execution_count"], doubts(result)) == (expected, 4, {})
     assert second.value("In[2]") == repr("order = list(set('abcdefg'))")
-    assert journals(base)[0].parent.stat().st_mode & 0o777 == 0o700
+    assert mode_of(journals(base)[0].parent) == 0o700
 
 
 def test_restart_gives_a_clean_slate_and_an_offer(again):

@@ -10,7 +10,7 @@ import pytest
 import zmq
 from jupyter_client.session import Session
 
-from harness import PATIENCE, descendants, is_running, wait_until
+from harness import PATIENCE, await_end, descendants
 
 WITH_CHILDREN = (
     "import subprocess\nsubprocess.Popen(['sleep', '600'], start_new_session=True)\nprint('go')\n"
@@ -119,7 +119,7 @@ def test_options_for_ipython_are_passed_on(start):
 
 def assert_nothing_is_left(kernel, processes):
     assert len(processes) >= 4
-    wait_until(lambda: not any(map(is_running, processes)), "the sandbox to end")
+    await_end(processes)
     assert list((kernel.state / "sessions").iterdir()) == []
     assert not any(folder.exists() for folder in kernel.cgroups)
 

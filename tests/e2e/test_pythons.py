@@ -111,7 +111,7 @@ def test_the_working_folder_runs_nothing_on_the_host_and_shadows_nothing_at_the_
 
 
 def test_what_is_remembered_of_a_python_follows_its_packages(start, base):
-    python = make_venv(base / "env", lambda name: True)
+    python = make_venv(base / "env")
     cache = {"XDG_CACHE_HOME": str(base / "cache")}
     (packages,) = (base / "env").glob("lib/*/site-packages")
     (packages / "early.pth").write_text(str(base / "later"))

@@ -99,10 +99,7 @@ def test_open_files_and_the_current_folder_are_the_real_ones_afterwards(fresh):
 
 def test_input_is_replayed_but_a_password_is_not(fresh):
     for code in ("name = input()", "import getpass; secret = getpass.getpass()"):
-        request = fresh.submit(code, allow_stdin=True)
-        fresh.prompt()
-        fresh.client.input("typed")
-        fresh.collect(request)
+        fresh.answer(code, "typed")
     fresh.crash()
     result = fresh.run("dir(); name")
     assert (result.value, doubts(result)) == ("'typed'", {"lost": ["secret"]})

@@ -3,20 +3,16 @@
 import os
 from pathlib import Path
 
-from harness import descendants
-
-
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+from harness import descendants, status_of
 
 
 def test_the_interpreter_is_confined_from_the_start(kernel):
     worker = descendants(kernel.process.pid)[2]
     status = status_of(worker)
-    assert status["Uid"].split()[0] != "0"
-    assert {int(status[f"Cap{kind}"], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
-    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert status["Uid"][0] != "0"
+    for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb"):
+        assert int(status[f"Cap{kind}"][0], 16) == 0
+    assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
     for name in ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup"):
         assert os.readlink(f"/proc/{worker}/ns/{name}") != os.readlink(f"/proc/self/ns/{name}")
     held = [os.readlink(link) for link in Path(f"/proc/{worker}/fd").iterdir()]

@@ -64,10 +64,7 @@ def test_the_oldest_make_room_within_the_limit(start):
 
 
 def test_a_password_and_what_comes_of_it_reach_no_file(fresh):
-    request = fresh.submit("import getpass, os, time; word = getpass.getpass()", allow_stdin=True)
-    fresh.prompt()
-    fresh.client.input("swordfish")
-    fresh.collect(request)
+    fresh.answer("import getpass, os, time; word = getpass.getpass()", "swordfish")
     fresh.ok("time.time(); header = {'key': word}; os.environ['KEY'] = word")
     fresh.ok("time.time(); copy = [os.environ['KEY']]")
     fresh.ok("import uuid; plain = 'mack' + 'erel' + str(uuid.uuid4())")

@@ -1,12 +1,9 @@
 """An assistant in the kernel of the user's notebook."""
 
-import sys
-
 import pytest
 
-from harness import redoubt
-
-SLEEP = "print('go', flush=True); __import__('time').sleep(100)"
+from assistants import SLEEP
+from harness import IPYKERNEL_SPEC, redoubt
 
 
 @pytest.fixture
@@ -56,7 +53,7 @@ def test_policy_flags_are_refused(flag):
 
 
 def test_another_kind_of_kernel_and_a_missing_file_are_refused(start, base):
-    other = start(spec={"argv": [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]})
+    other = start(spec=IPYKERNEL_SPEC)
     for file, cause in ((other.manager.connection_file, "not Redoubt"), (base / "no", "No such")):
         result = redoubt("mcp", "--existing", file, input="")
         assert (result.returncode, result.stdout) == (1, "")

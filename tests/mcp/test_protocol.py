@@ -4,12 +4,11 @@ import json
 import os
 import select
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from assistants import POLICY, STATELESS, prepare, request
-from harness import PATIENCE, REDOUBT, redoubt
+from harness import PATIENCE, REDOUBT, redoubt, status_of
 
 TOOLS = ["execute", "context", "undo", "reset", "read_file", "write_file"]
 
@@ -137,8 +136,7 @@ def test_a_client_that_does_not_read_is_made_to_wait(serve):
     while sent < 100_000 and select.select([], [pipe], [], 0.5)[1]:
         sent += os.write(pipe, line) // len(line)
     assert sent < 100_000
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 200_000
+    assert int(status_of(server.process.pid)["VmHWM"][0]) < 200_000
     server.reader.start()
     assert all("result" in server.await_message() for _ in range(sent))
 

@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
+from assistants import SLEEP
 from harness import PATIENCE, descendants, is_running, wait_until
 
-SLEEP = "print('go', flush=True); __import__('time').sleep(100)"
 DEAF = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants
+from harness import BLAS_FLAGS, PATIENCE, REDOUBT, assert_no_sanitizer_report, descendants
 
 STATELESS = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -17,6 +17,8 @@ STATELESS = {
 }
 POLICY = [f"--python={sys.executable}"]
 POLICY += [f"{flag}={os.environ[flag.removeprefix('--env=')]}" for flag in BLAS_FLAGS]
+# A cell for `Assistant.start`, which runs until it is stopped.
+SLEEP = "print('go', flush=True); __import__('time').sleep(100)"
 
 
 def prepare(base):
@@ -70,7 +72,7 @@ class Assistant:
     def stop(self):
         self.process.stdin.close()
         status = self.process.wait(PATIENCE)
-        assert not re.search("Sanitizer|runtime error:", self._log.read_text())
+        assert_no_sanitizer_report(self._log.read_text())
         return status
 
     def kernels(self):

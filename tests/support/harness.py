@@ -5,6 +5,7 @@ import os
 import queue
 import re
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -18,10 +19,16 @@ PATIENCE = 300 if {"REDOUBT_GUEST", "REDOUBT_SLOW"} & os.environ.keys() else 60
 # Some processors need these for OpenBLAS to work at all.
 BLAS_FLAGS = [f"--env={name}" for name in os.environ if name.startswith("OPENBLAS_")]
 SEGFAULT = "import ctypes\nctypes.string_at(0)"
+# As a Kernel's `spec`, it starts ipykernel in Redoubt's place.
+IPYKERNEL_SPEC = {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
 
 
 def plain(text):
     return re.sub(r"\x1b\[[0-9;]*m", "", text)
+
+
+def assert_no_sanitizer_report(log):
+    assert not re.search("Sanitizer|runtime error:", log), log
 
 
 def wait_until(condition, what):
@@ -47,6 +54,16 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def await_end(pids):
+    wait_until(lambda: not any(map(is_running, pids)), f"the end of the processes {pids}")
+
+
+def status_of(pid):
+    """The words of each line of its status in /proc."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
 
 
 def name_of(pid):
@@ -172,7 +189,7 @@ class Kernel:
         if self.manager.has_kernel:
             self.manager.shutdown_kernel()
         self._log_file.close()
-        assert not re.search("Sanitizer|runtime error:", self.log), self.log
+        assert_no_sanitizer_report(self.log)
 
     def send(self, kind, content=None, metadata=None, buffers=None, channel="shell"):
         message = self.client.session.msg(kind, content or {}, metadata=metadata)
@@ -247,6 +264,13 @@ class Kernel:
 
     def prompt(self):
         return self.client.get_stdin_msg(timeout=PATIENCE)
+
+    def answer(self, code, text):
+        """Runs a cell that asks for input once."""
+        request = self.submit(code, allow_stdin=True)
+        self.prompt()
+        self.client.input(text)
+        return self.collect(request)
 
     def cell(self, cell_id, code, deleted=()):
         """As JupyterLab runs one."""

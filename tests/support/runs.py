@@ -8,7 +8,7 @@ import sys
 
 import nbformat
 
-from harness import BLAS_FLAGS, PATIENCE, REDOUBT, plain
+from harness import BLAS_FLAGS, PATIENCE, REDOUBT, assert_no_sanitizer_report, plain
 
 
 def code(source, *tags):
@@ -24,7 +24,7 @@ class Run:
     """The output has been checked against nbformat's schema."""
 
     def __init__(self, status, stderr, path):
-        assert not re.search("Sanitizer|runtime error:", stderr), stderr
+        assert_no_sanitizer_report(stderr)
         self.status, self.stderr = status, stderr
         self.text = path.read_text() if path.exists() else None
         if self.text is None:
