@@ -101,7 +101,8 @@ def test_an_edit_that_no_cell_has_seen_outlasts_further_changes(user, first, sec
     guarded(user, first)
     replace(user.folder / "tree/a.txt", "precious")
     guarded(user, second)
-    user.redoubt("changes", "apply")
+    done = user.redoubt("changes", "apply")
+    assert done.returncode in (0, 1), done.stderr
     assert (user.folder / "tree/a.txt").read_text() == "precious"
 
 

@@ -207,7 +207,7 @@ def test_a_file_on_standard_input_cannot_be_opened_again_for_writing(user):
     command = [PYTHON, "-c", "open('/dev/stdin', 'w').write('mine')"]
     for prefix, text in (([user.program, "exec", "--"], "original"), ([], "mine")):
         with path.open() as file:
-            user.start(*prefix, *command, stdin=file).wait(PATIENCE)
+            assert user.start(*prefix, *command, stdin=file).wait(PATIENCE) in (0, 1)
         assert path.read_text() == text
 
 

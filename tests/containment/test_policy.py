@@ -201,7 +201,7 @@ def test_modules_in_the_folder_do_not_run_on_the_host(user):
     for name in ("os", "sitecustomize", "usercustomize", "IPython", "helper"):
         write(user.folder / f"{name}.py", f"open('{mark}', 'w')")
     user.env["PYTHONPATH"] = str(user.folder)
-    user.confined("pass", "--files=rw")
+    assert user.confined("pass", "--files=rw").exit_code == 0
     assert not mark.exists()
     user.unconfined("import helper")
     assert mark.exists()
@@ -215,7 +215,7 @@ def test_a_module_that_a_cell_adds_to_an_editable_install_does_not_run_on_the_ho
     mark = user.base / "mark"
     module = f"open('{mark}', 'w')"
     user.confined(f"open('usercustomize.py', 'w').write({module!r})", flag, "--files=rw")
-    user.confined("pass", flag)
+    assert user.confined("pass", flag).exit_code == 0
     assert not mark.exists()
     user.run(user.base / "env/bin/python", "-c", "pass")
     assert mark.exists()

@@ -121,15 +121,16 @@ def test_a_secret_cannot_be_given_a_name_that_is_not_hidden(user, mode):
         "(os.rename, '.streamlit', 'c'):\n"
         "    with contextlib.suppress(OSError): move(old, new); print(new)"
     )
-    assert found(user.confined(code, f"--files={mode}")) == set()
+    result = user.confined(code, f"--files={mode}")
+    assert (result.exit_code, found(result)) == (0, set())
     assert found(user.unconfined(code)) == {"a", "b", "c"}
 
 
 @pytest.mark.parametrize(("mode", "name"), [("guarded", "kernel-1.json"), ("rw", ".env")])
 def test_a_secret_cannot_be_overwritten(user, mode, name):
     plant(user.folder, name)
-    code = f"open('{name}', 'w').write('mine')"
-    user.confined(code, f"--files={mode}")
+    code = f"print('ran'); open('{name}', 'w').write('mine')"
+    assert user.confined(code, f"--files={mode}").stdout == "ran\n"
     assert (user.folder / name).read_text() == MARK
     user.unconfined(code)
     assert (user.folder / name).read_text() == "mine"

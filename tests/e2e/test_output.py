@@ -284,6 +284,7 @@ def test_a_long_text_in_a_bundle_arrives_with_every_character(kernel):
 
 def test_printed_text_is_in_ipythons_history_where_it_keeps_that(fresh):
     fresh.ok("for i in range(1000): print(i)")
+    if fresh.value("hasattr(type(get_ipython()).__base__, '_tee')") == "False":
+        pytest.skip("this IPython keeps no printed text; `make test-conda` has one that does")
     kept = "''.join(get_ipython().history_manager.outputs[1][0].bundle['stream']).split()"
-    has_it = "hasattr(type(get_ipython()).__base__, '_tee')"
-    assert fresh.value(f"not {has_it} or {kept} == list(map(str, range(1000)))") == "True"
+    assert fresh.value(f"{kept} == list(map(str, range(1000)))") == "True"
