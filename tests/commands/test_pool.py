@@ -69,7 +69,7 @@ RUNS = [
     ["-c", "import atexit, sys; atexit.register(print, 'last'); sys.exit(3)"],
     ["-c", "raise KeyboardInterrupt"],
     ["-c", "import os; os.abort()"],
-    ["--timeout=300ms", "-c", "print('begun')\nwhile True: pass"],
+    ["--timeout=2s", "-c", "print('begun')\nwhile True: pass"],
     ["script.py", "x"],
     ["missing.py"],
     ["-"],

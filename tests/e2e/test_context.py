@@ -131,10 +131,8 @@ def test_it_restores_nothing_and_counts_as_no_execution(fresh):
 
 @pytest.mark.parametrize("busy", ["cell", "task"])
 def test_it_answers_from_the_history_while_python_is_busy(fresh, busy):
-    fresh.ok("import asyncio, os, time; a = 1")
-    wait = (
-        "def wait():\n    print('go')\n    while not os.path.exists('/tmp/end'): time.sleep(0.01)\n"
-    )
+    fresh.ok("import asyncio, time; a = 1")
+    wait = "def wait(): print('go'); time.sleep(600)\n"
     call = "wait()" if busy == "cell" else "asyncio.get_running_loop().call_later(0.1, wait);"
     fresh.start(wait + call)
     context = ask(fresh)["context"]

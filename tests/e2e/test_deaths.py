@@ -28,9 +28,11 @@ def test_a_segfault_is_named_after_the_last_words(fresh):
     ],
 )
 def test_other_deaths_are_named_and_abort_the_queue(fresh, code, cause):
-    fresh.ok("import os, time; kept = 1")
-    fatal = fresh.submit(f"kept = 2; time.sleep(0.3); {code}", stop_on_error=True)
+    fresh.ok("import os; kept = 1")
+    fatal = fresh.submit(f"kept = 2; input(); {code}", stop_on_error=True, allow_stdin=True)
     queued = fresh.submit("kept = 3")
+    fresh.prompt()
+    fresh.client.input("")
     assert cause in fresh.collect(fatal).evalue
     assert fresh.collect(queued).status == "aborted"
     assert fresh.value("kept") == "1"

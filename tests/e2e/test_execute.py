@@ -73,10 +73,12 @@ def test_a_usage_error_is_one_line_as_on_ipykernel(kernel):
 
 
 def test_an_error_aborts_the_queued_cells_and_nothing_else(kernel):
-    failing = kernel.submit("import time; time.sleep(0.5); ran = []; 1 / 0", stop_on_error=True)
+    failing = kernel.submit("input(); ran = []; 1 / 0", stop_on_error=True, allow_stdin=True)
     queued = [kernel.submit(f"ran.append({i})") for i in range(20)]
     other = kernel.send("is_complete_request", {"code": "1"})
-    assert kernel.collect(failing).status == "error"
+    kernel.prompt()
+    kernel.client.input("")
+    assert kernel.collect(failing).ename == "ZeroDivisionError"
     later = kernel.submit("ran")
     for request in queued:
         aborted = kernel.collect(request)

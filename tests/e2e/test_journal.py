@@ -7,7 +7,6 @@ import queue
 import random
 import shutil
 import subprocess
-import threading
 import time
 
 import pytest
@@ -156,10 +155,9 @@ def test_sigkill_at_random_moments_loses_no_execution_that_was_answered(again, s
         assert len(log) > answered
         if turn == 10:
             break
-        killer = threading.Timer(moments.uniform(0, 0.1), kernel.kill)
         requests = {kernel.submit(f"log.append({n})"): n for n in range(len(log), len(log) + 30)}
-        killer.start()
-        killer.join()
+        time.sleep(moments.uniform(0, 0.1))
+        kernel.kill()
         with contextlib.suppress(queue.Empty):
             while reply := kernel.client.get_shell_msg(timeout=0.1):
                 answered = requests.get(reply["parent_header"]["msg_id"], answered)

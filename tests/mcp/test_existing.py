@@ -28,9 +28,12 @@ def test_variables_are_shared_and_the_kernel_outlives_the_assistant(kernel, join
 
 def test_cancelling_leaves_a_cell_of_the_users_alone(kernel, join):
     server = join(kernel)
-    wait = "import os, time\nprint('go', flush=True)\nend = time.time() + 2\n"
-    users = kernel.start(wait + "while time.time() < end: time.sleep(0.05)")
+    # The sleep is for an interrupt that should not be sent, and so has no event.
+    users = kernel.submit("import time; input(); time.sleep(1)", allow_stdin=True)
+    kernel.prompt()
     server.cancel(server.start(SLEEP, until="Waiting for the kernel"))
+    assert server.ask("ping")["result"] == {}
+    kernel.client.input("")
     assert kernel.collect(users).status == "ok"
     assert "was cancelled" in server.run("1").text
 
