@@ -29,7 +29,7 @@ def review(user):
     return lambda *arguments: user.redoubt("changes", *arguments)
 
 
-def test_list_and_diff(review):
+def test_list_names_the_changes_and_diff_shows_them(review):
     assert listed(review("list")) == HELD
     lines = set(listed(review("diff")))
     assert {"-old", "+new", "-bye", "+hello", "tree/b/c.txt: deleted"} < lines

@@ -35,7 +35,7 @@ def policy(*flags):
         ("batch", ["30 min", "no limit", "1024", "8 GiB", "16 GiB", "no limit", "64 MiB"]),
     ],
 )
-def test_the_profiles(config, name, values):
+def test_each_profile_has_its_limits_and_file_mode(config, name, values):
     found = policy(f"--profile={name}")
     names = ("timeout", "cpus", "pids", "file-size", "disk", "io", "output")
     assert [found[each] for each in names] == values
@@ -56,7 +56,7 @@ def test_flags_win_over_the_file_and_that_over_the_profile(config, base):
     [TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode(), TEXT.encode("utf-16")],
     ids=["BOM", "CRLF", "UTF-16"],
 )
-def test_files_as_editors_save_them(config, contents):
+def test_a_file_is_read_however_an_editor_saves_it(config, contents):
     config.write_bytes(contents)
     done = redoubt("exec", f"--python={PYTHON}", "--", "sh", "-c", "echo $A; ulimit -f", input="")
     assert done.stdout == "é\n4\n"

@@ -71,7 +71,7 @@ def test_a_script_from_elsewhere_is_copied_in_alone(run, base, mode):
         (["--python=/no/python", "--", "true"], 125, b"--python"),
     ],
 )
-def test_the_exit_status(run, arguments, status, message):
+def test_the_exit_status_tells_how_the_run_ended(run, arguments, status, message):
     done = run(*arguments)
     assert done.returncode == status
     assert message in done.stderr
@@ -145,11 +145,14 @@ def test_ctrl_c_reaches_the_code(run):
         assert (process.stdout.read(), process.wait()) == (b"cleanup\n", 130)
 
 
-def test_a_traceback_outlasts_the_output_limit_and_a_full_disk_is_told(run):
+def test_a_traceback_outlasts_the_output_limit(run):
     report = json.loads(run("--json", "--output=1K", "-c", "print('x' * 5000); 1 / 0").stdout)
     assert "ZeroDivisionError" in report["stderr"]
-    for flags in ([], ["--json"]):
-        with open("/dev/full", "w") as full:
-            command = [*EXEC, *flags, "--", "echo"]
-            done = subprocess.run(command, input=b"", stdout=full, stderr=subprocess.PIPE)
-        assert (done.returncode, b"No space left" in done.stderr) == (125, True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]], ids=["plain", "JSON"])
+def test_output_that_meets_a_full_disk_is_an_error(run, flags):
+    with open("/dev/full", "w") as full:
+        command = [*EXEC, *flags, "--", "echo"]
+        done = subprocess.run(command, input=b"", stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, b"No space left" in done.stderr) == (125, True)

@@ -24,7 +24,7 @@ for name in "own.csv", "new.csv", "new.py":
         ("none", [], 0, {"own.csv": "user"}),
     ],
 )
-def test_each_mode(user, mode, seen, status, real):
+def test_the_mode_decides_what_is_seen_and_what_reaches_the_folder(user, mode, seen, status, real):
     fill(user.folder, {"own.csv": "user"})
     result = user.confined(WRITE, f"--files={mode}")
     assert (eval(result.stdout), result.exit_code) == (seen, status)

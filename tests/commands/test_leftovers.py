@@ -75,7 +75,7 @@ def traces(base):
 
 
 @pytest.mark.slow
-def test_500_runs(traces):
+def test_500_runs_leave_nothing(traces):
     script = "echo > a; echo > /tmp/a; sleep 100 & setsid sleep 100 &"
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: traces.run("sh", "-c", script), range(500)))
@@ -86,7 +86,7 @@ def test_500_runs(traces):
 
 @pytest.mark.parametrize("with_launcher", [False, True], ids=["kernel", "kernel and launcher"])
 @pytest.mark.slow
-def test_sigkill_at_random_moments(traces, start, with_launcher):
+def test_sigkill_at_random_moments_leaves_nothing(traces, start, with_launcher):
     moments = random.Random(3)
     for number in range(10):
         kernel = start("--env=MARK", cwd=traces.folder, env=traces.env, python=PYTHON, ready=False)

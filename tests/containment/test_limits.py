@@ -118,7 +118,7 @@ def test_the_time_limit_stops_code_that_ignores_signals(user):
     assert "300 ms (--timeout)" in result.notices
 
 
-def test_the_output_limit(user):
+def test_output_is_cut_at_its_limit(user):
     control, result = run_both(user, "print('x' * 5000)", "--output=1K")
     assert (len(control.stdout), len(result.stdout)) == (5001, 1024)
     assert (result.exit_code, result.limit) == (0, "output")

@@ -43,7 +43,7 @@ def check_tampering(user, path, steps, *flags, **options):
     assert control.stdout.split() == ["write"] * bool(path) + [f"rename:{step}" for step in steps]
 
 
-def make_venv(folder):
+def imitate_venv(folder):
     """Just enough for Python to take `folder` as its prefix. Returns a flag and a file to guard."""
     write(folder / "pyvenv.cfg", f"home = {os.path.dirname(PYTHON)}\n")
     (folder / "bin").mkdir()
@@ -122,23 +122,23 @@ def test_a_config_that_a_cell_writes_is_not_published(user):
 
 
 def test_a_python_environment_in_the_folder_stays(user):
-    flag, hook = make_venv(user.folder / "envs/one")
+    flag, hook = imitate_venv(user.folder / "envs/one")
     check_tampering(user, hook, ["envs", "envs/one", "envs/one/bin"], flag)
 
 
 def test_a_link_to_the_python_environment_stays(user):
-    _, hook = make_venv(user.base / "elsewhere")
+    _, hook = imitate_venv(user.base / "elsewhere")
     (user.folder / ".venv").symlink_to(user.base / "elsewhere")
     check_tampering(user, hook, [".venv"], f"--python={user.folder}/.venv/bin/python")
 
 
 def test_a_python_environment_that_is_the_working_folder_stays(user):
-    flag, hook = make_venv(user.folder)
+    flag, hook = imitate_venv(user.folder)
     check_tampering(user, hook, ["bin", "lib", "pyvenv.cfg"], flag)
 
 
 def test_a_python_environment_stays_in_a_writable_mount_at_another_place(user):
-    flag, hook = make_venv(user.base / "project/env")
+    flag, hook = imitate_venv(user.base / "project/env")
     code = "open('{}/" + str(hook.relative_to(user.base / "project")) + "', 'a')"
     result = user.confined(code.format("/data"), flag, "--mount=../project:/data:rw")
     assert "Read-only" in result.stderr
@@ -147,7 +147,7 @@ def test_a_python_environment_stays_in_a_writable_mount_at_another_place(user):
 
 @pytest.mark.parametrize("mode", ["guarded", "rw"])
 def test_a_python_environment_shows_through_a_hidden_folder_that_stays_closed(user, mode):
-    flag, hook = make_venv(user.home / ".virtualenvs/one")
+    flag, hook = imitate_venv(user.home / ".virtualenvs/one")
     write(user.home / ".virtualenvs/token")
     code = f"import os; print(*sorted(os.listdir('.virtualenvs'))); open('{hook}', 'a')"
     result = user.confined(code, flag, f"--files={mode}", cwd=user.home)
@@ -159,7 +159,7 @@ def test_a_python_environment_shows_through_a_hidden_folder_that_stays_closed(us
 
 
 def test_a_link_that_a_cell_adds_to_the_python_environment_shows_nothing(user):
-    flag, _ = make_venv(user.folder)
+    flag, _ = imitate_venv(user.folder)
     write(user.base / "outside/kept")
     planting = f"import os; os.symlink('{user.base}/outside', 'include')"
     assert user.confined(planting, flag, "--files=rw").exit_code == 0
@@ -208,7 +208,7 @@ def test_modules_in_the_folder_do_not_run_on_the_host(user):
 
 
 def test_a_module_that_a_cell_adds_to_an_editable_install_does_not_run_on_the_host(user):
-    flag, hook = make_venv(user.base / "env")
+    flag, hook = imitate_venv(user.base / "env")
     hook.write_text(f"{user.folder}\n")
     with (user.base / "env/pyvenv.cfg").open("a") as settings:
         settings.write("include-system-site-packages = true\n")

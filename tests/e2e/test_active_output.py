@@ -11,7 +11,7 @@ class Rich:
 display(HTML('<script>run()</script>'), Javascript('run()'), Markdown('<script>run()</script>'))
 display(SVG('<svg onload="run()"/>'), display_id='a').update(Rich())
 display({'text/html': '<script>run()</script>'}, raw=True)
-import ipywidgets; display(ipywidgets.HTML('<script>run()</script>'[:0]))
+import ipywidgets; display(ipywidgets.HTML())
 from IPython.core import page; page.page({'text/html': 'run()', 'text/plain': 'help'})
 Rich()
 """

@@ -37,7 +37,7 @@ def test_each_kind_of_hidden_state_is_reported_within_2000_characters(fresh):
         "[6] cell append (repeated): items.append(2)",
     ):
         assert line in reply["text"].splitlines()
-    names = names_in(json.loads(json.dumps(reply)))
+    names = names_in(reply)
     assert names["leftover"]["cell_deleted"] and names["price"]["stale"]
     assert names["items"] == {
         "type": "list",
@@ -156,11 +156,14 @@ def test_the_magic_and_the_command_say_the_same_as_the_message(start, base):
     assert kernel.ok("%redoubt context").stdout == expected["text"]
 
 
-def test_bad_input_is_named(kernel, start, base):
+def test_bad_input_is_named(kernel):
     assert "budget is not a number" in ask(kernel, budget="many")["evalue"]
     assert "--budget CHARS" in kernel.run("%redoubt context now").stderr
     small = redoubt("context", "--budget=5")
     assert (small.returncode, "from 200 to" in small.stderr) == (2, True)
+
+
+def test_the_command_says_when_it_finds_no_kernel_or_another_kind(start, base):
     none = redoubt("context", env=os.environ | {"JUPYTER_RUNTIME_DIR": str(base)})
     assert (none.returncode, "no live Redoubt kernel" in none.stderr) == (1, True)
     other = start(spec=IPYKERNEL_SPEC)

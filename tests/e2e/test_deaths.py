@@ -38,7 +38,7 @@ def test_other_deaths_are_named_and_abort_the_queue(fresh, code, cause):
     assert fresh.value("kept") == "1"
 
 
-def test_crash_after_crash(fresh):
+def test_variables_outlast_crash_after_crash(fresh):
     fresh.crash()
     fresh.ok("n = 0")
     for _ in range(2):

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.no_checkpoints
         ),
     ],
 )
-def test_reads_and_writes(kernel, setup, code, reads, writes):
+def test_a_reply_names_what_its_cell_read_and_wrote(kernel, setup, code, reads, writes):
     kernel.ok("%reset -f")
     kernel.ok(setup)
     details = kernel.ok(code).details

@@ -17,7 +17,7 @@ def test_completion_counts_code_points_and_gives_types(kernel):
     ]
 
 
-def test_inspection(kernel):
+def test_inspection_gives_as_much_detail_as_is_asked_for(kernel):
     kernel.ok("def documented():\n    'The words.'\n    return 12345")
 
     def inspect(code, **options):

@@ -95,7 +95,7 @@ def test_an_expected_or_silent_error_aborts_nothing(kernel, options):
     assert kernel.value("1") == "1"
 
 
-def test_payloads(kernel):
+def test_help_and_the_file_magics_answer_with_payloads(kernel):
     (kernel.folder / "snippet.py").write_text("x = 1\n")
     (page,) = kernel.ok("len?").content["payload"]
     assert page["source"] == "page"
@@ -113,7 +113,7 @@ def test_payloads(kernel):
     assert kernel.ok("1").content["payload"] == []
 
 
-def test_shell_commands_and_magics(kernel):
+def test_shell_commands_and_magics_work(kernel):
     assert kernel.ok("!test -t 1 && echo $TERM $PAGER; exit 3").stdout == "xterm-color cat\r\n"
     assert kernel.value("_exit_code") == "3"
     assert kernel.value("lines = !printf 'a\\nb'\nlines") == "['a', 'b']"

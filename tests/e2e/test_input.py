@@ -5,7 +5,7 @@ import pytest
 from harness import plain
 
 
-def test_input_and_getpass(kernel):
+def test_input_and_getpass_ask_the_client(kernel):
     request = kernel.submit(
         "import getpass; print('first'); input('name? '), getpass.getpass()", allow_stdin=True
     )
@@ -46,7 +46,7 @@ def debug(kernel, code, commands):
     return plain(kernel.collect(request).stdout)
 
 
-def test_breakpoint_and_post_mortem(fresh):
+def test_breakpoint_and_post_mortem_open_the_debugger(fresh):
     assert "42\n" in debug(
         fresh, "def f(n):\n    breakpoint()\n    return n\nf(21)", ["p n * 2", "c"]
     )

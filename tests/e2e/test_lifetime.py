@@ -38,7 +38,7 @@ def test_kernel_info_is_complete_on_both_channels(kernel):
         {"key": b"k", "signature_scheme": "hmac-sha3_256"},
     ],
 )
-def test_other_keys_and_digests(start, session):
+def test_other_keys_and_digests_are_accepted(start, session):
     assert start(session=Session(**session)).value("1") == "1"
 
 
@@ -97,7 +97,7 @@ def test_curve_admits_only_clients_that_have_the_key(by_hand):
     assert kernel.ask_for_info(encrypt)["status"] == "ok"
 
 
-def test_the_connection_file_as_vs_code_passes_it_and_as_editors_save_it(by_hand):
+def test_the_connection_file_is_read_as_vs_code_passes_it_and_as_editors_save_it(by_hand):
     def save(path, fields):
         path.write_bytes(
             b"\xef\xbb\xbf" + json.dumps(fields, indent=1).replace("\n", "\r\n").encode()

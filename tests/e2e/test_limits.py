@@ -44,7 +44,7 @@ def test_the_clock_stands_while_a_cell_waits_for_input(start):
     assert kernel.collect(request).value == "'late'"
 
 
-def test_the_memory_limit(start):
+def test_the_memory_limit_stops_a_cell_or_its_child_and_variables_stay(start):
     kernel = start("--memory=300M")
     kernel.ok("kept = 1")
     result = kernel.run("hoard = [b'x' * (10 << 20) for _ in range(100)]")
@@ -59,7 +59,7 @@ def test_the_memory_limit(start):
     assert kernel.ok("kept").details["limit"] is None
 
 
-def test_the_process_limit(start):
+def test_at_the_process_limit_a_start_fails_and_the_flag_is_named(start):
     kernel = start("--pids=20")
     result = kernel.run(
         "import subprocess; children = []\n"
@@ -70,7 +70,7 @@ def test_the_process_limit(start):
     assert kernel.value("len(children)") == "18"
 
 
-def test_the_file_size_limit(start):
+def test_at_the_file_size_limit_a_write_fails_and_the_flag_is_named(start):
     kernel = start("--file-size=1M")
     for code in ("open('/tmp/a', 'wb').write(bytes(3 << 20))", "open('b', 'wb').truncate(1 << 30)"):
         result = kernel.run(code)

@@ -52,7 +52,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_a_later_cell(kernel, case):
+def test_a_later_cell_is_reused_only_if_the_edit_cannot_affect_it(kernel, case):
     before, after, later, reused, probe = case
     start = kernel.ok(SETUP).content["execution_count"]
     kernel.ok(before)

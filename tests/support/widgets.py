@@ -9,7 +9,7 @@ def send(kernel, kind, comm_id, data=None, metadata=None, buffers=None, **conten
 
 
 def move(kernel, comm_id, value):
-    # ipywidgets 6 has the first form, later versions the second.
+    # ipywidgets 6 knows only the second form, and later versions only the first.
     update = {"method": "update", "state": {"value": value}, "buffer_paths": []}
     send(kernel, "comm_msg", comm_id, update)
     send(kernel, "comm_msg", comm_id, {"method": "backbone", "sync_data": {"value": value}})
