@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from folders import PRELUDE, changes, contents, fill, guarded, listed, mode_of, replace, seen_by
-from harness import Kernel
 
 OWN = {"own.py": "old\n", "gone.txt": "bye\n", "tree/a.txt": "a\n", "tree/b/c.txt": "c\n"}
 EDITS = """
@@ -30,7 +29,7 @@ def review(user):
     return lambda *arguments: user.redoubt("changes", *arguments)
 
 
-def test_list_and_diff(review):
+def test_list_names_the_changes_and_diff_shows_them(review):
     assert listed(review("list")) == HELD
     lines = set(listed(review("diff")))
     assert {"-old", "+new", "-bye", "+hello", "tree/b/c.txt: deleted"} < lines
@@ -102,7 +101,8 @@ def test_an_edit_that_no_cell_has_seen_outlasts_further_changes(user, first, sec
     guarded(user, first)
     replace(user.folder / "tree/a.txt", "precious")
     guarded(user, second)
-    user.redoubt("changes", "apply")
+    done = user.redoubt("changes", "apply")
+    assert done.returncode in (0, 1), done.stderr
     assert (user.folder / "tree/a.txt").read_text() == "precious"
 
 
@@ -152,11 +152,9 @@ def test_a_ledger_of_a_later_version_is_left_alone(user, review):
 
 
 @pytest.fixture(scope="module")
-def live(tmp_path_factory, python):
-    kernel = Kernel(tmp_path_factory.mktemp("live"), python).wait_for_ready()
+def live(kernel):
     kernel.ok(PRELUDE)
-    yield kernel
-    kernel.stop()
+    return kernel
 
 
 def test_discard_reaches_a_file_that_the_kernel_has_open(live):

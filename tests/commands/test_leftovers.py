@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, REDOUBT, descendants, is_running, wait_until
+from harness import PATIENCE, REDOUBT, await_end, descendants, is_running, wait_until
 from users import PYTHON
 
 
@@ -75,7 +75,7 @@ def traces(base):
 
 
 @pytest.mark.slow
-def test_500_runs(traces):
+def test_500_runs_leave_nothing(traces):
     script = "echo > a; echo > /tmp/a; sleep 100 & setsid sleep 100 &"
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: traces.run("sh", "-c", script), range(500)))
@@ -86,7 +86,7 @@ def test_500_runs(traces):
 
 @pytest.mark.parametrize("with_launcher", [False, True], ids=["kernel", "kernel and launcher"])
 @pytest.mark.slow
-def test_sigkill_at_random_moments(traces, start, with_launcher):
+def test_sigkill_at_random_moments_leaves_nothing(traces, start, with_launcher):
     moments = random.Random(3)
     for number in range(10):
         kernel = start("--env=MARK", cwd=traces.folder, env=traces.env, python=PYTHON, ready=False)
@@ -98,5 +98,5 @@ def test_sigkill_at_random_moments(traces, start, with_launcher):
         for pid in [*(tree[:1] if with_launcher else []), kernel.process.pid]:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        wait_until(lambda tree=tree: not any(map(is_running, tree)), "the sandbox to end")
+        await_end(tree)
     traces.check()

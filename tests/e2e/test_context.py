@@ -3,11 +3,10 @@
 import json
 import os
 import shutil
-import sys
 
 import pytest
 
-from harness import SEGFAULT, redoubt
+from harness import IPYKERNEL_SPEC, SEGFAULT, redoubt
 
 
 def ask(kernel, **content):
@@ -38,7 +37,7 @@ def test_each_kind_of_hidden_state_is_reported_within_2000_characters(fresh):
         "[6] cell append (repeated): items.append(2)",
     ):
         assert line in reply["text"].splitlines()
-    names = names_in(json.loads(json.dumps(reply)))
+    names = names_in(reply)
     assert names["leftover"]["cell_deleted"] and names["price"]["stale"]
     assert names["items"] == {
         "type": "list",
@@ -92,12 +91,7 @@ def test_what_looks_like_a_secret_is_masked_everywhere(fresh):
         "settings = {'auth_token': 'hush3', 'user': 'ada'}\nurl = 'postgres://ada:hush4@db/x'\n"
         "plain = 'sk-' + 'hush5' * 5\nblob = 'a1B2c3D4' * 5"
     )
-    request = fresh.submit(
-        "import getpass; typed = getpass.getpass(); both = [typed]", allow_stdin=True
-    )
-    fresh.prompt()
-    fresh.client.input("hush6")
-    fresh.collect(request)
+    fresh.answer("import getpass; typed = getpass.getpass(); both = [typed]", "hush6")
     fresh.run("raise ValueError('see https://h/?access_token=' + 'hus' + 'h7abc')")
     everything = json.dumps(ask(fresh, budget=100_000)).replace("'hush5' * 5", "")
     assert "hush" not in everything and "a1B2c3D4a1" not in everything
@@ -137,10 +131,8 @@ def test_it_restores_nothing_and_counts_as_no_execution(fresh):
 
 @pytest.mark.parametrize("busy", ["cell", "task"])
 def test_it_answers_from_the_history_while_python_is_busy(fresh, busy):
-    fresh.ok("import asyncio, os, time; a = 1")
-    wait = (
-        "def wait():\n    print('go')\n    while not os.path.exists('/tmp/end'): time.sleep(0.01)\n"
-    )
+    fresh.ok("import asyncio, time; a = 1")
+    wait = "def wait(): print('go'); time.sleep(600)\n"
     call = "wait()" if busy == "cell" else "asyncio.get_running_loop().call_later(0.1, wait);"
     fresh.start(wait + call)
     context = ask(fresh)["context"]
@@ -164,16 +156,17 @@ def test_the_magic_and_the_command_say_the_same_as_the_message(start, base):
     assert kernel.ok("%redoubt context").stdout == expected["text"]
 
 
-def test_bad_input_is_named(kernel, start, base):
+def test_bad_input_is_named(kernel):
     assert "budget is not a number" in ask(kernel, budget="many")["evalue"]
     assert "--budget CHARS" in kernel.run("%redoubt context now").stderr
     small = redoubt("context", "--budget=5")
     assert (small.returncode, "from 200 to" in small.stderr) == (2, True)
+
+
+def test_the_command_says_when_it_finds_no_kernel_or_another_kind(start, base):
     none = redoubt("context", env=os.environ | {"JUPYTER_RUNTIME_DIR": str(base)})
     assert (none.returncode, "no live Redoubt kernel" in none.stderr) == (1, True)
-    other = start(
-        spec={"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
-    )
+    other = start(spec=IPYKERNEL_SPEC)
     refused = redoubt("context", "--existing", other.manager.connection_file)
     assert (refused.returncode, "not Redoubt" in refused.stderr) == (1, True)
 

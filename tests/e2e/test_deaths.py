@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import descendants, is_running, wait_until
+from harness import await_end, descendants, wait_until
 
 
 def test_a_segfault_is_named_after_the_last_words(fresh):
@@ -28,15 +28,17 @@ def test_a_segfault_is_named_after_the_last_words(fresh):
     ],
 )
 def test_other_deaths_are_named_and_abort_the_queue(fresh, code, cause):
-    fresh.ok("import os, time; kept = 1")
-    fatal = fresh.submit(f"kept = 2; time.sleep(0.3); {code}", stop_on_error=True)
+    fresh.ok("import os; kept = 1")
+    fatal = fresh.submit(f"kept = 2; input(); {code}", stop_on_error=True, allow_stdin=True)
     queued = fresh.submit("kept = 3")
+    fresh.prompt()
+    fresh.client.input("")
     assert cause in fresh.collect(fatal).evalue
     assert fresh.collect(queued).status == "aborted"
     assert fresh.value("kept") == "1"
 
 
-def test_crash_after_crash(fresh):
+def test_variables_outlast_crash_after_crash(fresh):
     fresh.crash()
     fresh.ok("n = 0")
     for _ in range(2):
@@ -53,7 +55,7 @@ def test_a_death_between_cells_is_told_by_the_next(fresh, victim):
     processes = descendants(fresh.process.pid)
     os.kill(processes[victim], signal.SIGKILL)
     wait_until(lambda: not descendants(fresh.process.pid), "the kernel to notice")
-    wait_until(lambda: not any(map(is_running, processes)), "the sandbox to end")
+    await_end(processes)
     result = fresh.run("kept")
     assert result.value == "1"
     assert "Since the last cell" in result.stderr

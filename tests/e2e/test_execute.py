@@ -73,10 +73,12 @@ def test_a_usage_error_is_one_line_as_on_ipykernel(kernel):
 
 
 def test_an_error_aborts_the_queued_cells_and_nothing_else(kernel):
-    failing = kernel.submit("import time; time.sleep(0.5); ran = []; 1 / 0", stop_on_error=True)
+    failing = kernel.submit("input(); ran = []; 1 / 0", stop_on_error=True, allow_stdin=True)
     queued = [kernel.submit(f"ran.append({i})") for i in range(20)]
     other = kernel.send("is_complete_request", {"code": "1"})
-    assert kernel.collect(failing).status == "error"
+    kernel.prompt()
+    kernel.client.input("")
+    assert kernel.collect(failing).ename == "ZeroDivisionError"
     later = kernel.submit("ran")
     for request in queued:
         aborted = kernel.collect(request)
@@ -93,7 +95,7 @@ def test_an_expected_or_silent_error_aborts_nothing(kernel, options):
     assert kernel.value("1") == "1"
 
 
-def test_payloads(kernel):
+def test_help_and_the_file_magics_answer_with_payloads(kernel):
     (kernel.folder / "snippet.py").write_text("x = 1\n")
     (page,) = kernel.ok("len?").content["payload"]
     assert page["source"] == "page"
@@ -111,7 +113,7 @@ def test_payloads(kernel):
     assert kernel.ok("1").content["payload"] == []
 
 
-def test_shell_commands_and_magics(kernel):
+def test_shell_commands_and_magics_work(kernel):
     assert kernel.ok("!test -t 1 && echo $TERM $PAGER; exit 3").stdout == "xterm-color cat\r\n"
     assert kernel.value("_exit_code") == "3"
     assert kernel.value("lines = !printf 'a\\nb'\nlines") == "['a', 'b']"

@@ -7,11 +7,11 @@ import queue
 import random
 import shutil
 import subprocess
-import threading
 import time
 
 import pytest
 
+from folders import mode_of
 from harness import ROOT, doubts, redoubt
 
 
@@ -50,7 +50,7 @@ def test_a_killed_kernel_goes_on_from_where_it_was(again, base, flags):
     result = second.run("token, order")
     assert (result.value, result.content["execution_count"], doubts(result)) == (expected, 4, {})
     assert second.value("In[2]") == repr("order = list(set('abcdefg'))")
-    assert journals(base)[0].parent.stat().st_mode & 0o777 == 0o700
+    assert mode_of(journals(base)[0].parent) == 0o700
 
 
 def test_restart_gives_a_clean_slate_and_an_offer(again):
@@ -155,10 +155,9 @@ def test_sigkill_at_random_moments_loses_no_execution_that_was_answered(again, s
         assert len(log) > answered
         if turn == 10:
             break
-        killer = threading.Timer(moments.uniform(0, 0.1), kernel.kill)
         requests = {kernel.submit(f"log.append({n})"): n for n in range(len(log), len(log) + 30)}
-        killer.start()
-        killer.join()
+        time.sleep(moments.uniform(0, 0.1))
+        kernel.kill()
         with contextlib.suppress(queue.Empty):
             while reply := kernel.client.get_shell_msg(timeout=0.1):
                 answered = requests.get(reply["parent_header"]["msg_id"], answered)

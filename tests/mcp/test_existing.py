@@ -1,12 +1,9 @@
 """An assistant in the kernel of the user's notebook."""
 
-import sys
-
 import pytest
 
-from harness import redoubt
-
-SLEEP = "print('go', flush=True); __import__('time').sleep(100)"
+from assistants import SLEEP
+from harness import IPYKERNEL_SPEC, redoubt
 
 
 @pytest.fixture
@@ -31,9 +28,12 @@ def test_variables_are_shared_and_the_kernel_outlives_the_assistant(kernel, join
 
 def test_cancelling_leaves_a_cell_of_the_users_alone(kernel, join):
     server = join(kernel)
-    wait = "import os, time\nprint('go', flush=True)\nend = time.time() + 2\n"
-    users = kernel.start(wait + "while time.time() < end: time.sleep(0.05)")
+    # The sleep is for an interrupt that should not be sent, and so has no event.
+    users = kernel.submit("import time; input(); time.sleep(1)", allow_stdin=True)
+    kernel.prompt()
     server.cancel(server.start(SLEEP, until="Waiting for the kernel"))
+    assert server.ask("ping")["result"] == {}
+    kernel.client.input("")
     assert kernel.collect(users).status == "ok"
     assert "was cancelled" in server.run("1").text
 
@@ -56,7 +56,7 @@ def test_policy_flags_are_refused(flag):
 
 
 def test_another_kind_of_kernel_and_a_missing_file_are_refused(start, base):
-    other = start(spec={"argv": [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]})
+    other = start(spec=IPYKERNEL_SPEC)
     for file, cause in ((other.manager.connection_file, "not Redoubt"), (base / "no", "No such")):
         result = redoubt("mcp", "--existing", file, input="")
         assert (result.returncode, result.stdout) == (1, "")
