@@ -117,25 +117,55 @@ static int apply_all(struct policy *policy, const struct strlist *assignments, c
     return 0;
 }
 
+/* `policy` is started already, with the profile that holds unless they name another. */
+static int apply_both(struct policy *policy, const struct strlist *stored, const char *path,
+                      const struct strlist *flags, struct error *error)
+{
+    /* Twice if they name another profile or back end, since its values lie beneath all others. */
+    for (;;) {
+        enum profile profile = policy->profile;
+        unsigned backend = policy->backend;
+        if (apply_all(policy, stored, path, error) < 0 || apply_all(policy, flags, NULL, error) < 0)
+            return -EINVAL;
+        if (policy->profile == profile && policy->backend == backend)
+            return 0;
+        profile = policy->profile;
+        backend = policy->backend;
+        policy_free(policy);
+        policy_init(policy, profile, backend);
+    }
+}
+
+/* Whether the back end would not refuse the same if the file lacked the setting that it names. */
+static bool is_files_fault(const struct error *refusal, enum profile profile,
+                           const struct strlist *stored, const struct strlist *flags)
+{
+    AUTO_FREE char *flag = slice_copy((struct slice){refusal->text, strcspn(refusal->text, ": ")});
+    AUTO_STRLIST struct strlist others = {0};
+    for (size_t i = 0; i < stored->count; i++) {
+        const char *item = stored->items[i];
+        AUTO_FREE char *its_flag = alloc_format("--%.*s", (int)strcspn(item, "="), item);
+        if (strcmp(its_flag, flag) != 0)
+            strlist_add(&others, item);
+    }
+    CLEANUP(policy_free) struct policy without;
+    struct error then;
+    policy_init(&without, profile, 0);
+    return apply_both(&without, &others, NULL, flags, &then) == 0 &&
+           (backend_check(&without, &then) == 0 || strcmp(then.text, refusal->text) != 0);
+}
+
 int config_resolve(struct policy *policy, enum profile profile, const struct strlist *flags,
                    struct error *error)
 {
     AUTO_FREE char *folder = config_folder();
     AUTO_FREE char *path = folder ? alloc_format("%s/config.json", folder) : NULL;
     AUTO_STRLIST struct strlist stored = {0};
-    unsigned backend = 0;
-    policy_init(policy, profile, backend);
-    if (path && read_file(path, &stored, error) < 0)
+    policy_init(policy, profile, 0);
+    if ((path && read_file(path, &stored, error) < 0) ||
+        apply_both(policy, &stored, path, flags, error) < 0)
         return -EINVAL;
-    /* Twice if they name another profile or back end, since its values lie beneath all others. */
-    while (apply_all(policy, &stored, path, error) == 0 &&
-           apply_all(policy, flags, NULL, error) == 0) {
-        if (policy->profile == profile && policy->backend == backend)
-            return backend_check(policy, error);
-        profile = policy->profile;
-        backend = policy->backend;
-        policy_free(policy);
-        policy_init(policy, profile, backend);
-    }
-    return -EINVAL;
+    if (backend_check(policy, error) == 0)
+        return 0;
+    return is_files_fault(error, profile, &stored, flags) ? error_wrap(error, "%s", path) : -EINVAL;
 }

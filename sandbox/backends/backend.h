@@ -32,7 +32,7 @@ struct backend {
     bool needs_adapter;            /* see payload.h */
 
     /* Each of these may be NULL. */
-    /* Refuses, by the flag's name, what the traits do not already rule out. */
+    /* For backend_check: refuses what the traits do not already rule out. */
     int (*check)(const struct policy *policy, struct error *error);
     /* For `redoubt prepare`: fills `folder`, which exists and is empty. */
     int (*prepare)(const char *folder, struct error *error);
@@ -51,6 +51,7 @@ extern const struct backend BACKEND_PODMAN, BACKEND_GVISOR, BACKEND_MICROVM, BAC
 bool backend_has(uint64_t backend, enum backend_trait trait);
 /* Returns the index. */
 int backend_choose(const char *name, struct error *error);
+/* Refuses what the policy's back end cannot honour. The error starts with the flag at fault. */
 int backend_check(const struct policy *policy, struct error *error);
 /* As python_find, but that of an image is not on the host. */
 int backend_find_python(struct python *python, const struct policy *policy, bool plain,
