@@ -65,8 +65,6 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
 /* Takes over what a warm sandbox learns only at its hand-over. */
 void spec_adopt(struct spec *spec, const struct spec *takers);
 bool spec_has_overlay(const struct spec *spec);
-/* Whether the real `path` is one of the working folder that the sandbox sees something else at. */
-bool spec_hides(const struct spec *spec, const char *path);
 /* Adds the real places in which the sandbox's writes take effect at once. */
 void spec_list_writable(const struct spec *spec, struct strlist *places);
 void spec_free(struct spec *spec);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/backends/nest.h"
+#include "sandbox/hiding.h"
 #include "sandbox/payload.h"
 #include "sandbox/pins.h"
 #include "sandbox/secrets.h"
@@ -175,7 +176,7 @@ static void add_python_path(struct view *view, const struct spec *spec, const ch
     if (!real)
         return;
     /* The user's own sources, installed with `pip install -e`, stay part of the working folder. */
-    if (path_within(real, spec->folder) && !spec_hides(spec, real) && !is_environment(real))
+    if (path_within(real, spec->folder) && !hiding_covers(spec, real) && !is_environment(real))
         return;
     /* A prefix that is the working folder, the home or ~/.local holds much besides Python. */
     AUTO_FREE char *local = alloc_format("%s/.local", spec->home);

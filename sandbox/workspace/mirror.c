@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "common/units.h"
+#include "sandbox/hiding.h"
 #include "sandbox/tree.h"
 #include "sandbox/workspace/review.h"
 #include "sandbox/workspace/transfer.h"
@@ -30,7 +31,7 @@ struct mirror {
 static bool is_hidden(const struct spec *spec, const char *relative)
 {
     AUTO_FREE char *path = alloc_format("%s/%s", spec->folder, relative);
-    return spec_hides(spec, path);
+    return hiding_covers(spec, path);
 }
 
 /* A copy must not give the sandbox what it could not have read itself. */

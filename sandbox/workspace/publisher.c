@@ -1,6 +1,7 @@
 #include "sandbox/workspace/publisher.h"
 
 #include "common/path.h"
+#include "sandbox/hiding.h"
 #include "sandbox/workspace/datafiles.h"
 #include "sandbox/workspace/review.h"
 #include "sandbox/workspace/transfer.h"
@@ -120,7 +121,7 @@ static bool settle_file(struct publisher *self, struct change *change)
 {
     AUTO_FREE char *path = alloc_format("%s/%s", self->spec->folder, change->path);
     AUTO_CLOSE int file = transfer_open(self->survey->upper, change->path, O_RDONLY);
-    if (file < 0 || spec_hides(self->spec, path))
+    if (file < 0 || hiding_covers(self->spec, path))
         return false;
     bool wanted = may_publish(self, change);
     if (wanted || change->outer_mode == change->inner_mode)
