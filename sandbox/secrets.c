@@ -3,13 +3,12 @@
 #include "common/frame.h"
 #include "common/path.h"
 #include "common/units.h"
-#include "sandbox/workspace/ledger.h"
+#include "sandbox/stamp.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The size of the folder itself, on a file system where that grows with its entries. */

@@ -7,8 +7,8 @@
 #include "sandbox/payload.h"
 #include "sandbox/pins.h"
 #include "sandbox/secrets.h"
+#include "sandbox/stamp.h"
 #include "sandbox/store.h"
-#include "sandbox/workspace/ledger.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -2,7 +2,7 @@
 
 #include "common/frame.h"
 #include "common/rights.h"
-#include "sandbox/workspace/ledger.h"
+#include "sandbox/stamp.h"
 
 #include <inttypes.h>
 #include <limits.h>

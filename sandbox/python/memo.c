@@ -4,18 +4,16 @@
 #include "common/frame.h"
 #include "common/path.h"
 #include "common/units.h"
-#include "sandbox/workspace/ledger.h"
+#include "sandbox/stamp.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define MAX_SIZE (16 * MIB)
-/* In nanoseconds, like the next. The dates of files lag behind the clock by less than this. */
-#define DATE_LAG 20000000
+/* In nanoseconds. */
 #define LIFETIME (SECOND * 1000 * 3600 * 24 * 7)
 
 char *memo_folder(void)
@@ -96,7 +94,7 @@ void memo_keep(const char *memo, struct slice text, const struct strlist *watche
         AUTO_BUFFER struct buffer watch = {0};
         append_watch(&watch, watched->items[i]);
         frame_append_part(&bytes, buffer_slice(&watch));
-        if (date_of(AT_FDCWD, watched->items[i]) + DATE_LAG > since)
+        if (date_of(AT_FDCWD, watched->items[i]) + STAMP_DATE_LAG > since)
             return;
     }
     frame_append_part(&bytes, SLICE(""));

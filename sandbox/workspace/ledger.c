@@ -3,7 +3,6 @@
 #include "common/fields.h"
 #include "common/frame.h"
 #include "common/path.h"
-#include "common/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -23,25 +22,6 @@ static const struct field FIELDS[] = {
     {FIELD_NUMBER, offsetof(struct change, since)},
     {FIELD_END, 0},
 };
-
-uint64_t stamp_of(const struct stat *status)
-{
-    const uint64_t facts[] = {status->st_ino, (uint64_t)status->st_size, status->st_mode,
-                              units_nanoseconds(status->st_mtim),
-                              units_nanoseconds(status->st_ctim)};
-    uint64_t stamp = 0;
-    for (size_t i = 0; i < COUNT_OF(facts); i++) {
-        stamp = (stamp ^ facts[i]) * 0x9e3779b97f4a7c15U;
-        stamp ^= stamp >> 32;
-    }
-    return GREATER(stamp, STAMP_FIRST_FREE);
-}
-
-uint64_t stamp_of_path(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) < 0 ? 0 : stamp_of(&status);
-}
 
 int ledger_load(struct ledger *ledger, const char *path, struct error *error)
 {

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "common/error.h"
+#include "sandbox/stamp.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
-
-/* A stamp stands for one version of a file. These are the ones that no file has. */
-enum { STAMP_ABSENT, STAMP_UNKNOWN, STAMP_CONSTANT, STAMP_FIRST_FREE };
 
 /* The numbers of both are stored. */
 enum change_kind { CHANGE_FILE, CHANGE_LINK, CHANGE_SPECIAL, CHANGE_FOLDER, CHANGE_DELETION };
@@ -41,10 +39,6 @@ struct ledger {
     struct change *items; /* once sorted, each folder is followed by all that is in it */
     size_t count;
 };
-
-uint64_t stamp_of(const struct stat *status);
-/* Of what a path leads to, or 0. */
-uint64_t stamp_of_path(const char *path);
 
 /* A missing or damaged file is an empty ledger, which errs on the side of holding. */
 int ledger_load(struct ledger *ledger, const char *path, struct error *error);

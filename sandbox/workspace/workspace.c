@@ -1,6 +1,5 @@
 #include "sandbox/workspace/workspace.h"
 
-#include "common/path.h"
 #include "sandbox/tree.h"
 #include "sandbox/workspace/layer.h"
 #include "sandbox/workspace/mirror.h"
@@ -15,8 +14,6 @@
 
 /* With fewer entries in the layer, a survey costs less than setting up to avoid it. */
 #define TRIPWIRE_THRESHOLD 200
-/* In nanoseconds. The dates of files lag behind the clock by less than this. */
-#define DATE_LAG 20000000
 
 struct workspace {
     const struct spec *spec;
@@ -138,7 +135,8 @@ static uint64_t stamp_tops(const struct workspace *self)
     struct stat inner;
     struct stat outer;
     if (fstat(self->upper, &inner) < 0 || fstat(self->real, &outer) < 0 ||
-        GREATER(units_nanoseconds(inner.st_ctim), units_nanoseconds(outer.st_ctim)) + DATE_LAG >
+        GREATER(units_nanoseconds(inner.st_ctim), units_nanoseconds(outer.st_ctim)) +
+                STAMP_DATE_LAG >
             units_date() ||
         !inner.st_ctim.tv_nsec || !outer.st_ctim.tv_nsec) /* dates in whole seconds */
         return 0;
@@ -193,7 +191,7 @@ static void end_survey(struct workspace *self, struct survey *survey, struct out
         if (change->kind != CHANGE_FOLDER || !S_ISDIR(change->outer_mode))
             continue;
         follow_date(survey, change->path);
-        if (!change->ignored && change->outer_date + DATE_LAG > self->refreshed)
+        if (!change->ignored && change->outer_date + STAMP_DATE_LAG > self->refreshed)
             strlist_add(&self->stirred, change->path);
     }
     if (!self->tripwire && survey->changes.count > TRIPWIRE_THRESHOLD)
