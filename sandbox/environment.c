@@ -1,6 +1,7 @@
 #include "sandbox/environment.h"
 
 #include "common/path.h"
+#include "sandbox/network/allowlist.h"
 #include "sandbox/network/proxy.h"
 #include "sandbox/payload.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/network/allowlist.h"
+#include "sandbox/network/endpoint.h"
 
 #define DNS_ADDRESS "127.0.0.53"
 #define DNS_PORT 53

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "sandbox/identity.h"
-#include "sandbox/network/allowlist.h"
+#include "sandbox/network/endpoint.h"
 
 /* All zeroes is one that reaches nothing. */
 struct loopback {

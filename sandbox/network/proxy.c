@@ -1,6 +1,6 @@
 #include "sandbox/network/proxy.h"
 
-#include "common/units.h"
+#include "sandbox/network/allowlist.h"
 #include "sandbox/network/http.h"
 #include "sandbox/network/loopback.h"
 

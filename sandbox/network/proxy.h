@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "common/strlist.h"
 #include "sandbox/identity.h"
-#include "sandbox/network/allowlist.h"
 
 /* Within the sandbox. */
 #define PROXY_ADDRESS "127.0.0.54"
