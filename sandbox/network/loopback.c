@@ -1,5 +1,7 @@
 #include "sandbox/network/loopback.h"
 
+#include "common/rights.h"
+
 #include <arpa/inet.h>
 #include <linux/capability.h>
 #include <linux/nsfs.h>
@@ -15,11 +17,6 @@
 #include <unistd.h>
 
 enum { CHANNEL_FD = 3 };
-
-union rights {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(sizeof(int))];
-};
 
 union address {
     struct sockaddr any;
@@ -44,13 +41,7 @@ static void make_sockets(void)
 {
     for (int family; read(CHANNEL_FD, &family, sizeof family) == sizeof family;) {
         AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        union rights rights = {.header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-        memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
-        struct msghdr message = {.msg_iov = &(struct iovec){".", 1},
-                                 .msg_iovlen = 1,
-                                 .msg_control = &rights,
-                                 .msg_controllen = fd < 0 ? 0 : sizeof rights};
-        if (sendmsg(CHANNEL_FD, &message, 0) < 0)
+        if (rights_send(CHANNEL_FD, SLICE("."), &(struct rights){{fd}, fd < 0 ? 0 : 1}) < 0)
             return;
     }
 }
@@ -78,19 +69,13 @@ int loopback_start(struct loopback *loopback, int listener, const struct identit
 static int fetch_socket(int channel, int family)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    char byte;
-    union rights rights = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = sizeof rights};
-    int fd = -1;
+    AUTO_BUFFER struct buffer byte = {0};
+    AUTO_RIGHTS struct rights rights = {0};
     pthread_mutex_lock(&turn);
-    if (write(channel, &family, sizeof family) > 0 &&
-        recvmsg(channel, &message, MSG_CMSG_CLOEXEC) > 0 && message.msg_controllen)
-        memcpy(&fd, CMSG_DATA(&rights.header), sizeof fd);
+    bool answered =
+        write(channel, &family, sizeof family) > 0 && rights_receive(channel, 1, &byte, &rights);
     pthread_mutex_unlock(&turn);
-    return fd;
+    return answered && rights.count ? take_fd(&rights.fds[0]) : -1;
 }
 
 static int connect_inside(int channel, const char *host, uint16_t port)
