@@ -68,16 +68,10 @@ static int raise_loopback(struct confinement *self, struct error *error)
     return 0;
 }
 
-static const struct backend *find_nested(const struct confinement *self)
-{
-    const struct backend *backend = BACKENDS[self->spec->backend];
-    return backend->list_command ? backend : NULL;
-}
-
 static int open_log(struct confinement *self, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" NEST_LOG, self->spec->store);
-    if (find_nested(self) &&
+    if (backend_is_nested(self->spec->backend) &&
         (self->log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
         return error_errno(error, "cannot create %s", path);
     return 0;
@@ -114,8 +108,8 @@ static int lower_rlimit(int resource, uint64_t value)
     struct rlimit limit;
     if (getrlimit(resource, &limit) < 0)
         return -1;
-    limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
-    limit.rlim_cur = value < limit.rlim_cur ? value : limit.rlim_cur;
+    limit.rlim_max = LESSER(value, limit.rlim_max);
+    limit.rlim_cur = LESSER(value, limit.rlim_cur);
     return setrlimit(resource, &limit);
 }
 
@@ -177,7 +171,7 @@ static int run_init(struct confinement *self, struct error *error)
     AUTO_STRLIST struct strlist argv = {0};
     umask((mode_t)self->spec->umask);
     strlist_add(&argv, PAYLOAD_INIT);
-    if (find_nested(self))
+    if (backend_is_nested(self->spec->backend))
         strlist_add(&argv, INIT_KEEPER);
     else
         strlist_extend(&argv, &self->spec->command);
@@ -187,7 +181,7 @@ static int run_init(struct confinement *self, struct error *error)
 
 static int run_runtime(struct confinement *self, struct error *error)
 {
-    const struct backend *backend = find_nested(self);
+    const struct backend *backend = BACKENDS[self->spec->backend];
     clearenv();
     setenv("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin", true);
     for (const char *const *name = (const char *[]){"HOME", "XDG_RUNTIME_DIR", "TMPDIR", NULL};
@@ -216,7 +210,7 @@ static int run_runtime(struct confinement *self, struct error *error)
 /* Returns in the child only with an error. */
 static int start_runtime(struct confinement *self, struct error *error)
 {
-    if (!find_nested(self))
+    if (!backend_is_nested(self->spec->backend))
         return 0;
     pid_t pid = mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0 ? -1 : fork();
     if (pid < 0)

@@ -112,7 +112,7 @@ static int write_etc(const struct spec *spec, const struct identity *identity, s
 {
     /* In a nest, the one user is root. */
     const struct identity root = {0};
-    identity = BACKENDS[spec->backend]->list_command ? &root : identity;
+    identity = backend_is_nested(spec->backend) ? &root : identity;
     AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
                                           spec->user, identity->uid, identity->gid, spec->home);
     AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, identity->gid);
@@ -263,8 +263,8 @@ int rootfs_enter(struct view *view, const struct spec *spec, const struct identi
     if (layer < 0 || open_sources(view, is_from_host, error) < 0 ||
         identity_assume(identity, error) < 0 || open_sources(view, is_made_new, error) < 0 ||
         enter_empty_root(error) < 0 ||
-        payload_unpack(spec->once, BACKENDS[spec->backend]->needs_adapter, buffer_slice(&bytecode),
-                       error) < 0 ||
+        payload_unpack(spec->once, backend_has(spec->backend, BACKEND_NEEDS_ADAPTER),
+                       buffer_slice(&bytecode), error) < 0 ||
         write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, error) < 0)
         return -EIO;
     for (size_t i = 0; i < view->count; i++) {

@@ -69,7 +69,7 @@ static void blame_runtime(struct sandbox *self)
 static void on_over(void *context)
 {
     struct sandbox *self = context;
-    if (BACKENDS[self->spec.backend]->list_command && !self->has_spoken && !self->end_wanted &&
+    if (backend_is_nested(self->spec.backend) && !self->has_spoken && !self->end_wanted &&
         !self->end.failure)
         blame_runtime(self);
     struct sandbox_end end = self->end;

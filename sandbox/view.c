@@ -81,6 +81,14 @@ char *view_find_target(const struct view_entry *entry, const char *path)
     return alloc_format("%s%s", entry->target, path + skipped);
 }
 
+bool view_holds_others(const struct view *view, const struct view_entry *entry)
+{
+    for (const struct view_entry *other = entry + 1; other < view->entries + view->count; other++)
+        if (path_within(other->target, entry->target))
+            return true;
+    return false;
+}
+
 bool view_is_mask(const struct view_entry *entry)
 {
     return entry->kind == VIEW_MASK || entry->kind == VIEW_FRAME;
@@ -260,7 +268,7 @@ static void add_runtime(struct view *view, const struct spec *spec)
     else if (*spec->runtime)
         add(view, backend_has(spec->backend, BACKEND_TAKES_IMAGES) ? VIEW_BORROWED : VIEW_READABLE,
             BACKEND_RUNTIME, spec->runtime);
-    if (BACKENDS[spec->backend]->list_command)
+    if (backend_is_nested(spec->backend))
         add(view, VIEW_MEMORY, NEST_FOLDER, "");
     for (size_t i = 0; i < spec->devices.count; i++)
         add(view, VIEW_DEVICE, spec->devices.items[i], spec->devices.items[i]);

@@ -43,6 +43,8 @@ bool view_follow_secrets(struct view *view, struct spec *spec);
 const struct view_entry *view_find_holder(const struct view *view, const char *target);
 /* Where the host's real `path` appears beneath `entry`, or NULL. The caller frees it. */
 char *view_find_target(const struct view_entry *entry, const char *path);
+/* Whether further entries lie within `entry`, which is one of the view's. */
+bool view_holds_others(const struct view *view, const struct view_entry *entry);
 bool view_is_mask(const struct view_entry *entry);
 bool view_has_writable(const struct view *view);
 /* Whether the way to an entry leads only through folders that are the sandbox's own. */

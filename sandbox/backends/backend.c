@@ -1,6 +1,5 @@
 #include "sandbox/backends/backend.h"
 
-#include <errno.h>
 #include <string.h>
 
 static const struct backend NATIVE = {.name = "native",
@@ -13,6 +12,11 @@ const struct backend *const BACKENDS[] = {
 bool backend_has(uint64_t backend, enum backend_trait trait)
 {
     return BACKENDS[backend]->traits & trait;
+}
+
+bool backend_is_nested(uint64_t backend)
+{
+    return BACKENDS[backend]->list_command != NULL;
 }
 
 int backend_choose(const char *name, struct error *error)

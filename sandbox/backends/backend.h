@@ -22,6 +22,7 @@ enum backend_trait {
     BACKEND_NEEDS_WRITES = 1 << 6,  /* so at the disk limit it is ended, not kept from writing */
     BACKEND_TELLS_HITS = 1 << 7,    /* it keeps limits where the launcher cannot see: FRAME_HITS */
     BACKEND_HAS_CONSOLE = 1 << 8,   /* its runtime reads stdin, which so cannot be the stream */
+    BACKEND_NEEDS_ADAPTER = 1 << 9, /* PAYLOAD_ADAPTER is unpacked for it */
 };
 
 struct backend {
@@ -29,15 +30,13 @@ struct backend {
     unsigned traits;
     const char *const *defaults;   /* NAME=VALUE, between the profile and the config; or NULL */
     uint64_t own_memory, own_pids; /* what its runtime has on top of the limits */
-    bool needs_adapter;            /* see payload.h */
 
     /* Each of these may be NULL. */
     /* For backend_check: refuses what the traits do not already rule out. */
     int (*check)(const struct policy *policy, struct error *error);
     /* For `redoubt prepare`: fills `folder`, which exists and is empty. */
     int (*prepare)(const char *folder, struct error *error);
-    /* On the host, last in making a spec. -ENOENT says that a part is missing, and how to get it.
-     */
+    /* On the host, last in making a spec. With -ENOENT it says how to get a missing part. */
     int (*equip)(struct spec *spec, const struct policy *policy, struct error *error);
     /* In the nest: writes what the runtime needs, and adds its command, which has to run `init`. */
     int (*list_command)(const struct spec *spec, const struct view *view,
@@ -49,6 +48,8 @@ extern const struct backend *const BACKENDS[];
 extern const struct backend BACKEND_PODMAN, BACKEND_GVISOR, BACKEND_MICROVM, BACKEND_WASM;
 
 bool backend_has(uint64_t backend, enum backend_trait trait);
+/* Whether a runtime stands between the native sandbox and init. */
+bool backend_is_nested(uint64_t backend);
 /* Returns the index. */
 int backend_choose(const char *name, struct error *error);
 /* Refuses what the policy's back end cannot honour. The error starts with the flag at fault. */

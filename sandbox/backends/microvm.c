@@ -77,11 +77,8 @@ static bool holds(const char *folder, const char *name)
 static bool is_environment(const struct spec *spec, const struct view *view,
                            const struct view_entry *entry)
 {
-    for (const struct view_entry *other = entry + 1; other < view->entries + view->count; other++)
-        if (path_within(other->target, entry->target))
-            return false;
     return entry->kind == VIEW_READABLE && strlist_contains(&spec->exposed, entry->target) &&
-           !is_the_guests(entry->target) &&
+           !is_the_guests(entry->target) && !view_holds_others(view, entry) &&
            (holds(entry->target, "pyvenv.cfg") || holds(entry->target, "conda-meta"));
 }
 

@@ -72,8 +72,5 @@ bool nest_is_constant(const struct view *view, const struct view_entry *entry)
         path_within(entry->target, PAYLOAD_CODE) || entry->kind != VIEW_SYSTEM ||
         stat(entry->target, &status) < 0 || !S_ISDIR(status.st_mode))
         return false;
-    for (const struct view_entry *other = entry + 1; other < view->entries + view->count; other++)
-        if (path_within(other->target, entry->target))
-            return false;
-    return true;
+    return !view_holds_others(view, entry);
 }

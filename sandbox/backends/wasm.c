@@ -3,7 +3,6 @@
  * native sandbox's init. sandbox/worker/wasm has the adapter, which stands in for `python` there.
  */
 #include "common/embed.h"
-#include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/backends/supplies.h"
 #include "sandbox/init/init.h"
@@ -122,11 +121,10 @@ static int equip(struct spec *spec, const struct policy *policy, struct error *e
 
 const struct backend BACKEND_WASM = {
     .name = "wasm",
-    .traits = BACKEND_STARTS_SLOWLY,
+    .traits = BACKEND_STARTS_SLOWLY | BACKEND_NEEDS_ADAPTER,
     .defaults = (const char *const[]){"memory=2G", NULL},
     .own_memory = 192 * MIB,
     .own_pids = 16, /* Node's threads */
-    .needs_adapter = true,
     .check = check,
     .prepare = prepare,
     .equip = equip,
