@@ -2,7 +2,7 @@
 
 #include "common/path.h"
 #include "sandbox/store.h"
-#include "sandbox/workspace/survey.h"
+#include "sandbox/workspace/layer.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,6 @@
 
 #include "common/buffer.h"
 #include "sandbox/tree.h"
-#include "sandbox/workspace/review.h"
 #include "sandbox/workspace/transfer.h"
 
 #include <errno.h>
@@ -101,7 +100,7 @@ static void print_outer_kind(const struct survey *survey, const struct change *c
     if (S_ISDIR(change->outer_mode)) {
         say(change->path, "the folder is deleted, with all that is in it", "");
         tree_walk(parent, name, false, print_doomed, change->path);
-    } else if (review_read_link(survey->real, change->path, text, sizeof text) == 0) {
+    } else if (transfer_read_link(survey->real, change->path, text, sizeof text) == 0) {
         say(change->path, "was a link to ", text);
     }
 }
@@ -115,7 +114,7 @@ static void print_inner_kind(const struct survey *survey, const struct change *c
         say(change->path, "a new folder", "");
     else if (change->kind == CHANGE_SPECIAL)
         say(change->path, "a pipe or socket", "");
-    else if (review_read_link(survey->upper, change->path, text, sizeof text) == 0)
+    else if (transfer_read_link(survey->upper, change->path, text, sizeof text) == 0)
         say(change->path, "a link to ", text);
     else if (change->kind == CHANGE_FILE &&
              (S_ISREG(change->outer_mode) ? mode != (change->outer_mode & ACCESSPERMS)

@@ -14,6 +14,8 @@
 #include <unistd.h>
 
 #define MAX_NOTE_SIZE (16 * MIB)
+/* The entry that is locked by the session or pool that has the layer. */
+#define OWNED "owned"
 
 enum claim { CLAIM_NONE, CLAIM_ORPHAN, CLAIM_NOTEBOOK, CLAIM_KERNEL };
 
@@ -102,7 +104,7 @@ static bool is_spare(const struct change *change)
 
 static void tidy(const char *layer, int real)
 {
-    AUTO_CLOSE int unowned = lock_file(layer, "owned", false);
+    AUTO_CLOSE int unowned = lock_file(layer, OWNED, false);
     AUTO_CLOSE int unmounted = unowned < 0 ? -1 : layer_claim_mount(layer, false);
     struct survey survey = {.layer = layer, .real = real};
     struct error ignored;
@@ -164,8 +166,7 @@ static const char *find_claimed(const struct strlist *paths, const struct layer_
     enum claim best_claim = CLAIM_NONE;
     for (size_t i = 0; i < paths->count && !owner->is_pool; i++) {
         enum claim claim = claim_on(paths->items[i], owner);
-        AUTO_CLOSE int unowned =
-            claim > best_claim ? lock_file(paths->items[i], "owned", false) : -1;
+        AUTO_CLOSE int unowned = claim > best_claim ? lock_file(paths->items[i], OWNED, false) : -1;
         if (unowned >= 0) {
             best = paths->items[i];
             best_claim = claim;
@@ -219,7 +220,7 @@ int layer_open(struct layer *layer, const char *lasting, const char *folder,
     AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, layer->path);
     if (identity_make_folder(layer->path, 0700, error) < 0)
         return -EIO;
-    layer->lock = lock_file(layer->path, "owned", false);
+    layer->lock = lock_file(layer->path, OWNED, false);
     if (layer->lock < 0 && errno == EWOULDBLOCK)
         return error_set(error, "--session: '%s' is in use in this folder",
                          strrchr(layer->path, '/') + 1);

@@ -8,6 +8,12 @@
 #include "common/error.h"
 #include "common/strlist.h"
 
+/* A layer's entries. */
+#define LAYER_UPPER "upper"
+#define LAYER_WORK "work"
+/* Locked by the sandbox that uses the layer, and dated with its last survey. */
+#define LAYER_MOUNTED "mounted"
+
 struct layer_owner {
     const char *session; /* each may be NULL */
     const char *kernel;  /* what stays the same across a restart */

@@ -1,17 +1,13 @@
 #include "sandbox/workspace/mirror.h"
 
-#include "common/path.h"
-#include "common/units.h"
 #include "sandbox/hiding.h"
 #include "sandbox/tree.h"
-#include "sandbox/workspace/review.h"
 #include "sandbox/workspace/transfer.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <string.h>
 #include <unistd.h>
 
 /* These bound the delay before a cell, and at the start. */
@@ -107,7 +103,7 @@ static int place(const struct mirror *self, struct change *copy)
     if (copy->kind == CHANGE_FOLDER)
         return transfer_place_folder(survey->upper, copy);
     if (copy->kind == CHANGE_LINK)
-        return review_read_link(survey->real, copy->path, text, sizeof text) < 0
+        return transfer_read_link(survey->real, copy->path, text, sizeof text) < 0
                    ? -1
                    : transfer_place_link(survey->upper, copy, text);
     AUTO_CLOSE int outer = open_outer(survey, self->spec, copy->path);

@@ -3,7 +3,6 @@
 #include "common/path.h"
 #include "sandbox/hiding.h"
 #include "sandbox/workspace/datafiles.h"
-#include "sandbox/workspace/review.h"
 #include "sandbox/workspace/transfer.h"
 
 #include <errno.h>
@@ -160,8 +159,8 @@ static bool is_same_link(const struct survey *survey, const struct change *chang
 {
     char inner[PATH_MAX];
     char outer[PATH_MAX];
-    return review_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
-           review_read_link(survey->real, change->path, outer, sizeof outer) == 0 &&
+    return transfer_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
+           transfer_read_link(survey->real, change->path, outer, sizeof outer) == 0 &&
            !strcmp(inner, outer);
 }
 

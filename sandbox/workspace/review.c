@@ -1,6 +1,5 @@
 #include "sandbox/workspace/review.h"
 
-#include "common/buffer.h"
 #include "common/units.h"
 #include "sandbox/tree.h"
 #include "sandbox/workspace/transfer.h"
@@ -64,19 +63,10 @@ static int apply_file(const struct survey *survey, struct change *change)
     return transfer_place_file(survey->real, change, file, change->inner_mode & ACCESSPERMS, true);
 }
 
-int review_read_link(int root, const char *path, char *text, size_t room)
-{
-    const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(root, path, &name);
-    ssize_t size = parent < 0 ? -1 : readlinkat(parent, name, text, room - 1);
-    text[GREATER(size, 0)] = '\0';
-    return size < 0 ? -1 : 0;
-}
-
 static int apply_link(const struct survey *survey, struct change *change)
 {
     char text[PATH_MAX];
-    if (review_read_link(survey->upper, change->path, text, sizeof text) < 0 ||
+    if (transfer_read_link(survey->upper, change->path, text, sizeof text) < 0 ||
         (S_ISDIR(change->outer_mode) && remove_outer(survey, change) < 0))
         return -1;
     return transfer_place_link(survey->real, change, text);

@@ -9,5 +9,3 @@ bool review_is_contested(const struct survey *survey, const struct change *chang
 int review_apply(struct survey *survey, struct change *change, struct error *error);
 /* Drops it, and the new folders that it leaves empty. Take a folder after what is in it. */
 int review_discard(struct survey *survey, struct change *change, struct error *error);
-/* The text of a link beneath `root`. Returns -1, and gives "", if it is none. */
-int review_read_link(int root, const char *path, char *text, size_t room);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/units.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/layer.h"
 #include "sandbox/workspace/transfer.h"
 
 #include <errno.h>

@@ -8,12 +8,6 @@
 #include "sandbox/workspace/ledger.h"
 #include "sandbox/workspace/tripwire.h"
 
-/* A layer's entries. */
-#define LAYER_UPPER "upper"
-#define LAYER_WORK "work"
-/* Locked by the sandbox that uses the layer, and dated with its last survey. */
-#define LAYER_MOUNTED "mounted"
-
 struct survey {
     /* The caller's. */
     const char *layer;

@@ -1,7 +1,6 @@
 #include "sandbox/workspace/transfer.h"
 
 #include "common/buffer.h"
-#include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -81,6 +80,15 @@ int transfer_open(int root, const char *path, int flags)
         return -1;
     errno = EINVAL;
     return S_ISREG(status.st_mode) ? take_fd(&fd) : -1;
+}
+
+int transfer_read_link(int root, const char *path, char *text, size_t room)
+{
+    const char *name;
+    AUTO_CLOSE int parent = transfer_open_parent(root, path, &name);
+    ssize_t size = parent < 0 ? -1 : readlinkat(parent, name, text, room - 1);
+    text[GREATER(size, 0)] = '\0';
+    return size < 0 ? -1 : 0;
 }
 
 bool transfer_is_open(int root, const char *path)

@@ -10,6 +10,8 @@
 int transfer_open_parent(int root, const char *path, const char **name);
 /* Only a regular file, and without waiting. */
 int transfer_open(int root, const char *path, int flags);
+/* Gives the text of a link, or fails and gives "". */
+int transfer_read_link(int root, const char *path, char *text, size_t room);
 /* Whether any process has the file open. Where Linux does not tell, it counts as closed. */
 bool transfer_is_open(int root, const char *path);
 /* Whether an ordinary user's overlay cannot copy the file up: it has another owner or group. */
