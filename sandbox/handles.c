@@ -5,7 +5,6 @@
 #include "sandbox/network/proxy.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/mount.h>
 

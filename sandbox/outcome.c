@@ -2,6 +2,9 @@
 
 #include "common/fields.h"
 
+#define MAX_PATHS 1000
+#define MAX_OTHERS 10
+
 static const struct field FIELDS[] = {
     {FIELD_NUMBER, offsetof(struct outcome, hits)},
     {FIELD_NUMBER, offsetof(struct outcome, stopped)},
@@ -32,22 +35,22 @@ void outcome_add_held(struct outcome *outcome, const struct ledger *changes,
                       const struct change *change)
 {
     if (ledger_is_pending(changes, change) && (change->kind != CHANGE_FOLDER || change->outer))
-        outcome->held_count += add_once(&outcome->held, change->path, OUTCOME_MAX_PATHS);
+        outcome->held_count += add_once(&outcome->held, change->path, MAX_PATHS);
 }
 
 void outcome_add_contested(struct outcome *outcome, const char *path)
 {
-    add_once(&outcome->contested, path, OUTCOME_MAX_OTHERS);
+    add_once(&outcome->contested, path, MAX_OTHERS);
 }
 
 void outcome_add_refused(struct outcome *outcome, const char *host)
 {
-    add_once(&outcome->refused, host, OUTCOME_MAX_OTHERS);
+    add_once(&outcome->refused, host, MAX_OTHERS);
 }
 
 void outcome_add_problem(struct outcome *outcome, const char *text)
 {
-    add_once(&outcome->problems, text, OUTCOME_MAX_OTHERS);
+    add_once(&outcome->problems, text, MAX_OTHERS);
 }
 
 void outcome_merge(struct outcome *outcome, const struct outcome *later)
@@ -61,7 +64,7 @@ void outcome_merge(struct outcome *outcome, const struct outcome *later)
     outcome->peak_memory = GREATER(outcome->peak_memory, later->peak_memory);
     outcome->held_count += later->held_count - later->held.count;
     for (size_t i = 0; i < later->held.count; i++)
-        outcome->held_count += add_once(&outcome->held, later->held.items[i], OUTCOME_MAX_PATHS);
+        outcome->held_count += add_once(&outcome->held, later->held.items[i], MAX_PATHS);
     for (size_t i = 0; i < later->contested.count; i++)
         outcome_add_contested(outcome, later->contested.items[i]);
     for (size_t i = 0; i < later->refused.count; i++)

@@ -5,10 +5,7 @@
 #include "common/strlist.h"
 #include "sandbox/workspace/ledger.h"
 
-#define OUTCOME_MAX_PATHS 1000
-#define OUTCOME_MAX_OTHERS 10
-
-/* All zeroes is an empty one. */
+/* All zeroes is an empty one. Each list has a bound, past which nothing is added. */
 struct outcome {
     uint64_t hits;           /* a mask of limits */
     uint64_t stopped;        /* the same, for a limit at which the whole sandbox was killed */

@@ -8,7 +8,6 @@
 #include <linux/sched.h>
 #include <linux/sockios.h>
 #include <seccomp.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>

@@ -3,13 +3,9 @@
 #include "sandbox/backends/backend.h"
 #include "sandbox/backends/nest.h"
 #include "sandbox/backends/supplies.h"
-#include "sandbox/init/init.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <jansson.h>
-#include <string.h>
-#include <unistd.h>
 
 /* Tasks of the host that runsc may need for one process of the code. 7 to 14 were measured. */
 enum { TASKS_PER_PROCESS = 16, MOST_TASKS = 1 << 22 /* that pids.max takes */ };

@@ -15,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <unistd.h>
 
 #define SETTINGS NEST_FOLDER "/containers.conf"
 #define VARIABLES NEST_FOLDER "/variables"

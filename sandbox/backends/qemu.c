@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <linux/kvm.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

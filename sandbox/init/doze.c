@@ -1,5 +1,7 @@
 #include "sandbox/init/doze.h"
 
+#include "common/frame.h"
+
 #include <signal.h>
 #include <sys/ioctl.h>
 

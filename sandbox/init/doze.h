@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "common/frame.h"
+#include "common/buffer.h"
 
 struct doze {
     bool is_on;

@@ -5,7 +5,6 @@
 #include "sandbox/init/guest_root.h"
 #include "sandbox/init/init.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>

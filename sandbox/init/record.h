@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "common/frame.h"
 #include "sandbox/init/tray.h"
 
 #define RECORD_MAGIC 0x54424452u

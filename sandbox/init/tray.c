@@ -1,5 +1,6 @@
 #include "sandbox/init/tray.h"
 
+#include "common/frame.h"
 #include "common/utf8.h"
 
 #include <errno.h>

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "common/frame.h"
+#include "common/buffer.h"
 
 #define TRAY_SIZE (256 * KIB)
 /* How often an open one is looked at. */

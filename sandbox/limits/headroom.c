@@ -1,7 +1,6 @@
 #include "sandbox/limits/headroom.h"
 
 #include "common/path.h"
-#include "common/units.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 #include "sandbox/limits/limits.h"
 
+#include "sandbox/limits/census.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/limits/disk.h"
 #include "sandbox/limits/patrol.h"

@@ -1,9 +1,9 @@
 #include "sandbox/limits/watchdog.h"
 
+#include "sandbox/limits/census.h"
 #include "sandbox/limits/headroom.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/statvfs.h>
 
 #define BUSY_TICK (10 * MSEC)

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include "sandbox/limits/census.h"
 #include "sandbox/spec.h"
 
 /* What has been used beyond a rate. */

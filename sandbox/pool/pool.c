@@ -11,13 +11,11 @@
 #include "sandbox/pool/warm.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 /* So that a short run has the processors to itself. */
 #define REFILL_DELAY (30 * MSEC)

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 /* Before it, writes through an overlay raise no event on the upper file. */
 #define FIRST_RELEASE "6.5"
