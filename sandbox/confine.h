@@ -4,7 +4,7 @@
 #include "sandbox/identity.h"
 #include "sandbox/view.h"
 
-/* The second byte. */
+/* The bytes that the launcher sends; see below. Only its second can be the latter. */
 #define CONFINE_GO "."
 #define CONFINE_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
 

@@ -163,8 +163,12 @@ int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warn
     if (spec_has_overlay(spec) &&
         !(enclosure->workspace = workspace_new(spec, enclosure->outcome, error)))
         return -EIO;
-    struct confinement confinement = {
-        spec, &enclosure->view, enclosure->identity, stream, -1, false, -1};
+    struct confinement confinement = {.spec = spec,
+                                      .view = &enclosure->view,
+                                      .identity = enclosure->identity,
+                                      .stream = stream,
+                                      .launcher = -1,
+                                      .log = -1};
     enclosure->pid = confine_start(&confinement, error);
     if (enclosure->pid < 0)
         return -EIO;

@@ -14,7 +14,7 @@ struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct out
 int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
                     struct error *error);
 int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, struct error *error);
-/* A refresh has to follow. */
+/* Hands a warm sandbox to the one whose spec this is. A STEP_REFRESH has to follow. */
 int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error);
 /* See init/doze.h. */
 void enclosure_doze(struct enclosure *enclosure, bool dozes);
@@ -24,5 +24,5 @@ bool enclosure_runs_command(const struct enclosure *enclosure);
 void enclosure_stop(struct enclosure *enclosure);
 /* Stops it, waits for that, and settles its last writes. */
 void enclosure_end(struct enclosure *enclosure, bool publish);
-/* After that. */
+/* Only after enclosure_end. */
 void enclosure_free(struct enclosure *enclosure);

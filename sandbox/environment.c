@@ -111,7 +111,7 @@ static void set_proxy(struct spec *spec)
     strlist_adopt(&spec->env, alloc_format("NO_PROXY=%s" OWN_NAMES, loopback));
 }
 
-void environment_add_images(struct spec *spec, const char *entry)
+void environment_add_from_image(struct spec *spec, const char *entry)
 {
     char **own = strchr(entry, '=') ? find(&spec->env, entry) : NULL;
     if (own && !strcmp(*own, "PYTHONPATH=" PAYLOAD_SITE))
@@ -124,9 +124,8 @@ void environment_build(struct spec *spec, const struct python *python,
                        const struct spec_extras *extras, const struct strlist *users)
 {
     set_basics(spec, python, extras->has_seed ? extras->seed : environment_draw_seed());
-    if (extras->once)
-        strlist_add(&spec->env,
-                    "PYTHONUNBUFFERED=1"); /* or a run that is stopped loses its output */
+    if (extras->once) /* or a run that is stopped loses its output */
+        strlist_add(&spec->env, "PYTHONUNBUFFERED=1");
     if (extras->is_warm)
         strlist_add(&spec->env, "REDOUBT_WARM=1");
     set_spare_folders(spec);

@@ -8,5 +8,5 @@ void environment_build(struct spec *spec, const struct python *python,
                        const struct spec_extras *extras, const struct strlist *users);
 /* For Python's hashes. */
 uint32_t environment_draw_seed(void);
-/* Adds a NAME=VALUE of an image, which yields to all but the default paths. */
-void environment_add_images(struct spec *spec, const char *entry);
+/* Adds a NAME=VALUE of an image, which yields to what is set, but for the default search paths. */
+void environment_add_from_image(struct spec *spec, const char *entry);

@@ -62,8 +62,6 @@ const char *remedy_for_cgroups(void)
                "$USER -t $USER -g memory,pids,cpu,blkio:$USER && cgexec -g "
                "memory,pids,cpu,blkio:$USER jupyter lab";
     return "Start Jupyter in a delegated cgroup: systemd-run --user --scope -p Delegate=yes "
-           "jupyter "
-           "lab. For a service, set Delegate=yes in its unit. If a controller is still missing, "
-           "set "
-           "Delegate=memory pids cpu io with: sudo systemctl edit user@.service";
+           "jupyter lab. For a service, set Delegate=yes in its unit. If a controller is still "
+           "missing, set Delegate=memory pids cpu io with: sudo systemctl edit user@.service";
 }

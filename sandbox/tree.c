@@ -115,7 +115,7 @@ static void close_in_background(struct rights *folders)
         AUTO_CLOSE int sender = ends[0];
         folders->fds[folders->count++] = ends[1];
         rights_send(sender, SLICE("."), folders);
-        rights_close(folders);
+        rights_close(folders); /* before the sender, whose end starts the collector */
     }
     rights_close(folders);
 }

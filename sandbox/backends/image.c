@@ -80,6 +80,6 @@ int image_equip(struct spec *spec, const struct policy *policy, const char *podm
     const json_t *env = json_object_get(json_object_get(facts, "Config"), "Env");
     for (size_t i = 0; i < json_array_size(env); i++)
         if (json_is_string(json_array_get(env, i)))
-            environment_add_images(spec, json_string_value(json_array_get(env, i)));
+            environment_add_from_image(spec, json_string_value(json_array_get(env, i)));
     return 0;
 }

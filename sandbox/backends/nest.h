@@ -3,8 +3,8 @@
  *
  * It is a further user and mount namespace. So the runtime is root there, and yet cannot lift a
  * mask or make a folder writable. Mounts that the launcher makes later, for secrets and for the
- * shield, reach it. The runtime has the stream as INIT_STREAM_FD and as its stdin, and the
- * sandbox's pid 1 only outwaits it.
+ * shield, reach it. The runtime has the stream as INIT_STREAM_FD and, unless it has a console, as
+ * its stdin. The sandbox's pid 1 only outwaits it.
  */
 #pragma once
 

@@ -1,13 +1,15 @@
-/* What back ends need of the host: programs, and folders that are filled once and kept in the
- * cache. */
+/* What back ends need of the host: programs, and folders of the cache that are filled once. */
 #pragma once
 
 #include "sandbox/spec.h"
 
-/* Finds it on PATH and has the sandbox see it. `package` is Debian's. The caller frees the path. */
+/*
+ * Finds it on PATH and, unless `spec` is NULL, has the sandbox see it. `package` is Debian's. The
+ * caller frees the path.
+ */
 char *supplies_find_program(struct spec *spec, const char *name, const char *package,
                             struct error *error);
-/* Runs a program of PATH on the host. If `output` is NULL, it has this one's. */
+/* Runs a program of PATH on the host. If `output` is NULL, it prints where this process does. */
 int supplies_run(const char *const *argv, struct buffer *output, struct error *error);
 /* The real path of a folder, whether or not it is there. The caller frees it. */
 char *supplies_locate(const char *name, struct error *error);

@@ -20,9 +20,9 @@ struct watchdog {
     const struct spec *spec;
     unsigned duties; /* a mask of limits */
     int proc, shm;
-    /* The caller clears these. */
-    unsigned hits;
-    uint64_t peak;
+    /* Both write these. */
+    unsigned hits; /* the caller clears it */
+    uint64_t peak; /* it only grows */
     /* The watchdog's own. */
     usec_t looked, searched;
     uint64_t in_memfds;

@@ -1,8 +1,8 @@
 """Runs on the host, in the Python under question: can it host the worker, and where does it live?
 
 Prints NUL-separated fields: what is wrong (empty if nothing), the executable, then each path that
-it needs, an empty field, and the paths that all this depends on. It imports nothing
- from the working folder, and must parse in any Python 3.
+it needs, an empty field, and the paths that all this depends on. It imports nothing from the
+working folder, and must parse in any Python 3.
 """
 
 import sys
