@@ -3,11 +3,12 @@
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/backends/nest.h"
+#include "sandbox/hiding.h"
 #include "sandbox/payload.h"
 #include "sandbox/pins.h"
 #include "sandbox/secrets.h"
+#include "sandbox/stamp.h"
 #include "sandbox/store.h"
-#include "sandbox/workspace/ledger.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -78,6 +79,14 @@ char *view_find_target(const struct view_entry *entry, const char *path)
         return NULL;
     size_t skipped = strcmp(entry->source, "/") != 0 ? strlen(entry->source) : 0;
     return alloc_format("%s%s", entry->target, path + skipped);
+}
+
+bool view_holds_others(const struct view *view, const struct view_entry *entry)
+{
+    for (const struct view_entry *other = entry + 1; other < view->entries + view->count; other++)
+        if (path_within(other->target, entry->target))
+            return true;
+    return false;
 }
 
 bool view_is_mask(const struct view_entry *entry)
@@ -175,7 +184,7 @@ static void add_python_path(struct view *view, const struct spec *spec, const ch
     if (!real)
         return;
     /* The user's own sources, installed with `pip install -e`, stay part of the working folder. */
-    if (path_within(real, spec->folder) && !spec_hides(spec, real) && !is_environment(real))
+    if (path_within(real, spec->folder) && !hiding_covers(spec, real) && !is_environment(real))
         return;
     /* A prefix that is the working folder, the home or ~/.local holds much besides Python. */
     AUTO_FREE char *local = alloc_format("%s/.local", spec->home);
@@ -259,7 +268,7 @@ static void add_runtime(struct view *view, const struct spec *spec)
     else if (*spec->runtime)
         add(view, backend_has(spec->backend, BACKEND_TAKES_IMAGES) ? VIEW_BORROWED : VIEW_READABLE,
             BACKEND_RUNTIME, spec->runtime);
-    if (BACKENDS[spec->backend]->list_command)
+    if (backend_is_nested(spec->backend))
         add(view, VIEW_MEMORY, NEST_FOLDER, "");
     for (size_t i = 0; i < spec->devices.count; i++)
         add(view, VIEW_DEVICE, spec->devices.items[i], spec->devices.items[i]);

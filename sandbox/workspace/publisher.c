@@ -1,8 +1,8 @@
 #include "sandbox/workspace/publisher.h"
 
 #include "common/path.h"
+#include "sandbox/hiding.h"
 #include "sandbox/workspace/datafiles.h"
-#include "sandbox/workspace/review.h"
 #include "sandbox/workspace/transfer.h"
 
 #include <errno.h>
@@ -120,7 +120,7 @@ static bool settle_file(struct publisher *self, struct change *change)
 {
     AUTO_FREE char *path = alloc_format("%s/%s", self->spec->folder, change->path);
     AUTO_CLOSE int file = transfer_open(self->survey->upper, change->path, O_RDONLY);
-    if (file < 0 || spec_hides(self->spec, path))
+    if (file < 0 || hiding_covers(self->spec, path))
         return false;
     bool wanted = may_publish(self, change);
     if (wanted || change->outer_mode == change->inner_mode)
@@ -159,8 +159,8 @@ static bool is_same_link(const struct survey *survey, const struct change *chang
 {
     char inner[PATH_MAX];
     char outer[PATH_MAX];
-    return review_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
-           review_read_link(survey->real, change->path, outer, sizeof outer) == 0 &&
+    return transfer_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
+           transfer_read_link(survey->real, change->path, outer, sizeof outer) == 0 &&
            !strcmp(inner, outer);
 }
 
