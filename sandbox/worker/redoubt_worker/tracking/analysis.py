@@ -264,7 +264,7 @@ class Analysis:
 
     def _visit_Subscript(self, node: ast.Subscript) -> None:
         index = getattr(node.slice, "value", None)
-        if _path_of(node.value) in (["Out"], ["_oh"]) and type(index) is int:
+        if getattr(node.value, "id", None) in ("Out", "_oh") and type(index) is int:
             self.results.add(index)
             return
         self._visit_all(node.value, node.slice)
