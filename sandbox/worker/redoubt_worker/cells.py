@@ -8,7 +8,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from . import errors
-from .encoding import Json
+from .encoding import Json, mend_text
 
 _RUN_CELL_OPTIONS = inspect.signature(InteractiveShell.run_cell).parameters
 
@@ -19,6 +19,9 @@ class Cell:
     order: Json
     metadata: Json = field(default_factory=dict)
     user_expressions: Json = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.code = mend_text(self.code)  # or neither Python nor IPython's history would take it
 
     def options(self) -> Json:
         options = {

@@ -16,11 +16,16 @@ _LONG_TEXT = 1 << 16
 _PLAIN_BYTES = bytes(range(32, 256)).translate(None, b'"\\')
 
 
+def mend_text(text: str) -> str:
+    """With U+FFFD for each half of a surrogate pair, which UTF-8 has no form for."""
+    return text if str.isascii(text) else _SURROGATE.sub("\ufffd", text)
+
+
 def encode_text(text: str) -> bytes:
     try:
         return str.encode(text)
     except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text).encode()
+        return mend_text(text).encode()
 
 
 def _convert(value: object) -> object:

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import background, cells, comms, files
 from .checkpoints.keeper import Keeper
-from .encoding import Json, decode_json
+from .encoding import Json, decode_json, mend_text
 from .tracking.restorer import Restorer
 from .tracking.tracker import Tracker
 
@@ -39,7 +39,7 @@ class Rounds:
             return {"ended": self._detach(order, facts)}, b""
         loaded = all(map(self.restorer.load, self.prepare_step(order, facts)))
         self.restorer.end_step()
-        self._remember(decode_json(code[0]), order["count"])
+        self._remember(mend_text(decode_json(code[0])), order["count"])
         return {"status": "ok" if loaded else "error"}, b""
 
     def _open(self, order: Json, facts: memoryview) -> bytes:

@@ -27,7 +27,7 @@ from . import (
 from .checkpoints.keeper import Keeper
 from .compiler import cell_file_name
 from .dozing import Dozer
-from .encoding import Json, decode_json, encode_json, encode_text
+from .encoding import Json, decode_json, encode_json, encode_text, mend_text
 from .interrupts import Interrupts
 from .prompts import Prompts
 from .rounds import VERBS, Rounds
@@ -219,6 +219,7 @@ class Server:
         code = content.get("code")
         if not isinstance(code, str):
             raise TypeError('"code" is missing or not a string')
+        code = mend_text(code)
         if verb == "is_complete_request":
             return dict(kernel.do_is_complete(code))
         if verb == "complete_request":

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Iterator
 from typing import Any
 
-from ..encoding import decode_json
+from ..encoding import decode_json, mend_text
 from . import effects, outside, saving
 from .effects import UNKNOWN, Effects
 from .namespace import MISSING
@@ -43,7 +43,7 @@ class Restorer:
         for _, count, code in effects.decode(facts):
             for inputs in (history.input_hist_parsed, history.input_hist_raw):
                 inputs.extend([""] * (int(count) - len(inputs)))
-            history.store_inputs(int(count), decode_json(code))
+            history.store_inputs(int(count), mend_text(decode_json(code)))
 
     def prepare_step(self, facts: memoryview, sees_all: bool) -> list[str]:
         """Gives it the names and state that it had the first time. Returns the files to load."""
