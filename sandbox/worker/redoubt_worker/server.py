@@ -5,10 +5,8 @@ import contextlib
 import contextvars
 import functools
 import os
-import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from . import (
@@ -20,16 +18,17 @@ from . import (
     files,
     forks,
     glimpses,
+    lookups,
     parents,
     streams,
-    transfers,
 )
 from .checkpoints.keeper import Keeper
 from .compiler import cell_file_name
 from .dozing import Dozer
-from .encoding import Json, decode_json, encode_json, encode_text, mend_text
+from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
 from .prompts import Prompts
+from .request import Request
 from .rounds import VERBS, Rounds
 from .tracking import effects
 from .tracking.effects import Effects
@@ -39,33 +38,6 @@ from .tracking.vocabulary import IDENTIFIER
 
 _CELLS = ("execute_request", "replay", "rerun")
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
-
-
-@dataclass(eq=False, repr=False)
-class Request:
-    id: int
-    order: Json
-    arguments: list[memoryview]
-    began: float = field(default_factory=time.monotonic)
-
-    def await_leave(self) -> None:
-        """The sandbox's view of the files is refreshed while a cell is being read."""
-        if self.order.pop("waits", False):
-            with contextlib.suppress(EOFError):
-                channel.receive()
-            self.began = time.monotonic()
-
-    def message(self) -> Json:
-        header, parent, metadata, content = map(decode_json, self.arguments[:4])
-        return {
-            "header": header,
-            "msg_id": header.get("msg_id"),
-            "msg_type": header["msg_type"],
-            "parent_header": parent,
-            "metadata": metadata,
-            "content": content,
-            "buffers": self.arguments[4:],
-        }
 
 
 class Server:
@@ -146,10 +118,8 @@ class Server:
                 self._done(request, {"values": glimpses.take(self._tracker)})
             elif verb in VERBS:
                 self._done(request, *self._rounds.serve(request.order, request.arguments))
-            elif awaited := self._awaited_by_lookup(request):
-                self._send_needs(request, awaited)
             else:
-                self._done(request, self._interruptibly(request, lambda: self._look_up(request)))
+                self._serve_lookup(request)
         except BaseException as error:
             request.await_leave()
             self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "glimpse")
@@ -198,35 +168,12 @@ class Server:
         if self._tracker.saver.is_behind and not self._may_save_later(request):
             self._tracker.saver.catch_up()
 
-    def _awaited_by_lookup(self, request: Request) -> set[str]:
-        """The waiting names on the cursor's line whose values matter."""
-        content, verb = request.message()["content"], request.order["do"]
-        code, cursor = content.get("code"), content.get("cursor_pos")
-        if verb not in ("complete_request", "inspect_request") or not isinstance(code, str):
-            return set()
-        start = code.rfind("\n", 0, cursor if isinstance(cursor, int) else None) + 1
-        line = code[start:].partition("\n")[0]
-        pattern = IDENTIFIER if verb == "inspect_request" else re.compile(r"(\w+)[.\[(]")
-        return self._tracker.waiting.intersection(pattern.findall(line))
-
-    def _look_up(self, request: Request) -> Json:
-        kernel, content = self._shell.kernel, request.message()["content"]
-        verb = request.order["do"]
-        if verb == "history_request":
-            return dict(kernel.do_history(**content))
-        if verb == "redoubt_file_request":
-            return transfers.serve(content)
-        code = content.get("code")
-        if not isinstance(code, str):
-            raise TypeError('"code" is missing or not a string')
-        code = mend_text(code)
-        if verb == "is_complete_request":
-            return dict(kernel.do_is_complete(code))
-        if verb == "complete_request":
-            with self._rounds.restorer.placeholders():
-                return dict(kernel.do_complete(code, content.get("cursor_pos")))
-        detail = content.get("detail_level", 0), content.get("omit_sections", ())
-        return dict(kernel.do_inspect(code, content.get("cursor_pos"), *detail))
+    def _serve_lookup(self, request: Request) -> None:
+        if awaited := lookups.awaited(request, self._tracker.waiting):
+            self._send_needs(request, awaited)
+            return
+        work = functools.partial(lookups.serve, request, self._shell.kernel, self._rounds.restorer)
+        self._done(request, self._interruptibly(request, work))
 
     def _serve_comm(self, request: Request) -> None:
         def dispatch() -> Json:

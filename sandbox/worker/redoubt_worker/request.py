@@ -1,0 +1,35 @@
+"""One request of the kernel: its order, and the client's message if it passes one on."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+
+from . import channel
+from .encoding import Json, decode_json
+
+
+@dataclass(eq=False, repr=False)
+class Request:
+    id: int
+    order: Json
+    arguments: list[memoryview]
+    began: float = field(default_factory=time.monotonic)
+
+    def await_leave(self) -> None:
+        """The sandbox's view of the files is refreshed while a cell is being read."""
+        if self.order.pop("waits", False):
+            with contextlib.suppress(EOFError):
+                channel.receive()
+            self.began = time.monotonic()
+
+    def message(self) -> Json:
+        header, parent, metadata, content = map(decode_json, self.arguments[:4])
+        return {
+            "header": header,
+            "msg_id": header.get("msg_id"),
+            "msg_type": header["msg_type"],
+            "parent_header": parent,
+            "metadata": metadata,
+            "content": content,
+            "buffers": self.arguments[4:],
+        }
