@@ -9,7 +9,7 @@ import time
 
 from .. import background, channel
 from ..encoding import Json
-from ..tracking import effects, saving
+from ..tracking import effects, store
 from ..tracking.effects import Effects
 from ..tracking.tracker import Tracker
 from . import copying, libraries, loops, ties
@@ -70,7 +70,7 @@ class Keeper:
 
     def _start_scribe(self) -> int:
         descriptors = Descriptors()
-        with saving.pledge(), copying.stillness():
+        with store.pledge(), copying.stillness():
             if pid := copying.split(descriptors.release):
                 self._tracker.saver.hand_over()
                 self._scribes = [*self._scribes[-_MAX_SCRIBES:], pid]

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import IO
 
-from . import effects, kinds, saving
+from . import effects, kinds, saving, store
 from .effects import Effects
 from .facts import Facts
 from .namespace import MODULE, Namespace, is_name
@@ -76,11 +76,11 @@ class Saver:
                 self._needs_threads |= any(self._facts.of[key].modules & _THREADED for key in group)
                 fill = functools.partial(self._dump_large, unit, limit, worth)
                 self._later.append(
-                    functools.partial(saving.write, f"{serial}-{number}", size, limit, fill)
+                    functools.partial(store.write, f"{serial}-{number}", size, limit, fill)
                 )
                 self._report(unit, number, out)
         data = small.getvalue()
-        if data and saving.write(f"{serial}-0", len(data), limit, lambda file: file.write(data)):
+        if data and store.write(f"{serial}-0", len(data), limit, lambda file: file.write(data)):
             for unit in small_units:
                 self._report(unit, 0, out)
 

@@ -1,25 +1,22 @@
-"""Saved values: groups of keys pickled into files that the kernel keeps beside the journal."""
+"""Pickles groups of keys, and loads them again.
 
-import contextlib
-import fcntl
+Saved values name this module and its functions _make_function, _make_cell and _fill.
+"""
+
 import functools
 import importlib
 import io
 import marshal
-import os
 import pickle
 import sys
 import time
 import types
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from . import kinds
+from . import kinds, store
 from .kinds import ATOMS, ident
 from .namespace import Namespace
-
-FOLDER = "/run/redoubt/saved"
 
 # A copy of these would have lost its tie to a file, a process or the page.
 _TIED_PACKAGES = {
@@ -173,62 +170,6 @@ def dump(file: IO[bytes], unit: Unit, namespace: Namespace, room: int, seconds: 
     return True
 
 
-def _make_room(wanted: int, limit: int) -> None:
-    """The oldest go first. Whoever needs one of them replays instead."""
-    files = sorted((e.stat().st_mtime_ns, e.stat().st_size, e.path) for e in os.scandir(FOLDER))
-    used = sum(size for _, size, _ in files)
-    for _, size, path in files:
-        if used + wanted > limit:
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(path)
-            used -= size
-
-
-_UNCOUNTED = sys.maxsize // 2
-_written_since_count = _UNCOUNTED
-
-
-@contextlib.contextmanager
-def _lock(how: int) -> Iterator[None]:
-    # Not the folder itself, which is another one beneath the shield.
-    folder = os.open("/proc", os.O_RDONLY)
-    try:
-        fcntl.flock(folder, how)
-        yield
-    finally:
-        os.close(folder)
-
-
-def pledge() -> contextlib.AbstractContextManager[None]:
-    """A fork that is made in this block is going to write, and `load` waits for its end."""
-    global _written_since_count
-    _written_since_count = _UNCOUNTED
-    return _lock(fcntl.LOCK_SH)
-
-
-def write(name: str, size: int, limit: int, fill: Callable[[IO[bytes]], object]) -> bool:
-    """`size` is an estimate. A file that is cut short never gets its name."""
-    global _written_since_count
-    draft = f"{FOLDER}/draft-{name}"
-    try:
-        # Listing them costs more than a small value does, so room is made for many at once.
-        if _written_since_count + size > limit // 8:
-            _make_room(min(size + limit // 8, limit), limit)
-            _written_since_count = 0
-        with open(draft, "wb") as file:
-            fill(file)
-            written = file.tell()
-        _written_since_count += written
-        if written:
-            os.rename(draft, f"{FOLDER}/{name}")
-            return True
-    except OSError:
-        pass
-    with contextlib.suppress(OSError):
-        os.remove(draft)
-    return False
-
-
 def load(name: str, namespace: Namespace) -> dict[str, Any]:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, reference: Any) -> Any:
@@ -239,7 +180,7 @@ def load(name: str, namespace: Namespace) -> dict[str, Any]:
             return getattr(module, member[0]) if member else module
 
     values: dict[str, Any] = {}
-    with _lock(fcntl.LOCK_EX), open(f"{FOLDER}/{name}", "rb") as file:
+    with store.reading(name) as file:
         while file.peek(1):
             unpickler = Unpickler(file)
             unpickler.load()
