@@ -40,8 +40,7 @@ def prepare(shell: Any, cell: Cell) -> None:
         shell.execution_count = counter
     history = shell.history_manager
     if cell.order["store_history"] and history is not None and cell.order["do"] != "replay":
-        for inputs in (history.input_hist_parsed, history.input_hist_raw):
-            inputs.extend([""] * (counter - len(inputs)))
+        shell.pad_inputs(counter)
     shell.displayhook.count = cell.order["count"]
     shell.progress.begin(cell.order["statements"] or None)
     shell.shown_error = shell.lacked = None

@@ -25,9 +25,27 @@ def flush_appends(values: Iterable[Any]) -> None:
                 file.flush()
 
 
+def current_folder(default: str) -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return default
+
+
+def enter_folder(folder: str, fallback: str) -> None:
+    for each in (fallback, folder):
+        with contextlib.suppress(OSError):
+            os.chdir(each)
+
+
 def reenter_folder() -> None:
     with contextlib.suppress(OSError):
         os.chdir(os.getcwd())
+
+
+def is_named(status: os.stat_result) -> bool:
+    """Whether it is a file or a folder that can be opened again by a path."""
+    return (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)) and status.st_nlink > 0
 
 
 def list_open() -> set[tuple[int, int]]:
@@ -43,22 +61,17 @@ class OpenFiles:
 
     def __init__(self, older: set[tuple[int, int]]) -> None:
         self._paths: dict[int, str] = {}
-        self._folder = "."
-        with contextlib.suppress(OSError):
-            self._folder = os.getcwd()
+        self._folder = current_folder(".")
         for fd in map(int, os.listdir("/proc/self/fd")):
             with contextlib.suppress(OSError):
                 status = os.fstat(fd)
-                on_disk = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
                 new = (fd, status.st_ino) not in older
-                if fd > channel.DRAINED_FD and on_disk and status.st_nlink and new:
+                if fd > channel.DRAINED_FD and is_named(status) and new:
                     self._paths[fd] = os.readlink(f"/proc/self/fd/{fd}")
 
     def reopen(self, fallback_folder: str) -> None:
         """A file that only the replay made stays as it is: its name comes back as different."""
-        for folder in (fallback_folder, self._folder):
-            with contextlib.suppress(OSError):
-                os.chdir(folder)
+        enter_folder(self._folder, fallback_folder)
         for fd, path in self._paths.items():
             with contextlib.suppress(OSError):
                 real = os.open(path, fcntl.fcntl(fd, fcntl.F_GETFL) | os.O_NONBLOCK)

@@ -110,6 +110,12 @@ class ZMQInteractiveShell(InteractiveShell):
             return False
         return bool(super().should_run_async(raw_cell, **options))
 
+    def pad_inputs(self, count: int) -> None:
+        """So that the next input is In[count], also after cells that this process has not seen."""
+        history: Any = self.history_manager
+        for inputs in (history.input_hist_parsed, history.input_hist_raw):
+            inputs.extend([""] * (count - len(inputs)))
+
     def _tee(self, channel: str) -> Any:
         return Transcript(self, channel)
 

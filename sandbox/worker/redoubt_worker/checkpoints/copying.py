@@ -8,11 +8,11 @@ import random
 import select
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import channel
+from ..quiet import ignoring_warnings
 
 # As in sandbox/init/init.h.
 COPY_NAME = b"redoubt-copy"
@@ -20,7 +20,6 @@ _WAKE = signal.SIGURG
 _PATIENCE_MILLISECONDS = 10_000
 _CLONE = {"x86_64": 56, "aarch64": 220}
 _CLONE_PARENT = 0x8000
-_IGNORE_ALL: Any = ("ignore", None, Warning, None, 0)
 
 
 @functools.cache
@@ -44,13 +43,8 @@ def _fork() -> int:
     if len(sys._current_frames()) == 1 and (library := _find_c_library()):
         return _check(library.fork())
     draws = random.getstate()
-    # Not catch_warnings, after which each warning that has been shown would be shown again.
-    filters: Any = warnings.filters
-    filters.insert(0, _IGNORE_ALL)
-    try:
+    with ignoring_warnings():
         pid = os.fork()
-    finally:
-        filters.remove(_IGNORE_ALL)
     if not pid:
         random.setstate(draws)
     return pid

@@ -11,7 +11,7 @@ import socket
 import stat
 from dataclasses import dataclass
 
-from .. import channel
+from .. import channel, files
 
 
 def _identify(status: os.stat_result) -> tuple[int, int]:
@@ -32,8 +32,7 @@ class _Descriptor:
 
     @property
     def is_named_file(self) -> bool:
-        mode = self.status.st_mode
-        return (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) and self.status.st_nlink > 0
+        return files.is_named(self.status)
 
     @property
     def is_connection(self) -> bool:
@@ -73,9 +72,7 @@ class Descriptors:
                     self._all[fd] = _describe(fd)
         self.severed = {fd for fd, each in self._all.items() if each.is_connection}
         self.moved: set[int] = set()
-        self._folder = "/"
-        with contextlib.suppress(OSError):
-            self._folder = os.getcwd()
+        self._folder = files.current_folder("/")
 
     def release(self) -> None:
         """In the copy."""
@@ -111,9 +108,7 @@ class Descriptors:
 
     def restore(self, fallback_folder: str) -> None:
         """In the heir. It adds to `severed`."""
-        for folder in (fallback_folder, self._folder):
-            with contextlib.suppress(OSError):
-                os.chdir(folder)
+        files.enter_folder(self._folder, fallback_folder)
         for fd, each in self._all.items():
             if each.is_named_file and (not self._reopen(fd, each) or each.locked):
                 self.severed.add(fd)

@@ -8,7 +8,7 @@ import os
 import types
 from typing import Any
 
-from ..tracking import effects
+from ..tracking import effects, outside
 from ..tracking.effects import Effects
 from ..tracking.kinds import ident, loaded, module_of
 from ..tracking.tracker import Tracker
@@ -55,7 +55,7 @@ def _is_running(process: Any) -> bool:
 def _is_shared(sort: str, value: Any) -> bool:
     try:
         if sort == "database":
-            return bool(value.execute("pragma database_list").fetchone()[2])
+            return outside.has_file(value)
         return not _is_kind(type(value), "mmap", "mmap") or not memoryview(value).readonly
     except Exception:  # it is closed
         return False

@@ -5,10 +5,10 @@ import builtins
 import contextlib
 import re
 import types
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ..quiet import ignoring_warnings
 from . import vocabulary
 from .bytecode import NOTHING, Usage, usage_of
 from .vocabulary import IDENTIFIER
@@ -20,17 +20,6 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # Evaluating these runs no code, and so calls no function and changes no object.
 _INERT = (ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Load, ast.Store, ast.Del, ast.Assign)
 _INERT_TOO = (ast.Delete, ast.Pass, ast.arguments, ast.arg, ast.AnnAssign, ast.Global)
-
-
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """IPython shows syntax warnings itself. catch_warnings would make all others show again."""
-    filters: Any = warnings.filters
-    filters.insert(0, ("ignore", None, Warning, None, 0))
-    try:
-        yield
-    finally:
-        del filters[0]
 
 
 def _path_of(node: ast.expr) -> list[str]:
@@ -71,7 +60,7 @@ class Analysis:
     def read(self, source: str) -> None:
         """Code that does not parse does nothing. What is too deep to follow may do anything."""
         try:
-            with _silence():
+            with ignoring_warnings():  # IPython shows those about syntax itself
                 for statement in ast.parse(source).body:
                     self._read_top(statement)
         except (SyntaxError, ValueError):

@@ -152,9 +152,7 @@ def _state(value: Any) -> object:
         return value.co_code, value.co_names, value.co_consts
     if kind is types.MethodType:
         return value.__func__, value.__self__
-    if kind is types.BuiltinFunctionType:
-        return value.__name__, value.__self__
-    if kind is types.MethodWrapperType:
+    if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
         return value.__name__, value.__self__
     if kind in (staticmethod, classmethod):
         return value.__wrapped__

@@ -120,5 +120,10 @@ def _observe(event: str, arguments: tuple[Any, ...]) -> None:
         accesses.update(_describe(event, arguments))
 
 
+def has_file(connection: Any) -> bool:
+    """For SQLite's. It raises an error if the connection is closed."""
+    return bool(connection.execute("pragma database_list").fetchone()[2])
+
+
 def install() -> None:
     sys.addaudithook(_observe)

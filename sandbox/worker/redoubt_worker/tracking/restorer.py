@@ -39,11 +39,9 @@ class Restorer:
         outside.connections = []
 
     def store_inputs(self, facts: memoryview) -> None:
-        history = self._shell.history_manager
         for _, count, code in effects.decode(facts):
-            for inputs in (history.input_hist_parsed, history.input_hist_raw):
-                inputs.extend([""] * (int(count) - len(inputs)))
-            history.store_inputs(int(count), mend_text(decode_json(code)))
+            self._shell.pad_inputs(int(count))
+            self._shell.history_manager.store_inputs(int(count), mend_text(decode_json(code)))
 
     def prepare_step(self, facts: memoryview, sees_all: bool) -> list[str]:
         """Gives it the names and state that it had the first time. Returns the files to load."""
@@ -80,10 +78,7 @@ class Restorer:
         connections, outside.connections = outside.connections or [], None
         for connection in connections:
             with contextlib.suppress(Exception):
-                if (
-                    connection.in_transaction
-                    and connection.execute("pragma database_list").fetchone()[2]
-                ):
+                if connection.in_transaction and outside.has_file(connection):
                     connection.close()
                     for key, value in list(self._made.items()):
                         if any(each is connection for each in (value, *gc.get_referents(value))):

@@ -14,6 +14,7 @@ from .bytecode import NOTHING
 from .effects import UNKNOWN, Effects
 from .facts import Fact, Facts, observe
 from .hidden import GENERATORS, RECENT, Hidden
+from .kinds import ident, package_of
 from .namespace import LAST_ERROR, MISSING, MODULE, UNDERSCORES, Namespace, is_name, result_key
 from .reading import Reading
 from .saver import Saver
@@ -98,9 +99,7 @@ class Tracker:
         return key in self._secrets
 
     def _list_workers(self) -> set[Any]:
-        threads = (
-            t for t in threading.enumerate() if type(t).__module__.partition(".")[0] != "tqdm"
-        )
+        threads = (each for each in threading.enumerate() if package_of(type(each)) != "tqdm")
         return {*threads, *asyncio.all_tasks(self._loop)} - {asyncio.current_task(self._loop)}
 
     def list_haunted(self) -> set[str]:
@@ -142,8 +141,8 @@ class Tracker:
             left = deadline - time.thread_time()
             if value is MISSING:
                 seen |= {key: None} if old else {}
-            elif object.__hash__(value) in by_ident:
-                seen[key] = by_ident[object.__hash__(value)]
+            elif ident(value) in by_ident:
+                seen[key] = by_ident[ident(value)]
             elif left > 0 or key not in optional:
                 share = left if index == len(keys) - 1 else left * 0.7
                 fact = seen[key] = observe(key, value, old, self.namespace.names, share)
