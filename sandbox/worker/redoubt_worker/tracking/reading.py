@@ -23,6 +23,11 @@ class Reading:
     sees_all: bool = False
     sees_results: bool = False
 
+    @property
+    def stores(self) -> set[str]:
+        """The names that the cell, or a function that it calls, may bind or delete."""
+        return self.analysis.stores | self.usage.stores
+
 
 def _names_in_texts(usage: Usage) -> set[str]:
     """As in df.query("a > @limit"), the formula "y ~ f(x)", or SQL over a frame."""

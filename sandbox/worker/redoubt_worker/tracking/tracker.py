@@ -27,6 +27,10 @@ _MAX_SECONDS = 2.0
 _FEW_NAMES = 600
 _SECONDS_PER_NAME = 1e-5
 _MAX_HAUNTS = 20
+# A large value that was only read is not copied again with each slow cell.
+_MAX_RESAVED_SIZE = 1 << 24
+# Saving may take this long for values that a replay cannot make again, however quick their cell.
+_UNREPEATABLE_SECONDS = 5.0
 
 
 @dataclass(eq=False, repr=False)
@@ -39,6 +43,14 @@ class Ending:
     lacked: str | None = None  # the name of a NameError
     results: list[int] = field(default_factory=list)
     got_password: bool = False
+
+
+def _report_reads(found: Reading, accesses: list[str], out: Effects) -> None:
+    for key in sorted(found.keys):
+        out.add(effects.READ, key)
+    probes = not (found.analysis.calls | found.usage.words).isdisjoint(vocabulary.PROBES)
+    for access in [*accesses, *([outside.ANY_READ] if probes else [])]:
+        out.add(effects.ACCESS, access)
 
 
 class Tracker:
@@ -115,7 +127,7 @@ class Tracker:
 
     def _candidates(self, found: Reading, ending: Ending) -> set[str]:
         """The keys that may have been bound or deleted."""
-        keys = found.analysis.stores | found.usage.stores | set(map(result_key, ending.results))
+        keys = found.stores | set(map(result_key, ending.results))
         keys |= {LAST_ERROR} if ending.failed and not ending.interrupted else set()
         count = len(self.namespace.names)
         cheap = count < _FEW_NAMES or count * _SECONDS_PER_NAME < ending.seconds
@@ -165,26 +177,22 @@ class Tracker:
             return effects.MUTATED
         return effects.ASSUMED if at_risk and new.vague else effects.GROUPED
 
-    def finish(self, found: Reading, ending: Ending) -> bytes:
-        analysis, accesses = found.analysis, sorted(outside.accesses)
-        touched_outside = bool(accesses)
-        if found.sees_all or found.sees_results:
-            found.keys |= {k for k in self.facts.of if found.sees_all or k.startswith("Out[")}
-        candidates = self._candidates(found, ending)
-        exposed = self.facts.with_groups(found.keys) | {
-            k for k in found.keys if k.startswith(MODULE)
-        }
-        haunted = self.facts.with_groups(self._take_haunted()) - exposed - candidates
-        if analysis.lists_all and any(
-            map(is_name, candidates & (analysis.stores | found.usage.stores))
-        ):
-            found.keys |= set(filter(is_name, self.facts.of))
-        keys = [*(candidates | exposed), *haunted]
-        keys.sort(key=lambda key: old.size if (old := self.facts.of.get(key)) else 0)
-        seconds = min(max(_BASE_SECONDS, _SHARE * ending.seconds), _MAX_SECONDS)
-        seen = self.observe_all(keys, seconds, haunted)
+    def _list_exposed(self, found: Reading) -> set[str]:
+        """The keys whose objects the code has had at hand."""
+        modules = {key for key in found.keys if key.startswith(MODULE)}
+        return self.facts.with_groups(found.keys) | modules
 
-        stored = analysis.stores | found.usage.stores
+    def _observe(self, keys: set[str], haunted: set[str], ending: Ending) -> dict[str, Fact | None]:
+        """The smallest first, so that a large value does not take their time."""
+        ordered = [*keys, *haunted]
+        ordered.sort(key=lambda key: old.size if (old := self.facts.of.get(key)) else 0)
+        seconds = min(max(_BASE_SECONDS, _SHARE * ending.seconds), _MAX_SECONDS)
+        return self.observe_all(ordered, seconds, haunted)
+
+    def _tag_all(
+        self, seen: dict[str, Fact | None], exposed: set[str], found: Reading, ending: Ending
+    ) -> dict[str, str]:
+        analysis, stored = found.analysis, found.stores
         assigned = analysis.stores | {path[0] for path in analysis.settings if path}
         tags = {}
         for key, fact in seen.items():
@@ -195,36 +203,50 @@ class Tracker:
             tags[key] = self._classify(key, fact, sure, at_risk)
             if tags[key] == effects.ASSUMED and key in assigned and not ending.failed:
                 tags[key] = effects.MUTATED
-        written = {key for key, tag in tags.items() if tag != effects.GROUPED}
-        groups = self.facts.update(seen, exposed | written)
+        return tags
+
+    def _note_written(self, written: set[str]) -> None:
         self.waiting -= written
         for key in written:
             self.latest[key] = self.latest.pop(key, None)
+
+    def _note_started(self, found: Reading, written: set[str]) -> bool:
+        """Returns whether the execution has left a new thread or task running."""
         before, self._workers = self._workers, self._list_workers()
         if started := self._workers - before:
-            self._haunts = [*self._haunts[-_MAX_HAUNTS:], (started, found.keys | written | stored)]
+            keys = found.keys | written | found.stores
+            self._haunts = [*self._haunts[-_MAX_HAUNTS:], (started, keys)]
+        return bool(started)
 
+    def finish(self, found: Reading, ending: Ending) -> bytes:
+        accesses = sorted(outside.accesses)
+        if found.sees_all or found.sees_results:
+            found.keys |= {k for k in self.facts.of if found.sees_all or k.startswith("Out[")}
+        candidates, exposed = self._candidates(found, ending), self._list_exposed(found)
+        haunted = self.facts.with_groups(self._take_haunted()) - exposed - candidates
+        if found.analysis.lists_all and any(map(is_name, candidates & found.stores)):
+            found.keys |= set(filter(is_name, self.facts.of))
+
+        seen = self._observe(candidates | exposed, haunted, ending)
+        tags = self._tag_all(seen, exposed, found, ending)
+        written = {key for key, tag in tags.items() if tag != effects.GROUPED}
+        groups = self.facts.update(seen, exposed | written)
+        self._note_written(written)
+        started = self._note_started(found, written)
         secret = self._spread_secrecy(found, ending, written)
+
         out = Effects()
-        for key in sorted(found.keys):
-            out.add(effects.READ, key)
-        probes = not (analysis.calls | found.usage.words).isdisjoint(vocabulary.PROBES)
-        for access in [*accesses, *([outside.ANY_READ] if probes else [])]:
-            out.add(effects.ACCESS, access)
+        _report_reads(found, accesses, out)
         unsure = self._report_hidden(found, ending, secret, out)
         self._report_values(tags, groups, out)
-        self._report_ending(found, ending, tags, touched_outside, out)
-        unrepeatable = (
-            unsure or touched_outside or ending.interrupted or bool(started or haunted & written)
-        )
+        self._report_ending(found, ending, tags, bool(accesses), out)
+        disturbed = ending.interrupted or started or bool(haunted & written)
+        unrepeatable = unsure or bool(accesses) or disturbed
         tied = any(fact.tied for key in exposed | written if (fact := seen.get(key)))
         if unrepeatable or secret or tied:
             out.add(effects.FLAG, "volatile")
-        if (
-            ending.order["save"]
-            and not secret
-            and (unrepeatable or ending.seconds > ending.order["slow"])
-        ):
+        may_save = ending.order["save"] and not secret
+        if may_save and (unrepeatable or ending.seconds > ending.order["slow"]):
             self._save(groups, tags, ending, unrepeatable, out)
         return out.encode()
 
@@ -317,10 +339,9 @@ class Tracker:
         out: Effects,
     ) -> None:
         def is_worth_it(key: str) -> bool:
-            # A large value that was only read is not copied again with each slow cell.
             tag = tags.get(key, effects.GROUPED)
             return tag != effects.GROUPED and (
-                tag != effects.ASSUMED or self.facts.of[key].size < 1 << 24
+                tag != effects.ASSUMED or self.facts.of[key].size < _MAX_RESAVED_SIZE
             )
 
         wanted = [
@@ -329,7 +350,7 @@ class Tracker:
             if any(map(is_worth_it, g)) and g.isdisjoint(self._secrets) and LAST_ERROR not in g
         ]
         written = {key for key, tag in tags.items() if tag in (effects.BOUND, effects.MUTATED)}
-        worth = max(ending.seconds, 5.0 if unrepeatable else 0.0)
+        worth = max(ending.seconds, _UNREPEATABLE_SECONDS if unrepeatable else 0.0)
         self.saver.save(wanted, written, ending.order["serial"], ending.order["save"], worth, out)
 
     def finish_callback(self, order: Json, seconds: float) -> bytes:
