@@ -16,7 +16,7 @@ class Request:
     began: float = field(default_factory=time.monotonic)
 
     def await_leave(self) -> None:
-        """The sandbox's view of the files is refreshed while a cell is being read."""
+        """Waits until the sandbox's view of the files, refreshed meanwhile, is up to date."""
         if self.order.pop("waits", False):
             with contextlib.suppress(EOFError):
                 channel.receive()

@@ -1,4 +1,4 @@
-"""The kernel's orders for a round of restoring, but for the cells that it has replayed."""
+"""The kernel's orders for a round of restoring, other than those to replay a cell."""
 
 import os
 from typing import Any

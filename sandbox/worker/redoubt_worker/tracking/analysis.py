@@ -10,7 +10,7 @@ from typing import Any
 
 from ..quiet import ignoring_warnings
 from . import vocabulary
-from .bytecode import NOTHING, Usage, usage_of
+from .bytecode import MAX_TEXT_SIZE, NOTHING, Usage, usage_of
 from .vocabulary import IDENTIFIER
 
 _EXPANSION = re.compile(r"\{([^{}]*)\}|\$(\w+)")
@@ -18,8 +18,10 @@ _OPTIONS = re.compile(r"^(\s*-\w+(\s+\d+)?)*\s*")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # Evaluating these runs no code, and so calls no function and changes no object.
-_INERT = (ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Load, ast.Store, ast.Del, ast.Assign)
-_INERT_TOO = (ast.Delete, ast.Pass, ast.arguments, ast.arg, ast.AnnAssign, ast.Global)
+_INERT = (
+    ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Load, ast.Store, ast.Del, ast.Assign,
+    ast.Delete, ast.Pass, ast.arguments, ast.arg, ast.AnnAssign, ast.Global,
+)  # fmt: skip
 
 
 def _path_of(node: ast.expr) -> list[str]:
@@ -96,8 +98,8 @@ class Analysis:
         if not self._in_class:
             self.stores.add(name)
 
-    def _await(self, name: str) -> None:
-        """For one that may be deleted, which shows only if it has been restored before."""
+    def _may_delete(self, name: str) -> None:
+        """A deletion shows only if the name has been restored before."""
         self.usage |= Usage(stores=frozenset([name]))
 
     @contextlib.contextmanager
@@ -116,7 +118,7 @@ class Analysis:
         if isinstance(node, ast.Name):
             self._visit_name(node)
         elif isinstance(node, ast.Constant):
-            if type(node.value) is str and len(node.value) < 2000:
+            if type(node.value) is str and len(node.value) < MAX_TEXT_SIZE:
                 self.texts.add(node.value)
         elif isinstance(node, (*_FUNCTIONS, ast.Lambda)):
             self._visit_function(node)
@@ -127,7 +129,7 @@ class Analysis:
                 isinstance(key, ast.Constant) for key in node.keys
             )
             unpacks = isinstance(getattr(node, "ctx", None), ast.Store)
-            self._runs_code |= unpacks or not (plain_keys or isinstance(node, _INERT + _INERT_TOO))
+            self._runs_code |= unpacks or not (plain_keys or isinstance(node, _INERT))
             visit = getattr(self, f"_visit_{type(node).__name__}", None)
             if isinstance(node, _COMPREHENSIONS):
                 self._visit_comprehension(node)
@@ -161,7 +163,7 @@ class Analysis:
         if isinstance(node.ctx, ast.Del):
             self._bound.discard(node.id)
             self.binds.pop(node.id, None)
-            self._await(node.id)
+            self._may_delete(node.id)
 
     def _note_registrations(self, decorators: list[ast.expr]) -> None:
         paths = map(_path_of, decorators)
@@ -241,7 +243,7 @@ class Analysis:
         with self._perhaps():
             self._visit_all(node.type)
             if node.name:
-                self._await(node.name)
+                self._may_delete(node.name)
                 self._store(node.name)
             self._visit_all(*node.body)
 

@@ -7,6 +7,7 @@ import types
 from dataclasses import dataclass
 
 from .kinds import USER_MODULE, home_of
+from .namespace import MODULE
 
 _LOADS = {dis.opmap.get(name) for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")}
 _STORE, _DELETE = dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]
@@ -14,6 +15,7 @@ _IMPORT, _STORE_ATTR = dis.opmap["IMPORT_NAME"], dis.opmap["STORE_ATTR"]
 _FOLLOWING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "CACHE", "EXTENDED_ARG")}
 # Among the words, before each global that has an attribute set.
 ASSIGNS_TO = "="
+MAX_TEXT_SIZE = 2000  # of the strings that are searched for names
 _SHIFTED = dis.opmap["LOAD_GLOBAL"] if sys.version_info >= (3, 11) else None
 
 
@@ -48,14 +50,16 @@ def usage_of(code: types.CodeType) -> Usage:
         if operation in (_STORE, _DELETE):
             stores.add(code.co_names[argument])
         if operation == _IMPORT:
-            loads.add(f"module {code.co_names[argument]}")
+            loads.add(MODULE + code.co_names[argument])
         if operation == _STORE_ATTR and root:
             words.add(ASSIGNS_TO + root)
         if operation in _LOADS:
             root = code.co_names[argument >> (operation == _SHIFTED)]
         elif operation not in _FOLLOWING:
             root = None
-    texts = frozenset(each for each in code.co_consts if type(each) is str and len(each) < 2000)
+    texts = frozenset(
+        each for each in code.co_consts if type(each) is str and len(each) < MAX_TEXT_SIZE
+    )
     usage = Usage(frozenset(loads), frozenset(stores), frozenset(words), texts)
     for inner in code.co_consts:
         if type(inner) is types.CodeType:

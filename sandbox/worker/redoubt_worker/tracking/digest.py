@@ -130,7 +130,9 @@ def _instance_state(value: object) -> object:
         elif kind is dict:
             parts.append(list(dict.items(value)))  # type: ignore[arg-type]
         elif is_users(kind):
-            slots = (slot for slot in vars(kind).values() if type(slot) is _FIELD_TYPES[0])
+            slots = (
+                slot for slot in vars(kind).values() if type(slot) is types.MemberDescriptorType
+            )
             parts += [_read_slot(slot, value) for slot in slots]
         elif kind not in _STATELESS_BASES and not issubclass(kind, tuple):
             raise OpaqueError

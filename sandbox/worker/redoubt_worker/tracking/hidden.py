@@ -94,7 +94,8 @@ def _rc(table: Any) -> dict[str, Any]:
     return {name: value for name, value in dict.items(table) if name != "backend"}
 
 
-# In the order in which they are set. Imports come after the first three.
+# In the order in which they are set. Imports come after the first few, which they depend on.
+_SET_BEFORE_IMPORTS = 3
 _SOURCES = (
     _Source("os.getcwd()", "os", lambda _: os.getcwd(), lambda _, path: os.chdir(path)),
     _Source("os.environ[{}]", "os", _Environment().read, _set_variable),
@@ -245,7 +246,7 @@ class Hidden:
         """Makes it all as expected. Returns the keys for which that failed."""
         failed = []
         for index, source in enumerate(_SOURCES):
-            if index == 3:
+            if index == _SET_BEFORE_IMPORTS:
                 self._import()
             failed += self._apply(source)
         self.recent = pickle.loads(self._reported.get(RECENT, pickle.dumps(())))

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 USER_MODULE = "__main__"
+CELL_MARK = "ipykernel_"  # in the file name of each cell; see compiler.py
+WORKER_FOLDER = "/.redoubt/"  # as in sandbox/payload.h
 
 # An object's address. Unlike id() it raises no audit event.
 ident: Callable[[object], int] = object.__hash__
@@ -15,7 +17,7 @@ ident: Callable[[object], int] = object.__hash__
 ATOMS = frozenset(
     {type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)}
 )
-_LIBRARY_FOLDERS = (os.path.dirname(os.__file__), "/.redoubt/")
+_LIBRARY_FOLDERS = (os.path.dirname(os.__file__), WORKER_FOLDER)
 # Objects of libraries that hold hidden state, which is followed on its own.
 _SHARED = (
     ("random", "_inst"),
@@ -75,7 +77,7 @@ def shared_objects() -> Iterator[tuple[int, tuple[str, str]]]:
 
 def is_made_for_user(function: types.FunctionType) -> bool:
     """Whether a library has made this function, as a decorator does, so that it may hold state."""
-    if function.__code__.co_filename.startswith("/.redoubt/"):
+    if function.__code__.co_filename.startswith(WORKER_FOLDER):
         return False
     return function.__module__ == USER_MODULE or "<locals>" in function.__qualname__
 

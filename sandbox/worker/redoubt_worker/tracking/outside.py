@@ -6,6 +6,7 @@ import zlib
 from typing import Any
 
 from .. import channel
+from .kinds import CELL_MARK, WORKER_FOLDER
 
 _EVENTS = frozenset(
     {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
@@ -16,16 +17,8 @@ _EVENTS = frozenset(
 # What libraries read for themselves is the same each time.
 _CONSTANT = (
     *(prefix + tail for prefix in (sys.prefix, sys.base_prefix) for tail in ("/", "/lib/")),
-    *(
-        "/usr/",
-        "/etc/",
-        "/sys/",
-        "/proc/",
-        "/.redoubt/",
-        "/var/lib/redoubt/",
-        "/dev/null",
-        ":memory:",
-    ),
+    *("/usr/", "/etc/", "/sys/", "/proc/", "/var/lib/redoubt/", "/dev/null", ":memory:"),
+    WORKER_FOLDER,
 )
 # The working folder may lie within one of those, as /usr/src/app does.
 _FOLDER = os.getcwd() + "/"
@@ -45,7 +38,7 @@ connections: list[Any] | None = None
 
 
 def _is_import(frame: Any) -> bool:
-    while frame and "ipykernel_" not in frame.f_code.co_filename:
+    while frame and CELL_MARK not in frame.f_code.co_filename:
         if (
             frame.f_code.co_filename.startswith("<frozen importlib")
             or frame.f_code.co_name == "showtraceback"
@@ -91,7 +84,7 @@ def _describe(event: str, arguments: tuple[Any, ...]) -> list[str]:
     if event.startswith("socket."):
         return ["wnetwork"]
     if event != "open":
-        return ["w" + _name(each) for each in arguments[:2] if type(each) is not int] or ["w*"]
+        return ["w" + _name(each) for each in arguments[:2] if type(each) is not int] or [_ANYTHING]
     flags = arguments[2]
     appends = flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY
     way = "a" if appends else "w" if flags & os.O_ACCMODE else "r"

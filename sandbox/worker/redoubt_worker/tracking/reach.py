@@ -19,7 +19,7 @@ from typing import Any
 
 from . import kinds
 from .bytecode import NOTHING, Usage, script_globals, usage_of
-from .kinds import ATOMS, ident, loaded
+from .kinds import ATOMS, CELL_MARK, ident, loaded
 
 _MAX_OBJECTS = 200_000
 _OBJECTS_PER_SECOND = 1e6
@@ -40,15 +40,10 @@ _FROZEN_BASES = {"generic", "dtype", "ufunc", "ExtensionDtype", "NAType", "NaTTy
 _FROZEN_BASES |= {"_Timestamp", "Basic"}
 _TIED_PACKAGES = {"_socket", "h5py", "mmap", "multiprocessing", "sqlite3", "subprocess"}
 _LEAVES = (
-    *(
-        enum.Enum,
-        types.TracebackType,
-        types.GenericAlias,
-        types.UnionType,
-    ),
-    *(asyncio.AbstractEventLoop, logging.Handler, threading.Thread, types.MemberDescriptorType),
-    *(types.GetSetDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
-)
+    enum.Enum, asyncio.AbstractEventLoop, logging.Handler, threading.Thread,
+    types.TracebackType, types.GenericAlias, types.UnionType, types.MemberDescriptorType,
+    types.GetSetDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType,
+)  # fmt: skip
 _LEAF_NAMES = {"ZMQInteractiveShell", "_abc_data", "_ArrayFunctionDispatcher", "Field"}
 _LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
 
@@ -133,7 +128,7 @@ class _Explorer:
         if kind is types.FunctionType:
             return self._open_function(value)
         if kind is types.CodeType:
-            self.reach.usage |= usage_of(value) if "ipykernel_" in value.co_filename else NOTHING
+            self.reach.usage |= usage_of(value) if CELL_MARK in value.co_filename else NOTHING
             return None
         if kind is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
             return self._note_module(value.__module__)
