@@ -1,0 +1,131 @@
+"""The examples in notebooks/ do what their text says, when run as JupyterLab runs them."""
+
+import ast
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from folders import contents
+from harness import PATIENCE, REDOUBT, ROOT, doubts
+
+NOTEBOOKS = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("notebooks/*.ipynb"))
+
+
+class Reader:
+    """Goes through a notebook from the top, and keeps each cell's result by its id."""
+
+    def __init__(self, kernel, path):
+        self.kernel, self.results = kernel, {}
+        cells = nbformat.read(ROOT / path, as_version=4).cells
+        self.text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        self._ahead = [cell for cell in cells if cell.cell_type == "code"]
+
+    def run(self, last=None):
+        """Up to the cell with that id, or to the end. Only the tagged cells fail."""
+        while self._ahead and last not in self.results:
+            cell = self._ahead.pop(0)
+            result = self.results[cell.id] = self.kernel.cell(cell.id, cell.source)
+            fails = "raises-exception" in cell.metadata.get("tags", ())
+            assert result.status == ("error" if fails else "ok"), (cell.id, result.evalue)
+            assert doubts(result) == {}
+        return self.results
+
+    def type_commands(self):
+        """Runs the text's block of commands in the kernel's folder. Returns what each printed."""
+        (block,) = re.findall(r"```sh\n(.*?)```", self.text, re.DOTALL)
+        env = os.environ | {
+            "PATH": f"{Path(REDOUBT).parent}:{os.environ['PATH']}",
+            "XDG_STATE_HOME": str(self.kernel.state.parent),
+        }
+        options = {"cwd": self.kernel.folder, "env": env, "text": True, "timeout": PATIENCE}
+        return [subprocess.check_output(line, shell=True, **options) for line in block.splitlines()]
+
+
+def strings_in_tests():
+    for path in ROOT.glob("tests/*/test_*.py"):
+        for test in ast.parse(path.read_text()).body:
+            if isinstance(test, ast.FunctionDef) and test.name.startswith("test_"):
+                yield from (node.value for node in ast.walk(test) if isinstance(node, ast.Constant))
+
+
+def test_each_notebook_has_a_test_that_runs_it():
+    """Such a test names it by its path from the root."""
+    assert NOTEBOOKS
+    assert set(NOTEBOOKS) - set(strings_in_tests()) == set()
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS)
+def test_a_notebook_is_valid_for_the_default_kernel_and_has_no_outputs(path):
+    notebook = nbformat.read(ROOT / path, as_version=4)
+    nbformat.validate(notebook)
+    assert notebook.metadata.kernelspec.name == "redoubt"
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+
+
+def test_a_mistake_is_undone_and_a_generator_outlasts_a_crash(fresh):
+    results = Reader(fresh, "notebooks/undo.ipynb").run()
+    assert results["mistake"].value == "{}"
+    assert results["scores-again"].value == "{'Ada': 91, 'Ben': 78, 'Cleo': 85}"
+
+    first, _ = ast.literal_eval(results["tickets"].value)
+    assert results["crash"].ename == "InterpreterCrashed"
+    assert results["next-ticket"].value == repr(first.removesuffix("-1") + "-3")
+    assert results["next-ticket"].details["restored"] == ["checkpoint"]
+
+    assert re.findall(r"^\[(\d+)\]", results["why"].stdout, re.M) == ["1", "2"]
+    history = results["history"].stdout
+    assert re.search(r"scores\.clear\(\).*\(undone;.*reads scores; writes scores", history)
+    assert re.search(r"next\(tickets\).*\(fatal;", history)
+    assert contents(fresh.folder) == {}
+
+
+def test_an_early_cell_is_healed_and_stale_names_are_refreshed(fresh):
+    reader = Reader(fresh, "notebooks/healing.ipynb")
+    results = reader.run("total")
+    assert results["net"].ename == "NameError"
+    assert (results["healed"].value, results["healed"].details["healed"]) == ("100", [1])
+    assert "Re-running execution 1" in results["healed"].stderr
+    assert results["total"].value == "125.0"
+
+    (edit,) = re.findall(r"`(rate = .*?)`", reader.text)
+    assert "stale: tax, total" in fresh.cell("rate", edit).stderr
+    reader.run()
+    assert results["stale"].stdout.startswith("Stale: tax, total.")
+    assert "Re-running executions 5-6 " in results["refresh"].stderr
+    assert (results["refresh"].value, results["refresh"].details["stale"]) == ("150.0", [])
+    assert contents(fresh.folder) == {}
+
+
+def test_a_csv_is_published_other_changes_are_held_and_there_is_no_network(fresh):
+    reader = Reader(fresh, "notebooks/files.ipynb")
+    results = reader.run("publish")
+    folder = ast.literal_eval(results["publish"].value)
+    script, table = f"{folder}/hello.py", f"{folder}/squares.csv"
+    published = {folder: None, table: "1,1\n2,4\n3,9\n"}
+    assert contents(fresh.folder) == published
+
+    reader.run("look")
+    assert f"Held back from the real folder: {script}, {table}." in results["hold"].stderr
+    assert (results["look"].value, contents(fresh.folder)) == ("['hello.py']", published)
+
+    listing, diff, *_ = reader.type_commands()
+    assert listing.split() == ["new", script, "deleted", table]
+    assert "+print('hello')" in diff
+    reader.run()
+    assert results["look-again"].value == "['hello.py', 'squares.csv']"
+    assert contents(fresh.folder) == published | {script: "print('hello')\n"}
+
+    assert (results["routes"].value, results["loopback"].stdout) == ("[]", "connected\n")
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        attempt = fresh.run(f"socket.create_connection({outside.getsockname()})")
+    assert attempt.ename == "ConnectionRefusedError"
+
+
+def test_the_notebooks_that_ask_for_a_step_by_hand_also_run_without_it(start):
+    assert Reader(start(), "notebooks/healing.ipynb").run()["refresh"].value == "125.0"
+    assert Reader(start(), "notebooks/files.ipynb").run()["look-again"].value == "['hello.py']"
