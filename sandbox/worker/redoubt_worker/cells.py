@@ -8,7 +8,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from . import errors
-from .encoding import Json
+from .encoding import Json, mend_text
 
 _RUN_CELL_OPTIONS = inspect.signature(InteractiveShell.run_cell).parameters
 
@@ -19,6 +19,9 @@ class Cell:
     order: Json
     metadata: Json = field(default_factory=dict)
     user_expressions: Json = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.code = mend_text(self.code)  # or neither Python nor IPython's history would take it
 
     def options(self) -> Json:
         options = {
@@ -37,8 +40,7 @@ def prepare(shell: Any, cell: Cell) -> None:
         shell.execution_count = counter
     history = shell.history_manager
     if cell.order["store_history"] and history is not None and cell.order["do"] != "replay":
-        for inputs in (history.input_hist_parsed, history.input_hist_raw):
-            inputs.extend([""] * (counter - len(inputs)))
+        shell.pad_inputs(counter)
     shell.displayhook.count = cell.order["count"]
     shell.progress.begin(cell.order["statements"] or None)
     shell.shown_error = shell.lacked = None

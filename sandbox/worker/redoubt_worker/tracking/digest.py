@@ -130,7 +130,9 @@ def _instance_state(value: object) -> object:
         elif kind is dict:
             parts.append(list(dict.items(value)))  # type: ignore[arg-type]
         elif is_users(kind):
-            slots = (slot for slot in vars(kind).values() if type(slot) is _FIELD_TYPES[0])
+            slots = (
+                slot for slot in vars(kind).values() if type(slot) is types.MemberDescriptorType
+            )
             parts += [_read_slot(slot, value) for slot in slots]
         elif kind not in _STATELESS_BASES and not issubclass(kind, tuple):
             raise OpaqueError
@@ -152,9 +154,7 @@ def _state(value: Any) -> object:
         return value.co_code, value.co_names, value.co_consts
     if kind is types.MethodType:
         return value.__func__, value.__self__
-    if kind is types.BuiltinFunctionType:
-        return value.__name__, value.__self__
-    if kind is types.MethodWrapperType:
+    if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
         return value.__name__, value.__self__
     if kind in (staticmethod, classmethod):
         return value.__wrapped__
