@@ -18,12 +18,17 @@ struct slice slice_of(const char *text)
 
 bool slice_equals(struct slice slice, const char *text)
 {
-    return slice.size == strlen(text) && (!slice.size || !memcmp(slice.data, text, slice.size));
+    return slice_is_same(slice, slice_of(text));
 }
 
 bool slice_is_same(struct slice one, struct slice other)
 {
     return one.size == other.size && (!one.size || !memcmp(one.data, other.data, one.size));
+}
+
+bool slice_starts_with(struct slice slice, const char *start)
+{
+    return slice_equals(slice_head(slice, strlen(start)), start);
 }
 
 struct slice slice_head(struct slice slice, size_t size)
@@ -49,6 +54,12 @@ bool slice_take_u32(struct slice *from, uint32_t *taken)
     memcpy(taken, bytes.data, sizeof *taken);
     *taken = le32toh(*taken);
     return true;
+}
+
+bool slice_skip(struct slice *from, const char *start)
+{
+    struct slice skipped;
+    return slice_starts_with(*from, start) && slice_take(from, strlen(start), &skipped);
 }
 
 bool slice_take_until(struct slice *from, char separator, struct slice *taken)
@@ -122,6 +133,12 @@ void buffer_append(struct buffer *buffer, struct slice bytes)
         return;
     memcpy(reserve(buffer, bytes.size), bytes.data, bytes.size);
     buffer->end += bytes.size;
+}
+
+void buffer_set(struct buffer *buffer, struct slice bytes)
+{
+    buffer_clear(buffer);
+    buffer_append(buffer, bytes);
 }
 
 void buffer_append_u32(struct buffer *buffer, uint32_t value)

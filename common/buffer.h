@@ -22,11 +22,14 @@ struct slice {
 struct slice slice_of(const char *text);
 bool slice_equals(struct slice slice, const char *text);
 bool slice_is_same(struct slice one, struct slice other);
+bool slice_starts_with(struct slice slice, const char *start);
 /* At most the first `size` bytes. */
 struct slice slice_head(struct slice slice, size_t size);
 /* Move the front of `from` into `taken`. They return false, and move nothing, if it is short. */
 bool slice_take(struct slice *from, size_t size, struct slice *taken);
 bool slice_take_u32(struct slice *from, uint32_t *taken);
+/* Drops `start` from the front of `from`. Returns false if it is not there. */
+bool slice_skip(struct slice *from, const char *start);
 /* Moves one line, without its newline. Returns false when `from` is empty. */
 bool slice_take_line(struct slice *from, struct slice *line);
 /* Moves what stands before `separator`, and drops that. Takes all if there is none. */
@@ -48,6 +51,8 @@ struct slice buffer_slice(const struct buffer *buffer);
 /* The contents as a C string, valid until the buffer changes. */
 const char *buffer_string(struct buffer *buffer);
 void buffer_append(struct buffer *buffer, struct slice bytes);
+/* Makes `bytes`, which lie elsewhere, all that it holds. */
+void buffer_set(struct buffer *buffer, struct slice bytes);
 /* Little-endian, like every integer in a frame. */
 void buffer_append_u32(struct buffer *buffer, uint32_t value);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);

@@ -49,7 +49,7 @@ static bool accept_any(struct scanner *scanner, const char *bytes)
 
 static bool accept_word(struct scanner *scanner, const char *word)
 {
-    if (!slice_equals(slice_head(rest(scanner), strlen(word)), word))
+    if (!slice_starts_with(rest(scanner), word))
         return false;
     scanner->at += strlen(word);
     return true;
@@ -256,6 +256,16 @@ bool jsontext_take_member(struct slice *inside, struct slice *key, struct slice 
     return take_value(inside, ':', key) && take_value(inside, ',', value);
 }
 
+bool jsontext_opens_object(struct slice value)
+{
+    return slice_starts_with(value, "{");
+}
+
+bool jsontext_opens_array(struct slice value)
+{
+    return slice_starts_with(value, "[");
+}
+
 bool jsontext_is_string(struct slice value)
 {
     return value.size >= 2 && value.data[0] == '"';
@@ -305,8 +315,7 @@ static uint32_t take_code_point(struct slice *text)
 {
     uint32_t high = take_unit(text);
     struct slice rest = *text;
-    struct slice mark;
-    if (high >> 10 == 0xd800 >> 10 && slice_take(&rest, 2, &mark) && slice_equals(mark, "\\u")) {
+    if (high >> 10 == 0xd800 >> 10 && slice_skip(&rest, "\\u")) {
         uint32_t low = take_unit(&rest);
         if (low >> 10 == 0xdc00 >> 10) {
             *text = rest;

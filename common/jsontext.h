@@ -29,6 +29,8 @@ bool jsontext_take_item(struct slice *inside, struct slice *value);
 bool jsontext_take_member(struct slice *inside, struct slice *key, struct slice *value);
 
 /* These take a value as jsontext_member returns it. */
+bool jsontext_opens_object(struct slice value);
+bool jsontext_opens_array(struct slice value);
 bool jsontext_is_string(struct slice value);
 bool jsontext_is_blank_string(struct slice value);
 bool jsontext_bool(struct slice value, bool otherwise);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct loop {
@@ -61,6 +62,13 @@ void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events)
     }
     watch->fd = fd;
     watch->events = events;
+}
+
+bool loop_can_watch(int fd)
+{
+    struct stat status = {0};
+    fstat(fd, &status);
+    return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(fd);
 }
 
 void loop_stop_timer(struct loop *loop, struct timer *timer)
@@ -131,4 +139,10 @@ int loop_open_signals(void)
     sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int loop_take_signal(int fd)
+{
+    struct signalfd_siginfo signal;
+    return read(fd, &signal, sizeof signal) == sizeof signal ? (int)signal.ssi_signo : 0;
 }

@@ -40,9 +40,13 @@ void loop_before_wait(struct loop *loop, bool (*poll)(void *context), void *cont
 
 /* Sets the epoll events to wait for on `fd`. None stops the watch. */
 void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events);
+/* Whether `fd` can make a reader wait. epoll refuses the others, which are files. */
+bool loop_can_watch(int fd);
 /* Fires once. Starting a running timer moves it. */
 void loop_start_timer(struct loop *loop, struct timer *timer, usec_t delay);
 void loop_stop_timer(struct loop *loop, struct timer *timer);
 
 /* A signalfd for SIGINT, SIGTERM and SIGHUP. Call it before any thread starts: it blocks them. */
 int loop_open_signals(void);
+/* The number of the next signal on that, or 0 if none waits. */
+int loop_take_signal(int fd);

@@ -31,6 +31,11 @@ size_t utf8_whole_size(struct slice bytes)
     return bytes.size;
 }
 
+struct slice utf8_head(struct slice bytes, size_t size)
+{
+    return slice_head(bytes, utf8_whole_size(slice_head(bytes, size)));
+}
+
 static size_t valid_size(struct slice bytes)
 {
     size_t at = 0;

@@ -103,9 +103,7 @@ static void on_log(void *context)
         return;
     loop_watch(self->loop, &self->log, self->log.fd, 0);
     struct slice text = buffer_slice(&self->early_log);
-    struct slice prefix;
-    if (slice_equals(slice_head(text, strlen("redoubt: ")), "redoubt: "))
-        slice_take(&text, strlen("redoubt: "), &prefix);
+    slice_skip(&text, "redoubt: ");
     text.size -= text.size && text.data[text.size - 1] == '\n';
     AUTO_FREE char *cause = text.size ? slice_copy(text) : alloc_string("the kernel has ended");
     buffer_clear(&self->early_log);

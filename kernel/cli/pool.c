@@ -13,7 +13,6 @@
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 enum { OPTION_SIZE };
 
@@ -46,9 +45,8 @@ struct process {
 static void on_signal(void *context)
 {
     struct process *self = context;
-    struct signalfd_siginfo signal;
-    if (read(self->signals.fd, &signal, sizeof signal) == sizeof signal &&
-        signal.ssi_signo != SIGCHLD)
+    int signal = loop_take_signal(self->signals.fd);
+    if (signal && signal != SIGCHLD)
         loop_quit(self->loop);
     /* The launchers that have been handed over. */
     while (waitpid(-1, NULL, WNOHANG) > 0)

@@ -70,11 +70,6 @@ void history_list_read(const struct history *history, const struct execution *ex
             indexes_add(versions, history->inputs[i].version);
 }
 
-static bool starts_with(struct slice text, const char *start)
-{
-    return slice_equals(slice_head(text, strlen(start)), start);
-}
-
 static uint32_t intern_key(struct history *self, const struct effect *effect)
 {
     uint32_t index = history_find_key(self, effect->key);
@@ -82,10 +77,10 @@ static uint32_t intern_key(struct history *self, const struct effect *effect)
         return index;
     index = APPEND(self, keys, key_count);
     self->keys[index].name = slice_copy(effect->key);
-    self->keys[index].kind = effect->tag == EFFECT_STATE           ? KEY_STATE
-                             : starts_with(effect->key, "Out[")    ? KEY_RESULT
-                             : starts_with(effect->key, "module ") ? KEY_MODULE
-                                                                   : KEY_NAME;
+    self->keys[index].kind = effect->tag == EFFECT_STATE                 ? KEY_STATE
+                             : slice_starts_with(effect->key, "Out[")    ? KEY_RESULT
+                             : slice_starts_with(effect->key, "module ") ? KEY_MODULE
+                                                                         : KEY_NAME;
     return enter(self, self->key_index, effect->key, index);
 }
 

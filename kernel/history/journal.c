@@ -48,7 +48,7 @@ static enum journal_verdict read_event(struct slice *bytes, struct history *hist
         return JOURNAL_DAMAGED;
     if (!slice_take(bytes, size, &event))
         return JOURNAL_TORN;
-    if (memcmp(sum.data, checksum(event, &digest).data, CHECKSUM_SIZE) != 0)
+    if (!slice_is_same(sum, checksum(event, &digest)))
         return is_zeroes(*bytes) ? JOURNAL_TORN : JOURNAL_DAMAGED;
     return history_add(history, event) ? JOURNAL_WHOLE : JOURNAL_DAMAGED;
 }

@@ -29,8 +29,7 @@ const char *picture_status(const struct history *history, uint32_t execution)
 
 static void append_cut(struct slice text, size_t size, struct buffer *out)
 {
-    struct slice head = slice_head(text, size);
-    head.size = utf8_whole_size(head);
+    struct slice head = utf8_head(text, size);
     buffer_append_masked(out, head);
     buffer_printf(out, "%s", head.size < text.size ? "..." : "");
 }
@@ -124,11 +123,9 @@ void picture_draw(const struct history *history, struct buffer *out)
 {
     AUTO_INDEXES struct indexes rows = {0};
     uint32_t i = history->count;
-    for (; i > history->epoch && rows.count < MAX_ROWS; i--) {
-        const struct event *event = &history->executions[i - 1].event;
-        if ((event->flags & EVENT_IN_HISTORY) || event->kind == EVENT_RERUN)
+    for (; i > history->epoch && rows.count < MAX_ROWS; i--)
+        if (history_is_numbered(&history->executions[i - 1]))
             indexes_add(&rows, i - 1);
-    }
     indexes_sort(&rows);
     size_t height = (rows.count + 1) * ROW;
     buffer_printf(out,

@@ -68,8 +68,7 @@ static void take_greeting(struct client *self, const struct client_message *mess
 {
     self->subscribed |= message->channel == CHANNEL_IOPUB;
     if (!strcmp(message->type, "kernel_info_reply")) {
-        buffer_clear(&self->info);
-        buffer_append(&self->info, message->content);
+        buffer_set(&self->info, message->content);
         loop_start_timer(self->loop, &self->greet, GREETING_PAUSE);
     }
     if (!self->subscribed || !buffer_size(&self->info))

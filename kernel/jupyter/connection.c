@@ -1,6 +1,7 @@
 #include "kernel/jupyter/connection.h"
 
 #include "common/path.h"
+#include "common/utf8.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -81,9 +82,7 @@ static int read_curve(struct connection *connection, const json_t *fields, struc
 
 static int parse(struct connection *connection, struct slice text, struct error *error)
 {
-    struct slice mark;
-    if (slice_equals(slice_head(text, 3), "\xef\xbb\xbf"))
-        slice_take(&text, 3, &mark);
+    slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     json_error_t syntax;
     json_auto_t *fields = json_loadb(text.data, text.size, JSON_DECODE_ANY, &syntax);
     /* jansson's own message quotes the text around the fault, which could be the key. */

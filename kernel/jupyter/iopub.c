@@ -3,7 +3,6 @@
 #include "common/jsontext.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define MERGE_TIME (25 * MSEC)
 #define MERGE_SIZE (1 * MIB)
@@ -44,18 +43,6 @@ struct iopub {
     usec_t progress_at;
     struct buffer noted_parent;
 };
-
-static bool holds(const struct buffer *buffer, struct slice bytes)
-{
-    return buffer_size(buffer) == bytes.size &&
-           !memcmp(buffer_slice(buffer).data, bytes.data, bytes.size);
-}
-
-static void replace(struct buffer *buffer, struct slice bytes)
-{
-    buffer_clear(buffer);
-    buffer_append(buffer, bytes);
-}
 
 static void broadcast(struct iopub *self, struct slice parent, const struct publication *what)
 {
@@ -104,9 +91,9 @@ static void check_backlog(void *context)
 
 static void note_dropping(struct iopub *self, struct slice parent)
 {
-    if (holds(&self->noted_parent, parent))
+    if (slice_is_same(buffer_slice(&self->noted_parent), parent))
         return;
-    replace(&self->noted_parent, parent);
+    buffer_set(&self->noted_parent, parent);
     AUTO_FREE char *note =
         alloc_format("\n[redoubt] Output is being dropped, because a client has left "
                      "%s of it unread.\n",
@@ -169,9 +156,9 @@ static bool can_afford_switch(struct iopub *self)
 
 void iopub_write(struct iopub *iopub, struct slice parent, bool is_stderr, struct slice bytes)
 {
-    if (!holds(&iopub->parent, parent)) {
+    if (!slice_is_same(buffer_slice(&iopub->parent), parent)) {
         iopub_flush(iopub);
-        replace(&iopub->parent, parent);
+        buffer_set(&iopub->parent, parent);
         iopub->switches_paid_until = 0;
     } else if (buffer_size(&iopub->text[!is_stderr]) && can_afford_switch(iopub)) {
         iopub_flush(iopub);
@@ -225,8 +212,7 @@ bool iopub_poll(struct iopub *iopub)
     if (!transport_receive(iopub->transport, CHANNEL_IOPUB, &packet))
         return false;
     struct slice topic = packet.frames[0];
-    struct slice event;
-    if (slice_take(&topic, 1, &event) && slice_equals(event, "\x01") && topic.size <= KIB)
+    if (slice_skip(&topic, "\x01") && topic.size <= KIB)
         welcome(iopub, topic);
     packet_free(&packet);
     return true;

@@ -44,9 +44,7 @@ static bool answers_older_prompt(const struct prompter *self, const struct reque
 
 static bool is_from_asker(const struct prompter *self, const struct request *reply)
 {
-    struct slice asked = self->asker->wire.routes[0];
-    struct slice sender = reply->wire.routes[0];
-    return asked.size == sender.size && !memcmp(asked.data, sender.data, asked.size);
+    return slice_is_same(self->asker->wire.routes[0], reply->wire.routes[0]);
 }
 
 static void take_reply(struct prompter *self, const struct request *reply, struct session *session)

@@ -29,8 +29,7 @@ void server_submit(struct server *server, struct request *request, enum job_kind
     request_make_job(request, parents_add(&server->parents, request_header(request)), kind);
     *(server->running ? &server->beside : &server->running) = request;
     if (kind == JOB_EXECUTE && (request->job.store_history || !buffer_size(&server->last_cell))) {
-        buffer_clear(&server->last_cell);
-        buffer_append(&server->last_cell, request_header(request));
+        buffer_set(&server->last_cell, request_header(request));
     }
     session_submit(server->session, &request->job);
 }

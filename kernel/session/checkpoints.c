@@ -4,7 +4,6 @@
 #include "kernel/session/order.h"
 #include "sandbox/limits/headroom.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Copies count against --pids. Below this, cells would miss them. */
@@ -212,9 +211,8 @@ void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
 
 static void add_copy(struct checkpoints *self, struct copy_list *list, struct slice pid)
 {
-    AUTO_FREE char *digits = slice_copy(slice_head(pid, sizeof "4294967295"));
     struct copy copy = self->ordered;
-    copy.pid = (uint32_t)strtoul(digits, NULL, 10);
+    copy.pid = (uint32_t)jsontext_count(pid, 0);
     if (copy.pid && list->count < COUNT_OF(list->items))
         list->items[list->count++] = copy;
 }

@@ -62,13 +62,12 @@ static void append_place(const char *report, const struct death_scene *scene, st
     AUTO_FREE char *in_cell =
         alloc_format("%s\"%.*s\", line ", frame_start, SLICE_ARGS(scene->file_name));
     struct slice innermost = {0};
-    for (struct slice line, start; slice_take_line(&lines, &line) && line.size;) {
-        if (slice_equals(slice_head(line, strlen(in_cell)), in_cell)) {
-            append_line(scene->code, strtoul(line.data + strlen(in_cell), NULL, 10), out);
+    for (struct slice line; slice_take_line(&lines, &line) && line.size;) {
+        if (slice_skip(&line, in_cell)) {
+            append_line(scene->code, strtoul(line.data, NULL, 10), out);
             break;
         }
-        if (!innermost.size && slice_take(&line, strlen(frame_start), &start) &&
-            slice_equals(start, frame_start))
+        if (!innermost.size && slice_skip(&line, frame_start))
             innermost = line;
     }
     append_library_frame(innermost, out);

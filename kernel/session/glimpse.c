@@ -11,8 +11,7 @@
 
 void glimpse_keep(struct session *self, struct slice values)
 {
-    buffer_clear(&self->glimpse.values);
-    buffer_append(&self->glimpse.values, values.size < MAX_VALUES_SIZE ? values : SLICE(""));
+    buffer_set(&self->glimpse.values, values.size < MAX_VALUES_SIZE ? values : SLICE(""));
     self->glimpse.since = self->history->count;
 }
 

@@ -40,8 +40,7 @@ static uint32_t *find_request(struct interpreter *self, uint32_t request)
 static void set_cause(struct interpreter *self, enum death_cause cause, struct slice detail)
 {
     self->death.cause = cause;
-    buffer_clear(&self->detail);
-    buffer_append(&self->detail, detail);
+    buffer_set(&self->detail, detail);
 }
 
 static void reject(struct interpreter *self, const char *what)

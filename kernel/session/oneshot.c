@@ -8,8 +8,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,14 +42,10 @@ static void send_input(void *context)
     sandbox_send(self->sandbox, FRAME_INPUT, 0, buffer_slice(&bytes));
 }
 
-/* epoll refuses files, and those never make a reader wait. */
 static void await_input(struct runner *self)
 {
-    struct stat status = {0};
-    int input = self->run->input;
-    fstat(input, &status);
-    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(input))
-        loop_watch(self->loop, &self->input, input, EPOLLIN);
+    if (loop_can_watch(self->run->input))
+        loop_watch(self->loop, &self->input, self->run->input, EPOLLIN);
     else
         send_input(self);
 }
@@ -105,11 +99,11 @@ static void on_patience_over(void *context)
 static void on_signal(void *context)
 {
     struct runner *self = context;
-    struct signalfd_siginfo signal;
-    if (read(self->signals.fd, &signal, sizeof signal) != sizeof signal || self->exited)
+    int signal = loop_take_signal(self->signals.fd);
+    if (!signal || self->exited)
         return;
-    if (signal.ssi_signo != SIGINT || self->patience.running) {
-        stop(self, KILLED_BY((int)signal.ssi_signo), false);
+    if (signal != SIGINT || self->patience.running) {
+        stop(self, KILLED_BY(signal), false);
         return;
     }
     sandbox_send(self->sandbox, FRAME_INTERRUPT, 0, SLICE(""));

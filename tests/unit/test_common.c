@@ -165,12 +165,30 @@ TEST(terminal_text_loses_its_colours_links_and_redrawn_lines)
     assert_string_equal(buffer_string(&text), "red\n\n100%\na\tb");
 }
 
+TEST(a_start_is_skipped_only_if_all_of_it_is_there)
+{
+    struct slice text = SLICE("abc");
+    assert_false(slice_skip(&text, "abcd") || slice_skip(&text, "b"));
+    assert_true(slice_skip(&text, "ab"));
+    assert_slice(text, "c");
+    assert_false(slice_starts_with((struct slice){0}, "a"));
+}
+
+TEST(a_head_of_text_ends_between_characters)
+{
+    assert_slice(utf8_head(SLICE("a\u20acb"), 3), "a");
+    assert_slice(utf8_head(SLICE("a\u20acb"), 4), "a\u20ac");
+    assert_slice(utf8_head(SLICE("a"), 4), "a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_text_is_taken_apart_and_decoded),
         cmocka_unit_test(terminal_text_loses_its_colours_links_and_redrawn_lines),
         cmocka_unit_test(a_buffer_keeps_its_bytes_in_order_as_it_moves_and_grows),
+        cmocka_unit_test(a_start_is_skipped_only_if_all_of_it_is_there),
+        cmocka_unit_test(a_head_of_text_ends_between_characters),
         cmocka_unit_test(a_frame_is_taken_only_when_whole),
         cmocka_unit_test(an_oversized_frame_or_cut_part_is_refused),
         cmocka_unit_test(utf8_refuses_overlong_forms_and_surrogates),

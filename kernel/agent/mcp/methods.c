@@ -155,7 +155,7 @@ static void serve_call(struct exchange *self)
         refuse(self, RPC_INVALID_PARAMS, "\"name\" is missing or not a string", SLICE(""));
     else if (!tool)
         refuse_unknown(self, RPC_INVALID_PARAMS, "tool", name);
-    else if (arguments.size && !rpc_is_object(arguments))
+    else if (arguments.size && !jsontext_opens_object(arguments))
         refuse(self, RPC_INVALID_PARAMS, "\"arguments\" has to be an object", SLICE(""));
     else if (roster_find_call(self->roster, self->message->id, &seat))
         refuse(self, RPC_INVALID_REQUEST, "a call with this id is still in flight", SLICE(""));

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_SIZE (64 * KIB)
@@ -73,9 +72,7 @@ static void write_some(void *context)
 
 void port_open(struct port *port)
 {
-    struct stat status = {0};
-    fstat(STDIN_FILENO, &status);
-    port->is_file = !S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode) && !isatty(STDIN_FILENO);
+    port->is_file = !loop_can_watch(STDIN_FILENO);
     port->in = (struct watch){.callback = read_some, .context = port};
     port->out = (struct watch){.callback = write_some, .context = port};
     port->read_soon = (struct timer){.callback = read_some, .context = port};

@@ -16,15 +16,10 @@ bool rpc_says(struct slice string, const char *text)
     return jsontext_is_string(string) && slice_equals(buffer_slice(&decoded), text);
 }
 
-bool rpc_is_object(struct slice value)
-{
-    return value.size && value.data[0] == '{';
-}
-
 struct slice rpc_member(struct slice object, const char *key)
 {
     struct slice found = SLICE("");
-    struct slice rest = rpc_is_object(object) ? jsontext_inside(object) : SLICE("");
+    struct slice rest = jsontext_opens_object(object) ? jsontext_inside(object) : SLICE("");
     for (struct slice name, value; jsontext_take_member(&rest, &name, &value);)
         if (rpc_says(name, key))
             found = slice_equals(value, "null") ? SLICE("") : value;
@@ -61,12 +56,12 @@ static bool refuse_unfit(struct slice line, struct rpc_message *message)
     struct slice value;
     if (jsontext_is_object(line, JSONTEXT_ANY_BYTES))
         return refuse(message, RPC_PARSE_ERROR, "the line is not valid UTF-8");
-    if (!jsontext_take_item(&line, &value) || line.size || rpc_is_object(value))
+    if (!jsontext_take_item(&line, &value) || line.size || jsontext_opens_object(value))
         return refuse(message, RPC_PARSE_ERROR,
                       "the line is not one JSON value, nested at most 900 deep");
     return refuse(message, RPC_INVALID_REQUEST,
-                  value.data[0] == '[' ? "batches are not served; send one message a line"
-                                       : "a message has to be a JSON object");
+                  jsontext_opens_array(value) ? "batches are not served; send one message a line"
+                                              : "a message has to be a JSON object");
 }
 
 /* Returns false for a line that needs no attention. */
@@ -91,7 +86,7 @@ static bool parse(struct slice line, bool oversized, struct rpc_message *message
         return refuse(message, RPC_INVALID_REQUEST, "\"jsonrpc\" has to be \"2.0\"");
     if (!jsontext_is_string(message->method))
         return refuse(message, RPC_INVALID_REQUEST, "\"method\" is missing or not a string");
-    if (!message->params.size || rpc_is_object(message->params) ||
+    if (!message->params.size || jsontext_opens_object(message->params) ||
         slice_equals(message->params, "null"))
         return true;
     return id.size && refuse(message, RPC_INVALID_PARAMS, "\"params\" has to be an object");

@@ -41,7 +41,6 @@ void rpc_free(struct rpc_reader *reader);
 bool rpc_says(struct slice string, const char *text);
 /* An object's member, however its key is escaped. Empty if that is missing or null. */
 struct slice rpc_member(struct slice object, const char *key);
-bool rpc_is_object(struct slice value);
 /* Whether it is a string or an integer, and short. Progress tokens have the same form. */
 bool rpc_is_id(struct slice value);
 

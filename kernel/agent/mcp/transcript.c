@@ -41,8 +41,7 @@ static void fold_rises(struct buffer *text)
         slice_take(&rest, strlen(rise), &part);
     }
     buffer_append(&folded, rest);
-    buffer_clear(text);
-    buffer_append(text, buffer_slice(&folded));
+    buffer_set(text, buffer_slice(&folded));
 }
 
 static void note_latest(struct transcript *self, struct slice text)
@@ -53,10 +52,8 @@ static void note_latest(struct transcript *self, struct slice text)
     struct slice older;
     slice_take(&text, newline ? (size_t)(newline + 1 - text.data) : 0, &older);
     terminal_append_plain(&plain, text);
-    struct slice start = slice_head(buffer_slice(&plain), MAX_LATEST_SIZE);
-    if (start.size)
-        buffer_clear(&self->latest);
-    buffer_append(&self->latest, slice_head(start, utf8_whole_size(start)));
+    if (buffer_size(&plain))
+        buffer_set(&self->latest, utf8_head(buffer_slice(&plain), MAX_LATEST_SIZE));
 }
 
 static void take_stream(struct transcript *self, struct slice content)
@@ -123,8 +120,7 @@ static void take_update(struct transcript *self, struct slice content)
         if (!buffer_size(&self->updates[i].id))
             buffer_append(&self->updates[i].id, id);
         if (slice_is_same(buffer_slice(&self->updates[i].id), id)) {
-            buffer_clear(&self->updates[i].bundle);
-            buffer_append(&self->updates[i].bundle, jsontext_member(content, "data"));
+            buffer_set(&self->updates[i].bundle, jsontext_member(content, "data"));
             return;
         }
     }
@@ -135,7 +131,7 @@ static void take_update(struct transcript *self, struct slice content)
 static bool is_decoration(struct slice line)
 {
     static const char title[] = "  Traceback (most recent call last)";
-    return !line.size || slice_equals(slice_head(line, 10), "----------") ||
+    return !line.size || slice_starts_with(line, "----------") ||
            memmem(line.data, line.size, title, strlen(title));
 }
 

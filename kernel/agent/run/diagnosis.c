@@ -20,12 +20,10 @@ static const struct {
 static size_t find_conflict(struct slice text)
 {
     size_t number = 1;
-    for (struct slice line; slice_take_line(&text, &line); number++) {
-        struct slice start = slice_head(line, strlen("<<<<<<<"));
-        if (slice_equals(start, "<<<<<<<") || slice_equals(start, "=======") ||
-            slice_equals(start, ">>>>>>>"))
+    for (struct slice line; slice_take_line(&text, &line); number++)
+        if (slice_starts_with(line, "<<<<<<<") || slice_starts_with(line, "=======") ||
+            slice_starts_with(line, ">>>>>>>"))
             return number;
-    }
     return 0;
 }
 
@@ -72,7 +70,7 @@ int diagnosis_explain(struct slice text, struct error *error)
     if (!text.size)
         return error_set(error, "it is empty");
     for (size_t i = 0; i < COUNT_OF(OTHER_FILES); i++)
-        if (slice_equals(slice_head(text, strlen(OTHER_FILES[i].start)), OTHER_FILES[i].start))
+        if (slice_starts_with(text, OTHER_FILES[i].start))
             return error_set(error, "%s", OTHER_FILES[i].cause);
     if (!conflict)
         return explain_syntax(text, error);

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 /* How long an interrupted cell has to show its traceback. */
@@ -22,22 +21,21 @@ static void quit(void *context)
 static void on_signal(void *context)
 {
     struct driver *self = context;
-    struct signalfd_siginfo signal;
-    if (read(self->signals.fd, &signal, sizeof signal) != sizeof signal)
+    int signal = loop_take_signal(self->signals.fd);
+    if (!signal)
         return;
     bool interrupts = self->request && !self->signal;
     if (interrupts)
         client_send(remote_client(self->remote), CHANNEL_CONTROL, "interrupt_request", SLICE("{}"),
                     SLICE("{}"));
-    self->signal = self->signal ? self->signal : (int)signal.ssi_signo;
+    self->signal = self->signal ? self->signal : signal;
     loop_start_timer(self->loop, &self->grace, interrupts ? GRACE : 0);
 }
 
 static void on_ready(void *context, struct slice info)
 {
     struct driver *self = context;
-    buffer_clear(&self->info);
-    buffer_append(&self->info, info);
+    buffer_set(&self->info, info);
     self->ready = true;
     quit(self);
 }

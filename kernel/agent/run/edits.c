@@ -63,7 +63,7 @@ int edits_apply(struct notebook *notebook, struct slice answer, bool *changed,
                 struct buffer *record, struct error *error)
 {
     struct slice edits = jsontext_member(answer, "edits");
-    if (!jsontext_is_object(answer, JSONTEXT_NON_FINITE) || !splice_is_array(edits))
+    if (!jsontext_is_object(answer, JSONTEXT_NON_FINITE) || !jsontext_opens_array(edits))
         return refuse_answer(answer, error);
     AUTO_FREE bool *seen = alloc_zeroed(notebook->count);
     size_t count = 0;

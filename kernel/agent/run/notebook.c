@@ -1,6 +1,7 @@
 #include "kernel/agent/run/notebook.h"
 
 #include "common/jsontext.h"
+#include "common/utf8.h"
 #include "kernel/agent/run/diagnosis.h"
 #include "kernel/agent/run/splice.h"
 
@@ -11,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define FIRST_MINOR_WITH_IDS 5
 #define MAX_SHOWN 40
 
@@ -69,16 +69,14 @@ int notebook_insert(struct notebook *notebook, size_t index, struct slice text, 
 
 int notebook_parse(struct notebook *notebook, struct slice text, struct error *error)
 {
-    struct slice mark = slice_head(text, strlen(BYTE_ORDER_MARK));
-    if (slice_equals(mark, BYTE_ORDER_MARK))
-        slice_take(&text, mark.size, &mark);
+    slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     if (!jsontext_is_object(text, JSONTEXT_NON_FINITE))
         return diagnosis_explain(text, error);
     struct slice metadata = splice_as_object(jsontext_member(text, "metadata"));
     struct slice cells = jsontext_member(text, "cells");
     if (check_format(text, error) < 0 || check_language(metadata, error) < 0)
         return -EINVAL;
-    if (!splice_is_array(cells))
+    if (!jsontext_opens_array(cells))
         return error_set(error, "it has no list \"cells\"");
     notebook->text = text;
     notebook->minor = jsontext_count(jsontext_member(text, "nbformat_minor"), 0);
@@ -159,7 +157,7 @@ static void set_results(const struct notebook_cell *cell, struct buffer *object)
 {
     static const struct outputs none;
     if (!notebook_runs(cell) && !cell->edited &&
-        splice_is_array(jsontext_member(cell->text, "outputs")) &&
+        jsontext_opens_array(jsontext_member(cell->text, "outputs")) &&
         jsontext_member(cell->text, "execution_count").size)
         return;
     AUTO_BUFFER struct buffer outputs = {0};
@@ -178,7 +176,7 @@ static void append_cell(const struct notebook *self, size_t index, json_t *owner
     buffer_append(&object, cell->text);
     if (self->minor >= FIRST_MINOR_WITH_IDS)
         ensure_id(&object, index, owners);
-    if (!splice_is_object(jsontext_member(cell->text, "metadata")))
+    if (!jsontext_opens_object(jsontext_member(cell->text, "metadata")))
         splice_set(&object, "metadata", SLICE("{}"));
     if (cell->edited) {
         splice_append_lines(&source, buffer_slice(&cell->source));

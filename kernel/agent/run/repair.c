@@ -86,7 +86,7 @@ static void enter_record(struct buffer *metadata, struct slice record)
     AUTO_BUFFER struct buffer records = {0};
     buffer_append(&ours, splice_as_object(jsontext_member(buffer_slice(metadata), "redoubt")));
     struct slice earlier = jsontext_member(buffer_slice(&ours), "repairs");
-    struct slice rest = splice_is_array(earlier) ? jsontext_inside(earlier) : SLICE("");
+    struct slice rest = jsontext_opens_array(earlier) ? jsontext_inside(earlier) : SLICE("");
     for (struct slice item; jsontext_take_item(&rest, &item);)
         buffer_printf(&records, "%.*s,", SLICE_ARGS(item));
     buffer_append(&records, record);

@@ -31,7 +31,7 @@ int runner_save(struct runner *self, struct error *error)
     struct slice language = jsontext_member(buffer_slice(&self->driver.info), "language_info");
     if (!self->options->destination->path)
         return 0;
-    if (splice_is_object(language))
+    if (jsontext_opens_object(language))
         splice_set(&notebook->metadata, "language_info", language);
     if (self->widgets.count) {
         widgets_append_state(&self->widgets, &widgets);

@@ -7,19 +7,9 @@
 /* Deeper levels are not indented further, since that would multiply the size. */
 static const char INDENTATION[] = "\n                                ";
 
-bool splice_is_object(struct slice value)
-{
-    return value.size && value.data[0] == '{';
-}
-
-bool splice_is_array(struct slice value)
-{
-    return value.size && value.data[0] == '[';
-}
-
 struct slice splice_as_object(struct slice value)
 {
-    return splice_is_object(value) ? value : SLICE("{}");
+    return jsontext_opens_object(value) ? value : SLICE("{}");
 }
 
 void splice_separate(struct buffer *out)
@@ -86,7 +76,7 @@ void splice_append_lines(struct buffer *out, struct slice text)
 
 bool splice_append_joined(struct buffer *out, struct slice value)
 {
-    if (!splice_is_array(value)) {
+    if (!jsontext_opens_array(value)) {
         jsontext_append_decoded(out, value);
         return jsontext_is_string(value);
     }

@@ -16,7 +16,5 @@ bool splice_append_joined(struct buffer *out, struct slice value);
 /* Appends JSON in Jupyter's layout: an item a line, and one space a level. */
 void splice_append_indented(struct buffer *out, struct slice json);
 
-bool splice_is_object(struct slice value);
-bool splice_is_array(struct slice value);
 /* `value` if it is an object, else an empty one. */
 struct slice splice_as_object(struct slice value);

@@ -87,8 +87,7 @@ void masking_append(struct buffer *out, struct slice text, size_t size)
     for (size_t i = 0; i < COUNT_OF(PATTERNS); i++)
         hide_matches(&patterns[i], &plain);
     append_without_random_words(&masked, buffer_string(&plain));
-    struct slice shown = slice_head(buffer_slice(&masked), size);
-    shown.size = utf8_whole_size(shown);
+    struct slice shown = utf8_head(buffer_slice(&masked), size);
     utf8_append_repaired(out, shown);
     if (shown.size < buffer_size(&masked) || text.size > size + MARGIN)
         buffer_append(out, SLICE("..."));
