@@ -1,9 +1,9 @@
 /* `redoubt doctor`: what holds on this machine, and the remedy for what does not. */
 #include "common/embed.h"
+#include "common/jsontree.h"
 #include "common/path.h"
 #include "kernel/cli/command.h"
 #include "kernel/session/checkup.h"
-#include "kernel/session/notice.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,8 +38,8 @@ static void on_finding(void *context, const struct finding *finding)
             self->checks,
             json_pack("{s:s, s:b, s:s, s:o, s:o}", "name", finding->name, "ok",
                       finding->status <= FINDING_WEAK, "status", STATUSES[finding->status],
-                      "detail", notice_string(slice_of(finding->detail)), "remedy",
-                      finding->remedy ? notice_string(slice_of(finding->remedy)) : json_null()));
+                      "detail", jsontree_string(slice_of(finding->detail)), "remedy",
+                      finding->remedy ? jsontree_string(slice_of(finding->remedy)) : json_null()));
         return;
     }
     printf("%-8s %-11s %s\n", STATUSES[finding->status], finding->name, finding->detail);

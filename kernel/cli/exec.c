@@ -1,4 +1,5 @@
 /* `redoubt exec`: one run of Python code, or of any command, in a fresh sandbox. */
+#include "common/jsontree.h"
 #include "common/path.h"
 #include "kernel/cli/command.h"
 #include "kernel/session/notice.h"
@@ -96,10 +97,10 @@ static int list_command(struct oneshot *run, const struct arguments *arguments,
 
 static void print_json(const struct oneshot_result *result, const char *failure)
 {
-    json_auto_t *report =
-        json_pack("{s:o, s:o, s:i}", "stdout", notice_string(buffer_slice(&result->out)), "stderr",
-                  notice_string(failure ? slice_of(failure) : buffer_slice(&result->err)),
-                  "exit_code", failure ? ONESHOT_NO_SANDBOX : result->exit_code);
+    json_auto_t *report = json_pack(
+        "{s:o, s:o, s:i}", "stdout", jsontree_string(buffer_slice(&result->out)), "stderr",
+        jsontree_string(failure ? slice_of(failure) : buffer_slice(&result->err)), "exit_code",
+        failure ? ONESHOT_NO_SANDBOX : result->exit_code);
     notice_set_metadata(report, &result->outcome, result->wall_time);
     json_dumpf(report, stdout, JSON_REAL_PRECISION(9));
     putchar('\n');

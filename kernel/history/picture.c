@@ -1,5 +1,6 @@
 #include "kernel/history/picture.h"
 
+#include "common/jsontree.h"
 #include "common/utf8.h"
 #include "kernel/history/indexes.h"
 
@@ -36,10 +37,7 @@ static void append_cut(struct slice text, size_t size, struct buffer *out)
 
 void picture_append_title(const struct execution *execution, struct buffer *out)
 {
-    struct slice code = execution->event.code;
-    json_auto_t *string = code.size && code.size < MAX_PARSED
-                              ? json_loadb(code.data, code.size, JSON_DECODE_ANY, NULL)
-                              : NULL;
+    json_auto_t *string = jsontree_load(execution->event.code, MAX_PARSED, JSON_DECODE_ANY);
     const char *text = json_is_string(string) ? json_string_value(string) : "...";
     text += strspn(text, " \t\r\n");
     size_t size = strcspn(text, "\r\n");

@@ -1,8 +1,8 @@
 #include "kernel/jupyter/comms.h"
 
 #include "common/jsontext.h"
+#include "common/jsontree.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,15 +27,8 @@ void comms_free(struct comms *comms)
 static json_t *load_name(struct slice content, const char *key)
 {
     struct slice value = jsontext_member(content, key);
-    if (!jsontext_is_string(value) || value.size > COMMS_MAX_NAME_SIZE)
-        return NULL;
-    return json_loadb(value.data, value.size, JSON_DECODE_ANY, NULL);
-}
-
-static void append_dump(const json_t *value, struct buffer *out)
-{
-    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT);
-    buffer_append(out, slice_of(text));
+    return jsontext_is_string(value) ? jsontree_load(value, COMMS_MAX_NAME_SIZE, JSON_DECODE_ANY)
+                                     : NULL;
 }
 
 void comms_observe(struct comms *comms, const char *type, struct slice content)
@@ -59,7 +52,7 @@ void comms_append_info(const struct comms *comms, struct slice request, struct b
         if (!target || json_equal(target, json_object_get(comm, "target_name")))
             json_object_set(matching, id, comm);
     json_auto_t *content = json_pack("{s:s, s:o}", "status", "ok", "comms", matching);
-    append_dump(content, reply);
+    jsontree_append(reply, content, 0);
 }
 
 void comms_close_others(struct comms *comms, struct slice kept, struct iopub *iopub,
@@ -84,7 +77,7 @@ void comms_close_others(struct comms *comms, struct slice kept, struct iopub *io
     json_object_foreach (closing, id, comm) {
         json_auto_t *content = json_pack("{s:s, s:{}}", "comm_id", id, "data");
         AUTO_BUFFER struct buffer text = {0};
-        append_dump(content, &text);
+        jsontree_append(&text, content, 0);
         iopub_announce(iopub, parent, "comm_close", buffer_slice(&text));
     }
 }

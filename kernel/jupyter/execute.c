@@ -1,10 +1,10 @@
 #include "kernel/jupyter/execute.h"
 
 #include "common/jsontext.h"
+#include "common/jsontree.h"
 #include "common/utf8.h"
 #include "kernel/session/account.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define MAX_TRACEBACK_SIZE (256 * KIB)
@@ -62,9 +62,7 @@ void execute_append_input(const struct request *request, struct buffer *out)
 /* IPython's traceback is a banner, the frames, and the exception. Only the frames still hold. */
 static void append_frames(struct slice reply, struct buffer *out)
 {
-    struct slice text = jsontext_member(reply, "traceback");
-    json_auto_t *lines =
-        text.size > MAX_TRACEBACK_SIZE ? NULL : json_loadb(text.data, text.size, 0, NULL);
+    json_auto_t *lines = jsontree_load(jsontext_member(reply, "traceback"), MAX_TRACEBACK_SIZE, 0);
     for (size_t i = 0; i + 1 < json_array_size(lines); i++) {
         const char *line = json_string_value(json_array_get(lines, i));
         if (line && !strstr(line, "Traceback (most recent call last)") &&
@@ -104,6 +102,5 @@ void execute_append_metadata(const struct request *request, const char *status, 
                             details ? json_incref(details)
                                     : account_metadata(&(struct tidings){0}));
     }
-    AUTO_FREE char *text = json_dumps(metadata, JSON_COMPACT | JSON_REAL_PRECISION(9));
-    buffer_append(out, slice_of(text));
+    jsontree_append(out, metadata, JSON_REAL_PRECISION(9));
 }

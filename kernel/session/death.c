@@ -1,9 +1,7 @@
 #include "kernel/session/death.h"
 
-#include "common/units.h"
+#include "common/jsontree.h"
 
-#include <jansson.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -21,9 +19,7 @@ static struct slice trim_start(struct slice text)
 /* IPython numbers a cell's lines from the first that is not blank; the user counts them all. */
 static void append_line(struct slice json_code, unsigned long number, struct buffer *out)
 {
-    json_auto_t *string = json_code.size > MAX_QUOTED_CODE
-                              ? NULL
-                              : json_loadb(json_code.data, json_code.size, JSON_DECODE_ANY, NULL);
+    json_auto_t *string = jsontree_load(json_code, MAX_QUOTED_CODE, JSON_DECODE_ANY);
     struct slice code = slice_of(string ? json_string_value(string) : "");
     unsigned long blank = 0;
     unsigned long seen = 0;

@@ -1,8 +1,8 @@
 #include "kernel/session/inert.h"
 
 #include "common/jsontext.h"
+#include "common/jsontree.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #define MAX_REPLY_SIZE (16 * MIB)
@@ -60,9 +60,7 @@ static void strip_bundle_of(json_t *holder)
 
 bool inert_reply(struct slice reply, struct buffer *out)
 {
-    json_auto_t *fields = reply.size > MAX_REPLY_SIZE
-                              ? NULL
-                              : json_loadb(reply.data, reply.size, JSON_ALLOW_NUL, NULL);
+    json_auto_t *fields = jsontree_load(reply, MAX_REPLY_SIZE, JSON_ALLOW_NUL);
     if (!fields)
         return false;
     size_t index;
@@ -73,7 +71,6 @@ bool inert_reply(struct slice reply, struct buffer *out)
         strip_bundle_of(each);
     json_object_foreach (json_object_get(fields, "user_expressions"), key, each)
         strip_bundle_of(each);
-    AUTO_FREE char *text = json_dumps(fields, JSON_COMPACT);
-    buffer_append(out, slice_of(text));
+    jsontree_append(out, fields, 0);
     return true;
 }

@@ -1,3 +1,4 @@
+#include "common/jsontree.h"
 #include "kernel/history/healing.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/account.h"
@@ -7,10 +8,7 @@
 
 void needs_note_deleted_cells(struct session *self)
 {
-    struct slice text = self->job->deleted_cells;
-    json_auto_t *ids = text.size > sizeof "[]" && text.size < MAX_DELETED_SIZE
-                           ? json_loadb(text.data, text.size, 0, NULL)
-                           : NULL;
+    json_auto_t *ids = jsontree_load(self->job->deleted_cells, MAX_DELETED_SIZE, 0);
     AUTO_BUFFER struct buffer effects = {0};
     for (size_t i = 0; i < json_array_size(ids); i++)
         if (json_is_string(json_array_get(ids, i)))

@@ -1,6 +1,6 @@
 #include "kernel/session/notice.h"
 
-#include "common/utf8.h"
+#include "common/jsontree.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -101,18 +101,11 @@ void notice_append(const struct outcome *outcome, const struct policy *policy, s
     append_files(outcome, out);
 }
 
-json_t *notice_string(struct slice bytes)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    utf8_append_repaired(&text, bytes);
-    return json_stringn(buffer_string(&text), buffer_size(&text));
-}
-
 void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time)
 {
     json_t *held = json_array();
     for (size_t i = 0; i < outcome->held.count; i++)
-        json_array_append_new(held, notice_string(slice_of(outcome->held.items[i])));
+        json_array_append_new(held, jsontree_string(slice_of(outcome->held.items[i])));
     json_object_update_new(metadata, json_pack("{s:o, s:s?, s:{s:f, s:f, s:I}}", "held", held,
                                                "limit", policy_first_limit((unsigned)outcome->hits),
                                                "usage", "wall_s", (double)wall_time / SECOND,

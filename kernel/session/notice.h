@@ -16,6 +16,3 @@ enum { CLUE_TOO_LARGE = 1, CLUE_UNREACHABLE = 2, CLUE_NO_PROCESS = 4 };
 
 unsigned notice_find_clues(struct slice text);
 void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues);
-
-/* A JSON string of any bytes. */
-json_t *notice_string(struct slice bytes);

@@ -1,6 +1,7 @@
 #include "kernel/session/context/context.h"
 
 #include "common/jsontext.h"
+#include "common/jsontree.h"
 #include "kernel/history/marks.h"
 #include "kernel/history/planner.h"
 #include "kernel/session/context/entries.h"
@@ -263,8 +264,7 @@ static void write_json(const struct chooser *self, struct buffer *out)
         else if (choice->fits[FORM_JSON])
             json_object_set(all, member, choice->entry.object);
     }
-    AUTO_FREE char *text = json_dumps(all, JSON_COMPACT);
-    buffer_append(out, slice_of(text));
+    jsontree_append(out, all, 0);
 }
 
 static struct slice *index_values(const struct context_sources *sources)
