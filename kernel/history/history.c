@@ -70,6 +70,14 @@ void history_list_read(const struct history *history, const struct execution *ex
             indexes_add(versions, history->inputs[i].version);
 }
 
+void history_list_names(const struct history *history, const struct indexes *keys,
+                        struct strlist *names)
+{
+    for (size_t i = 0; i < keys->count; i++)
+        if (history->keys[keys->items[i]].kind == KEY_NAME)
+            strlist_add(names, history->keys[keys->items[i]].name);
+}
+
 static uint32_t intern_key(struct history *self, const struct effect *effect)
 {
     uint32_t index = history_find_key(self, effect->key);

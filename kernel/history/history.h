@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "common/strlist.h"
 #include "kernel/history/effects.h"
 #include "kernel/history/event.h"
 #include "kernel/history/indexes.h"
@@ -117,6 +118,9 @@ uint32_t history_find_cell(const struct history *history, struct slice id);
 /* Adds the versions that it has read. */
 void history_list_read(const struct history *history, const struct execution *execution,
                        struct indexes *versions);
+/* Adds the names of those keys that are names of the user's. */
+void history_list_names(const struct history *history, const struct indexes *keys,
+                        struct strlist *names);
 /* Whether it ran a cell's code, and to its end or an exception. */
 bool history_ran_code(const struct execution *execution);
 /* Whether the user knows it by a count, as a client's hidden helpers and callbacks are not. */

@@ -211,13 +211,11 @@ json_t *account_list_counts(const struct history *history, const struct indexes 
 /* Takes over `keys`. */
 static json_t *to_names(const struct history *history, struct indexes keys)
 {
-    json_t *array = json_array();
+    AUTO_STRLIST struct strlist names = {0};
     indexes_sort(&keys);
-    for (size_t i = 0; i < keys.count; i++)
-        if (history->keys[keys.items[i]].kind == KEY_NAME)
-            json_array_append_new(array, json_string(history->keys[keys.items[i]].name));
+    history_list_names(history, &keys, &names);
     indexes_free(&keys);
-    return array;
+    return to_array(&names);
 }
 
 /* Of the hidden state that it has changed, what decides which files and programs are found. */

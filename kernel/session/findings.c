@@ -1,5 +1,7 @@
 #include "kernel/session/findings.h"
 
+#include "kernel/session/notes.h"
+
 #include <string.h>
 
 /* A list of names is searched for repeats only while that is quick. */
@@ -57,9 +59,7 @@ void findings_verify(struct findings *findings, struct archive *archive, const s
     }
     for (size_t i = 0; i < kept->count; i++)
         judge(findings, history, &history->keys[kept->items[i]], prints[kept->items[i]], &verdict);
-    if (buffer_size(&verdict))
-        archive_record(archive,
-                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&verdict)});
+    notes_record(archive, &verdict);
 }
 
 void findings_take_ties(struct findings *findings, const struct history *history,

@@ -2,12 +2,9 @@
 #include "kernel/session/internal.h"
 #include "kernel/session/order.h"
 
-#include <ctype.h>
-
 /* An interpreter that a task or a thread keeps busy is not waited for. */
 #define PATIENCE (2 * SECOND)
 #define MAX_VALUES_SIZE (4 * MIB)
-#define MAX_MESSAGE_SIZE (4 * KIB)
 
 void glimpse_keep(struct session *self, struct slice values)
 {
@@ -75,49 +72,4 @@ void session_append_context(const struct session *session, const struct context_
                             struct buffer *text, struct buffer *json)
 {
     glimpse_append_context(session, wish, true, text, json);
-}
-
-/* A fatal cell has reported nothing, so each name in its code counts. */
-static void guess_read(const struct history *history, struct slice json_code,
-                       struct indexes *versions)
-{
-    AUTO_BUFFER struct buffer code = {0};
-    jsontext_append_decoded(&code, json_code);
-    struct slice text = slice_head(buffer_slice(&code), 64 * KIB);
-    for (size_t start = 0, end = 0; start < text.size; start = ++end) {
-        while (end < text.size && (isalnum((unsigned char)text.data[end]) ||
-                                   text.data[end] == '_' || text.data[end] & 0x80))
-            end++;
-        const struct key *key =
-            &history
-                 ->keys[history_find_key(history, (struct slice){text.data + start, end - start})];
-        if (key->kind == KEY_NAME && key->current)
-            indexes_add(versions, key->current);
-    }
-    indexes_sort(versions);
-}
-
-void glimpse_note_failure(struct session *self, const struct job_result *result)
-{
-    struct mishap *mishap = &self->mishap;
-    AUTO_BUFFER struct buffer text = {0};
-    uint32_t number = self->attempt.recorded;
-    if (!number || !history_is_numbered(&self->history->executions[number - 1]))
-        return;
-    const struct execution *execution = &self->history->executions[number - 1];
-    mishap_free(mishap);
-    mishap->execution = number;
-    if (result->fault) {
-        buffer_append(&mishap->name, slice_of(result->fault->name));
-        buffer_append(&text, buffer_slice(&result->fault->text));
-    } else {
-        jsontext_append_decoded(&mishap->name,
-                                slice_head(jsontext_member(result->reply, "ename"), KIB));
-        jsontext_append_decoded(&text, jsontext_member(result->reply, "evalue"));
-    }
-    buffer_append(&mishap->text, slice_head(buffer_slice(&text), MAX_MESSAGE_SIZE));
-    if (execution->event.kind == EVENT_FATAL)
-        guess_read(self->history, execution->event.code, &mishap->read);
-    else
-        history_list_read(self->history, execution, &mishap->read);
 }

@@ -1,4 +1,5 @@
 #include "common/jsontext.h"
+#include "kernel/history/offers.h"
 #include "kernel/history/picture.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/account.h"
@@ -15,11 +16,6 @@ struct inquiry {
     bool obeyed;        /* this cell's restore, refresh and undo have been carried out before it */
     struct buffer *out;
 };
-
-static bool is_on_offer(const struct key *key)
-{
-    return key->offered && !key->current;
-}
 
 static bool is_waiting(const struct key *key)
 {
@@ -67,7 +63,7 @@ static void status(const struct inquiry *self)
     append_names_that(self, "Names", is_alive);
     append_names_that(self, "Waiting to be restored", is_waiting);
     if (self->history->has_offers)
-        append_names_that(self, "From before the restart, for `%redoubt restore`", is_on_offer);
+        append_names_that(self, "From before the restart, for `%redoubt restore`", offers_include);
     stale(self);
     buffer_printf(self->out, "Checkpoints: ");
     checkpoints_describe(&self->session->checkpoints, self->out);
@@ -79,9 +75,7 @@ static void append_keys(const struct inquiry *self, const char *label, struct in
 {
     AUTO_STRLIST struct strlist names = {0};
     indexes_sort(keys);
-    for (size_t i = 0; i < keys->count; i++)
-        if (self->history->keys[keys->items[i]].kind == KEY_NAME)
-            strlist_add(&names, self->history->keys[keys->items[i]].name);
+    history_list_names(self->history, keys, &names);
     buffer_printf(self->out, "%s", names.count ? label : "");
     account_append_names(&names, self->out);
 }
@@ -139,7 +133,7 @@ static void offer(const struct inquiry *self)
     const struct history *all = self->history;
     const struct key *key = &all->keys[history_find_key(all, self->words)];
     uint32_t version = key->offered;
-    if (!is_on_offer(key))
+    if (!offers_include(key))
         return;
     while (all->versions[version].tag != EFFECT_BOUND && all->versions[version].previous)
         version = all->versions[version].previous;
@@ -262,36 +256,4 @@ void inquiry_answer(struct session *session, struct slice question, struct buffe
     }
     buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
                        "[NAME...], undo [N] or context");
-}
-
-static bool is_named(const struct history *history, const struct key *key, struct slice names)
-{
-    if (!names.size || key->kind == KEY_MODULE)
-        return true;
-    for (struct slice name; slice_take_until(&names, ' ', &name) && name.size;) {
-        const struct key *named = &history->keys[history_find_key(history, name)];
-        if (named == key || (is_on_offer(named) && key->offered_group &&
-                             key->offered_group == named->offered_group))
-            return true;
-    }
-    return false;
-}
-
-void inquiry_restore(struct archive *archive, struct slice names, struct indexes *wanted)
-{
-    const struct history *history = &archive->history;
-    AUTO_BUFFER struct buffer effects = {0};
-    for (uint32_t i = 1; i < history->key_count; i++) {
-        const struct key *key = &history->keys[i];
-        if (!is_named(history, key, names))
-            continue;
-        /* The numbers of results start again with a restart. */
-        if (is_on_offer(key) && key->kind != KEY_RESULT)
-            effect_append(&effects,
-                          (struct effect){EFFECT_REVIVED, 0, slice_of(key->name), SLICE("")});
-        indexes_add(wanted, i);
-    }
-    if (buffer_size(&effects))
-        archive_record(archive,
-                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
 }

@@ -99,7 +99,7 @@ void needs_note_deleted_cells(struct session *self);
 /* Returns false if the needs are none that can be met. */
 bool needs_take(struct session *self, struct slice effects);
 
-/* undoing.c */
+/* undoing.c: takes executions back, in the history and then in the interpreter. */
 /* For `%redoubt undo`: takes back all from that count on, or else the latest change. */
 void undoing_obey(struct session *self, struct slice count);
 /* For --on-error rollback: takes back what has just been recorded. */
@@ -112,19 +112,16 @@ void undoing_carry_out(struct session *self);
 /* inquiry.c: the kernel's side of `%redoubt`. */
 /* Appends the answer to the words after it: text, an SVG, or "!" and what is wrong with them. */
 void inquiry_answer(struct session *session, struct slice question, struct buffer *out);
-/* Takes up the offer of those names, or of all if there are none, and wants the keys that wait. */
-void inquiry_restore(struct archive *archive, struct slice names, struct indexes *wanted);
 
-/* glimpse.c: what a context needs besides the history. */
+/* glimpse.c: the names' values, which a context needs besides the history. */
 void glimpse_order(struct session *self);
 /* Returns false if that is not the answer to such an order. */
 bool glimpse_take_answer(struct session *self, const struct report *report);
 void glimpse_keep(struct session *self, struct slice values);
 void glimpse_end(void *session);
-void glimpse_note_failure(struct session *self, const struct job_result *result);
 void glimpse_append_context(const struct session *self, const struct context_wish *wish,
                             bool from_outside, struct buffer *text, struct buffer *json);
 
-/* deaths.c */
-uint32_t deaths_choose_heir(void *session);
-void deaths_on_died(void *session, const struct death *death);
+/* aftermath.c: what an interpreter's death means for the job and for the state. */
+uint32_t aftermath_choose_heir(void *session);
+void aftermath_on_died(void *session, const struct death *death);

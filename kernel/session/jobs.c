@@ -375,8 +375,9 @@ void job_end(struct session *self, struct job_result result)
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
     record_unfinished(self);
-    if (result.failed)
-        glimpse_note_failure(self, &result);
+    if (result.failed && self->attempt.recorded)
+        mishap_note(&self->mishap, self->history, self->attempt.recorded - 1, result.fault,
+                    result.reply);
     close_prompt(self);
     job_free_attempt(&self->attempt);
     self->job = self->job_beside;

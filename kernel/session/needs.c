@@ -1,8 +1,10 @@
 #include "common/jsontree.h"
 #include "kernel/history/healing.h"
+#include "kernel/history/offers.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
+#include "kernel/session/notes.h"
 
 #define MAX_DELETED_SIZE (1 * MIB)
 
@@ -16,9 +18,7 @@ void needs_note_deleted_cells(struct session *self)
                           (struct effect){EFFECT_CELL_DELETED, 0,
                                           slice_of(json_string_value(json_array_get(ids, i))),
                                           SLICE("")});
-    if (buffer_size(&effects))
-        archive_record(self->archive,
-                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
+    notes_record(self->archive, &effects);
 }
 
 /* Takes over `executions`. */
@@ -36,14 +36,21 @@ static void add_reruns(struct session *self, struct indexes executions, const ch
     indexes_free(&executions);
 }
 
+static void restore(struct session *self, struct slice names)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    offers_take_up(self->history, names, &effects, &self->recovery.wanted);
+    notes_record(self->archive, &effects);
+    self->recovery.owed = true;
+}
+
 static void obey(struct session *self, struct slice command)
 {
     struct slice verb = {0};
     struct indexes cells = {0};
     slice_take_until(&command, ' ', &verb);
     if (slice_equals(verb, "restore")) {
-        inquiry_restore(self->archive, command, &self->recovery.wanted);
-        self->recovery.owed = true;
+        restore(self, command);
     } else if (slice_equals(verb, "undo") && !self->attempt.reruns.count) {
         undoing_obey(self, command);
     } else if (slice_equals(verb, "refresh") && !self->attempt.reruns.count) {

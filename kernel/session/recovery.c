@@ -1,6 +1,7 @@
 #include "kernel/session/recovery.h"
 
 #include "common/jsontext.h"
+#include "kernel/session/notes.h"
 #include "kernel/session/order.h"
 
 /* A step may wait for what will not happen again, like a click. It gets this much time. */
@@ -169,12 +170,7 @@ static void close_round(struct recovery *self, struct slice reported)
 
 static void leave_out(struct recovery *self, size_t step)
 {
-    AUTO_BUFFER struct buffer effects = {0};
-    effect_append(&effects,
-                  (struct effect){EFFECT_UNREPEATABLE, self->plan.steps[step].execution + 1,
-                                  SLICE("execution"), SLICE("")});
-    archive_record(self->archive,
-                   &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
+    notes_mark(self->archive, EFFECT_UNREPEATABLE, self->plan.steps[step].execution);
 }
 
 void recovery_start_over(struct recovery *recovery)

@@ -269,7 +269,7 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
                             void *context)
 {
     static const struct interpreter_events handlers = {on_report, on_unfit_output, on_step_taken,
-                                                       deaths_on_died, deaths_choose_heir};
+                                                       aftermath_on_died, aftermath_choose_heir};
     struct session *self = alloc_zeroed(sizeof *self);
     struct interpreter *interpreter = interpreter_new(loop, sandbox, &handlers, self);
     *self = (struct session){

@@ -4,6 +4,7 @@
 #include "kernel/history/undo.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
+#include "kernel/session/notes.h"
 
 static bool is_sure_of_change(const struct history *history, uint32_t index)
 {
@@ -22,9 +23,7 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
     AUTO_INDEXES struct indexes keys = {0};
     AUTO_STRLIST struct strlist names = {0};
     undo_list_keys(history, index, &keys);
-    for (size_t i = 0; i < keys.count; i++)
-        if (history->keys[keys.items[i]].kind == KEY_NAME)
-            strlist_add(&names, history->keys[keys.items[i]].name);
+    history_list_names(history, &keys, &names);
     bool sure = !names.count || is_sure_of_change(history, index);
     buffer_printf(out, "Your variables are as they were before execution %u",
                   history->executions[index].event.count);
@@ -39,12 +38,8 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
 
 static void take_back(struct session *self, uint32_t index)
 {
-    AUTO_BUFFER struct buffer effects = {0};
     undo_list_keys(self->history, index, &self->recovery.retracted);
-    effect_append(&effects,
-                  (struct effect){EFFECT_UNDONE, index + 1, SLICE("execution"), SLICE("")});
-    archive_record(self->archive,
-                   &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
+    notes_mark(self->archive, EFFECT_UNDONE, index);
     checkpoints_drop_from(&self->checkpoints, index + 1);
     self->undo = UNDO_OWED;
     self->glimpse.since = 0;

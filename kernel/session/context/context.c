@@ -308,11 +308,3 @@ void context_append(const struct context_sources *sources, const struct context_
         entry_free(&self.choices[i].entry);
     free(self.choices);
 }
-
-void mishap_free(struct mishap *mishap)
-{
-    buffer_free(&mishap->name);
-    buffer_free(&mishap->text);
-    indexes_free(&mishap->read);
-    mishap->execution = 0;
-}

@@ -3,18 +3,11 @@
 
 #include "common/error.h"
 #include "kernel/history/history.h"
-#include "kernel/history/indexes.h"
+#include "kernel/session/mishap.h"
 
 #define CONTEXT_DEFAULT_BUDGET 4000
 #define CONTEXT_LEAST_BUDGET 200
 #define CONTEXT_MOST_BUDGET 1000000
-
-/* The latest cell that has failed. All zeroes is none. */
-struct mishap {
-    uint32_t execution; /* 1 + its index */
-    struct buffer name, text;
-    struct indexes read; /* versions */
-};
 
 struct context_sources {
     const struct history *history;
@@ -34,4 +27,3 @@ int context_check_wish(const struct context_wish *wish, struct error *error);
 /* Each form is within the budget by itself. */
 void context_append(const struct context_sources *sources, const struct context_wish *wish,
                     struct buffer *text, struct buffer *json);
-void mishap_free(struct mishap *mishap);

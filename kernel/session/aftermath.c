@@ -1,4 +1,5 @@
 #include "kernel/session/internal.h"
+#include "kernel/session/notes.h"
 
 static void fail_job_by_death(struct session *self, const struct death *death)
 {
@@ -14,14 +15,9 @@ static void fail_job_by_death(struct session *self, const struct death *death)
         fault_of_death(&fault, death, &scene, job_is_running(self) ? &self->supervisor : NULL,
                        self->history);
     /* It is not to be tried again unasked. */
-    if (rerun && job_is_running(self) && self->phase == SESSION_OPEN) {
-        AUTO_BUFFER struct buffer effects = {0};
-        effect_append(&effects, (struct effect){EFFECT_UNREPEATABLE,
-                                                (uint32_t)(rerun - self->history->executions) + 1,
-                                                SLICE("execution"), SLICE("")});
-        archive_record(self->archive,
-                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(&effects)});
-    }
+    if (rerun && job_is_running(self) && self->phase == SESSION_OPEN)
+        notes_mark(self->archive, EFFECT_UNREPEATABLE,
+                   (uint32_t)(rerun - self->history->executions));
     job_end_beside(self, (struct job_result){.failed = true, .fault = &fault});
     job_end(self, (struct job_result){.fault = &fault});
 }
@@ -39,7 +35,31 @@ static bool spare_job(struct session *self, const struct death *death)
     return spared;
 }
 
-uint32_t deaths_choose_heir(void *session)
+static void give_up_job(struct session *self, const struct death *death)
+{
+    indexes_free(&self->recovery.wanted);
+    fail_job_by_death(self, death);
+    if (death->has_heir)
+        return;
+    recovery_start_over(&self->recovery); /* the history may have had its first event */
+    /* Not after every death, or an interpreter that dies by itself would be restarted for ever. */
+    if (death->was_ready && self->phase == SESSION_OPEN)
+        interpreter_start(self->interpreter);
+}
+
+static void forget_interpreter(struct session *self, const struct death *death)
+{
+    checkpoints_on_death(&self->checkpoints, death);
+    indexes_free(&self->recovery.retracted);
+    self->findings.on_purpose = self->undo == UNDO_SWAPPING;
+    self->unproven = death->has_heir;
+    self->undo = UNDO_NONE;
+    self->glimpse.state = LESSER(self->glimpse.state, GLIMPSE_WANTED);
+    if (!death->has_heir)
+        self->events->comms_lost(self->context, SLICE("[]"));
+}
+
+uint32_t aftermath_choose_heir(void *session)
 {
     struct session *self = session;
     /* An heir that dies by itself would do so each time. */
@@ -49,7 +69,7 @@ uint32_t deaths_choose_heir(void *session)
     return checkpoints_choose_heir(&self->checkpoints);
 }
 
-void deaths_on_died(void *session, const struct death *death)
+void aftermath_on_died(void *session, const struct death *death)
 {
     struct session *self = session;
     AUTO_BUFFER struct buffer cause = {0};
@@ -66,14 +86,7 @@ void deaths_on_died(void *session, const struct death *death)
     bool was_catching_up = self->recovery.is_heir;
     bool planned = self->undo == UNDO_SWAPPING;
     bool step_left_out = recovery_on_death(&self->recovery, death);
-    checkpoints_on_death(&self->checkpoints, death);
-    indexes_free(&self->recovery.retracted);
-    self->findings.on_purpose = planned;
-    self->unproven = death->has_heir;
-    self->undo = UNDO_NONE;
-    self->glimpse.state = LESSER(self->glimpse.state, GLIMPSE_WANTED);
-    if (!death->has_heir)
-        self->events->comms_lost(self->context, SLICE("[]"));
+    forget_interpreter(self, death);
 
     bool fatal = self->job && !cancelled && !step_left_out && !spare_job(self, death) &&
                  (job_is_running(self) || recovering || !death->was_ready);
@@ -85,14 +98,7 @@ void deaths_on_died(void *session, const struct death *death)
         buffer_clear(&self->news);
         buffer_printf(&self->news, "Since the last cell, %s. ", buffer_string(&cause));
     }
-    if (fatal) {
-        indexes_free(&self->recovery.wanted);
-        fail_job_by_death(self, death);
-        if (!death->has_heir)
-            recovery_start_over(&self->recovery); /* the history may have had its first event */
-    }
-    /* Not after every death, or an interpreter that dies by itself would be restarted for ever. */
-    if (fatal && death->was_ready && !death->has_heir && self->phase == SESSION_OPEN)
-        interpreter_start(self->interpreter);
+    if (fatal)
+        give_up_job(self, death);
     job_advance_soon(self);
 }

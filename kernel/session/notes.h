@@ -1,0 +1,9 @@
+/* The events that the kernel itself adds to a history. */
+#pragma once
+
+#include "kernel/session/archive.h"
+
+/* Does nothing if there are no effects. */
+void notes_record(struct archive *archive, const struct buffer *effects);
+/* `tag` is EFFECT_UNREPEATABLE or EFFECT_UNDONE, and `execution` an index. */
+void notes_mark(struct archive *archive, enum effect_tag tag, uint32_t execution);
