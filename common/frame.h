@@ -9,7 +9,6 @@
 
 #include "common/buffer.h"
 
-#define FRAME_HEADER_SIZE ((size_t)12)
 #define FRAME_MAX_SIZE (256 * MIB)
 #define FRAME_MAX_COPIES 16
 

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -21,8 +20,7 @@ static const struct option OPTIONS[] = {
     {0},
 };
 
-/* Kernels first, since they make the folder of packages that the rest see. `run` is like a kernel.
- */
+/* Kernels first, since they make the folder of packages that the rest see. `run` is one too. */
 static const struct {
     enum profile profile;
     bool once, apart;

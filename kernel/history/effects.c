@@ -4,7 +4,6 @@
 #include "common/utf8.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #define MAX_DIGITS 9
 

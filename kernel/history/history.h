@@ -79,9 +79,9 @@ struct execution {
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
     bool sees_all, touched_outside, has_accesses, harmless;
-    bool is_volatile; /* no heir is to run it again: it is slow, or need not do the same; others set
-                         this too */
-    bool same_state;  /* what it changed of the hidden state is none of its code's doing */
+    /* No heir is to run it again: it is slow, or need not do the same. Others set this too. */
+    bool is_volatile;
+    bool same_state; /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates, reused;
     bool unrepeatable; /* it crashed or hung when it was replayed */
     bool stale;

@@ -3,6 +3,8 @@
 /* Without cell ids, a repeat is looked for among this many. */
 #define MAX_LOOKED_BACK 50
 
+_Static_assert(MARK_COUNT <= 8, "a mask of marks is one byte");
+
 const char *const MARK_NAMES[MARK_COUNT] = {"failed", "fatal",    "undone",       "deleted",
                                             "edited", "repeated", "out-of-order", "stale"};
 

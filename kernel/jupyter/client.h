@@ -1,6 +1,7 @@
 /* The client's side of the protocol, for a kernel that is running or about to. */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/loop.h"
 #include "kernel/jupyter/connection.h"
 

@@ -1,7 +1,6 @@
 /* Jupyter's connection file. */
 #pragma once
 
-#include "common/buffer.h"
 #include "common/error.h"
 
 enum channel {

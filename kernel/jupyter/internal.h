@@ -41,7 +41,7 @@ bool handlers_is_urgent(const struct request *request);
 bool handlers_is_comm(const struct request *request);
 /* Publishes `busy` and serves the request, which ends in server_conclude or server_submit. */
 void handlers_serve(struct server *server, struct request *request);
-/* Answers those. */
+/* Answers the requests for context that have waited. */
 void handlers_on_glimpsed(void *server);
 
 /* Sends the reply and `idle`, and frees the request. */

@@ -14,7 +14,7 @@ struct parents {
     } ring[PARENTS_KEPT];
 };
 
-/* Returns the id, which is neither 0 nor UINT32_MAX. */
+/* Returns the id, which is fit for a job: neither 0 nor one of the two highest. */
 uint32_t parents_add(struct parents *parents, struct slice header);
 /* Returns false for an id that was never given out or has been forgotten. */
 bool parents_find(const struct parents *parents, uint32_t id, struct slice *header);

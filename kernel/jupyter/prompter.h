@@ -1,5 +1,4 @@
-/* The stdin socket: asks the client that sent a cell for input, and knows its reply from stale
- * ones. */
+/* The stdin socket: asks a cell's client for input, and knows its reply from stale ones. */
 #pragma once
 
 #include "kernel/jupyter/request.h"

@@ -22,7 +22,7 @@ struct wire {
 int wire_parse(struct wire *wire, const struct slice *frames, size_t count, struct signer *signer,
                struct error *error);
 
-/* Makes the headers of the messages that one kernel sends. */
+/* Makes the headers of the messages that one kernel or client sends. */
 struct wire_author {
     char session[37];
     uint64_t serial;

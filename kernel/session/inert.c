@@ -8,8 +8,7 @@
 #define MAX_REPLY_SIZE (16 * MIB)
 #define STAND_IN "[redoubt] An output was removed (--active-output strip)."
 
-/* Not Markdown, LaTeX, SVG or PDF: each can carry HTML, scripts or links that load by themselves.
- */
+/* Not Markdown, LaTeX, SVG or PDF: each can carry HTML, scripts or self-loading links. */
 static const char *const TYPES[] = {"text/plain", "application/json", "image/png",
                                     "image/jpeg", "image/gif",        "image/webp"};
 

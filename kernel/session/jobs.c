@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MAX_CELL_ID 200
+#define MAX_ERROR_NAME 200
 
 bool job_has_begun(const struct session *self)
 {
@@ -175,8 +176,7 @@ static void record(struct session *self, const struct completion *completion)
     bool is_cell = event.kind == EVENT_CELL;
     if (is_cell)
         self->counter = event.next_count = completion->next_count;
-    /* After a shutdown has been recorded, and from an interpreter that knows nothing of the past.
-     */
+    /* Nothing counts after a shutdown, or from an interpreter that knows nothing of the past. */
     if (self->phase == SESSION_FINISHING || self->recovery.is_first ||
         self->job->kind == JOB_LOOKUP || (is_cell && jsontext_is_blank_string(event.code)) ||
         (!(event.flags & EVENT_IN_HISTORY) && event.kind != EVENT_RERUN &&
@@ -223,7 +223,7 @@ static void end_rerun(struct session *self, const struct completion *completion)
         struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
         buffer_printf(&text, "Execution %u failed this time with ",
                       job_current_rerun(self)->event.count);
-        buffer_append_masked(&text, slice_head(name, MAX_CELL_ID));
+        buffer_append_masked(&text, slice_head(name, MAX_ERROR_NAME));
         buffer_printf(&text, ", so no further cell is re-run.");
         job_notify(self, &text);
         for (size_t i = attempt->rerun;

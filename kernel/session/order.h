@@ -1,7 +1,7 @@
 /* The orders that the worker takes: the first part of a request frame. */
 #pragma once
 
-#include "kernel/history/history.h"
+#include "kernel/history/event.h"
 
 /* An execution that takes longer has its values saved, and is covered by a checkpoint. */
 #define ORDER_SLOW (500 * MSEC)
@@ -14,7 +14,7 @@ struct terms {
     bool allow_stdin;
     bool offers;   /* a NameError is to ask whether an earlier session had the name */
     bool heal;     /* names that are missing are needs too */
-    bool commands; /* and so are `%redoubt restore` and `refresh` */
+    bool commands; /* and so are `%redoubt restore`, `refresh` and `undo` */
     bool sees_all;
     bool waits;      /* no code is to run until an empty request follows */
     bool forks;      /* large values are not saved until an order to fork has come */
@@ -30,6 +30,7 @@ struct terms {
  *   a message's type   header, parent, metadata, content and buffers
  *   rerun              the same, and then the code to run in its place
  *   fork               none; the reply has the pids, or says what hinders a checkpoint
+ *   glimpse            none; the reply has the names' short values
  *   open               the session's sources, as effects; it begins a round of restoring
  *   replay, load, skip a step: its code, and effects that say what it gets and gives
  *   detach             the state as it is now; it notes the open files while the shield is up

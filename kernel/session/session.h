@@ -21,11 +21,11 @@ enum job_kind {
 
 /* A request for the interpreter. It and what it points to live until its `done`. */
 struct job {
-    uint32_t id; /* neither 0 nor one of the last two */
+    uint32_t id; /* neither 0 nor one of the two highest, which are the kernel's own */
     enum job_kind kind;
     const char *type;
     struct slice message; /* parts, which the session passes on unread */
-    uint32_t execution;   /* for those two: its count */
+    uint32_t execution;   /* for JOB_REWIND and JOB_REUSE: its count */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */
     struct slice cell;          /* its id, from between the quotes; or empty */

@@ -4,7 +4,6 @@
 #include "common/utf8.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #define MAX_ID_SIZE 256
 #define MAX_OUTLINE_SIZE (4 * KIB)

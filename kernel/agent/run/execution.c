@@ -7,7 +7,6 @@
 #include "kernel/agent/run/splice.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
 #define MAX_HEADLINE_SIZE 500

@@ -8,7 +8,6 @@
 
 #include <openssl/evp.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct widget {
     char *id; /* as a JSON string */
