@@ -8,7 +8,6 @@
 
 #include <string.h>
 
-#define MAX_CELL_ID 200
 #define MAX_ERROR_NAME 200
 
 bool job_has_begun(const struct session *self)
@@ -50,6 +49,12 @@ void job_advance_soon(struct session *self)
 
 /* Starting */
 
+/* An id that is too long for an effect counts as none. Cut short, it could be another cell's. */
+static struct slice cell_of(const struct job *job)
+{
+    return job->cell.size <= EFFECT_MAX_KEY ? job->cell : SLICE("");
+}
+
 /* The event of what is to run now, but for how that ends. */
 static struct event draft_event(const struct session *self)
 {
@@ -68,7 +73,7 @@ static struct event draft_event(const struct session *self)
         .flags = (job->silent ? EVENT_SILENT : 0) | (job->store_history ? EVENT_IN_HISTORY : 0),
         .count = self->attempt.count,
         .code = job->code,
-        .cell = job->store_history ? slice_head(job->cell, MAX_CELL_ID) : SLICE(""),
+        .cell = job->store_history ? cell_of(job) : SLICE(""),
     };
 }
 
@@ -365,7 +370,7 @@ static void record_unfinished(struct session *self)
                                                   .count = self->attempt.count,
                                                   .next_count = self->counter,
                                                   .code = job->code,
-                                                  .cell = slice_head(job->cell, MAX_CELL_ID)});
+                                                  .cell = cell_of(job)});
 }
 
 void job_end(struct session *self, struct job_result result)

@@ -32,6 +32,16 @@ def test_fixing_the_first_of_a_cascade_heals_the_two_between(fresh, crash):
     assert (result.value, result.details["healed"], result.stdout) == ("4", [], "")
 
 
+@pytest.mark.parametrize("depth", [40, 400])
+def test_long_cell_ids_that_differ_only_at_the_end_are_different_cells(fresh, depth):
+    """VS Code's ids start with the notebook's whole path."""
+    notebook = f"vscode-notebook-cell:{'/folder' * depth}/book.ipynb"
+    for name, code in [*CASCADE.items(), ("a", "a = 1")]:
+        fresh.cell(f"{notebook}#{name}", code)
+    result = fresh.cell(f"{notebook}#d", "c")
+    assert (result.ename, result.details["healed"]) == (None, [2, 3])
+
+
 def test_it_needs_no_cell_ids(fresh):
     for code in [*CASCADE.values(), "a = 1"]:
         fresh.run(code)
