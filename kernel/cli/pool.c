@@ -9,11 +9,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 enum { OPTION_SIZE };
 
@@ -22,8 +20,7 @@ static const struct option OPTIONS[] = {
     {0},
 };
 
-/* Kernels first, since they make the folder of packages that the rest see. `run` is like a kernel.
- */
+/* Kernels first, since they make the folder of packages that the rest see. `run` is one too. */
 static const struct {
     enum profile profile;
     bool once, apart;
@@ -46,9 +43,8 @@ struct process {
 static void on_signal(void *context)
 {
     struct process *self = context;
-    struct signalfd_siginfo signal;
-    if (read(self->signals.fd, &signal, sizeof signal) == sizeof signal &&
-        signal.ssi_signo != SIGCHLD)
+    int signal = loop_take_signal(self->signals.fd);
+    if (signal && signal != SIGCHLD)
         loop_quit(self->loop);
     /* The launchers that have been handed over. */
     while (waitpid(-1, NULL, WNOHANG) > 0)

@@ -70,9 +70,12 @@ void history_list_read(const struct history *history, const struct execution *ex
             indexes_add(versions, history->inputs[i].version);
 }
 
-static bool starts_with(struct slice text, const char *start)
+void history_list_names(const struct history *history, const struct indexes *keys,
+                        struct strlist *names)
 {
-    return slice_equals(slice_head(text, strlen(start)), start);
+    for (size_t i = 0; i < keys->count; i++)
+        if (history->keys[keys->items[i]].kind == KEY_NAME)
+            strlist_add(names, history->keys[keys->items[i]].name);
 }
 
 static uint32_t intern_key(struct history *self, const struct effect *effect)
@@ -82,10 +85,10 @@ static uint32_t intern_key(struct history *self, const struct effect *effect)
         return index;
     index = APPEND(self, keys, key_count);
     self->keys[index].name = slice_copy(effect->key);
-    self->keys[index].kind = effect->tag == EFFECT_STATE           ? KEY_STATE
-                             : starts_with(effect->key, "Out[")    ? KEY_RESULT
-                             : starts_with(effect->key, "module ") ? KEY_MODULE
-                                                                   : KEY_NAME;
+    self->keys[index].kind = effect->tag == EFFECT_STATE                 ? KEY_STATE
+                             : slice_starts_with(effect->key, "Out[")    ? KEY_RESULT
+                             : slice_starts_with(effect->key, "module ") ? KEY_MODULE
+                                                                         : KEY_NAME;
     return enter(self, self->key_index, effect->key, index);
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "common/strlist.h"
 #include "kernel/history/effects.h"
 #include "kernel/history/event.h"
 #include "kernel/history/indexes.h"
@@ -78,9 +79,9 @@ struct execution {
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
     bool sees_all, touched_outside, has_accesses, harmless;
-    bool is_volatile; /* no heir is to run it again: it is slow, or need not do the same; others set
-                         this too */
-    bool same_state;  /* what it changed of the hidden state is none of its code's doing */
+    /* No heir is to run it again: it is slow, or need not do the same. Others set this too. */
+    bool is_volatile;
+    bool same_state; /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates, reused;
     bool unrepeatable; /* it crashed or hung when it was replayed */
     bool stale;
@@ -117,6 +118,9 @@ uint32_t history_find_cell(const struct history *history, struct slice id);
 /* Adds the versions that it has read. */
 void history_list_read(const struct history *history, const struct execution *execution,
                        struct indexes *versions);
+/* Adds the names of those keys that are names of the user's. */
+void history_list_names(const struct history *history, const struct indexes *keys,
+                        struct strlist *names);
 /* Whether it ran a cell's code, and to its end or an exception. */
 bool history_ran_code(const struct execution *execution);
 /* Whether the user knows it by a count, as a client's hidden helpers and callbacks are not. */

@@ -1,5 +1,6 @@
 #include "kernel/history/picture.h"
 
+#include "common/jsontree.h"
 #include "common/utf8.h"
 #include "kernel/history/indexes.h"
 
@@ -29,18 +30,14 @@ const char *picture_status(const struct history *history, uint32_t execution)
 
 static void append_cut(struct slice text, size_t size, struct buffer *out)
 {
-    struct slice head = slice_head(text, size);
-    head.size = utf8_whole_size(head);
+    struct slice head = utf8_head(text, size);
     buffer_append_masked(out, head);
     buffer_printf(out, "%s", head.size < text.size ? "..." : "");
 }
 
 void picture_append_title(const struct execution *execution, struct buffer *out)
 {
-    struct slice code = execution->event.code;
-    json_auto_t *string = code.size && code.size < MAX_PARSED
-                              ? json_loadb(code.data, code.size, JSON_DECODE_ANY, NULL)
-                              : NULL;
+    json_auto_t *string = jsontree_load(execution->event.code, MAX_PARSED, JSON_DECODE_ANY);
     const char *text = json_is_string(string) ? json_string_value(string) : "...";
     text += strspn(text, " \t\r\n");
     size_t size = strcspn(text, "\r\n");
@@ -124,11 +121,9 @@ void picture_draw(const struct history *history, struct buffer *out)
 {
     AUTO_INDEXES struct indexes rows = {0};
     uint32_t i = history->count;
-    for (; i > history->epoch && rows.count < MAX_ROWS; i--) {
-        const struct event *event = &history->executions[i - 1].event;
-        if ((event->flags & EVENT_IN_HISTORY) || event->kind == EVENT_RERUN)
+    for (; i > history->epoch && rows.count < MAX_ROWS; i--)
+        if (history_is_numbered(&history->executions[i - 1]))
             indexes_add(&rows, i - 1);
-    }
     indexes_sort(&rows);
     size_t height = (rows.count + 1) * ROW;
     buffer_printf(out,

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#define MAX_CELL_ID 200
+#define MAX_ERROR_NAME 200
 
 bool job_has_begun(const struct session *self)
 {
@@ -49,6 +49,12 @@ void job_advance_soon(struct session *self)
 
 /* Starting */
 
+/* An id that is too long for an effect counts as none. Cut short, it could be another cell's. */
+static struct slice cell_of(const struct job *job)
+{
+    return job->cell.size <= EFFECT_MAX_KEY ? job->cell : SLICE("");
+}
+
 /* The event of what is to run now, but for how that ends. */
 static struct event draft_event(const struct session *self)
 {
@@ -67,7 +73,7 @@ static struct event draft_event(const struct session *self)
         .flags = (job->silent ? EVENT_SILENT : 0) | (job->store_history ? EVENT_IN_HISTORY : 0),
         .count = self->attempt.count,
         .code = job->code,
-        .cell = job->store_history ? slice_head(job->cell, MAX_CELL_ID) : SLICE(""),
+        .cell = job->store_history ? cell_of(job) : SLICE(""),
     };
 }
 
@@ -175,8 +181,7 @@ static void record(struct session *self, const struct completion *completion)
     bool is_cell = event.kind == EVENT_CELL;
     if (is_cell)
         self->counter = event.next_count = completion->next_count;
-    /* After a shutdown has been recorded, and from an interpreter that knows nothing of the past.
-     */
+    /* Nothing counts after a shutdown, or from an interpreter that knows nothing of the past. */
     if (self->phase == SESSION_FINISHING || self->recovery.is_first ||
         self->job->kind == JOB_LOOKUP || (is_cell && jsontext_is_blank_string(event.code)) ||
         (!(event.flags & EVENT_IN_HISTORY) && event.kind != EVENT_RERUN &&
@@ -223,7 +228,7 @@ static void end_rerun(struct session *self, const struct completion *completion)
         struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
         buffer_printf(&text, "Execution %u failed this time with ",
                       job_current_rerun(self)->event.count);
-        buffer_append_masked(&text, slice_head(name, MAX_CELL_ID));
+        buffer_append_masked(&text, slice_head(name, MAX_ERROR_NAME));
         buffer_printf(&text, ", so no further cell is re-run.");
         job_notify(self, &text);
         for (size_t i = attempt->rerun;
@@ -365,7 +370,7 @@ static void record_unfinished(struct session *self)
                                                   .count = self->attempt.count,
                                                   .next_count = self->counter,
                                                   .code = job->code,
-                                                  .cell = slice_head(job->cell, MAX_CELL_ID)});
+                                                  .cell = cell_of(job)});
 }
 
 void job_end(struct session *self, struct job_result result)
@@ -375,8 +380,9 @@ void job_end(struct session *self, struct job_result result)
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
     record_unfinished(self);
-    if (result.failed)
-        glimpse_note_failure(self, &result);
+    if (result.failed && self->attempt.recorded)
+        mishap_note(&self->mishap, self->history, self->attempt.recorded - 1, result.fault,
+                    result.reply);
     close_prompt(self);
     job_free_attempt(&self->attempt);
     self->job = self->job_beside;
