@@ -140,6 +140,15 @@ char *path_xdg(const char *variable, const char *fallback)
     return home ? alloc_format("%s/%s", home, fallback) : NULL;
 }
 
+void path_list_searched(struct strlist *folders)
+{
+    const char *given = getenv("PATH");
+    AUTO_FREE char *all = alloc_string(given ? given : "/usr/bin");
+    for (char *rest = all, *folder; (folder = strsep(&rest, ":"));)
+        if (folder[0] == '/')
+            strlist_add(folders, folder);
+}
+
 char *path_jupyter_data(void)
 {
     const char *folder = getenv("JUPYTER_DATA_DIR");

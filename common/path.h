@@ -25,6 +25,8 @@ char *path_home(void);
 char *path_expand(const char *path);
 /* The folder that an XDG variable names, else `fallback` under the home folder, else NULL. */
 char *path_xdg(const char *variable, const char *fallback);
+/* Adds the folders of PATH, but no relative one: the working folder's files are not trusted. */
+void path_list_searched(struct strlist *folders);
 /* Jupyter's data folder for this user, or NULL. */
 char *path_jupyter_data(void);
 

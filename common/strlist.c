@@ -15,6 +15,12 @@ void strlist_add(struct strlist *list, const char *text)
     strlist_adopt(list, alloc_string(text));
 }
 
+void strlist_add_all(struct strlist *list, const char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        strlist_add(list, texts[i]);
+}
+
 void strlist_extend(struct strlist *list, const struct strlist *more)
 {
     for (size_t i = 0; i < more->count; i++)

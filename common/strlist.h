@@ -15,6 +15,7 @@ struct strlist {
 void strlist_add(struct strlist *list, const char *text);
 /* Takes over `text`. */
 void strlist_adopt(struct strlist *list, char *text);
+void strlist_add_all(struct strlist *list, const char *const *texts, size_t count);
 void strlist_extend(struct strlist *list, const struct strlist *more);
 bool strlist_contains(const struct strlist *list, const char *text);
 /* Keeps only the first `count`. */

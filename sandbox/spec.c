@@ -111,8 +111,7 @@ static void set_command(struct spec *spec, const struct python *python,
     if (extras->once && extras->is_warm) {
         const char *const words[] = {INIT_PLAIN_AND_WARM, python->executable, "-c",
                                      "__import__('sys').modules.pop('redoubt_errand').run()"};
-        for (size_t i = 0; i < COUNT_OF(words); i++)
-            strlist_add(&spec->command, words[i]);
+        strlist_add_all(&spec->command, words, COUNT_OF(words));
     } else if (extras->once) {
         strlist_add(&spec->command, INIT_PLAIN);
     } else {

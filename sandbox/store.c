@@ -2,15 +2,14 @@
 
 #include "common/digest.h"
 #include "common/path.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/identity.h"
 #include "sandbox/secrets.h"
 #include "sandbox/tree.h"
-#include "sandbox/workspace/survey.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 
 #define FOLDER_KEY_BYTES 16
@@ -85,7 +84,8 @@ static int make_entries(const struct spec *spec, struct error *error)
         bool wanted;
     } entries[] = {{STORE_TMP, 01777, true},
                    {STORE_HOME, 0700, true},
-                   {STORE_EMPTY, 0755, spec->files == FILES_NONE || spec->backend},
+                   {STORE_EMPTY, 0755,
+                    spec->files == FILES_NONE || backend_has(spec->backend, BACKEND_TAKES_IMAGES)},
                    {STORE_CODE, 0755, spec->once},
                    {STORE_KEPT, 0700, true},
                    {STORE_LAYER, 0700, spec->files != FILES_GUARDED},

@@ -9,7 +9,7 @@
 /* Its entries. */
 #define STORE_TMP "tmp"
 #define STORE_HOME "home"
-#define STORE_EMPTY "empty"         /* the working folder of --files none */
+#define STORE_EMPTY "empty"         /* for --files none, and beneath an image */
 #define STORE_LAYER "layer"         /* unless the working folder is guarded */
 #define STORE_CODE "code"           /* of a one-shot run */
 #define STORE_TRANSIENT "transient" /* writes that are to be thrown away */

@@ -1,5 +1,4 @@
 /* `redoubt kernel`: the process around a server, with its signals and its parent. */
-#include "common/path.h"
 #include "kernel/cli/command.h"
 #include "kernel/jupyter/server.h"
 #include "sandbox/backends/backend.h"
@@ -11,7 +10,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT, OPTION_APART, OPTION_STATE, OPTION_RESUMABLE };
@@ -46,12 +44,10 @@ static void end(struct process *self)
 static void on_signal(void *context)
 {
     struct process *self = context;
-    struct signalfd_siginfo signal;
-    if (read(self->signals.fd, &signal, sizeof signal) != sizeof signal)
-        return;
-    if (signal.ssi_signo == SIGINT)
+    int signal = loop_take_signal(self->signals.fd);
+    if (signal == SIGINT)
         server_interrupt(self->server);
-    else
+    else if (signal)
         end(self);
 }
 

@@ -94,6 +94,8 @@ static int run_file(const char *path, const char *out, struct slice parameters,
     return runner_run(&notebook, &options, error);
 }
 
+_Static_assert(COUNT_OF(OPTIONS) <= COMMAND_MAX_OPTIONS + 1, "this command has the most options");
+
 static int run(struct arguments *arguments, struct error *error)
 {
     AUTO_BUFFER struct buffer parameters = {0};

@@ -3,18 +3,18 @@
 import contextlib
 import json
 import os
-import queue
 import secrets
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import zmq
-from jupyter_client.blocking.client import BlockingKernelClient
-from jupyter_client.connect import port_names
+from jupyter_client.connect import ConnectionFileMixin, port_names
 from jupyter_core.paths import jupyter_runtime_dir
 
 from redoubt.errors import StartError
+from redoubt.policy import values_of
 from redoubt.program import Child
 
 Connection = dict[str, Any]
@@ -22,6 +22,7 @@ Connection = dict[str, Any]
 
 # libzmq's default of 100 ms would be a third of a launch.
 RECONNECT_MS = 2
+POLL_MS = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ class Order:
     flags: list[str]
     folder: str
     env: dict[str, str] = field(default_factory=dict)
+
+    def start(self, command: str, *arguments: str) -> Child:
+        """Unless the policy names a Python, it is the one that runs this."""
+        named = values_of("python", self.flags) or values_of("image", self.flags)
+        python = [] if named else [f"--python={sys.executable}"]
+        return Child([command, *python, *self.flags, *arguments], self.folder, self.env)
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Started:
 def make_keys(key: bytes = b"") -> Connection:
     """For signing and, if this jupyter_client can use them, for CurveZMQ."""
     keys = {"key": key.decode() or secrets.token_hex(32), "signature_scheme": "hmac-sha256"}
-    if hasattr(BlockingKernelClient, "curve_secretkey") and zmq.has("curve"):
+    if hasattr(ConnectionFileMixin, "curve_secretkey") and zmq.has("curve"):
         public, secret = zmq.curve_keypair()
         keys |= {"curve_publickey": public.decode(), "curve_secretkey": secret.decode()}
     return keys
@@ -78,29 +85,35 @@ def _connection_file(name: str, connection: Connection) -> Iterator[str]:
             os.unlink(path)
 
 
+def open_client(connection: Connection, context: "zmq.Context[Any]") -> Any:
+    """It has the `session` that signs, and a `connect_*` for each channel."""
+    client = ConnectionFileMixin()
+    client.context = context
+    client.load_connection_info(cast(Any, connection))
+    return client
+
+
 def _count_executions(child: Child, connection: Connection) -> int:
     context: zmq.Context[Any] = zmq.Context()
     context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MS)
-    client = BlockingKernelClient(context=context)
-    try:
-        client.load_connection_info(cast(Any, connection))
-        client.execute("", silent=True, allow_stdin=False, stop_on_error=False)
-        while not child.ended.done():
-            with contextlib.suppress(queue.Empty):
-                reply = client.get_shell_msg(timeout=0.02)["content"]
-                if reply["status"] == "ok":
-                    return int(reply["execution_count"])
-                child.stop()
-                raise StartError(child.ended.result().log or reply.get("evalue", reply["status"]))
-        raise StartError(child.ended.result().cause)
-    finally:
-        context.destroy(linger=0)
+    client = open_client(connection, context)
+    with context, client.connect_shell() as shell:
+        shell.linger = 0
+        client.session.send(shell, "execute_request", {"code": "", "silent": True})
+        while not shell.poll(POLL_MS):
+            if child.ended.done():
+                raise StartError(child.ended.result().cause)
+        reply = client.session.recv(shell)[1]["content"]
+    if reply["status"] != "ok":
+        child.stop()
+        raise StartError(child.ended.result().log or reply.get("evalue", reply["status"]))
+    return int(reply["execution_count"])
 
 
 def launch(order: Order, name: str, connection: Connection) -> tuple[Child, Started]:
     """A kernel that is launched again under the same `name` goes on from its journal."""
     with _connection_file(name, connection) as path:
-        child = Child(["kernel", *order.flags, "-f", path], order.folder, order.env)
+        child = order.start("kernel", "-f", path)
         try:
             return child, Started(
                 connection, _count_executions(child, connection), child.read_log()

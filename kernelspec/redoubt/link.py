@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import zmq
 import zmq.asyncio
-from jupyter_client.asynchronous.client import AsyncKernelClient
 
+from redoubt.launching import open_client
 from redoubt.outputs import Outputs
 from redoubt.places import Kernel
 
@@ -35,11 +35,10 @@ class Link:
         self.kernel = kernel
         self._context = zmq.asyncio.Context()
         self._context.setsockopt(zmq.RCVHWM, BACKLOG)
-        self._client = AsyncKernelClient(context=self._context)
-        self._client.load_connection_info(cast(Any, kernel.started.connection))
-        self._shell: Any = self._client.shell_channel.socket
-        self._control: Any = self._client.control_channel.socket
-        self._iopub: Any = self._client.iopub_channel.socket
+        client = open_client(kernel.started.connection, self._context)
+        self._signer = client.session
+        self._shell, self._control = client.connect_shell(), client.connect_control()
+        self._iopub = client.connect_iopub()
         self._ended = asyncio.wrap_future(kernel.ended)
         self._controlling = asyncio.Lock()
         self._subscribed = False
@@ -102,8 +101,8 @@ class Link:
     ) -> str:
         if self._ended.done():
             raise Gone
-        message = self._client.session.msg(kind, content, metadata=metadata)
-        self._client.session.send(socket, message)
+        message = self._signer.msg(kind, content, metadata=metadata)
+        socket.send_multipart(self._signer.serialize(message))
         return str(message["header"]["msg_id"])
 
     async def _receive(self, *sockets: Any) -> tuple[Any, Message]:
@@ -123,9 +122,8 @@ class Link:
         raise Gone
 
     def _parse(self, frames: list[bytes]) -> Message:
-        session = self._client.session
         try:
-            message = session.deserialize(session.feed_identities(frames)[1])
+            message = self._signer.deserialize(self._signer.feed_identities(frames)[1])
         except (ValueError, RecursionError):  # nested too deeply, or an integer too long
             return Message()
         parent = message["parent_header"].get("msg_id", "")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from redoubt.launching import Connection, Order, Started, launch, with_ports
-from redoubt.policy import resolve
+from redoubt.policy import is_repeatable, resolve
 from redoubt.program import Child, Ending
 from redoubt.results import NotebookResult
 
@@ -71,7 +71,7 @@ class Place(Protocol):
 
 
 def start_notebook(order: Order, path: Path) -> Child:
-    return Child(["run", str(path), "-o", "-", *order.flags], order.folder, order.env)
+    return order.start("run", str(path), "-o", "-")
 
 
 def judge_notebook(path: Path, ending: Ending, node: Node | None) -> NotebookResult:
@@ -83,8 +83,11 @@ def judge_notebook(path: Path, ending: Ending, node: Node | None) -> NotebookRes
 
 class ThisMachine:
     def plan(self, flags: Sequence[str], folder: str) -> Plan:
-        limits = resolve(flags, folder).limits
-        return Plan(Order(list(flags), folder), limits["cpus"] or 1, limits["memory"])
+        resolved = resolve(flags, folder)
+        # The program reads the config file again, and its lists would count twice.
+        settings = [flag for flag in resolved.flags if not is_repeatable(flag)]
+        order = Order(settings + list(filter(is_repeatable, flags)), folder)
+        return Plan(order, resolved.limits["cpus"] or 1, resolved.limits["memory"])
 
     def count_room(self, plan: Plan) -> int:
         return int(len(os.sched_getaffinity(0)) / max(plan.cpus, 1))

@@ -67,6 +67,10 @@ def spell(policy: Policy) -> list[str]:
     ]
 
 
+def is_repeatable(flag: str) -> bool:
+    return flag[2:].partition("=")[0].replace("-", "_") in REPEATABLE
+
+
 def values_of(name: str, flags: Sequence[str]) -> list[str]:
     return [flag.partition("=")[2] for flag in flags if flag.startswith(f"--{name}=")]
 

@@ -17,6 +17,11 @@ class CellError:
     traceback: str
     """Without colours."""
 
+    @classmethod
+    def of(cls, name: str, message: str) -> "CellError":
+        """One that did not come from the cell, and so has no frames."""
+        return cls(name, message, f"{name}: {message}")
+
     def __str__(self) -> str:
         return f"{self.name}: {self.message}"
 

@@ -92,8 +92,7 @@ static int list_command(const struct spec *spec, const struct view *view,
                                  "run",
                                  ("--bundle=" NEST_FOLDER),
                                  "redoubt"};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        strlist_add(command, words[i]);
+    strlist_add_all(command, words, COUNT_OF(words));
     return 0;
 }
 

@@ -147,8 +147,7 @@ static int list_command(const struct spec *spec, const struct view *view,
 {
     strlist_add(command, spec->notes.items[NOTE_PODMAN]);
     strlist_adopt(command, alloc_format("--runtime=%s", spec->notes.items[NOTE_RUNC]));
-    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
-        strlist_add(command, OPTIONS[i]);
+    strlist_add_all(command, OPTIONS, COUNT_OF(OPTIONS));
     strlist_adopt(command, alloc_format("--workdir=%s", spec->folder));
     strlist_adopt(command, alloc_format("--umask=%04" PRIo64, spec->umask));
     uint64_t size = spec->asked[LIMIT_FILE_SIZE];
@@ -159,8 +158,7 @@ static int list_command(const struct spec *spec, const struct view *view,
         syscalls_export(FILTER, error) < 0 || add_view(spec, view, command, error) < 0)
         return -EIO;
     const char *const last[] = {"--rootfs", BACKEND_RUNTIME, PAYLOAD_INIT, INIT_FILTER};
-    for (size_t i = 0; i < COUNT_OF(last); i++)
-        strlist_add(command, last[i]);
+    strlist_add_all(command, last, COUNT_OF(last));
     for (size_t i = 1; i < init->count; i++)
         strlist_add(command, init->items[i]);
     return 0;

@@ -20,12 +20,11 @@
 char *supplies_find_program(struct spec *spec, const char *name, const char *package,
                             struct error *error)
 {
-    const char *given = getenv("PATH");
-    AUTO_FREE char *folders = alloc_string(given ? given : "/usr/bin");
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *path = alloc_format("%s/%s", folder, name);
-        /* A relative folder depends on the working folder, whose files are not trusted. */
-        if (folder[0] != '/' || access(path, X_OK) < 0)
+    AUTO_STRLIST struct strlist folders = {0};
+    path_list_searched(&folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_FREE char *path = alloc_format("%s/%s", folders.items[i], name);
+        if (access(path, X_OK) < 0)
             continue;
         char *real = path_resolve(path);
         if (spec)

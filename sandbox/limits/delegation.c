@@ -125,8 +125,7 @@ static void list_scope_command(struct strlist *command, char *const *argv)
                                  "--property=Delegate=yes",
                                  "--description=Redoubt sandbox",
                                  "--"};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        strlist_add(command, words[i]);
+    strlist_add_all(command, words, COUNT_OF(words));
     for (; *argv; argv++)
         strlist_add(command, *argv);
 }

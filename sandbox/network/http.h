@@ -1,7 +1,8 @@
 /* The heads that pass the proxy: a request's is checked and written anew for the server. */
 #pragma once
 
-#include "sandbox/network/allowlist.h"
+#include "common/error.h"
+#include "sandbox/network/endpoint.h"
 
 #define HTTP_MAX_HEAD (64 * KIB)
 

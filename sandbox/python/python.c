@@ -73,9 +73,6 @@ static int try_python(struct python *python, const char *executable, bool plain,
 
 static void add_candidate(struct strlist *candidates, const char *folder)
 {
-    /* A relative folder depends on the working folder, whose files are not trusted. */
-    if (folder[0] != '/')
-        return;
     static const char *const names[] = {"python3", "python"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FREE char *path = alloc_format("%s/%s", folder, names[i]);
@@ -102,15 +99,16 @@ static void list_candidates(struct strlist *candidates)
     static const char *const environments[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
     for (size_t i = 0; i < COUNT_OF(environments); i++) {
         const char *prefix = getenv(environments[i]);
-        AUTO_FREE char *bin = prefix && *prefix ? alloc_format("%s/bin", prefix) : NULL;
+        /* A relative one depends on the working folder, whose files are not trusted. */
+        AUTO_FREE char *bin = prefix && *prefix == '/' ? alloc_format("%s/bin", prefix) : NULL;
         if (bin)
             add_candidate(candidates, bin);
     }
     add_own_environment(candidates);
-    const char *search_path = getenv("PATH");
-    AUTO_FREE char *folders = alloc_string(search_path ? search_path : "/usr/bin");
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
-        add_candidate(candidates, folder);
+    AUTO_STRLIST struct strlist folders = {0};
+    path_list_searched(&folders);
+    for (size_t i = 0; i < folders.count; i++)
+        add_candidate(candidates, folders.items[i]);
 }
 
 int python_find(struct python *python, const char *wanted, bool plain, struct error *error)

@@ -150,6 +150,7 @@ def test_packages_that_come_later_are_seen(place, base):
 
 def test_a_pool_that_is_suspended_or_dead_means_a_cold_start(place):
     pool = place.start_pool()
+    pool.await_full()
     for pid in pool.list_waiting():
         os.kill(pid, signal.SIGKILL)
     run = ["exec", *pool.flags, "-c", f"print({IS_WARM})"]

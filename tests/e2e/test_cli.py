@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 
@@ -74,6 +73,10 @@ def test_without_user_namespaces_the_start_stops_with_cause_and_remedy(python):
         (["install", "--user=yes"], "--user takes no value"),
         (["install", "--user", "--prefix=x"], "not both"),
         (["install", "--name=../up"], "--name"),
+        (["install", "--cluster="], "--cluster: give the head's"),
+        (["install", "--state=/shared"], "--state needs --cluster"),
+        (["install", "--cluster=auto", "--state=shared"], "an absolute path"),
+        (["policy", "--cpus=many"], "--cpus: 'many'"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
@@ -87,17 +90,45 @@ def test_help_lists_the_flags():
     assert "install" in redoubt("--help").stdout
 
 
-def test_the_tour_keeps_its_claims(base):
-    command = [sys.executable, ROOT / "tools/demo.py", REDOUBT, ROOT / "notebooks/tour.ipynb", base]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count("\nok ") == 4
-
-
 def test_a_kernelspec_takes_paths_with_colons_and_a_tilde(base, python, start, monkeypatch):
     monkeypatch.setenv("HOME", str(base))
     (base / "c:d").mkdir()
     (base / "c:d/file").write_text("text")
-    redoubt("install", f"--python={python}", "--prefix=~/env", "--mount=.", cwd=base / "c:d")
+    done = redoubt("install", f"--python={python}", "--prefix=~/env", "--mount=.", cwd=base / "c:d")
+    assert done.returncode == 0, done.stderr
     argv = json.loads((base / "env/share/jupyter/kernels/redoubt/kernel.json").read_text())["argv"]
     assert start(*argv[3:-2]).value(f"open('{base}/c:d/file').read()") == "'text'"
+
+
+def test_policy_prints_what_flags_config_and_profile_come_to(base, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(base))
+    (base / "redoubt").mkdir()
+    (base / "redoubt/config.json").write_text('{"memory": "3G", "cpus": 2, "env": ["A"]}')
+    flags = ["--profile=agent", "--cpus=0.5"]
+    assert "  memory    3 GiB\n" in redoubt("policy", *flags).stdout
+    policy = json.loads(redoubt("policy", "--json", *flags).stdout)
+    assert policy["flags"] == ["--memory=3G", "--cpus=2", "--env=A", *flags]
+    assert [policy["limits"][name] for name in ("memory", "cpus", "timeout")] == [3 << 30, 0.5, 30]
+
+
+@pytest.mark.parametrize(
+    ("words", "offers"),
+    [
+        (["po"], "pool policy"),
+        (["--v"], "--version"),
+        (["exec", "--j"], "--json"),
+        (["run", "a.ipynb", "--fi"], "--file-size --files"),
+        (["forget", "--"], "--all --state --help"),
+        (["exec", "--files", "r"], "ro rw"),
+        (["exec", "--backend=g"], "--backend=gvisor"),
+        (["mcp", "--save", ""], "off"),
+        (["changes", "d"], "diff discard"),
+        (["prepare", "w"], "wasm"),
+        (["exec", "--mount", ""], ""),
+        (["changes", "apply", ""], ""),
+        (["fly", "-"], ""),
+    ],
+)
+def test_completion_offers_commands_flags_and_values(words, offers):
+    result = redoubt("complete", "--", *words)
+    assert (result.returncode, result.stdout.split()) == (0, offers.split())

@@ -1,4 +1,5 @@
 /* The input is in turn a request to the proxy, a server's response, a host and a DNS query. */
+#include "sandbox/network/allowlist.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/http.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,3 +1,4 @@
+#include "sandbox/network/allowlist.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/http.h"
 #include "tests/unit/unit.h"

@@ -1,0 +1,64 @@
+"""Many snippets or notebooks, on this machine."""
+
+import nbformat
+import pytest
+
+import redoubt
+from harness import SEGFAULT
+
+
+def test_each_snippet_has_a_session_of_its_own(policy, capsys):
+    snippets = ["x = 1; x", "x", SEGFAULT, "print('last')"]
+    results = redoubt.Session.map(iter(snippets), **policy)
+    assert [result.error and result.error.name for result in results] == [
+        None,
+        "NameError",
+        "InterpreterCrashed",
+        None,
+    ]
+    assert (results[0].value, results[3].stdout) == ("1", "last\n")
+    assert f"[{'#' * 30}] 4/4, 2 failed" in capsys.readouterr().err.split("\r")[-1]
+
+
+def test_a_start_that_fails_is_that_snippets_result(capsys):
+    (result,) = redoubt.Session.map(["1"], python="/no/python", progress=False)
+    assert result.error.name == "StartError"
+    assert "/no/python" in result.error.message
+    assert redoubt.Session.map([]) == []
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("snippets", "given", "kind"),
+    [
+        ("1 + 1", {}, TypeError),
+        (["1", None], {}, TypeError),
+        (["1"], {"parallel": 0}, ValueError),
+        (["1"], {"session": "s"}, ValueError),
+        (["1"], {"timeout": "soon"}, redoubt.StartError),
+    ],
+)
+def test_bad_input_is_refused_before_anything_runs(snippets, given, kind, base):
+    with pytest.raises(kind):
+        redoubt.Session.map(snippets, **given)
+    assert not (base / "state").exists()
+
+
+def test_notebooks_run_in_their_own_folders(policy, folder):
+    for name, code in [("good", "open('data.txt').read()"), ("bad", "1 / 0")]:
+        (folder / name).mkdir()
+        (folder / name / "data.txt").write_text(name)
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+        nbformat.write(notebook, folder / name / "-n.ipynb")
+    (folder / "torn.ipynb").write_text("{")
+    paths = ["good/-n.ipynb", folder / "bad/-n.ipynb", "torn.ipynb"]
+    good, bad, torn = redoubt.Session.map_notebooks(paths, **policy)
+    assert (good.ok, bad.ok, torn.ok, torn.notebook) == (True, False, False, None)
+    good.save("out.ipynb")
+    assert nbformat.read("out.ipynb", 4).cells[0].outputs[0].data["text/plain"] == "'good'"
+    assert bad.notebook["cells"][0]["outputs"][0]["ename"] == "ZeroDivisionError"
+    assert "ZeroDivisionError" in bad.log
+    with pytest.raises(ValueError, match="was not run"):
+        torn.save("out.ipynb")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        redoubt.Session.map_notebooks(["absent.ipynb"])

@@ -1,0 +1,49 @@
+"""A node dies under a live session."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import redoubt
+from harness import PATIENCE, wait_until
+
+CELLS = [
+    "import os, random, numpy as np\nnames = set('abcdefg'); order = list(names)",
+    "token = os.urandom(8); noise = np.random.default_rng().random(1000)",
+    "rows = [1, 2]; alias = rows; draw = random.random()",
+    "class Point:\n    def __init__(self, x): self.x = x\npoint = Point(len(rows))",
+    "alias.append(3); squares = (n * n for n in range(9)); next(squares)",
+]
+LOOK = "order, token, noise.sum(), rows, alias is rows, draw, point.x"
+
+
+def test_it_goes_on_on_the_other_node_with_every_variable(rig):
+    with redoubt.Session(cluster=rig.cluster) as session:
+        assert all(session.run(code).ok for code in CELLS)
+        before = session.run(LOOK)
+        rig.kill(before.node)
+        after = session.run(LOOK)
+        assert (after.value, after.execution) == (before.value, before.execution + 1)
+        assert [after.node] == list(rig.nodes)
+        assert (after.state.lost, after.state.changed) == ([], [])
+        assert session.run("next(squares)").value == "1"
+
+
+def test_the_running_cell_fails_and_is_not_sent_again(rig):
+    code = "with open('runs', 'a') as file: file.write('x')\nwhile True: pass"
+    session = redoubt.Session(cluster=rig.cluster, files="rw", timeout=3600)
+    with ThreadPoolExecutor() as threads, session:
+        session.run("kept = 1")
+        running = threads.submit(session.run, code)
+        wait_until(lambda: Path("runs").exists() and Path("runs").read_text(), "the cell to start")
+        rig.kill(session.node)
+        error = running.result(PATIENCE).error
+        assert (error.name, "its node" in error.message) == ("KernelDied", True)
+        assert session.run("kept").value == "1"
+    assert Path("runs").read_text() == "x"
+
+
+def test_without_shared_state_it_says_which_names_are_lost(rig):
+    with redoubt.Session(cluster=redoubt.Cluster()) as session:
+        rig.kill(session.run("a = 1; b = 2").node)
+        result = session.run("a")
+        assert (result.error.name, result.state.lost) == ("NameError", ["a", "b"])

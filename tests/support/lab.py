@@ -1,0 +1,123 @@
+"""Real JupyterLab in headless Chromium."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+from harness import PATIENCE, wait_until
+
+CHROMIUM_FLAGS = [
+    "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+    "--disable-background-networking", "--disable-component-update", "--window-size=1100,1090",
+]  # fmt: skip
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+def make_environment(base):
+    """One in which `redoubt install` and JupyterLab meet, and nothing else does."""
+    folders = {
+        name: str(base / name)
+        for name in (
+            "JUPYTER_DATA_DIR",
+            "JUPYTER_CONFIG_DIR",
+            "JUPYTER_RUNTIME_DIR",
+            "XDG_STATE_HOME",
+        )
+    }
+    return os.environ | folders
+
+
+@contextlib.contextmanager
+def _serve(base, python):
+    for name, values in SETTINGS.items():
+        path = base / f"JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    (base / "work").mkdir()
+    flags = [
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+        "--LabApp.extension_manager=readonly",
+    ]
+    with subprocess.Popen(
+        [python, "-m", "jupyterlab", *flags], cwd=base / "work", env=make_environment(base)
+    ) as process:
+        try:
+            runtime = base / "JUPYTER_RUNTIME_DIR"
+            info = json.loads(
+                wait_until(
+                    lambda: "".join(map(Path.read_text, runtime.glob("jpserver-*.json"))),
+                    "JupyterLab",
+                )
+            )
+            yield f"{info['url']}lab?token={info['token']}"
+        finally:
+            process.terminate()
+            try:
+                process.wait(PATIENCE)
+            finally:
+                process.kill()
+
+
+@contextlib.contextmanager
+def open_lab(base, python, screenshot):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    for flag in [*CHROMIUM_FLAGS, *as_root, f"--user-data-dir={base / 'profile'}"]:
+        options.add_argument(flag)
+    service = Service(shutil.which("chromedriver"))
+    with _serve(base, python) as address, webdriver.Chrome(options, service) as driver:
+        driver.get(address)
+        try:
+            yield Lab(driver)
+        finally:
+            driver.save_screenshot(screenshot)
+
+
+class Lab:
+    def __init__(self, driver):
+        self.driver = driver
+        self.wait = WebDriverWait(driver, PATIENCE, 0.1, [StaleElementReferenceException])
+
+    def find(self, selector, text=""):
+        def last_match(driver):
+            found = driver.find_elements(By.CSS_SELECTOR, selector)
+            return next((e for e in reversed(found) if e.is_displayed() and text in e.text), None)
+
+        return self.wait.until(last_match, f"no {selector} with {text!r}")
+
+    def new_notebook(self, kernel):
+        self.find('.jp-LauncherCard[data-category="Notebook"]', kernel).click()
+        self.find("#jp-main-statusbar", f"{kernel} | Idle")
+        ActionChains(self.driver).key_down(Keys.CONTROL).send_keys("b").key_up(
+            Keys.CONTROL
+        ).perform()
+
+    def run(self, code):
+        """Paste into the empty last cell, and press Shift+Enter."""
+        count = len(self.driver.find_elements(By.CSS_SELECTOR, ".jp-CodeCell"))
+        self.find(".jp-CodeCell .cm-content").click()
+        self.driver.execute_cdp_cmd("Input.insertText", {"text": code})
+        ActionChains(self.driver).key_down(Keys.SHIFT).send_keys(Keys.ENTER).key_up(
+            Keys.SHIFT
+        ).perform()
+        self.wait.until(lambda d: len(d.find_elements(By.CSS_SELECTOR, ".jp-CodeCell")) > count)
+
+    def output(self, text):
+        return self.find(".jp-OutputArea-output", text)
