@@ -181,9 +181,14 @@ static void record(struct session *self, const struct completion *completion)
     bool is_cell = event.kind == EVENT_CELL;
     if (is_cell)
         self->counter = event.next_count = completion->next_count;
+    /* A blank cell has no place in the history, but what the worker reports it tells only once. */
+    if (is_cell && jsontext_is_blank_string(event.code)) {
+        event.flags = EVENT_SILENT;
+        event.cell = SLICE("");
+    }
     /* Nothing counts after a shutdown, or from an interpreter that knows nothing of the past. */
     if (self->phase == SESSION_FINISHING || self->recovery.is_first ||
-        self->job->kind == JOB_LOOKUP || (is_cell && jsontext_is_blank_string(event.code)) ||
+        self->job->kind == JOB_LOOKUP ||
         (!(event.flags & EVENT_IN_HISTORY) && event.kind != EVENT_RERUN &&
          !has_writes(completion->effects)))
         return;

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
-import functools
 import os
-import threading
 from collections.abc import Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from redoubt import background
 from redoubt.errors import RedoubtError
 from redoubt.policy import AnyPath, Policy
 from redoubt.results import Context, NotebookResult, Result
@@ -20,22 +18,6 @@ if TYPE_CHECKING:
     from redoubt.cluster import Cluster
 
 T = TypeVar("T")
-
-
-@functools.cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork has none of its parent's threads."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="redoubt", daemon=True).start()
-    return loop
-
-
-def _wait(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> T:
-    future = asyncio.run_coroutine_threadsafe(work, loop or _loop_of(os.getpid()))
-    try:
-        return future.result()
-    finally:
-        future.cancel()  # on Ctrl-C
 
 
 class Session:
@@ -54,7 +36,6 @@ class Session:
         **policy: Unpack[Policy],
     ) -> None:
         self._owner = os.getpid()
-        self._loop = _loop_of(self._owner)
         self._session = AsyncSession(cluster=cluster, folder=folder, **policy)
         self._call(self._session.__aenter__())
 
@@ -101,7 +82,7 @@ class Session:
         **policy: Unpack[Policy],
     ) -> list[Result]:
         """Runs each snippet in a session of its own, and returns their results in order."""
-        return _wait(
+        return background.wait(
             AsyncSession.map(
                 snippets,
                 cluster=cluster,
@@ -122,7 +103,7 @@ class Session:
         **policy: Unpack[Policy],
     ) -> list[NotebookResult]:
         """Runs each as `redoubt run` does, in its own folder and under the `batch` profile."""
-        return _wait(
+        return background.wait(
             AsyncSession.map_notebooks(
                 paths, cluster=cluster, parallel=parallel, progress=progress, **policy
             )
@@ -132,4 +113,4 @@ class Session:
         if os.getpid() != self._owner:
             work.close()
             raise RedoubtError("this session is the parent process's; start one in this process")
-        return _wait(work, self._loop)
+        return background.wait(work)

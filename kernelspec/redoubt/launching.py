@@ -58,7 +58,7 @@ def make_keys(key: bytes = b"") -> Connection:
 
 
 def ports_of(connection: Connection) -> list[int]:
-    return [connection.get(name, 0) for name in port_names]
+    return [connection[name] for name in port_names]
 
 
 def with_ports(connection: Connection, ports: list[int]) -> Connection:

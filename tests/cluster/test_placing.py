@@ -142,8 +142,9 @@ def test_a_listener_learns_no_key_and_with_curve_no_code(rig, base, client):
     with subprocess.Popen(listen, stderr=subprocess.PIPE) as listener:
         try:
             assert b"listening" in listener.stderr.readline()
-            command = [rig.python, "-c", LISTENED_TO, client]
-            printed = subprocess.check_output(command, env=rig.env, timeout=PATIENCE)
+            # Not with -c, since Ray tells its head the command line.
+            options = {"input": LISTENED_TO.encode(), "env": rig.env, "timeout": PATIENCE}
+            printed = subprocess.check_output([rig.python, "-", client], **options)
         finally:
             listener.terminate()
     keys, heard = json.loads(printed), capture.read_bytes()

@@ -51,15 +51,14 @@ for now in (True, False):
     client.wait_for_ready(60)
     seen.append(run("kept"))
 seen.append(run("%redoubt restore\\nkept"))
-print(json.dumps([seen, manager.ip, bool(manager.curve_publickey)]))
+print(json.dumps([seen, bool(manager.curve_publickey)]))
 manager.shutdown_kernel()
 """
 
 
-def test_a_restart_stays_on_its_node_and_keeps_its_clients(rig, env):
+def test_a_restart_keeps_its_clients_and_is_clean_unless_forced(rig, env):
     printed = subprocess.check_output([rig.python, "-c", RESTARTS], env=env, timeout=3 * PATIENCE)
-    seen, address, encrypted = json.loads(printed)
-    assert (seen, address in rig.nodes, encrypted) == (["ok", "ok", "error", "ok"], True, True)
+    assert json.loads(printed) == [["ok", "ok", "error", "ok"], True]
 
 
 def test_jupyterlab_interrupts_and_outlives_the_node(rig, env, base):

@@ -219,3 +219,15 @@ def test_results_and_imports_that_came_back_different_are_named(start, base):
     (fresh.folder / "helper.py").write_text("def f(): return 100")
     fresh.crash()
     assert doubts(fresh.ok("f, _"))["changed"] == ["Out[1]", "f", "helper", "module helper"]
+
+
+@pytest.mark.parametrize("silent", [True, False])
+def test_what_a_blank_cell_has_seen_is_not_forgotten(start, silent):
+    kernel = start("--checkpoints=off")
+    kernel.ok("", silent=silent)
+    kernel.ok("import random")
+    kernel.ok("draw = random.random()")
+    expected = kernel.value("draw")
+    kernel.crash()
+    result = kernel.run("draw")
+    assert (result.value, result.content["execution_count"]) == (expected, 5)

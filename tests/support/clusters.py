@@ -1,6 +1,6 @@
 """A Ray cluster on one machine: a head that takes no work, and nodes on a bridge beside it.
 
-Each node has network and process namespaces and a state folder of its own, and Redoubt from the
+Each node has network and process namespaces and state folders of its own, and Redoubt from the
 wheel. The head is in the caller's namespaces, which tests/cluster/isolated has to have made.
 """
 
@@ -8,6 +8,7 @@ import itertools
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import ray
@@ -33,7 +34,7 @@ class Node:
         self.address, self.cable = f"{NETWORK}.{number}", f"cable{number}"
         setup = (
             f"echo; read _; ip link set lo up; ip address add {self.address}/24 dev eth0;"
-            'ip link set eth0 up; "$@" >&2; exit $?'
+            'ip link set eth0 up; mount -t tmpfs own "$RAY_TMPDIR/ray"; "$@" >&2; exit $?'
         )
         start = rig.spell_start(
             self.address,
@@ -48,7 +49,6 @@ class Node:
             cwd=rig.base,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=rig.log,
         )
         self.process.stdout.readline()
         ip(f"link add {self.cable} type veth peer name eth0 netns {self.process.pid}")
@@ -75,17 +75,17 @@ class Rig:
         (wheel,) = Path(REDOUBT).parent.glob("dist/*.whl")
         self.python = install_in_venv(base / "env", wheel)
         os.environ.update(
+            REDOUBT=REDOUBT,
             RAY_USAGE_STATS_ENABLED="0",
             RAY_TMPDIR=str(base),
             JUPYTER_RUNTIME_DIR=str(base / "runtime"),
         )
         self.env = without_checkout()
-        self.log = (base / "ray.log").open("w")
         ip("link add name hub type bridge")
         ip(f"address add {HEAD}/24 dev hub")
         ip("link set dev hub up")
         head = self.spell_start(HEAD, "--head", "--num-cpus=0", "--include-dashboard=false")
-        subprocess.run(head, env=self.env, cwd=base, stdout=self.log, stderr=self.log, check=True)
+        subprocess.run(head, env=self.env, cwd=base, stdout=sys.stderr, check=True)
         self.cluster = redoubt.Cluster(ADDRESS, state=self.shared)
         self.nodes = {}
         self._numbers = itertools.count(2)
@@ -112,4 +112,3 @@ class Rig:
         ray.shutdown()
         for address in list(self.nodes):
             self.kill(address)
-        self.log.close()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from redoubt.errors import StartError
-from redoubt.launching import Connection, Order, Started, ports_of, with_ports
+from redoubt.launching import Connection, Order, Started
 from redoubt.link import Link
 from redoubt.places import Kernel, Node, Plan, judge_notebook
 from redoubt.policy import AnyPath, resolve, values_of
@@ -94,8 +94,7 @@ class Cluster:
         if not previous:
             journal = (values_of("session", plan.order.flags) or [name])[-1]
             return await self._place(plan, journal, keys, None)
-        # With its old ports, the clients of a kernel that restarts on its node find it again.
-        keys = with_ports(keys, ports_of(previous.started.connection))
+        # Its own node has its held changes.
         kernel = await self._take_over(plan, previous.journal, keys, previous.node)
         if kernel.node == previous.node or kernel.started.executions:
             return kernel

@@ -16,9 +16,10 @@ from typing import Any
 
 import ray
 import zmq
+from jupyter_client.connect import port_names
 
 from redoubt.errors import RedoubtError, StartError
-from redoubt.launching import Connection, Order, launch, ports_of, with_ports
+from redoubt.launching import Connection, Order, launch, with_ports
 from redoubt.places import Node, start_notebook
 from redoubt.program import Child
 
@@ -32,14 +33,11 @@ class Door:
     key: bytes
 
 
-def _hold_port(held: contextlib.ExitStack, address: str, wanted: int) -> int:
+def _hold_port(held: contextlib.ExitStack, address: str) -> int:
     """Linux gives a bound port to nobody else, but lets the kernel listen on it."""
     holder = held.enter_context(socket.socket())
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        holder.bind((address, wanted))
-    except OSError:
-        holder.bind((address, 0))
+    holder.bind((address, 0))
     return int(holder.getsockname()[1])
 
 
@@ -47,7 +45,7 @@ def _start_kernel(
     order: Order, name: str, connection: Connection, address: str
 ) -> tuple[Child, dict[str, Any]]:
     with contextlib.ExitStack() as held:
-        ports = [_hold_port(held, address, wanted) for wanted in ports_of(connection)]
+        ports = [_hold_port(held, address) for _ in port_names]
         connection = with_ports(connection | {"transport": "tcp", "ip": address}, ports)
         child, started = launch(order, name, connection)
     return child, dataclasses.asdict(started)

@@ -10,8 +10,10 @@ from jupyter_client.connect import KernelConnectionInfo
 from jupyter_client.provisioning.provisioner_base import KernelProvisionerBase
 from traitlets import Bool, Float, Unicode
 
+from redoubt import background
 from redoubt.cluster.cluster import Cluster
-from redoubt.launching import Connection, make_keys
+from redoubt.cluster.relay import Relay
+from redoubt.launching import make_keys
 from redoubt.places import Kernel, Plan
 
 
@@ -21,9 +23,13 @@ class RayProvisioner(KernelProvisionerBase):
     wait_seconds = Float(60, config=True, help="How long a kernel waits for room.")
     autoscaling = Bool(False, config=True, help="Whether to wait even if no node is large enough.")
 
-    _kernel: Kernel | None = None
-    _keys: Connection | None = None
-    _running = False
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
+        self._kernel: Kernel | None = None
+        self._running = False
+        self._relay = Relay()
+        # Encrypted wherever the client can, even if it has not asked for that.
+        self._keys = make_keys(self.parent.session.key if self.parent else b"")
 
     @property
     def has_process(self) -> bool:
@@ -35,8 +41,6 @@ class RayProvisioner(KernelProvisionerBase):
 
     async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
         cluster, plan = await asyncio.to_thread(self._plan, cmd, kwargs)
-        # Encrypted wherever the client can, even if it has not asked for that.
-        self._keys = self._keys or make_keys(self.parent.session.key if self.parent else b"")
         self._kernel = await cluster.start_kernel(
             plan, str(self.kernel_id), self._keys, self._kernel
         )
@@ -45,7 +49,8 @@ class RayProvisioner(KernelProvisionerBase):
         self.log.info("Redoubt's kernel %s is on the node %s", self.kernel_id, connection["ip"])
         if self._kernel.started.log:
             self.log.warning("%s", self._kernel.started.log)
-        info: Any = connection | {"key": connection["key"].encode()}
+        near = background.wait(self._relay.lead_to(connection))
+        info: Any = near | {"key": near["key"].encode()}
         self.connection_info = info
         return self.connection_info
 
@@ -93,3 +98,5 @@ class RayProvisioner(KernelProvisionerBase):
 
     async def cleanup(self, restart: bool = False) -> None:
         await self.kill(restart)
+        if not restart:
+            background.wait(self._relay.close())

@@ -5,6 +5,7 @@ import json
 import logging
 import socket
 import threading
+import warnings
 from concurrent.futures import Future
 from typing import Any
 
@@ -52,6 +53,7 @@ def connect(address: str | None) -> None:
             return
         if address:
             _knock(address)
+        warnings.filterwarnings("ignore", "Tip: .* accelerator", FutureWarning)
         try:
             ray.init(address or "auto", log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, ValueError) as error:

@@ -1,0 +1,135 @@
+"""Each way to install gives an ordinary user a kernel that stock Jupyter runs the tour on."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE, ROOT, redoubt
+from installs import assert_tour_ran, install_in_venv, without_checkout
+from users import ORDINARY_UID, PYTHON, User
+
+TOUR = "-m nbconvert --execute --inplace tour.ipynb"
+API = "import redoubt; print(redoubt.Session().run('import sys; sys.prefix').value)"
+KERNEL = """from jupyter_client.manager import run_kernel
+with run_kernel(kernel_name="redoubt") as client:
+    client.execute_interactive("import sys; print(sys.prefix)")
+"""
+
+
+@pytest.fixture
+def newcomer():
+    with tempfile.TemporaryDirectory(prefix="redoubt-test-") as base:
+        user = User(base, os.geteuid() or ORDINARY_UID)
+        os.unlink(user.program)
+        user.env = {name: user.env[name] for name in without_checkout() if name in user.env}
+        user.env |= {"HOME": str(user.home), "PATH": "/usr/bin:/bin"}
+        user.env = {name: value for name, value in user.env.items() if not name.startswith("XDG_")}
+        shutil.copy(ROOT / "notebooks/tour.ipynb", user.folder)
+        yield user
+
+
+def check(user, *command, **env):
+    done = user.run(*command, env=user.env | env, timeout=3 * PATIENCE)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def list_files(folder):
+    return {path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip_installs_a_kernel_that_takes_that_environments_python(made, newcomer, source):
+    prefix = made.base / f"env {source}"
+    requirement = made.wheel if source == "wheel" else f"git+file://{made.tree}"
+    python = install_in_venv(prefix, requirement, PYTHON)
+    assert not (made.tree / "build").exists()
+    check(newcomer, python, *TOUR.split())
+    assert_tour_ran(newcomer.folder / "tour.ipynb")
+    assert check(newcomer, prefix / "bin/redoubt", "--version") == redoubt("--version").stdout
+    assert check(newcomer, python, "-c", API) == f"{str(prefix)!r}\n"
+
+    assert check(newcomer, python, "-c", KERNEL, CONDA_PREFIX="/usr") == f"{prefix}\n"
+    refusal = newcomer.run(python, "-c", "import redoubt; redoubt.Cluster()").stderr
+    assert "a cluster needs Ray" in refusal
+
+    subprocess.run([python, "-m", "pip", "uninstall", "--quiet", "--yes", "redoubt"], check=True)
+    assert not [path for path in list_files(prefix) if "redoubt" in str(path.relative_to(prefix))]
+
+
+def test_pip_installs_for_one_user(made, newcomer):
+    flags = ["--user", "--no-index", "--break-system-packages"]
+    check(newcomer, PYTHON, "-m", "pip", "install", *flags, made.wheel)
+    check(newcomer, PYTHON, *TOUR.split())
+    assert_tour_ran(newcomer.folder / "tour.ipynb")
+    assert check(newcomer, PYTHON, "-c", API) == "'/usr'\n"
+
+
+def test_a_source_archive_has_all_that_the_build_needs(made, base):
+    pack = f"import wheel_backend; print(wheel_backend.build_sdist({str(base)!r}))"
+    name = subprocess.check_output([sys.executable, "-Bc", pack], cwd=made.tree / "packaging")
+    shutil.unpack_archive(base / name.decode().strip(), base / "source")
+    (tree,) = (base / "source").iterdir()
+    assert "Name: redoubt" in (tree / "PKG-INFO").read_text()
+    subprocess.run(["make", "-s", "build/payload_files.h"], cwd=tree, check=True)
+    subprocess.run(["make", "-sn", "install"], cwd=tree, env=without_checkout(), check=True)
+
+
+def test_dpkg_installs_the_deb_and_removes_it_whole(made, newcomer, base):
+    if os.geteuid():
+        pytest.skip("only root can run dpkg")
+    as_user = shlex.join(["env", "-i", f"HOME={newcomer.home}", "PATH=/usr/bin", *newcomer.prefix])
+    # Beneath overlays that end with this shell, so the machine stays as it is.
+    script = f"""
+        mount -t tmpfs layers {base}
+        for folder in usr etc var; do
+            mkdir {base}/$folder {base}/$folder.work
+            mount -t overlay layer /$folder \\
+                -o lowerdir=/$folder,upperdir={base}/$folder,workdir={base}/$folder.work
+        done
+        dpkg --install {made.deb} >&2
+        {as_user} python3 {TOUR}
+        {as_user} python3 -c {shlex.quote(API)}
+        {as_user} man -w redoubt
+        dpkg --purge redoubt >&2
+        find {base}/usr -ipath '*redoubt*' ! -type c
+    """
+    newcomer.own()
+    printed = subprocess.check_output(
+        ["unshare", "--mount", "sh", "-ec", script], cwd=newcomer.folder, text=True
+    )
+    assert printed.splitlines() == ["'/usr'", "/usr/share/man/man1/redoubt.1.gz"]
+    assert_tour_ran(newcomer.folder / "tour.ipynb")
+
+
+def test_the_deb_depends_on_each_library_that_the_program_names(made):
+    depends = subprocess.check_output(["dpkg-deb", "--field", made.deb, "Depends"], text=True)
+    packages = [entry.split()[0] for entry in depends.split(",")]
+    provided = subprocess.check_output(["dpkg-query", "--listfiles", *packages], text=True)
+    needed = set(re.findall(rb"lib\w+\.so\.\d+", (made.prefix / "bin/redoubt").read_bytes()))
+    assert {b"libzmq.so.5", b"libseccomp.so.2"} <= needed
+    assert [name for name in needed if f"/{name.decode()}\n" not in provided] == []
+
+
+def test_make_install_gives_a_kernel(made, newcomer):
+    check(newcomer, PYTHON, *TOUR.split(), JUPYTER_PATH=str(made.prefix / "share/jupyter"))
+    assert_tour_ran(newcomer.folder / "tour.ipynb")
+
+
+def test_destdir_is_in_no_installed_file_and_uninstall_leaves_none(made):
+    spec = made.stage / "opt/r & d/share/jupyter/kernels/redoubt/kernel.json"
+    assert json.loads(spec.read_text())["argv"][0] == "/opt/r & d/bin/redoubt"
+    assert not [
+        path for path in list_files(made.stage) if bytes(made.stage) in Path.read_bytes(path)
+    ]
+    uninstall = ["make", "uninstall", f"DESTDIR={made.stage}", "PREFIX=/opt/r & d"]
+    subprocess.run(uninstall, cwd=made.tree, check=True)
+    assert not list_files(made.stage)
