@@ -94,7 +94,6 @@ class Cluster:
         if not previous:
             journal = (values_of("session", plan.order.flags) or [name])[-1]
             return await self._place(plan, journal, keys, None)
-        # Its own node has its held changes.
         kernel = await self._take_over(plan, previous.journal, keys, previous.node)
         if kernel.node == previous.node or kernel.started.executions:
             return kernel
@@ -143,7 +142,7 @@ class Cluster:
     async def _submit(
         self, plan: Plan, near: Node | None, request: dict[str, Any], contents: bytes = b""
     ) -> tuple[Task, Node, dict[str, Any], bytes]:
-        task = self._tasks.Task(plan, near)
+        task = self._tasks.Task(plan, await asyncio.to_thread(self._tasks.wish_for, near))
         try:
             door = await asyncio.wait_for(task.await_door(), None if plan.patient else self._wait)
             return task, door.node, *await task.order(door, request, contents)

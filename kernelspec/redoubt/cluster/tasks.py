@@ -1,6 +1,7 @@
 """The caller's side of `node.serve`: all that is asked of Ray."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import socket
@@ -20,7 +21,7 @@ from redoubt.errors import StartError
 from redoubt.places import Node, Plan
 from redoubt.program import Ending
 
-CONNECT_SECONDS = 5
+KNOCK_SECONDS = 3
 # An answer may still be on its way when its task has ended.
 GRACE_SECONDS = 60
 HOW_TO_START = "Start one with `ray start --head`, and run this on one of its nodes."
@@ -39,7 +40,7 @@ def _knock(address: str) -> None:
     if "://" in address or not port.isdigit():
         raise StartError(f"the cluster's address has to be HOST:PORT or auto, not {address!r}")
     try:
-        socket.create_connection((host, int(port)), CONNECT_SECONDS).close()
+        socket.create_connection((host, int(port)), KNOCK_SECONDS).close()
     except (OSError, OverflowError) as error:
         raise StartError(f"no Ray cluster answers at {address}: {error}\n{HOW_TO_START}") from None
 
@@ -66,17 +67,36 @@ def list_sizes() -> list[tuple[float, float]]:
     return [(each.get("CPU", 0), each.get("memory", 0)) for each in alive]
 
 
+def _answers(node: Node) -> bool:
+    """Ray takes up to a minute to give a node up, and sends work there meanwhile."""
+    for each in ray.nodes():
+        if each["NodeID"] == node.identity and each["Alive"]:
+            with contextlib.suppress(OSError):
+                socket.create_connection(
+                    (node.address, each["NodeManagerPort"]), KNOCK_SECONDS
+                ).close()
+                return True
+    return False
+
+
+def wish_for(last: Node | None) -> dict[str, Any]:
+    """A session goes back to its last node, which has its held changes, unless that is down."""
+    if not last:
+        return {}
+    if _answers(last):
+        return {"scheduling_strategy": NodeAffinitySchedulingStrategy(last.identity, soft=True)}
+    return {"label_selector": {"ray.io/node-id": f"!{last.identity}"}}
+
+
 def _last_line(error: BaseException) -> str:
     cause = error.cause if isinstance(error, RayTaskError) else error
     return (str(cause).strip() or type(cause).__name__).splitlines()[-1]
 
 
 class Task:
-    def __init__(self, plan: Plan, near: Node | None) -> None:
-        strategy = NodeAffinitySchedulingStrategy(near.identity, soft=True) if near else "DEFAULT"
-        self._yields = _serve.options(
-            name="redoubt", num_cpus=plan.cpus, memory=plan.memory, scheduling_strategy=strategy
-        ).remote()
+    def __init__(self, plan: Plan, wish: dict[str, Any]) -> None:
+        options = {"name": "redoubt", "num_cpus": plan.cpus, "memory": plan.memory}
+        self._yields = _serve.options(**options, **wish).remote()
         self.ended: Future[Ending] = Future()
         self.ended.set_running_or_notify_cancel()
         self._completed = self._yields.completed()
