@@ -14,12 +14,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define ARCHIVES "journals"
 #define JOURNAL "journal"
 #define SAVED "saved"
 #define NOTEBOOK "notebook"
+#define MACHINE "machine"
 #define SWEPT "swept"
 #define SWEEP_INTERVAL (SECOND * 3600)
 #define LIFETIME (SECOND * 3600 * 24 * 7)
@@ -288,6 +290,25 @@ static int furnish(struct archive *self, const struct layer_owner *owner, struct
     return path_write(note, 0600, slice_of(owner->notebook ? owner->notebook : ""), error);
 }
 
+/* The journal is all that moves, so a cell may find older files than those that it wrote. */
+static void note_machine(struct archive *self)
+{
+    struct utsname host = {0};
+    struct error ignored;
+    uname(&host);
+    AUTO_FREE char *state = store_find_state(&ignored);
+    AUTO_FREE char *here = alloc_format("%s:%s", host.nodename, state ? state : "");
+    AUTO_FREE char *note = alloc_format("%s/" MACHINE, self->path);
+    AUTO_BUFFER struct buffer last = {0};
+    if (self->resumed && path_read(note, KIB * 8, &last, &ignored) >= 0 &&
+        strcmp(buffer_string(&last), here) != 0)
+        buffer_printf(&self->news,
+                      "The session has moved to another machine. Changes to files that were not "
+                      "published, /tmp and %%pip packages have stayed behind, in %s. ",
+                      buffer_string(&last));
+    path_write(note, 0600, slice_of(here), &ignored);
+}
+
 int archive_open(struct archive *archive, const char *shared, const char *folder,
                  const struct layer_owner *owner, struct error *error)
 {
@@ -298,6 +319,8 @@ int archive_open(struct archive *archive, const char *shared, const char *folder
     int result = claim(archive, shared, real, owner, error);
     if (result >= 0 && (result = load(archive, shared, result, error)) == 0)
         result = furnish(archive, owner, error);
+    if (result == 0 && shared)
+        note_machine(archive);
     if (result == -EWOULDBLOCK && owner->session)
         return error_set(error, "--session: '%s' is in use in this folder", owner->session);
     if (result == -EWOULDBLOCK)

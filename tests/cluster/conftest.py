@@ -12,7 +12,7 @@ def whole_rig(no_config):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as base:
         rig = Rig(Path(base))
         yield rig
-        rig.stop()
+        rig.close()
 
 
 @pytest.fixture

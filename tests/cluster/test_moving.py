@@ -28,6 +28,15 @@ def test_it_goes_on_on_the_other_node_with_every_variable(rig):
         assert session.run("next(squares)").value == "1"
 
 
+def test_it_goes_on_once_ray_has_given_up_a_node_that_fell_silent(rig):
+    with redoubt.Session(cluster=rig.cluster) as session:
+        before = session.run("import os; token = os.urandom(8); token")
+        rig.cut_power(before.node)
+        after = session.run("token")
+        assert (after.value, [after.node]) == (before.value, list(rig.nodes))
+        assert "has moved to another machine" in after.stderr
+
+
 def test_the_running_cell_fails_and_is_not_sent_again(rig):
     code = "with open('runs', 'a') as file: file.write('x')\nwhile True: pass"
     session = redoubt.Session(cluster=rig.cluster, files="rw", timeout=3600)

@@ -78,7 +78,7 @@ def test_jupyterlab_interrupts_and_outlives_the_node(rig, env, base):
         rig.kill(host)
         lab.find(".jp-Dialog", "Kernel Restarting")
         lab.find(".jp-Dialog-button").click()
-        lab.find("#jp-main-statusbar", "| Idle")
         lab.run("print('again', token)")
         lab.output(f"again {token}")
+        lab.find("#jp-main-statusbar", "| Idle")
         assert list_hosts(rig) == list(rig.nodes)

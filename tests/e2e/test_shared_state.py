@@ -40,6 +40,17 @@ def test_another_machine_goes_on(on_a_new_machine, how, flags):
     assert (result.value, result.details["restored"], doubts(result)) == (expected, ["saved"], {})
 
 
+def test_a_move_says_once_where_the_held_changes_have_stayed(on_a_new_machine, base):
+    def resume_on(machine):
+        kernel = on_a_new_machine(env={"XDG_STATE_HOME": str(base / machine)})
+        told = [kernel.ok(TOKEN).stderr for _ in range(2)]
+        kernel.kill()
+        return [("has moved" in text, f":{base}/a/redoubt. " in text) for text in told]
+
+    silent = [(False, False)] * 2
+    assert [resume_on(machine) for machine in "aab"] == [silent, silent, [(True, True), silent[0]]]
+
+
 def test_a_shutdown_request_is_clean_even_if_resumable(on_a_new_machine):
     first = on_a_new_machine("--resumable")
     first.ok(TOKEN)

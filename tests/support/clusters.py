@@ -63,9 +63,6 @@ class Node:
         self.process.wait()
         await_end(processes)
 
-    def unplug(self):
-        ip(f"link set {self.cable} down")
-
 
 class Rig:
     def __init__(self, base):
@@ -108,7 +105,12 @@ class Rig:
     def kill(self, address):
         self.nodes.pop(address).kill()
 
-    def stop(self):
+    def cut_power(self, address):
+        """Unlike a kill, this closes none of its peers' connections."""
+        ip(f"link set {self.nodes[address].cable} down")
+        self.kill(address)
+
+    def close(self):
         ray.shutdown()
         for address in list(self.nodes):
             self.kill(address)

@@ -7,7 +7,7 @@ import logging
 import socket
 import threading
 import warnings
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
 import ray
@@ -17,6 +17,7 @@ from ray.exceptions import RayError, RaySystemError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from redoubt.cluster import node
+from redoubt.cluster.lookout import end_with_node
 from redoubt.errors import StartError
 from redoubt.places import Node, Plan
 from redoubt.program import Ending
@@ -105,12 +106,14 @@ class Task:
     def _on_end(self, completed: Future[Any]) -> None:
         error = completed.exception()
         if not error:
-            self.ended.set_result(Ending(0, b"", ""))
+            ending = Ending(0, b"", "")
         elif isinstance(error, RayTaskError):
-            self.ended.set_result(Ending(1, b"", _last_line(error)))
+            ending = Ending(1, b"", _last_line(error))
         else:
             cause = f"its node, or Ray's worker there, is gone ({type(error).__name__})"
-            self.ended.set_result(Ending(1, b"", cause))
+            ending = Ending(1, b"", cause)
+        with contextlib.suppress(InvalidStateError):  # the lookout was first
+            self.ended.set_result(ending)
 
     def stop(self) -> None:
         if ray.is_initialized():
@@ -126,6 +129,7 @@ class Task:
             ) from None
         except (RayError, StopAsyncIteration):
             raise Lost((await asyncio.wrap_future(self.ended)).cause) from None
+        end_with_node(self.ended, door.node)
         return door
 
     async def order(
