@@ -6,9 +6,9 @@
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
 # make test-slow test-conda test-mcp test-packages test-cluster test-backends test-sanitize
 #      test-guest fuzz     the slow suites
-# make bench    speed beside the peers; `make bench-state` has tracking, checkpoints and folders
+# make bench    speed beside the peers; also bench-state, bench-backends and bench-cluster
 #
-# All but `make` and `make install` fetch what they lack, through tools/install-deps and tools/conda-env.
+# All but the first two fetch what they lack, through tools/install-deps and tools/conda-env.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -16,6 +16,7 @@ CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
 PEERS_ENV ?= build/peers
+NODES_ENV ?= build/ray
 NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
@@ -63,7 +64,7 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
-ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated $(CONDA_ENV)/bin/python
+ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths dozing execute healing \
 	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	pool repair run run_input) tests/mcp
@@ -188,7 +189,7 @@ test-packages:
 test-cluster: wheel
 	@tools/install-deps test browser cluster
 	@tools/conda-env $(CONDA_ENV)
-	$(ON_CLUSTER) -m pytest $(PYTEST_FLAGS) tests/cluster
+	$(ON_CLUSTER) $(CONDA_ENV)/bin/python -m pytest $(PYTEST_FLAGS) tests/cluster
 
 $(NODE_FOLDER)/package-lock.json: tests/clients/package.json tests/clients/package-lock.json
 	@mkdir -p $(@D) && cp $^ $(@D)
@@ -229,8 +230,8 @@ bench-backends: backends
 
 bench-cluster: wheel
 	@tools/install-deps test
-	@tools/conda-env $(CONDA_ENV)
-	@$(ON_CLUSTER) tests/bench/cluster.py
+	@tools/conda-env $(NODES_ENV) tests/bench/nodes.yml
+	@$(ON_CLUSTER) $(NODES_ENV)/bin/python tests/bench/cluster.py
 
 bench-state:
 	@tools/install-deps build demo test
