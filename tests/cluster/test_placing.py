@@ -13,6 +13,7 @@ import ray
 import redoubt
 from clusters import ADDRESS, HEAD, NODE_CPUS, NODE_MEMORY
 from harness import PATIENCE, SEGFAULT, descendants, name_of, wait_until
+from manual import list_examples, promised_by
 
 
 def await_reserved(cpus, memory):
@@ -44,6 +45,12 @@ def test_200_snippets_spread_over_both_nodes(rig, capsys):
     assert "] 200/200, 0 failed" in capsys.readouterr().err
     await_no_kernels(rig)
     assert not list(rig.shared.glob("folders/*/journals/*"))
+
+
+def test_the_manuals_example_prints_what_it_promises(rig, base):
+    (example,) = list_examples("cluster.md")
+    options = {"env": rig.env | {"HOME": str(base)}, "text": True, "timeout": 3 * PATIENCE}
+    assert subprocess.check_output([rig.python, "-c", example], **options) == promised_by(example)
 
 
 def test_a_session_reserves_its_limits_and_is_held_to_them(rig, monkeypatch):

@@ -9,7 +9,8 @@ import sys
 import nbformat
 import pytest
 
-from harness import PATIENCE, ROOT, await_end, redoubt, wait_until
+from harness import PATIENCE, await_end, redoubt, wait_until
+from manual import list_examples
 from runs import Folder, code
 
 # A replay cannot write, so the file counts the times that it has really run.
@@ -232,7 +233,7 @@ def test_each_cell_has_its_attempts(folder):
 
 
 def test_the_loop_in_the_manual_works(folder, base):
-    loop = (ROOT / "docs/run.md").read_text().partition("```python\n")[2].partition("```")[0]
+    loop = list_examples("agents.md")[-1]
     steps = ["items = [1]", "items.append(2); items[9]", "print(items)"]
     loop += f"solve({steps}, lambda code, context: f'items.append({{\"IndexError\" in context}})')"
     env = folder.env | {"JUPYTER_PATH": str(base / "share/jupyter")}
