@@ -48,8 +48,8 @@ LIBRARIES = $(shell pkg-config --libs jansson libseccomp libcgroup) -pthread -ld
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := kernel/main.c sandbox/init/main.c
-INIT_SOURCES := $(wildcard sandbox/init/*.c) $(addprefix common/,alloc.c buffer.c error.c fields.c \
-	frame.c strlist.c utf8.c)
+INIT_SOURCES := $(wildcard sandbox/init/*.c) sandbox/fields.c \
+	$(addprefix common/,alloc.c buffer.c error.c frame.c strlist.c utf8.c)
 LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c \
 	kernel/*/*/*.c))
 WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py sandbox/worker/*/*/*.py \

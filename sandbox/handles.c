@@ -1,8 +1,8 @@
 #include "sandbox/handles.h"
 
-#include "common/rights.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/proxy.h"
+#include "sandbox/rights.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

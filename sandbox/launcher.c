@@ -1,9 +1,9 @@
 #include "sandbox/launcher.h"
 
-#include "common/link.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/enclosure.h"
 #include "sandbox/limits/delegation.h"
+#include "sandbox/link.h"
 #include "sandbox/tree.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "sandbox/outcome.h"
 
-#include "common/fields.h"
+#include "sandbox/fields.h"
 
 #define MAX_PATHS 1000
 #define MAX_OTHERS 10

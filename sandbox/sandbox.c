@@ -1,11 +1,11 @@
 #include "sandbox/sandbox.h"
 
-#include "common/link.h"
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/backends/nest.h"
 #include "sandbox/environment.h"
 #include "sandbox/launcher.h"
+#include "sandbox/link.h"
 #include "sandbox/pool/taker.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "sandbox/spec.h"
 
-#include "common/fields.h"
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/environment.h"
+#include "sandbox/fields.h"
 #include "sandbox/hiding.h"
 #include "sandbox/init/init.h"
 #include "sandbox/payload.h"

@@ -1,6 +1,6 @@
 #include "sandbox/tree.h"
 
-#include "common/rights.h"
+#include "sandbox/rights.h"
 
 #include <dirent.h>
 #include <errno.h>

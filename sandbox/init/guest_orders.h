@@ -1,8 +1,8 @@
 /* What the host leaves for a guest's first process, in its initramfs and in its machine. */
 #pragma once
 
-#include "common/fields.h"
 #include "common/strlist.h"
+#include "sandbox/fields.h"
 
 #define GUEST_ORDERS_FILE "orders"
 /* Both 9p shares show the sandbox's root. The second is read-only, and for what may be cached. */

@@ -1,7 +1,7 @@
 /* A sandbox's control groups, on v1 or v2, always made beneath the caller's own. */
 #pragma once
 
-#include "common/rights.h"
+#include "sandbox/rights.h"
 #include "sandbox/spec.h"
 
 #include <sys/types.h>

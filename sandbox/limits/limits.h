@@ -1,8 +1,8 @@
 /* All that limits one native sandbox, by whichever means this machine allows. */
 #pragma once
 
-#include "common/rights.h"
 #include "sandbox/outcome.h"
+#include "sandbox/rights.h"
 #include "sandbox/spec.h"
 
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
 #include "sandbox/network/loopback.h"
 
-#include "common/rights.h"
+#include "sandbox/rights.h"
 
 #include <arpa/inet.h>
 #include <linux/capability.h>

@@ -1,7 +1,7 @@
 #include "sandbox/pool/warm.h"
 
 #include "common/frame.h"
-#include "common/rights.h"
+#include "sandbox/rights.h"
 #include "sandbox/stamp.h"
 
 #include <inttypes.h>

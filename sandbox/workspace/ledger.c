@@ -1,8 +1,8 @@
 #include "sandbox/workspace/ledger.h"
 
-#include "common/fields.h"
 #include "common/frame.h"
 #include "common/path.h"
+#include "sandbox/fields.h"
 
 #include <errno.h>
 #include <stdlib.h>

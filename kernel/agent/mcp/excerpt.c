@@ -1,7 +1,7 @@
 #include "kernel/agent/mcp/excerpt.h"
 
-#include "common/terminal.h"
 #include "common/utf8.h"
+#include "kernel/session/terminal.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "kernel/agent/mcp/transcript.h"
 
 #include "common/jsontext.h"
-#include "common/terminal.h"
 #include "common/utf8.h"
+#include "kernel/session/terminal.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* One cell's execution, and where its messages go. */
 #include "common/jsontext.h"
-#include "common/terminal.h"
 #include "common/utf8.h"
 #include "kernel/agent/run/hazards.h"
 #include "kernel/agent/run/internal.h"
 #include "kernel/agent/run/splice.h"
+#include "kernel/session/terminal.h"
 
 #include <ctype.h>
 #include <string.h>

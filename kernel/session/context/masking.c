@@ -1,7 +1,7 @@
 #include "kernel/session/context/masking.h"
 
-#include "common/terminal.h"
 #include "common/utf8.h"
+#include "kernel/session/terminal.h"
 
 #include <ctype.h>
 #include <regex.h>

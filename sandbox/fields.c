@@ -1,4 +1,4 @@
-#include "common/fields.h"
+#include "sandbox/fields.h"
 
 #include "common/frame.h"
 #include "common/strlist.h"

@@ -1,4 +1,4 @@
-#include "common/link.h"
+#include "sandbox/link.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "common/terminal.h"
+#include "kernel/session/terminal.h"
 
 #define ESCAPE '\033'
 
