@@ -70,9 +70,9 @@ SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms 
 	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all install uninstall deb wheel demo test unit test-slow test-conda test-mcp test-packages \
-	test-cluster backends test-backends test-sanitize test-guest bench bench-backends bench-cluster \
-	bench-state fuzz run-fuzzers lint format clean
+.PHONY: all check-prefix install uninstall deb wheel demo test unit test-slow test-conda test-mcp \
+	test-packages test-cluster backends test-backends test-sanitize test-guest bench bench-backends \
+	bench-cluster bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -122,12 +122,17 @@ $(BUILD)/tests/bench/%: $(BUILD)/tests/bench/%.o $(BUILD)/libredoubt.a
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
-install: $(BUILD)/redoubt
-	install -D $< "$(DESTDIR)$(PREFIX)/bin/redoubt"
+# zsh and fish leave the ~ of PREFIX=~/.local as it is.
+check-prefix:
+	@case "$(PREFIX)" in "" | /*) ;; *) \
+		echo 'PREFIX has to be an absolute path, such as PREFIX=$$HOME/.local' >&2; exit 1 ;; esac
+
+install: check-prefix $(BUILD)/redoubt
+	install -D $(BUILD)/redoubt "$(DESTDIR)$(PREFIX)/bin/redoubt"
 	@$(STRIP) "$(DESTDIR)$(PREFIX)/bin/redoubt"
 	install -Dm644 -t "$(SHARE)/jupyter/kernels/redoubt" kernelspec/kernel.json kernelspec/logo-*
 	@packaging/point-kernelspec "$(SHARE)/jupyter/kernels/redoubt/kernel.json" "$(PROGRAM)" $(OWN_PYTHON)
-	$< manual | install -Dm644 /dev/stdin "$(SHARE)/man/man1/redoubt.1"
+	$(BUILD)/redoubt manual | install -Dm644 /dev/stdin "$(SHARE)/man/man1/redoubt.1"
 	install -Dm644 packaging/completion/redoubt.bash "$(SHARE)/bash-completion/completions/redoubt"
 	install -Dm644 -t "$(SHARE)/zsh/$(ZSH_FOLDER)" packaging/completion/_redoubt
 	install -Dm644 -t "$(SHARE)/fish/vendor_completions.d" packaging/completion/redoubt.fish
@@ -136,7 +141,7 @@ install: $(BUILD)/redoubt
 	install -Dm644 -t "$(SHARE)/doc/redoubt/notebooks" notebooks/*.ipynb
 	install -D -t "$(SHARE)/doc/redoubt/tools" tools/repair_openai.py
 
-uninstall:
+uninstall: check-prefix
 	rm -rf "$(DESTDIR)$(PREFIX)/bin/redoubt" "$(SHARE)/jupyter/kernels/redoubt" \
 		"$(SHARE)/man/man1/redoubt.1" "$(SHARE)/bash-completion/completions/redoubt" \
 		"$(SHARE)/zsh/$(ZSH_FOLDER)/_redoubt" "$(SHARE)/fish/vendor_completions.d/redoubt.fish" \

@@ -10,6 +10,7 @@ import base64
 import hashlib
 import os
 import re
+import shutil
 import stat
 import subprocess
 import sys
@@ -73,6 +74,8 @@ def _list_package() -> dict[str, bytes]:
 
 
 def _list_installed() -> dict[str, bytes]:
+    if not shutil.which("make"):
+        sys.exit("Building Redoubt needs make. On Debian, run: tools/install-deps build")
     with tempfile.TemporaryDirectory() as stage:
         settings = [f"DESTDIR={stage}", "PREFIX=", f"PROGRAM={RELATIVE_PROGRAM}", "OWN_PYTHON=yes"]
         jobs = [] if "MAKEFLAGS" in os.environ else [f"-j{os.cpu_count()}"]
@@ -105,7 +108,8 @@ def build_wheel(
     with zipfile.ZipFile(path, "w") as wheel:
         for name, contents in files.items():
             entry = zipfile.ZipInfo(name)
-            entry.external_attr = (stat.S_IFREG | (0o755 if "/scripts/" in name else 0o644)) << 16
+            is_program = contents.startswith((b"#!", b"\x7fELF"))
+            entry.external_attr = (stat.S_IFREG | (0o755 if is_program else 0o644)) << 16
             wheel.writestr(entry, contents, zipfile.ZIP_DEFLATED)
     return path.name
 

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 static const char *const PROFILES[] = {"notebook", "agent", "batch", NULL};
+static const char *const HEAL_MODES[] = {"auto", "suggest", "off", NULL};
 static const char *const FILE_MODES[] = {"guarded", "scratch", "ro", "rw", "none", NULL};
 static const char *const FILE_MODE_MEANINGS[] = {
     [FILES_GUARDED] =
@@ -125,16 +126,18 @@ static int set_active_output(struct policy *policy, const char *value, struct er
 
 static int set_heal(struct policy *policy, const char *value, struct error *error)
 {
-    int index = policy_choose((const char *const[]){"auto", "suggest", "off", NULL}, value, error);
+    int index = policy_choose(HEAL_MODES, value, error);
     policy->heal = (enum heal_mode)GREATER(index, 0);
     return index;
 }
+
+#define SAVE_WITHOUT_LIMIT (UINT64_MAX / 4)
 
 static int set_save(struct policy *policy, const char *value, struct error *error)
 {
     int result = units_parse_size(strcmp(value, "off") ? value : "0", &policy->save, error);
     if (result == 0 && !policy->save && strcmp(value, "off") != 0)
-        policy->save = UINT64_MAX / 4;
+        policy->save = SAVE_WITHOUT_LIMIT;
     return result;
 }
 
@@ -394,6 +397,17 @@ struct quantity policy_limit_value(const struct policy *policy, enum limit limit
     return LIMITS[limit].show(policy->limits[limit]);
 }
 
+static void describe_recovery(const struct policy *policy, struct buffer *out)
+{
+    struct quantity size = units_size(policy->save);
+    const char *room = policy->save == SAVE_WITHOUT_LIMIT ? "without limit" : size.text;
+    buffer_printf(out, "  recovery  checkpoints %s, save %s, heal %s, on-error %s\n",
+                  policy->checkpoints ? "auto" : "off", policy->save ? room : "off",
+                  HEAL_MODES[policy->heal], policy->rollback ? "rollback" : "keep");
+    if (policy->session)
+        buffer_printf(out, "  session   %s\n", policy->session);
+}
+
 void policy_describe(const struct policy *policy, struct buffer *out)
 {
     buffer_printf(out, "  profile   %s\n", PROFILES[policy->profile]);
@@ -404,6 +418,9 @@ void policy_describe(const struct policy *policy, struct buffer *out)
         buffer_printf(out, "  %-9s %s\n", LIMITS[i].name,
                       policy->limits[i] ? policy_limit_value(policy, (enum limit)i).text
                                         : "no limit");
+    if (policy->limits_mode == LIMITS_CGROUP)
+        buffer_printf(out, "  limits    by cgroup only\n");
+    describe_recovery(policy, out);
     buffer_printf(out, "  files     %s: %s\n  html      %s\n", FILE_MODES[policy->files],
                   FILE_MODE_MEANINGS[policy->files],
                   policy->strip_active_output ? "stripped, with scripts and widgets" : "shown");

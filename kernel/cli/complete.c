@@ -26,17 +26,20 @@ static void offer_choices(const char *typed, const char *prefix, const char *cho
     }
 }
 
-static void offer_backends(const char *typed, const char *prefix)
+static void offer_backends(const char *typed, const char *prefix, bool to_prepare)
 {
     for (size_t i = 0; BACKENDS[i]; i++)
-        offer(typed, prefix, slice_of(BACKENDS[i]->name));
+        if (BACKENDS[i]->prepare || !to_prepare)
+            offer(typed, prefix, slice_of(BACKENDS[i]->name));
 }
 
 static void offer_values(const char *typed, const char *prefix, struct slice name)
 {
     const struct policy_setting *setting = policy_find_setting(name);
     if (slice_equals(name, "backend"))
-        offer_backends(typed, prefix);
+        offer_backends(typed, prefix, false);
+    else if (slice_equals(name, "cluster"))
+        offer(typed, prefix, SLICE("auto"));
     else if (setting)
         offer_choices(typed, prefix, setting->value_name);
 }
@@ -70,7 +73,7 @@ static void offer_arguments(const struct command *command, const char *before, c
     else if (!strncmp(before, "--", 2))
         offer_values(typed, "", slice_of(before + 2));
     else if (command == &COMMAND_PREPARE)
-        offer_backends(typed, "");
+        offer_backends(typed, "", true);
     else if (command == &COMMAND_CHANGES && !strcmp(before, command->name))
         offer_choices(typed, "", "list|diff|apply|discard");
 }

@@ -22,7 +22,7 @@ enum { OPTION_CODE, OPTION_JSON };
 
 static const struct option OPTIONS[] = {
     [OPTION_CODE] = {"code", 'c', "CODE", "the Python code to run"},
-    [OPTION_JSON] = {"json", 0, NULL, "print stdout, stderr, exit_code, limit and usage as JSON"},
+    [OPTION_JSON] = {"json", 0, NULL, "print JSON: stdout, stderr, exit_code, held, limit, usage"},
     {NULL, 0, NULL, NULL},
 };
 

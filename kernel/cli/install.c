@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DEFAULT_NAME "redoubt"
 #define CLUSTER_NAME "redoubt-cluster"
@@ -33,6 +34,15 @@ static const struct option OPTIONS[] = {
     {NULL, 0, NULL, NULL},
 };
 
+static bool is_cluster_address(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    char *end = NULL;
+    long port = colon ? strtol(colon + 1, &end, 10) : 0;
+    return !strcmp(text, "auto") ||
+           (port > 0 && port <= UINT16_MAX && !*end && colon > text && !strchr(text, '/'));
+}
+
 static int check_options(const struct arguments *arguments, const char *name, struct error *error)
 {
     const char *prefix = arguments->values[OPTION_PREFIX];
@@ -42,8 +52,8 @@ static int check_options(const struct arguments *arguments, const char *name, st
         return error_set(error, "--prefix: the path is empty");
     const char *cluster = arguments->values[OPTION_CLUSTER];
     const char *state = arguments->values[OPTION_STATE];
-    if (cluster && !*cluster)
-        return error_set(error, "--cluster: give the head's HOST:PORT, or auto");
+    if (cluster && !is_cluster_address(cluster))
+        return error_set(error, "--cluster: give the head's HOST:PORT or auto, not '%s'", cluster);
     if (state && (!cluster || *state != '/'))
         return error_set(error, "--state needs --cluster, and an absolute path");
     return path_check_name(name, error) < 0 ? error_wrap(error, "--name") : 0;
@@ -149,6 +159,33 @@ static int write_files(const char *folder, const char *spec, struct error *error
     return result;
 }
 
+/*
+ * In an environment, Jupyter takes its kernel over the user's of the same name, and the new policy
+ * would not hold. So the one that pip has installed is replaced too, and any other is pointed out.
+ */
+static void settle_rivals(const struct arguments *arguments, const char *name, const char *spec)
+{
+    AUTO_FREE char *own = python_find_own_environment();
+    AUTO_STRLIST struct strlist prefixes = {0}, seen = {0};
+    if (!arguments->values[OPTION_PREFIX])
+        python_list_environments(&prefixes);
+    for (size_t i = 0; i < prefixes.count; i++) {
+        AUTO_FREE char *prefix = path_resolve(prefixes.items[i]);
+        AUTO_FREE char *folder = alloc_format("%s/share/jupyter/kernels/%s", prefix, name);
+        if (access(folder, F_OK) < 0 || strlist_contains(&seen, prefix))
+            continue;
+        strlist_add(&seen, prefix);
+        struct error ignored;
+        bool is_pips = own && !strcmp(prefix, own) && !strcmp(name, DEFAULT_NAME);
+        if (is_pips && write_files(folder, spec, &ignored) == 0)
+            printf("It also replaces the one in %s, until pip installs Redoubt again.\n", folder);
+        else
+            log_line("Jupyter may take the kernel in %s instead, with its own policy.\n"
+                     "Choose another --name, or replace that one with --prefix %s",
+                     folder, prefix);
+    }
+}
+
 /* Nothing is tried, since the sandbox that matters is on another machine. */
 static int install_for_cluster(struct arguments *arguments, const char *name, const char *folder,
                                struct error *error)
@@ -160,6 +197,7 @@ static int install_for_cluster(struct arguments *arguments, const char *name, co
            "Jupyter lists it if its own Python has the package redoubt, and needs Ray there too.\n"
            "Without --cpus and --memory, each kernel gets 1 CPU and 2 GiB of its node.\n",
            name, folder);
+    settle_rivals(arguments, name, spec);
     return EXIT_SUCCESS;
 }
 
@@ -174,6 +212,7 @@ static int install(struct arguments *arguments, const struct python *python, con
     policy_describe(&arguments->policy, &policy);
     printf("The sandbox works. Installed the kernel '%s' in %s\n  python    %s\n%s", name, folder,
            python->executable, buffer_string(&policy));
+    settle_rivals(arguments, name, spec);
     return EXIT_SUCCESS;
 }
 

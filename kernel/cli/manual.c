@@ -42,6 +42,8 @@ static void print_command(const struct command *command)
         AUTO_FREE char *flag = command_spell_flag(option->letter, option->name, option->value_name);
         print_entry(flag, option->help);
     }
+    if (command->takes & TAKES_IPYTHON)
+        print_entry("--Class.trait=VALUE", "an option for IPython");
 }
 
 static void print_setting(const struct policy_setting *setting)

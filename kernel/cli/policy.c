@@ -40,6 +40,8 @@ static int run(struct arguments *arguments, struct error *error)
     if (arguments->values[OPTION_JSON])
         return print_json(&arguments->policy, error);
     AUTO_BUFFER struct buffer text = {0};
+    if (arguments->policy.python)
+        printf("  python    %s\n", arguments->policy.python);
     policy_describe(&arguments->policy, &text);
     fputs(buffer_string(&text), stdout);
     return EXIT_SUCCESS;

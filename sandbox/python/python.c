@@ -83,28 +83,39 @@ static void add_candidate(struct strlist *candidates, const char *folder)
     }
 }
 
-/* Where pip has put this program into a virtual environment or one of conda's. */
-static void add_own_environment(struct strlist *candidates)
+char *python_find_own_environment(void)
 {
     AUTO_FREE char *program = path_resolve("/proc/self/exe");
     char *bin = dirname(program);
     AUTO_FREE char *venv = alloc_format("%s/../pyvenv.cfg", bin);
     AUTO_FREE char *conda = alloc_format("%s/../conda-meta", bin);
     if (!strcmp(basename(bin), "bin") && (access(venv, F_OK) == 0 || access(conda, F_OK) == 0))
-        add_candidate(candidates, bin);
+        return alloc_string(dirname(bin));
+    return NULL;
+}
+
+void python_list_environments(struct strlist *prefixes)
+{
+    static const char *const variables[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *prefix = getenv(variables[i]);
+        /* A relative one depends on the working folder, whose files are not trusted. */
+        if (prefix && *prefix == '/')
+            strlist_add(prefixes, prefix);
+    }
+    char *own = python_find_own_environment();
+    if (own)
+        strlist_adopt(prefixes, own);
 }
 
 static void list_candidates(struct strlist *candidates)
 {
-    static const char *const environments[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
-    for (size_t i = 0; i < COUNT_OF(environments); i++) {
-        const char *prefix = getenv(environments[i]);
-        /* A relative one depends on the working folder, whose files are not trusted. */
-        AUTO_FREE char *bin = prefix && *prefix == '/' ? alloc_format("%s/bin", prefix) : NULL;
-        if (bin)
-            add_candidate(candidates, bin);
+    AUTO_STRLIST struct strlist prefixes = {0};
+    python_list_environments(&prefixes);
+    for (size_t i = 0; i < prefixes.count; i++) {
+        AUTO_FREE char *bin = alloc_format("%s/bin", prefixes.items[i]);
+        add_candidate(candidates, bin);
     }
-    add_own_environment(candidates);
     AUTO_STRLIST struct strlist folders = {0};
     path_list_searched(&folders);
     for (size_t i = 0; i < folders.count; i++)

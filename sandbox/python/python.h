@@ -17,3 +17,9 @@ struct python {
  */
 int python_find(struct python *python, const char *wanted, bool plain, struct error *error);
 void python_free(struct python *python);
+
+/* The venv or conda environment that pip has put this program into, or NULL. The caller frees it.
+ */
+char *python_find_own_environment(void);
+/* Adds the prefixes of the active environments, and then that one. */
+void python_list_environments(struct strlist *prefixes);

@@ -37,6 +37,16 @@ def test_install_writes_a_kernelspec_with_the_policy_and_prints_it(base, python)
     ).read_bytes()
 
 
+def test_install_names_a_kernel_of_the_environment_that_would_win(base, python, monkeypatch):
+    rival = base / "env/share/jupyter/kernels/redoubt"
+    rival.mkdir(parents=True)
+    monkeypatch.setenv("VIRTUAL_ENV", str(base / "env"))
+    monkeypatch.setenv("CONDA_PREFIX", str(base / "env"))
+    assert redoubt("install", "--python", python).stderr.count(f"kernel in {rival} instead") == 1
+    assert not list(rival.iterdir())
+    assert "instead" not in redoubt("install", "--python", python, "--name=other").stderr
+
+
 def test_install_writes_nothing_if_python_cannot_start(base, python):
     result = redoubt("install", "--python", python, "--memory=8M")
     assert result.returncode == 1
@@ -73,7 +83,10 @@ def test_without_user_namespaces_the_start_stops_with_cause_and_remedy(python):
         (["install", "--user=yes"], "--user takes no value"),
         (["install", "--user", "--prefix=x"], "not both"),
         (["install", "--name=../up"], "--name"),
-        (["install", "--cluster="], "--cluster: give the head's"),
+        *(
+            (["install", f"--cluster={address}"], "--cluster: give the head's")
+            for address in ("", "head", ":1", "head:", "head:1x", "head:65536", "ray://head:1")
+        ),
         (["install", "--state=/shared"], "--state needs --cluster"),
         (["install", "--cluster=auto", "--state=shared"], "an absolute path"),
         (["policy", "--cpus=many"], "--cpus: 'many'"),
@@ -106,6 +119,8 @@ def test_policy_prints_what_flags_config_and_profile_come_to(base, monkeypatch):
     (base / "redoubt/config.json").write_text('{"memory": "3G", "cpus": 2, "env": ["A"]}')
     flags = ["--profile=agent", "--cpus=0.5"]
     assert "  memory    3 GiB\n" in redoubt("policy", *flags).stdout
+    recovery = redoubt("policy", "--save=0", "--heal=off", "--on-error=rollback").stdout
+    assert "checkpoints auto, save without limit, heal off, on-error rollback\n" in recovery
     policy = json.loads(redoubt("policy", "--json", *flags).stdout)
     assert policy["flags"] == ["--memory=3G", "--cpus=2", "--env=A", *flags]
     assert [policy["limits"][name] for name in ("memory", "cpus", "timeout")] == [3 << 30, 0.5, 30]
@@ -123,7 +138,8 @@ def test_policy_prints_what_flags_config_and_profile_come_to(base, monkeypatch):
         (["exec", "--backend=g"], "--backend=gvisor"),
         (["mcp", "--save", ""], "off"),
         (["changes", "d"], "diff discard"),
-        (["prepare", "w"], "wasm"),
+        (["prepare", ""], "microvm wasm"),
+        (["install", "--cluster", "a"], "auto"),
         (["exec", "--mount", ""], ""),
         (["changes", "apply", ""], ""),
         (["fly", "-"], ""),

@@ -58,11 +58,20 @@ def test_pip_installs_a_kernel_that_takes_that_environments_python(made, newcome
     assert check(newcomer, python, "-c", API) == f"{str(prefix)!r}\n"
 
     assert check(newcomer, python, "-c", KERNEL, CONDA_PREFIX="/usr") == f"{prefix}\n"
+    assert os.access(prefix / "share/doc/redoubt/tools/repair_openai.py", os.X_OK)
     refusal = newcomer.run(python, "-c", "import redoubt; redoubt.Cluster()").stderr
     assert "a cluster needs Ray" in refusal
 
     subprocess.run([python, "-m", "pip", "uninstall", "--quiet", "--yes", "redoubt"], check=True)
     assert not [path for path in list_files(prefix) if "redoubt" in str(path.relative_to(prefix))]
+
+
+def test_install_sets_the_policy_even_where_jupyter_prefers_pips_kernel(made, newcomer):
+    python = install_in_venv(newcomer.base / "env", made.wheel, PYTHON)
+    asking = KERNEL.replace("import sys; print(sys.prefix)", "import os; print(os.getenv('SET'))")
+    for value in ("first", "second"):
+        check(newcomer, python.with_name("redoubt"), "install", f"--env=SET={value}")
+        assert check(newcomer, python, "-c", asking, JUPYTER_PREFER_ENV_PATH="1") == f"{value}\n"
 
 
 def test_pip_installs_for_one_user(made, newcomer):
@@ -122,6 +131,15 @@ def test_the_deb_depends_on_each_library_that_the_program_names(made):
 def test_make_install_gives_a_kernel(made, newcomer):
     check(newcomer, PYTHON, *TOUR.split(), JUPYTER_PATH=str(made.prefix / "share/jupyter"))
     assert_tour_ran(newcomer.folder / "tour.ipynb")
+
+
+@pytest.mark.parametrize("target", ["install", "uninstall"])
+@pytest.mark.parametrize("prefix", ["~/.local", "relative"])
+def test_a_prefix_that_is_not_absolute_is_refused(made, target, prefix):
+    command = ["make", target, f"PREFIX={prefix}"]
+    done = subprocess.run(command, cwd=made.tree, env=without_checkout(), capture_output=True)
+    assert (done.returncode, b"has to be an absolute path" in done.stderr) == (2, True)
+    assert not (made.tree / prefix).exists()
 
 
 def test_destdir_is_in_no_installed_file_and_uninstall_leaves_none(made):

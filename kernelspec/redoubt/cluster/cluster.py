@@ -57,7 +57,9 @@ class Cluster:
             ) from None
         tasks.connect(None if address == "auto" else address)
         self._tasks = tasks
-        self._state = [] if state is None else [f"--state={os.path.abspath(state)}"]
+        self._state = (
+            [] if state is None else [f"--state={os.path.abspath(os.path.expanduser(state))}"]
+        )
         self._wait, self._autoscaling = wait, autoscaling
 
     def plan(self, flags: Sequence[str], folder: str) -> Plan:
