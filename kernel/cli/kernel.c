@@ -21,8 +21,8 @@ static const struct option OPTIONS[] = {
     [OPTION_APART] = {"apart", 0, NULL, "share no caches or %pip packages with other sessions"},
     [OPTION_STATE] = {"state", 0, "DIR",
                       "keep the journal and saved values there, for other machines"},
-    [OPTION_RESUMABLE] = {"resumable", 0, NULL,
-                          "take SIGTERM or the parent's end for a kill, not a shutdown"},
+    [OPTION_RESUMABLE] = {"resumable", 0, "ID",
+                          "be known by ID, not by FILE, and take SIGTERM for a kill"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -76,8 +76,9 @@ static char *unquote(const char *path)
 }
 
 static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
-                                    const struct layer_owner *owner, const char *shared,
-                                    struct archive *archive, struct error *error)
+                                    const char *connection_file, const struct layer_owner *owner,
+                                    const char *shared, struct archive *archive,
+                                    struct error *error)
 {
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
@@ -85,7 +86,7 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
     AUTO_STRLIST struct strlist env = {0};
     AUTO_STRLIST struct strlist hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
-    strlist_add(&hidden, owner->kernel);
+    strlist_add(&hidden, connection_file);
     if (shared)
         strlist_adopt(&hidden, alloc_format("%s/" STORE_FOLDERS, shared));
     struct spec_extras extras = {.folder = ".",
@@ -116,12 +117,14 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
     AUTO_FREE char *shared = NULL;
     if (command_find_folder(arguments->values[OPTION_STATE], &shared, error) < 0)
         return error_wrap(error, "--state");
-    struct layer_owner owner = {arguments->policy.session, connection_file,
+    const char *identity = arguments->values[OPTION_RESUMABLE];
+    struct layer_owner owner = {arguments->policy.session, identity ? identity : connection_file,
                                 getenv("JPY_SESSION_NAME"), false};
     CLEANUP(archive_close) struct archive archive;
-    struct sandbox *sandbox = archive_open(&archive, shared, ".", &owner, error) < 0
-                                  ? NULL
-                                  : open_sandbox(loop, arguments, &owner, shared, &archive, error);
+    struct sandbox *sandbox =
+        archive_open(&archive, shared, ".", &owner, error) < 0
+            ? NULL
+            : open_sandbox(loop, arguments, connection_file, &owner, shared, &archive, error);
     archive.transient = arguments->values[OPTION_TRANSIENT] != NULL;
     struct process self = {
         .loop = loop,
@@ -130,7 +133,7 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
                       : NULL,
         .signals = {.callback = on_signal, .context = &self},
         .parent = {.callback = on_parent_gone, .context = &self},
-        .resumable = arguments->values[OPTION_RESUMABLE] != NULL,
+        .resumable = identity != NULL,
     };
     if (!self.server)
         return -EINVAL;

@@ -241,11 +241,11 @@ static int open_journal(const char *path, bool shared, struct error *error)
     return is_taken(file) ? -EWOULDBLOCK : take_fd(&file);
 }
 
-static int load(struct archive *self, bool shared, bool inherited, struct error *error)
+static int load(struct archive *self, bool inherited, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
     AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_CLOSE int file = open_journal(path, shared, error);
+    AUTO_CLOSE int file = open_journal(path, self->is_shared, error);
     int result = file < 0 ? file : path_read(path, 2 * HISTORY_MAX_SIZE, &bytes, error);
     if (result < 0)
         return result;
@@ -300,7 +300,7 @@ static void note_machine(struct archive *self)
     AUTO_FREE char *here = alloc_format("%s:%s", host.nodename, state ? state : "");
     AUTO_FREE char *note = alloc_format("%s/" MACHINE, self->path);
     AUTO_BUFFER struct buffer last = {0};
-    if (self->resumed && path_read(note, KIB * 8, &last, &ignored) >= 0 &&
+    if (self->history.count && path_read(note, KIB * 8, &last, &ignored) >= 0 &&
         strcmp(buffer_string(&last), here) != 0)
         buffer_printf(&self->news,
                       "The session has moved to another machine. Changes to files that were not "
@@ -312,12 +312,13 @@ static void note_machine(struct archive *self)
 int archive_open(struct archive *archive, const char *shared, const char *folder,
                  const struct layer_owner *owner, struct error *error)
 {
-    *archive = (struct archive){.lock = -1, .file = -1, .seed = environment_draw_seed()};
+    *archive = (struct archive){
+        .is_shared = shared != NULL, .lock = -1, .file = -1, .seed = environment_draw_seed()};
     history_init(&archive->history);
     AUTO_FREE char *real = path_resolve(folder);
     expire(shared);
     int result = claim(archive, shared, real, owner, error);
-    if (result >= 0 && (result = load(archive, shared, result, error)) == 0)
+    if (result >= 0 && (result = load(archive, result, error)) == 0)
         result = furnish(archive, owner, error);
     if (result == 0 && shared)
         note_machine(archive);

@@ -15,6 +15,7 @@ struct archive {
     char *saved; /* the folder of saved values, or NULL */
     uint32_t seed;
     bool resumed;       /* the last kernel was killed, and this one goes on from there */
+    bool is_shared;     /* another machine may have to go on from it at any moment */
     bool transient;     /* it is deleted when it is closed; others set this */
     struct buffer news; /* for the user; whoever tells it clears it */
     /* Its own. */

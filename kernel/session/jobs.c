@@ -87,6 +87,7 @@ void job_send(struct session *self, const struct job *job)
         .counter = self->counter,
         .serial = self->history->count,
         .save = self->archive->saved && !self->recovery.is_first ? self->policy->save : 0,
+        .saves_first = self->archive->is_shared,
         .allow_stdin = job->allow_stdin,
         .offers = self->history->has_offers,
         .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&

@@ -14,6 +14,7 @@ void order_append(struct buffer *out, const char *verb, const struct event *even
         const char *name;
         bool value;
     } switches[] = {
+        {"saves_first", terms->saves_first},
         {"allow_stdin", terms->allow_stdin},
         {"offers", terms->offers},
         {"heal", terms->heal},

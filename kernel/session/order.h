@@ -11,6 +11,7 @@ struct terms {
     uint32_t counter; /* what IPython's counter stands at */
     uint32_t serial;  /* the index that the execution gets, which names its saved values */
     uint64_t save;
+    bool saves_first; /* large values too are saved before the reply */
     bool allow_stdin;
     bool offers;   /* a NameError is to ask whether an earlier session had the name */
     bool heal;     /* names that are missing are needs too */

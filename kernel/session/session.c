@@ -302,6 +302,8 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
     recovery_start_over(&self->recovery);
     if (archive->resumed)
         buffer_printf(&self->news, "The kernel was killed, and goes on from where it was. ");
+    if (archive->resumed && (policy->files == FILES_SCRATCH || policy->files == FILES_NONE))
+        buffer_printf(&self->news, "What cells had written to the working folder is gone. ");
     interpreter_start(interpreter);
     return self;
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from redoubt import background
 from redoubt.errors import RedoubtError
+from redoubt.mapping import list_items
 from redoubt.policy import AnyPath, Policy
 from redoubt.results import Context, NotebookResult, Result
 from redoubt.session import AsyncSession
@@ -84,7 +85,7 @@ class Session:
         """Runs each snippet in a session of its own, and returns their results in order."""
         return background.wait(
             AsyncSession.map(
-                snippets,
+                list_items(snippets, policy),
                 cluster=cluster,
                 folder=folder,
                 parallel=parallel,
@@ -105,7 +106,11 @@ class Session:
         """Runs each as `redoubt run` does, in its own folder and under the `batch` profile."""
         return background.wait(
             AsyncSession.map_notebooks(
-                paths, cluster=cluster, parallel=parallel, progress=progress, **policy
+                list_items(paths, policy),
+                cluster=cluster,
+                parallel=parallel,
+                progress=progress,
+                **policy,
             )
         )
 

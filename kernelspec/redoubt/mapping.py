@@ -17,6 +17,7 @@ DESCRIPTORS_PER_SESSION = 24
 
 
 def list_items(items: Iterable[Item], policy: Policy) -> list[Item]:
+    """In the caller's thread, since a generator may be slow, or use a session itself."""
     if isinstance(items, str | bytes | os.PathLike):
         raise TypeError("give a list, also of a single item")
     if policy.get("session"):

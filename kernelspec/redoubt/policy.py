@@ -15,44 +15,48 @@ AnyPath = str | os.PathLike[str]
 class Policy(TypedDict, total=False):
     """The policy flags, with _ for -. Numbers are seconds and bytes, and 0 is no limit."""
 
-    profile: Literal["agent", "notebook", "batch"]
-    python: AnyPath
-    backend: Literal["native", "podman", "gvisor", "microvm", "wasm"]
-    image: str
-    timeout: float | str
-    memory: int | str
-    cpus: float | str
-    pids: int
-    file_size: int | str
-    disk: int | str
-    io: int | str
-    output: int | str
-    limits: Literal["auto", "cgroup"]
-    files: Literal["guarded", "scratch", "ro", "rw", "none"]
-    active_output: Literal["allow", "strip"]
-    heal: Literal["auto", "suggest", "off"]
-    save: int | str
-    checkpoints: Literal["auto", "off"]
-    on_error: Literal["keep", "rollback"]
-    session: str
-    mount: Sequence[AnyPath]
-    env: Mapping[str, str] | Sequence[str]
-    allow_host: Sequence[str]
+    profile: Literal["agent", "notebook", "batch"] | None
+    python: AnyPath | None
+    backend: Literal["native", "podman", "gvisor", "microvm", "wasm"] | None
+    image: str | None
+    timeout: float | str | None
+    memory: int | str | None
+    cpus: float | str | None
+    pids: int | None
+    file_size: int | str | None
+    disk: int | str | None
+    io: int | str | None
+    output: int | str | None
+    limits: Literal["auto", "cgroup"] | None
+    files: Literal["guarded", "scratch", "ro", "rw", "none"] | None
+    active_output: Literal["allow", "strip"] | None
+    heal: Literal["auto", "suggest", "off"] | None
+    save: int | str | None
+    checkpoints: Literal["auto", "off"] | None
+    on_error: Literal["keep", "rollback"] | None
+    session: str | None
+    mount: Sequence[AnyPath] | None
+    env: Mapping[str, str] | Sequence[str] | None
+    allow_host: Sequence[str] | None
 
 
 REPEATABLE = ("mount", "env", "allow_host")
 
 
+def _spell_one(name: str, value: object) -> str:
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    raise TypeError(f"{name} cannot be {value!r}")
+
+
 def _spell_values(name: str, value: object) -> list[str]:
     if name == "env" and isinstance(value, Mapping):
-        return [f"{key}={text}" for key, text in value.items()]
+        return [f"{key}={_spell_one(f'env[{key!r}]', each)}" for key, each in value.items()]
     if name in REPEATABLE and isinstance(value, Iterable) and not isinstance(value, str | bytes):
         return [text for each in value for text in _spell_values(name, each)]
-    if isinstance(value, str | os.PathLike):
-        return [os.fsdecode(value)]
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return [str(value)]
-    raise TypeError(f"{name} cannot be {value!r}")
+    return [_spell_one(name, value)]
 
 
 def spell(policy: Policy) -> list[str]:

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from redoubt.errors import StartError
+from redoubt.cluster import Cluster
+from redoubt.errors import StartError, starting
 from redoubt.mapping import list_items, run_all
 from redoubt.outputs import read_error
 from redoubt.places import Place, Plan, ThisMachine
@@ -19,8 +20,6 @@ from redoubt.steward import Steward
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from redoubt.cluster import Cluster
 
 
 def _check_code(code: str) -> None:
@@ -43,6 +42,8 @@ def _metadata(timeout: float | None, cell_id: str | None) -> dict[str, Any]:
 def _plan(
     cluster: Cluster | None, profile: str, folder: AnyPath, policy: Policy
 ) -> tuple[Place, Plan]:
+    if not isinstance(cluster, Cluster | None):
+        raise TypeError(f"cluster has to be a redoubt.Cluster, not {cluster!r}")
     place: Place = cluster or ThisMachine()
     return place, place.plan([f"--profile={profile}", *spell(policy)], os.path.abspath(folder))
 
@@ -93,6 +94,8 @@ class AsyncSession:
 
         Files are not undone. If there is nothing to undo, the result's error is a UsageError.
         """
+        if execution is not None and type(execution) is not int:
+            raise TypeError(f"the execution has to be its count, not {execution!r}")
         code = "%redoubt undo" if execution is None else f"%redoubt undo {execution:d}"
         return await self._steward.execute({"code": code, "store_history": False}, {})
 
@@ -161,7 +164,8 @@ class AsyncSession:
 
         async def run_one(path: Path) -> NotebookResult:
             try:
-                return await place.run_notebook(plan, path)
+                with starting():
+                    return await place.run_notebook(plan, path)
             except StartError as error:
                 return NotebookResult(path, False, str(error), b"")
 

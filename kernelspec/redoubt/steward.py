@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from redoubt.errors import RedoubtError
+from redoubt.errors import RedoubtError, starting
 from redoubt.launching import make_keys
 from redoubt.link import Gone, Link, Message
 from redoubt.outputs import Outputs, read_error
@@ -31,6 +31,7 @@ class Steward:
         self._keys = make_keys()
         self._link: Link | None = None
         self._closed = False
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._turn = asyncio.Lock()
         self._unfinished: asyncio.Task[Any] | None = None
         # What a new kernel has to find in the journal.
@@ -55,7 +56,9 @@ class Steward:
 
     async def close(self) -> None:
         self._closed = True
-        if link := self._link:
+        if self._link and self._loop is not asyncio.get_running_loop():
+            self._link.kernel.stop()
+        elif link := self._link:
             try:
                 await link.shut_down()
             finally:
@@ -82,6 +85,9 @@ class Steward:
 
     async def _reach(self) -> Link:
         """A link to a kernel that has just answered."""
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            raise RedoubtError("an AsyncSession stays with its first event loop; use a Session")
         if self._unfinished and not self._unfinished.done():
             await asyncio.wait([self._unfinished])
         while not self._closed:
@@ -93,10 +99,12 @@ class Steward:
 
     async def _start(self) -> None:
         previous = self._link.kernel if self._link else None
-        kernel = await self._place.start_kernel(self._plan, self._name, self._keys, previous)
+        with starting():
+            kernel = await self._place.start_kernel(self._plan, self._name, self._keys, previous)
+            link = Link(kernel)
         if self._link:
             self._link.close()
-        self._link = Link(kernel)
+        self._link = link
         if self._closed:
             await self.close()
         if kernel.started.log:
@@ -104,8 +112,8 @@ class Steward:
         if kernel.started.executions < self._executions:
             self._untold["lost"] |= self._names
             self._outputs.note(
-                "The kernel has ended, and the new one did not find its journal. "
-                "Nothing that earlier cells did to the session remains."
+                "The kernel has ended, and the new one could not go on from its journal. "
+                "It starts empty."
             )
             self._executions, self._names = 0, set()
 

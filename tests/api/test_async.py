@@ -67,3 +67,12 @@ def test_it_starts_at_its_first_call_even_if_an_earlier_one_was_cancelled(policy
         return result
 
     assert asyncio.run(main()).value == "False"
+
+
+def test_a_second_event_loop_is_refused_but_can_close_it(policy):
+    session = redoubt.AsyncSession(**policy)
+    assert asyncio.run(session.run("1")).ok
+    with pytest.raises(redoubt.RedoubtError, match="first event loop"):
+        asyncio.run(session.run("1"))
+    asyncio.run(session.close())
+    assert session._steward._link.kernel.ended.result(PATIENCE).status == 0

@@ -1,10 +1,14 @@
 """Many snippets or notebooks, on this machine."""
 
+import errno
+
 import nbformat
 import pytest
+import zmq
 
 import redoubt
 from harness import SEGFAULT
+from redoubt import steward
 
 
 def test_each_snippet_has_a_session_of_its_own(policy, capsys):
@@ -18,6 +22,21 @@ def test_each_snippet_has_a_session_of_its_own(policy, capsys):
     ]
     assert (results[0].value, results[3].stdout) == ("1", "last\n")
     assert f"[{'#' * 30}] 4/4, 2 failed" in capsys.readouterr().err.split("\r")[-1]
+
+
+def test_snippets_may_come_from_a_session(policy):
+    with redoubt.Session(**policy) as writer:
+        snippets = (writer.run(f"{number} + 1").value for number in range(2))
+        assert [result.value for result in redoubt.Session.map(snippets, **policy)] == ["1", "2"]
+
+
+def test_a_lack_of_descriptors_is_that_snippets_result(policy, monkeypatch):
+    def refuse(kernel):
+        raise zmq.ZMQError(errno.EMFILE)
+
+    monkeypatch.setattr(steward, "Link", refuse)
+    (result,) = redoubt.Session.map(["1"], **policy)
+    assert str(result.error) == "StartError: cannot start a kernel: Too many open files"
 
 
 def test_a_start_that_fails_is_that_snippets_result(capsys):

@@ -141,6 +141,8 @@ def test_the_keywords_are_the_policy_flags():
     [
         ({"memroy": "1G"}, TypeError, "'memroy' is not one of"),
         ({"timeout": [1]}, TypeError, "timeout cannot be"),
+        ({"env": {"KEY": None}}, TypeError, r"env\['KEY'\] cannot be None"),
+        ({"cluster": "auto"}, TypeError, "has to be a redoubt.Cluster"),
         ({"memory": "lots"}, redoubt.StartError, "--memory: 'lots' is not a size"),
         ({"memory": "8M"}, redoubt.StartError, "the sandbox cannot start"),
         ({"python": "/no/python"}, redoubt.StartError, "--python"),
@@ -160,7 +162,8 @@ def test_bad_arguments_are_named_and_cost_nothing(session):
         (lambda: session.run("'\ud800'"), ValueError),
         (lambda: session.run("1", timeout=0), ValueError),
         (lambda: session.run("1", timeout=float("nan")), ValueError),
-        (lambda: session.undo("1\nkept = 2"), ValueError),
+        (lambda: session.undo("1\nkept = 2"), TypeError),
+        (lambda: session.undo(True), TypeError),
         (lambda: session.context(5), ValueError),
     ]:
         with pytest.raises(kind):
@@ -190,6 +193,15 @@ def test_a_killed_kernel_is_started_again_with_its_variables(session):
     assert (result.value, result.state.restored, result.state.intact) == (expected, ["saved"], True)
 
 
+@pytest.mark.parametrize(("files", "gone"), [("scratch", True), ("none", True), ("guarded", False)])
+def test_a_killed_kernel_says_if_its_files_are_gone(policy, files, gone):
+    with redoubt.Session(files=files, **policy) as session:
+        session.run("open('made.py', 'w').close()")
+        os.kill(kernel_of(session), signal.SIGKILL)
+        result = session.run("import os; not os.path.exists('made.py')")
+    assert (result.value, "working folder is gone" in result.stderr) == (str(gone), gone)
+
+
 def test_a_cell_that_its_kernel_does_not_outlive_is_not_sent_again(session, folder):
     session.run("kept = 1")
     with ThreadPoolExecutor() as threads:
@@ -210,7 +222,7 @@ def test_without_its_journal_the_names_are_reported_as_lost(session, base):
     assert "a: int" not in session.context().text
     result = session.run("a")
     assert (result.error.name, result.state.lost) == ("NameError", ["a", "b"])
-    assert "did not find its journal" in result.stderr
+    assert "could not go on from its journal" in result.stderr
     assert session.run("1").state.intact
 
 

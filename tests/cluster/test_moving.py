@@ -51,6 +51,26 @@ def test_the_running_cell_fails_and_is_not_sent_again(rig):
     assert Path("runs").read_text() == "x"
 
 
+def test_a_session_keeps_its_name_if_it_moves_before_its_first_cell(rig):
+    with redoubt.Session(cluster=rig.cluster, session="named") as session:
+        rig.kill(session.node)
+        assert session.run("kept = 41").ok
+    with redoubt.Session(cluster=rig.cluster, session="named") as session:
+        assert session.run("%redoubt restore\nkept").value == "41"
+
+
+def test_a_map_does_not_wait_for_nodes_that_are_all_dead(rig):
+    snippets = ["open('started', 'w').close()\nwhile True: pass", "1"]
+    options = {"cluster": rig.cluster, "files": "rw", "timeout": 3600, "parallel": 1}
+    with ThreadPoolExecutor() as threads:
+        mapping = threads.submit(redoubt.Session.map, snippets, **options)
+        wait_until(Path("started").exists, "a snippet to start")
+        for address in sorted(rig.nodes, key=rig.list_hosts().count):  # the idle one first
+            rig.kill(address)
+        first, second = mapping.result(3 * PATIENCE)
+    assert (first.error.name, second.error.name) == ("KernelDied", "StartError")
+
+
 def test_without_shared_state_it_says_which_names_are_lost(rig):
     with redoubt.Session(cluster=redoubt.Cluster()) as session:
         rig.kill(session.run("a = 1; b = 2").node)

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import json
+import socket
 import subprocess
 from pathlib import Path
 
@@ -11,8 +12,8 @@ import pytest
 import ray
 
 import redoubt
-from clusters import ADDRESS, HEAD, NODE_CPUS, NODE_MEMORY
-from harness import PATIENCE, SEGFAULT, descendants, name_of, wait_until
+from clusters import ADDRESS, HEAD, NETWORK, NODE_CPUS, NODE_MEMORY
+from harness import PATIENCE, SEGFAULT, wait_until
 from manual import list_examples, promised_by
 
 
@@ -26,16 +27,12 @@ def await_reserved(cpus, memory):
 
 
 def await_no_kernels(rig):
-    def list_names():
-        return {
-            name_of(pid) for node in rig.nodes.values() for pid in descendants(node.process.pid)
-        }
-
-    wait_until(lambda: "redoubt" not in list_names(), "the kernels to end")
+    wait_until(lambda: not rig.list_hosts(), "the kernels to end")
     await_reserved(0, 0)
 
 
 def test_200_snippets_spread_over_both_nodes(rig, capsys):
+    journals = set(rig.shared.glob("folders/*/journals/*"))
     snippets = [f"print({number} ** 2)" for number in range(200)]
     results = redoubt.Session.map(snippets, cluster=rig.cluster)
     assert [result.stdout for result in results] == [f"{number**2}\n" for number in range(200)]
@@ -44,7 +41,7 @@ def test_200_snippets_spread_over_both_nodes(rig, capsys):
     assert min(counts.values()) >= 20
     assert "] 200/200, 0 failed" in capsys.readouterr().err
     await_no_kernels(rig)
-    assert not list(rig.shared.glob("folders/*/journals/*"))
+    assert set(rig.shared.glob("folders/*/journals/*")) == journals
 
 
 def test_the_manuals_example_prints_what_it_promises(rig, base):
@@ -57,8 +54,7 @@ def test_a_session_reserves_its_limits_and_is_held_to_them(rig, monkeypatch):
     monkeypatch.setenv("PASSED", "from here")
     with redoubt.Session(cluster=rig.cluster, cpus=0.5, memory="300M", env=["PASSED"]) as session:
         await_reserved(0.5, 300 << 20)
-        owner = rig.nodes[session.node].process.pid
-        assert "redoubt" in map(name_of, descendants(owner))
+        assert session.node in rig.list_hosts()
         assert session.run("import os; kept = os.environ['PASSED']").ok
         assert session.run("b'x' * (600 << 20)").limit == "memory"
         assert session.run("kept = None").ok
@@ -67,6 +63,37 @@ def test_a_session_reserves_its_limits_and_is_held_to_them(rig, monkeypatch):
         reach = f"import socket; socket.create_connection(('{HEAD}', 6379), 5)"
         assert "unreachable" in session.run(reach).error.message
     await_no_kernels(rig)
+
+
+def test_paths_and_variables_are_the_callers_even_without_a_folder(rig, monkeypatch):
+    monkeypatch.delenv("RAY_USAGE_STATS_ENABLED")  # which the nodes have
+    Path("here").touch()
+    policy = {"files": "none", "mount": [".:/data"], "env": ["RAY_USAGE_STATS_ENABLED"]}
+    with redoubt.Session(cluster=rig.cluster, **policy) as session:
+        result = session.run("import os; os.listdir('/data'), os.getenv('RAY_USAGE_STATS_ENABLED')")
+    assert result.value == "(['here'], None)"
+
+
+@pytest.mark.parametrize("given", [{"address": 6379}, {"wait": -1}, {"wait": "1"}, {"state": ""}])
+def test_a_bad_argument_of_a_cluster_is_named(given):
+    with pytest.raises((TypeError, ValueError), match=f"{next(iter(given))} has to be"):
+        redoubt.Cluster(**given)
+
+
+LEAVES = """
+import ray, redoubt
+session = redoubt.Session(cluster=redoubt.Cluster(wait=0))
+ray.shutdown()
+session.run("import time; time.sleep(20)")
+session.run("1")
+"""
+
+
+def test_a_session_does_not_outwait_ray_shutdown(rig):
+    options = {"env": rig.env, "capture_output": True, "text": True, "timeout": PATIENCE}
+    assert (
+        "has left its Ray cluster" in subprocess.run([rig.python, "-c", LEAVES], **options).stderr
+    )
 
 
 def test_the_callers_config_file_holds_on_the_nodes(rig, base, monkeypatch):
@@ -161,12 +188,26 @@ def test_a_listener_learns_no_key_and_with_curve_no_code(rig, base, client):
     assert [text in heard for text in (b"secret-code", b"SECRET-CODE")] == [client == "older"] * 2
 
 
-def test_an_address_that_leads_nowhere_is_named_at_once(rig):
-    for address, text in [(f"{HEAD}:1", "no Ray cluster answers"), ("ray://x:1", "HOST:PORT")]:
+def test_an_address_that_leads_nowhere_is_named_at_once(rig, base):
+    def join(address, **env):
         command = [rig.python, "-c", f"import redoubt; redoubt.Cluster({address!r})"]
-        done = subprocess.run(
-            command, env=rig.env, capture_output=True, text=True, timeout=PATIENCE
-        )
-        assert text in done.stderr
-    with pytest.raises(redoubt.StartError, match=f"already uses the Ray cluster at {ADDRESS}"):
-        redoubt.Cluster(f"{HEAD}:1")
+        options = {"env": rig.env | env, "capture_output": True, "text": True, "timeout": PATIENCE}
+        return subprocess.run(command, **options).stderr
+
+    closed = f"{HEAD}:1"
+    (base / "ray").mkdir()
+    (base / "ray/ray_current_cluster").write_text(closed)
+    assert f"no Ray cluster answers at {closed}" in join(closed)
+    assert f"no Ray cluster answers at {closed}" in join(None, RAY_ADDRESS=closed)
+    assert f"no Ray cluster answers at {closed}" in join(None, RAY_TMPDIR=str(base))
+    assert "HOST:PORT" in join("ray://x:1")
+    with socket.create_server((HEAD, 0)) as mute:
+        assert "no Ray cluster answers" in join(f"{HEAD}:{mute.getsockname()[1]}")
+
+
+def test_a_second_cluster_is_refused(rig):
+    for address in (f"{HEAD}:1", f"{NETWORK}.200:6379"):
+        with pytest.raises(redoubt.StartError, match=f"already uses the Ray cluster at {ADDRESS}"):
+            redoubt.Cluster(address)
+    for address in (ADDRESS, "localhost:6379"):
+        redoubt.Cluster(address)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from clusters import ADDRESS
-from harness import BLAS_FLAGS, PATIENCE, REDOUBT, ROOT, descendants, name_of
+from harness import BLAS_FLAGS, PATIENCE, REDOUBT, ROOT
 from installs import assert_tour_ran
 from lab import make_environment, open_lab
 
@@ -21,12 +21,6 @@ def env(rig, base, monkeypatch):
     made = make_environment(base)
     subprocess.run([*install, f"--state={rig.shared}", *BLAS_FLAGS], env=made, check=True)
     return made
-
-
-def list_hosts(rig):
-    """The nodes that have a kernel."""
-    nodes = rig.nodes.values()
-    return [n.address for n in nodes if "redoubt" in map(name_of, descendants(n.process.pid))]
 
 
 def test_nbconvert_runs_the_tour(rig, env):
@@ -61,6 +55,24 @@ def test_a_restart_keeps_its_clients_and_is_clean_unless_forced(rig, env):
     assert json.loads(printed) == [["ok", "ok", "error", "ok"], True]
 
 
+REOPENS = """
+import os, time, ray
+from jupyter_client.manager import run_kernel
+for code in ("kept = 41", "%redoubt restore\\nprint('kept', kept)"):
+    env = os.environ | {"JPY_SESSION_NAME": os.path.abspath("one.ipynb")}
+    with run_kernel(kernel_name="redoubt-cluster", env=env) as client:
+        client.execute_interactive(code, timeout=60)
+        client.shutdown(reply=True, timeout=60)
+    while ray.available_resources().get("CPU") != ray.cluster_resources()["CPU"]:
+        time.sleep(0.1)
+"""
+
+
+def test_a_reopened_notebook_is_offered_its_variables(rig, env):
+    options = {"env": env, "text": True, "timeout": 3 * PATIENCE}
+    assert "kept 41" in subprocess.check_output([rig.python, "-c", REOPENS], **options)
+
+
 def test_jupyterlab_interrupts_and_outlives_the_node(rig, env, base):
     screenshot = Path(REDOUBT).with_name("jupyterlab-cluster.png")
     with open_lab(base, rig.python, screenshot) as lab:
@@ -74,11 +86,11 @@ def test_jupyterlab_interrupts_and_outlives_the_node(rig, env, base):
         lab.find('[data-command="notebook:interrupt-kernel"]').click()
         lab.output("stopped")
         lab.find("#jp-main-statusbar", "| Idle")
-        (host,) = list_hosts(rig)
+        (host,) = rig.list_hosts()
         rig.kill(host)
         lab.find(".jp-Dialog", "Kernel Restarting")
         lab.find(".jp-Dialog-button").click()
         lab.run("print('again', token)")
         lab.output(f"again {token}")
         lab.find("#jp-main-statusbar", "| Idle")
-        assert list_hosts(rig) == list(rig.nodes)
+        assert rig.list_hosts() == list(rig.nodes)

@@ -30,7 +30,7 @@ def journals(shared):
     return sorted(shared.glob("folders/*/journals/*/journal"))
 
 
-@pytest.mark.parametrize(("how", "flags"), [("kill", []), ("terminate", ["--resumable"])])
+@pytest.mark.parametrize(("how", "flags"), [("kill", []), ("terminate", ["--resumable=r"])])
 def test_another_machine_goes_on(on_a_new_machine, how, flags):
     first = on_a_new_machine(*flags)
     expected = first.value(f"{TOKEN}; token")
@@ -38,6 +38,22 @@ def test_another_machine_goes_on(on_a_new_machine, how, flags):
     first.process.wait(PATIENCE)
     result = on_a_new_machine().run("token")
     assert (result.value, result.details["restored"], doubts(result)) == (expected, ["saved"], {})
+
+
+def test_a_large_value_is_saved_before_its_reply(on_a_new_machine):
+    first = on_a_new_machine()
+    expected = first.value("import os; noise = os.urandom(100 << 20); noise[-8:]")
+    first.kill()
+    result = on_a_new_machine().run("noise[-8:]")
+    assert (result.value, result.details["restored"]) == (expected, ["saved"])
+
+
+def test_an_id_resumes_under_another_connection_file(start, shared):
+    flags = [f"--state={shared}", "--resumable=r"]
+    first = start(*flags, cwd=shared.parent)
+    expected = first.value(f"{TOKEN}; token")
+    first.kill()
+    assert start(*flags, cwd=shared.parent).value("token") == expected
 
 
 def test_a_move_says_once_where_the_held_changes_have_stayed(on_a_new_machine, base):
@@ -52,7 +68,7 @@ def test_a_move_says_once_where_the_held_changes_have_stayed(on_a_new_machine, b
 
 
 def test_a_shutdown_request_is_clean_even_if_resumable(on_a_new_machine):
-    first = on_a_new_machine("--resumable")
+    first = on_a_new_machine("--resumable=r")
     first.ok(TOKEN)
     first.stop()
     assert on_a_new_machine().run("token").ename == "NameError"

@@ -14,7 +14,7 @@ from pathlib import Path
 import ray
 
 import redoubt
-from harness import REDOUBT, await_end, descendants, wait_until
+from harness import REDOUBT, await_end, descendants, name_of, wait_until
 from installs import install_in_venv, without_checkout
 
 NETWORK = "10.213.0"
@@ -93,14 +93,20 @@ class Rig:
 
     def mend(self):
         """Brings it to two nodes, and waits until Ray knows of those and no others."""
-        while len(self.nodes) < 2:
-            node = Node(self, next(self._numbers))
-            self.nodes[node.address] = node
 
         def list_alive():
             return {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}
 
+        while len(self.nodes) < 2:  # one at a time, since Ray gives each only so long to start
+            node = Node(self, next(self._numbers))
+            self.nodes[node.address] = node
+            wait_until(lambda: self.nodes.keys() <= list_alive(), "a node to join")
         wait_until(lambda: list_alive() == {HEAD, *self.nodes}, "Ray to know its nodes")
+
+    def list_hosts(self):
+        """The nodes that have a kernel."""
+        nodes = self.nodes.values()
+        return [n.address for n in nodes if "redoubt" in map(name_of, descendants(n.process.pid))]
 
     def kill(self, address):
         self.nodes.pop(address).kill()

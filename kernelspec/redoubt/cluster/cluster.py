@@ -6,6 +6,7 @@ import asyncio
 import dataclasses
 import math
 import os
+import re
 import time
 import uuid
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from redoubt.program import Ending
 from redoubt.results import NotebookResult
 
 if TYPE_CHECKING:
+    from redoubt.cluster.node import Door
     from redoubt.cluster.tasks import Task
 
 # Whatever the profile, since "all" and "80%" of the caller's machine mean nothing on a node.
@@ -29,6 +31,8 @@ DEFAULTS = ["--cpus=1", "--memory=2G"]
 TAKEOVER_SECONDS = 180
 RETRY_SECONDS = 0.5
 ATTEMPTS = 3
+LOOK_SECONDS = 2
+IN_USE = re.compile("' is in use in this folder|another kernel is running")
 
 
 class Cluster:
@@ -36,8 +40,8 @@ class Cluster:
 
     `address` is the head's HOST:PORT. By default it is the cluster that `ray.init` has joined, or
     else the one that Ray finds. With `state`, a folder that all nodes have at that path, a session
-    outlives its node. A session waits up to `wait` seconds for room. Unless `autoscaling`, one that
-    is larger than every node is refused at once.
+    outlives its node. A session waits up to `wait` seconds for room, or with 0 for ever. Unless
+    `autoscaling`, one that is larger than every node is refused at once.
     """
 
     def __init__(
@@ -48,19 +52,25 @@ class Cluster:
         wait: float = 60,
         autoscaling: bool = False,
     ) -> None:
+        if not isinstance(address, str | None):
+            raise TypeError(f"the address has to be a str like 'HOST:PORT', not {address!r}")
+        if not isinstance(wait, int | float) or not wait >= 0:
+            raise ValueError(f"wait has to be seconds, or 0 for no limit, not {wait!r}")
+        if state == "":
+            raise ValueError("state has to be a folder or None, not ''")
         try:
-            from redoubt.cluster import tasks
+            from redoubt.cluster import joining, tasks
         except ModuleNotFoundError as error:
             raise StartError(
                 f"a cluster needs Ray ({error}).\n"
                 "Install conda-forge's ray-core, or this package with its extra `ray`."
             ) from None
-        tasks.connect(None if address == "auto" else address)
+        joining.join(address or "auto")
         self._tasks = tasks
         self._state = (
             [] if state is None else [f"--state={os.path.abspath(os.path.expanduser(state))}"]
         )
-        self._wait, self._autoscaling = wait, autoscaling
+        self._wait, self._autoscaling = wait or math.inf, autoscaling
 
     def plan(self, flags: Sequence[str], folder: str) -> Plan:
         # The source of a mount has to be on the nodes, not here.
@@ -71,18 +81,26 @@ class Cluster:
         if not cpus or not memory:
             raise StartError("a cluster reserves --cpus and --memory, so both need a limit")
         passed = {name: os.environ[name] for name in values_of("env", given) if name in os.environ}
+        # The node would pass its own value for one that is not set here.
+        unset = {f"--env={name}" for name in values_of("env", given) if "=" not in name}
+        unset -= {f"--env={name}" for name in passed}
+        flags = [flag for flag in given if flag not in unset] + mounts
+        needs_folder = not _is_without_files(flags) or _has_relative_paths(flags)
         order = Order(
-            [*given, *mounts, f"--cpus={cpus}", f"--memory={memory}"],
-            "/" if values_of("files", given)[-1:] == ["none"] else folder,
+            [*flags, f"--cpus={cpus}", f"--memory={memory}"],
+            folder if needs_folder else "/",
             passed,
         )
         # Ray has fractions of one CPU only.
         plan = Plan(order, cpus if cpus < 1 else math.ceil(cpus), memory)
+        self._require_node(plan)
+        return plan
+
+    def _require_node(self, plan: Plan) -> None:
         if not self._autoscaling and not self.count_room(plan):
             raise StartError(
                 f"no node has {_describe(plan)}.\nAsk for less, or if the cluster can grow, say so."
             )
-        return plan
 
     def count_room(self, plan: Plan) -> int:
         return sum(
@@ -94,24 +112,27 @@ class Cluster:
         self, plan: Plan, name: str, keys: Connection, previous: Kernel | None
     ) -> Kernel:
         if not previous:
-            journal = (values_of("session", plan.order.flags) or [name])[-1]
-            return await self._place(plan, journal, keys, None)
+            return await self._place(plan, name, keys, None)
+        flags = [flag for flag in plan.order.flags if not flag.startswith("--session=")]
+        nameless = dataclasses.replace(plan, order=dataclasses.replace(plan.order, flags=flags))
+        plan = plan if previous.journal == name else nameless
         kernel = await self._take_over(plan, previous.journal, keys, previous.node)
-        if kernel.node == previous.node or kernel.started.executions:
+        # Under the user's name for it, another node may have the journal of an older session.
+        is_found = kernel.started.executions and plan == nameless
+        if self._state or kernel.node == previous.node or is_found:
             return kernel
-        # The journal has stayed behind. Under that name, a later move back would revive it.
+        # The journal has stayed behind. Under its old names, a later move back would revive it.
         link = Link(kernel)
         await link.shut_down()
         link.close()
-        return await self._place(plan, uuid.uuid4().hex, keys, kernel.node)
+        return await self._place(nameless, uuid.uuid4().hex, keys, kernel.node)
 
     async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult:
-        without_folder = values_of("files", plan.order.flags)[-1:] == ["none"]
-        # Relative mounts apart, `redoubt run` needs no folder but the notebook's.
-        folder = plan.order.folder if values_of("mount", plan.order.flags) else "/"
+        # Relative paths apart, `redoubt run` needs no folder but the notebook's.
+        folder = plan.order.folder if _has_relative_paths(plan.order.flags) else "/"
         order = dataclasses.replace(plan.order, folder=folder)
         request = {"order": dataclasses.asdict(order), "notebook": str(path)}
-        contents = path.read_bytes() if without_folder else b""
+        contents = path.read_bytes() if _is_without_files(order.flags) else b""
         _, node, answer, output = await self._submit(plan, None, request, contents)
         return judge_notebook(path, Ending(answer["status"], output, answer["log"]), node)
 
@@ -124,12 +145,12 @@ class Cluster:
             try:
                 return await self._place(plan, journal, keys, near)
             except StartError as error:
-                if f"'{journal}' is in use" not in str(error) or time.monotonic() > deadline:
+                if not IN_USE.search(str(error)) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _place(self, plan: Plan, journal: str, keys: Connection, near: Node | None) -> Kernel:
-        own = [*self._state, "--resumable", f"--session={journal}"]
+        own = [*self._state, f"--resumable={journal}"]
         order = dataclasses.replace(plan.order, flags=plan.order.flags + plan.kernel_flags + own)
         request = {"order": dataclasses.asdict(order), "name": uuid.uuid4().hex, "connection": keys}
         attempts = ATTEMPTS
@@ -146,17 +167,37 @@ class Cluster:
     ) -> tuple[Task, Node, dict[str, Any], bytes]:
         task = self._tasks.Task(plan, await asyncio.to_thread(self._tasks.wish_for, near))
         try:
-            door = await asyncio.wait_for(task.await_door(), None if plan.patient else self._wait)
+            door = await self._await_room(plan, task)
             return task, door.node, *await task.order(door, request, contents)
-        except asyncio.TimeoutError:
-            task.stop()
-            raise StartError(
-                f"no node had {_describe(plan)} free within {self._wait:g} s.\n"
-                "Close other sessions, add nodes, or wait longer."
-            ) from None
-        except asyncio.CancelledError:
+        except BaseException:
             task.stop()
             raise
+
+    async def _await_room(self, plan: Plan, task: Task) -> Door:
+        opening = asyncio.create_task(task.await_door())
+        deadline = time.monotonic() + (math.inf if plan.patient else self._wait)
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                await asyncio.wait([opening], timeout=min(left, LOOK_SECONDS))
+                if opening.done():
+                    return opening.result()
+                if plan.patient:
+                    await asyncio.to_thread(self._require_node, plan)
+        finally:
+            opening.cancel()
+        raise StartError(
+            f"no node had {_describe(plan)} free within {self._wait:g} s.\n"
+            "Close other sessions, add nodes, or wait longer."
+        )
+
+
+def _is_without_files(flags: Sequence[str]) -> bool:
+    return values_of("files", flags)[-1:] == ["none"]
+
+
+def _has_relative_paths(flags: Sequence[str]) -> bool:
+    pythons = [python for python in values_of("python", flags) if "/" in python]
+    return not all(path.startswith(("/", "~/")) for path in values_of("mount", flags) + pythons)
 
 
 def _describe(plan: Plan) -> str:

@@ -1,7 +1,7 @@
-"""Ends the tasks of nodes that Ray has given up.
+"""Ends the tasks that Ray would never report on, or only many minutes later.
 
 A node that loses its power closes no connection. Ray counts it as dead within about a minute, but
-lets its tasks run on until their own connections time out, many minutes later.
+lets its tasks run on until their own connections time out. After `ray.shutdown` none ever ends.
 """
 
 import contextlib
@@ -10,15 +10,19 @@ import time
 from concurrent.futures import Future, InvalidStateError
 
 import ray
-from ray.exceptions import RayError
 
 from redoubt.places import Node
 from redoubt.program import Ending
 
 LOOK_SECONDS = 2
 
-_watched: dict[Future[Ending], Node] = {}
+# With the job that each belongs to.
+_watched: dict[Future[Ending], tuple[Node, str | None]] = {}
 _lock = threading.Lock()
+
+
+def _find_job() -> str | None:
+    return str(ray.get_runtime_context().get_job_id()) if ray.is_initialized() else None
 
 
 def end_with_node(ended: Future[Ending], node: Node) -> None:
@@ -26,26 +30,34 @@ def end_with_node(ended: Future[Ending], node: Node) -> None:
     with _lock:
         if not _watched:
             threading.Thread(target=_keep_looking, name="redoubt-lookout", daemon=True).start()
-        _watched[ended] = node
+        _watched[ended] = node, _find_job()
 
 
-def _list_dead() -> set[str]:
-    with contextlib.suppress(RayError):  # the head is busy, or Ray is shutting down
-        if ray.is_initialized():
-            return {each["NodeID"] for each in ray.nodes() if not each["Alive"]}
-    return set()
+def _end(ended: Future[Ending], cause: str) -> None:
+    with contextlib.suppress(InvalidStateError):
+        ended.set_result(Ending(1, b"", cause))
+
+
+def _look(watched: dict[Future[Ending], tuple[Node, str | None]]) -> None:
+    current = _find_job()
+    dead = {each["NodeID"] for each in ray.nodes() if not each["Alive"]} if current else set()
+    for ended, (node, job) in watched.items():
+        if job != current:
+            _end(ended, "this process has left its Ray cluster")
+        elif node.identity in dead:
+            _end(ended, "its node has stopped answering")
 
 
 def _keep_looking() -> None:
     while True:
         time.sleep(LOOK_SECONDS)
-        dead = _list_dead()
         with _lock:
-            for ended, node in list(_watched.items()):
-                if node.identity in dead:
-                    with contextlib.suppress(InvalidStateError):
-                        ended.set_result(Ending(1, b"", "its node has stopped answering"))
-                if ended.done():
-                    del _watched[ended]
+            watched = _watched.copy()
+        # The head is busy, or Ray is just shutting down. The next look will tell.
+        with contextlib.suppress(Exception):
+            _look(watched)
+        with _lock:
+            for ended in filter(Future.done, watched):
+                del _watched[ended]
             if not _watched:
                 return

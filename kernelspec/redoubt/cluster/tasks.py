@@ -1,12 +1,9 @@
-"""The caller's side of `node.serve`: all that is asked of Ray."""
+"""The caller's side of `node.serve`: the work that is asked of Ray."""
 
 import asyncio
 import contextlib
 import json
-import logging
 import socket
-import threading
-import warnings
 from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
@@ -17,53 +14,25 @@ from ray.exceptions import RayError, RaySystemError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from redoubt.cluster import node
+from redoubt.cluster.joining import KNOCK_SECONDS, require_joined
 from redoubt.cluster.lookout import end_with_node
 from redoubt.errors import StartError
 from redoubt.places import Node, Plan
 from redoubt.program import Ending
 
-KNOCK_SECONDS = 3
 # An answer may still be on its way when its task has ended.
 GRACE_SECONDS = 60
-HOW_TO_START = "Start one with `ray start --head`, and run this on one of its nodes."
 
 _serve: Any = ray.remote(max_retries=0)(node.serve)
-_connecting = threading.Lock()
 
 
 class Lost(StartError):
     """The task has ended without an answer, so another node may do better."""
 
 
-def _knock(address: str) -> None:
-    """Ray would go on trying for many minutes."""
-    host, _, port = address.rpartition(":")
-    if "://" in address or not port.isdigit():
-        raise StartError(f"the cluster's address has to be HOST:PORT or auto, not {address!r}")
-    try:
-        socket.create_connection((host, int(port)), KNOCK_SECONDS).close()
-    except (OSError, OverflowError) as error:
-        raise StartError(f"no Ray cluster answers at {address}: {error}\n{HOW_TO_START}") from None
-
-
-def connect(address: str | None) -> None:
-    with _connecting:
-        if ray.is_initialized():
-            current = ray.get_runtime_context().gcs_address
-            if address and address.rpartition(":")[2] != current.rpartition(":")[2]:
-                raise StartError(f"this process already uses the Ray cluster at {current}")
-            return
-        if address:
-            _knock(address)
-        warnings.filterwarnings("ignore", "Tip: .* accelerator", FutureWarning)
-        try:
-            ray.init(address or "auto", log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise StartError(f"cannot join a Ray cluster: {error}\n{HOW_TO_START}") from None
-
-
 def list_sizes() -> list[tuple[float, float]]:
     """The CPUs and the memory of each live node."""
+    require_joined()
     alive = [each["Resources"] for each in ray.nodes() if each["Alive"]]
     return [(each.get("CPU", 0), each.get("memory", 0)) for each in alive]
 
@@ -82,6 +51,7 @@ def _answers(node: Node) -> bool:
 
 def wish_for(last: Node | None) -> dict[str, Any]:
     """A session goes back to its last node, which has its held changes, unless that is down."""
+    require_joined()
     if not last:
         return {}
     if _answers(last):
@@ -116,7 +86,7 @@ class Task:
             self.ended.set_result(ending)
 
     def stop(self) -> None:
-        if ray.is_initialized():
+        if ray.is_initialized() and not self.ended.done():
             ray.cancel(self._yields, force=True)
 
     async def await_door(self) -> node.Door:
@@ -124,7 +94,8 @@ class Task:
             door: node.Door = await (await anext(self._yields))
         except (RayTaskError, RaySystemError) as error:
             raise StartError(
-                f"a node cannot run Redoubt: {_last_line(error)}\n"
+                f"the node {getattr(error, 'ip', 'that Ray chose')} cannot run Redoubt: "
+                f"{_last_line(error)}\n"
                 "Install this version of it in the Python that runs Ray, on each node."
             ) from None
         except (RayError, StopAsyncIteration):

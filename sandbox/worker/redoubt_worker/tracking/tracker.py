@@ -352,6 +352,8 @@ class Tracker:
         written = {key for key, tag in tags.items() if tag in (effects.BOUND, effects.MUTATED)}
         worth = max(ending.seconds, _UNREPEATABLE_SECONDS if unrepeatable else 0.0)
         self.saver.save(wanted, written, ending.order["serial"], ending.order["save"], worth, out)
+        if ending.order["saves_first"]:
+            self.saver.catch_up()
 
     def finish_callback(self, order: Json, seconds: float) -> bytes:
         """After code that no cell has run, like a widget's. It may have changed anything."""
