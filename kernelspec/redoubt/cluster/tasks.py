@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import socket
 from concurrent.futures import Future, InvalidStateError
 from typing import Any
@@ -64,6 +65,12 @@ def _last_line(error: BaseException) -> str:
     return (str(cause).strip() or type(cause).__name__).splitlines()[-1]
 
 
+def _name_node(error: BaseException) -> str:
+    """Only the error's text has it."""
+    found = re.search(r"\bip=([^,)]+)", str(error))
+    return f"the node {found[1]}" if found else "a node"
+
+
 class Task:
     def __init__(self, plan: Plan, wish: dict[str, Any]) -> None:
         options = {"name": "redoubt", "num_cpus": plan.cpus, "memory": plan.memory}
@@ -94,8 +101,7 @@ class Task:
             door: node.Door = await (await anext(self._yields))
         except (RayTaskError, RaySystemError) as error:
             raise StartError(
-                f"the node {getattr(error, 'ip', 'that Ray chose')} cannot run Redoubt: "
-                f"{_last_line(error)}\n"
+                f"{_name_node(error)} cannot run Redoubt: {_last_line(error)}\n"
                 "Install this version of it in the Python that runs Ray, on each node."
             ) from None
         except (RayError, StopAsyncIteration):
