@@ -4,6 +4,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/session/trial.h"
 #include "sandbox/backends/backend.h"
+#include "sandbox/network/endpoint.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -36,11 +37,8 @@ static const struct option OPTIONS[] = {
 
 static bool is_cluster_address(const char *text)
 {
-    const char *colon = strrchr(text, ':');
-    char *end = NULL;
-    long port = colon ? strtol(colon + 1, &end, 10) : 0;
-    return !strcmp(text, "auto") ||
-           (port > 0 && port <= UINT16_MAX && !*end && colon > text && !strchr(text, '/'));
+    struct endpoint head;
+    return !strcmp(text, "auto") || (endpoint_parse(&head, slice_of(text)) && head.port);
 }
 
 static int check_options(const struct arguments *arguments, const char *name, struct error *error)

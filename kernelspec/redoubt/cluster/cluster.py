@@ -80,10 +80,10 @@ class Cluster:
         cpus, memory = limits["cpus"], limits["memory"]
         if not cpus or not memory:
             raise StartError("a cluster reserves --cpus and --memory, so both need a limit")
-        passed = {name: os.environ[name] for name in values_of("env", given) if name in os.environ}
+        names = [entry for entry in values_of("env", given) if "=" not in entry]
+        passed = {name: os.environ[name] for name in names if name in os.environ}
         # The node would pass its own value for one that is not set here.
-        unset = {f"--env={name}" for name in values_of("env", given) if "=" not in name}
-        unset -= {f"--env={name}" for name in passed}
+        unset = {f"--env={name}" for name in names if name not in passed}
         flags = [flag for flag in given if flag not in unset] + mounts
         needs_folder = not _is_without_files(flags) or _has_relative_paths(flags)
         order = Order(

@@ -73,11 +73,13 @@ def join(address: str) -> None:
             return
         if address == "auto":
             address = os.environ.get("RAY_ADDRESS") or "auto"
-        if head := _find_remembered() if address == "auto" else address:
-            _knock(head)
+        if address == "auto":
+            address = _find_remembered() or "auto"
+        if address != "auto":
+            _knock(address)
         warnings.filterwarnings("ignore", "Tip: .* accelerator", FutureWarning)
         try:
-            ray.init(head or address, log_to_driver=False, logging_level=logging.ERROR)
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise StartError(f"cannot join a Ray cluster: {error}\n{HOW_TO_START}") from None
 

@@ -33,9 +33,10 @@ def end_with_node(ended: Future[Ending], node: Node) -> None:
         _watched[ended] = node, _find_job()
 
 
-def _end(ended: Future[Ending], cause: str) -> None:
+def end(ended: Future[Ending], status: int, cause: str) -> None:
+    """Both Ray and the lookout may report an end. The first holds."""
     with contextlib.suppress(InvalidStateError):
-        ended.set_result(Ending(1, b"", cause))
+        ended.set_result(Ending(status, b"", cause))
 
 
 def _look(watched: dict[Future[Ending], tuple[Node, str | None]]) -> None:
@@ -43,9 +44,9 @@ def _look(watched: dict[Future[Ending], tuple[Node, str | None]]) -> None:
     dead = {each["NodeID"] for each in ray.nodes() if not each["Alive"]} if current else set()
     for ended, (node, job) in watched.items():
         if job != current:
-            _end(ended, "this process has left its Ray cluster")
+            end(ended, 1, "this process has left its Ray cluster")
         elif node.identity in dead:
-            _end(ended, "its node has stopped answering")
+            end(ended, 1, "its node has stopped answering")
 
 
 def _keep_looking() -> None:

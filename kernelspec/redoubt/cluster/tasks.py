@@ -5,7 +5,7 @@ import contextlib
 import json
 import re
 import socket
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future
 from typing import Any
 
 import ray
@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from redoubt.cluster import node
 from redoubt.cluster.joining import KNOCK_SECONDS, require_joined
-from redoubt.cluster.lookout import end_with_node
+from redoubt.cluster.lookout import end, end_with_node
 from redoubt.errors import StartError
 from redoubt.places import Node, Plan
 from redoubt.program import Ending
@@ -83,14 +83,12 @@ class Task:
     def _on_end(self, completed: Future[Any]) -> None:
         error = completed.exception()
         if not error:
-            ending = Ending(0, b"", "")
+            end(self.ended, 0, "")
         elif isinstance(error, RayTaskError):
-            ending = Ending(1, b"", _last_line(error))
+            end(self.ended, 1, _last_line(error))
         else:
             cause = f"its node, or Ray's worker there, is gone ({type(error).__name__})"
-            ending = Ending(1, b"", cause)
-        with contextlib.suppress(InvalidStateError):  # the lookout was first
-            self.ended.set_result(ending)
+            end(self.ended, 1, cause)
 
     def stop(self) -> None:
         if ray.is_initialized() and not self.ended.done():
