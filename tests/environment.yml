@@ -9,7 +9,13 @@ dependencies:
   - jupyterlab
   - nbclient
   - matplotlib-base
+  - python-duckdb
+  - dask-core
+  - filelock
+  - h5py
+  - mpmath
   - pandas
+  - pytorch-cpu
   - polars
   - pyarrow
   - joblib
