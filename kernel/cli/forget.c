@@ -1,6 +1,6 @@
 /* `redoubt forget`: deletes journals and saved values. */
 #include "kernel/cli/command.h"
-#include "kernel/session/archive.h"
+#include "kernel/journal/retention.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -24,7 +24,7 @@ static int run(struct arguments *arguments, struct error *error)
     AUTO_FREE char *shared = NULL;
     if (command_find_folder(arguments->values[OPTION_STATE], &shared, error) < 0)
         return error_wrap(error, "--state");
-    if (archive_forget(shared, folder, 0, &counts, error) < 0)
+    if (retention_forget(shared, folder, &counts, error) < 0)
         return -ENOENT;
     printf("Deleted the journal and saved values of %u session%s.\n", counts.removed,
            counts.removed == 1 ? "" : "s");

@@ -3,6 +3,8 @@
 #include "common/digest.h"
 #include "common/path.h"
 #include "kernel/history/journal.h"
+#include "kernel/journal/journal_folder.h"
+#include "kernel/journal/retention.h"
 #include "sandbox/environment.h"
 #include "sandbox/identity.h"
 #include "sandbox/store.h"
@@ -10,106 +12,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#define ARCHIVES "journals"
-#define JOURNAL "journal"
-#define SAVED "saved"
 #define NOTEBOOK "notebook"
 #define MACHINE "machine"
-#define SWEPT "swept"
-#define SWEEP_INTERVAL (SECOND * 3600)
-#define LIFETIME (SECOND * 3600 * 24 * 7)
 /* After a clean shutdown a journal is only an offer, and one this large is not worth reading. */
 #define MAX_OFFER_SIZE (64 * MIB)
 /* On a journal's mode, which a full disk can still change: events are missing at its end. */
 #define INCOMPLETE S_IXUSR
-
-static usec_t age_of(int at, const char *path)
-{
-    struct stat status;
-    uint64_t now = units_date();
-    if (fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return UINT64_MAX;
-    return (now - LESSER(units_nanoseconds(status.st_mtim), now)) / 1000;
-}
-
-static char *find_lasting(const char *shared, const char *folder, struct error *error)
-{
-    return shared ? store_find_lasting_in(shared, folder) : store_find_lasting(folder, error);
-}
-
-/* On NFS a folder's lock is known to one machine only. That of a file for writing is to all. */
-static bool is_taken(int journal)
-{
-    return flock(journal, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-}
-
-/* Returns the lock of an archive that no kernel has, or -1. */
-static int lock_unused(int archives, const char *name)
-{
-    AUTO_CLOSE int lock = path_lock(archives, name, LOCK_EX | LOCK_NB);
-    AUTO_CLOSE int journal = openat(lock, JOURNAL, O_WRONLY | O_CLOEXEC);
-    return is_taken(journal) ? -1 : take_fd(&lock);
-}
-
-/* One without a journal may be that which another machine is just making. */
-static usec_t idle_time(int archive)
-{
-    return age_of(archive, faccessat(archive, JOURNAL, F_OK, 0) == 0 ? JOURNAL : ".");
-}
-
-static void forget_in(const char *lasting, usec_t age, struct forgetting *counts)
-{
-    AUTO_FREE char *path = alloc_format("%s/" ARCHIVES, lasting);
-    AUTO_CLOSE int archives = path_lock(AT_FDCWD, path, LOCK_EX);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(archives, ".", &names);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int unused = lock_unused(archives, names.items[i]);
-        counts->in_use += unused < 0;
-        if (unused >= 0 && idle_time(unused) >= age) {
-            tree_remove(archives, names.items[i]);
-            counts->removed++;
-        }
-    }
-}
-
-int archive_forget(const char *shared, const char *folder, usec_t age, struct forgetting *counts,
-                   struct error *error)
-{
-    AUTO_FREE char *lasting = find_lasting(shared, folder ? folder : "/", error);
-    if (!lasting)
-        return -ENOENT;
-    if (folder) {
-        forget_in(lasting, age, counts);
-        return 0;
-    }
-    const char *all = dirname(lasting);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, all, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *each = alloc_format("%s/%s", all, names.items[i]);
-        forget_in(each, age, counts);
-    }
-    return 0;
-}
-
-/* A shared folder may hold thousands of sessions, too many to look at for each start. */
-static void expire(const char *shared)
-{
-    struct error none;
-    AUTO_FREE char *mark = shared ? alloc_format("%s/" SWEPT, shared) : NULL;
-    if (mark &&
-        (age_of(AT_FDCWD, mark) < SWEEP_INTERVAL || path_write(mark, 0600, SLICE("\n"), &none) < 0))
-        return;
-    archive_forget(shared, NULL, LIFETIME, &(struct forgetting){0}, &none);
-}
 
 static char *name_for(const struct layer_owner *owner)
 {
@@ -142,12 +56,12 @@ static bool inherit(int archives, const char *name, const char *notebook)
     const char *best = NULL;
     usec_t least_age = UINT64_MAX;
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int unused = lock_unused(archives, names.items[i]);
+        AUTO_CLOSE int unused = journal_folder_lock_unused(archives, names.items[i]);
         AUTO_FREE char *its = path_read_setting(unused, NOTEBOOK);
         if (!strncmp(names.items[i], "kernel-", strlen("kernel-")) && !strcmp(its, notebook) &&
-            age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
+            journal_folder_age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
             best = names.items[i];
-            least_age = age_of(unused, JOURNAL);
+            least_age = journal_folder_age_of(unused, JOURNAL);
         }
     }
     return best && renameat(archives, best, archives, name) == 0;
@@ -157,8 +71,7 @@ static bool inherit(int archives, const char *name, const char *notebook)
 static int claim(struct archive *self, const char *shared, const char *folder,
                  const struct layer_owner *owner, struct error *error)
 {
-    AUTO_FREE char *lasting = find_lasting(shared, folder, error);
-    AUTO_FREE char *parent = lasting ? alloc_format("%s/" ARCHIVES, lasting) : NULL;
+    AUTO_FREE char *parent = journal_folder_find_parent(shared, folder, error);
     if (!parent || path_make_folders(parent, 0700, error) < 0)
         return -EIO;
     AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
@@ -238,7 +151,7 @@ static int open_journal(const char *path, bool shared, struct error *error)
         open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | (shared ? O_DSYNC : 0), 0600);
     if (file < 0)
         return error_errno(error, "cannot open %s", path);
-    return is_taken(file) ? -EWOULDBLOCK : take_fd(&file);
+    return journal_folder_is_taken(file) ? -EWOULDBLOCK : take_fd(&file);
 }
 
 static int load(struct archive *self, bool inherited, struct error *error)
@@ -316,12 +229,17 @@ int archive_open(struct archive *archive, const char *shared, const char *folder
         .is_shared = shared != NULL, .lock = -1, .file = -1, .seed = environment_draw_seed()};
     history_init(&archive->history);
     AUTO_FREE char *real = path_resolve(folder);
-    expire(shared);
+    uint64_t retained = retention_expire(shared);
     int result = claim(archive, shared, real, owner, error);
     if (result >= 0 && (result = load(archive, result, error)) == 0)
         result = furnish(archive, owner, error);
-    if (result == 0 && shared)
+    if (result == 0 && shared) {
+        unlinkat(archive->lock, SHUT_DOWN, 0);
         note_machine(archive);
+    }
+    /* Not before the claim, or a session could lose the values that it is about to resume with. */
+    if (result == 0 && retained > RETENTION_SAVED_LIMIT)
+        retention_trim(shared);
     if (result == -EWOULDBLOCK && owner->session)
         return error_set(error, "--session: '%s' is in use in this folder", owner->session);
     if (result == -EWOULDBLOCK)
@@ -368,17 +286,29 @@ void archive_keep_within_bounds(struct archive *archive)
                   units_size(HISTORY_MAX_SIZE).text);
 }
 
+static void note_shutdown(const struct archive *self)
+{
+    struct error ignored;
+    AUTO_FREE char *note = alloc_format("%s/" SHUT_DOWN, self->path);
+    path_write(note, 0600, SLICE("\n"), &ignored);
+}
+
 void archive_close(struct archive *archive)
 {
     bool was_open = archive->file >= 0;
+    bool clean = archive->history.epoch == archive->history.count;
+    if (was_open && clean && archive->is_shared)
+        note_shutdown(archive);
     alloc_close_at(&archive->file); /* NFS keeps the folder of an open file */
     /* One that holds nothing to offer is not worth a week. */
-    if (was_open && (archive->transient || (!archive->history.has_offers &&
-                                            archive->history.epoch == archive->history.count)))
+    if (was_open && (archive->transient || (!archive->history.has_offers && clean)))
         tree_remove(AT_FDCWD, archive->path);
     history_free(&archive->history);
     buffer_free(&archive->news);
     alloc_close_at(&archive->lock);
     alloc_free_at(&archive->path);
     alloc_free_at(&archive->saved);
+    /* Without the lock, its own values count too. A shared folder waits for its hourly sweep. */
+    if (was_open && !archive->is_shared)
+        retention_trim(NULL);
 }

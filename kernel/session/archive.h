@@ -37,11 +37,3 @@ void archive_record(struct archive *archive, const struct event *event);
 /* Starts the history anew if it has grown too large. Indexes into it do not outlast that. */
 void archive_keep_within_bounds(struct archive *archive);
 void archive_close(struct archive *archive);
-
-struct forgetting {
-    unsigned removed, in_use;
-};
-
-/* Removes the unused archives of `folder`, or of all if that is NULL, that are older than `age`. */
-int archive_forget(const char *shared, const char *folder, usec_t age, struct forgetting *counts,
-                   struct error *error);

@@ -2,6 +2,7 @@
 
 #include "common/embed.h"
 #include "common/path.h"
+#include "kernel/journal/retention.h"
 #include "kernel/session/oneshot.h"
 #include "kernel/session/trial.h"
 #include "sandbox/backends/backend.h"
@@ -251,6 +252,16 @@ static void try_backend(const struct checkup *self, unsigned backend)
     }
 }
 
+static void tell_saved(const struct checkup *self)
+{
+    uint64_t total = retention_measure(NULL);
+    AUTO_FREE char *detail = alloc_format(
+        "ended sessions keep %s of saved values, of at most %s%s", units_size(total).text,
+        units_size(RETENTION_SAVED_LIMIT).text,
+        total > RETENTION_SAVED_LIMIT ? "; the oldest go when a kernel next starts or ends" : "");
+    tell(self, (struct finding){"saved", FINDING_OK, detail, NULL});
+}
+
 void checkup_run(const struct policy *policy,
                  void (*report)(void *context, const struct finding *finding), void *context)
 {
@@ -274,6 +285,7 @@ void checkup_run(const struct policy *policy,
         else
             tell(&self, (struct finding){BACKENDS[i]->name, FINDING_UNTRIED, untried, NULL});
     }
+    tell_saved(&self);
     if (self.base)
         tree_remove(AT_FDCWD, self.base);
     free(self.base);
