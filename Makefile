@@ -240,10 +240,12 @@ bench-cluster: wheel
 
 bench-state:
 	@tools/install-deps build demo test
+	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all $(BUILD)/tests/bench/planning
 	@$(BUILD)/tests/bench/planning
-	@for script in tracking checkpoints large_folder; do \
-		$(BENCH) $(SYSTEM_PYTHON) tests/bench/$$script.py || exit 1; done
+	@$(BENCH) $(SYSTEM_PYTHON) tests/bench/tracking.py
+	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/checkpoints.py
+	@$(BENCH) $(SYSTEM_PYTHON) tests/bench/large_folder.py
 
 fuzz:
 	@tools/install-deps build fuzz

@@ -1,6 +1,7 @@
 """How soon a 2 GB session answers after a crash, and what checkpoints add to notebooks.
 
-Give it a folder of notebooks for the second figure.
+The first figure is taken beside polars' threads, so it needs a Python with polars. Give it a folder
+of notebooks for the second.
 """
 
 import statistics
@@ -14,18 +15,22 @@ from harness import SEGFAULT, Kernel
 from racing import time_of
 
 BUILD = [
-    "import numpy as np, pandas as pd\nfrom sklearn.cluster import KMeans",
+    "import numpy as np, pandas as pd, polars as pl\nfrom sklearn.cluster import KMeans",
     "rng = np.random.default_rng(0); arrays = [rng.normal(size=40_000_000) for _ in range(4)]",
     "frame = pd.DataFrame(rng.normal(size=(11_000_000, 8))).cumsum()",
+    "table = pl.DataFrame({'key': np.arange(100_000) % 10, 'value': arrays[0][:100_000]})\n"
+    "sums = table.group_by('key').agg(pl.col('value').sum())",
     "rows = (row for row in frame.itertuples()); first = next(rows)",
     "model = KMeans(40, n_init=2, max_iter=70, random_state=0).fit(frame.values[::22])",
 ]
-PROBE = "next(rows).Index, len(arrays), model.n_clusters"
+PROBE = "next(rows).Index, len(arrays), model.n_clusters, table.group_by('key').len().height"
 
 
 def recovery(base):
     spec = {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
     ours, peer = Kernel(base / "r", sys.executable), Kernel(base / "i", sys.executable, spec=spec)
+
+    ways = set()
 
     def build(kernel):
         kernel.wait_for_ready()
@@ -40,7 +45,9 @@ def recovery(base):
     def crash():
         ours.ok("pass")
         fatal = ours.submit(SEGFAULT)
-        assert ours.value(PROBE)
+        answer = ours.run(PROBE)
+        assert answer.value.endswith(", 4, 40, 10)")
+        ways.update(answer.details["restored"])
         assert ours.collect(fatal).ename == "InterpreterCrashed"
 
     peer.wait_for_ready()
@@ -53,7 +60,7 @@ def recovery(base):
     print(
         f"{size:.1f} GB at the peak: ipykernel's restart and re-run takes {theirs:.1f} s; from "
         f"sending a segfault to the next answer takes 1/{theirs / statistics.median(times):.0f} "
-        f"of that, and 1/{theirs / max(times):.0f} at worst"
+        f"of that, and 1/{theirs / max(times):.0f} at worst (by {', '.join(sorted(ways))})"
     )
 
 

@@ -3,10 +3,11 @@
 import statistics
 import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
-from harness import Kernel
+from harness import IPYKERNEL_SPEC, Kernel
 
 LARGE = {
     "a 1 GB frame": ("v = pd.DataFrame(np.ones((12_500_000, 10)))", "n = len(v)"),
@@ -18,6 +19,24 @@ LARGE = {
     ),
     "50,000 instances": ("v = [Thing() for i in range(50_000)]", "n = len(v)"),
 }
+SESSIONS = {
+    "50,000 names that share a list": [
+        "L = list(range(1000))\nfor i in range(50_000): globals()[f'v{i}'] = [L]",
+        "L.append(1)",
+        "len(v7)",
+        "len(L)",
+    ],
+    "quick cells after a heavy one": [
+        "import numpy as np, pandas as pd",
+        "df = pd.DataFrame(np.random.default_rng().random((6_250_000, 10)))\n"
+        "df['s'] = df[0].round(2).astype(str)",
+        "1",
+        "x = 1",
+        "df.shape",
+        "df.head()",
+    ],
+}
+SPECS = {"redoubt": None, "ipykernel": IPYKERNEL_SPEC}
 
 
 def cell_time(kernel, code):
@@ -40,8 +59,7 @@ def growth(base, template):
 
 
 def large_values(base):
-    peer = {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
-    kernels = [Kernel(base / "r", sys.executable), Kernel(base / "i", sys.executable, spec=peer)]
+    kernels = [Kernel(base / name, sys.executable, spec=spec) for name, spec in SPECS.items()]
     for kernel in kernels:
         kernel.wait_for_ready().ok(
             "import numpy as np, pandas as pd\nclass Thing: pass", silent=False
@@ -58,8 +76,25 @@ def large_values(base):
         kernel.stop()
 
 
+def session(base, title, cells, rounds=3):
+    """One kernel at a time: in turns by cell, each would catch up while the other is timed."""
+    runs = {name: [] for name in SPECS}
+    for number in range(rounds):
+        for name, spec in SPECS.items():
+            with Kernel(base / f"{name}{number}", sys.executable, spec=spec) as kernel:
+                cell_time(kernel, "pass")
+                runs[name].append([cell_time(kernel, code) for code in cells])
+    print(f"{title}:")
+    for index, code in enumerate(cells):
+        ours, theirs = (statistics.median(run[index] for run in runs[name]) for name in SPECS)
+        label = textwrap.shorten(code, 50, placeholder=" ...")
+        print(f"  `{label}`: {ours / theirs:.2f}x ipykernel's {theirs:.1f} ms", flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         large_values(Path(scratch))
+        for index, (title, cells) in enumerate(SESSIONS.items()):
+            session(Path(scratch, f"s{index}"), title, cells)
         for index, template in enumerate(["x = {}", "x{} = abs(1)"]):
             growth(Path(scratch, str(index)), template)
