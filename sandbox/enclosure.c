@@ -1,7 +1,9 @@
 #include "sandbox/enclosure.h"
 
+#include "sandbox/backends/backend.h"
 #include "sandbox/confine.h"
 #include "sandbox/handles.h"
+#include "sandbox/launcher/pids.h"
 #include "sandbox/limits/limits.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/proxy.h"
@@ -256,6 +258,13 @@ int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, str
         return refresh(enclosure, error);
     if (step == STEP_RAISE_SHIELD || step == STEP_LOWER_SHIELD)
         return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
+    if (step == STEP_HOLD && enclosure->shielded && move_shield(enclosure, false, error) < 0)
+        return -EIO;
+    if (step == STEP_HOLD && !backend_is_nested(enclosure->spec->backend)) {
+        limits_hold(enclosure->limits, true);
+        pids_rewind(enclosure->init);
+        limits_hold(enclosure->limits, false);
+    }
     report_limits(enclosure, step == STEP_HOLD);
     settle(enclosure, step == STEP_SETTLE);
     /* Only the end of the sandbox frees what a runaway has put into shared memory. */

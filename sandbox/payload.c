@@ -3,6 +3,7 @@
 #include "common/embed.h"
 #include "common/frame.h"
 #include "common/path.h"
+#include "sandbox/init/init.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -55,7 +56,8 @@ int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct 
 void payload_append_sources(bool plain, struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
-        if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, PAYLOAD_INIT))
+        if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, PAYLOAD_INIT) ||
+            !strcmp(FILES[i].path, INIT_PRELOAD))
             continue;
         frame_append_part(out, slice_of(FILES[i].path));
         frame_append_part(out, FILES[i].contents());

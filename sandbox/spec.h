@@ -8,6 +8,8 @@
 /* Where a sandbox finds the caches and packages that last between the sessions of one folder. */
 #define SPEC_KEPT "/var/lib/redoubt"
 #define SPEC_SAVED "/run/redoubt/saved"
+/* Where it keeps the contents that open files had at each checkpoint. */
+#define SPEC_VERSIONS "/run/redoubt/versions"
 /* Where the private folders are if the real ones lie in the working folder. */
 #define SPEC_SPARE_HOME "/run/redoubt/home"
 #define SPEC_SPARE_TMP "/run/redoubt/tmp"

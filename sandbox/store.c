@@ -88,6 +88,7 @@ static int make_entries(const struct spec *spec, struct error *error)
                     spec->files == FILES_NONE || backend_has(spec->backend, BACKEND_TAKES_IMAGES)},
                    {STORE_CODE, 0755, spec->once},
                    {STORE_KEPT, 0700, true},
+                   {STORE_VERSIONS, 0700, spec->copies},
                    {STORE_LAYER, 0700, spec->files != FILES_GUARDED},
                    {STORE_LAYER "/" LAYER_UPPER, 0755,
                     spec->files != FILES_GUARDED && spec_has_overlay(spec)}};

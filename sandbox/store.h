@@ -13,6 +13,7 @@
 #define STORE_LAYER "layer"         /* unless the working folder is guarded */
 #define STORE_CODE "code"           /* of a one-shot run */
 #define STORE_TRANSIENT "transient" /* writes that are to be thrown away */
+#define STORE_VERSIONS "versions"   /* of open files, for checkpoints */
 #define STORE_SAVED "saved"         /* of a warm sandbox, until its hand-over */
 /* In the state folder: the lasting state of each working folder. */
 #define STORE_FOLDERS "folders"

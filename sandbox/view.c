@@ -257,6 +257,8 @@ static void add_own_folders(struct view *view, const struct spec *spec)
         add(view, spec->once ? VIEW_BORROWED : VIEW_PRIVATE, SPEC_KEPT, kept);
     if (*spec->saved)
         add(view, VIEW_PRIVATE, SPEC_SAVED, spec->saved);
+    if (spec->copies)
+        add_stored(view, VIEW_PRIVATE, SPEC_VERSIONS, spec->store, STORE_VERSIONS);
     if (spec->once)
         add_stored(view, VIEW_SYSTEM, PAYLOAD_CODE, spec->store, STORE_CODE);
 }

@@ -58,6 +58,16 @@ static bool has_any(const struct execution *execution, bool (*test)(struct acces
     return false;
 }
 
+static bool is_write(struct access access)
+{
+    return access.way != 'r';
+}
+
+bool accesses_has_write(const struct execution *execution)
+{
+    return has_any(execution, is_write);
+}
+
 static bool are_related(const struct execution *earlier, const struct execution *later,
                         relation *related)
 {

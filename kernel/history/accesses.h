@@ -3,6 +3,8 @@
 
 #include "kernel/history/history.h"
 
+/* To a file, or to the network, or by a process. */
+bool accesses_has_write(const struct execution *execution);
 /* Whether an undone execution would find its files as it did, and they are as it left them. */
 bool accesses_allow_reuse(const struct history *history, uint32_t execution);
 /*

@@ -11,8 +11,12 @@ enum hindrance {
     HINDRANCE_DELETED,
     HINDRANCE_EFFECTS,  /* it had changed something, or would overwrite a newer binding */
     HINDRANCE_UPSTREAM, /* what it lacked is still missing, and cannot be healed */
+    HINDRANCE_ORDER,    /* what it reads is not as it would be had the cells run in order */
+    HINDRANCE_OUTSIDE,  /* running it has turned out to reach beyond its own names */
 };
 
 /* Adds those executions that are not yet listed, each after the ones that it needs. */
 enum hindrance healing_plan(const struct history *history, uint32_t key,
                             struct indexes *executions);
+/* After the newest execution has re-run `failed`: whether that has to be taken back. */
+bool healing_overreached(const struct history *history, uint32_t failed);

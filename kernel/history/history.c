@@ -111,7 +111,7 @@ static void remember(struct history *self, uint32_t number)
     const struct key *key = &self->keys[number];
     uint32_t index = APPEND(self, formers, former_count);
     self->formers[index] =
-        (struct former){number, key->current, key->promiser, key->waiting, key->group};
+        (struct former){number, key->current, key->promiser, key->lost, key->waiting, key->group};
 }
 
 static void add_version(struct history *self, uint32_t number, enum effect_tag tag,
@@ -129,7 +129,7 @@ static void add_version(struct history *self, uint32_t number, enum effect_tag t
     key->current = tag == EFFECT_DELETED || (tag == EFFECT_STATE && !data.size) ? 0 : index;
     key->group = key->current ? key->group : 0;
     key->waiting = false;
-    key->promiser = 0;
+    key->promiser = key->lost = 0;
 }
 
 static void add_write(struct history *self, const struct effect *effect)
@@ -161,6 +161,55 @@ static void revive(struct history *self, const struct effect *effect)
     key->waiting = true;
 }
 
+/* It keeps its group, so that those which shared objects are tried again together. */
+static void lose(struct history *self, const struct effect *effect)
+{
+    uint32_t number = history_find_key(self, effect->key);
+    struct key *key = &self->keys[number];
+    if (!key->current || key->kind == KEY_STATE || !effect->number || effect->number > self->count)
+        return;
+    remember(self, number);
+    add_version(self, number, EFFECT_LOST, effect->data);
+    self->versions[key->current].culprit = effect->number - 1;
+    key->lost = key->current;
+    key->current = 0;
+}
+
+static void retry(struct history *self, const struct effect *effect)
+{
+    uint32_t number = history_find_key(self, effect->key);
+    struct key *key = &self->keys[number];
+    if (!key->lost)
+        return;
+    remember(self, number);
+    key->current = self->versions[key->lost].previous;
+    key->lost = 0;
+    key->waiting = true;
+}
+
+uint32_t history_find_unprinted(const struct history *history, uint32_t execution,
+                                struct slice name)
+{
+    uint32_t key = history_find_key(history, name);
+    uint32_t current = history->keys[key].current;
+    struct range made =
+        execution < history->count ? history->executions[execution].versions : (struct range){0};
+    if (current >= made.first && current < made.end)
+        made = (struct range){current, current + 1};
+    FOR_RANGE (i, made)
+        if (history->versions[i].key == key &&
+            slice_equals(history->versions[i].data, EFFECT_UNKNOWN))
+            return i;
+    return 0;
+}
+
+static void add_fingerprint(struct history *self, const struct effect *effect)
+{
+    uint32_t version = history_find_unprinted(self, effect->number - 1, effect->key);
+    if (version)
+        self->versions[version].data = effect->data;
+}
+
 static void revert_keys(struct history *self, uint32_t first_former, struct indexes *states)
 {
     while (self->former_count > first_former) {
@@ -170,6 +219,7 @@ static void revert_keys(struct history *self, uint32_t first_former, struct inde
                        (key->waiting || (former->waiting && key->current != former->current));
         key->current = former->current;
         key->promiser = former->promiser;
+        key->lost = former->lost;
         key->group = former->group;
         self->versions[key->current].next = 0;
         if (key->kind == KEY_STATE)
@@ -208,11 +258,16 @@ static void take_back(struct history *self, uint32_t first)
 
 static void add_member(struct history *self, const struct effect *effect)
 {
-    uint32_t version = self->keys[history_find_key(self, effect->key)].current;
-    if (!version || effect->number >= HISTORY_MAX_UNITS)
+    const struct key *key = &self->keys[history_find_key(self, effect->key)];
+    if (!key->current || effect->number >= HISTORY_MAX_UNITS)
         return;
     uint32_t index = APPEND(self, members, member_count);
-    self->members[index] = (struct member){version, effect->number, effect->tag == EFFECT_ANCHOR};
+    self->members[index] = (struct member){key->current,
+                                           effect->number,
+                                           key->group,
+                                           effect->tag == EFFECT_ANCHOR,
+                                           self->executions[self->count - 1].has_serial,
+                                           false};
 }
 
 /* Its versions have been added, from the same effects as that one's. */
@@ -222,10 +277,38 @@ static void take_origin(struct history *self, struct execution *execution, uint3
         return;
     struct execution *origin = &self->executions[number - 1];
     execution->origin = number;
+    execution->serial = origin->serial;
     origin->reused = true;
     for (uint32_t ours = execution->versions.first, its = origin->versions.first;
-         ours < self->version_count && its < origin->versions.end; ours++, its++)
+         ours < self->version_count && its < origin->versions.end; ours++, its++) {
         self->versions[ours].origin = its;
+        if (self->versions[ours].key == self->versions[its].key)
+            self->versions[ours].data = self->versions[its].data;
+    }
+}
+
+static void add_flag(struct execution *execution, const struct effect *effect)
+{
+    const struct {
+        const char *name;
+        bool *value;
+    } flags[] = {
+        {"sees-all", &execution->sees_all},     {"outside", &execution->touched_outside},
+        {"volatile", &execution->is_volatile},  {"no-catch-up", &execution->is_volatile},
+        {"same-state", &execution->same_state}, {"harmless", &execution->harmless},
+        {"looks", &execution->looks},           {"configures", &execution->configures},
+        {"tied", &execution->is_tied},          {"serial", &execution->has_serial},
+    };
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        *flags[i].value |= slice_equals(effect->key, flags[i].name);
+    if (slice_equals(effect->key, "volatile"))
+        execution->irreproducible = effect->data.size ? effect->data : effect->key;
+    else if (slice_equals(effect->key, "from"))
+        execution->from_line = effect->number;
+    else if (slice_equals(effect->key, "until"))
+        execution->until_line = effect->number;
+    else if (slice_equals(effect->key, "serial"))
+        execution->serial = effect->number;
 }
 
 static void add_remark(struct history *self, struct execution *execution,
@@ -241,11 +324,9 @@ static void add_remark(struct history *self, struct execution *execution,
     } else if (effect->tag == EFFECT_LACKED) {
         execution->lacked = intern_key(self, effect);
     } else if (effect->tag == EFFECT_FLAG) {
-        execution->sees_all |= slice_equals(effect->key, "sees-all");
-        execution->touched_outside |= slice_equals(effect->key, "outside");
-        execution->is_volatile |= slice_equals(effect->key, "volatile");
-        execution->same_state |= slice_equals(effect->key, "same-state");
-        execution->harmless |= slice_equals(effect->key, "harmless");
+        add_flag(execution, effect);
+    } else if (effect->tag == EFFECT_FILES) {
+        execution->files = effect->key;
     } else if (effect->tag == EFFECT_ACCESS) {
         execution->has_accesses = true;
     } else if (effect->tag == EFFECT_ORIGIN) {
@@ -254,6 +335,12 @@ static void add_remark(struct history *self, struct execution *execution,
         return;
     } else if (effect->tag == EFFECT_REVIVED) {
         revive(self, effect);
+    } else if (effect->tag == EFFECT_FINGERPRINT) {
+        add_fingerprint(self, effect);
+    } else if (effect->tag == EFFECT_LOST) {
+        lose(self, effect);
+    } else if (effect->tag == EFFECT_RETRIED) {
+        retry(self, effect);
     } else if (effect->tag == EFFECT_UNDONE) {
         take_back(self, effect->number - 1);
     } else if (effect->tag == EFFECT_CELL_DELETED) {
@@ -279,7 +366,7 @@ static void clean_slate(struct history *self)
         }
         if (key->current)
             add_version(self, i, key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_DELETED, SLICE(""));
-        key->promiser = 0;
+        key->promiser = key->lost = 0;
     }
     for (uint32_t i = 1; i < self->cell_count; i++)
         self->cells[i] = (struct cell){0};
@@ -322,6 +409,7 @@ bool history_add(struct history *history, struct slice bytes)
     history->size += bytes.size;
     event_decode(&execution->event, execution->bytes);
     execution->cell = intern_cell(history, execution->event.cell);
+    execution->serial = index;
     execution->first_former = history->former_count;
     execution->former_of_cell = history->cells[execution->cell].last;
     execution->inputs.first = history->input_count;
@@ -351,10 +439,34 @@ bool history_is_numbered(const struct execution *execution)
     return (execution->event.flags & EVENT_IN_HISTORY) || execution->event.kind == EVENT_RERUN;
 }
 
+/* One that starts with % leaves a part out. */
+bool history_can_compare(struct slice one, struct slice other)
+{
+    const struct slice prints[] = {one, other};
+    for (size_t i = 0; i < COUNT_OF(prints); i++)
+        if (!prints[i].size || slice_equals(prints[i], EFFECT_UNKNOWN) ||
+            slice_equals(prints[i], EFFECT_LITERAL) || prints[i].data[0] == '%')
+            return false;
+    return (one.size > HISTORY_OLD_PRINT_SIZE) == (other.size > HISTORY_OLD_PRINT_SIZE);
+}
+
 bool history_same_value(const struct version *one, const struct version *other)
 {
-    return one->data.size && !slice_equals(one->data, EFFECT_UNKNOWN) &&
-           slice_is_same(one->data, other->data);
+    return history_can_compare(one->data, other->data) && slice_is_same(one->data, other->data);
+}
+
+uint32_t history_last_change(const struct history *history, uint32_t version)
+{
+    for (const struct version *one; (one = &history->versions[version])->tag == EFFECT_ASSUMED;
+         version = one->previous) {
+        const struct version *before = &history->versions[one->previous];
+        if (history_can_compare(one->data, before->data)
+                ? !slice_is_same(one->data, before->data)
+                : history->keys[one->key].kind != KEY_MODULE &&
+                      !history->executions[one->execution].looks)
+            break;
+    }
+    return version;
 }
 
 uint32_t history_latest_of_cell(const struct history *history, uint32_t execution)

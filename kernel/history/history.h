@@ -17,6 +17,8 @@
 /* Beyond this much memory, the session starts its history anew; see history_summarise. */
 #define HISTORY_MAX_SIZE (256 * MIB)
 #define HISTORY_MAX_UNITS 32
+/* That of the fingerprints in a journal of format 1. */
+#define HISTORY_OLD_PRINT_SIZE 8
 
 enum key_kind {
     KEY_NAME,
@@ -32,7 +34,10 @@ struct key {
     uint32_t offered;              /* its version before the last clean shutdown */
     uint64_t group, offered_group; /* the same for keys that share objects; 0 for none */
     uint32_t promiser;             /* 1 + the failed execution that last would have bound it */
-    bool waiting;                  /* it exists, but not in the interpreter; others set this */
+    uint32_t lost;                 /* the version that says why it could not be restored, or 0 */
+    /* Others set these. */
+    bool waiting;      /* it exists, but not in the interpreter */
+    bool is_half_made; /* it is lost, though this interpreter has replayed its executions */
 };
 
 struct version {
@@ -44,11 +49,12 @@ struct version {
     bool stale;           /* it was made from one that is outdated or stale */
     uint32_t origin;      /* the version that it stands for, if its execution has an origin */
     uint32_t outdated_by; /* 1 + the execution that is that run */
+    uint32_t culprit;     /* for EFFECT_LOST: the execution that could not be repeated */
 };
 
 /* A key as it was before one change, for undoing that. */
 struct former {
-    uint32_t key, current, promiser;
+    uint32_t key, current, promiser, lost;
     bool waiting;
     uint64_t group;
 };
@@ -61,7 +67,10 @@ struct input {
 /* A key in a file of saved values, or one that the file refers to. */
 struct member {
     uint32_t version, unit;
+    uint64_t group;
     bool is_anchor;
+    bool needs_print; /* unlike those of format 1, it is saved only once it has a fingerprint */
+    bool is_broken;   /* it did not load back equal; others set this */
 };
 
 struct range {
@@ -77,15 +86,26 @@ struct execution {
     struct range inputs, versions, members;
     uint32_t cell, lacked;
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
+    bool has_serial; /* as none of format 1 has */
+    uint32_t serial; /* what the worker knows it by, and names its saved values for */
     uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
+    /* A cell is cut in two at a `%redoubt` that acts. The lines of those around this part, or 0. */
+    uint32_t from_line, until_line;
+    struct slice files;          /* see EFFECT_FILES */
+    struct slice irreproducible; /* what was seen that a replay cannot get again, or empty */
     bool sees_all, touched_outside, has_accesses, harmless;
+    bool looks;      /* all that its code does is to show values */
+    bool configures; /* what it has done to a library may show in any other */
+    bool is_tied;    /* it has used an open file, a connection or the like */
     /* No heir is to run it again: it is slow, or need not do the same. Others set this too. */
     bool is_volatile;
     bool same_state; /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates, reused;
     bool unrepeatable; /* it crashed or hung when it was replayed */
     bool stale;
-    uint32_t broken_units; /* a mask of those that could not be loaded; others set this */
+    /* Others set these. */
+    bool was_killed; /* while it was replayed, perhaps from outside */
+    bool unhealable; /* healing it had an effect, which was taken back */
 };
 
 struct cell {
@@ -115,6 +135,9 @@ void history_free(struct history *history);
 bool history_add(struct history *history, struct slice bytes);
 uint32_t history_find_key(const struct history *history, struct slice name);
 uint32_t history_find_cell(const struct history *history, struct slice id);
+/* The version that an execution has made of a key, if that has no fingerprint. Else 0. */
+uint32_t history_find_unprinted(const struct history *history, uint32_t execution,
+                                struct slice name);
 /* Adds the versions that it has read. */
 void history_list_read(const struct history *history, const struct execution *execution,
                        struct indexes *versions);
@@ -125,8 +148,15 @@ void history_list_names(const struct history *history, const struct indexes *key
 bool history_ran_code(const struct execution *execution);
 /* Whether the user knows it by a count, as a client's hidden helpers and callbacks are not. */
 bool history_is_numbered(const struct execution *execution);
-/* Whether both have a fingerprint, and the same. */
+/* Whether two fingerprints each cover a whole value, and were taken in the same way. */
+bool history_can_compare(struct slice one, struct slice other);
+/* Whether both have such a fingerprint, and the same. */
 bool history_same_value(const struct version *one, const struct version *other);
+/*
+ * The version itself, or the latest before it that counts as a change. Where no fingerprint tells,
+ * that is none of a cell that only looks, and none that a library may have made inside itself.
+ */
+uint32_t history_last_change(const struct history *history, uint32_t version);
 /* The latest execution of its cell, which is itself if the client names no cells. */
 uint32_t history_latest_of_cell(const struct history *history, uint32_t execution);
 /* Appends effects that make all that exists now, and from which none of it can be restored. */

@@ -15,7 +15,7 @@ static struct slice checksum(struct slice event, struct digest *room)
     return (struct slice){(const char *)room->bytes, CHECKSUM_SIZE};
 }
 
-static enum journal_verdict read_title(struct slice *bytes, uint32_t *seed)
+static enum journal_verdict read_title(struct slice *bytes, struct journal_reading *reading)
 {
     AUTO_FREE char *head = slice_copy(slice_head(*bytes, MAX_TITLE_SIZE));
     if (strncmp(head, TITLE, strlen(TITLE)) != 0)
@@ -24,7 +24,8 @@ static enum journal_verdict read_title(struct slice *bytes, uint32_t *seed)
     unsigned long version = strtoul(head + strlen(TITLE), &rest, 10);
     if (version > JOURNAL_VERSION)
         return JOURNAL_NEWER;
-    *seed = (uint32_t)strtoul(rest, &rest, 10);
+    reading->is_older = version < JOURNAL_VERSION;
+    reading->seed = (uint32_t)strtoul(rest, &rest, 10);
     struct slice line;
     return version && *rest == '\n' && slice_take(bytes, (size_t)(rest - head) + 1, &line)
                ? JOURNAL_WHOLE
@@ -57,7 +58,7 @@ struct journal_reading journal_read(struct slice bytes, struct history *history)
 {
     struct journal_reading reading = {0};
     struct slice rest = bytes;
-    for (reading.verdict = read_title(&rest, &reading.seed); reading.verdict == JOURNAL_WHOLE;
+    for (reading.verdict = read_title(&rest, &reading); reading.verdict == JOURNAL_WHOLE;
          reading.verdict = read_event(&rest, history)) {
         reading.sound_size = bytes.size - rest.size;
         if (!rest.size)
@@ -66,9 +67,15 @@ struct journal_reading journal_read(struct slice bytes, struct history *history)
     return reading;
 }
 
+void journal_append_format(struct buffer *out)
+{
+    buffer_printf(out, TITLE "%d ", JOURNAL_VERSION);
+}
+
 void journal_append_title(struct buffer *out, uint32_t seed)
 {
-    buffer_printf(out, TITLE "%d %u\n", JOURNAL_VERSION, seed);
+    journal_append_format(out);
+    buffer_printf(out, "%u\n", seed);
 }
 
 void journal_append_event(struct buffer *out, struct slice event)

@@ -6,7 +6,8 @@
 
 #include "kernel/history/history.h"
 
-#define JOURNAL_VERSION 1
+/* The events of format 1 are valid in format 2, which has further effects. */
+#define JOURNAL_VERSION 2
 
 enum journal_verdict {
     JOURNAL_WHOLE,
@@ -18,9 +19,12 @@ enum journal_verdict {
 struct journal_reading {
     enum journal_verdict verdict;
     size_t sound_size; /* of the start that has been read; 0 if even the first line is not */
+    bool is_older;     /* its first line has to be written anew before an event is added */
     uint32_t seed;     /* for Python's hashes, which decide the order of sets */
 };
 
 struct journal_reading journal_read(struct slice bytes, struct history *history);
+/* The start of the first line, up to the seed. */
+void journal_append_format(struct buffer *out);
 void journal_append_title(struct buffer *out, uint32_t seed);
 void journal_append_event(struct buffer *out, struct slice event);

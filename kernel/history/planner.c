@@ -2,10 +2,15 @@
 
 #include <stdlib.h>
 
+/* A step that took longer is not run unless what it gives can be of use. */
+#define SLOW (500 * MSEC)
+
 struct planner {
     const struct history *history;
-    bool *wanted;       /* by version */
-    bool *touched;      /* by execution: it has a version that is wanted */
+    bool *wanted;  /* by version */
+    bool *touched; /* by execution: it has a version that is wanted */
+    bool *feeds;   /* by version: a later step reads it */
+    bool insists;
     uint32_t *by_group; /* the waiting keys that are in one, sorted by it */
     size_t grouped;
 };
@@ -56,13 +61,21 @@ static void spread_in_groups(const struct planner *self, bool *marks, bool sprea
     }
 }
 
+static bool is_configured(const struct history *history, const struct key *key)
+{
+    for (uint32_t i = key->current; i; i = history->versions[i].previous)
+        if (history->versions[i].tag != EFFECT_ASSUMED ||
+            history->executions[history->versions[i].execution].configures)
+            return true;
+    return false;
+}
+
 /* Once a module is as it is now, it is too late for the executions that saw it earlier. */
-static void add_modules(const struct history *history, bool *targets)
+static void add_early_readers(const struct history *history, bool *targets)
 {
     bool any = false;
     for (uint32_t i = 1; i < history->key_count; i++)
-        if (history->keys[i].waiting && history->keys[i].kind == KEY_MODULE)
-            any = targets[i] = true;
+        any |= targets[i] && history->keys[i].kind == KEY_MODULE;
     AUTO_FREE bool *early = alloc_zeroed(history->count);
     for (uint32_t i = 0; any && i < history->count; i++) {
         FOR_RANGE (j, history->executions[i].inputs) {
@@ -71,7 +84,7 @@ static void add_modules(const struct history *history, bool *targets)
             if (input->version != key->current)
                 early[i] |=
                     key->kind == KEY_MODULE
-                        ? key->waiting
+                        ? targets[input->key]
                         : input->version && early[history->versions[input->version].execution];
         }
     }
@@ -93,15 +106,15 @@ static void want_inputs(struct planner *self, const struct execution *execution)
     const struct history *history = self->history;
     FOR_RANGE (i, execution->inputs) {
         const struct input *input = &history->inputs[i];
+        bool is_module = history->keys[input->key].kind == KEY_MODULE;
         bool made = must_be_made(history, input);
         for (uint32_t j = execution->inputs.first;
-             !made && input->group && history->keys[input->key].kind != KEY_MODULE &&
-             j < execution->inputs.end;
-             j++)
+             !made && input->group && !is_module && j < execution->inputs.end; j++)
             made = history->inputs[j].group == input->group &&
                    must_be_made(history, &history->inputs[j]);
         if (made)
             want(self, input->version);
+        self->feeds[input->version] |= made && !is_module;
     }
 }
 
@@ -113,9 +126,42 @@ static void want_predecessors(struct planner *self, const struct execution *exec
             want(self, self->history->versions[i].previous);
 }
 
-static bool is_loadable(const struct execution *execution, const struct member *member)
+static bool is_loadable(const struct history *history, const struct member *member)
 {
-    return !(execution->broken_units & 1U << member->unit);
+    return !member->is_anchor && !member->is_broken &&
+           !(member->needs_print &&
+             slice_equals(history->versions[member->version].data, EFFECT_UNKNOWN));
+}
+
+uint32_t planner_find_live_library(const struct history *history, const struct execution *execution)
+{
+    FOR_RANGE (i, execution->versions) {
+        const struct version *version = &history->versions[i];
+        const struct key *key = &history->keys[version->key];
+        bool sets_the_same = key->current == i && slice_equals(version->data, EFFECT_LITERAL);
+        if (key->kind == KEY_MODULE && !key->waiting && !sets_the_same)
+            return version->key;
+    }
+    return 0;
+}
+
+/* Whether all that it is wanted for would be lost anyway, having no fingerprint to match. */
+static bool is_in_vain(const struct planner *self, const struct execution *execution)
+{
+    const struct history *history = self->history;
+    FOR_RANGE (i, execution->versions) {
+        struct slice last = history->versions[history->keys[history->versions[i].key].current].data;
+        if (self->wanted[i] && (self->feeds[i] || !slice_equals(last, EFFECT_UNKNOWN)))
+            return false;
+    }
+    return execution->irreproducible.size && execution->event.duration >= SLOW;
+}
+
+static bool skips(const struct planner *self, const struct execution *execution)
+{
+    return !planner_can_run(execution) ||
+           (!self->insists &&
+            (planner_find_live_library(self->history, execution) || is_in_vain(self, execution)));
 }
 
 static struct step choose_step(struct planner *self, uint32_t index)
@@ -126,7 +172,7 @@ static struct step choose_step(struct planner *self, uint32_t index)
     uint32_t all_units = 0;
     FOR_RANGE (i, execution->members) {
         const struct member *member = &history->members[i];
-        if (member->is_anchor || !is_loadable(execution, member))
+        if (!is_loadable(history, member))
             continue;
         all_units |= 1U << member->unit;
         if (self->wanted[member->version] && member->version >= execution->versions.first) {
@@ -138,7 +184,8 @@ static struct step choose_step(struct planner *self, uint32_t index)
         step.run |= self->wanted[i];
     /* What the code makes the second time is not to be trusted over what was saved. */
     step.units = step.run ? all_units : step.units;
-    if (step.run && planner_can_run(execution))
+    step.skips = step.run && skips(self, execution);
+    if (step.run && !step.skips)
         want_inputs(self, execution);
     else if (step.run)
         want_predecessors(self, execution);
@@ -158,9 +205,8 @@ static void choose_steps(struct planner *self, struct plan *plan)
         if (!self->touched[i])
             continue;
         plan->steps = alloc_grow(plan->steps, plan->count, sizeof *plan->steps);
-        plan->steps[plan->count] = choose_step(self, i);
-        plan->duration +=
-            plan->steps[plan->count++].run ? history->executions[i].event.duration : 0;
+        struct step step = plan->steps[plan->count++] = choose_step(self, i);
+        plan->duration += step.run && !step.skips ? history->executions[i].event.duration : 0;
     }
     for (size_t i = 0; i < plan->count / 2; i++) {
         struct step other = plan->steps[plan->count - 1 - i];
@@ -175,13 +221,14 @@ static void choose_kept(const struct planner *self, const bool *targets, struct 
     const struct history *history = self->history;
     AUTO_FREE uint32_t *made = alloc_zeroed(history->key_count * sizeof *made);
     AUTO_FREE bool *whole = alloc_zeroed(history->key_count);
-    for (size_t i = 0; i < plan->count; i++)
-        planner_note_step(history, &plan->steps[i], made);
+    for (size_t i = 0; i < plan->count; i++) {
+        struct step step = plan->steps[i];
+        step.run &= !step.skips;
+        planner_note_step(history, &step, made);
+    }
     for (uint32_t i = 1; i < history->key_count; i++) {
         const struct key *key = &history->keys[i];
-        bool sound =
-            planner_can_run(&history->executions[history->versions[key->current].execution]);
-        whole[i] = key->waiting && (targets[i] || (made[i] == key->current && sound));
+        whole[i] = key->waiting && (targets[i] || made[i] == key->current);
     }
     spread_in_groups(self, whole, false);
     for (uint32_t i = 1; i < history->key_count; i++)
@@ -189,24 +236,53 @@ static void choose_kept(const struct planner *self, const bool *targets, struct 
             indexes_add(&plan->kept, i);
 }
 
-void planner_plan(const struct history *history, const struct indexes *keys, struct plan *plan)
+/* A module cannot be left half made, so one that a step uses is made whole. */
+static bool add_used_modules(const struct history *history, const struct plan *plan, bool *targets)
 {
-    AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);
-    AUTO_FREE bool *touched = alloc_zeroed(history->count);
-    AUTO_FREE bool *targets = alloc_zeroed(history->key_count);
-    struct planner self = {history, wanted, touched, NULL, 0};
-    *plan = (struct plan){0};
-    if (!history->count)
-        return;
-    for (size_t i = 0; i < keys->count; i++)
-        targets[keys->items[i]] = history->keys[keys->items[i]].waiting;
-    add_modules(history, targets);
-    sort_groups(&self);
+    bool added = false;
+    for (size_t i = 0; i < plan->count; i++) {
+        FOR_RANGE (j, history->executions[plan->steps[i].execution].inputs) {
+            uint32_t key = history->inputs[j].key;
+            if (plan->steps[i].run && history->keys[key].kind == KEY_MODULE &&
+                history->keys[key].waiting && !targets[key])
+                added = targets[key] = true;
+        }
+    }
+    return added;
+}
+
+static void plan_for(struct planner self, bool *targets, struct plan *plan)
+{
+    const struct history *history = self.history;
+    AUTO_FREE bool *wanted = self.wanted = alloc_zeroed(history->version_count);
+    AUTO_FREE bool *feeds = self.feeds = alloc_zeroed(history->version_count);
+    AUTO_FREE bool *touched = self.touched = alloc_zeroed(history->count);
+    plan_free(plan);
+    add_early_readers(history, targets);
     spread_in_groups(&self, targets, true);
     for (uint32_t i = 1; i < history->key_count; i++)
         if (targets[i])
             want(&self, history->keys[i].current);
     choose_steps(&self, plan);
+}
+
+void planner_plan(const struct history *history, const struct indexes *keys, bool insists,
+                  struct plan *plan)
+{
+    AUTO_FREE bool *targets = alloc_zeroed(history->key_count);
+    struct planner self = {.history = history, .insists = insists};
+    *plan = (struct plan){0};
+    if (!history->count)
+        return;
+    for (size_t i = 0; i < keys->count; i++)
+        targets[keys->items[i]] = history->keys[keys->items[i]].waiting;
+    for (uint32_t i = 1; i < history->key_count; i++)
+        targets[i] |= history->keys[i].waiting && history->keys[i].kind == KEY_MODULE &&
+                      is_configured(history, &history->keys[i]);
+    sort_groups(&self);
+    do
+        plan_for(self, targets, plan);
+    while (add_used_modules(history, plan, targets));
     choose_kept(&self, targets, plan);
     free(self.by_group);
 }
@@ -243,7 +319,7 @@ void planner_trace(const struct history *history, const struct indexes *versions
 {
     AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);
     AUTO_FREE bool *touched = alloc_zeroed(history->count);
-    struct planner self = {history, wanted, touched, NULL, 0};
+    struct planner self = {.history = history, .wanted = wanted, .touched = touched};
     for (size_t i = 0; i < versions->count; i++)
         want(&self, versions->items[i]);
     for (uint32_t i = history->count; i-- > 0;) {
@@ -263,6 +339,12 @@ bool planner_can_run(const struct execution *execution)
            (!(event->flags & EVENT_INTERRUPTED) || event->undisturbed);
 }
 
+bool planner_loads(const struct history *history, const struct step *step,
+                   const struct member *member)
+{
+    return is_loadable(history, member) && (step->units & 1U << member->unit);
+}
+
 void planner_note_step(const struct history *history, const struct step *step, uint32_t *made)
 {
     const struct execution *execution = &history->executions[step->execution];
@@ -271,7 +353,7 @@ void planner_note_step(const struct history *history, const struct step *step, u
             made[history->versions[i].key] = i;
     FOR_RANGE (i, execution->members) {
         const struct member *member = &history->members[i];
-        if (!member->is_anchor && (step->units & 1U << member->unit))
+        if (planner_loads(history, step, member))
             made[history->versions[member->version].key] = member->version;
     }
 }

@@ -11,7 +11,8 @@
 
 struct step {
     uint32_t execution;
-    bool run;       /* its code; if that cannot be, what it bound is dropped */
+    bool run;       /* its code */
+    bool skips;     /* but that cannot be, so what it bound is dropped */
     uint32_t units; /* a mask of its saved files, to be loaded after that */
 };
 
@@ -23,8 +24,16 @@ struct plan {
     usec_t duration;     /* what the code took the first time */
 };
 
-/* Waiting modules are always part of it, with all that needs them as they were before. */
-void planner_plan(const struct history *history, const struct indexes *keys, struct plan *plan);
+/*
+ * A module comes with all that needs it as it was before. Those that have been configured are
+ * always part of the plan. With `insists`, it also runs what would change a live library, or be in
+ * vain.
+ */
+void planner_plan(const struct history *history, const struct indexes *keys, bool insists,
+                  struct plan *plan);
+/* The key of a library that running this execution would change a second time, or 0. */
+uint32_t planner_find_live_library(const struct history *history,
+                                   const struct execution *execution);
 /*
  * From a checkpoint that was taken before the execution `since`: all that have run from there on.
  * It keeps the keys that they wrote.
@@ -33,8 +42,11 @@ void planner_catch_up(const struct history *history, uint32_t since, struct plan
 /* Adds the executions that those versions come from, as if nothing were alive or saved. */
 void planner_trace(const struct history *history, const struct indexes *versions,
                    struct indexes *executions);
-/* Whether a step's code can be run, if only up to where it was interrupted. */
+/* Whether its code can be run, if only up to where it was interrupted. */
 bool planner_can_run(const struct execution *execution);
+/* Whether a step takes that from its files. */
+bool planner_loads(const struct history *history, const struct step *step,
+                   const struct member *member);
 /* Notes in `made`, by key, the versions that a step leaves. */
 void planner_note_step(const struct history *history, const struct step *step, uint32_t *made);
 void plan_free(struct plan *plan);

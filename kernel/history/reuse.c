@@ -143,7 +143,7 @@ bool reuse_is_sound(const struct history *history, uint32_t execution)
 {
     const struct execution *old = &history->executions[execution];
     if (!old->undone || old->event.kind != EVENT_CELL || old->sees_all || old->unrepeatable ||
-        (old->event.flags & (EVENT_FAILED | EVENT_INTERRUPTED)))
+        old->from_line || (old->event.flags & (EVENT_FAILED | EVENT_INTERRUPTED)))
         return false;
     AUTO_FREE uint32_t *group_of = alloc_zeroed(history->key_count * sizeof *group_of);
     AUTO_FREE uint32_t *group_size = alloc_zeroed(history->key_count * sizeof *group_size);

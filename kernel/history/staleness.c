@@ -143,11 +143,18 @@ void staleness_list_cells(const struct history *history, struct indexes *executi
     AUTO_FREE bool *listed = alloc_zeroed(history->count);
     AUTO_FREE uint8_t *culprits = alloc_zeroed(history->count);
     find_culprits(history, culprits);
+    /* Also those that only show or write. Without ids there is no telling which still stand. */
+    for (uint32_t i = 1; i < history->cell_count; i++) {
+        uint32_t last = history->cells[i].last;
+        if (last && !(history->executions[last - 1].event.flags & EVENT_FAILED))
+            culprits[last - 1] = GREATER(culprits[last - 1], WANT_IF_STALE);
+    }
     for (uint32_t i = 0; i < history->count; i++) {
         uint32_t latest = history_latest_of_cell(history, i);
         const struct execution *execution = &history->executions[latest];
         if (!culprits[i] || listed[latest] || (culprits[i] == WANT_IF_STALE && !execution->stale) ||
-            !history_ran_code(execution) || history->cells[execution->cell].deleted)
+            !history_ran_code(execution) || history->cells[execution->cell].deleted ||
+            execution->from_line || execution->until_line)
             continue;
         listed[latest] = true;
         indexes_add(executions, latest);

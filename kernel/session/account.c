@@ -67,30 +67,6 @@ static void append_subject(const struct execution *execution, struct buffer *out
         buffer_printf(out, "An unnumbered execution");
 }
 
-static void append_mishaps(const struct history *history, const struct findings *findings,
-                           struct buffer *out)
-{
-    for (size_t i = 0; i < findings->skipped.count && i < MAX_LISTED; i++) {
-        const struct execution *execution = &history->executions[findings->skipped.items[i]];
-        append_subject(execution, out);
-        buffer_printf(out, execution->unrepeatable
-                               ? " was left out because it crashed or hung when re-run. "
-                           : execution->event.undisturbed
-                               ? " ran only up to the statement that had been interrupted. "
-                               : " was left out because it had been interrupted. ");
-    }
-    for (size_t i = 0; i < findings->diverged.count && i < MAX_LISTED; i++) {
-        const struct execution *execution = &history->executions[findings->diverged.items[i]];
-        append_subject(execution, out);
-        buffer_printf(out, execution->event.flags & EVENT_FAILED
-                               ? " had failed, but ran to its end this time. "
-                               : " failed this time, so part of it did not run. ");
-    }
-    if (findings->left_running)
-        buffer_printf(out, "Threads or processes were started again and still run, so they may "
-                           "repeat what they wrote. ");
-}
-
 void account_outlook(const struct history *history, bool has_heir, struct buffer *out)
 {
     bool any = false;
@@ -109,7 +85,7 @@ void account_forecast(const struct history *history, const struct plan *plan, st
         return;
     AUTO_INDEXES struct indexes executions = {0};
     for (size_t i = 0; i < plan->count; i++)
-        if (plan->steps[i].run)
+        if (plan->steps[i].run && !plan->steps[i].skips)
             indexes_add(&executions, plan->steps[i].execution);
     buffer_printf(out, "Restoring your variables: re-running ");
     account_append_counts(history, &executions, out);
@@ -128,19 +104,28 @@ void account_progress(const struct history *history, const struct plan *plan, si
                   plan->count, units_time(execution->event.duration / SECOND * SECOND).text);
 }
 
-static void append_ties(const struct findings *findings, struct buffer *out)
+static void append_lost(const struct history *history, const struct strlist *names,
+                        struct buffer *out)
 {
-    append_list("A checkpoint cannot keep a connection, a child process or a file that has changed "
-                "since, so make anew",
-                &findings->severed, out);
-    append_list("Shared memory and database files stay as the stopped Python left them, in",
-                &findings->shared, out);
+    append_list("Lost", names, out);
+    for (size_t i = 0; i < names->count; i++) {
+        if (history->keys[history_find_key(history, slice_of(names->items[i]))].lost) {
+            buffer_printf(out, "Using %s raises StateLost, which says why. ",
+                          names->count == 1 ? "it" : "one");
+            return;
+        }
+    }
+}
+
+static void append_background(const struct findings *findings, struct buffer *out)
+{
+    if (findings->left_running)
+        buffer_printf(out, "Threads or processes were started again and still run, so they may "
+                           "repeat what they wrote. ");
     if (findings->processes_ended)
         buffer_printf(out, "The processes that earlier cells left running have been ended. ");
     if (findings->tasks_set_back)
-        buffer_printf(
-            out,
-            "Background tasks go on from the checkpoint, so they may repeat what they did since. ");
+        buffer_printf(out, "Threads and tasks go on from where they were at the checkpoint. ");
 }
 
 void account_result(const struct history *history, const struct findings *findings,
@@ -165,11 +150,10 @@ void account_result(const struct history *history, const struct findings *findin
             account_append_counts(history, &findings->replayed, out);
         buffer_printf(out, ". ");
     }
-    append_mishaps(history, findings, out);
-    append_list("Lost", &findings->lost, out);
+    append_lost(history, &findings->lost, out);
     append_list("Came back different", &findings->changed, out);
     append_list("Could not be checked", &findings->unverified, out);
-    append_ties(findings, out);
+    append_background(findings, out);
 }
 
 void account_suggestion(const struct history *history, uint32_t key, struct buffer *out)
@@ -179,6 +163,10 @@ void account_suggestion(const struct history *history, uint32_t key, struct buff
         [HINDRANCE_OTHER_ERROR] = "Fix it and run it again.",
         [HINDRANCE_DELETED] = "Its cell has been deleted.",
         [HINDRANCE_EFFECTS] = "It is not re-run for you, since it had already changed something.",
+        [HINDRANCE_ORDER] = "It is not re-run for you, since a name that it reads has changed "
+                            "since, or comes from a cell that never finished.",
+        [HINDRANCE_OUTSIDE] = "It is not re-run for you, since it writes a file, uses the network "
+                              "or changes what a later cell has set.",
         [HINDRANCE_UPSTREAM] = "What it lacked is still missing.",
     };
     AUTO_INDEXES struct indexes executions = {0};

@@ -37,7 +37,7 @@ static bool spare_job(struct session *self, const struct death *death)
 
 static void give_up_job(struct session *self, const struct death *death)
 {
-    indexes_free(&self->recovery.wanted);
+    recovery_want_none(&self->recovery);
     fail_job_by_death(self, death);
     if (death->has_heir)
         return;
@@ -54,6 +54,7 @@ static void forget_interpreter(struct session *self, const struct death *death)
     self->findings.on_purpose = self->undo == UNDO_SWAPPING;
     self->unproven = death->has_heir;
     self->undo = UNDO_NONE;
+    self->shield = SHIELD_DOWN;
     self->glimpse.state = LESSER(self->glimpse.state, GLIMPSE_WANTED);
     if (!death->has_heir)
         self->events->comms_lost(self->context, SLICE("[]"));

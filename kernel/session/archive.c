@@ -154,6 +154,15 @@ static int open_journal(const char *path, bool shared, struct error *error)
     return journal_folder_is_taken(file) ? -EWOULDBLOCK : take_fd(&file);
 }
 
+/* The events stay as they are, and so does the size of the first line. */
+static int raise_format(const char *path, struct error *error)
+{
+    AUTO_BUFFER struct buffer title = {0};
+    journal_append_format(&title);
+    AUTO_CLOSE int file = open(path, O_WRONLY | O_CLOEXEC);
+    return buffer_write(&title, file) < 0 ? error_errno(error, "cannot write %s", path) : 0;
+}
+
 static int load(struct archive *self, bool inherited, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
@@ -174,6 +183,8 @@ static int load(struct archive *self, bool inherited, struct error *error)
     if (fstat(self->file, &status) < 0 || ftruncate(self->file, (off_t)reading.sound_size) < 0 ||
         fchmod(self->file, 0600) < 0)
         return error_errno(error, "cannot open %s", path);
+    if (reading.is_older && reading.sound_size && raise_format(path, error) < 0)
+        return -EIO;
     self->size = (off_t)reading.sound_size;
     self->written = self->history.count;
     bool unclean = self->history.epoch < self->history.count;

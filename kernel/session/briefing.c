@@ -1,5 +1,7 @@
 #include "kernel/session/briefing.h"
 
+#include "kernel/output/losses.h"
+
 static void add(struct buffer *out, enum effect_tag tag, const struct key *key, struct slice data)
 {
     effect_append(out, (struct effect){tag, 0, slice_of(key->name), data});
@@ -47,11 +49,16 @@ static void begin_step(struct briefing *self, const struct execution *execution,
     append_state(self, execution->versions.first, out);
 }
 
-void briefing_append_run(struct briefing *briefing, const struct step *step, struct buffer *out)
+void briefing_append_run(struct briefing *briefing, struct verifier *verifier,
+                         const struct step *step, struct buffer *out)
 {
     const struct history *history = briefing->history;
     const struct execution *execution = &history->executions[step->execution];
     begin_step(briefing, execution, out);
+    struct slice rest = execution->event.effects;
+    for (struct effect effect; effect_take(&rest, &effect);)
+        if (effect.tag == EFFECT_INITIAL)
+            effect_append(out, (struct effect){EFFECT_STATE, 0, effect.key, effect.data});
     /* If it does not get as far this time, no older value must stand in for what it bound. */
     FOR_RANGE (i, execution->versions)
         append_input(briefing, history->versions[i].key, 0, out);
@@ -59,12 +66,14 @@ void briefing_append_run(struct briefing *briefing, const struct step *step, str
         append_input(briefing, history->inputs[i].key, history->inputs[i].version, out);
     FOR_RANGE (i, execution->versions) {
         const struct version *version = &history->versions[i];
-        if (!planner_can_run(execution) && version->tag == EFFECT_BOUND)
+        if (step->skips && version->tag == EFFECT_BOUND)
             append_input(briefing, version->key, 0, out);
         if (version->tag != EFFECT_STATE)
-            add(out, EFFECT_KEEP, &history->keys[version->key], SLICE(""));
+            add(out, EFFECT_KEEP, &history->keys[version->key],
+                verifier_needs_check(verifier, i) ? version->data : SLICE(""));
     }
-    planner_note_step(history, &(struct step){step->execution, true, 0}, briefing->made);
+    planner_note_step(history, &(struct step){.execution = step->execution, .run = true},
+                      briefing->made);
 }
 
 void briefing_append_load(struct briefing *briefing, const struct step *step, struct buffer *out)
@@ -74,16 +83,19 @@ void briefing_append_load(struct briefing *briefing, const struct step *step, st
     begin_step(briefing, execution, out);
     FOR_RANGE (i, execution->members) {
         const struct member *member = &history->members[i];
+        const struct version *version = &history->versions[member->version];
         if (member->is_anchor && (step->units & 1U << member->unit))
-            append_input(briefing, history->versions[member->version].key, member->version, out);
+            append_input(briefing, version->key, member->version, out);
+        if (planner_loads(history, step, member))
+            add(out, EFFECT_KEEP, &history->keys[version->key], version->data);
     }
     for (unsigned unit = 0; unit < HISTORY_MAX_UNITS; unit++) {
-        AUTO_FREE char *file = alloc_format(
-            "%u-%u", execution->origin ? execution->origin - 1 : step->execution, unit);
+        AUTO_FREE char *file = alloc_format("%u-%u", execution->serial, unit);
         if (step->units & 1U << unit)
             effect_append(out, (struct effect){EFFECT_LOAD, 0, slice_of(file), SLICE("")});
     }
-    planner_note_step(history, &(struct step){step->execution, false, step->units}, briefing->made);
+    planner_note_step(history, &(struct step){.execution = step->execution, .units = step->units},
+                      briefing->made);
 }
 
 void briefing_append_present(struct briefing *briefing, struct buffer *out)
@@ -102,6 +114,17 @@ void briefing_append_close(const struct history *history, const struct indexes *
         if (key->waiting)
             add(out, is_kept ? EFFECT_KEEP : EFFECT_WAITING, key,
                 history->versions[key->current].data);
+    }
+}
+
+void briefing_append_lost(const struct history *history, struct buffer *out)
+{
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        AUTO_BUFFER struct buffer text = {0};
+        if (!history->keys[i].lost)
+            continue;
+        losses_explain(history, &history->keys[i], &text);
+        add(out, EFFECT_LOST, &history->keys[i], buffer_slice(&text));
     }
 }
 

@@ -1,7 +1,9 @@
 #include "kernel/session/checkpoints.h"
 
 #include "common/jsontext.h"
+#include "kernel/history/undo.h"
 #include "kernel/session/order.h"
+#include "sandbox/backends/backend.h"
 #include "sandbox/limits/headroom.h"
 
 #include <string.h>
@@ -20,11 +22,22 @@
 /* In bytes a microsecond. */
 #define LEAST_COPY_SPEED 250
 #define MAX_HINDRANCE_SIZE 200
+/* The open files that one checkpoint copies: at most this much, and this share of --disk. */
+#define FILE_ROOM (1024 * MIB)
+#define DISK_SHARE 8
+/* Threads and tasks may have done this much work that a take-over repeats. */
+#define BACKGROUND_LAG (20 * MSEC)
+
+bool checkpoints_can_fork(const struct checkpoints *checkpoints)
+{
+    uint64_t pids = checkpoints->policy->limits[LIMIT_PIDS];
+    return backend_has(checkpoints->policy->backend, BACKEND_FORKS) &&
+           (!pids || pids >= LEAST_PIDS);
+}
 
 bool checkpoints_are_on(const struct checkpoints *checkpoints)
 {
-    uint64_t pids = checkpoints->policy->limits[LIMIT_PIDS];
-    return checkpoints->policy->checkpoints && (!pids || pids >= LEAST_PIDS);
+    return checkpoints->policy->checkpoints && checkpoints_can_fork(checkpoints);
 }
 
 /* The lists */
@@ -36,10 +49,10 @@ static void remove_at(struct copy_list *list, size_t index)
             (list->count - index) * sizeof *list->items);
 }
 
-static void drop_at(struct checkpoints *self, size_t index)
+static void drop_at(struct checkpoints *self, struct copy_list *list, size_t index)
 {
-    interpreter_drop_copy(self->interpreter, self->kept.items[index].pid);
-    remove_at(&self->kept, index);
+    interpreter_drop_copy(self->interpreter, list->items[index].pid);
+    remove_at(list, index);
 }
 
 /* Forgets those that have ended. Returns the size of the rest. */
@@ -55,12 +68,12 @@ static uint64_t prune(const struct checkpoints *self, struct copy_list *list)
     return size;
 }
 
-static bool has_pid(const struct copy_list *list, uint32_t pid)
+static const struct copy *find_pid(const struct copy_list *list, uint32_t pid)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].pid == pid)
-            return true;
-    return false;
+            return &list->items[i];
+    return NULL;
 }
 
 /* Together, copies may come to hold as much as the limit again. */
@@ -70,15 +83,31 @@ static bool fits(const struct checkpoints *self, uint64_t size)
     return !limit || size <= limit;
 }
 
+/* An undo goes back to before a change, so one that has none after it is the first to go. */
+static size_t find_least_useful(const struct checkpoints *self)
+{
+    for (size_t i = 0; i + 1 < self->kept.count; i++) {
+        bool precedes_change = false;
+        for (uint32_t j = self->kept.items[i].since; j < self->kept.items[i + 1].since; j++)
+            precedes_change |= !self->history->executions[j].undone &&
+                               undo_is_change(self->history, &self->history->executions[j]);
+        if (!precedes_change)
+            return i;
+    }
+    return 0;
+}
+
 static void keep_within_bounds(struct checkpoints *self)
 {
     uint64_t scribes = prune(self, &self->scribes);
     for (;;) {
-        uint64_t size = prune(self, &self->kept);
-        if (self->kept.count <= 1 ||
-            (self->kept.count <= CHECKPOINTS_KEPT && fits(self, size + scribes)))
+        bool fit = fits(self, prune(self, &self->kept) + prune(self, &self->for_redo) + scribes);
+        if (!fit && self->for_redo.count)
+            drop_at(self, &self->for_redo, 0);
+        else if (self->kept.count > (fit ? CHECKPOINTS_KEPT : 1))
+            drop_at(self, &self->kept, find_least_useful(self));
+        else
             return;
-        drop_at(self, 0);
     }
 }
 
@@ -86,7 +115,7 @@ void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
 {
     while (checkpoints->kept.count &&
            checkpoints->kept.items[checkpoints->kept.count - 1].since >= since)
-        drop_at(checkpoints, checkpoints->kept.count - 1);
+        drop_at(checkpoints, &checkpoints->kept, checkpoints->kept.count - 1);
     if (checkpoints->order == ORDER_OPEN && checkpoints->ordered.since >= since)
         checkpoints->order = ORDER_VOID;
 }
@@ -154,6 +183,8 @@ void checkpoints_note(struct checkpoints *checkpoints, const struct completion *
     checkpoints->memory = completion->memory;
     checkpoints->system_time = completion->system_time;
     checkpoints->unsaved = completion->unsaved;
+    checkpoints->unprinted = completion->unprinted;
+    checkpoints->has_background = completion->background;
     /* An idle fork would push out one that an undo could use. */
     if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
         urgency = URGENCY_NONE;
@@ -167,6 +198,7 @@ void checkpoints_note(struct checkpoints *checkpoints, const struct completion *
 void checkpoints_note_restored(struct checkpoints *checkpoints)
 {
     checkpoints_drop_from(checkpoints, 0);
+    checkpoints_drop_aside(checkpoints);
     checkpoints->urgency = checkpoints_are_on(checkpoints) ? URGENCY_NOW : URGENCY_NONE;
 }
 
@@ -176,18 +208,40 @@ static void set_hindrance(struct checkpoints *self, struct slice text)
     buffer_append_masked(&self->hindrance, slice_head(text, MAX_HINDRANCE_SIZE));
 }
 
+static void send_order(struct checkpoints *self, const struct terms *terms)
+{
+    AUTO_BUFFER struct buffer order = {0};
+    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER struct buffer arguments = {0};
+    if (self->policy->files == FILES_RW)
+        effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("folder"), SLICE(".")});
+    for (char **mount = self->policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("mount"),
+                                                slice_of(mount[MOUNT_TARGET])});
+    order_append(&order, "fork", NULL, terms);
+    frame_append_part(&arguments, buffer_slice(&effects));
+    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
+                        buffer_slice(&arguments));
+}
+
 void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
 {
     struct checkpoints *self = checkpoints;
-    bool due = self->urgency >= least;
-    if (self->order != ORDER_NONE || (!due && !self->unsaved))
+    bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
+                     checkpoints_are_on(self) &&
+                     units_now() - self->ordered_at > BACKGROUND_LAG + self->fork_time;
+    bool due = self->urgency >= least || is_behind;
+    bool saves = self->unsaved || (self->unprinted && least == URGENCY_WHEN_IDLE);
+    if (self->order != ORDER_NONE || (!due && !saves))
         return;
+    uint64_t disk = self->policy->limits[LIMIT_DISK];
     uint64_t headroom = headroom_measure();
     uint64_t scribes = prune(self, &self->scribes);
     struct terms terms = {
         .checkpoint = due && self->memory <= headroom,
-        .scribe = self->scribes.count < CHECKPOINTS_MAX_SCRIBES && self->memory <= headroom &&
-                  fits(self, scribes + 2 * self->memory),
+        .file_room = disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM,
+        .scribe = saves && self->scribes.count < CHECKPOINTS_MAX_SCRIBES &&
+                  self->memory <= headroom && fits(self, scribes + 2 * self->memory),
     };
     if (due) {
         set_hindrance(self,
@@ -198,15 +252,25 @@ void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
         self->covered_traffic = self->traffic;
         self->called_back = false;
     }
-    AUTO_BUFFER struct buffer order = {0};
-    order_append(&order, "fork", NULL, &terms);
-    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
-                        SLICE(""));
-    self->ordered = (struct copy){0, self->history->count, self->memory, self->traffic};
+    send_order(self, &terms);
+    self->ordered =
+        (struct copy){0, self->history->count, self->history->count, self->memory, self->traffic};
     self->ordered_at = units_now();
     self->ordered_when_idle = least == URGENCY_WHEN_IDLE;
     self->order = ORDER_OPEN;
     self->unsaved = false;
+    self->unprinted &= !saves;
+}
+
+bool checkpoints_are_busy(struct checkpoints *checkpoints)
+{
+    prune(checkpoints, &checkpoints->scribes);
+    return checkpoints->order != ORDER_NONE || checkpoints->scribes.count;
+}
+
+bool checkpoints_await_idle(const struct checkpoints *checkpoints)
+{
+    return checkpoints->urgency != URGENCY_NONE || checkpoints->unprinted;
 }
 
 static void add_copy(struct checkpoints *self, struct copy_list *list, struct slice pid)
@@ -236,7 +300,7 @@ bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct repor
     if (self->kept.count > before)
         self->fork_time = LESSER(units_now() - self->ordered_at, ORDER_SLOW);
     if (self->kept.count > before && self->order == ORDER_VOID)
-        drop_at(self, before);
+        drop_at(self, &self->kept, before);
     self->order = ORDER_NONE;
     keep_within_bounds(self);
     return true;
@@ -273,13 +337,49 @@ uint32_t checkpoints_choose_heir(struct checkpoints *checkpoints)
     const struct copy *found = checkpoints_find(checkpoints);
     checkpoints->heir = found ? *found : (struct copy){0};
     if (!found)
-        checkpoints->kept.count = 0;
+        checkpoints->kept.count = checkpoints->for_redo.count = 0;
     const struct indexes *alive = interpreter_copies(checkpoints->interpreter);
     for (size_t i = 0; i < alive->count; i++)
-        if (!has_pid(&checkpoints->kept, alive->items[i]) &&
-            !has_pid(&checkpoints->scribes, alive->items[i]))
+        if (!find_pid(&checkpoints->kept, alive->items[i]) &&
+            !find_pid(&checkpoints->for_redo, alive->items[i]) &&
+            !find_pid(&checkpoints->scribes, alive->items[i]))
             interpreter_drop_copy(checkpoints->interpreter, alive->items[i]);
     return checkpoints->heir.pid;
+}
+
+uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t execution)
+{
+    const struct copy *found = checkpoints_find(checkpoints);
+    struct copy_list *aside = &checkpoints->for_redo;
+    if (!found || found->since <= execution)
+        return 0;
+    if (aside->count == CHECKPOINTS_FOR_REDO)
+        drop_at(checkpoints, aside, 0);
+    aside->items[aside->count++] = *found;
+    checkpoints->kept.count--;
+    return found->pid;
+}
+
+const struct copy *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid)
+{
+    prune(checkpoints, &checkpoints->for_redo);
+    return find_pid(&checkpoints->for_redo, pid);
+}
+
+void checkpoints_bring_back(struct checkpoints *checkpoints, const struct copy *copy,
+                            uint32_t since)
+{
+    struct copy_list *kept = &checkpoints->kept;
+    kept->items[kept->count] = *copy;
+    kept->items[kept->count++].since = since;
+    remove_at(&checkpoints->for_redo, (size_t)(copy - checkpoints->for_redo.items));
+    keep_within_bounds(checkpoints);
+}
+
+void checkpoints_drop_aside(struct checkpoints *checkpoints)
+{
+    while (checkpoints->for_redo.count)
+        drop_at(checkpoints, &checkpoints->for_redo, 0);
 }
 
 void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *death)
@@ -288,14 +388,14 @@ void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *d
     self->order = ORDER_NONE;
     self->uncovered = death->has_heir ? time_to_catch_up(self->history, self->heir.since) : 0;
     self->urgency = self->uncovered ? URGENCY_WHEN_IDLE : URGENCY_NONE;
-    self->unsaved = false;
+    self->unsaved = self->unprinted = false;
     if (death->has_heir) {
         self->memory = self->heir.size;
         self->system_time = 0;
         return;
     }
     /* The next sandbox has the same pids. */
-    self->kept.count = self->scribes.count = 0;
+    self->kept.count = self->scribes.count = self->for_redo.count = 0;
     self->fork_time = self->memory = self->system_time = 0;
 }
 

@@ -6,6 +6,7 @@
 
 /* A list of names is searched for repeats only while that is quick. */
 #define MAX_SEARCHED 1000
+#define MAX_CAUSE_SIZE 20
 
 static void note(struct strlist *list, const char *name)
 {
@@ -13,84 +14,107 @@ static void note(struct strlist *list, const char *name)
         strlist_add(list, name);
 }
 
-static void judge(struct findings *self, const struct history *history, struct key *key,
-                  struct slice print, struct buffer *verdict)
+/* One pass's verdicts. */
+struct verdicts {
+    struct findings *findings;
+    struct history *history;
+    struct buffer effects;
+    bool any_lost;
+};
+
+static void lose(struct verdicts *self, struct key *key, struct doubt doubt)
 {
-    const struct version *expected = &history->versions[key->current];
-    bool comparable =
-        !slice_equals(expected->data, EFFECT_UNKNOWN) && !slice_equals(print, EFFECT_UNKNOWN);
-    key->waiting = false;
+    if (key->kind != KEY_RESULT)
+        note(&self->findings->lost, key->name);
+    effect_append(&self->effects, (struct effect){EFFECT_LOST, doubt.execution + 1,
+                                                  slice_of(key->name), doubt.cause});
+    key->is_half_made = true;
+    self->any_lost = true;
+}
+
+static void accept(struct verdicts *self, struct key *key, struct slice print)
+{
+    struct slice expected = self->history->versions[key->current].data;
+    bool differs = history_can_compare(expected, print);
+    note(differs ? &self->findings->changed : &self->findings->unverified, key->name);
+    if (differs)
+        effect_append(&self->effects,
+                      (struct effect){EFFECT_MUTATED, 0, slice_of(key->name), print});
+}
+
+static void judge(struct verdicts *self, struct key *key, struct doubt doubt, struct slice print,
+                  bool is_accepted)
+{
     /* The latest exception is no value of the user's. */
     if (!strcmp(key->name, "Out[-1]"))
-        return;
-    /* A library's settings have no fingerprint. */
-    if (key->kind == KEY_MODULE &&
-        (!print.size || !comparable || slice_equals(expected->data, "-")))
-        return;
-    if (!print.size) {
-        note(&self->lost, key->name);
-        effect_append(verdict, (struct effect){EFFECT_DELETED, 0, slice_of(key->name), print});
+        doubt = (struct doubt){0};
+    if (doubt.cause.size && !(is_accepted && (print.size || key->kind == KEY_MODULE))) {
+        lose(self, key, doubt);
         return;
     }
+    key->waiting = false;
     if (key->kind == KEY_NAME)
-        note(&self->restored, key->name);
-    if (comparable && !history_same_value(expected, &(struct version){.data = print})) {
-        note(&self->changed, key->name);
-        effect_append(verdict, (struct effect){EFFECT_MUTATED, 0, slice_of(key->name), print});
-    } else if (!comparable && key->kind == KEY_NAME) { /* not a result, like the lines of a plot */
-        note(&self->unverified, key->name);
+        note(&self->findings->restored, key->name);
+    if (doubt.cause.size && key->kind != KEY_RESULT)
+        accept(self, key, print);
+}
+
+static uint32_t find_binder(const struct history *history, uint32_t version)
+{
+    while (history->versions[version].tag != EFFECT_BOUND && history->versions[version].previous)
+        version = history->versions[version].previous;
+    return history->versions[version].execution;
+}
+
+static void take_remark(struct verdicts *self, const struct effect *effect)
+{
+    struct findings *findings = self->findings;
+    struct key *key = &self->history->keys[history_find_key(self->history, effect->key)];
+    if (effect->tag == EFFECT_FLAG) {
+        findings->tasks_set_back |= slice_equals(effect->key, "tasks");
+        findings->processes_ended |= slice_equals(effect->key, "processes");
+    } else if (effect->tag == EFFECT_LOST && key->current && key->kind != KEY_STATE) {
+        lose(self, key,
+             (struct doubt){slice_head(effect->data, MAX_CAUSE_SIZE),
+                            find_binder(self->history, key->current)});
+    } else if (effect->tag == EFFECT_STATE && key->name && key->kind == KEY_STATE) {
+        note(&findings->lost, key->name);
+        effect_append(&self->effects, (struct effect){EFFECT_STATE, 0, effect->key, SLICE("")});
     }
 }
 
-void findings_verify(struct findings *findings, struct archive *archive, const struct indexes *kept,
+bool findings_verify(struct findings *findings, struct archive *archive, struct verifier *verifier,
+                     const struct indexes *kept, const struct indexes *accepted,
                      struct slice reported)
 {
     struct history *history = &archive->history;
-    AUTO_FREE struct slice *prints = alloc_zeroed(history->key_count * sizeof *prints);
-    AUTO_BUFFER struct buffer verdict = {0};
-    for (struct effect effect; effect_take(&reported, &effect);) {
-        uint32_t key = history_find_key(history, effect.key);
-        if (effect.tag == EFFECT_BOUND) {
-            prints[key] = effect.data;
-        } else if (effect.tag == EFFECT_STATE && key && history->keys[key].kind == KEY_STATE) {
-            note(&findings->lost, history->keys[key].name);
-            effect_append(&verdict, (struct effect){EFFECT_STATE, 0, effect.key, SLICE("")});
-        }
+    AUTO_FREE struct slice *prints = verifier_collect(history, reported, EFFECT_BOUND);
+    AUTO_FREE struct slice *losses = verifier_collect(history, reported, EFFECT_LOST);
+    struct verdicts verdicts = {findings, history, {0}, false};
+    for (struct effect effect; effect_take(&reported, &effect);)
+        take_remark(&verdicts, &effect);
+    for (size_t i = 0; i < kept->count; i++) {
+        uint32_t key = kept->items[i];
+        if (!losses[key].size)
+            judge(&verdicts, &history->keys[key], verifier_judge(verifier, key, prints[key]),
+                  prints[key], indexes_contain(accepted, key));
     }
-    for (size_t i = 0; i < kept->count; i++)
-        judge(findings, history, &history->keys[kept->items[i]], prints[kept->items[i]], &verdict);
-    notes_record(archive, &verdict);
-}
-
-void findings_take_ties(struct findings *findings, const struct history *history,
-                        struct slice reported)
-{
-    for (struct effect effect; effect_take(&reported, &effect);) {
-        const struct key *key = &history->keys[history_find_key(history, effect.key)];
-        bool severed = effect.tag == EFFECT_MUTATED;
-        findings->tasks_set_back |= effect.tag == EFFECT_FLAG && slice_equals(effect.key, "tasks");
-        findings->processes_ended |=
-            effect.tag == EFFECT_FLAG && slice_equals(effect.key, "processes");
-        if (effect.tag == EFFECT_FLAG || key->kind != KEY_NAME || !key->current || key->waiting)
-            continue;
-        note(severed ? &findings->severed : &findings->shared, key->name);
-        note(severed ? &findings->changed : &findings->unverified, key->name);
-    }
+    notes_record(archive, &verdicts.effects);
+    buffer_free(&verdicts.effects);
+    return verdicts.any_lost;
 }
 
 bool findings_have_doubts(const struct findings *findings)
 {
     return findings->lost.count || findings->changed.count || findings->unverified.count ||
-           findings->skipped.count || findings->diverged.count || findings->left_running ||
-           findings->tasks_set_back || findings->processes_ended;
+           findings->left_running || findings->tasks_set_back || findings->processes_ended;
 }
 
 void findings_free(struct findings *findings)
 {
-    struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed,
-                                    &findings->skipped, &findings->diverged};
-    struct strlist *names[] = {&findings->restored,   &findings->lost,    &findings->changed,
-                               &findings->unverified, &findings->severed, &findings->shared};
+    struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed};
+    struct strlist *names[] = {&findings->restored, &findings->lost, &findings->changed,
+                               &findings->unverified};
     for (size_t i = 0; i < COUNT_OF(executions); i++)
         indexes_free(executions[i]);
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -1,7 +1,9 @@
 #include "common/jsontext.h"
 #include "kernel/history/offers.h"
 #include "kernel/history/picture.h"
+#include "kernel/history/refresh.h"
 #include "kernel/history/staleness.h"
+#include "kernel/output/losses.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
 
@@ -13,13 +15,17 @@ struct inquiry {
     struct session *session;
     const struct history *history;
     struct slice words; /* after the first */
-    bool obeyed;        /* this cell's restore, refresh and undo have been carried out before it */
     struct buffer *out;
 };
 
 static bool is_waiting(const struct key *key)
 {
     return key->waiting;
+}
+
+static bool is_lost(const struct key *key)
+{
+    return key->lost;
 }
 
 static bool is_alive(const struct key *key)
@@ -43,14 +49,19 @@ static void stale(const struct inquiry *self)
 {
     AUTO_STRLIST struct strlist names = {0};
     AUTO_INDEXES struct indexes cells = {0};
+    AUTO_INDEXES struct indexes blocked = {0};
     staleness_list_names(self->history, &names);
-    staleness_list_cells(self->history, &cells);
+    refresh_plan(self->history, &cells, &blocked);
     buffer_printf(self->out, "Stale: %s", names.count ? "" : "none");
     account_append_names(&names, self->out);
     if (cells.count) {
         buffer_printf(self->out, ". `%%redoubt refresh` re-runs ");
         account_append_counts(self->history, &cells, self->out);
-    } else if (names.count) {
+    }
+    if (blocked.count) {
+        buffer_printf(self->out, ". Run the cells in order to renew ");
+        account_append_counts(self->history, &blocked, self->out);
+    } else if (names.count && !cells.count) {
         buffer_printf(self->out, ". Their cells have been deleted, or no longer bind them");
     }
     buffer_printf(self->out, "\n");
@@ -62,6 +73,7 @@ static void status(const struct inquiry *self)
     buffer_printf(self->out, "Executions: %u\n", self->history->next_count - 1);
     append_names_that(self, "Names", is_alive);
     append_names_that(self, "Waiting to be restored", is_waiting);
+    append_names_that(self, "Lost", is_lost);
     if (self->history->has_offers)
         append_names_that(self, "From before the restart, for `%redoubt restore`", offers_include);
     stale(self);
@@ -152,6 +164,11 @@ static void why(const struct inquiry *self)
         buffer_printf(self->out, "!`%%redoubt why` takes one name");
         return;
     }
+    if (key->lost) {
+        losses_explain(self->history, key, self->out);
+        buffer_printf(self->out, "\n");
+        return;
+    }
     buffer_append_masked(self->out, self->words);
     if (!key->current) {
         buffer_printf(self->out, " does not exist. ");
@@ -171,45 +188,35 @@ static void graph(const struct inquiry *self)
     picture_draw(self->history, self->out);
 }
 
-static bool is_obeyed(const struct inquiry *self)
+static void append_restored(const struct inquiry *self, struct slice names)
 {
-    if (!self->obeyed)
-        buffer_printf(self->out,
-                      "!this acts before its cell runs, so it has to stand in the cell as it is");
-    return self->obeyed;
-}
-
-static void restore(const struct inquiry *self)
-{
-    struct slice name;
-    for (struct slice rest = self->words;
-         is_obeyed(self) && slice_take_until(&rest, ' ', &name) && name.size;) {
-        if (self->history->keys[history_find_key(self->history, name)].current)
+    if (!names.size)
+        append_names_that(self, "Names", is_alive);
+    slice_skip(&names, "--rerun ");
+    for (struct slice name; slice_take_until(&names, ' ', &name) && name.size;) {
+        AUTO_FREE char *module = alloc_format("module %.*s", SLICE_ARGS(name));
+        const struct key *key = &self->history->keys[history_find_key(self->history, name)];
+        if (key->current || key->lost || history_find_key(self->history, slice_of(module)))
             continue;
         buffer_printf(self->out, "!there is nothing to restore under the name ");
         buffer_append_masked(self->out, name);
         return;
     }
-    if (self->obeyed && !self->words.size)
-        append_names_that(self, "Names", is_alive);
 }
 
-static void refresh(const struct inquiry *self)
+/* Of the command that the cell has stopped for. */
+static void outcome(const struct inquiry *self)
 {
-    if (is_obeyed(self))
+    const struct attempt *attempt = &self->session->attempt;
+    struct slice rest = buffer_slice(&attempt->command);
+    struct slice verb = {0};
+    slice_take_until(&rest, ' ', &verb);
+    if (slice_equals(verb, "restore"))
+        append_restored(self, rest);
+    else if (slice_equals(verb, "refresh"))
         stale(self);
-}
-
-static void undo(const struct inquiry *self)
-{
-    struct buffer *lines = &self->session->attempt.undone;
-    struct slice rest = buffer_slice(lines);
-    struct slice line = SLICE("!there is no cell left to undo");
-    if (!is_obeyed(self))
-        return;
-    slice_take_line(&rest, &line);
-    buffer_printf(self->out, "%.*s%s", SLICE_ARGS(line), line.data[0] == '!' ? "" : "\n");
-    buffer_consume(lines, buffer_size(lines) - rest.size);
+    else
+        buffer_append(self->out, buffer_slice(&attempt->undone));
 }
 
 static void context(const struct inquiry *self)
@@ -242,18 +249,16 @@ void inquiry_answer(struct session *session, struct slice question, struct buffe
     static const struct {
         const char *verb;
         void (*answer)(const struct inquiry *self);
-    } verbs[] = {{"status", status},   {"history", history}, {"why", why},         {"graph", graph},
-                 {"stale", stale},     {"refresh", refresh}, {"restore", restore}, {"undo", undo},
-                 {"context", context}, {"offer", offer}};
+    } verbs[] = {{"status", status}, {"history", history}, {"why", why},         {"graph", graph},
+                 {"stale", stale},   {"outcome", outcome}, {"context", context}, {"offer", offer}};
     struct slice verb = {0};
     slice_take_until(&question, ' ', &verb);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (slice_equals(verb, verbs[i].verb)) {
-            verbs[i].answer(&(struct inquiry){session, session->history, question,
-                                              session->attempt.obeyed, out});
+            verbs[i].answer(&(struct inquiry){session, session->history, question, out});
             return;
         }
     }
     buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
-                       "[NAME...], undo [N] or context");
+                       "[--rerun] [NAME...], undo [N], redo or context");
 }

@@ -1,6 +1,7 @@
 /* What the files of the session share. */
 #pragma once
 
+#include "kernel/history/redo.h"
 #include "kernel/session/outlet.h"
 #include "kernel/session/recovery.h"
 
@@ -26,7 +27,8 @@ struct attempt {
     enum job_stage stage;
     bool retried, interrupted; /* the latter before it could run */
     bool refreshing;           /* the worker reads it meanwhile, and waits for the word to run it */
-    bool healed, obeyed;       /* each happens at most once */
+    bool healed, printed;      /* each is tried at most once */
+    bool is_healing;           /* that is what the reruns are for */
     unsigned postponed;        /* times that it has had needs */
     struct indexes reruns;     /* executions to run before it */
     size_t rerun;              /* how many of those have */
@@ -34,7 +36,11 @@ struct attempt {
     uint32_t recorded; /* 1 + the index of its execution */
     enum { PROMPT_NONE, PROMPT_PLAIN, PROMPT_PASSWORD } prompt;
     struct buffer answers, file_name;
-    struct buffer undone; /* what its `%redoubt undo` has to say */
+    /* The cell has stopped at a `%redoubt` that acts, and goes on after that line. */
+    uint32_t line;
+    struct buffer command; /* the words after it */
+    bool is_commanded;     /* that has yet to be carried out */
+    struct buffer undone;  /* what an undo or a redo has to say */
     /* While it settles. */
     struct job_result result;
     struct buffer reply;
@@ -63,6 +69,8 @@ struct session {
     struct recovery recovery;
     struct checkpoints checkpoints;
     enum undo_stage undo;
+    struct redo_stack redo;
+    enum { SHIELD_DOWN, SHIELD_UP, SHIELD_LOWERING } shield; /* that of a healed cell */
     struct glimpse glimpse;
     struct mishap mishap;
     bool unproven;    /* the interpreter is an heir that has not yet taken up a request */
@@ -81,6 +89,8 @@ bool job_is_running(const struct session *self);
 bool job_shows_notices(const struct job *job);
 /* The execution that is being re-run before the job, or NULL. */
 const struct execution *job_current_rerun(const struct session *self);
+/* Whether that is to heal it. */
+bool job_is_healing(const struct session *self);
 /* Says it in the job's cell, if that shows notices. */
 void job_notify(struct session *self, struct buffer *text);
 void job_advance_soon(struct session *self);
@@ -98,10 +108,19 @@ void job_free_attempt(struct attempt *attempt);
 void needs_note_deleted_cells(struct session *self);
 /* Returns false if the needs are none that can be met. */
 bool needs_take(struct session *self, struct slice effects);
+/* Carries out the job's command. Returns false if that has to wait for a fork. */
+bool needs_obey(struct session *self);
+/* Gives up healing, because of what the cell that is being re-run does. */
+void needs_stop_healing(struct session *self);
 
 /* undoing.c: takes executions back, in the history and then in the interpreter. */
 /* For `%redoubt undo`: takes back all from that count on, or else the latest change. */
 void undoing_obey(struct session *self, struct slice count);
+void undoing_redo(struct session *self);
+/* After a change, no undo can be reversed. */
+void undoing_forget_redo(struct session *self);
+/* Takes back the newest execution, without a word. */
+void undoing_take_back_newest(struct session *self);
 /* For --on-error rollback: takes back what has just been recorded. */
 void undoing_roll_back(struct session *self);
 /* Serves a JOB_REWIND or a JOB_REUSE, to its end. */

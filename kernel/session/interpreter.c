@@ -102,11 +102,13 @@ static void accept_report(struct interpreter *self, const struct report *report)
     bool text = report->type == FRAME_STDOUT || report->type == FRAME_STDERR;
     if (report->type == FRAME_COPIES) {
         note_copies(self, report->text);
+        self->events->report(self->context, report);
     } else if (report->type == FRAME_EXITED) {
         note_exit(self, report);
     } else if (text && !self->death.was_ready) {
         keep_start_output(self, report->text);
-    } else if (text || report->type == FRAME_PUBLISH || self->state != INTERPRETER_DYING) {
+    } else if (text || report->type == FRAME_PUBLISH || report->type == FRAME_FINGERPRINTS ||
+               self->state != INTERPRETER_DYING) {
         if (report->type == FRAME_READY)
             become_ready(self);
         if (report->type == FRAME_DONE)
@@ -118,7 +120,9 @@ static void accept_report(struct interpreter *self, const struct report *report)
 static void on_frame(void *context, const struct frame *frame)
 {
     struct interpreter *self = context;
-    if (self->death.cause != DEATH_VANISHED && frame->type != FRAME_COPIES)
+    /* Forks outlive the interpreter. */
+    if (self->death.cause != DEATH_VANISHED && frame->type != FRAME_COPIES &&
+        frame->type != FRAME_FINGERPRINTS)
         return;
     struct report report;
     struct error error;

@@ -1,5 +1,8 @@
 #include "common/jsontext.h"
+#include "kernel/history/healing.h"
+#include "kernel/history/refresh.h"
 #include "kernel/history/staleness.h"
+#include "kernel/history/undo.h"
 #include "kernel/session/account.h"
 #include "kernel/session/inert.h"
 #include "kernel/session/internal.h"
@@ -9,6 +12,7 @@
 #include <string.h>
 
 #define MAX_ERROR_NAME 200
+#define MAX_COMMAND_SIZE (16 * KIB)
 
 bool job_has_begun(const struct session *self)
 {
@@ -77,6 +81,26 @@ static struct event draft_event(const struct session *self)
     };
 }
 
+bool job_is_healing(const struct session *self)
+{
+    return self->attempt.is_healing && job_current_rerun(self);
+}
+
+static void append_kept(const struct session *self, struct buffer *arguments)
+{
+    const struct attempt *attempt = &self->attempt;
+    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_BUFFER struct buffer effects = {0};
+    if (!attempt->is_healing)
+        refresh_list_kept(self->history, &attempt->reruns, attempt->reruns.items[attempt->rerun],
+                          &keys);
+    for (size_t i = 0; i < keys.count; i++)
+        effect_append(&effects, (struct effect){EFFECT_KEEP, 0,
+                                                slice_of(self->history->keys[keys.items[i]].name),
+                                                SLICE("")});
+    frame_append_part(arguments, buffer_slice(&effects));
+}
+
 void job_send(struct session *self, const struct job *job)
 {
     AUTO_BUFFER struct buffer order = {0};
@@ -86,21 +110,26 @@ void job_send(struct session *self, const struct job *job)
     struct terms terms = {
         .counter = self->counter,
         .serial = self->history->count,
-        .save = self->archive->saved && !self->recovery.is_first ? self->policy->save : 0,
+        .from_line = is_rerun ? 0 : self->attempt.line,
+        .save = self->archive->saved && !self->recovery.is_first && self->shield == SHIELD_DOWN
+                    ? self->policy->save
+                    : 0,
+        .shielded = self->shield == SHIELD_UP,
         .saves_first = self->archive->is_shared,
         .allow_stdin = job->allow_stdin,
         .offers = self->history->has_offers,
         .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&
                 !self->attempt.healed && !is_rerun && job_shows_notices(job),
-        .commands = !self->attempt.obeyed && !is_rerun,
+        .prints = !self->attempt.printed && !is_rerun && job_shows_notices(job),
         .waits = job == self->job,
-        .forks = checkpoints_are_on(&self->checkpoints) && job == self->job,
+        .forks = checkpoints_can_fork(&self->checkpoints) && job == self->job,
     };
     order_append(&order, is_rerun ? "rerun" : job->type, job->kind == JOB_EXECUTE ? &event : NULL,
                  &terms);
     if (is_rerun) {
         buffer_append(&arguments, job->message);
         frame_append_part(&arguments, event.code);
+        append_kept(self, &arguments);
     }
     interpreter_request(self->interpreter, job->id, buffer_slice(&order),
                         is_rerun ? buffer_slice(&arguments) : job->message);
@@ -119,7 +148,8 @@ void job_run(struct session *self)
     supervisor_begin(&self->supervisor, limit);
     supervisor_pause(&self->supervisor);
     self->attempt.refreshing = true;
-    interpreter_take_step(self->interpreter, STEP_REFRESH);
+    self->shield = job_is_healing(self) ? SHIELD_UP : SHIELD_DOWN;
+    interpreter_take_step(self->interpreter, self->shield ? STEP_RAISE_SHIELD : STEP_REFRESH);
     job_send(self, self->job);
     if (self->attempt.interrupted)
         supervisor_interrupt(&self->supervisor);
@@ -146,7 +176,8 @@ static void close_prompt(struct session *self)
 static bool has_writes(struct slice effects)
 {
     for (struct effect effect; effect_take(&effects, &effect);)
-        if (effect.tag != EFFECT_GROUPED && effect.tag != EFFECT_READ && effect.tag != EFFECT_FLAG)
+        if (effect.tag != EFFECT_GROUPED && effect.tag != EFFECT_READ &&
+            effect.tag != EFFECT_FLAG && effect.tag != EFFECT_COMMAND)
             return true;
     return false;
 }
@@ -179,11 +210,14 @@ static void record(struct session *self, const struct completion *completion)
 {
     struct event event = draft_event(self);
     AUTO_STRLIST struct strlist stale = {0};
-    bool is_cell = event.kind == EVENT_CELL;
+    bool is_cell = event.kind == EVENT_CELL && !completion->needs;
     if (is_cell)
         self->counter = event.next_count = completion->next_count;
-    /* A blank cell has no place in the history, but what the worker reports it tells only once. */
-    if (is_cell && jsontext_is_blank_string(event.code)) {
+    /*
+     * A blank cell has no place in the history, and nor has the part of one before a `%redoubt`.
+     * But what the worker reports it tells only once.
+     */
+    if (completion->needs || (is_cell && jsontext_is_blank_string(event.code))) {
         event.flags = EVENT_SILENT;
         event.cell = SLICE("");
     }
@@ -202,6 +236,8 @@ static void record(struct session *self, const struct completion *completion)
     if (is_cell && event.cell.size)
         staleness_list_names(self->history, &stale);
     archive_record(self->archive, &event);
+    if (undo_is_change(self->history, &self->history->executions[self->history->count - 1]))
+        undoing_forget_redo(self);
     if (is_cell)
         self->attempt.recorded = self->history->count;
     if (is_cell && event.cell.size)
@@ -216,7 +252,6 @@ static void suggest(struct session *self)
     const struct key *key = &self->history->keys[lacked];
     if (key->waiting) {
         /* It was looked up in a way that its code does not show. */
-        buffer_printf(&text, "That name is still to be restored. Run this cell again.");
         indexes_add(&self->recovery.wanted, lacked);
         self->recovery.owed = true;
     } else if (lacked && self->policy->heal != HEAL_OFF &&
@@ -226,20 +261,23 @@ static void suggest(struct session *self)
     job_notify(self, &text);
 }
 
-static void end_rerun(struct session *self, const struct completion *completion)
+static void end_rerun(struct session *self, const struct completion *completion, bool stands)
 {
     struct attempt *attempt = &self->attempt;
     AUTO_BUFFER struct buffer text = {0};
-    if (completion->failed) {
+    if (stands && attempt->is_healing &&
+        healing_overreached(self->history, attempt->reruns.items[attempt->rerun])) {
+        needs_stop_healing(self);
+        undoing_take_back_newest(self);
+    } else if (completion->failed) {
         struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
         buffer_printf(&text, "Execution %u failed this time with ",
                       job_current_rerun(self)->event.count);
         buffer_append_masked(&text, slice_head(name, MAX_ERROR_NAME));
         buffer_printf(&text, ", so no further cell is re-run.");
         job_notify(self, &text);
-        for (size_t i = attempt->rerun;
-             attempt->healed && i < attempt->reruns.count && self->findings.healed.count; i++)
-            self->findings.healed.count--;
+        if (attempt->is_healing)
+            self->findings.healed.count = LESSER(self->findings.healed.count, attempt->rerun);
     }
     attempt->rerun = completion->failed ? attempt->reruns.count : attempt->rerun + 1;
     attempt->stage =
@@ -247,11 +285,26 @@ static void end_rerun(struct session *self, const struct completion *completion)
     job_advance_soon(self);
 }
 
+/* Each lies further down than the one before, so a cell cannot give commands for ever. */
+static bool take_command(struct session *self, struct slice effects)
+{
+    struct effect effect;
+    if (self->job->kind != JOB_EXECUTE || job_current_rerun(self) ||
+        !effect_take(&effects, &effect) || effect.tag != EFFECT_COMMAND ||
+        effect.number <= self->attempt.line || effect.number > self->job->code.size)
+        return false;
+    buffer_set(&self->attempt.command, slice_head(effect.data, MAX_COMMAND_SIZE));
+    self->attempt.line = effect.number;
+    self->attempt.is_commanded = true;
+    self->attempt.postponed = 0;
+    return true;
+}
+
 static void postpone(struct session *self, struct slice needs)
 {
     bool interrupted = self->supervisor.pressure == PRESSURE_INTERRUPTED;
     self->attempt.stage = STAGE_WAITING;
-    if (!needs_take(self, needs)) {
+    if (!self->attempt.is_commanded && !needs_take(self, needs)) {
         job_fail(
             self, "InterpreterCrashed",
             "Python keeps asking for variables that it has been given, so this cell did not run.");
@@ -271,21 +324,22 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
     }
     supervisor_end(&self->supervisor);
     close_prompt(self);
+    uint32_t index = self->history->count;
+    if (!completion->needs || take_command(self, completion->effects))
+        record(self, completion);
+    struct execution *recorded =
+        index < self->history->count ? &self->history->executions[index] : NULL;
+    checkpoints_note(&self->checkpoints, completion, recorded);
     if (completion->needs) {
         postpone(self, completion->effects);
         return;
     }
-    uint32_t index = self->history->count;
-    record(self, completion);
-    struct execution *recorded =
-        index < self->history->count ? &self->history->executions[index] : NULL;
-    checkpoints_note(&self->checkpoints, completion, recorded);
     if (!job_current_rerun(self))
         suggest(self);
     if (recorded && completion->failed && self->policy->rollback && history_is_numbered(recorded))
         undoing_roll_back(self);
     if (job_current_rerun(self)) {
-        end_rerun(self, completion);
+        end_rerun(self, completion, recorded && self->undo == UNDO_NONE);
         return;
     }
     self->attempt.stage = STAGE_SETTLING;
@@ -356,6 +410,7 @@ void job_free_attempt(struct attempt *attempt)
     indexes_free(&attempt->reruns);
     buffer_free(&attempt->answers);
     buffer_free(&attempt->file_name);
+    buffer_free(&attempt->command);
     buffer_free(&attempt->undone);
     buffer_free(&attempt->reply);
     *attempt = (struct attempt){0};

@@ -18,7 +18,8 @@ void order_append(struct buffer *out, const char *verb, const struct event *even
         {"allow_stdin", terms->allow_stdin},
         {"offers", terms->offers},
         {"heal", terms->heal},
-        {"commands", terms->commands},
+        {"prints", terms->prints},
+        {"shielded", terms->shielded},
         {"sees_all", terms->sees_all},
         {"waits", terms->waits},
         {"forks", terms->forks},
@@ -30,6 +31,8 @@ void order_append(struct buffer *out, const char *verb, const struct event *even
     buffer_printf(out,
                   "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":%g",
                   verb, terms->counter, terms->serial, terms->save, (double)ORDER_SLOW / SECOND);
+    buffer_printf(out, ",\"from_line\":%u,\"until_line\":%u,\"file_room\":%" PRIu64,
+                  terms->from_line, terms->until_line, terms->file_room);
     for (size_t i = 0; i < COUNT_OF(switches); i++)
         buffer_printf(out, ",\"%s\":%s", switches[i].name, truth(switches[i].value));
     if (event)

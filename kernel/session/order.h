@@ -9,16 +9,19 @@
 /* What an order says besides its verb. */
 struct terms {
     uint32_t counter; /* what IPython's counter stands at */
-    uint32_t serial;  /* the index that the execution gets, which names its saved values */
+    uint32_t serial;  /* the number of events so far; it names the execution's saved values */
+    uint32_t from_line, until_line; /* as an execution has them */
     uint64_t save;
-    bool saves_first; /* large values too are saved before the reply */
+    uint64_t file_room; /* for a checkpoint's copies of open files */
+    bool saves_first;   /* large values too are saved before the reply */
     bool allow_stdin;
     bool offers;   /* a NameError is to ask whether an earlier session had the name */
     bool heal;     /* names that are missing are needs too */
-    bool commands; /* and so are `%redoubt restore`, `refresh` and `undo` */
+    bool prints;   /* and so are fingerprints that an undo would compare with */
+    bool shielded; /* the shield is up */
     bool sees_all;
     bool waits;      /* no code is to run until an empty request follows */
-    bool forks;      /* large values are not saved until an order to fork has come */
+    bool forks;      /* large values are not saved or hashed until an order to fork has come */
     bool checkpoint; /* that order is to make one */
     bool scribe;     /* and to leave the saving to another copy */
     bool resumes;    /* the round runs on a checkpoint's own namespace */
@@ -29,13 +32,13 @@ struct terms {
  * Appends one JSON object. `event` may be NULL. The verbs, with their further parts:
  *
  *   a message's type   header, parent, metadata, content and buffers
- *   rerun              the same, and then the code to run in its place
- *   fork               none; the reply has the pids, or says what hinders a checkpoint
- *   glimpse            none; the reply has the names' short values
- *   open               the session's sources, as effects; it begins a round of restoring
- *   replay, load, skip a step: its code, and effects that say what it gets and gives
- *   detach             the state as it is now; it notes the open files while the shield is up
- *   close              the keys to keep, and those that still wait
+ *   rerun              the same, the code to run in its place, and effects: the names to leave
+ * alone fork               effects: the real folders; the reply has the pids, or says what hinders
+ * a checkpoint glimpse            none; the reply has the names' short values open the session's
+ * sources and the lost keys, as effects; it begins a round of restoring replay, load, skip a step:
+ * its code, and effects that say what it gets and gives detach             the state as it is now
+ * and the keys to keep; it notes the open files while the shield is up close              the keys
+ * to keep, those that still wait, and those that are lost
  */
 void order_append(struct buffer *out, const char *verb, const struct event *event,
                   const struct terms *terms);

@@ -4,10 +4,12 @@
 #include "kernel/session/notes.h"
 #include "kernel/session/order.h"
 
+#include <sys/wait.h>
+
 /* A step may wait for what will not happen again, like a click. It gets this much time. */
 #define STEP_FACTOR 5
 #define STEP_ALLOWANCE (30 * SECOND)
-/* An heir that hangs may be waiting for a thread that it does not have. */
+/* An heir that hangs may be waiting for a process that has been ended. */
 #define HEIR_ALLOWANCE (10 * SECOND)
 /* The other orders import what the session had imported. */
 #define OTHER_ALLOWANCE (120 * SECOND)
@@ -15,6 +17,12 @@
 static struct execution *execution_of(const struct recovery *self, size_t step)
 {
     return &self->archive->history.executions[self->plan.steps[step].execution];
+}
+
+/* With no code to run, an heir has nothing to be shielded from. */
+static bool needs_shield(const struct recovery *self)
+{
+    return !self->is_heir || self->plan.count;
 }
 
 static void send_order(struct recovery *self, enum recovery_state state, const char *verb,
@@ -29,6 +37,9 @@ static void send_order(struct recovery *self, enum recovery_state state, const c
         const struct execution *execution = execution_of(self, self->step);
         event = &execution->event;
         terms = (struct terms){.counter = event->count + !(event->flags & EVENT_IN_HISTORY),
+                               .serial = execution->serial,
+                               .from_line = execution->from_line,
+                               .until_line = execution->until_line,
                                .allow_stdin = event->answers.size > 0,
                                .sees_all = execution->sees_all};
         frame_append_part(&arguments, event->code.size ? event->code : SLICE("\"\""));
@@ -38,8 +49,10 @@ static void send_order(struct recovery *self, enum recovery_state state, const c
         limit = LESSER(STEP_FACTOR * event->duration +
                            (self->is_heir ? HEIR_ALLOWANCE : STEP_ALLOWANCE),
                        self->limit ? STEP_FACTOR * self->limit : UINT64_MAX);
-    terms.resumes = self->is_heir;
-    terms.resync = self->checkpoints->heir.traffic != self->checkpoints->traffic;
+    terms.resumes = self->is_heir || self->forgets;
+    terms.shielded = needs_shield(self);
+    terms.forks = checkpoints_can_fork(self->checkpoints);
+    terms.resync = self->is_heir && self->checkpoints->heir.traffic != self->checkpoints->traffic;
     frame_append_part(&arguments, buffer_slice(effects));
     order_append(&order, verb, event, &terms);
     self->state = state;
@@ -48,27 +61,21 @@ static void send_order(struct recovery *self, enum recovery_state state, const c
                         buffer_slice(&arguments));
 }
 
-/* With no code to run, an heir has nothing to be shielded from. */
-static bool needs_shield(const struct recovery *self)
-{
-    return !self->is_heir || self->plan.count;
-}
-
 static void send_open(struct recovery *self)
 {
     AUTO_BUFFER struct buffer effects = {0};
     const struct history *history = &self->archive->history;
     if (self->is_first || self->is_heir)
         briefing_append_sources(
-            history, self->is_heir ? self->checkpoints->heir.since : history->epoch, &effects);
+            history, self->is_heir ? self->checkpoints->heir.sources : history->epoch, &effects);
+    briefing_append_lost(history, &effects);
     send_order(self, RECOVERY_OPENING, "open", &effects);
 }
 
 static void send_close(struct recovery *self)
 {
     AUTO_BUFFER struct buffer effects = {0};
-    if (self->abandoned)
-        indexes_free(&self->plan.kept);
+    briefing_append_lost(&self->archive->history, &effects);
     briefing_append_close(&self->archive->history, &self->plan.kept, &effects);
     briefing_append_retracted(&self->archive->history, &self->retracted, &effects);
     send_order(self, RECOVERY_CLOSING, "close", &effects);
@@ -83,14 +90,16 @@ static void take_step(struct recovery *self, bool has_run)
     if (!needs_shield(self)) {
         send_close(self);
     } else if (!step) {
-        if (!self->is_heir)
+        if (self->abandoned)
+            indexes_free(&self->plan.kept);
+        if (!self->is_heir && !self->forgets)
             briefing_append_present(&self->briefing, &effects);
+        briefing_append_close(&self->archive->history, &self->plan.kept, &effects);
         send_order(self, RECOVERY_DETACHING, "detach", &effects);
     } else if (step->run && !has_run) {
         if (!self->is_heir)
-            briefing_append_run(&self->briefing, step, &effects);
-        send_order(self, RECOVERY_RUNNING,
-                   planner_can_run(execution_of(self, self->step)) ? "replay" : "skip", &effects);
+            briefing_append_run(&self->briefing, &self->verifier, step, &effects);
+        send_order(self, RECOVERY_RUNNING, step->skips ? "skip" : "replay", &effects);
     } else if (step->units) {
         briefing_append_load(&self->briefing, step, &effects);
         send_order(self, RECOVERY_LOADING, "load", &effects);
@@ -109,33 +118,49 @@ static void kill_interpreter(struct recovery *self)
 
 static void end_run(struct recovery *self, const struct completion *completion)
 {
-    const struct execution *execution = execution_of(self, self->step);
-    uint32_t index = self->plan.steps[self->step].execution;
-    bool whole = planner_can_run(execution) && !(execution->event.flags & EVENT_INTERRUPTED);
-    if (!self->abandoned && planner_can_run(execution))
-        indexes_add(&self->findings->replayed, index);
-    if (!self->abandoned && !whole && history_ran_code(execution))
-        indexes_add(&self->findings->skipped, index);
-    if (!self->abandoned && whole &&
-        completion->failed != !!(execution->event.flags & EVENT_FAILED))
-        indexes_add(&self->findings->diverged, index);
+    const struct step *step = &self->plan.steps[self->step];
+    if (!self->abandoned && !step->skips)
+        indexes_add(&self->findings->replayed, step->execution);
+    verifier_note_run(&self->verifier, step, completion->failed, completion->effects);
     if (completion->background > self->background)
         self->suspect = self->step + 1;
     self->background = completion->background;
     take_step(self, true);
 }
 
+/* Those that the steps so far have run calls of. `keys` may be NULL. */
+static bool find_changed_modules(const struct recovery *self, struct indexes *keys)
+{
+    const struct history *history = &self->archive->history;
+    bool any = false;
+    for (size_t i = 0; i < self->step; i++) {
+        FOR_RANGE (j, execution_of(self, i)->versions) {
+            uint32_t key = history->versions[j].key;
+            if (!self->plan.steps[i].run || history->keys[key].kind != KEY_MODULE ||
+                !history->keys[key].waiting)
+                continue;
+            any = true;
+            if (keys)
+                indexes_add(keys, key);
+        }
+    }
+    return any;
+}
+
 static void end_load(struct recovery *self, const struct completion *completion)
 {
     const struct step *step = &self->plan.steps[self->step];
-    if (completion->failed && !self->abandoned) {
-        /* The next round plans without these files. */
-        execution_of(self, self->step)->broken_units |= step->units;
-        self->abandoned = true;
-    } else if (!completion->failed) {
+    /* Else the next round plans without those values. */
+    if (!self->abandoned && verifier_note_load(&self->verifier, step, completion->effects))
         indexes_add(&self->findings->loaded, step->execution);
-    }
+    else
+        self->abandoned = true;
     self->step++;
+    if (self->abandoned && self->is_first && find_changed_modules(self, NULL)) {
+        self->starts_over = true;
+        kill_interpreter(self);
+        return;
+    }
     take_step(self, false);
 }
 
@@ -150,7 +175,11 @@ static void close_round(struct recovery *self, struct slice reported)
 {
     uint32_t events = self->archive->history.count;
     size_t restored = self->findings->restored.count;
-    findings_verify(self->findings, self->archive, &self->plan.kept, reported);
+    /* A library that is half made cannot be made again in this interpreter. */
+    if (self->abandoned && find_changed_modules(self, &self->plan.kept))
+        verifier_note_abandoned(&self->verifier, &self->plan.kept);
+    bool any_lost = findings_verify(self->findings, self->archive, &self->verifier,
+                                    &self->plan.kept, &self->accepted, reported);
     self->state = RECOVERY_IDLE;
     /* No heir could repeat a round, or should repeat what this one has found to be different. */
     if (!self->is_heir || self->archive->history.count > events)
@@ -158,14 +187,17 @@ static void close_round(struct recovery *self, struct slice reported)
     if (self->is_heir) {
         strlist_cut(&self->findings->restored, restored);
         self->findings->from_checkpoint = true;
-        self->is_heir = false;
-        return;
+    } else if (!self->forgets) {
+        self->is_first = false;
+        self->owed = self->abandoned;
+        if (!self->abandoned)
+            recovery_want_none(self);
     }
     indexes_free(&self->retracted);
-    self->is_first = false;
-    self->owed = self->abandoned;
-    if (!self->abandoned)
-        indexes_free(&self->wanted);
+    self->is_heir = false;
+    self->forgets = any_lost;
+    if (any_lost)
+        recovery_begin(self, self->counter);
 }
 
 static void leave_out(struct recovery *self, size_t step)
@@ -177,11 +209,13 @@ void recovery_start_over(struct recovery *recovery)
 {
     struct history *history = &recovery->archive->history;
     recovery->state = RECOVERY_IDLE;
-    recovery->is_heir = false;
+    recovery->is_heir = recovery->forgets = false;
     indexes_free(&recovery->retracted);
     recovery->is_first = recovery->owed = history->epoch < history->count;
-    for (uint32_t i = 1; i < history->key_count; i++)
+    for (uint32_t i = 1; i < history->key_count; i++) {
         history->keys[i].waiting = history->keys[i].current && history->keys[i].kind != KEY_STATE;
+        history->keys[i].is_half_made = false;
+    }
 }
 
 bool recovery_is_running(const struct recovery *recovery)
@@ -195,10 +229,12 @@ void recovery_begin(struct recovery *recovery, uint32_t counter)
     briefing_free(&recovery->briefing);
     recovery->briefing.history = &recovery->archive->history;
     struct history *history = &recovery->archive->history;
+    verifier_free(&recovery->verifier);
+    recovery->verifier.history = history;
     if (recovery->is_heir)
         planner_catch_up(history, recovery->checkpoints->heir.since, &recovery->plan);
-    else
-        planner_plan(history, &recovery->wanted, &recovery->plan);
+    else if (!recovery->forgets)
+        planner_plan(history, &recovery->wanted, recovery->accepted.count, &recovery->plan);
     for (size_t i = 0; i < recovery->plan.kept.count; i++)
         history->keys[recovery->plan.kept.items[i]].waiting = true;
     recovery->counter = counter;
@@ -241,7 +277,6 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
         interpreter_kill(recovery->interpreter);
     } else if (recovery->state == RECOVERY_OPENING) {
         recovery->background = completion->background;
-        findings_take_ties(recovery->findings, &recovery->archive->history, completion->effects);
         take_step(recovery, false);
     } else if (recovery->state == RECOVERY_RUNNING) {
         end_run(recovery, completion);
@@ -258,7 +293,8 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
 
 void recovery_cancel(struct recovery *recovery)
 {
-    if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_CLOSING || recovery->is_heir)
+    if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_DETACHING ||
+        recovery->is_heir || recovery->forgets)
         return;
     bool again = recovery->abandoned;
     recovery->abandoned = true;
@@ -270,27 +306,35 @@ void recovery_cancel(struct recovery *recovery)
 }
 
 /* Between steps, and after the last, only what an earlier one left running can be the cause. */
-static bool blame(struct recovery *self)
+static bool blame(struct recovery *self, const struct death *death)
 {
     bool in_step = self->state == RECOVERY_RUNNING && self->supervisor->started;
     if (self->state < RECOVERY_RUNNING || self->state == RECOVERY_KILLING || self->abandoned)
         return false;
     if (self->state == RECOVERY_LOADING && !self->suspect) {
-        execution_of(self, self->step)->broken_units |= self->plan.steps[self->step].units;
+        verifier_note_load(&self->verifier, &self->plan.steps[self->step], SLICE(""));
         return true;
     }
     size_t step = self->suspect && !in_step         ? self->suspect - 1
                   : self->state == RECOVERY_RUNNING ? self->step
                                                     : self->step - 1;
-    if (step >= self->plan.count || !planner_can_run(execution_of(self, step)))
+    if (step >= self->plan.count || !self->plan.steps[step].run || self->plan.steps[step].skips)
         return false;
+    /* The first time, that may have been another's doing. */
+    bool was_killed = death->cause == DEATH_VANISHED ||
+                      (death->cause == DEATH_EXITED && WIFSIGNALED(death->wait_status) &&
+                       WTERMSIG(death->wait_status) == SIGKILL);
+    if (was_killed && self->supervisor->pressure == PRESSURE_NONE &&
+        !execution_of(self, step)->was_killed)
+        return execution_of(self, step)->was_killed = true;
     leave_out(self, step);
     return true;
 }
 
 bool recovery_on_death(struct recovery *recovery, const struct death *death)
 {
-    bool blamed = recovery->is_heir || blame(recovery);
+    bool blamed = recovery->is_heir || recovery->starts_over || blame(recovery, death);
+    recovery->starts_over = false;
     if (death->has_heir)
         recovery->is_heir = true;
     else
@@ -298,10 +342,17 @@ bool recovery_on_death(struct recovery *recovery, const struct death *death)
     return blamed;
 }
 
+void recovery_want_none(struct recovery *recovery)
+{
+    indexes_free(&recovery->wanted);
+    indexes_free(&recovery->accepted);
+}
+
 void recovery_free(struct recovery *recovery)
 {
+    verifier_free(&recovery->verifier);
     plan_free(&recovery->plan);
     briefing_free(&recovery->briefing);
-    indexes_free(&recovery->wanted);
+    recovery_want_none(recovery);
     indexes_free(&recovery->retracted);
 }

@@ -3,6 +3,9 @@
  * checks each key against its fingerprint. A new interpreter's first round also gives it the
  * session's hidden state, and tells it which keys wait. That of a checkpoint's heir catches up
  * instead: it runs the executions since, on the namespace as it is.
+ *
+ * A value that is lost is dropped beneath the shield, since its finalizer may write or delete
+ * files.
  */
 #pragma once
 
@@ -32,17 +35,21 @@ struct recovery {
     usec_t limit; /* the time limit of a cell */
     /* Others add to this. A round empties it, unless it has to be tried again. */
     struct indexes wanted;
+    struct indexes accepted;  /* those of them that the user wants whatever a replay gives */
     struct indexes retracted; /* keys that the interpreter holds as an undone cell left them */
     bool owed;                /* a round is due even if nothing is wanted */
     /* Others only read these. */
     enum recovery_state state;
     bool is_first; /* the interpreter has had no round yet, and needs one */
     bool is_heir;  /* it comes from a checkpoint, and has yet to catch up */
+    bool forgets;  /* the round only unbinds the keys that the one before has lost */
     struct plan plan;
     size_t step;
     /* The recovery's own. */
     struct briefing briefing;
-    bool abandoned; /* the round is only being wound up */
+    struct verifier verifier;
+    bool starts_over; /* it has ended the interpreter, to try again in a new one */
+    bool abandoned;   /* the round is only being wound up */
     uint32_t counter, background;
     size_t suspect; /* 1 + the last step that started something in the background, or 0 */
     struct slice answers;
@@ -61,4 +68,6 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
 void recovery_cancel(struct recovery *recovery);
 /* For every death. Returns true if a step or the checkpoint was to blame, and is now left out. */
 bool recovery_on_death(struct recovery *recovery, const struct death *death);
+/* Gives up on the keys that are wanted. */
+void recovery_want_none(struct recovery *recovery);
 void recovery_free(struct recovery *recovery);

@@ -52,13 +52,14 @@ static int parse_completion(struct slice payload, struct report *report)
     int undisturbed;
     int background;
     int unsaved;
+    int unprinted;
     json_int_t count;
     json_int_t memory;
     json_int_t system_time;
-    if (json_unpack(fields, "{s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "system_time",
-                    &system_time, "unsaved", &unsaved, "memory", &memory, "needs", &needs,
-                    "background", &background, "undisturbed", &undisturbed, "failed", &failed,
-                    "exit", &exit, "count", &count) ||
+    if (json_unpack(fields, "{s:b, s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unprinted",
+                    &unprinted, "system_time", &system_time, "unsaved", &unsaved, "memory", &memory,
+                    "needs", &needs, "background", &background, "undisturbed", &undisturbed,
+                    "failed", &failed, "exit", &exit, "count", &count) ||
         undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_COPIES || count < 1 ||
         count > INT32_MAX)
         return -EPROTO;
@@ -67,6 +68,7 @@ static int parse_completion(struct slice payload, struct report *report)
     completion->needs = needs;
     completion->system_time = (usec_t)system_time;
     completion->unsaved = unsaved;
+    completion->unprinted = unprinted;
     completion->memory = (uint64_t)memory;
     completion->background = (uint32_t)background;
     completion->undisturbed = (uint32_t)undisturbed;
@@ -99,6 +101,7 @@ static const struct rule {
     /* A thread may ask just after its cell has ended. */
     [FRAME_PROMPT] = {REPORT_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
     [FRAME_DONE] = {REPORT_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
+    [FRAME_FINGERPRINTS] = {ALWAYS, false, 64 * KIB, NULL},
     [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
     [FRAME_COPIES] = {ALWAYS, false, FRAME_MAX_COPIES * sizeof(uint32_t), NULL},
 };

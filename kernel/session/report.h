@@ -22,11 +22,12 @@ struct publication {
 
 struct completion {
     bool failed;
-    bool needs;           /* the request has not run; the effects say what it lacks */
+    bool needs;           /* the request has not run, or only up to a `%redoubt`; see the effects */
     bool exit;            /* the cell called exit() */
     uint32_t undisturbed; /* the statements that ended before any interrupt */
-    uint32_t background;  /* after a replayed cell: the threads, tasks and processes that run */
-    bool unsaved;         /* large values wait for an order to fork */
+    uint32_t background;  /* the threads and tasks that run; after a replay, processes too */
+    bool unsaved;         /* values wait for a background saver */
+    bool unprinted;       /* so do fingerprints, which are not urgent */
     uint64_t memory;      /* the interpreter's own, which a copy may come to hold alone */
     usec_t system_time;   /* that Linux has spent on the interpreter so far */
     uint32_t next_count;  /* IPython's execution counter */

@@ -1,6 +1,7 @@
 #include "common/jsontext.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
+#include "kernel/session/notes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +29,7 @@ static void finish_up(struct session *self)
 
 static void fail_cancelled_job(struct session *self)
 {
-    indexes_free(&self->recovery.wanted);
+    recovery_want_none(&self->recovery);
     job_fail(self, "KeyboardInterrupt",
              "interrupted while earlier cells were being re-run, so this cell did not run.\n"
              "The next cell that needs their variables tries again.");
@@ -57,19 +58,35 @@ static void prepare(struct session *self)
         undoing_serve(self);
         return;
     }
-    if (recovery->is_heir ||
-        (job && recovery->owed && (job->kind != JOB_OTHER || !recovery->is_first))) {
+    if (recovery->is_heir) {
         begin_round(self);
         return;
     }
+    if (job && self->attempt.is_commanded) {
+        if (needs_obey(self))
+            job_advance_soon(self);
+        return;
+    }
+    bool restores = job && recovery->owed && (job->kind != JOB_OTHER || !recovery->is_first);
     if (!recovery->owed)
         checkpoints_fork(&self->checkpoints,
                          job && job->kind == JOB_EXECUTE ? URGENCY_BEFORE_CELL : URGENCY_NOW);
-    if (job) {
+    /* What a fork is writing has to be there, and not beneath the shield. */
+    if ((restores || job_is_healing(self)) && checkpoints_are_busy(&self->checkpoints))
+        return;
+    if (restores)
+        begin_round(self);
+    else if (job)
         job_run(self);
-    } else if (self->checkpoints.urgency != URGENCY_NONE) {
+    else if (checkpoints_await_idle(&self->checkpoints))
         loop_start_timer(self->loop, &self->idle, IDLE_TIME);
-    }
+}
+
+static void lower_shield(struct session *self)
+{
+    if (self->shield == SHIELD_UP)
+        interpreter_take_step(self->interpreter, STEP_LOWER_SHIELD);
+    self->shield = SHIELD_LOWERING;
 }
 
 /* Takes the next step towards running the job, or towards being ready for one. */
@@ -80,6 +97,8 @@ static void advance(void *context)
     bool busy = recovery_is_running(&self->recovery);
     if (self->phase == SESSION_FINISHING)
         finish_up(self);
+    else if (self->shield != SHIELD_DOWN && !job_is_running(self))
+        lower_shield(self);
     else if (self->job && self->attempt.stage == STAGE_CANCELLED && !busy)
         fail_cancelled_job(self);
     else if (busy || (self->job && self->attempt.stage != STAGE_WAITING))
@@ -196,10 +215,22 @@ static void on_replay_report(struct session *self, const struct report *report)
         job_advance_soon(self);
 }
 
+static void on_news_of_forks(struct session *self, const struct report *report)
+{
+    if (report->type == FRAME_FINGERPRINTS && self->phase == SESSION_OPEN)
+        notes_take_fingerprints(self->archive, report->text);
+    if (self->job && interpreter_state(self->interpreter) == INTERPRETER_READY)
+        job_advance_soon(self);
+}
+
 static void on_report(void *context, const struct report *report)
 {
     struct session *self = context;
     bool of_job = job_is_running(self) && report->request == self->job->id;
+    if (report->type == FRAME_FINGERPRINTS || report->type == FRAME_COPIES) {
+        on_news_of_forks(self, report);
+        return;
+    }
     if ((report->type == FRAME_PROMPT && answer_inquiry(self, report->text)) ||
         glimpse_take_answer(self, report))
         return;
@@ -239,12 +270,16 @@ static void on_unfit_output(void *context, uint32_t id, const char *reason)
 static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct session *self = context;
-    if (step == STEP_RAISE_SHIELD || step == STEP_LOWER_SHIELD)
+    if (recovery_is_running(&self->recovery) && step >= STEP_RAISE_SHIELD) {
         recovery_on_shield_moved(&self->recovery);
-    else if (step == STEP_SETTLE)
+    } else if (step == STEP_LOWER_SHIELD) {
+        self->shield = SHIELD_DOWN;
+        job_advance_soon(self);
+    } else if (step == STEP_SETTLE) {
         job_end_settled(self);
-    else
+    } else {
         job_on_refreshed(self);
+    }
 }
 
 static void on_unresponsive(void *context)
@@ -320,6 +355,7 @@ void session_free(struct session *session)
     sandbox_free(session->sandbox);
     interpreter_free(session->interpreter);
     recovery_free(&session->recovery);
+    redo_clear(&session->redo);
     mishap_free(&session->mishap);
     buffer_free(&session->glimpse.values);
     checkpoints_free(&session->checkpoints);
@@ -361,7 +397,8 @@ void session_submit(struct session *session, struct job *job)
         mishap_free(&session->mishap);
         session->glimpse.since = 0;
         findings_free(&session->findings);
-        indexes_free(&session->recovery.wanted);
+        recovery_want_none(&session->recovery);
+        undoing_forget_redo(session);
         archive_keep_within_bounds(session->archive);
     }
     if (job->kind == JOB_EXECUTE && session->phase == SESSION_OPEN)
@@ -389,7 +426,7 @@ void session_interrupt(struct session *session)
     if (job_is_running(session)) {
         supervisor_interrupt(&session->supervisor);
     } else if (interpreter_state(session->interpreter) == INTERPRETER_READY &&
-               !session->recovery.owed) {
+               !session->recovery.owed && !attempt->is_commanded) {
         attempt->interrupted = true;
     } else {
         attempt->stage = STAGE_CANCELLED;

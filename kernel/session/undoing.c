@@ -10,8 +10,10 @@ static bool is_sure_of_change(const struct history *history, uint32_t index)
 {
     for (uint32_t i = history->executions[index].versions.first; i < history->version_count; i++) {
         const struct version *version = &history->versions[i];
-        if (history->keys[version->key].kind == KEY_NAME && version->tag != EFFECT_ASSUMED &&
-            !history->executions[version->execution].undone)
+        if (history->keys[version->key].kind == KEY_NAME &&
+            !history->executions[version->execution].undone &&
+            (version->tag != EFFECT_ASSUMED ||
+             history_can_compare(version->data, history->versions[version->previous].data)))
             return true;
     }
     return false;
@@ -32,8 +34,9 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
                       undo_find_latest(history) > index + 1 ? "with the later ones " : "",
                       sure ? "had" : "may have");
     account_append_names(&names, out);
-    buffer_printf(out, ". What it did to files or on the network stays.%s",
-                  sure ? "" : " `%redoubt undo N` goes back to before execution N.");
+    buffer_printf(
+        out, ". What it did on the network, or to files that were not open before it, stays.%s",
+        sure ? "" : " `%redoubt undo N` goes back to before execution N.");
 }
 
 static void take_back(struct session *self, uint32_t index)
@@ -75,7 +78,65 @@ void undoing_obey(struct session *self, struct slice count)
     buffer_printf(answer, "Undone. ");
     describe(self, number - 1, answer);
     buffer_printf(answer, "\n");
+    redo_push(&self->redo, history, number - 1)->checkpoint =
+        checkpoints_set_aside(&self->checkpoints, number - 1);
     take_back(self, number - 1);
+}
+
+static void record_again(struct session *self, uint32_t index)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    struct event event = redo_make_event(self->history, index, &effects);
+    archive_record(self->archive, &event);
+}
+
+/* The checkpoint from before the undo lacks what has been shown since. */
+static void await_results(struct history *history, uint32_t first, uint32_t end)
+{
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        struct key *key = &history->keys[i];
+        uint32_t maker = history->versions[key->current].execution;
+        key->waiting |= key->current && key->kind == KEY_RESULT && maker >= first && maker < end;
+    }
+}
+
+void undoing_redo(struct session *self)
+{
+    struct history *history = self->history;
+    if (!self->redo.count) {
+        buffer_printf(&self->attempt.undone, "!there is no undo to reverse\n");
+        return;
+    }
+    const struct redo *redo = &self->redo.items[self->redo.count - 1];
+    const struct copy *copy = checkpoints_find_aside(&self->checkpoints, redo->checkpoint);
+    uint32_t first = history->count;
+    uint32_t since = first;
+    for (size_t i = 0; i < redo->undone.count; i++) {
+        record_again(self, redo->undone.items[i]);
+        since += copy && redo->undone.items[i] < copy->since;
+    }
+    if (copy) {
+        await_results(history, redo->note, first);
+        checkpoints_bring_back(&self->checkpoints, copy, since);
+    }
+    if (first < history->count)
+        undo_list_keys(history, first, &self->recovery.retracted);
+    buffer_printf(&self->attempt.undone,
+                  "Redone. Your variables are as they were before the undo.\n");
+    redo_pop(&self->redo);
+    self->undo = UNDO_OWED;
+    self->glimpse.since = 0;
+}
+
+void undoing_forget_redo(struct session *self)
+{
+    redo_clear(&self->redo);
+    checkpoints_drop_aside(&self->checkpoints);
+}
+
+void undoing_take_back_newest(struct session *self)
+{
+    take_back(self, self->history->count - 1);
 }
 
 void undoing_roll_back(struct session *self)
@@ -103,15 +164,10 @@ static void rewind_to(struct session *self, uint32_t index, struct buffer *reply
 static bool reuse(struct session *self, uint32_t index)
 {
     struct history *history = self->history;
-    AUTO_BUFFER struct buffer effects = {0};
     AUTO_INDEXES struct indexes keys = {0};
     if (!reuse_is_sound(history, index))
         return false;
-    struct event event = history->executions[index].event;
-    reuse_append_effects(history, index, &effects);
-    event.effects = buffer_slice(&effects);
-    event.next_count = 0;
-    archive_record(self->archive, &event);
+    record_again(self, index);
     undo_list_keys(history, history->count - 1, &keys);
     undo_make_wait(history, &keys);
     for (size_t i = 0; i < keys.count; i++)
@@ -129,6 +185,7 @@ void undoing_serve(struct session *self)
         job_fail(self, "BadRequest", "there has been no execution with that count.");
         return;
     }
+    undoing_forget_redo(self);
     buffer_printf(&reply, "{\"status\":\"ok\",");
     if (self->job->kind == JOB_REWIND)
         rewind_to(self, number - 1, &reply);
@@ -138,26 +195,40 @@ void undoing_serve(struct session *self)
     job_end(self, (struct job_result){.reply = buffer_slice(&reply)});
 }
 
-/* A library's own state cannot be set back in the interpreter that has it. */
-static bool touches_module(const struct session *self)
+/*
+ * A library's own state cannot be set back in the interpreter that has it, and a replay there could
+ * reach the real file of a handle that is still open.
+ */
+static bool needs_new_interpreter(const struct session *self)
 {
+    const struct history *history = self->history;
     const struct indexes *keys = &self->recovery.retracted;
+    struct plan plan;
+    bool needs = false;
     for (size_t i = 0; i < keys->count; i++)
-        if (self->history->keys[keys->items[i]].kind == KEY_MODULE)
-            return true;
-    return false;
+        needs |= history->keys[keys->items[i]].kind == KEY_MODULE;
+    planner_plan(history, keys, true, &plan);
+    for (size_t i = 0; i < plan.count; i++) {
+        const struct execution *execution = &history->executions[plan.steps[i].execution];
+        needs |= plan.steps[i].run &&
+                 (execution->is_tied || planner_find_live_library(history, execution));
+    }
+    plan_free(&plan);
+    return needs;
 }
 
 void undoing_carry_out(struct session *self)
 {
-    if (checkpoints_find(&self->checkpoints) || touches_module(self)) {
+    bool has_checkpoint = checkpoints_find(&self->checkpoints);
+    if (!has_checkpoint)
+        undo_make_wait(self->history, &self->recovery.retracted);
+    if (has_checkpoint || needs_new_interpreter(self)) {
         self->undo = UNDO_SWAPPING;
         interpreter_stop(self->interpreter);
         return;
     }
     /* Only what was changed comes back by the other ways. The rest stays alive. */
     checkpoints_drop_from(&self->checkpoints, 0);
-    undo_make_wait(self->history, &self->recovery.retracted);
     self->recovery.owed = true;
     self->undo = UNDO_NONE;
     job_advance_soon(self);

@@ -1,11 +1,13 @@
 #include "sandbox/init/child.h"
 
 #include "common/buffer.h"
+#include "sandbox/init/init.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -55,6 +57,14 @@ static void volunteer_for_oom_kill(void)
         dprintf(fd, "1000");
 }
 
+static void preload(void)
+{
+    const char *others = getenv("LD_PRELOAD");
+    AUTO_FREE char *all =
+        alloc_format(INIT_PRELOAD "%s%s", others ? ":" : "", others ? others : "");
+    setenv("LD_PRELOAD", all, true);
+}
+
 static _Noreturn void become_interpreter(int *theirs, const struct child *child, char **command)
 {
     for (int number = CHILD_STDOUT; number < CHILD_FD_END; number++)
@@ -64,6 +74,8 @@ static _Noreturn void become_interpreter(int *theirs, const struct child *child,
         dup2(theirs[number], number);
     if (child->plain)
         dup2(theirs[CHILD_ANSWERS], STDIN_FILENO);
+    else
+        preload();
     setsid(); /* an interrupt goes to this whole group, as it does with any kernel */
     volunteer_for_oom_kill();
     sigset_t none;

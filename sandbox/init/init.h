@@ -19,9 +19,12 @@
 /* The same, but it also has the descriptors for requests and records; see pool/warm.h. */
 #define INIT_PLAIN_AND_WARM "--plain-and-warm"
 
+/* What init preloads into a worker, which takes it out of its environment again. */
+#define INIT_PRELOAD "/.redoubt/worker/preload.so"
+
 /*
  * Copies are forks of the interpreter that outlive it: checkpoints, and scribes that save values.
- * sandbox/worker/redoubt_worker/checkpoints/copying.py has the same name and signal.
+ * sandbox/worker/redoubt_worker/checkpoints/forking.py has the same name.
  */
 #define INIT_COPY_NAME "redoubt-copy"
 #define INIT_WAKE_COPY SIGURG

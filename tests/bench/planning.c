@@ -21,7 +21,7 @@ int main(void)
     indexes_add(&keys, history_find_key(&history, SLICE("log")));
     struct plan plan;
     usec_t start = units_now();
-    planner_plan(&history, &keys, &plan);
+    planner_plan(&history, &keys, false, &plan);
     printf("planning %zu steps: %.2f ms\n", plan.count, (double)(units_now() - start) / MSEC);
     plan_free(&plan);
     history_free(&history);

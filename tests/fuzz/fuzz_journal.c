@@ -42,7 +42,7 @@ static void plan_for(struct history *history, uint32_t key)
     struct briefing briefing = {.history = history};
     struct plan plan;
     indexes_add(&list, key);
-    planner_plan(history, &list, &plan);
+    planner_plan(history, &list, false, &plan);
     require(!history->keys[key].waiting || indexes_contain(&plan.kept, key));
     for (size_t i = 0; i < plan.count; i++) {
         require(!i || plan.steps[i - 1].execution < plan.steps[i].execution);

@@ -26,7 +26,7 @@ static void assert_plan(struct history *history, const char *name, const char *e
     AUTO_BUFFER struct buffer text = {0};
     struct plan plan;
     indexes_add(&keys, history_find_key(history, slice_of(name)));
-    planner_plan(history, &keys, &plan);
+    planner_plan(history, &keys, false, &plan);
     for (size_t i = 0; i < plan.count; i++)
         buffer_printf(&text, "%u%s ", plan.steps[i].execution, plan.steps[i].run ? "" : "L");
     buffer_printf(&text, ">");
@@ -82,7 +82,7 @@ TEST(a_saved_value_stands_in_for_its_ancestors_until_it_proves_broken)
     AUTO_HISTORY struct history history = CELLS("b:K", "b:raw", "r:K r:raw b:v u:v n:K", "r:v b:w");
     assert_plan(&history, "w", "0 2L 3 > K v w");
     make_all_wait(&history);
-    history.executions[2].broken_units = 1;
+    history.members[0].is_broken = true;
     assert_plan(&history, "w", "0 1 2 3 > K raw v w");
 }
 
@@ -151,7 +151,7 @@ TEST(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format)
         assert_reading(slice_head(buffer_slice(&journal), size), JOURNAL_TORN, 1);
     journal.memory[first - 1] ^= 1;
     assert_reading(buffer_slice(&journal), JOURNAL_DAMAGED, 0);
-    assert_reading(SLICE("redoubt journal 2 and anything"), JOURNAL_NEWER, 0);
+    assert_reading(SLICE("redoubt journal 3 and anything"), JOURNAL_NEWER, 0);
 }
 
 static void undo_latest(struct history *history)

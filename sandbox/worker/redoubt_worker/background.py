@@ -6,10 +6,22 @@ import os
 import threading
 import time
 
-from .checkpoints.copying import COPY_NAME
+from .checkpoints.forking import COPY_NAME
 
 _PATIENCE_SECONDS = 2.0
 _LOOK_SECONDS = 0.01
+
+
+def is_copy(pid: int | str) -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as name:
+        return name.read().rstrip() == COPY_NAME
+    return False
+
+
+def find_last_process() -> int:
+    """The highest pid of those that cells have started and not yet waited for, or 0."""
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    return max((pid for pid in pids if pid not in (1, os.getpid()) and not is_copy(pid)), default=0)
 
 
 def list_processes() -> set[object]:

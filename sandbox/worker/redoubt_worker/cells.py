@@ -42,8 +42,8 @@ def prepare(shell: Any, cell: Cell) -> None:
     if cell.order["store_history"] and history is not None and cell.order["do"] != "replay":
         shell.pad_inputs(counter)
     shell.displayhook.count = cell.order["count"]
-    shell.progress.begin(cell.order["statements"] or None)
-    shell.shown_error = shell.lacked = None
+    shell.progress.begin(cell.order)
+    shell.shown_error = shell.lacked = shell.cause = None
     shell.has_offers = cell.order["offers"]
     shell.displayhook.stored = []
     shell.result_failed = False
@@ -90,9 +90,11 @@ def reply_to_escaped_error(shell: Any, cell: Cell) -> Json:
 
 def _reply(shell: Any, cell: Cell, result: Any) -> Json:
     error = result.error_in_exec if result.error_before_exec is None else result.error_before_exec
+    if shell.progress.command:
+        return {"status": "ok"}
     if error is not None:
         outcome = errors.describe(
-            error, shell.shown_error["traceback"] if shell.shown_error else None
+            shell.cause or error, shell.shown_error["traceback"] if shell.shown_error else None
         )
     elif shell.result_failed:
         outcome = shell.shown_error

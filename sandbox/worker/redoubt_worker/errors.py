@@ -29,6 +29,17 @@ def _unlink_own_frames(entry: TracebackType | None) -> None:
             entry = entry.tb_next
 
 
+def cut_after_cells(first: TracebackType | None) -> TracebackType | None:
+    """Ends a traceback at the last frame of the user's own code."""
+    entry, last = first, None
+    while entry:
+        last = entry if entry.tb_frame.f_globals.get("__name__") == "__main__" else last
+        entry = entry.tb_next
+    if last:
+        last.tb_next = None
+    return first
+
+
 def hide_own_frames(error: BaseException | None) -> None:
     """Take the worker's frames out of the tracebacks of an exception and of its causes."""
     seen = set()

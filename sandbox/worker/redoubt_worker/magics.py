@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from typing import Any
 
 from IPython.core import page
@@ -11,6 +12,18 @@ from IPython.display import SVG, Javascript, clear_output, display
 from IPython.utils.openpy import read_py_file
 
 from . import prompts
+from .ipython import continuation
+
+
+def ask(question: str, values: object = None) -> None:
+    """Shows the kernel's answer."""
+    answer = prompts.consult(question, values)
+    if answer.startswith("<svg"):
+        display(SVG(answer))
+    elif answer.startswith("!"):
+        raise UsageError(answer[1:].rstrip())
+    else:
+        print(answer, end="")
 
 
 @magics_class
@@ -21,19 +34,24 @@ class KernelMagics(Magics):
     def redoubt(self, line: str) -> None:
         """Show or mend the session's state.
 
-        %redoubt status | history | why NAME | graph | stale | refresh | restore [NAME...]
-        %redoubt undo [N]
+        %redoubt status | history | why NAME | graph | stale | refresh
+        %redoubt restore [--rerun] [NAME...]
+        %redoubt undo [N] | redo
         %redoubt context [--json] [--budget CHARS] [--cell ID]
         """
         words = line.split() or ["status"]
-        values = self.shell.take_glimpses() if words[0] == "context" else None
-        answer = prompts.consult(" ".join(words), values)
-        if answer.startswith("<svg"):
-            display(SVG(answer))
-        elif answer.startswith("!"):
-            raise UsageError(answer[1:])
-        else:
-            print(answer, end="")
+        if words[0] not in continuation.VERBS:
+            ask(" ".join(words), self.shell.take_glimpses() if words[0] == "context" else None)
+            return
+        if words[0] == "restore" and "--rerun" in words:
+            words = ["restore", "--rerun", *(word for word in words[1:] if word != "--rerun")]
+        if words[1:] == ["--rerun"]:
+            raise UsageError("`%redoubt restore --rerun` takes the names to accept")
+        if words[0] in ("redo", "refresh") and words[1:]:
+            raise UsageError(f"`%redoubt {words[0]}` takes no arguments")
+        self.shell.progress.stop_for(
+            words, continuation.find_line(sys._getframe(), self.shell.user_ns)
+        )
 
     @line_magic
     def edit(self, line: str = "") -> None:

@@ -1,11 +1,16 @@
 """The kernel's orders for a round of restoring, other than those to replay a cell."""
 
+import gc
 import os
 from typing import Any
 
-from . import background, cells, comms, files
-from .checkpoints.keeper import Keeper
+from . import background, cells, comms
+from .checkpoints import external_resources
+from .checkpoints.checkpoint_manager import CheckpointManager
 from .encoding import Json, decode_json, mend_text
+from .restore import open_files
+from .tracking import audit
+from .tracking.effects import Effects
 from .tracking.restorer import Restorer
 from .tracking.tracker import Tracker
 
@@ -13,69 +18,88 @@ VERBS = ("open", "load", "skip", "detach", "close")
 
 
 class Rounds:
-    """An order that `resumes` is for a checkpoint's heir, whose namespace is left as it is."""
+    """An order that `resumes` leaves the namespace as it is, as for a checkpoint's heir."""
 
-    def __init__(self, shell: Any, tracker: Tracker, keeper: Keeper) -> None:
+    def __init__(self, shell: Any, tracker: Tracker, checkpoints: CheckpointManager) -> None:
         self.restorer = Restorer(shell, tracker)
-        self._shell, self._tracker, self._keeper = shell, tracker, keeper
+        self._shell, self._tracker, self._checkpoints = shell, tracker, checkpoints
         self._folder = os.getcwd()
-        self._older_files: set[tuple[int, int]] = set()
         self._older_work: set[object] = set()
-        self._open_files: files.OpenFiles | None = None
+        self._open_files: open_files.OpenFiles | None = None
+
+    def enter_shield(self) -> None:
+        self._open_files = open_files.OpenFiles()
+
+    def detach_files(self) -> None:
+        if self._open_files:
+            self._open_files.detach()
+
+    def leave_shield(self) -> set[int]:
+        """Once it is down, if it has been up. Returns the descriptors that fit no real file."""
+        files, self._open_files = self._open_files, None
+        unfit = files.connect(self._folder) if files else set()
+        if files:
+            self._tracker.holders.renew()
+        return unfit
 
     def prepare_step(self, order: Json, facts: memoryview) -> list[str]:
         names = [] if order["resumes"] else self.restorer.prepare_step(facts, order["sees_all"])
-        files.reenter_folder()
+        open_files.reenter_folder()
         return names
 
     def serve(self, order: Json, arguments: list[memoryview]) -> tuple[Json, bytes]:
         """The reply, and the effects."""
         verb, (*code, facts) = order["do"], arguments
         if verb == "open":
-            return {}, self._open(order, facts)
+            self._open(order, facts)
+            return {}, b""
         if verb == "close":
             return {}, self._close(order, facts)
         if verb == "detach":
             return {"ended": self._detach(order, facts)}, b""
-        loaded = all(map(self.restorer.load, self.prepare_step(order, facts)))
-        self.restorer.end_step()
+        names = self.prepare_step(order, facts)
         self._remember(mend_text(decode_json(code[0])), order["count"])
-        return {"status": "ok" if loaded else "error"}, b""
+        if verb == "load":
+            return {}, self.restorer.load(names, order["forks"])
+        audit.begin()
+        return {}, self.restorer.end_step(set(), order["forks"])
 
-    def _open(self, order: Json, facts: memoryview) -> bytes:
+    def _open(self, order: Json, facts: memoryview) -> None:
         self._older_work = background.list_working()
-        if order["resumes"]:
-            # The cells to come use its open files, so those go beneath the shield too.
-            self._older_files = set()
-            files.OpenFiles(self._older_files).reopen(self._folder)
-        else:
-            self._older_files = files.list_open()
-            files.reenter_folder()
-            self.restorer.open()
-        if order["resumes"] and order["resync"]:
+        self._tracker.lost.disarm()
+        self._tracker.holders.renew()
+        if order["shielded"]:
+            self.enter_shield()
+        if order["resync"]:
             comms.manager.resend_widgets()
-        self.restorer.store_inputs(facts)
-        # Replayed cells are in the history already.
-        self._shell.history_manager.store_inputs = lambda *arguments: None
-        return self._keeper.losses.encode() if order["resumes"] else b""
+        self.restorer.take_orders(facts)
+        if not order["resumes"]:
+            self.restorer.open()
+        self._shell.is_replaying = True
 
     def _detach(self, order: Json, facts: memoryview) -> bool:
-        self.prepare_step(order, facts)
+        if not order["resumes"]:
+            self.restorer.prepare_state(facts)
+        open_files.reenter_folder()
         ended = background.outwait(self._older_work)
-        self.restorer.end_transactions()
-        self._open_files = files.OpenFiles(self._older_files)
+        if not order["resumes"]:
+            self.restorer.drop_unkept(facts)
+        if self._open_files and self._open_files.list_new():
+            gc.collect()
+        self.detach_files()
         return ended
 
     def _close(self, order: Json, facts: memoryview) -> bytes:
-        del self._shell.history_manager.store_inputs
+        self._shell.is_replaying = False
         self._shell.displayhook.replayed_source = None
         self._shell.execution_count = order["counter"]
-        if self._open_files:
-            self._open_files.reopen(self._folder)
-        self._open_files = None
+        unfit, out = self.leave_shield(), Effects()
         if not order["resumes"]:
             self.restorer.close(facts)
-        return self.restorer.verify(facts)
+        self.restorer.verify(facts, out)
+        external_resources.report(self._tracker, external_resources.Ended(unfit), out)
+        self._checkpoints.report_take_over(out)
+        return out.encode()
 
     def _remember(self, code: str, count: int) -> None:
         """So that the functions among saved values have their source, and their globals known."""

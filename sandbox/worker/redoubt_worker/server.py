@@ -15,20 +15,21 @@ from . import (
     channel,
     comms,
     errors,
-    files,
     forks,
     glimpses,
     lookups,
+    magics,
     parents,
     streams,
 )
-from .checkpoints.keeper import Keeper
+from .checkpoints.checkpoint_manager import CheckpointManager
 from .compiler import cell_file_name
 from .dozing import Dozer
 from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
 from .prompts import Prompts
 from .request import Request
+from .restore import open_files
 from .rounds import VERBS, Rounds
 from .tracking import effects
 from .tracking.effects import Effects
@@ -47,10 +48,17 @@ class Server:
         self._prompts = prompts
         self._interrupts = Interrupts(loop, shell.progress.note_interrupt)
         self._tracker = Tracker(shell, loop)
-        self._keeper = Keeper(self._tracker, loop)
+        self._keeper = CheckpointManager(self._tracker, loop)
         self._rounds = Rounds(shell, self._tracker, self._keeper)
         shell.take_glimpses = functools.partial(glimpses.take, self._tracker)
         self._reading = Reading(self._tracker.analyse())
+        shell.after_import = self._tracker.hidden.note_new_generators
+        shell.find_cause = lambda error: self._tracker.lost.find_cause_of(
+            error, self._reading.keys | self._reading.usage.texts
+        )
+        self._kept: dict[str, Any] = {}  # the names that a refreshed cell has to leave as they are
+        self._command = ""  # the words of the `%redoubt` that a cell has last stopped at
+        self._was_healed = False  # beneath the shield, which has come down since
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
         self._cell_running = False
@@ -76,11 +84,17 @@ class Server:
 
     def _fork(self, request: Request) -> None:
         self._fork_request = None
-        reply = self._keeper.fork(request.order)
+        self._leave_shield()
+        reply = self._keeper.fork(request.order, request.arguments[0])
         if reply is None:
             channel.send(channel.READY, 0, encode_json({"comms": list(comms.manager.comms)}))
         else:
             self._send_done(request, reply, b"")
+
+    def _leave_shield(self) -> None:
+        if self._was_healed:
+            self._was_healed = False
+            self._rounds.leave_shield()
 
     def _receive(self) -> None:
         if channel.in_forked_child():
@@ -106,6 +120,7 @@ class Server:
         if not self._cell_running:
             self._interrupts.install()
             self._interrupts.forget_echo()
+            self._leave_shield()
             self._tracker.saver.catch_up()
         try:
             if verb not in _CELLS:
@@ -149,8 +164,11 @@ class Server:
             "needs": reply.get("status") == "needs",
             "exit": bool(self._shell.exit_now),
             "undisturbed": self._shell.progress.undisturbed or 0,
-            "background": background.count(self._loop) if request.order["do"] == "replay" else 0,
+            "background": background.count(self._loop)
+            if request.order["do"] in ("replay", "open")
+            else int(self._tracker.has_background),
             "unsaved": self._tracker.saver.is_behind and self._may_save_later(request),
+            "unprinted": bool(self._tracker.saver.unprinted and request.order["forks"]),
             "memory": self._keeper.measure_memory(),
             "system_time": int(os.times().system * 1e6),
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
@@ -162,7 +180,7 @@ class Server:
     def _may_save_later(self, request: Request) -> bool:
         """Tasks would change the values before the order to fork comes."""
         tasks = asyncio.all_tasks(self._loop) - {self._task}
-        return bool(request.order["forks"]) and not tasks
+        return bool(request.order["forks"]) and not tasks and not request.order["saves_first"]
 
     def _save_rest(self, request: Request) -> None:
         if self._tracker.saver.is_behind and not self._may_save_later(request):
@@ -208,7 +226,7 @@ class Server:
         message = request.message()
         parents.enter(request.id, message)
         if request.order["do"] == "rerun":
-            return cells.Cell(decode_json(request.arguments[-1]), request.order)
+            return cells.Cell(decode_json(request.arguments[-2]), request.order)
         content = message["content"]
         expressions = content.get("user_expressions")
         expressions = expressions if isinstance(expressions, dict) else {}
@@ -222,33 +240,68 @@ class Server:
         self._done(request, {"status": "needs"}, needs.encode())
 
     def _is_ready_for(self, request: Request, cell: cells.Cell, found: Reading) -> bool:
-        more = Effects()
-        missing = self._tracker.missing(found) if request.order["heal"] else []
-        commands = found.analysis.commands if request.order["commands"] else []
-        commands = [line for line in commands if line.startswith(("restore", "refresh", "undo"))]
-        for tag, items in ((effects.LACKED, missing), (effects.FLAG, commands)):
-            for item in items:
-                more.add(tag, " ".join(item.split()))
+        tracker, order, more = self._tracker, request.order, Effects()
+        missing = tracker.missing(found) if order["heal"] else []
+        for name in missing:
+            more.add(effects.LACKED, name)
         # IPython takes a first word for a magic unless it is a variable.
-        first = self._tracker.waiting.intersection(IDENTIFIER.findall(cell.code[:100])[:1])
-        awaited = self._tracker.awaited(found) | (
+        first = tracker.waiting.intersection(IDENTIFIER.findall(cell.code[:100])[:1])
+        awaited = tracker.awaited(found) | (
             first & self._shell.magics_manager.magics["line"].keys()
         )
-        if awaited or missing or commands:
+        awaited |= tracker.waiting & self._kept.keys()
+        flags = []
+        if order["prints"] and self._may_save_later(request) and tracker.lacks_prints(found):
+            tracker.saver.is_urgent = True
+            flags.append("prints")
+        if order["shielded"] and tracker.uses_resources(found):
+            flags.append("tied")
+        for flag in flags:
+            more.add(effects.FLAG, flag)
+        if awaited or missing or flags:
             self._send_needs(request, awaited, more)
-        return not (awaited or missing or commands)
+        return not (awaited or missing or flags)
+
+    def _prepare_cell(self, request: Request) -> None:
+        """For one that is not replayed."""
+        tracker, found = self._tracker, self._reading
+        if refusal := tracker.find_refusal(found):
+            self._reading = Reading(tracker.analyse())
+        words = self._command.split() if request.order["from_line"] else []
+
+        def prelude() -> None:
+            if request.order["from_line"]:
+                magics.ask("outcome")
+            if error := refusal or tracker.lost.find_among(words[1:]):
+                raise error
+
+        self._shell.prelude = prelude
+        # A lost name can be deleted, as it could have been.
+        analysis = found.analysis
+        for name in analysis.deletes & tracker.lost.texts.keys():
+            if not refusal and analysis.only_deletes(name):
+                tracker.namespace.put(name, None)
+                tracker.facts.update(tracker.observe_all([name], 0, set()), set())
+        if request.order["shielded"]:
+            self._rounds.enter_shield()
 
     def _start_cell(self, request: Request) -> None:
-        cell = self._read_cell(request)
-        replayed = request.order["do"] == "replay"
+        cell, order = self._read_cell(request), request.order
+        replayed = order["do"] == "replay"
         if replayed:
-            self._rounds.prepare_step(request.order, request.arguments[1])
+            self._rounds.prepare_step(order, request.arguments[1])
+        kept = effects.decode(request.arguments[-1]) if order["do"] == "rerun" else ()
+        self._kept = {key: self._tracker.namespace.get(key) for _, key, _ in kept}
         source = cells.transform(self._shell, cell.code)
         expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
-        self._reading = self._tracker.begin(self._tracker.analyse(source, *expressions))
+        analysis = self._tracker.analyse(source, *expressions, from_line=order["from_line"])
+        self._reading = self._tracker.begin(analysis)
         request.await_leave()
-        if not replayed and not self._is_ready_for(request, cell, self._reading):
-            return
+        self._shell.prelude = None
+        if not replayed:
+            if not self._is_ready_for(request, cell, self._reading):
+                return
+            self._prepare_cell(request)
         cells.prepare(self._shell, cell)
         self._shell.displayhook.replayed_source = source if replayed else None
         self._prompts.allowed, self._prompts.got_password = request.order["allow_stdin"], False
@@ -280,23 +333,41 @@ class Server:
         self._cell_running = self._prompts.allowed = False
         if channel.in_forked_child():
             forks.end_child()
-        shell, found = self._shell, self._reading
-        files.flush_appends(map(shell.user_ns.get, found.keys | found.analysis.stores))
+        shell, found, tracker = self._shell, self._reading, self._tracker
+        open_files.flush_appends(map(shell.user_ns.get, found.keys | found.analysis.stores))
         if request.order["do"] == "replay" and not request.order["resumes"]:
-            self._rounds.restorer.end_step()
-            self._done(request, reply)
+            self._done(
+                request, reply, self._rounds.restorer.end_step(found.keys, request.order["forks"])
+            )
             return
+        for key, value in self._kept.items():
+            tracker.namespace.put(key, value)
+            found.analysis.forget(key)
+        self._kept = {}
+        if request.order["shielded"] and request.order["do"] == "rerun":
+            self._rounds.detach_files()
+            self._was_healed = True
+        line, self._command = shell.progress.command or (0, "")
+        lacked = shell.lacked if reply.get("ename") == "NameError" else None
         ending = Ending(
             request.order,
             time.monotonic() - request.began,
             shell.progress.completed,
             failed=reply.get("status") == "error",
             interrupted=shell.progress.undisturbed is not None,
-            lacked=shell.lacked if reply.get("ename") == "NameError" else None,
+            lacked=tracker.lost.met if tracker.lost.met in tracker.waiting else lacked,
             results=shell.displayhook.stored,
             got_password=self._prompts.got_password,
+            stopped_at=line,
         )
-        self._done(request, reply, self._tracker.finish(found, ending))
+        out = Effects()
+        if line and request.order["do"] != "replay":
+            out.add(effects.COMMAND, "redoubt", self._command, line)
+            reply = {"status": "needs"}
+        facts = out.encode() + tracker.finish(found, ending)
+        if request.order["saves_first"]:
+            tracker.saver.catch_up()
+        self._done(request, reply, facts)
         self._save_rest(request)
 
 

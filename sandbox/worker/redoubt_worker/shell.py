@@ -15,9 +15,11 @@ from traitlets import Bool, Type, default
 from . import channel, errors, forks, parents, prompts, streams
 from .display import KernelDisplayHook, KernelDisplayPublisher
 from .encoding import Json
+from .ipython.continuation import Suspension
 from .magics import KernelMagics
 from .progress import Progress
 from .publishing import publish
+from .tracking import audit
 from .transcripts import Transcript
 
 _ENVIRONMENT = {
@@ -63,6 +65,12 @@ class ZMQInteractiveShell(InteractiveShell):
     result_failed = False
     lacked: str | None = None  # the name of the NameError that it has shown
     has_offers = False
+    is_replaying = False
+    # What runs in the cell before its code, which then does not if that raises an error.
+    prelude: Callable[[], None] | None = None
+    after_import: Callable[[], None]
+    find_cause: Callable[[BaseException], BaseException | None]
+    cause: BaseException | None = None  # what the cell has shown in place of its error
     transformed: tuple[str, str] | None = None  # of the cell that is about to run
 
     @default("exiter")
@@ -97,6 +105,18 @@ class ZMQInteractiveShell(InteractiveShell):
             return lines if plain else transform(lines)
 
         manager.do_token_transforms = transform_if_needed
+
+    def init_history(self) -> None:
+        super().init_history()  # type: ignore[no-untyped-call, unused-ignore]
+        history: Any = self.history_manager
+        store = history.store_inputs
+
+        def store_once(number: int, source: str, raw: str | None = None) -> None:
+            """A cell is sent again to be replayed, and to go on after a `%redoubt`."""
+            if not self.is_replaying and not any(history.input_hist_raw[number : number + 1]):
+                store(number, source, raw)
+
+        history.store_inputs = store_once
 
     def transform_cell(self, raw_cell: str) -> str:
         known, self.transformed = self.transformed, None
@@ -159,13 +179,38 @@ class ZMQInteractiveShell(InteractiveShell):
         parents.pinned.reset(token)
 
     async def run_code(self, *args: Any, **kwargs: Any) -> Any:
-        failed = await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+        progress = self.progress
+        is_top, is_import = progress.depth == 1, progress.is_importing
+        modules = audit.begin_statement() if is_top else 0
+        try:
+            failed = await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+        finally:
+            if is_top:
+                audit.end_statement(progress.completed, is_import, modules)
+        if is_import:
+            self.after_import()
         channel.end_burst()
         self.progress.note_statement(bool(failed))
         return failed
 
+    def _run_prelude(self, result: Any) -> bool:
+        prelude, self.prelude = self.prelude, None
+        try:
+            if prelude:
+                prelude()
+        except Exception as error:
+            result.error_in_exec = error
+            if isinstance(error, UsageError):
+                self.show_usage_error(error)
+            else:
+                self._showtraceback(type(error), error, errors.describe(error)["traceback"])
+            return False
+        return True
+
     async def run_ast_nodes(self, nodelist: list[Any], *args: Any, **kwargs: Any) -> Any:
         pid = os.getpid()
+        if not self._run_prelude(kwargs.get("result")):
+            return True
         with self.progress.statements(nodelist) as wanted:
             failed = await super().run_ast_nodes(wanted, *args, **kwargs)
         if os.getpid() != pid:
@@ -177,8 +222,14 @@ class ZMQInteractiveShell(InteractiveShell):
         ends_cell = kwargs.get("running_compiled_code") or kwargs.get("exception_only")
         if ends_cell and channel.in_forked_child():
             forks.end_child(error)
+        if isinstance(error, Suspension):
+            return
+        if error and ends_cell and (cause := self.find_cause(error)):
+            error = self.cause = cause.with_traceback(errors.cut_after_cells(error.__traceback__))
+            exc_tuple = type(error), error, error.__traceback__
         errors.hide_own_frames(error)
-        super().showtraceback(exc_tuple, *args, **kwargs)
+        with audit.unobserved():
+            super().showtraceback(exc_tuple, *args, **kwargs)
 
     def _format_exception_for_storage(
         self, exception: BaseException, *args: Any, **kwargs: Any

@@ -1,1 +1,1 @@
-"""Forks of the worker: checkpoints that can take its place, and scribes that save its values."""
+"""Forks of the worker: checkpoints that can take its place, and background savers."""

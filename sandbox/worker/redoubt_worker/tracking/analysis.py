@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ..ipython import continuation
 from ..quiet import ignoring_warnings
 from . import vocabulary
 from .bytecode import MAX_TEXT_SIZE, NOTHING, Usage, usage_of
@@ -48,22 +49,32 @@ class Analysis:
         self.imports: list[str] = []
         self.settings: list[list[str]] = []  # the paths that it assigns to
         self.orders: list[list[str]] = []  # the paths that it calls for their effect alone
-        self.passed: set[str] = set()  # the names that it gives to such calls, but for builtins
-        self.commands: list[str] = []  # the lines of its %redoubt magics
+        # For each call and each assignment to a path: the statement, the path, and which it is.
+        self.effects: list[tuple[int, list[str], bool]] = []
+        self.changes: dict[str, int] = {}  # the last statement that may change each name
+        self.statements: list[ast.stmt] = []
+        self.names: list[set[str]] = []  # those that each statement loads
+        self.aliases: dict[str, str] = {}  # for the names that it imports, the modules
+        self.deletes: set[str] = set()
         self.results: set[int] = set()  # the N of each Out[N]
         self.active: list[int] = []  # the statements that run any code
-        self.sees_all = self.lists_all = self.sets_up_shell = self.unseeded = False
+        self.sees_all = self.lists_all = self.sets_up_shell = False
         self._transform = transform
         self._statement = 0
         self._bound: set[str] = set()
         self._deferred: set[str] = set()
         self._in_class = self._runs_code = self._uses_own = False
 
-    def read(self, source: str) -> None:
+    def read(self, source: str, from_line: int = 0) -> None:
         """Code that does not parse does nothing. What is too deep to follow may do anything."""
         try:
             with ignoring_warnings():  # IPython shows those about syntax itself
-                for statement in ast.parse(source).body:
+                body = ast.parse(source).body
+                for statement in (
+                    (continuation.rest_after(body, from_line) or []) if from_line else body
+                ):
+                    if continuation.is_sure_to_stop(statement):
+                        break
                     self._read_top(statement)
         except (SyntaxError, ValueError):
             pass
@@ -77,6 +88,8 @@ class Analysis:
     def _read_top(self, statement: ast.stmt) -> None:
         self._runs_code = self._uses_own = False
         before = set(self._bound)
+        self.statements.append(statement)
+        self.names.append(set())
         self._visit(statement)
         if self._runs_code:
             self.active.append(self._statement)
@@ -88,6 +101,7 @@ class Analysis:
 
     def _load(self, names: Iterable[str]) -> None:
         for name in names:
+            self.names[-1].add(name)
             if name in self._bound:
                 self._uses_own = True
             else:
@@ -97,6 +111,14 @@ class Analysis:
         self._bound.add(name)
         if not self._in_class:
             self.stores.add(name)
+            self.changes[name] = self._statement
+
+    def _note_effect(self, path: list[str], assigns: bool) -> None:
+        if path:
+            self.effects.append((self._statement, path, assigns))
+        if path and assigns:
+            self.settings.append(path)
+            self.changes[path[0]] = self._statement
 
     def _may_delete(self, name: str) -> None:
         """A deletion shows only if the name has been restored before."""
@@ -164,10 +186,11 @@ class Analysis:
             self._bound.discard(node.id)
             self.binds.pop(node.id, None)
             self._may_delete(node.id)
+            self.deletes.add(node.id)
 
     def _note_registrations(self, decorators: list[ast.expr]) -> None:
-        paths = map(_path_of, decorators)
-        self.orders += [path for path in paths if path and path[-1].startswith("register")]
+        for path in map(_path_of, decorators):
+            self._note_effect(path, assigns=False)
 
     def _visit_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
         decorators = getattr(node, "decorator_list", [])
@@ -191,7 +214,8 @@ class Analysis:
             self.imports += [*base, ".".join([*base, alias.name])]
             self.words.update(base, [alias.name])
             if alias.name != "*":
-                self._store(alias.asname or alias.name.partition(".")[0])
+                self._store(name := alias.asname or alias.name.partition(".")[0])
+                self.aliases[name] = [*base, alias.name][0]
             else:
                 self.calls.add("*")
 
@@ -251,7 +275,7 @@ class Analysis:
         self.words.add(node.attr)
         self._visit(node.value)
         if not isinstance(node.ctx, ast.Load):
-            self.settings.append(_path_of(node))
+            self._note_effect(_path_of(node), assigns=True)
 
     def _visit_Subscript(self, node: ast.Subscript) -> None:
         index = getattr(node.slice, "value", None)
@@ -260,16 +284,15 @@ class Analysis:
             return
         self._visit_all(node.value, node.slice)
         if not isinstance(node.ctx, ast.Load):
-            self.settings.append(_path_of(node))
+            self._note_effect(_path_of(node), assigns=True)
 
     def _visit_Expr(self, node: ast.Expr) -> None:
         self._visit(node.value)
         if isinstance(node.value, ast.Call):
             self.orders.append(path := _path_of(node.value))
             if path and not hasattr(builtins, path[0]):
-                self.passed.update(
-                    each.id for each in node.value.args if isinstance(each, ast.Name)
-                )
+                passed = [each.id for each in node.value.args if isinstance(each, ast.Name)]
+                self.changes |= dict.fromkeys([*path[: len(path) > 1], *passed], self._statement)
 
     def _visit_Call(self, node: ast.Call) -> None:
         path = _path_of(node.func)
@@ -280,18 +303,18 @@ class Analysis:
         called = getattr(node.func, "attr", path[0] if path else "")
         self.calls.add(called)
         bare = not node.args and not node.keywords
-        self.unseeded |= bare and called in vocabulary.NEEDS_SEED
+        self._note_effect(path, assigns=False)
         self.sees_all |= bare and path == ["vars"]
         self.lists_all |= bare and path == ["dir"]
         if path == ["setattr"] and node.args:
-            self.settings.append([*_path_of(node.args[0]), ""])
+            self._note_effect([*_path_of(node.args[0]), ""], assigns=True)
         self._visit_all(node.func, *node.args, *node.keywords)
 
     def _escape(self, method: str, texts: list[Any]) -> bool:
         """What IPython has made of a line that starts with % or !."""
         if method in ("system", "getoutput") and texts:
             self._expand(texts[0])
-            self.calls.add("Popen" if texts[0].rstrip().endswith("&") else "stat")
+            self.calls.add("Popen" if texts[0].rstrip().endswith("&") else "")
         elif method in ("run_line_magic", "run_cell_magic") and len(texts) > 1:
             self._magic(*texts[:3])
         else:
@@ -305,7 +328,7 @@ class Analysis:
     def _magic(self, name: str, line: str, body: str = "") -> None:
         self._expand(line)
         if name in vocabulary.CODE_MAGICS:
-            self.calls.add("time" if name == "timeit" else "")
+            self.calls.add("perf_counter" if name == "timeit" else "")
             if name == "capture":
                 self.stores.update(IDENTIFIER.findall(line))
             with self._perhaps():
@@ -319,12 +342,21 @@ class Analysis:
             self.lists_all |= "*" in line
         elif name in vocabulary.PLAIN_MAGICS:
             self.stores.update(re.findall(r"--(?:out|err|proc)[ =](\w+)", line))
-            self.commands += [line.strip()] if name == "redoubt" else []
         else:
             self.lists_all |= name in vocabulary.LISTING_MAGICS
             self.sets_up_shell |= name in vocabulary.SETTING_MAGICS
             self.sees_all |= name not in vocabulary.LISTING_MAGICS | vocabulary.SETTING_MAGICS
             self.calls.add("*" if name in ("pylab", "aimport") else "")
+
+    def only_deletes(self, name: str) -> bool:
+        """Whether the first statement that uses the name is a plain `del`."""
+        first = self.statements[self.loads[name]] if name in self.loads else None
+        return isinstance(first, ast.Delete) and all(type(t) is ast.Name for t in first.targets)
+
+    def forget(self, name: str) -> None:
+        """It has been put back as it was."""
+        self.binds.pop(name, None)
+        self.stores.discard(name)
 
     def all_usage(self) -> Usage:
         """Of the cell's own code, with that of its functions if it may call them."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .bytecode import Usage
-from .digest import OutOfTimeError, digest
+from .bytecode import NOTHING, Usage
 from .effects import UNKNOWN
+from .fingerprint import NeedsMoreError, take_quick
 from .kinds import ident
 from .namespace import LAST_ERROR, MODULE
 from .reach import explore
@@ -18,20 +18,30 @@ _LEAST_SECONDS = 0.0003
 _ties = itertools.count(1)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Fact:
     ident: int
-    print: str
-    shape: int  # stands for which objects it holds, and where
-    objects: frozenset[int]
-    usage: Usage
-    modules: frozenset[str]
-    size: int
-    mutable: bool
-    vague: bool
-    hides_code: bool
-    tied: bool
-    too_short: float  # a time in which its fingerprint could not be taken, or 0
+    print: str = UNKNOWN
+    shape: int = 0  # stands for which objects it holds, and where
+    objects: frozenset[int] = frozenset()
+    usage: Usage = NOTHING
+    modules: frozenset[str] = frozenset()
+    size: int = 0
+    mutable: bool = True
+    vague: bool = True
+    hides_code: bool = True
+    tied: bool = False
+    is_unprinted: bool = True  # only a whole fingerprint can tell whether it has one
+    too_short: float = 0.0  # a time in which a quick one could not be taken
+    foreign: frozenset[int] = frozenset()
+    handles: frozenset[str] = frozenset()
+    descriptors: frozenset[int] = frozenset()
+    uses_native_code: bool = True
+
+
+def new_tie() -> frozenset[int]:
+    """An object that stands for what some values may share."""
+    return frozenset([-next(_ties)])
 
 
 def observe(
@@ -46,8 +56,8 @@ def observe(
     fingerprint = None
     if seconds > 4 * too_short:
         try:
-            fingerprint, too_short = digest(value, seconds * 0.6), 0.0
-        except OutOfTimeError:
+            fingerprint, too_short = take_quick(value, seconds * 0.6), 0.0
+        except NeedsMoreError:
             too_short = seconds
     # Second, since the fingerprint makes Python create the dict of each instance.
     values = [item for _, item in value] if is_module else [value]
@@ -64,7 +74,12 @@ def observe(
         reach.vague,
         reach.hides_code,
         reach.tied,
+        too_short > 0,
         too_short,
+        frozenset(reach.foreign),
+        frozenset(reach.handles),
+        frozenset(reach.descriptors),
+        reach.uses_native_code,
     )
 
 
@@ -99,17 +114,35 @@ class Facts:
                 self.of.pop(key, None)
         # Sorted, since this becomes the order in which names are listed to the user.
         keys = sorted(key for key in affected.union(new) if key in self.of)
+        previous = None
         for key in keys:
-            self._join(key)
+            objects = self.of[key].objects
+            if previous and objects and objects is self.of[previous].objects:
+                (group := self._groups[previous]).add(key)
+                self._groups[key] = group
+            else:
+                self._join(key)
+            previous = key
         return list({id(group): group for group in map(self.group, keys)}.values())
 
     def _tie_vague(self, new: dict[str, Fact | None], together: set[str]) -> None:
-        """A value that was not followed to its end may share with any that has come near it."""
+        """A value that was not followed to its end may share with any that has come near it.
+
+        So may a native object, with any other of its library.
+        """
         facts = {key: fact for key in together if (fact := new.get(key)) and fact.objects}
-        if any(fact.vague for fact in facts.values()):
-            tie = -next(_ties)
+        vague = [fact for fact in facts.values() if fact.vague]
+        if vague:
+            tie = next((each.objects for each in vague if not each.shape), None) or new_tie()
+            for key in [key for key, fact in facts.items() if fact.objects is not tie]:
+                new[key] = replace(facts[key], objects=facts[key].objects | tie)
+        else:
+            ties = {each: new_tie() for fact in facts.values() for each in fact.handles}
             for key, fact in facts.items():
-                new[key] = replace(fact, objects=fact.objects | {tie})
+                if fact.handles:
+                    new[key] = replace(
+                        fact, objects=fact.objects.union(*map(ties.__getitem__, fact.handles))
+                    )
         for key, seen in new.items():
             old = self.of.get(key)
             if seen and old and old.ident == seen.ident and key not in together:

@@ -6,7 +6,7 @@ import importlib
 import io
 import os
 import pickle
-import random
+import random  # noqa: F401 - so that its generator is known before the first cell
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ from .kinds import USER_MODULE, loaded
 from .namespace import MISSING
 
 RECENT = "the latest results"
-GENERATORS = ("random.getstate()", "numpy.random.get_state()")
+GENERATORS = ("random.getstate()", "numpy.random.get_state()", "torch.get_rng_state()")
 WITHHELD = b"?"
 
 _IMPORT = "import "
@@ -81,6 +81,24 @@ def _set_context(module: Any, settings: dict[str, Any]) -> None:
         setattr(module.getcontext(), name, value)
 
 
+def _read_torch(torch: Any) -> Any:
+    dtype = str(torch.get_default_dtype()).removeprefix("torch.")
+    return (
+        dtype,
+        torch.get_num_threads(),
+        torch.is_grad_enabled(),
+        torch.are_deterministic_algorithms_enabled(),
+    )
+
+
+def _set_torch(torch: Any, settings: Any) -> None:
+    torch.set_default_dtype(getattr(torch, settings[0]))
+    torch.set_num_threads(settings[1])
+    torch.set_grad_enabled(settings[2])
+    if settings[3] != torch.are_deterministic_algorithms_enabled():  # it imports much
+        torch.use_deterministic_algorithms(settings[3])
+
+
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in tree.items():
@@ -111,6 +129,16 @@ _SOURCES = (
     _Source("warnings.filters", "warnings", lambda m: m.filters[:], _set_filters),
     _Source(GENERATORS[0], "random", lambda m: m.getstate(), lambda m, v: m.setstate(v)),
     _Source(GENERATORS[1], "numpy.random", _read_generator, _set_generator),
+    _Source(
+        GENERATORS[2],
+        "torch",
+        lambda m: bytes(m.get_rng_state().tolist()),
+        lambda m, v: m.set_rng_state(m.tensor(list(v), dtype=m.uint8, device="cpu")),
+    ),
+    _Source("torch's settings", "torch", _read_torch, _set_torch),
+    _Source(
+        "sklearn.get_config()", "sklearn", lambda m: m.get_config(), lambda m, v: m.set_config(**v)
+    ),
     _Source("decimal.getcontext()", "decimal", _read_context, _set_context),
     _Source("numpy.geterr()", "numpy", lambda m: m.geterr(), lambda m, v: m.seterr(**v)),
     _Source(
@@ -175,6 +203,9 @@ class Hidden:
         self._known = dict(self._defaults)
         self._reported: dict[str, bytes] = {}  # as the kernel has them, or wants them
         self._withheld: dict[str, Any] = {}
+        self.initial: dict[
+            str, bytes
+        ] = {}  # the generators that this execution is the first to see
 
     def _defaults_of(self, source: _Source) -> dict[str, Any]:
         return (
@@ -187,25 +218,28 @@ class Hidden:
     def holds_secrets(self) -> bool:
         return bool(self._withheld)
 
-    def note_first_draws(self) -> None:
-        """IPython itself draws a tip, which is not the first cell's doing."""
-        if not self.knows(GENERATORS[0]):
-            self._known[GENERATORS[0]] = {"": random.getstate()}
+    def note_new_generators(self) -> None:
+        """Before a cell and after each of its imports, so that a replay can draw the same."""
+        for source in _SOURCES:
+            is_new = source.key in GENERATORS and not (
+                self.knows(source.key) or source.key in self.initial
+            )
+            if is_new and (now := _read(source)) and (data := self._pickle("", now[""])):
+                self.initial[source.key] = data
 
     def knows(self, key: str) -> bool:
         return key in self._reported
 
     def take_changes(
         self, imports: Iterable[str], secret: bool, may_differ: bool
-    ) -> tuple[dict[str, bytes], set[str], bool]:
-        """Each pickled; the packages with settings that cannot be; and whether a generator drew."""
-        changes, unpicklable, drew = {}, set(), False
+    ) -> tuple[dict[str, bytes], set[str]]:
+        """Each pickled, and the packages with settings that cannot be."""
+        changes, unpicklable = {}, set()
         for source in _SOURCES if may_differ or not self.knows(GENERATORS[0]) else ():
             if source.module not in sys.modules or (now := _read(source)) is None:
                 continue
             names = _differences(self._known.get(source.key) or self._defaults_of(source), now)
             if source.key in GENERATORS and not self.knows(source.key):
-                drew |= bool(names) and bool(self._known[source.key])
                 names = [""]
             self._known[source.key] = now
             for name in names:
@@ -222,7 +256,7 @@ class Hidden:
         if self.recent and (recent := pickle.dumps(self.recent)) != self._reported.get(RECENT):
             changes[RECENT] = recent
         self._reported |= changes
-        return changes, unpicklable, drew
+        return changes, unpicklable
 
     @staticmethod
     def _pickle(name: str, value: Any) -> bytes | None:

@@ -9,6 +9,7 @@ import functools
 import gc
 import io
 import logging
+import sys
 import threading
 import time
 import types
@@ -39,6 +40,11 @@ _FROZEN_PACKAGES = {
 _FROZEN_BASES = {"generic", "dtype", "ufunc", "ExtensionDtype", "NAType", "NaTType"}
 _FROZEN_BASES |= {"_Timestamp", "Basic"}
 _TIED_PACKAGES = {"_socket", "h5py", "mmap", "multiprocessing", "sqlite3", "subprocess"}
+# What their objects hold is data that refers to nothing else.
+_DATA_PACKAGES = kinds.PLAIN_PACKAGES | {"builtins", "functools", "itertools", "matplotlib"}
+_DATA_PACKAGES |= {"PIL", "kiwisolver", "polars", "pyarrow", "torch", "types"}
+_POOLED_PACKAGES = {"polars", "pyarrow", "torch"}
+_BUFFER = 1 << 62  # added to the address of memory that tensors and arrays may share
 _LEAVES = (
     enum.Enum, asyncio.AbstractEventLoop, logging.Handler, threading.Thread,
     types.TracebackType, types.GenericAlias, types.UnionType, types.MemberDescriptorType,
@@ -52,7 +58,13 @@ _LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
 class Reach:
     idents: list[int] = field(default_factory=list)  # with repeats, in the order met
     usage: Usage = NOTHING  # of the functions that cells have defined
-    modules: set[str] = field(default_factory=set)
+    modules: set[str] = field(
+        default_factory=set
+    )  # but for those that only a library's object holds
+    foreign: list[int] = field(default_factory=list)  # the instances that are more than plain data
+    handles: set[str] = field(default_factory=set)  # the libraries whose native objects it holds
+    descriptors: set[int] = field(default_factory=set)  # of the files that open() has given
+    uses_native_code: bool = False  # other than numpy's and Python's own
     size: int = 0  # in bytes, roughly
     mutable: bool = False
     vague: bool = False  # it is too large to be followed to its end
@@ -76,7 +88,21 @@ def _is_leaf(kind: type) -> bool:
 
 @functools.lru_cache(maxsize=2048)
 def _is_tied(kind: type) -> bool:
-    return kind is io.FileIO or not _TIED_PACKAGES.isdisjoint(map(kinds.package_of, kind.__mro__))
+    return not _TIED_PACKAGES.isdisjoint(map(kinds.package_of, kind.__mro__))
+
+
+@functools.lru_cache(maxsize=2048)
+def _is_of_library(kind: type) -> bool:
+    """Those of Python's own are containers, mostly."""
+    library = kinds.library_of(kinds.module_of(kind))
+    return not kinds.is_users(kind) and library not in sys.stdlib_module_names
+
+
+@functools.lru_cache(maxsize=2048)
+def _is_handle(kind: type) -> bool:
+    library = kinds.library_of(kinds.module_of(kind))
+    is_native = str(loaded(kinds.module_of(kind), "__file__")).endswith(".so")
+    return library == "sqlite3" or (is_native and library not in sys.stdlib_module_names)
 
 
 class _Explorer:
@@ -84,9 +110,17 @@ class _Explorer:
         self.reach = Reach()
         self._namespace = namespace
         self._deadline = deadline
+        self._is_within_library = False
         self._seen = {number for number, _ in kinds.shared_objects()}
 
-    def run(self, pending: list[Any]) -> None:
+    def run(self, values: list[Any]) -> None:
+        within_libraries: list[Any] = []
+        if self._follow(values, within_libraries):
+            self._is_within_library = True
+            self._follow(within_libraries, within_libraries)
+
+    def _follow(self, pending: list[Any], within_libraries: list[Any]) -> bool:
+        """Returns False if the time has run out."""
         reach, seen = self.reach, self._seen
         while pending:
             value = pending.pop()
@@ -104,10 +138,13 @@ class _Explorer:
             reach.idents.append(number)
             reach.mutable |= type(value) not in (tuple, frozenset, object)
             reach.size += _OBJECT_SIZE * (1 + len(inner))
-            pending += [item for item in inner if type(item) not in ATOMS]
+            kind: Any = type(value)
+            later = within_libraries if _is_of_library(kind) else pending
+            later += [item for item in inner if type(item) not in ATOMS]
             if len(seen) % 64 == 0 and not self._affords(len(pending), _OBJECTS_PER_SECOND):
                 reach.vague = reach.hides_code = True
-                return
+                return False
+        return True
 
     def _affords(self, count: int, rate: float) -> bool:
         return len(self._seen) < _MAX_OBJECTS and time.thread_time() + count / rate < self._deadline
@@ -138,14 +175,36 @@ class _Explorer:
             return self._note_module("logging")
         if not kinds.is_users(kind) and _is_leaf(kind):
             return None
-        self.reach.tied |= not kinds.is_users(kind) and _is_tied(kind)
+        self._note_instance(value)
         return self._open_instance(value)
+
+    def _note_instance(self, value: Any) -> None:
+        kind: Any = type(value)
+        reach = self.reach
+        if kinds.is_users(kind):
+            reach.foreign.append(ident(value))
+            return
+        if kind is types.BuiltinFunctionType:
+            self._note_module(value.__module__)
+        self._note_module(kinds.module_of(kind))
+        library = kinds.library_of(kinds.module_of(kind))
+        reach.uses_native_code |= library in _POOLED_PACKAGES
+        if kind is io.FileIO and not value.closed:
+            reach.descriptors.add(value.fileno())
+        reach.tied |= _is_tied(kind) or bool(reach.descriptors)
+        if library not in _DATA_PACKAGES and library != "io":
+            reach.foreign.append(ident(value))
+            if _is_handle(kind):
+                reach.handles.add(library)
+                reach.uses_native_code = True
 
     def _note_module(self, name: object, only_local: bool = False) -> Collection[Any] | None:
         if type(name) is str and kinds.is_local(name) and name != kinds.USER_MODULE:
             self.reach.modules.add(name)
-        elif type(name) is str and not only_local and name != "builtins":
-            self.reach.modules.add(name.partition(".")[0])
+        elif (
+            type(name) is str and name != "builtins" and not (only_local or self._is_within_library)
+        ):
+            self.reach.modules.add(kinds.library_of(name))
         return None
 
     def _open_container(self, value: Any) -> Collection[Any] | None:
@@ -187,6 +246,16 @@ class _Explorer:
             return [kind, *(block.values for block in manager.blocks), *manager.axes, *held]
         if issubclass(kind, loaded("pandas.core.indexes.base", "Index") or ()):
             return []  # only its name can change
+        if kind in (loaded("polars", "DataFrame"), loaded("polars", "Series")):
+            self.reach.size += value.estimated_size()
+            return [item for name, item in kinds.members(value).items() if name[:1] != "_"]
+        if kinds.package_of(kind) == "pyarrow" and hasattr(kind, "get_total_buffer_size"):
+            self.reach.size += value.get_total_buffer_size()
+        if issubclass(kind, loaded("torch", "Tensor") or ()) and (
+            storage := kinds.storage_of(value)
+        ):
+            self.reach.size += storage[1]
+            self.reach.idents.append(_BUFFER + storage[0])
         if kind is loaded("numpy", "void"):
             return [value.base]
         if issubclass(kind, weakref.ref):
@@ -209,6 +278,12 @@ class _Explorer:
     def _open_array(self, ndarray: Any, array: Any) -> Collection[Any]:
         plain = ndarray.view(array, ndarray)
         self.reach.size += plain.nbytes
+        if (
+            "torch" in sys.modules
+            and plain.size
+            and type(ndarray.base.__get__(array)) is not ndarray
+        ):
+            self.reach.idents.append(_BUFFER + plain.__array_interface__["data"][0])
         inner = [ndarray.base.__get__(array), *gc.get_referents(array)]
         if plain.dtype.kind != "O":
             return inner

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..encoding import decode_json, mend_text
-from . import effects, outside, saving
+from . import audit, effects, saving
 from .effects import UNKNOWN, Effects
-from .namespace import MISSING
+from .facts import Fact, observe
+from .namespace import MISSING, MODULE
 from .tracker import Tracker
 
-_VERIFY_SECONDS = 10.0
-_GLANCE_SECONDS = 0.05
+_GLANCE_SECONDS = 0.1
 
 
 class Restorer:
@@ -22,7 +22,8 @@ class Restorer:
         self._shell, self._tracker, self._namespace = shell, tracker, tracker.namespace
         self._live: dict[str, Any] = {}
         self._made: dict[str, Any] = {}
-        self._outputs: list[str] = []
+        self._outputs: dict[str, bool] = {}  # and whether each is to be checked
+        self._prints: dict[str, str] = {}  # the whole fingerprints of what has been made
         self._unset: list[str] = []
 
     def _clear(self) -> dict[str, Any]:
@@ -36,53 +37,94 @@ class Restorer:
         """Steps bind old versions of names, so the live ones are put aside."""
         self._live, self._made = self._clear(), {}
         self._tracker.hidden.rewind()
-        outside.connections = []
 
-    def store_inputs(self, facts: memoryview) -> None:
-        for _, count, code in effects.decode(facts):
-            self._shell.pad_inputs(int(count))
-            self._shell.history_manager.store_inputs(int(count), mend_text(decode_json(code)))
+    def take_orders(self, facts: memoryview) -> None:
+        """Those that open a round: the sources, and the keys to drop while the shield is up."""
+        dropped = False
+        for tag, key, data in effects.decode(facts):
+            if tag == effects.SOURCE:
+                self._shell.pad_inputs(int(key))
+                self._shell.history_manager.store_inputs(int(key), mend_text(decode_json(data)))
+            elif key in self._tracker.facts.of and not key.startswith(MODULE):
+                self._namespace.put(key, MISSING)
+                self._tracker.drop({key})
+                dropped = True
+        if dropped:
+            self._namespace.point_underscores(self._tracker.hidden.recent)
+            gc.collect()
 
     def prepare_step(self, facts: memoryview, sees_all: bool) -> list[str]:
         """Gives it the names and state that it had the first time. Returns the files to load."""
         if sees_all:
             self._clear()
-        self._outputs, files = [], []
+        self._outputs, files = {}, []
         for tag, key, data in effects.decode(facts):
-            if tag == effects.STATE:
-                self._tracker.hidden.expect(key, data)
-            elif tag == effects.LOAD:
+            if tag == effects.LOAD:
                 files.append(key)
             elif tag == effects.KEEP:
-                self._outputs.append(key)
-            else:
+                self._outputs[key] = bool(data)
+            elif tag != effects.STATE:
                 source = {effects.FRESH: self._made, effects.BORROWED: self._live}.get(tag, {})
                 self._namespace.put(key, source.get(key, MISSING))
-        self._unset = self._tracker.hidden.apply()
+        self.prepare_state(facts)
         self._namespace.point_underscores(self._tracker.hidden.recent)
         return files
 
-    def end_step(self) -> None:
-        self._made |= {key: self._namespace.get(key) for key in self._outputs}
+    def prepare_state(self, facts: memoryview) -> None:
+        """Gives the process the hidden state among the orders."""
+        for tag, key, data in effects.decode(facts):
+            if tag == effects.STATE:
+                self._tracker.hidden.expect(key, data)
+        self._unset = self._tracker.hidden.apply()
 
-    def load(self, name: str) -> bool:
-        try:
-            values = saving.load(name, self._namespace)
-        except Exception:
-            return False
+    def _keep(self, values: dict[str, Any], may_fork: bool, out: Effects) -> None:
         self._made |= values
-        return True
+        checked = {key: value for key, value in values.items() if self._outputs[key]}
+        prints = self._tracker.saver.take_prints(checked, may_fork)
+        for key in values:
+            self._prints[key] = prints.get(key) or UNKNOWN
+            if values[key] is not MISSING or prints.get(key):
+                out.add(effects.BOUND, key, self._prints[key])
 
-    def end_transactions(self) -> None:
-        """An open one would carry the replay's pages into the real file. Its names are lost."""
-        connections, outside.connections = outside.connections or [], None
-        for connection in connections:
+    def _observe(self, keys: set[str]) -> dict[str, Fact]:
+        values = {key: self._namespace.get(key) for key in keys}
+        names = self._namespace.names
+        return {
+            k: observe(k, v, None, names, _GLANCE_SECONDS)
+            for k, v in values.items()
+            if v is not MISSING
+        }
+
+    def end_step(self, keys: set[str], may_fork: bool) -> bytes:
+        """`keys` are those that its code has had at hand. Returns what it has used and made."""
+        seen, out = audit.finish([]), Effects()
+        if seen.may_have_opened:
+            self._tracker.holders.note_opened(lambda: self._observe(keys | self._outputs.keys()))
+        if seen.files:
+            out.add(effects.FILES, seen.files)
+        if seen.cause:
+            out.add(effects.FLAG, "volatile")
+        self._keep({key: self._namespace.get(key) for key in self._outputs}, may_fork, out)
+        self._outputs = {}
+        return out.encode()
+
+    def load(self, names: list[str], may_fork: bool) -> bytes:
+        """Returns the fingerprint of each value that has loaded."""
+        values: dict[str, Any] = {}
+        out = Effects()
+        for name in names:
             with contextlib.suppress(Exception):
-                if connection.in_transaction and outside.has_file(connection):
-                    connection.close()
-                    for key, value in list(self._made.items()):
-                        if any(each is connection for each in (value, *gc.get_referents(value))):
-                            del self._made[key]
+                values |= saving.load(name, self._namespace)
+        self._keep({key: values[key] for key in self._outputs if key in values}, may_fork, out)
+        self._outputs = {}
+        return out.encode()
+
+    def drop_unkept(self, facts: memoryview) -> None:
+        """While the shield is up, since a finalizer may write or delete files."""
+        kept = {key for tag, key, _ in effects.decode(facts) if tag == effects.KEEP}
+        self._made = {key: value for key, value in self._made.items() if key in kept}
+        self._clear()
+        self._namespace.point_underscores(())
 
     def close(self, facts: memoryview) -> None:
         """Puts the live names back, but for those that an undo has taken, and adds the kept."""
@@ -92,31 +134,34 @@ class Restorer:
         self._clear()
         for key, value in values.items():
             self._namespace.put(key, value)
-        gone = {key for key, value in values.items() if value is MISSING}
-        self._tracker.facts.update(dict.fromkeys(gone & self._tracker.facts.of.keys()), set())
+        self._tracker.drop({key for key, value in values.items() if value is MISSING})
         self._live, self._made = {}, {}
         self._namespace.point_underscores(self._tracker.hidden.recent)
-        self._namespace.take_changes()
 
-    def verify(self, facts: memoryview) -> bytes:
-        """Returns the fingerprint of each key that is kept. One that is missing is lost."""
-        tracker, out = self._tracker, Effects()
+    def verify(self, facts: memoryview, out: Effects) -> None:
+        """Adds the fingerprint of each key that is kept. One that is missing is lost."""
+        tracker = self._tracker
         entries = list(effects.decode(facts))
-        kept = {key: data for tag, key, data in entries if tag == effects.KEEP}
+        kept = [key for tag, key, _ in entries if tag == effects.KEEP]
         tracker.waiting = {key for tag, key, _ in entries if tag == effects.WAITING}
-        checkable = [key for key, data in kept.items() if data != UNKNOWN.encode()]
-        seen = tracker.observe_all(checkable, _VERIFY_SECONDS, set())
-        seen |= tracker.observe_all([k for k in kept if k not in seen], _GLANCE_SECONDS, set())
+        tracker.lost.texts = {
+            key: data.decode() for tag, key, data in entries if tag == effects.LOST
+        }
+        tracker.lost_variables |= {key for key in self._unset if key.startswith("os.environ")}
+        tracker.lost.arm(tracker.waiting)
+        self._namespace.take_changes()
+        seen = tracker.observe_all(kept, _GLANCE_SECONDS, set())
         tracker.facts.update(seen, set(seen))
         haunted = tracker.list_haunted()  # they go on with the object that this one replaces
         for key, fact in seen.items():
-            if fact:
-                unsure = key in haunted and fact.mutable
-                out.add(effects.BOUND, key, UNKNOWN if unsure else fact.print)
+            if fact and key in haunted and fact.mutable and key in self._prints:
+                out.add(effects.LOST, key, "threads")
+            elif fact:
+                found = self._prints.get(key, UNKNOWN) if fact.print == UNKNOWN else fact.print
+                out.add(effects.BOUND, key, UNKNOWN if tracker.is_secret(key) else found)
         for key in self._unset:
             out.add(effects.STATE, key)
-        self._unset = []
-        return out.encode()
+        self._unset, self._prints = [], {}
 
     @contextlib.contextmanager
     def placeholders(self) -> Iterator[None]:

@@ -1,12 +1,14 @@
 """Pickles groups of keys, and loads them again.
 
-Saved values name this module and its functions _make_function, _make_cell and _fill.
+Saved values name this module and its functions that start with _make or _fill.
 """
 
+import enum
 import functools
 import importlib
 import io
 import marshal
+import os
 import pickle
 import sys
 import time
@@ -14,21 +16,15 @@ import types
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from . import kinds, store
+from . import kinds, libraries, store
 from .kinds import ATOMS, ident
 from .namespace import Namespace
 
 # A copy of these would have lost its tie to a file, a process or the page.
 _TIED_PACKAGES = {
-    *("asyncio", "comm", "concurrent", "ipywidgets", "matplotlib", "mmap", "multiprocessing"),
+    *("asyncio", "comm", "concurrent", "ipywidgets", "mmap", "multiprocessing"),
     *("subprocess", "tempfile", "threading", "tqdm", "traitlets", "redoubt_worker", "IPython"),
 }
-# Pickle would run these.
-_HOOKS = frozenset(
-    {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getattr__", "__del__"}
-    | {"__getattribute__", "__getnewargs__", "__getnewargs_ex__"}
-)
-_CONTAINER_HOOKS = frozenset({"__iter__", "items", "append", "extend", "__setitem__"})
 
 
 class UnfitError(Exception):
@@ -72,6 +68,81 @@ def _make_cell() -> Any:
     return types.CellType()
 
 
+def _make_view(
+    root: Any, offset: int, shape: Any, strides: Any, dtype: Any, writeable: bool
+) -> Any:
+    numpy, flat = sys.modules["numpy"], root.ravel("K")
+    if dtype.hasobject:
+        view = numpy.lib.stride_tricks.as_strided(flat[offset // flat.itemsize :], shape, strides)
+    else:
+        view = numpy.ndarray(shape, dtype, flat.view("u1"), offset, strides)
+    view.flags.writeable &= writeable
+    return view
+
+
+def _make_closed_file(name: Any, mode: str, buffering: int, encoding: str | None) -> Any:
+    with open(os.devnull, mode.replace("x", "w"), buffering, encoding) as file:
+        buffer: Any = getattr(file, "buffer", file)
+        getattr(buffer, "raw", buffer).name = name
+    return file
+
+
+def _fill_all(values: dict[str, Any], dropped: list[tuple[object, dict[str, Any]]]) -> Any:
+    for target, members in dropped:
+        for name, value in members.items():
+            object.__setattr__(target, name, value)
+    return values
+
+
+class _Dropped:
+    """Loads as the values, once they have the attributes that their own pickles leave out."""
+
+    def __init__(self, *arguments: object) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> Any:
+        return _fill_all, self._arguments
+
+
+def _address_of(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _find_root(array: Any) -> Any:
+    """The outermost array whose memory it shows."""
+    root = outer = array
+    while (outer := getattr(outer, "base", None)) is not None:
+        root = outer if type(outer) is type(array) and outer.flags.forc else root
+    return root
+
+
+def _reduce_view(array: Any) -> Any:
+    root = _find_root(array)
+    if (
+        root is array
+        or not array.size
+        or array.dtype.kind == "T"
+        or (root.dtype.hasobject and root.dtype != array.dtype)
+    ):
+        return NotImplemented
+    offset = _address_of(array) - _address_of(root)
+    return _make_view, (
+        root,
+        offset,
+        array.shape,
+        array.strides,
+        array.dtype,
+        array.flags.writeable,
+    )
+
+
+def _is_part_of_library(value: Any) -> bool:
+    """A copy would not be the object that the library goes on using."""
+    module = kinds.module_of(type(value))
+    homes = (sys.modules.get(name) for name in (module, kinds.library_of(module)))
+    return any(item is value for home in homes if home for item in kinds.members(home).values())
+
+
 @functools.cache
 def _pickler_class() -> Any:
     try:
@@ -97,6 +168,10 @@ def _pickler_class() -> Any:
                 return _make_function, arguments, state, None, None, _fill
             if type(value) is types.CellType:
                 return _make_cell, (), {"cell_contents": value.cell_contents}, None, None, _fill
+            if type(value) is kinds.loaded("numpy", "ndarray"):
+                return _reduce_view(value)
+            if details := kinds.describe_closed_file(value):
+                return _make_closed_file, details
             if base is pickle.Pickler:
                 if issubclass(type(value), type) and kinds.module_of(value) == kinds.USER_MODULE:
                     raise UnfitError  # it would be saved as a name, which may mean another class
@@ -110,11 +185,11 @@ class _Guard:
     """Sees each object before pickle does, and refuses what a copy would get wrong."""
 
     def __init__(self, unit: Unit) -> None:
-        self.views_may_part = False
+        self.dropped: dict[int, tuple[object, dict[str, Any]]] = {}
         self._unit = unit
         self._shared = dict(kinds.shared_objects())
         self._buffers: dict[int, Any] = {}
-        self._fit: set[type] = {tuple, list, dict, set, frozenset}
+        self._fit: set[type] = {tuple, list, dict, set, frozenset, _Dropped}
 
     def admit(self, value: Any) -> object:
         number, kind = ident(value), type(value)
@@ -128,29 +203,54 @@ class _Guard:
             raise UnfitError
         if kind is bytearray or issubclass(kind, kinds.loaded("numpy", "ndarray") or ()):
             self._check_array(value)
-        if kind not in self._fit:
+        if kind not in self._fit and not kinds.describe_closed_file(value):
             self._check_kind(kind)
-            self._fit.add(kind)
+            self._check_instance(value)
         return None
 
+    def _check_instance(self, value: Any) -> None:
+        kind, extras = type(value), {}
+        if issubclass(kind, kinds.loaded("pandas.core.generic", "NDFrame") or ()):
+            extras = kinds.frame_extras(value)
+        elif issubclass(kind, kinds.loaded("torch", "Tensor") or ()):
+            if storage := kinds.storage_of(value):
+                self._claim(storage[0], value)
+            if not value.is_leaf:
+                raise UnfitError
+            extras = {} if value.grad is None else {"grad": value.grad}
+        elif libraries.is_known(kinds.library_of(kinds.module_of(kind))) or kinds.is_users(kind):
+            self._fit.add(kind)
+        elif not isinstance(value, (type, enum.Enum)) and _is_part_of_library(value):
+            raise UnfitError
+        if extras:
+            self.dropped[ident(value)] = value, extras
+
+    def _claim(self, address: int, owner: object) -> None:
+        """Two that show the same memory would each come back with their own."""
+        if self._buffers.setdefault(address, owner) is not owner:
+            raise UnfitError
+
     def _check_array(self, array: Any) -> None:
-        root = array
+        is_plain = type(array) is kinds.loaded("numpy", "ndarray")
+        owner = root = (
+            _find_root(array) if is_plain and _reduce_view(array) is not NotImplemented else array
+        )
         while getattr(root, "base", None) is not None:
             root = root.base
         root = root.obj if type(root) is memoryview else root
-        first = self._buffers.setdefault(ident(root), (array, root))[0]
-        if type(root).__module__ == "mmap" or (first is not array and not self.views_may_part):
+        if type(root).__module__ == "mmap":
             raise UnfitError
+        if len(array) if type(array) is bytearray else array.size:
+            self._claim(-ident(root), owner)
+            if type(array) is not bytearray and "torch" in sys.modules:
+                self._claim(_address_of(owner), owner)
 
     @staticmethod
     def _check_kind(kind: type) -> None:
         is_file = issubclass(kind, io.IOBase) and kind not in (io.BytesIO, io.StringIO)
-        hooks = _HOOKS | _CONTAINER_HOOKS if issubclass(kind, (list, dict, set)) else _HOOKS
-        for base in kind.__mro__:
-            if kinds.is_users(base) and not issubclass(kind, tuple) and hooks & vars(base).keys():
-                raise UnfitError
-            if is_file or kind in (memoryview, object) or kinds.package_of(base) in _TIED_PACKAGES:
-                raise UnfitError
+        is_tied = not _TIED_PACKAGES.isdisjoint(map(kinds.package_of, kind.__mro__))
+        if is_file or is_tied or kind in (memoryview, object) or kinds.has_users_hooks(kind):
+            raise UnfitError
 
 
 def dump(file: IO[bytes], unit: Unit, namespace: Namespace, room: int, seconds: float) -> bool:
@@ -159,10 +259,8 @@ def dump(file: IO[bytes], unit: Unit, namespace: Namespace, room: int, seconds: 
     pickler = _pickler_class()(_Sink(file, room, time.monotonic() + seconds), unit, namespace.names)
     values = {key: namespace.get(key) for key in unit.keys}
     try:
-        # Results last: what a cell shows is often a view, which is not worth giving up for.
-        pickler.dump({key: value for key, value in values.items() if not key.startswith("Out[")})
-        pickler.guard.views_may_part = True
         pickler.dump(values)
+        pickler.dump(_Dropped(values, list(pickler.guard.dropped.values())))
     except Exception:
         file.seek(start)
         file.truncate()

@@ -2,19 +2,27 @@
 
 import asyncio
 import builtins
+import os
+import sys
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import preload
 from ..encoding import Json
-from . import effects, outside, reading, settings, vocabulary
+from ..restore.lost_names import LostNames, StateLost
+from . import audit, effects, kinds, libraries, library_values, looks, reading, vocabulary
 from .analysis import Analysis
+from .audit import Observation
 from .bytecode import NOTHING
 from .effects import UNKNOWN, Effects
-from .facts import Fact, Facts, observe
-from .hidden import GENERATORS, RECENT, Hidden
-from .kinds import ident, package_of
+from .facts import Fact, Facts, new_tie, observe
+from .fingerprint import PARTIAL
+from .hidden import RECENT, Hidden
+from .holders import Holders
+from .kinds import ATOMS, ident, package_of
+from .libraries import Calls, Libraries
 from .namespace import LAST_ERROR, MISSING, MODULE, UNDERSCORES, Namespace, is_name, result_key
 from .reading import Reading
 from .saver import Saver
@@ -27,6 +35,8 @@ _MAX_SECONDS = 2.0
 _FEW_NAMES = 600
 _SECONDS_PER_NAME = 1e-5
 _MAX_HAUNTS = 20
+# So many values are looked at for a moment, however little time is left.
+_FEW_VALUES = 100
 # A large value that was only read is not copied again with each slow cell.
 _MAX_RESAVED_SIZE = 1 << 24
 # Saving may take this long for values that a replay cannot make again, however quick their cell.
@@ -43,14 +53,42 @@ class Ending:
     lacked: str | None = None  # the name of a NameError
     results: list[int] = field(default_factory=list)
     got_password: bool = False
+    stopped_at: int = 0  # the line of a `%redoubt` that acts
 
 
-def _report_reads(found: Reading, accesses: list[str], out: Effects) -> None:
-    for key in sorted(found.keys):
-        out.add(effects.READ, key)
-    probes = not (found.analysis.calls | found.usage.words).isdisjoint(vocabulary.PROBES)
-    for access in [*accesses, *([outside.ANY_READ] if probes else [])]:
-        out.add(effects.ACCESS, access)
+@dataclass(eq=False, repr=False)
+class _Outcome:
+    """What one execution has done, as it is found out."""
+
+    found: Reading
+    ending: Ending
+    seen: Observation
+    facts: dict[str, Fact | None] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    exposed: set[str] = field(default_factory=set)  # the keys that the code has had at hand
+    written: set[str] = field(default_factory=set)
+    groups: list[set[str]] = field(default_factory=list)
+    calls: Calls = field(default_factory=Calls)
+    secret: bool = False
+    cause: str = ""  # why a replay need not give the same
+
+    @property
+    def is_unrepeatable(self) -> bool:
+        """Or may become so, since files change."""
+        return bool(self.cause or self.seen.accesses)
+
+    @property
+    def is_slow(self) -> bool:
+        return bool(self.ending.seconds > self.ending.order["slow"])
+
+
+def _is_unsure(fingerprint: str) -> bool:
+    return fingerprint == UNKNOWN or fingerprint.startswith(PARTIAL)
+
+
+def _is_of_session(thread: threading.Thread) -> bool:
+    """Python makes up an object for a thread that it did not start, and never drops it."""
+    return package_of(type(thread)) != "tqdm" and type(thread).__name__ != "_DummyThread"
 
 
 class Tracker:
@@ -58,32 +96,46 @@ class Tracker:
         self.namespace = Namespace(shell)
         self.facts = Facts()
         self.hidden = Hidden()
+        self.holders = Holders()
         self.saver = Saver(self.namespace, self.facts)
+        self.lost = LostNames(self.namespace.names)
+        self.lost_variables: set[str] = set()  # of the environment, as keys
         self.waiting: set[str] = set()  # keys that are to be restored before they are used
         self.all_code = NOTHING
         self._shell, self._loop = shell, loop
+        self._libraries = Libraries(self.namespace)
         self._secrets: set[str] = set()
         self.latest: dict[str, None] = {}  # the keys that have been written, the newest last
         self._workers: set[Any] = set()
         self._haunts: list[tuple[set[Any], set[str]]] = []  # threads and tasks, and their keys
         self._result_count = 0
-        outside.install()
+        audit.install()
 
-    def analyse(self, *sources: str) -> Analysis:
+    @property
+    def has_background(self) -> bool:
+        """Whether a thread or a task that a cell has started is still there."""
+        workers = self._list_workers() if self._haunts else set()
+        return any(started & workers for started, _ in self._haunts)
+
+    def analyse(self, source: str = "", *more: str, from_line: int = 0) -> Analysis:
         analysis = Analysis(self._shell.input_transformer_manager.transform_cell)
-        for source in sources:
-            analysis.read(source)
+        analysis.read(source, from_line)
+        for each in more:
+            analysis.read(each)
         if analysis.usage is not NOTHING:
             self.all_code |= analysis.usage
         return analysis
 
     def begin(self, analysis: Analysis) -> Reading:
-        outside.accesses.clear()
-        self.hidden.note_first_draws()
+        audit.begin()
+        self.lost.met = None
+        self.hidden.initial = {}
+        self.hidden.note_new_generators()
         # Where there were none, one that the loop has started since counts as the cell's.
         if len(self._workers) != 1:
             self._workers = self._list_workers()
-        return reading.find(analysis, self.facts, self.hidden.recent, self.all_code)
+        known = self.namespace, self.facts, self.hidden.recent, self.all_code
+        return reading.find(analysis, *known, libraries.may_look_up_names)
 
     def awaited(self, found: Reading) -> set[str]:
         """The waiting keys that have to be there first."""
@@ -92,14 +144,59 @@ class Tracker:
         )
         if not self.waiting or found.sees_all or found.sees_results:
             return set(self.waiting)
-        if found.analysis.lists_all or (starts and found.analysis.active):
-            return set(filter(is_name, self.waiting))
-        return self.waiting & (found.keys | found.usage.stores)
+        needed = self.waiting & (found.keys | found.usage.stores)
+        if found.analysis.lists_all or found.calls_unknown or (starts and found.analysis.active):
+            return needed | set(filter(is_name, self.waiting))
+        return needed
+
+    def find_refusal(self, found: Reading) -> StateLost | None:
+        """For what is lost, but would be used without any lookup that could fail."""
+        analysis, keys = found.analysis, found.keys - found.quoted
+        for variable in self.lost_variables:
+            if (name := variable[len("os.environ['") : -2]) in found.usage.texts and not (
+                analysis.settings or name in os.environ
+            ):
+                return StateLost(
+                    f"{variable} could not be restored: it came from a password.\nSet it anew."
+                )
+        if not self.lost.texts:
+            return None
+        used = {key for key in found.usage.loads if key.startswith(MODULE)}
+        used |= {MODULE + name.partition(".")[0] for name in analysis.imports}
+        used |= {MODULE + str(libraries.library_at(self.namespace, key)) for key in keys}
+        used |= {
+            key
+            for key in keys
+            if not is_name(key) and (key[0] == "O" or kinds.is_local(key.removeprefix(MODULE)))
+        }
+        return self.lost.find_among(used)
+
+    def lacks_prints(self, found: Reading) -> bool:
+        """Whether an undo would need them as they are now, to tell that this cell only looked."""
+        analysis = found.analysis
+        if not self.saver.unprinted or not analysis.active or analysis.stores or analysis.settings:
+            return False
+        keys = self.saver.unprinted.keys() & self._list_exposed(found)
+        return bool(keys) and not looks.is_known_to_look(found, self.namespace, self.facts.of)
+
+    def uses_resources(self, found: Reading) -> bool:
+        """Whether it can reach a file or a connection that is open."""
+        facts = self.facts.of
+        keys = found.keys & facts.keys()
+        return any(facts[key].tied or self.holders.include(key, facts[key]) for key in keys)
+
+    def drop(self, keys: set[str]) -> None:
+        """They have been taken out of the namespace, other than by a cell."""
+        self.facts.update(dict.fromkeys(keys & self.facts.of.keys()), set())
+        for key in keys & self.saver.unprinted.keys():
+            del self.saver.unprinted[key]
 
     def missing(self, found: Reading) -> list[str]:
         known = (
             self.namespace.names.keys(),
             self.waiting,
+            self.lost.texts,
+            found.quoted,
             vars(builtins),
             found.analysis.usage.stores,
         )
@@ -111,7 +208,7 @@ class Tracker:
         return key in self._secrets
 
     def _list_workers(self) -> set[Any]:
-        threads = (each for each in threading.enumerate() if package_of(type(each)) != "tqdm")
+        threads = filter(_is_of_session, threading.enumerate())
         return {*threads, *asyncio.all_tasks(self._loop)} - {asyncio.current_task(self._loop)}
 
     def list_haunted(self) -> set[str]:
@@ -148,13 +245,23 @@ class Tracker:
         deadline = time.thread_time() + seconds
         seen: dict[str, Fact | None] = {}
         by_ident: dict[int, Fact] = {}
+        left, tie = seconds, new_tie()
         for index, key in enumerate(keys):
             value, old = self.namespace.get(key), self.facts.of.get(key)
-            left = deadline - time.thread_time()
+            left = deadline - time.thread_time() if left > 0 else left
             if value is MISSING:
                 seen |= {key: None} if old else {}
             elif ident(value) in by_ident:
                 seen[key] = by_ident[ident(value)]
+            elif (
+                left <= 0
+                and index > _FEW_VALUES
+                and key not in optional
+                and type(value) not in ATOMS
+            ):
+                seen[key] = Fact(
+                    ident(value), objects=tie, modules=old.modules if old else frozenset()
+                )
             elif left > 0 or key not in optional:
                 share = left if index == len(keys) - 1 else left * 0.7
                 fact = seen[key] = observe(key, value, old, self.namespace.names, share)
@@ -170,7 +277,7 @@ class Tracker:
             return effects.MUTATED if at_risk else effects.GROUPED
         if not old or old.ident != new.ident or surely_bound:
             return effects.BOUND
-        if UNKNOWN in (old.print, new.print):
+        if _is_unsure(old.print) or _is_unsure(new.print):
             return effects.ASSUMED if at_risk else effects.GROUPED
         reshaped = old.shape != new.shape and not old.vague and not new.vague
         if old.print != new.print or reshaped:
@@ -193,7 +300,7 @@ class Tracker:
         self, seen: dict[str, Fact | None], exposed: set[str], found: Reading, ending: Ending
     ) -> dict[str, str]:
         analysis, stored = found.analysis, found.stores
-        assigned = analysis.stores | {path[0] for path in analysis.settings if path}
+        assigned = analysis.stores | {path[0] for path in analysis.settings}
         tags = {}
         for key, fact in seen.items():
             sure = analysis.binds.get(key, ending.completed) < ending.completed
@@ -207,6 +314,7 @@ class Tracker:
 
     def _note_written(self, written: set[str]) -> None:
         self.waiting -= written
+        self.lost.forget(written)
         for key in written:
             self.latest[key] = self.latest.pop(key, None)
 
@@ -218,37 +326,115 @@ class Tracker:
             self._haunts = [*self._haunts[-_MAX_HAUNTS:], (started, keys)]
         return bool(started)
 
-    def finish(self, found: Reading, ending: Ending) -> bytes:
-        accesses = sorted(outside.accesses)
+    def _find_changes(self, outcome: _Outcome) -> set[str]:
+        """Returns the keys that threads and tasks have changed meanwhile."""
+        found, ending = outcome.found, outcome.ending
         if found.sees_all or found.sees_results:
             found.keys |= {k for k in self.facts.of if found.sees_all or k.startswith("Out[")}
-        candidates, exposed = self._candidates(found, ending), self._list_exposed(found)
+        only_looks = not self._haunts and looks.is_known_to_look(
+            found, self.namespace, self.facts.of
+        )
+        candidates = self._candidates(found, ending)
+        exposed = outcome.exposed = set() if only_looks else self._list_exposed(found)
         haunted = self.facts.with_groups(self._take_haunted()) - exposed - candidates
         if found.analysis.lists_all and any(map(is_name, candidates & found.stores)):
             found.keys |= set(filter(is_name, self.facts.of))
+        seen = outcome.facts = self._observe(candidates | exposed, haunted, ending)
+        outcome.tags = self._tag_all(seen, exposed, found, ending)
+        outcome.written = {key for key, tag in outcome.tags.items() if tag != effects.GROUPED}
+        if only_looks and any(fact and fact.mutable for fact in seen.values()):
+            exposed = self.facts.with_groups(found.keys)
+            seen |= {key: self.facts.of[key] for key in exposed - seen.keys()}
+        outcome.groups = self.facts.update(seen, exposed | outcome.written)
+        if outcome.seen.may_have_opened:
+            at_hand = (outcome.written | found.keys) & self.facts.of.keys()
+            self.holders.note_opened(lambda: {key: self.facts.of[key] for key in at_hand})
+        if found.analysis.active and not only_looks:
+            outcome.calls = self._libraries.judge(found, self._list_called(found), outcome.seen)
+        elif found.analysis.imports:
+            self._libraries.judge(found, set(), outcome.seen)
+        return haunted & outcome.written
 
-        seen = self._observe(candidates | exposed, haunted, ending)
-        tags = self._tag_all(seen, exposed, found, ending)
-        written = {key for key, tag in tags.items() if tag != effects.GROUPED}
-        groups = self.facts.update(seen, exposed | written)
-        self._note_written(written)
-        started = self._note_started(found, written)
-        secret = self._spread_secrecy(found, ending, written)
+    def _list_called(self, found: Reading) -> set[str]:
+        """The libraries whose code or objects the cell's own code or its functions have used."""
+        analysis, facts = found.analysis, self.facts.of
+        names = set().union(*analysis.names, found.usage.loads)
+        modules = {key.removeprefix(MODULE) for key in names if key.startswith(MODULE)}
+        modules |= {module for name, module in analysis.aliases.items() if name in names}
+        modules |= found.modules
+        modules.update(*(facts[key].modules for key in names & facts.keys()))
+        if (
+            not found.usage.words.isdisjoint({"__import__", "import_module"})
+            or "*" in analysis.calls
+        ):
+            modules |= {*found.usage.texts, *analysis.imports} & sys.modules.keys()
+        return {kinds.library_of(each) for each in modules if not kinds.is_local(each)}
+
+    def _find_cause(self, outcome: _Outcome, disturbed: bool) -> str:
+        found = outcome.found
+        # In a function, these two are far more often attributes than calls.
+        calls = found.analysis.calls | (found.usage.words - found.analysis.words - {"id", "hash"})
+        causes = {
+            "password": outcome.secret,
+            "lost": self.lost.met,
+            outcome.calls.cause: outcome.calls.cause,
+            outcome.seen.cause: outcome.seen.cause,
+            "threads": disturbed,
+            "interrupted": outcome.ending.interrupted,
+            "volatile": calls & vocabulary.UNREPEATABLE or (calls and not preload.library),
+        }
+        return next((cause for cause, holds in causes.items() if holds), "")
+
+    def finish(self, found: Reading, ending: Ending) -> bytes:
+        outcome = _Outcome(found, ending, audit.finish(self.holders.take_writes()))
+        disturbed = bool(self._find_changes(outcome))
+        self._note_written(outcome.written)
+        disturbed |= self._note_started(found, outcome.written)
+        outcome.secret = self._spread_secrecy(found, ending, outcome.written)
+        outcome.cause = self._find_cause(outcome, disturbed)
+        self._note_unprinted(outcome)
 
         out = Effects()
-        _report_reads(found, accesses, out)
-        unsure = self._report_hidden(found, ending, secret, out)
-        self._report_values(tags, groups, out)
-        self._report_ending(found, ending, tags, bool(accesses), out)
-        disturbed = ending.interrupted or started or bool(haunted & written)
-        unrepeatable = unsure or bool(accesses) or disturbed
-        tied = any(fact.tied for key in exposed | written if (fact := seen.get(key)))
-        if unrepeatable or secret or tied:
-            out.add(effects.FLAG, "volatile")
-        may_save = ending.order["save"] and not secret
-        if may_save and (unrepeatable or ending.seconds > ending.order["slow"]):
-            self._save(groups, tags, ending, unrepeatable, out)
+        for key in sorted(found.keys):
+            out.add(effects.READ, key)
+        self._report_hidden(outcome, out)
+        self._report_values(outcome, out)
+        self._report_outside(outcome, out)
+        self._report_failure(outcome, out)
+        may_save = ending.order["save"] and not outcome.secret
+        if may_save and (outcome.is_unrepeatable or outcome.is_slow):
+            self._save(outcome, out)
         return out.encode()
+
+    def _has_print(self, key: str) -> bool:
+        """A short checksum of a password would give it away, and none shows an open file."""
+        return key not in self._secrets and not self.holders.include(key, self.facts.of[key])
+
+    def _note_unprinted(self, outcome: _Outcome) -> None:
+        saver, order, analysis = self.saver, outcome.ending.order, outcome.found.analysis
+        facts = self.facts.of
+        for key in outcome.written & saver.unprinted.keys():
+            del saver.unprinted[key]
+        keys = [
+            k
+            for k in outcome.written & facts.keys()
+            if facts[k].is_unprinted and self._has_print(k)
+        ]
+        keys += [
+            k
+            for k in outcome.calls.writes
+            if k.removeprefix(MODULE) in library_values.WITH_STATE and not outcome.secret
+        ]
+        if order["saves_first"] and (outcome.is_unrepeatable or outcome.is_slow):
+            values = {key: self.namespace.get(key) for key in keys if key in facts}
+            for key, found in saver.take_prints(values, order["forks"]).items():
+                facts[key] = replace(facts[key], print=found or UNKNOWN, is_unprinted=False)
+            keys = [key for key in keys if key not in values]
+        saver.unprinted |= dict.fromkeys(keys, int(order["serial"]))
+        may_only_look = not (analysis.stores or analysis.settings) and any(
+            outcome.tags.get(key, effects.ASSUMED) == effects.ASSUMED for key in keys
+        )
+        saver.is_urgent |= bool(keys and (outcome.is_unrepeatable or may_only_look))
 
     def _spread_secrecy(self, found: Reading, ending: Ending, written: set[str]) -> bool:
         from_environment = self.hidden.holds_secrets and found.usage.words & {"environ", "getenv"}
@@ -260,62 +446,87 @@ class Tracker:
         self._secrets = self._secrets | written if secret else (self._secrets - written) | kept
         return secret
 
-    def _report_hidden(self, found: Reading, ending: Ending, secret: bool, out: Effects) -> bool:
-        """Returns whether a replay may give other values."""
-        analysis = found.analysis
+    def _report_hidden(self, outcome: _Outcome, out: Effects) -> None:
+        analysis, ending = outcome.found.analysis, outcome.ending
         self.hidden.recent = (*reversed(ending.results), *self.hidden.recent)[:3]
-        knew_numpy = self.hidden.knows(GENERATORS[1])
-        ran_code = (
-            analysis.active
-            or analysis.imports
-            or analysis.settings
-            or ending.failed
-            or ending.results
-        )
+        asks = analysis.calls or analysis.imports or analysis.settings
+        ran_code = asks or analysis.active or ending.failed or ending.results
         may_differ = bool(ran_code or self._haunts) or ending.order["do"] != "execute_request"
-        changes, unpicklable, drew = self.hidden.take_changes(analysis.imports, secret, may_differ)
+        changes, unpicklable = self.hidden.take_changes(
+            analysis.imports, outcome.secret, may_differ
+        )
         for key, data in changes.items():
             out.add(effects.STATE, key, data)
+        drawn = {key: data for key, data in self.hidden.initial.items() if changes.get(key) != data}
+        for key, data in drawn.items():
+            out.add(effects.INITIAL, key, data)
+        if drawn:
+            out.add(effects.FLAG, "no-catch-up")
         # Showing a traceback imports modules, which bring their state along.
-        asks = analysis.calls or analysis.imports or analysis.settings
-        if changes and (not asks or changes.keys() == {RECENT}):
+        is_own = changes.keys() - {RECENT} - (self.hidden.initial.keys() - drawn.keys())
+        if changes and not (asks and is_own):
             out.add(effects.FLAG, "same-state")
-        for key in settings.configured(found, self.namespace, bool(ending.results)) | {
-            MODULE + name for name in unpicklable
-        }:
-            out.add(effects.MUTATED, key, "-")
-        # In a function, these two are far more often attributes than calls.
-        calls = analysis.calls | (found.usage.words - analysis.words - {"id", "hash"})
-        draws = any(map(vocabulary.DRAWS.search, calls))
-        unfollowed = (GENERATORS[1] in changes and not knew_numpy) or any(
-            MODULE + name in found.keys for name in vocabulary.RANDOM_PACKAGES
-        )
-        unseeded = analysis.unseeded or (found.usage.words - analysis.words) & vocabulary.NEEDS_SEED
-        return bool(drew or unseeded or (draws and unfollowed) or calls & vocabulary.UNREPEATABLE)
+        writes = {MODULE + name: (effects.MUTATED, effects.LITERAL) for name in unpicklable}
+        for key, (tag, setting) in sorted((writes | outcome.calls.writes).items()):
+            is_compared = key.removeprefix(MODULE) in library_values.WITH_STATE
+            out.add(tag, key, UNKNOWN if is_compared else setting)
 
-    def _report_values(self, tags: dict[str, str], groups: list[set[str]], out: Effects) -> None:
-        for number, group in enumerate(groups, 1):
+    def _report_values(self, outcome: _Outcome, out: Effects) -> None:
+        tags, facts = outcome.tags, self.facts.of
+        for number, group in enumerate(outcome.groups, 1):
             for key in sorted(group):
-                # A short checksum of a password would give it away.
-                fingerprint = UNKNOWN if key in self._secrets else self.facts.of[key].print
-                out.add(tags.get(key, effects.GROUPED), key, fingerprint, number)
+                has_print = facts[key].print != UNKNOWN and self._has_print(key)
+                out.add(
+                    tags.get(key, effects.GROUPED),
+                    key,
+                    facts[key].print if has_print else UNKNOWN,
+                    number,
+                )
         for key in sorted(key for key, tag in tags.items() if tag == effects.DELETED):
             out.add(effects.DELETED, key)
 
-    def _report_ending(
-        self, found: Reading, ending: Ending, tags: dict[str, str], touched: bool, out: Effects
-    ) -> None:
-        analysis = found.analysis
-        if found.sees_all or analysis.lists_all:
-            out.add(effects.FLAG, "sees-all")
-        if touched:
-            out.add(effects.FLAG, "outside")
+    def _seems_to_look(self, outcome: _Outcome) -> bool:
+        found, results = outcome.found, outcome.ending.results
+        if any(access[0] != "r" for access in outcome.seen.accesses):
+            return False
+        values = [self.namespace.get(key) for key in found.keys - found.quoted]
+        key = result_key(results[-1]) if results else ""
+        result = self.namespace.get(key) if key else MISSING
+        return looks.seems_to_look(found, values, result, self.facts.of.get(key))
+
+    def _report_outside(self, outcome: _Outcome, out: Effects) -> None:
+        found, seen, order = outcome.found, outcome.seen, outcome.ending.order
+        for access in sorted(seen.accesses):
+            out.add(effects.ACCESS, access)
+        if seen.files:
+            out.add(effects.FILES, seen.files)
+        at_hand = (outcome.exposed | outcome.written) & self.facts.of.keys()
+        tied = any(self.facts.of[key].tied for key in at_hand) or self.uses_resources(found)
+        flags = {
+            "sees-all": found.sees_all or found.analysis.lists_all,
+            "outside": seen.accesses,
+            "tied": tied,
+            "no-catch-up": tied or seen.accesses or self._haunts or order["do"] == "rerun",
+            "configures": outcome.calls.configures,
+            "looks": effects.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
+        }
+        for flag in (flag for flag, holds in flags.items() if holds):
+            out.add(effects.FLAG, flag)
+        if outcome.cause:
+            out.add(effects.FLAG, "volatile", outcome.cause)
+        out.add(effects.FLAG, "serial", number=order["serial"])
+        for flag, line in (("from", order["from_line"]), ("until", outcome.ending.stopped_at)):
+            if line:
+                out.add(effects.FLAG, flag, number=line)
+
+    def _report_failure(self, outcome: _Outcome, out: Effects) -> None:
+        analysis, ending = outcome.found.analysis, outcome.ending
         if not ending.failed:
             return
-        targets = {path[0] for path in analysis.settings + analysis.orders if path}
-        for name in sorted((analysis.stores | targets | analysis.passed) - self.facts.of.keys()):
-            if name in analysis.loads:
-                out.add(effects.WOULD_CHANGE, name)
+        for name, statement in sorted(analysis.changes.items()):
+            if name in self.facts.of or name in analysis.loads:
+                if statement >= ending.completed and not libraries.library_at(self.namespace, name):
+                    out.add(effects.WOULD_CHANGE, name)
             elif name in analysis.stores:
                 out.add(effects.PROMISED, name)
         if ending.lacked:
@@ -324,36 +535,38 @@ class Tracker:
         changed = {effects.MUTATED, effects.DELETED}
         if any(index < ending.completed for index in analysis.active):
             changed.add(effects.ASSUMED)
-        if not touched and not any(
+        if all(access[0] == "r" for access in outcome.seen.accesses) and not any(
             tag in changed or (tag == effects.BOUND and key in analysis.loads)
-            for key, tag in tags.items()
+            for key, tag in outcome.tags.items()
         ):
             out.add(effects.FLAG, "harmless")
 
-    def _save(
-        self,
-        groups: list[set[str]],
-        tags: dict[str, str],
-        ending: Ending,
-        unrepeatable: bool,
-        out: Effects,
-    ) -> None:
+    def _save(self, outcome: _Outcome, out: Effects) -> None:
+        tags, order, facts = outcome.tags, outcome.ending.order, self.facts.of
+
         def is_worth_it(key: str) -> bool:
             tag = tags.get(key, effects.GROUPED)
             return tag != effects.GROUPED and (
-                tag != effects.ASSUMED or self.facts.of[key].size < _MAX_RESAVED_SIZE
+                tag != effects.ASSUMED or facts[key].size < _MAX_RESAVED_SIZE
+            )
+
+        def can_be_checked(key: str) -> bool:
+            fact = facts[key]
+            is_known = fact.print != UNKNOWN or fact.is_unprinted
+            return (
+                is_known
+                and self._has_print(key)
+                and not (fact.tied or key == LAST_ERROR or "duckdb" in fact.handles)
             )
 
         wanted = [
-            g
-            for g in groups
-            if any(map(is_worth_it, g)) and g.isdisjoint(self._secrets) and LAST_ERROR not in g
+            g for g in outcome.groups if any(map(is_worth_it, g)) and all(map(can_be_checked, g))
         ]
         written = {key for key, tag in tags.items() if tag in (effects.BOUND, effects.MUTATED)}
-        worth = max(ending.seconds, _UNREPEATABLE_SECONDS if unrepeatable else 0.0)
-        self.saver.save(wanted, written, ending.order["serial"], ending.order["save"], worth, out)
-        if ending.order["saves_first"]:
-            self.saver.catch_up()
+        worth = max(
+            outcome.ending.seconds, _UNREPEATABLE_SECONDS if outcome.is_unrepeatable else 0.0
+        )
+        self.saver.save(wanted, written, order["serial"], order["save"], worth, out)
 
     def finish_callback(self, order: Json, seconds: float) -> bytes:
         """After code that no cell has run, like a widget's. It may have changed anything."""

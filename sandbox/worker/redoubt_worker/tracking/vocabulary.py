@@ -1,7 +1,6 @@
 """What names in code give away. Each table errs towards restoring, or saving, more."""
 
 import re
-import sys
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 
@@ -33,46 +32,11 @@ STARTERS = frozenset(
     | {"call_later", "run_in_executor", "start_new_thread", "observe", "on_click", "interact"}
 )
 
-# Calls that look at files without an audit event.
-PROBES = frozenset(
-    {"exists", "isfile", "isdir", "is_file", "is_dir", "stat", "getsize", "getmtime", "getctime"}
-    | {"lexists", "islink", "is_symlink", "lstat", "access", "readlink", "samefile"}
-    | {"read_parquet", "read_feather", "scan_csv", "open_dataset", "memmap", "imread"}
+# What these give cannot be had again, and nothing shows that they have been called.
+UNREPEATABLE = frozenset(
+    {"perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "process_time", "thread_time"}
+    | {"default_timer", "timeit", "getpid", "get_ident", "id", "hash"}
 )
-# Calls whose result a replay cannot get again.
-UNREPEATABLE = PROBES | frozenset(
-    {"time_ns", "perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "process_time"}
-    | {"time", "now", "today", "utcnow", "urandom", "uuid1", "uuid4", "getpid", "id", "hash"}
-    | {"token_hex", "token_bytes", "token_urlsafe", "randbelow", "SystemRandom", "mktemp"}
-)
-# The same, unless they are given a seed.
-NEEDS_SEED = frozenset({"default_rng", "RandomState", "Random", "seed", "SeedSequence"})
-# Their generators are not followed.
-RANDOM_PACKAGES = frozenset({"torch", "tensorflow", "keras", "polars", "faker", "secrets"})
-DRAWS = re.compile(r"rand|sample|shuffle|choice|permut|normal|uniform|split|fit|rvs")
-
-# Calls that change a library's settings.
-CONFIGURES = re.compile(
-    r"(set(?![xy]?ticks|attr|diff|xor|p$)|manual_seed|use$|register|config|basicConfig|dictConfig"
-    r"|enable|disable|init|install|patch|addHandler|removeHandler|addFilter|addfont|add_?type"
-    r"|addLevelName|output_notebook|ion$|ioff$|switch_backend|reload|field_size_limit|signal$|umask"
-    r"|tzset)"
-)
-CONFIGURES_IN_FUNCTION = frozenset(
-    {"manual_seed", "set_seed", "basicConfig", "setlocale", "set_default_dtype", "setLevel"}
-    | {"set_config", "tzset", "addHandler", "register_dataframe_accessor"}
-)
-FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
-# What hidden.py follows needs no replay.
-FOLLOWED = frozenset(
-    {"environ", "path", "rcParams", "options", "set_option", "set_printoptions", "seterr"}
-    | {"setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
-)
-# In any other package, a call whose result is dropped is taken to configure it.
-FAMILIAR = sys.stdlib_module_names | {
-    *("numpy", "pandas", "scipy", "sklearn", "matplotlib", "seaborn", "IPython", "joblib"),
-    *("requests", "tqdm", "rich", "networkx", "sympy", "PIL", "ipywidgets", "torch"),
-}
 
 CODE_MAGICS = frozenset({"time", "timeit", "capture", "prun"})
 LISTING_MAGICS = frozenset({"who", "whos", "who_ls", "psearch"})

@@ -1,0 +1,9 @@
+/* Says why a name could not be restored, and what to do about it. */
+#pragma once
+
+#include "kernel/history/history.h"
+
+/* For a key that is lost: appends the text of its StateLost. */
+void losses_explain(const struct history *history, const struct key *key, struct buffer *out);
+/* The name by which the user knows a key: that of a module is without its prefix. */
+const char *losses_name(const struct key *key);

@@ -1,0 +1,1 @@
+"""What the session adds to the running of a cell by IPython."""

@@ -1,0 +1,1 @@
+"""What restoring needs besides saved values and replay: open files, and names that are lost."""
