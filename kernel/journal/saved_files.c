@@ -105,7 +105,9 @@ uint64_t saved_files_trim(int session, uint64_t room, uint64_t limit)
     if (!listing.count)
         return room;
     qsort(listing.files, listing.count, sizeof *listing.files, newest_first);
-    fchmodat(session, SAVED, 0700, AT_SYMLINK_NOFOLLOW); /* a cell may have closed it */
+    /* A cell may have closed it. */
+    if (fchmodat(session, SAVED, 0700, AT_SYMLINK_NOFOLLOW) < 0)
+        log_line("cannot open a folder of saved values");
     AUTO_CLOSE int saved = openat(session, SAVED, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     for (size_t i = 0; i < listing.count; i++) {
         const struct file *file = &listing.files[i];

@@ -67,6 +67,27 @@ static void append_subject(const struct execution *execution, struct buffer *out
         buffer_printf(out, "An unnumbered execution");
 }
 
+static void append_mishaps(const struct history *history, const struct findings *findings,
+                           struct buffer *out)
+{
+    for (size_t i = 0; i < findings->skipped.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[findings->skipped.items[i]];
+        append_subject(execution, out);
+        buffer_printf(out, execution->unrepeatable
+                               ? " was left out because it crashed or hung when re-run. "
+                           : execution->event.undisturbed
+                               ? " ran only up to the statement that had been interrupted. "
+                               : " was left out because it had been interrupted. ");
+    }
+    for (size_t i = 0; i < findings->diverged.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[findings->diverged.items[i]];
+        append_subject(execution, out);
+        buffer_printf(out, execution->event.flags & EVENT_FAILED
+                               ? " had failed, but ran to its end this time. "
+                               : " failed this time, so part of it did not run. ");
+    }
+}
+
 void account_outlook(const struct history *history, bool has_heir, struct buffer *out)
 {
     bool any = false;
@@ -150,6 +171,7 @@ void account_result(const struct history *history, const struct findings *findin
             account_append_counts(history, &findings->replayed, out);
         buffer_printf(out, ". ");
     }
+    append_mishaps(history, findings, out);
     append_lost(history, &findings->lost, out);
     append_list("Came back different", &findings->changed, out);
     append_list("Could not be checked", &findings->unverified, out);

@@ -8,6 +8,8 @@
 struct findings {
     /* Executions. */
     struct indexes replayed, loaded, healed;
+    struct indexes skipped;  /* they could not be run again, or only in part */
+    struct indexes diverged; /* they failed only on replay, or only the first time */
     struct strlist restored, lost;
     struct strlist changed, unverified; /* the user has asked for them regardless */
     /* Of a checkpoint's heir. */

@@ -119,8 +119,15 @@ static void kill_interpreter(struct recovery *self)
 static void end_run(struct recovery *self, const struct completion *completion)
 {
     const struct step *step = &self->plan.steps[self->step];
+    const struct execution *execution = execution_of(self, self->step);
+    bool whole = planner_can_run(execution) && !(execution->event.flags & EVENT_INTERRUPTED);
     if (!self->abandoned && !step->skips)
         indexes_add(&self->findings->replayed, step->execution);
+    if (!self->abandoned && !whole && history_ran_code(execution))
+        indexes_add(&self->findings->skipped, step->execution);
+    if (!self->abandoned && whole && !step->skips &&
+        completion->failed != !!(execution->event.flags & EVENT_FAILED))
+        indexes_add(&self->findings->diverged, step->execution);
     verifier_note_run(&self->verifier, step, completion->failed, completion->effects);
     if (completion->background > self->background)
         self->suspect = self->step + 1;

@@ -35,7 +35,8 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
                       sure ? "had" : "may have");
     account_append_names(&names, out);
     buffer_printf(
-        out, ". What it did on the network, or to files that were not open before it, stays.%s",
+        out, ". What it did to files or on the network stays%s.%s",
+ checkpoints_are_on(&self->checkpoints) ? ", but for files that were open before it" : "",
         sure ? "" : " `%redoubt undo N` goes back to before execution N.");
 }
 

@@ -141,7 +141,7 @@ def record(kind, frame_type, request, payload=b""):
         record(0, 16, 0, b"{}"),
         record(0, 20, 12345),
         record(0, 23, 1, b"x"),
-        record(0, 24, 0, bytes(4)),
+        record(0, 25, 0, bytes(4)),
     ],
     ids=["noise", "unknown type", "second ready", "no such request", "malformed", "forged exit"],
 )

@@ -77,7 +77,7 @@ def test_generators_offsets_and_the_event_loop_are_as_they_were(fresh, threads):
     use = "random.random(), np.random.rand(), lines.read(2), spare.read()"
     result = after_crash(fresh, use, f"{use}; out.flush(); os.chdir('/')\n{SEGFAULT}")
     assert result.value == "(0.6229016948897019, 0.22199317108973948, b'b\\n', b'yz')"
-    assert doubts(result) == {"changed": ["out"]}  # which the fatal cell has flushed
+    assert doubts(result) == {}
     assert fresh.value("out.write('2'); out.close(); open('../out.txt').read()") == "'12'"
     assert fresh.value("await asyncio.sleep(0.01); await asyncio.to_thread(abs, -1)") == "1"
     request = fresh.start("print('go'); await asyncio.sleep(100)")
@@ -105,16 +105,18 @@ def test_the_fatal_cells_files_are_held_and_its_children_ended(fresh):
     assert not (fresh.folder / "half.csv").exists()
 
 
-def test_names_that_hold_what_a_fork_cannot_keep_are_reported(fresh):
+def test_names_that_hold_what_a_fork_cannot_keep_are_lost(fresh):
     fresh.ok(
         "import mmap, socket, sqlite3, subprocess\n"
         "child = subprocess.Popen(['sleep', '100']); ended = subprocess.run('true')\n"
-        "peers = {'pair': socket.socketpair()}; shared = mmap.mmap(-1, 10)\n"
+        "server = socket.create_server(('127.0.0.1', 8123)); shared = mmap.mmap(-1, 10)\n"
+        "peers = {'client': socket.create_connection(('127.0.0.1', 8123))}\n"
+        "pair = socket.socketpair(); pair[0].send(b'unread')\n"
         "disk = sqlite3.connect('a.db'); memory = sqlite3.connect(':memory:')"
     )
-    result = after_crash(fresh, "1")
-    assert doubts(result) == {"changed": ["child", "peers"], "unverified": ["disk", "shared"]}
-    assert "make anew: child, peers" in result.stderr
+    result = after_crash(fresh, "pair[1].recv(9), shared[0]", f"pair[1].recv(9); shared[0] = 1\n{SEGFAULT}")
+    assert (result.value, doubts(result)) == ("(b'unread', 0)", {"lost": ["child", "peers"]})
+    assert "a connection or a child process, which has ended" in fresh.run("peers").evalue
 
 
 def test_a_write_to_shared_memory_is_not_repeated(fresh):
@@ -166,10 +168,16 @@ def test_the_scientific_stack_works_after_a_take_over(fresh):
     assert (doubts(result), "Warning" in result.stderr) == ({}, False)
 
 
-def test_beside_a_live_thread_the_other_ways_stand_in_and_status_says_why(fresh):
-    fresh.ok(f"import os; lottery = os.urandom(4)\n{THREAD}")
+def test_beside_a_thread_that_cannot_be_stopped_the_other_ways_stand_in(fresh):
+    fresh.ok(
+        "import ctypes, os, threading; lottery = os.urandom(4); deaf = threading.Event()\n"
+        "def work():\n"
+        "    ctypes.CDLL(None).syscall(14, 0, ctypes.byref(ctypes.c_long(-1)), 0, 8)  # all signals\n"
+        "    deaf.set(); threading.Event().wait()\n"
+        "threading.Thread(target=work, daemon=True).start(); deaf.wait();"
+    )
     expected = fresh.value("lottery")
-    assert "since the thread Thread-" in fresh.ok("%redoubt status").stdout
+    assert "since a thread could not be stopped" in fresh.ok("%redoubt status").stdout
     fresh.crash()
     result = fresh.run("lottery")
     assert (result.value, result.details["restored"]) == (expected, ["saved"])
@@ -177,7 +185,10 @@ def test_beside_a_live_thread_the_other_ways_stand_in_and_status_says_why(fresh)
 
 @pytest.mark.parametrize("harm", ["kill", pytest.param("hang", marks=pytest.mark.slow)])
 def test_a_checkpoint_that_does_not_answer_gives_way_to_replay(fresh, harm):
-    hang = "import asyncio, time; asyncio.set_event_loop = lambda loop: time.sleep(100)"
+    hang = (
+        "import sys, time; helpers = sys.modules['redoubt_worker.checkpoints.libraries']\n"
+        "helpers.forget_helpers = lambda: time.sleep(100)"
+    )
     fresh.ok(f"kept = [1]\n{hang if harm == 'hang' else ''}")
     fresh.cover()
     for pid in fresh.copies() if harm == "kill" else []:
@@ -225,14 +236,15 @@ def test_cells_do_not_notice_checkpoints(fresh):
     assert (fresh.folder / "exits.txt").read_text() == "x"
 
 
+@pytest.mark.no_checkpoints
 def test_a_large_value_is_saved_by_a_fork_that_outlives_a_crash(fresh):
     fresh.ok(f"import os; noise = os.urandom(1 << 25)\n{THREAD}")
     fresh.crash()
     result = fresh.run("len(noise)")
-    assert (result.details["restored"], result.details["changed"]) == (["saved"], [])
+    assert (result.details["restored"], doubts(result)) == (["saved"], {})
 
 
-def test_with_checkpoints_off_there_is_no_fork(start):
+def test_with_checkpoints_off_no_fork_is_parked(start):
     kernel = start("--checkpoints=off")
     kernel.cover()
     assert kernel.copies() == []

@@ -84,12 +84,12 @@ def test_after_a_crash_old_widgets_close_and_restored_ones_work(fresh):
     restored = fresh.run("slider.model_id")
     new = restored.value.strip("'")
     assert new in [content["comm_id"] for content in restored.of_type("comm_open")]
-    assert restored.details["unverified"] == ["slider"]
+    assert restored.details["lost"] == []
     move(fresh, new, 3)
     assert fresh.value("slider.value") == "3"
 
 
-@pytest.mark.parametrize(("save", "found"), [("2G", ("[1]", [])), ("off", ("[]", ["clicks"]))])
+@pytest.mark.parametrize(("save", "found"), [("2G", "[1]"), ("off", "StateLost")])
 @pytest.mark.no_checkpoints
 def test_a_change_by_a_callback_is_not_silently_undone_by_a_crash(start, save, found):
     fresh = start(f"--save={save}")
@@ -100,7 +100,7 @@ def test_a_change_by_a_callback_is_not_silently_undone_by_a_crash(start, save, f
     send(fresh, "comm_open", "c", target_name="t")
     fresh.crash()
     result = fresh.run("clicks")
-    assert (result.value, result.details["changed"]) == found
+    assert (result.ename or result.value) == found
 
 
 def test_a_callback_that_crashes_still_ends_in_idle(fresh):

@@ -92,7 +92,7 @@ def test_a_part_of_a_value_too_large_to_follow_stays_tied_to_it(start):
     kernel.ok("big[300_000].append('x')")
     kernel.crash()
     result = kernel.run("part, part is big[300_000]")
-    assert (result.value, doubts(result)) == ("([300000, 'x'], True)", {"unverified": ["big"]})
+    assert (result.value, doubts(result)) == ("([300000, 'x'], True)", {})
 
 
 def test_what_a_thread_changed_between_cells_comes_back(fresh):

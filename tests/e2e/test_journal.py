@@ -97,7 +97,7 @@ def test_a_newer_format_is_refused_and_a_damaged_one_is_only_offered(again, base
     first.kill()
     (journal,) = journals(base)
     sound = journal.read_bytes()
-    journal.write_bytes(newer := sound.replace(b"journal 1", b"journal 2", 1))
+    journal.write_bytes(newer := sound.replace(b"journal 2", b"journal 3", 1))
     refused = again(ready=False)
     assert (refused.process.wait(), "a newer Redoubt" in refused.log) == (1, True)
     assert journal.read_bytes() == newer
@@ -138,7 +138,9 @@ def test_a_journal_of_format_1_opens_whole(again, base):
     )
     assert result.value == "(6, True, 'aa0f3cee', 'test', 4)"
     assert (result.details["restored"], result.details["stale"]) == (["saved", "replay"], ["twice"])
-    assert doubts(result) in ({}, {"changed": ["os"]})  # the module's file is another Python's
+    assert doubts(result) == {}
+    old = (ROOT / "tests/data/journal-1/journal").read_bytes()
+    assert journals(base)[0].read_bytes().startswith(old.replace(b"journal 1", b"journal 2", 1))
 
 
 @pytest.mark.slow

@@ -197,7 +197,7 @@ def test_an_ordinary_user_reaches_both_loopbacks(web):
 
 
 def test_a_replay_repeats_no_request_and_makes_up_no_answer(start, flags, web, secure):
-    kernel = start(*flags, "--save=off")
+    kernel = start(*flags, "--save=off", "--checkpoints=off")
     kernel.ok("import requests")
     kernel.ok(f"plain = requests.post('{web.url}/say/a').text")
     kernel.ok(f"tunnelled = requests.post('{secure.url}/say/a').text")
@@ -206,9 +206,10 @@ def test_a_replay_repeats_no_request_and_makes_up_no_answer(start, flags, web, s
     kernel.ok(OWN_SERVER + "local = requests.get(f'http://localhost:{own.server_port}').text")
     before = len(web.seen), len(secure.seen)
     kernel.crash()
-    result = kernel.run("dir(); local, status")
-    assert result.value == "('own', 403)"
-    assert sorted(result.details["lost"]) == ["plain", "tunnelled"]
+    result = kernel.run("dir(); local")
+    assert result.value == "'own'"
+    assert {"plain", "status", "tunnelled"} <= set(result.details["lost"])
+    assert "used the network" in kernel.run("status").evalue
     assert (len(web.seen), len(secure.seen)) == before
     assert "--allow-host" not in result.stderr
     assert kernel.value(f"requests.get('{web.url}/say/b').text") == "'b'"

@@ -44,14 +44,19 @@ def test_state_comes_back_whole_and_without_old_output(fresh):
     assert (later.value, later.text, later.details["restored"]) == ("'In[7]'", "", [])
 
 
-def test_what_came_back_different_or_unchecked_is_named(fresh):
-    fresh.ok("import os, threading\nbox = []; alias = box; lock = threading.Lock(); same = 1")
+def test_what_comes_back_different_is_lost_until_the_user_accepts_it(fresh):
+    fresh.ok("import os\nbox = []; alias = box; same = 1")
     fresh.ok("def draw(): alias.append(os.urandom(8))")
     fresh.ok("draw()")
+    fresh.ok("stream = (n for n in os.urandom(3))")
     fresh.crash()
-    result = fresh.ok("box")
-    assert doubts(result) == {"changed": ["alias", "box"], "unverified": ["lock"]}
-    assert "Came back different: alias, box. Could not be checked: lock." in result.stderr
+    result = fresh.run("box, stream")
+    assert (result.ename, doubts(result)) == ("StateLost", {"lost": ["alias", "box", "stream"]})
+    assert "execution 3 (`draw()`) drew random numbers" in result.evalue
+    result = fresh.run("%redoubt restore --rerun box stream\nbox is alias, len(box), len([*stream])")
+    assert result.value == "(True, 1, 3)"
+    assert doubts(result) == {"changed": ["alias", "box"], "unverified": ["stream"]}
+    assert "Came back different: alias, box. Could not be checked: stream." in result.stderr
 
 
 def test_fingerprints_run_none_of_the_users_code(fresh):
@@ -143,7 +148,7 @@ def test_a_slow_replay_is_announced_and_can_be_interrupted(fresh):
 def test_completion_restores_what_it_looks_into_and_the_notice_waits_for_a_visible_cell(
     fresh,
 ):
-    fresh.ok("import os; lottery = os.urandom(8)")
+    fresh.ok("import os; lottery = bytes(8)")
     fresh.crash()
     assert fresh.ask("complete_request", code="lotte", cursor_pos=5).content["matches"] == [
         "lottery"
@@ -152,8 +157,7 @@ def test_completion_restores_what_it_looks_into_and_the_notice_waits_for_a_visib
     (match,) = fresh.ask("complete_request", code="lottery.he", cursor_pos=10).content["matches"]
     assert match.endswith("hex")
     fresh.ok("1", silent=True)
-    fresh.ok("1", store_history=False)
-    assert "Came back different: lottery" in fresh.ok("1").stderr
+    assert "Restored lottery" in fresh.ok("1").stderr
 
 
 def test_a_second_death_keeps_the_doubts_that_nobody_has_seen(fresh):
@@ -203,7 +207,7 @@ def test_short_background_work_ends_beneath_the_shield_and_the_rest_is_named(fre
     assert (result.value, "still run" in result.stderr) == ("['child', 'thread']", False)
     fresh.ok("child = subprocess.Popen(['sleep', '60'])")
     fresh.crash()
-    assert "started again and still run" in fresh.ok("child").stderr
+    assert "started again and still run" in fresh.run("child").stderr
 
 
 def test_buffered_text_that_a_fatal_cell_flushes_is_appended_once(fresh):
@@ -212,13 +216,15 @@ def test_buffered_text_that_a_fatal_cell_flushes_is_appended_once(fresh):
     assert fresh.value("log.close(); open('/tmp/log').read()") == "'once'"
 
 
-def test_results_and_imports_that_came_back_different_are_named(start, base):
+def test_results_and_imports_that_come_back_different_are_lost(start, base):
     (base / "helper.py").write_text("def f(): return 1")
     fresh = start("--save=off", cwd=base)
     fresh.ok("import helper, os; from helper import f; os.urandom(8)")
     (fresh.folder / "helper.py").write_text("def f(): return 100")
     fresh.crash()
-    assert doubts(fresh.ok("f, _"))["changed"] == ["Out[1]", "f", "helper", "module helper"]
+    for code in ("f", "_", "Out[1]", "helper", "import helper"):
+        assert fresh.run(code).ename == "StateLost", code
+    assert fresh.value("%redoubt restore --rerun helper f\nf(), helper.f()") == "(100, 100)"
 
 
 @pytest.mark.parametrize("silent", [True, False])

@@ -60,7 +60,7 @@ def test_the_oldest_make_room_within_the_limit(start):
         kernel.ok(f"import os; v{number} = os.urandom(300_000)")
     assert 0 < sum(path.stat().st_size for path in saved_files(kernel)) <= 1 << 20
     kernel.crash()
-    assert doubts(kernel.ok("len(v0), len(v5)")) == {"changed": ["v0"]}
+    assert doubts(kernel.run("len(v0), len(v5)")) == {"lost": ["v0"]}
 
 
 def test_a_password_and_what_comes_of_it_reach_no_file(fresh):

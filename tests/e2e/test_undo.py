@@ -91,11 +91,11 @@ def test_the_journal_agrees_with_undo_and_rollback(start, base):
     assert second.value("a") == "[1, 2]"
 
 
-def test_undo_goes_back_to_a_count_past_a_look_that_may_have_changed_something(start, ways):
+def test_undo_goes_back_to_a_count(start, ways):
     kernel = start(ways)
-    for code in ("import numpy as np; a = np.ones(10**8, 'u1')", "a[0] = 5", "a.sum()", UNDO):
+    for code in ("import numpy as np; a = np.ones(10**8, 'u1')", "a[0] = 5", "a[1] = 6", UNDO):
         result = kernel.ok(code)
-    assert "execution 3, which may have changed a" in result.stdout
+    assert "execution 3, which had changed a" in result.stdout
     kernel.ok("a.sum(); b = 1")
     assert "execution 2, which with the later ones had changed" in kernel.ok(f"{UNDO} 2").stdout
     assert kernel.value("int(a[0]), 'b' in dir()") == "(1, False)"
@@ -104,27 +104,30 @@ def test_undo_goes_back_to_a_count_past_a_look_that_may_have_changed_something(s
         assert "takes the count" in kernel.run(f"{UNDO} {wrong}").stderr
 
 
-def test_a_file_that_comes_back_open_does_not_garble_what_was_written_since(start):
+def test_a_file_that_was_open_goes_back_with_the_variables(start):
     kernel = start("--on-error=rollback")
     kernel.ok("f = open('rows.txt', 'w'); f.write('head ')")
     kernel.run("print('row', end=' ', file=f, flush=True); 1 / 0")
-    assert doubts(kernel.ok("f.write('end'); f.close()")) == {"changed": ["f"]}
-    assert (kernel.folder / "rows.txt").read_text() == "head row end"
+    assert doubts(kernel.ok("f.write('end'); f.close()")) == {}
+    assert (kernel.folder / "rows.txt").read_text() == "head end"
     kernel.ok("g = open('out.txt', 'w'); g.write('draft')")
     kernel.ok("g.close(); open('out.txt', 'w').write('the final text')")
     kernel.ok(UNDO)
     kernel.ok("del g")
-    assert (kernel.folder / "out.txt").read_text() == "the final text"
+    assert (kernel.folder / "out.txt").read_text() == "draft"
 
 
-def test_a_name_whose_old_object_a_thread_keeps_is_reported(fresh):
-    fresh.ok(
+def test_a_thread_goes_back_with_the_object_that_it_holds_or_that_is_lost(start, ways):
+    kernel = start(ways)
+    kernel.ok(
         "import queue, threading; seen = []; inbox = queue.Queue()\n"
-        "threading.Thread(target=lambda l, q: l.append(q.get()), args=(seen, inbox)).start()"
+        "threading.Thread(target=lambda l, q: l.append(q.get()) or q.task_done(),"
+        " args=(seen, inbox), daemon=True).start()"
     )
-    fresh.ok("seen.append(0)")
-    fresh.ok(UNDO)
-    assert "seen" in fresh.ok("seen").details["unverified"]
+    kernel.ok("seen.append(0)")
+    kernel.ok(UNDO)
+    result = kernel.run("inbox.put(1); inbox.join(); seen")
+    assert (result.ename or result.value) == ("[1]" if ways.endswith("auto") else "StateLost")
 
 
 def test_undo_says_that_it_has_ended_processes_that_no_name_holds(fresh):
@@ -133,8 +136,11 @@ def test_undo_says_that_it_has_ended_processes_that_no_name_holds(fresh):
     assert "left running have been ended" in fresh.ok(UNDO).stderr
 
 
-def test_a_connection_that_comes_back_within_a_transaction_is_reported(fresh):
+def test_a_connection_goes_back_into_its_transaction(fresh):
     fresh.ok("import sqlite3; db = sqlite3.connect('a.db'); db.execute('create table t(a)');")
     fresh.ok("db.execute('insert into t values (1)');")
     fresh.ok("db.commit()")
-    assert fresh.ok(UNDO).details["changed"] == ["db"]
+    assert doubts(fresh.ok(UNDO)) == {}
+    rows = "sqlite3.connect('a.db').execute('select * from t').fetchall()"
+    assert fresh.value(f"db.in_transaction, {rows}") == "(True, [])"
+    assert fresh.value(f"db.commit(); {rows}") == "[(1,)]"

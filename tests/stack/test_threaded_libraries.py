@@ -1,5 +1,7 @@
 """Libraries with thread pools of their own, which only conda-forge's stack has."""
 
+import pytest
+
 from harness import doubts
 
 
@@ -14,19 +16,18 @@ def test_pandas_with_pyarrow_works_after_a_take_over(fresh):
     assert (result.value, result.details["restored"]) == ("2499950000", ["checkpoint"])
 
 
-def test_a_polars_session_recovers_by_the_other_ways(fresh):
+@pytest.mark.no_checkpoints
+def test_a_polars_session_recovers_from_saved_values(fresh):
     query = "frame.group_by('key').agg(pl.col('n').sum()).sort('key')['n'].to_list()"
     fresh.ok(
         "import random, polars as pl\n"
         "frame = pl.DataFrame({'key': [0, 1] * 500, 'n': random.sample(range(5000), 1000)})\n"
         f"sums = {query}"
     )
-    assert "since a library's thread" in fresh.ok("%redoubt status").stdout
     fresh.crash()
     result = fresh.run(f"{query} == sums")
     assert result.value == "True"
-    assert "checkpoint" not in result.details["restored"]
-    assert doubts(result).keys() <= {"unverified"}
+    assert (result.details["restored"], doubts(result)) == (["saved"], {})
 
 
 def test_a_frame_whose_strings_are_in_arrow_has_a_fingerprint(fresh):

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,7 @@ enum kind {
     KIND_EVENT,
     KIND_TIMER,
     KIND_EPOLL,
+    KIND_ENDED, /* its other end had gone already, which the dead socket shows as well */
     KIND_DEAD
 };
 
@@ -82,6 +84,14 @@ static int option_of(int fd, int level, int name)
     return value;
 }
 
+static bool has_ended(int fd)
+{
+    struct pollfd state = {fd, POLLIN | POLLRDHUP, 0};
+    int waiting = 0;
+    return poll(&state, 1, 0) > 0 && (state.revents & (POLLHUP | POLLRDHUP | POLLERR)) &&
+           ioctl(fd, FIONREAD, &waiting) == 0 && !waiting;
+}
+
 static enum kind record_pipe(struct descriptor *self)
 {
     int waiting = 0;
@@ -90,6 +100,8 @@ static enum kind record_pipe(struct descriptor *self)
         return KIND_KEPT;
     if (*self->path == '/')
         return KIND_DEAD;
+    if (has_ended(self->fd))
+        return KIND_ENDED;
     if ((self->flags & O_ACCMODE) != O_RDONLY || ioctl(self->fd, FIONREAD, &waiting) < 0 ||
         !waiting)
         return KIND_PIPE;
@@ -108,12 +120,15 @@ static enum kind record_socket(struct descriptor *self)
     struct sockaddr *address = (struct sockaddr *)&self->address;
     self->domain = option_of(self->fd, SOL_SOCKET, SO_DOMAIN);
     self->type = option_of(self->fd, SOL_SOCKET, SO_TYPE);
+    bool is_connected = getpeername(self->fd, address, &(socklen_t){sizeof self->address}) == 0;
+    if (is_connected && has_ended(self->fd))
+        return KIND_ENDED;
     if ((self->peer = observer_find_peer(self->fd, self->status.st_ino))) {
         ssize_t size = recv(self->fd, arena + used, ARENA_SIZE - used, MSG_PEEK | MSG_DONTWAIT);
         self->unread = keep(self->unread_size = size > 0 ? (size_t)size : 0);
         return KIND_PAIR;
     }
-    if (getpeername(self->fd, address, &(socklen_t){sizeof self->address}) == 0)
+    if (is_connected)
         return KIND_DEAD;
     self->is_listening = option_of(self->fd, SOL_SOCKET, SO_ACCEPTCONN);
     self->is_v6_only = option_of(self->fd, IPPROTO_IPV6, IPV6_V6ONLY);
@@ -373,7 +388,7 @@ void descriptors_restore(const struct file_version *versions, size_t version_cou
 int redoubt_next_dead_descriptor(int fd)
 {
     FOR_EACH(each)
-    if (each->fd > fd && each->kind != KIND_KEPT && !each->is_restored)
+    if (each->fd > fd && each->kind != KIND_KEPT && each->kind != KIND_ENDED && !each->is_restored)
         return each->fd;
     return -1;
 }

@@ -12,6 +12,7 @@ from traitlets.utils.importstring import import_item
 from . import channel, streams
 from .encoding import Json
 from .publishing import publish
+from .tracking import audit
 
 Buffers = Iterable[channel.Bytes] | None
 Callback = Callable[[Json], object]
@@ -32,7 +33,8 @@ class Comm:
         target_module: str | None = None,
         **ignored: object,
     ) -> None:
-        self.comm_id = comm_id or os.urandom(16).hex()
+        with audit.unobserved():  # the id is the page's concern, and no part of a widget's value
+            self.comm_id = comm_id or os.urandom(16).hex()
         self.target_name = target_name
         self.target_module = target_module
         self.primary = primary

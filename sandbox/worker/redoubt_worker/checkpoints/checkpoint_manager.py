@@ -78,6 +78,8 @@ class CheckpointManager:
         return reply | {"checkpoint": pid} if pid else None
 
     def _take_checkpoint(self, room: int, real_folders: tuple[str, ...]) -> int:
+        if not preload.library:
+            raise OSError(forking.NO_LIBRARY)
         # A fork would hold on to free memory, and to use it again would then mean copying it.
         if trim := getattr(preload.library, "malloc_trim", None):
             trim(None)

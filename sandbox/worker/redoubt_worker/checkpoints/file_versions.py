@@ -57,11 +57,10 @@ def _copy_block(fd: int, number: int, path: str, old: _Copy | None) -> None:
         os.link(f"{old.blocks}{number}", path)
         return
     with open(path, "wb") as file:
-        copied = 0
         # This makes a reflink where the file system has them, and fails from one to another.
-        with contextlib.suppress(OSError):
-            copied = os.copy_file_range(fd, file.fileno(), len(block), number * BLOCK_SIZE)
-        file.write(block[copied:])
+        start, size = ctypes.c_int64(number * BLOCK_SIZE), ctypes.c_size_t(len(block))
+        copied = preload.library.copy_file_range(fd, ctypes.byref(start), file.fileno(), None, size, 0)
+        file.write(block[max(copied, 0) :])
 
 
 def _remove_unused() -> None:

@@ -21,6 +21,8 @@ T = TypeVar("T")
 COPY_NAME = b"redoubt-copy"
 # One that takes longer may be waiting for a thread that it does not have.
 _SAVER_SECONDS = 100
+_PIDFD_OPEN = 434
+NO_LIBRARY = "this Python cannot load a shared library"
 _REASONS = {
     errno.ENOTSUP: "a thread is alive, and threads are kept only on x86-64 with glibc",
     errno.ETIMEDOUT: "a thread could not be stopped",
@@ -45,7 +47,7 @@ def _set_name(name: bytes) -> None:
 def _stillness() -> Iterator[None]:
     """For all of a fork's life: it runs no handler and no finalizer of the user's."""
     if not preload.library:
-        raise OSError("this Python cannot load a shared library")
+        raise OSError(NO_LIBRARY)
     with open("/proc/self/comm", "rb") as file:
         name = file.read().rstrip(b"\n")
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -108,13 +110,16 @@ def start_saver(work: Callable[[], object], with_native_threads: bool) -> int:
 
 def compute_apart(work: Callable[[], T], with_native_threads: bool) -> T:
     """Waits for a saver's result, so that `work` leaves no trace. Raises OSError without one."""
-    # A file in memory, since a fork loses its pipes.
-    with open(os.memfd_create("result"), "w+b", buffering=0) as result:
+    if not preload.library:
+        raise OSError(NO_LIBRARY)
+    # A file in memory, since a fork loses its pipes. conda's Python lacks both of these calls.
+    with open(_check(preload.library.memfd_create(b"result", 0)), "w+b", buffering=0) as result:
         pid = start_saver(lambda: result.write(pickle.dumps(work())), with_native_threads)
-        with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
+        if (process := preload.library.syscall(_PIDFD_OPEN, pid, 0)) >= 0:
             poller = select.poll()
             poller.register(process, select.POLLIN)
             poller.poll()
+            os.close(process)
         result.seek(0)
         if not (data := result.read()):
             raise OSError("the fork did not answer")
