@@ -77,7 +77,7 @@ static struct slice find_other_input(const struct execution *execution, struct s
     return slice_is_same(files, execution->files) ? SLICE("") : SLICE("files");
 }
 
-/* One that starts with ~ covers a library's caches too, so a difference proves nothing. */
+/* One that starts with ~ follows the order of a set of objects, so a difference proves nothing. */
 static struct doubt check(const struct version *version, struct slice print, struct doubt doubt)
 {
     bool is_comparable = history_can_compare(version->data, print);

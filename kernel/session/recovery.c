@@ -76,6 +76,9 @@ static void send_close(struct recovery *self)
 {
     AUTO_BUFFER struct buffer effects = {0};
     briefing_append_lost(&self->archive->history, &effects);
+    /* A checkpoint for a redo lacks the cells that have only shown something since the undo. */
+    if (self->is_heir && self->checkpoints->heir.sources != self->checkpoints->heir.since)
+        briefing_append_present(&self->briefing, &effects);
     briefing_append_close(&self->archive->history, &self->plan.kept, &effects);
     briefing_append_retracted(&self->archive->history, &self->retracted, &effects);
     send_order(self, RECOVERY_CLOSING, "close", &effects);

@@ -114,7 +114,9 @@ def test_names_that_hold_what_a_fork_cannot_keep_are_lost(fresh):
         "pair = socket.socketpair(); pair[0].send(b'unread')\n"
         "disk = sqlite3.connect('a.db'); memory = sqlite3.connect(':memory:')"
     )
-    result = after_crash(fresh, "pair[1].recv(9), shared[0]", f"pair[1].recv(9); shared[0] = 1\n{SEGFAULT}")
+    result = after_crash(
+        fresh, "pair[1].recv(9), shared[0]", f"pair[1].recv(9); shared[0] = 1\n{SEGFAULT}"
+    )
     assert (result.value, doubts(result)) == ("(b'unread', 0)", {"lost": ["child", "peers"]})
     assert "a connection or a child process, which has ended" in fresh.run("peers").evalue
 

@@ -155,3 +155,85 @@ def test_healing_takes_the_cells_that_would_have_changed_a_name(clean, change):
     clean.ok("first = 1")
     result = clean.run("top")
     assert (result.value, result.details["healed"]) == ("100", [*counts[:2], counts[3]])
+
+
+def test_healing_finishes_a_cell_whose_half_made_name_is_read(fresh):
+    fresh.run("doubled = []\nfor x in xs: doubled.append(2*x)")
+    fresh.run("total = sum(doubled) + fee")
+    fresh.ok("xs = [10, 20]; fee = 1")
+    result = fresh.run("total")
+    assert (result.value, result.details["healed"]) == ("61", [1, 2])
+
+
+@pytest.mark.parametrize("checkpoints", ["auto", "off"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "open('out.txt', 'w').write('old')",
+        "out.write('old'); out.flush()",
+        "os.system('echo old > out.txt')",
+    ],
+)
+def test_a_cell_that_would_write_a_file_is_only_suggested(start, checkpoints, write):
+    kernel = start(f"--checkpoints={checkpoints}")
+    kernel.ok("import os; out = open('out.txt', 'a')")
+    kernel.run(f"y = x + 1\n{write}")
+    kernel.ok("open('out.txt', 'w').write('new')")
+    kernel.ok("x = 1")
+    result = kernel.run("y")
+    assert (result.ename, result.details["healed"]) == ("NameError", [])
+    assert "Execution 2 would have bound y, but failed. It is not re-run" in result.stderr
+    assert kernel.value("open('out.txt').read(), x") == "('new', 1)"
+    kernel.ok("open('later.txt', 'w').write('real')")
+    assert [(kernel.folder / name).read_text() for name in ("out.txt", "later.txt")] == [
+        "new",
+        "real",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "probe", "expected"),
+    [
+        (["k = 2", "y = x * k", "k = 100"], "k", "100"),
+        (["y = x; z = 0", "z = 99"], "z", "99"),
+        (
+            ["import random; random.seed(1)", "y = x + random.random()", "a = random.random()"],
+            "random.random()",
+            "0.8474337369372327",
+        ),
+    ],
+)
+def test_a_cell_that_would_give_another_result_than_in_order_is_suggested(
+    fresh, cells, probe, expected
+):
+    for code in [*cells, "x = 1"]:
+        fresh.run(code)
+    result = fresh.run("y")
+    assert (result.ename, "would have bound y" in result.stderr) == ("NameError", True)
+    assert fresh.value(probe) == expected
+
+
+def run_edited(kernel, cells):
+    for name, code in zip("ABCDE", ["x = 1", *cells], strict=False):
+        kernel.cell(name, code)
+    kernel.cell("A", "x = 5")
+    return kernel.cell("R", "%redoubt refresh")
+
+
+def test_refresh_covers_cells_that_only_show_or_write(fresh):
+    result = run_edited(fresh, ["y = x * 2", "print(y)", "open('y.txt', 'w').write(str(y))"])
+    assert (result.stdout, (fresh.folder / "y.txt").read_text()) == ("10\nStale: none\n", "10")
+
+
+@pytest.mark.parametrize(("later", "expected"), [("z = 99", "(10, 99)"), ("del z", "(10, None)")])
+def test_refresh_leaves_a_newer_binding(fresh, later, expected):
+    run_edited(fresh, ["y = x * 2; z = 0", later])
+    for _ in range(2):
+        assert fresh.value("y, globals().get('z')") == expected
+        fresh.crash()
+
+
+def test_refresh_only_suggests_a_cell_whose_input_a_later_one_has_changed(fresh):
+    result = run_edited(fresh, ["k = 2", "y = x * k", "k = 100"])
+    assert ("Not re-running execution 3" in result.stderr, result.details["stale"]) == (True, ["y"])
+    assert fresh.value("y") == "2"

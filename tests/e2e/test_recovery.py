@@ -53,7 +53,9 @@ def test_what_comes_back_different_is_lost_until_the_user_accepts_it(fresh):
     result = fresh.run("box, stream")
     assert (result.ename, doubts(result)) == ("StateLost", {"lost": ["alias", "box", "stream"]})
     assert "execution 3 (`draw()`) drew random numbers" in result.evalue
-    result = fresh.run("%redoubt restore --rerun box stream\nbox is alias, len(box), len([*stream])")
+    result = fresh.run(
+        "%redoubt restore --rerun box stream\nbox is alias, len(box), len([*stream])"
+    )
     assert result.value == "(True, 1, 3)"
     assert doubts(result) == {"changed": ["alias", "box"], "unverified": ["stream"]}
     assert "Came back different: alias, box. Could not be checked: stream." in result.stderr

@@ -144,3 +144,103 @@ def test_a_connection_goes_back_into_its_transaction(fresh):
     rows = "sqlite3.connect('a.db').execute('select * from t').fetchall()"
     assert fresh.value(f"db.in_transaction, {rows}") == "(True, [])"
     assert fresh.value(f"db.commit(); {rows}") == "[(1,)]"
+
+
+REDO = "%redoubt redo"
+
+
+def test_redo_reverses_each_undo_until_something_changes(start, ways):
+    kernel = start(ways)
+    for code in ("import os; x = [1]", "x.append(2); token = os.urandom(4)", "x = x + [3]"):
+        kernel.ok(code)
+    token = kernel.value("token")
+    kernel.ok(f"{UNDO}\n{UNDO}")
+    assert kernel.value("x") == "[1]"
+    assert kernel.value(f"{REDO}\nx, token") == f"([1, 2], {token})"
+    assert kernel.value(f"{REDO}\nx") == "[1, 2, 3]"
+    assert "no undo to reverse" in kernel.run(REDO).stderr
+    kernel.crash()
+    assert kernel.value("x, token") == f"([1, 2, 3], {token})"
+    assert kernel.value(f"{UNDO}\nx") == "[1, 2]"
+    kernel.ok("y = 1")
+    assert "no undo to reverse" in kernel.run(REDO).stderr
+
+
+def test_redo_brings_back_what_only_a_checkpoint_holds(fresh):
+    fresh.ok("import os, sqlite3; db = sqlite3.connect('a.db')")
+    fresh.ok("db.execute('create table t as select 7'); stream = (n for n in os.urandom(3))")
+    fresh.ok(UNDO)
+    assert fresh.value("db.execute('select name from sqlite_master').fetchall()") == "[]"
+    result = fresh.run(f"{REDO}\nlen(list(stream)), db.execute('select * from t').fetchall()")
+    assert (result.value, doubts(result)) == ("(3, [(7,)])", {})
+    assert (
+        fresh.value("len(In), In[3]")
+        == f"(7, {'get_ipython().run_line_magic' + repr(('redoubt', 'undo'))!r})"
+    )
+
+
+@pytest.mark.parametrize(
+    ("setup", "change", "looks", "probe"),
+    [
+        ("v = [[n] for n in range(10**6)]", "v.pop()", ["v[5]", "len(v)"], "len(v) == 10**6"),
+        ("v = np.zeros(10**8, 'u1')", "v.fill(1)", ["v.argmax()", "v.any();"], "not v.any()"),
+        ("v = queue.Queue(); v.put(1)", "v.get()", ["v.qsize()"], "v.qsize() == 1"),
+        ("v = (n for n in [1, 2])", "next(v)", ["v"], "next(v) == 1"),
+        (
+            "v = sqlite3.connect(':memory:'); v.execute('create table t(n)');",
+            "v.execute('insert into t values (1)').rowcount",
+            ["v.execute('select * from t').fetchall()"],
+            "not v.execute('select * from t').fetchall()",
+        ),
+        ("v = 1", "v = 2", ["calendar.isleap(2020)"], "v == 1"),
+    ],
+)
+def test_undo_passes_over_looks_at_any_value(start, ways, setup, change, looks, probe):
+    kernel = start(ways)
+    for code in ("import calendar, queue, sqlite3, numpy as np", setup, change, *looks):
+        kernel.ok(code)
+    assert "before execution 3," in kernel.ok(UNDO).stdout
+    assert kernel.value(probe) == "True"
+
+
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        (f"if False:\n    {UNDO}\nprint(x)", "2"),
+        (f"print(x)\nif x == 2:\n    {UNDO}\n    print(x)\nelse:\n    print(0)\nprint(x)", "2 1 1"),
+        (f"try:\n    1 / 0\nexcept Exception:\n    {UNDO}\nprint(x)", "1"),
+        (f"def back():\n    {UNDO}\nback()\nprint(x)", "1"),
+        ("verb = 'undo'; _ = 0\nget_ipython().run_line_magic('redoubt', verb)\nprint(x)", "1"),
+    ],
+)
+def test_the_magic_acts_when_its_line_is_reached(start, ways, code, printed):
+    kernel = start(ways)
+    kernel.ok("x = 1")
+    kernel.ok("x = 2")
+    result = kernel.ok(code)
+    assert [line for line in result.stdout.splitlines() if len(line) == 1] == printed.split()
+    kernel.crash()
+    result = kernel.run("x")
+    assert (result.value, result.content["execution_count"]) == (printed[-1], 5)
+
+
+def test_the_parts_around_the_magic_are_each_replayed_once(start):
+    kernel = start("--checkpoints=off", "--save=off")
+    kernel.ok("log = []")
+    kernel.ok("log.append(1)\n%redoubt restore\nlog.append(2)\n%redoubt refresh\nlog.append(3)")
+    kernel.crash()
+    assert kernel.value("log") == "[1, 2, 3]"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"for _ in range(2):\n    {UNDO}",
+        f"def f():\n    {UNDO}\n    print(x)\nf()",
+        f"%%time\n{UNDO}",
+    ],
+)
+def test_the_magic_does_nothing_where_the_cell_could_not_go_on(kernel, code):
+    kernel.ok("x = 2")
+    assert "cannot stand in a loop" in kernel.run(code).stderr
+    assert kernel.value("x") == "2"

@@ -276,12 +276,8 @@ class Server:
                 raise error
 
         self._shell.prelude = prelude
-        # A lost name can be deleted, as it could have been.
-        analysis = found.analysis
-        for name in analysis.deletes & tracker.lost.texts.keys():
-            if not refusal and analysis.only_deletes(name):
-                tracker.namespace.put(name, None)
-                tracker.facts.update(tracker.observe_all([name], 0, set()), set())
+        if not refusal:
+            tracker.lost.offer_deletion(filter(found.analysis.only_deletes, found.analysis.deletes))
         if request.order["shielded"]:
             self._rounds.enter_shield()
 

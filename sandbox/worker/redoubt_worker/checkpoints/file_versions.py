@@ -59,7 +59,9 @@ def _copy_block(fd: int, number: int, path: str, old: _Copy | None) -> None:
     with open(path, "wb") as file:
         # This makes a reflink where the file system has them, and fails from one to another.
         start, size = ctypes.c_int64(number * BLOCK_SIZE), ctypes.c_size_t(len(block))
-        copied = preload.library.copy_file_range(fd, ctypes.byref(start), file.fileno(), None, size, 0)
+        copied = preload.library.copy_file_range(
+            fd, ctypes.byref(start), file.fileno(), None, size, 0
+        )
         file.write(block[max(copied, 0) :])
 
 

@@ -43,6 +43,7 @@ class LostNames:
         self.texts: dict[str, str] = {}  # by key
         self.met: str | None = None  # the name that the current cell has last run into
         self._names = names
+        self._offered: set[str] = set()
         self._traps: dict[str, _Trap] = {}
         vars(builtins)["StateLost"] = StateLost
 
@@ -63,7 +64,7 @@ class LostNames:
 
     def disarm(self, names: Iterable[str] | None = None) -> None:
         table = vars(builtins)
-        removed = list(self._traps if names is None else self._traps.keys() & names)
+        removed = list(self._traps) if names is None else [n for n in names if n in self._traps]
         for name in removed:
             table.pop(self._traps.pop(name), None)
         if removed and not self._traps:
@@ -77,6 +78,21 @@ class LostNames:
             for key in self.texts.keys() & keys:
                 del self.texts[key]
             self.disarm(keys)
+
+    def offer_deletion(self, names: Iterable[str]) -> None:
+        """A lost name can be deleted as it could have been, so it is bound until then."""
+        self._offered = self.texts.keys() & names if self.texts else set()
+        self._names.update(dict.fromkeys(self._offered, self))
+        self.disarm(self._offered)
+
+    def take_deleted(self) -> set[str]:
+        """After the cell."""
+        offered, self._offered = self._offered, set()
+        if spared := {name for name in offered if self._names.get(name) is self}:
+            for name in spared:
+                del self._names[name]
+            self.arm(())
+        return {name for name in offered - spared if name not in self._names}
 
     def find_among(self, keys: Iterable[str]) -> StateLost | None:
         lost = sorted(self.texts.keys() & keys)

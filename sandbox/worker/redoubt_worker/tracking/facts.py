@@ -37,6 +37,7 @@ class Fact:
     handles: frozenset[str] = frozenset()
     descriptors: frozenset[int] = frozenset()
     uses_native_code: bool = True
+    has_lock: bool = False
 
 
 def new_tie() -> frozenset[int]:
@@ -80,6 +81,7 @@ def observe(
         frozenset(reach.handles),
         frozenset(reach.descriptors),
         reach.uses_native_code,
+        reach.has_lock,
     )
 
 

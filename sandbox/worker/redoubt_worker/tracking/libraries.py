@@ -23,7 +23,7 @@ _STATELESS_IN_PYTHON = {
     "cmath", "collections", "colorsys", "concurrent", "configparser", "contextlib", "contextvars",
     "copy", "csv", "ctypes", "dataclasses", "datetime", "decimal", "difflib", "dis", "email",
     "enum", "errno", "fcntl", "filecmp", "fnmatch", "fractions", "functools", "genericpath",
-    "getpass",
+    "getpass", "codecs", "encodings",
     "glob", "graphlib", "gzip", "hashlib", "heapq", "hmac", "html", "http", "importlib", "inspect",
     "io", "ipaddress", "itertools", "json", "keyword", "logging", "lzma", "marshal", "math", "mmap",
     "multiprocessing", "numbers", "operator", "os", "pathlib", "pickle", "platform", "posix",
@@ -172,7 +172,9 @@ class Libraries:
                     if library_at(self._namespace, name) != library
                 }
                 is_repeatable = statement < seen.first_unrepeatable and not calls.cause
-                note(library, is_repeatable or not (others or statement == seen.first_unrepeatable))
+                is_literal = not (others or statement == seen.first_unrepeatable)
+                # A generator that is not kept by value moves on with each draw.
+                note(library, (is_repeatable or is_literal) and "seed" not in path[-1])
         for library in _list_setters_in_functions(reading, self._namespace):
             note(library, not (seen.cause or calls.cause))
 

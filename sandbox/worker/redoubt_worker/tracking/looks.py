@@ -85,9 +85,13 @@ def _only_shows(node: ast.stmt) -> bool:
 def seems_to_look(reading: Reading, values: list[Any], result: Any, fact: Fact | None) -> bool:
     """For the values that no fingerprint covers: whether all that the cell does is to show them."""
     *others, last = reading.analysis.statements or [ast.Pass()]
-    if not all(map(_only_shows, others)) or any(
+    names_only = all(
+        isinstance(getattr(each, "value", None), (ast.Name, ast.Attribute)) for each in (*others, last)
+    )
+    may_advance = not names_only and any(
         issubclass(type(value), collections.abc.Iterator) for value in values
-    ):
+    )
+    if may_advance or not all(map(_only_shows, others)):
         return False
     if result is MISSING or not isinstance(last, ast.Expr):
         return _only_shows(last)

@@ -43,6 +43,8 @@ _TIED_PACKAGES = {"_socket", "h5py", "mmap", "multiprocessing", "sqlite3", "subp
 # What their objects hold is data that refers to nothing else.
 _DATA_PACKAGES = kinds.PLAIN_PACKAGES | {"builtins", "functools", "itertools", "matplotlib"}
 _DATA_PACKAGES |= {"PIL", "kiwisolver", "polars", "pyarrow", "torch", "types"}
+# What their objects hold is the user's choice.
+_CONTAINER_PACKAGES = {"builtins", "collections", "functools", "itertools", "queue", "types"}
 _POOLED_PACKAGES = {"polars", "pyarrow", "torch"}
 _BUFFER = 1 << 62  # added to the address of memory that tensors and arrays may share
 _LEAVES = (
@@ -63,7 +65,8 @@ class Reach:
     )  # but for those that only a library's object holds
     foreign: list[int] = field(default_factory=list)  # the instances that are more than plain data
     handles: set[str] = field(default_factory=set)  # the libraries whose native objects it holds
-    descriptors: set[int] = field(default_factory=set)  # of the files that open() has given
+    descriptors: set[int] = field(default_factory=set)  # of Python's own files and sockets
+    has_lock: bool = False  # so it is there to be shared with threads
     uses_native_code: bool = False  # other than numpy's and Python's own
     size: int = 0  # in bytes, roughly
     mutable: bool = False
@@ -93,9 +96,8 @@ def _is_tied(kind: type) -> bool:
 
 @functools.lru_cache(maxsize=2048)
 def _is_of_library(kind: type) -> bool:
-    """Those of Python's own are containers, mostly."""
     library = kinds.library_of(kinds.module_of(kind))
-    return not kinds.is_users(kind) and library not in sys.stdlib_module_names
+    return not kinds.is_users(kind) and library not in _CONTAINER_PACKAGES
 
 
 @functools.lru_cache(maxsize=2048)
@@ -188,9 +190,12 @@ class _Explorer:
             self._note_module(value.__module__)
         self._note_module(kinds.module_of(kind))
         library = kinds.library_of(kinds.module_of(kind))
+        reach.has_lock |= kind in kinds.LOCKS
         reach.uses_native_code |= library in _POOLED_PACKAGES
         if kind is io.FileIO and not value.closed:
             reach.descriptors.add(value.fileno())
+        if issubclass(kind, loaded("_socket", "socket") or ()):
+            reach.descriptors.add(loaded("_socket", "socket").fileno(value))
         reach.tied |= _is_tied(kind) or bool(reach.descriptors)
         if library not in _DATA_PACKAGES and library != "io":
             reach.foreign.append(ident(value))

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..encoding import decode_json, mend_text
 from . import audit, effects, saving
 from .effects import UNKNOWN, Effects
 from .facts import Fact, observe
+from .hidden import RECENT
 from .namespace import MISSING, MODULE
 from .tracker import Tracker
 
@@ -149,6 +151,10 @@ class Restorer:
         }
         tracker.lost_variables |= {key for key in self._unset if key.startswith("os.environ")}
         tracker.lost.arm(tracker.waiting)
+        for tag, key, data in entries:
+            if tag == effects.STATE and key == RECENT:
+                tracker.hidden.recent = pickle.loads(data)
+                self._namespace.point_underscores(tracker.hidden.recent)
         self._namespace.take_changes()
         seen = tracker.observe_all(kept, _GLANCE_SECONDS, set())
         tracker.facts.update(seen, set(seen))
@@ -159,6 +165,7 @@ class Restorer:
             elif fact:
                 found = self._prints.get(key, UNKNOWN) if fact.print == UNKNOWN else fact.print
                 out.add(effects.BOUND, key, UNKNOWN if tracker.is_secret(key) else found)
+        tracker.note_started(set(kept))
         for key in self._unset:
             out.add(effects.STATE, key)
         self._unset, self._prints = [], {}

@@ -203,6 +203,8 @@ class _Guard:
             raise UnfitError
         if kind is bytearray or issubclass(kind, kinds.loaded("numpy", "ndarray") or ()):
             self._check_array(value)
+        if kinds.package_of(kind) == "matplotlib":
+            self._fit.add(object)  # a figure has markers of its own
         if kind not in self._fit and not kinds.describe_closed_file(value):
             self._check_kind(kind)
             self._check_instance(value)

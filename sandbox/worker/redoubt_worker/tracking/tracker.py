@@ -105,6 +105,7 @@ class Tracker:
         self._shell, self._loop = shell, loop
         self._libraries = Libraries(self.namespace)
         self._secrets: set[str] = set()
+        self._channels: set[str] = set()
         self.latest: dict[str, None] = {}  # the keys that have been written, the newest last
         self._workers: set[Any] = set()
         self._haunts: list[tuple[set[Any], set[str]]] = []  # threads and tasks, and their keys
@@ -132,7 +133,7 @@ class Tracker:
         self.hidden.initial = {}
         self.hidden.note_new_generators()
         # Where there were none, one that the loop has started since counts as the cell's.
-        if len(self._workers) != 1:
+        if len(self._workers) != 1 and not self._shell.is_replaying:
             self._workers = self._list_workers()
         known = self.namespace, self.facts, self.hidden.recent, self.all_code
         return reading.find(analysis, *known, libraries.may_look_up_names)
@@ -213,7 +214,7 @@ class Tracker:
 
     def list_haunted(self) -> set[str]:
         """The keys whose objects a live thread or task may hold."""
-        workers = self._list_workers()
+        workers = self._list_workers() if self._haunts else set()
         return {key for started, keys in self._haunts if started & workers for key in keys}
 
     def _take_haunted(self) -> set[str]:
@@ -318,13 +319,23 @@ class Tracker:
         for key in written:
             self.latest[key] = self.latest.pop(key, None)
 
-    def _note_started(self, found: Reading, written: set[str]) -> bool:
-        """Returns whether the execution has left a new thread or task running."""
+    def note_started(self, keys: set[str]) -> bool:
+        """Returns whether a new thread or task runs, which is taken to hold those keys."""
         before, self._workers = self._workers, self._list_workers()
         if started := self._workers - before:
-            keys = found.keys | written | found.stores
             self._haunts = [*self._haunts[-_MAX_HAUNTS:], (started, keys)]
         return bool(started)
+
+    def _note_channels(self, outcome: _Outcome) -> bool:
+        """A queue or an event that a live thread holds is worth nothing without that thread."""
+        facts = self.facts.of
+        self._channels = {
+            key for key in self.list_haunted() if key in facts and facts[key].has_lock
+        }
+        used = self._channels & (outcome.exposed | outcome.written)
+        for key in used - outcome.written if outcome.found.analysis.active else ():
+            outcome.tags[key] = effects.ASSUMED
+        return bool(used)
 
     def _find_changes(self, outcome: _Outcome) -> set[str]:
         """Returns the keys that threads and tasks have changed meanwhile."""
@@ -387,9 +398,12 @@ class Tracker:
 
     def finish(self, found: Reading, ending: Ending) -> bytes:
         outcome = _Outcome(found, ending, audit.finish(self.holders.take_writes()))
+        deleted = self.lost.take_deleted()
         disturbed = bool(self._find_changes(outcome))
-        self._note_written(outcome.written)
-        disturbed |= self._note_started(found, outcome.written)
+        outcome.tags |= dict.fromkeys(deleted, effects.DELETED)
+        self._note_written(outcome.written | deleted)
+        disturbed |= self.note_started(found.keys | outcome.written | found.stores)
+        disturbed |= self._note_channels(outcome)
         outcome.secret = self._spread_secrecy(found, ending, outcome.written)
         outcome.cause = self._find_cause(outcome, disturbed)
         self._note_unprinted(outcome)
@@ -408,7 +422,8 @@ class Tracker:
 
     def _has_print(self, key: str) -> bool:
         """A short checksum of a password would give it away, and none shows an open file."""
-        return key not in self._secrets and not self.holders.include(key, self.facts.of[key])
+        is_withheld = key in self._secrets or key in self._channels
+        return not is_withheld and not self.holders.include(key, self.facts.of[key])
 
     def _note_unprinted(self, outcome: _Outcome) -> None:
         saver, order, analysis = self.saver, outcome.ending.order, outcome.found.analysis

@@ -1,0 +1,70 @@
+"""A file that is open for writing goes back with the checkpoint, or its names are lost."""
+
+import pytest
+
+from harness import SEGFAULT, doubts
+
+OPEN = "import sqlite3; db = sqlite3.connect('a.db'); db.execute('create table t as select 1 n');"
+ROWS = "db.execute('select * from t').fetchall()"
+
+
+def list_blocks(kernel):
+    kernel.copies()
+    return list(kernel.state.glob("sessions/*/versions/*/*"))
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+@pytest.mark.parametrize("end", ["db.commit()", "db.commit(); db.close()", "pass"])
+def test_what_a_fatal_cell_did_to_an_open_database_is_gone(fresh, mode, end):
+    fresh.ok(OPEN + f"db.execute('pragma journal_mode={mode}'); db.execute('pragma cache_size=1');")
+    fatal = "db.executemany('insert into t values (?)', [['x' * 999]] * 999)"
+    assert fresh.run(f"{fatal}; {end}\n{SEGFAULT}").ename == "InterpreterCrashed"
+    result = fresh.run(f"db.execute('insert into t values (2)'); db.commit(); {ROWS}")
+    assert (result.value, doubts(result)) == ("[(1,), (2,)]", {})
+    fresh.ok("db.close(); db = sqlite3.connect('a.db')")
+    assert fresh.value(f"db.execute('pragma integrity_check').fetchone(), {ROWS}") == (
+        "(('ok',), [(1,), (2,)])"
+    )
+
+
+def test_a_file_without_a_name_goes_back_too(fresh):
+    fresh.ok("import tempfile; f = tempfile.TemporaryFile(buffering=0); f.write(b'kept')")
+    fresh.run(f"f.seek(0); f.write(b'overwritten')\n{SEGFAULT}")
+    assert fresh.value("f.tell(), f.seek(0), f.read()") == "(4, 0, b'kept')"
+
+
+def test_only_the_blocks_that_have_changed_are_copied(fresh):
+    fresh.ok("import os; f = open('a.dat', 'w+b', 0); f.write(os.urandom(8 << 20))")
+    fresh.ok("os.pwrite(f.fileno(), b'changed', 3 << 20)")
+    blocks = list_blocks(fresh)
+    assert (len(blocks), len({path.stat().st_ino for path in blocks})) == (16, 9)
+    for number in range(8):
+        fresh.ok(f"os.pwrite(f.fileno(), b'{number}', 0)")
+    assert len(list_blocks(fresh)) <= 5 * 8
+
+
+@pytest.mark.parametrize("flag", ["--files=rw", "--disk=32M"])
+def test_a_file_that_cannot_go_back_costs_its_names_only_if_it_has_changed(start, flag):
+    kernel = start(flag)
+    kernel.ok(OPEN + "db.execute('create table big as select zeroblob(5000000)'); other = 1")
+    kernel.ok("cursor = db.cursor()")
+    kernel.crash()
+    assert kernel.value(ROWS) == "[(1,)]"
+    kernel.run(f"db.execute('update t set n = 2'); db.commit()\n{SEGFAULT}")
+    result = kernel.run(ROWS)
+    assert (result.ename, doubts(result)) == ("StateLost", {"lost": ["cursor", "db"]})
+    assert kernel.value(f"db = sqlite3.connect('a.db'); {ROWS}, other") == "([(2,)], 1)"
+
+
+def test_locks_are_held_again(fresh):
+    fresh.ok(
+        "import fcntl, subprocess, sys\n"
+        "whole = open('a', 'w'); fcntl.flock(whole, fcntl.LOCK_EX)\n"
+        "part = open('b', 'w+'); part.write('text'); part.flush(); fcntl.lockf(part, fcntl.LOCK_EX)\n"
+        "def is_locked(call, name):\n"
+        "    code = f'import fcntl; fcntl.{call}(open({name!r}, \"a\"), fcntl.LOCK_EX | fcntl.LOCK_NB)'\n"
+        "    return b'BlockingIO' in subprocess.run([sys.executable, '-c', code], capture_output=True).stderr"
+    )
+    for _ in range(2):
+        assert fresh.value("is_locked('flock', 'a'), is_locked('lockf', 'b')") == "(True, True)"
+        fresh.crash()
