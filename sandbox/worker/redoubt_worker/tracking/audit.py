@@ -75,7 +75,7 @@ def _name(path: Any) -> str:
         return "*"
 
 
-def _is_constant(path: str) -> bool:
+def is_constant(path: str) -> bool:
     return path.startswith(_CONSTANT_IN_FOLDER if path.startswith(_FOLDER) else _CONSTANT)
 
 
@@ -126,7 +126,7 @@ def _observe(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and type(first) is int:
         return
     is_file = not event.startswith(("subprocess", "os.posix", "os.system"))
-    if is_file and type(first) is str and _is_constant(first):
+    if is_file and type(first) is str and is_constant(first):
         return
     if not _is_import(sys._getframe(1)):
         accesses.update(_describe(event, arguments))
@@ -161,7 +161,7 @@ def _take_log() -> None:
     for entry in text.split("\0")[:-1]:
         use, _, path = entry.partition(" ")
         path = os.path.normpath(path)
-        if path.endswith(_CODE) or "/__pycache__/" in path or _is_constant(path + "/"):
+        if path.endswith(_CODE) or "/__pycache__/" in path or is_constant(path + "/"):
             continue
         # What it held before does not matter to a file that is emptied or only appended to.
         _first_uses.setdefault(path, use[:1] if use[:1] in "wa" else use)

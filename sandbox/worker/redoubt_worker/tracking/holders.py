@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 from .. import descriptors
 from ..descriptors import Descriptor, stamp_of
+from . import audit
 from .facts import Fact
 from .kinds import ident
 
@@ -26,8 +27,10 @@ class _Entry:
 
 
 def _is_incidental(descriptor: Descriptor) -> bool:
-    """Libraries open these for their logs and their pools of threads, beside any value."""
-    return descriptor.path.startswith("anon_inode:") or descriptor.only_appends
+    """Libraries open these for their fonts, logs and pools of threads, beside any value."""
+    path = descriptor.path
+    is_own = audit.is_constant(path) and not descriptor.writes_file
+    return is_own or path.startswith("anon_inode:") or descriptor.only_appends
 
 
 def _describe(new: Descriptor) -> _Entry:

@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
+from .. import cells
 from ..encoding import decode_json, mend_text
 from . import audit, effects, saving
 from .effects import UNKNOWN, Effects
@@ -46,7 +47,9 @@ class Restorer:
         for tag, key, data in effects.decode(facts):
             if tag == effects.SOURCE:
                 self._shell.pad_inputs(int(key))
-                self._shell.history_manager.store_inputs(int(key), mend_text(decode_json(data)))
+                code = mend_text(decode_json(data))
+                source = cells.transform(self._shell, code)
+                self._shell.history_manager.store_inputs(int(key), source or code, code)
             elif key in self._tracker.facts.of and not key.startswith(MODULE):
                 self._namespace.put(key, MISSING)
                 self._tracker.drop({key})
