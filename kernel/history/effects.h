@@ -25,6 +25,11 @@ enum effect_tag {
     EFFECT_STATE = 's',   /* the data is the value, for the worker; none for the default */
     EFFECT_INITIAL = 'q', /* no write: hidden state as an import within the cell had left it */
     EFFECT_GROUPED = 'g', /* no write: only the number counts */
+    /*
+     * The key is one of a group too large to be listed, whose other keys so get that number too.
+     * With any data, they count as EFFECT_ASSUMED.
+     */
+    EFFECT_WHOLE_GROUP = 'c',
     /* Of a cell that failed. */
     EFFECT_PROMISED = 'p', /* it would have bound this */
     EFFECT_LACKED = 'l',

@@ -382,14 +382,37 @@ static bool is_write(enum effect_tag tag)
            tag == EFFECT_DELETED || tag == EFFECT_STATE || tag == EFFECT_GROUPED;
 }
 
+/* Before the writes, which are newer than what this assumes. */
+static void add_whole_group(struct history *self, const struct effect *effect)
+{
+    uint64_t group = self->keys[history_find_key(self, effect->key)].group;
+    for (uint32_t i = 1; group && group >> 32 != self->count && i < self->key_count; i++) {
+        struct key *key = &self->keys[i];
+        if (key->group != group || !key->current)
+            continue;
+        remember(self, i);
+        if (effect->data.size) {
+            uint32_t index = APPEND(self, inputs, input_count);
+            self->inputs[index] = (struct input){i, key->current, group};
+            add_version(self, i, EFFECT_ASSUMED, SLICE(EFFECT_UNKNOWN));
+        }
+        key->group = (uint64_t)self->count << 32 | effect->number;
+    }
+}
+
 static void add_effects(struct history *self, struct execution *execution)
 {
     struct effect effect;
-    /* In three passes, since each depends on the keys being as the one before has left them. */
+    /* In passes, since each depends on the keys being as the one before has left them. */
     for (struct slice rest = execution->event.effects; effect_take(&rest, &effect);)
         if (effect.tag == EFFECT_READ || effect.tag == EFFECT_MUTATED ||
             effect.tag == EFFECT_ASSUMED)
             add_input(self, &effect);
+    execution->named_inputs_end = self->input_count;
+    for (struct slice rest = execution->event.effects; effect_take(&rest, &effect);)
+        if (effect.tag == EFFECT_WHOLE_GROUP)
+            add_whole_group(self, &effect);
+    execution->first_named_version = self->version_count;
     for (struct slice rest = execution->event.effects; effect_take(&rest, &effect);)
         if (is_write(effect.tag))
             add_write(self, &effect);

@@ -84,6 +84,8 @@ struct execution {
     struct event event; /* it borrows from the bytes */
     struct slice bytes;
     struct range inputs, versions, members;
+    /* Before the one and from the other lie those that EFFECT_WHOLE_GROUP has not added. */
+    uint32_t named_inputs_end, first_named_version;
     uint32_t cell, lacked;
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     bool has_serial; /* as none of format 1 has */

@@ -253,10 +253,10 @@ json_t *account_metadata(const struct tidings *tidings)
     struct indexes reads = {0};
     struct indexes writes = {0};
     AUTO_STRLIST struct strlist stale = {0};
-    FOR_RANGE (i, execution->inputs)
+    for (uint32_t i = execution->inputs.first; i < execution->named_inputs_end; i++)
         if (history->inputs[i].version)
             indexes_add(&reads, history->inputs[i].key);
-    FOR_RANGE (i, execution->versions)
+    for (uint32_t i = execution->first_named_version; i < execution->versions.end; i++)
         if (!execution->undone)
             indexes_add(&writes, history->versions[i].key);
     staleness_list_names(history, &stale);

@@ -224,7 +224,7 @@ static void send_order(struct checkpoints *self, const struct terms *terms)
                         buffer_slice(&arguments));
 }
 
-void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
+bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
 {
     struct checkpoints *self = checkpoints;
     bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
@@ -233,7 +233,7 @@ void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
     bool due = self->urgency >= least || is_behind;
     bool saves = self->unsaved || (self->unprinted && least == URGENCY_WHEN_IDLE);
     if (self->order != ORDER_NONE || (!due && !saves))
-        return;
+        return false;
     uint64_t disk = self->policy->limits[LIMIT_DISK];
     uint64_t headroom = headroom_measure();
     uint64_t scribes = prune(self, &self->scribes);
@@ -260,6 +260,7 @@ void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
     self->order = ORDER_OPEN;
     self->unsaved = false;
     self->unprinted &= !saves;
+    return true;
 }
 
 bool checkpoints_are_busy(struct checkpoints *checkpoints)

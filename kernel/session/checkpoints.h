@@ -71,8 +71,8 @@ void checkpoints_note(struct checkpoints *checkpoints, const struct completion *
                       struct execution *execution);
 /* After a round of restoring, which no heir could repeat. */
 void checkpoints_note_restored(struct checkpoints *checkpoints);
-/* Orders the forks that are at least that urgent. The next request may follow at once. */
-void checkpoints_fork(struct checkpoints *checkpoints, enum urgency least);
+/* Orders the forks that are at least that urgent, if any. The next request may follow at once. */
+bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least);
 /* Returns false if that is not the answer to such an order. */
 bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report);
 

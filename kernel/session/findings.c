@@ -107,12 +107,14 @@ bool findings_verify(struct findings *findings, struct archive *archive, struct 
 bool findings_have_doubts(const struct findings *findings)
 {
     return findings->lost.count || findings->changed.count || findings->unverified.count ||
-           findings->skipped.count || findings->diverged.count || findings->left_running || findings->tasks_set_back || findings->processes_ended;
+           findings->skipped.count || findings->diverged.count || findings->left_running ||
+           findings->tasks_set_back || findings->processes_ended;
 }
 
 void findings_free(struct findings *findings)
 {
-    struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed, &findings->skipped, &findings->diverged};
+    struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed,
+                                    &findings->skipped, &findings->diverged};
     struct strlist *names[] = {&findings->restored, &findings->lost, &findings->changed,
                                &findings->unverified};
     for (size_t i = 0; i < COUNT_OF(executions); i++)

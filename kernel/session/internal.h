@@ -76,6 +76,7 @@ struct session {
     bool unproven;    /* the interpreter is an heir that has not yet taken up a request */
     uint32_t counter; /* the next execution count */
     struct timer advance, idle, deadline;
+    struct timer forking; /* while the reply of a slow cell waits for the forks after it */
     /* What the next cell has to be told. */
     struct buffer news;
     struct findings findings;
@@ -98,7 +99,8 @@ void job_send(struct session *self, const struct job *job);
 void job_run(struct session *self);
 void job_on_refreshed(struct session *self);
 void job_on_done(struct session *self, uint32_t id, const struct completion *completion);
-void job_end_settled(struct session *self);
+void job_on_settled(struct session *self);
+void job_end_settled(void *session);
 void job_end(struct session *self, struct job_result result);
 void job_end_beside(struct session *self, struct job_result result);
 void job_fail(struct session *self, const char *name, const char *text);

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define MAX_ERROR_NAME 200
+#define FORKING_SHARE 30
 #define MAX_COMMAND_SIZE (16 * KIB)
 
 bool job_has_begun(const struct session *self)
@@ -348,8 +349,22 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
     interpreter_take_step(self->interpreter, STEP_SETTLE);
 }
 
-void job_end_settled(struct session *self)
+/* A slow cell can take the forks' time unnoticed, which the quick one after it cannot. */
+void job_on_settled(struct session *self)
 {
+    usec_t elapsed = self->supervisor.elapsed;
+    if (elapsed >= ORDER_SLOW && self->phase == SESSION_OPEN && self->undo == UNDO_NONE &&
+        !self->recovery.owed && !self->job_beside &&
+        checkpoints_fork(&self->checkpoints, URGENCY_NOW))
+        loop_start_timer(self->loop, &self->forking, elapsed / FORKING_SHARE);
+    else
+        job_end_settled(self);
+}
+
+void job_end_settled(void *session)
+{
+    struct session *self = session;
+    loop_stop_timer(self->loop, &self->forking);
     AUTO_FAULT struct fault fault = {0};
     AUTO_BUFFER struct buffer reply = self->attempt.reply;
     struct job_result result = self->attempt.result;

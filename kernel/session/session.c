@@ -194,6 +194,8 @@ static bool is_comm(const struct report *report)
 /* A job that has had to wait for the fork is not charged for it. */
 static void on_forked(struct session *self)
 {
+    if (self->forking.running)
+        job_end_settled(self);
     if (job_is_running(self) && !self->supervisor.started && !self->attempt.refreshing &&
         self->supervisor.pressure == PRESSURE_NONE)
         supervisor_begin(&self->supervisor, self->supervisor.limit);
@@ -276,7 +278,7 @@ static void on_step_taken(void *context, enum sandbox_step step)
         self->shield = SHIELD_DOWN;
         job_advance_soon(self);
     } else if (step == STEP_SETTLE) {
-        job_end_settled(self);
+        job_on_settled(self);
     } else {
         job_on_refreshed(self);
     }
@@ -331,6 +333,7 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
         .glimpse.patience = {.callback = glimpse_end, .context = self},
         .idle = {.callback = on_idle, .context = self},
         .counter = archive->history.next_count,
+        .forking = {.callback = job_end_settled, .context = self},
         .advance = {.callback = advance, .context = self},
         .deadline = {.callback = on_deadline, .context = self},
     };
@@ -349,6 +352,7 @@ void session_free(struct session *session)
         return;
     loop_stop_timer(session->loop, &session->advance);
     loop_stop_timer(session->loop, &session->idle);
+    loop_stop_timer(session->loop, &session->forking);
     loop_stop_timer(session->loop, &session->glimpse.patience);
     loop_stop_timer(session->loop, &session->deadline);
     supervisor_end(&session->supervisor);

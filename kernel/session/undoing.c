@@ -36,7 +36,7 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
     account_append_names(&names, out);
     buffer_printf(
         out, ". What it did to files or on the network stays%s.%s",
- checkpoints_are_on(&self->checkpoints) ? ", but for files that were open before it" : "",
+        checkpoints_are_on(&self->checkpoints) ? ", but for files that were open before it" : "",
         sure ? "" : " `%redoubt undo N` goes back to before execution N.");
 }
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from . import channel
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) .(.).s (\w+) \S+ (\d+) *(.*)", re.M)
+_IS_SHARED = re.compile(rb"s [0-9a-f]{8}")
 _OWN = "/memfd:tray"
 
 
@@ -72,7 +73,9 @@ def list_open() -> list[Descriptor]:
 
 def list_shared() -> list[Mapping]:
     with open("/proc/self/maps", "rb") as maps:
-        lines = b"".join(line for line in maps if b"s " in line[:40])
+        text = maps.read()
+    starts = (text.rfind(b"\n", 0, each.start()) + 1 for each in _IS_SHARED.finditer(text))
+    found = [match.groups() for start in starts if (match := _MAPPING.match(text, start))]
     return [
         Mapping(
             int(start, 16),
@@ -82,6 +85,6 @@ def list_shared() -> list[Mapping]:
             int(inode),
             os.fsdecode(path),
         )
-        for start, end, writes, offset, inode, path in _MAPPING.findall(lines)
+        for start, end, writes, offset, inode, path in found
         if not os.fsdecode(path).startswith(_OWN)
     ]

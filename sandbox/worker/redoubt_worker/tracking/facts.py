@@ -15,6 +15,7 @@ from .reach import explore
 
 # However little time is left, a small value is still looked at.
 _LEAST_SECONDS = 0.0003
+_LARGE_GROUP = 2000
 _ties = itertools.count(1)
 
 
@@ -86,27 +87,44 @@ def observe(
 
 
 class Facts:
+    """A large group is never looked at whole, so its keys leave it only one by one."""
+
     def __init__(self) -> None:
         self.of: dict[str, Fact] = {}
         self._groups: dict[str, set[str]] = {}
+        self._merged: set[str] = set()  # the keys that have changed groups in this update
         self._owners: dict[int, str] = {}  # for each object, one key that holds it
 
     def group(self, key: str) -> set[str]:
         return self._groups.get(key) or {key}
 
+    def is_in_large_group(self, key: str) -> bool:
+        return len(self._groups.get(key, ())) > _LARGE_GROUP
+
+    def pick_from_large_groups(self, keys: set[str]) -> dict[str, set[str]]:
+        """For each that has any of those keys: another of its keys, and which of them it has."""
+        large = {id(g): g for g in map(self.group, keys) if len(g) > _LARGE_GROUP}
+        others = ((next((k for k in g if k not in keys), None), g) for g in large.values())
+        return {other: keys & group for other, group in others if other}
+
     def with_groups(self, keys: Iterable[str]) -> set[str]:
+        """Of a large one, only the keys that are given."""
         found: set[str] = set()
         for key in keys:
             if key in self.of and key not in found:
-                found |= self.group(key)
+                found |= {key} if self.is_in_large_group(key) else self.group(key)
         return found
 
     def update(self, new: dict[str, Fact | None], together: set[str]) -> list[set[str]]:
-        """Returns the groups that are new. `together` are keys that the code has had at hand."""
+        """Returns the groups that are new, and of a large one the keys that have been seen or added.
+
+        `together` are keys that the code has had at hand.
+        """
+        large = {id(g): g for g in map(self.group, together | new.keys()) if len(g) > _LARGE_GROUP}
         self._tie_vague(new, together)
         affected = self.with_groups(new)
         for key in affected:
-            self._groups.pop(key, None)
+            self._groups.pop(key, set()).discard(key)
             for number in self.of[key].objects:
                 self._owners.pop(number, None)
         for key, fact in new.items():
@@ -125,7 +143,16 @@ class Facts:
             else:
                 self._join(key)
             previous = key
-        return list({id(group): group for group in map(self.group, keys)}.values())
+        for rest in filter(None, large.values()):
+            other = next(iter(rest))
+            for key in (key for key in keys if self.of[key].mutable):
+                self._merge(key, other)
+        groups: dict[int, set[str]] = {}
+        for key in [*keys, *self._merged]:
+            group = self.group(key)
+            groups.setdefault(id(group), set() if id(group) in large else group).add(key)
+        self._merged = set()
+        return list(groups.values())
 
     def _tie_vague(self, new: dict[str, Fact | None], together: set[str]) -> None:
         """A value that was not followed to its end may share with any that has come near it.
@@ -150,13 +177,16 @@ class Facts:
             if seen and old and old.ident == seen.ident and key not in together:
                 new[key] = replace(seen, objects=seen.objects | {n for n in old.objects if n < 0})
 
+    def _merge(self, key: str, other: str) -> None:
+        small, group = sorted((self._groups[key], self._groups.setdefault(other, {other})), key=len)
+        if small is not group:
+            group |= small
+            self._merged |= small
+            self._groups.update(dict.fromkeys(small, group))
+
     def _join(self, key: str) -> None:
         objects = self.of[key].objects
-        group = self._groups.setdefault(key, {key})
+        self._groups.setdefault(key, {key})
         for other in {self._owners[number] for number in self._owners.keys() & objects}:
-            rival = self._groups.setdefault(other, {other})
-            if rival is not group:
-                small, group = sorted((group, rival), key=len)
-                group |= small
-                self._groups.update(dict.fromkeys(small, group))
+            self._merge(key, other)
         self._owners.update(dict.fromkeys(objects, key))

@@ -86,7 +86,8 @@ def seems_to_look(reading: Reading, values: list[Any], result: Any, fact: Fact |
     """For the values that no fingerprint covers: whether all that the cell does is to show them."""
     *others, last = reading.analysis.statements or [ast.Pass()]
     names_only = all(
-        isinstance(getattr(each, "value", None), (ast.Name, ast.Attribute)) for each in (*others, last)
+        isinstance(getattr(each, "value", None), (ast.Name, ast.Attribute))
+        for each in (*others, last)
     )
     may_advance = not names_only and any(
         issubclass(type(value), collections.abc.Iterator) for value in values

@@ -34,6 +34,7 @@ class Saver:
         self.is_urgent = False  # those are to be taken before any other code runs
         self._namespace, self._facts = namespace, facts
         self._later: list[Callable[[], object]] = []
+        self._to_save: set[str] = set()  # the keys in those files
         self._prints: dict[str, str | None] = {}  # while it catches up
 
     @property
@@ -123,6 +124,7 @@ class Saver:
                 if all(self._prints.get(key, True) for key in unit.keys):
                     saving.dump(file, unit, self._namespace, limit - file.tell(), seconds)
 
+        self._to_save.update(*(unit.keys for unit in units))
         self._later.append(functools.partial(store.write, name, min(size, limit), limit, fill))
 
     @staticmethod
@@ -137,28 +139,29 @@ class Saver:
         for key in keys:
             value = self._get(key)
             self._prints[key] = found = None if value is MISSING else fingerprint.take_whole(value)
+            serial = self.unprinted.pop(key)
             if found:
-                out.add(effects.FINGERPRINT, key, found, self.unprinted[key])
+                out.add(effects.FINGERPRINT, key, found, serial)
         channel.send(channel.FINGERPRINTS, 0, out.encode())
 
-    def _work(self) -> None:
+    def _print_all(self, wanted: Iterable[str]) -> None:
         """The smallest first, since a kill may come at any time."""
         facts = self._facts.of
-        keys = sorted(self.unprinted, key=lambda key: facts[key].size if key in facts else 0)
+        keys = sorted(wanted, key=lambda key: facts[key].size if key in facts else 0)
         step = 1 if len(keys) < _PRINTS_PER_FRAME else _PRINTS_PER_FRAME
         for start in range(0, len(keys), step):
             self._send_prints(keys[start : start + step])
+
+    def _save_rest(self) -> None:
+        self._print_all(self._to_save & self.unprinted.keys())
         while self._later:
             self._later.pop(0)()
-
-    def _clear(self) -> None:
-        self.unprinted, self.is_urgent, self._later, self._prints = {}, False, [], {}
+        self._to_save, self._prints = set(), {}
 
     def catch_up(self) -> None:
         """After the reply, and before any other code runs. A missing file costs a replay."""
         if self._later:
-            self._work()
-            self._clear()
+            self._save_rest()
         self.is_urgent = False
 
     def delegate(self, priority: int) -> int:
@@ -167,12 +170,13 @@ class Saver:
         def work() -> None:
             os.nice(priority)
             store.enter_folder()
-            self._work()
+            self._save_rest()
+            self._print_all(self.unprinted)
 
         store.forget_count()
         pid = forking.start_saver(work, self._needs_threads())
         channel.announce_copy(pid)
-        self._clear()
+        self.unprinted, self.is_urgent, self._later, self._to_save = {}, False, [], set()
         return pid
 
     def _needs_threads(self) -> bool:

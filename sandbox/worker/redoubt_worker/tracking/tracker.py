@@ -68,6 +68,8 @@ class _Outcome:
     exposed: set[str] = field(default_factory=set)  # the keys that the code has had at hand
     written: set[str] = field(default_factory=set)
     groups: list[set[str]] = field(default_factory=list)
+    # Each by a key that has not been looked at, and whether its others may have changed.
+    large_groups: dict[str, bool] = field(default_factory=dict)
     calls: Calls = field(default_factory=Calls)
     secret: bool = False
     cause: str = ""  # why a replay need not give the same
@@ -356,6 +358,8 @@ class Tracker:
         if only_looks and any(fact and fact.mutable for fact in seen.values()):
             exposed = self.facts.with_groups(found.keys)
             seen |= {key: self.facts.of[key] for key in exposed - seen.keys()}
+        for other, keys in self.facts.pick_from_large_groups(set(seen)).items():
+            outcome.large_groups[other] = not outcome.written.isdisjoint(keys & (exposed | haunted))
         outcome.groups = self.facts.update(seen, exposed | outcome.written)
         if outcome.seen.may_have_opened:
             at_hand = (outcome.written | found.keys) & self.facts.of.keys()
@@ -433,7 +437,7 @@ class Tracker:
         keys = [
             k
             for k in outcome.written & facts.keys()
-            if facts[k].is_unprinted and self._has_print(k)
+            if facts[k].is_unprinted and not self.facts.is_in_large_group(k) and self._has_print(k)
         ]
         keys += [
             k
@@ -497,6 +501,12 @@ class Tracker:
                     facts[key].print if has_print else UNKNOWN,
                     number,
                 )
+        for spare, (other, changed) in enumerate(
+            outcome.large_groups.items(), len(outcome.groups) + 1
+        ):
+            whole = self.facts.group(other)
+            numbers = (n for n, group in enumerate(outcome.groups, 1) if next(iter(group)) in whole)
+            out.add(effects.WHOLE_GROUP, other, UNKNOWN if changed else "", next(numbers, spare))
         for key in sorted(key for key, tag in tags.items() if tag == effects.DELETED):
             out.add(effects.DELETED, key)
 
@@ -567,7 +577,9 @@ class Tracker:
 
         def can_be_checked(key: str) -> bool:
             fact = facts[key]
-            is_known = fact.print != UNKNOWN or fact.is_unprinted
+            is_known = (
+                fact.print != UNKNOWN or fact.is_unprinted
+            ) and not self.facts.is_in_large_group(key)
             return (
                 is_known
                 and self._has_print(key)
