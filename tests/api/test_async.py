@@ -49,12 +49,12 @@ def test_what_a_cancelled_call_would_have_told_goes_to_the_next(policy, folder):
         async with redoubt.AsyncSession(**options) as session:
             await session.run("import os; token = os.urandom(8)")
             await session.run("os._exit(1)")
-            running = asyncio.create_task(session.run("open('go', 'w').close()\nwhile token: pass"))
+            running = asyncio.create_task(session.run("open('go', 'w').close()\nwhile dir(): pass"))
             await await_file(folder / "go")
             running.cancel()
             return await session.run("1")
 
-    assert asyncio.run(main()).state.changed == ["token"]
+    assert asyncio.run(main()).state.lost == ["token"]
 
 
 def test_it_starts_at_its_first_call_even_if_an_earlier_one_was_cancelled(policy):

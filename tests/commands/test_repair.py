@@ -109,8 +109,8 @@ CASES = {
         "Python source",
     ),
     "a severed pipe": (
-        ["import os; r, w = os.pipe(); f = open(w, 'w'); os.listdir();", "1 / 0"],
-        [{1: "print('x', file=f, flush=True); os.read(r, 1)"}],
+        ["import subprocess as s; cat = s.Popen('cat', stdin=s.PIPE, stdout=s.PIPE)", "1 / 0"],
+        [{1: "cat.communicate(b'x')"}],
         "did not come back",
     ),
 }

@@ -105,18 +105,10 @@ static void note_held(struct runner *self, struct slice paths)
     }
 }
 
-/* What a checkpoint leaves unverified is shared with the failed attempt. A value that is only too
- * large or too odd for a fingerprint is not. */
 static void check_restoring(struct runner *self, struct slice details)
 {
-    struct slice lost = jsontext_inside(jsontext_member(details, "lost"));
-    struct slice changed = jsontext_inside(jsontext_member(details, "changed"));
-    struct slice unverified = jsontext_inside(jsontext_member(details, "unverified"));
-    AUTO_FREE char *ways = slice_copy(jsontext_member(details, "restored"));
-    struct slice names = lost.size ? lost : changed;
+    struct slice names = jsontext_inside(jsontext_member(details, "lost"));
     struct slice name;
-    if (!names.size && strstr(ways, "checkpoint"))
-        names = unverified;
     if (jsontext_take_item(&names, &name))
         rewinding_doubt(self, "the name %.*s did not come back as it was",
                         SLICE_ARGS(jsontext_unquoted(name)));

@@ -209,6 +209,9 @@ class ZMQInteractiveShell(InteractiveShell):
 
     async def run_ast_nodes(self, nodelist: list[Any], *args: Any, **kwargs: Any) -> Any:
         pid = os.getpid()
+        # IPython swallows one that strikes in a hook before the cell.
+        if not self.progress.depth and self.progress.undisturbed is not None:
+            raise KeyboardInterrupt
         if not self._run_prelude(kwargs.get("result")):
             return True
         with self.progress.statements(nodelist) as wanted:

@@ -36,6 +36,11 @@ class Restorer:
             self._namespace.put(key, MISSING)
         return values
 
+    def _fill(self, values: dict[str, Any]) -> None:
+        for key, value in (dict.fromkeys(self._namespace.keys(), MISSING) | values).items():
+            self._namespace.put(key, value)
+        self._namespace.point_underscores(self._tracker.hidden.recent)
+
     def open(self) -> None:
         """Steps bind old versions of names, so the live ones are put aside."""
         self._live, self._made = self._clear(), {}
@@ -128,20 +133,16 @@ class Restorer:
         """While the shield is up, since a finalizer may write or delete files."""
         kept = {key for tag, key, _ in effects.decode(facts) if tag == effects.KEEP}
         self._made = {key: value for key, value in self._made.items() if key in kept}
-        self._clear()
-        self._namespace.point_underscores(())
+        self._fill(self._live | self._made)
 
     def close(self, facts: memoryview) -> None:
         """Puts the live names back, but for those that an undo has taken, and adds the kept."""
         values = self._live
         for tag, key, _ in effects.decode(facts):
             values[key] = self._made.get(key, MISSING) if tag == effects.KEEP else MISSING
-        self._clear()
-        for key, value in values.items():
-            self._namespace.put(key, value)
+        self._fill(values)
         self._tracker.drop({key for key, value in values.items() if value is MISSING})
         self._live, self._made = {}, {}
-        self._namespace.point_underscores(self._tracker.hidden.recent)
 
     def verify(self, facts: memoryview, out: Effects) -> None:
         """Adds the fingerprint of each key that is kept. One that is missing is lost."""
