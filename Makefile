@@ -146,7 +146,7 @@ install: check-prefix $(BUILD)/redoubt
 	install -Dm644 packaging/completion/redoubt.bash "$(SHARE)/bash-completion/completions/redoubt"
 	install -Dm644 -t "$(SHARE)/zsh/$(ZSH_FOLDER)" packaging/completion/_redoubt
 	install -Dm644 -t "$(SHARE)/fish/vendor_completions.d" packaging/completion/redoubt.fish
-	install -Dm644 -t "$(SHARE)/doc/redoubt" README.md
+	install -Dm644 -t "$(SHARE)/doc/redoubt" README.md CHANGELOG.md
 	install -Dm644 -t "$(SHARE)/doc/redoubt/docs" docs/*
 	install -Dm644 -t "$(SHARE)/doc/redoubt/notebooks" notebooks/*.ipynb
 	install -D -t "$(SHARE)/doc/redoubt/tools" tools/repair_openai.py

@@ -134,7 +134,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .since = units_date(),
         .once = extras->once,
         .apart = extras->apart,
-        .copies = backend_has(policy->backend, BACKEND_FORKS) && !extras->once,
+        .copies = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
         .backend = policy->backend,

@@ -25,6 +25,8 @@
 /* The open files that one checkpoint copies: at most this much, and this share of --disk. */
 #define FILE_ROOM (1024 * MIB)
 #define DISK_SHARE 8
+/* Without checkpoints, scribes count against --memory. They get this share of it. */
+#define SCRIBE_SHARE 8
 /* Threads and tasks may have done this much work that a take-over repeats. */
 #define BACKGROUND_LAG (20 * MSEC)
 
@@ -241,7 +243,9 @@ bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
         .checkpoint = due && self->memory <= headroom,
         .file_room = disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM,
         .scribe = saves && self->scribes.count < CHECKPOINTS_MAX_SCRIBES &&
-                  self->memory <= headroom && fits(self, scribes + 2 * self->memory),
+                  self->memory <= headroom &&
+                  fits(self, self->policy->checkpoints ? scribes + 2 * self->memory
+                                                       : SCRIBE_SHARE * (scribes + self->memory)),
     };
     if (due) {
         set_hindrance(self,

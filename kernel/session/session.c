@@ -221,7 +221,8 @@ static void on_news_of_forks(struct session *self, const struct report *report)
 {
     if (report->type == FRAME_FINGERPRINTS && self->phase == SESSION_OPEN)
         notes_take_fingerprints(self->archive, report->text);
-    if (self->job && interpreter_state(self->interpreter) == INTERPRETER_READY)
+    if (!checkpoints_are_busy(&self->checkpoints) && self->job &&
+        interpreter_state(self->interpreter) == INTERPRETER_READY)
         job_advance_soon(self);
 }
 

@@ -108,9 +108,9 @@ CASES = {
         [{0: "%%writefile /tmp/m.py\na = 10"}],
         "Python source",
     ),
-    "a severed pipe": (
-        ["import subprocess as s; cat = s.Popen('cat', stdin=s.PIPE, stdout=s.PIPE)", "1 / 0"],
-        [{1: "cat.communicate(b'x')"}],
+    "a closed terminal": (
+        ["import os; r, w = os.openpty(); f = open(w, 'w'); os.listdir();", "1 / 0"],
+        [{1: "print('x', file=f, flush=True); os.read(r, 1)"}],
         "did not come back",
     ),
 }

@@ -60,10 +60,12 @@ def test_locks_are_held_again(fresh):
     fresh.ok(
         "import fcntl, subprocess, sys\n"
         "whole = open('a', 'w'); fcntl.flock(whole, fcntl.LOCK_EX)\n"
-        "part = open('b', 'w+'); part.write('text'); part.flush(); fcntl.lockf(part, fcntl.LOCK_EX)\n"
+        "part = open('b', 'w+'); part.write('text'); part.flush()\n"
+        "fcntl.lockf(part, fcntl.LOCK_EX)\n"
         "def is_locked(call, name):\n"
-        "    code = f'import fcntl; fcntl.{call}(open({name!r}, \"a\"), fcntl.LOCK_EX | fcntl.LOCK_NB)'\n"
-        "    return b'BlockingIO' in subprocess.run([sys.executable, '-c', code], capture_output=True).stderr"
+        "    code = f'from fcntl import *; {call}(open({name!r}, \"a\"), LOCK_EX | LOCK_NB)'\n"
+        "    ended = subprocess.run([sys.executable, '-c', code], capture_output=True)\n"
+        "    return b'BlockingIO' in ended.stderr"
     )
     for _ in range(2):
         assert fresh.value("is_locked('flock', 'a'), is_locked('lockf', 'b')") == "(True, True)"

@@ -176,7 +176,7 @@ def test_a_kill_during_a_replay_does_not_lose_the_name(fresh):
 
     def find_sleeper():
         pids = [pid for pid in descendants(fresh.process.pid) if name_of(pid).startswith("python")]
-        return [pid for pid in pids if "nanosleep" in open(f"/proc/{pid}/wchan").read()]  # noqa: SIM115
+        return [pid for pid in pids if "nanosleep" in open(f"/proc/{pid}/wchan").read()]
 
     os.kill(wait_until(find_sleeper, "the replay")[0], signal.SIGKILL)
     assert fresh.collect(request).value == "42"

@@ -101,7 +101,7 @@ static const struct tool TOOLS[] = {
      .judge = verdict_on_context},
     {.name = "undo",
      .help = "Set the variables back to before the latest cell that changed any. Repeat it to go "
-             "further back. Files are not undone.",
+             "further back. Files are not undone, unless they were open before that cell.",
      .parameters = {SESSION},
      .request = "execute_request",
      .compose = compose_undo,

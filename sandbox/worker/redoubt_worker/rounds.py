@@ -66,7 +66,7 @@ class Rounds:
 
     def _open(self, order: Json, facts: memoryview) -> None:
         self._older_work = background.list_working()
-        self._tracker.note_started(set())
+        self._tracker.background.note_started(set())
         self._tracker.lost.disarm()
         self._tracker.holders.renew()
         if order["shielded"]:

@@ -33,8 +33,9 @@ from .restore import open_files
 from .rounds import VERBS, Rounds
 from .tracking import effects
 from .tracking.effects import Effects
+from .tracking.outcome import Ending
 from .tracking.reading import Reading
-from .tracking.tracker import Ending, Tracker
+from .tracking.tracker import Tracker
 from .tracking.vocabulary import IDENTIFIER
 
 _CELLS = ("execute_request", "replay", "rerun")
@@ -166,7 +167,7 @@ class Server:
             "undisturbed": self._shell.progress.undisturbed or 0,
             "background": background.count(self._loop)
             if request.order["do"] in ("replay", "open")
-            else int(self._tracker.has_background),
+            else int(self._tracker.background.is_running),
             "unsaved": self._tracker.saver.is_behind and self._may_save_later(request),
             "unprinted": bool(self._tracker.saver.unprinted and request.order["forks"]),
             "memory": self._keeper.measure_memory(),

@@ -107,5 +107,5 @@ class CheckpointManager:
         external_resources.report(self._tracker, ended, out)
         if ended.processes:
             out.add(effects.FLAG, "processes")
-        if self._tracker.has_background:
+        if self._tracker.background.is_running:
             out.add(effects.FLAG, "tasks")

@@ -116,7 +116,7 @@ class Facts:
         return found
 
     def update(self, new: dict[str, Fact | None], together: set[str]) -> list[set[str]]:
-        """Returns the groups that are new, and of a large one the keys that have been seen or added.
+        """Returns the groups that are new, and of a large one the keys that were seen or added.
 
         `together` are keys that the code has had at hand.
         """

@@ -39,9 +39,9 @@ from .kinds import (
 )
 from .library_values import OpaqueError
 
-# What a fingerprint starts with; kernel/history has the same. A loose one follows the order of a set
-# of objects, so it may differ for an equal value.
-# A partial one leaves a figure out, and only serves to check a load.
+# What a fingerprint starts with; kernel/history has the same. A loose one follows the order of a
+# set of objects, so it may differ for an equal value. A partial one leaves a figure out, and only
+# serves to check a load.
 EXACT, LOOSE, PARTIAL = _GRADES = "", "~", "%"
 
 _BYTES_PER_SECOND = 1e9

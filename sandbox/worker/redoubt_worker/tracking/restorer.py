@@ -162,14 +162,14 @@ class Restorer:
         self._namespace.take_changes()
         seen = tracker.observe_all(kept, _GLANCE_SECONDS, set())
         tracker.facts.update(seen, set(seen))
-        haunted = tracker.list_haunted()  # they go on with the object that this one replaces
+        held = tracker.background.list_held()  # they go on with the object that this one replaces
         for key, fact in seen.items():
-            if fact and key in haunted and fact.mutable and key in self._prints:
+            if fact and key in held and fact.mutable and key in self._prints:
                 out.add(effects.LOST, key, "threads")
             elif fact:
                 found = self._prints.get(key, UNKNOWN) if fact.print == UNKNOWN else fact.print
                 out.add(effects.BOUND, key, UNKNOWN if tracker.is_secret(key) else found)
-        tracker.note_started(set(kept))
+        tracker.background.note_started(set(kept))
         for key in self._unset:
             out.add(effects.STATE, key)
         self._unset, self._prints = [], {}
