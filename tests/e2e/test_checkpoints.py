@@ -174,7 +174,7 @@ def test_beside_a_thread_that_cannot_be_stopped_the_other_ways_stand_in(fresh):
     fresh.ok(
         "import ctypes, os, threading; lottery = os.urandom(4); deaf = threading.Event()\n"
         "def work():\n"
-        "    ctypes.CDLL(None).syscall(14, 0, ctypes.byref(ctypes.c_long(-1)), 0, 8)  # blocks all\n"
+        "    ctypes.CDLL(None).syscall(14, 0, ctypes.byref(ctypes.c_long(-1)), 0, 8)  # block\n"
         "    deaf.set(); threading.Event().wait()\n"
         "threading.Thread(target=work, daemon=True).start(); deaf.wait();"
     )
