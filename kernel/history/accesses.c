@@ -1,6 +1,6 @@
 #include "kernel/history/accesses.h"
 
-/* See tracking/outside.py: a letter for reading, writing or appending, and a place or "*". */
+/* See tracking/audit.py: a letter for reading, writing or appending, and a place or "*". */
 struct access {
     char way;
     struct slice place;
@@ -77,6 +77,41 @@ static bool are_related(const struct execution *earlier, const struct execution 
         for (struct slice more = effects_of(later); take_access(&more, &other);)
             if (related(one, other))
                 return true;
+    return false;
+}
+
+static bool feeds_by_name(struct access earlier, struct access later)
+{
+    return feeds(earlier, later) && is_file_write(earlier) && !is_code_write(earlier) &&
+           !slice_equals(earlier.place, "*") && !slice_equals(later.place, "*");
+}
+
+bool accesses_supplies(const struct execution *writer, const struct execution *user)
+{
+    return are_related(writer, user, feeds_by_name);
+}
+
+static bool has_access(const struct execution *execution, char way, struct slice place)
+{
+    struct access access;
+    for (struct slice rest = effects_of(execution); take_access(&rest, &access);)
+        if (access.way == way && slice_is_same(access.place, place))
+            return true;
+    return false;
+}
+
+bool accesses_is_source(const struct execution *writer, const struct execution *reader)
+{
+    struct access access;
+    for (struct slice rest = effects_of(writer); take_access(&rest, &access);) {
+        bool stands = feeds_by_name(access, (struct access){'r', access.place}) &&
+                      has_access(reader, 'r', access.place) &&
+                      !has_access(reader, 'w', access.place);
+        for (const struct execution *other = writer + 1; stands && other < reader; other++)
+            stands = other->undone || !has_access(other, 'w', access.place);
+        if (stands)
+            return true;
+    }
     return false;
 }
 

@@ -5,6 +5,10 @@
 
 /* To a file, or to the network, or by a process. */
 bool accesses_has_write(const struct execution *execution);
+/* Whether the one has written a file that the other has used, by its name. */
+bool accesses_supplies(const struct execution *writer, const struct execution *user);
+/* Whether it has read what an earlier one has written, with no write to that file between. */
+bool accesses_is_source(const struct execution *writer, const struct execution *reader);
 /* Whether an undone execution would find its files as it did, and they are as it left them. */
 bool accesses_allow_reuse(const struct history *history, uint32_t execution);
 /*

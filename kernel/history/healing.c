@@ -1,6 +1,7 @@
 #include "kernel/history/healing.h"
 
 #include "kernel/history/accesses.h"
+#include "kernel/history/surroundings.h"
 
 #define MAX_DEPTH 200
 
@@ -19,14 +20,25 @@ static bool has_lacked(const struct history *history, const struct execution *ex
     return false;
 }
 
+static bool comes_after(const struct history *history, uint32_t index, uint32_t failed)
+{
+    const struct execution *other = &history->executions[index];
+    uint32_t cell = history->executions[failed].cell;
+    return index > failed && other->event.kind != EVENT_RERUN &&
+           !(cell && other->cell && other->cell < cell);
+}
+
 /* Whether a cell that comes after the failed one has made that version. */
 static bool is_newer(const struct history *history, uint32_t version, uint32_t failed)
 {
     uint32_t maker = history->versions[history_last_change(history, version)].execution;
-    const struct execution *other = &history->executions[maker];
-    uint32_t cell = history->executions[failed].cell;
-    return version && maker > failed && other->event.kind != EVENT_RERUN &&
-           !(cell && other->cell && other->cell < cell);
+    return version && comes_after(history, maker, failed);
+}
+
+/* The cell that has supplied the missing name may set others too, as a corrected one does. */
+static uint32_t find_supplier(const struct history *history, uint32_t failed)
+{
+    return history->versions[history->keys[history->executions[failed].lacked].current].execution;
 }
 
 static bool overwrites_newer(const struct history *history, uint32_t index)
@@ -43,11 +55,10 @@ static bool overwrites_newer(const struct history *history, uint32_t index)
     return false;
 }
 
-/* The cell that has supplied the missing name may set others too, as a corrected one does. */
 static bool reads_newer(const struct history *history, uint32_t index)
 {
     const struct execution *execution = &history->executions[index];
-    uint32_t supplier = history->versions[history->keys[execution->lacked].current].execution;
+    uint32_t supplier = find_supplier(history, index);
     FOR_RANGE (i, execution->inputs) {
         const struct input *input = &history->inputs[i];
         uint32_t now = history->keys[input->key].current;
@@ -143,6 +154,12 @@ bool healing_overreached(const struct history *history, uint32_t failed)
             !has_lacked(history, &history->executions[failed], made->key))
             return true;
     }
+    AUTO_INDEXES struct indexes changers = {0};
+    surroundings_list_changers(history, rerun, &changers);
+    for (size_t i = 0; i < changers.count; i++)
+        if (comes_after(history, changers.items[i], failed) &&
+            changers.items[i] != find_supplier(history, failed))
+            return true;
     return accesses_has_write(rerun);
 }
 

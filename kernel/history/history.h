@@ -96,9 +96,10 @@ struct execution {
     struct slice files;          /* see EFFECT_FILES */
     struct slice irreproducible; /* what was seen that a replay cannot get again, or empty */
     bool sees_all, touched_outside, has_accesses, harmless;
-    bool looks;      /* all that its code does is to show values */
-    bool configures; /* what it has done to a library may show in any other */
-    bool is_tied;    /* it has used an open file, a connection or the like */
+    bool looks;           /* all that its code does is to show values */
+    bool configures;      /* what it has done to a library may show in any other */
+    bool moves_generator; /* it has seeded a random generator, or drawn from one */
+    bool is_tied;         /* it has used an open file, a connection or the like */
     /* No heir is to run it again: it is slow, or need not do the same. Others set this too. */
     bool is_volatile;
     bool same_state; /* what it changed of the hidden state is none of its code's doing */

@@ -4,8 +4,8 @@
 #include "kernel/history/history.h"
 
 /*
- * Adds the executions to re-run, in order, and to `blocked` those that read a name which a later
- * cell has changed since.
+ * Adds the executions to re-run, in order, and to `blocked` those that use a name, a file, a
+ * setting or a seeded generator which is no longer as they would find it.
  */
 void refresh_plan(const struct history *history, struct indexes *reruns, struct indexes *blocked);
 /* Adds the names that one of the `reruns` must leave alone, since a later cell has bound them. */

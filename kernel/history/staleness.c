@@ -1,9 +1,21 @@
 #include "kernel/history/staleness.h"
 
+#include "kernel/history/accesses.h"
+
 /* A cell that builds on its own last result is not behind for having replaced that. */
 static bool is_behind(const struct version *version, uint32_t reader)
 {
     return (version->outdated && version->outdated_by != reader + 1) || version->stale;
+}
+
+/* Whether the last execution to write a file that it reads is stale. */
+static bool reads_stale_file(const struct history *self, const struct execution *reader)
+{
+    const struct execution *first = &self->executions[self->epoch];
+    for (const struct execution *writer = first; writer < reader; writer++)
+        if (writer->stale && !writer->undone && accesses_is_source(writer, reader))
+            return true;
+    return false;
 }
 
 static void judge(struct history *self, struct execution *execution)
@@ -13,6 +25,8 @@ static void judge(struct history *self, struct execution *execution)
                             self->keys[self->inputs[i].key].kind != KEY_MODULE &&
                             is_behind(&self->versions[self->inputs[i].version],
                                       (uint32_t)(execution - self->executions));
+    execution->stale |=
+        self->has_stale && execution->has_accesses && reads_stale_file(self, execution);
     self->has_stale |= execution->stale;
     FOR_RANGE (i, execution->versions) {
         struct version *version = &self->versions[i];

@@ -143,6 +143,7 @@ static void append_background(const struct findings *findings, struct buffer *ou
     if (findings->left_running)
         buffer_printf(out, "Threads or processes were started again and still run, so they may "
                            "repeat what they wrote. ");
+    append_list("Open files that have been set back", &findings->files, out);
     if (findings->processes_ended)
         buffer_printf(out, "The processes that earlier cells left running have been ended. ");
     if (findings->tasks_set_back)
@@ -188,7 +189,7 @@ void account_suggestion(const struct history *history, uint32_t key, struct buff
         [HINDRANCE_ORDER] = "It is not re-run for you, since a name that it reads has changed "
                             "since, or comes from a cell that never finished.",
         [HINDRANCE_OUTSIDE] = "It is not re-run for you, since it writes a file, uses the network "
-                              "or changes what a later cell has set.",
+                              "or uses what a later cell has changed.",
         [HINDRANCE_UPSTREAM] = "What it lacked is still missing.",
     };
     AUTO_INDEXES struct indexes executions = {0};

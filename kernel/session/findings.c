@@ -7,6 +7,7 @@
 /* A list of names is searched for repeats only while that is quick. */
 #define MAX_SEARCHED 1000
 #define MAX_CAUSE_SIZE 20
+#define MAX_PATH_SIZE 200
 
 static void note(struct strlist *list, const char *name)
 {
@@ -73,6 +74,12 @@ static void take_remark(struct verdicts *self, const struct effect *effect)
     if (effect->tag == EFFECT_FLAG) {
         findings->tasks_set_back |= slice_equals(effect->key, "tasks");
         findings->processes_ended |= slice_equals(effect->key, "processes");
+        if (slice_equals(effect->key, "file") && findings->files.count < MAX_SEARCHED) {
+            AUTO_BUFFER struct buffer path = {0};
+            buffer_append_masked(&path, slice_head(effect->data, MAX_PATH_SIZE));
+            AUTO_FREE char *text = slice_copy(buffer_slice(&path));
+            note(&findings->files, text);
+        }
     } else if (effect->tag == EFFECT_LOST && key->current && key->kind != KEY_STATE) {
         lose(self, key,
              (struct doubt){slice_head(effect->data, MAX_CAUSE_SIZE),
@@ -108,7 +115,7 @@ bool findings_have_doubts(const struct findings *findings)
 {
     return findings->lost.count || findings->changed.count || findings->unverified.count ||
            findings->skipped.count || findings->diverged.count || findings->left_running ||
-           findings->tasks_set_back || findings->processes_ended;
+           findings->tasks_set_back || findings->processes_ended || findings->files.count;
 }
 
 void findings_free(struct findings *findings)
@@ -116,7 +123,7 @@ void findings_free(struct findings *findings)
     struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed,
                                     &findings->skipped, &findings->diverged};
     struct strlist *names[] = {&findings->restored, &findings->lost, &findings->changed,
-                               &findings->unverified};
+                               &findings->unverified, &findings->files};
     for (size_t i = 0; i < COUNT_OF(executions); i++)
         indexes_free(executions[i]);
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -14,7 +14,8 @@ struct findings {
     struct strlist changed, unverified; /* the user has asked for them regardless */
     /* Of a checkpoint's heir. */
     bool from_checkpoint;
-    bool on_purpose; /* for an undo, which has said so */
+    bool on_purpose;      /* for an undo, which has said so */
+    struct strlist files; /* those that were open, and have been set back */
     bool tasks_set_back, processes_ended;
     bool left_running; /* threads or processes of a replay outlast the shield */
 };

@@ -59,7 +59,7 @@ static void stale(const struct inquiry *self)
         account_append_counts(self->history, &cells, self->out);
     }
     if (blocked.count) {
-        buffer_printf(self->out, ". Run the cells in order to renew ");
+        buffer_printf(self->out, ". Out of date until you run the cells in order: ");
         account_append_counts(self->history, &blocked, self->out);
     } else if (names.count && !cells.count) {
         buffer_printf(self->out, ". Their cells have been deleted, or no longer bind them");

@@ -108,8 +108,8 @@ static void refresh(struct session *self)
     if (blocked.count) {
         buffer_printf(&text, "Not re-running ");
         account_append_counts(self->history, &blocked, &text);
-        buffer_printf(&text, ": a later cell has changed a name that is read there. Run the cells "
-                             "in order instead.");
+        buffer_printf(&text, ": a name, a file, a setting or a seeded generator is no longer as it "
+                             "was at that point. Run the cells in order instead.");
         job_notify(self, &text);
     }
     self->attempt.is_healing = false;

@@ -97,14 +97,16 @@ def test_only_the_folder_is_seen_and_it_is_guarded(kernel):
     assert kernel.value("open('late.txt').read()") == "'late'"
 
 
-def test_a_crash_and_a_memory_kill_lose_nothing_and_repeat_no_write(kernel):
-    kernel.ok("with open('log.txt', 'a') as log: log.write('once'); rows = (n for n in range(3))")
-    kernel.ok("del log; noise = os.urandom(4); next(rows)")
+def test_a_crash_and_a_memory_kill_lose_nothing_and_repeat_no_write(backend, kernel):
+    kernel.ok("with open('log.txt', 'a') as log: log.write('once')")
+    kernel.ok("del log; noise = os.urandom(4)")
+    kernel.ok("rows = (n for n in range(3)); next(rows)")
     noise = kernel.value("noise")
     assert kernel.run(CRASH).ename == "InterpreterCrashed"
-    result = kernel.run("kept, noise, list(rows), open('log.txt').read()")
-    assert result.value == f"([1], {noise}, [1, 2], 'once')"
-    assert doubts(result).keys() <= {"unverified"}
+    result = kernel.run("kept, noise, open('log.txt').read()")
+    assert (result.value, doubts(result)) == (f"([1], {noise}, 'once')", {})
+    rows = kernel.run("list(rows)")  # nothing observes what a cell does in WebAssembly
+    assert (rows.ename or rows.value) == ("StateLost" if backend == "wasm" else "[1, 2]")
     over = kernel.run("hog = [b'x' * (50 << 20) + bytes([n]) for n in range(30)]")
     assert (over.ename, over.details["limit"]) == ("MemoryLimitExceeded", "memory")
     assert kernel.value("kept") == "[1]"

@@ -201,6 +201,21 @@ def test_a_cell_that_would_write_a_file_is_only_suggested(start, checkpoints, wr
             "random.random()",
             "0.8474337369372327",
         ),
+        (
+            ["import os; os.environ['M'] = 'a'", "y = x * os.getenv('M')", "os.environ['M'] = 'b'"],
+            "os.environ['M']",
+            "'b'",
+        ),
+        (
+            ["import decimal as d", "y = x / d.Decimal(3)", "d.getcontext().prec = 3"],
+            "d.getcontext().prec",
+            "3",
+        ),
+        (
+            ["open('c', 'w').write('a')", "y = x * open('c').read()", "open('c', 'w').write('b')"],
+            "open('c').read()",
+            "'b'",
+        ),
     ],
 )
 def test_a_cell_that_would_give_another_result_than_in_order_is_suggested(
@@ -237,3 +252,27 @@ def test_refresh_only_suggests_a_cell_whose_input_a_later_one_has_changed(fresh)
     result = run_edited(fresh, ["k = 2", "y = x * k", "k = 100"])
     assert ("Not re-running execution 3" in result.stderr, result.details["stale"]) == (True, ["y"])
     assert fresh.value("y") == "2"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["import os; os.environ['M'] = 'a'", "y = x * os.environ['M']", "os.environ['M'] = 'b'"],
+        ["open('c', 'w').write('a')", "y = x * open('c').read()", "open('c', 'w').write('b')"],
+        ["import random; random.seed(0)", "y = x * random.random()"],
+        ["import random", "random.seed(0); y = random.sample(range(9), x)", "z = random.random()"],
+    ],
+)
+def test_refresh_only_suggests_a_cell_whose_surroundings_have_changed(fresh, cells):
+    result = run_edited(fresh, cells)
+    assert ("Not re-running execution 3" in result.stderr, result.details["stale"]) == (True, ["y"])
+
+
+def test_refresh_repeats_a_whole_sequence_of_draws(fresh):
+    run_edited(fresh, ["import random", "random.seed(x)\ny = x", "z = y * random.random()"])
+    assert fresh.value("z == 5 * random.Random(5).random()") == "True"
+
+
+def test_refresh_follows_a_value_through_a_file(fresh):
+    result = run_edited(fresh, ["open('c', 'w').write(str(x))", "y = open('c').read()", "z = y * 2"])
+    assert (fresh.value("z"), result.details["stale"]) == ("'55'", [])

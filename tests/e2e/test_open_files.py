@@ -70,3 +70,40 @@ def test_locks_are_held_again(fresh):
     for _ in range(2):
         assert fresh.value("is_locked('flock', 'a'), is_locked('lockf', 'b')") == "(True, True)"
         fresh.crash()
+
+
+def test_the_notice_names_the_files_that_are_set_back(fresh):
+    fresh.ok("one = open('one', 'w'); other = open('other', 'w')")
+    fresh.run(f"print('text', file=one, flush=True)\n{SEGFAULT}")
+    assert "set back: one." in fresh.run("one").stderr
+
+
+def test_an_older_file_that_was_moved_over_an_open_one_is_kept(fresh):
+    fresh.ok("import os; open('b', 'w').write('new'); os.utime('b', (9, 9)); f = open('a', 'w')")
+    fresh.run(f"os.replace('b', 'a')\n{SEGFAULT}")
+    assert (fresh.value("open('a').read()"), fresh.run("f").ename) == ("'new'", "StateLost")
+
+
+@pytest.mark.parametrize(("files", "expected"), [("guarded", "1"), ("rw", "StateLost")])
+def test_a_shelf_that_reopens_its_files_goes_back_or_is_lost(start, files, expected):
+    kernel = start(f"--files={files}")
+    kernel.ok("import dbm.dumb, shelve; shelf = shelve.Shelf(dbm.dumb.open('s')); shelf['a'] = 1")
+    kernel.run(f"shelf['a'] = 5\n{SEGFAULT}")
+    result = kernel.run("shelf['a']")
+    assert (result.ename or result.value) == expected
+
+
+def test_an_open_transaction_outlasts_an_undo_and_a_redo(fresh):
+    fresh.ok("import sqlite3; con = sqlite3.connect('a.db'); con.execute('create table t(x)');")
+    fresh.ok("con.execute('insert into t values (1)')")
+    fresh.ok("%redoubt undo")
+    assert fresh.value("con.execute('select * from t').fetchall()") == "[]"
+    fresh.ok("%redoubt redo")
+    assert fresh.value("con.execute('select * from t').fetchall()") == "[(1,)]"
+
+
+def test_a_pool_of_processes_is_lost_and_holds_nothing_up(fresh):
+    fresh.ok("import multiprocessing; pool = multiprocessing.Pool(2); x = pool.map(abs, [-1])")
+    fresh.crash()
+    assert (fresh.value("x"), fresh.run("pool").ename) == ("[1]", "StateLost")
+    assert fresh.value("multiprocessing.Pool(1).map(abs, [-2])") == "[2]"

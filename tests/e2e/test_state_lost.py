@@ -206,3 +206,36 @@ def test_many_names_that_share_a_list_come_back_together(fresh):
     fresh.ok("L.append(1)")
     assert fresh.run(SEGFAULT).ename == "InterpreterCrashed"
     assert fresh.value("len(v4999[0]), v7[0] is L") == "(1001, True)"
+
+
+@pytest.mark.parametrize("cache", ["cache", "lru_cache(4)"])
+def test_a_cached_result_is_part_of_its_function(fresh, cache):
+    fresh.ok(f"import functools, os\n@functools.{cache}\ndef draw(n): return os.urandom(n)")
+    fresh.ok(f"@functools.{cache}\ndef square(n): return n * n")
+    fresh.ok("print(draw(8), square(3))")
+    fresh.crash()
+    assert fresh.run("draw(8)").ename == "StateLost"
+    assert fresh.value("square.cache_info().currsize") == "1"
+
+
+def test_a_module_that_a_cell_has_made_is_a_value(fresh):
+    fresh.ok("import types; settings = types.ModuleType('settings'); settings.rate = 1")
+    fresh.ok("settings.rate = 2")
+    fresh.crash()
+    assert fresh.value("settings.rate") == "2"
+
+
+@pytest.mark.parametrize("look", ["os.lstat('x').st_size", "os.readlink('link')"])
+def test_a_look_at_a_file_that_follows_no_link_is_observed(fresh, look):
+    fresh.ok("import os; open('x', 'w').write('1'); os.symlink('x', 'link')")
+    fresh.ok(f"found = (each for each in [{look}])")
+    fresh.ok("open('x', 'w').write('123'); os.remove('link'); os.symlink('y', 'link')")
+    fresh.crash()
+    assert fresh.run("next(found)").ename == "StateLost"
+
+
+def test_an_addition_to_the_builtins_is_refused_too(fresh):
+    fresh.ok("import builtins, os; builtins.token = os.urandom(8)")
+    fresh.crash()
+    assert fresh.run("token").ename == "StateLost"
+    assert fresh.value("len('ab')") == "2"

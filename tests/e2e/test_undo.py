@@ -244,3 +244,17 @@ def test_the_magic_does_nothing_where_the_cell_could_not_go_on(kernel, code):
     kernel.ok("x = 2")
     assert "cannot stand in a loop" in kernel.run(code).stderr
     assert kernel.value("x") == "2"
+
+
+@pytest.mark.parametrize(
+    ("setup", "change"),
+    [
+        ("import matplotlib.figure as m; ax = m.Figure().subplots()", "ax.set_title('a')"),
+        ("import csv; file = open('r.csv', 'w'); rows = csv.writer(file)", "rows.writerow([1])"),
+        ("import types; own = types.ModuleType('own')", "own.rate = 2"),
+    ],
+)
+def test_a_change_that_shows_a_result_is_not_passed_over(fresh, setup, change):
+    for code in (setup, "x = 1", change, "%redoubt undo"):
+        fresh.ok(code)
+    assert fresh.value("x") == "1"

@@ -2,6 +2,7 @@
 #include "kernel/history/healing.h"
 #include "kernel/history/journal.h"
 #include "kernel/history/picture.h"
+#include "kernel/history/refresh.h"
 #include "kernel/history/staleness.h"
 #include "kernel/session/briefing.h"
 #include "tests/fuzz/fuzz.h"
@@ -40,13 +41,15 @@ static void plan_for(struct history *history, uint32_t key)
     AUTO_INDEXES struct indexes list = {0};
     AUTO_BUFFER struct buffer out = {0};
     struct briefing briefing = {.history = history};
+    struct verifier verifier = {.history = history};
     struct plan plan;
     indexes_add(&list, key);
     planner_plan(history, &list, false, &plan);
     require(!history->keys[key].waiting || indexes_contain(&plan.kept, key));
     for (size_t i = 0; i < plan.count; i++) {
         require(!i || plan.steps[i - 1].execution < plan.steps[i].execution);
-        briefing_append_run(&briefing, &plan.steps[i], &out);
+        briefing_append_run(&briefing, &verifier, &plan.steps[i], &out);
+        verifier_note_run(&verifier, &plan.steps[i], false, SLICE(""));
         briefing_append_load(&briefing, &plan.steps[i], &out);
     }
     for (size_t i = 0; i < plan.kept.count; i++)
@@ -56,6 +59,10 @@ static void plan_for(struct history *history, uint32_t key)
     planner_trace(history,
                   &(struct indexes){&history->keys[key].current, history->keys[key].current != 0},
                   &list);
+    AUTO_INDEXES struct indexes blocked = {0};
+    indexes_free(&list);
+    refresh_plan(history, &list, &blocked);
+    verifier_free(&verifier);
     briefing_free(&briefing);
     plan_free(&plan);
 }

@@ -60,7 +60,7 @@ static char arena[ARENA_SIZE];
 static size_t used;
 static ino_t outputs[2];
 
-#define FOR_EACH(each) for (struct descriptor *each = all; (each) < all + count; (each)++)
+#define FOR_EACH_DESCRIPTOR() for (struct descriptor *each = all; each < all + count; each++)
 
 __attribute__((constructor)) static void note_outputs(void)
 {
@@ -190,8 +190,8 @@ int descriptors_record(void)
 {
     count = used = 0;
     int result = system_list_numbers("/proc/self/fd", add);
-    FOR_EACH(each)
-    result = result < 0 ? result : record(each);
+    FOR_EACH_DESCRIPTOR ()
+        result = result < 0 ? result : record(each);
     return result;
 }
 
@@ -206,9 +206,9 @@ void descriptors_release(void)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         _exit(EXIT_FAILURE);
-    FOR_EACH(each)
-    if (each->kind != KIND_KEPT)
-        dup3(ends[0], each->fd, each->is_inherited ? 0 : O_CLOEXEC);
+    FOR_EACH_DESCRIPTOR ()
+        if (each->kind != KIND_KEPT)
+            dup3(ends[0], each->fd, each->is_inherited ? 0 : O_CLOEXEC);
     close(ends[0]);
     close(ends[1]);
 }
@@ -312,8 +312,8 @@ static void restore_ends(struct descriptor *self)
 {
     struct descriptor *peer = NULL;
     int ends[2];
-    FOR_EACH(each)
-    peer = !peer && are_ends(self, each) ? each : peer;
+    FOR_EACH_DESCRIPTOR ()
+        peer = !peer && are_ends(self, each) ? each : peer;
     bool is_pipe = self->kind == KIND_PIPE;
     if (!peer ||
         (is_pipe ? pipe2(ends, O_CLOEXEC | O_NONBLOCK)
@@ -324,9 +324,9 @@ static void restore_ends(struct descriptor *self)
                                                (ssize_t)self->unread_size) &&
                     (!peer->unread_size || write(ends[own], peer->unread, peer->unread_size) ==
                                                (ssize_t)peer->unread_size);
-    FOR_EACH(each)
-    if (is_whole && (are_ends(self, each) || are_ends(peer, each)))
-        install(each, ends[are_ends(self, each) ? !own : own]);
+    FOR_EACH_DESCRIPTOR ()
+        if (is_whole && (are_ends(self, each) || are_ends(peer, each)))
+            install(each, ends[are_ends(self, each) ? !own : own]);
     if (!is_pipe)
         observer_note_pair(self->fd, peer->fd);
     close(ends[0]);
@@ -362,8 +362,7 @@ static void watch_again(const struct descriptor *self)
 
 void descriptors_restore(const struct file_version *versions, size_t version_count)
 {
-    FOR_EACH(each)
-    {
+    FOR_EACH_DESCRIPTOR () {
         if ((each->kind == KIND_PIPE || each->kind == KIND_PAIR) && !each->is_restored)
             restore_ends(each);
         int fd = each->kind != KIND_FILE || is_as_it_was(each, versions, version_count) ? make(each)
@@ -376,8 +375,7 @@ void descriptors_restore(const struct file_version *versions, size_t version_cou
             lseek(each->fd, each->offset, SEEK_SET);
     }
     /* Last, since closing any descriptor of a file drops the locks on its ranges. */
-    FOR_EACH(each)
-    {
+    FOR_EACH_DESCRIPTOR () {
         if (each->kind == KIND_FILE && each->is_restored)
             each->is_restored = lock_again(each->fd, each->details);
         if (each->kind == KIND_EPOLL)
@@ -387,8 +385,9 @@ void descriptors_restore(const struct file_version *versions, size_t version_cou
 
 int redoubt_next_dead_descriptor(int fd)
 {
-    FOR_EACH(each)
-    if (each->fd > fd && each->kind != KIND_KEPT && each->kind != KIND_ENDED && !each->is_restored)
-        return each->fd;
+    FOR_EACH_DESCRIPTOR ()
+        if (each->fd > fd && each->kind != KIND_KEPT && each->kind != KIND_ENDED &&
+            !each->is_restored)
+            return each->fd;
     return -1;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool has_its_date(const struct file_version *version)
@@ -18,11 +19,22 @@ static bool has_its_date(const struct file_version *version)
 
 void file_version_confirm(struct file_version *version)
 {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    version->seen = system_date_of(&(struct stat){.st_mtim = now});
     if (!has_its_date(version))
         version->state = VERSION_LOST;
 }
 
-static bool restore_block(const struct file_version *version, const char *blocks, int file,
+/* By a file that was there before the checkpoint, and whose contents are nowhere else. */
+static bool is_replaced(const struct file_version *version)
+{
+    struct stat status;
+    return system_stat(AT_FDCWD, version->path, &status, 0) == 0 && !has_its_date(version) &&
+           system_date_of(&status) < version->seen;
+}
+
+static bool restore_block(struct file_version *version, const char *blocks, int file,
                           int64_t offset)
 {
     static char old[VERSION_BLOCK_SIZE];
@@ -36,11 +48,12 @@ static bool restore_block(const struct file_version *version, const char *blocks
     close(block);
     if (is_read && pread(file, now, size, offset) == (ssize_t)size && !memcmp(old, now, size))
         return true;
+    version->is_set_back = true;
     return is_read && pwrite(file, old, size, offset) == (ssize_t)size;
 }
 
 /* One that is only compared is opened for reading, so the first difference makes this fail. */
-static bool restore_contents(const struct file_version *version, const char *blocks)
+static bool restore_contents(struct file_version *version, const char *blocks)
 {
     bool may_write = version->state == VERSION_COPIED;
     if (version->size < 0)
@@ -50,8 +63,8 @@ static bool restore_contents(const struct file_version *version, const char *blo
     bool is_whole = file >= 0;
     for (int64_t offset = 0; is_whole && offset < version->size; offset += VERSION_BLOCK_SIZE)
         is_whole = restore_block(version, blocks, file, offset);
-    is_whole = is_whole &&
-               (lseek(file, 0, SEEK_END) == version->size || ftruncate(file, version->size) == 0);
+    if (is_whole && lseek(file, 0, SEEK_END) != version->size)
+        version->is_set_back = is_whole = ftruncate(file, version->size) == 0;
     close(file);
     return is_whole;
 }
@@ -61,7 +74,7 @@ void file_version_restore(struct file_version *version, const char *blocks)
     bool has_copy = version->state == VERSION_COPIED || version->state == VERSION_COMPARED;
     if (has_its_date(version) && !(has_copy && version->is_racy))
         return;
-    if (!has_copy || !restore_contents(version, blocks))
+    if (!has_copy || is_replaced(version) || !restore_contents(version, blocks))
         version->state = VERSION_LOST;
 }
 

@@ -19,7 +19,9 @@ struct file_version {
     int64_t date;
     int32_t mode;
     int32_t state;
-    int32_t is_racy; /* it may change without getting another date */
+    int32_t is_racy;     /* it may change without getting another date */
+    int32_t is_set_back; /* restoring has had to change it */
+    int64_t seen;        /* the date that a write would have given it as it was last looked at */
 };
 
 struct shared_mapping {

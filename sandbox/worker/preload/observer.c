@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -66,7 +67,7 @@ static void log_file(enum use use, int at, const char *path)
                                    : 0,
                         is_dated ? system_date_of(&status) : 0);
     size_t whole = (size_t)size + strlen(folder) + (*folder != '\0') + strlen(path) + 1;
-    uint64_t end = redoubt_observer.size += whole;
+    uint64_t end = atomic_fetch_add(&redoubt_observer.size, whole) + whole;
     if (end > OBSERVER_LOG_SIZE)
         note(OBSERVED_OVERFLOW);
     else
@@ -146,8 +147,11 @@ INTERPOSE(void *, opendir, const char *path)
 
 INTERPOSE(int, fstatat, int at, const char *path, struct stat *status, int flags)
 {
-    note_file(USE_PROBE, at, path);
-    return system_stat(at, path, status, flags);
+    int result = system_stat(at, path, status, flags);
+    /* Resolving any path looks at each folder in that way. */
+    if (result < 0 || !(flags & AT_SYMLINK_NOFOLLOW) || !S_ISDIR(status->st_mode))
+        note_file(USE_PROBE, at, path);
+    return result;
 }
 
 INTERPOSE(int, stat, const char *path, struct stat *status)
@@ -155,11 +159,34 @@ INTERPOSE(int, stat, const char *path, struct stat *status)
     return observed_fstatat(AT_FDCWD, path, status, 0);
 }
 
+INTERPOSE(int, lstat, const char *path, struct stat *status)
+{
+    return observed_fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
+}
+
+INTERPOSE(ssize_t, readlink, const char *path, char *target, size_t room)
+{
+    note_file(USE_PROBE, AT_FDCWD, path);
+    return system_call(SYS_readlinkat, AT_FDCWD, (long)path, (long)target, (long)room, 0, 0);
+}
+
 /* What programs call that were built on a glibc before 2.33, as those of conda and PyPI are. */
 INTERPOSE(int, __xstat, int version, const char *path, struct stat *status)
 {
     (void)version;
     return observed_stat(path, status);
+}
+
+INTERPOSE(int, __lxstat, int version, const char *path, struct stat *status)
+{
+    (void)version;
+    return observed_lstat(path, status);
+}
+
+INTERPOSE(int, __fxstatat, int version, int at, const char *path, struct stat *status, int flags)
+{
+    (void)version;
+    return observed_fstatat(at, path, status, flags);
 }
 
 INTERPOSE(int, access, const char *path, int mode)
@@ -185,7 +212,10 @@ ALIAS(__openat64_2, openat);
 ALIAS(fopen64, fopen);
 ALIAS(fstatat64, fstatat);
 ALIAS(stat64, stat);
+ALIAS(lstat64, lstat);
 ALIAS(__xstat64, __xstat);
+ALIAS(__lxstat64, __lxstat);
+ALIAS(__fxstatat64, __fxstatat);
 
 /* Chance and time */
 

@@ -34,6 +34,8 @@ class FileVersion(ctypes.Structure):
         ("mode", c_int32),
         ("state", c_int32),
         ("is_racy", c_int32),
+        ("is_set_back", c_int32),
+        ("seen", c_int64),
     )
 
 

@@ -40,6 +40,10 @@ def fit_worker() -> None:
     del vars(select)["epoll"]  # or libraries would take it for the real one
     # WebAssembly's memory cannot be shared with init, and the streams can do without.
     _add_module("redoubt_worker.tray", Tray=lambda on_text: None)
+    # Its /proc shows the open files alone, and it has no locks or shared memory to show.
+    open_files = __import__("redoubt_worker.descriptors").descriptors
+    open_files.list_shared = list
+    open_files.Descriptor.list_locks = lambda self: []
 
 
 def _use_plain_tracebacks(ipython: Any) -> None:

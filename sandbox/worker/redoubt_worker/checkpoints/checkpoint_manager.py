@@ -46,6 +46,7 @@ class CheckpointManager:
         self._scribes: list[int] = []
         self._memory, self._measured = 0, 0.0
         self._ended: external_resources.Ended | None = None  # in a restored worker
+        self._set_back: list[bytes] = []  # the same
 
     def measure_memory(self) -> int:
         """Not anew after each quick cell, in which it cannot have grown by much."""
@@ -90,9 +91,14 @@ class CheckpointManager:
         if pid := forking.take_checkpoint(plan):
             self._versions.keep(pid)
             return pid
+        versions = plan.versions[: plan.version_count]
+        self._set_back = [
+            each.path for each in versions if each.is_set_back and each.state != preload.LOST
+        ]
         self._ended = external_resources.Ended(
             _list_dead_descriptors(),
             [each.start for each in plan.mappings[: plan.mapping_count] if each.is_lost],
+            [os.fsdecode(each.path) for each in versions if each.state == preload.LOST],
             processes=bool(plan.last_process),
             pid=os.getpid() != worker,
         )
@@ -105,6 +111,9 @@ class CheckpointManager:
         if not ended:
             return
         external_resources.report(self._tracker, ended, out)
+        for path in self._set_back:
+            if not path.startswith(b"/proc/"):
+                out.add(effects.FLAG, "file", path.removeprefix(os.fsencode(self._folder + "/")))
         if ended.processes:
             out.add(effects.FLAG, "processes")
         if self._tracker.background.is_running:

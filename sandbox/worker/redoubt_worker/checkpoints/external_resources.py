@@ -12,12 +12,14 @@ from ..tracking import effects
 from ..tracking.effects import Effects
 from ..tracking.kinds import ident, loaded, module_of
 from ..tracking.tracker import Tracker
+from . import libraries
 
 
 @dataclass(eq=False, repr=False)
 class Ended:
     descriptors: set[int]
     mappings: Sequence[int] = ()  # where each starts
+    files: Sequence[str] = ()  # those that have changed, and could not be set back
     processes: bool = False
     pid: bool = False  # the worker has another one
 
@@ -71,6 +73,9 @@ def _find_objects_cut_off(ended: Ended) -> dict[int, str]:
                 causes[ident(value)] = "connection"
             elif sort == "memory" and _start_of(value) in ended.mappings:
                 causes[ident(value)] = "written"
+    for database, paths in libraries.list_closed_databases():
+        if not paths.isdisjoint(ended.files):
+            causes[ident(database)] = "written"
     return causes
 
 
@@ -78,7 +83,7 @@ def report(tracker: Tracker, ended: Ended, out: Effects) -> None:
     """Going through all objects takes a while, so that is done only on need."""
     facts, holders = tracker.facts, tracker.holders
     has_processes = ended.processes | ended.pid and any(each.tied for each in facts.of.values())
-    if not (ended.descriptors or ended.mappings or has_processes):
+    if not (ended.descriptors or ended.mappings or ended.files or has_processes):
         return
     causes, lost = _find_objects_cut_off(ended), {}
     for key, fact in facts.of.items():

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from .. import background, descriptors, preload
 from ..descriptors import Descriptor, Mapping, stamp_of
 from ..preload import BLOCK_SIZE, FileVersion, SharedMapping
+from . import libraries
 
 _FOLDER = "/run/redoubt/versions"  # as in sandbox/spec.h
 _DRAFT = f"{_FOLDER}/draft"
@@ -88,6 +89,7 @@ class FileVersions:
         writable = [each for each in shared if each.protection & mmap.PROT_WRITE]
         written |= {each.path for each in writable if each.is_named}
         written |= {p + end for p in written if not p.startswith("/proc/") for end in _COMPANIONS}
+        written.update(*(paths for _, paths in libraries.list_closed_databases()))
         self._room, self._drafted = room, {}
         shutil.rmtree(_DRAFT, ignore_errors=True)
         paths = sorted(

@@ -1,5 +1,7 @@
-"""What some libraries keep of their helper processes, which a restored worker starts without."""
+"""What some libraries keep outside the process, in ways that /proc does not show."""
 
+import gc
+import os
 import sys
 from typing import Any
 
@@ -11,7 +13,18 @@ _LOKY = ("joblib.externals.loky", "loky")
 _discarded: list[Any] = []
 
 
+def list_closed_databases() -> list[tuple[Any, set[str]]]:
+    """dbm.dumb, which shelve may use, keeps its index in memory and opens its files for each call."""
+    kind = loaded("dbm.dumb", "_Database")
+    return [
+        (each, {os.fsdecode(os.path.realpath(path)) for path in (each._datfile, each._dirfile)})
+        for each in (gc.get_referrers(kind) if kind else ())
+        if type(each) is kind and getattr(each, "_index", None) is not None
+    ]
+
+
 def forget_helpers() -> None:
+    """A restored worker starts without their processes."""
     for package in _LOKY:
         if executor := loaded(f"{package}.reusable_executor", "_executor"):
             _discarded.append(executor)

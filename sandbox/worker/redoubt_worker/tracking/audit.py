@@ -9,6 +9,7 @@ import ctypes
 import hashlib
 import os
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -51,7 +52,7 @@ ANY_READ = "r*"
 _ANYTHING = "w*"
 _MAX_ACCESSES = 32
 
-# Each is r, w or a, for reading, writing or appending, and a checksum of the place or "*".
+# Each is r, w or a, for reading, writing or appending, and a path or "*".
 # "wnetwork" stands for the network, and "wcode" goes with each write to a Python source file.
 accesses: set[str] = set()
 _cause = ""  # of the audit events so far: the first that no replay can repeat
@@ -70,9 +71,19 @@ def _is_import(frame: Any) -> bool:
 
 def _name(path: Any) -> str:
     try:
-        return f"{zlib.crc32(os.fsencode(os.path.realpath(path))):x}"
+        return os.path.abspath(os.fsdecode(path))
     except Exception:
         return "*"
+
+
+def _shorten(access: str) -> str:
+    """Not while a statement runs, where following links would count as its own doing."""
+    if access[1] != "/":
+        return access
+    try:
+        return f"{access[0]}{zlib.crc32(os.fsencode(os.path.realpath(access[1:]))):x}"
+    except ValueError:
+        return access[0] + "*"
 
 
 def is_constant(path: str) -> bool:
@@ -207,17 +218,22 @@ def finish(written: list[str]) -> Observation:
     if uses:
         _current.files = hashlib.sha256(ascii(uses).encode()).hexdigest()[:32]
     unused = {"r" + _name(path) for path in _first_uses.keys() & searched}
-    _current.accesses = (accesses - unused) | {"w" + _name(path) for path in written}
+    found = (accesses - unused) | {"w" + _name(path) for path in written}
+    _current.accesses = set(map(_shorten, found))
     return _current
 
 
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
-    was_on, observer.is_on = observer.is_on, False
+    """On the main thread alone, since two that overlap could leave the observer off."""
+    if not observer.is_on or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    observer.is_on = False
     try:
         yield
     finally:
-        observer.is_on = was_on
+        observer.is_on = True
 
 
 class _ClockForOutput:

@@ -124,6 +124,23 @@ def _function_state(function: types.FunctionType) -> object:
     return function.__code__, defaults, closure, vars(function), names, script_globals(function)
 
 
+def _cache_state(cached: Any) -> object:
+    """A bounded one holds its keys and results itself, beside a dict of their links."""
+    is_bounded = bool(cached.cache_info().maxsize)
+    held = [
+        each
+        for each in gc.get_referents(cached)
+        if not (type(each) is type and kinds.module_of(each) == "functools")
+        and each is not vars(cached)
+        and not (is_bounded and type(each) is dict and _holds_links(each))
+    ]
+    return held, tuple(cached.cache_info())
+
+
+def _holds_links(table: dict[Any, Any]) -> bool:
+    return type(next(iter(table.values()), None)).__name__ == "_lru_list_elem"
+
+
 def _read_slot(slot: Any, value: object) -> object:
     try:
         return [slot.__get__(value)]
@@ -156,7 +173,7 @@ def _state(value: Any) -> object:
     if is_users(kind):
         return _instance_state(value)
     if issubclass(kind, types.ModuleType):
-        return _module_state(value)
+        return _module_state(value), kinds.list_own_members(value)
     if kind is types.FunctionType:
         return _function_state(value)
     if kind is types.CodeType:
@@ -168,8 +185,7 @@ def _state(value: Any) -> object:
     if kind in (staticmethod, classmethod):
         return value.__wrapped__
     if kind is functools._lru_cache_wrapper:
-        # What it has cached follows from the calls, and is looked at for what it shares.
-        return value.__wrapped__, tuple(value.cache_info())
+        return _cache_state(value)
     if kind is itertools.count or issubclass(kind, logging.Logger):
         return repr(value)
     if kind.__name__ == "cython_function_or_method":

@@ -164,6 +164,21 @@ _SOURCES = (
 )
 
 
+def list_settings_used(words: frozenset[str], libraries: set[str]) -> list[str]:
+    """How the keys start of those that may change a value, and not only how it is shown."""
+    pandas = [f"pandas.options['{part}" for part in ("mode", "future", "compute", "io")]
+    by_library = {
+        "decimal": ["decimal."],
+        "numpy": ["numpy.geterr"],
+        "pandas": pandas,
+        "sklearn": ["sklearn."],
+        "torch": ["torch's"],
+    }
+    found = [start for library in libraries & by_library.keys() for start in by_library[library]]
+    found += ["os.environ"] if words & {"environ", "environb", "getenv", "expandvars"} else []
+    return sorted([*found, "os.getcwd"] if libraries or "open" in words else found)
+
+
 def _read(source: _Source) -> dict[str, Any] | None:
     """A single value has the name "". None if the module is not there, or not as expected."""
     if loaded(source.module, "__name__") is None:

@@ -27,7 +27,7 @@ PLAIN_PACKAGES = {
 }  # fmt: skip
 # Their objects stand for a file, a process or the page, which no pickle shows.
 _OPAQUE_PACKAGES = {
-    "IPython", "_asyncio", "_socket", "asyncio", "comm", "h5py", "ipywidgets", "mmap",
+    "IPython", "_asyncio", "_socket", "asyncio", "comm", "dbm", "h5py", "ipywidgets", "mmap",
     "multiprocessing", "redoubt_worker", "subprocess", "tempfile", "tqdm", "traitlets",
 }  # fmt: skip
 _OPAQUE_TYPES = (
@@ -92,6 +92,15 @@ def is_local(module: str) -> bool:
 def is_users(kind: type) -> bool:
     module = module_of(kind)
     return module == USER_MODULE or is_local(module)
+
+
+def list_own_members(module: object) -> dict[str, Any] | None:
+    """For a module that was made like any other object, and that no import would give."""
+    found = members(module)
+    name = found.get("__name__")
+    if type(module) is not types.ModuleType or type(name) is not str or name in sys.modules:
+        return None
+    return {key: value for key, value in found.items() if not key.startswith("__")}
 
 
 def library_of(module: str) -> str:

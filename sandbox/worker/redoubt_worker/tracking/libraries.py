@@ -66,6 +66,7 @@ _KEPT_BY_VALUE = frozenset(
 @dataclass(eq=False, repr=False)
 class Calls:
     writes: dict[str, tuple[str, str]] = field(default_factory=dict)  # by key: the tag and the data
+    libraries: set[str] = field(default_factory=set)
     configures: bool = False  # the effect may show in other libraries too
     cause: str = ""  # why a replay need not give the same
 
@@ -182,7 +183,7 @@ class Libraries:
         """`called` are the libraries whose code or objects the execution has had at hand."""
         self._seeded |= seen.seeded
         called = {each for each in called if each in sys.modules and each != kinds.USER_MODULE}
-        calls = Calls()
+        calls = Calls(libraries=called)
         if unrepeatable := sorted(each for each in called if not self._is_repeatable(each)):
             calls.cause = f"library {unrepeatable[0]}"
         unknown = {each for each in called if not is_known(each)}

@@ -2,6 +2,7 @@
 
 import ast
 import collections.abc
+import re
 from typing import Any
 
 from .facts import Fact
@@ -30,6 +31,16 @@ _SHOWS = frozenset(
     {"print", "display", "pprint", "show", "info", "plot", "hist", "imshow", "scatter"}
 )
 _QUERIES = frozenset({"sql", "query", "table", "head", "limit"})
+# The methods that are taken only to ask, although they are given arguments.
+_ASKS = re.compile(
+    r"(get|is|has|find|list|count|read|fetch|to|as|predict|score|describe|head|tail|table|view|limit"
+    r"|filter|select|index|show|summary|submit|map|sql|query|execute)(_|$|one|many|all)"
+)
+_CHANGES_TABLES = re.compile(
+    r"(^|[;)])\s*(insert|update|delete|create|drop|alter|replace|truncate|merge|begin|commit|rollback"
+    r"|set|attach|detach)\b",
+    re.IGNORECASE,
+)
 
 
 def _list_words(node: ast.AST, words: set[str]) -> bool:
@@ -80,6 +91,31 @@ def _only_shows(node: ast.stmt) -> bool:
     if isinstance(node, ast.Expr):
         return _name_called(node.value) in {None, *_SHOWS}
     return isinstance(node, ast.If) and all(map(_only_shows, [*node.body, *node.orelse]))
+
+
+def _find_owner(node: ast.expr) -> str | None:
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def gives_order(reading: Reading, values: list[Any], names: set[str]) -> bool:
+    """Whether it hands a method of one of those names something to act on, like `ax.plot(x)`."""
+    if not reading.usage.words.isdisjoint({"sql", "query", "execute"}):
+        texts = [*reading.usage.texts, *(value for value in values if type(value) is str)]
+        nodes = (node for each in reading.analysis.statements for node in ast.walk(each))
+        texts += [node.value for node in nodes if type(getattr(node, "value", None)) is str]
+        if any(map(_CHANGES_TABLES.search, texts)):
+            return True
+    return any(
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and (node.args or node.keywords)
+        and _find_owner(node.func) in names
+        and not _ASKS.match(node.func.attr)
+        for statement in reading.analysis.statements
+        for node in ast.walk(statement)
+    )
 
 
 def seems_to_look(reading: Reading, values: list[Any], result: Any, fact: Fact | None) -> bool:

@@ -39,7 +39,7 @@ _FROZEN_PACKAGES = {
 }
 _FROZEN_BASES = {"generic", "dtype", "ufunc", "ExtensionDtype", "NAType", "NaTType"}
 _FROZEN_BASES |= {"_Timestamp", "Basic"}
-_TIED_PACKAGES = {"_socket", "h5py", "mmap", "multiprocessing", "sqlite3", "subprocess"}
+_TIED_PACKAGES = {"_socket", "dbm", "h5py", "mmap", "multiprocessing", "sqlite3", "subprocess"}
 # What their objects hold is data that refers to nothing else.
 _DATA_PACKAGES = kinds.PLAIN_PACKAGES | {"builtins", "functools", "itertools", "matplotlib"}
 _DATA_PACKAGES |= {"PIL", "kiwisolver", "polars", "pyarrow", "torch", "types"}
@@ -163,6 +163,8 @@ class _Explorer:
                 return [*held, *value.__bases__, kind]
             return self._note_module(kinds.module_of(value))
         if issubclass(kind, types.ModuleType):
+            if (own := kinds.list_own_members(value)) is not None:
+                return own.values()
             return self._note_module(kinds.members(value).get("__name__"))
         if kind is types.FunctionType:
             return self._open_function(value)

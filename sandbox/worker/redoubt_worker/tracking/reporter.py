@@ -5,7 +5,7 @@ from collections.abc import Callable
 from . import effects, libraries, library_values, looks
 from .effects import UNKNOWN, Effects
 from .facts import Facts
-from .hidden import RECENT, Hidden
+from .hidden import GENERATORS, RECENT, Hidden, list_settings_used
 from .namespace import LAST_ERROR, MISSING, MODULE, Namespace, result_key
 from .outcome import Outcome
 from .saver import Saver
@@ -14,6 +14,9 @@ from .saver import Saver
 _MAX_RESAVED_SIZE = 1 << 24
 # Saving may take this long for values that a replay cannot make again, however quick their cell.
 _UNREPEATABLE_SECONDS = 5.0
+_SEEDERS = frozenset(
+    {"seed", "manual_seed", "set_seed", "seed_everything", "setstate", "set_state", "set_rng_state"}
+)
 
 
 class Reporter:
@@ -65,6 +68,11 @@ class Reporter:
         is_own = changes.keys() - {RECENT} - (self._hidden.initial.keys() - drawn.keys())
         if changes and not (asks and is_own):
             out.add(effects.FLAG, "same-state")
+        words = outcome.found.usage.words
+        for key in sorted(is_own.intersection(GENERATORS)) if asks else ():
+            out.add(effects.FLAG, "draws" if words.isdisjoint(_SEEDERS) else "seeds", key)
+        for start in list_settings_used(words, outcome.calls.libraries):
+            out.add(effects.FLAG, "uses", start)
         writes = {MODULE + name: (effects.MUTATED, effects.LITERAL) for name in unpicklable}
         for key, (tag, setting) in sorted((writes | outcome.calls.writes).items()):
             is_compared = key.removeprefix(MODULE) in library_values.WITH_STATE
@@ -95,6 +103,9 @@ class Reporter:
         if any(access[0] != "r" for access in outcome.seen.accesses):
             return False
         values = [self._namespace.get(key) for key in found.keys - found.quoted]
+        unsure = {key for key, tag in outcome.tags.items() if tag == effects.ASSUMED}
+        if looks.gives_order(found, values, unsure):
+            return False
         key = result_key(results[-1]) if results else ""
         result = self._namespace.get(key) if key else MISSING
         return looks.seems_to_look(found, values, result, self._facts.of.get(key))

@@ -3,6 +3,8 @@
 import contextlib
 import gc
 import pickle
+import signal
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,10 +14,32 @@ from . import audit, effects, saving
 from .effects import UNKNOWN, Effects
 from .facts import Fact, observe
 from .hidden import RECENT
+from .kinds import WORKER_FOLDER
 from .namespace import MISSING, MODULE
 from .tracker import Tracker
 
 _GLANCE_SECONDS = 0.1
+_FINALIZER_SECONDS = 1.0
+
+
+@contextlib.contextmanager
+def _limiting_finalizers() -> Iterator[None]:
+    """That of a pool of processes waits for a lock which one of them held as it died."""
+
+    def give_up(number: int, frame: Any) -> None:
+        if frame and not frame.f_code.co_filename.startswith(WORKER_FOLDER):
+            raise TimeoutError
+
+    handler, hook = signal.signal(signal.SIGALRM, give_up), sys.unraisablehook
+    sys.unraisablehook = lambda details: None
+    timer = signal.setitimer(signal.ITIMER_REAL, _FINALIZER_SECONDS, _FINALIZER_SECONDS)
+    try:
+        with contextlib.suppress(TimeoutError):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL if handler is None else handler)
+        sys.unraisablehook = hook
 
 
 class Restorer:
@@ -48,7 +72,7 @@ class Restorer:
 
     def take_orders(self, facts: memoryview) -> None:
         """Those that open a round: the sources, and the keys to drop while the shield is up."""
-        dropped = False
+        dropped = []
         for tag, key, data in effects.decode(facts):
             if tag == effects.SOURCE:
                 self._shell.pad_inputs(int(key))
@@ -56,12 +80,14 @@ class Restorer:
                 source = cells.transform(self._shell, code)
                 self._shell.history_manager.store_inputs(int(key), source or code, code)
             elif key in self._tracker.facts.of and not key.startswith(MODULE):
-                self._namespace.put(key, MISSING)
-                self._tracker.drop({key})
-                dropped = True
+                dropped.append(key)
         if dropped:
-            self._namespace.point_underscores(self._tracker.hidden.recent)
-            gc.collect()
+            with _limiting_finalizers():
+                for key in dropped:
+                    self._namespace.put(key, MISSING)
+                    self._tracker.drop({key})
+                self._namespace.point_underscores(self._tracker.hidden.recent)
+                gc.collect()
 
     def prepare_step(self, facts: memoryview, sees_all: bool) -> list[str]:
         """Gives it the names and state that it had the first time. Returns the files to load."""

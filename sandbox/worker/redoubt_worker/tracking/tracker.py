@@ -63,6 +63,7 @@ class Tracker:
         self._reporter = Reporter(
             self.namespace, self.facts, self.hidden, self.saver, self._has_print
         )
+        self._builtins = {*vars(builtins), "_", "__", "___", "display", "get_ipython"}
         self._result_count = 0
         audit.install()
 
@@ -117,6 +118,8 @@ class Tracker:
             for key in keys
             if not is_name(key) and (key[0] == "O" or kinds.is_local(key.removeprefix(MODULE)))
         }
+        if not (keys & vars(builtins).keys()) <= self._builtins | self.namespace.names.keys():
+            used.add(MODULE + "builtins")
         return self.lost.find_among(used)
 
     def lacks_prints(self, found: Reading) -> bool:
