@@ -274,5 +274,7 @@ def test_refresh_repeats_a_whole_sequence_of_draws(fresh):
 
 
 def test_refresh_follows_a_value_through_a_file(fresh):
-    result = run_edited(fresh, ["open('c', 'w').write(str(x))", "y = open('c').read()", "z = y * 2"])
+    result = run_edited(
+        fresh, ["open('c', 'w').write(str(x))", "y = open('c').read()", "z = y * 2"]
+    )
     assert (fresh.value("z"), result.details["stale"]) == ("'55'", [])

@@ -107,3 +107,12 @@ def test_a_pool_of_processes_is_lost_and_holds_nothing_up(fresh):
     fresh.crash()
     assert (fresh.value("x"), fresh.run("pool").ename) == ("[1]", "StateLost")
     assert fresh.value("multiprocessing.Pool(1).map(abs, [-2])") == "[2]"
+
+
+def test_a_query_that_only_marks_its_place_in_the_log_is_a_look(fresh):
+    fresh.ok(f"{OPEN} db.execute('pragma journal_mode=wal'); db.execute('update t set n = 2');")
+    fresh.ok("db.commit()")
+    fresh.crash()
+    for code in ("x = 1", "x = 2", ROWS, "%redoubt undo"):
+        fresh.ok(code)
+    assert fresh.value(f"x, {ROWS}") == "(1, [(2,)])"

@@ -1,6 +1,7 @@
 """Whatever a session does with real libraries, each name ends as on plain IPython, or is refused.
 
-REDOUBT_SESSIONS sets how many are tried, and REDOUBT_SEED the seed of the first.
+REDOUBT_SESSIONS sets how many are tried, and REDOUBT_SEED the seed of the first. Hundreds need
+REDOUBT_SLOW=1, since one cell may then wait for the names of all sessions in its kernel.
 """
 
 import math

@@ -14,7 +14,7 @@ _discarded: list[Any] = []
 
 
 def list_closed_databases() -> list[tuple[Any, set[str]]]:
-    """dbm.dumb, which shelve may use, keeps its index in memory and opens its files for each call."""
+    """dbm.dumb, which shelve may use, has its index in memory and opens its files for each call."""
     kind = loaded("dbm.dumb", "_Database")
     return [
         (each, {os.fsdecode(os.path.realpath(path)) for path in (each._datfile, each._dirfile)})

@@ -48,6 +48,7 @@ _CAUSES = {
 }
 # What an import looks at depends on what has been imported before.
 _CODE = (".py", ".pyc", ".so", "__pycache__")
+LOCKS = "-shm"  # SQLite's file of them, which its readers write too
 ANY_READ = "r*"
 _ANYTHING = "w*"
 _MAX_ACCESSES = 32
@@ -172,7 +173,7 @@ def _take_log() -> None:
     for entry in text.split("\0")[:-1]:
         use, _, path = entry.partition(" ")
         path = os.path.normpath(path)
-        if path.endswith(_CODE) or "/__pycache__/" in path or is_constant(path + "/"):
+        if path.endswith((*_CODE, LOCKS)) or "/__pycache__/" in path or is_constant(path + "/"):
             continue
         # What it held before does not matter to a file that is emptied or only appended to.
         _first_uses.setdefault(path, use[:1] if use[:1] in "wa" else use)

@@ -71,7 +71,7 @@ class Holders:
             found = descriptors.list_open()
             self._entries = {each.fd: choose(each, self._entries.get(each.fd)) for each in found}
             self._held = [fd for fd, entry in self._entries.items() if entry.objects or entry.keys]
-            self._written = [each for each in found if each.writes_file]
+            self._written = [e for e in found if e.writes_file and not e.path.endswith(audit.LOCKS)]
 
     def renew(self) -> None:
         """After the same numbers have been opened anew, or have died."""

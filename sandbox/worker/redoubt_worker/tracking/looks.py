@@ -104,7 +104,7 @@ def gives_order(reading: Reading, values: list[Any], names: set[str]) -> bool:
     if not reading.usage.words.isdisjoint({"sql", "query", "execute"}):
         texts = [*reading.usage.texts, *(value for value in values if type(value) is str)]
         nodes = (node for each in reading.analysis.statements for node in ast.walk(each))
-        texts += [node.value for node in nodes if type(getattr(node, "value", None)) is str]
+        texts += [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
         if any(map(_CHANGES_TABLES.search, texts)):
             return True
     return any(

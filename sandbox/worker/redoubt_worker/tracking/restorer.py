@@ -183,7 +183,7 @@ class Restorer:
         tracker.lost.arm(tracker.waiting)
         for tag, key, data in entries:
             if tag == effects.STATE and key == RECENT:
-                tracker.hidden.recent = pickle.loads(data)
+                tracker.hidden.recent = pickle.loads(data) if data else ()
                 self._namespace.point_underscores(tracker.hidden.recent)
         self._namespace.take_changes()
         seen = tracker.observe_all(kept, _GLANCE_SECONDS, set())
