@@ -239,3 +239,14 @@ def test_an_addition_to_the_builtins_is_refused_too(fresh):
     fresh.crash()
     assert fresh.run("token").ename == "StateLost"
     assert fresh.value("len('ab')") == "2"
+
+
+def test_a_queue_stays_tied_to_its_thread_however_many_others_start(fresh):
+    fresh.ok("import queue, threading; inbox, items = queue.Queue(), []")
+    fresh.ok("def serve():\n    while True: items.append(inbox.get()); inbox.task_done()")
+    fresh.ok("threading.Thread(target=serve, daemon=True).start()")
+    for _ in range(25):
+        fresh.ok("threading.Thread(target=threading.Event().wait, daemon=True).start()")
+    fresh.ok("inbox.put(1); inbox.join()")
+    fresh.crash()
+    assert fresh.run("inbox").ename == "StateLost"

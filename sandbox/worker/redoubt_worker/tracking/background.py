@@ -50,5 +50,8 @@ class Background:
         """Returns whether a new thread or task runs, which is taken to hold those keys."""
         before, self._known = self._known, self._list_running()
         if started := self._known - before:
-            self.groups = [*self.groups[-_MAX_GROUPS:], (started, keys)]
+            self.groups.append((started, keys))
+        if len(self.groups) > _MAX_GROUPS:
+            oldest, second, *rest = self.groups
+            self.groups = [((oldest[0] | second[0]) & self._known, oldest[1] | second[1]), *rest]
         return bool(started)
