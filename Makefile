@@ -4,8 +4,8 @@
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
-# make test-slow test-conda test-mcp test-packages test-cluster test-backends test-sanitize
-#      test-guest fuzz     the slow suites
+# make test-long test-slow test-conda test-mcp test-packages test-cluster test-backends
+#      test-sanitize test-guest fuzz     the slow suites
 # make bench    speed beside the peers; also bench-state, bench-backends and bench-cluster
 #
 # All but the first two fetch what they lack, through tools/install-deps and tools/conda-env.
@@ -20,6 +20,10 @@ NODES_ENV ?= build/ray
 NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
+# `make test` passes over these, unless TESTS names them.
+LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,dependencies dozing packages pythons retention \
+	shared_state state_lost undo) tests/commands/test_pool.py tests/commands/test_repair.py \
+	tests/api/test_examples.py
 FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
 
@@ -67,11 +71,11 @@ PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths dozing execute healing \
-	journal limits network recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
+	journal limits network open_files recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all check-prefix install uninstall deb wheel demo test unit test-slow test-conda test-mcp \
+.PHONY: all check-prefix install uninstall deb wheel demo test unit test-long test-slow test-conda test-mcp \
 	test-packages test-cluster backends test-backends test-sanitize test-guest bench bench-backends \
 	bench-cluster bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
@@ -178,10 +182,14 @@ unit: $(UNIT_TESTS)
 test:
 	@tools/install-deps build demo test
 	@$(SUBMAKE) all unit
-	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) $(TESTS)
+	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) $(PYTEST) $(TESTS) \
+		$(addprefix --ignore=,$(filter-out $(TESTS),$(LONG_TESTS)))
+
+test-long:
+	@$(MAKE) --no-print-directory test TESTS='$(LONG_TESTS)'
 
 test-slow:
-	@$(MAKE) --no-print-directory test MARKS=slow
+	@$(MAKE) --no-print-directory test MARKS=slow LONG_TESTS=
 
 test-conda:
 	@tools/install-deps build demo browser
