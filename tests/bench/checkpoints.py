@@ -7,6 +7,7 @@ of notebooks for the second.
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import nbformat
@@ -23,6 +24,7 @@ BUILD = [
     "rows = (row for row in frame.itertuples()); first = next(rows)",
     "model = KMeans(40, n_init=2, max_iter=70, random_state=0).fit(frame.values[::22])",
 ]
+REST_SECONDS = 5
 PROBE = "next(rows).Index, len(arrays), model.n_clusters, table.group_by('key').len().height"
 
 
@@ -55,13 +57,15 @@ def recovery(base):
     build(ours)
     size = ours.ok("pass").details["usage"]["peak_memory"] / 1e9
     # A cell first, which waits for the checkpoint after the last answer.
-    times = [time_of(crash) for _ in range(7) if ours.ok("pass")]
+    busy = [time_of(crash) for _ in range(7) if ours.ok("pass")]
+    rested = [time_of(crash) for _ in range(7) if not time.sleep(REST_SECONDS)]
     ours.stop()
-    print(
-        f"{size:.1f} GB at the peak: ipykernel's restart and re-run takes {theirs:.1f} s; from "
-        f"sending a segfault to the next answer takes 1/{theirs / statistics.median(times):.0f} "
-        f"of that, and 1/{theirs / max(times):.0f} at worst (by {', '.join(sorted(ways))})"
-    )
+    print(f"{size:.1f} GB at the peak: ipykernel's restart and re-run takes {theirs:.1f} s")
+    for when, times in (("at rest", rested), ("while values are being hashed", busy)):
+        print(
+            f"from a segfault {when} to the next answer: 1/{theirs / statistics.median(times):.0f} "
+            f"of that, and 1/{theirs / max(times):.0f} at worst (by {', '.join(sorted(ways))})"
+        )
 
 
 def run_all(base, path, mode):
@@ -80,7 +84,7 @@ def overhead(base, folder):
     for number, path in enumerate(sorted(folder.rglob("*.ipynb"))):
         modes = ["off", "auto", "auto", "off"]
         times = [(m, run_all(base / f"{number}-{n}", path, m)) for n, m in enumerate(modes)]
-        best = {mode: min(time for each, time in times if each == mode) for mode in totals}
+        best = {mode: min(took for each, took in times if each == mode) for mode in totals}
         totals = {mode: totals[mode] + best[mode] for mode in totals}
         print(f"{best['off']:6.2f} s {best['auto'] / best['off']:.2f}x {path.name}", flush=True)
     print(f"{totals['off']:.0f} s without checkpoints, {totals['auto'] / totals['off']:.3f}x with")

@@ -33,7 +33,7 @@ def test_no_way_of_using_a_lost_name_takes_it_for_undefined(fresh):
         assert result.ename == "StateLost", code
         assert "execution 2 (`token = os.urandom(8);" in result.evalue
         assert "redoubt_worker" not in result.traceback
-    assert fresh.value("'token' in globals(), pd.Series([2.6]).round()[0]") == "(False, 3.0)"
+    assert fresh.value("'token' in globals(), float(pd.Series([2.6]).round()[0])") == "(False, 3.0)"
     assert fresh.value("try:\n    token\nexcept StateLost:\n    caught = 1\ncaught") == "1"
     assert "Lost: round, token\n" in fresh.ok("%redoubt status").stdout
     assert "drew random numbers" in fresh.ok("%redoubt why token").stdout

@@ -169,6 +169,9 @@ class Saver:
 
         def work() -> None:
             os.nice(priority)
+            # A fork has a session of its own, and Linux may share out the processors by those.
+            with contextlib.suppress(OSError), open("/proc/self/autogroup", "wb", 0) as group:
+                group.write(b"%d" % priority)
             store.enter_folder()
             self._save_rest()
             self._print_all(self.unprinted)
