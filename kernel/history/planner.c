@@ -254,9 +254,12 @@ static bool add_used_modules(const struct history *history, const struct plan *p
 static void plan_for(struct planner self, bool *targets, struct plan *plan)
 {
     const struct history *history = self.history;
-    AUTO_FREE bool *wanted = self.wanted = alloc_zeroed(history->version_count);
-    AUTO_FREE bool *feeds = self.feeds = alloc_zeroed(history->version_count);
-    AUTO_FREE bool *touched = self.touched = alloc_zeroed(history->count);
+    AUTO_FREE bool *wanted = alloc_zeroed(history->version_count);
+    AUTO_FREE bool *feeds = alloc_zeroed(history->version_count);
+    AUTO_FREE bool *touched = alloc_zeroed(history->count);
+    self.wanted = wanted;
+    self.feeds = feeds;
+    self.touched = touched;
     plan_free(plan);
     add_early_readers(history, targets);
     spread_in_groups(&self, targets, true);
