@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-from harness import BLAS_FLAGS, PATIENCE, REDOUBT, assert_no_sanitizer_report, descendants
+from harness import BLAS_FLAGS, PATIENCE, REDOUBT, assert_no_sanitizer_report, children
 
 STATELESS = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -76,9 +76,7 @@ class Assistant:
         return status
 
     def kernels(self):
-        pid = self.process.pid
-        inner = {each for child in descendants(pid) for each in descendants(child)}
-        return [child for child in descendants(pid) if child not in inner]
+        return children(self.process.pid)
 
     def write(self, message):
         line = message if isinstance(message, bytes) else json.dumps(message).encode() + b"\n"

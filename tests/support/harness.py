@@ -40,13 +40,16 @@ def wait_until(condition, what):
     return result
 
 
-def descendants(pid):
+def children(pid):
     try:
         tasks = list(Path(f"/proc/{pid}/task").iterdir())
-        children = [int(word) for task in tasks for word in (task / "children").read_text().split()]
+        return [int(word) for task in tasks for word in (task / "children").read_text().split()]
     except (FileNotFoundError, ProcessLookupError):
         return []
-    return [found for child in children for found in (child, *descendants(child))]
+
+
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
 
 
 def is_running(pid):

@@ -25,6 +25,8 @@ _MAX_UNITS = 32
 _BYTES_PER_SECOND, _VAGUE_BYTES_PER_SECOND = 3e8, 2e7
 _LEAST_SECONDS, _MOST_SECONDS = 2.0, 20.0
 _PRINTS_PER_FRAME = 40
+# Not the least, since it also counts against other programs, and an undo may be waiting.
+_SESSION_PRIORITY = b"5"
 
 
 class Saver:
@@ -171,7 +173,7 @@ class Saver:
             os.nice(priority)
             # A fork has a session of its own, and Linux may share out the processors by those.
             with contextlib.suppress(OSError), open("/proc/self/autogroup", "wb", 0) as group:
-                group.write(b"%d" % priority)
+                group.write(_SESSION_PRIORITY)
             store.enter_folder()
             self._save_rest()
             self._print_all(self.unprinted)
