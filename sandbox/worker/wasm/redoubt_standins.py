@@ -3,6 +3,7 @@
 import errno
 import os
 import select
+import signal
 import sys
 import time
 from types import ModuleType, SimpleNamespace
@@ -35,6 +36,7 @@ def fit_worker() -> None:
     pending = SimpleNamespace(poll=lambda timeout, count: descriptors.hasPendingText())
     vars(select)["epoll"] = SimpleNamespace(fromfd=lambda fd: pending)
     vars(os)["eventfd_read"] = lambda fd: descriptors.awaitDrain()
+    vars(signal).update(ITIMER_REAL=0, setitimer=lambda *times: (0.0, 0.0))
     vars(time)["thread_time"] = time.perf_counter
     __import__("redoubt_worker.channel")
     del vars(select)["epoll"]  # or libraries would take it for the real one
