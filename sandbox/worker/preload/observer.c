@@ -78,7 +78,8 @@ static void log_file(enum use use, int at, const char *path)
 static void note_file(enum use use, int at, const char *path)
 {
     const struct observer *self = &redoubt_observer;
-    if (!self->is_on || !path || !*path || (self->seen & OBSERVED_OVERFLOW))
+    /* IPython's start-up code runs before the folders are set. */
+    if (!self->is_on || !self->variable || !path || !*path || (self->seen & OBSERVED_OVERFLOW))
         return;
     int saved = errno;
     if (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random"))
