@@ -77,8 +77,7 @@ static void take_remark(struct verdicts *self, const struct effect *effect)
         if (slice_equals(effect->key, "file") && findings->files.count < MAX_SEARCHED) {
             AUTO_BUFFER struct buffer path = {0};
             buffer_append_masked(&path, slice_head(effect->data, MAX_PATH_SIZE));
-            AUTO_FREE char *text = slice_copy(buffer_slice(&path));
-            note(&findings->files, text);
+            note(&findings->files, buffer_string(&path));
         }
     } else if (effect->tag == EFFECT_LOST && key->current && key->kind != KEY_STATE) {
         lose(self, key,

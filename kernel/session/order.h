@@ -32,13 +32,14 @@ struct terms {
  * Appends one JSON object. `event` may be NULL. The verbs, with their further parts:
  *
  *   a message's type   header, parent, metadata, content and buffers
- *   rerun              the same, the code to run in its place, and effects: the names to leave
- * alone fork               effects: the real folders; the reply has the pids, or says what hinders
- * a checkpoint glimpse            none; the reply has the names' short values open the session's
- * sources and the lost keys, as effects; it begins a round of restoring replay, load, skip a step:
- * its code, and effects that say what it gets and gives detach             the state as it is now
- * and the keys to keep; it notes the open files while the shield is up close              the keys
- * to keep, those that still wait, and those that are lost
+ *   rerun              the same, the code to run in its place, and the names to leave alone
+ *   fork               the real folders; the reply has the pids, or what hinders a checkpoint
+ *   glimpse            none; the reply has the names' short values
+ *   open               the session's sources and the lost keys; it begins a round of restoring
+ *   replay, load, skip a step: its code, and effects that say what it gets and gives
+ *   detach             the present state and the keys to keep; it notes the open files while the
+ *                      shield is up
+ *   close              the keys to keep, those that still wait, and those that are lost
  */
 void order_append(struct buffer *out, const char *verb, const struct event *event,
                   const struct terms *terms);
