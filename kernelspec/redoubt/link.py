@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,12 @@ class Message:
     size: int = 0
 
 
+def _close_sockets(context: zmq.asyncio.Context, sockets: list[Any]) -> None:
+    for socket in sockets:
+        socket.close(linger=0)
+    context.term()
+
+
 class Link:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -37,8 +44,13 @@ class Link:
         self._context.setsockopt(zmq.RCVHWM, BACKLOG)
         client = open_client(kernel.started.connection, self._context)
         self._signer = client.session
-        self._shell, self._control = client.connect_shell(), client.connect_control()
-        self._iopub = client.connect_iopub()
+        # The collector could take the context before its sockets, and wait for them for ever.
+        sockets: list[Any] = []
+        self._close_sockets = weakref.finalize(self, _close_sockets, self._context, sockets)
+        self._close_sockets.atexit = False
+        for connect in (client.connect_shell, client.connect_control, client.connect_iopub):
+            sockets.append(connect())
+        self._shell, self._control, self._iopub = sockets
         self._ended = asyncio.wrap_future(kernel.ended)
         self._controlling = asyncio.Lock()
         self._subscribed = False
@@ -86,9 +98,7 @@ class Link:
 
     def close(self) -> None:
         self._ended.cancel()
-        for socket in (self._shell, self._control, self._iopub):
-            socket.close(linger=0)
-        self._context.term()
+        self._close_sockets()
 
     async def _command(self, kind: str) -> None:
         async with self._controlling:

@@ -65,6 +65,7 @@ def test_each_subscriber_is_welcomed_and_a_second_client_sees_the_output(kernel)
         assert other.get_shell_msg(timeout=PATIENCE)["content"]["status"] == "ok"
     finally:
         other.stop_channels()
+        other.context.destroy(linger=0)
 
 
 def test_a_client_that_reconnects_takes_its_identity_along(kernel):

@@ -191,6 +191,9 @@ class Kernel:
         self.client.stop_channels()
         if self.manager.has_kernel:
             self.manager.shutdown_kernel()
+        # The collector could take a context before its sockets, and wait for them for ever.
+        self.client.context.destroy(linger=0)
+        self.manager.context.destroy(linger=0)
         self._log_file.close()
         assert_no_sanitizer_report(self.log)
 
