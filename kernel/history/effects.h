@@ -10,6 +10,7 @@
 
 #include "common/buffer.h"
 
+#define EFFECT_MODULE_PREFIX "module "
 #define EFFECT_MAX_KEY 1000
 /* In place of a fingerprint. */
 #define EFFECT_UNKNOWN "?"

@@ -85,10 +85,10 @@ static uint32_t intern_key(struct history *self, const struct effect *effect)
         return index;
     index = APPEND(self, keys, key_count);
     self->keys[index].name = slice_copy(effect->key);
-    self->keys[index].kind = effect->tag == EFFECT_STATE                 ? KEY_STATE
-                             : slice_starts_with(effect->key, "Out[")    ? KEY_RESULT
-                             : slice_starts_with(effect->key, "module ") ? KEY_MODULE
-                                                                         : KEY_NAME;
+    self->keys[index].kind = effect->tag == EFFECT_STATE                            ? KEY_STATE
+                             : slice_starts_with(effect->key, "Out[")               ? KEY_RESULT
+                             : slice_starts_with(effect->key, EFFECT_MODULE_PREFIX) ? KEY_MODULE
+                                                                                    : KEY_NAME;
     return enter(self, self->key_index, effect->key, index);
 }
 

@@ -34,7 +34,7 @@ static const struct {
 
 const char *losses_name(const struct key *key)
 {
-    return key->name + (key->kind == KEY_MODULE ? strlen("module ") : 0);
+    return key->name + (key->kind == KEY_MODULE ? strlen(EFFECT_MODULE_PREFIX) : 0);
 }
 
 static void append_culprit(const struct execution *culprit, struct buffer *out)

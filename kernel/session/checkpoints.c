@@ -11,9 +11,9 @@
 /* Copies count against --pids. Below this, cells would miss them. */
 #define LEAST_PIDS 32
 /* Forks that are only for speed or certainty take one part in this many of the cells' time. */
-#define SHARE 30
+#define SHARE 100
 /* So many may come ahead of that share. */
-#define BURST 2
+#define BURST 1
 /* More for widgets, which an heir would have to make anew, away from the page. */
 #define WIDGET_BURST 8
 /* What an heir may have to run again: usually, and where forks have been dear. */

@@ -194,7 +194,7 @@ static void append_restored(const struct inquiry *self, struct slice names)
         append_names_that(self, "Names", is_alive);
     slice_skip(&names, "--rerun ");
     for (struct slice name; slice_take_until(&names, ' ', &name) && name.size;) {
-        AUTO_FREE char *module = alloc_format("module %.*s", SLICE_ARGS(name));
+        AUTO_FREE char *module = alloc_format(EFFECT_MODULE_PREFIX "%.*s", SLICE_ARGS(name));
         const struct key *key = &self->history->keys[history_find_key(self->history, name)];
         if (key->current || key->lost || history_find_key(self->history, slice_of(module)))
             continue;

@@ -70,7 +70,7 @@ static void retry(struct session *self, struct slice name, bool accepts, struct 
 /* If its calls have been replayed here, they must not be a second time. */
 static void accept_library(struct session *self, struct slice name)
 {
-    AUTO_FREE char *text = alloc_format("module %.*s", SLICE_ARGS(name));
+    AUTO_FREE char *text = alloc_format(EFFECT_MODULE_PREFIX "%.*s", SLICE_ARGS(name));
     AUTO_BUFFER struct buffer effects = {0};
     uint32_t number = history_find_key(self->history, slice_of(text));
     bool is_made = self->history->keys[number].lost && self->history->keys[number].is_half_made;
