@@ -79,10 +79,10 @@ def run_all(base, path, mode):
 
 
 def overhead(base, folder):
-    """The better of two runs each, in turns."""
+    """The best of three runs each, in turns."""
     totals = {"auto": 0.0, "off": 0.0}
     for number, path in enumerate(sorted(folder.rglob("*.ipynb"))):
-        modes = ["off", "auto", "auto", "off"]
+        modes = ["off", "auto", "auto", "off", "off", "auto"]
         times = [(m, run_all(base / f"{number}-{n}", path, m)) for n, m in enumerate(modes)]
         best = {mode: min(took for each, took in times if each == mode) for mode in totals}
         totals = {mode: totals[mode] + best[mode] for mode in totals}

@@ -18,6 +18,7 @@ from .file_versions import FileVersions
 _MEASURING_SECONDS = 0.02
 _MAX_SCRIBES = 16  # as many as init keeps
 _LEAST_PRIORITY = 19
+_TRIM_ABOVE = 256 << 20  # in a smaller worker, trimming costs more than it saves
 
 
 def _measure_memory() -> int:
@@ -82,7 +83,7 @@ class CheckpointManager:
         if not preload.library:
             raise OSError(forking.NO_LIBRARY)
         # A fork would hold on to free memory, and to use it again would then mean copying it.
-        if trim := getattr(preload.library, "malloc_trim", None):
+        if self._memory > _TRIM_ABOVE and (trim := getattr(preload.library, "malloc_trim", None)):
             trim(None)
         plan, worker = self._versions.plan(room, real_folders), os.getpid()
         plan.folder = os.fsencode(open_files.current_folder(self._folder))
