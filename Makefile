@@ -57,11 +57,12 @@ INIT_SOURCES := $(wildcard sandbox/init/*.c) sandbox/fields.c \
 LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c \
 	kernel/*/*/*.c))
 PRELOAD_SOURCES := $(wildcard sandbox/worker/preload/*.c)
+OVERLAY_SOURCES := $(wildcard sandbox/worker/overlay/*.c)
 WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py sandbox/worker/*/*/*.py \
 	sandbox/worker/wasm/*.mjs)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
-C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(PRELOAD_SOURCES) $(wildcard tests/*/*.c)
+C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(PRELOAD_SOURCES) $(OVERLAY_SOURCES) $(wildcard tests/*/*.c)
 C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h sandbox/*/*/*.h kernel/*/*.h kernel/*/*/*.h \
 	tests/*/*.h)
 
@@ -97,21 +98,26 @@ $(BUILD)/%.o: %.c Makefile | $(BUILD)/libraries-found
 $(BUILD)/init: $(call objects,$(INIT_SOURCES))
 	@$(LINK) $(if $(SANITIZE),-pie,-static-pie -s) $^ -o $@
 
-# It loads into the user's Python, so it has no sanitizer, and names no version of a C library.
-$(BUILD)/preload.so: $(PRELOAD_SOURCES) $(wildcard sandbox/worker/preload/*.h) sandbox/init/init.h Makefile
+# They load into the user's programs, so they have no sanitizer, and name no version of a C library.
+$(BUILD)/preload.so: $(PRELOAD_SOURCES) sandbox/init/init.h
+$(BUILD)/overlay.so: $(OVERLAY_SOURCES) $(wildcard sandbox/worker/overlay/*.h) \
+	sandbox/workspace/attributes.h
+$(BUILD)/preload.so $(BUILD)/overlay.so: $(wildcard sandbox/worker/preload/*.h) Makefile
 	@mkdir -p $(@D)
 	@echo "  LD  $@"
 	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE \
 		$(if $(filter x86_64,$(shell uname -m)),-fcf-protection=none) -shared -nostdlib -s \
-		-Wl,-z,relro,-z,noexecstack $(PRELOAD_SOURCES) -lgcc -o $@
+		-Wl,-z,relro,-z,noexecstack $(filter %.c,$^) -lgcc -o $@
 
 $(BUILD)/payload_files.h: Makefile $(sort $(dir $(WORKER)))
 	@mkdir -p $(@D)
 	@{ echo 'PAYLOAD_FILE(init, "init", "$(BUILD)/init")'; \
-		echo 'PAYLOAD_FILE(preload, "worker/preload.so", "$(BUILD)/preload.so")'; n=0; for file in $(WORKER); do \
+		echo 'PAYLOAD_FILE(preload, "worker/preload.so", "$(BUILD)/preload.so")'; \
+		echo 'PAYLOAD_FILE(overlay, "worker/overlay.so", "$(BUILD)/overlay.so")'; n=0; for file in $(WORKER); do \
 		echo "PAYLOAD_FILE(worker$$((n += 1)), \"$${file#sandbox/}\", \"$$file\")"; done; } > $@
 
-$(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(BUILD)/preload.so $(WORKER)
+$(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(BUILD)/preload.so \
+	$(BUILD)/overlay.so $(WORKER)
 $(BUILD)/sandbox/backends/wasm.o: sandbox/worker/wasm/prepare.mjs
 $(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
 $(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py

@@ -159,14 +159,35 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     buffer->end += size;
 }
 
+/* Unicode's Bidi_Control characters. Returns the one that it has moved off `text`, or 0. */
+static unsigned take_reordering(struct slice *text)
+{
+    const unsigned char *bytes = (const unsigned char *)text->data;
+    struct slice taken;
+    if (slice_skip(text, "\xd8\x9c"))
+        return 0x61c;
+    if (text->size < 3 || bytes[0] != 0xe2 || (bytes[1] & 0xc0) != 0x80 ||
+        (bytes[2] & 0xc0) != 0x80)
+        return 0;
+    unsigned code = 0x2000 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU);
+    bool reorders = code == 0x200e || code == 0x200f || (code >= 0x202a && code <= 0x202e) ||
+                    (code >= 0x2066 && code <= 0x2069);
+    return reorders && slice_take(text, 3, &taken) ? code : 0;
+}
+
 void buffer_append_masked(struct buffer *buffer, struct slice text)
 {
-    for (struct slice byte; slice_take(&text, 1, &byte);) {
-        unsigned char c = (unsigned char)byte.data[0];
-        /* U+0080 to U+009F are controls too. */
-        bool high = c == 0xc2 && text.size && ((unsigned char)text.data[0] & 0xe0) == 0x80 &&
-                    slice_take(&text, 1, &byte);
-        buffer_append(buffer, high || (c < ' ' && c != '\t') || c == 0x7f ? SLICE("?") : byte);
+    for (struct slice byte; text.size;) {
+        unsigned reordering = take_reordering(&text);
+        if (reordering) {
+            buffer_printf(buffer, "\\u%04x", reordering);
+        } else if (slice_take(&text, 1, &byte)) {
+            unsigned char c = (unsigned char)byte.data[0];
+            /* U+0080 to U+009F are controls too. */
+            bool high = c == 0xc2 && text.size && ((unsigned char)text.data[0] & 0xe0) == 0x80 &&
+                        slice_take(&text, 1, &byte);
+            buffer_append(buffer, high || (c < ' ' && c != '\t') || c == 0x7f ? SLICE("?") : byte);
+        }
     }
 }
 

@@ -56,7 +56,10 @@ void buffer_set(struct buffer *buffer, struct slice bytes);
 /* Little-endian, like every integer in a frame. */
 void buffer_append_u32(struct buffer *buffer, uint32_t value);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
-/* With ? for each control character, so that a terminal takes none of it as a command. */
+/*
+ * With ? for each control character, so that a terminal takes none of it as a command, and an
+ * escape like \u202e for each that reorders text.
+ */
 void buffer_append_masked(struct buffer *buffer, struct slice text);
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_clear(struct buffer *buffer);

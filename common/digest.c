@@ -14,6 +14,16 @@ struct digest digest_of(struct slice bytes)
     return digest;
 }
 
+struct digest digest_sha1_of(struct slice bytes)
+{
+    struct digest digest = {0};
+    SHA_CTX state;
+    SHA1_Init(&state);
+    SHA1_Update(&state, bytes.data, bytes.size);
+    SHA1_Final(digest.bytes, &state);
+    return digest;
+}
+
 void digest_append(struct buffer *out, struct slice bytes, size_t size)
 {
     struct digest digest = digest_of(bytes);

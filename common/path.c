@@ -60,6 +60,32 @@ char *path_normal(const char *path)
     return normal;
 }
 
+const char *path_beneath(const char *path, const char *folder)
+{
+    const char *rest = path + strlen(folder);
+    return rest + (*rest == '/');
+}
+
+char *path_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slice_copy((struct slice){path, slash ? (size_t)(slash - path) : 0});
+}
+
+char *path_join(const char *folder, const char *name)
+{
+    return alloc_format("%s%s%s", folder, *folder && *name ? "/" : "", name);
+}
+
+char *path_relative(const char *path, const char *folder)
+{
+    if (path_within(path, folder))
+        return alloc_string(*path_beneath(path, folder) ? path_beneath(path, folder) : ".");
+    AUTO_FREE char *parent = path_parent(folder);
+    AUTO_FREE char *rest = path_relative(path, parent);
+    return path_join("..", strcmp(rest, ".") != 0 ? rest : "");
+}
+
 /* One system call, where realpath takes one for each name on the way. */
 static bool is_resolved(const char *path)
 {

@@ -13,6 +13,14 @@ int path_check_name(const char *name, struct error *error);
 char *path_absolute(const char *path);
 /* The same, and without ".", ".." or doubled slashes. */
 char *path_normal(const char *path);
+/* The way from `folder` to `path`, which are absolute and normal. */
+char *path_relative(const char *path, const char *folder);
+/* What follows `folder` in a path that is within it, without a slash first. It borrows. */
+const char *path_beneath(const char *path, const char *folder);
+/* All before the last slash, or "" if there is none. */
+char *path_parent(const char *path);
+/* Joins them with a slash, unless either is empty. */
+char *path_join(const char *folder, const char *name);
 /* `path` with the symbolic links resolved, as far as it exists. */
 char *path_resolve(const char *path);
 /* As O_PATH. It fails if there is a symbolic link on the way. */

@@ -46,7 +46,9 @@ static int add_value(const char *name, const json_t *value, struct strlist *assi
     if (!text && !json_is_number(value))
         return error_set(error, "\"%s\" must be a string or a number", name);
     /* A relative path would let the working folder decide what is run or mounted. */
-    bool is_path = !strcmp(name, "mount") || (text && !strcmp(name, "python") && strchr(text, '/'));
+    bool is_path = !strcmp(name, "mount") ||
+                   (!strcmp(name, "project") && (!text || strcmp(text, "none") != 0)) ||
+                   (text && !strcmp(name, "python") && strchr(text, '/'));
     if (is_path && (!text || (text[0] != '/' && text[0] != '~')))
         return error_set(error, "\"%s\" needs a path that starts with / or ~/", name);
     strlist_adopt(assignments, text ? alloc_format("%s=%s", name, text)
@@ -72,7 +74,60 @@ static int add_member(const char *key, const json_t *value, struct strlist *assi
     return result;
 }
 
-static int parse(struct slice bytes, struct strlist *assignments, struct error *error)
+static int add_members(json_t *settings, struct strlist *assignments, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (settings, key, value)
+        if (add_member(key, value, assignments, error) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+static char *resolve_project(const char *key)
+{
+    AUTO_FREE char *expanded = path_expand(key);
+    AUTO_FREE char *normal = path_normal(expanded);
+    return path_resolve(normal);
+}
+
+static int check_projects(json_t *projects, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    if (!json_is_object(projects))
+        return error_set(error,
+                         "it must map paths to flags, like {\"~/work\": {\"memory\": \"8G\"}}");
+    json_object_foreach (projects, key, value) {
+        AUTO_STRLIST struct strlist unused = {0};
+        if (key[0] != '/' && !path_within(key, "~"))
+            return error_set(error, "\"%s\" needs to be a path that starts with / or ~/", key);
+        if (!json_is_object(value))
+            return error_set(error, "\"%s\" must have an object of flags", key);
+        if (add_members(value, &unused, error) < 0)
+            return error_wrap(error, "\"%s\"", key);
+    }
+    return 0;
+}
+
+/* The outer ones first, so that the nearest wins. */
+static void add_projects(json_t *projects, const char *folder, struct strlist *assignments)
+{
+    AUTO_FREE char *parent = path_parent(folder);
+    const char *key;
+    json_t *value;
+    struct error none;
+    if (*folder)
+        add_projects(projects, parent, assignments);
+    json_object_foreach (projects, key, value) {
+        AUTO_FREE char *path = resolve_project(key);
+        if (!strcmp(path, *folder ? folder : "/"))
+            add_members(value, assignments, &none);
+    }
+}
+
+static int parse(struct slice bytes, const char *folder, struct strlist *assignments,
+                 struct error *error)
 {
     AUTO_FREE char *text = decode(bytes, error);
     if (!text)
@@ -86,21 +141,29 @@ static int parse(struct slice bytes, struct strlist *assignments, struct error *
                          problem.text);
     if (!json_is_object(settings))
         return error_set(error, "it must hold one JSON object, like {\"timeout\": \"10m\"}");
-    const char *key;
-    json_t *value;
-    json_object_foreach (settings, key, value)
-        if (add_member(key, value, assignments, error) < 0)
-            return -EINVAL;
+    json_auto_t *projects = json_incref(json_object_get(settings, "projects"));
+    json_object_del(settings, "projects");
+    if (add_members(settings, assignments, error) < 0)
+        return -EINVAL;
+    if (!projects)
+        return 0;
+    if (check_projects(projects, error) < 0)
+        return error_wrap(error, "\"projects\"");
+    AUTO_FREE char *real = path_resolve(folder);
+    add_projects(projects, strcmp(real, "/") != 0 ? real : "", assignments);
     return 0;
 }
 
-static int read_file(const char *path, struct strlist *assignments, struct error *error)
+static int read_file(const char *path, const char *folder, struct strlist *assignments,
+                     struct error *error)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     int result = path_read(path, MAX_SIZE, &bytes, error);
     if (result < 0)
         return result == -ENOENT || result == -ENOTDIR ? 0 : result;
-    return parse(buffer_slice(&bytes), assignments, error) < 0 ? error_wrap(error, "%s", path) : 0;
+    return parse(buffer_slice(&bytes), folder, assignments, error) < 0
+               ? error_wrap(error, "%s", path)
+               : 0;
 }
 
 /* `path` is the file that they come from, or NULL for flags. */
@@ -155,14 +218,14 @@ static bool is_files_fault(const struct error *refusal, enum profile profile,
            (backend_check(&without, &then) == 0 || strcmp(then.text, refusal->text) != 0);
 }
 
-int config_resolve(struct policy *policy, enum profile profile, const struct strlist *flags,
-                   struct error *error)
+int config_resolve(struct policy *policy, enum profile profile, const char *folder,
+                   const struct strlist *flags, struct error *error)
 {
-    AUTO_FREE char *folder = config_folder();
-    AUTO_FREE char *path = folder ? alloc_format("%s/config.json", folder) : NULL;
+    AUTO_FREE char *config = config_folder();
+    AUTO_FREE char *path = config ? alloc_format("%s/config.json", config) : NULL;
     AUTO_STRLIST struct strlist stored = {0};
     policy_init(policy, profile, 0);
-    if ((path && read_file(path, &stored, error) < 0) ||
+    if ((path && read_file(path, folder, &stored, error) < 0) ||
         apply_both(policy, &stored, path, flags, error) < 0)
         return -EINVAL;
     if (backend_check(policy, error) == 0)

@@ -5,6 +5,9 @@
 
 /* $XDG_CONFIG_HOME/redoubt, or NULL if there is no home. The caller frees it. */
 char *config_folder(void);
-/* `flags` are NAME=VALUE, and win over the file. `profile` holds unless either names another. */
-int config_resolve(struct policy *policy, enum profile profile, const struct strlist *flags,
-                   struct error *error);
+/*
+ * For a sandbox that starts in `folder`. `flags` are NAME=VALUE, and win over the file. `profile`
+ * holds unless either names another.
+ */
+int config_resolve(struct policy *policy, enum profile profile, const char *folder,
+                   const struct strlist *flags, struct error *error);

@@ -85,7 +85,7 @@ static int enter_files(struct confinement *self, struct error *error)
 
 static int send_handles(struct confinement *self, struct error *error)
 {
-    return handles_send(self->launcher, self->spec, error);
+    return handles_send(self->launcher, self->spec, self->view, error);
 }
 
 /* After the change of uid, which clears this, and before a wait that proves the launcher alive. */

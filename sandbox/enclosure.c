@@ -1,10 +1,13 @@
 #include "sandbox/enclosure.h"
 
+#include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/confine.h"
 #include "sandbox/handles.h"
 #include "sandbox/launcher/pids.h"
 #include "sandbox/limits/limits.h"
+#include "sandbox/mounts/denials.h"
+#include "sandbox/mounts/masks.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/proxy.h"
 #include "sandbox/remedy.h"
@@ -12,6 +15,7 @@
 #include "sandbox/shield.h"
 #include "sandbox/store.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/changes.h"
 #include "sandbox/workspace/workspace.h"
 
 #include <errno.h>
@@ -21,6 +25,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
@@ -33,6 +38,7 @@
 #define QUICK_TIME (5 * MSEC)
 /* But among quick requests it is still done this often. */
 #define RECOUNT_TIME (100 * MSEC)
+#define MAX_REVIEW_SIZE (1 * MIB)
 
 struct enclosure {
     struct loop *loop;
@@ -47,7 +53,9 @@ struct enclosure {
     int init; /* a pidfd */
     int handles[HANDLE_COUNT];
     struct watch lookups;
+    struct denials denials;
     bool shielded;
+    bool has_new_hidden;
     struct timer baseline;
     usec_t counted;
 };
@@ -100,10 +108,31 @@ static char *transient_folder(const struct enclosure *self)
     return alloc_format("%s/" STORE_TRANSIENT, self->spec->store);
 }
 
+static struct overlay overlay_of(const struct enclosure *self)
+{
+    return (struct overlay){self->handles[HANDLE_OVERLAY], self->handles + HANDLE_REFRESHER,
+                            self->workspace ? 1 + self->view.overlays.count : 0,
+                            self->view.lacks_top};
+}
+
+static int open_workspace(struct enclosure *self, struct error *error)
+{
+    AUTO_STRLIST struct strlist masked = {0};
+    strlist_extend(&masked, &self->view.whiteouts);
+    for (size_t i = 0; i < self->view.stand_in_count; i++)
+        strlist_add(&masked, self->view.stand_ins[i].path);
+    self->workspace = workspace_new(
+        self->spec, &(struct workspace_plan){&masked, &self->view.overlays}, self->outcome, error);
+    if (!self->spec->restarted && !self->spec->is_warm)
+        workspace_announce(self->workspace);
+    return self->workspace ? 0 : -EIO;
+}
+
 static int serve(struct enclosure *self, struct error *error)
 {
     const int *handles = self->handles;
-    workspace_attach(self->workspace, handles[HANDLE_OVERLAY], handles[HANDLE_REFRESHER]);
+    workspace_attach(self->workspace, overlay_of(self));
+    denials_look_at_home(&self->denials, self->spec, self->outcome);
     self->lookups = (struct watch){.callback = on_lookup, .context = self};
     loop_watch(self->loop, &self->lookups, handles[HANDLE_DNS], EPOLLIN);
     if (handles[HANDLE_PROXY] >= 0 &&
@@ -126,7 +155,7 @@ static int guide_child(struct enclosure *self, int child, struct buffer *warning
         return -EIO;
     struct error joining;
     int joined = limits_attach(self->limits, self->pid, &doors, &joining);
-    if (handles_receive(child, self->spec, self->handles, error) < 0)
+    if (handles_receive(child, self->spec, &self->view, self->handles, error) < 0)
         return -EIO;
     if (joined < 0)
         return error_set(error, "%s", joining.text);
@@ -159,11 +188,11 @@ int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warn
     struct spec *spec = enclosure->spec;
     AUTO_FREE char *transient = transient_folder(enclosure);
     tree_remove(AT_FDCWD, transient);
-    view_plan(&enclosure->view, spec);
+    if (view_plan(&enclosure->view, spec, error) < 0)
+        return -EINVAL;
     if (enclosure->identity.privileged)
         rootfs_lend(&enclosure->view, &enclosure->identity);
-    if (spec_has_overlay(spec) &&
-        !(enclosure->workspace = workspace_new(spec, enclosure->outcome, error)))
+    if (spec_has_overlay(spec) && open_workspace(enclosure, error) < 0)
         return -EIO;
     struct confinement confinement = {.spec = spec,
                                       .view = &enclosure->view,
@@ -213,30 +242,79 @@ static int visit(struct enclosure *self, int (*task)(struct view *, struct error
     return status ? error_set(error, "a helper was killed") : read_verdict(verdict, error);
 }
 
-static int refresh(struct enclosure *self, struct error *error)
+static int follow_secrets(struct enclosure *self, struct error *error)
 {
-    if (view_follow_secrets(&self->view, self->spec) && visit(self, rootfs_hide, error) < 0)
-        return error_wrap(error, "cannot hide the secrets that are new in the working folder");
-    workspace_refresh(self->workspace, self->outcome);
+    struct overlay overlay = overlay_of(self);
+    int result = masks_follow(&self->view, self->spec, self->has_new_hidden, error);
+    self->has_new_hidden = false;
+    if (result > 0 && (result = visit(self, rootfs_hide, error)) == 0) {
+        overlay_forget_lookups(&overlay);
+        if (masks_cover_shown(&self->view, self->spec, overlay.root))
+            result = visit(self, rootfs_hide, error);
+    }
+    return result < 0 ? error_wrap(error, "cannot hide the secrets that are new in the project")
+                      : 0;
+}
+
+static int refresh(struct enclosure *self, uint64_t mark, struct error *error)
+{
+    if (follow_secrets(self, error) < 0)
+        return -EIO;
+    workspace_refresh(self->workspace, mark);
     loop_start_timer(self->loop, &self->baseline, QUICK_TIME);
     return 0;
 }
 
-static void settle(struct enclosure *self, bool publish)
+static void explain(struct enclosure *self, const struct step_options *options)
 {
     AUTO_STRLIST struct strlist refused = {0};
     proxy_take_refusals(self->proxy, &refused);
     for (size_t i = 0; i < refused.count; i++)
         outcome_add_refused(self->outcome, refused.items[i]);
-    /* These limits leave files cut short. */
-    const unsigned cutting =
-        LIMIT_BIT(LIMIT_DISK) | LIMIT_BIT(LIMIT_FILE_SIZE) | LIMIT_BIT(LIMIT_MEMORY);
-    workspace_settle(self->workspace, publish && !(self->outcome->hits & cutting), self->outcome);
+    denials_explain(&self->denials, self->spec, &self->view, &options->words, self->outcome);
+    denials_look_at_home(&self->denials, self->spec, self->outcome);
+}
+
+static enum publishing choose_publishing(const struct enclosure *self, bool in_order)
+{
+    /* These limits cut a file short without ending its writer. */
+    if (self->outcome->hits & (LIMIT_BIT(LIMIT_DISK) | LIMIT_BIT(LIMIT_FILE_SIZE)))
+        return PUBLISH_NONE;
+    return in_order && !(self->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) ? PUBLISH_ALL
+                                                                        : PUBLISH_CLOSED;
+}
+
+static void review(struct enclosure *self, const struct step_options *options)
+{
+    const struct spec *spec = self->spec;
+    struct review_answer *answer = &self->outcome->answer;
+    struct error error;
+    AUTO_FREE char *text = alloc_zeroed(MAX_REVIEW_SIZE + 1);
+    char *project[] = {spec->project, spec->project_state, NULL};
+    struct changes changes = {.action = options->words.items[0],
+                              .folder = spec->folder,
+                              .projects = {project, 2},
+                              .session = basename(spec->held),
+                              .paths = {options->words.items + 1, options->words.count - 1},
+                              .is_for_cell = true,
+                              .expected = options->subject,
+                              .out = fmemopen(text, MAX_REVIEW_SIZE, "w")};
+    if (!changes.out)
+        return;
+    if (changes_review(&changes, &error) < 0)
+        strlist_add(&changes.failures, error.text);
+    if (fclose(changes.out) != 0 || strlen(text) + 1 >= MAX_REVIEW_SIZE)
+        strlist_add(&changes.failures, "the rest is left out; run `redoubt changes` in a terminal");
+    strlist_add(&answer->text, text);
+    answer->failures = changes.failures;
+    answer->handled = changes.handled;
+    answer->token = changes.token;
+    workspace_refresh(self->workspace, 0);
 }
 
 static int move_shield(struct enclosure *self, bool raise, struct error *error)
 {
-    if (raise && refresh(self, error) < 0)
+    if (raise && refresh(self, 0, error) < 0)
         return -EIO;
     if (visit(self, raise ? shield_raise : shield_lower, error) < 0)
         return error_wrap(error, "cannot shield the session's files from a replay");
@@ -252,26 +330,46 @@ static int move_shield(struct enclosure *self, bool raise, struct error *error)
     return 0;
 }
 
-int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step, struct error *error)
+static int settle(struct enclosure *self, bool after_death, const struct step_options *options,
+                  struct error *error)
 {
-    if (step == STEP_REFRESH)
-        return refresh(enclosure, error);
-    if (step == STEP_RAISE_SHIELD || step == STEP_LOWER_SHIELD)
-        return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
-    if (step == STEP_HOLD && enclosure->shielded && move_shield(enclosure, false, error) < 0)
+    if (after_death && self->shielded && move_shield(self, false, error) < 0)
         return -EIO;
-    if (step == STEP_HOLD && !backend_is_nested(enclosure->spec->backend)) {
-        limits_hold(enclosure->limits, true);
-        pids_rewind(enclosure->init);
-        limits_hold(enclosure->limits, false);
+    if (after_death && !backend_is_nested(self->spec->backend)) {
+        limits_hold(self->limits, true);
+        pids_rewind(self->init);
+        limits_hold(self->limits, false);
     }
-    report_limits(enclosure, step == STEP_HOLD);
-    settle(enclosure, step == STEP_SETTLE);
+    report_limits(self, after_death);
+    explain(self, options);
+    workspace_settle(self->workspace, choose_publishing(self, !after_death), options->subject);
     /* Only the end of the sandbox frees what a runaway has put into shared memory. */
-    if (step == STEP_HOLD && (enclosure->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) &&
-        limits_is_clogged(enclosure->limits))
-        enclosure_stop(enclosure);
-    return 0;
+    if (after_death && (self->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) &&
+        limits_is_clogged(self->limits))
+        enclosure_stop(self);
+    /* So that the search of many new files is charged to the cell that made them. */
+    return self->outcome->changed_files && !after_death ? follow_secrets(self, error) : 0;
+}
+
+int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step,
+                        const struct step_options *options, struct error *error)
+{
+    switch (step) {
+    case STEP_REFRESH:
+        return refresh(enclosure, options->mark, error);
+    case STEP_SETTLE:
+    case STEP_HOLD:
+        return settle(enclosure, step == STEP_HOLD, options, error);
+    case STEP_TAKE_BACK:
+    case STEP_MAKE_AGAIN:
+        workspace_reverse(enclosure->workspace, step, options);
+        return 0;
+    case STEP_REVIEW:
+        review(enclosure, options);
+        return 0;
+    default:
+        return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
+    }
 }
 
 int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error)
@@ -280,8 +378,10 @@ int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, stru
     limits_hold(enclosure->limits, true);
     spec_adopt(spec, takers);
     limits_hold(enclosure->limits, false);
+    enclosure->has_new_hidden = true;
+    workspace_announce(enclosure->workspace);
     return spec->files == FILES_GUARDED
-               ? layer_note_hidden(spec->layer, spec->folder, &spec->hidden, error)
+               ? layer_note_hidden(spec->held, spec->project, &spec->hidden, error)
                : 0;
 }
 
@@ -306,14 +406,15 @@ void enclosure_stop(struct enclosure *enclosure)
     pidfd_send_signal(enclosure->init, SIGKILL, NULL, 0);
 }
 
-void enclosure_end(struct enclosure *enclosure, bool publish)
+void enclosure_end(struct enclosure *enclosure, bool in_order, const struct step_options *options)
 {
     enclosure_stop(enclosure);
     /* Linux ends every other process of the namespace before init can be reaped. */
     struct rusage usage;
     if (enclosure->init >= 0 && wait4(enclosure->pid, NULL, 0, &usage) > 0 && enclosure->limits) {
         limits_conclude(enclosure->limits, &usage, enclosure->outcome);
-        settle(enclosure, publish);
+        explain(enclosure, options);
+        workspace_finish(enclosure->workspace, choose_publishing(enclosure, in_order));
     }
 }
 
@@ -329,5 +430,6 @@ void enclosure_free(struct enclosure *enclosure)
     workspace_free(enclosure->workspace);
     alloc_close_at(&enclosure->init);
     view_free(&enclosure->view);
+    denials_free(&enclosure->denials);
     free(enclosure);
 }

@@ -74,7 +74,7 @@ uint32_t environment_draw_seed(void)
 static void set_basics(struct spec *spec, const struct python *python, uint32_t seed)
 {
     strlist_adopt(&spec->env, format_path(python));
-    strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->home));
+    strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->own_home));
     strlist_adopt(&spec->env, alloc_format("USER=%s", spec->user));
     strlist_adopt(&spec->env, alloc_format("LOGNAME=%s", spec->user));
     strlist_adopt(&spec->env, alloc_format("PYTHONHASHSEED=%u", seed));
@@ -82,6 +82,8 @@ static void set_basics(struct spec *spec, const struct python *python, uint32_t 
     strlist_add(&spec->env, "XDG_CACHE_HOME=" SPEC_KEPT "/cache");
     strlist_add(&spec->env, "PIP_DISABLE_PIP_VERSION_CHECK=1");
     strlist_add(&spec->env, "PIP_ROOT_USER_ACTION=ignore");
+    /* Or `git status` would write the index, which would then be a change. */
+    strlist_add(&spec->env, "GIT_OPTIONAL_LOCKS=0");
     if (access("/bin/bash", X_OK) == 0)
         strlist_add(&spec->env, "SHELL=/bin/bash");
 }
@@ -89,13 +91,13 @@ static void set_basics(struct spec *spec, const struct python *python, uint32_t 
 /* What libraries write for themselves must not count as a change to the working folder. */
 static void set_spare_folders(struct spec *spec)
 {
-    if (path_within(spec->home, spec->folder)) {
+    if (path_within(spec->home, spec->project)) {
         strlist_add(&spec->env, "IPYTHONDIR=" SPEC_SPARE_HOME "/.ipython");
         strlist_add(&spec->env, "XDG_CONFIG_HOME=" SPEC_SPARE_HOME "/.config");
         strlist_add(&spec->env, "XDG_DATA_HOME=" SPEC_SPARE_HOME "/.local/share");
         strlist_add(&spec->env, "XDG_STATE_HOME=" SPEC_SPARE_HOME "/.local/state");
     }
-    if (path_within("/tmp", spec->folder))
+    if (path_within("/tmp", spec->project))
         strlist_add(&spec->env, "TMPDIR=" SPEC_SPARE_TMP);
 }
 
@@ -109,6 +111,13 @@ static void set_proxy(struct spec *spec)
     const char *loopback = allowlist_names_loopback(&spec->hosts) ? "" : "localhost,127.0.0.1,::1,";
     strlist_adopt(&spec->env, alloc_format("no_proxy=%s" OWN_NAMES, loopback));
     strlist_adopt(&spec->env, alloc_format("NO_PROXY=%s" OWN_NAMES, loopback));
+}
+
+static void put_first(struct strlist *env, const char *name, const char *path)
+{
+    char **given = find(env, name);
+    const char *rest = given ? strchr(*given, '=') + 1 : "";
+    set(env, alloc_format("%s%s%s%s", name, path, *rest ? ":" : "", rest));
 }
 
 void environment_add_from_image(struct spec *spec, const char *entry)
@@ -140,7 +149,7 @@ void environment_build(struct spec *spec, const struct python *python,
         strlist_add(&spec->env, "OPENBLAS_THREAD_TIMEOUT=16");
     set_wanted(&spec->env, &extras->env);
     set_wanted(&spec->env, users);
-    char **given = find(&spec->env, "PYTHONPATH=");
-    const char *rest = given ? strchr(*given, '=') + 1 : "";
-    set(&spec->env, alloc_format("PYTHONPATH=" PAYLOAD_SITE "%s%s", *rest ? ":" : "", rest));
+    put_first(&spec->env, "PYTHONPATH=", PAYLOAD_SITE);
+    if (spec->files == FILES_GUARDED || spec->files == FILES_SCRATCH)
+        put_first(&spec->env, "LD_PRELOAD=", PAYLOAD_OVERLAY);
 }

@@ -1,5 +1,6 @@
 #include "sandbox/handles.h"
 
+#include "common/path.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/proxy.h"
 #include "sandbox/rights.h"
@@ -8,10 +9,11 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 
-static bool is_wanted(const struct spec *spec, int handle)
+static bool is_wanted(const struct spec *spec, const struct view *view, int handle)
 {
-    return handle >= HANDLE_OVERLAY ? spec_has_overlay(spec)
-                                    : handle != HANDLE_PROXY || spec->hosts.count;
+    return handle >= HANDLE_OVERLAY
+               ? spec_has_overlay(spec) && handle <= HANDLE_REFRESHER + (int)view->overlays.count
+               : handle != HANDLE_PROXY || spec->hosts.count;
 }
 
 static int open_socket(int type, const char *host, uint16_t port)
@@ -24,7 +26,13 @@ static int open_socket(int type, const char *host, uint16_t port)
     return take_fd(&fd);
 }
 
-static int open_handle(const struct spec *spec, int handle)
+static int pick_overlay(const struct spec *spec, const char *relative)
+{
+    AUTO_FREE char *path = path_join(spec->project, relative);
+    return fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
+}
+
+static int open_handle(const struct spec *spec, const struct view *view, int handle)
 {
     switch (handle) {
     case HANDLE_PROC:
@@ -36,25 +44,28 @@ static int open_handle(const struct spec *spec, int handle)
     case HANDLE_PROXY:
         return open_socket(SOCK_STREAM, PROXY_ADDRESS, PROXY_PORT);
     case HANDLE_OVERLAY:
-        return open(spec->folder, O_PATH | O_CLOEXEC);
+        return open(spec->project, O_PATH | O_CLOEXEC);
     default:
-        return fspick(AT_FDCWD, spec->folder, FSPICK_CLOEXEC);
+        return pick_overlay(spec, handle == HANDLE_REFRESHER
+                                      ? ""
+                                      : view->overlays.items[handle - HANDLE_REFRESHER - 1]);
     }
 }
 
-int handles_send(int socket, const struct spec *spec, struct error *error)
+int handles_send(int socket, const struct spec *spec, const struct view *view, struct error *error)
 {
     AUTO_RIGHTS struct rights rights = {0};
     for (int handle = 0; handle < HANDLE_COUNT; handle++)
-        if (is_wanted(spec, handle) && (rights.fds[rights.count++] = open_handle(spec, handle)) < 0)
+        if (is_wanted(spec, view, handle) &&
+            (rights.fds[rights.count++] = open_handle(spec, view, handle)) < 0)
             return error_errno(error, "cannot open handle %d on the sandbox", handle);
     return rights_send(socket, SLICE("."), &rights) < 0
                ? error_errno(error, "cannot reach the launcher")
                : 0;
 }
 
-int handles_receive(int socket, const struct spec *spec, int handles[HANDLE_COUNT],
-                    struct error *error)
+int handles_receive(int socket, const struct spec *spec, const struct view *view,
+                    int handles[HANDLE_COUNT], struct error *error)
 {
     AUTO_RIGHTS struct rights rights = {0};
     AUTO_BUFFER struct buffer text = {0};
@@ -63,7 +74,7 @@ int handles_receive(int socket, const struct spec *spec, int handles[HANDLE_COUN
     if (!rights.count)
         return error_set(error, "%s", buffer_string(&text));
     for (int handle = 0, count = 0; handle < HANDLE_COUNT; handle++)
-        if (is_wanted(spec, handle))
+        if (is_wanted(spec, view, handle))
             handles[handle] = take_fd(&rights.fds[count++]);
     return 0;
 }

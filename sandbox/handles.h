@@ -1,20 +1,20 @@
 /* Descriptors that can only be made within a sandbox, and by which the launcher looks after it. */
 #pragma once
 
-#include "sandbox/spec.h"
+#include "sandbox/mounts/submounts.h"
 
 enum handle {
     HANDLE_PROC,
     HANDLE_SHM,
     HANDLE_DNS,
     HANDLE_PROXY,     /* a listener; only with hosts to reach */
-    HANDLE_OVERLAY,   /* the working folder; only if it is an overlay, like the next */
-    HANDLE_REFRESHER, /* its fspick context */
-    HANDLE_COUNT,
+    HANDLE_OVERLAY,   /* the project; only if it is an overlay, like the rest */
+    HANDLE_REFRESHER, /* its fspick context, and then that of each of the view's `overlays` */
+    HANDLE_COUNT = HANDLE_REFRESHER + 1 + SUBMOUNTS_MAX_OVERLAYS,
 };
 
 /* In the sandbox, before any code runs there. */
-int handles_send(int socket, const struct spec *spec, struct error *error);
+int handles_send(int socket, const struct spec *spec, const struct view *view, struct error *error);
 /* Those that there are not stay as they were. If the sandbox sent a text, that is the error. */
-int handles_receive(int socket, const struct spec *spec, int handles[HANDLE_COUNT],
-                    struct error *error);
+int handles_receive(int socket, const struct spec *spec, const struct view *view,
+                    int handles[HANDLE_COUNT], struct error *error);

@@ -149,11 +149,17 @@ int hiding_plan(struct spec *spec, const struct strlist *given, struct error *er
     return hide_jupyter_folders(spec, &writable, error);
 }
 
-bool hiding_covers(const struct spec *spec, const char *path)
+bool hiding_is_mounted_over(const struct spec *spec, const char *path)
 {
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         if (path_within(path, mount[MOUNT_TARGET]) &&
-            !path_within(spec->folder, mount[MOUNT_TARGET]))
+            !path_within(spec->project, mount[MOUNT_TARGET]))
             return true;
-    return is_within_any(path, &spec->hidden) || secrets_include(spec->folder, spec->home, path);
+    return false;
+}
+
+bool hiding_covers(const struct spec *spec, const char *path)
+{
+    return hiding_is_mounted_over(spec, path) || is_within_any(path, &spec->hidden) ||
+           secrets_include(spec->project, spec->home, path);
 }

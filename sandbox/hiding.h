@@ -11,5 +11,7 @@
  * those folders where cells could. It refuses writable places that would undo this.
  */
 int hiding_plan(struct spec *spec, const struct strlist *given, struct error *error);
-/* Whether the real `path` is one of the working folder that the sandbox sees something else at. */
+/* Whether a --mount covers the real `path` of the project. */
+bool hiding_is_mounted_over(const struct spec *spec, const char *path);
+/* Whether the sandbox sees something else there, for that or any other reason. */
 bool hiding_covers(const struct spec *spec, const char *path);

@@ -24,7 +24,8 @@ struct launcher {
     struct outcome outcome; /* not yet sent */
     struct timer deadline;
     bool ending;
-    uint32_t wishes; /* for the end */
+    uint32_t wishes;             /* for the end */
+    struct step_options options; /* of the last step, or of the end */
 };
 
 static void send_outcome(struct launcher *self, enum launcher_frame type, uint32_t request)
@@ -71,7 +72,7 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
 
 static int take_step(struct launcher *self, enum sandbox_step step, struct error *error)
 {
-    int result = enclosure_take_step(self->enclosure, step, error);
+    int result = enclosure_take_step(self->enclosure, step, &self->options, error);
     if (result == 0)
         send_outcome(self, LAUNCHER_STEP_TAKEN, step);
     return result;
@@ -95,6 +96,10 @@ static void on_order(void *context, const struct frame *frame)
     int result = 0;
     if (self->ending)
         return;
+    fields_free(STEP_FIELDS, &self->options);
+    self->options = (struct step_options){0};
+    if (frame->type == LAUNCHER_STEP || frame->type == LAUNCHER_END)
+        fields_decode(STEP_FIELDS, &self->options, frame->payload);
     if (frame->type == LAUNCHER_START)
         result = start(self, frame->payload, &error);
     else if (frame->type == LAUNCHER_ADOPT)
@@ -126,7 +131,7 @@ static void on_kernel_gone(void *context, int code)
 static void clean_up(struct launcher *self)
 {
     if (self->enclosure)
-        enclosure_end(self->enclosure, self->wishes & LAUNCHER_PUBLISH);
+        enclosure_end(self->enclosure, self->wishes & LAUNCHER_PUBLISH, &self->options);
     send_outcome(self, LAUNCHER_OVER, 0);
     link_drain(&self->control);
     if (self->enclosure)
@@ -134,6 +139,7 @@ static void clean_up(struct launcher *self)
     if ((!link_is_open(&self->control) || (self->wishes & LAUNCHER_TIDY)) && self->spec.store)
         tree_remove(AT_FDCWD, self->spec.store);
     spec_free(&self->spec);
+    fields_free(STEP_FIELDS, &self->options);
     link_free(&self->control);
     loop_free(self->loop);
 }

@@ -22,8 +22,8 @@ enum launcher_frame {
     LAUNCHER_BEGUN,     /* a back end that starts slowly has sent its first frame */
     LAUNCHER_DOZE,      /* the request id of a FRAME_STIRRED */
     LAUNCHER_HITS,      /* that of a FRAME_HITS */
-    LAUNCHER_STEP,      /* the request id is an enum sandbox_step */
-    LAUNCHER_END,       /* the request id is a mask of the below */
+    LAUNCHER_STEP,      /* the request id is an enum sandbox_step, and the payload its options */
+    LAUNCHER_END,       /* the request id is a mask of the below; the same payload */
     /* From the launcher. */
     LAUNCHER_WARNING,    /* text: a protection is weaker than asked for */
     LAUNCHER_FAILURE,    /* text: why the sandbox is about to end */

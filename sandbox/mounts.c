@@ -44,40 +44,59 @@ int mounts_create(const char *type, const char *const *options, unsigned attribu
     return result;
 }
 
-static int mount_layers(const char *stage, const char *layer, const char *mask, struct error *error)
+/* Layers are named by path, and the user's paths may hold the commas that separate options. */
+static int append_layer(struct buffer *options, const char *stage, const char *name,
+                        const char *path)
 {
-    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, layer);
-    AUTO_FREE char *work = alloc_format("%s/" LAYER_WORK, layer);
-    AUTO_FREE char *lower = alloc_format("%s/lower", stage);
+    AUTO_FREE char *link = path_join(stage, name);
+    buffer_printf(options, "%s", link);
+    return symlink(path, link);
+}
+
+static int mount_layers(const char *stage, bool has_lower, const char *upper, const char *work,
+                        const struct strlist *between, struct error *error)
+{
+    AUTO_FREE char *lower = path_join(stage, "lower");
+    AUTO_BUFFER struct buffer options = {0};
     /*
      * volatile: without it, unmounting waits for a sync of the host's whole file system.
      * The features that are off tie a layer to lower files, which the host is free to change.
      */
-    AUTO_FREE char *options = alloc_format(
-        "userxattr,volatile,index=off,metacopy=off,xino=off,lowerdir=%s%s%s,upperdir=%s,workdir=%s",
-        mask ? mask : "", mask ? ":" : "", lower, upper, work);
-    struct stat status;
-    if (stat(lower, &status) < 0 || mkdir(work, 0700) < 0 ||
+    buffer_printf(&options,
+                  "userxattr,volatile,index=off,metacopy=off,xino=off,workdir=%s,upperdir=", work);
+    int result = append_layer(&options, stage, "top", upper);
+    buffer_printf(&options, ",lowerdir=");
+    for (size_t i = 0; result == 0 && between && i < between->count; i++) {
+        AUTO_FREE char *name = alloc_format("%zu", i);
+        result = append_layer(&options, stage, name, between->items[i]);
+        buffer_printf(&options, "%s", has_lower || i + 1 < between->count ? ":" : "");
+    }
+    buffer_printf(&options, "%s", has_lower ? lower : "");
+    struct stat status = {.st_mode = 0755};
+    if (result < 0 || (has_lower && stat(lower, &status) < 0) || mkdir(work, 0700) < 0 ||
         (mkdir(upper, 0700) < 0 && errno != EEXIST) ||
         chmod(upper, (status.st_mode & ALLPERMS) | S_IRWXU) < 0 ||
-        mount("overlay", stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
+        mount("overlay", stage, "overlay", MS_NOSUID | MS_NODEV, buffer_string(&options)) < 0)
         return error_errno(error, "cannot mount an overlay");
     int tree = mounts_clone(stage, false, 0, error);
     umount2(stage, MNT_DETACH);
     return tree;
 }
 
-int mounts_overlay(int lower, const char *layer, const char *mask, struct error *error)
+int mounts_overlay(int lower, const char *upper, const char *work, const struct strlist *between,
+                   struct error *error)
 {
-    /* Layers are named by path, and the user's paths may hold the commas that separate options. */
     char stage[] = TRANSIENT "/XXXXXX";
     if ((mkdir(TRANSIENT, 0700) < 0 && errno != EEXIST) || !mkdtemp(stage))
         return error_errno(error, "cannot create a folder for an overlay");
-    AUTO_FREE char *lower_path = alloc_format("%s/lower", stage);
-    int result = mounts_attach(lower, lower_path, error);
+    AUTO_FREE char *lower_path = path_join(stage, "lower");
+    AUTO_FREE char *own_upper = path_join(stage, LAYER_UPPER);
+    AUTO_FREE char *own_work = path_join(stage, LAYER_WORK);
+    int result = lower < 0 ? 0 : mounts_attach(lower, lower_path, error);
     if (result < 0)
         return result;
-    result = mount_layers(stage, layer ? layer : stage, mask, error);
+    result = mount_layers(stage, lower >= 0, upper ? upper : own_upper, work ? work : own_work,
+                          between, error);
     umount2(lower_path, MNT_DETACH);
     return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/strlist.h"
 #include "sandbox/payload.h"
 
 #include <stdbool.h>
@@ -14,6 +15,7 @@
 #define MOUNTS_VAULT PAYLOAD_FOLDER "/vault"
 #define MOUNTS_STORE MOUNTS_VAULT "/store"
 #define MOUNTS_LAYER MOUNTS_VAULT "/layer"
+#define MOUNTS_HELD MOUNTS_VAULT "/held"
 #define MOUNTS_PINS MOUNTS_VAULT "/pins"
 #define MOUNTS_EMPTY_FOLDER MOUNTS_VAULT "/empty-folder"
 #define MOUNTS_EMPTY_FILE MOUNTS_VAULT "/empty-file"
@@ -24,10 +26,12 @@ int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct e
 int mounts_create(const char *type, const char *const *options, unsigned attributes,
                   struct error *error);
 /*
- * Lays `layer` over the tree `lower`, with the whiteouts in the folder `mask` between them.
- * Either may be NULL; the writes then go to a new transient folder of the store.
+ * Lays `upper` over the folders `between`, from the top, and those over the tree `lower` unless
+ * that is -1. `work` is an empty folder to be made beside it. With NULL for all three, the writes
+ * go to a new transient folder of the store.
  */
-int mounts_overlay(int lower, const char *layer, const char *mask, struct error *error);
+int mounts_overlay(int lower, const char *upper, const char *work, const struct strlist *between,
+                   struct error *error);
 
 /* Whether something is mounted at `path` itself. */
 bool mounts_is_point(const char *path);

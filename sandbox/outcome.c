@@ -1,23 +1,40 @@
 #include "sandbox/outcome.h"
 
+#include "common/path.h"
 #include "sandbox/fields.h"
 
 #define MAX_PATHS 1000
 #define MAX_OTHERS 10
 
+#define FIELD(kind, name)                                                                          \
+    {                                                                                              \
+        FIELD_##kind, offsetof(struct outcome, name)                                               \
+    }
+#define PATHS(name) FIELD(LIST, name.paths), FIELD(NUMBER, name.count)
+
 static const struct field FIELDS[] = {
-    {FIELD_NUMBER, offsetof(struct outcome, hits)},
-    {FIELD_NUMBER, offsetof(struct outcome, stopped)},
-    {FIELD_NUMBER, offsetof(struct outcome, writes_stopped)},
-    {FIELD_NUMBER, offsetof(struct outcome, unreachable)},
-    {FIELD_NUMBER, offsetof(struct outcome, pids_uncounted)},
-    {FIELD_NUMBER, offsetof(struct outcome, cpu)},
-    {FIELD_NUMBER, offsetof(struct outcome, peak_memory)},
-    {FIELD_NUMBER, offsetof(struct outcome, held_count)},
-    {FIELD_LIST, offsetof(struct outcome, held)},
-    {FIELD_LIST, offsetof(struct outcome, contested)},
-    {FIELD_LIST, offsetof(struct outcome, refused)},
-    {FIELD_LIST, offsetof(struct outcome, problems)},
+    FIELD(NUMBER, hits),
+    FIELD(NUMBER, stopped),
+    FIELD(NUMBER, writes_stopped),
+    FIELD(NUMBER, unreachable),
+    FIELD(NUMBER, pids_uncounted),
+    FIELD(NUMBER, cpu),
+    FIELD(NUMBER, peak_memory),
+    FIELD(NUMBER, changed_files),
+    PATHS(held[HELD_NEW]),
+    PATHS(held[HELD_OVERWRITTEN]),
+    PATHS(held[HELD_DELETED]),
+    PATHS(reversed[REVERSED_DONE]),
+    PATHS(reversed[REVERSED_CHANGED]),
+    PATHS(reversed[REVERSED_GONE]),
+    FIELD(LIST, contested),
+    FIELD(LIST, refused),
+    FIELD(LIST, problems),
+    FIELD(LIST, hints),
+    FIELD(LIST, answer.text),
+    FIELD(LIST, answer.failures),
+    FIELD(NUMBER, answer.handled),
+    FIELD(NUMBER, answer.token),
     {FIELD_END, 0},
 };
 
@@ -31,16 +48,38 @@ static bool add_once(struct strlist *list, const char *text, size_t most)
     return true;
 }
 
-void outcome_add_held(struct outcome *outcome, const struct ledger *changes,
-                      const struct change *change)
+static char *name_for_user(const struct spec *spec, const char *path)
 {
-    if (ledger_is_pending(changes, change) && (change->kind != CHANGE_FOLDER || change->outer))
-        outcome->held_count += add_once(&outcome->held, change->path, MAX_PATHS);
+    AUTO_FREE char *absolute = path_join(spec->project, path);
+    return path_relative(absolute, spec->folder);
 }
 
-void outcome_add_contested(struct outcome *outcome, const char *path)
+static void add_path(struct path_list *list, const struct spec *spec, const char *path)
 {
-    add_once(&outcome->contested, path, MAX_OTHERS);
+    AUTO_FREE char *name = name_for_user(spec, path);
+    list->count += add_once(&list->paths, name, MAX_PATHS);
+}
+
+void outcome_add_held(struct outcome *outcome, const struct spec *spec,
+                      const struct ledger *changes, const struct change *change)
+{
+    enum held_kind kind = change->kind == CHANGE_DELETION ? HELD_DELETED
+                          : change->outer                 ? HELD_OVERWRITTEN
+                                                          : HELD_NEW;
+    if (ledger_is_pending(changes, change) && (change->kind != CHANGE_FOLDER || change->outer))
+        add_path(&outcome->held[kind], spec, change->path);
+}
+
+void outcome_add_reversed(struct outcome *outcome, const struct spec *spec, const char *path,
+                          enum reversed how)
+{
+    add_path(&outcome->reversed[how], spec, path);
+}
+
+void outcome_add_contested(struct outcome *outcome, const struct spec *spec, const char *path)
+{
+    AUTO_FREE char *name = name_for_user(spec, path);
+    add_once(&outcome->contested, name, MAX_OTHERS);
 }
 
 void outcome_add_refused(struct outcome *outcome, const char *host)
@@ -53,6 +92,24 @@ void outcome_add_problem(struct outcome *outcome, const char *text)
     add_once(&outcome->problems, text, MAX_OTHERS);
 }
 
+void outcome_add_hint(struct outcome *outcome, const char *text)
+{
+    add_once(&outcome->hints, text, MAX_OTHERS);
+}
+
+static void merge_paths(struct path_list *list, const struct path_list *later)
+{
+    list->count += later->count - later->paths.count;
+    for (size_t i = 0; i < later->paths.count; i++)
+        list->count += add_once(&list->paths, later->paths.items[i], MAX_PATHS);
+}
+
+static void merge_others(struct strlist *list, const struct strlist *later)
+{
+    for (size_t i = 0; i < later->count; i++)
+        add_once(list, later->items[i], MAX_OTHERS);
+}
+
 void outcome_merge(struct outcome *outcome, const struct outcome *later)
 {
     outcome->hits |= later->hits;
@@ -62,15 +119,15 @@ void outcome_merge(struct outcome *outcome, const struct outcome *later)
     outcome->pids_uncounted |= later->pids_uncounted;
     outcome->cpu += later->cpu;
     outcome->peak_memory = GREATER(outcome->peak_memory, later->peak_memory);
-    outcome->held_count += later->held_count - later->held.count;
-    for (size_t i = 0; i < later->held.count; i++)
-        outcome->held_count += add_once(&outcome->held, later->held.items[i], MAX_PATHS);
-    for (size_t i = 0; i < later->contested.count; i++)
-        outcome_add_contested(outcome, later->contested.items[i]);
-    for (size_t i = 0; i < later->refused.count; i++)
-        outcome_add_refused(outcome, later->refused.items[i]);
-    for (size_t i = 0; i < later->problems.count; i++)
-        outcome_add_problem(outcome, later->problems.items[i]);
+    outcome->changed_files |= later->changed_files;
+    for (size_t i = 0; i < HELD_KINDS; i++)
+        merge_paths(&outcome->held[i], &later->held[i]);
+    for (size_t i = 0; i < REVERSED_KINDS; i++)
+        merge_paths(&outcome->reversed[i], &later->reversed[i]);
+    merge_others(&outcome->contested, &later->contested);
+    merge_others(&outcome->refused, &later->refused);
+    merge_others(&outcome->problems, &later->problems);
+    merge_others(&outcome->hints, &later->hints);
 }
 
 void outcome_free(struct outcome *outcome)

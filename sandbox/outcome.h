@@ -3,7 +3,25 @@
 
 #include "common/buffer.h"
 #include "common/strlist.h"
+#include "sandbox/spec.h"
 #include "sandbox/workspace/ledger.h"
+
+enum held_kind { HELD_NEW, HELD_OVERWRITTEN, HELD_DELETED, HELD_KINDS };
+/* What an undo or a redo has done about a file. */
+enum reversed { REVERSED_DONE, REVERSED_CHANGED, REVERSED_GONE, REVERSED_KINDS };
+
+/* Paths count from the working folder. The list is cut short, and the count is not. */
+struct path_list {
+    struct strlist paths;
+    uint64_t count;
+};
+
+/* Of a STEP_REVIEW. */
+struct review_answer {
+    struct strlist text; /* one item, or none */
+    struct strlist failures;
+    uint64_t handled, token;
+};
 
 /* All zeroes is an empty one. Each list has a bound, past which nothing is added. */
 struct outcome {
@@ -14,21 +32,27 @@ struct outcome {
     uint64_t pids_uncounted; /* an rlimit keeps that limit, and tells nobody when it is hit */
     uint64_t cpu;            /* microseconds */
     uint64_t peak_memory;
-    uint64_t held_count; /* the list is cut short, and this is not */
-    struct strlist held;
+    uint64_t changed_files; /* in a way that an undo can take back */
+    struct path_list held[HELD_KINDS], reversed[REVERSED_KINDS];
     struct strlist contested; /* held, and now changed in the real folder too */
     struct strlist refused;   /* hosts */
     struct strlist problems;
+    struct strlist hints;        /* sentences */
+    struct review_answer answer; /* it is not merged */
 };
 
 #define AUTO_OUTCOME CLEANUP(outcome_free)
 
-/* It passes over a change that is not worth a word: an empty new folder, or none at all. */
-void outcome_add_held(struct outcome *outcome, const struct ledger *changes,
-                      const struct change *change);
-void outcome_add_contested(struct outcome *outcome, const char *path);
+/* Paths count from the spec's project. This passes over an empty new folder, and what is no change.
+ */
+void outcome_add_held(struct outcome *outcome, const struct spec *spec,
+                      const struct ledger *changes, const struct change *change);
+void outcome_add_reversed(struct outcome *outcome, const struct spec *spec, const char *path,
+                          enum reversed how);
+void outcome_add_contested(struct outcome *outcome, const struct spec *spec, const char *path);
 void outcome_add_refused(struct outcome *outcome, const char *host);
 void outcome_add_problem(struct outcome *outcome, const char *text);
+void outcome_add_hint(struct outcome *outcome, const char *text);
 void outcome_merge(struct outcome *outcome, const struct outcome *later);
 /* Leaves it empty. */
 void outcome_free(struct outcome *outcome);

@@ -27,7 +27,8 @@ static bool is_needed(const char *path, bool plain, bool with_adapter)
 {
     if (path_within(path, PAYLOAD_ADAPTER))
         return with_adapter;
-    return !plain || !strcmp(path, PAYLOAD_INIT) || path_within(path, PAYLOAD_SITE);
+    return !plain || !strcmp(path, PAYLOAD_INIT) || !strcmp(path, PAYLOAD_OVERLAY) ||
+           path_within(path, PAYLOAD_SITE);
 }
 
 static int write_file(struct slice name, struct slice contents, struct error *error)
@@ -57,7 +58,7 @@ void payload_append_sources(bool plain, struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
         if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, PAYLOAD_INIT) ||
-            !strcmp(FILES[i].path, INIT_PRELOAD))
+            !strcmp(FILES[i].path, INIT_PRELOAD) || !strcmp(FILES[i].path, PAYLOAD_OVERLAY))
             continue;
         frame_append_part(out, slice_of(FILES[i].path));
         frame_append_part(out, FILES[i].contents());

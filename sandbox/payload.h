@@ -9,6 +9,8 @@
 #define PAYLOAD_INIT PAYLOAD_FOLDER "/init"
 #define PAYLOAD_WORKER PAYLOAD_FOLDER "/worker"
 #define PAYLOAD_SITE PAYLOAD_WORKER "/site"
+/* What each program loads where cells write to an overlay. */
+#define PAYLOAD_OVERLAY PAYLOAD_WORKER "/overlay.so"
 /* What stands in for `python` on the back end wasm. */
 #define PAYLOAD_ADAPTER PAYLOAD_WORKER "/wasm"
 /* And the code of a one-shot run. */

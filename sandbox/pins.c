@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "sandbox/mounts.h"
+#include "sandbox/policy/project.h"
 #include "sandbox/secrets.h"
 
 #include <errno.h>
@@ -65,6 +66,14 @@ void pins_plan(struct view *view, const struct spec *spec)
         pin_way(view, spec->exposed.items[i]);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         pin_way(view, mount[MOUNT_AS_GIVEN]);
+    /* Without them, a later sandbox could take a larger folder for the project. */
+    for (const char *const *marker = PROJECT_MARKERS; *marker; marker++) {
+        AUTO_FREE char *path = path_join(spec->project, *marker);
+        AUTO_FREE char *parent = path_parent(spec->project);
+        AUTO_FREE char *outer = project_find(parent);
+        if (spec->shares && (strcmp(outer, parent) != 0 || project_has_marker(parent)))
+            pin_way(view, path);
+    }
     /* A pin is enough, since Linux refuses writes to a program that is running. */
     AUTO_FREE char *program = path_resolve("/proc/self/exe");
     pin_way(view, program);

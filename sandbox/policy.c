@@ -189,6 +189,20 @@ static int set_session(struct policy *policy, const char *value, struct error *e
     return 0;
 }
 
+static int set_project(struct policy *policy, const char *value, struct error *error)
+{
+    AUTO_FREE char *expanded = path_expand(value);
+    AUTO_FREE char *folder = alloc_format("%s/", expanded);
+    free(policy->project);
+    policy->project = !strcmp(value, "none") ? alloc_string("")
+                      : *value               ? realpath(folder, NULL)
+                                             : NULL;
+    if (policy->project)
+        return 0;
+    return *value ? error_errno(error, "cannot find the folder '%s'", expanded)
+                  : error_set(error, "the path is empty");
+}
+
 static int add_host(struct policy *policy, const char *value, struct error *error)
 {
     if (allowlist_check_entry(value, error) < 0)
@@ -282,7 +296,7 @@ const struct policy_setting POLICY_SETTINGS[] = {
      false},
     {"files",
      "guarded|scratch|ro|rw|none",
-     "what writes to the working folder do",
+     "what writes to the project do",
      set_files,
      {"guarded", "scratch", "guarded"},
      false},
@@ -317,6 +331,12 @@ const struct policy_setting POLICY_SETTINGS[] = {
      {"keep", "keep", "keep"},
      false},
     {"session", "NAME", "a name for its journal and its held changes", set_session, {NULL}, false},
+    {"project",
+     "DIR|none",
+     "the folder that cells see, around the working one",
+     set_project,
+     {NULL},
+     false},
     {"mount", "SRC[:DST][:rw]", "another file or folder", add_mount, {NULL}, true},
     {"env", "NAME[=VALUE]", "pass or set an environment variable", add_env, {NULL}, true},
     {"allow-host", "HOST[:PORT]", "a host to reach, or *.example.org", add_host, {NULL}, true},
@@ -368,6 +388,7 @@ void policy_free(struct policy *policy)
     alloc_free_at(&policy->python);
     alloc_free_at(&policy->session);
     alloc_free_at(&policy->image);
+    alloc_free_at(&policy->project);
     strlist_free(&policy->mounts);
     strlist_free(&policy->env);
     strlist_free(&policy->hosts);
@@ -424,6 +445,8 @@ void policy_describe(const struct policy *policy, struct buffer *out)
     buffer_printf(out, "  files     %s: %s\n  html      %s\n", FILE_MODES[policy->files],
                   FILE_MODE_MEANINGS[policy->files],
                   policy->strip_active_output ? "stripped, with scripts and widgets" : "shown");
+    if (policy->project)
+        buffer_printf(out, "  project   %s\n", *policy->project ? policy->project : "none");
     if (!policy->hosts.count)
         buffer_printf(out, "  network   off\n");
     for (size_t i = 0; i < policy->hosts.count; i++)

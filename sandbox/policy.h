@@ -32,6 +32,7 @@ struct policy {
     char *python;     /* NULL: find one */
     char *session;    /* or NULL */
     char *image;      /* or NULL */
+    char *project;    /* a real path; "" for none; NULL: as the profile has it */
     unsigned backend; /* see backends/backend.h */
     enum profile profile;
     uint64_t limits[LIMIT_COUNT]; /* 0 is no limit */

@@ -3,11 +3,14 @@
 #include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/mounts.h"
+#include "sandbox/mounts/masks.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/pins.h"
 #include "sandbox/python/memo.h"
 #include "sandbox/remedy.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -18,12 +21,15 @@
 #include <unistd.h>
 
 #define WHITEOUTS MOUNTS_VAULT "/whiteouts"
-#define TEXT_FILE MOUNTS_VAULT "/text-XXXXXX"
+#define TEXTS MOUNTS_VAULT "/texts"
+#define TEXT_FILE TEXTS "/XXXXXX"
 #define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV)
 
 static const char OVERLAY_REMEDY[] =
-    "The working folder needs Linux 5.12 or later and, for users other than root, no other file "
-    "system mounted beneath it. XDG_STATE_HOME must be on a local disk (not NFS or an overlay).";
+    "That needs Linux 5.12 or later, and XDG_STATE_HOME on a local disk (not NFS or an overlay). "
+    "If "
+    "it is this folder's file system that does not allow it, copy the project to a local disk, or "
+    "start with --files rw, which gives no protection.";
 
 static int open_source(const struct view_entry *entry, struct error *error)
 {
@@ -57,7 +63,7 @@ void rootfs_lend(struct view *view, const struct identity *identity)
     struct loan loan = {.namespace = -1};
     for (size_t i = 0; i < view->count; i++) {
         struct view_entry *entry = &view->entries[i];
-        if (entry->kind == VIEW_FOLDER) /* an overlay shows no mounts that are beneath it anyway */
+        if (entry->kind == VIEW_FOLDER) /* the mounts beneath it have overlays of their own */
             entry->tree = mounts_clone(entry->source, false, READ_ONLY, &ignored);
         else if (entry->kind == VIEW_READABLE || entry->kind == VIEW_WRITABLE ||
                  !strcmp(entry->target, BACKEND_RUNTIME))
@@ -114,7 +120,7 @@ static int write_etc(const struct spec *spec, const struct identity *identity, s
     const struct identity root = {0};
     identity = backend_is_nested(spec->backend) ? &root : identity;
     AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
-                                          spec->user, identity->uid, identity->gid, spec->home);
+                                          spec->user, identity->uid, identity->gid, spec->own_home);
     AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, identity->gid);
     const char *const files[][2] = {
         {"/etc/passwd", passwd},
@@ -142,10 +148,56 @@ static int write_whiteout(const char *relative, struct error *error)
     return 0;
 }
 
+/* All but the name itself. They are links to one whiteout, since there may be thousands. */
+static int write_other_cases(const char *relative, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format(WHITEOUTS "/%s", relative);
+    AUTO_FREE char *first = masks_swap_case(path);
+    const char *name;
+    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
+    if (parent < 0 || mknod(first, S_IFCHR, 0) < 0)
+        return errno == EEXIST ? 0 : error_errno(error, "cannot hide %s", relative);
+    AUTO_FREE char *other = alloc_string(name);
+    for (;;) {
+        /* Counts in binary, with a swapped letter for each 1. */
+        size_t i = 0;
+        for (; name[i] && (!isalpha((unsigned char)name[i]) || other[i] != name[i]); i++)
+            other[i] = name[i];
+        if (!name[i])
+            return 0;
+        other[i] ^= 'a' - 'A';
+        if (linkat(AT_FDCWD, first, parent, other, 0) < 0 && errno != EEXIST)
+            return error_errno(error, "cannot hide %s", relative);
+    }
+}
+
+/* Git trusts what an index says of the files that are older than it. */
+static int write_stand_in(const struct stand_in *stand_in, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format(WHITEOUTS "/%s", stand_in->path);
+    const struct stat *status = &stand_in->status;
+    const char *name;
+    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
+    unlink(path);
+    if (!S_ISREG(status->st_mode))
+        return 0;
+    if (parent < 0 || path_write(path, 0600, buffer_slice(&stand_in->contents), error) < 0)
+        return -EIO;
+    chmod(path, status->st_mode & ACCESSPERMS);
+    utimensat(AT_FDCWD, path, (struct timespec[]){status->st_atim, status->st_mtim}, 0);
+    return 0;
+}
+
 static int write_whiteouts(const struct view *view, struct error *error)
 {
     for (size_t i = 0; i < view->whiteouts.count; i++)
         if (write_whiteout(view->whiteouts.items[i], error) < 0)
+            return -EIO;
+    for (size_t i = 0; view->whiteouts.count && i < view->caseless.count; i++)
+        if (write_other_cases(view->caseless.items[i], error) < 0)
+            return -EIO;
+    for (size_t i = 0; i < view->stand_in_count; i++)
+        if (write_stand_in(&view->stand_ins[i], error) < 0)
             return -EIO;
     return 0;
 }
@@ -157,24 +209,49 @@ static int place_memory(const char *path, struct error *error)
     return tree < 0 ? tree : mounts_attach(tree, path, error);
 }
 
-static int fill_vault(const struct view *view, int store, int layer, struct error *error)
+static int fill_vault(const struct view *view, int store, int layer, int held, struct error *error)
 {
     /* Apart from the root, since secrets can appear after that has become read-only. */
-    if (place_memory(WHITEOUTS, error) < 0 ||
+    if (place_memory(WHITEOUTS, error) < 0 || place_memory(TEXTS, error) < 0 ||
         (view_has_writable(view) && place_memory(MOUNTS_PINS, error) < 0) ||
         path_make_folders(MOUNTS_EMPTY_FOLDER, 0755, error) < 0 ||
         path_write(MOUNTS_EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
         mounts_attach(store, MOUNTS_STORE, error) < 0 ||
-        mounts_attach(layer, MOUNTS_LAYER, error) < 0 || write_whiteouts(view, error) < 0)
+        mounts_attach(layer, MOUNTS_LAYER, error) < 0 ||
+        (held >= 0 && mounts_attach(held, MOUNTS_HELD, error) < 0) ||
+        write_whiteouts(view, error) < 0)
         return -EIO;
     return chmod(MOUNTS_VAULT, 0) < 0 ? error_errno(error, "cannot close " MOUNTS_VAULT) : 0;
 }
 
-static int place_folder(const struct view_entry *entry, struct error *error)
+/* Some file systems of FUSE answer only the user who has mounted them, and only outside a sandbox.
+ */
+static int check_readable(int tree, struct error *error)
 {
-    AUTO_CLOSE int tree = mounts_overlay(entry->tree, MOUNTS_LAYER, WHITEOUTS, error);
-    if (tree < 0) {
-        error_wrap(error, "cannot protect the working folder %s", entry->target);
+    char entries[1024];
+    AUTO_CLOSE int folder = openat(tree, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder < 0 || getdents64(folder, entries, sizeof entries) < 0
+               ? error_errno(error, "cannot read it")
+               : 0;
+}
+
+static int place_folder(const struct view *view, const struct spec *spec,
+                        const struct view_entry *entry, struct error *error)
+{
+    const char *relative = path_beneath(entry->target, spec->project);
+    AUTO_FREE char *upper = path_join(MOUNTS_LAYER "/" LAYER_UPPER, relative);
+    AUTO_FREE char *work = alloc_format(MOUNTS_LAYER "/" LAYER_WORK "/%td", entry - view->entries);
+    AUTO_STRLIST struct strlist between = {0};
+    if (spec_lays_held(spec))
+        strlist_adopt(&between, path_join(MOUNTS_HELD "/" LAYER_UPPER, relative));
+    strlist_adopt(&between, path_join(WHITEOUTS, relative));
+    mkdir(MOUNTS_LAYER "/" LAYER_WORK, 0700);
+    if (path_make_folders(between.items[between.count - 1], 0755, error) < 0)
+        return -EIO;
+    AUTO_CLOSE int tree = mounts_overlay(view->lacks_top && !*relative ? -1 : entry->tree, upper,
+                                         work, &between, error);
+    if (tree < 0 || (path_within(spec->folder, entry->target) && check_readable(tree, error) < 0)) {
+        error_wrap(error, "cannot protect %s", entry->target);
         return error_advise(error, OVERLAY_REMEDY);
     }
     return mounts_attach(tree, entry->target, error);
@@ -182,7 +259,7 @@ static int place_folder(const struct view_entry *entry, struct error *error)
 
 static int place_borrowed(const struct view_entry *entry, struct error *error)
 {
-    AUTO_CLOSE int tree = mounts_overlay(entry->tree, NULL, NULL, error);
+    AUTO_CLOSE int tree = mounts_overlay(entry->tree, NULL, NULL, NULL, error);
     return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
 }
 
@@ -198,7 +275,8 @@ static int place_text(const struct view_entry *entry, struct error *error)
     return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
 }
 
-static int place(const struct view_entry *entry, struct error *error)
+static int place(const struct view *view, const struct spec *spec, const struct view_entry *entry,
+                 struct error *error)
 {
     switch (entry->kind) {
     case VIEW_LINK:
@@ -206,9 +284,10 @@ static int place(const struct view_entry *entry, struct error *error)
     case VIEW_MASK:
         return mounts_cover(entry->target, error);
     case VIEW_FRAME:
+    case VIEW_WAY:
         return place_memory(entry->target, error);
     case VIEW_FOLDER:
-        return place_folder(entry, error);
+        return place_folder(view, spec, entry, error);
     case VIEW_BORROWED:
         return place_borrowed(entry, error);
     case VIEW_TEXT:
@@ -226,25 +305,51 @@ static int seal(const char *path, struct error *error)
     return 0;
 }
 
+/* A mount covers one name. Through FUSE, each other case of that is a name of its own. */
+static int check_cases(const struct view *view, struct error *error)
+{
+    for (size_t i = 0; view->caseless.count && i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        const struct view_entry *holder = view_find_holder(view, entry->target);
+        AUTO_FREE char *other = masks_swap_case(entry->target);
+        if ((entry->kind != VIEW_MASK && entry->kind != VIEW_TEXT) || !holder ||
+            holder->kind == VIEW_FOLDER || access(other, F_OK) < 0 || mounts_is_point(other))
+            continue;
+        error_set(error, "cannot hide %s: its file system ignores case", entry->target);
+        return error_advise(error, "Move it out of the project, or start with --files guarded.");
+    }
+    return 0;
+}
+
 /* These become read-only last, since mount points are made in them. */
 static int seal_root(const struct view *view, const struct spec *spec, struct error *error)
 {
-    for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].kind == VIEW_FRAME && seal(view->entries[i].target, error) < 0)
+    for (size_t i = 0; i < view->count; i++) {
+        enum view_kind kind = view->entries[i].kind;
+        if ((kind == VIEW_FRAME || kind == VIEW_WAY ||
+             (kind == VIEW_FOLDER && spec->files == FILES_RO)) &&
+            seal(view->entries[i].target, error) < 0)
             return -EIO;
-    if (seal("/", error) < 0 || (spec->files == FILES_RO && seal(spec->folder, error) < 0))
+    }
+    if (seal("/", error) < 0)
         return -EIO;
     if (chdir(spec->folder) < 0)
         return error_errno(error, "cannot enter %s", spec->folder);
-    return 0;
+    return check_cases(view, error);
 }
 
 int rootfs_hide(struct view *view, struct error *error)
 {
-    for (size_t i = 0; i < view->count; i++)
-        if (view_is_mask(&view->entries[i]) && mounts_cover(view->entries[i].target, error) < 0)
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+         entry++) {
+        bool is_uncovered = entry->kind == VIEW_TEXT && access(entry->target, F_OK) == 0 &&
+                            !mounts_is_point(entry->target);
+        if ((view_is_mask(entry) && mounts_cover(entry->target, error) < 0) ||
+            (is_uncovered && place_text(entry, error) < 0))
             return -EIO;
-    return pins_set(view, error) < 0 ? -EIO : write_whiteouts(view, error);
+    }
+    return pins_set(view, error) < 0 || check_cases(view, error) < 0 ? -EIO
+                                                                     : write_whiteouts(view, error);
 }
 
 int rootfs_enter(struct view *view, const struct spec *spec, const struct identity *identity,
@@ -258,19 +363,21 @@ int rootfs_enter(struct view *view, const struct spec *spec, const struct identi
     AUTO_CLOSE int store = mounts_clone(spec->store, false, MOUNT_ATTR_NODEV, error);
     AUTO_CLOSE int layer =
         store < 0 ? -1 : mounts_clone(spec->layer, false, MOUNT_ATTR_NODEV, error);
+    AUTO_CLOSE int held =
+        spec_lays_held(spec) ? mounts_clone(spec->held, false, READ_ONLY, error) : -1;
     AUTO_BUFFER struct buffer bytecode = {0};
     memo_recall(spec->bytecode, &bytecode); /* Python can do without */
-    if (layer < 0 || open_sources(view, is_from_host, error) < 0 ||
-        identity_assume(identity, error) < 0 || open_sources(view, is_made_new, error) < 0 ||
-        enter_empty_root(error) < 0 ||
+    if (layer < 0 || (held < 0 && spec_lays_held(spec)) ||
+        open_sources(view, is_from_host, error) < 0 || identity_assume(identity, error) < 0 ||
+        open_sources(view, is_made_new, error) < 0 || enter_empty_root(error) < 0 ||
         payload_unpack(spec->once, backend_has(spec->backend, BACKEND_NEEDS_ADAPTER),
                        buffer_slice(&bytecode), error) < 0 ||
-        write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, error) < 0)
+        write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, held, error) < 0)
         return -EIO;
     for (size_t i = 0; i < view->count; i++) {
         if (view_is_own_ground(view, &view->entries[i]))
             mounts_clear_way(view->entries[i].target);
-        if (place(&view->entries[i], error) < 0)
+        if (place(view, spec, &view->entries[i], error) < 0)
             return -EIO;
     }
     return pins_set(view, error) < 0 ? -EIO : seal_root(view, spec, error);

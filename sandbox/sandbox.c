@@ -25,7 +25,7 @@ struct sandbox {
     struct spec spec;
     struct warm held; /* its tether's sockets move into the links */
     bool warned;
-    struct outcome outcome;
+    struct outcome outcome, last;
     enum adoption adoption;
     unsigned signs;       /* empty FRAME_READYs of a warm one */
     struct buffer errand; /* empty if it has turned out unfit */
@@ -118,18 +118,27 @@ static void on_frame(void *context, const struct frame *frame)
         put_into_service(self);
 }
 
-static void send_end(struct sandbox *self, bool in_order)
+static void send_with_options(struct sandbox *self, enum launcher_frame type, uint32_t request,
+                              const struct step_options *options)
 {
-    link_send(&self->control, LAUNCHER_END,
-              (in_order ? LAUNCHER_PUBLISH : 0U) | (self->leaves_tidying ? LAUNCHER_TIDY : 0U),
-              SLICE(""));
+    AUTO_BUFFER struct buffer payload = {0};
+    if (options)
+        fields_encode(STEP_FIELDS, options, &payload);
+    link_send(&self->control, type, request, buffer_slice(&payload));
+}
+
+static void send_end(struct sandbox *self, bool in_order, const struct step_options *options)
+{
+    send_with_options(
+        self, LAUNCHER_END,
+        (in_order ? LAUNCHER_PUBLISH : 0U) | (self->leaves_tidying ? LAUNCHER_TIDY : 0U), options);
 }
 
 static void on_stream_end(void *context, int code)
 {
     struct sandbox *self = context;
     self->end.oversized_frame = code == -EMSGSIZE;
-    send_end(self, false);
+    send_end(self, false, NULL);
     check_over(self);
 }
 
@@ -163,14 +172,14 @@ static void on_step_taken(struct sandbox *self, enum sandbox_step step)
 static void on_report(void *context, const struct frame *frame)
 {
     struct sandbox *self = context;
-    AUTO_OUTCOME struct outcome outcome = {0};
+    outcome_free(&self->last);
     if (frame->type == LAUNCHER_WARNING) {
         warn(self, frame->payload);
     } else if (frame->type == LAUNCHER_FAILURE) {
         error_set(&self->failure, "%.*s", SLICE_ARGS(frame->payload));
         self->end.failure = self->failure.text;
-    } else if (outcome_decode(&outcome, frame->payload)) {
-        outcome_merge(&self->outcome, &outcome);
+    } else if (outcome_decode(&self->last, frame->payload)) {
+        outcome_merge(&self->outcome, &self->last);
     }
     if (frame->type == LAUNCHER_STEP_TAKEN)
         on_step_taken(self, (enum sandbox_step)frame->request);
@@ -233,6 +242,7 @@ void sandbox_free(struct sandbox *sandbox)
     buffer_free(&sandbox->errand);
     buffer_free(&sandbox->unsent);
     outcome_free(&sandbox->outcome);
+    outcome_free(&sandbox->last);
     spec_free(&sandbox->spec);
     free(sandbox);
 }
@@ -259,7 +269,7 @@ static void adopt(struct sandbox *self)
     if (buffer_size(&self->errand))
         link_send(&self->control, LAUNCHER_ADOPT, 0, buffer_slice(&encoded));
     else
-        send_end(self, false);
+        send_end(self, false, NULL);
 }
 
 void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context)
@@ -296,9 +306,15 @@ void sandbox_pause(struct sandbox *sandbox, bool paused)
     link_pause(&sandbox->stream, paused);
 }
 
-void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step)
+void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step,
+                       const struct step_options *options)
 {
-    link_send(&sandbox->control, LAUNCHER_STEP, step, SLICE(""));
+    send_with_options(sandbox, LAUNCHER_STEP, step, options);
+}
+
+const struct review_answer *sandbox_answer(const struct sandbox *sandbox)
+{
+    return &sandbox->last.answer;
 }
 
 const struct outcome *sandbox_outcome(const struct sandbox *sandbox)
@@ -313,8 +329,8 @@ struct outcome sandbox_take_outcome(struct sandbox *sandbox)
     return outcome;
 }
 
-void sandbox_end(struct sandbox *sandbox, bool in_order)
+void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_options *options)
 {
     sandbox->end_wanted = true;
-    send_end(sandbox, in_order);
+    send_end(sandbox, in_order, options);
 }

@@ -46,13 +46,16 @@ void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t reques
                   struct slice payload);
 /* Stops reading frames, so that code which prints has to wait. */
 void sandbox_pause(struct sandbox *sandbox, bool paused);
-/* Leads to `step_taken` or `ended`. */
-void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step);
+/* Leads to `step_taken` or `ended`. `options` may be NULL. */
+void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step,
+                       const struct step_options *options);
+/* That of the last step. */
+const struct review_answer *sandbox_answer(const struct sandbox *sandbox);
 const struct outcome *sandbox_outcome(const struct sandbox *sandbox);
 /* Moves out what has been seen, as of the last step or end. */
 struct outcome sandbox_take_outcome(struct sandbox *sandbox);
 /*
- * Kills it. Frames that were already sent still arrive. What it wrote since the last step is held,
- * unless the first such call says that it has ended `in_order`.
+ * Kills it. Frames that were already sent still arrive. The files that it has open are held, unless
+ * the first such call says that it has ended `in_order`. `options` are as for STEP_SETTLE.
  */
-void sandbox_end(struct sandbox *sandbox, bool in_order);
+void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_options *options);

@@ -1,25 +1,22 @@
 #include "sandbox/secrets.h"
 
-#include "common/frame.h"
 #include "common/path.h"
-#include "common/units.h"
-#include "sandbox/stamp.h"
+#include "sandbox/policy/git.h"
 
-#include <dirent.h>
+#include <ctype.h>
+#include <fcntl.h>
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-/* The size of the folder itself, on a file system where that grows with its entries. */
-#define LARGE_FOLDER (64 << 10)
-/* In nanoseconds. Dates move in ticks, so a change within one could leave the same date. */
-#define SETTLING_TIME 2000000000U
+/* A key is at the start of its file, or after a few certificates. */
+#define SEARCHED_SIZE (64 * KIB)
 
-/* At the top of the working folder. A plain name is hidden even if the file only appears later. */
-static const char *const CREDENTIALS[] = {
+/* All patterns are in lower case, and are compared without regard to case. */
+static const char *const EXPECTED[] = {
     ".env",
-    ".env.*",
     ".env.local",
     ".env.development",
     ".env.production",
@@ -35,14 +32,145 @@ static const char *const CREDENTIALS[] = {
     ".gnupg",
     ".kube",
     ".docker",
-    ".streamlit/secrets.toml",
-    /* The keys of other kernels and servers, where Jupyter's runtime folder is the working one. */
-    "kernel-*.json",
-    "jpserver-*",
     "jupyter_cookie_secret",
+    NULL,
 };
 
-static const char *const DOT_ENTRIES[] = {".[!.]*", "..?*"};
+static const char *const OTHERS[] = {
+    ".env.*",
+    "*.env",
+    ".flaskenv",
+    ".dev.vars",
+    ".renviron",
+    "secrets.toml",
+    /* Private keys. */
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "id_ecdsa_sk",
+    "id_ed25519_sk",
+    "*.p12",
+    "*.pfx",
+    "*.ppk",
+    "*.jks",
+    "*.keystore",
+    /* Clouds. */
+    ".boto",
+    ".s3cfg",
+    ".databrickscfg",
+    ".oci",
+    ".vault-token",
+    "kubeconfig",
+    "rclone.conf",
+    "credentials.json",
+    "credentials.db",
+    "access_tokens.db",
+    "legacy_credentials",
+    "application_default_credentials.json",
+    "client_secret*.json",
+    "service?account*.json",
+    "kaggle.json",
+    /* The keys of other kernels and servers, where Jupyter's runtime folder is in the project. */
+    "kernel-*.json",
+    "jpserver-*",
+    NULL,
+};
+
+/* These are secrets only with one of the marks in them. The last is how Google names a key. */
+static const char *const DOUBTFUL[] = {
+    "*.pem",       "*.key",         "*.p8",           "*_rsa",
+    "*_ed25519",   "*_key",         "credentials",    "*key*.json",
+    "*cred*.json", "*secret*.json", "*account*.json", "*-????????????.json",
+    NULL,
+};
+static const char *const MARKS[] = {"PRIVATE KEY-----", "aws_secret_access_key",
+                                    "\"refresh_token\"", NULL};
+
+/* Most names fail on their first or last letter, which spares a large folder the full match. */
+static bool matches(const char *const *patterns, const char *name)
+{
+    size_t size = strlen(name);
+    int first = tolower((unsigned char)name[0]);
+    int last = size ? tolower((unsigned char)name[size - 1]) : 0;
+    for (; *patterns; patterns++) {
+        const char *pattern = *patterns;
+        if ((*pattern == '*' ? pattern[strlen(pattern) - 1] == last : *pattern == first) &&
+            fnmatch(pattern, name, FNM_CASEFOLD) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_named_so(const char *name)
+{
+    return matches(EXPECTED, name) || matches(OTHERS, name);
+}
+
+static bool has_mark(const char *path)
+{
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer text = {0};
+    struct stat status;
+    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
+        buffer_read(&text, file, SEARCHED_SIZE) <= 0)
+        return false;
+    for (const char *const *mark = MARKS; *mark; mark++)
+        if (memmem(buffer_slice(&text).data, buffer_size(&text), *mark, strlen(*mark)))
+            return true;
+    return false;
+}
+
+static bool is_secret(const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    return is_named_so(name) || (matches(DOUBTFUL, name) && has_mark(path));
+}
+
+bool secrets_suspect(const char *name)
+{
+    return is_named_so(name) || matches(DOUBTFUL, name) || !strcasecmp(name, ".streamlit") ||
+           !strcasecmp(name, ".git");
+}
+
+void secrets_add_suspect(struct strlist *hidden, const char *path)
+{
+    /* That folder may be a link, which no search follows. */
+    AUTO_FREE char *inner = alloc_format("%s/secrets.toml", path);
+    if (!strcasecmp(strrchr(path, '/'), "/.streamlit"))
+        secrets_add(hidden, inner);
+    else if (is_secret(path))
+        secrets_add(hidden, path);
+}
+
+void secrets_add_expected(struct strlist *hidden, const char *folder)
+{
+    for (const char *const *name = EXPECTED; *name; name++) {
+        AUTO_FREE char *path = path_join(folder, *name);
+        secrets_add(hidden, path);
+    }
+}
+
+bool secrets_include(const char *project, const char *home, const char *path)
+{
+    if (!path_within(path, project))
+        return false;
+    if (path_within(home, project) && path_within(path, home) && *path_beneath(path, home) == '.')
+        return true;
+    AUTO_FREE char *rest = alloc_string(path);
+    for (size_t top = strlen(project); strlen(rest) > top; *strrchr(rest, '/') = '\0')
+        if (is_secret(rest))
+            return true;
+    return git_config_has_secrets(path);
+}
+
+void secrets_describe(struct buffer *out)
+{
+    const char *const *const tables[] = {EXPECTED, OTHERS, DOUBTFUL};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const char *const *pattern = tables[i]; *pattern; pattern++)
+            buffer_printf(out, "%s ", *pattern);
+}
 
 char *secrets_locate(const char *path)
 {
@@ -62,96 +190,4 @@ void secrets_add(struct strlist *hidden, const char *path)
     for (size_t i = 0; i < COUNT_OF(forms); i++)
         if (!strlist_contains(hidden, forms[i]))
             strlist_add(hidden, forms[i]);
-}
-
-static void add_entry(struct strlist *hidden, const char *folder, const char *name)
-{
-    AUTO_FREE char *path = alloc_format("%s/%s", folder, name);
-    secrets_add(hidden, path);
-}
-
-static void list_matches(const char *folder, const char *const *patterns, size_t count,
-                         struct buffer *names)
-{
-    DIR *entries = opendir(folder);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        for (size_t i = 0; i < count; i++)
-            if (patterns[i][0] == entry->d_name[0] && strchr(patterns[i], '*') &&
-                fnmatch(patterns[i], entry->d_name, 0) == 0)
-                frame_append_part(names, slice_of(entry->d_name));
-    closedir(entries);
-}
-
-/* Listing a large folder takes as long as a start, so the result is kept until it changes. */
-static void list_credentials(const char *folder, const char *lasting, struct buffer *names)
-{
-    struct stat status;
-    if (!lasting || stat(folder, &status) < 0 || status.st_size < LARGE_FOLDER ||
-        units_nanoseconds(status.st_ctim) + SETTLING_TIME > units_date()) {
-        list_matches(folder, CREDENTIALS, COUNT_OF(CREDENTIALS), names);
-        return;
-    }
-    AUTO_FREE char *path = alloc_format("%s/secrets", lasting);
-    AUTO_BUFFER struct buffer title = {0};
-    AUTO_BUFFER struct buffer kept = {0};
-    struct error ignored;
-    buffer_printf(&title, "%" PRIx64, stamp_of(&status));
-    for (size_t i = 0; i < COUNT_OF(CREDENTIALS); i++)
-        buffer_printf(&title, " %s", CREDENTIALS[i]);
-    path_read(path, MIB, &kept, &ignored);
-    struct slice rest = buffer_slice(&kept);
-    struct slice part;
-    if (frame_take_part(&rest, &part) && slice_equals(part, buffer_string(&title)) &&
-        frame_take_part(&rest, &part)) {
-        buffer_append(names, part);
-        return;
-    }
-    list_matches(folder, CREDENTIALS, COUNT_OF(CREDENTIALS), names);
-    buffer_clear(&kept);
-    frame_append_part(&kept, buffer_slice(&title));
-    frame_append_part(&kept, buffer_slice(names));
-    if (path_make_folders(lasting, 0700, &ignored) == 0)
-        path_replace(path, 0600, buffer_slice(&kept), &ignored);
-}
-
-static void add_names(struct strlist *hidden, const char *folder, struct buffer *names)
-{
-    for (struct slice rest = buffer_slice(names), part; frame_take_part(&rest, &part);) {
-        AUTO_FREE char *name = slice_copy(part);
-        add_entry(hidden, folder, name);
-    }
-    buffer_clear(names);
-}
-
-void secrets_list(struct strlist *hidden, const char *folder, const char *home, const char *lasting)
-{
-    AUTO_BUFFER struct buffer names = {0};
-    for (size_t i = 0; i < COUNT_OF(CREDENTIALS); i++)
-        if (!strchr(CREDENTIALS[i], '*'))
-            add_entry(hidden, folder, CREDENTIALS[i]);
-    list_credentials(folder, lasting, &names);
-    add_names(hidden, folder, &names);
-    if (path_within(home, folder))
-        list_matches(home, DOT_ENTRIES, COUNT_OF(DOT_ENTRIES), &names);
-    add_names(hidden, home, &names);
-}
-
-static bool matches_within(const char *folder, const char *const *patterns, size_t count,
-                           const char *path)
-{
-    if (!path_within(path, folder) || !strcmp(path, folder))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], path + strlen(folder) + 1, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
-            return true;
-    return false;
-}
-
-bool secrets_include(const char *folder, const char *home, const char *path)
-{
-    return matches_within(folder, CREDENTIALS, COUNT_OF(CREDENTIALS), path) ||
-           (path_within(home, folder) &&
-            matches_within(home, DOT_ENTRIES, COUNT_OF(DOT_ENTRIES), path));
 }

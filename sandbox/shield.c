@@ -28,7 +28,7 @@ static int open_shielded(const char *path, struct error *error)
     struct statvfs status;
     if (lower < 0 || (statvfs(path, &status) == 0 && (status.f_flag & ST_RDONLY)))
         return take_fd(&lower);
-    int overlay = mounts_overlay(lower, NULL, NULL, error);
+    int overlay = mounts_overlay(lower, NULL, NULL, NULL, error);
     /* Linux stacks only two overlays. Beyond that, refusing writes protects the files as well. */
     return overlay >= 0 ? overlay : mounts_clone(path, false, MOUNT_ATTR_RDONLY, error);
 }

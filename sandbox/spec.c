@@ -7,6 +7,8 @@
 #include "sandbox/hiding.h"
 #include "sandbox/init/init.h"
 #include "sandbox/payload.h"
+#include "sandbox/policy/project.h"
+#include "sandbox/store.h"
 
 #include <errno.h>
 #include <pwd.h>
@@ -34,12 +36,17 @@ static const struct field FIELDS[] = {
     FIELD(LIST, hidden),
     FIELD(NUMBER, copies),
     FIELD(STRING, folder),
+    FIELD(STRING, project),
     FIELD(STRING, home),
+    FIELD(STRING, own_home),
     FIELD(STRING, user),
     FIELD(STRING, bytecode),
     FIELD(STRING, store),
     FIELD(STRING, lasting),
+    FIELD(STRING, project_state),
     FIELD(STRING, layer),
+    FIELD(STRING, held),
+    FIELD(NUMBER, shares),
     FIELD(STRING, saved),
     FIELD(NUMBER, save),
     FIELD(NUMBER, limits[LIMIT_TIMEOUT]),
@@ -64,6 +71,7 @@ static const struct field FIELDS[] = {
     FIELD(NUMBER, since),
     FIELD(NUMBER, restarted),
     FIELD(NUMBER, once),
+    FIELD(NUMBER, is_warm),
     FIELD(NUMBER, apart),
     {FIELD_END, 0},
 };
@@ -74,7 +82,8 @@ static bool is_fit(const char *folder)
            !path_within(folder, "/proc") && !path_within(folder, "/sys");
 }
 
-static int find_folders(struct spec *spec, const char *folder, struct error *error)
+static int find_folders(struct spec *spec, const struct policy *policy, const char *folder,
+                        struct error *error)
 {
     spec->folder = realpath(folder, NULL);
     /* An empty folder must not cover the programs either. */
@@ -91,8 +100,17 @@ static int find_folders(struct spec *spec, const char *folder, struct error *err
                   spec->folder);
         return error_advise(error, "Start in the folder of the notebook, or give --files none.");
     }
+    if (!(spec->project = project_choose(policy, spec->folder, error)))
+        return -EINVAL;
+    if (!is_fit(spec->project))
+        return error_set(error, "--project: with %s, cells would see the whole system",
+                         spec->project);
     AUTO_FREE char *home = path_home();
     spec->home = home && strcmp(home, "/") != 0 ? path_resolve(home) : alloc_string("/home/user");
+    /* Or a write to `..` would vanish into it. */
+    AUTO_FREE char *parent = path_parent(spec->project);
+    bool moves = spec_refuses_stray_writes(spec) && !strcmp(parent, spec->home);
+    spec->own_home = alloc_string(moves ? SPEC_SPARE_HOME : spec->home);
     return 0;
 }
 
@@ -133,7 +151,9 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .umask = umask(0),
         .since = units_date(),
         .once = extras->once,
+        .is_warm = extras->is_warm,
         .apart = extras->apart,
+        .shares = policy->profile != PROFILE_AGENT,
         .copies = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
@@ -143,7 +163,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     };
     umask((mode_t)spec->umask);
     memcpy(spec->limits, policy->limits, sizeof spec->limits);
-    if (find_folders(spec, extras->folder, error) < 0)
+    if (find_folders(spec, policy, extras->folder, error) < 0)
         return -EINVAL;
     const struct passwd *user = getpwuid(getuid());
     spec->user = alloc_string(user ? user->pw_name : "user");
@@ -172,10 +192,30 @@ bool spec_has_overlay(const struct spec *spec)
     return spec->files != FILES_RW && spec->files != FILES_NONE;
 }
 
+bool spec_lays_held(const struct spec *spec)
+{
+    return *spec->held && !path_within(spec->held, spec->project);
+}
+
+bool spec_keeps_home(const struct spec *spec)
+{
+    return spec->files == FILES_GUARDED && !spec->apart;
+}
+
+char *spec_find_stored_home(const struct spec *spec)
+{
+    return path_join(spec_keeps_home(spec) ? spec->project_state : spec->store, STORE_HOME);
+}
+
+bool spec_refuses_stray_writes(const struct spec *spec)
+{
+    return spec->files != FILES_SCRATCH && spec->files != FILES_NONE;
+}
+
 void spec_list_writable(const struct spec *spec, struct strlist *places)
 {
     if (spec->files == FILES_RW)
-        strlist_add(places, spec->folder);
+        strlist_add(places, spec->project);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         if (!strcmp(mount[MOUNT_ACCESS], "rw"))
             strlist_add(places, mount[MOUNT_SOURCE]);

@@ -10,7 +10,7 @@
 #define SPEC_SAVED "/run/redoubt/saved"
 /* Where it keeps the contents that open files had at each checkpoint. */
 #define SPEC_VERSIONS "/run/redoubt/versions"
-/* Where the private folders are if the real ones lie in the working folder. */
+/* Where the private folders are if the real ones lie in the project, or the home just above it. */
 #define SPEC_SPARE_HOME "/run/redoubt/home"
 #define SPEC_SPARE_TMP "/run/redoubt/tmp"
 
@@ -22,14 +22,19 @@ struct spec {
     struct strlist mounts, hosts; /* as in the policy */
     struct strlist hidden;        /* even where they lie within something that is visible */
     char *folder;                 /* the working folder */
-    char *home;
+    char *project;                /* it, or a folder above it: what cells see */
+    char *home;                   /* the user's */
+    char *own_home;               /* what cells take for it */
     char *user;
-    char *bytecode; /* as struct python has it, or "" */
-    char *store;    /* see store.h */
-    char *lasting;  /* the state that belongs to the working folder */
-    char *saved;    /* the folder of saved values, or "" */
-    uint64_t save;  /* what of that is outside the disk limit */
-    char *layer;    /* takes the writes to it, where it is an overlay */
+    char *bytecode;      /* as struct python has it, or "" */
+    char *store;         /* see store.h */
+    char *lasting;       /* the state that belongs to the working folder */
+    char *saved;         /* the folder of saved values, or "" */
+    uint64_t save;       /* what of that is outside the disk limit */
+    char *project_state; /* the state that belongs to the project */
+    char *layer;         /* takes the writes to the project, where that is an overlay */
+    char *held;          /* the layer that they pass to unless they are published, or "" */
+    uint64_t shares;     /* that is the one of all the project's sessions */
     uint64_t backend;
     char *runtime;                /* a folder for the back end, or "" */
     struct strlist notes;         /* from its `equip` to its `list_command` */
@@ -43,6 +48,7 @@ struct spec {
     uint64_t since;     /* the date at which the session began */
     uint64_t restarted; /* the session has had a sandbox before */
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
+    uint64_t is_warm;   /* it waits in a pool */
     uint64_t apart;     /* its caches and packages are its own, and end with it */
 };
 
@@ -67,6 +73,15 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
 /* Takes over what a warm sandbox learns only at its hand-over. */
 void spec_adopt(struct spec *spec, const struct spec *takers);
 bool spec_has_overlay(const struct spec *spec);
+/* Whether the held changes are a layer of the overlay. Linux refuses one that lies within another.
+ */
+bool spec_lays_held(const struct spec *spec);
+/* Where the host has the sandbox's home. The caller frees it. */
+char *spec_find_stored_home(const struct spec *spec);
+/* Whether that outlasts the session. */
+bool spec_keeps_home(const struct spec *spec);
+/* Whether a write that is neither to the project, nor to the home or /tmp, is to fail. */
+bool spec_refuses_stray_writes(const struct spec *spec);
 /* Adds the real places in which the sandbox's writes take effect at once. */
 void spec_list_writable(const struct spec *spec, struct strlist *places);
 void spec_free(struct spec *spec);

@@ -6,6 +6,7 @@
 #include "sandbox/identity.h"
 #include "sandbox/secrets.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/project_state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,7 +55,7 @@ void store_sweep(int sessions)
 
 static int make_store(struct store *store, const char *state, struct error *error)
 {
-    AUTO_FREE char *sessions = alloc_format("%s/sessions", state);
+    AUTO_FREE char *sessions = path_join(state, STORE_SESSIONS);
     int result = path_make_folders(sessions, 0700, error);
     if (result < 0)
         return result;
@@ -76,26 +77,38 @@ static int make_entry(const char *folder, const char *name, mode_t mode, struct 
     return identity_make_folder(path, mode, error);
 }
 
+/* An undo needs the files as each cell has left them. */
+static bool holds_in_store(const struct spec *spec)
+{
+    return spec->files == FILES_SCRATCH && !spec->once;
+}
+
 static int make_entries(const struct spec *spec, struct error *error)
 {
     const struct {
         const char *name;
         mode_t mode;
         bool wanted;
-    } entries[] = {{STORE_TMP, 01777, true},
-                   {STORE_HOME, 0700, true},
-                   {STORE_EMPTY, 0755,
-                    spec->files == FILES_NONE || backend_has(spec->backend, BACKEND_TAKES_IMAGES)},
-                   {STORE_CODE, 0755, spec->once},
-                   {STORE_KEPT, 0700, true},
-                   {STORE_VERSIONS, 0700, spec->copies},
-                   {STORE_LAYER, 0700, spec->files != FILES_GUARDED},
-                   {STORE_LAYER "/" LAYER_UPPER, 0755,
-                    spec->files != FILES_GUARDED && spec_has_overlay(spec)}};
+    } entries[] = {
+        {STORE_TMP, 01777, true},
+        {STORE_HOME, 0700, !spec_keeps_home(spec)},
+        {STORE_EMPTY, 0755,
+         spec->files == FILES_NONE || backend_has(spec->backend, BACKEND_TAKES_IMAGES)},
+        {STORE_CODE, 0755, spec->once},
+        {STORE_KEPT, 0700, true},
+        {STORE_VERSIONS, 0700, spec->copies},
+        {STORE_LAYER, 0700, spec->files != FILES_GUARDED},
+        {STORE_LAYER "/" LAYER_UPPER, 0755, spec->files != FILES_GUARDED && spec_has_overlay(spec)},
+        {STORE_SPARE, 0700, holds_in_store(spec)},
+        {STORE_HELD, 0700, holds_in_store(spec)},
+        {STORE_HELD "/" LAYER_UPPER, 0755, holds_in_store(spec)}};
     for (size_t i = 0; i < COUNT_OF(entries); i++)
         if (entries[i].wanted &&
             make_entry(spec->store, entries[i].name, entries[i].mode, error) < 0)
             return -EIO;
+    if (spec_keeps_home(spec) && (path_make_folders(spec->project_state, 0700, error) < 0 ||
+                                  make_entry(spec->project_state, STORE_HOME, 0700, error) < 0))
+        return -EIO;
     if (spec->once)
         return 0;
     return path_make_folders(spec->lasting, 0700, error) < 0
@@ -116,12 +129,25 @@ static void enter_paths(const struct store *store, struct spec *spec, const char
     secrets_add(&spec->hidden, state);
     spec->store = alloc_string(store->path);
     spec->lasting = store_find_lasting(spec->folder, error);
+    spec->project_state = store_find_lasting(spec->project, error);
 }
 
 static void enter_layer(const struct store *store, struct spec *spec)
 {
     spec->layer = store->layer.path ? alloc_string(store->layer.path)
                                     : alloc_format("%s/" STORE_LAYER, store->path);
+    spec->held = store->layer.path      ? layer_find_view(&store->layer)
+                 : holds_in_store(spec) ? path_join(store->path, STORE_HELD)
+                                        : alloc_string("");
+}
+
+static int open_layer(struct store *store, const struct spec *spec, const struct layer_owner *owner,
+                      struct error *error)
+{
+    if (spec->shares)
+        project_state_gather(spec->project_state, spec->project, spec->folder, owner);
+    return layer_open(&store->layer, spec->project_state, spec->project, owner, spec->shares,
+                      error);
 }
 
 int store_open(struct store *store, struct spec *spec, const struct layer_owner *owner,
@@ -135,10 +161,11 @@ int store_open(struct store *store, struct spec *spec, const struct layer_owner 
     if (make_store(store, state, error) < 0)
         return error_advise(error, REMEDY);
     enter_paths(store, spec, named, error);
+    if (spec->files == FILES_GUARDED)
+        project_state_follow_move(spec->project_state, spec->project, true);
     if (make_entries(spec, error) < 0)
         return error_advise(error, REMEDY);
-    if (spec->files == FILES_GUARDED &&
-        layer_open(&store->layer, spec->lasting, spec->folder, owner, error) < 0)
+    if (spec->files == FILES_GUARDED && open_layer(store, spec, owner, error) < 0)
         return -EIO;
     enter_layer(store, spec);
     return 0;
@@ -158,7 +185,7 @@ void store_close(struct store *store, const struct spec *spec)
     bool guarded = store->layer.path != NULL;
     layer_close(&store->layer);
     if (guarded)
-        layer_tidy_all(spec->lasting, spec->folder);
+        layer_tidy_all(spec->project_state, spec->project);
     if (store->path)
         tree_remove(AT_FDCWD, store->path);
     store_release(store);

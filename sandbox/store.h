@@ -8,15 +8,19 @@
 
 /* Its entries. */
 #define STORE_TMP "tmp"
-#define STORE_HOME "home"
+#define STORE_HOME "home"           /* or in the state of a guarded project */
 #define STORE_EMPTY "empty"         /* for --files none, and beneath an image */
 #define STORE_LAYER "layer"         /* unless the working folder is guarded */
 #define STORE_CODE "code"           /* of a one-shot run */
 #define STORE_TRANSIENT "transient" /* writes that are to be thrown away */
 #define STORE_VERSIONS "versions"   /* of open files, for checkpoints */
-#define STORE_SAVED "saved"         /* of a warm sandbox, until its hand-over */
-/* In the state folder: the lasting state of each working folder. */
+#define STORE_SPARE "spare"         /* copies that the trusted side makes, outside the disk limit */
+#define STORE_HELD STORE_SPARE "/held"       /* under --files scratch */
+#define STORE_EARLIER STORE_SPARE "/earlier" /* versions of files, for an undo */
+#define STORE_SAVED "saved"                  /* of a warm sandbox, until its hand-over */
+/* In the state folder: the lasting state of each working folder and project. */
 #define STORE_FOLDERS "folders"
+#define STORE_SESSIONS "sessions" /* the stores */
 /* In the lasting state of a working folder. */
 #define STORE_POOLS "pools"
 #define STORE_KEPT "kept"

@@ -4,12 +4,13 @@
 #include "sandbox/backends/backend.h"
 #include "sandbox/backends/nest.h"
 #include "sandbox/hiding.h"
+#include "sandbox/mounts/masks.h"
+#include "sandbox/mounts/submounts.h"
 #include "sandbox/payload.h"
-#include "sandbox/pins.h"
-#include "sandbox/secrets.h"
-#include "sandbox/stamp.h"
+#include "sandbox/policy/secret_index.h"
 #include "sandbox/store.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
@@ -57,8 +58,7 @@ static const struct {
     {VIEW_LINK, "/var/tmp", "/tmp"},
 };
 
-/* The innermost entry that is or contains `path`. */
-static const struct view_entry *find_cover(const struct view *view, const char *path)
+const struct view_entry *view_find_cover(const struct view *view, const char *path)
 {
     for (size_t i = view->count; i-- > 0;)
         if (view->entries[i].kind != VIEW_LINK && path_within(path, view->entries[i].target))
@@ -70,7 +70,7 @@ const struct view_entry *view_find_holder(const struct view *view, const char *t
 {
     AUTO_FREE char *parent = alloc_string(target);
     *strrchr(parent, '/') = '\0';
-    return find_cover(view, parent);
+    return view_find_cover(view, parent);
 }
 
 char *view_find_target(const struct view_entry *entry, const char *path)
@@ -102,13 +102,13 @@ bool view_has_writable(const struct view *view)
     return false;
 }
 
-static bool is_read_only(const struct view_entry *entry)
+bool view_is_read_only(const struct view_entry *entry)
 {
     return entry && (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_READABLE);
 }
 
 /* Keeps the entries in order of length, which puts each after those that contain it. */
-static void add(struct view *view, enum view_kind kind, const char *target, const char *source)
+void view_add(struct view *view, enum view_kind kind, const char *target, const char *source)
 {
     size_t at = 0;
     for (; at < view->count && strlen(view->entries[at].target) <= strlen(target); at++)
@@ -123,9 +123,9 @@ static void add(struct view *view, enum view_kind kind, const char *target, cons
 static void add_unless_covered(struct view *view, enum view_kind kind, const char *target,
                                const char *source)
 {
-    const struct view_entry *cover = find_cover(view, target);
-    if (!is_read_only(cover) || strcmp(cover->source, cover->target) != 0)
-        add(view, kind, target, source);
+    const struct view_entry *cover = view_find_cover(view, target);
+    if (!view_is_read_only(cover) || strcmp(cover->source, cover->target) != 0)
+        view_add(view, kind, target, source);
 }
 
 /* Recreates each symbolic link that is passed on the way to `path`. */
@@ -173,7 +173,7 @@ static void add_read_only(struct view *view, const char *path)
         AUTO_FREE char *target =
             entry->kind == VIEW_WRITABLE ? view_find_target(entry, path) : NULL;
         if (target && view_find_holder(view, target) == entry)
-            add(view, VIEW_READABLE, target, path);
+            view_add(view, VIEW_READABLE, target, path);
     }
 }
 
@@ -184,11 +184,11 @@ static void add_python_path(struct view *view, const struct spec *spec, const ch
     if (!real)
         return;
     /* The user's own sources, installed with `pip install -e`, stay part of the working folder. */
-    if (path_within(real, spec->folder) && !hiding_covers(spec, real) && !is_environment(real))
+    if (path_within(real, spec->project) && !hiding_covers(spec, real) && !is_environment(real))
         return;
     /* A prefix that is the working folder, the home or ~/.local holds much besides Python. */
     AUTO_FREE char *local = alloc_format("%s/.local", spec->home);
-    if (!path_within(local, real) && strcmp(real, spec->folder) != 0) {
+    if (!path_within(local, real) && strcmp(real, spec->project) != 0) {
         add_read_only(view, real);
         return;
     }
@@ -232,31 +232,32 @@ static void add_stored(struct view *view, enum view_kind kind, const char *targe
                        const char *folder, const char *name)
 {
     AUTO_FREE char *source = alloc_format("%s/%s", folder, name);
-    add(view, kind, target, source);
+    view_add(view, kind, target, source);
 }
 
 static void add_folder(struct view *view, const struct spec *spec)
 {
     if (spec->files == FILES_NONE)
-        add_stored(view, VIEW_PRIVATE, spec->folder, spec->store, STORE_EMPTY);
+        add_stored(view, VIEW_PRIVATE, spec->project, spec->store, STORE_EMPTY);
     else
-        add(view, spec_has_overlay(spec) ? VIEW_FOLDER : VIEW_WRITABLE, spec->folder, spec->folder);
+        view_add(view, spec_has_overlay(spec) ? VIEW_FOLDER : VIEW_WRITABLE, spec->project,
+                 spec->project);
 }
 
 static void add_own_folders(struct view *view, const struct spec *spec)
 {
-    add_stored(view, VIEW_PRIVATE, path_within("/tmp", spec->folder) ? SPEC_SPARE_TMP : "/tmp",
+    add_stored(view, VIEW_PRIVATE, path_within("/tmp", spec->project) ? SPEC_SPARE_TMP : "/tmp",
                spec->store, STORE_TMP);
-    add_stored(view, VIEW_PRIVATE,
-               path_within(spec->home, spec->folder) ? SPEC_SPARE_HOME : spec->home, spec->store,
-               STORE_HOME);
+    AUTO_FREE char *home = spec_find_stored_home(spec);
+    view_add(view, VIEW_PRIVATE,
+             path_within(spec->home, spec->project) ? SPEC_SPARE_HOME : spec->own_home, home);
     AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, spec->lasting);
     if (spec->apart || access(kept, F_OK) < 0)
         add_stored(view, VIEW_PRIVATE, SPEC_KEPT, spec->store, STORE_KEPT);
     else
-        add(view, spec->once ? VIEW_BORROWED : VIEW_PRIVATE, SPEC_KEPT, kept);
+        view_add(view, spec->once ? VIEW_BORROWED : VIEW_PRIVATE, SPEC_KEPT, kept);
     if (*spec->saved)
-        add(view, VIEW_PRIVATE, SPEC_SAVED, spec->saved);
+        view_add(view, VIEW_PRIVATE, SPEC_SAVED, spec->saved);
     if (spec->copies)
         add_stored(view, VIEW_PRIVATE, SPEC_VERSIONS, spec->store, STORE_VERSIONS);
     if (spec->once)
@@ -268,12 +269,13 @@ static void add_runtime(struct view *view, const struct spec *spec)
     if (backend_has(spec->backend, BACKEND_TAKES_IMAGES) && !*spec->runtime)
         add_stored(view, VIEW_BORROWED, BACKEND_RUNTIME, spec->store, STORE_EMPTY);
     else if (*spec->runtime)
-        add(view, backend_has(spec->backend, BACKEND_TAKES_IMAGES) ? VIEW_BORROWED : VIEW_READABLE,
-            BACKEND_RUNTIME, spec->runtime);
+        view_add(view,
+                 backend_has(spec->backend, BACKEND_TAKES_IMAGES) ? VIEW_BORROWED : VIEW_READABLE,
+                 BACKEND_RUNTIME, spec->runtime);
     if (backend_is_nested(spec->backend))
-        add(view, VIEW_MEMORY, NEST_FOLDER, "");
+        view_add(view, VIEW_MEMORY, NEST_FOLDER, "");
     for (size_t i = 0; i < spec->devices.count; i++)
-        add(view, VIEW_DEVICE, spec->devices.items[i], spec->devices.items[i]);
+        view_add(view, VIEW_DEVICE, spec->devices.items[i], spec->devices.items[i]);
 }
 
 /* The C library counts the processors here, and so does os.cpu_count(). */
@@ -282,108 +284,67 @@ static void add_width(struct view *view, uint64_t width)
     static const char online[] = "/sys/devices/system/cpu/online";
     AUTO_FREE char *range = alloc_format("0-%" PRIu64 "\n", width - 1);
     if (width && access(online, F_OK) == 0)
-        add(view, VIEW_TEXT, online, range);
+        view_add(view, VIEW_TEXT, online, range);
 }
 
-/* Hides the outermost of `relative` and its folders that is missing, so that none is made up. */
-static void add_whiteout(struct view *view, const char *folder, const char *relative)
+/* Where the sandbox's home is not at the real one's path, `~` leads to the same all the same. */
+static void add_ways_from_home(struct view *view, const struct spec *spec)
 {
-    AUTO_FREE char *path = alloc_format("%s/%s", folder, relative);
-    char *start = path + strlen(folder) + 1;
-    for (char *slash = strchr(start, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (access(path, F_OK) < 0)
-            break;
-        *slash = '/';
-    }
-    for (size_t i = 0; i < view->whiteouts.count; i++)
-        if (path_within(start, view->whiteouts.items[i]))
-            return;
-    strlist_add(&view->whiteouts, start);
-}
-
-static void add_mask(struct view *view, const char *target)
-{
-    bool frames = false;
-    for (size_t i = 0; i < view->count; i++)
-        frames |= path_within(view->entries[i].target, target);
-    add(view, frames ? VIEW_FRAME : VIEW_MASK, target, "");
-}
-
-static void hide(struct view *view, const struct spec *spec, const char *path)
-{
-    AUTO_STRLIST struct strlist masks = {0};
-    for (size_t i = 0; i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        bool users =
-            is_read_only(entry) || entry->kind == VIEW_WRITABLE || entry->kind == VIEW_FOLDER;
-        AUTO_FREE char *target = users ? view_find_target(entry, path) : NULL;
-        /* By the holder, so that ~/.venv stays though hidden. */
-        if (!target || view_find_holder(view, target) != entry)
+    AUTO_FREE char *local = path_join(spec->home, ".local");
+    struct view more = {0};
+    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+         entry++) {
+        if (!path_within(entry->target, spec->home) || !strcmp(entry->target, spec->home))
             continue;
-        if (entry->kind == VIEW_FOLDER)
-            add_whiteout(view, spec->folder, target + strlen(entry->target) + 1);
-        else if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            strlist_add(&masks, target);
+        AUTO_FREE char *target = path_join(spec->own_home, path_beneath(entry->target, spec->home));
+        if (!strcmp(entry->target, spec->project))
+            view_add(&more, VIEW_LINK, target, spec->project);
+        else if (!path_within(entry->target, spec->project) &&
+                 (view_is_read_only(entry) || entry->kind == VIEW_WRITABLE) &&
+                 (path_within(entry->target, local) || hiding_is_mounted_over(spec, entry->target)))
+            view_add(&more, entry->kind, target, entry->source);
     }
-    for (size_t i = 0; i < masks.count; i++)
-        add_mask(view, masks.items[i]);
+    for (size_t i = 0; i < more.count; i++)
+        view_add(view, more.entries[i].kind, more.entries[i].target, more.entries[i].source);
+    view_free(&more);
 }
 
-static uint64_t stamp_secrets(const struct spec *spec)
+/* Or a write beside the project would go into the private home or /tmp, and vanish. */
+static void close_way(struct view *view, const char *target)
 {
-    uint64_t sum = stamp_of_path(spec->folder);
-    if (path_within(spec->home, spec->folder))
-        sum += stamp_of_path(spec->home);
-    for (size_t i = 0; i < spec->hidden.count; i++)
-        sum += stamp_of_path(spec->hidden.items[i]);
-    return sum;
+    const struct view_entry *holder = view_find_holder(view, target);
+    if (!holder)
+        return;
+    AUTO_FREE char *outer = alloc_string(holder->target);
+    const char *rest = path_beneath(target, outer);
+    AUTO_FREE char *way = alloc_format("%s/%.*s", outer, (int)strcspn(rest, "/"), rest);
+    if (holder->kind == VIEW_PRIVATE)
+        view_add(view, VIEW_WAY, way, "");
+    close_way(view, outer);
 }
 
-static void hide_secrets(struct view *view, struct spec *spec)
-{
-    /* Before the search, so that nothing slips in between. A new secret costs one more search. */
-    view->stamp = stamp_secrets(spec);
-    if (spec->files != FILES_NONE)
-        secrets_list(&spec->hidden, spec->folder, spec->home, spec->lasting);
-    AUTO_STRLIST struct strlist places = {0};
-    for (size_t i = 0; i < spec->hidden.count; i++)
-        strlist_adopt(&places, secrets_locate(spec->hidden.items[i]));
-    sort_outer_first(&places);
-    for (size_t i = 0; i < places.count; i++)
-        hide(view, spec, places.items[i]);
-    pins_plan(view, spec);
-}
-
-void view_plan(struct view *view, struct spec *spec)
+int view_plan(struct view *view, struct spec *spec, struct error *error)
 {
     *view = (struct view){0};
     add_folder(view, spec);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
-        add(view, !strcmp(mount[MOUNT_ACCESS], "rw") ? VIEW_WRITABLE : VIEW_READABLE,
-            mount[MOUNT_TARGET], mount[MOUNT_SOURCE]);
+        view_add(view, !strcmp(mount[MOUNT_ACCESS], "rw") ? VIEW_WRITABLE : VIEW_READABLE,
+                 mount[MOUNT_TARGET], mount[MOUNT_SOURCE]);
     add_own_folders(view, spec);
     add_runtime(view, spec);
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
-        if (FIXED[i].kind != VIEW_LINK || !path_within(spec->folder, FIXED[i].target))
-            add(view, FIXED[i].kind, FIXED[i].target, FIXED[i].source);
+        if (FIXED[i].kind != VIEW_LINK || !path_within(spec->project, FIXED[i].target))
+            view_add(view, FIXED[i].kind, FIXED[i].target, FIXED[i].source);
     add_system(view);
     add_width(view, spec->width);
     add_python(view, spec);
-    hide_secrets(view, spec);
-}
-
-bool view_follow_secrets(struct view *view, struct spec *spec)
-{
-    if (view->stamp == stamp_secrets(spec))
-        return false;
-    size_t before = view->whiteouts.count;
-    hide_secrets(view, spec);
-    /* Linux drops a mask when the host replaces the file beneath it. */
-    for (size_t i = 0; i < view->count; i++)
-        if (view_is_mask(&view->entries[i]))
-            return true;
-    return view->whiteouts.count != before;
+    if (strcmp(spec->own_home, spec->home) != 0)
+        add_ways_from_home(view, spec);
+    if (spec_refuses_stray_writes(spec))
+        close_way(view, spec->project);
+    if (spec_has_overlay(spec) && submounts_plan(view, spec, error) < 0)
+        return -EINVAL;
+    return masks_plan(view, spec, error);
 }
 
 bool view_is_own_ground(const struct view *view, const struct view_entry *entry)
@@ -403,5 +364,14 @@ void view_free(struct view *view)
     }
     free(view->entries);
     strlist_free(&view->whiteouts);
+    strlist_free(&view->caseless);
+    strlist_free(&view->overlays);
+    for (size_t i = 0; i < view->stand_in_count; i++) {
+        free(view->stand_ins[i].path);
+        buffer_free(&view->stand_ins[i].contents);
+    }
+    free(view->stand_ins);
     strlist_free(&view->pins);
+    secret_index_free(view->index);
+    strlist_free(&view->stamped);
 }

@@ -3,6 +3,8 @@
 
 #include "sandbox/spec.h"
 
+#include <sys/stat.h>
+
 enum view_kind {
     VIEW_SYSTEM,   /* read-only */
     VIEW_READABLE, /* read-only, and may be private to its owner */
@@ -12,7 +14,8 @@ enum view_kind {
     VIEW_PRIVATE,  /* a writable folder of the store */
     VIEW_BORROWED, /* beneath an overlay that is thrown away */
     VIEW_TEXT,     /* a read-only file; the source is its contents */
-    VIEW_FOLDER,   /* the working folder, beneath an overlay */
+    VIEW_FOLDER,   /* the project or a folder of it, beneath an overlay */
+    VIEW_WAY,      /* an empty, read-only folder on the way to the project */
     VIEW_PROCESSES,
     VIEW_TERMINALS,
     VIEW_MEMORY,
@@ -27,18 +30,36 @@ struct view_entry {
     int tree; /* for rootfs.c: the detached mount, or -1 */
 };
 
+/* What cells get in place of a file of the project. */
+struct stand_in {
+    char *path;
+    struct buffer contents;
+    struct stat status; /* of the real one; all zeroes if that is gone */
+};
+
 struct view {
     struct view_entry *entries; /* each after those that contain it */
     size_t count;
-    struct strlist whiteouts; /* hidden paths, relative to the working folder */
-    struct strlist pins;      /* targets; see pins.h. The list only grows. */
-    uint64_t stamp;           /* of the secrets, and the folders in which they were looked for */
+    /* These paths count from the project. */
+    struct strlist whiteouts; /* hidden */
+    struct strlist caseless;  /* those of them, and their folders, that other cases lead to */
+    struct strlist overlays;  /* folders that have an overlay of their own */
+    bool lacks_top;           /* see mounts/submounts.h */
+    struct stand_in *stand_ins;
+    size_t stand_in_count;
+    struct strlist pins; /* targets; see pins.h. The list only grows. */
+    struct secret_index *index;
+    struct strlist stamped; /* the hidden files and the repositories' own, which may be replaced */
+    uint64_t stamp;
 };
 
-/* Both add the secrets that they find to what the spec hides. */
-void view_plan(struct view *view, struct spec *spec);
-/* Plans for secrets that have appeared since. Returns whether any has to be hidden anew. */
-bool view_follow_secrets(struct view *view, struct spec *spec);
+/* It adds the secrets that it finds to what the spec hides. */
+int view_plan(struct view *view, struct spec *spec, struct error *error);
+/* Unless there is one at that target already. */
+void view_add(struct view *view, enum view_kind kind, const char *target, const char *source);
+/* The innermost entry that is or contains `path`, or NULL. */
+const struct view_entry *view_find_cover(const struct view *view, const char *path);
+bool view_is_read_only(const struct view_entry *entry);
 /* The innermost entry that holds `target` and is not at it, or NULL. */
 const struct view_entry *view_find_holder(const struct view *view, const char *target);
 /* Where the host's real `path` appears beneath `entry`, or NULL. The caller frees it. */

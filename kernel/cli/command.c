@@ -92,7 +92,12 @@ static int apply_setting(const struct policy_setting *setting, struct arguments 
 {
     if (take_value(flag, rest, error) < 0)
         return -EINVAL;
-    strlist_adopt(&arguments->policy_flags, alloc_format("%s=%s", setting->name, flag->value));
+    /* A kernel that gets these flags may start in another folder. */
+    bool is_folder =
+        !strcmp(setting->name, "project") && *flag->value && strcmp(flag->value, "none") != 0;
+    AUTO_FREE char *expanded = path_expand(flag->value);
+    AUTO_FREE char *value = is_folder ? path_absolute(expanded) : alloc_string(flag->value);
+    strlist_adopt(&arguments->policy_flags, alloc_format("%s=%s", setting->name, value));
     return 0;
 }
 
@@ -155,8 +160,8 @@ static int parse_and_run(const struct command *command, struct arguments *argume
         result = apply_word(command, arguments, &argv, &error);
     }
     if (result == 0 && (command->takes & TAKES_POLICY))
-        result =
-            config_resolve(&arguments->policy, command->profile, &arguments->policy_flags, &error);
+        result = config_resolve(&arguments->policy, command->profile, ".", &arguments->policy_flags,
+                                &error);
     if (result < 0) {
         log_line("%s\nSee `redoubt %s --help`.", error.text, command->name);
         return command->failure ? command->failure : EXIT_USAGE;

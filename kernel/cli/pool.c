@@ -84,8 +84,8 @@ static int list_kinds(struct process *self, const struct arguments *arguments)
             continue;
         struct pool_kind *kind = &self->kinds[self->kind_count++];
         *kind = (struct pool_kind){.once = KINDS[i].once, .apart = KINDS[i].apart};
-        if (config_resolve(&kind->policy, KINDS[i].profile, &arguments->policy_flags, self->error) <
-            0)
+        if (config_resolve(&kind->policy, KINDS[i].profile, ".", &arguments->policy_flags,
+                           self->error) < 0)
             return -EINVAL;
     }
     return 0;

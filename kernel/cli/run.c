@@ -3,6 +3,7 @@
 #include "kernel/agent/run/parameters.h"
 #include "kernel/agent/run/runner.h"
 #include "kernel/cli/command.h"
+#include "sandbox/config.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -89,6 +90,11 @@ static int run_file(const char *path, const char *out, struct slice parameters,
         return error_wrap(error, "cannot run %s", path);
     if (destination_open(&destination, out, path, error) < 0)
         return -EIO;
+    /* The kernel starts in the notebook's folder, which may have flags of its own. */
+    CLEANUP(policy_free) struct policy policy = {0};
+    if (config_resolve(&policy, PROFILE_BATCH, folder, options.flags, error) < 0)
+        return -EINVAL;
+    options.policy = &policy;
     options.folder = folder;
     options.destination = &destination;
     return runner_run(&notebook, &options, error);

@@ -142,14 +142,15 @@ bool accesses_allow_reuse(const struct history *history, uint32_t execution)
 }
 
 static void append_counts(const struct history *history, uint32_t first,
-                          bool (*test)(struct access), struct buffer *out)
+                          bool (*test)(struct access), bool are_taken_back, struct buffer *out)
 {
     const char *separator = "";
     for (uint32_t i = first; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
         /* One that took the interpreter down could not say what it had done. */
         bool may_have = execution->event.kind == EVENT_FATAL && test == is_file_write;
-        if (execution->undone || !(may_have || has_any(execution, test)))
+        if (execution->undone || (are_taken_back && execution->changed_files) ||
+            !(may_have || has_any(execution, test)))
             continue;
         buffer_printf(out, "%s%u", separator, execution->event.count);
         separator = ",";
@@ -166,13 +167,14 @@ static const struct execution *find_overwritten(const struct history *history, u
     return NULL;
 }
 
-void accesses_append_leftovers(const struct history *history, uint32_t first, struct buffer *out)
+void accesses_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
+                               struct buffer *out)
 {
     const struct execution *overwritten = find_overwritten(history, first);
     buffer_printf(out, "\"wrote_files\":[");
-    append_counts(history, first, is_file_write, out);
+    append_counts(history, first, is_file_write, are_taken_back, out);
     buffer_printf(out, "],\"wrote_code\":[");
-    append_counts(history, first, is_code_write, out);
+    append_counts(history, first, is_code_write, false, out);
     if (overwritten)
         buffer_printf(out, "],\"overwritten\":%u", overwritten->event.count);
     else

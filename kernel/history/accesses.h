@@ -1,4 +1,4 @@
-/* What executions did to files, which no rewind takes back. */
+/* What executions did to files, as the worker has observed it. */
 #pragma once
 
 #include "kernel/history/history.h"
@@ -13,6 +13,8 @@ bool accesses_is_source(const struct execution *writer, const struct execution *
 bool accesses_allow_reuse(const struct history *history, uint32_t execution);
 /*
  * For a rewind to `first`, appends JSON members: the counts of those that `wrote_files` and
- * `wrote_code`, and of the first earlier one whose file they have `overwritten`, or null.
+ * `wrote_code`, and of the first earlier one whose file they have `overwritten`, or null. Those
+ * whose changes to the project `are_taken_back` do not count as having written files.
  */
-void accesses_append_leftovers(const struct history *history, uint32_t first, struct buffer *out);
+void accesses_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
+                               struct buffer *out);

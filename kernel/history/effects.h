@@ -51,7 +51,9 @@ enum effect_tag {
     EFFECT_LOST = 'e',         /* the same: for that one's sake; the data is the cause */
     EFFECT_RETRIED = 'y',      /* the key was lost, and waits again */
     /* In orders to the worker, and in its answers. */
-    EFFECT_COMMAND = 'C',  /* a cell has reached `%redoubt`; the number is the line */
+    EFFECT_COMMAND = 'C', /* a cell has reached `%redoubt`; the number is the line */
+    EFFECT_DENIED =
+        'D', /* the data is a path that was "written", or absent and "probed" or "named" */
     EFFECT_REAL = 'R',     /* the data is a folder in which writes take effect at once */
     EFFECT_FRESH = 'F',    /* a step gets the key as this round has made it */
     EFFECT_BORROWED = 'B', /* as it is in the live namespace */

@@ -23,9 +23,10 @@ struct redo *redo_push(struct redo_stack *stack, const struct history *history, 
     for (uint32_t i = first; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
         uint32_t end = i + 1 < history->count ? execution[1].first_former : history->former_count;
-        bool has_effect = execution->event.kind == EVENT_NOTE
-                              ? end != execution->first_former && !is_undo(execution)
-                              : execution->versions.end > execution->versions.first;
+        bool has_effect =
+            execution->event.kind == EVENT_NOTE
+                ? end != execution->first_former && !is_undo(execution)
+                : execution->versions.end > execution->versions.first || execution->changed_files;
         if (!execution->undone && has_effect)
             indexes_add(&redo->undone, i);
     }

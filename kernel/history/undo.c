@@ -1,5 +1,7 @@
 #include "kernel/history/undo.h"
 
+#include "kernel/history/accesses.h"
+
 static bool is_work(const struct history *history, const struct execution *execution,
                     uint32_t version)
 {
@@ -20,7 +22,9 @@ bool undo_is_change(const struct history *history, const struct execution *execu
     FOR_RANGE (i, execution->versions)
         if (is_work(history, execution, i) && history_last_change(history, i) == i)
             return true;
-    return false;
+    /* Not for what a thread has written meanwhile. */
+    return execution->changed_files &&
+           (execution->event.kind == EVENT_FATAL || accesses_has_write(execution));
 }
 
 uint32_t undo_find_latest(const struct history *history)

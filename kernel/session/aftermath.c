@@ -54,6 +54,7 @@ static void forget_interpreter(struct session *self, const struct death *death)
     self->findings.on_purpose = self->undo == UNDO_SWAPPING;
     self->unproven = death->has_heir;
     self->undo = UNDO_NONE;
+    self->files.is_waiting = false;
     self->shield = SHIELD_DOWN;
     self->glimpse.state = LESSER(self->glimpse.state, GLIMPSE_WANTED);
     if (!death->has_heir)

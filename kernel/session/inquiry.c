@@ -260,5 +260,5 @@ void inquiry_answer(struct session *session, struct slice question, struct buffe
         }
     }
     buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
-                       "[--rerun] [NAME...], undo [N], redo or context");
+                       "[--rerun] [NAME...], undo [N], redo, changes or context");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/history/redo.h"
+#include "kernel/session/file_undo.h"
 #include "kernel/session/outlet.h"
 #include "kernel/session/recovery.h"
 
@@ -22,6 +23,12 @@ enum undo_stage {
     UNDO_SWAPPING, /* is being stopped for that */
 };
 
+/* A `%redoubt changes`. */
+struct review {
+    enum { REVIEW_NONE, REVIEW_LISTING, REVIEW_ASKING, REVIEW_ACTING } stage;
+    struct step_options options;
+};
+
 /* All that lasts as long as one job. */
 struct attempt {
     enum job_stage stage;
@@ -34,7 +41,11 @@ struct attempt {
     size_t rerun;              /* how many of those have */
     uint32_t count;
     uint32_t recorded; /* 1 + the index of its execution */
-    enum { PROMPT_NONE, PROMPT_PLAIN, PROMPT_PASSWORD } prompt;
+    enum { PROMPT_NONE, PROMPT_PLAIN, PROMPT_PASSWORD, PROMPT_REVIEW } prompt;
+    bool has_left_prompt; /* a later one has taken the place of one that had no answer yet */
+    struct review review;
+    struct strlist denials; /* see sandbox/mounts/denials.h */
+    bool has_moved_files;   /* for a JOB_REWIND or JOB_REUSE */
     struct buffer answers, file_name;
     /* The cell has stopped at a `%redoubt` that acts, and goes on after that line. */
     uint32_t line;
@@ -70,6 +81,7 @@ struct session {
     struct checkpoints checkpoints;
     enum undo_stage undo;
     struct redo_stack redo;
+    struct file_undo files;
     enum { SHIELD_DOWN, SHIELD_UP, SHIELD_LOWERING } shield; /* that of a healed cell */
     struct glimpse glimpse;
     struct mishap mishap;
@@ -123,7 +135,7 @@ void undoing_redo(struct session *self);
 void undoing_forget_redo(struct session *self);
 /* Takes back the newest execution, without a word. */
 void undoing_take_back_newest(struct session *self);
-/* For --on-error rollback: takes back what has just been recorded. */
+/* For --on-error rollback: takes back what has just been recorded, but for its files. */
 void undoing_roll_back(struct session *self);
 /* Serves a JOB_REWIND or a JOB_REUSE, to its end. */
 void undoing_serve(struct session *self);
@@ -133,6 +145,13 @@ void undoing_carry_out(struct session *self);
 /* inquiry.c: the kernel's side of `%redoubt`. */
 /* Appends the answer to the words after it: text, an SVG, or "!" and what is wrong with them. */
 void inquiry_answer(struct session *session, struct slice question, struct buffer *out);
+
+/* review.c: `%redoubt changes`. The launcher does the work, and only the user can agree to it. */
+/* `words` are lines: the action, and then paths. The worker gets its answer when all is done. */
+void review_begin(struct session *self, struct slice words);
+void review_on_step_taken(struct session *self);
+/* `value` is the user's reply, as JSON. */
+void review_on_answer(struct session *self, struct slice value);
 
 /* glimpse.c: the names' values, which a context needs besides the history. */
 void glimpse_order(struct session *self);

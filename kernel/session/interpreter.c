@@ -84,7 +84,7 @@ static void note_exit(struct interpreter *self, const struct report *report)
     loop_start_timer(self->loop, &self->patience,
                      self->heir ? SUCCESSION_PATIENCE : SCRIBE_PATIENCE);
     if (self->heir)
-        sandbox_take_step(self->sandbox, STEP_HOLD);
+        sandbox_take_step(self->sandbox, STEP_HOLD, NULL);
 }
 
 static void note_copies(struct interpreter *self, struct slice words)
@@ -271,9 +271,10 @@ void interpreter_interrupt(struct interpreter *interpreter)
     sandbox_send(interpreter->sandbox, FRAME_INTERRUPT, 0, SLICE(""));
 }
 
-void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step)
+void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step,
+                           const struct step_options *options)
 {
-    sandbox_take_step(interpreter->sandbox, step);
+    sandbox_take_step(interpreter->sandbox, step, options);
 }
 
 void interpreter_finish(struct interpreter *interpreter)
@@ -301,7 +302,8 @@ void interpreter_kill(struct interpreter *interpreter)
     interpreter->state = INTERPRETER_DYING;
     interpreter->killed = true;
     sandbox_end(interpreter->sandbox,
-                interpreter->finishing && death->cause == DEATH_EXITED && !death->wait_status);
+                interpreter->finishing && death->cause == DEATH_EXITED && !death->wait_status,
+                NULL);
 }
 
 const struct indexes *interpreter_copies(const struct interpreter *interpreter)

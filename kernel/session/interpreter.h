@@ -48,7 +48,8 @@ void interpreter_answer(struct interpreter *interpreter, struct slice value);
 /* For an order that `waits`. No other may come between them. */
 void interpreter_let_run(struct interpreter *interpreter);
 void interpreter_interrupt(struct interpreter *interpreter);
-void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step);
+void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step,
+                           const struct step_options *options);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */
 void interpreter_finish(struct interpreter *interpreter);
 /* Kills the process, and leaves its copies. */

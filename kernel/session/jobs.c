@@ -3,6 +3,7 @@
 #include "kernel/history/refresh.h"
 #include "kernel/history/staleness.h"
 #include "kernel/history/undo.h"
+#include "kernel/output/denied_paths.h"
 #include "kernel/session/account.h"
 #include "kernel/session/inert.h"
 #include "kernel/session/internal.h"
@@ -150,7 +151,8 @@ void job_run(struct session *self)
     supervisor_pause(&self->supervisor);
     self->attempt.refreshing = true;
     self->shield = job_is_healing(self) ? SHIELD_UP : SHIELD_DOWN;
-    interpreter_take_step(self->interpreter, self->shield ? STEP_RAISE_SHIELD : STEP_REFRESH);
+    interpreter_take_step(self->interpreter, self->shield ? STEP_RAISE_SHIELD : STEP_REFRESH,
+                          &(struct step_options){.mark = ++self->files.mark});
     job_send(self, self->job);
     if (self->attempt.interrupted)
         supervisor_interrupt(&self->supervisor);
@@ -178,7 +180,8 @@ static bool has_writes(struct slice effects)
 {
     for (struct effect effect; effect_take(&effects, &effect);)
         if (effect.tag != EFFECT_GROUPED && effect.tag != EFFECT_READ &&
-            effect.tag != EFFECT_FLAG && effect.tag != EFFECT_COMMAND)
+            effect.tag != EFFECT_FLAG && effect.tag != EFFECT_COMMAND &&
+            effect.tag != EFFECT_DENIED)
             return true;
     return false;
 }
@@ -237,6 +240,7 @@ static void record(struct session *self, const struct completion *completion)
     if (is_cell && event.cell.size)
         staleness_list_names(self->history, &stale);
     archive_record(self->archive, &event);
+    self->history->executions[self->history->count - 1].file_mark = self->files.mark;
     if (undo_is_change(self->history, &self->history->executions[self->history->count - 1]))
         undoing_forget_redo(self);
     if (is_cell)
@@ -337,7 +341,9 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
     }
     if (!job_current_rerun(self))
         suggest(self);
-    if (recorded && completion->failed && self->policy->rollback && history_is_numbered(recorded))
+    bool rolls_back =
+        recorded && completion->failed && self->policy->rollback && history_is_numbered(recorded);
+    if (rolls_back)
         undoing_roll_back(self);
     if (job_current_rerun(self)) {
         end_rerun(self, completion, recorded && self->undo == UNDO_NONE);
@@ -346,7 +352,13 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
     self->attempt.stage = STAGE_SETTLING;
     self->attempt.result = result;
     buffer_append(&self->attempt.reply, completion->reply);
-    interpreter_take_step(self->interpreter, STEP_SETTLE);
+    struct slice error =
+        completion->failed ? jsontext_member(completion->reply, "evalue") : SLICE("");
+    denied_paths_find_in_text(&self->attempt.denials, error);
+    denied_paths_find_in_effects(&self->attempt.denials, completion->effects, error);
+    interpreter_take_step(
+        self->interpreter, STEP_SETTLE,
+        &(struct step_options){0, rolls_back ? self->files.mark : 0, self->attempt.denials});
 }
 
 /* A slow cell can take the forks' time unnoticed, which the quick one after it cannot. */
@@ -428,6 +440,8 @@ void job_free_attempt(struct attempt *attempt)
     buffer_free(&attempt->command);
     buffer_free(&attempt->undone);
     buffer_free(&attempt->reply);
+    strlist_free(&attempt->denials);
+    strlist_free(&attempt->review.options.words);
     *attempt = (struct attempt){0};
 }
 
@@ -449,13 +463,26 @@ static void record_unfinished(struct session *self)
                                                   .cell = cell_of(job)});
 }
 
+static void note_files(struct session *self, bool have_changed)
+{
+    struct execution *execution = &self->history->executions[self->attempt.recorded - 1];
+    if (job_has_begun(self) && !execution->file_mark)
+        execution->file_mark = self->files.mark;
+    execution->changed_files = have_changed && job_has_begun(self);
+    if (execution->changed_files && !execution->undone && undo_is_change(self->history, execution))
+        undoing_forget_redo(self);
+}
+
 void job_end(struct session *self, struct job_result result)
 {
     struct job *job = self->job;
+    bool changed_files = sandbox_outcome(self->sandbox)->changed_files;
     json_auto_t *metadata = take_metadata(self, &result);
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
     record_unfinished(self);
+    if (self->attempt.recorded)
+        note_files(self, changed_files);
     if (result.failed && self->attempt.recorded)
         mishap_note(&self->mishap, self->history, self->attempt.recorded - 1, result.fault,
                     result.reply);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_LISTED 5
+#define MAX_IN_METADATA 1000
 #define MAX_NAME_SIZE 120
 
 static const struct {
@@ -37,12 +38,47 @@ static void append_list(const struct strlist *names, uint64_t count, struct buff
         buffer_printf(out, " and %" PRIu64 " more", count - MAX_LISTED);
 }
 
+static void append_held(const struct outcome *outcome, struct buffer *out)
+{
+    static const char *const labels[HELD_KINDS] = {"New", "Overwritten", "Deleted"};
+    size_t before = buffer_size(out);
+    for (size_t i = 0; i < HELD_KINDS; i++) {
+        if (!outcome->held[i].count)
+            continue;
+        buffer_printf(out, "%s%s: ",
+                      buffer_size(out) > before ? "" : "[redoubt] Held back from the real folder. ",
+                      labels[i]);
+        append_list(&outcome->held[i].paths, outcome->held[i].count, out);
+        buffer_printf(out, ". ");
+    }
+    if (buffer_size(out) > before)
+        buffer_printf(out, "Review with `redoubt changes diff`, then `redoubt changes apply`; in a "
+                           "cell, put %% first.\n");
+}
+
+static void append_reversed(const struct outcome *outcome, struct buffer *out)
+{
+    static const char *const labels[REVERSED_KINDS] = {
+        "Files that are as they were then",
+        "Files that stay, since they have been changed or applied from outside",
+        "Files that stay, since that version is no longer kept"};
+    for (size_t i = 0; i < REVERSED_KINDS; i++) {
+        if (!outcome->reversed[i].count)
+            continue;
+        buffer_printf(out, "[redoubt] %s: ", labels[i]);
+        append_list(&outcome->reversed[i].paths, outcome->reversed[i].count, out);
+        buffer_printf(out, ".\n");
+    }
+}
+
 static void append_files(const struct outcome *outcome, struct buffer *out)
 {
-    if (outcome->held.count) {
-        buffer_printf(out, "[redoubt] Held back from the real folder: ");
-        append_list(&outcome->held, outcome->held_count, out);
-        buffer_printf(out, ". Review with `redoubt changes diff`, then `redoubt changes apply`.\n");
+    append_reversed(outcome, out);
+    append_held(outcome, out);
+    for (size_t i = 0; i < outcome->hints.count; i++) {
+        buffer_printf(out, "[redoubt] ");
+        buffer_append_masked(out, slice_of(outcome->hints.items[i]));
+        buffer_printf(out, "\n");
     }
     if (outcome->contested.count) {
         buffer_printf(
@@ -104,8 +140,14 @@ void notice_append(const struct outcome *outcome, const struct policy *policy, s
 void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time)
 {
     json_t *held = json_array();
-    for (size_t i = 0; i < outcome->held.count; i++)
-        json_array_append_new(held, jsontree_string(slice_of(outcome->held.items[i])));
+    AUTO_LEDGER struct ledger paths = {0};
+    for (size_t kind = 0; kind < HELD_KINDS; kind++)
+        for (char **path = outcome->held[kind].paths.items; path && *path; path++)
+            ledger_add_path(&paths, *path);
+    ledger_sort(&paths);
+    for (size_t i = 0; i < LESSER(paths.count, MAX_IN_METADATA); i++)
+        if (!i || strcmp(paths.items[i].path, paths.items[i - 1].path) != 0)
+            json_array_append_new(held, jsontree_string(slice_of(paths.items[i].path)));
     json_object_update_new(metadata, json_pack("{s:o, s:s?, s:{s:f, s:f, s:I}}", "held", held,
                                                "limit", policy_first_limit((unsigned)outcome->hits),
                                                "usage", "wall_s", (double)wall_time / SECOND,

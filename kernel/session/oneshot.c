@@ -1,5 +1,6 @@
 #include "kernel/session/oneshot.h"
 
+#include "kernel/output/denied_paths.h"
 #include "kernel/session/notice.h"
 #include "sandbox/sandbox.h"
 
@@ -25,6 +26,7 @@ struct runner {
     struct timer patience;
     uint64_t printed[2]; /* stdout and stderr each have the limit, so a traceback always fits */
     unsigned clues;
+    struct step_options denials;
     bool overflowed, exited;
     int failure;
 };
@@ -69,7 +71,7 @@ static void stop(struct runner *self, int exit_code, bool in_order)
 {
     self->exited = true;
     self->result->exit_code = exit_code;
-    sandbox_end(self->sandbox, in_order);
+    sandbox_end(self->sandbox, in_order, exit_code ? &self->denials : NULL);
 }
 
 static void pass_output(struct runner *self, bool is_stderr, struct slice bytes)
@@ -80,6 +82,8 @@ static void pass_output(struct runner *self, bool is_stderr, struct slice bytes)
     self->printed[is_stderr] += head.size;
     self->overflowed |= head.size < bytes.size;
     self->clues |= is_stderr ? notice_find_clues(bytes) : 0;
+    if (is_stderr)
+        denied_paths_find_in_text(&self->denials.words, bytes);
     if (self->run->capture) {
         buffer_append(is_stderr ? &self->result->err : &self->result->out, head);
     } else if (write_all(self, is_stderr ? STDERR_FILENO : STDOUT_FILENO, head) < 0) {
@@ -203,6 +207,7 @@ int oneshot_run(const struct oneshot *run, struct oneshot_result *result, struct
         result->exit_code = ONESHOT_NO_SANDBOX;
     sandbox_free(self.sandbox);
     loop_free(self.loop);
+    strlist_free(&self.denials.words);
     return failure;
 }
 

@@ -178,7 +178,8 @@ static void move_shield(struct recovery *self, enum recovery_state state)
 {
     self->state = state;
     interpreter_take_step(self->interpreter,
-                          state == RECOVERY_RAISING_SHIELD ? STEP_RAISE_SHIELD : STEP_LOWER_SHIELD);
+                          state == RECOVERY_RAISING_SHIELD ? STEP_RAISE_SHIELD : STEP_LOWER_SHIELD,
+                          NULL);
 }
 
 static void close_round(struct recovery *self, struct slice reported)

@@ -1,4 +1,5 @@
 #include "common/jsontext.h"
+#include "kernel/output/denied_paths.h"
 #include "kernel/session/account.h"
 #include "kernel/session/internal.h"
 #include "kernel/session/notes.h"
@@ -48,6 +49,8 @@ static void prepare(struct session *self)
 {
     const struct job *job = self->job;
     const struct recovery *recovery = &self->recovery;
+    if (file_undo_proceed(&self->files, self->interpreter))
+        return;
     if (self->undo == UNDO_OWED) {
         undoing_carry_out(self);
         return;
@@ -85,7 +88,7 @@ static void prepare(struct session *self)
 static void lower_shield(struct session *self)
 {
     if (self->shield == SHIELD_UP)
-        interpreter_take_step(self->interpreter, STEP_LOWER_SHIELD);
+        interpreter_take_step(self->interpreter, STEP_LOWER_SHIELD, NULL);
     self->shield = SHIELD_LOWERING;
 }
 
@@ -150,8 +153,14 @@ static bool answer_inquiry(struct session *self, struct slice content)
     AUTO_BUFFER struct buffer answer = {0};
     if (jsontext_inside(jsontext_member(content, "values")).size)
         glimpse_keep(self, jsontext_member(content, "values"));
+    struct slice words =
+        json_is_string(question) ? slice_of(json_string_value(question)) : SLICE("");
+    if (!recovery_is_running(&self->recovery) && slice_skip(&words, "changes\n")) {
+        review_begin(self, words);
+        return true;
+    }
     if (json_is_string(question) && !recovery_is_running(&self->recovery))
-        inquiry_answer(self, slice_of(json_string_value(question)), &text);
+        inquiry_answer(self, words, &text);
     jsontext_append_string(&answer, buffer_slice(&text));
     interpreter_answer(self->interpreter, buffer_slice(&answer));
     return true;
@@ -159,11 +168,13 @@ static bool answer_inquiry(struct session *self, struct slice content)
 
 static void on_prompt(struct session *self, struct slice content)
 {
-    if (!job_is_running(self) || !self->job->allow_stdin) {
+    if (!job_is_running(self) || !self->job->allow_stdin ||
+        self->attempt.review.stage != REVIEW_NONE) {
         interpreter_answer(self->interpreter, SLICE("null"));
         return;
     }
     bool password = jsontext_bool(jsontext_member(content, "password"), false);
+    self->attempt.has_left_prompt |= self->attempt.prompt != PROMPT_NONE;
     self->attempt.prompt = password ? PROMPT_PASSWORD : PROMPT_PLAIN;
     supervisor_pause(&self->supervisor);
     self->events->prompt(self->context, content);
@@ -243,6 +254,8 @@ static void on_report(void *context, const struct report *report)
     } else if (recovery_is_running(&self->recovery)) {
         on_replay_report(self, report);
     } else if (report->type == FRAME_STDOUT || report->type == FRAME_STDERR) {
+        if (job_is_running(self))
+            denied_paths_find_in_text(&self->attempt.denials, report->text);
         outlet_text(&self->outlet, report->request, report->type == FRAME_STDERR, report->text);
     } else if (report->type == FRAME_PUBLISH) {
         on_publication(self, report);
@@ -280,6 +293,11 @@ static void on_step_taken(void *context, enum sandbox_step step)
         job_advance_soon(self);
     } else if (step == STEP_SETTLE) {
         job_on_settled(self);
+    } else if (step == STEP_REVIEW) {
+        review_on_step_taken(self);
+    } else if (step == STEP_TAKE_BACK || step == STEP_MAKE_AGAIN) {
+        file_undo_on_step_taken(&self->files);
+        job_advance_soon(self);
     } else {
         job_on_refreshed(self);
     }
@@ -361,6 +379,7 @@ void session_free(struct session *session)
     interpreter_free(session->interpreter);
     recovery_free(&session->recovery);
     redo_clear(&session->redo);
+    file_undo_free(&session->files);
     mishap_free(&session->mishap);
     buffer_free(&session->glimpse.values);
     checkpoints_free(&session->checkpoints);
@@ -416,11 +435,16 @@ void session_answer(struct session *session, struct slice value)
     struct attempt *attempt = &session->attempt;
     if (attempt->prompt == PROMPT_NONE)
         return;
-    frame_append_part(&attempt->answers,
-                      attempt->prompt == PROMPT_PASSWORD ? SLICE("null") : value);
+    bool is_consent = attempt->prompt == PROMPT_REVIEW;
+    if (!is_consent)
+        frame_append_part(&attempt->answers,
+                          attempt->prompt == PROMPT_PASSWORD ? SLICE("null") : value);
     attempt->prompt = PROMPT_NONE;
     supervisor_resume(&session->supervisor);
-    interpreter_answer(session->interpreter, value);
+    if (is_consent)
+        review_on_answer(session, value);
+    else
+        interpreter_answer(session->interpreter, value);
 }
 
 void session_interrupt(struct session *session)

@@ -34,10 +34,9 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
                       undo_find_latest(history) > index + 1 ? "with the later ones " : "",
                       sure ? "had" : "may have");
     account_append_names(&names, out);
-    buffer_printf(
-        out, ". What it did to files or on the network stays%s.%s",
-        checkpoints_are_on(&self->checkpoints) ? ", but for files that were open before it" : "",
-        sure ? "" : " `%redoubt undo N` goes back to before execution N.");
+    buffer_printf(out, ". What it did %s or on the network stays.%s",
+                  file_undo_is_on(self->policy) ? "outside the project" : "to files",
+                  sure ? "" : " `%redoubt undo N` goes back to before execution N.");
 }
 
 static void take_back(struct session *self, uint32_t index)
@@ -79,16 +78,22 @@ void undoing_obey(struct session *self, struct slice count)
     buffer_printf(answer, "Undone. ");
     describe(self, number - 1, answer);
     buffer_printf(answer, "\n");
+    if (!file_undo_take_back(&self->files, history, number - 1) && file_undo_is_on(self->policy))
+        buffer_printf(answer,
+                      "Files that were written before the kernel was killed stay as they are.\n");
     redo_push(&self->redo, history, number - 1)->checkpoint =
         checkpoints_set_aside(&self->checkpoints, number - 1);
     take_back(self, number - 1);
 }
 
-static void record_again(struct session *self, uint32_t index)
+static void record_again(struct session *self, uint32_t index, uint64_t file_mark)
 {
     AUTO_BUFFER struct buffer effects = {0};
     struct event event = redo_make_event(self->history, index, &effects);
     archive_record(self->archive, &event);
+    struct execution *all = self->history->executions;
+    all[self->history->count - 1].file_mark = file_mark;
+    all[self->history->count - 1].changed_files = all[index].changed_files;
 }
 
 /* The checkpoint from before the undo lacks what has been shown since. */
@@ -113,7 +118,8 @@ void undoing_redo(struct session *self)
     uint32_t first = history->count;
     uint32_t since = first;
     for (size_t i = 0; i < redo->undone.count; i++) {
-        record_again(self, redo->undone.items[i]);
+        uint32_t index = redo->undone.items[i];
+        record_again(self, index, file_undo_make_again(&self->files, &history->executions[index]));
         since += copy && redo->undone.items[i] < copy->since;
     }
     if (copy) {
@@ -152,11 +158,11 @@ void undoing_roll_back(struct session *self)
     take_back(self, index);
 }
 
-static void rewind_to(struct session *self, uint32_t index, struct buffer *reply)
+static void rewind_to(struct session *self, uint32_t index, bool has_files, struct buffer *reply)
 {
     while (index < self->history->count && self->history->executions[index].undone)
         index++;
-    accesses_append_leftovers(self->history, index, reply);
+    accesses_append_leftovers(self->history, index, has_files, reply);
     if (index < self->history->count)
         take_back(self, index);
 }
@@ -168,7 +174,7 @@ static bool reuse(struct session *self, uint32_t index)
     AUTO_INDEXES struct indexes keys = {0};
     if (!reuse_is_sound(history, index))
         return false;
-    record_again(self, index);
+    record_again(self, index, self->files.mark);
     undo_list_keys(history, history->count - 1, &keys);
     undo_make_wait(history, &keys);
     for (size_t i = 0; i < keys.count; i++)
@@ -176,6 +182,17 @@ static bool reuse(struct session *self, uint32_t index)
     checkpoints_drop_from(&self->checkpoints, 0);
     self->recovery.owed = true;
     return true;
+}
+
+/* First, since the reply depends on whether that works. */
+static void move_files(struct session *self, uint32_t index)
+{
+    if (self->job->kind == JOB_REWIND)
+        file_undo_take_back(&self->files, self->history, index);
+    else if (reuse_is_sound(self->history, index))
+        file_undo_make_again(&self->files, &self->history->executions[index]);
+    self->attempt.has_moved_files = true;
+    job_advance_soon(self);
 }
 
 void undoing_serve(struct session *self)
@@ -187,11 +204,20 @@ void undoing_serve(struct session *self)
         return;
     }
     undoing_forget_redo(self);
+    if (!self->attempt.has_moved_files) {
+        move_files(self, number - 1);
+        return;
+    }
+    /* The reply tells of them, and no later cell. */
+    AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
+    bool has_files =
+        !outcome.reversed[REVERSED_CHANGED].count && !outcome.reversed[REVERSED_GONE].count;
     buffer_printf(&reply, "{\"status\":\"ok\",");
     if (self->job->kind == JOB_REWIND)
-        rewind_to(self, number - 1, &reply);
+        rewind_to(self, number - 1, has_files, &reply);
     else
-        buffer_printf(&reply, "\"reused\":%s", reuse(self, number - 1) ? "true" : "false");
+        buffer_printf(&reply, "\"reused\":%s",
+                      has_files && reuse(self, number - 1) ? "true" : "false");
     buffer_printf(&reply, "}");
     job_end(self, (struct job_result){.reply = buffer_slice(&reply)});
 }

@@ -35,6 +35,7 @@ class Policy(TypedDict, total=False):
     checkpoints: Literal["auto", "off"] | None
     on_error: Literal["keep", "rollback"] | None
     session: str | None
+    project: AnyPath | None
     mount: Sequence[AnyPath] | None
     env: Mapping[str, str] | Sequence[str] | None
     allow_host: Sequence[str] | None

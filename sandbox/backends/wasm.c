@@ -67,7 +67,7 @@ static void add_place(struct strlist *command, const char *path)
 /* The adapter passes over those that this sandbox does not have. */
 static void add_places(struct strlist *command, const struct spec *spec)
 {
-    const char *const places[] = {spec->folder,   spec->home,      "/tmp",
+    const char *const places[] = {spec->project,  spec->own_home,  "/tmp",
                                   SPEC_SPARE_TMP, SPEC_SPARE_HOME, SPEC_SAVED,
                                   SPEC_KEPT,      PAYLOAD_WORKER,  PAYLOAD_CODE};
     for (size_t i = 0; i < COUNT_OF(places); i++)

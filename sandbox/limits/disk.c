@@ -1,5 +1,6 @@
 #include "sandbox/limits/disk.h"
 
+#include "common/path.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/init/init.h"
 #include "sandbox/limits/census.h"
@@ -44,7 +45,7 @@ static bool add_entry(void *context, const struct tree_entry *entry)
     tally->full_file |= S_ISREG(status->st_mode) && status->st_size &&
                         changed > tally->disk->counted &&
                         (uint64_t)status->st_size == tally->disk->spec->asked[LIMIT_FILE_SIZE];
-    return true;
+    return tally->since || strcmp(entry->path, STORE_SPARE) != 0;
 }
 
 /* Returns false if a part could not be seen. An overlay's work folder is closed, and is empty. */
@@ -104,6 +105,12 @@ static uint64_t add_up(struct disk *self, uint64_t free_now)
     bool whole = add_tree(&tally, spec->store, 0) &&
                  (spec->once || spec->apart || add_tree(&tally, kept, spec->since)) &&
                  (spec->files != FILES_GUARDED || add_tree(&tally, spec->layer, spec->since));
+    AUTO_FREE char *home = spec_find_stored_home(spec);
+    if (spec_keeps_home(spec))
+        whole &= add_tree(&tally, home, spec->since);
+    AUTO_FREE char *note = path_join(spec->layer, LAYER_SIZES);
+    AUTO_FREE char *sizes = path_read_setting(AT_FDCWD, note);
+    tally.kept += path_find_number(sizes, "outside");
     struct tally saved = {.disk = self};
     if (*spec->saved)
         whole &= add_tree(&saved, spec->saved, 1);

@@ -26,8 +26,11 @@ bool taker_take(struct warm *warm, const struct policy *policy, const struct pyt
     if (lasting && python->executable && (purpose->once || purpose->saved))
         door_list(lasting, &doors);
     CLEANUP(spec_free) struct spec model = {0};
-    if (!doors.count || warm_build_spec(&model, policy, python, purpose, 0, &ignored) < 0 ||
-        (model.files == FILES_GUARDED && !layer_would_be_new(lasting, folder, &purpose->owner)))
+    if (!doors.count || warm_build_spec(&model, policy, python, purpose, 0, &ignored) < 0)
+        return false;
+    AUTO_FREE char *state = store_find_lasting(model.project, &ignored);
+    if (model.files == FILES_GUARDED &&
+        !layer_fits_pool(state, model.project, &purpose->owner, model.shares))
         return false;
     struct warm_wish wish = {warm_find_likeness(&model, lasting), purpose->has_seed, purpose->seed};
     for (size_t i = 0; i < doors.count; i++)

@@ -44,6 +44,7 @@ struct digest warm_find_likeness(const struct spec *model, const char *lasting)
     struct spec timeless = *model;
     timeless.since = 0;
     timeless.store = timeless.lasting = timeless.layer = timeless.bytecode = "";
+    timeless.project_state = timeless.held = "";
     timeless.hidden = (struct strlist){0}; /* the taker's are added at the hand-over */
     spec_encode(&timeless, &facts);
     buffer_printf(&facts, "%" PRIx64 " ", stamp_of_path("/proc/self/exe"));
@@ -52,6 +53,7 @@ struct digest warm_find_likeness(const struct spec *model, const char *lasting)
     buffer_append(&facts, (struct slice){(const char *)&processors, sizeof processors});
     buffer_printf(&facts, "%d ", getpriority(PRIO_PROCESS, 0));
     append_identity(&facts, model->folder);
+    append_identity(&facts, model->project);
     append_identity(&facts, kept);
     for (size_t i = 0; i < model->exposed.count; i++)
         append_identity(&facts, model->exposed.items[i]);

@@ -1,9 +1,10 @@
 #include "sandbox/workspace/datafiles.h"
 
-#include "common/buffer.h"
+#include "common/path.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Each is a list of patterns in lower case. YAML and TOML are left out: tools run what they say. */
@@ -27,6 +28,13 @@ static const char CODE_FOLDERS[] =
     "node_modules site-packages dist-packages *.dist-info *.egg-info conda-meta requirements "
     "jupyter jupyter_*.d nbconvert labextensions";
 
+static const char CACHES[] = "__pycache__ .ipynb_checkpoints .pytest_cache .mypy_cache .ruff_cache";
+/* As Spark, dask, pyarrow, polars and DuckDB name them. */
+static const char PARTS[] = "part[-._][0-9]* data_[0-9]* *-[0-9].parquet [0-9]*.parquet";
+/* DuckDB's log is the name of its database with this after it. */
+static const char LOG[] = ".wal";
+static const char WITH_LOG[] = "*.duckdb *.db";
+
 static bool matches(const char *name, const char *patterns)
 {
     AUTO_FREE char *list = alloc_string(patterns);
@@ -44,9 +52,20 @@ static bool is_plain(const char *name)
     return *name != '.' && *name != '-' && slice_equals(buffer_slice(&masked), name);
 }
 
+/* Gives the path of its database in place of a log's. The caller frees it. */
+static char *without_log(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    char *database = slice_copy((struct slice){path, suffix ? (size_t)(suffix - path) : 0});
+    if (suffix && !strcmp(suffix, LOG) && matches(database, WITH_LOG))
+        return database;
+    free(database);
+    return alloc_string(path);
+}
+
 bool datafiles_include(const char *path, bool with_pages)
 {
-    AUTO_FREE char *lower = alloc_string(path);
+    AUTO_FREE char *lower = without_log(path);
     for (char *c = lower; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     char *rest = lower;
@@ -60,4 +79,35 @@ bool datafiles_include(const char *path, bool with_pages)
     if (suffix && matches(name, COMPRESSED))
         *suffix = '\0';
     return matches(name, DATA) || (with_pages && matches(name, PAGES));
+}
+
+bool datafiles_is_cache(const char *name)
+{
+    return matches(name, CACHES);
+}
+
+bool datafiles_is_part(const char *path)
+{
+    AUTO_FREE char *own = without_log(path);
+    const char *name = basename(own);
+    return matches(name, PARTS) || matches(name, WITH_LOG) ||
+           (memchr(own, '=', (size_t)(name - own)) && datafiles_include(own, false));
+}
+
+char *datafiles_find_dataset(const char *path, const char *remade, const char *start)
+{
+    AUTO_FREE char *own = without_log(path);
+    AUTO_FREE char *folder = remade ? alloc_string(remade) : path_parent(own);
+    const char *suffix = strchr(basename(own), '.') ? strrchr(own, '.') : "";
+    /* Partitions are folders like year=2024. */
+    const char *equals = strchr(remade || *suffix ? folder : own, '=');
+    if (equals) {
+        const char *whole = remade || *suffix ? folder : own;
+        AUTO_FREE char *head = slice_copy((struct slice){whole, (size_t)(equals - whole)});
+        return path_parent(head);
+    }
+    if (remade || matches(basename(own), WITH_LOG))
+        return alloc_string(remade ? remade : own);
+    bool is_top = !*folder || !strcmp(folder, start);
+    return is_top && !datafiles_is_part(own) ? NULL : alloc_format("%s/*%s", folder, suffix);
 }

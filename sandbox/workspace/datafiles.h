@@ -3,5 +3,15 @@
 
 #include <stdbool.h>
 
-/* `path` is relative to the working folder. Pages are HTML and SVG, which can hold scripts. */
+/* `path` is relative to the project. Pages are HTML and SVG, which can hold scripts. */
 bool datafiles_include(const char *path, bool with_pages);
+/* Whether a folder of that name has only what tools make again by themselves. */
+bool datafiles_is_cache(const char *name);
+/* Whether it is named like one of the files that together make one table, or one database. */
+bool datafiles_is_part(const char *path);
+/*
+ * A key that the files of one dataset have in common, or NULL. `remade` is the outermost folder of
+ * the path that was deleted and made again, or NULL. Those that lie in the top folder or in `start`
+ * are each their own, unless they are named like parts. The caller frees it.
+ */
+char *datafiles_find_dataset(const char *path, const char *remade, const char *start);

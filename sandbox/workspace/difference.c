@@ -2,7 +2,6 @@
 
 #include "common/buffer.h"
 #include "sandbox/tree.h"
-#include "sandbox/workspace/transfer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,19 +12,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void print_line(struct slice line)
+static void print_line(FILE *out, struct slice line)
 {
     AUTO_BUFFER struct buffer masked = {0};
     /* That of a CRLF hides nothing. */
     bool returns = line.size && line.data[line.size - 1] == '\r';
     buffer_append_masked(&masked, slice_head(line, line.size - returns));
-    printf("%s%s\n", buffer_string(&masked), returns ? "\r" : "");
+    fprintf(out, "%s%s\n", buffer_string(&masked), returns ? "\r" : "");
 }
 
-static void say(const char *path, const char *what, const char *detail)
+static void say(FILE *out, const char *path, const char *what, const char *detail)
 {
     AUTO_FREE char *line = alloc_format("%s: %s%s", path, what, detail);
-    print_line(slice_of(line));
+    print_line(out, slice_of(line));
 }
 
 static int spawn_diff(const char *path, int outer, int inner, int output, pid_t *pid)
@@ -53,7 +52,7 @@ static int spawn_diff(const char *path, int outer, int inner, int output, pid_t 
     return code;
 }
 
-static void print_lines(int fd)
+static void print_lines(FILE *out, int fd)
 {
     AUTO_BUFFER struct buffer text = {0};
     for (ssize_t count; (count = buffer_read(&text, fd, 64 * KIB)) > 0;) {
@@ -61,13 +60,13 @@ static void print_lines(int fd)
         const char *last = memrchr(rest.data + rest.size - count, '\n', (size_t)count);
         size_t whole = last ? (size_t)(last - rest.data) + 1 : 0;
         for (struct slice lines = slice_head(rest, whole), line; slice_take_line(&lines, &line);)
-            print_line(line);
+            print_line(out, line);
         buffer_consume(&text, whole);
     }
 }
 
 /* Returns whether the contents differ, or a negative errno. */
-static int print_contents(const char *path, int outer, int inner, struct error *error)
+static int print_contents(FILE *out, const char *path, int outer, int inner, struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -78,62 +77,71 @@ static int print_contents(const char *path, int outer, int inner, struct error *
     alloc_close_at(&ends[1]);
     if (errno)
         return error_errno(error, "cannot run diff");
-    print_lines(reader);
+    print_lines(out, reader);
     int status = -1;
     waitpid(pid, &status, 0);
     return WIFEXITED(status) && WEXITSTATUS(status) <= 1 ? WEXITSTATUS(status)
                                                          : error_set(error, "diff failed");
 }
 
-static bool print_doomed(void *folder, const struct tree_entry *entry)
+struct doomed {
+    FILE *out;
+    const char *folder;
+};
+
+static bool print_doomed(void *context, const struct tree_entry *entry)
 {
-    AUTO_FREE char *path = alloc_format("%s/%s", (const char *)folder, entry->path);
-    say(path, "deleted", "");
+    const struct doomed *doomed = context;
+    AUTO_FREE char *path = alloc_format("%s/%s", doomed->folder, entry->path);
+    say(doomed->out, path, "deleted", "");
     return true;
 }
 
-static void print_outer_kind(const struct survey *survey, const struct change *change)
+static void print_outer_kind(FILE *out, const struct survey *survey, const struct change *change)
 {
     char text[PATH_MAX];
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->real, change->path, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(survey->lower.real, change->path, &name);
     if (S_ISDIR(change->outer_mode)) {
-        say(change->path, "the folder is deleted, with all that is in it", "");
-        tree_walk(parent, name, false, print_doomed, change->path);
-    } else if (transfer_read_link(survey->real, change->path, text, sizeof text) == 0) {
-        say(change->path, "was a link to ", text);
+        say(out, change->path, "the folder is deleted, with all that is in it", "");
+        tree_walk(parent, name, false, print_doomed, &(struct doomed){out, change->path});
+    } else if (transfer_read_link(survey->lower.real, change->path, text, sizeof text) == 0) {
+        say(out, change->path, "was a link to ", text);
     }
 }
 
-static void print_inner_kind(const struct survey *survey, const struct change *change)
+static void print_inner_kind(FILE *out, const struct survey *survey, const struct change *change)
 {
     char text[PATH_MAX];
     mode_t mode = change->inner_mode & ACCESSPERMS;
     AUTO_FREE char *digits = alloc_format("%o", mode);
     if (change->kind == CHANGE_FOLDER)
-        say(change->path, "a new folder", "");
+        say(out, change->path, "a new folder", "");
     else if (change->kind == CHANGE_SPECIAL)
-        say(change->path, "a pipe or socket", "");
+        say(out, change->path, "a pipe or socket", "");
     else if (transfer_read_link(survey->upper, change->path, text, sizeof text) == 0)
-        say(change->path, "a link to ", text);
+        say(out, change->path, "a link to ", text);
     else if (change->kind == CHANGE_FILE &&
              (S_ISREG(change->outer_mode) ? mode != (change->outer_mode & ACCESSPERMS)
                                           : (mode & S_IXUSR) != 0))
-        say(change->path, "gets mode ", digits);
+        say(out, change->path, "gets mode ", digits);
 }
 
-int difference_print(const struct survey *survey, const struct change *change, struct error *error)
+int difference_print(FILE *out, const struct survey *survey, const struct change *change,
+                     struct error *error)
 {
-    print_outer_kind(survey, change);
-    print_inner_kind(survey, change);
-    AUTO_CLOSE int outer =
-        S_ISREG(change->outer_mode) ? transfer_open(survey->real, change->path, O_RDONLY) : -1;
+    print_outer_kind(out, survey, change);
+    print_inner_kind(out, survey, change);
+    AUTO_CLOSE int outer = S_ISREG(change->outer_mode)
+                               ? transfer_open(survey->lower.real, change->path, O_RDONLY)
+                               : -1;
     AUTO_CLOSE int inner =
         change->kind == CHANGE_FILE ? transfer_open(survey->upper, change->path, O_RDONLY) : -1;
     if ((outer < 0 && S_ISREG(change->outer_mode)) || (inner < 0 && change->kind == CHANGE_FILE))
         return error_errno(error, "cannot read it");
-    int differs = outer < 0 && inner < 0 ? 1 : print_contents(change->path, outer, inner, error);
+    int differs =
+        outer < 0 && inner < 0 ? 1 : print_contents(out, change->path, outer, inner, error);
     if (!differs && (outer < 0 || inner < 0))
-        say(change->path, outer < 0 ? "a new, empty file" : "an empty file, deleted", "");
+        say(out, change->path, outer < 0 ? "a new, empty file" : "an empty file, deleted", "");
     return LESSER(differs, 0);
 }

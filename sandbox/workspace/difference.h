@@ -3,5 +3,8 @@
 
 #include "sandbox/workspace/survey.h"
 
+#include <stdio.h>
+
 /* Prints it with control characters masked, since the sandbox chose the text. It runs `diff`. */
-int difference_print(const struct survey *survey, const struct change *change, struct error *error);
+int difference_print(FILE *out, const struct survey *survey, const struct change *change,
+                     struct error *error);

@@ -4,7 +4,7 @@
 #include "common/path.h"
 #include "sandbox/identity.h"
 #include "sandbox/tree.h"
-#include "sandbox/workspace/survey.h"
+#include "sandbox/workspace/publisher.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,12 +16,14 @@
 #define MAX_NOTE_SIZE (16 * MIB)
 /* The entry that is locked by the session or pool that has the layer. */
 #define OWNED "owned"
+/* In a view: the layers of its sandboxes. */
+#define RUNNING "running"
 
 enum claim { CLAIM_NONE, CLAIM_ORPHAN, CLAIM_NOTEBOOK, CLAIM_KERNEL };
 
-static char *layers_folder(const char *lasting)
+char *layer_find_views(const char *state)
 {
-    return alloc_format("%s/held", lasting);
+    return alloc_format("%s/held", state);
 }
 
 static int lock_file(const char *layer, const char *name, bool wait)
@@ -41,15 +43,62 @@ static int by_name(const void *left, const void *right)
     return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
-void layer_list(const char *lasting, struct strlist *paths)
+static void list_paths(const char *folder, struct strlist *paths)
 {
-    AUTO_FREE char *folder = layers_folder(lasting);
     AUTO_STRLIST struct strlist names = {0};
     path_list(AT_FDCWD, folder, &names);
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, by_name);
     for (size_t i = 0; i < names.count; i++)
-        strlist_adopt(paths, alloc_format("%s/%s", folder, names.items[i]));
+        strlist_adopt(paths, path_join(folder, names.items[i]));
+}
+
+void layer_list(const char *state, struct strlist *paths)
+{
+    AUTO_FREE char *folder = layer_find_views(state);
+    list_paths(folder, paths);
+}
+
+static void list_running(const char *view, struct strlist *paths)
+{
+    AUTO_FREE char *folder = path_join(view, RUNNING);
+    list_paths(folder, paths);
+}
+
+/* The launcher of a kernel that was killed still has it for a moment. */
+static bool is_unused(const char *layer)
+{
+    AUTO_CLOSE int unowned = lock_file(layer, OWNED, false);
+    AUTO_CLOSE int unmounted = unowned < 0 ? -1 : layer_claim_mount(layer, true);
+    return unmounted >= 0;
+}
+
+static bool has_number(const char *view)
+{
+    const char *name = basename(view);
+    return !name[strspn(name, "0123456789")];
+}
+
+static bool has_running_folder(const char *view)
+{
+    AUTO_FREE char *running = path_join(view, RUNNING);
+    return access(running, F_OK) == 0;
+}
+
+bool layer_is_of_first_format(const char *path)
+{
+    return has_number(path) && !has_running_folder(path);
+}
+
+/* Under format 1 a sandbox had the view itself for its layer. */
+bool layer_is_in_use(const char *path)
+{
+    AUTO_STRLIST struct strlist running = {0};
+    list_running(path, &running);
+    for (size_t i = 0; i < running.count; i++)
+        if (!is_unused(running.items[i]))
+            return true;
+    return !has_running_folder(path) && !is_unused(path);
 }
 
 static char *read_note(const char *layer, const char *name)
@@ -79,14 +128,14 @@ void layer_list_hidden(const char *path, struct strlist *hidden)
         strlist_adopt(hidden, slice_copy(part));
 }
 
-int layer_note_hidden(const char *path, const char *folder, const struct strlist *hidden,
+int layer_note_hidden(const char *path, const char *project, const struct strlist *hidden,
                       struct error *error)
 {
     AUTO_STRLIST struct strlist all = {0};
     layer_list_hidden(path, &all);
     size_t before = all.count;
     for (size_t i = 0; i < hidden->count; i++)
-        if (path_within(hidden->items[i], folder) && !strlist_contains(&all, hidden->items[i]))
+        if (path_within(hidden->items[i], project) && !strlist_contains(&all, hidden->items[i]))
             strlist_add(&all, hidden->items[i]);
     AUTO_BUFFER struct buffer contents = {0};
     for (size_t i = 0; i < all.count; i++)
@@ -95,61 +144,80 @@ int layer_note_hidden(const char *path, const char *folder, const struct strlist
     return all.count == before ? 0 : path_replace(note, 0600, buffer_slice(&contents), error);
 }
 
-/* A foreign file could not be copied up again, so later sessions could not write to it. */
-static bool is_spare(const struct change *change)
+/* Its sandbox has passed all on, unless it was killed. */
+static void remove_running(const char *layer, struct held *held)
 {
-    return change->state == CHANGE_SETTLED &&
-           !(change->kind == CHANGE_FILE && change->foreign && change->base == change->outer);
-}
-
-static void tidy(const char *layer, int real)
-{
-    AUTO_CLOSE int unowned = lock_file(layer, OWNED, false);
-    AUTO_CLOSE int unmounted = unowned < 0 ? -1 : layer_claim_mount(layer, false);
-    struct survey survey = {.layer = layer, .real = real};
+    struct survey survey = {.layer = layer, .lower = held_lower(held)};
+    AUTO_OUTCOME struct outcome unsaid = {0};
+    AUTO_STRLIST struct strlist mapped = {0};
     struct error ignored;
-    if (unmounted < 0 || survey_open(&survey, &ignored) < 0)
-        return;
-    survey_drop_drafts(&survey);
-    survey_spell_out(&survey);
-    /* Forgotten first: if this is cut short, what is gone must not look deleted by a cell. */
-    for (size_t i = 0; i < survey.changes.count; i++)
-        if (is_spare(&survey.changes.items[i]) && survey.changes.items[i].kind != CHANGE_FOLDER) {
-            survey.changes.items[i].base = STAMP_ABSENT;
-            survey.altered = true;
-        }
-    if (survey_save(&survey, &ignored) == 0)
-        for (size_t i = survey.changes.count; i-- > 0;) {
-            const struct change *change = &survey.changes.items[i];
-            if (is_spare(change) || change->ignored ||
-                (change->kind == CHANGE_DELETION && !change->outer))
-                survey_evict(&survey, change);
-        }
-    survey_repeat(&survey);
-    survey_save(&survey, &ignored);
-    tree_remove(survey.lock, LAYER_WORK);
-    if (!survey.changes.count && !survey.partial)
+    int result = survey_open(&survey, &ignored);
+    if (result == 0) {
+        survey_drop_drafts(&survey);
+        struct publisher publisher = {&survey, held,  NULL,    PUBLISH_NONE,
+                                      true,    false, &mapped, &unsaid};
+        result = publisher_flush(&publisher) ? survey_save(&held->survey, &ignored) : -EIO;
+        survey_close(&survey);
+    }
+    if (result == 0 || result == -ENOENT)
         tree_remove(AT_FDCWD, layer);
-    survey_close(&survey);
 }
 
-void layer_tidy_all(const char *lasting, const char *folder)
+static void remove_idle_folders(struct held *held)
 {
-    AUTO_FREE char *layers = layers_folder(lasting);
-    AUTO_CLOSE int guard = path_lock(AT_FDCWD, layers, LOCK_EX);
-    AUTO_CLOSE int real = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct survey *survey = &held->survey;
+    for (size_t i = survey->changes.count; i-- > 0;) {
+        const struct change *change = &survey->changes.items[i];
+        if (change->ignored || (change->kind == CHANGE_FOLDER && change->state == CHANGE_SETTLED)) {
+            survey_evict(survey, change);
+            held->is_touched = true;
+        }
+    }
+    held_update(held);
+}
+
+static void tidy(const char *view, int real)
+{
+    struct held held = {.survey = {.layer = view, .lower = {-1, real}}};
+    AUTO_STRLIST struct strlist running = {0};
+    struct error ignored;
+    AUTO_STRLIST struct strlist unused = {0};
+    list_running(view, &running);
+    for (size_t i = 0; i < running.count; i++)
+        if (is_unused(running.items[i]))
+            strlist_add(&unused, running.items[i]);
+    if ((!unused.count && layer_is_in_use(view)) || held_open(&held, &ignored) < 0)
+        return;
+    for (size_t i = 0; i < unused.count; i++)
+        remove_running(unused.items[i], &held);
+    strlist_free(&running);
+    list_running(view, &running);
+    if (!running.count) {
+        survey_drop_drafts(&held.survey);
+        remove_idle_folders(&held);
+        tree_remove(held.survey.lock, LAYER_WORK);
+    }
+    if (!running.count && !held.survey.changes.count && !held.survey.partial)
+        tree_remove(AT_FDCWD, view);
+    held_close(&held, &ignored);
+}
+
+void layer_tidy_all(const char *state, const char *project)
+{
+    AUTO_FREE char *views = layer_find_views(state);
+    AUTO_CLOSE int guard = path_lock(AT_FDCWD, views, LOCK_EX);
+    AUTO_CLOSE int real = open(project, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_STRLIST struct strlist paths = {0};
-    layer_list(lasting, &paths);
+    layer_list(state, &paths);
     for (size_t i = 0; guard >= 0 && real >= 0 && i < paths.count; i++)
         tidy(paths.items[i], real);
 }
 
 static enum claim claim_on(const char *layer, const struct layer_owner *owner)
 {
-    const char *name = strrchr(layer, '/') + 1;
     AUTO_FREE char *kernel = read_note(layer, "kernel");
     AUTO_FREE char *notebook = layer_notebook(layer);
-    if (name[strspn(name, "0123456789")])
+    if (!has_number(layer))
         return CLAIM_NONE;
     if (owner->kernel && !strcmp(kernel, owner->kernel))
         return CLAIM_KERNEL;
@@ -166,8 +234,7 @@ static const char *find_claimed(const struct strlist *paths, const struct layer_
     enum claim best_claim = CLAIM_NONE;
     for (size_t i = 0; i < paths->count && !owner->is_pool; i++) {
         enum claim claim = claim_on(paths->items[i], owner);
-        AUTO_CLOSE int unowned = claim > best_claim ? lock_file(paths->items[i], OWNED, false) : -1;
-        if (unowned >= 0) {
+        if (claim > best_claim && !layer_is_in_use(paths->items[i])) {
             best = paths->items[i];
             best_claim = claim;
         }
@@ -175,58 +242,89 @@ static const char *find_claimed(const struct strlist *paths, const struct layer_
     return best;
 }
 
-bool layer_would_be_new(const char *lasting, const char *folder, const struct layer_owner *owner)
+bool layer_fits_pool(const char *state, const char *project, const struct layer_owner *owner,
+                     bool shares)
 {
     AUTO_STRLIST struct strlist paths = {0};
-    layer_tidy_all(lasting, folder);
-    layer_list(lasting, &paths);
-    return !owner->session && !find_claimed(&paths, owner);
+    layer_tidy_all(state, project);
+    layer_list(state, &paths);
+    return !owner->session && (shares || !find_claimed(&paths, owner));
 }
 
-static char *choose(const char *lasting, const struct layer_owner *owner)
+static char *find_free_number(const char *folder)
 {
-    AUTO_FREE char *layers = layers_folder(lasting);
-    if (owner->session)
-        return alloc_format("%s/%s", layers, owner->session);
-    AUTO_STRLIST struct strlist paths = {0};
-    layer_list(lasting, &paths);
-    const char *best = find_claimed(&paths, owner);
-    for (unsigned number = 1; !best; number++) {
-        AUTO_FREE char *path = alloc_format("%s/%u", layers, number);
-        if (!strlist_contains(&paths, path))
-            return alloc_string(path);
+    for (unsigned number = 1;; number++) {
+        char *path = alloc_format("%s/%u", folder, number);
+        if (access(path, F_OK) < 0)
+            return path;
+        free(path);
     }
-    return alloc_string(best);
+}
+
+static char *choose_view(const char *state, const struct layer_owner *owner, bool shares)
+{
+    AUTO_FREE char *views = layer_find_views(state);
+    if (owner->session || shares)
+        return path_join(views, owner->session ? owner->session : LAYER_SHARED);
+    AUTO_STRLIST struct strlist paths = {0};
+    layer_list(state, &paths);
+    const char *claimed = find_claimed(&paths, owner);
+    return claimed ? alloc_string(claimed) : find_free_number(views);
+}
+
+char *layer_find_view(const struct layer *layer)
+{
+    AUTO_FREE char *running = path_parent(layer->path);
+    return path_parent(running);
 }
 
 int layer_assign(const struct layer *layer, const struct layer_owner *owner, struct error *error)
 {
-    if (write_note(layer->path, "kernel", owner->kernel, error) < 0)
+    AUTO_FREE char *view = layer_find_view(layer);
+    if (!strcmp(basename(view), LAYER_SHARED))
+        return 0;
+    if (write_note(view, "kernel", owner->kernel, error) < 0)
         return -EIO;
-    return write_note(layer->path, "notebook", owner->notebook, error);
+    return write_note(view, "notebook", owner->notebook, error);
 }
 
-int layer_open(struct layer *layer, const char *lasting, const char *folder,
-               const struct layer_owner *owner, struct error *error)
+static int make_layer(const char *path, struct error *error)
 {
-    AUTO_FREE char *layers = layers_folder(lasting);
-    if (path_make_folders(layers, 0700, error) < 0)
+    AUTO_FREE char *upper = path_join(path, LAYER_UPPER);
+    if (access(upper, F_OK) == 0)
+        return 0;
+    return identity_make_folder(path, 0700, error) < 0 ? -EIO
+                                                       : identity_make_folder(upper, 0755, error);
+}
+
+int layer_make_view(const char *path, struct error *error)
+{
+    AUTO_FREE char *running = path_join(path, RUNNING);
+    return make_layer(path, error) < 0 ? -EIO : path_make_folders(running, 0700, error);
+}
+
+int layer_open(struct layer *layer, const char *state, const char *project,
+               const struct layer_owner *owner, bool shares, struct error *error)
+{
+    AUTO_FREE char *views = layer_find_views(state);
+    if (path_make_folders(views, 0700, error) < 0)
         return -EIO;
-    layer_tidy_all(lasting, folder);
-    AUTO_CLOSE int guard = path_lock(AT_FDCWD, layers, LOCK_EX);
+    layer_tidy_all(state, project);
+    AUTO_CLOSE int guard = path_lock(AT_FDCWD, views, LOCK_EX);
     if (guard < 0)
-        return error_errno(error, "cannot lock %s", layers);
-    layer->path = choose(lasting, owner);
-    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, layer->path);
-    if (identity_make_folder(layer->path, 0700, error) < 0)
+        return error_errno(error, "cannot lock %s", views);
+    AUTO_FREE char *view = choose_view(state, owner, shares);
+    AUTO_FREE char *running = path_join(view, RUNNING);
+    if (owner->session && access(view, F_OK) == 0 && layer_is_in_use(view))
+        return error_set(error, "--session: '%s' is in use in this folder", owner->session);
+    if (layer_make_view(view, error) < 0)
+        return -EIO;
+    layer->path = find_free_number(running);
+    if (make_layer(layer->path, error) < 0)
         return -EIO;
     layer->lock = lock_file(layer->path, OWNED, false);
-    if (layer->lock < 0 && errno == EWOULDBLOCK)
-        return error_set(error, "--session: '%s' is in use in this folder",
-                         strrchr(layer->path, '/') + 1);
-    if (layer->lock < 0)
-        return error_errno(error, "cannot lock %s", layer->path);
-    return identity_make_folder(upper, 0755, error) < 0 ? -EIO : layer_assign(layer, owner, error);
+    return layer->lock < 0 ? error_errno(error, "cannot lock %s", layer->path)
+                           : layer_assign(layer, owner, error);
 }
 
 void layer_close(struct layer *layer)

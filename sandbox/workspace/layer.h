@@ -1,7 +1,9 @@
 /*
- * The layers of a guarded folder, in which changes are held from one session to the next. Two
- * overlays cannot share one, so sessions that run side by side each have their own. One that was
- * not named with --session has a number, and goes back to the same kernel or notebook.
+ * The layers of a guarded project. Each view of it has a layer of held changes, which lasts from
+ * one session to the next. Beneath that one's folder, each of its sandboxes has a layer of its own.
+ *
+ * Sessions share one view, unless they have a name or the profile `agent`. The view of such an
+ * agent has a number, and goes back to the same kernel or notebook.
  */
 #pragma once
 
@@ -13,6 +15,10 @@
 #define LAYER_WORK "work"
 /* Locked by the sandbox that uses the layer, and dated with its last survey. */
 #define LAYER_MOUNTED "mounted"
+/* What the session's files take that are published or held, in all and outside the layer. */
+#define LAYER_SIZES "sizes"
+/* The view that is shared. No --session can have that name. */
+#define LAYER_SHARED ".shared"
 
 struct layer_owner {
     const char *session; /* each may be NULL */
@@ -21,28 +27,41 @@ struct layer_owner {
     bool is_pool; /* it gets a new one, for whoever comes */
 };
 
+/* A sandbox's own. */
 struct layer {
     char *path;
     int lock;
 };
 
-/* `lasting` is the state that belongs to the working folder `folder`. */
-int layer_open(struct layer *layer, const char *lasting, const char *folder,
-               const struct layer_owner *owner, struct error *error);
-/* Whether layer_open would not find one for that owner. */
-bool layer_would_be_new(const char *lasting, const char *folder, const struct layer_owner *owner);
+/* `state` is what belongs to the folder `project`. Without a name, it `shares` the view or not. */
+int layer_open(struct layer *layer, const char *state, const char *project,
+               const struct layer_owner *owner, bool shares, struct error *error);
+/* Whether one that was opened for a pool would do for that owner. */
+bool layer_fits_pool(const char *state, const char *project, const struct layer_owner *owner,
+                     bool shares);
 int layer_assign(const struct layer *layer, const struct layer_owner *owner, struct error *error);
+/* The layer of its view's held changes. The caller frees it. */
+char *layer_find_view(const struct layer *layer);
 void layer_close(struct layer *layer);
-/* Removes from each unused layer what is no change, and the layers that this leaves empty. */
-void layer_tidy_all(const char *lasting, const char *folder);
+/* Holds what unused layers have left, and removes those and the views that hold nothing. */
+void layer_tidy_all(const char *state, const char *project);
 
-/* Adds the path of each layer, in the order of their names. */
-void layer_list(const char *lasting, struct strlist *paths);
+/* The rest are for views. */
+/* The folder that has them. Whoever makes, claims or removes one locks that. The caller frees it.
+ */
+char *layer_find_views(const char *state);
+/* Adds the path of each, in the order of their names. */
+void layer_list(const char *state, struct strlist *paths);
+/* Makes it, unless it is there. */
+int layer_make_view(const char *path, struct error *error);
+bool layer_is_in_use(const char *path);
+/* Whether it was a session's own under format 1, when none were shared. */
+bool layer_is_of_first_format(const char *path);
 /* The notebook that it was last used for, or "". The caller frees it. */
 char *layer_notebook(const char *path);
-/* What its sandboxes have hidden in the working folder, since that depends on their environment. */
+/* What its sandboxes have hidden in the project, since that depends on their environment. */
 void layer_list_hidden(const char *path, struct strlist *hidden);
-int layer_note_hidden(const char *path, const char *folder, const struct strlist *hidden,
+int layer_note_hidden(const char *path, const char *project, const struct strlist *hidden,
                       struct error *error);
-/* A lock to hold for as long as an overlay is mounted on it, or -1. */
+/* A lock to hold for as long as an overlay is mounted on a layer, or -1. */
 int layer_claim_mount(const char *path, bool wait);

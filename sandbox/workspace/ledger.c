@@ -10,7 +10,7 @@
 
 /* The file is this line, and then each change as a part. */
 #define TITLE "redoubt ledger "
-#define VERSION "1"
+#define VERSION "2"
 #define MAX_SIZE (1024 * MIB)
 
 static const struct field FIELDS[] = {
@@ -20,8 +20,22 @@ static const struct field FIELDS[] = {
     {FIELD_NUMBER, offsetof(struct change, inner)},
     {FIELD_NUMBER, offsetof(struct change, base)},
     {FIELD_NUMBER, offsetof(struct change, since)},
+    {FIELD_NUMBER, offsetof(struct change, flags)},
+    {FIELD_NUMBER, offsetof(struct change, digest)},
     {FIELD_END, 0},
 };
+
+/* Version 1 lacks the last two fields. */
+static bool decode(struct change *change, struct slice part, bool is_first_version)
+{
+    AUTO_BUFFER struct buffer whole = {0};
+    if (!is_first_version)
+        return fields_decode(FIELDS, change, part);
+    buffer_append(&whole, part);
+    frame_append_part(&whole, SLICE(""));
+    frame_append_part(&whole, SLICE(""));
+    return fields_decode(FIELDS, change, buffer_slice(&whole));
+}
 
 int ledger_load(struct ledger *ledger, const char *path, struct error *error)
 {
@@ -33,10 +47,11 @@ int ledger_load(struct ledger *ledger, const char *path, struct error *error)
     struct slice part;
     if (!slice_take_line(&rest, &part) || !slice_equals(slice_head(part, strlen(TITLE)), TITLE))
         return 0;
-    if (!slice_equals(part, TITLE VERSION))
+    bool is_first_version = slice_equals(part, TITLE "1");
+    if (!is_first_version && !slice_equals(part, TITLE VERSION))
         return error_set(error, "%s was written by a newer Redoubt, and is left as it is", path);
     for (struct change change = {0};
-         frame_take_part(&rest, &part) && fields_decode(FIELDS, &change, part);)
+         frame_take_part(&rest, &part) && decode(&change, part, is_first_version);)
         ledger_add(ledger, change);
     return 0;
 }
@@ -61,18 +76,27 @@ struct change *ledger_add(struct ledger *ledger, struct change change)
     return &ledger->items[ledger->count++];
 }
 
+struct change *ledger_add_path(struct ledger *ledger, const char *path)
+{
+    return ledger_add(ledger, (struct change){.path = alloc_string(path)});
+}
+
 static int rank(char c)
 {
     return c == '/' ? 1 : c ? 1 + (unsigned char)c : 0;
 }
 
+int ledger_compare_paths(const char *one, const char *other)
+{
+    for (; *one && *one == *other; one++)
+        other++;
+    return rank(*one) - rank(*other);
+}
+
 static int by_path(const void *left, const void *right)
 {
-    const char *a = ((const struct change *)left)->path;
-    const char *b = ((const struct change *)right)->path;
-    for (; *a && *a == *b; a++)
-        b++;
-    return rank(*a) - rank(*b);
+    return ledger_compare_paths(((const struct change *)left)->path,
+                                ((const struct change *)right)->path);
 }
 
 void ledger_sort(struct ledger *ledger)
@@ -89,7 +113,7 @@ struct change *ledger_find(const struct ledger *sorted, const char *path)
 
 bool ledger_is_pending(const struct ledger *sorted, const struct change *change)
 {
-    if (change->state == CHANGE_SETTLED || change->ignored)
+    if (change->state == CHANGE_SETTLED || change->ignored || change->is_log)
         return false;
     if (change->kind == CHANGE_DELETION)
         return change->outer != STAMP_ABSENT;

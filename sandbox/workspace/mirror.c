@@ -1,16 +1,22 @@
 #include "sandbox/workspace/mirror.h"
 
+#include "common/path.h"
+#include "common/units.h"
 #include "sandbox/hiding.h"
-#include "sandbox/tree.h"
-#include "sandbox/workspace/transfer.h"
+#include "sandbox/workspace/attributes.h"
+#include "sandbox/workspace/held.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
-/* These bound the delay before a cell, and at the start. */
+/* For real files, these bound the delay before a cell, and at the start. */
 #define MAX_BYTES (256 * MIB)
 #define MAX_NAMES 10000
 #define MAX_FOLDERS 500
@@ -18,129 +24,154 @@
 struct mirror {
     struct survey *survey;
     const struct spec *spec;
-    const char *top; /* of the tree that is being walked */
     uint64_t bytes, names;
     struct ledger added;
     bool incomplete;
 };
 
-static bool is_hidden(const struct spec *spec, const char *relative)
-{
-    AUTO_FREE char *path = alloc_format("%s/%s", spec->folder, relative);
-    return hiding_covers(spec, path);
-}
-
 /* A copy must not give the sandbox what it could not have read itself. */
-static bool is_visible(const struct survey *survey, const struct spec *spec, const char *path,
-                       const struct stat *outer)
+static bool is_visible(const struct survey *survey, const struct spec *spec, const char *relative,
+                       const struct lower_entry *outer)
 {
+    AUTO_FREE char *path = path_join(spec->project, relative);
     struct stat folder;
-    return !is_hidden(spec, path) && fstat(survey->real, &folder) == 0 &&
-           outer->st_dev == folder.st_dev && (geteuid() != 0 || outer->st_uid == folder.st_uid);
+    if (outer->is_held || !outer->stamp)
+        return !hiding_is_mounted_over(spec, path);
+    return !hiding_covers(spec, path) && fstat(survey->lower.real, &folder) == 0 &&
+           (geteuid() != 0 || outer->status.st_uid == folder.st_uid);
 }
 
-static int open_outer(const struct survey *survey, const struct spec *spec, const char *path)
+/* The file that is checked is the one that is read. */
+static struct source open_outer(const struct survey *survey, const struct spec *spec,
+                                const char *path)
 {
-    AUTO_CLOSE int outer = transfer_open(survey->real, path, O_RDONLY);
-    struct stat status;
-    return outer >= 0 && fstat(outer, &status) == 0 && is_visible(survey, spec, path, &status)
-               ? take_fd(&outer)
-               : -1;
+    struct lower_entry outer = lower_find(survey->lower, path);
+    struct source source = {transfer_open(outer.root, path, O_RDONLY), -1, -1};
+    if (fstat(source.file, &outer.status) < 0 || !is_visible(survey, spec, path, &outer))
+        source_close(&source);
+    return source;
 }
 
 bool mirror_update(struct survey *survey, const struct spec *spec, struct change *change)
 {
-    AUTO_CLOSE int outer = change->shared ? -1 : open_outer(survey, spec, change->path);
-    AUTO_CLOSE int inner = outer < 0 ? -1 : transfer_open(survey->upper, change->path, O_WRONLY);
+    AUTO_SOURCE struct source outer = open_outer(survey, spec, change->path);
+    AUTO_CLOSE int inner =
+        outer.file < 0 || change->shared ? -1 : transfer_open(survey->upper, change->path, O_RDWR);
     struct stat status;
-    if (inner < 0 || transfer_copy(outer, inner) < 0 ||
-        fchmod(inner, change->outer_mode & ACCESSPERMS) < 0 || fstat(inner, &status) < 0)
+    if (inner < 0 || (!transfer_is_same(outer.file, inner) && transfer_fill(&outer, inner) < 0))
+        return false;
+    fremovexattr(inner, ATTRIBUTE_APPENDED);
+    if (fchmod(inner, change->outer_mode & ACCESSPERMS) < 0 || fstat(inner, &status) < 0)
         return false;
     change->inner = stamp_of(&status);
+    change->flags = 0;
     survey_settle(survey, change);
     return true;
 }
 
-static int open_folder(int root, const char *path, int flags)
-{
-    const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(root, path, &name);
-    return parent < 0 ? -1 : openat(parent, name, flags | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
 static bool is_missing(int folder, const char *name)
 {
-    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+    return folder < 0 ||
+           (faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT);
 }
 
-void mirror_list_unseen(int real, int overlay, const struct spec *spec, const char *folder,
-                        struct strlist *paths)
+void mirror_list_unseen(const struct survey *survey, const struct overlay *overlay,
+                        const char *folder, struct strlist *paths)
 {
-    AUTO_FREE char *upper_path = alloc_format("%s/" LAYER_UPPER, spec->layer);
-    AUTO_CLOSE int upper = open(upper_path, O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int inner = open_folder(upper, folder, O_PATH);
-    AUTO_CLOSE int shown = open_folder(overlay, folder, O_PATH);
-    int outer = open_folder(real, folder, O_RDONLY);
+    AUTO_CLOSE int inner = transfer_open_folder(survey->upper, folder, O_PATH);
+    AUTO_CLOSE int held = transfer_open_folder(survey->lower.held, folder, O_PATH);
+    AUTO_CLOSE int shown = transfer_open_folder(overlay->root, folder, O_PATH);
+    int outer = shown < 0 ? -1 : transfer_open_folder(survey->lower.real, folder, O_RDONLY);
     DIR *entries = outer < 0 ? NULL : fdopendir(outer);
     if (!entries)
         return;
     for (const struct dirent *entry; (entry = readdir(entries));) {
-        AUTO_FREE char *path = alloc_format("%s/%s", folder, entry->d_name);
-        if (!is_missing(inner, entry->d_name) || is_hidden(spec, path))
+        if (!is_missing(inner, entry->d_name) || !is_missing(held, entry->d_name) ||
+            !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
             continue;
-        if (!is_missing(shown, entry->d_name))
+        if (!is_missing(shown, entry->d_name) && *entry->d_name != '.')
             break; /* the overlay does know the real folder */
-        strlist_add(paths, path);
+        strlist_adopt(paths, path_join(folder, entry->d_name));
     }
     closedir(entries);
 }
 
 /* The layer takes the real folder's part here: it gets the copy at a stroke, as its owner's. */
-static int place(const struct mirror *self, struct change *copy)
+static int place(const struct mirror *self, struct change *copy, const struct lower_entry *outer)
 {
     const struct survey *survey = self->survey;
     char text[PATH_MAX];
+    const char *name;
+    if (copy->kind == CHANGE_DELETION) {
+        AUTO_CLOSE int parent = transfer_open_parent(survey->upper, copy->path, &name);
+        return mknodat(parent, name, S_IFCHR, 0);
+    }
     if (copy->kind == CHANGE_FOLDER)
         return transfer_place_folder(survey->upper, copy);
     if (copy->kind == CHANGE_LINK)
-        return transfer_read_link(survey->real, copy->path, text, sizeof text) < 0
+        return transfer_read_link(outer->root, copy->path, text, sizeof text) < 0
                    ? -1
                    : transfer_place_link(survey->upper, copy, text);
-    AUTO_CLOSE int outer = open_outer(survey, self->spec, copy->path);
-    return outer < 0 ? -1
-                     : transfer_place_file(survey->upper, copy, outer, copy->inner_mode, false);
+    AUTO_SOURCE struct source source = open_outer(survey, self->spec, copy->path);
+    if (outer->is_held && outer->status.st_size >= (off_t)HELD_LINK_SIZE &&
+        !sqlite_is_database(&source))
+        return transfer_place_hard_link(survey->upper, copy, outer->root);
+    return source.file < 0
+               ? -1
+               : transfer_place_file(survey->upper, copy, &source, copy->inner_mode, false);
 }
 
-static bool copy_entry(struct mirror *self, const char *path, const struct stat *outer)
+static bool copy_entry(struct mirror *self, const char *path, const struct lower_entry *outer)
 {
-    bool special = !S_ISREG(outer->st_mode) && !S_ISDIR(outer->st_mode) && !S_ISLNK(outer->st_mode);
-    if (special || !is_visible(self->survey, self->spec, path, outer))
+    mode_t mode = outer->status.st_mode;
+    if ((mode && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode)) ||
+        !is_visible(self->survey, self->spec, path, outer))
         return false;
     struct change copy = {.path = (char *)path,
-                          .kind = S_ISDIR(outer->st_mode)   ? CHANGE_FOLDER
-                                  : S_ISLNK(outer->st_mode) ? CHANGE_LINK
-                                                            : CHANGE_FILE,
-                          .inner_mode = outer->st_mode & ACCESSPERMS};
-    uint64_t bytes = self->bytes + (uint64_t)outer->st_size;
-    if (bytes > MAX_BYTES || ++self->names > MAX_NAMES || place(self, &copy) < 0) {
+                          .kind = !mode           ? CHANGE_DELETION
+                                  : S_ISDIR(mode) ? CHANGE_FOLDER
+                                  : S_ISLNK(mode) ? CHANGE_LINK
+                                                  : CHANGE_FILE,
+                          .inner_mode = mode & ACCESSPERMS};
+    uint64_t bytes = self->bytes + (outer->is_held ? 0 : (uint64_t)outer->status.st_size);
+    self->names += !outer->is_held;
+    if (bytes > MAX_BYTES || (!outer->is_held && self->names > MAX_NAMES) ||
+        place(self, &copy, outer) < 0) {
         self->incomplete = true;
         return false;
     }
     self->bytes = bytes;
-    ledger_add(&self->added,
-               (struct change){.path = alloc_string(path),
-                               .kind = copy.kind,
-                               .state = CHANGE_SETTLED,
-                               .inner = copy.outer,
-                               .base = S_ISDIR(outer->st_mode) ? STAMP_CONSTANT : stamp_of(outer)});
+    struct change *added = ledger_add_path(&self->added, path);
+    added->kind = copy.kind;
+    added->state = CHANGE_SETTLED;
+    added->inner = mode ? copy.outer : STAMP_CONSTANT;
+    added->base = S_ISDIR(mode) ? STAMP_CONSTANT : lower_find(self->survey->lower, path).stamp;
+    if (outer->is_held && outer->status.st_size >= (off_t)HELD_LINK_SIZE) {
+        added->flags = CHANGE_LINKED;
+        added->digest =
+            (uint64_t)outer->status.st_size + (uint64_t)attribute_of(&outer->status).date;
+    }
     return true;
 }
 
-static bool copy_within(void *context, const struct tree_entry *entry)
+static bool copy_folder(struct mirror *self, const char *path)
 {
-    struct mirror *self = context;
-    AUTO_FREE char *path = alloc_format("%s/%s", self->top, entry->path);
-    return copy_entry(self, path, &entry->status);
+    struct lower_entry outer = lower_find(self->survey->lower, path);
+    return S_ISDIR(outer.status.st_mode) && copy_entry(self, path, &outer);
+}
+
+static void copy_tree(struct mirror *self, const char *path, const struct lower_entry *outer)
+{
+    if (!copy_entry(self, path, outer) || !S_ISDIR(outer->status.st_mode))
+        return;
+    AUTO_LOWER struct lower folder = lower_open_folder(self->survey->lower, path);
+    AUTO_STRLIST struct strlist names = {0};
+    lower_list(folder, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *inner = path_join(path, names.items[i]);
+        struct lower_entry entry = lower_find(self->survey->lower, inner);
+        copy_tree(self, inner, &entry);
+    }
 }
 
 static void conclude(struct mirror *self)
@@ -159,30 +190,58 @@ static void conclude(struct mirror *self)
     ledger_free(&self->added);
 }
 
-void mirror_add(struct survey *survey, const struct spec *spec, const struct strlist *paths,
-                struct outcome *outcome)
+static bool is_shown(const struct overlay *overlay, const char *path, const struct stat *outer)
+{
+    struct stat shown;
+    transfer_stat(overlay->root, path, &shown);
+    if (S_ISDIR(outer->st_mode) || !outer->st_mode)
+        return (shown.st_mode & S_IFMT) == (outer->st_mode & S_IFMT);
+    return shown.st_mode == outer->st_mode && shown.st_size == outer->st_size &&
+           units_nanoseconds(shown.st_mtim) == units_nanoseconds(outer->st_mtim);
+}
+
+/* By an entry of its own, or by one that stands in for a folder on the way. */
+static bool layer_decides(const struct survey *survey, const char *path)
+{
+    struct stat inner;
+    if (ledger_find(&survey->changes, path) || transfer_stat(survey->upper, path, &inner))
+        return true;
+    AUTO_FREE char *rest = alloc_string(path);
+    for (char *slash; (slash = strrchr(rest, '/'));) {
+        *slash = '\0';
+        const struct change *folder = ledger_find(&survey->changes, rest);
+        if (folder && (folder->kind != CHANGE_FOLDER || folder->opaque || folder->ignored))
+            return true;
+    }
+    return false;
+}
+
+void mirror_show(struct survey *survey, const struct spec *spec, const struct overlay *overlay,
+                 const struct strlist *paths, struct outcome *outcome)
 {
     struct mirror self = {.survey = survey, .spec = spec};
     for (size_t i = 0; i < paths->count; i++) {
-        self.top = paths->items[i];
-        const char *name;
-        AUTO_CLOSE int parent = transfer_open_parent(survey->real, self.top, &name);
-        struct stat outer;
-        if (!ledger_find(&survey->changes, self.top) && parent >= 0 &&
-            fstatat(parent, name, &outer, AT_SYMLINK_NOFOLLOW) == 0 &&
-            copy_entry(&self, self.top, &outer) && S_ISDIR(outer.st_mode))
-            tree_walk(parent, name, false, copy_within, &self);
+        const char *path = paths->items[i];
+        if (layer_decides(survey, path))
+            continue;
+        struct lower_entry outer = lower_find(survey->lower, path);
+        AUTO_FREE char *parent = path_parent(path);
+        if (!is_shown(overlay, path, &outer.status) && is_visible(survey, spec, path, &outer) &&
+            (spec->files == FILES_RO || overlay_copy_up(overlay, parent) == 0))
+            copy_tree(&self, path, &outer);
     }
     if (self.incomplete)
-        outcome_add_problem(outcome, "some of what was put into a folder that a cell made cannot "
-                                     "be seen until cells leave that folder and close its files");
+        outcome_add_problem(outcome, "some of what was put into a folder that cells are using "
+                                     "cannot be seen until they leave it and close its files");
+    if (self.added.count)
+        overlay_forget_lookups(overlay);
     conclude(&self);
 }
 
 /* Adds to `queue` the folders in `folder` that the user may write to and the layer now has. */
 static void copy_folders(struct mirror *self, const char *folder, struct strlist *queue)
 {
-    int outer = open_folder(self->survey->real, *folder ? folder : ".", O_RDONLY);
+    int outer = transfer_open_folder(self->survey->lower.real, folder, O_RDONLY);
     DIR *entries = outer < 0 ? NULL : fdopendir(outer);
     if (!entries)
         return;
@@ -193,18 +252,29 @@ static void copy_folders(struct mirror *self, const char *folder, struct strlist
             fstatat(outer, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
             !S_ISDIR(status.st_mode) || faccessat(outer, entry->d_name, W_OK, AT_EACCESS) < 0)
             continue;
-        AUTO_FREE char *path = alloc_format("%s%s%s", folder, *folder ? "/" : "", entry->d_name);
+        AUTO_FREE char *path = path_join(folder, entry->d_name);
         const struct change *known = ledger_find(&self->survey->changes, path);
-        if (known ? known->kind == CHANGE_FOLDER : copy_entry(self, path, &status))
+        if (known ? known->kind == CHANGE_FOLDER : copy_folder(self, path))
             strlist_add(queue, path);
     }
     closedir(entries);
 }
 
+/* Root's sandbox acts as a folder's owner through an idmapped mount, which these do not have. */
+static bool is_foreign(int folder)
+{
+    struct stat status;
+    struct statfs system;
+    if (geteuid() != 0)
+        return fstat(folder, &status) == 0 && transfer_is_foreign(&status);
+    return fstatfs(folder, &system) == 0 &&
+           (system.f_type == FUSE_SUPER_MAGIC || system.f_type == V9FS_MAGIC ||
+            system.f_type == NFS_SUPER_MAGIC || system.f_type == SMB2_SUPER_MAGIC);
+}
+
 void mirror_foreign_folders(struct survey *survey, const struct spec *spec)
 {
-    struct stat top;
-    if (fstat(survey->real, &top) < 0 || !transfer_is_foreign(&top))
+    if (!is_foreign(survey->lower.real))
         return;
     struct mirror self = {.survey = survey, .spec = spec};
     AUTO_STRLIST struct strlist queue = {0};

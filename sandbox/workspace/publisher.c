@@ -2,192 +2,484 @@
 
 #include "common/path.h"
 #include "sandbox/hiding.h"
+#include "sandbox/workspace/attributes.h"
 #include "sandbox/workspace/datafiles.h"
-#include "sandbox/workspace/transfer.h"
+#include "sandbox/workspace/real_folder.h"
+#include "sandbox/workspace/sifting.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #define EXECUTABLE (S_IXUSR | S_IXGRP | S_IXOTH)
 
-struct publisher {
-    struct survey *survey;
-    const struct spec *spec;
-    bool publish;
-    struct strlist *mapped;
-    struct outcome *outcome;
-    /* What any session has published in this folder. It is read, and locked, on first use. */
-    int lock;
-    struct ledger earlier, added;
+/* A fresh change, or one that was held earlier in the same dataset. */
+struct item {
+    struct sifted_change found;
+    struct change change; /* a copy, since the held ledger is rebuilt on the way */
+    bool is_fresh, is_finished, has_conflict;
+    char *dataset;
+    struct stat real;
+    enum { WAY_HOLD, WAY_PUBLISH, WAY_DONE, WAY_FAILED } way;
 };
 
-static char *record_path(const struct publisher *self)
+struct flush {
+    const struct publisher *publisher;
+    struct held *held;
+    struct real_folder real;
+    const char *start; /* the working folder, from the project */
+    struct item *items;
+    size_t count;
+};
+
+#define FOR_EACH_ITEM(self)                                                                        \
+    for (struct item *item = (self)->items; item < (self)->items + (self)->count; item++)
+
+static int root_of(const struct flush *self, const struct item *item)
 {
-    return alloc_format("%s/published", self->spec->lasting);
+    return item->is_fresh ? self->publisher->survey->upper : self->held->survey.upper;
 }
 
-static struct change *find_earlier(struct publisher *self, const char *path)
+static void fail(const struct flush *self, const struct item *item, const char *place)
 {
-    if (self->lock < 0) {
-        AUTO_FREE char *record = record_path(self);
-        struct error error;
-        self->lock = path_lock(AT_FDCWD, self->spec->lasting, LOCK_EX);
-        if (ledger_load(&self->earlier, record, &error) < 0) {
-            outcome_add_problem(self->outcome, error.text);
-            self->publish = false;
+    struct error error;
+    error_errno(&error, "cannot write %.200s to %s", item->change.path, place);
+    outcome_add_problem(self->publisher->outcome, error.text);
+}
+
+/* Gathering */
+
+/* A folder that takes the place of something held is held at once, since its entries need it. */
+static void remake_folders(struct flush *self, const struct sifted *sifted)
+{
+    struct held *held = self->held;
+    AUTO_STRLIST struct strlist remade = {0};
+    for (size_t i = 0; i < sifted->count; i++) {
+        const struct change *change = sifted->items[i].change;
+        struct stat old;
+        if (change->kind == CHANGE_FOLDER &&
+            transfer_stat(held->survey.upper, change->path, &old) && !S_ISDIR(old.st_mode) &&
+            held_add_folder(held, self->publisher->survey->upper, change->path) == 0)
+            strlist_add(&remade, change->path);
+    }
+    held_update(held);
+    const struct change *end = held->survey.changes.items + held->survey.changes.count;
+    for (size_t i = 0; i < remade.count; i++) {
+        struct change *folder = ledger_find(&held->survey.changes, remade.items[i]);
+        for (struct change *each = folder;
+             each && each < end && path_within(each->path, folder->path); each++)
+            each->flags |= each == folder ? CHANGE_REMADE : CHANGE_FINISHED;
+    }
+}
+
+/* The outermost. The caller frees it. */
+static char *find_remade(const struct flush *self, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    char *outer = *parent ? find_remade(self, parent) : NULL;
+    if (outer || !*parent)
+        return outer;
+    const struct change *own = ledger_find(&self->publisher->survey->changes, parent);
+    const struct change *held = ledger_find(&self->held->survey.changes, parent);
+    return (own && own->opaque) || (held && (held->flags & CHANGE_REMADE)) ? alloc_string(parent)
+                                                                           : NULL;
+}
+
+static char *find_dataset(const struct flush *self, const char *path)
+{
+    AUTO_FREE char *remade = find_remade(self, path);
+    return datafiles_find_dataset(path, remade, self->start);
+}
+
+static struct item *add_item(struct flush *self, const struct change *change)
+{
+    self->items = alloc_grow(self->items, self->count, sizeof *self->items);
+    struct item *item = &self->items[self->count++];
+    *item = (struct item){.change = *change, .dataset = find_dataset(self, change->path)};
+    item->change.path = alloc_string(change->path);
+    transfer_stat(self->held->survey.lower.real, change->path, &item->real);
+    return item;
+}
+
+/* Whether the real version is one that the sandbox has not seen. */
+static bool has_conflict(struct flush *self, const struct item *item)
+{
+    const struct change *change = &item->change;
+    const struct change *held = ledger_find(&self->held->survey.changes, change->path);
+    if (!item->real.st_mode)
+        return false;
+    if (held && held->kind != CHANGE_FOLDER)
+        return held->base != held->outer;
+    /* The user has put it into a folder that the sandbox had deleted. */
+    if (!change->outer)
+        return true;
+    return change->base != change->outer &&
+           !(self->real.published.state &&
+             published_find(&self->real.published, change->path, change->outer) == ORIGIN_APPLIED);
+}
+
+static void add_fresh(struct flush *self, const struct sifted_change *found)
+{
+    enum publishing publishing = self->publisher->publishing;
+    struct item *item = add_item(self, found->change);
+    item->found = *found;
+    item->is_fresh = true;
+    item->has_conflict = has_conflict(self, item);
+    item->is_finished =
+        publishing == PUBLISH_ALL ||
+        (publishing == PUBLISH_CLOSED && (found->is_closed || item->change.kind != CHANGE_FILE));
+}
+
+static bool is_superseded(const struct flush *self, const char *path)
+{
+    const struct change *own = ledger_find(&self->publisher->survey->changes, path);
+    AUTO_FREE char *parent = path_parent(path);
+    if (own)
+        return own->state == CHANGE_FRESH && own->kind != CHANGE_FOLDER;
+    return *parent && is_superseded(self, parent);
+}
+
+static void add_held_of_same_datasets(struct flush *self)
+{
+    AUTO_LEDGER struct ledger datasets = {0};
+    FOR_EACH_ITEM (self)
+        if (item->dataset)
+            ledger_add_path(&datasets, item->dataset);
+    ledger_sort(&datasets);
+    const struct ledger *changes = &self->held->survey.changes;
+    for (size_t i = 0; datasets.count && i < changes->count; i++) {
+        const struct change *change = &changes->items[i];
+        AUTO_FREE char *dataset =
+            change->kind != CHANGE_FOLDER && ledger_is_pending(changes, change)
+                ? find_dataset(self, change->path)
+                : NULL;
+        if (!dataset || !ledger_find(&datasets, dataset) || is_superseded(self, change->path))
+            continue;
+        struct item *item = add_item(self, change);
+        item->is_finished = change->flags & CHANGE_FINISHED;
+        item->has_conflict = change->base != change->outer;
+    }
+}
+
+/* Deciding */
+
+static bool is_data_file(const struct flush *self, const struct item *item)
+{
+    const struct spec *spec = self->publisher->spec;
+    const struct change *change = &item->change;
+    AUTO_FREE char *path = path_join(spec->project, change->path);
+    /* On some file systems each file has them, and so has its copy. */
+    mode_t own_bits = change->inner_mode & EXECUTABLE & ~item->real.st_mode;
+    return !own_bits && (!change->shared || self->publisher->is_staged) &&
+           datafiles_include(change->path, !spec->strip_active_output) &&
+           !hiding_covers(spec, path);
+}
+
+static bool may_publish(struct flush *self, const struct item *item)
+{
+    const struct change *change = &item->change;
+    bool is_file = change->kind == CHANGE_FILE;
+    if (!is_file && !item->real.st_mode)
+        return change->kind == CHANGE_DELETION || change->kind == CHANGE_FOLDER;
+    if (change->kind == CHANGE_FOLDER && S_ISDIR(item->real.st_mode))
+        return true;
+    if (!self->real.published.state || !item->is_finished || item->has_conflict ||
+        change->kind == CHANGE_LINK || change->kind == CHANGE_SPECIAL ||
+        (is_file && !is_data_file(self, item)))
+        return false;
+    /* A cell that has died may have replaced only half of a dataset. */
+    if (self->publisher->publishing != PUBLISH_ALL &&
+        (!item->is_fresh || !is_file || (item->real.st_mode && datafiles_is_part(change->path))))
+        return false;
+    return real_folder_is_ours(&self->real, change->path);
+}
+
+static bool blocks_dataset(const struct flush *self, const struct item *item)
+{
+    if (!item->dataset || item->way != WAY_HOLD)
+        return false;
+    AUTO_FREE char *remade = find_remade(self, item->change.path);
+    return datafiles_is_part(item->change.path) ||
+           (item->real.st_mode && (remade || item->change.kind == CHANGE_DELETION));
+}
+
+static void decide(struct flush *self)
+{
+    AUTO_LEDGER struct ledger blocked = {0};
+    FOR_EACH_ITEM (self) {
+        item->way = item->found.is_as_real || may_publish(self, item) ? WAY_PUBLISH : WAY_HOLD;
+        if (blocks_dataset(self, item))
+            ledger_add_path(&blocked, item->dataset);
+    }
+    ledger_sort(&blocked);
+    FOR_EACH_ITEM (self)
+        if (item->dataset && !item->found.is_as_real && ledger_find(&blocked, item->dataset) &&
+            (item->change.kind == CHANGE_FILE || item->real.st_mode))
+            item->way = WAY_HOLD;
+}
+
+/* Publishing */
+
+static bool is_log_of_duckdb(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    return suffix && !strcmp(suffix, ".wal");
+}
+
+/* All that is old goes before any that is new comes, but a database is replaced at a stroke. */
+static bool goes_first(const struct item *item)
+{
+    const struct change *change = &item->change;
+    if (item->found.is_as_real || item->found.is_append || !item->real.st_mode)
+        return false;
+    if (change->kind != CHANGE_FILE)
+        return change->kind == CHANGE_DELETION || !S_ISDIR(item->real.st_mode);
+    return S_ISDIR(item->real.st_mode) || is_log_of_duckdb(change->path) ||
+           (datafiles_is_part(change->path) && strcmp(item->dataset, change->path) != 0);
+}
+
+/* These mean that the real folder has something else there, or on the way. */
+static void give_up_publishing(const struct flush *self, struct item *item)
+{
+    if (errno != ESTALE && errno != ENOTDIR && errno != ENOTEMPTY && errno != EAGAIN)
+        fail(self, item, "the real folder");
+    item->way = WAY_HOLD;
+}
+
+static void publish(struct flush *self, struct item *item)
+{
+    const struct change *change = &item->change;
+    bool is_file = change->kind == CHANGE_FILE && !item->found.is_as_real;
+    if (change->kind == CHANGE_FOLDER)
+        return;
+    if (is_file) {
+        mode_t mode =
+            (change->inner_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
+        if (real_folder_put(&self->real, root_of(self, item), change, mode, item->found.is_append) <
+            0) {
+            give_up_publishing(self, item);
+            return;
         }
     }
-    return ledger_find(&self->earlier, path);
+    held_remove(self->held, change->path);
+    struct stat real;
+    transfer_stat(self->held->survey.lower.real, change->path, &real);
+    item->way = WAY_DONE;
+    if (is_file && item->is_fresh && transfer_is_foreign(&real)) {
+        AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
+        held_add(self->held, root_of(self, item), change, &source);
+    }
 }
 
-static void save_record(struct publisher *self)
+/* Holding */
+
+static int append_to_held(struct flush *self, const struct item *item, int file)
 {
-    struct ledger *all = &self->added;
-    size_t added = all->count;
-    for (size_t i = 0; added && i < self->earlier.count; i++) {
-        struct change kept = self->earlier.items[i];
-        if (ledger_find(&(struct ledger){all->items, added}, kept.path) ||
-            faccessat(self->survey->real, kept.path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+    struct change target = item->change;
+    struct version_record *record =
+        versions_begin(self->held->versions, held_lower(self->held), target.path);
+    if (transfer_append(self->held->survey.upper, &target, file) < 0)
+        return -1;
+    if (record)
+        record->is_append = true;
+    self->held->is_touched = true;
+    return 0;
+}
+
+static int hold_file(struct flush *self, struct item *item)
+{
+    const struct publisher *publisher = self->publisher;
+    struct change *change = &item->change;
+    AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
+    if (item->found.is_linked && !sqlite_is_database(&source)) {
+        struct version_record *record =
+            versions_begin(self->held->versions, held_lower(self->held), change->path);
+        if (record)
+            record->before.stamp = STAMP_UNKNOWN;
+        self->held->is_touched = true;
+        return 0;
+    }
+    if (item->found.is_append && append_to_held(self, item, source.file) == 0)
+        return 0;
+    item->found.is_linked =
+        !publisher->is_staged && !sqlite_is_database(&source) &&
+        (source.file < 0 || publisher->is_last || change->size >= HELD_LINK_SIZE);
+    return held_add(self->held, root_of(self, item), change,
+                    item->found.is_linked ? NULL : &source);
+}
+
+static int hold(struct flush *self, struct item *item)
+{
+    const char *path = item->change.path;
+    struct lower lower = held_lower(self->held);
+    struct lower_entry outer = lower_find(lower, path);
+    if (outer.is_held && outer.stamp && item->change.kind == CHANGE_FILE &&
+        !item->found.is_linked && item->change.base != item->change.outer &&
+        !self->held->is_scratch) {
+        AUTO_FREE char *text = alloc_format(
+            "%.200s was written by another kernel at the same time, and is now this one's version",
+            path);
+        outcome_add_problem(self->publisher->outcome, text);
+    }
+    switch (item->change.kind) {
+    case CHANGE_FILE:
+        return hold_file(self, item);
+    case CHANGE_DELETION:
+        return held_add_deletion(self->held, root_of(self, item), path);
+    case CHANGE_FOLDER:
+        return S_ISDIR(outer.status.st_mode)
+                   ? 0
+                   : held_add_folder(self->held, root_of(self, item), path);
+    default:
+        return held_add(self->held, root_of(self, item), &item->change, NULL);
+    }
+}
+
+static void try_to_hold(struct flush *self, struct item *item)
+{
+    if (!item->is_fresh || hold(self, item) == 0)
+        return;
+    if (errno != EAGAIN)
+        fail(self, item, "the held changes");
+    item->way = WAY_FAILED;
+}
+
+static void act(struct flush *self)
+{
+    FOR_EACH_ITEM (self)
+        if (item->way == WAY_PUBLISH && goes_first(item) &&
+            real_folder_remove(&self->real, item->change.path) < 0)
+            give_up_publishing(self, item);
+    FOR_EACH_ITEM (self) {
+        if (item->way == WAY_PUBLISH)
+            publish(self, item);
+        if (item->way == WAY_HOLD)
+            try_to_hold(self, item);
+    }
+    /* A new folder is held only if no file has brought it into the real one. */
+    FOR_EACH_ITEM (self)
+        if (item->way == WAY_PUBLISH)
+            try_to_hold(self, item);
+}
+
+/* Concluding */
+
+static void note_remade(struct flush *self, const struct item *item)
+{
+    AUTO_FREE char *path = find_remade(self, item->change.path);
+    struct change *folder = path ? ledger_find(&self->held->survey.changes, path) : NULL;
+    if (folder && item->real.st_mode)
+        folder->flags |= CHANGE_REMADE;
+}
+
+static void note_held(struct flush *self, const struct item *item, struct change *held)
+{
+    struct survey *survey = &self->held->survey;
+    survey->altered = true;
+    if (item->way == WAY_DONE) {
+        survey_settle(survey, held);
+        return;
+    }
+    if (self->held->is_scratch || held->kind != item->change.kind || held->outer == STAMP_CONSTANT)
+        return;
+    held->flags = item->is_finished ? held->flags | CHANGE_FINISHED
+                                    : held->flags & ~(uint64_t)CHANGE_FINISHED;
+    if (item->has_conflict && held->base == held->outer)
+        held->base = STAMP_UNKNOWN;
+    else if (!item->has_conflict && item->change.outer == held->outer)
+        held->base = held->outer;
+    AUTO_SOURCE struct source real = transfer_open_source(survey->lower.real, held->path);
+    if (real.wal >= 0 && !held->digest && held->base == held->outer)
+        held->digest = sqlite_digest(&real);
+    note_remade(self, item);
+    if (self->publisher->spec)
+        outcome_add_held(self->publisher->outcome, self->publisher->spec, &survey->changes, held);
+}
+
+static void settle(const struct flush *self, const struct item *item)
+{
+    struct survey *survey = self->publisher->survey;
+    struct change *own = item->found.change;
+    struct lower_entry outer = lower_find(survey->lower, own->path);
+    own->outer_mode = outer.status.st_mode;
+    own->outer = S_ISDIR(own->outer_mode) ? STAMP_CONSTANT : outer.stamp;
+    own->implied = false;
+    own->flags = 0;
+    if (item->way == WAY_HOLD && item->found.is_linked) {
+        own->inner = stamp_of(&outer.status);
+        own->flags = CHANGE_LINKED;
+        own->digest = (uint64_t)outer.status.st_size + (uint64_t)attribute_of(&outer.status).date;
+    }
+    survey_settle(survey, own);
+}
+
+static bool conclude(struct flush *self)
+{
+    bool is_whole = true;
+    held_update(self->held);
+    FOR_EACH_ITEM (self) {
+        struct change *held = ledger_find(&self->held->survey.changes, item->change.path);
+        is_whole &= item->way != WAY_FAILED;
+        if (!item->is_fresh || item->way == WAY_FAILED)
             continue;
-        kept.path = alloc_string(kept.path);
-        ledger_add(all, kept);
+        if (held)
+            note_held(self, item, held);
+        settle(self, item);
     }
-    AUTO_FREE char *record = record_path(self);
+    return is_whole;
+}
+
+/* A remade folder is no longer special once nothing of the real one's is held in it. */
+static void forget_remade(struct held *held)
+{
+    struct ledger *changes = &held->survey.changes;
+    struct change *end = changes->items + changes->count;
+    for (struct change *folder = changes->items; folder < end; folder++) {
+        bool matters = false;
+        for (const struct change *each = folder + 1;
+             (folder->flags & CHANGE_REMADE) && !matters && each < end &&
+             path_within(each->path, folder->path);
+             each++)
+            matters = each->outer && ledger_is_pending(changes, each);
+        if (!matters)
+            folder->flags &= ~(uint64_t)CHANGE_REMADE;
+    }
+}
+
+bool publisher_flush(const struct publisher *publisher)
+{
+    const struct spec *spec = publisher->spec;
+    struct held *held = publisher->held;
+    struct sifted sifted = sifting_list_changes(publisher->survey, spec, publisher->mapped);
+    AUTO_FREE struct sifted_change *found = sifted.items;
+    if (!sifted.count)
+        return true;
+    struct flush self = {publisher,
+                         held,
+                         {held,
+                          {.state = spec && !held->is_scratch ? spec->project_state : NULL,
+                           .real = held->survey.lower.real}},
+                         spec ? path_beneath(spec->folder, spec->project) : "",
+                         NULL,
+                         0};
+    held->survey.horizon = publisher->survey->horizon;
+    survey_set_horizon(held->survey.layer, held->survey.horizon);
+    forget_remade(held);
+    remake_folders(&self, &sifted);
+    for (size_t i = 0; i < sifted.count; i++)
+        add_fresh(&self, &found[i]);
+    add_held_of_same_datasets(&self);
+    decide(&self);
+    act(&self);
+    bool is_whole = conclude(&self);
     struct error error;
-    ledger_sort(all);
-    if (added && ledger_save(all, record, &error) < 0)
-        outcome_add_problem(self->outcome, error.text);
-}
-
-/* SQLite completes its journal's header before it lets uncommitted pages into the database. */
-static bool is_mid_transaction(const struct survey *survey, const struct change *change)
-{
-    AUTO_FREE char *path = alloc_format("%s-journal", change->path);
-    AUTO_CLOSE int journal = transfer_open(survey->upper, path, O_RDONLY);
-    char first;
-    return journal >= 0 && read(journal, &first, 1) == 1 && first;
-}
-
-static bool may_publish(struct publisher *self, const struct change *change)
-{
-    const struct spec *spec = self->spec;
-    if (!self->publish || change->shared || (change->inner_mode & EXECUTABLE) ||
-        !datafiles_include(change->path, !spec->strip_active_output) ||
-        is_mid_transaction(self->survey, change))
-        return false;
-    const struct change *earlier = find_earlier(self, change->path);
-    /* With another base, a second session has published it while this one was writing. */
-    bool ours = earlier && earlier->base == change->outer && change->base == change->outer;
-    return self->publish && (change->outer == STAMP_ABSENT || ours);
-}
-
-/* Takes the file's stamp in such a way that any later write gives it another. */
-static void take_stamp(struct publisher *self, struct change *change, int file)
-{
-    /* A lease is refused while the file is open for writing. */
-    if (fcntl(file, F_SETLEASE, F_RDLCK) == 0) {
-        fcntl(file, F_SETLEASE, F_UNLCK);
-    } else {
-        /* A write to a mapping sets the date only if the page was clean. */
-        sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
-        if (!strlist_contains(self->mapped, change->path))
-            strlist_add(self->mapped, change->path);
+    if (published_close(&self.real.published, &error) < 0)
+        outcome_add_problem(publisher->outcome, error.text);
+    FOR_EACH_ITEM (&self) {
+        free(item->change.path);
+        free(item->dataset);
     }
-    /* Dates move in ticks of some milliseconds, so the next cell could write at the same one. */
-    struct stat status;
-    if (fstat(file, &status) < 0)
-        return;
-    struct timespec dates[] = {{.tv_nsec = UTIME_OMIT}, status.st_mtim};
-    dates[1].tv_nsec ^= 1;
-    if (futimens(file, dates) == 0 && fstat(file, &status) == 0)
-        change->inner = stamp_of(&status);
-}
-
-/* Opening a file for writing copies it into the layer, even if nothing is written. */
-static bool is_unchanged(const struct publisher *self, const struct change *change, int file)
-{
-    if (change->outer_mode != change->inner_mode)
-        return false;
-    AUTO_CLOSE int outer = transfer_open(self->survey->real, change->path, O_RDONLY);
-    return outer >= 0 && transfer_is_same(file, outer);
-}
-
-static bool settle_file(struct publisher *self, struct change *change)
-{
-    AUTO_FREE char *path = alloc_format("%s/%s", self->spec->folder, change->path);
-    AUTO_CLOSE int file = transfer_open(self->survey->upper, change->path, O_RDONLY);
-    if (file < 0 || hiding_covers(self->spec, path))
-        return false;
-    bool wanted = may_publish(self, change);
-    if (wanted || change->outer_mode == change->inner_mode)
-        take_stamp(self, change, file);
-    if (is_unchanged(self, change, file))
-        return true;
-    if (!wanted)
-        return false;
-    mode_t mode = (change->inner_mode & DEFFILEMODE & ~(mode_t)self->spec->umask) | S_IRUSR;
-    if (transfer_make_way(self->survey->upper, self->survey->real, change->path) == 0 &&
-        transfer_place_file(self->survey->real, change, file, mode, false) == 0) {
-        ledger_add(&self->added,
-                   (struct change){.path = alloc_string(change->path), .base = change->outer});
-        return true;
-    }
-    /* These mean that the real folder has something else there, or on the way. */
-    if (errno != ESTALE && errno != ENOTDIR) {
-        struct error error;
-        error_errno(&error, "cannot write %.200s to the real folder", change->path);
-        outcome_add_problem(self->outcome, error.text);
-    }
-    return false;
-}
-
-/* The sandbox's set-up makes these, not its code. */
-static bool is_mount_point(const struct spec *spec, const struct change *change)
-{
-    AUTO_FREE char *path = alloc_format("%s/%s", spec->folder, change->path);
-    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
-        if (path_within(mount[MOUNT_TARGET], path))
-            return change->outer == STAMP_ABSENT;
-    return false;
-}
-
-static bool is_same_link(const struct survey *survey, const struct change *change)
-{
-    char inner[PATH_MAX];
-    char outer[PATH_MAX];
-    return transfer_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
-           transfer_read_link(survey->real, change->path, outer, sizeof outer) == 0 &&
-           !strcmp(inner, outer);
-}
-
-static void judge(struct publisher *self, struct change *change)
-{
-    if (self->spec->files != FILES_GUARDED || is_mount_point(self->spec, change) ||
-        (change->kind == CHANGE_LINK && is_same_link(self->survey, change)) ||
-        (change->kind == CHANGE_FILE && settle_file(self, change))) {
-        survey_settle(self->survey, change);
-        return;
-    }
-    change->state = CHANGE_HELD;
-    self->survey->altered = true;
-    outcome_add_held(self->outcome, &self->survey->changes, change);
-}
-
-void publisher_judge(struct survey *survey, const struct spec *spec, bool publish,
-                     struct strlist *mapped, struct outcome *outcome)
-{
-    struct publisher self = {survey, spec, publish, mapped, outcome, -1, {0}, {0}};
-    for (size_t i = 0; i < survey->changes.count; i++)
-        if (survey->changes.items[i].state == CHANGE_FRESH)
-            judge(&self, &survey->changes.items[i]);
-    save_record(&self);
-    if (self.added.count)
-        survey_repeat(survey); /* for the folders that were made on the way */
-    ledger_free(&self.earlier);
-    ledger_free(&self.added);
-    alloc_close_at(&self.lock);
+    free(self.items);
+    return is_whole;
 }

@@ -1,11 +1,13 @@
-/* Held changes, as the user examines and applies them. */
+/* What the user can do with one held change. */
 #pragma once
 
-#include "sandbox/workspace/survey.h"
+#include "sandbox/workspace/held.h"
+#include "sandbox/workspace/published.h"
 
-/* Whether the host has changed the real one since, or anything in it. */
+/* Whether the real folder's version is no longer the one that the change was made against. */
 bool review_is_contested(const struct survey *survey, const struct change *change);
-/* Makes it real, unless it is contested. Take a folder before what is in it. */
-int review_apply(struct survey *survey, struct change *change, struct error *error);
-/* Drops it, and the new folders that it leaves empty. Take a folder after what is in it. */
-int review_discard(struct survey *survey, struct change *change, struct error *error);
+/* Fails, with the cause, if it cannot be applied without a loss. */
+int review_check(const struct survey *survey, const struct change *change, struct error *error);
+int review_apply(struct held *held, struct published *published, struct change *change,
+                 struct error *error);
+int review_discard(struct held *held, const struct change *change, struct error *error);

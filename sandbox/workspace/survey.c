@@ -3,8 +3,8 @@
 #include "common/path.h"
 #include "common/units.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/datafiles.h"
 #include "sandbox/workspace/layer.h"
-#include "sandbox/workspace/transfer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,20 +14,19 @@
 #include <unistd.h>
 
 #define OPAQUE "user.overlay.opaque"
-#define CACHE "__pycache__"
 
 struct scan {
     struct survey *survey;
     struct ledger known;
     /* By depth, for the folders that the walk is in. */
-    int outer_folders[TREE_MAX_DEPTH + 1];
+    struct lower outer_folders[TREE_MAX_DEPTH + 1];
     bool opaque[TREE_MAX_DEPTH + 1];
     uint64_t horizons[TREE_MAX_DEPTH + 1];
 };
 
 static enum change_kind kind_of(const struct stat *status)
 {
-    if (S_ISCHR(status->st_mode) && !status->st_rdev)
+    if (transfer_is_whiteout(status))
         return CHANGE_DELETION;
     if (S_ISDIR(status->st_mode))
         return CHANGE_FOLDER;
@@ -47,13 +46,10 @@ static bool covers_conflict(const struct scan *scan, const struct change *folder
     const struct change *end = scan->known.items + scan->known.count;
     for (const struct change *known = folder + 1;
          known < end && path_within(known->path, folder->path); known++) {
-        const char *name;
-        AUTO_CLOSE int parent = known->state == CHANGE_SETTLED
-                                    ? -1
-                                    : transfer_open_parent(scan->survey->real, known->path, &name);
-        struct stat outer;
-        if (parent >= 0 && fstatat(parent, name, &outer, AT_SYMLINK_NOFOLLOW) == 0 &&
-            stamp_of(&outer) != known->base)
+        uint64_t outer = known->state == CHANGE_SETTLED
+                             ? STAMP_ABSENT
+                             : lower_find(scan->survey->lower, known->path).stamp;
+        if (outer && outer != known->base)
             return true;
     }
     return false;
@@ -61,11 +57,11 @@ static bool covers_conflict(const struct scan *scan, const struct change *folder
 
 /* `horizon` is the last date at which the sandbox is sure to have seen the outer version. */
 static struct change *add(struct scan *scan, struct change change, uint64_t horizon,
-                          int outer_folder, const char *name)
+                          struct lower outer_folder, const char *name)
 {
-    struct stat outer = {0};
-    if (outer_folder >= 0 && fstatat(outer_folder, name, &outer, AT_SYMLINK_NOFOLLOW) == 0)
-        change.outer = stamp_of(&outer);
+    struct lower_entry entry = lower_find(outer_folder, name);
+    struct stat outer = entry.status;
+    change.outer = entry.stamp;
     change.outer_mode = outer.st_mode;
     change.outer_date = units_nanoseconds(outer.st_ctim);
     change.foreign = change.outer && transfer_is_foreign(&outer);
@@ -74,6 +70,10 @@ static struct change *add(struct scan *scan, struct change change, uint64_t hori
     if (change.kind != CHANGE_DELETION || S_ISDIR(outer.st_mode))
         change.since = horizon;
     const struct change *known = ledger_find(&scan->known, change.path);
+    if (known && known->kind == change.kind) {
+        change.flags = known->flags;
+        change.digest = known->digest;
+    }
     if (change.kind == CHANGE_FOLDER && S_ISDIR(outer.st_mode)) {
         change.state = CHANGE_SETTLED;
         change.base = change.outer = STAMP_CONSTANT;
@@ -101,10 +101,11 @@ static struct change deletion_of(char *path, uint64_t date)
 }
 
 /* An opaque folder stands for the deletion of each outer entry that it does not have. */
-static void add_hidden(struct scan *scan, const struct tree_entry *folder, int inner, int outer)
+static void add_hidden(struct scan *scan, const struct tree_entry *folder, int inner,
+                       struct lower outer)
 {
     AUTO_STRLIST struct strlist names = {0};
-    path_list(outer, ".", &names);
+    lower_list(outer, &names);
     uint64_t made = units_nanoseconds(folder->status.st_ctim);
     uint64_t horizon = LESSER(made, scan->horizons[folder->depth + 1]);
     struct stat status;
@@ -117,12 +118,12 @@ static void add_hidden(struct scan *scan, const struct tree_entry *folder, int i
 static void enter(struct scan *scan, const struct tree_entry *entry, struct change *folder)
 {
     const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    int *outer = &scan->outer_folders[entry->depth + 1];
-    alloc_close_at(outer);
+    struct lower *outer = &scan->outer_folders[entry->depth + 1];
+    lower_close(outer);
     if (S_ISDIR(folder->outer_mode))
-        *outer = openat(scan->outer_folders[entry->depth], entry->name, flags);
+        *outer = lower_open_folder(scan->outer_folders[entry->depth], entry->name);
     AUTO_CLOSE int inner = openat(entry->parent, entry->name, flags);
-    tripwire_lay(scan->survey->tripwire, inner, *outer);
+    tripwire_lay(scan->survey->tripwire, inner, outer->real);
     /* In a folder that takes the place of a deleted one, nothing was seen after the deletion. */
     const struct change *known = ledger_find(&scan->known, folder->path);
     uint64_t above = scan->horizons[entry->depth];
@@ -147,8 +148,10 @@ static bool visit(void *context, const struct tree_entry *entry)
         .inner = stamped ? stamp_of(&entry->status) : STAMP_CONSTANT,
         .since = units_nanoseconds(entry->status.st_ctim),
         .inner_mode = entry->status.st_mode,
+        .size = (uint64_t)entry->status.st_size,
+        .date = units_nanoseconds(entry->status.st_mtim),
         .shared = stamped && entry->status.st_nlink > 1,
-        .ignored = kind == CHANGE_FOLDER && !strcmp(entry->name, CACHE),
+        .ignored = kind == CHANGE_FOLDER && datafiles_is_cache(entry->name),
     };
     struct change *change = add(scan, found, scan->horizons[entry->depth],
                                 scan->outer_folders[entry->depth], entry->name);
@@ -173,33 +176,47 @@ static void add_vanished(struct scan *scan)
                                                    : known->state == CHANGE_SETTLED && known->base;
         if (!slash || !real || ledger_find(&sorted, known->path))
             continue;
-        AUTO_FREE char *folder =
-            slice_copy((struct slice){known->path, (size_t)(slash - known->path)});
+        AUTO_FREE char *folder = path_parent(known->path);
         const struct change *parent = ledger_find(&sorted, folder);
-        const char *name;
-        AUTO_CLOSE int outer = parent && is_merged(parent)
-                                   ? transfer_open_parent(scan->survey->real, known->path, &name)
-                                   : -1;
-        if (outer >= 0 && faccessat(outer, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        AUTO_LOWER struct lower outer = parent && is_merged(parent)
+                                            ? lower_open_folder(scan->survey->lower, folder)
+                                            : LOWER_NONE;
+        if (lower_find(outer, slash + 1).stamp)
             add(scan, deletion_of(alloc_string(known->path), units_date()), scan->survey->horizon,
-                outer, name);
+                outer, slash + 1);
+    }
+}
+
+/* A sandbox that opens a database read-only still copies its logs up. */
+static void find_logs(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        struct change *change = &survey->changes.items[i];
+        AUTO_FREE char *path = sqlite_find_database(change->path);
+        if (!path || (change->kind != CHANGE_FILE && change->kind != CHANGE_DELETION))
+            continue;
+        bool is_beneath = !ledger_find(&survey->changes, path) && survey->lower.held >= 0;
+        AUTO_CLOSE int database = transfer_open(
+            is_beneath ? lower_find(survey->lower, path).root : survey->upper, path, O_RDONLY);
+        change->is_log = sqlite_may_be_database(database, path);
     }
 }
 
 void survey_repeat(struct survey *survey)
 {
-    struct scan scan = {survey, survey->changes, {survey->real}, {false}, {survey->horizon}};
+    struct scan scan = {survey, survey->changes, {survey->lower}, {false}, {survey->horizon}};
     survey->changes = (struct ledger){0};
     for (size_t i = 1; i < COUNT_OF(scan.outer_folders); i++)
-        scan.outer_folders[i] = -1;
-    tripwire_lay(survey->tripwire, survey->upper, survey->real);
+        scan.outer_folders[i] = LOWER_NONE;
+    tripwire_lay(survey->tripwire, survey->upper, survey->lower.real);
     survey->partial = tree_walk(survey->lock, LAYER_UPPER, true, visit, &scan) < 0;
     for (size_t i = 1; i < COUNT_OF(scan.outer_folders); i++)
-        alloc_close_at(&scan.outer_folders[i]);
+        lower_close(&scan.outer_folders[i]);
     ledger_sort(&survey->changes);
     if (!survey->partial)
         add_vanished(&scan);
     ledger_sort(&survey->changes);
+    find_logs(survey);
     survey->altered |= survey->changes.count != scan.known.count;
     ledger_free(&scan.known);
 }
@@ -250,6 +267,32 @@ void survey_settle(struct survey *survey, struct change *change)
     survey->altered = true;
 }
 
+/* Dropping a deletion loses nothing, so a file that the user has put there since wins over it. */
+bool survey_gives_way(const struct change *change)
+{
+    if (change->kind == CHANGE_DELETION && change->outer == STAMP_ABSENT)
+        return true;
+    if (change->outer == change->base)
+        return false;
+    if (change->state == CHANGE_SETTLED || change->implied)
+        return true;
+    /* One that was saved earlier during the same cell may be the very one that the cell meant. */
+    bool saved_later = change->base != STAMP_UNKNOWN || change->outer_date > change->since;
+    return change->kind == CHANGE_DELETION && !S_ISDIR(change->outer_mode) && saved_later;
+}
+
+static void remove_caches(int folder)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(folder, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat status;
+        if (datafiles_is_cache(names.items[i]) && transfer_stat(folder, names.items[i], &status) &&
+            S_ISDIR(status.st_mode))
+            tree_remove(folder, names.items[i]);
+    }
+}
+
 void survey_evict(struct survey *survey, const struct change *change)
 {
     /* Marked like this, its absence is not taken for a deletion by the sandbox. */
@@ -263,10 +306,8 @@ void survey_evict(struct survey *survey, const struct change *change)
         parent < 0 || change->kind != CHANGE_FOLDER
             ? -1
             : openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat cache;
-    if (folder >= 0 && fstatat(folder, CACHE, &cache, AT_SYMLINK_NOFOLLOW) == 0 &&
-        S_ISDIR(cache.st_mode))
-        tree_remove(folder, CACHE);
+    if (folder >= 0)
+        remove_caches(folder);
     if (parent >= 0 && change->ignored)
         tree_remove(parent, name);
     else if (parent >= 0)
@@ -277,8 +318,10 @@ void survey_drop_drafts(const struct survey *survey)
 {
     for (size_t i = 0; i < survey->changes.count; i++) {
         const struct change *change = &survey->changes.items[i];
-        if (change->state != CHANGE_SETTLED && change->inner >= STAMP_FIRST_FREE)
-            transfer_drop_draft(survey->real, change);
+        if (change->state == CHANGE_SETTLED || change->inner < STAMP_FIRST_FREE)
+            continue;
+        transfer_drop_draft(survey->lower.real, change);
+        transfer_drop_draft(survey->lower.held, change);
     }
 }
 
@@ -303,4 +346,42 @@ void survey_spell_out(struct survey *survey)
             change->opaque = fremovexattr(folder, OPAQUE) < 0;
         }
     }
+}
+
+static struct timespec time_of(uint64_t date)
+{
+    return (struct timespec){(time_t)(date / 1000000000), (long)(date % 1000000000)};
+}
+
+static void follow_date(const struct survey *survey, const char *path)
+{
+    struct stat inner;
+    struct stat held;
+    struct stat real;
+    transfer_stat(survey->lower.held, path, &held);
+    transfer_stat(survey->lower.real, path, &real);
+    uint64_t date = GREATER(units_nanoseconds(held.st_ctim), units_nanoseconds(real.st_ctim));
+    const char *name;
+    AUTO_CLOSE int parent = transfer_open_parent(survey->upper, path, &name);
+    /* A microsecond later, since the two may be of the same tick. */
+    if (transfer_stat(parent, name, &inner) && date >= units_nanoseconds(inner.st_mtim))
+        utimensat(parent, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, time_of(date + 1000)},
+                  AT_SYMLINK_NOFOLLOW);
+}
+
+void survey_follow_dates(const struct survey *survey)
+{
+    follow_date(survey, ".");
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        const struct change *change = &survey->changes.items[i];
+        if (change->kind == CHANGE_FOLDER && S_ISDIR(change->outer_mode))
+            follow_date(survey, change->path);
+    }
+}
+
+void survey_set_horizon(const char *layer, uint64_t date)
+{
+    AUTO_FREE char *path = alloc_format("%s/" LAYER_MOUNTED, layer);
+    AUTO_CLOSE int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, time_of(date)});
 }

@@ -1,15 +1,18 @@
 #include "sandbox/workspace/transfer.h"
 
 #include "common/buffer.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/limits.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/statfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -82,6 +85,51 @@ int transfer_open(int root, const char *path, int flags)
     return S_ISREG(status.st_mode) ? take_fd(&fd) : -1;
 }
 
+struct source transfer_open_source(int root, const char *path)
+{
+    struct source source = {transfer_open(root, path, O_RDONLY), -1, -1};
+    if (sqlite_may_be_database(source.file, path)) {
+        AUTO_FREE char *wal = alloc_format("%s-wal", path);
+        AUTO_FREE char *journal = alloc_format("%s-journal", path);
+        source.wal = transfer_open(root, wal, O_RDONLY);
+        source.journal = transfer_open(root, journal, O_RDONLY);
+    }
+    return source;
+}
+
+int transfer_open_folder(int root, const char *path, int flags)
+{
+    const char *name;
+    AUTO_CLOSE int parent = transfer_open_parent(root, *path ? path : ".", &name);
+    return parent < 0 ? -1 : openat(parent, name, flags | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+uint64_t transfer_stat(int root, const char *path, struct stat *status)
+{
+    const char *name = path;
+    AUTO_CLOSE int parent = strchr(path, '/') ? transfer_open_parent(root, path, &name) : -1;
+    int at = name == path && !strchr(path, '/') ? root : parent;
+    if (at < 0 || fstatat(at, name, status, AT_SYMLINK_NOFOLLOW) < 0) {
+        *status = (struct stat){0};
+        return STAMP_ABSENT;
+    }
+    uint64_t stamp = stamp_of(status);
+    AUTO_FREE char *wal = S_ISREG(status->st_mode) ? alloc_format("%s-wal", name) : NULL;
+    struct stat log;
+    if (!wal || fstatat(at, wal, &log, AT_SYMLINK_NOFOLLOW) < 0 || !log.st_size)
+        return stamp;
+    if (units_nanoseconds(log.st_mtim) > units_nanoseconds(status->st_ctim))
+        status->st_ctim = log.st_mtim;
+    /* Run by root, SQLite sets the owner of a log each time that it opens one. */
+    log.st_ctim = log.st_mtim;
+    return GREATER(stamp + stamp_of(&log), STAMP_FIRST_FREE);
+}
+
+bool transfer_is_whiteout(const struct stat *status)
+{
+    return S_ISCHR(status->st_mode) && !status->st_rdev;
+}
+
 int transfer_read_link(int root, const char *path, char *text, size_t room)
 {
     const char *name;
@@ -97,6 +145,20 @@ bool transfer_is_open(int root, const char *path)
     AUTO_CLOSE int file = transfer_open(root, path, O_RDONLY);
     return file >= 0 && fcntl(file, F_SETSIG, SIGURG) == 0 &&
            fcntl(file, F_SETLEASE, F_WRLCK) < 0 && errno == EAGAIN;
+}
+
+bool transfer_is_being_written(int root, const char *path)
+{
+    AUTO_CLOSE int file = transfer_open(root, path, O_RDONLY);
+    if (file < 0 || fcntl(file, F_SETSIG, SIGURG) < 0 || fcntl(file, F_SETLEASE, F_RDLCK) == 0)
+        return false;
+    /* Only the owner gets a lease, and NFS refuses one without cause. */
+    struct statfs system;
+    if (errno == EAGAIN && fstatfs(file, &system) == 0 && system.f_type != NFS_SUPER_MAGIC &&
+        system.f_type != SMB2_SUPER_MAGIC && system.f_type != CIFS_SUPER_MAGIC)
+        return true;
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 bool transfer_is_foreign(const struct stat *status)
@@ -151,6 +213,29 @@ int transfer_copy(int from, int to)
     return at < 0 && errno != ENXIO ? -1 : ftruncate(to, status.st_size);
 }
 
+/* A replay and Python's caches know a file by its date, wherever it has been copied to. */
+static void copy_date(const struct stat *from, int to)
+{
+    futimens(to, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, from->st_mtim});
+}
+
+int transfer_fill(const struct source *source, int to)
+{
+    struct stat before;
+    struct stat after;
+    if (fstat(source->file, &before) < 0 || transfer_copy(source->file, to) < 0)
+        return -1;
+    if (source->wal < 0 && source->journal < 0)
+        copy_date(&before, to);
+    else if (sqlite_apply_logs(source, to) < 0)
+        return -1;
+    if (!sqlite_is_database(source) ||
+        (fstat(source->file, &after) == 0 && stamp_of(&after) == stamp_of(&before)))
+        return 0;
+    errno = EAGAIN;
+    return -1;
+}
+
 /* It follows from the inner version, so that a later session can find one that was left. */
 static char *make_draft_name(const struct change *change)
 {
@@ -169,8 +254,7 @@ void transfer_drop_draft(int real, const struct change *change)
 static uint64_t stamp_at(int at, const char *name)
 {
     struct stat status;
-    return fstatat(at, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ? STAMP_ABSENT
-                                                                               : stamp_of(&status);
+    return transfer_stat(at, name, &status);
 }
 
 static int check_outer(int parent, const char *name, const struct change *change)
@@ -208,12 +292,13 @@ static void keep_attributes(int file, int parent, const char *name)
     }
 }
 
-static int fill(int file, int contents, mode_t mode, const struct stat *model, bool durable)
+static int fill(int file, const struct source *source, mode_t mode, const struct stat *model,
+                bool durable)
 {
     if (model->st_mode)
         hand_over(file, "", model);
     fchmod(file, mode); /* not every file system has modes */
-    return transfer_copy(contents, file) < 0 || (durable && fsync(file) < 0) ? -1 : 0;
+    return transfer_fill(source, file) < 0 || (durable && fsync(file) < 0) ? -1 : 0;
 }
 
 /* A file without a name leaves nothing behind if this process is killed. */
@@ -228,14 +313,16 @@ static int link_unnamed(int file, int parent, const char *draft, const char *nam
     return -1;
 }
 
-int transfer_place_file(int real, struct change *change, int contents, mode_t mode, bool durable)
+int transfer_place_file(int real, struct change *change, const struct source *source, mode_t mode,
+                        bool durable)
 {
     const char *name;
     AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
     if (parent < 0)
         return -1;
     struct stat model = {0};
-    if (fstatat(parent, name, &model, AT_SYMLINK_NOFOLLOW) < 0 && geteuid() == 0)
+    if ((fstatat(parent, name, &model, AT_SYMLINK_NOFOLLOW) < 0 || transfer_is_whiteout(&model)) &&
+        geteuid() == 0)
         fstat(parent, &model);
     AUTO_FREE char *draft = make_draft_name(change);
     AUTO_CLOSE int file = openat(parent, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
@@ -244,7 +331,7 @@ int transfer_place_file(int real, struct change *change, int contents, mode_t mo
         return -1;
     if (S_ISREG(model.st_mode))
         keep_attributes(file, parent, name);
-    if (fill(file, contents, mode, &model, durable) < 0) {
+    if (fill(file, source, mode, &model, durable) < 0) {
         int code = errno;
         unlinkat(parent, draft, 0);
         errno = code;
@@ -254,6 +341,45 @@ int transfer_place_file(int real, struct change *change, int contents, mode_t mo
                : link_unnamed(file, parent, draft, name, change)) < 0)
         return -1;
     alloc_close_at(&file); /* on NFS the dates are final only now */
+    change->outer = stamp_at(parent, name);
+    return 0;
+}
+
+int transfer_place_hard_link(int layer, struct change *change, int from_root)
+{
+    const char *name;
+    AUTO_CLOSE int from = transfer_open_parent(from_root, change->path, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(layer, change->path, &name);
+    AUTO_FREE char *draft = make_draft_name(change);
+    if (from < 0 || parent < 0 || linkat(from, name, parent, draft, 0) < 0 ||
+        rename_draft(parent, draft, name, change) < 0)
+        return -1;
+    change->outer = stamp_at(parent, name);
+    return 0;
+}
+
+int transfer_append(int real, struct change *change, int file)
+{
+    const char *name;
+    AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
+    AUTO_CLOSE int to = transfer_open(parent, name, O_WRONLY);
+    struct stat old;
+    struct stat new;
+    if (to < 0 || fstat(to, &old) < 0 || fstat(file, &new) < 0 ||
+        check_outer(parent, name, change) < 0)
+        return -1;
+    errno = ESTALE; /* its further names are to keep the old contents */
+    if (old.st_nlink != 1)
+        return -1;
+    for (off_t at = old.st_size, count; at < new.st_size; at += count) {
+        if ((count = copy_range(file, to, at, (size_t)(new.st_size - at))) > 0)
+            continue;
+        int code = errno;
+        errno = ftruncate(to, old.st_size) < 0 ? errno : code;
+        return -1;
+    }
+    copy_date(&new, to);
+    alloc_close_at(&to);
     change->outer = stamp_at(parent, name);
     return 0;
 }

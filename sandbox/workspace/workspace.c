@@ -1,321 +1,452 @@
 #include "sandbox/workspace/workspace.h"
 
+#include "common/path.h"
+#include "sandbox/store.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/change_watch.h"
+#include "sandbox/workspace/databases.h"
+#include "sandbox/workspace/eviction.h"
 #include "sandbox/workspace/layer.h"
 #include "sandbox/workspace/mirror.h"
-#include "sandbox/workspace/publisher.h"
-#include "sandbox/workspace/transfer.h"
+#include "sandbox/workspace/reversal.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mount.h>
+#include <string.h>
 #include <unistd.h>
 
-/* With fewer entries in the layer, a survey costs less than setting up to avoid it. */
-#define TRIPWIRE_THRESHOLD 200
+/* With fewer entries in the layer, surveying them costs less than taking them out. */
+#define EVICTION_THRESHOLD 32
 
 struct workspace {
     const struct spec *spec;
+    struct outcome *outcome;
     int real, mounted;
-    int overlay, refresher;
-    uint64_t refreshed;
-    int upper;
-    uint64_t bare_stamp; /* of the top folders, while the layer is empty; else 0 */
-    struct tripwire *tripwire;
-    bool tripwire_laid;
-    bool unjudged; /* the last survey left fresh changes */
-    struct strlist mapped;
-    uint64_t mapped_stamp;
-    struct strlist implied; /* deletions that the overlay may not know of */
-    struct strlist stirred; /* folders whose real side has changed since the last refresh */
+    struct overlay overlay;
+    struct change_watch watch;
+    struct versions *versions;
+    uint64_t mark, refreshed;
+    bool unjudged;      /* the last survey left fresh changes */
+    size_t unevictable; /* the entries that the last eviction left */
+    uint64_t shown;     /* stands for the held changes that the overlay is known to show */
+    uint64_t passed_on; /* the size of the session's files that are published or held */
+    /* Open from `begin` to `end`. */
+    struct survey own;
+    struct held held;
+    struct strlist evicted;
 };
 
-/* An overlay remembers each lookup, failed ones too. Reconfiguring it drops those not in use. */
-static void forget_lookups(const struct workspace *self)
+static bool has_held(const struct workspace *self)
 {
-    fsconfig(self->refresher, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+    return *self->spec->held;
 }
 
-static struct timespec time_of(uint64_t date)
-{
-    return (struct timespec){(time_t)(date / 1000000000), (long)(date % 1000000000)};
-}
+/* Following what lies beneath */
 
-/* It is kept in the layer, for `redoubt changes` and for whoever takes over after a kill. */
-static void move_horizon(const struct workspace *self, uint64_t date)
+static void tell_of_conflicts(struct workspace *self)
 {
-    futimens(self->mounted, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, time_of(date)});
-}
-
-/* Python lists a folder again only if its date has changed, and it sees the inner one's. */
-static void follow_date(const struct survey *survey, const char *path)
-{
-    const char *name;
-    AUTO_CLOSE int inner_parent = transfer_open_parent(survey->upper, path, &name);
-    AUTO_CLOSE int outer_parent = transfer_open_parent(survey->real, path, &name);
-    struct stat inner;
-    struct stat outer;
-    if (fstatat(inner_parent, name, &inner, AT_SYMLINK_NOFOLLOW) == 0 &&
-        fstatat(outer_parent, name, &outer, AT_SYMLINK_NOFOLLOW) == 0 &&
-        units_nanoseconds(outer.st_ctim) >= units_nanoseconds(inner.st_mtim)) {
-        /* A microsecond later, since the two may be of the same tick. */
-        uint64_t date = units_nanoseconds(outer.st_ctim) + 1000;
-        struct timespec dates[] = {{.tv_nsec = UTIME_OMIT}, time_of(date)};
-        utimensat(inner_parent, name, dates, AT_SYMLINK_NOFOLLOW);
+    struct survey *survey = &self->held.survey;
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        struct change *change = &survey->changes.items[i];
+        if (change->state == CHANGE_HELD && change->outer != change->base && !change->is_log) {
+            change->state = CHANGE_CONTESTED;
+            survey->altered = true;
+            outcome_add_contested(self->outcome, self->spec, change->path);
+        }
     }
-}
-
-/* Dropping a deletion loses nothing, so a file that the user has put there since wins over it. */
-static bool gives_way(const struct change *change)
-{
-    if (change->kind == CHANGE_DELETION && change->outer == STAMP_ABSENT)
-        return true;
-    if (change->outer == change->base)
-        return false;
-    if (change->state == CHANGE_SETTLED || change->implied)
-        return true;
-    /* One that was saved earlier during the same cell may be the very one that the cell meant. */
-    bool saved_later = change->base != STAMP_UNKNOWN || change->outer_date > change->since;
-    return change->kind == CHANGE_DELETION && !S_ISDIR(change->outer_mode) && saved_later;
 }
 
 /* An overlay goes on using a file that is open, so writes to its name would vanish with it. */
-static bool must_stay(const struct workspace *self, struct survey *survey, struct change *change)
+static bool must_stay(struct workspace *self, struct change *change)
 {
-    return change->kind == CHANGE_FILE &&
-           (mirror_update(survey, self->spec, change) ||
-            (change->outer == STAMP_ABSENT && transfer_is_open(survey->upper, change->path)));
+    struct survey *own = &self->own;
+    struct stat real;
+    /* The overlay may not know of the held deletion. */
+    if (change->kind == CHANGE_DELETION && change->state == CHANGE_SETTLED && !change->outer)
+        return transfer_stat(self->real, change->path, &real);
+    return change->kind == CHANGE_FILE && transfer_is_open(own->upper, change->path) &&
+           (!change->outer || mirror_update(own, self->spec, change));
 }
 
-static void follow_host(const struct workspace *self, struct survey *survey,
-                        struct outcome *outcome)
+static void follow(struct workspace *self)
 {
-    bool evicted = false;
-    for (size_t i = survey->changes.count; i-- > 0;) {
-        struct change *change = &survey->changes.items[i];
-        if (!gives_way(change)) {
-            if (change->state == CHANGE_HELD && change->outer != change->base) {
-                change->state = CHANGE_CONTESTED;
-                survey->altered = true;
-                outcome_add_contested(outcome, change->path);
-            }
-        } else if (!must_stay(self, survey, change)) {
-            if (change->implied)
-                survey_spell_out(survey);
-            survey_evict(survey, change);
-            evicted = true;
-        }
+    struct survey *own = &self->own;
+    size_t before = self->evicted.count;
+    for (size_t i = own->changes.count; i-- > 0;) {
+        struct change *change = &own->changes.items[i];
+        /* Losing or gaining a further name changes a stamp, and no contents. */
+        if ((change->flags & CHANGE_LINKED) &&
+            change->digest == change->size + (change->date | 1) && !change->shared)
+            change->state = CHANGE_SETTLED;
+        if (databases_follow(own, self->spec, &self->overlay, change, &self->evicted) ||
+            !survey_gives_way(change) || must_stay(self, change))
+            continue;
+        if (change->implied && change->outer)
+            survey_spell_out(own);
+        survey_evict(own, change);
+        strlist_add(&self->evicted, change->path);
     }
-    if (evicted)
-        survey_repeat(survey);
+    if (self->evicted.count > before)
+        survey_repeat(own);
 }
 
-/* Sums their stamps, and forgets those that are gone. */
-static uint64_t stamp_mapped(struct workspace *self)
+static int open_layers(struct workspace *self, struct error *error)
 {
-    struct strlist kept = {0};
-    uint64_t sum = 0;
-    for (size_t i = 0; i < self->mapped.count; i++) {
-        AUTO_CLOSE int file = transfer_open(self->upper, self->mapped.items[i], O_PATH);
-        struct stat status;
-        if (file >= 0 && fstat(file, &status) == 0) {
-            strlist_add(&kept, self->mapped.items[i]);
-            sum += stamp_of(&status);
-        }
-    }
-    strlist_free(&self->mapped);
-    self->mapped = kept;
-    return sum;
-}
-
-/* 0 if either has changed so lately that a further change might not show. */
-static uint64_t stamp_tops(const struct workspace *self)
-{
-    struct stat inner;
-    struct stat outer;
-    if (fstat(self->upper, &inner) < 0 || fstat(self->real, &outer) < 0 ||
-        GREATER(units_nanoseconds(inner.st_ctim), units_nanoseconds(outer.st_ctim)) +
-                STAMP_DATE_LAG >
-            units_date() ||
-        !inner.st_ctim.tv_nsec || !outer.st_ctim.tv_nsec) /* dates in whole seconds */
+    struct tripwire *tripwire = self->watch.tripwire;
+    change_watch_begin(&self->watch);
+    self->held = (struct held){
+        {.layer = self->spec->held, .lower = {-1, self->real}, .tripwire = tripwire, .upper = -1},
+        self->versions,
+        self->spec->files != FILES_GUARDED,
+        false};
+    if (has_held(self) && held_open(&self->held, error) < 0)
+        return -EIO;
+    self->own = (struct survey){
+        .layer = self->spec->layer, .lower = held_lower(&self->held), .tripwire = tripwire};
+    if (survey_open(&self->own, error) == 0)
         return 0;
-    return stamp_of(&inner) + stamp_of(&outer);
+    if (has_held(self))
+        survey_close(&self->held.survey);
+    return -EIO;
 }
 
-static bool is_quiet(struct workspace *self)
-{
-    if (self->bare_stamp)
-        return self->bare_stamp == stamp_tops(self);
-    if (!self->tripwire)
-        return false;
-    uint64_t before = self->mapped_stamp;
-    self->mapped_stamp = stamp_mapped(self);
-    return !tripwire_check(self->tripwire) && self->tripwire_laid && before == self->mapped_stamp;
-}
-
-static bool begin_survey(struct workspace *self, struct survey *survey, struct outcome *outcome)
+static bool begin(struct workspace *self)
 {
     struct error error;
-    *survey =
-        (struct survey){.layer = self->spec->layer, .real = self->real, .tripwire = self->tripwire};
-    self->tripwire_laid = self->tripwire != NULL;
-    self->bare_stamp = stamp_tops(self);
-    if (survey_open(survey, &error) < 0) {
-        outcome_add_problem(outcome, error.text);
-        self->bare_stamp = 0;
+    if (open_layers(self, &error) < 0) {
+        outcome_add_problem(self->outcome, error.text);
         return false;
     }
-    follow_host(self, survey, outcome);
+    tell_of_conflicts(self);
+    follow(self);
     return true;
 }
 
-static void end_survey(struct workspace *self, struct survey *survey, struct outcome *outcome)
+/* Showing it */
+
+static void list_uploads(const struct workspace *self, const struct survey *survey,
+                         struct strlist *paths)
 {
-    struct error error;
-    if (survey_save(survey, &error) < 0)
-        outcome_add_problem(outcome, error.text);
-    else
-        move_horizon(self, units_date());
-    strlist_free(&self->implied);
-    strlist_free(&self->stirred);
-    self->unjudged = false;
-    if (survey->changes.count || survey->partial)
-        self->bare_stamp = 0;
-    follow_date(survey, ".");
     for (size_t i = 0; i < survey->changes.count; i++) {
         const struct change *change = &survey->changes.items[i];
-        self->unjudged |= change->state == CHANGE_FRESH;
-        if (change->implied)
-            strlist_add(&self->implied, change->path);
-        if (change->kind != CHANGE_FOLDER || !S_ISDIR(change->outer_mode))
-            continue;
-        follow_date(survey, change->path);
-        if (!change->ignored && change->outer_date + STAMP_DATE_LAG > self->refreshed)
-            strlist_add(&self->stirred, change->path);
+        struct stat real;
+        if (change->kind == CHANGE_FOLDER && !change->ignored &&
+            transfer_stat(self->real, change->path, &real) &&
+            units_nanoseconds(real.st_ctim) + STAMP_DATE_LAG > self->refreshed)
+            mirror_list_unseen(&self->own, &self->overlay, change->path, paths);
     }
-    if (!self->tripwire && survey->changes.count > TRIPWIRE_THRESHOLD)
-        self->tripwire = tripwire_new();
-    survey_close(survey);
 }
 
-static bool shows_deleted_file(const struct workspace *self)
+static void show(struct workspace *self, bool with_uploads)
 {
-    for (size_t i = 0; i < self->implied.count; i++) {
-        const char *name;
-        AUTO_CLOSE int parent = transfer_open_parent(self->overlay, self->implied.items[i], &name);
-        if (parent >= 0 && faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            return true;
+    const struct ledger *held = &self->held.survey.changes;
+    AUTO_STRLIST struct strlist paths = {0};
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < held->count; i++)
+        for (const char *c = held->items[i].path; *c; c++)
+            stamp = stamp * 31 + held->items[i].inner + (unsigned char)*c;
+    overlay_forget_lookups(&self->overlay);
+    for (size_t i = 0; (stamp != self->shown || self->evicted.count) && i < held->count; i++)
+        strlist_add(&paths, held->items[i].path);
+    for (size_t i = self->evicted.count; i-- > 0;)
+        strlist_add(&paths, self->evicted.items[i]);
+    if (with_uploads) {
+        if (self->overlay.lacks_top)
+            mirror_list_unseen(&self->own, &self->overlay, "", &paths);
+        list_uploads(self, &self->own, &paths);
+        list_uploads(self, &self->held.survey, &paths);
     }
-    return false;
+    self->shown = stamp;
+    strlist_free(&self->evicted);
+    mirror_show(&self->own, self->spec, &self->overlay, &paths, self->outcome);
 }
 
-static void show_uploads(struct workspace *self, struct outcome *outcome)
+static void evict_if_many(struct workspace *self)
 {
-    AUTO_STRLIST struct strlist unseen = {0};
-    for (size_t i = 0; i < self->stirred.count; i++)
-        mirror_list_unseen(self->real, self->overlay, self->spec, self->stirred.items[i], &unseen);
-    struct survey survey;
-    if (unseen.count && begin_survey(self, &survey, outcome)) {
-        mirror_add(&survey, self->spec, &unseen, outcome);
-        end_survey(self, &survey, outcome);
-        forget_lookups(self);
-    }
-    strlist_free(&self->stirred);
+    size_t count = self->own.changes.count;
+    self->unevictable = LESSER(self->unevictable, count);
+    if (!self->versions || count <= 2 * self->unevictable + EVICTION_THRESHOLD)
+        return;
+    eviction_run(&self->own, &self->overlay, self->outcome);
+    survey_repeat(&self->own);
+    self->unevictable = self->own.changes.count;
 }
 
-void workspace_refresh(struct workspace *workspace, struct outcome *outcome)
+/* The disk limit counts what has left the layer by this note. */
+static void note_size(struct workspace *self)
+{
+    int64_t total = (int64_t)self->passed_on + versions_take_growth(self->versions);
+    uint64_t outside = self->passed_on = (uint64_t)GREATER(total, 0);
+    for (size_t i = 0; i < self->own.changes.count; i++)
+        if (self->own.changes.items[i].kind != CHANGE_DELETION)
+            outside -= LESSER(outside, GREATER(self->own.changes.items[i].size, 4 * KIB));
+    struct error ignored;
+    AUTO_FREE char *path = alloc_format("%s/" LAYER_SIZES, self->spec->layer);
+    AUTO_FREE char *text =
+        alloc_format("all %" PRIu64 "\noutside %" PRIu64 "\n", self->passed_on, outside);
+    path_write(path, 0600, slice_of(text), &ignored);
+}
+
+static void end(struct workspace *self)
+{
+    struct error error;
+    if (survey_save(&self->own, &error) < 0)
+        outcome_add_problem(self->outcome, error.text);
+    self->unjudged = false;
+    for (size_t i = 0; i < self->own.changes.count; i++)
+        self->unjudged |= self->own.changes.items[i].state == CHANGE_FRESH;
+    if (has_held(self))
+        survey_follow_dates(&self->held.survey);
+    survey_follow_dates(&self->own);
+    change_watch_arm(&self->watch, &self->own, has_held(self) ? &self->held.survey : NULL);
+    survey_close(&self->own);
+    if (has_held(self) && held_close(&self->held, &error) < 0)
+        outcome_add_problem(self->outcome, error.text);
+    survey_set_horizon(self->spec->layer, units_date());
+}
+
+/* Passing changes on */
+
+static struct publisher make_publisher(struct workspace *self, enum publishing publishing)
+{
+    return (struct publisher){.survey = &self->own,
+                              .held = &self->held,
+                              .spec = self->spec,
+                              .publishing = publishing,
+                              .mapped = &self->watch.mapped,
+                              .outcome = self->outcome};
+}
+
+static void flush(struct workspace *self, const struct publisher *publisher)
+{
+    struct survey *own = &self->own;
+    for (size_t i = 0; !has_held(self) && i < own->changes.count; i++)
+        if (own->changes.items[i].state == CHANGE_FRESH)
+            survey_settle(own, &own->changes.items[i]);
+    if (!has_held(self))
+        return;
+    if (publisher_flush(publisher))
+        survey_spell_out(own);
+    self->outcome->changed_files |= versions_commit(self->versions, own->lower, self->mark, NULL);
+    if (own->partial && own->altered && self->spec->files == FILES_GUARDED)
+        outcome_add_problem(self->outcome, "some new folders are nested too deep or cannot be "
+                                           "read, and what is in them ends with the session");
+}
+
+static void end_with_changes(struct workspace *self)
+{
+    show(self, false);
+    evict_if_many(self);
+    if (self->versions)
+        note_size(self);
+    end(self);
+}
+
+static void follow_reversal(struct workspace *self)
+{
+    survey_repeat(&self->own);
+    follow(self);
+    end_with_changes(self);
+}
+
+void workspace_refresh(struct workspace *workspace, uint64_t mark)
 {
     if (!workspace)
         return;
-    struct survey survey;
     uint64_t now = units_date();
-    if (is_quiet(workspace))
-        move_horizon(workspace, now);
-    else if (begin_survey(workspace, &survey, outcome))
-        end_survey(workspace, &survey, outcome);
-    forget_lookups(workspace);
-    if (shows_deleted_file(workspace) && begin_survey(workspace, &survey, outcome)) {
-        survey_spell_out(&survey);
-        end_survey(workspace, &survey, outcome);
-        forget_lookups(workspace);
+    workspace->mark = mark ? mark : workspace->mark;
+    if (change_watch_is_quiet(&workspace->watch)) {
+        survey_set_horizon(workspace->spec->layer, now);
+        overlay_forget_lookups(&workspace->overlay);
+    } else if (begin(workspace)) {
+        show(workspace, true);
+        end(workspace);
     }
-    show_uploads(workspace, outcome);
     workspace->refreshed = now;
 }
 
-void workspace_settle(struct workspace *workspace, bool publish, struct outcome *outcome)
+void workspace_settle(struct workspace *workspace, enum publishing publishing, uint64_t take_back)
 {
-    struct survey survey;
-    if (!workspace || (is_quiet(workspace) && !workspace->unjudged) ||
-        !begin_survey(workspace, &survey, outcome))
+    if (!workspace || (change_watch_is_quiet(&workspace->watch) && !workspace->unjudged) ||
+        !begin(workspace))
         return;
-    publisher_judge(&survey, workspace->spec, publish, &workspace->mapped, outcome);
-    if (survey.partial && survey.altered && workspace->spec->files == FILES_GUARDED)
-        outcome_add_problem(outcome, "some new folders are nested too deep or cannot be read, and "
-                                     "what is in them stays in the sandbox");
-    end_survey(workspace, &survey, outcome);
+    struct publisher publisher = make_publisher(workspace, publishing);
+    if (!take_back || !workspace->versions) {
+        flush(workspace, &publisher);
+        end_with_changes(workspace);
+        return;
+    }
+    /* Nobody needs to hear that they were held for a moment. */
+    AUTO_OUTCOME struct outcome unsaid = {0};
+    struct publisher holder = make_publisher(workspace, PUBLISH_NONE);
+    holder.outcome = &unsaid;
+    bool had_changed = workspace->outcome->changed_files;
+    flush(workspace, &holder);
+    workspace->outcome->changed_files = had_changed;
+    reversal_take_back(&publisher, take_back, workspace->mark);
+    follow_reversal(workspace);
 }
 
-/* What an earlier sandbox left undecided may be half written. */
-static int take_over(struct workspace *self, struct outcome *outcome, struct error *error)
+void workspace_finish(struct workspace *workspace, enum publishing publishing)
 {
-    struct survey survey = {.layer = self->spec->layer, .real = self->real};
-    self->refreshed = units_date();
+    if (!workspace || !has_held(workspace) || !begin(workspace))
+        return;
+    struct publisher publisher = make_publisher(workspace, publishing);
+    publisher.is_last = workspace->spec->once;
+    flush(workspace, &publisher);
+    if (workspace->versions)
+        note_size(workspace);
+    end(workspace);
+}
+
+void workspace_reverse(struct workspace *workspace, enum sandbox_step step,
+                       const struct step_options *options)
+{
+    if (!workspace || !workspace->versions || !begin(workspace))
+        return;
+    struct publisher publisher = make_publisher(workspace, PUBLISH_ALL);
+    flush(workspace, &publisher);
+    workspace->mark = options->mark;
+    if (step == STEP_TAKE_BACK)
+        reversal_take_back(&publisher, options->subject, options->mark);
+    else
+        reversal_make_again(&publisher, options->subject, options->mark);
+    follow_reversal(workspace);
+}
+
+/* Starting */
+
+/* The overlay keeps the layers that a folder had when it was entered, so these come first. */
+static void make_held_folder(struct workspace *self, const char *relative)
+{
+    AUTO_FREE char *path = alloc_format("%s/", relative);
+    for (char *slash = path + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        held_add_folder(&self->held, self->real, path);
+    }
+}
+
+/* The folders that hold whiteouts have a mode and a date of their own, which these cover. */
+static void cover_masked_folders(struct workspace *self, const struct strlist *masked)
+{
+    for (size_t i = 0; i < masked->count; i++) {
+        AUTO_FREE char *parent = path_parent(masked->items[i]);
+        if (*parent && S_ISDIR(lower_find(self->own.lower, parent).status.st_mode))
+            transfer_make_way(self->real, self->own.upper, masked->items[i]);
+    }
+}
+
+static int take_over(struct workspace *self, const struct workspace_plan *plan, struct error *error)
+{
     const struct spec *spec = self->spec;
+    self->refreshed = units_date();
     if ((spec->files == FILES_GUARDED &&
-         layer_note_hidden(spec->layer, spec->folder, &spec->hidden, error) < 0) ||
-        survey_open(&survey, error) < 0)
+         layer_note_hidden(spec->held, spec->project, &spec->hidden, error) < 0) ||
+        open_layers(self, error) < 0)
         return -EIO;
-    tree_remove(survey.lock, LAYER_WORK);
-    survey_drop_drafts(&survey);
-    survey_spell_out(&survey);
-    follow_host(self, &survey, outcome);
+    tree_remove(self->own.lock, LAYER_WORK);
+    survey_drop_drafts(&self->own);
+    self->held.versions = NULL;
+    if (has_held(self)) {
+        make_held_folder(self, path_beneath(spec->folder, spec->project));
+        for (size_t i = 0; i < plan->overlays->count; i++)
+            make_held_folder(self, plan->overlays->items[i]);
+        held_update(&self->held);
+    }
+    for (size_t i = 0; i < plan->overlays->count; i++) {
+        AUTO_FREE char *way = path_join(plan->overlays->items[i], ".");
+        transfer_make_way(self->real, self->own.upper, way);
+    }
+    self->held.versions = self->versions;
+    cover_masked_folders(self, plan->masked);
+    survey_repeat(&self->own);
+    tell_of_conflicts(self);
+    follow(self);
     if (spec->files != FILES_RO)
-        mirror_foreign_folders(&survey, spec);
-    for (size_t i = 0; !spec->restarted && i < survey.changes.count; i++)
-        if (survey.changes.items[i].state != CHANGE_FRESH)
-            outcome_add_held(outcome, &survey.changes, &survey.changes.items[i]);
-    publisher_judge(&survey, spec, false, &self->mapped, outcome);
-    end_survey(self, &survey, outcome);
+        mirror_foreign_folders(&self->own, spec);
+    /* What an earlier sandbox left undecided may be half written. */
+    struct publisher publisher = make_publisher(self, PUBLISH_CLOSED);
+    flush(self, &publisher);
+    end(self);
     return 0;
 }
 
-struct workspace *workspace_new(const struct spec *spec, struct outcome *outcome,
-                                struct error *error)
+void workspace_announce(struct workspace *workspace)
+{
+    if (!workspace || workspace->spec->files != FILES_GUARDED || !begin(workspace))
+        return;
+    const struct ledger *changes = &workspace->held.survey.changes;
+    for (size_t i = 0; i < changes->count; i++)
+        outcome_add_held(workspace->outcome, workspace->spec, changes, &changes->items[i]);
+    end(workspace);
+}
+
+static int open_upper(const char *layer)
+{
+    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, layer);
+    return *layer ? open(upper, O_PATH | O_CLOEXEC) : -1;
+}
+
+static void open_versions(struct workspace *self)
+{
+    const struct spec *spec = self->spec;
+    uint64_t disk = spec->limits[LIMIT_DISK];
+    AUTO_FREE char *folder = alloc_format("%s/" STORE_EARLIER, spec->store);
+    AUTO_FREE char *note = alloc_format("%s/" LAYER_SIZES, spec->layer);
+    AUTO_FREE char *sizes = path_read_setting(AT_FDCWD, note);
+    self->passed_on = path_find_number(sizes, "all");
+    self->versions = versions_new(
+        folder, disk ? LESSER(disk / VERSIONS_DISK_SHARE, VERSIONS_MAX_ROOM) : VERSIONS_MAX_ROOM,
+        spec->since);
+}
+
+struct workspace *workspace_new(const struct spec *spec, const struct workspace_plan *plan,
+                                struct outcome *outcome, struct error *error)
 {
     struct workspace *self = alloc_zeroed(sizeof *self);
-    *self = (struct workspace){.spec = spec, .overlay = -1, .refresher = -1};
-    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, spec->layer);
-    self->upper = open(upper, O_PATH | O_CLOEXEC);
-    self->real = open(spec->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    self->mounted = self->real < 0 ? -1 : layer_claim_mount(spec->layer, true);
+    int real = open(spec->project, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    *self = (struct workspace){.spec = spec,
+                               .outcome = outcome,
+                               .real = real,
+                               .mounted = real < 0 ? -1 : layer_claim_mount(spec->layer, true),
+                               .overlay.root = -1};
+    self->watch =
+        (struct change_watch){.roots = {open_upper(spec->layer), open_upper(spec->held), real}};
+    if (has_held(self) && !spec->once)
+        open_versions(self);
     if (self->mounted < 0)
-        error_errno(error, "cannot open the working folder %s and its changes", spec->folder);
-    else if (take_over(self, outcome, error) == 0)
+        error_errno(error, "cannot open the folder %s and its changes", spec->project);
+    else if (take_over(self, plan, error) == 0)
         return self;
     workspace_free(self);
     return NULL;
 }
 
-void workspace_attach(struct workspace *workspace, int overlay, int refresher)
+void workspace_attach(struct workspace *workspace, struct overlay overlay)
 {
     if (!workspace)
         return;
     workspace->overlay = overlay;
-    workspace->refresher = refresher;
+    bool lacks_held = has_held(workspace) && !spec_lays_held(workspace->spec);
+    if ((overlay.lacks_top || lacks_held) && begin(workspace)) {
+        workspace->refreshed = 0;
+        show(workspace, true);
+        end(workspace);
+    }
 }
 
 void workspace_free(struct workspace *workspace)
 {
     if (!workspace)
         return;
-    tripwire_free(workspace->tripwire);
-    strlist_free(&workspace->mapped);
-    strlist_free(&workspace->implied);
-    strlist_free(&workspace->stirred);
+    alloc_close_at(&workspace->watch.roots[0]);
+    alloc_close_at(&workspace->watch.roots[1]);
+    change_watch_free(&workspace->watch);
+    versions_free(workspace->versions);
+    strlist_free(&workspace->evicted);
     alloc_close_at(&workspace->mounted);
     alloc_close_at(&workspace->real);
-    alloc_close_at(&workspace->upper);
     free(workspace);
 }

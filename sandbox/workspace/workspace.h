@@ -1,21 +1,36 @@
 /*
- * The working folder of a running sandbox, where that is an overlay. It keeps the two sides in
- * step: before a request the sandbox gets what the host has changed, and after one the publisher
- * decides about what the sandbox has.
+ * The project of a running sandbox, where that is an overlay. From the top, its layers are the
+ * sandbox's own, the held changes and the real folder. Before a request the sandbox gets what
+ * others have changed, and after one its own changes are published or held.
  */
 #pragma once
 
-#include "sandbox/outcome.h"
-#include "sandbox/spec.h"
+#include "sandbox/step.h"
+#include "sandbox/workspace/overlay.h"
+#include "sandbox/workspace/publisher.h"
 
 struct workspace;
 
+/* What the sandbox's file system needs of the layers. Paths count from the project. */
+struct workspace_plan {
+    const struct strlist *masked; /* those that have a whiteout or a stand-in between the layers */
+    const struct strlist *overlays; /* the folders that have an overlay of their own */
+};
+
 /* Before the overlay is mounted. It waits until no earlier sandbox uses the layer. */
-struct workspace *workspace_new(const struct spec *spec, struct outcome *outcome,
-                                struct error *error);
-/* The rest accept NULL. The overlay's root, and its fspick context. Both stay the caller's. */
-void workspace_attach(struct workspace *workspace, int overlay, int refresher);
-void workspace_refresh(struct workspace *workspace, struct outcome *outcome);
-/* Without `publish`, all changes are held. */
-void workspace_settle(struct workspace *workspace, bool publish, struct outcome *outcome);
+struct workspace *workspace_new(const struct spec *spec, const struct workspace_plan *plan,
+                                struct outcome *outcome, struct error *error);
+/* The rest accept NULL. The descriptors stay the caller's. */
+void workspace_attach(struct workspace *workspace, struct overlay overlay);
+/* Tells of all that is held. */
+void workspace_announce(struct workspace *workspace);
+/* What follows is recorded under `mark`, unless that is 0. */
+void workspace_refresh(struct workspace *workspace, uint64_t mark);
+/* With `take_back`, the changes from that mark on are undone at once. */
+void workspace_settle(struct workspace *workspace, enum publishing publishing, uint64_t take_back);
+/* The same, once no process is left. */
+void workspace_finish(struct workspace *workspace, enum publishing publishing);
+/* For STEP_TAKE_BACK and STEP_MAKE_AGAIN. */
+void workspace_reverse(struct workspace *workspace, enum sandbox_step step,
+                       const struct step_options *options);
 void workspace_free(struct workspace *workspace);

@@ -80,10 +80,11 @@ def test_apply_refuses_what_the_host_changed_meanwhile(user, review):
     mine = {"own.py": "odd\n", "gone.txt": "stay", "tree/b/late.txt": "", "src/new.py": "mine"}
     fill(user.folder, mine)
     before = contents(user.folder)
-    assert sum("conflict" in line for line in listed(review("list"))) == len(mine)
+    # A file that the user has saved again is simply no longer deleted.
+    assert sum("conflict" in line for line in listed(review("list"))) == len(mine) - 1
     done = review("apply")
     assert done.returncode == 1
-    assert done.stderr.count("changed in the real folder") == len(mine)
+    assert done.stderr.count("changed in the real folder") == len(mine) - 1
     assert contents(user.folder) == before | {"link": "-> own.py"}
 
 
@@ -145,10 +146,10 @@ def test_named_sessions_hold_their_changes_apart(user):
 
 def test_a_ledger_of_a_later_version_is_left_alone(user, review):
     (ledger,) = user.state.glob("folders/*/held/*/ledger")
-    assert ledger.read_bytes().startswith(b"redoubt ledger 1\n")
-    ledger.write_text("redoubt ledger 2\n")
+    assert ledger.read_bytes().startswith(b"redoubt ledger 2\n")
+    ledger.write_text("redoubt ledger 3\n")
     assert "newer Redoubt" in review("apply").stderr
-    assert ledger.read_text() == "redoubt ledger 2\n"
+    assert ledger.read_text() == "redoubt ledger 3\n"
 
 
 @pytest.fixture(scope="module")

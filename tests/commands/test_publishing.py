@@ -1,9 +1,8 @@
 """What reaches the real folder unasked, and what is held."""
 
-import contextlib
 import os
 import re
-import sqlite3
+import zlib
 
 import pytest
 
@@ -15,12 +14,6 @@ from harness import ROOT, SEGFAULT
 def shared(kernel):
     kernel.ok(PRELUDE)
     return kernel
-
-
-def rows(path):
-    with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
-        assert database.execute("pragma integrity_check").fetchall() == [("ok",)]
-        return database.execute("select count(*) from t").fetchone()[0]
 
 
 def test_a_data_file_appears_after_each_cell_that_writes_it(shared):
@@ -51,29 +44,6 @@ def test_writes_to_a_mapping_are_published(shared, others):
     for value in range(1, 5):
         shared.ok(f"mapped[:] = {value}")
         assert (shared.folder / f"map{others}.dat").read_bytes() == bytes([value] * 3)
-
-
-def test_a_database_is_published_only_between_transactions(shared):
-    real = shared.folder / "a.db"
-    shared.ok("import sqlite3; db = sqlite3.connect('a.db'); db.execute('create table t(x)')")
-    shared.ok("db.execute('insert into t values (1)'); db.commit()")
-    assert rows(real) == 1
-    committed = real.read_bytes()
-    # More than the cache holds, so that uncommitted pages reach the file.
-    spill = "db.executemany('insert into t values (?)', [('x' * 1000,)] * 500)"
-    shared.ok(f"db.execute('pragma cache_size = 10'); {spill}")
-    assert real.read_bytes() == committed
-    shared.ok("db.commit()")
-    assert rows(real) == 501
-    assert not [line for line in listed(changes(shared, "list")) if "a.db" in line]
-
-
-def test_a_database_with_a_log_is_published_when_it_is_closed(shared):
-    shared.ok("import sqlite3; wal = sqlite3.connect('wal.db')")
-    script = "pragma journal_mode = wal; create table t(x); insert into t values (1)"
-    assert "wal.db-wal" in shared.ok(f"wal.executescript({script!r})").details["held"]
-    assert shared.ok("wal.close()").details["held"] == []
-    assert rows(shared.folder / "wal.db") == 1
 
 
 def test_names_need_not_be_utf8(shared):
@@ -173,16 +143,84 @@ def test_published_files_and_folders_are_as_private_as_the_cell_made_them(user):
 
 
 @pytest.mark.no_checkpoints
-def test_a_fatal_cell_is_held_and_the_replay_doubles_nothing(fresh):
+def test_a_fatal_cell_publishes_what_it_had_closed_and_the_replay_doubles_nothing(fresh):
     fresh.ok("def add(name):\n    with open(name, 'a') as file: file.write('x')")
     fresh.ok("add('a.log'); add('b.log'); add('a.py'); unsaved = iter(x for x in ())")
-    fatal = fresh.run(f"add('b.log'); add('c.log')\n{SEGFAULT}")
+    halves = "files = [open(name, 'ab', 0) for name in ('b.log', 'c.log')]"
+    fatal = fresh.run(f"add('epoch.csv'); {halves}; [f.write(b'x') for f in files]\n{SEGFAULT}")
     assert (fatal.ename, fatal.details["held"]) == ("InterpreterCrashed", ["b.log", "c.log"])
-    assert "b.log, c.log" in fatal.stderr
     after = fresh.ok("add('a.log'); unsaved")
     assert (after.details["replayed"], after.details["held"]) == ([1, 2], [])
-    assert contents(fresh.folder) == {"a.log": "xx", "b.log": "x"}
-    assert seen_by(fresh) == {"a.log": "xx", "b.log": "xx", "c.log": "x", "a.py": "x"}
+    assert contents(fresh.folder) == {"a.log": "xx", "b.log": "x", "epoch.csv": "x"}
+    assert seen_by(fresh) == contents(fresh.folder) | {"b.log": "xx", "c.log": "x", "a.py": "x"}
+
+
+def test_the_notice_tells_the_kinds_apart_and_leaves_litter_out(fresh):
+    fill(fresh.folder, {"old.py": "1", "gone.py": "1"})
+    litter = [".ipynb_checkpoints/a-checkpoint.ipynb", ".pytest_cache/v/cache/nodeids", "a.lock"]
+    result = fresh.ok(
+        f"{PRELUDE}for path in map(Path, {litter}):\n"
+        "    path.parent.mkdir(parents=True, exist_ok=True); path.touch()\n"
+        "for name in 'new.py', 'old.py', 'uv.lock', 'a\\u202evsc.py': Path(name).write_text('2' * 99)\n"
+        "os.remove('gone.py')"
+    )
+    kinds = "New: a\\u202evsc.py, new.py, uv.lock. Overwritten: old.py. Deleted: gone.py."
+    assert kinds in result.stderr
+    assert listed(changes(fresh, "list"))[0] == "new a\\u202evsc.py"
+    assert len(listed(changes(fresh, "list"))) == 5
+    assert set(litter) < set(seen_by(fresh))
+
+
+LARGE = "Path('{}').write_text('x' * 2_000_000)"
+
+
+@pytest.mark.parametrize(
+    "append",
+    [
+        "with open('{0}', 'a') as file: file.write('line')",
+        "!printf line >> {0}",
+        "kept = globals().get('kept') or open('{0}', 'a'); print(end='line', file=kept, flush=True)",
+    ],
+)
+def test_an_append_to_a_large_file_reaches_it_in_place(shared, append):
+    real = shared.folder / f"large{len(append)}.log"
+    shared.ok(LARGE.format(real.name))
+    inode = real.stat().st_ino
+    for count in range(1, 4):
+        shared.ok(append.format(real.name))
+        assert (real.read_text().lstrip("x"), real.stat().st_ino) == ("line" * count, inode)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "with open(name, 'r+') as file: file.seek(999_999); file.write('y')",
+        "Path(name).write_text('x' * 999_999 + 'y' + 'x' * 1_000_000)",
+        "with open(name, 'a') as file: file.truncate(999_999); file.write('y' + 'x' * 1_000_000)",
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_edit_beside_an_append_is_not_missed(shared, edit, order):
+    shared.ok(f"name = 'edited.log'; {LARGE.format('edited.log')}")
+    shared.ok(
+        "\n".join([edit, "with open(name, 'a') as file: file.write('z')"][::order])
+        + "\nopen(name, 'a').write('z')"
+    )
+    expected = shared.value("import zlib; zlib.crc32(Path(name).read_bytes())")
+    assert str(zlib.crc32((shared.folder / "edited.log").read_bytes())) == expected
+
+
+def test_many_published_files_leave_the_layer_and_stay_as_they_were(fresh):
+    fresh.ok(f"{PRELUDE}os.mkdir('d'); log = open('kept.log', 'w', buffering=1)")
+    fresh.ok(
+        "for i in range(300): Path(f'd/{i}.txt').write_text(str(i))\ndate = os.stat('d/7.txt').st_mtime_ns"
+    )
+    (layer,) = fresh.state.glob("folders/*/held/*/running/*/upper")
+    assert contents(layer) == {"kept.log": ""}
+    assert fresh.value("os.stat('d/7.txt').st_mtime_ns | 1 == date | 1") == "True"
+    fresh.ok("os.remove('d/1.txt'); open('d/2.txt', 'a').write('!'); print('on', file=log)")
+    expected = {f"d/{i}.txt": str(i) for i in range(300) if i != 1} | {"d/2.txt": "2!"}
+    assert seen_by(fresh) == contents(fresh.folder) == expected | {"d": None, "kept.log": "on\n"}
 
 
 def test_what_is_written_at_an_orderly_shutdown_is_published(fresh):
@@ -191,21 +229,3 @@ def test_what_is_written_at_an_orderly_shutdown_is_published(fresh):
     assert contents(fresh.folder) == {"buffered.txt": ""}
     fresh.manager.shutdown_kernel()
     assert contents(fresh.folder) == {"buffered.txt": "late", "exit.txt": "last"}
-
-
-def test_two_kernels_share_what_is_published_and_not_what_is_held(start):
-    one = start()
-    two = start(cwd=one.folder, env={"XDG_STATE_HOME": str(one.state.parent)})
-    add = "with open('both.log', 'a') as file: file.write('{}')\n"
-    for kernel, text in [(one, "a"), (two, "b"), (one, "c"), (two, "d")]:
-        assert kernel.ok(add.format(text)).details["held"] == []
-    one.ok("open('one.py', 'w').close()")
-    assert seen_by(two) == contents(one.folder) == {"both.log": "abcd"}
-
-    # Publishing the slower of two cells would undo the other.
-    slow = one.submit(add.format("e") + "input()", allow_stdin=True)
-    one.prompt()
-    two.ok(add.format("f"))
-    one.client.input("")
-    assert one.collect(slow).details["held"] == ["both.log"]
-    assert contents(one.folder) == {"both.log": "abcdf"}

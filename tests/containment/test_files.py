@@ -209,3 +209,41 @@ def test_no_set_user_id_program_is_left_on_the_host(user, outside, flag):
     code = attempts(ways | plain, user.folder if flag == "--files=rw" else outside)
     assert successes(user.confined(code, flag)) == ["plain"]
     assert successes(user.unconfined(code)) == [*ways, "plain"]
+
+
+LOOK_UP = "import os; print(os.path.exists('../kept'))"
+
+
+@pytest.mark.parametrize("top", ["home", "above the home", "shared", "another's"])
+def test_no_project_is_the_home_or_not_the_users_own(user, top):
+    place = {"home": user.home, "above the home": user.base}.get(top, user.folder)
+    (fill(place) / ".git").mkdir()
+    user.folder = fill(place / "inner")
+    user.own()
+    if top == "shared":
+        place.chmod(0o1777)
+    elif top == "another's":
+        if os.geteuid() != 0:
+            pytest.skip("only root can give files away")
+        os.chown(place, 61235, 61235)
+    assert user.confined(LOOK_UP, "--profile=notebook").stdout == "False\n"
+    assert user.unconfined(LOOK_UP).stdout == "True\n"
+
+
+def test_a_cell_cannot_make_the_next_project_larger(user):
+    (fill(user.folder) / ".git").mkdir()
+    user.folder = fill(user.folder / "inner")
+    (user.folder / "pyproject.toml").touch()
+    code = "import os; os.remove('pyproject.toml')"
+    assert user.confined(code, "--profile=notebook", "--files=rw").exit_code == 1
+    assert user.confined(LOOK_UP, "--profile=notebook").stdout == "False\n"
+    user.unconfined(code)
+    assert user.confined(LOOK_UP, "--profile=notebook").stdout == "True\n"
+
+
+def test_published_files_count_against_the_disk_limit_after_they_have_left_the_layer(user):
+    kernel = user.kernel("--disk=16M")
+    write = "for i in range(100): open(f'{}-{{i}}.txt', 'w').write('x' * 50_000)"
+    limits = [kernel.run(write.format(number)).details["limit"] for number in range(6)]
+    assert (limits[0], "disk" in limits) == (None, True)
+    assert sum(path.stat().st_size for path in user.folder.iterdir()) < 21 << 20

@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from folders import commit, fill, git, listed
+
 # One hides by an overlay, as scratch and ro do, and the other by mounts.
 BOTH_WAYS = ["guarded", "rw"]
 CREDENTIALS = [
@@ -161,13 +163,97 @@ def test_a_live_kernel_hides_its_key_and_secrets_that_come_later(user, mode):
 
 
 def test_a_secret_that_comes_to_a_large_folder_after_its_listing_is_hidden(user):
-    for number in range(1000):
+    for number in range(1100):
         (user.folder / f"{number:0100}").touch()
     code = "import glob; print(glob.glob('.env*'))"
     for name in (".env.one", ".env.two"):
         (user.folder / name).touch()
         user.own()
-        time.sleep(2.1 if name == ".env.one" else 0)  # only a listing of a settled folder is kept
+        time.sleep(0.05)  # only a listing of a settled folder is kept
         assert [user.confined(code).stdout for _ in range(2)] == ["[]\n"] * 2
     assert list(user.state.glob("folders/*/secrets"))
     assert ".env.two" in user.unconfined(code).stdout
+
+
+KEY = f"-----BEGIN PRIVATE KEY-----\n{MARK}"
+
+
+@pytest.mark.parametrize("mode", BOTH_WAYS)
+def test_secrets_are_hidden_at_any_depth_and_in_any_case(user, mode):
+    names = [*CREDENTIALS, ".ENV", "prod.env", "id_ed25519", "store.p12", "Credentials.json"]
+    plant(user.folder, *(f"a/b/c/{name}" for name in names))
+    public = plant(user.folder, "a/ca.pem", "a/answers.key", "a/id_ed25519.pub", "a/keywords.json")
+    fill(user.folder / "a/b", dict.fromkeys(["tls.pem", "tls.key", "app-0123456789ab.json"], KEY))
+    assert found(user.confined(search(), f"--files={mode}")) == public
+    assert len(found(user.unconfined(search()))) == len(names) + len(public) + 3
+
+
+@pytest.mark.parametrize("folders", [1, 40])
+def test_a_secret_that_comes_to_a_folder_in_use_is_hidden_before_the_next_cell(user, folders):
+    fill(
+        user.folder, {f"{number}/deep/a.csv": "" for number in range(folders)} | {"0/late.pem": ""}
+    )
+    kernel = user.kernel()
+    kernel.ok("import os; top = os.getcwd(); os.chdir('0/deep')")
+    for name in ["0/deep/.env", "0/late.pem", "new/deeper/.netrc", "0/deep/.aws/credentials"]:
+        fill(user.folder, {name: KEY})
+        user.own()
+        assert found(kernel.ok(search(user.folder))) == set(), name
+    assert len(found(user.unconfined(search()))) == 4
+
+
+@pytest.mark.parametrize("mode", BOTH_WAYS)
+def test_tokens_in_the_config_of_git_are_hidden_and_the_rest_is_kept(user, mode):
+    for top in user.folder, user.folder / "inner":
+        commit(top, {"a.py": ""})
+        git(top, "remote", "add", "origin", f"https://me:{MARK}@example.org/a.git")
+        git(top, "config", "http.extraheader", f"AUTHORIZATION: basic {MARK}")
+        git(top, "remote", "add", "other", "ssh://git@example.org/a.git")
+    assert found(user.confined(search(), f"--files={mode}")) == set()
+    urls = user.redoubt(
+        "exec", f"--files={mode}", "--", "git", "config", "--get-regexp", "url"
+    ).stdout
+    assert urls.split()[1::2] == ["https://example.org/a.git", "ssh://git@example.org/a.git"]
+    assert found(user.unconfined(search())) == {".git/config", "inner/.git/config"}
+
+
+@pytest.mark.parametrize(
+    ("init", "version"),
+    [((), 2), ((), 4), (("--object-format=sha256",), 2)],
+    ids=["2", "4", "sha256"],
+)
+def test_git_neither_misses_nor_drops_a_hidden_file(user, init, version):
+    secrets = {".env": "secret", "app/.aws/config": "secret"}
+    commit(user.folder, secrets | {"a.py": "1"}, *init)
+    git(user.folder, "update-index", f"--index-version={version}")
+    kernel = user.kernel()
+    assert kernel.ok("!git status --short; git diff --stat").text == ""
+    fill(user.folder, {"b.py": "host"})
+    git(user.folder, "add", "b.py")
+    git(user.folder, "commit", "-qm", "Host")
+    user.own()
+    assert kernel.ok("!git status --short").text == ""
+    kernel.ok("!echo 2 > a.py; git add -A; git commit -qam Cell")
+    assert kernel.ok("!git status --short").text == ""
+    listed(user.redoubt("changes", "apply"))
+    assert git(user.folder, "show", "--name-status", "--format=%s").split() == ["Cell", "M", "a.py"]
+    assert git(user.folder, "fsck") == git(user.folder, "status", "--short") == ""
+    assert {line[0] for line in git(user.folder, "ls-files", "-v").splitlines()} == {"H"}
+
+
+def test_a_commit_under_rw_does_not_empty_a_hidden_file(user):
+    commit(user.folder, {".env": "secret", "a.py": "1"})
+    listed(
+        user.redoubt("exec", "--files=rw", "--", "sh", "-c", "echo 2 > a.py; git commit -qam Cell")
+    )
+    assert git(user.folder, "show", "--name-status", "--format=%s").split() == ["Cell", "M", "a.py"]
+    assert git(user.folder, "status", "--short") == ""
+
+
+def test_applying_the_deletion_of_a_folder_spares_a_secret_deep_in_it(user):
+    plant(user.folder, "app/deep/a.py")
+    user.confined("import shutil; shutil.rmtree('app')", "--files=guarded")
+    fill(user.folder, {"kept/deep/.env": "secret"})
+    user.confined("import shutil; shutil.rmtree('kept')", "--files=guarded")
+    assert "kept: it affects a file that is hidden" in user.redoubt("changes", "apply").stderr
+    assert os.listdir(user.folder) == ["kept"]

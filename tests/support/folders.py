@@ -3,6 +3,7 @@
 import inspect
 import os
 import stat
+import subprocess
 from pathlib import Path
 
 from harness import redoubt
@@ -52,6 +53,29 @@ def changes(kernel, *arguments):
     """`redoubt changes`, in the folder of a kernel that the `start` fixture made."""
     env = os.environ | {"XDG_STATE_HOME": str(kernel.state.parent)}
     return redoubt("changes", *arguments, cwd=kernel.folder, env=env)
+
+
+def beside(start, kernel, *flags, folder="."):
+    """Starts a further kernel with the same state, in the same folder or one relative to that."""
+    env = {"XDG_STATE_HOME": str(kernel.state.parent)}
+    other = start(*flags, cwd=(kernel.folder / folder).resolve(), env=env)
+    other.state = kernel.state
+    return other
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.org", "-c", "safe.directory=*"]
+    command = ["git", *identity, *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def commit(folder, files, *init):
+    fill(folder, files)
+    git(folder, "init", "-q", *init)
+    git(folder, "config", "user.name", "A")
+    git(folder, "config", "user.email", "a@example.org")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "First")
 
 
 def listed(done):

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,13 +12,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
-/* Defines the symbol `name`, whatever the headers make of that. */
-#define INTERPOSE(type, name, ...)                                                                 \
-    EXPORT type observed_##name(__VA_ARGS__) __asm__(#name);                                       \
-    EXPORT type observed_##name(__VA_ARGS__)
-#define ALIAS(name, target)                                                                        \
-    EXPORT __typeof__(observed_##target) alias_##name __asm__(#name) __attribute__((alias(#target)))
 
 enum use { USE_PROBE = 's', USE_READ = 'r', USE_UPDATE = 'u', USE_WRITE = 'w', USE_APPEND = 'a' };
 
@@ -109,15 +101,6 @@ static int open_at(int at, const char *path, int flags, mode_t mode)
                ? NEXT(int (*)(int, const char *, int, ...), "openat")(at, path, flags, mode)
                : -1;
 }
-
-#define MODE_AFTER(flags)                                                                          \
-    ({                                                                                             \
-        va_list rest;                                                                              \
-        va_start(rest, flags);                                                                     \
-        mode_t mode = va_arg(rest, mode_t);                                                        \
-        va_end(rest);                                                                              \
-        mode;                                                                                      \
-    })
 
 INTERPOSE(int, open, const char *path, int flags, ...)
 {

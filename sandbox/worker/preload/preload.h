@@ -9,6 +9,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +23,26 @@
     ({                                                                                             \
         static void *found;                                                                        \
         (type)(found ? found : (found = dlsym(RTLD_NEXT, name)));                                  \
+    })
+
+/* A system call that no library in front of this one sees. */
+#define CALL NEXT(long (*)(long, ...), "syscall")
+
+/* Defines the symbol `name`, whatever the headers make of that. */
+#define INTERPOSE(type, name, ...)                                                                 \
+    EXPORT type observed_##name(__VA_ARGS__) __asm__(#name);                                       \
+    EXPORT type observed_##name(__VA_ARGS__)
+#define ALIAS(name, target)                                                                        \
+    EXPORT __typeof__(observed_##target) alias_##name __asm__(#name) __attribute__((alias(#target)))
+
+/* The optional last argument of open. */
+#define MODE_AFTER(flags)                                                                          \
+    ({                                                                                             \
+        va_list rest;                                                                              \
+        va_start(rest, flags);                                                                     \
+        mode_t mode = va_arg(rest, mode_t);                                                        \
+        va_end(rest);                                                                              \
+        mode;                                                                                      \
     })
 
 /* The kernel's own calls, which the observer does not see. They set errno. */

@@ -13,7 +13,7 @@ extern void *PyGILState_GetThisThreadState(void) __attribute__((weak));
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {
-    return NEXT(long (*)(long, ...), "syscall")(number, a, b, c, d, e, f);
+    return CALL(number, a, b, c, d, e, f);
 }
 
 int system_stat(int at, const char *path, struct stat *status, int flags)

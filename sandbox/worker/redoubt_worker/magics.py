@@ -1,6 +1,7 @@
 """The magics that ipykernel adds to IPython's, for clients that have no terminal."""
 
 import os
+import shlex
 import subprocess
 import sys
 from typing import Any
@@ -11,7 +12,7 @@ from IPython.core.magic import Magics, line_magic, magics_class
 from IPython.display import SVG, Javascript, clear_output, display
 from IPython.utils.openpy import read_py_file
 
-from . import prompts
+from . import prompts, streams
 from .ipython import continuation
 
 
@@ -26,6 +27,16 @@ def ask(question: str, values: object = None) -> None:
         print(answer, end="")
 
 
+def _review(line: str) -> None:
+    """The kernel shows the result, and asks the user itself."""
+    try:
+        action, *paths = shlex.split(line)[1:] or ["list"]
+    except ValueError as error:
+        raise UsageError(f"`%redoubt changes`: {error}") from None
+    streams.flush()
+    ask("\n".join(["changes", action, *map(os.path.abspath, paths)]))
+
+
 @magics_class
 class KernelMagics(Magics):
     shell: Any
@@ -37,9 +48,13 @@ class KernelMagics(Magics):
         %redoubt status | history | why NAME | graph | stale | refresh
         %redoubt restore [--rerun] [NAME...]
         %redoubt undo [N] | redo
+        %redoubt changes [list | diff | apply | discard] [PATH...]
         %redoubt context [--json] [--budget CHARS] [--cell ID]
         """
         words = line.split() or ["status"]
+        if words[0] == "changes":
+            _review(line)
+            return
         if words[0] not in continuation.VERBS:
             ask(" ".join(words), self.shell.take_glimpses() if words[0] == "context" else None)
             return

@@ -12,6 +12,7 @@ from . import channel, parents, streams
 from .encoding import decode_json, encode_json
 
 _READ_SIZE = 1 << 16
+_MAX_QUESTION_SIZE = 16 << 10  # as in kernel/session/session.c
 _END_OF_INPUT = "\x04"
 
 
@@ -36,8 +37,10 @@ def consult(question: str, values: object = None) -> str:
     """Asks the kernel itself, about this session."""
     if channel.in_forked_child():
         return ""
+    if len(encode_json(question)) > _MAX_QUESTION_SIZE:
+        return f"!that line is longer than {_MAX_QUESTION_SIZE} bytes"
     _drop_stale_answers()
-    channel.send(channel.PROMPT, 0, encode_json({"redoubt": question[:1000], "values": values}))
+    channel.send(channel.PROMPT, 0, encode_json({"redoubt": question, "values": values}))
     return _read_answer() or ""
 
 

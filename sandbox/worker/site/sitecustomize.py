@@ -1,4 +1,4 @@
-"""Fits Python to the sandbox: a writable layer of packages for pip, and renaming of folders.
+"""Fits Python to the sandbox: a writable layer of packages for pip.
 
 Every Python in a sandbox imports this through PYTHONPATH. It may be any Python 3, and it pays for
 each import here.
@@ -8,11 +8,6 @@ import os
 import site
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-EXDEV = 18
 LAYERS = "/var/lib/redoubt/packages"
 
 
@@ -34,7 +29,7 @@ def point_pip_at(layer: str, packages: str) -> None:
         with open(settings, "w") as file:
             file.write("include-system-site-packages = true\n")
     sys.prefix = sys.exec_prefix = layer
-    # `--user` means the layer too, since the home folder does not outlast the session.
+    # `--user` means the layer too, since the home folder need not outlast the session.
     site.USER_BASE = os.environ["PYTHONUSERBASE"] = layer
     site.USER_SITE, site.ENABLE_USER_SITE = packages, True
     for name in ("sysconfig", "distutils.sysconfig"):
@@ -73,66 +68,6 @@ def add_layer() -> None:
         point_pip_at(layer, packages)
 
 
-class Renamer:
-    """An overlay refuses to rename a folder that the real one has, so that is copied instead.
-
-    It is no function, since pathlib of Python 3.10 would make a method of one.
-    """
-
-    def __init__(self, rename: "Callable[..., None]") -> None:
-        self.__wrapped__, self.__name__, self.__doc__ = rename, rename.__name__, rename.__doc__
-
-    __module__ = "os"
-
-    def __reduce__(self) -> str:
-        return self.__name__
-
-    def __call__(self, src: str, dst: str, **options: object) -> None:
-        try:
-            self.__wrapped__(src, dst, **options)
-        except OSError as error:
-            if error.errno != EXDEV or options or not move_folder(src, dst):
-                raise
-
-
-def is_plain_in_overlay(folder: str, new_parent: str) -> bool:
-    with open("/proc/self/mounts", "rb") as file:
-        rows = [line.split() for line in file]
-    kinds = {os.fsdecode(r[1].decode("unicode_escape").encode("latin-1")) + "/": r[2] for r in rows}
-    holders = {
-        max((point for point in kinds if (path + "/").startswith(point)), key=len, default="//")
-        for path in (folder, new_parent)
-    }
-    holds_mount = any(point.startswith(folder + "/") for point in kinds)
-    return [kinds[point] for point in holders] == [b"overlay"] and not holds_mount
-
-
-def move_folder(source: str, target: str) -> bool:
-    real = os.path.realpath(os.fsdecode(source))
-    parent = os.path.dirname(os.path.realpath(os.fsdecode(target)))
-    # A copy of a dot folder would lack the secrets that are hidden in it.
-    if os.path.islink(source) or not os.path.isdir(real) or os.path.basename(real)[:1] == ".":
-        return False
-    if not is_plain_in_overlay(real, parent):
-        return False
-    import shutil
-    import tempfile
-
-    with tempfile.TemporaryDirectory(dir=parent) as spare:
-        copy = os.path.join(spare, "copy")
-        shutil.copytree(real, copy, symlinks=True)
-        os.rename(copy, target)
-    shutil.rmtree(source)
-    return True
-
-
-def allow_renaming_folders() -> None:
-    for name in ("rename", "replace"):
-        renamer = Renamer(getattr(os, name))
-        os.supports_dir_fd.add(renamer)
-        setattr(os, name, renamer)
-
-
 def give_way() -> None:
     """The environment may have a module of this name too."""
     ours = sys.modules.pop(__name__)
@@ -151,7 +86,6 @@ try:
         add_layer()
 except OSError as error:
     sys.stderr.write("[redoubt] Packages from `pip install` are missing: " + str(error) + "\n")
-allow_renaming_folders()
 give_way()
 if is_warm:
     redoubt_errand.note_packages()

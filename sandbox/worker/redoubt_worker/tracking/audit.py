@@ -52,6 +52,7 @@ LOCKS = "-shm"  # SQLite's file of them, which its readers write too
 ANY_READ = "r*"
 _ANYTHING = "w*"
 _MAX_ACCESSES = 32
+_MAX_WRITTEN = 4
 
 # Each is r, w or a, for reading, writing or appending, and a path or "*".
 # "wnetwork" stands for the network, and "wcode" goes with each write to a Python source file.
@@ -153,6 +154,8 @@ class Observation:
     cause: str = ""  # why a replay need not give the same; see kernel/output/losses.c
     first_unrepeatable: int = sys.maxsize  # the top-level statement
     may_have_opened: bool = False
+    absent: list[str] = field(default_factory=list)  # the last paths that it has not found
+    written: list[str] = field(default_factory=list)  # the last that it has opened for writing
     seeded: set[str] = field(default_factory=set)  # packages whose import has drawn random bytes
 
 
@@ -215,9 +218,11 @@ def finish(written: list[str]) -> Observation:
     searched = (
         {os.path.abspath(each) for each in sys.path if type(each) is str} if _first_uses else ()
     )
-    uses = sorted(item for item in _first_uses.items() if item[0] not in searched)
+    uses = [item for item in _first_uses.items() if item[0] not in searched]
     if uses:
-        _current.files = hashlib.sha256(ascii(uses).encode()).hexdigest()[:32]
+        _current.files = hashlib.sha256(ascii(sorted(uses)).encode()).hexdigest()[:32]
+    _current.absent = [path for path, use in uses if use[1:3] == "-1"][-_MAX_ACCESSES:]
+    _current.written = [path for path, use in uses if use[0] in "wau"][-_MAX_WRITTEN:]
     unused = {"r" + _name(path) for path in _first_uses.keys() & searched}
     found = (accesses - unused) | {"w" + _name(path) for path in written}
     _current.accesses = set(map(_shorten, found))

@@ -1,5 +1,6 @@
 """Puts the outcome of an execution into the effects that the kernel reads."""
 
+import os
 from collections.abc import Callable
 
 from . import effects, libraries, library_values, looks
@@ -17,6 +18,12 @@ _UNREPEATABLE_SECONDS = 5.0
 _SEEDERS = frozenset(
     {"seed", "manual_seed", "set_seed", "seed_everything", "setstate", "set_state", "set_rng_state"}
 )
+
+
+def _is_named(path: str, texts: set[str]) -> bool:
+    """Whether a string of the cell's own leads to it, or is a pattern for what is in it."""
+    heads = (text.partition("*")[0].lstrip("~.").rstrip("/") for text in texts)
+    return any("/" in head and path.endswith(head) for head in heads)
 
 
 class Reporter:
@@ -116,6 +123,11 @@ class Reporter:
             out.add(effects.ACCESS, access)
         if seen.files:
             out.add(effects.FILES, seen.files)
+        for path in seen.written if outcome.ending.failed else ():
+            out.add(effects.DENIED, "written", os.fsencode(path))
+        for path in seen.absent:
+            is_named = _is_named(path, found.analysis.texts)
+            out.add(effects.DENIED, "named" if is_named else "probed", os.fsencode(path))
         flags = {
             "sees-all": found.sees_all or found.analysis.lists_all,
             "outside": seen.accesses,

@@ -1,0 +1,13 @@
+/* Brings a sandbox's copy of an SQLite database up to date, also beneath an open connection. */
+#pragma once
+
+#include "sandbox/spec.h"
+#include "sandbox/workspace/overlay.h"
+#include "sandbox/workspace/survey.h"
+
+/*
+ * Returns false if `change` is neither a database nor one of its logs. Else it deals with them all
+ * together, and adds those that it has taken out of the layer to `evicted`.
+ */
+bool databases_follow(struct survey *survey, const struct spec *spec, const struct overlay *overlay,
+                      const struct change *change, struct strlist *evicted);

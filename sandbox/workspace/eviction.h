@@ -1,0 +1,12 @@
+/*
+ * Takes out of a running sandbox's layer what has been published or held, so that the cost of a
+ * survey follows a cell's changes and not the session's. The overlay then shows the outer version.
+ */
+#pragma once
+
+#include "sandbox/outcome.h"
+#include "sandbox/workspace/overlay.h"
+#include "sandbox/workspace/survey.h"
+
+/* What the sandbox is using stays. The survey has to be repeated afterwards. */
+void eviction_run(struct survey *survey, const struct overlay *overlay, struct outcome *outcome);

@@ -1,0 +1,126 @@
+#include "sandbox/workspace/real_folder.h"
+
+#include "common/path.h"
+#include "sandbox/tree.h"
+#include "sandbox/workspace/datafiles.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+static int real_of(const struct real_folder *self)
+{
+    return self->held->survey.lower.real;
+}
+
+static void list(const struct real_folder *self, const char *path, struct strlist *paths)
+{
+    AUTO_CLOSE int folder = transfer_open_folder(real_of(self), path, O_PATH);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(folder, ".", &names);
+    for (size_t i = 0; i < names.count; i++)
+        strlist_adopt(paths, path_join(path, names.items[i]));
+}
+
+static bool is_cache(const char *path, const struct stat *status)
+{
+    return S_ISDIR(status->st_mode) && datafiles_is_cache(basename(path));
+}
+
+/* Whoever has it open for writing would go on writing to a file that is gone. */
+bool real_folder_is_ours(struct real_folder *folder, const char *path)
+{
+    struct stat status;
+    uint64_t stamp = transfer_stat(real_of(folder), path, &status);
+    if (!stamp || is_cache(path, &status))
+        return true;
+    if (!S_ISDIR(status.st_mode))
+        return published_find(&folder->published, path, stamp) == ORIGIN_PUBLISHED &&
+               !transfer_is_being_written(real_of(folder), path);
+    AUTO_STRLIST struct strlist paths = {0};
+    list(folder, path, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        if (!real_folder_is_ours(folder, paths.items[i]))
+            return false;
+    return paths.count ||
+           published_find(&folder->published, path, STAMP_CONSTANT) == ORIGIN_PUBLISHED;
+}
+
+/* Gives the stamp that it has afterwards. */
+static int keep_version(struct real_folder *self, const char *path, uint64_t *stamp)
+{
+    struct stat status;
+    errno = ESTALE;
+    if (!real_folder_is_ours(self, path))
+        return -1;
+    versions_keep(self->held->versions, real_of(self), path);
+    *stamp = transfer_stat(real_of(self), path, &status);
+    return 0;
+}
+
+int real_folder_remove(struct real_folder *folder, const char *path)
+{
+    const char *name;
+    AUTO_CLOSE int parent = transfer_open_parent(real_of(folder), path, &name);
+    struct stat status;
+    uint64_t stamp = transfer_stat(parent, name, &status);
+    if (!stamp)
+        return 0;
+    if (is_cache(path, &status)) {
+        tree_remove(parent, name);
+        return 0;
+    }
+    versions_begin(folder->held->versions, held_lower(folder->held), path);
+    if (!S_ISDIR(status.st_mode))
+        return keep_version(folder, path, &stamp) < 0 ? -1 : unlinkat(parent, name, 0);
+    AUTO_STRLIST struct strlist paths = {0};
+    list(folder, path, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        if (real_folder_remove(folder, paths.items[i]) < 0)
+            return -1;
+    return unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+static int make_way(struct real_folder *self, int from, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    struct stat status;
+    if (!*parent || (transfer_stat(real_of(self), parent, &status) && S_ISDIR(status.st_mode)))
+        return 0;
+    if (make_way(self, from, parent) < 0)
+        return -1;
+    versions_begin(self->held->versions, held_lower(self->held), parent);
+    if (transfer_make_way(from, real_of(self), path) < 0)
+        return -1;
+    published_add(&self->published, parent, STAMP_CONSTANT, ORIGIN_PUBLISHED);
+    return 0;
+}
+
+int real_folder_put(struct real_folder *folder, int from, const struct change *change, mode_t mode,
+                    bool is_append)
+{
+    AUTO_SOURCE struct source source = transfer_open_source(from, change->path);
+    struct change target = *change;
+    struct stat status;
+    if (source.file < 0 || make_way(folder, from, change->path) < 0)
+        return -1;
+    struct version_record *record =
+        versions_begin(folder->held->versions, held_lower(folder->held), change->path);
+    target.outer = transfer_stat(real_of(folder), change->path, &status);
+    int result = is_append && target.outer == change->outer
+                     ? transfer_append(real_of(folder), &target, source.file)
+                     : -1;
+    if (result == 0 && record)
+        record->is_append = true;
+    if (result < 0 && keep_version(folder, change->path, &target.outer) < 0)
+        return -1;
+    if (result < 0)
+        result = transfer_place_file(real_of(folder), &target, &source, mode, false);
+    int code = errno;
+    /* Also after a failure, since keeping the old version has changed its stamp. */
+    if (target.outer)
+        published_add(&folder->published, change->path, target.outer, ORIGIN_PUBLISHED);
+    errno = code;
+    return result;
+}

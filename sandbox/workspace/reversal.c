@@ -1,0 +1,385 @@
+#include "sandbox/workspace/reversal.h"
+
+#include "common/path.h"
+#include "sandbox/tree.h"
+#include "sandbox/workspace/datafiles.h"
+#include "sandbox/workspace/layer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STAGE "stage"
+
+/* What one path is to show. */
+struct target {
+    const struct version_record *first, *end; /* all of the path's */
+    struct file_state wanted;
+    uint64_t expected; /* the stamp that it has if nobody else has changed it */
+    enum { TARGET_OPEN, TARGET_DONE, TARGET_CHANGED, TARGET_GONE } state;
+    bool is_partial; /* somebody's change lies between the session's, and is as far as it goes */
+};
+
+struct reversal {
+    const struct publisher *publisher;
+    struct held *held;
+    struct version_records records;
+    struct target *targets; /* in the order of their paths */
+    size_t count;
+    struct ledger paths; /* the same */
+    char *stage;
+    int upper;
+};
+
+#define FOR_EACH_TARGET(self)                                                                      \
+    for (struct target *target = (self)->targets; target < (self)->targets + (self)->count;        \
+         target++)
+
+static const char *path_of(const struct target *target)
+{
+    return target->first->path;
+}
+
+static struct file_state find_state(const struct reversal *self, const char *path)
+{
+    return versions_find_state(held_lower(self->held), path);
+}
+
+/* A version that an undo has brought back has a new stamp, and stands for the old one. */
+static uint64_t find_origin(const struct target *target, uint64_t stamp)
+{
+    for (const struct version_record *each = target->first; each < target->end; each++)
+        if (stamp >= STAMP_FIRST_FREE && each->after.stamp == stamp && each->origin)
+            return each->origin;
+    return stamp;
+}
+
+static bool is_same(const struct target *target, uint64_t one, uint64_t other)
+{
+    return find_origin(target, one) == find_origin(target, other);
+}
+
+/* Planning */
+
+static bool plan_taking_back(struct target *target, uint64_t from)
+{
+    const struct version_record *record = target->end - 1;
+    if (record->mark < from)
+        return false;
+    target->expected = record->after.stamp;
+    /* A path also comes to show nothing when a folder above it is deleted. */
+    for (; record > target->first && record[-1].mark >= from; record--) {
+        uint64_t before = record->before.stamp;
+        target->is_partial = before >= STAMP_CONSTANT && before != record[-1].after.stamp;
+        if (target->is_partial)
+            break;
+    }
+    target->wanted = record->before;
+    return true;
+}
+
+static bool plan_making_again(struct target *target, uint64_t of)
+{
+    bool any = false;
+    for (const struct version_record *record = target->first; record < target->end; record++) {
+        if (record->mark != of)
+            continue;
+        target->expected = any ? target->expected : record->before.stamp;
+        target->wanted = record->after;
+        any = true;
+    }
+    return any;
+}
+
+static void plan(struct reversal *self, bool (*choose)(struct target *, uint64_t), uint64_t mark)
+{
+    const struct version_record *end = self->records.items + self->records.count;
+    for (struct target target = {.end = self->records.items}; target.end < end;) {
+        target = (struct target){.first = target.end, .end = target.end};
+        while (target.end < end && !strcmp(target.end->path, target.first->path))
+            target.end++;
+        if (!choose(&target, mark))
+            continue;
+        self->targets = alloc_grow(self->targets, self->count, sizeof target);
+        self->targets[self->count++] = target;
+        ledger_add_path(&self->paths, path_of(&target));
+    }
+}
+
+static struct target *find_target(const struct reversal *self, const char *path)
+{
+    const struct change *found = ledger_find(&self->paths, path);
+    return found ? &self->targets[found - self->paths.items] : NULL;
+}
+
+/* Whether all that the folder shows is to go as well. */
+static bool is_emptied(const struct reversal *self, const char *path)
+{
+    AUTO_LOWER struct lower folder = lower_open_folder(held_lower(self->held), path);
+    AUTO_STRLIST struct strlist names = {0};
+    lower_list(folder, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *inner = path_join(path, names.items[i]);
+        const struct target *target = find_target(self, inner);
+        if (!datafiles_is_cache(names.items[i]) &&
+            (!target || target->wanted.stamp || target->state != TARGET_OPEN))
+            return false;
+    }
+    return true;
+}
+
+/* The earlier contents of a file that has been appended to are the start of the later. */
+static int open_contents(const struct reversal *self, const struct target *target)
+{
+    uint64_t stamp = target->wanted.stamp;
+    for (const struct version_record *each = target->first;; each++) {
+        AUTO_FREE char *kept = versions_find_contents(self->held->versions, stamp);
+        int file = open(kept, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        struct lower_entry now = lower_find(held_lower(self->held), path_of(target));
+        if (file >= 0 || now.stamp == stamp)
+            return file >= 0 ? file : transfer_open(now.root, path_of(target), O_PATH);
+        while (each < target->end && !(each->is_append && each->before.stamp == stamp))
+            each++;
+        if (each == target->end)
+            return -1;
+        stamp = each->after.stamp;
+    }
+}
+
+/* Whether it is enough to drop what is held. The real file may be the user's newer one. */
+static bool uncovers(const struct reversal *self, const struct target *target)
+{
+    struct stat real;
+    struct stat held;
+    const struct survey *survey = &self->held->survey;
+    uint64_t stamp = transfer_stat(survey->lower.real, path_of(target), &real);
+    if (!target->wanted.is_real || !stamp || !transfer_stat(survey->upper, path_of(target), &held))
+        return false;
+    if (S_ISDIR(target->wanted.mode))
+        return S_ISDIR(real.st_mode) && !S_ISDIR(held.st_mode);
+    AUTO_CLOSE int kept = stamp == target->wanted.stamp ? -1 : open_contents(self, target);
+    return kept < 0;
+}
+
+static void judge(const struct reversal *self, struct target *target)
+{
+    struct file_state now = find_state(self, path_of(target));
+    AUTO_CLOSE int contents = -1;
+    if (target->state != TARGET_OPEN)
+        return;
+    if (is_same(target, now.stamp, target->wanted.stamp))
+        target->state = TARGET_DONE;
+    else if (!is_same(target, now.stamp, target->expected))
+        target->state = TARGET_CHANGED;
+    else if (S_ISDIR(now.mode) && !is_emptied(self, path_of(target)))
+        target->state = target->wanted.stamp ? TARGET_CHANGED : TARGET_DONE;
+    else if (target->wanted.stamp && !S_ISDIR(target->wanted.mode) && !uncovers(self, target) &&
+             (contents = open_contents(self, target)) < 0)
+        target->state = TARGET_GONE;
+}
+
+static bool stays(const struct target *target)
+{
+    return target->state == TARGET_CHANGED || target->state == TARGET_GONE;
+}
+
+/* A dataset goes back as a whole, or not at all. */
+static void keep_datasets_whole(struct reversal *self)
+{
+    AUTO_LEDGER struct ledger blocked = {0};
+    FOR_EACH_TARGET (self) {
+        char *dataset = stays(target) && datafiles_is_part(path_of(target))
+                            ? datafiles_find_dataset(path_of(target), NULL, "")
+                            : NULL;
+        if (dataset)
+            ledger_add(&blocked, (struct change){.path = dataset, .state = target->state});
+    }
+    ledger_sort(&blocked);
+    FOR_EACH_TARGET (self) {
+        AUTO_FREE char *dataset =
+            blocked.count ? datafiles_find_dataset(path_of(target), NULL, "") : NULL;
+        const struct change *cause = dataset ? ledger_find(&blocked, dataset) : NULL;
+        if (cause && target->state == TARGET_OPEN && !S_ISDIR(target->wanted.mode) &&
+            !S_ISDIR(find_state(self, path_of(target)).mode))
+            target->state = cause->state == TARGET_GONE ? TARGET_GONE : TARGET_CHANGED;
+    }
+}
+
+/* A deleted folder hides what the real one has in it, so those come back first. */
+static void judge_all(struct reversal *self)
+{
+    FOR_EACH_TARGET (self)
+        if (S_ISDIR(target->wanted.mode) && uncovers(self, target) &&
+            is_same(target, find_state(self, path_of(target)).stamp, target->expected))
+            held_remove(self->held, path_of(target));
+    /* Twice, since a folder goes only if its entries do. */
+    for (size_t i = self->count; i-- > 0;)
+        judge(self, &self->targets[i]);
+    keep_datasets_whole(self);
+    for (size_t i = self->count; i-- > 0;)
+        judge(self, &self->targets[i]);
+}
+
+/* Staging */
+
+static int make_way(const struct reversal *self, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    const char *name;
+    if (*parent && make_way(self, parent) < 0)
+        return -1;
+    AUTO_CLOSE int folder = transfer_open_parent(self->upper, parent, &name);
+    return !*parent || mkdirat(folder, name, ACCESSPERMS) == 0 || errno == EEXIST ? 0 : -1;
+}
+
+/*
+ * It keeps its date, which a replay knows it by. A database does not: it lacks what its connection
+ * had not committed, which a checkpoint then has to put back.
+ */
+static int stage_file(const struct target *target, int contents, int parent, const char *name)
+{
+    AUTO_FREE char *link = alloc_format("/proc/self/fd/%d", contents);
+    AUTO_SOURCE struct source source = {open(link, O_RDONLY | O_CLOEXEC), -1, -1};
+    struct stat status;
+    if (fstat(source.file, &status) < 0)
+        return -1;
+    bool is_database = sqlite_is_database(&source);
+    if (!is_database && (uint64_t)status.st_size == target->wanted.size &&
+        linkat(AT_FDCWD, link, parent, name, AT_SYMLINK_FOLLOW) == 0)
+        return 0;
+    AUTO_CLOSE int copy = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    uint64_t date = target->wanted.date;
+    struct timespec dates[] = {{.tv_nsec = UTIME_OMIT},
+                               {(time_t)(date / 1000000000), (long)(date % 1000000000)}};
+    if (transfer_copy(source.file, copy) < 0 || ftruncate(copy, (off_t)target->wanted.size) < 0 ||
+        fchmod(copy, target->wanted.mode & ACCESSPERMS) < 0)
+        return -1;
+    return is_database ? 0 : futimens(copy, dates);
+}
+
+static int stage(const struct reversal *self, const struct target *target)
+{
+    const char *name;
+    /* ENOTDIR: it goes with a folder. */
+    if (make_way(self, path_of(target)) < 0)
+        return errno == EBADF || errno == ENOTDIR ? 0 : -1;
+    AUTO_CLOSE int parent = transfer_open_parent(self->upper, path_of(target), &name);
+    if (parent < 0)
+        return errno == ENOTDIR ? 0 : -1;
+    if (!target->wanted.stamp)
+        return mknodat(parent, name, S_IFCHR, 0);
+    if (S_ISDIR(target->wanted.mode))
+        return mkdirat(parent, name, (target->wanted.mode & ACCESSPERMS) | S_IRWXU);
+    AUTO_CLOSE int contents = open_contents(self, target);
+    char text[PATH_MAX] = "";
+    if (S_ISLNK(target->wanted.mode))
+        return readlinkat(contents, "", text, sizeof text - 1) < 0 ? -1
+                                                                   : symlinkat(text, parent, name);
+    return stage_file(target, contents, parent, name);
+}
+
+static void flush_stage(const struct reversal *self)
+{
+    struct survey survey = {.layer = self->stage, .lower = held_lower(self->held)};
+    AUTO_STRLIST struct strlist mapped = {0};
+    struct publisher publisher = *self->publisher;
+    struct error error;
+    if (survey_open(&survey, &error) < 0) {
+        outcome_add_problem(publisher.outcome, error.text);
+        return;
+    }
+    /* They were made against the present state, whatever the dates of the links say. */
+    for (size_t i = 0; i < survey.changes.count; i++)
+        survey.changes.items[i].base = survey.changes.items[i].outer;
+    publisher.survey = &survey;
+    publisher.publishing = PUBLISH_ALL;
+    publisher.is_staged = true;
+    publisher.mapped = &mapped;
+    publisher_flush(&publisher);
+    survey_close(&survey);
+}
+
+static void carry_out(struct reversal *self, uint64_t mark)
+{
+    struct error error;
+    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, self->stage);
+    path_make_folders(upper, 0700, &error);
+    self->upper = open(upper, O_PATH | O_CLOEXEC);
+    FOR_EACH_TARGET (self) {
+        self->paths.items[target - self->targets].base = find_origin(target, target->wanted.stamp);
+        if (target->state != TARGET_OPEN)
+            continue;
+        if (uncovers(self, target))
+            held_remove(self->held, path_of(target));
+        else if (stage(self, target) < 0)
+            target->state = TARGET_GONE;
+    }
+    held_update(self->held);
+    flush_stage(self);
+    versions_commit(self->held->versions, held_lower(self->held), mark, &self->paths);
+}
+
+static void report(const struct reversal *self)
+{
+    const struct publisher *publisher = self->publisher;
+    FOR_EACH_TARGET (self) {
+        enum reversed how = target->state == TARGET_GONE ? REVERSED_GONE
+                            : target->state == TARGET_CHANGED || target->is_partial
+                                ? REVERSED_CHANGED
+                                : REVERSED_DONE;
+        bool is_folder =
+            target->wanted.stamp == STAMP_CONSTANT || target->expected == STAMP_CONSTANT;
+        if (how != REVERSED_DONE || (target->state == TARGET_OPEN && !is_folder) ||
+            (is_folder && target->wanted.is_real))
+            outcome_add_reversed(publisher->outcome, publisher->spec, path_of(target), how);
+    }
+}
+
+static struct reversal begin(const struct publisher *publisher, uint64_t mark)
+{
+    struct reversal self = {.publisher = publisher, .held = publisher->held, .upper = -1};
+    self.stage = alloc_format("%s/" STAGE, versions_folder(self.held->versions));
+    tree_remove(AT_FDCWD, self.stage);
+    if (versions_load(self.held->versions, &self.records) > mark)
+        outcome_add_reversed(publisher->outcome, publisher->spec, "", REVERSED_GONE);
+    return self;
+}
+
+static void end(struct reversal *self)
+{
+    tree_remove(AT_FDCWD, self->stage);
+    alloc_close_at(&self->upper);
+    versions_free_records(&self->records);
+    ledger_free(&self->paths);
+    free(self->targets);
+    free(self->stage);
+}
+
+void reversal_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark)
+{
+    CLEANUP(end) struct reversal self = begin(publisher, from);
+    plan(&self, plan_taking_back, from);
+    judge_all(&self);
+    if (self.count)
+        carry_out(&self, mark);
+    report(&self);
+}
+
+void reversal_make_again(const struct publisher *publisher, uint64_t of, uint64_t mark)
+{
+    CLEANUP(end) struct reversal self = begin(publisher, of);
+    bool is_whole = true;
+    plan(&self, plan_making_again, of);
+    judge_all(&self);
+    FOR_EACH_TARGET (&self)
+        is_whole &= !stays(target);
+    FOR_EACH_TARGET (&self)
+        if (!is_whole && !stays(target))
+            target->state = TARGET_DONE;
+    if (self.count)
+        carry_out(&self, mark);
+    report(&self);
+}
