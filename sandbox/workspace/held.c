@@ -165,6 +165,7 @@ static int make_way(struct held *self, int model, const char *path)
 {
     self->is_touched = true;
     versions_begin(self->versions, held_lower(self), path);
+    versions_begin_within(self->versions, held_lower(self), path);
     return transfer_make_way(model, self->survey.upper, path);
 }
 

@@ -109,7 +109,7 @@ static bool has_conflict(struct flush *self, const struct item *item)
     const struct change *held = ledger_find(&self->held->survey.changes, change->path);
     if (!item->real.st_mode)
         return false;
-    if (held && held->kind != CHANGE_FOLDER)
+    if (held && (held->kind != CHANGE_FOLDER || !S_ISDIR(item->real.st_mode)))
         return held->base != held->outer;
     /* The user has put it into a folder that the sandbox had deleted. */
     if (!change->outer)

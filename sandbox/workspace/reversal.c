@@ -70,10 +70,8 @@ static bool plan_taking_back(struct target *target, uint64_t from)
     if (record->mark < from)
         return false;
     target->expected = record->after.stamp;
-    /* A path also comes to show nothing when a folder above it is deleted. */
     for (; record > target->first && record[-1].mark >= from; record--) {
-        uint64_t before = record->before.stamp;
-        target->is_partial = before >= STAMP_CONSTANT && before != record[-1].after.stamp;
+        target->is_partial = record->before.stamp != record[-1].after.stamp;
         if (target->is_partial)
             break;
     }
@@ -208,13 +206,13 @@ static void keep_datasets_whole(struct reversal *self)
     }
 }
 
-/* A deleted folder hides what the real one has in it, so those come back first. */
+/* A deleted folder comes back first, with a deletion for each of its entries. */
 static void judge_all(struct reversal *self)
 {
     FOR_EACH_TARGET (self)
         if (S_ISDIR(target->wanted.mode) && uncovers(self, target) &&
             is_same(target, find_state(self, path_of(target)).stamp, target->expected))
-            held_remove(self->held, path_of(target));
+            held_add_folder(self->held, self->held->survey.lower.real, path_of(target));
     /* Twice, since a folder goes only if its entries do. */
     for (size_t i = self->count; i-- > 0;)
         judge(self, &self->targets[i]);
@@ -310,7 +308,8 @@ static void carry_out(struct reversal *self, uint64_t mark)
     self->upper = open(upper, O_PATH | O_CLOEXEC);
     FOR_EACH_TARGET (self) {
         self->paths.items[target - self->targets].base = find_origin(target, target->wanted.stamp);
-        if (target->state != TARGET_OPEN)
+        if (target->state != TARGET_OPEN ||
+            (!target->wanted.stamp && !find_state(self, path_of(target)).stamp))
             continue;
         if (uncovers(self, target))
             held_remove(self->held, path_of(target));
@@ -332,8 +331,7 @@ static void report(const struct reversal *self)
                                 : REVERSED_DONE;
         bool is_folder =
             target->wanted.stamp == STAMP_CONSTANT || target->expected == STAMP_CONSTANT;
-        if (how != REVERSED_DONE || (target->state == TARGET_OPEN && !is_folder) ||
-            (is_folder && target->wanted.is_real))
+        if (how != REVERSED_DONE || (target->state == TARGET_OPEN && !is_folder))
             outcome_add_reversed(publisher->outcome, publisher->spec, path_of(target), how);
     }
 }

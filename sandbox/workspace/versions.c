@@ -183,14 +183,31 @@ struct file_state versions_find_state(struct lower lower, const char *path)
                   : entry.stamp && !entry.is_held};
 }
 
+static struct version_record *begin(struct versions *self, struct lower lower, const char *path)
+{
+    return add(&self->begun, (struct version_record){.path = alloc_string(path),
+                                                     .before = versions_find_state(lower, path)});
+}
+
 struct version_record *versions_begin(struct versions *versions, struct lower lower,
                                       const char *path)
 {
-    if (!versions)
-        return NULL;
-    return add(&versions->begun,
-               (struct version_record){.path = alloc_string(path),
-                                       .before = versions_find_state(lower, path)});
+    AUTO_FREE char *parent = path_parent(path);
+    if (versions && *parent && !S_ISDIR(lower_find(lower, parent).status.st_mode))
+        versions_begin(versions, lower, parent);
+    return versions ? begin(versions, lower, path) : NULL;
+}
+
+void versions_begin_within(struct versions *versions, struct lower lower, const char *path)
+{
+    AUTO_LOWER struct lower folder = versions ? lower_open_folder(lower, path) : LOWER_NONE;
+    AUTO_STRLIST struct strlist names = {0};
+    lower_list(folder, &names);
+    for (size_t i = 0; versions && i < names.count; i++) {
+        AUTO_FREE char *inner = path_join(path, names.items[i]);
+        if (S_ISDIR(begin(versions, lower, inner)->before.mode) && strlen(inner) < PATH_MAX)
+            versions_begin_within(versions, lower, inner);
+    }
 }
 
 /* A log that is full, or cannot be written, starts anew. */

@@ -41,6 +41,8 @@ struct file_state versions_find_state(struct lower lower, const char *path);
 /* Before a path is changed. The result is valid until the next call, and NULL if none are kept. */
 struct version_record *versions_begin(struct versions *versions, struct lower lower,
                                       const char *path);
+/* Before a folder is removed or covered: the same for all that is in it. */
+void versions_begin_within(struct versions *versions, struct lower lower, const char *path);
 /* Before that file or link is replaced or removed. This gives it another stamp. */
 void versions_keep(struct versions *versions, int root, const char *path);
 /* After the changes. The bases of `origins` are those of the records. Returns if there were any. */

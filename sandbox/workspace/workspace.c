@@ -64,8 +64,11 @@ static bool must_stay(struct workspace *self, struct change *change)
     struct survey *own = &self->own;
     struct stat real;
     /* The overlay may not know of the held deletion. */
-    if (change->kind == CHANGE_DELETION && change->state == CHANGE_SETTLED && !change->outer)
-        return transfer_stat(self->real, change->path, &real);
+    if (change->kind == CHANGE_DELETION && change->state == CHANGE_SETTLED && !change->outer) {
+        AUTO_FREE char *parent = path_parent(change->path);
+        return transfer_stat(self->real, change->path, &real) &&
+               (!*parent || S_ISDIR(lower_find(own->lower, parent).status.st_mode));
+    }
     return change->kind == CHANGE_FILE && transfer_is_open(own->upper, change->path) &&
            (!change->outer || mirror_update(own, self->spec, change));
 }
