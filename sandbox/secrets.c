@@ -13,6 +13,8 @@
 
 /* A key is at the start of its file, or after a few certificates. */
 #define SEARCHED_SIZE (64 * KIB)
+/* Jupyter keeps a copy of each file that it opens, with this before the suffix. */
+#define JUPYTER_COPY "-checkpoint"
 
 /* All patterns are in lower case, and are compared without regard to case. */
 static const char *const EXPECTED[] = {
@@ -37,7 +39,7 @@ static const char *const EXPECTED[] = {
 };
 
 static const char *const OTHERS[] = {
-    ".env.*",
+    ".env[-._~]*",
     "*.env",
     ".flaskenv",
     ".dev.vars",
@@ -79,9 +81,19 @@ static const char *const OTHERS[] = {
 
 /* These are secrets only with one of the marks in them. The last is how Google names a key. */
 static const char *const DOUBTFUL[] = {
-    "*.pem",       "*.key",         "*.p8",           "*_rsa",
-    "*_ed25519",   "*_key",         "credentials",    "*key*.json",
-    "*cred*.json", "*secret*.json", "*account*.json", "*-????????????.json",
+    "*.pem",
+    "*.key",
+    "*.p8",
+    "*_rsa",
+    "id_*",
+    "*_ed25519",
+    "*_key",
+    "credentials",
+    "*key*.json",
+    "*cred*.json",
+    "*secret*.json",
+    "*account*.json",
+    "*-????????????.json",
     NULL,
 };
 static const char *const MARKS[] = {"PRIVATE KEY-----", "aws_secret_access_key",
@@ -90,6 +102,10 @@ static const char *const MARKS[] = {"PRIVATE KEY-----", "aws_secret_access_key",
 /* Most names fail on their first or last letter, which spares a large folder the full match. */
 static bool matches(const char *const *patterns, const char *name)
 {
+    const char *copy = strstr(name, JUPYTER_COPY);
+    AUTO_FREE char *original =
+        copy ? alloc_format("%.*s%s", (int)(copy - name), name, copy + strlen(JUPYTER_COPY)) : NULL;
+    name = original ? original : name;
     size_t size = strlen(name);
     int first = tolower((unsigned char)name[0]);
     int last = size ? tolower((unsigned char)name[size - 1]) : 0;

@@ -151,8 +151,10 @@ void job_run(struct session *self)
     supervisor_pause(&self->supervisor);
     self->attempt.refreshing = true;
     self->shield = job_is_healing(self) ? SHIELD_UP : SHIELD_DOWN;
-    interpreter_take_step(self->interpreter, self->shield ? STEP_RAISE_SHIELD : STEP_REFRESH,
-                          &(struct step_options){.mark = ++self->files.mark});
+    bool is_upload = !strcmp(self->job->type, "redoubt_file_request");
+    interpreter_take_step(
+        self->interpreter, self->shield ? STEP_RAISE_SHIELD : STEP_REFRESH,
+        &(struct step_options){.mark = is_upload ? STEP_NO_UNDO : ++self->files.mark});
     job_send(self, self->job);
     if (self->attempt.interrupted)
         supervisor_interrupt(&self->supervisor);

@@ -74,36 +74,40 @@ static void fail(struct reviewer *self, const char *path, const char *cause)
 struct search {
     const struct reviewer *reviewer;
     const char *project, *top;
-    bool found;
+    char *found;
 };
 
 static bool find_secret(void *context, const struct tree_entry *entry)
 {
     struct search *search = context;
     AUTO_FREE char *path = path_join(search->top, entry->path);
-    search->found |= secrets_include(search->project, search->reviewer->home, path);
+    if (!search->found && secrets_include(search->project, search->reviewer->home, path))
+        search->found = alloc_string(path);
     return !search->found;
 }
 
 /*
  * The code never saw these, so it cannot have meant to replace what they hold. Those that are not
  * credentials steer later sandboxes or Jupyter, so they count even if they do not exist yet.
+ * The caller frees the path.
  */
-static bool touches_hidden(const struct reviewer *self, const struct view_in_review *view,
-                           const struct change *change)
+static char *find_hidden(const struct reviewer *self, const struct view_in_review *view,
+                         const struct change *change)
 {
     AUTO_FREE char *path = path_join(view->project, change->path);
-    struct search search = {self, view->project, path, false};
+    struct search search = {self, view->project, path, NULL};
     struct stat status;
     for (size_t i = 0; i < view->hidden.count; i++) {
         const char *hidden = view->hidden.items[i];
         if ((path_within(path, hidden) || path_within(hidden, path)) &&
             (!secrets_include(view->project, self->home, hidden) || lstat(hidden, &status) == 0))
-            return true;
+            return alloc_string(hidden);
     }
+    if (change->outer && secrets_include(view->project, self->home, path))
+        return alloc_string(path);
     if (S_ISDIR(change->outer_mode))
         tree_walk(AT_FDCWD, path, false, find_secret, &search);
-    return search.found || (change->outer && secrets_include(view->project, self->home, path));
+    return search.found;
 }
 
 /* The actions */
@@ -132,7 +136,8 @@ static int list(struct reviewer *self, struct view_in_review *view, struct chang
 static int diff(struct reviewer *self, struct view_in_review *view, struct change *change,
                 struct error *error)
 {
-    if (self->changes->is_for_cell && touches_hidden(self, view, change))
+    AUTO_FREE char *hidden = self->changes->is_for_cell ? find_hidden(self, view, change) : NULL;
+    if (hidden)
         return error_set(error,
                          "it affects a file that is hidden from cells; see it in a terminal");
     if (self->count > 1)
@@ -162,12 +167,18 @@ static int check(const struct reviewer *self, const struct view_in_review *view,
     bool is_for_cell = self->changes->is_for_cell;
     if (is_held_elsewhere(self, view, path))
         return error_set(error, "several sessions have changed it; choose one with --session");
-    if ((is_for_cell || !strlist_contains(&self->wanted, path)) &&
-        touches_hidden(self, view, change))
-        return error_set(error,
-                         "it affects a file that is hidden from cells; to apply it, name it%s",
-                         is_for_cell ? " in a terminal" : "");
-    return review_check(&view->held.survey, change, error);
+    AUTO_FREE char *hidden = is_for_cell || !strlist_contains(&self->wanted, path)
+                                 ? find_hidden(self, view, change)
+                                 : NULL;
+    AUTO_BUFFER struct buffer name = {0};
+    if (!hidden)
+        return review_check(&view->held.survey, change, error);
+    append_name(self, hidden, &name);
+    return error_set(
+        error,
+        "it affects a file that is hidden from cells: what %.200s holds would be lost. "
+        "Keep a copy of that; then, to apply the change, name it%s",
+        buffer_string(&name), is_for_cell ? " in a terminal" : "");
 }
 
 static int apply(struct reviewer *self, struct view_in_review *view, struct change *change,

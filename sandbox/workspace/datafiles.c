@@ -31,8 +31,6 @@ static const char CODE_FOLDERS[] =
 static const char CACHES[] = "__pycache__ .ipynb_checkpoints .pytest_cache .mypy_cache .ruff_cache";
 /* As Spark, dask, pyarrow, polars and DuckDB name them. */
 static const char PARTS[] = "part[-._][0-9]* data_[0-9]* *-[0-9].parquet [0-9]*.parquet";
-/* DuckDB's log is the name of its database with this after it. */
-static const char LOG[] = ".wal";
 static const char WITH_LOG[] = "*.duckdb *.db";
 
 static bool matches(const char *name, const char *patterns)
@@ -57,7 +55,7 @@ static char *without_log(const char *path)
 {
     const char *suffix = strrchr(path, '.');
     char *database = slice_copy((struct slice){path, suffix ? (size_t)(suffix - path) : 0});
-    if (suffix && !strcmp(suffix, LOG) && matches(database, WITH_LOG))
+    if (suffix && !strcmp(suffix, DATAFILES_LOG) && matches(database, WITH_LOG))
         return database;
     free(database);
     return alloc_string(path);

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* DuckDB's log is the name of its database with this after it. */
+#define DATAFILES_LOG ".wal"
+
 /* `path` is relative to the project. Pages are HTML and SVG, which can hold scripts. */
 bool datafiles_include(const char *path, bool with_pages);
 /* Whether a folder of that name has only what tools make again by themselves. */

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/units.h"
 #include "sandbox/tree.h"
+#include "sandbox/workspace/rewrites.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -105,6 +106,8 @@ int held_open(struct held *held, struct error *error)
         held->is_touched |= survey->changes.items[i].opaque || survey->changes.items[i].implied;
     survey_spell_out(survey);
     held_update(held);
+    rewrites_keep_apart(survey);
+    judge_fresh(held);
     follow_real(held);
     held_update(held);
     return 0;

@@ -224,7 +224,7 @@ static void decide(struct flush *self)
 static bool is_log_of_duckdb(const char *path)
 {
     const char *suffix = strrchr(path, '.');
-    return suffix && !strcmp(suffix, ".wal");
+    return suffix && !strcmp(suffix, DATAFILES_LOG);
 }
 
 /* All that is old goes before any that is new comes, but a database is replaced at a stroke. */

@@ -168,8 +168,11 @@ static void judge(const struct reversal *self, struct target *target)
     AUTO_CLOSE int contents = -1;
     if (target->state != TARGET_OPEN)
         return;
+    /* Whoever has deleted a part may have written others in its place. */
     if (is_same(target, now.stamp, target->wanted.stamp))
-        target->state = TARGET_DONE;
+        target->state = !now.stamp && target->expected && datafiles_is_part(path_of(target))
+                            ? TARGET_CHANGED
+                            : TARGET_DONE;
     else if (!is_same(target, now.stamp, target->expected))
         target->state = TARGET_CHANGED;
     else if (S_ISDIR(now.mode) && !is_emptied(self, path_of(target)))
@@ -184,18 +187,32 @@ static bool stays(const struct target *target)
     return target->state == TARGET_CHANGED || target->state == TARGET_GONE;
 }
 
+/* Those with a file that stays, if that is named like a part or a deleted one is to come back. */
+static void list_blocked(const struct reversal *self, struct ledger *blocked)
+{
+    AUTO_LEDGER struct ledger rewritten = {0};
+    FOR_EACH_TARGET (self) {
+        char *dataset = !target->expected && S_ISREG(target->wanted.mode)
+                            ? datafiles_find_dataset(path_of(target), NULL, "")
+                            : NULL;
+        if (dataset)
+            ledger_add(&rewritten, (struct change){.path = dataset});
+    }
+    ledger_sort(&rewritten);
+    FOR_EACH_TARGET (self) {
+        AUTO_FREE char *dataset =
+            stays(target) ? datafiles_find_dataset(path_of(target), NULL, "") : NULL;
+        if (dataset && (datafiles_is_part(path_of(target)) || ledger_find(&rewritten, dataset)))
+            ledger_add_path(blocked, dataset)->state = target->state;
+    }
+    ledger_sort(blocked);
+}
+
 /* A dataset goes back as a whole, or not at all. */
 static void keep_datasets_whole(struct reversal *self)
 {
     AUTO_LEDGER struct ledger blocked = {0};
-    FOR_EACH_TARGET (self) {
-        char *dataset = stays(target) && datafiles_is_part(path_of(target))
-                            ? datafiles_find_dataset(path_of(target), NULL, "")
-                            : NULL;
-        if (dataset)
-            ledger_add(&blocked, (struct change){.path = dataset, .state = target->state});
-    }
-    ledger_sort(&blocked);
+    list_blocked(self, &blocked);
     FOR_EACH_TARGET (self) {
         AUTO_FREE char *dataset =
             blocked.count ? datafiles_find_dataset(path_of(target), NULL, "") : NULL;

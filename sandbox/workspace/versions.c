@@ -3,7 +3,7 @@
 #include "common/frame.h"
 #include "common/path.h"
 #include "common/units.h"
-#include "sandbox/fields.h"
+#include "sandbox/step.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -265,7 +265,7 @@ bool versions_commit(struct versions *versions, struct lower lower, uint64_t mar
     }
     versions_free_records(begun);
     bool any = buffer_size(&bytes);
-    if (any)
+    if (any && mark != STEP_NO_UNDO)
         append_to_log(versions, &bytes, mark);
     return any;
 }

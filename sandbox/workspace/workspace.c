@@ -9,6 +9,7 @@
 #include "sandbox/workspace/layer.h"
 #include "sandbox/workspace/mirror.h"
 #include "sandbox/workspace/reversal.h"
+#include "sandbox/workspace/rewrites.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,6 +78,7 @@ static void follow(struct workspace *self)
 {
     struct survey *own = &self->own;
     size_t before = self->evicted.count;
+    rewrites_keep_apart(own);
     for (size_t i = own->changes.count; i-- > 0;) {
         struct change *change = &own->changes.items[i];
         /* Losing or gaining a further name changes a stamp, and no contents. */

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from folders import PRELUDE, changes, contents, fill, listed, seen_by
+from folders import PRELUDE, beside, changes, contents, fill, listed, seen_by
 from harness import SEGFAULT
 
 # As pyarrow does, it gives each part a new name.
@@ -40,6 +40,57 @@ def test_a_rewritten_dataset_has_only_its_new_parts(writer):
         assert versions(writer.folder) == [f"v{number}"] * 2
     assert writer.ok("shutil.rmtree('out')").text == ""
     assert contents(writer.folder) == {}
+
+
+def rewrite_as_user(kernel):
+    shutil.rmtree(kernel.folder / "out")
+    fill(kernel.folder, {f"out/k={key}/user-0.parquet": "user" for key in (2, 3)})
+
+
+def seen_versions(kernel):
+    return sorted(text for text in seen_by(kernel).values() if text)
+
+
+@pytest.mark.parametrize("removal", REMOVALS)
+def test_of_two_rewrites_at_one_time_the_later_is_a_conflict(writer, start, removal):
+    other = beside(start, writer)
+    other.ok(PRELUDE + WRITE + "write('old')")
+    request = writer.submit(f"{removal}; write('slow'); input()", allow_stdin=True)
+    writer.prompt()
+    other.ok(f"{removal}; write('quick', [2, 3])")
+    writer.client.input("")
+    assert "out/k=1/slow-0.parquet" in writer.collect(request).details["held"]
+    assert changes(writer, "apply").returncode == 1
+    assert (versions(writer.folder), seen_versions(other)) == (["quick"] * 2, ["slow"] * 2)
+    listed(changes(writer, "discard"))
+    assert seen_versions(writer) == ["quick"] * 2
+
+
+@pytest.mark.parametrize("removal", REMOVALS)
+def test_a_held_rewrite_is_not_mixed_with_a_later_one_of_the_users(writer, removal):
+    fill(writer.folder, {f"out/k={key}/old-0.parquet": "old" for key in (1, 2)})
+    writer.ok(f"{removal}; write('cell')")
+    rewrite_as_user(writer)
+    assert "Changed in the real folder" in writer.ok("1").stderr
+    assert seen_versions(writer) == ["cell"] * 2
+    assert (changes(writer, "apply").returncode, versions(writer.folder)) == (1, ["user"] * 2)
+
+
+def test_an_undo_brings_no_old_parts_back_among_the_users(writer):
+    writer.ok("write('old')")
+    writer.ok(f"{REMOVALS[0]}; write('new')")
+    rewrite_as_user(writer)
+    assert "Files that stay" in writer.ok("%redoubt undo").stderr
+    assert versions(writer.folder) == seen_versions(writer) == ["user"] * 2
+
+
+def test_nor_among_shards_with_other_names(writer):
+    write = "os.mkdir('out'); [Path(f'out/{{n}}.jsonl').write_text('{0}') for n in '{0}']"
+    writer.ok(write.format("ab"))
+    writer.ok(f"{REMOVALS[0]}; {write.format('cd')}")
+    fill(writer.folder, {"out/c.jsonl": "user"})
+    writer.ok("%redoubt undo")
+    assert versions(writer.folder) == ["cd", "user"]
 
 
 def test_one_with_a_part_of_the_users_is_held_and_applied_whole(writer):

@@ -78,11 +78,12 @@ def test_a_csv_is_published_other_changes_are_held_and_there_is_no_network(fresh
     assert contents(fresh.folder) == published
 
     reader.run("look")
-    assert f"Held back from the real folder: {script}, {table}." in results["hold"].stderr
-    assert (results["look"].value, contents(fresh.folder)) == ("['hello.py']", published)
+    assert f"Held back from the real folder. New: {script}." in results["hold"].stderr
+    assert results["look"].value == "['hello.py', 'squares.csv']"
+    assert contents(fresh.folder) == published
 
     listing, diff, *_ = reader.type_commands()
-    assert listing.split() == ["new", script, "deleted", table]
+    assert listing.split() == ["new", script]
     assert "+print('hello')" in diff
     reader.run()
     assert results["look-again"].value == "['hello.py', 'squares.csv']"
@@ -96,4 +97,7 @@ def test_a_csv_is_published_other_changes_are_held_and_there_is_no_network(fresh
 
 def test_the_notebooks_that_ask_for_a_step_by_hand_also_run_without_it(start):
     assert Reader(start(), "notebooks/healing.ipynb").run()["refresh"].value == "125.0"
-    assert Reader(start(), "notebooks/files.ipynb").run()["look-again"].value == "['hello.py']"
+    assert (
+        Reader(start(), "notebooks/files.ipynb").run()["look-again"].value
+        == "['hello.py', 'squares.csv']"
+    )

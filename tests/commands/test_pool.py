@@ -191,12 +191,12 @@ def test_a_pooled_kernel_has_its_notebook_its_files_and_its_saved_values(place, 
     assert again.value("later") == "5"
 
 
-def test_a_kernel_with_held_changes_starts_cold_and_has_them(place, start_here):
+def test_a_kernel_with_held_changes_starts_warm_and_has_them(place, start_here):
     first = start_here()
     first.ok("open('held.py', 'w').close()")
     first.stop()
     place.start_pool()
-    assert start_here().value(f"{IS_WARM}, open('held.py').read()") == "(False, '')"
+    assert start_here().value(f"{IS_WARM}, open('held.py').read()") == "(True, '')"
 
 
 def test_run_and_mcp_draw_on_it(place, base):

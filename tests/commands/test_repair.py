@@ -207,12 +207,14 @@ def test_random_repairs_equal_a_clean_run(folder, base, seed):
     assert [repair.get("restart") for repair in run.repairs] == [None] * 3
 
 
-@pytest.mark.parametrize(("files", "found"), [("scratch", "'.'"), ("guarded", "'..'")])
-def test_an_append_is_thrown_away_or_announced(folder, files, found):
+@pytest.mark.parametrize(
+    ("files", "found"), [("scratch", "'.'"), ("guarded", "'.'"), ("rw", "'..'")]
+)
+def test_an_append_is_taken_back_or_announced(folder, files, found):
     append = "with open('f.txt', 'a') as f: f.write('.')\n"
     folder.write(append + "1 / 0")
     run = folder.run(folder.script({0: append + "open('f.txt').read()"}), f"--files={files}")
-    stays = files == "guarded"
+    stays = files == "rw"
     assert (run.shown, run.repairs[0]["files_stay"]) == ([found], [0] * stays)
     assert ("is not taken back" in run.stderr) == stays
 
@@ -220,8 +222,8 @@ def test_an_append_is_thrown_away_or_announced(folder, files, found):
 def test_restart_runs_every_cell_again(folder):
     folder.write("with open('f.txt', 'a') as f: f.write('.')", "1 / 0")
     run = folder.run(folder.script({1: "1"}), "--restart")
-    assert (run.status, (folder.path / "f.txt").read_text()) == (0, "..")
-    assert run.repairs[0]["files_stay"] == [0]
+    assert (run.status, (folder.path / "f.txt").read_text()) == (0, ".")
+    assert (run.repairs[0]["restart"], run.repairs[0]["files_stay"]) == ("--restart is given", [])
 
 
 def test_each_cell_has_its_attempts(folder):

@@ -32,10 +32,13 @@ def test_results_can_be_written_anywhere_and_again_in_later_sessions(member):
     assert listed(member.redoubt("changes", "list")) == []
 
 
-def test_a_file_of_a_third_user_can_be_read_but_not_written(member):
+def test_a_write_to_a_file_of_a_third_user_is_held(member):
     theirs = member.folder / "theirs.csv"
     os.chown(theirs, COLLEAGUE + 1, TEAM)
     theirs.chmod(0o666)
-    result = member.confined("print(open('theirs.csv').read()); open('theirs.csv', 'w')", GUARDED)
-    assert (result.stdout, result.exit_code, theirs.read_text()) == ("1\n", 1, "1")
-    assert "[Errno 75]" in result.stderr or "[Errno 13]" in result.stderr
+    result = member.confined(
+        "open('theirs.csv', 'a').write('2'); print(open('theirs.csv').read())", GUARDED
+    )
+    assert theirs.read_text() == "1"
+    # Root's sandbox has a name only for the folder's owner, and Linux refuses the others outright.
+    assert result.stdout == "12\n" or "[Errno 13]" in result.stderr

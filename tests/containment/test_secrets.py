@@ -181,9 +181,12 @@ KEY = f"-----BEGIN PRIVATE KEY-----\n{MARK}"
 @pytest.mark.parametrize("mode", BOTH_WAYS)
 def test_secrets_are_hidden_at_any_depth_and_in_any_case(user, mode):
     names = [*CREDENTIALS, ".ENV", "prod.env", "id_ed25519", "store.p12", "Credentials.json"]
+    names += [".env_prod", ".env~", ".ipynb_checkpoints/kaggle-checkpoint.json"]
     plant(user.folder, *(f"a/b/c/{name}" for name in names))
     public = plant(user.folder, "a/ca.pem", "a/answers.key", "a/id_ed25519.pub", "a/keywords.json")
-    fill(user.folder / "a/b", dict.fromkeys(["tls.pem", "tls.key", "app-0123456789ab.json"], KEY))
+    fill(
+        user.folder / "a/b", dict.fromkeys(["tls.pem", "id_rsa_work", "app-0123456789ab.json"], KEY)
+    )
     assert found(user.confined(search(), f"--files={mode}")) == public
     assert len(found(user.unconfined(search()))) == len(names) + len(public) + 3
 

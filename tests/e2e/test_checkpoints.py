@@ -93,11 +93,11 @@ def test_text_in_a_buffer_is_not_appended_twice(fresh):
     assert result.value == "'once'"
 
 
-def test_the_fatal_cells_files_are_held_and_its_children_ended(fresh):
+def test_the_fatal_cells_open_files_are_held_and_its_children_ended(fresh):
     fresh.cover()
     crash = fresh.run(
         "import subprocess; subprocess.Popen('setsid sleep 100 & sleep 100', shell=True)\n"
-        f"open('half.csv', 'w').close()\n{SEGFAULT}"
+        f"half = open('half.csv', 'w')\n{SEGFAULT}"
     )
     assert crash.details["held"] == ["half.csv"]
     assert not {"sleep", "sh"} & set(map(name_of, descendants(fresh.process.pid)))

@@ -32,8 +32,8 @@ def test_undo_goes_back_a_cell_at_a_time_past_those_that_only_look(start, ways):
     assert "no cell left to undo" in kernel.run(UNDO).stderr
 
 
-def test_undo_leaves_files_and_says_so(start, ways):
-    kernel = start(ways)
+def test_undo_leaves_the_files_of_a_real_folder_and_says_so(start, ways):
+    kernel = start(ways, "--files=rw")
     kernel.ok("text = 'kept'; open('out.txt', 'w').write(text)")
     assert "files or on the network stays" in kernel.ok(UNDO).stdout
     assert kernel.value("open('out.txt').read()") == "'kept'"
