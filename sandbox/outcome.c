@@ -10,7 +10,6 @@
     {                                                                                              \
         FIELD_##kind, offsetof(struct outcome, name)                                               \
     }
-#define PATHS(name) FIELD(LIST, name.paths), FIELD(NUMBER, name.count)
 
 static const struct field FIELDS[] = {
     FIELD(NUMBER, hits),
@@ -21,12 +20,18 @@ static const struct field FIELDS[] = {
     FIELD(NUMBER, cpu),
     FIELD(NUMBER, peak_memory),
     FIELD(NUMBER, changed_files),
-    PATHS(held[HELD_NEW]),
-    PATHS(held[HELD_OVERWRITTEN]),
-    PATHS(held[HELD_DELETED]),
-    PATHS(reversed[REVERSED_DONE]),
-    PATHS(reversed[REVERSED_CHANGED]),
-    PATHS(reversed[REVERSED_GONE]),
+    FIELD(LIST, held[HELD_NEW].paths),
+    FIELD(NUMBER, held[HELD_NEW].count),
+    FIELD(LIST, held[HELD_OVERWRITTEN].paths),
+    FIELD(NUMBER, held[HELD_OVERWRITTEN].count),
+    FIELD(LIST, held[HELD_DELETED].paths),
+    FIELD(NUMBER, held[HELD_DELETED].count),
+    FIELD(LIST, reversed[REVERSED_DONE].paths),
+    FIELD(NUMBER, reversed[REVERSED_DONE].count),
+    FIELD(LIST, reversed[REVERSED_CHANGED].paths),
+    FIELD(NUMBER, reversed[REVERSED_CHANGED].count),
+    FIELD(LIST, reversed[REVERSED_GONE].paths),
+    FIELD(NUMBER, reversed[REVERSED_GONE].count),
     FIELD(LIST, contested),
     FIELD(LIST, refused),
     FIELD(LIST, problems),

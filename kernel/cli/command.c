@@ -93,9 +93,9 @@ static int apply_setting(const struct policy_setting *setting, struct arguments 
     if (take_value(flag, rest, error) < 0)
         return -EINVAL;
     /* A kernel that gets these flags may start in another folder. */
-    bool is_folder =
-        !strcmp(setting->name, "project") && *flag->value && strcmp(flag->value, "none") != 0;
     AUTO_FREE char *expanded = path_expand(flag->value);
+    bool is_folder =
+        !strcmp(setting->name, "project") && *expanded && strcmp(expanded, "none") != 0;
     AUTO_FREE char *value = is_folder ? path_absolute(expanded) : alloc_string(flag->value);
     strlist_adopt(&arguments->policy_flags, alloc_format("%s=%s", setting->name, value));
     return 0;

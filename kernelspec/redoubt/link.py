@@ -47,7 +47,7 @@ class Link:
         # The collector could take the context before its sockets, and wait for them for ever.
         sockets: list[Any] = []
         self._close_sockets = weakref.finalize(self, _close_sockets, self._context, sockets)
-        self._close_sockets.atexit = False
+        self._close_sockets.atexit = False  # type: ignore[misc]
         for connect in (client.connect_shell, client.connect_control, client.connect_iopub):
             sockets.append(connect())
         self._shell, self._control, self._iopub = sockets

@@ -99,7 +99,8 @@ static void update(const struct database *self, const struct spec *spec)
         if (stamp_of(&before) == stamp_of(&after))
             return;
     }
-    database->base = STAMP_UNKNOWN;
+    if (database)
+        database->base = STAMP_UNKNOWN;
 }
 
 bool databases_follow(struct survey *survey, const struct spec *spec, const struct overlay *overlay,

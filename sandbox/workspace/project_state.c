@@ -230,7 +230,7 @@ static char *find_left_behind(const char *state, const char *identity)
         AUTO_FREE char *location = read_location(others.items[i]);
         char *path = location;
         AUTO_FREE char *now =
-            strcmp(strsep(&path, "\n"), identity) || !path ? NULL : find_identity(path);
+            !strcmp(strsep(&path, "\n"), identity) && path ? find_identity(path) : NULL;
         if (now && strcmp(now, identity) != 0)
             return alloc_string(others.items[i]);
     }

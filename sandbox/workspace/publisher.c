@@ -253,7 +253,7 @@ static void publish(struct flush *self, struct item *item)
     bool is_file = change->kind == CHANGE_FILE && !item->found.is_as_real;
     if (change->kind == CHANGE_FOLDER)
         return;
-    if (is_file) {
+    if (is_file && self->publisher->spec) {
         mode_t mode =
             (change->inner_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
         if (real_folder_put(&self->real, root_of(self, item), change, mode, item->found.is_append) <

@@ -113,9 +113,18 @@ static int apply_link(const struct survey *survey, struct change *change)
     return transfer_place_link(survey->lower.real, change, text);
 }
 
-static int apply_folder(const struct survey *survey, struct change *change)
+static int apply_change(const struct survey *survey, struct change *change)
 {
-    return transfer_place_folder(survey->lower.real, change);
+    switch (change->kind) {
+    case CHANGE_FILE:
+        return apply_file(survey, change);
+    case CHANGE_LINK:
+        return apply_link(survey, change);
+    case CHANGE_FOLDER:
+        return transfer_place_folder(survey->lower.real, change);
+    default:
+        return remove_outer(survey, change);
+    }
 }
 
 int review_check(const struct survey *survey, const struct change *change, struct error *error)
@@ -133,12 +142,6 @@ int review_check(const struct survey *survey, const struct change *change, struc
 int review_apply(struct held *held, struct published *published, struct change *change,
                  struct error *error)
 {
-    static int (*const ways[])(const struct survey *, struct change *) = {
-        [CHANGE_FILE] = apply_file,
-        [CHANGE_LINK] = apply_link,
-        [CHANGE_FOLDER] = apply_folder,
-        [CHANGE_DELETION] = remove_outer,
-    };
     struct survey *survey = &held->survey;
     if (review_check(survey, change, error) < 0)
         return -EINVAL;
@@ -148,7 +151,7 @@ int review_apply(struct held *held, struct published *published, struct change *
                    ? error_set(error, "its folder takes the place of a file; apply that folder")
                    : error_errno(error, "cannot make its folder");
     remove_logs(survey, change);
-    if (ways[change->kind](survey, change) < 0)
+    if (apply_change(survey, change) < 0)
         return errno == ESTALE ? error_set(error, CONFLICT)
                                : error_errno(error, "cannot change the real folder");
     survey_settle(survey, change);

@@ -25,15 +25,20 @@
     {                                                                                              \
         FIELD_NUMBER, offsetof(struct version_record, name)                                        \
     }
-#define STATE(name)                                                                                \
-    NUMBER(name.stamp), NUMBER(name.mode), NUMBER(name.size), NUMBER(name.date),                   \
-        NUMBER(name.is_real)
 
 static const struct field FIELDS[] = {
     {FIELD_STRING, offsetof(struct version_record, path)},
     NUMBER(mark),
-    STATE(before),
-    STATE(after),
+    NUMBER(before.stamp),
+    NUMBER(before.mode),
+    NUMBER(before.size),
+    NUMBER(before.date),
+    NUMBER(before.is_real),
+    NUMBER(after.stamp),
+    NUMBER(after.mode),
+    NUMBER(after.size),
+    NUMBER(after.date),
+    NUMBER(after.is_real),
     NUMBER(is_append),
     NUMBER(origin),
     {FIELD_END, 0},

@@ -172,17 +172,26 @@ def host(fresh, mode):
 
 def test_a_database_is_published_as_of_its_last_commit(fresh, mode):
     real = fresh.folder / "a.db"
-    script = f"pragma journal_mode={mode}; pragma cache_size=10; create table t(x); insert into t values (1)"
+    script = (
+        f"pragma journal_mode={mode}; pragma cache_size=10; "
+        "create table t(x); insert into t values (1)"
+    )
     for code, count in [
         (CONNECT.format("'a.db'") + f"; c.executescript({script!r});", 1),
         # More than the cache holds, so that uncommitted pages reach the files.
         ("c.executemany('insert into t values (?)', [('x' * 1000,)] * 500);", 1),
         (
-            "c.commit(); c.executemany('update t set x = ? where rowid = ?', enumerate(range(501)));",
+            (
+                "c.commit(); c.executemany('update t set x = ? where rowid = ?', "
+                "enumerate(range(501)));"
+            ),
             501,
         ),
         (
-            "c.rollback(); c.execute('delete from t where rowid > 2'); c.commit(); c.execute('vacuum');",
+            (
+                "c.rollback(); c.execute('delete from t where rowid > 2'); "
+                "c.commit(); c.execute('vacuum');"
+            ),
             2,
         ),
         ("c.close()", 2),

@@ -35,7 +35,10 @@ def test_the_home_lasts_for_the_project_and_the_cell_says_where_it_is(user, plac
     assert (Path(home, "y.csv").read_text(), (user.home / "y.csv").exists()) == ("a", False)
     assert kernel.ok("pass").text == ""
     names = ["y.csv", "data/a.csv", *(["project/own.csv"] if "home" in place else [])]
-    code = f"print([(Path.home() / n).read_text() for n in {names}], (Path.home() / 'private.txt').exists())"
+    code = (
+        f"print([(Path.home() / n).read_text() for n in {names}], "
+        "(Path.home() / 'private.txt').exists())"
+    )
     seen = guarded(user, code, NOTEBOOK, "--mount=~/data").stdout
     assert seen == f"{['a', 'mounted', 'own'][: len(names)]} False\n"
     user.folder = user.home / "data"

@@ -131,7 +131,10 @@ def test_no_case_of_a_secrets_name_leads_to_it(user):
         ".git/CONFIG",
         ".git/config",
     ]
-    code = f"import os; print(sum(os.path.exists(n) and 'secret' in open(n).read() for n in {names}), open('A.CSV').read())"
+    code = (
+        f"import os; print(sum(os.path.exists(n) and 'secret' in open(n).read() for n in {names}), "
+        "open('A.CSV').read())"
+    )
     files = dict.fromkeys([".env", "config/id_rsa", "config/.ENV"], "secret")
     with on_drive(
         user, files | {"a.csv": "data", ".git/config": "url = https://secret@example.org"}

@@ -161,7 +161,8 @@ def test_the_notice_tells_the_kinds_apart_and_leaves_litter_out(fresh):
     result = fresh.ok(
         f"{PRELUDE}for path in map(Path, {litter}):\n"
         "    path.parent.mkdir(parents=True, exist_ok=True); path.touch()\n"
-        "for name in 'new.py', 'old.py', 'uv.lock', 'a\\u202evsc.py': Path(name).write_text('2' * 99)\n"
+        "for name in 'new.py', 'old.py', 'uv.lock', "
+        "'a\\u202evsc.py': Path(name).write_text('2' * 99)\n"
         "os.remove('gone.py')"
     )
     kinds = "New: a\\u202evsc.py, new.py, uv.lock. Overwritten: old.py. Deleted: gone.py."
@@ -179,7 +180,10 @@ LARGE = "Path('{}').write_text('x' * 2_000_000)"
     [
         "with open('{0}', 'a') as file: file.write('line')",
         "!printf line >> {0}",
-        "kept = globals().get('kept') or open('{0}', 'a'); print(end='line', file=kept, flush=True)",
+        (
+            "kept = globals().get('kept') or open('{0}', 'a'); "
+            "print(end='line', file=kept, flush=True)"
+        ),
     ],
 )
 def test_an_append_to_a_large_file_reaches_it_in_place(shared, append):
@@ -213,7 +217,8 @@ def test_an_edit_beside_an_append_is_not_missed(shared, edit, order):
 def test_many_published_files_leave_the_layer_and_stay_as_they_were(fresh):
     fresh.ok(f"{PRELUDE}os.mkdir('d'); log = open('kept.log', 'w', buffering=1)")
     fresh.ok(
-        "for i in range(300): Path(f'd/{i}.txt').write_text(str(i))\ndate = os.stat('d/7.txt').st_mtime_ns"
+        "for i in range(300): Path(f'd/{i}.txt').write_text(str(i))\n"
+        "date = os.stat('d/7.txt').st_mtime_ns"
     )
     (layer,) = fresh.state.glob("folders/*/held/*/running/*/upper")
     assert contents(layer) == {"kept.log": ""}

@@ -1,4 +1,4 @@
-"""Two kernels and the user work on one project at random, and a plain folder gets the same steps."""
+"""Two kernels and the user work on one project at random. A plain folder gets the same steps."""
 
 import os
 import random

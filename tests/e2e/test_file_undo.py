@@ -7,10 +7,16 @@ from harness import SEGFAULT
 
 OWN = {"own.csv": "user", "tree/a.py": "user", "tree/b/c.txt": "user"}
 CELLS = [
-    "os.makedirs('out/deep'); Path('out/deep/a.csv').write_text('1'); Path('m.pkl').write_text('1')",
+    (
+        "os.makedirs('out/deep'); Path('out/deep/a.csv').write_text('1'); "
+        "Path('m.pkl').write_text('1')"
+    ),
     "for name in 'out/deep/a.csv', 'm.pkl', 'own.csv', 'tree/a.py': open(name, 'a').write('2')",
     "shutil.rmtree('tree'); os.rename('out', 'moved'); os.symlink('m.pkl', 'link')",
-    "os.makedirs('tree/b'); Path('tree/a.py').write_text('4'); os.remove('own.csv'); os.mkdir('own.csv')",
+    (
+        "os.makedirs('tree/b'); Path('tree/a.py').write_text('4'); "
+        "os.remove('own.csv'); os.mkdir('own.csv')"
+    ),
     "!rm -r moved m.pkl link; echo 5 > moved",
 ]
 

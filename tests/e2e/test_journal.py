@@ -130,8 +130,10 @@ def test_a_journal_that_cannot_grow_costs_a_warning_and_later_catches_up(again, 
     assert again().value("a, b, c, d") == "(1, 2, 3, 4)"
 
 
-def test_a_journal_of_format_1_opens_whole(again, base):
+@pytest.mark.parametrize("marker", ["nothing", "pyproject.toml"])
+def test_a_journal_of_format_1_opens_whole(again, base, marker):
     again("--session=s").kill()
+    (base / marker).touch()
     shutil.copytree(ROOT / "tests/data/journal-1", journals(base)[0].parent, dirs_exist_ok=True)
     result = again("--session=s").run(
         "total, alias is rows, token.hex(), os.environ['MODE'], healed"

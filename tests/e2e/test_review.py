@@ -59,7 +59,10 @@ def test_without_input_nothing_is_applied(holder):
 
 
 def test_cell_code_cannot_answer(holder):
-    code = "import builtins, io, sys\nold = input; builtins.input = lambda *_: 'y'; sys.stdin = io.StringIO('y')\n"
+    code = (
+        "import builtins, io, sys\nold = input; builtins.input = lambda *_: 'y'; "
+        "sys.stdin = io.StringIO('y')\n"
+    )
     result = holder.answer(f"{code}%redoubt changes apply\nbuiltins.input = old", "n")
     assert (result.stdout, contents(holder.folder)) == (
         "The changes stay held.\n",
@@ -68,7 +71,10 @@ def test_cell_code_cannot_answer(holder):
 
 
 def test_the_answer_to_a_cells_own_prompt_is_not_taken_for_consent(holder):
-    own = "channel.send(channel.PROMPT, 0, json.dumps({'prompt': 'Go on?', 'password': False}).encode())"
+    own = (
+        "channel.send(channel.PROMPT, 0, json.dumps({'prompt': 'Go on?', "
+        "'password': False}).encode())"
+    )
     request = holder.submit(f"{ASK}; {own}\n%redoubt changes apply", allow_stdin=True)
     assert holder.prompt()["content"]["prompt"] == "Go on?"
     holder.await_message(

@@ -14,7 +14,10 @@ WRITERS = [
     "pl.from_pandas(df).write_parquet('out', partition_by='k')",
     "duckdb.sql(\"copy df to 'out' (format parquet, partition_by k, overwrite)\")",
 ]
-READ = "c = duckdb.connect('a.duckdb', read_only={}); rows = c.sql('from t').fetchall(); c.close(); rows"
+READ = (
+    "c = duckdb.connect('a.duckdb', read_only={}); "
+    "rows = c.sql('from t').fetchall(); c.close(); rows"
+)
 
 
 def read_values(folder):

@@ -1,4 +1,4 @@
-"""Shows the folder argv[1] at argv[2] as a Windows drive does: it ignores case, and all modes are 0777."""
+"""Shows argv[1] at argv[2] like a Windows drive: without case, and with modes of 0777."""
 
 import os
 import sys
