@@ -253,6 +253,15 @@ static bool take_flag(char ***argv, const char *flag)
     return found;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* The overlay library is preloaded into init too, where a sanitizer's would have to come first. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+#endif
+
 int main(int argc, char **argv)
 {
     static struct relay relay;

@@ -1,5 +1,6 @@
 """Starts Redoubt as Jupyter does, and talks to it through jupyter_client."""
 
+import contextlib
 import json
 import os
 import queue
@@ -295,6 +296,17 @@ class Kernel:
         """The pids of its checkpoints and scribes."""
         self.ok("", silent=True)  # which waits for a fork that is under way
         return [pid for pid in descendants(self.process.pid) if name_of(pid) == "redoubt-copy"]
+
+    def await_saves(self):
+        """Scribes yield to other work, so on a busy machine no pause is long enough for them."""
+
+        def is_saving(pid):
+            with contextlib.suppress(ProcessLookupError):
+                return name_of(pid) == "redoubt-copy" and os.getpriority(os.PRIO_PROCESS, pid) > own
+            return False
+
+        own = os.getpriority(os.PRIO_PROCESS, 0)
+        wait_until(lambda: not any(map(is_saving, descendants(self.process.pid))), "the scribes")
 
     def crash(self):
         assert self.run(SEGFAULT).ename == "InterpreterCrashed"

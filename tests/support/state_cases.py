@@ -104,6 +104,8 @@ def run_step(notebook, step, kills=False):
             assert result.value == wanted, f"{step} gave {result.value}\n{result.stderr}"
         case {"death": code}:
             time.sleep(0.5)  # a user's pause, which is part of the case
+            if kills:
+                notebook.kernel.await_saves()
             (notebook.kill if kills else notebook.crash)(code)
         case {"undone": cells}:
             for code in (*cells, UNDO):
