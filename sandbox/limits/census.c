@@ -76,6 +76,7 @@ static void add_resident(struct census *census, int proc, uint32_t pid, bool cop
     census->threads += path_find_number(status, "Threads:");
     census->read += path_find_number(io, "read_bytes:");
     census->written += path_find_number(io, "write_bytes:");
+    census->cancelled += path_find_number(io, "cancelled_write_bytes:");
     census->residents = alloc_grow(census->residents, census->count, sizeof resident);
     census->residents[census->count++] = resident;
 }

@@ -23,6 +23,7 @@ struct census {
     /* With those of the children that they have waited for. */
     usec_t cpu;
     uint64_t read, written;
+    uint64_t cancelled; /* what they have deleted before it had reached the disk */
 };
 
 #define AUTO_CENSUS CLEANUP(census_free)

@@ -79,7 +79,8 @@ static uint64_t measure_free(const struct disk *self, uint64_t *scarcest)
 
 /*
  * The user's own folders may be huge. There, growth since the last look is the lesser of what the
- * sandbox has written and what the disk has lost, since others write to that too.
+ * sandbox has written, less what it deleted at once, and what the disk has lost, since others write
+ * to that too.
  */
 static void follow_growth(struct disk *self, uint64_t free_now)
 {
@@ -88,11 +89,12 @@ static void follow_growth(struct disk *self, uint64_t free_now)
     AUTO_CENSUS struct census census;
     census_take(&census, self->proc, self->spec->copies);
     uint64_t written = GREATER(census.written, self->written) - self->written;
-    if (free_now < self->free_at_look)
-        self->growth += LESSER(self->free_at_look - free_now, written);
-    else
-        self->growth -= LESSER(free_now - self->free_at_look, self->growth);
+    uint64_t cancelled = GREATER(census.cancelled, self->cancelled) - self->cancelled;
+    int64_t growth =
+        LESSER((int64_t)(self->free_at_look - free_now), (int64_t)(written - cancelled));
+    self->growth = (uint64_t)GREATER((int64_t)self->growth + growth, 0);
     self->written = census.written;
+    self->cancelled = census.cancelled;
     self->free_at_look = free_now;
 }
 

@@ -20,8 +20,8 @@ struct disk {
     uint64_t used, limit;
     uint64_t ceiling; /* while writes are stopped; else 0 */
     uint64_t free_at_start, free_at_count, free_at_look;
-    uint64_t written, growth; /* for the writable places */
-    uint64_t counted;         /* a date */
+    uint64_t written, cancelled, growth; /* for the writable places */
+    uint64_t counted;                    /* a date */
     usec_t next_count;
 };
 

@@ -23,7 +23,8 @@ def test_held_changes_outlast_a_crash_a_restart_and_sigkill(fresh):
     assert seen_by(fresh) == {"own.csv": "cell"}
     fresh.manager.restart_kernel()
     assert fresh.wait_for_ready().ok("pass").details["held"] == ["own.csv", "tree"]
-    fresh.start("open('half.csv', 'w').write('ha'); print('go'); import time; time.sleep(60)")
+    fresh.ok("import time")
+    fresh.start("f = open('half.csv', 'w'); f.write('ha'); f.flush(); print('go'); time.sleep(60)")
     fresh.process.kill()
     fresh.manager.restart_kernel(now=True)
     assert seen_by(fresh.wait_for_ready()) == {"own.csv": "cell", "half.csv": "ha"}
