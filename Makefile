@@ -21,8 +21,8 @@ NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
 # `make test` passes over these, unless TESTS names them.
-LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing healing open_files \
-	packages pythons recovery retention shared_state state_lost undo) \
+LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing healing journal \
+	lifetime open_files packages pythons recovery retention shared_state state_lost threads undo) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	tests/api/test_examples.py tests/api/test_session.py
 FUZZ_SECONDS ?= 10

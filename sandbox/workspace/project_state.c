@@ -248,7 +248,7 @@ void project_state_follow_move(const char *state, const char *project, bool is_f
     if (!old && !is_for_sandbox)
         return;
     struct error ignored;
-    AUTO_CLOSE int guard = lock_views(state);
+    AUTO_CLOSE __attribute__((unused)) int guard = lock_views(state);
     AUTO_FREE char *path = path_join(state, LOCATION);
     if (!old || take_over_state(state, project, old))
         path_replace(path, 0600, slice_of(location), &ignored);
@@ -292,7 +292,7 @@ static void gather_folder(const char *state, const char *project, const char *fo
     if (!strcmp(other, state) || access(views, F_OK) < 0)
         return;
     layer_tidy_all(other, folder);
-    AUTO_CLOSE int guard = lock_views(other);
+    AUTO_CLOSE __attribute__((unused)) int guard = lock_views(other);
     gather_views(state, project, other, folder, owner);
     if (access(note, F_OK) < 0)
         import_published(state, project, other, path_beneath(folder, project));
@@ -302,7 +302,7 @@ static void gather_folder(const char *state, const char *project, const char *fo
 void project_state_gather(const char *state, const char *project, const char *folder,
                           const struct layer_owner *owner)
 {
-    AUTO_CLOSE int guard = lock_views(state);
+    AUTO_CLOSE __attribute__((unused)) int guard = lock_views(state);
     AUTO_FREE char *note = path_join(state, GATHERED);
     gather_folder(state, project, folder, owner);
     gather_views(state, project, state, project, owner);
