@@ -22,6 +22,7 @@ enum frame_type {
     FRAME_STOP,   /* kill the interpreter, and not its copies */
     FRAME_DROP,   /* kill the copy whose pid is the request id */
     FRAME_WAKE,   /* have that copy start an interpreter, in place of the dead one */
+    FRAME_NUDGE,  /* end the system call that the interpreter is blocked in, with EINTR */
     /* From the sandbox. */
     FRAME_READY = 16, /* JSON: its share of kernel_info, or from a checkpoint its comms */
     FRAME_STDOUT,     /* text; request 0 stands for the newest */

@@ -271,6 +271,11 @@ void interpreter_interrupt(struct interpreter *interpreter)
     sandbox_send(interpreter->sandbox, FRAME_INTERRUPT, 0, SLICE(""));
 }
 
+void interpreter_nudge(struct interpreter *interpreter)
+{
+    sandbox_send(interpreter->sandbox, FRAME_NUDGE, 0, SLICE(""));
+}
+
 void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step,
                            const struct step_options *options)
 {

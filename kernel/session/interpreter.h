@@ -48,6 +48,11 @@ void interpreter_answer(struct interpreter *interpreter, struct slice value);
 /* For an order that `waits`. No other may come between them. */
 void interpreter_let_run(struct interpreter *interpreter);
 void interpreter_interrupt(struct interpreter *interpreter);
+/*
+ * Python only notes a signal, and acts on it between two instructions or when a system call fails.
+ * One that comes just before a call blocks, or to another thread, thus waits for this.
+ */
+void interpreter_nudge(struct interpreter *interpreter);
 void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step,
                            const struct step_options *options);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */

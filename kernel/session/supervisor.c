@@ -2,11 +2,23 @@
 
 /* A second interrupt kills only this long after the first, so that a double click does not. */
 #define INTERRUPT_PATIENCE (1 * SECOND)
+#define NUDGES 10
+
+static void on_nudge_due(void *context)
+{
+    struct supervisor *self = context;
+    interpreter_nudge(self->interpreter);
+    if (--self->nudges_left)
+        loop_start_timer(self->loop, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
+}
 
 static void send_interrupt(struct supervisor *self)
 {
-    if (self->started)
-        interpreter_interrupt(self->interpreter);
+    if (!self->started)
+        return;
+    interpreter_interrupt(self->interpreter);
+    self->nudges_left = NUDGES;
+    loop_start_timer(self->loop, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
 }
 
 static void on_limit(void *context)
@@ -33,6 +45,7 @@ static void stop_clock(struct supervisor *self)
     self->running_since = 0;
     loop_stop_timer(self->loop, &self->clock);
     loop_stop_timer(self->loop, &self->patience);
+    loop_stop_timer(self->loop, &self->nudge);
 }
 
 void supervisor_begin(struct supervisor *supervisor, usec_t limit)
@@ -40,6 +53,7 @@ void supervisor_begin(struct supervisor *supervisor, usec_t limit)
     stop_clock(supervisor);
     supervisor->clock = (struct timer){.callback = on_limit, .context = supervisor};
     supervisor->patience = (struct timer){.callback = on_patience_over, .context = supervisor};
+    supervisor->nudge = (struct timer){.callback = on_nudge_due, .context = supervisor};
     supervisor->pressure = PRESSURE_NONE;
     supervisor->limit = limit;
     supervisor->elapsed = supervisor->interrupted_at = 0;

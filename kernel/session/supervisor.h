@@ -27,7 +27,8 @@ struct supervisor {
     /* The supervisor's own. */
     usec_t running_since; /* 0 while the clock stands */
     usec_t interrupted_at;
-    struct timer clock, patience;
+    unsigned nudges_left;
+    struct timer clock, patience, nudge;
 };
 
 /* A limit of 0 is none. */

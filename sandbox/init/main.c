@@ -147,13 +147,17 @@ static void flush_to_child(struct relay *relay)
 
 static void obey(struct relay *relay, const struct frame *frame)
 {
-    if (frame->type == FRAME_INTERRUPT && relay->doze.is_on)
+    if ((frame->type == FRAME_INTERRUPT || frame->type == FRAME_NUDGE) && relay->doze.is_on)
         return;
     doze_end(&relay->doze, &relay->to_kernel);
     switch (frame->type) {
     case FRAME_INTERRUPT:
         if (relay->child.pid)
             kill(-relay->child.pid, SIGINT);
+        break;
+    case FRAME_NUDGE:
+        if (relay->child.pid)
+            kill(relay->child.pid, SIGURG);
         break;
     case FRAME_STOP:
         if (relay->child.pid)

@@ -57,6 +57,17 @@ def test_an_interrupt_right_after_busy_is_not_lost(kernel):
         assert kernel.collect(request).ename == "KeyboardInterrupt"
 
 
+def test_an_interrupt_that_does_not_wake_the_main_thread_is_not_lost(fresh):
+    request = fresh.start(
+        "import signal, threading, time\n"
+        "threading.Thread(target=time.sleep, args=[600], daemon=True).start()\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\n"
+        "print('go'); time.sleep(600)"
+    )
+    fresh.interrupt()
+    assert fresh.collect(request).ename == "KeyboardInterrupt"
+
+
 def test_a_signal_to_the_process_group_interrupts(start):
     kernel = start(spec={"interrupt_mode": "signal"})
     request = kernel.start("import time; print('go'); time.sleep(600)")

@@ -160,7 +160,7 @@ class Kernel:
         self._published = {}
         self._replies = {}
         self.client = self.manager.client()
-        self.client.start_channels()
+        self.client.start_channels(hb=False)  # its thread spins if it is stopped as it starts
 
     def __enter__(self):
         """It is stopped at the end of the block, and also if it never gets ready."""

@@ -83,6 +83,7 @@ def _finish() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, lambda number, frame: None)
+    signal.signal(signal.SIGURG, lambda number, frame: None)  # FRAME_NUDGE in common/frame.h
     channel.keep_from_programs()
     faulthandler.enable(channel.CRASH_FD)
     loop = asyncio.new_event_loop()
