@@ -36,7 +36,7 @@ ZSH_FOLDER = site-functions
 OWN_PYTHON =
 SHARE = $(DESTDIR)$(PREFIX)/share
 
-PACKAGES := libzmq jansson libcrypto libseccomp libcgroup
+PACKAGES := libzmq jansson libcrypto libseccomp libcgroup gumbo libcmark-gfm
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	$(if $(CI),-Werror)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
@@ -47,9 +47,10 @@ LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) \
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-# For libzmq and the rest of libcrypto, see kernel/jupyter/libraries.h.
+# Each shared library slows every start. For libzmq and libcrypto, see kernel/jupyter/libraries.h.
+built_in = $(or $(realpath $(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
 LIBRARIES = $(shell pkg-config --libs jansson libseccomp libcgroup) -pthread -ldl \
-	$(or $(realpath $(shell $(CC) -print-file-name=libcrypto.a)),$(shell pkg-config --libs libcrypto))
+	$(foreach name,crypto gumbo cmark-gfm-extensions cmark-gfm,$(call built_in,$(name)))
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := kernel/main.c sandbox/init/main.c
@@ -124,6 +125,7 @@ $(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
 $(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py
 $(BUILD)/kernel/cli/doctor.o: kernelspec/apparmor.profile
 $(BUILD)/kernel/session/checkup.o: kernel/session/checkup.py
+$(BUILD)/kernel/output/iframe.o: kernel/output/iframe.js kernel/output/drawing.js
 $(BUILD)/kernel/cli/manual.o: kernel/cli/manual.roff
 $(BUILD)/kernel/cli/install.o: $(wildcard kernelspec/kernel.json kernelspec/logo-*)
 

@@ -31,6 +31,37 @@ bool slice_starts_with(struct slice slice, const char *start)
     return slice_equals(slice_head(slice, strlen(start)), start);
 }
 
+bool slice_contains(struct slice slice, const char *text)
+{
+    return slice.size && memmem(slice.data, slice.size, text, strlen(text));
+}
+
+bool slice_has_any(struct slice slice, const char *characters)
+{
+    for (; slice.size && *characters; characters++)
+        if (memchr(slice.data, *characters, slice.size))
+            return true;
+    return false;
+}
+
+bool slice_is_among(struct slice slice, const char *words)
+{
+    struct slice rest = slice_of(words);
+    for (struct slice word; slice_take_until(&rest, ' ', &word);)
+        if (word.size == slice.size && !strncasecmp(word.data, slice.data, word.size))
+            return true;
+    return false;
+}
+
+struct slice slice_trim(struct slice slice, const char *characters)
+{
+    while (slice.size && slice_has_any(slice_head(slice, 1), characters))
+        slice = (struct slice){slice.data + 1, slice.size - 1};
+    while (slice.size && slice_has_any((struct slice){slice.data + slice.size - 1, 1}, characters))
+        slice.size--;
+    return slice;
+}
+
 struct slice slice_head(struct slice slice, size_t size)
 {
     return (struct slice){slice.data, size < slice.size ? size : slice.size};
@@ -189,6 +220,23 @@ void buffer_append_masked(struct buffer *buffer, struct slice text)
             buffer_append(buffer, high || (c < ' ' && c != '\t') || c == 0x7f ? SLICE("?") : byte);
         }
     }
+}
+
+void buffer_append_xml(struct buffer *buffer, struct slice text)
+{
+    static const char *const references[128] = {
+        ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['"'] = "&quot;"};
+    size_t start = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        if (c >= COUNT_OF(references) || !references[c])
+            continue;
+        buffer_append(buffer, (struct slice){text.data + start, i - start});
+        buffer_append(buffer, slice_of(references[c]));
+        start = i + 1;
+    }
+    if (start < text.size)
+        buffer_append(buffer, (struct slice){text.data + start, text.size - start});
 }
 
 void buffer_consume(struct buffer *buffer, size_t size)

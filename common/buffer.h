@@ -23,6 +23,12 @@ struct slice slice_of(const char *text);
 bool slice_equals(struct slice slice, const char *text);
 bool slice_is_same(struct slice one, struct slice other);
 bool slice_starts_with(struct slice slice, const char *start);
+bool slice_contains(struct slice slice, const char *text);
+bool slice_has_any(struct slice slice, const char *characters);
+/* Whether it is one of `words`, which have a space between them, in any case. */
+bool slice_is_among(struct slice slice, const char *words);
+/* Without those characters at either end. */
+struct slice slice_trim(struct slice slice, const char *characters);
 /* At most the first `size` bytes. */
 struct slice slice_head(struct slice slice, size_t size);
 /* Move the front of `from` into `taken`. They return false, and move nothing, if it is short. */
@@ -61,6 +67,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
  * escape like \u202e for each that reorders text.
  */
 void buffer_append_masked(struct buffer *buffer, struct slice text);
+/* As text or a quoted attribute in HTML and XML. */
+void buffer_append_xml(struct buffer *buffer, struct slice text);
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_clear(struct buffer *buffer);
 /* One read(2) of at most `limit` bytes. Returns the count, 0 at the end, or a negative errno. */

@@ -360,6 +360,19 @@ static size_t append_special(struct buffer *out, struct slice bytes)
     return size > 1 ? (size_t)size : 1;
 }
 
+void jsontext_append_separator(struct buffer *out)
+{
+    struct slice text = buffer_slice(out);
+    if (text.size && !strchr("[{", text.data[text.size - 1]))
+        buffer_append(out, SLICE(","));
+}
+
+void jsontext_append_key(struct buffer *out, struct slice key)
+{
+    jsontext_append_separator(out);
+    buffer_printf(out, "\"%.*s\":", SLICE_ARGS(key));
+}
+
 void jsontext_append_string(struct buffer *out, struct slice bytes)
 {
     buffer_append(out, SLICE("\""));

@@ -41,5 +41,9 @@ void jsontext_append_decoded(struct buffer *out, struct slice value);
 /* A whole number without a sign, or `otherwise`. */
 uint64_t jsontext_count(struct slice value, uint64_t otherwise);
 
+/* Appends a comma, unless `out` is empty or ends in an opening bracket. */
+void jsontext_append_separator(struct buffer *out);
+/* The same, and then a member's key, which is given as it stands between its quotes. */
+void jsontext_append_key(struct buffer *out, struct slice key);
 /* Appends any bytes as a valid JSON string, with U+FFFD for those that are not UTF-8. */
 void jsontext_append_string(struct buffer *out, struct slice bytes);

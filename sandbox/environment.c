@@ -137,6 +137,8 @@ void environment_build(struct spec *spec, const struct python *python,
         strlist_add(&spec->env, "PYTHONUNBUFFERED=1");
     if (extras->is_warm)
         strlist_add(&spec->env, "REDOUBT_WARM=1");
+    if (spec->active_output == ACTIVE_OUTPUT_ISOLATE && !extras->once)
+        strlist_add(&spec->env, "REDOUBT_ISOLATED_OUTPUT=1");
     set_spare_folders(spec);
     if (spec->hosts.count)
         set_proxy(spec);

@@ -24,6 +24,12 @@ static const char *const FILE_MODE_MEANINGS[] = {
     [FILES_NONE] = "cells get an empty temporary folder",
 };
 
+static const char *const ACTIVE_OUTPUT_MEANINGS[] = {
+    [ACTIVE_OUTPUT_ISOLATE] = "shown, with scripts in a frame of their own",
+    [ACTIVE_OUTPUT_ALLOW] = "shown, and scripts have your rights in the page",
+    [ACTIVE_OUTPUT_STRIP] = "stripped, with scripts and widgets",
+};
+
 static int parse_cpus(const char *text, uint64_t *value, struct error *error)
 {
     return units_parse_share(strcmp(text, "all") ? text : "0", value, error);
@@ -119,8 +125,9 @@ static int set_limits(struct policy *policy, const char *value, struct error *er
 
 static int set_active_output(struct policy *policy, const char *value, struct error *error)
 {
-    int index = policy_choose((const char *const[]){"allow", "strip", NULL}, value, error);
-    policy->strip_active_output = index != 0;
+    int index =
+        policy_choose((const char *const[]){"isolate", "allow", "strip", NULL}, value, error);
+    policy->active_output = (enum active_output)GREATER(index, 0);
     return index;
 }
 
@@ -301,10 +308,10 @@ const struct policy_setting POLICY_SETTINGS[] = {
      {"guarded", "scratch", "guarded"},
      false},
     {"active-output",
-     "allow|strip",
+     "isolate|allow|strip",
      "HTML, scripts and widgets",
      set_active_output,
-     {"allow", "strip", "allow"},
+     {"isolate", "strip", "isolate"},
      false},
     {"heal",
      "auto|suggest|off",
@@ -443,8 +450,7 @@ void policy_describe(const struct policy *policy, struct buffer *out)
         buffer_printf(out, "  limits    by cgroup only\n");
     describe_recovery(policy, out);
     buffer_printf(out, "  files     %s: %s\n  html      %s\n", FILE_MODES[policy->files],
-                  FILE_MODE_MEANINGS[policy->files],
-                  policy->strip_active_output ? "stripped, with scripts and widgets" : "shown");
+                  FILE_MODE_MEANINGS[policy->files], ACTIVE_OUTPUT_MEANINGS[policy->active_output]);
     if (policy->project)
         buffer_printf(out, "  project   %s\n", *policy->project ? policy->project : "none");
     if (!policy->hosts.count)

@@ -7,6 +7,7 @@
 
 enum profile { PROFILE_NOTEBOOK, PROFILE_AGENT, PROFILE_BATCH, PROFILE_COUNT };
 enum files_mode { FILES_GUARDED, FILES_SCRATCH, FILES_RO, FILES_RW, FILES_NONE };
+enum active_output { ACTIVE_OUTPUT_ISOLATE, ACTIVE_OUTPUT_ALLOW, ACTIVE_OUTPUT_STRIP };
 enum heal_mode { HEAL_AUTO, HEAL_SUGGEST, HEAL_OFF };
 enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP };
 
@@ -40,7 +41,7 @@ struct policy {
     enum files_mode files;
     enum heal_mode heal;
     uint64_t save; /* the room for saved values; 0 is none */
-    bool strip_active_output;
+    enum active_output active_output;
     bool checkpoints;      /* whether the interpreter may be forked */
     bool rollback;         /* a cell that fails is undone */
     struct strlist mounts; /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */

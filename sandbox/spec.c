@@ -65,7 +65,7 @@ static const struct field FIELDS[] = {
     FIELD(NUMBER, asked[LIMIT_FILE_SIZE]),
     FIELD(NUMBER, limits_mode),
     FIELD(NUMBER, files),
-    FIELD(NUMBER, strip_active_output),
+    FIELD(NUMBER, active_output),
     FIELD(NUMBER, width),
     FIELD(NUMBER, umask),
     FIELD(NUMBER, since),
@@ -146,7 +146,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     *spec = (struct spec){
         .limits_mode = policy->limits_mode,
         .files = policy->files,
-        .strip_active_output = policy->strip_active_output,
+        .active_output = policy->active_output,
         .width = find_width(policy->limits),
         .umask = umask(0),
         .since = units_date(),

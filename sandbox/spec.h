@@ -41,7 +41,7 @@ struct spec {
     struct strlist devices;       /* that its runtime needs */
     uint64_t limits[LIMIT_COUNT]; /* with the runtime's share */
     uint64_t asked[LIMIT_COUNT];  /* without; only those of memory, pids and file size travel */
-    uint64_t limits_mode, files, strip_active_output;
+    uint64_t limits_mode, files, active_output;
     uint64_t width; /* the size for thread pools, or 0 for the machine's */
     uint64_t umask;
     uint64_t copies;    /* the interpreter may have forks, whose memory is outside the limit */

@@ -10,6 +10,7 @@
 #include <seccomp.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -209,6 +210,22 @@ int syscalls_refuse_set_id(bool group_too, struct error *error)
         result = refuse_mode_bit(filter, S_ISUID);
     if (result == 0 && group_too)
         result = refuse_mode_bit(filter, S_ISGID);
+    return load(filter, result, -1, error);
+}
+
+int syscalls_allow_only_writing(int fd, struct error *error)
+{
+    static const int calls[] = {SCMP_SYS(brk),      SCMP_SYS(munmap),  SCMP_SYS(mremap),
+                                SCMP_SYS(mprotect), SCMP_SYS(madvise), SCMP_SYS(exit_group)};
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int result = filter ? seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(write), 1,
+                                           INT_IS(0, (unsigned)fd))
+                        : -ENOMEM;
+    if (result == 0)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+                                  SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_ANONYMOUS, MAP_ANONYMOUS));
+    for (size_t i = 0; result == 0 && i < COUNT_OF(calls); i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, calls[i], 0);
     return load(filter, result, -1, error);
 }
 

@@ -9,6 +9,10 @@ dependencies:
   - jupyterlab
   - nbclient
   - matplotlib-base
+  - altair
+  - anywidget
+  - bokeh
+  - plotly
   - python-duckdb
   - dask-core
   - filelock

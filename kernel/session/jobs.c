@@ -3,9 +3,9 @@
 #include "kernel/history/refresh.h"
 #include "kernel/history/staleness.h"
 #include "kernel/history/undo.h"
+#include "kernel/output/bundles.h"
 #include "kernel/output/denied_paths.h"
 #include "kernel/session/account.h"
-#include "kernel/session/inert.h"
 #include "kernel/session/internal.h"
 #include "kernel/session/notice.h"
 #include "kernel/session/order.h"
@@ -419,17 +419,10 @@ static json_t *take_metadata(struct session *self, const struct job_result *resu
 
 static void deliver(struct session *self, struct job *job, struct job_result result)
 {
-    AUTO_BUFFER struct buffer stripped = {0};
-    AUTO_FAULT struct fault fault = {0};
-    if (self->policy->strip_active_output && result.reply.size && !result.fault) {
-        if (!inert_reply(result.reply, &stripped)) {
-            fault_set(&fault, "ReplyDropped",
-                      "the code ran, but its reply is over 16 MiB or holds numbers too large to be "
-                      "checked for --active-output strip.");
-            result.fault = &fault;
-            result.failed = true;
-        }
-        result.reply = buffer_slice(&stripped);
+    AUTO_BUFFER struct buffer filtered = {0};
+    if (self->policy->active_output != ACTIVE_OUTPUT_ALLOW && result.reply.size) {
+        bundles_filter_reply(self->policy, result.reply, &filtered);
+        result.reply = buffer_slice(&filtered);
     }
     self->events->done(self->context, job, &result);
 }

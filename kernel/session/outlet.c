@@ -1,7 +1,7 @@
 #include "kernel/session/outlet.h"
 
 #include "common/utf8.h"
-#include "kernel/session/inert.h"
+#include "kernel/output/bundles.h"
 #include "kernel/session/notice.h"
 
 #include <string.h>
@@ -43,13 +43,32 @@ void outlet_text(struct outlet *outlet, uint32_t id, bool is_stderr, struct slic
         overflow(outlet, id);
 }
 
+/* Returns false if it is to be dropped. Else its content may have been written anew in `room`. */
+static bool filter(struct outlet *self, uint32_t id, struct publication *message,
+                   struct buffer *room)
+{
+    enum active_output mode = self->policy->active_output;
+    bool is_comm = slice_starts_with(slice_of(message->type), "comm_");
+    bool has_bundle = strstr(message->type, "display_data") || strstr(message->type, "result");
+    if (mode == ACTIVE_OUTPUT_ALLOW || (!is_comm && !has_bundle))
+        return true;
+    if (has_bundle)
+        bundles_filter_output(self->policy, message->content, room);
+    else if (mode == ACTIVE_OUTPUT_STRIP || !comm_filter_apply(&self->comms, message, room))
+        return false;
+    else if (self->comms.notice)
+        outlet_notify(self, id, self->comms.notice);
+    message->content = buffer_slice(room);
+    return true;
+}
+
 void outlet_publish(struct outlet *outlet, uint32_t id, const struct publication *publication)
 {
     AUTO_BUFFER struct buffer room = {0};
     struct publication shown = *publication;
     if (!strcmp(shown.type, "stream") && admit(outlet, shown.content.size) < shown.content.size)
         overflow(outlet, id);
-    else if (!outlet->policy->strip_active_output || inert_publication(&shown, &room))
+    else if (filter(outlet, id, &shown, &room))
         outlet->events->publish(outlet->context, id, &shown);
 }
 
@@ -75,5 +94,6 @@ void outlet_conclude(struct outlet *outlet, uint32_t id, struct outcome *outcome
 
 void outlet_free(struct outlet *outlet)
 {
+    comm_filter_free(&outlet->comms);
     outcome_free(&outlet->untold);
 }

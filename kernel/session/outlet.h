@@ -1,6 +1,7 @@
 /* The way out for all that a session shows: the code's output, within the policy, and notices. */
 #pragma once
 
+#include "kernel/output/comm_filter.h"
 #include "kernel/session/session.h"
 
 struct outlet {
@@ -10,6 +11,7 @@ struct outlet {
     /* The outlet's own. */
     uint64_t printed;
     bool overflowed;
+    struct comm_filter comms;
     struct outcome untold;
 };
 

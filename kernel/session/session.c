@@ -335,7 +335,7 @@ struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct a
         .context = context,
         .sandbox = sandbox,
         .interpreter = interpreter,
-        .outlet = {.policy = policy, .events = events, .context = context},
+        .outlet = {.policy = policy, .events = events, .context = context, .comms.policy = policy},
         .supervisor = {.loop = loop,
                        .interpreter = interpreter,
                        .on_unresponsive = on_unresponsive,

@@ -29,7 +29,7 @@ class Policy(TypedDict, total=False):
     output: int | str | None
     limits: Literal["auto", "cgroup"] | None
     files: Literal["guarded", "scratch", "ro", "rw", "none"] | None
-    active_output: Literal["allow", "strip"] | None
+    active_output: Literal["isolate", "allow", "strip"] | None
     heal: Literal["auto", "suggest", "off"] | None
     save: int | str | None
     checkpoints: Literal["auto", "off"] | None

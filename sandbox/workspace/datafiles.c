@@ -79,6 +79,13 @@ bool datafiles_include(const char *path, bool with_pages)
     return matches(name, DATA) || (with_pages && matches(name, PAGES));
 }
 
+bool datafiles_is_page(const char *path, enum markup_type *type)
+{
+    const char *suffix = strrchr(path, '.');
+    *type = suffix && !strcasecmp(suffix, ".svg") ? MARKUP_SVG : MARKUP_HTML;
+    return suffix && slice_is_among(slice_of(suffix), ".html .svg");
+}
+
 bool datafiles_is_cache(const char *name)
 {
     return matches(name, CACHES);

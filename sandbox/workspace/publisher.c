@@ -4,6 +4,7 @@
 #include "sandbox/hiding.h"
 #include "sandbox/workspace/attributes.h"
 #include "sandbox/workspace/datafiles.h"
+#include "sandbox/workspace/pages.h"
 #include "sandbox/workspace/real_folder.h"
 #include "sandbox/workspace/sifting.h"
 
@@ -171,9 +172,12 @@ static bool is_data_file(const struct flush *self, const struct item *item)
     AUTO_FREE char *path = path_join(spec->project, change->path);
     /* On some file systems each file has them, and so has its copy. */
     mode_t own_bits = change->inner_mode & EXECUTABLE & ~item->real.st_mode;
+    enum markup_type type;
+    bool with_pages =
+        spec->active_output == ACTIVE_OUTPUT_ALLOW ||
+        (spec->active_output == ACTIVE_OUTPUT_ISOLATE && datafiles_is_page(change->path, &type));
     return !own_bits && (!change->shared || self->publisher->is_staged) &&
-           datafiles_include(change->path, !spec->strip_active_output) &&
-           !hiding_covers(spec, path);
+           datafiles_include(change->path, with_pages) && !hiding_covers(spec, path);
 }
 
 static bool may_publish(struct flush *self, const struct item *item)
@@ -256,8 +260,15 @@ static void publish(struct flush *self, struct item *item)
     if (is_file && self->publisher->spec) {
         mode_t mode =
             (change->inner_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
-        if (real_folder_put(&self->real, root_of(self, item), change, mode, item->found.is_append) <
-            0) {
+        AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
+        if (!pages_admit(self->publisher->spec, change->path, &source)) {
+            item->way = WAY_HOLD;
+            return;
+        }
+        /* A page is written whole, since only the whole has been checked. */
+        enum markup_type type;
+        if (real_folder_put(&self->real, root_of(self, item), change, &source, mode,
+                            item->found.is_append && !datafiles_is_page(change->path, &type)) < 0) {
             give_up_publishing(self, item);
             return;
         }

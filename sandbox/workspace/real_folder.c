@@ -97,26 +97,25 @@ static int make_way(struct real_folder *self, int from, const char *path)
     return 0;
 }
 
-int real_folder_put(struct real_folder *folder, int from, const struct change *change, mode_t mode,
-                    bool is_append)
+int real_folder_put(struct real_folder *folder, int from, const struct change *change,
+                    const struct source *source, mode_t mode, bool is_append)
 {
-    AUTO_SOURCE struct source source = transfer_open_source(from, change->path);
     struct change target = *change;
     struct stat status;
-    if (source.file < 0 || make_way(folder, from, change->path) < 0)
+    if (source->file < 0 || make_way(folder, from, change->path) < 0)
         return -1;
     struct version_record *record =
         versions_begin(folder->held->versions, held_lower(folder->held), change->path);
     target.outer = transfer_stat(real_of(folder), change->path, &status);
     int result = is_append && target.outer == change->outer
-                     ? transfer_append(real_of(folder), &target, source.file)
+                     ? transfer_append(real_of(folder), &target, source->file)
                      : -1;
     if (result == 0 && record)
         record->is_append = true;
     if (result < 0 && keep_version(folder, change->path, &target.outer) < 0)
         return -1;
     if (result < 0)
-        result = transfer_place_file(real_of(folder), &target, &source, mode, false);
+        result = transfer_place_file(real_of(folder), &target, source, mode, false);
     int code = errno;
     /* Also after a failure, since keeping the old version has changed its stamp. */
     if (target.outer)

@@ -14,5 +14,5 @@ bool real_folder_is_ours(struct real_folder *folder, const char *path);
 /* Removes what is there, as far as it is ours. */
 int real_folder_remove(struct real_folder *folder, const char *path);
 /* Publishes the file that `from` has at the change's path, or only adds its new end. */
-int real_folder_put(struct real_folder *folder, int from, const struct change *change, mode_t mode,
-                    bool is_append);
+int real_folder_put(struct real_folder *folder, int from, const struct change *change,
+                    const struct source *source, mode_t mode, bool is_append);

@@ -244,8 +244,8 @@ def test_every_frame_that_leaves_is_strict_json(fresh):
 
     fresh.client.session.unpack = lambda data: json.loads(data.decode(), parse_constant=refuse)
     fresh.client.iopub_channel.session.unpack = fresh.client.session.unpack
-    result = fresh.ok("print('\\ud800\\0'); display({'a/b': float('nan')}, raw=True)")
-    assert result.of_type("display_data")[0]["data"] == {"a/b": None}
+    result = fresh.ok("print('\\ud800\\0'); display({'application/json': float('nan')}, raw=True)")
+    assert result.of_type("display_data")[0]["data"] == {"application/json": None}
 
 
 BURST = "for i in range(100_000): print(i, 'é\\0' if i == 70_000 else 'é')\n"
@@ -273,7 +273,8 @@ def test_a_burst_of_printing_outlives_a_crash_and_shows_while_the_cell_runs(fres
     assert fresh.collect(request).ename == "KeyboardInterrupt"
 
 
-def test_a_long_text_in_a_bundle_arrives_with_every_character(kernel):
+def test_a_long_text_in_a_bundle_arrives_with_every_character(start):
+    kernel = start("--active-output=allow")
     text = "".join(map(chr, range(300))) + '\\n\\"\U0001f600' + "x" * 70_000
     bundle = {"text/html": text, "application/json": {"a": [1]}, "text/plain": text[::-1]}
     result = kernel.ok(f"display({bundle!a}, raw=True, metadata={{'m': 1}}, display_id='d');")

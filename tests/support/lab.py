@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import nbformat
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
@@ -54,9 +55,13 @@ def _serve(base, python):
         "--port=0",
         "--LabApp.extension_manager=readonly",
     ]
-    with subprocess.Popen(
-        [python, "-m", "jupyterlab", *flags], cwd=base / "work", env=make_environment(base)
-    ) as process:
+    command = [python, "-m", "jupyterlab", *flags]
+    with (
+        (base / "jupyter.log").open("w") as log,
+        subprocess.Popen(
+            command, cwd=base / "work", env=make_environment(base), stderr=log
+        ) as process,
+    ):
         try:
             runtime = base / "JUPYTER_RUNTIME_DIR"
             info = json.loads(
@@ -65,34 +70,40 @@ def _serve(base, python):
                     "JupyterLab",
                 )
             )
-            yield f"{info['url']}lab?token={info['token']}"
+            yield info
         finally:
             process.terminate()
             try:
                 process.wait(PATIENCE)
             finally:
                 process.kill()
+                print((base / "jupyter.log").read_text()[-20_000:])
 
 
 @contextlib.contextmanager
-def open_lab(base, python, screenshot):
+def open_lab(base, python, screenshot, hosts=None):
+    """`hosts` maps names to servers of the test. The browser finds no other name."""
+    rules = [f"MAP {name} {place}" for name, place in (hosts or {}).items()]
+    rules += ["MAP * ~NOTFOUND", "EXCLUDE 127.0.0.1"]
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     for flag in [*CHROMIUM_FLAGS, *as_root, f"--user-data-dir={base / 'profile'}"]:
         options.add_argument(flag)
+    options.add_argument(f"--host-resolver-rules={','.join(rules)}")
+    options.accept_insecure_certs = bool(hosts)
     service = Service(shutil.which("chromedriver"))
-    with _serve(base, python) as address, webdriver.Chrome(options, service) as driver:
-        driver.get(address)
+    with _serve(base, python) as info, webdriver.Chrome(options, service) as driver:
+        driver.get(f"{info['url']}lab?token={info['token']}")
         try:
-            yield Lab(driver)
+            yield Lab(driver, info["url"], base / "work")
         finally:
             driver.save_screenshot(screenshot)
 
 
 class Lab:
-    def __init__(self, driver):
-        self.driver = driver
+    def __init__(self, driver, url, folder):
+        self.driver, self.url, self.folder = driver, url, folder
         self.wait = WebDriverWait(driver, PATIENCE, 0.1, [StaleElementReferenceException])
 
     def find(self, selector, text=""):
@@ -108,6 +119,20 @@ class Lab:
         ActionChains(self.driver).key_down(Keys.CONTROL).send_keys("b").key_up(
             Keys.CONTROL
         ).perform()
+
+    def run_notebook(self, sources, last_output):
+        """Opens one with those cells, and runs them all. Returns the cells."""
+        cells = [nbformat.v4.new_code_cell(source) for source in sources]
+        metadata = {"kernelspec": {"name": "redoubt", "display_name": "Python (Redoubt)"}}
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=cells, metadata=metadata), self.folder / "a.ipynb"
+        )
+        self.driver.get(f"{self.url}lab/tree/a.ipynb")
+        self.find("#jp-main-statusbar", "(Redoubt) | Idle")
+        self.find(".lm-MenuBar-item", "Run").click()
+        self.find('.lm-Menu-item[data-command="runmenu:run-all"]').click()
+        self.find(".jp-Cell:last-child .jp-OutputArea-output", last_output)
+        return self.driver.find_elements(By.CSS_SELECTOR, ".jp-CodeCell")
 
     def run(self, code):
         """Paste into the empty last cell, and press Shift+Enter."""

@@ -38,7 +38,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if hasattr(self, f"serve_{name}"):
             getattr(self, f"serve_{name}")(unquote(argument))
         elif self.path in self.server.pages:
-            self.send(self.server.pages[self.path])
+            self.send(self.server.pages[self.path], **self.server.headers)
         else:
             self.send(b"", 404)
 
@@ -106,7 +106,7 @@ class Server(http.server.ThreadingHTTPServer):
 
     def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.seen, self.pages = [], {}
+        self.seen, self.pages, self.headers = [], {}, {}
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if certificate else 'http'}://{self.host}"
         self.flag = f"--allow-host={self.host}"

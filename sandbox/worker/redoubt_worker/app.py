@@ -17,6 +17,7 @@ from IPython.core.shellapp import InteractiveShellApp
 from . import channel, disguise, forks, nesting, streams
 from .compiler import CellCompiler
 from .importing import after_import
+from .ipython import isolation
 from .kernel import Kernel
 from .prompts import Prompts
 from .server import Server
@@ -93,6 +94,8 @@ def main() -> None:
     disguise.install()
     for name in ("pdb", _DEBUGGER):
         after_import(name, _use_ipythons_debugger)
+    if os.environ.pop("REDOUBT_ISOLATED_OUTPUT", None):
+        isolation.install()
     streams.install()
     prompts = Prompts()
     prompts.install()

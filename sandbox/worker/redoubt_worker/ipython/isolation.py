@@ -1,0 +1,58 @@
+"""Makes libraries' outputs stand alone, since under `--active-output isolate` no two share a page.
+
+Nothing here is a wall: the kernel checks each output.
+"""
+
+import functools
+import re
+import sys
+from typing import Any
+
+from IPython.display import publish_display_data
+
+from ..importing import after_import
+
+_COPY_BUTTON = re.compile(r'<(button|i)\b[^>]*?class="copy-paste-icon"[^>]*></\1>')
+_SCRIPT = re.compile(r"<script>.*?</script>", re.S)
+
+
+def _fit_plotly() -> None:
+    """Its "notebook" renderer has plotly.js in each figure, and so works offline."""
+    module = sys.modules["plotly.io._renderers"]
+    for name in ("plotly_mimetype", "jupyterlab", "vscode", "nteract", "notebook_connected"):
+        module.renderers[name] = module.HtmlRenderer(connected=True, full_html=True)
+    for name in ("notebook", "jupyter"):
+        module.renderers[name] = module.HtmlRenderer(connected=False, full_html=True)
+
+
+def _fit_bokeh() -> None:
+    module = sys.modules["bokeh.io.notebook"]
+    chosen: list[Any] = [None]
+
+    def load(resources: Any = None, *unused: object, **ignored: object) -> None:
+        chosen[0] = resources
+
+    def show(plot: Any, *unused: object, **ignored: object) -> None:
+        embed, resources = sys.modules["bokeh.embed"], sys.modules["bokeh.resources"]
+        publish_display_data({"text/html": embed.file_html(plot, chosen[0] or resources.CDN)})
+
+    module.install_notebook_hook("jupyter", load, show, module.show_app, overwrite=True)
+
+
+def _fit_sklearn() -> None:
+    """Its script only picks the theme and copies names, and would put the diagram in a frame."""
+    module: Any = sys.modules["sklearn.utils._repr_html.estimator"]
+    draw = module.estimator_html_repr
+
+    @functools.wraps(draw)
+    def draw_static(estimator: Any) -> str:
+        html = _SCRIPT.sub("", _COPY_BUTTON.sub("", draw(estimator)))
+        return html.replace('class="sk-top-container', 'class="light sk-top-container', 1)
+
+    module.estimator_html_repr = draw_static
+
+
+def install() -> None:
+    after_import("plotly.io._renderers", _fit_plotly)
+    after_import("bokeh.io", _fit_bokeh)
+    after_import("sklearn.utils._repr_html.estimator", _fit_sklearn)
