@@ -25,6 +25,7 @@ LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing h
 	lifetime open_files packages pythons recovery retention shared_state state_lost threads undo) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	tests/api/test_examples.py tests/api/test_session.py
+STACK_TESTS ?= tests/stack tests/browser
 FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
 
@@ -205,7 +206,7 @@ test-conda:
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
 	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) \
-		$(filter tests/e2e% tests/api%,$(TESTS)) tests/stack tests/browser
+		$(filter tests/e2e% tests/api%,$(TESTS)) $(STACK_TESTS)
 
 test-mcp:
 	@tools/install-deps build node

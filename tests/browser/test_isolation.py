@@ -1,5 +1,6 @@
 """Outputs in JupyterLab: what they can reach, and how they look."""
 
+import contextlib
 import re
 import sys
 from pathlib import Path
@@ -33,7 +34,7 @@ def click_outputs(lab, cell):
     for output in cell.find_elements(By.CSS_SELECTOR, ".jp-OutputArea-output"):
         lab.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", output)
         left, top = -output.size["width"] // 2, -output.size["height"] // 2
-        ActionChains(lab.driver).move_to_element_with_offset(
+        ActionChains(lab.driver, duration=0).move_to_element_with_offset(
             output, left + 25, top + 9
         ).click().perform()
 
@@ -61,9 +62,9 @@ def test_no_output_reaches_the_server_or_a_listener_unless_allowed(base, python,
             click_outputs(lab, cell)
         expected = {(place, name) for place in PLACES for name in KINDS}
         if flags:
-            wait_until(
-                lambda: expected <= find_arrivals(), lambda: sorted(expected - find_arrivals())
-            )
+            with contextlib.suppress(AssertionError):
+                wait_until(lambda: expected <= find_arrivals(), "the requests")
+            assert expected - find_arrivals() == set()
             return
         # What the page itself asks for comes after all that its outputs have.
         for url in urls:

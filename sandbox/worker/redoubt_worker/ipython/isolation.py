@@ -3,9 +3,11 @@
 Nothing here is a wall: the kernel checks each output.
 """
 
+import contextlib
 import functools
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from IPython.display import publish_display_data
@@ -18,11 +20,12 @@ _SCRIPT = re.compile(r"<script>.*?</script>", re.S)
 
 def _fit_plotly() -> None:
     """Its "notebook" renderer has plotly.js in each figure, and so works offline."""
-    module = sys.modules["plotly.io._renderers"]
+    renderers = sys.modules["plotly.io._renderers"].renderers
+    renderer = sys.modules["plotly.io._base_renderers"].HtmlRenderer
     for name in ("plotly_mimetype", "jupyterlab", "vscode", "nteract", "notebook_connected"):
-        module.renderers[name] = module.HtmlRenderer(connected=True, full_html=True)
+        renderers[name] = renderer(connected=True, full_html=True)
     for name in ("notebook", "jupyter"):
-        module.renderers[name] = module.HtmlRenderer(connected=False, full_html=True)
+        renderers[name] = renderer(connected=False, full_html=True)
 
 
 def _fit_bokeh() -> None:
@@ -52,7 +55,16 @@ def _fit_sklearn() -> None:
     module.estimator_html_repr = draw_static
 
 
+def _attempt(fit: Callable[[], None]) -> None:
+    """A version that is built otherwise still has to import."""
+    with contextlib.suppress(AttributeError, KeyError, TypeError):
+        fit()
+
+
 def install() -> None:
-    after_import("plotly.io._renderers", _fit_plotly)
-    after_import("bokeh.io", _fit_bokeh)
-    after_import("sklearn.utils._repr_html.estimator", _fit_sklearn)
+    for name, fit in [
+        ("plotly.io._renderers", _fit_plotly),
+        ("bokeh.io", _fit_bokeh),
+        ("sklearn.utils._repr_html.estimator", _fit_sklearn),
+    ]:
+        after_import(name, functools.partial(_attempt, fit))
