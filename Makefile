@@ -22,7 +22,7 @@ TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
 # `make test` passes over these, unless TESTS names them.
 LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing healing journal \
-	lifetime open_files packages pythons recovery retention shared_state state_lost threads undo) \
+	clients lifetime open_files packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	tests/api/test_examples.py tests/api/test_session.py
 STACK_TESTS ?= tests/stack tests/browser
@@ -74,8 +74,8 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
-SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input checkpoints comms context deaths dozing execute healing \
-	journal limits network open_files recovery rewinding undo) $(patsubst %,tests/commands/test_%.py,changes config exec \
+SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths dozing execute healing \
+	journal limits network open_files passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 

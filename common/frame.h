@@ -27,11 +27,12 @@ enum frame_type {
     FRAME_READY = 16, /* JSON: its share of kernel_info, or from a checkpoint its comms */
     FRAME_STDOUT,     /* text; request 0 stands for the newest */
     FRAME_STDERR,
-    FRAME_PUBLISH,      /* parts: message type, metadata, content, binary buffers */
-    FRAME_STARTED,      /* the request can now be interrupted; the file name of its code */
-    FRAME_AWAITING,     /* the cell is suspended, so comm messages can be handled beside it */
-    FRAME_PROMPT,       /* the content of an input_request */
-    FRAME_DONE,         /* parts: summary as JSON, reply content, effects (of parts) */
+    FRAME_PUBLISH,  /* parts: message type, metadata, content, binary buffers */
+    FRAME_STARTED,  /* the request can now be interrupted; the file name of its code, and again if
+                       that changes */
+    FRAME_AWAITING, /* the cell is suspended, so comm messages can be handled beside it */
+    FRAME_PROMPT,   /* the content of an input_request */
+    FRAME_DONE,     /* parts: summary as JSON, reply content, effects (of parts) */
     FRAME_FINGERPRINTS, /* effects, from a background saver, each with its execution's serial */
     FRAME_EXITED,       /* from init: the wait status as a word, then faulthandler's report */
     FRAME_HUNGRY,       /* from init: a plain command has been handed all its input so far */

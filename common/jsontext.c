@@ -360,6 +360,30 @@ static size_t append_special(struct buffer *out, struct slice bytes)
     return size > 1 ? (size_t)size : 1;
 }
 
+void jsontext_append_changed(struct buffer *out, struct slice json,
+                             void (*change)(const void *context, struct slice text,
+                                            struct buffer *out),
+                             const void *context)
+{
+    /* Outside of strings, JSON has no quote and no backslash. */
+    for (struct slice piece; json.size;) {
+        size_t size = 1;
+        while (size < json.size && json.data[size] != '"')
+            size += json.data[size] == '\\' ? 2 : 1;
+        bool is_string = json.data[0] == '"';
+        slice_take(&json, LESSER(size + is_string, json.size), &piece);
+        if (!is_string) {
+            buffer_append(out, piece);
+            continue;
+        }
+        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER struct buffer changed = {0};
+        jsontext_append_decoded(&text, piece);
+        change(context, buffer_slice(&text), &changed);
+        jsontext_append_string(out, buffer_slice(&changed));
+    }
+}
+
 void jsontext_append_separator(struct buffer *out)
 {
     struct slice text = buffer_slice(out);

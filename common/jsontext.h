@@ -41,6 +41,11 @@ void jsontext_append_decoded(struct buffer *out, struct slice value);
 /* A whole number without a sign, or `otherwise`. */
 uint64_t jsontext_count(struct slice value, uint64_t otherwise);
 
+/* Appends valid JSON with each of its strings, keys too, as `change` appends that one's text. */
+void jsontext_append_changed(struct buffer *out, struct slice json,
+                             void (*change)(const void *context, struct slice text,
+                                            struct buffer *out),
+                             const void *context);
 /* Appends a comma, unless `out` is empty or ends in an opening bracket. */
 void jsontext_append_separator(struct buffer *out);
 /* The same, and then a member's key, which is given as it stands between its quotes. */

@@ -1,7 +1,6 @@
 #include "common/loop.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,9 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define MAX_WAIT (500 * MSEC)
+#define MAX_LATENESS (500 * MSEC)
 
 struct loop {
     int epoll;
@@ -102,8 +104,18 @@ static int time_to_wait(const struct loop *loop)
     usec_t now = units_now();
     if (loop->timers->deadline <= now)
         return 0;
-    usec_t wait = (loop->timers->deadline - now + MSEC - 1) / MSEC;
-    return wait > INT_MAX ? INT_MAX : (int)wait;
+    return (int)((LESSER(loop->timers->deadline - now, MAX_WAIT) + MSEC - 1) / MSEC);
+}
+
+/* A wait that ends far too late shows that the process has been stopped or frozen. */
+static bool wait_for_event(struct loop *loop, int wait, struct epoll_event *event)
+{
+    usec_t start = units_now();
+    bool has_event = epoll_wait(loop->epoll, event, 1, wait) == 1;
+    usec_t waited = units_now() - start;
+    if (wait >= 0 && waited > (usec_t)wait * MSEC + MAX_LATENESS)
+        units_discount(waited);
+    return has_event;
 }
 
 static void take_turn(struct loop *loop)
@@ -117,7 +129,7 @@ static void take_turn(struct loop *loop)
         struct timer *timer = loop->timers;
         loop_stop_timer(loop, timer);
         timer->callback(timer->context);
-    } else if (epoll_wait(loop->epoll, &event, 1, more ? 0 : wait) == 1) {
+    } else if (wait_for_event(loop, more ? 0 : wait, &event)) {
         struct watch *watch = event.data.ptr;
         watch->callback(watch->context);
     }

@@ -136,10 +136,9 @@ static int serve(struct enclosure *self, struct error *error)
     self->lookups = (struct watch){.callback = on_lookup, .context = self};
     loop_watch(self->loop, &self->lookups, handles[HANDLE_DNS], EPOLLIN);
     if (handles[HANDLE_PROXY] >= 0 &&
-        !(self->proxy =
-              proxy_start(handles[HANDLE_PROXY], &self->spec->hosts, &self->identity, error)))
+        !(self->proxy = proxy_start(self->loop, take_fd(&self->handles[HANDLE_PROXY]),
+                                    &self->spec->hosts, &self->identity, error)))
         return -EIO;
-    alloc_close_at(&self->handles[HANDLE_PROXY]);
     return limits_watch(self->limits, self->init, handles[HANDLE_PROC], handles[HANDLE_SHM], error);
 }
 
@@ -383,6 +382,11 @@ int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, stru
     return spec->files == FILES_GUARDED
                ? layer_note_hidden(spec->held, spec->project, &spec->hidden, error)
                : 0;
+}
+
+void enclosure_exempt(struct enclosure *enclosure, struct slice pids)
+{
+    limits_exempt(enclosure->limits, pids);
 }
 
 void enclosure_doze(struct enclosure *enclosure, bool dozes)

@@ -19,6 +19,8 @@ int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step,
 int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error);
 /* See init/doze.h. */
 void enclosure_doze(struct enclosure *enclosure, bool dozes);
+/* See limits_exempt. */
+void enclosure_exempt(struct enclosure *enclosure, struct slice pids);
 /* Whether the command that init has started is still there. */
 bool enclosure_runs_command(const struct enclosure *enclosure);
 /* Kills the processes. */

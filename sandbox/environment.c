@@ -79,6 +79,8 @@ static void set_basics(struct spec *spec, const struct python *python, uint32_t 
     strlist_adopt(&spec->env, alloc_format("LOGNAME=%s", spec->user));
     strlist_adopt(&spec->env, alloc_format("PYTHONHASHSEED=%u", seed));
     strlist_add(&spec->env, "LANG=C.UTF-8");
+    if (getenv("TZ"))
+        strlist_adopt(&spec->env, alloc_format("TZ=%s", getenv("TZ")));
     strlist_add(&spec->env, "XDG_CACHE_HOME=" SPEC_KEPT "/cache");
     strlist_add(&spec->env, "PIP_DISABLE_PIP_VERSION_CHECK=1");
     strlist_add(&spec->env, "PIP_ROOT_USER_ACTION=ignore");

@@ -108,6 +108,8 @@ static void on_order(void *context, const struct frame *frame)
         start_clock(self, 0);
     else if (frame->type == LAUNCHER_DOZE)
         enclosure_doze(self->enclosure, frame->request);
+    else if (frame->type == LAUNCHER_COPIES)
+        enclosure_exempt(self->enclosure, frame->payload);
     else if (frame->type == LAUNCHER_HITS)
         self->outcome.hits |= frame->request & GUESTS_LIMITS;
     else if (frame->type == LAUNCHER_STEP)

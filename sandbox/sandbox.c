@@ -301,6 +301,11 @@ void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t reques
         frame_append(&sandbox->unsent, type, request, payload);
 }
 
+void sandbox_exempt(struct sandbox *sandbox, struct slice pids)
+{
+    link_send(&sandbox->control, LAUNCHER_COPIES, 0, pids);
+}
+
 void sandbox_pause(struct sandbox *sandbox, bool paused)
 {
     link_pause(&sandbox->stream, paused);

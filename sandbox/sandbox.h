@@ -44,6 +44,8 @@ int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice cod
 void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context);
 void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t request,
                   struct slice payload);
+/* `pids` are words: the copies that the kernel has ordered, which --memory does not count. */
+void sandbox_exempt(struct sandbox *sandbox, struct slice pids);
 /* Stops reading frames, so that code which prints has to wait. */
 void sandbox_pause(struct sandbox *sandbox, bool paused);
 /* Leads to `step_taken` or `ended`. `options` may be NULL. */

@@ -138,6 +138,10 @@ static int allow_conditional(scmp_filter_ctx filter)
                                   SCMP_A0(SCMP_CMP_MASKED_EQ, NEW_NAMESPACES, 0));
     for (size_t i = 0; result == 0 && i < COUNT_OF(IOCTLS); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, INT_IS(1, IOCTLS[i]));
+    /* As for an interface that has no such facts, which is what psutil can cope with. */
+    if (result == 0)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(ioctl), 1,
+                                  INT_IS(1, SIOCETHTOOL));
     for (size_t i = 0; result == 0 && i < COUNT_OF(SOCKET_FAMILIES); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
                                   INT_IS(0, SOCKET_FAMILIES[i]));

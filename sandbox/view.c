@@ -18,6 +18,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CPU_PERIOD 100000
+
 /* /etc is listed piece by piece, because world-readable files there often hold tokens. */
 static const char *const SYSTEM[] = {
     "/usr",
@@ -29,7 +31,9 @@ static const char *const SYSTEM[] = {
     "/etc/{alternatives,ld.so.*,os-release,debian_version,terminfo}",
     /* Tables that libraries consult. */
     "/etc/{localtime,timezone,protocols,services,mime.types,magic,locale.alias}",
-    "/etc/{ssl/certs,ssl/openssl.cnf,pki/tls/certs,pki/ca-trust}",
+    "/etc/ssl/{certs,cert.pem,ca-bundle.pem,openssl.cnf}",
+    "/etc/{pki/tls/{certs,cert.pem,openssl.cnf},pki/ca-trust,ca-certificates/extracted}",
+    "/{etc/crypto-policies,var/lib/ca-certificates}",
     /* Settings that Debian's builds of these keep outside /usr. */
     "/etc/{python3*,matplotlibrc,fonts,texmf,ImageMagick-*,ghostscript,java-*,R,perl}",
     "/var/{lib/texmf,lib/ghostscript,cache/fontconfig}",
@@ -287,6 +291,38 @@ static void add_width(struct view *view, uint64_t width)
         view_add(view, VIEW_TEXT, online, range);
 }
 
+static void add_cgroup_file(struct view *view, const char *name, uint64_t value, const char *rest)
+{
+    AUTO_FREE char *path = path_join("/sys/fs/cgroup", name);
+    AUTO_FREE char *text = alloc_format("%" PRIu64 "%s\n", value, rest);
+    view_add(view, VIEW_TEXT, path, text);
+}
+
+/*
+ * Libraries size themselves by these, under the names of v2 or of v1. The real ones may not exist,
+ * and have room for checkpoints besides.
+ */
+static void add_limits(struct view *view, const struct spec *spec)
+{
+    uint64_t memory =
+        spec->asked[LIMIT_MEMORY] ? spec->asked[LIMIT_MEMORY] : spec->limits[LIMIT_MEMORY];
+    uint64_t quota = spec->limits[LIMIT_CPUS] * CPU_PERIOD / 1000;
+    if (memory) {
+        add_cgroup_file(view, "memory.max", memory, "");
+        add_cgroup_file(view, "memory.current", 0, "");
+        add_cgroup_file(view, "memory/memory.limit_in_bytes", memory, "");
+        add_cgroup_file(view, "memory/memory.usage_in_bytes", 0, "");
+        view_add(view, VIEW_TEXT, "/sys/fs/cgroup/memory.stat",
+                 "anon 0\nfile 0\ninactive_file 0\n");
+    }
+    if (quota) {
+        AUTO_FREE char *period = alloc_format(" %d", CPU_PERIOD);
+        add_cgroup_file(view, "cpu.max", quota, period);
+        add_cgroup_file(view, "cpu/cpu.cfs_quota_us", quota, "");
+        add_cgroup_file(view, "cpu/cpu.cfs_period_us", CPU_PERIOD, "");
+    }
+}
+
 /* Where the sandbox's home is not at the real one's path, `~` leads to the same all the same. */
 static void add_ways_from_home(struct view *view, const struct spec *spec)
 {
@@ -337,6 +373,7 @@ int view_plan(struct view *view, struct spec *spec, struct error *error)
             view_add(view, FIXED[i].kind, FIXED[i].target, FIXED[i].source);
     add_system(view);
     add_width(view, spec->width);
+    add_limits(view, spec);
     add_python(view, spec);
     if (strcmp(spec->own_home, spec->home) != 0)
         add_ways_from_home(view, spec);

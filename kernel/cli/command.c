@@ -1,6 +1,7 @@
 #include "kernel/cli/command.h"
 
 #include "common/path.h"
+#include "kernel/cli/installed_flags.h"
 #include "sandbox/config.h"
 
 #include <ctype.h>
@@ -101,6 +102,30 @@ static int apply_setting(const struct policy_setting *setting, struct arguments 
     return 0;
 }
 
+static int apply_ipython_option(struct arguments *arguments, struct flag *flag, char ***rest,
+                                struct error *error)
+{
+    static const char *const aliases[][2] = {{"matplotlib", "InteractiveShellApp.matplotlib"},
+                                             {"ext", "InteractiveShellApp.extra_extensions"},
+                                             {"log-level", "Application.log_level"}};
+    for (size_t i = 0; i < COUNT_OF(aliases); i++)
+        flag->name = slice_equals(flag->name, aliases[i][0]) ? slice_of(aliases[i][1]) : flag->name;
+    bool is_withheld = slice_is_among(flag->name, "profile-dir ipython-dir");
+    if (!is_withheld &&
+        (!isupper((unsigned char)flag->name.data[0]) || !slice_contains(flag->name, ".")))
+        return error_set(error, "unknown option '%s'", flag->word);
+    if (take_value(flag, rest, error) < 0)
+        return -EINVAL;
+    if (is_withheld)
+        log_line("--%.*s is ignored, since cells do not see your IPython profiles. Give options as "
+                 "--Class.trait=VALUE.",
+                 SLICE_ARGS(flag->name));
+    else
+        strlist_adopt(&arguments->ipython,
+                      alloc_format("--%.*s=%s", SLICE_ARGS(flag->name), flag->value));
+    return 0;
+}
+
 static void take_words(const struct command *command, struct arguments *arguments,
                        const char *first, char ***rest)
 {
@@ -135,23 +160,37 @@ static int apply_word(const struct command *command, struct arguments *arguments
             take_words(command, arguments, "--", rest);
         return result;
     }
+    /* Any user can read a command line, so the Python API has NAME=VALUE in that variable. */
+    if (slice_equals(flag.name, "env-in") && flag.value && getenv(flag.value))
+        flag = (struct flag){word, SLICE("env"), getenv(flag.value)};
     const struct policy_setting *setting = policy_find_setting(flag.name);
     if (setting && (command->takes & TAKES_POLICY))
         return apply_setting(setting, arguments, &flag, rest, error);
-    if (!(command->takes & TAKES_IPYTHON) || !isupper((unsigned char)flag.name.data[0]) ||
-        !memchr(flag.name.data, '.', flag.name.size))
+    if (!(command->takes & TAKES_IPYTHON))
         return error_set(error, "unknown option '%s'", word);
-    if (take_value(&flag, rest, error) < 0)
+    return apply_ipython_option(arguments, &flag, rest, error);
+}
+
+/* `words` has to last as long as the arguments. */
+static int apply_installed_flags(struct arguments *arguments, struct strlist *words,
+                                 struct error *error)
+{
+    if (installed_flags_read(words, error) < 0)
         return -EINVAL;
-    strlist_adopt(&arguments->ipython,
-                  alloc_format("--%.*s=%s", SLICE_ARGS(flag.name), flag.value));
-    return 0;
+    int result = 0;
+    for (char **rest = words->items; result == 0 && rest && *rest;)
+        result = apply_word(&COMMAND_KERNEL, arguments, &rest, error);
+    return result;
 }
 
 static int parse_and_run(const struct command *command, struct arguments *arguments, char **argv)
 {
     struct error error;
-    int result = 0;
+    AUTO_STRLIST struct strlist words = {0};
+    bool is_as_installed =
+        command == &COMMAND_KERNEL && *argv && !strcmp(*argv, INSTALLED_FLAGS_OPTION);
+    int result = is_as_installed ? apply_installed_flags(arguments, &words, &error) : 0;
+    argv += is_as_installed;
     while (result == 0 && *argv) {
         if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) {
             print_help(command);

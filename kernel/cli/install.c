@@ -2,6 +2,7 @@
 #include "common/embed.h"
 #include "common/path.h"
 #include "kernel/cli/command.h"
+#include "kernel/cli/installed_flags.h"
 #include "kernel/session/trial.h"
 #include "sandbox/backends/backend.h"
 #include "sandbox/network/endpoint.h"
@@ -154,7 +155,11 @@ static int write_files(const char *folder, const char *spec, struct error *error
         AUTO_FREE char *path = alloc_format("%s/%s", folder, files[i].name);
         result = path_replace(path, 0644, files[i].contents, error);
     }
-    return result;
+    AUTO_FREE char *packaged = installed_flags_find_folder();
+    AUTO_FREE char *real = path_resolve(folder);
+    AUTO_FREE char *copy = path_join(folder, INSTALLED_FLAGS_FILE);
+    bool needs_copy = result == 0 && !strcmp(real, packaged);
+    return needs_copy ? path_replace(copy, 0644, slice_of(spec), error) : result;
 }
 
 /*
@@ -176,7 +181,7 @@ static void settle_rivals(const struct arguments *arguments, const char *name, c
         struct error ignored;
         bool is_pips = own && !strcmp(prefix, own) && !strcmp(name, DEFAULT_NAME);
         if (is_pips && write_files(folder, spec, &ignored) == 0)
-            printf("It also replaces the one in %s, until pip installs Redoubt again.\n", folder);
+            printf("It also replaces the one in %s.\n", folder);
         else
             log_line("Jupyter may take the kernel in %s instead, with its own policy.\n"
                      "Choose another --name, or replace that one with --prefix %s",

@@ -75,18 +75,31 @@ static char *unquote(const char *path)
     return quoted ? slice_copy((struct slice){path + 1, size - 2}) : alloc_string(path);
 }
 
-static struct sandbox *open_sandbox(struct loop *loop, struct arguments *arguments,
-                                    const char *connection_file, const struct layer_owner *owner,
-                                    const char *shared, struct archive *archive,
+struct source {
+    struct server_source base; /* first, so that it leads back here */
+    struct loop *loop;
+    struct arguments *arguments;
+    const char *connection_file, *shared;
+};
+
+static void close_source(struct source *self)
+{
+    archive_close(&self->base.archive);
+}
+
+static struct sandbox *open_sandbox(struct source *self, const struct layer_owner *owner,
                                     struct error *error)
 {
+    struct arguments *arguments = self->arguments;
+    struct archive *archive = &self->base.archive;
+    const char *shared = self->shared;
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
         return NULL;
     AUTO_STRLIST struct strlist env = {0};
     AUTO_STRLIST struct strlist hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
-    strlist_add(&hidden, connection_file);
+    strlist_add(&hidden, self->connection_file);
     if (shared)
         strlist_adopt(&hidden, alloc_format("%s/" STORE_FOLDERS, shared));
     struct spec_extras extras = {.folder = ".",
@@ -101,10 +114,25 @@ static struct sandbox *open_sandbox(struct loop *loop, struct arguments *argumen
                                  .has_seed = archive->size > 0,
                                  .seed = archive->seed,
                                  .owner = *owner};
-    struct sandbox *sandbox = sandbox_new(loop, &arguments->policy, &python, &extras, error);
+    struct sandbox *sandbox = sandbox_new(self->loop, &arguments->policy, &python, &extras, error);
     python_free(&python);
     archive->seed = sandbox ? sandbox_seed(sandbox) : archive->seed;
     return sandbox;
+}
+
+static struct sandbox *open_source(struct server_source *base, const char *notebook,
+                                   struct error *error)
+{
+    struct source *self = (struct source *)base;
+    const char *const *values = self->arguments->values;
+    struct layer_owner owner = {self->arguments->policy.session,
+                                values[OPTION_RESUMABLE] ? values[OPTION_RESUMABLE]
+                                                         : self->connection_file,
+                                notebook ? notebook : getenv("JPY_SESSION_NAME"), false};
+    if (archive_open(&base->archive, self->shared, ".", &owner, error) < 0)
+        return NULL;
+    base->archive.transient = values[OPTION_TRANSIENT] != NULL;
+    return open_sandbox(self, &owner, error);
 }
 
 static int serve(struct loop *loop, struct arguments *arguments, const char *connection_file,
@@ -117,23 +145,14 @@ static int serve(struct loop *loop, struct arguments *arguments, const char *con
     AUTO_FREE char *shared = NULL;
     if (command_find_folder(arguments->values[OPTION_STATE], &shared, error) < 0)
         return error_wrap(error, "--state");
-    const char *identity = arguments->values[OPTION_RESUMABLE];
-    struct layer_owner owner = {arguments->policy.session, identity ? identity : connection_file,
-                                getenv("JPY_SESSION_NAME"), false};
-    CLEANUP(archive_close) struct archive archive;
-    struct sandbox *sandbox =
-        archive_open(&archive, shared, ".", &owner, error) < 0
-            ? NULL
-            : open_sandbox(loop, arguments, connection_file, &owner, shared, &archive, error);
-    archive.transient = arguments->values[OPTION_TRANSIENT] != NULL;
+    CLEANUP(close_source)
+    struct source source = {{.open = open_source}, loop, arguments, connection_file, shared};
     struct process self = {
         .loop = loop,
-        .server = sandbox
-                      ? server_new(loop, connection, sandbox, &archive, &arguments->policy, error)
-                      : NULL,
+        .server = server_new(loop, connection, &source.base, &arguments->policy, error),
         .signals = {.callback = on_signal, .context = &self},
         .parent = {.callback = on_parent_gone, .context = &self},
-        .resumable = identity != NULL,
+        .resumable = arguments->values[OPTION_RESUMABLE] != NULL,
     };
     if (!self.server)
         return -EINVAL;

@@ -85,8 +85,10 @@ static int run_file(const char *path, const char *out, struct slice parameters,
     AUTO_FREE char *folder = path_resolve(dirname(absolute));
     if (path_read(path, NOTEBOOK_MAX_SIZE, &text, error) < 0)
         return -EIO;
-    if (notebook_parse(&notebook, buffer_slice(&text), error) < 0 ||
-        (parameters.size && parameters_inject(&notebook, parameters, &injected, error) < 0))
+    if (notebook_parse(&notebook, buffer_slice(&text), error) < 0)
+        return error_wrap(error, "cannot run %s", path);
+    notebook_forget_papermill(&notebook);
+    if (parameters.size && parameters_inject(&notebook, parameters, &injected, error) < 0)
         return error_wrap(error, "cannot run %s", path);
     if (destination_open(&destination, out, path, error) < 0)
         return -EIO;

@@ -40,6 +40,7 @@ static int read_endpoints(struct connection *connection, const json_t *fields, s
     for (size_t i = 0; i < CHANNEL_COUNT; i++) {
         AUTO_FREE char *name = alloc_format("%s_port", CHANNEL_NAMES[i]);
         json_int_t port = json_integer_value(json_object_get(fields, name));
+        connection->ports[i] = (unsigned)port;
         if (port < 1 || port > UINT16_MAX)
             return error_set(error, "\"%s\" is missing, or not a number from 1 to 65535", name);
         connection->endpoints[i] =

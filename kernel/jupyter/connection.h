@@ -16,6 +16,7 @@ extern const char *const CHANNEL_NAMES[CHANNEL_COUNT];
 
 struct connection {
     char *endpoints[CHANNEL_COUNT];
+    unsigned ports[CHANNEL_COUNT];
     char *key; /* empty: messages are not signed */
     char *digest;
     char *curve_secret; /* Z85, or NULL for no encryption */

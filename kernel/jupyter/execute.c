@@ -3,6 +3,7 @@
 #include "common/jsontext.h"
 #include "common/jsontree.h"
 #include "common/utf8.h"
+#include "kernel/jupyter/vscode.h"
 #include "kernel/session/account.h"
 
 #include <string.h>
@@ -42,9 +43,10 @@ int execute_parse(struct request *request, struct error *error)
     job->store_history =
         !job->silent && jsontext_bool(request_field(request, "store_history"), true);
     job->allow_stdin = jsontext_bool(request_field(request, "allow_stdin"), false);
-    job->quiet = jsontext_bool(
-        jsontext_member(jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt"), "quiet"),
-        false);
+    struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
+    job->quiet = jsontext_bool(jsontext_member(ours, "quiet"), false);
+    job->hides_passwords = jsontext_bool(jsontext_member(ours, "keep_alive"), false);
+    job->is_inquiry = !job->store_history && vscode_is_inquiry(job->code);
     request->stop_on_error =
         !job->silent && jsontext_bool(request_field(request, "stop_on_error"), true);
     if (!jsontext_is_string(job->code))
@@ -73,18 +75,31 @@ static void append_frames(struct slice reply, struct buffer *out)
     }
 }
 
-void execute_append_fault(const struct request *request, const struct fault *fault,
-                          struct slice reply, struct buffer *out)
+static void append_error_members(const struct fault *fault, struct slice reply, struct buffer *out)
 {
     struct slice text = buffer_slice(&fault->text);
     AUTO_FREE char *last_line =
         alloc_format("\033[0;31m%s\033[0m: %.*s", fault->name, SLICE_ARGS(text));
-    buffer_printf(out, "{\"status\":\"error\",\"ename\":\"%s\",\"evalue\":", fault->name);
+    buffer_printf(out, "\"ename\":\"%s\",\"evalue\":", fault->name);
     jsontext_append_string(out, text);
     buffer_append(out, SLICE(",\"traceback\":["));
     append_frames(reply, out);
     jsontext_append_string(out, slice_of(last_line));
     buffer_append(out, SLICE("]"));
+}
+
+void execute_append_error(const struct fault *fault, struct slice reply, struct buffer *out)
+{
+    buffer_append(out, SLICE("{"));
+    append_error_members(fault, reply, out);
+    buffer_append(out, SLICE("}"));
+}
+
+void execute_append_fault(const struct request *request, const struct fault *fault,
+                          struct slice reply, struct buffer *out)
+{
+    buffer_append(out, SLICE("{\"status\":\"error\","));
+    append_error_members(fault, reply, out);
     if (execute_is(request))
         buffer_printf(out, ",\"execution_count\":%u,\"user_expressions\":{},\"payload\":[]",
                       request->count);

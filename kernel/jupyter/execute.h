@@ -21,3 +21,5 @@ void execute_append_fault(const struct request *request, const struct fault *fau
 /* The metadata of a reply. `details` is metadata.redoubt; NULL if the request never ran. */
 void execute_append_metadata(const struct request *request, const char *status, json_t *details,
                              struct buffer *out);
+/* A fault as IOPub has it. */
+void execute_append_error(const struct fault *fault, struct slice reply, struct buffer *out);

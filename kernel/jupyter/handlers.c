@@ -2,6 +2,7 @@
 #include "common/version.h"
 #include "kernel/jupyter/execute.h"
 #include "kernel/jupyter/internal.h"
+#include "kernel/jupyter/vscode.h"
 
 #include <string.h>
 
@@ -26,7 +27,7 @@ static void refuse(struct server *server, struct request *request, const char *n
     fault_set(&fault, name, text);
     execute_append_fault(request, &fault, SLICE(""), &content);
     if (execute_is(request))
-        iopub_announce(server->iopub, request_header(request), "error", buffer_slice(&content));
+        server_announce_fault(server, request, &fault, SLICE(""));
     answer(server, request, "error", buffer_slice(&content));
 }
 
@@ -72,11 +73,29 @@ static void serve_comm_info(struct server *server, struct request *request)
     answer(server, request, "ok", buffer_slice(&content));
 }
 
+static void serve_connect(struct server *server, struct request *request)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    buffer_printf(&content, "{\"status\":\"ok\"");
+    for (size_t i = 0; i < CHANNEL_COUNT; i++)
+        buffer_printf(&content, ",\"%s_port\":%u", CHANNEL_NAMES[i], server->connection->ports[i]);
+    buffer_printf(&content, "}");
+    answer(server, request, "ok", buffer_slice(&content));
+}
+
 static void serve_execute(struct server *server, struct request *request)
 {
     struct error error;
     if (execute_parse(request, &error) < 0) {
         refuse(server, request, "BadRequest", error.text);
+        return;
+    }
+    AUTO_FREE char *notebook =
+        request->job.store_history ? NULL : vscode_find_notebook(request->job.code);
+    if (notebook)
+        server_learn_notebook(server, notebook);
+    if (!server->session) {
+        answer(server, request, "aborted", SLICE("{\"status\":\"aborted\"}"));
         return;
     }
     request->count = session_count_for(server->session, &request->job);
@@ -181,6 +200,7 @@ static const struct handler {
     {"comm_msg", BESIDE_AWAIT, serve_other},
     {"comm_close", BESIDE_AWAIT, serve_other},
     {"comm_info_request", URGENT_ON_CONTROL, serve_comm_info},
+    {"connect_request", URGENT_ON_CONTROL, serve_connect},
     {"kernel_info_request", URGENT_ON_CONTROL, serve_kernel_info},
     {"redoubt_rewind_request", IN_TURN, serve_rewind},
     {"redoubt_reuse_request", IN_TURN, serve_reuse},

@@ -14,6 +14,9 @@ enum server_phase {
 
 struct server {
     struct loop *loop;
+    const struct connection *connection;
+    const struct policy *policy;
+    struct server_source *source;
     struct transport *transport;
     struct iopub *iopub;
     struct session *session;
@@ -47,4 +50,8 @@ void handlers_on_glimpsed(void *server);
 /* Sends the reply and `idle`, and frees the request. */
 void server_conclude(struct server *server, struct request *request, struct slice metadata,
                      struct slice content);
+void server_announce_fault(struct server *server, const struct request *request,
+                           const struct fault *fault, struct slice reply);
+/* While no request runs. The session may be another one afterwards. */
+void server_learn_notebook(struct server *server, const char *path);
 void server_submit(struct server *server, struct request *request, enum job_kind kind);

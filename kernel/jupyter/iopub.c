@@ -1,6 +1,7 @@
 #include "kernel/jupyter/iopub.h"
 
 #include "common/jsontext.h"
+#include "kernel/jupyter/subscribers.h"
 
 #include <stdlib.h>
 
@@ -27,6 +28,7 @@ enum flow {
 struct iopub {
     struct loop *loop;
     struct transport *transport;
+    const struct connection *connection;
     void (*pause)(void *context, bool paused);
     void *context;
     bool spoken;
@@ -86,6 +88,11 @@ static void check_backlog(void *context)
         self->progress_at = units_now();
     }
     bool stalled = units_now() - self->progress_at > STALL_PATIENCE;
+    if (stalled && subscribers_drop_stalled(self->connection)) {
+        log_line("hung up on a client that has left %s of output unread", units_size(backlog).text);
+        self->progress_at = units_now();
+        stalled = false;
+    }
     set_flow(self, backlog < MAX_BACKLOG ? FLOW_OPEN : stalled ? FLOW_DROPPING : FLOW_WAITING);
 }
 
@@ -106,7 +113,10 @@ static void note_dropping(struct iopub *self, struct slice parent)
 
 static void send_output(struct iopub *self, struct slice parent, const struct publication *what)
 {
-    if (self->flow == FLOW_DROPPING && transport_backlog(self->transport) < MAX_BACKLOG / 2)
+    /* A client that reads may have come since. */
+    bool is_new = !slice_is_same(buffer_slice(&self->noted_parent), parent);
+    if (self->flow == FLOW_DROPPING && (transport_backlog(self->transport) < MAX_BACKLOG / 2 ||
+                                        (is_new && subscribers_drop_stalled(self->connection))))
         set_flow(self, FLOW_OPEN);
     if (self->flow == FLOW_DROPPING) {
         note_dropping(self, parent);
@@ -219,12 +229,14 @@ bool iopub_poll(struct iopub *iopub)
 }
 
 struct iopub *iopub_new(struct loop *loop, struct transport *transport,
+                        const struct connection *connection,
                         void (*pause)(void *context, bool paused), void *context)
 {
     struct iopub *self = alloc_zeroed(sizeof *self);
     *self = (struct iopub){
         .loop = loop,
         .transport = transport,
+        .connection = connection,
         .pause = pause,
         .context = context,
         .merge_timer = {.callback = on_merge_time, .context = self},

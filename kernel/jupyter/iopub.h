@@ -1,6 +1,7 @@
 /*
  * What the kernel broadcasts, in order. It merges stream writes and bounds what slow clients leave
- * unread: first the code has to wait, then its output is dropped with a note. `status` never is.
+ * unread: first the code has to wait, and then a stalled client is hung up on. If no other
+ * reads, output is dropped with a note instead, but never a `status`.
  */
 #pragma once
 
@@ -11,6 +12,7 @@ struct iopub;
 
 /* `pause` asks for the source of output to stop, or to go on. */
 struct iopub *iopub_new(struct loop *loop, struct transport *transport,
+                        const struct connection *connection,
                         void (*pause)(void *context, bool paused), void *context);
 void iopub_free(struct iopub *iopub);
 

@@ -1,6 +1,7 @@
 #include "kernel/jupyter/execute.h"
 #include "kernel/jupyter/internal.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* With this much queued, requests stay in their socket, and the senders have to wait. */
@@ -22,6 +23,14 @@ void server_conclude(struct server *server, struct request *request, struct slic
     request_reply(request, server->transport, metadata, content);
     iopub_status(server->iopub, request_header(request), "idle");
     request_free(request);
+}
+
+void server_announce_fault(struct server *server, const struct request *request,
+                           const struct fault *fault, struct slice reply)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    execute_append_error(fault, reply, &content);
+    iopub_announce(server->iopub, request_header(request), "error", buffer_slice(&content));
 }
 
 void server_submit(struct server *server, struct request *request, enum job_kind kind)
@@ -128,8 +137,9 @@ static struct slice parent_for(const struct server *self, uint32_t id)
 static void on_ready(void *context, struct slice info)
 {
     struct server *self = context;
-    buffer_append(&self->info, info);
-    self->phase = SERVER_SERVING;
+    buffer_set(&self->info, info);
+    if (self->phase == SERVER_STARTING)
+        self->phase = SERVER_SERVING;
 }
 
 static void on_text(void *context, uint32_t id, bool is_stderr, struct slice bytes)
@@ -169,7 +179,7 @@ static void on_done(void *context, struct job *job, const struct job_result *res
         execute_append_fault(request, result->fault, result->reply, &error);
         content = buffer_slice(&error);
         if (execute_is(request) || handlers_is_comm(request))
-            iopub_announce(self->iopub, request_header(request), "error", content);
+            server_announce_fault(self, request, result->fault, result->reply);
     }
     execute_append_metadata(request, result->failed ? "error" : "ok", result->metadata, &metadata);
     if (result->failed && request->stop_on_error && self->phase == SERVER_SERVING)
@@ -207,29 +217,62 @@ static void on_backlog(void *context, bool paused)
         session_pause(self->session, paused);
 }
 
+static const struct session_events EVENTS = {
+    on_ready, on_text,       on_publish,           on_prompt,
+    on_done,  on_comms_lost, handlers_on_glimpsed, on_finished,
+};
+
+static int open_session(struct server *self, const char *notebook, struct error *error)
+{
+    struct sandbox *sandbox = self->source->open(self->source, notebook, error);
+    self->session = sandbox ? session_new(self->loop, sandbox, &self->source->archive, self->policy,
+                                          &EVENTS, self)
+                            : NULL;
+    return sandbox ? 0 : -EINVAL;
+}
+
+/* A journal comes with its seed and its saved values, so it needs a sandbox of its own. */
+void server_learn_notebook(struct server *server, const char *path)
+{
+    struct archive *archive = &server->source->archive;
+    struct error error;
+    if (!archive_note_notebook(archive, path))
+        return;
+    handlers_on_glimpsed(server);
+    session_free(server->session);
+    archive->transient = true;
+    archive_close(archive);
+    if (open_session(server, path, &error) < 0) {
+        server->failure = alloc_string(error.text);
+        loop_quit(server->loop);
+    }
+}
+
 /* The interface */
 
 struct server *server_new(struct loop *loop, const struct connection *connection,
-                          struct sandbox *sandbox, struct archive *archive,
-                          const struct policy *policy, struct error *error)
+                          struct server_source *source, const struct policy *policy,
+                          struct error *error)
 {
-    static const struct session_events events = {
-        on_ready, on_text,       on_publish,           on_prompt,
-        on_done,  on_comms_lost, handlers_on_glimpsed, on_finished,
-    };
     struct server *self = alloc_zeroed(sizeof *self);
-    self->loop = loop;
-    self->comms = comms_new();
-    self->held.timer = (struct timer){.callback = release_held_reply, .context = self};
+    *self = (struct server){.loop = loop,
+                            .connection = connection,
+                            .policy = policy,
+                            .source = source,
+                            .held.timer = {.callback = release_held_reply, .context = self}};
     /* The session first, so that the sandbox is built while the sockets are. */
-    self->session = session_new(loop, sandbox, archive, policy, &events, self);
+    if (open_session(self, NULL, error) < 0) {
+        free(self);
+        return NULL;
+    }
+    self->comms = comms_new();
     self->transport = transport_open(loop, connection, error);
     self->prompter = (struct prompter){.loop = loop, .transport = self->transport};
     if (!self->transport) {
         server_free(self);
         return NULL;
     }
-    self->iopub = iopub_new(loop, self->transport, on_backlog, self);
+    self->iopub = iopub_new(loop, self->transport, connection, on_backlog, self);
     loop_before_wait(loop, poll_sockets, self);
     return self;
 }

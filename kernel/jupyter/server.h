@@ -7,10 +7,18 @@
 
 struct server;
 
-/* Takes over the sandbox. When the server is finished it quits the loop. */
+/* Where its session comes from. */
+struct server_source {
+    struct archive archive;
+    /* Opens the archive, as that of `notebook` if it is not NULL, and makes a sandbox for it. */
+    struct sandbox *(*open)(struct server_source *source, const char *notebook,
+                            struct error *error);
+};
+
+/* When the server is finished it quits the loop. The caller closes the archive after that. */
 struct server *server_new(struct loop *loop, const struct connection *connection,
-                          struct sandbox *sandbox, struct archive *archive,
-                          const struct policy *policy, struct error *error);
+                          struct server_source *source, const struct policy *policy,
+                          struct error *error);
 void server_free(struct server *server);
 void server_interrupt(struct server *server);
 void server_shut_down(struct server *server);

@@ -70,7 +70,8 @@ static void append_outer_document(struct slice html, const struct strlist *hosts
     append_sources(hosts, out);
     buffer_printf(out, "\"><iframe " SANDBOX
                        " style='position:fixed;inset:0;width:100%%;height:100%%;border:0' srcdoc='"
-                       "<!DOCTYPE html><style>body{display:flow-root;margin:0;font:14px system-ui}"
+                       "<!DOCTYPE html><style>html,body{height:auto!important}"
+                       "body{display:flow-root;margin:0;font:14px system-ui}"
                        "</style><script>");
     append_quoted(embedded_frame_script(), out);
     buffer_printf(out, "</script>");

@@ -140,34 +140,19 @@ static bool begins_markup(struct slice text, size_t at)
     return is_end || !rest.size || isalpha((unsigned char)*rest.data) || strchr("!?", *rest.data);
 }
 
-static void append_disarmed_string(struct slice value, struct buffer *out)
+static void disarm(const void *unused, struct slice text, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer decoded = {0};
-    AUTO_BUFFER struct buffer disarmed = {0};
-    jsontext_append_decoded(&decoded, value);
-    struct slice text = buffer_slice(&decoded);
+    (void)unused;
     for (size_t at = 0; at < text.size; at++) {
-        buffer_append(&disarmed, (struct slice){text.data + at, 1});
+        buffer_append(out, (struct slice){text.data + at, 1});
         if (begins_markup(text, at))
-            buffer_append(&disarmed, SLICE(WORD_JOINER));
+            buffer_append(out, SLICE(WORD_JOINER));
     }
-    jsontext_append_string(out, buffer_slice(&disarmed));
 }
 
 void widget_state_append_disarmed(struct slice value, struct buffer *out)
 {
-    /* Outside of strings, JSON has no quote and no backslash. */
-    for (struct slice piece; value.size;) {
-        size_t size = 1;
-        while (size < value.size && value.data[size] != '"')
-            size += value.data[size] == '\\' ? 2 : 1;
-        bool is_string = value.data[0] == '"';
-        slice_take(&value, LESSER(size + is_string, value.size), &piece);
-        if (is_string)
-            append_disarmed_string(piece, out);
-        else
-            buffer_append(out, piece);
-    }
+    jsontext_append_changed(out, value, disarm, NULL);
 }
 
 static void append_outputs(const struct policy *policy, struct slice outputs, struct buffer *out)

@@ -4,6 +4,7 @@
 #include "common/path.h"
 #include "kernel/history/journal.h"
 #include "kernel/journal/journal_folder.h"
+#include "kernel/journal/notebook_note.h"
 #include "kernel/journal/retention.h"
 #include "sandbox/environment.h"
 #include "sandbox/identity.h"
@@ -18,7 +19,6 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#define NOTEBOOK "notebook"
 #define MACHINE "machine"
 /* After a clean shutdown a journal is only an offer, and one this large is not worth reading. */
 #define MAX_OFFER_SIZE (64 * MIB)
@@ -48,8 +48,8 @@ static bool is_newer_format(int archive)
     return newer;
 }
 
-/* Takes over the latest unused archive of the same notebook, if there is one. */
-static bool inherit(int archives, const char *name, const char *notebook)
+/* The name of the latest unused archive of that notebook, or NULL. The caller frees it. */
+static char *find_latest(int archives, const char *notebook)
 {
     AUTO_STRLIST struct strlist names = {0};
     path_list(archives, ".", &names);
@@ -57,14 +57,20 @@ static bool inherit(int archives, const char *name, const char *notebook)
     usec_t least_age = UINT64_MAX;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int unused = journal_folder_lock_unused(archives, names.items[i]);
-        AUTO_FREE char *its = path_read_setting(unused, NOTEBOOK);
-        if (!strncmp(names.items[i], "kernel-", strlen("kernel-")) && !strcmp(its, notebook) &&
+        if (unused >= 0 && !strncmp(names.items[i], "kernel-", strlen("kernel-")) &&
+            notebook_note_names(unused, notebook) &&
             journal_folder_age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
             best = names.items[i];
             least_age = journal_folder_age_of(unused, JOURNAL);
         }
     }
-    return best && renameat(archives, best, archives, name) == 0;
+    return best ? alloc_string(best) : NULL;
+}
+
+static bool inherit(int archives, const char *name, const char *notebook)
+{
+    AUTO_FREE char *latest = find_latest(archives, notebook);
+    return latest && renameat(archives, latest, archives, name) == 0;
 }
 
 /* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
@@ -206,12 +212,11 @@ static int load(struct archive *self, bool inherited, struct error *error)
 
 static int furnish(struct archive *self, const struct layer_owner *owner, struct error *error)
 {
-    AUTO_FREE char *note = alloc_format("%s/" NOTEBOOK, self->path);
     AUTO_FREE char *saved = alloc_format("%s/" SAVED, self->path);
     if (identity_make_folder(saved, 0700, error) < 0)
         return -EIO;
     self->saved = alloc_string(saved);
-    return path_write(note, 0600, slice_of(owner->notebook ? owner->notebook : ""), error);
+    return notebook_note_write(self->path, owner->notebook ? owner->notebook : "", error);
 }
 
 /* The journal is all that moves, so a cell may find older files than those that it wrote. */
@@ -261,6 +266,21 @@ int archive_open(struct archive *archive, const char *shared, const char *folder
     if (result < 0 && result != -EPROTO)
         warn(archive, error->text);
     return result == -EPROTO ? result : 0;
+}
+
+bool archive_note_notebook(struct archive *archive, const char *path)
+{
+    struct error ignored;
+    if (archive->file < 0)
+        return false;
+    notebook_note_write(archive->path, path, &ignored);
+    if (archive->history.has_offers || archive->history.next_count > 1 ||
+        strncmp(basename(archive->path), "kernel-", strlen("kernel-")) != 0)
+        return false;
+    AUTO_FREE char *parent = path_parent(archive->path);
+    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_FREE char *latest = find_latest(archives, path);
+    return latest != NULL;
 }
 
 void archive_record(struct archive *archive, const struct event *event)

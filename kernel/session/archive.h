@@ -32,6 +32,11 @@ struct archive {
  */
 int archive_open(struct archive *archive, const char *shared, const char *folder,
                  const struct layer_owner *owner, struct error *error);
+/*
+ * For a client that tells of the notebook only later. Returns true if no cell has run yet, and
+ * opening anew with that notebook would find an earlier journal.
+ */
+bool archive_note_notebook(struct archive *archive, const char *path);
 /* When this returns, no kill can lose it. */
 void archive_record(struct archive *archive, const struct event *event);
 /* Starts the history anew if it has grown too large. Indexes into it do not outlast that. */

@@ -286,6 +286,16 @@ static void add_copy(struct checkpoints *self, struct copy_list *list, struct sl
         list->items[list->count++] = copy;
 }
 
+static void exempt_copies(const struct checkpoints *self)
+{
+    const struct copy_list *lists[] = {&self->kept, &self->for_redo, &self->scribes};
+    AUTO_BUFFER struct buffer pids = {0};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            buffer_append_u32(&pids, lists[i]->items[j].pid);
+    interpreter_exempt(self->interpreter, buffer_slice(&pids));
+}
+
 bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report)
 {
     struct checkpoints *self = checkpoints;
@@ -308,6 +318,7 @@ bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct repor
         drop_at(self, &self->kept, before);
     self->order = ORDER_NONE;
     keep_within_bounds(self);
+    exempt_copies(self);
     return true;
 }
 

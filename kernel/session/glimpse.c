@@ -8,7 +8,9 @@
 
 void glimpse_keep(struct session *self, struct slice values)
 {
-    buffer_set(&self->glimpse.values, values.size < MAX_VALUES_SIZE ? values : SLICE(""));
+    AUTO_BUFFER struct buffer room = {0};
+    values = values.size < MAX_VALUES_SIZE ? values : SLICE("");
+    buffer_set(&self->glimpse.values, passwords_hide_in_json(&self->passwords, values, &room));
     self->glimpse.since = self->history->count;
 }
 

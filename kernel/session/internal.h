@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/history/redo.h"
+#include "kernel/output/passwords.h"
 #include "kernel/session/file_undo.h"
 #include "kernel/session/outlet.h"
 #include "kernel/session/recovery.h"
@@ -85,6 +86,7 @@ struct session {
     enum { SHIELD_DOWN, SHIELD_UP, SHIELD_LOWERING } shield; /* that of a healed cell */
     struct glimpse glimpse;
     struct mishap mishap;
+    struct passwords passwords;
     bool unproven;    /* the interpreter is an heir that has not yet taken up a request */
     uint32_t counter; /* the next execution count */
     struct timer advance, idle, deadline;

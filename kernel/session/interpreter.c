@@ -271,6 +271,11 @@ void interpreter_interrupt(struct interpreter *interpreter)
     sandbox_send(interpreter->sandbox, FRAME_INTERRUPT, 0, SLICE(""));
 }
 
+void interpreter_exempt(struct interpreter *interpreter, struct slice pids)
+{
+    sandbox_exempt(interpreter->sandbox, pids);
+}
+
 void interpreter_nudge(struct interpreter *interpreter)
 {
     sandbox_send(interpreter->sandbox, FRAME_NUDGE, 0, SLICE(""));

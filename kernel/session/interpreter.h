@@ -53,6 +53,8 @@ void interpreter_interrupt(struct interpreter *interpreter);
  * One that comes just before a call blocks, or to another thread, thus waits for this.
  */
 void interpreter_nudge(struct interpreter *interpreter);
+/* See sandbox_exempt. */
+void interpreter_exempt(struct interpreter *interpreter, struct slice pids);
 void interpreter_take_step(struct interpreter *interpreter, enum sandbox_step step,
                            const struct step_options *options);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */

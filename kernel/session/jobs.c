@@ -28,7 +28,7 @@ bool job_is_running(const struct session *self)
 
 bool job_shows_notices(const struct job *job)
 {
-    return job && job->kind == JOB_EXECUTE && !job->silent;
+    return job && job->kind == JOB_EXECUTE && !job->silent && !job->is_inquiry;
 }
 
 const struct execution *job_current_rerun(const struct session *self)
@@ -123,6 +123,7 @@ void job_send(struct session *self, const struct job *job)
         .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&
                 !self->attempt.healed && !is_rerun && job_shows_notices(job),
         .prints = !self->attempt.printed && !is_rerun && job_shows_notices(job),
+        .inquiry = job->is_inquiry && !is_rerun,
         .waits = job == self->job,
         .forks = checkpoints_can_fork(&self->checkpoints) && job == self->job,
     };

@@ -21,6 +21,7 @@ void order_append(struct buffer *out, const char *verb, const struct event *even
         {"prints", terms->prints},
         {"shielded", terms->shielded},
         {"sees_all", terms->sees_all},
+        {"inquiry", terms->inquiry},
         {"waits", terms->waits},
         {"forks", terms->forks},
         {"checkpoint", terms->checkpoint},

@@ -20,6 +20,7 @@ struct terms {
     bool prints;   /* and so are fingerprints that an undo would compare with */
     bool shielded; /* the shield is up */
     bool sees_all;
+    bool inquiry;    /* see struct job */
     bool waits;      /* no code is to run until an empty request follows */
     bool forks;      /* large values are not saved or hashed until an order to fork has come */
     bool checkpoint; /* that order is to make one */

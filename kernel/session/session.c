@@ -237,9 +237,22 @@ static void on_news_of_forks(struct session *self, const struct report *report)
         job_advance_soon(self);
 }
 
-static void on_report(void *context, const struct report *report)
+static void hide_passwords(const struct session *self, struct report *report, struct buffer *room)
 {
-    struct session *self = context;
+    const struct passwords *passwords = &self->passwords;
+    bool in_all = self->job && self->job->hides_passwords;
+    struct publication *publication = &report->publication;
+    if (report->type == FRAME_STDERR || (report->type == FRAME_STDOUT && in_all))
+        report->text = passwords_hide(passwords, report->text, room);
+    else if (report->type == FRAME_PUBLISH && (in_all || !strcmp(publication->type, "error")))
+        publication->content = passwords_hide_in_json(passwords, publication->content, room);
+    else if (report->type == FRAME_DONE && (in_all || report->completion.failed))
+        report->completion.reply =
+            passwords_hide_in_json(passwords, report->completion.reply, room);
+}
+
+static void take_report(struct session *self, const struct report *report)
+{
     bool of_job = job_is_running(self) && report->request == self->job->id;
     if (report->type == FRAME_FINGERPRINTS || report->type == FRAME_COPIES) {
         on_news_of_forks(self, report);
@@ -270,9 +283,19 @@ static void on_report(void *context, const struct report *report)
         supervisor_note_start(&self->supervisor);
         self->unproven = false;
         tell_news(self);
+    } else if (report->type == FRAME_STARTED && of_job) {
+        buffer_set(&self->attempt.file_name, report->text);
     } else if (report->type == FRAME_AWAITING && of_job && !job_current_rerun(self)) {
         self->attempt.stage = STAGE_AWAITING;
     }
+}
+
+static void on_report(void *context, const struct report *report)
+{
+    AUTO_BUFFER struct buffer room = {0};
+    struct report shown = *report;
+    hide_passwords(context, &shown, &room);
+    take_report(context, &shown);
 }
 
 static void on_unfit_output(void *context, uint32_t id, const char *reason)
@@ -386,6 +409,7 @@ void session_free(struct session *session)
     findings_free(&session->findings);
     job_free_attempt(&session->attempt);
     outlet_free(&session->outlet);
+    passwords_free(&session->passwords);
     buffer_free(&session->news);
     free(session);
 }
@@ -439,6 +463,8 @@ void session_answer(struct session *session, struct slice value)
     if (!is_consent)
         frame_append_part(&attempt->answers,
                           attempt->prompt == PROMPT_PASSWORD ? SLICE("null") : value);
+    if (attempt->prompt == PROMPT_PASSWORD)
+        passwords_add(&session->passwords, value);
     attempt->prompt = PROMPT_NONE;
     supervisor_resume(&session->supervisor);
     if (is_consent)

@@ -31,8 +31,10 @@ struct job {
     struct slice cell;          /* its id, from between the quotes; or empty */
     struct slice deleted_cells; /* a JSON array of ids; or empty */
     bool silent, store_history, allow_stdin;
-    bool quiet;     /* its output is to have no notices of what is restored */
-    usec_t timeout; /* if it wants less than the policy's; else 0 */
+    bool quiet;           /* its output is to have no notices of what is restored */
+    bool is_inquiry;      /* an editor's question, for which nothing else is restored or recorded */
+    bool hides_passwords; /* in all its output, which a program reads; else only in errors */
+    usec_t timeout;       /* if it wants less than the policy's; else 0 */
 };
 
 struct job_result {

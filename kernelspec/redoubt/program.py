@@ -1,5 +1,6 @@
 """Finds the program `redoubt`, and runs it as a child."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -50,6 +51,18 @@ def _read_log(file: IO[bytes]) -> str:
     )
 
 
+def _hide_values(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Moves each --env into a variable, since every user can read a command line."""
+    variables = {
+        f"REDOUBT_ENV_{index}": word.removeprefix("--env=")
+        for index, word in enumerate(itertools.takewhile(lambda word: word != "--", arguments))
+        if word.startswith("--env=")
+    }
+    names = (f"REDOUBT_ENV_{index}" for index in itertools.count())
+    words = zip(names, arguments, strict=False)
+    return [f"--env-in={name}" if name in variables else word for name, word in words], variables
+
+
 class Child:
     """A run of the program, in a process group of its own so that Ctrl-C does not reach it."""
 
@@ -59,11 +72,12 @@ class Child:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed in _await_end
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._reading = threading.Lock()
+        arguments, variables = _hide_values(arguments)
         try:
             self._process = subprocess.Popen(
                 [find_program(), *arguments],
                 cwd=folder,
-                env={**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())},
+                env={**os.environ, **env, **variables, "JPY_PARENT_PID": str(os.getpid())},
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._log,

@@ -28,6 +28,9 @@ def _check_code(code: str) -> None:
     code.encode()  # no message can hold a lone surrogate
 
 
+_CLEAN_EXITS = [f"SystemExit: {status}" for status in ("", 0, None, False)]
+
+
 def _metadata(timeout: float | None, cell_id: str | None) -> dict[str, Any]:
     metadata: dict[str, Any] = {"redoubt": {"keep_alive": True}}
     if timeout is not None:
@@ -135,9 +138,11 @@ class AsyncSession:
         async def run_one(code: str) -> Result:
             steward = Steward(place, plan)
             try:
-                return await steward.execute(
+                result = await steward.execute(
                     {"code": code, "store_history": True}, _metadata(None, None)
                 )
+                has_exited = str(result.error) in _CLEAN_EXITS
+                return dataclasses.replace(result, error=None) if has_exited else result
             except StartError as error:
                 return Result(error=CellError.of("StartError", str(error)))
             finally:

@@ -57,17 +57,32 @@ static char *read_status(int proc, uint32_t pid)
     return read_of(proc, names.count ? as_pid(names.items[names.count - 1]) : pid, "status");
 }
 
-static void add_resident(struct census *census, int proc, uint32_t pid, bool copies)
+/* The last of its pids is that of the innermost namespace, where a back end has one of its own. */
+static bool is_ordered(const char *status, const struct ordered_copies *copies)
+{
+    struct slice rest = slice_of(strstr(status, "\nNSpid:") ? strstr(status, "\nNSpid:") + 1 : "");
+    struct slice line = SLICE("");
+    slice_take_line(&rest, &line);
+    const char *tab = memrchr(line.data, '\t', line.size);
+    for (size_t i = 0; tab && i < COUNT_OF(copies->pids); i++)
+        if (copies->pids[i] == as_pid(tab))
+            return true;
+    return false;
+}
+
+static void add_resident(struct census *census, int proc, uint32_t pid,
+                         const struct ordered_copies *copies)
 {
     AUTO_FREE char *status = read_status(proc, pid);
     AUTO_FREE char *io = read_of(proc, pid, "io");
     struct resident resident = {
         .pid = pid,
         .is_inits_child = path_find_number(status, "PPid:") == 1,
-        .is_copy = copies && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
+        .has_name_of_copy = copies && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
         .anonymous =
             KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
     };
+    resident.is_copy = resident.has_name_of_copy && is_ordered(status, copies);
     resident.memory = resident.anonymous + KIB * path_find_number(status, "RssShmem:");
     add_times(census, &resident, proc);
     uint64_t peak = KIB * path_find_number(status, "VmHWM:");
@@ -81,7 +96,7 @@ static void add_resident(struct census *census, int proc, uint32_t pid, bool cop
     census->residents[census->count++] = resident;
 }
 
-void census_take(struct census *census, int proc, bool copies)
+void census_take(struct census *census, int proc, const struct ordered_copies *copies)
 {
     *census = (struct census){0};
     AUTO_STRLIST struct strlist names = {0};

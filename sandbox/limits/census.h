@@ -1,6 +1,7 @@
 /* What a sandbox's processes use, read from its own /proc. */
 #pragma once
 
+#include "common/frame.h"
 #include "common/units.h"
 
 #include <stdbool.h>
@@ -9,7 +10,8 @@ struct resident {
     uint32_t pid; /* within the sandbox */
     bool stopped;
     bool is_inits_child;
-    bool is_copy; /* by its own word; see init.h */
+    bool has_name_of_copy; /* which any process can take; see init.h */
+    bool is_copy;          /* and the kernel has ordered it */
     uint64_t memory, anonymous;
 };
 
@@ -28,8 +30,13 @@ struct census {
 
 #define AUTO_CENSUS CLEANUP(census_free)
 
+/* The forks that the kernel has ordered, by their pids in the worker's namespace. */
+struct ordered_copies {
+    uint32_t pids[FRAME_MAX_COPIES];
+};
+
 /* Without `copies`, no process counts as one. */
-void census_take(struct census *census, int proc, bool copies);
+void census_take(struct census *census, int proc, const struct ordered_copies *copies);
 /*
  * Counts shared memory once, with `in_shm` bytes in /dev/shm. It reads every page table. Returns
  * whether `memory` may still hold pages that only copies have, since several of those share them.

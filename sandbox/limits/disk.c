@@ -87,7 +87,7 @@ static void follow_growth(struct disk *self, uint64_t free_now)
     if (!self->writable.count)
         return;
     AUTO_CENSUS struct census census;
-    census_take(&census, self->proc, self->spec->copies);
+    census_take(&census, self->proc, NULL);
     uint64_t written = GREATER(census.written, self->written) - self->written;
     uint64_t cancelled = GREATER(census.cancelled, self->cancelled) - self->cancelled;
     int64_t growth =

@@ -81,11 +81,21 @@ void limits_hold(struct limits *limits, bool held)
     patrol_hold(limits->disk_patrol, held);
 }
 
+void limits_exempt(struct limits *limits, struct slice pids)
+{
+    struct ordered_copies copies = {0};
+    for (size_t i = 0; limits->watchdog.spec->copies && i < COUNT_OF(copies.pids); i++)
+        slice_take_u32(&pids, &copies.pids[i]);
+    limits_hold(limits, true);
+    limits->watchdog.copies = copies;
+    limits_hold(limits, false);
+}
+
 void limits_doze(struct limits *limits, bool dozes)
 {
     AUTO_CENSUS struct census census = {0};
     if (dozes)
-        census_take(&census, limits->watchdog.proc, false);
+        census_take(&census, limits->watchdog.proc, NULL);
     limits_hold(limits, true);
     bool still = dozes && census_is_still(&census) && !limits->watchdog.paused_count;
     limits_hold(limits, false);
@@ -134,7 +144,7 @@ void limits_report(struct limits *limits, struct outcome *outcome)
     if (!limits->disk_patrol)
         return;
     AUTO_CENSUS struct census census;
-    census_take(&census, limits->watchdog.proc, limits->watchdog.spec->copies);
+    census_take(&census, limits->watchdog.proc, &limits->watchdog.copies);
     make_room_for_copies(limits, &census);
     limits_hold(limits, true);
     disk_look(&limits->disk);

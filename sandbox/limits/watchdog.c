@@ -42,13 +42,21 @@ static void kill_oldest_copy(const struct watchdog *self, const struct census *c
     census_signal(self->proc, oldest, SIGKILL);
 }
 
+/* A fork that a request has made for itself costs less than the interpreter. */
+static bool goes_before(const struct resident *one, const struct resident *other)
+{
+    if (one->has_name_of_copy != other->has_name_of_copy && one->memory && other->memory)
+        return one->has_name_of_copy;
+    return one->memory > other->memory;
+}
+
 static void kill_largest(struct watchdog *self, const struct census *census)
 {
     const struct resident *largest = NULL;
     for (size_t i = 0; i < census->count; i++) {
         const struct resident *resident = &census->residents[i];
         if (resident->pid != INIT_PID && !resident->is_copy &&
-            (!largest || resident->memory > largest->memory))
+            (!largest || goes_before(resident, largest)))
             largest = resident;
     }
     if (!largest)
@@ -129,7 +137,7 @@ usec_t watchdog_look(void *watchdog)
     struct watchdog *self = watchdog;
     const uint64_t *limits = self->spec->limits;
     AUTO_CENSUS struct census census;
-    census_take(&census, self->proc, self->spec->copies);
+    census_take(&census, self->proc, &self->copies);
     usec_t now = units_now();
     usec_t elapsed = now - self->looked;
     bool busy = census.cpu != self->cpu.total || census.read + census.written != self->io.total;

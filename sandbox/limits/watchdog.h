@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "sandbox/limits/census.h"
 #include "sandbox/spec.h"
 
 /* What has been used beyond a rate. */
@@ -20,6 +21,7 @@ struct watchdog {
     const struct spec *spec;
     unsigned duties; /* a mask of limits */
     int proc, shm;
+    struct ordered_copies copies;
     /* Both write these. */
     unsigned hits; /* the caller clears it */
     uint64_t peak; /* it only grows */

@@ -14,6 +14,7 @@ struct range {
 /* From IANA's registries of special-purpose addresses. Each list ends in NULL. */
 static const struct range LOOPBACK[] = {{"127.0.0.0", 8}, {"::1", 128}, {NULL, 0}};
 static const struct range UNICAST[] = {{"0.0.0.0", 0}, {"2000::", 3}, {NULL, 0}};
+static const struct range NAT64[] = {{"64:ff9b::", 96}, {NULL, 0}};
 static const struct range NOT_PUBLIC[] = {
     {"0.0.0.0", 8},      {"10.0.0.0", 8},    {"100.64.0.0", 10},    {"127.0.0.0", 8},
     {"169.254.0.0", 16}, {"172.16.0.0", 12}, {"192.0.0.0", 24},     {"192.168.0.0", 16},
@@ -103,7 +104,11 @@ bool endpoint_is_loopback(const struct endpoint *endpoint)
 
 bool endpoint_is_public(const struct endpoint *address)
 {
-    return lies_in(address->host, UNICAST) && !lies_in(address->host, NOT_PUBLIC);
+    struct endpoint reached = *address;
+    unsigned char bytes[16];
+    if (lies_in(address->host, NAT64) && to_bytes(address->host, bytes))
+        inet_ntop(AF_INET, bytes + 12, reached.host, sizeof reached.host);
+    return lies_in(reached.host, UNICAST) && !lies_in(reached.host, NOT_PUBLIC);
 }
 
 char *endpoint_text(const struct endpoint *endpoint)

@@ -8,10 +8,11 @@
 #include <strings.h>
 
 #define SCHEME "http://"
+#define UPGRADE "upgrade:"
 #define HTTP_PORT 80
 
 static const char *const DROPPED_HEADERS[] = {
-    "host", "connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade",
+    "host", "connection", "keep-alive", "proxy-connection", "proxy-authorization",
 };
 
 static bool equals_any_case(struct slice text, const char *word)
@@ -78,9 +79,9 @@ static int parse_start(struct slice line, struct http_request *request, struct b
     if (!parse_url(target, &request->endpoint, &path))
         return error_set(error, "the proxy takes an http:// address, or CONNECT");
     AUTO_FREE char *host = endpoint_text(&request->endpoint);
-    buffer_printf(forward, "%.*s %s%.*s %.*s\r\nHost: %s\r\nConnection: close\r\n",
-                  SLICE_ARGS(method), slice_equals(slice_head(path, 1), "/") ? "" : "/",
-                  SLICE_ARGS(path), SLICE_ARGS(line), host);
+    buffer_printf(forward, "%.*s %s%.*s %.*s\r\nHost: %s\r\n", SLICE_ARGS(method),
+                  slice_equals(slice_head(path, 1), "/") ? "" : "/", SLICE_ARGS(path),
+                  SLICE_ARGS(line), host);
     if (!request->endpoint.port)
         request->endpoint.port = HTTP_PORT;
     return 0;
@@ -107,16 +108,19 @@ int http_take_request(struct slice *bytes, struct http_request *request, struct 
     const struct slice window = slice_head(*bytes, HTTP_MAX_HEAD);
     struct slice rest = window;
     struct slice line;
+    bool upgrades = false;
     bool begun = take_line(&rest, &line);
     if (begun && parse_start(line, request, &head, error) < 0)
         return -EBADMSG;
     while (begun && take_line(&rest, &line)) {
         if (line.size && pass_header(line, &head, error) < 0)
             return -EBADMSG;
+        upgrades |= equals_any_case(slice_head(line, strlen(UPGRADE)), UPGRADE);
         if (line.size)
             continue;
         if (!request->tunnel)
-            buffer_printf(forward, "%s\r\n", buffer_string(&head));
+            buffer_printf(forward, "%sConnection: %s\r\n\r\n", buffer_string(&head),
+                          upgrades ? "Upgrade" : "close");
         slice_take(bytes, window.size - rest.size, &line);
         return 1;
     }
@@ -125,11 +129,10 @@ int http_take_request(struct slice *bytes, struct http_request *request, struct 
     return 0;
 }
 
-/* Like "100 Continue", which the real response follows. */
-static bool is_interim(struct slice status)
+static bool has_code(struct slice status, const char *start)
 {
     struct slice version;
-    return slice_take_until(&status, ' ', &version) && slice_equals(slice_head(status, 1), "1");
+    return slice_take_until(&status, ' ', &version) && slice_starts_with(status, start);
 }
 
 bool http_take_response(struct slice *bytes, struct buffer *forward)
@@ -139,7 +142,10 @@ bool http_take_response(struct slice *bytes, struct buffer *forward)
         struct slice rest = window;
         struct slice line;
         bool whole = take_line(&rest, &line);
-        bool interim = whole && is_interim(line);
+        if (whole && has_code(line, "101")) /* what follows is another protocol */
+            return true;
+        /* Like "100 Continue", which the real response follows. */
+        bool interim = whole && has_code(line, "1");
         while (interim && whole && line.size)
             whole = take_line(&rest, &line);
         if (!whole)

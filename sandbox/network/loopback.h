@@ -14,7 +14,7 @@ struct loopback {
     int channel;
 };
 
-/* Serves the namespace of `listener`. Call it while the caller has one thread. */
+/* Serves the namespace of `listener`. */
 int loopback_start(struct loopback *loopback, int listener, const struct identity *identity,
                    struct error *error);
 /* A connection to the sandbox's own server at `wanted`, or -1. Any thread may call it. */

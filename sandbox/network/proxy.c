@@ -16,7 +16,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,6 +29,7 @@
 #define HEAD_SECONDS 60
 #define CONNECT_SECONDS 15
 #define PROBE_SECONDS 60
+#define RESTART_DELAY (100 * MSEC)
 
 enum { LISTENER_FD = 3, REFUSALS_FD, LOOPBACK_FD };
 
@@ -36,8 +39,12 @@ struct proxy {
     const struct strlist *hosts;
     sem_t room;
     pid_t pid;
-    int refusals;
+    int listener, refusals[2];
     struct loopback loopback;
+    struct loop *loop;
+    const struct identity *identity;
+    struct watch deaths[2]; /* its own process's and the loopback's */
+    struct timer restart;
 };
 
 /* One direction of a connection. */
@@ -318,42 +325,79 @@ static bool settle_in(const struct identity *identity, pid_t launcher)
            getppid() == launcher;
 }
 
-static int spawn(struct proxy *proxy, int listener, const struct identity *identity,
-                 struct error *error)
+static int spawn(struct proxy *proxy, struct error *error)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return error_errno(error, "cannot create a pipe");
-    AUTO_CLOSE int reader = ends[0];
-    AUTO_CLOSE int writer = ends[1];
+    if (allowlist_names_loopback(proxy->hosts) &&
+        loopback_start(&proxy->loopback, proxy->listener, proxy->identity, error) < 0)
+        return -EIO;
     pid_t launcher = getpid();
     pid_t pid = fork();
     if (pid < 0)
         return error_errno(error, "cannot start the proxy");
     if (pid == 0) {
-        int fds[] = {listener, writer, proxy->loopback.channel};
+        int fds[] = {proxy->listener, proxy->refusals[1], proxy->loopback.channel};
         proxy->loopback.channel = LOOPBACK_FD;
-        if (keep_only(fds, proxy->loopback.pid ? 3 : 2) && settle_in(identity, launcher))
+        if (keep_only(fds, proxy->loopback.pid ? 3 : 2) && settle_in(proxy->identity, launcher))
             accept_clients(proxy);
         _exit(EXIT_FAILURE);
     }
     proxy->pid = pid;
-    proxy->refusals = take_fd(&reader);
+    const pid_t pids[] = {pid, proxy->loopback.pid};
+    for (size_t i = 0; i < COUNT_OF(pids) && pids[i]; i++) {
+        int process = pidfd_open(pids[i], 0);
+        loop_watch(proxy->loop, &proxy->deaths[i], process, process < 0 ? 0 : EPOLLIN);
+    }
     return 0;
 }
 
-struct proxy *proxy_start(int listener, const struct strlist *hosts,
+static void end_processes(struct proxy *proxy)
+{
+    for (struct watch *each = proxy->deaths; each < proxy->deaths + COUNT_OF(proxy->deaths);
+         each++) {
+        AUTO_CLOSE int process = each->events ? each->fd : -1;
+        loop_watch(proxy->loop, each, process, 0);
+    }
+    if (proxy->pid) {
+        kill(proxy->pid, SIGKILL);
+        waitpid(proxy->pid, NULL, 0);
+    }
+    loopback_stop(&proxy->loopback);
+    proxy->pid = 0;
+    proxy->loopback = (struct loopback){0};
+}
+
+/* Connections wait at the listener meanwhile. */
+static void on_death(void *context)
+{
+    struct proxy *proxy = context;
+    end_processes(proxy);
+    loop_start_timer(proxy->loop, &proxy->restart, RESTART_DELAY);
+}
+
+static void restart(void *context)
+{
+    struct error error;
+    if (spawn(context, &error) < 0)
+        on_death(context);
+}
+
+struct proxy *proxy_start(struct loop *loop, int listener, const struct strlist *hosts,
                           const struct identity *identity, struct error *error)
 {
     struct proxy *proxy = alloc_zeroed(sizeof *proxy);
-    *proxy = (struct proxy){.hosts = hosts, .refusals = -1};
+    struct watch death = {.callback = on_death, .context = proxy};
+    *proxy = (struct proxy){.hosts = hosts,
+                            .loop = loop,
+                            .identity = identity,
+                            .listener = listener,
+                            .refusals = {-1, -1},
+                            .deaths = {death, death},
+                            .restart = {.callback = restart, .context = proxy}};
     proxy->closed = mmap(NULL, sizeof *proxy->closed, PROT_READ | PROT_WRITE,
                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (proxy->closed == MAP_FAILED)
-        error_errno(error, "cannot share memory with the proxy");
-    else if ((!allowlist_names_loopback(hosts) ||
-              loopback_start(&proxy->loopback, listener, identity, error) == 0) &&
-             spawn(proxy, listener, identity, error) == 0)
+    if (proxy->closed == MAP_FAILED || pipe2(proxy->refusals, O_CLOEXEC | O_NONBLOCK) < 0)
+        error_errno(error, "cannot start the proxy");
+    else if (spawn(proxy, error) == 0)
         return proxy;
     proxy_stop(proxy);
     return NULL;
@@ -369,7 +413,7 @@ void proxy_take_refusals(struct proxy *proxy, struct strlist *refused)
 {
     AUTO_BUFFER struct buffer text = {0};
     if (proxy)
-        buffer_read(&text, proxy->refusals, 64 * KIB); /* all that a pipe holds */
+        buffer_read(&text, proxy->refusals[0], 64 * KIB); /* all that a pipe holds */
     for (struct slice lines = buffer_slice(&text), line; slice_take_line(&lines, &line);)
         strlist_adopt(refused, slice_copy(line));
 }
@@ -378,12 +422,11 @@ void proxy_stop(struct proxy *proxy)
 {
     if (!proxy)
         return;
-    if (proxy->pid) {
-        kill(proxy->pid, SIGKILL);
-        waitpid(proxy->pid, NULL, 0);
-    }
-    loopback_stop(&proxy->loopback);
-    alloc_close_at(&proxy->refusals);
+    end_processes(proxy);
+    loop_stop_timer(proxy->loop, &proxy->restart);
+    alloc_close_at(&proxy->listener);
+    alloc_close_at(&proxy->refusals[0]);
+    alloc_close_at(&proxy->refusals[1]);
     if (proxy->closed != MAP_FAILED)
         munmap(proxy->closed, sizeof *proxy->closed);
     free(proxy);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/loop.h"
 #include "common/strlist.h"
 #include "sandbox/identity.h"
 
@@ -14,8 +15,8 @@
 
 struct proxy;
 
-/* Call it while the caller has one thread. `listener` stays the caller's. */
-struct proxy *proxy_start(int listener, const struct strlist *hosts,
+/* Takes over `listener`. The proxy starts again whenever it dies. */
+struct proxy *proxy_start(struct loop *loop, int listener, const struct strlist *hosts,
                           const struct identity *identity, struct error *error);
 /* The rest accept NULL. While it is closed, nothing leaves the sandbox. */
 void proxy_set_closed(struct proxy *proxy, bool closed);

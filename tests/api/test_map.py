@@ -1,13 +1,16 @@
 """Many snippets or notebooks, on this machine."""
 
+import contextlib
 import errno
+import os
+from pathlib import Path
 
 import nbformat
 import pytest
 import zmq
 
 import redoubt
-from harness import SEGFAULT
+from harness import SEGFAULT, descendants
 from redoubt import steward
 
 
@@ -22,6 +25,22 @@ def test_each_snippet_has_a_session_of_its_own(policy, capsys):
     ]
     assert (results[0].value, results[3].stdout) == ("1", "last\n")
     assert f"[{'#' * 30}] 4/4, 2 failed" in capsys.readouterr().err.split("\r")[-1]
+
+
+def test_a_snippet_that_exits_with_success_is_ok(policy):
+    results = redoubt.Session.map([f"import sys; sys.exit({n})" for n in (0, 3)], **policy)
+    assert [(result.ok, result.stderr) for result in results] == [(True, ""), (False, "")]
+
+
+def test_the_values_of_variables_are_on_no_command_line(policy):
+    with redoubt.Session(**policy | {"env": {"TOKEN": "hunter2", "PATH": "/none"}}) as session:
+        assert session.run("import os; os.environ['TOKEN']").value == "'hunter2'"
+        lines = []
+        for pid in descendants(os.getpid()):
+            with contextlib.suppress(OSError):  # a fork may have ended
+                lines.append(Path(f"/proc/{pid}/cmdline").read_bytes())
+    assert any(b"kernel" in line for line in lines)
+    assert not any(b"hunter2" in line for line in lines)
 
 
 def test_snippets_may_come_from_a_session(policy):

@@ -44,8 +44,7 @@ def click_outputs(lab, cell):
 def test_no_output_reaches_the_server_or_a_listener_unless_allowed(base, python, flags):
     def find_arrivals():
         log = (base / "jupyter.log").read_text()
-        paths = [request.path for request in listener.seen]
-        return {("listener", path[1:].partition("?")[0]) for path in paths} | {
+        return {("listener", path[1:].partition("?")[0]) for path in listener.paths} | {
             ("api", name) for name in re.findall(r"(?:GET|POST) /api/contents/probe-([\w-]+)", log)
         }
 
@@ -132,6 +131,8 @@ def test_tables_figures_and_sliders_are_drawn_at_their_height(base, python, cert
             cdn.pages[f"/bokeh/release/{name}"] = script.read_bytes()
         name = f"/plotly-{plotly.offline.get_plotlyjs_version()}.min.js"
         cdn.pages[name] = plotly.offline.get_plotlyjs().encode()
+        page = plotly.io.to_html({}, include_plotlyjs=False, include_mathjax="cdn")
+        cdn.pages[re.search(r'src="https://[^/]+([^"]+)', page)[1]] = b""
         cdn.headers = {
             "Content-Type": "text/javascript; charset=utf-8",
             "Access-Control-Allow-Origin": "*",

@@ -234,3 +234,32 @@ def test_what_is_written_at_an_orderly_shutdown_is_published(fresh):
     assert contents(fresh.folder) == {"buffered.txt": ""}
     fresh.manager.shutdown_kernel()
     assert contents(fresh.folder) == {"buffered.txt": "late", "exit.txt": "last"}
+
+
+SVG = '<svg xmlns="http://www.w3.org/2000/svg">{}</svg>'
+STATIC_PAGES = {
+    "table.html": "<!DOCTYPE html><meta charset=utf-8><title>a</title><table><tr><td>1</table>",
+    "plain.svg": '<?xml version="1.0"?>' + SVG.format('<use href="#a"/>'),
+}
+ACTIVE_PAGES = {
+    "script.HTML": "<script></script>",
+    "image.html": "<img src=http://example.org/a>",
+    "link.html": "<a href=http://example.org/a>a</a>",
+    "refresh.html": "<meta http-equiv=refresh content=0>",
+    "ignored.html": "<frame src=http://example.org/a>",
+    "script.svg": SVG.format("<metadata><script/></metadata>"),
+    "prefix.svg": SVG.format('<dc:script xmlns:dc="http://www.w3.org/2000/svg"/>'),
+    "twice.svg": SVG.format('<image HREF="data:image/png," href="http://example.org/a"/>'),
+    "sheet.svg": '<?xml-stylesheet href="http://example.org/a"?>' + SVG.format(""),
+    "entity.svg": '<!DOCTYPE svg [<!ENTITY a "&#60;script/>">]>' + SVG.format("&a;"),
+    "packed.svg.gz": "",
+}
+
+
+def test_by_default_only_static_pages_are_published(user):
+    code = f"for name, text in {STATIC_PAGES | ACTIVE_PAGES}.items(): Path(name).write_text(text)"
+    assert guarded(user, code, "--active-output=isolate").held == sorted(ACTIVE_PAGES)
+    assert {path.name: path.read_text() for path in user.folder.iterdir()} == STATIC_PAGES
+    code = "open('table.html', 'a').write('<script></script>')"
+    assert "table.html" in guarded(user, code, "--active-output=isolate").held
+    assert (user.folder / "table.html").read_text() == STATIC_PAGES["table.html"]

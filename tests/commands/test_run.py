@@ -56,6 +56,24 @@ def test_a_bundle_that_nbformat_forbids_is_saved_as_text(folder):
     assert json.loads(run.shown[0]) == {"a": 1}
 
 
+@pytest.mark.parametrize(("status", "expected"), [("0", 0), ("", 0), ("3", 1), ("'why'", 1)])
+def test_an_exit_ends_the_run_with_its_success(folder, status, expected):
+    run = folder.write(f"import sys; sys.exit({status})", "print(2)").run()
+    assert (run.status, run.shown) == (expected, ["SystemExit", ""])
+
+
+def test_the_traces_of_a_papermill_run_go(folder):
+    banner = nbformat.v4.new_markdown_cell("red", metadata={"tags": ["papermill-error-cell-tag"]})
+    cell = code("print(year)")
+    cell.metadata.papermill = {"exception": True}
+    notebook = notebook_of(banner, code("year = 2020", "injected-parameters"), cell)
+    notebook.metadata.papermill = {"parameters": {"year": 2020}, "exception": True}
+    nbformat.write(notebook, folder.input)
+    run = folder.run("-p", "year", "2024")
+    assert run.shown == ["", "2024\n"]
+    assert "papermill" not in run.text
+
+
 def test_a_failure_stops_the_run_and_leaves_no_old_output(folder):
     later = code("print('later')")
     later.update(execution_count=9, outputs=[nbformat.v4.new_output("stream", text="old")])

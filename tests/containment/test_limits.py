@@ -213,7 +213,23 @@ def test_a_checkpoint_takes_none_of_the_memory_and_outlives_a_runaway(user):
         assert (result.value, result.details["restored"][0]) == ("(2.0, 2.0)", "checkpoint")
 
 
-def test_passing_for_a_checkpoint_buys_no_more_than_the_limit_again(user):
-    kernel = user.kernel(*FLAGS, "--memory=200M")
-    code = "open('/proc/self/comm', 'w').write('redoubt-copy'); kept = hoard(800)"
-    assert kernel.run(PRELUDE + code).ename in ("MemoryLimitExceeded", "InterpreterCrashed")
+POSING = """
+reader, writer = os.pipe()
+if not os.fork():
+    if not os.fork():
+        kept = hoard(150)
+        open('/proc/self/comm', 'w').write('redoubt-copy')
+        os.write(writer, b'.')
+        time.sleep(60)
+    os._exit(0)
+os.close(writer); os.read(reader, 1)
+kept = hoard(150)
+os.read(reader, 1)
+"""
+
+
+def test_passing_for_a_checkpoint_buys_no_memory(user):
+    kernel = user.kernel(*FLAGS, "--memory=256M")
+    assert kernel.run(f"{PRELUDE}import time\n{POSING}").details["limit"] == "memory"
+    code = "open('/proc/self/comm', 'w').write('redoubt-copy'); kept = hoard(300)"
+    assert kernel.run(f"{code}; time.sleep(60)").ename == "MemoryLimitExceeded"

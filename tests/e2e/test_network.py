@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, REDOUBT, Kernel, redoubt
+from harness import PATIENCE, REDOUBT, Kernel, await_end, children, redoubt, status_of
 from servers import LARGE, serving
 from users import ORDINARY_UID, User
 
@@ -118,6 +119,25 @@ def test_the_response_after_100_continue_ends_the_connection(online, web):
     assert online.value("next(lines).split()[1], next(lines)") == r"(b'100', b'\r\n')"
     online.ok("c.sendall(b'a'); r = http.client.HTTPResponse(c); r.begin()")
     assert online.value("r.status, r.will_close") == "(200, True)"
+
+
+def test_an_upgrade_is_passed_on(online, web):
+    head = f"GET {web.url}/upgrade HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
+    online.ok(f"line = dial(); line.sendall({head!r}.encode() + b'ping\\n')")
+    expected = b"HTTP/1.1 101 Upgrade websocket\r\nConnection: Upgrade\r\n\r\nping\n"
+    assert online.value("line.makefile('rb').read()") == repr(expected)
+
+
+def test_the_proxy_starts_again_after_its_death(start, web):
+    kernel = start(web.flag)
+    kernel.ok(IMPORTS)
+    for index in (-1, -2):
+        (launcher,) = children(kernel.process.pid)
+        pids = [pid for pid in children(launcher) if len(status_of(pid)["NSpid"]) == 1]
+        assert len(pids) == 2
+        os.kill(pids[index], signal.SIGKILL)
+        await_end(pids)
+        assert kernel.value(f"fetch('{web.url}/say/again')") == "b'again'"
 
 
 def test_a_response_that_breaks_off_is_an_error(online, web):

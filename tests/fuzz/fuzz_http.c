@@ -93,7 +93,8 @@ static void check_response(struct slice input)
     bool done = http_take_response(&rest, &forward);
     require(done || rest.size < HTTP_MAX_HEAD);
     buffer_append(&expected, slice_head(input, input.size - rest.size));
-    if (done && (input.size < HTTP_MAX_HEAD || buffer_size(&forward) > buffer_size(&expected)))
+    bool may_be_whole = input.size >= HTTP_MAX_HEAD || slice_contains(rest, " 101");
+    if (done && (!may_be_whole || buffer_size(&forward) > buffer_size(&expected)))
         buffer_append(&expected, SLICE(CLOSE));
     require(same(buffer_slice(&forward), buffer_slice(&expected)));
 }

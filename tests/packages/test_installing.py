@@ -72,6 +72,12 @@ def test_install_sets_the_policy_even_where_jupyter_prefers_pips_kernel(made, ne
     for value in ("first", "second"):
         check(newcomer, python.with_name("redoubt"), "install", f"--env=SET={value}")
         assert check(newcomer, python, "-c", asking, JUPYTER_PREFER_ENV_PATH="1") == f"{value}\n"
+    upgrade = [python, "-m", "pip", "install", "--no-index", "--no-deps", "--force-reinstall"]
+    # The second time it is as after an install by a version that left no copy of its own.
+    for _ in range(2):
+        check(newcomer, *upgrade, made.wheel)
+        assert check(newcomer, python, "-c", asking, JUPYTER_PREFER_ENV_PATH="1") == "second\n"
+        (python.parents[1] / "share/jupyter/kernels/redoubt/installed.json").unlink(missing_ok=True)
 
 
 def test_pip_installs_for_one_user(made, newcomer):

@@ -38,3 +38,11 @@ def test_a_frame_whose_strings_are_in_arrow_has_a_fingerprint(fresh):
     assert fresh.ok("frame.loc[1, 's'] = 'b'").details["writes"] == ["frame"]
     fresh.ok("frame.describe();")
     assert "before execution 3, which had changed frame" in fresh.ok("%redoubt undo").stdout
+
+
+def test_libraries_size_themselves_by_the_limits(start):
+    kernel = start("--memory=1G", "--cpus=1")
+    kernel.ok("import duckdb, joblib, polars as pl")
+    settings = "select current_setting('memory_limit'), current_setting('threads')"
+    assert kernel.value(f"duckdb.sql({settings!r}).fetchone()") == "('819.1 MiB', 1)"
+    assert kernel.value("joblib.cpu_count(), pl.thread_pool_size()") == "(1, 1)"

@@ -34,6 +34,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.seen.append(self)
+        self.server.paths.append(self.path)
         name, _, argument = self.path[1:].partition("/")
         if hasattr(self, f"serve_{name}"):
             getattr(self, f"serve_{name}")(unquote(argument))
@@ -95,6 +96,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def serve_redirect(self, url):
         self.send(b"", 302, Location=url)
 
+    def serve_upgrade(self, _):
+        """Tells what was asked for, and then echoes one line."""
+        asked = f"{self.headers['Connection']} {self.headers['Upgrade']}"
+        self.wfile.write(f"HTTP/1.1 101 {asked}\r\nConnection: Upgrade\r\n\r\n".encode())
+        self.wfile.write(self.rfile.readline())
+        self.close_connection = True
+
     def serve_unwanted(self, _):
         self.send(b"too large", 413, Connection="close")
 
@@ -106,7 +114,7 @@ class Server(http.server.ThreadingHTTPServer):
 
     def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.seen, self.pages, self.headers = [], {}, {}
+        self.seen, self.paths, self.pages, self.headers = [], [], {}, {}
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if certificate else 'http'}://{self.host}"
         self.flag = f"--allow-host={self.host}"

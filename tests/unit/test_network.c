@@ -78,8 +78,9 @@ static bool admits(const char *name, const char *address, const char *entry)
 
 TEST(a_name_leads_to_a_private_address_only_if_that_is_allowed_too)
 {
-    static const char *const public[] = {"9.255.255.255", "100.128.0.0",     "172.15.255.255",
-                                         "172.32.0.0",    "223.255.255.255", "[2001:db8::1]"};
+    static const char *const public[] = {"9.255.255.255",     "100.128.0.0",     "172.15.255.255",
+                                         "172.32.0.0",        "223.255.255.255", "[2001:db8::1]",
+                                         "[64:ff9b::808:808]"};
     static const char *const others[] = {
         "0.0.0.0",         "10.0.0.1",       "100.127.255.255", "127.9.9.9",
         "169.254.0.1",     "172.31.255.255", "192.168.0.1",     "224.0.0.1",
@@ -106,7 +107,7 @@ TEST(a_request_is_rewritten_for_the_host_that_was_checked)
     struct error error;
     assert_int_equal(http_take_request(&bytes, &request, &forward, &error), 1);
     assert_slice(buffer_slice(&forward),
-                 "POST /?q HTTP/1.1\r\nHost: a.org\r\nConnection: close\r\nAccept: */*\r\n\r\n");
+                 "POST /?q HTTP/1.1\r\nHost: a.org\r\nAccept: */*\r\nConnection: close\r\n\r\n");
     assert_slice(bytes, "body");
     assert_int_equal(request.endpoint.port, 80);
 }

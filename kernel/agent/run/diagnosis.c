@@ -43,6 +43,12 @@ static void make_finite(char *text, size_t size, const char *word)
         memset(at, '1', strlen(word));
 }
 
+static bool ends_in_bracket(struct slice text)
+{
+    text = slice_trim(text, " \t\r\n");
+    return text.size && strchr("]}", text.data[text.size - 1]);
+}
+
 static int explain_syntax(struct slice text, struct error *error)
 {
     AUTO_FREE char *copy = memcpy(alloc_resize(NULL, text.size, 1), text.data, text.size);
@@ -57,11 +63,12 @@ static int explain_syntax(struct slice text, struct error *error)
     if (tree || json_error_code(&fault) == json_error_stack_overflow)
         return error_set(error, "its JSON is nested more than %d levels deep", JSONTEXT_MAX_DEPTH);
     if (json_error_code(&fault) == json_error_premature_end_of_input ||
-        (text.data[0] == '{' && (size_t)fault.position + 1 >= text.size))
+        (text.data[0] == '{' && (size_t)fault.position + 1 >= text.size && !ends_in_bracket(text)))
         return error_set(error, "it is truncated: its JSON breaks off in line %d", fault.line);
     if (json_error_code(&fault) == json_error_invalid_utf8)
         return error_set(error, "line %d is not UTF-8, as a notebook has to be", fault.line);
-    return error_set(error, "it is not valid JSON: line %d: %s", fault.line, fault.text);
+    return error_set(error, "it is not valid JSON: line %d, column %d: %s", fault.line,
+                     fault.column, fault.text);
 }
 
 int diagnosis_explain(struct slice text, struct error *error)

@@ -51,7 +51,7 @@ static void apply_edit(struct notebook *notebook, struct slice edit, bool *chang
     if (slice_is_same(buffer_slice(&cell->source), buffer_slice(&before)))
         return;
     cell->edited = changed[index] = true;
-    splice_separate(record);
+    jsontext_append_separator(record);
     buffer_printf(record, "{\"cell\":%zu,\"before\":", index);
     jsontext_append_string(record, buffer_slice(&before));
     buffer_append(record, SLICE(",\"source\":"));

@@ -114,6 +114,12 @@ static void check_restoring(struct runner *self, struct slice details)
                         SLICE_ARGS(jsontext_unquoted(name)));
 }
 
+static bool is_clean_exit(struct slice reply)
+{
+    return slice_equals(jsontext_member(reply, "ename"), "\"SystemExit\"") &&
+           slice_is_among(jsontext_member(reply, "evalue"), "\"\" \"0\" \"None\" \"False\"");
+}
+
 int execution_run(struct runner *self, struct error *error)
 {
     struct notebook_cell *cell = &self->notebook->cells[self->current];
@@ -136,7 +142,10 @@ int execution_run(struct runner *self, struct error *error)
                    error) < 0)
         return error_wrap(error, "cell %zu did not end", self->current);
     struct slice details = jsontext_member(buffer_slice(&self->driver.metadata), "redoubt");
-    trace->failed = !driver_succeeded(&self->driver) && !notebook_has_tag(cell, "raises-exception");
+    bool has_raised =
+        !driver_succeeded(&self->driver) && !notebook_has_tag(cell, "raises-exception");
+    trace->has_exited = has_raised && is_clean_exit(buffer_slice(&self->driver.reply));
+    trace->failed = has_raised && !trace->has_exited;
     widgets_end_cell(&self->widgets, remote_client(self->driver.remote));
     note_held(self, jsontext_member(details, "held"));
     if (self->has_rewound)

@@ -17,6 +17,7 @@ struct trace {
     enum standing standing;
     uint32_t execution; /* the kernel's count, which after a rewind is not the notebook's */
     bool failed;
+    bool has_exited;              /* with success, so that the run ends there */
     bool updates_others;          /* it has changed the outputs of another cell */
     bool wrote_files, wrote_code; /* in an execution that has been taken back */
     const char *hazard;           /* in the source that has run */

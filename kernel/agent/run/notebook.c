@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* In metadata: its record of a run, which is no longer true. */
+#define PAPERMILL "papermill"
 #define FIRST_MINOR_WITH_IDS 5
 #define MAX_SHOWN 40
 
@@ -108,6 +110,14 @@ void notebook_free(struct notebook *notebook)
     *notebook = (struct notebook){0};
 }
 
+void notebook_forget_papermill(struct notebook *notebook)
+{
+    for (size_t i = notebook->count; i-- > 0;)
+        if (notebook_has_tag(&notebook->cells[i], "papermill-error-cell-tag"))
+            notebook_remove(notebook, i);
+    splice_remove(&notebook->metadata, PAPERMILL);
+}
+
 bool notebook_has_tag(const struct notebook_cell *cell, const char *tag)
 {
     struct slice rest = jsontext_inside(cell->tags);
@@ -176,15 +186,17 @@ static void append_cell(const struct notebook *self, size_t index, json_t *owner
     buffer_append(&object, cell->text);
     if (self->minor >= FIRST_MINOR_WITH_IDS)
         ensure_id(&object, index, owners);
-    if (!jsontext_opens_object(jsontext_member(cell->text, "metadata")))
-        splice_set(&object, "metadata", SLICE("{}"));
+    AUTO_BUFFER struct buffer metadata = {0};
+    buffer_append(&metadata, splice_as_object(jsontext_member(cell->text, "metadata")));
+    splice_remove(&metadata, PAPERMILL);
+    splice_set(&object, "metadata", buffer_slice(&metadata));
     if (cell->edited) {
         splice_append_lines(&source, buffer_slice(&cell->source));
         splice_set(&object, "source", buffer_slice(&source));
     }
     if (cell->is_code)
         set_results(cell, &object);
-    splice_separate(out);
+    jsontext_append_separator(out);
     buffer_append(out, buffer_slice(&object));
 }
 

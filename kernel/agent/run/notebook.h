@@ -32,6 +32,8 @@ int notebook_parse(struct notebook *notebook, struct slice text, struct error *e
 int notebook_insert(struct notebook *notebook, size_t index, struct slice text,
                     struct error *error);
 void notebook_remove(struct notebook *notebook, size_t index);
+/* Removes the error cells and the record of a run by papermill. */
+void notebook_forget_papermill(struct notebook *notebook);
 bool notebook_has_tag(const struct notebook_cell *cell, const char *tag);
 /* Whether it has code, and is not to be skipped. */
 bool notebook_runs(const struct notebook_cell *cell);

@@ -53,7 +53,7 @@ static void append_bundle(struct buffer *out, struct slice data)
     for (struct slice key, value; jsontext_take_member(&rest, &key, &value);) {
         AUTO_FREE char *type = slice_copy(jsontext_unquoted(key));
         AUTO_BUFFER struct buffer text = {0};
-        splice_separate(out);
+        jsontext_append_separator(out);
         buffer_printf(out, "%.*s:", SLICE_ARGS(key));
         if (!strcmp(type, "application/json") || fnmatch("application/*+json", type, 0) == 0)
             buffer_append(out, value);
@@ -86,7 +86,7 @@ static void fill_error(struct output *output, struct slice content)
     append_as_string(out, jsontext_member(content, "evalue"));
     buffer_append(out, SLICE(",\"output_type\":\"error\",\"traceback\":["));
     for (struct slice line; jsontext_take_item(&rest, &line);) {
-        splice_separate(out);
+        jsontext_append_separator(out);
         append_as_string(out, line);
     }
     buffer_append(out, SLICE("]}"));
@@ -205,7 +205,7 @@ void outputs_append(const struct outputs *outputs, uint32_t count, bool in_lines
 {
     buffer_append(out, SLICE("["));
     for (size_t i = 0; i < outputs->count; i++) {
-        splice_separate(out);
+        jsontext_append_separator(out);
         if (outputs->items[i].kind <= OUTPUT_STDERR)
             append_stream(&outputs->items[i], in_lines, out);
         else

@@ -14,7 +14,7 @@
 
 static void append_cell(const struct runner *self, size_t index, struct buffer *out)
 {
-    splice_separate(out);
+    jsontext_append_separator(out);
     buffer_printf(out, "{\"cell\":%zu,\"source\":", index);
     jsontext_append_string(out, buffer_slice(&self->notebook->cells[index].source));
     buffer_append(out, SLICE("}"));

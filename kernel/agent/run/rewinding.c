@@ -53,7 +53,7 @@ static void tell_of_files(struct runner *self, size_t index)
         return;
     self->traces[index].wrote_files = false;
     runner_say(self, "whatever cell %zu wrote to files before the repair is not taken back", index);
-    splice_separate(&self->repair.files_stay);
+    jsontext_append_separator(&self->repair.files_stay);
     buffer_printf(&self->repair.files_stay, "%zu", index);
 }
 
@@ -146,7 +146,7 @@ int rewinding_reuse(struct runner *self, struct error *error)
     trace->standing = STANDING_DONE;
     trace->wrote_files = trace->wrote_code = false;
     self->notebook->cells[self->current].count = self->count + 1;
-    splice_separate(&self->repair.reused);
+    jsontext_append_separator(&self->repair.reused);
     buffer_printf(&self->repair.reused, "%zu", self->current);
     return 1;
 }

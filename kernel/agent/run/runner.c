@@ -88,7 +88,7 @@ static int take_step(struct runner *self, struct error *error)
     if (runs && trace->failed && !self->doubt)
         return meet_failure(self, error);
     advance(self);
-    return GO_ON;
+    return runs && trace->has_exited && !self->doubt ? STOP : GO_ON;
 }
 
 static void show_progress(struct runner *self)

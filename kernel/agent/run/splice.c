@@ -12,16 +12,9 @@ struct slice splice_as_object(struct slice value)
     return jsontext_opens_object(value) ? value : SLICE("{}");
 }
 
-void splice_separate(struct buffer *out)
-{
-    struct slice text = buffer_slice(out);
-    if (text.size && text.data[text.size - 1] != '[' && text.data[text.size - 1] != '{')
-        buffer_append(out, SLICE(","));
-}
-
 static void append_member(struct buffer *out, struct slice key, struct slice value)
 {
-    splice_separate(out);
+    jsontext_append_separator(out);
     buffer_append(out, key);
     buffer_append(out, SLICE(":"));
     buffer_append(out, value);
@@ -55,6 +48,19 @@ void splice_set(struct buffer *object, const char *key, struct slice value)
     set_quoted(object, buffer_slice(&quoted), value);
 }
 
+void splice_remove(struct buffer *object, const char *key)
+{
+    struct buffer out = {0};
+    struct slice rest = jsontext_inside(buffer_slice(object));
+    buffer_append(&out, SLICE("{"));
+    for (struct slice name, value; jsontext_take_member(&rest, &name, &value);)
+        if (!slice_equals(jsontext_unquoted(name), key))
+            append_member(&out, name, value);
+    buffer_append(&out, SLICE("}"));
+    buffer_free(object);
+    *object = out;
+}
+
 void splice_merge(struct buffer *object, struct slice changes)
 {
     struct slice rest = jsontext_inside(splice_as_object(changes));
@@ -68,7 +74,7 @@ void splice_append_lines(struct buffer *out, struct slice text)
     for (struct slice line; text.size;) {
         const char *end = memchr(text.data, '\n', text.size);
         slice_take(&text, end ? (size_t)(end - text.data) + 1 : text.size, &line);
-        splice_separate(out);
+        jsontext_append_separator(out);
         jsontext_append_string(out, line);
     }
     buffer_append(out, SLICE("]"));

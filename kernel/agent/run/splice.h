@@ -7,8 +7,7 @@
 void splice_set(struct buffer *object, const char *key, struct slice value);
 /* Sets each member of the object `changes`. */
 void splice_merge(struct buffer *object, struct slice changes);
-/* Appends the comma that the next item or member needs, if any. */
-void splice_separate(struct buffer *out);
+void splice_remove(struct buffer *object, const char *key);
 /* Appends text as an array of its lines, as notebooks have it. */
 void splice_append_lines(struct buffer *out, struct slice text);
 /* Appends the decoded text of a string or an array of strings. Returns false for all else. */

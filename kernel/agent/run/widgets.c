@@ -143,7 +143,7 @@ static void append_buffers(const struct widget *widget, struct buffer *out)
     struct slice rest = jsontext_inside(buffer_slice(&widget->buffers));
     buffer_append(out, SLICE("\"buffers\":["));
     for (struct slice path, entry; jsontext_take_member(&rest, &path, &entry);) {
-        splice_separate(out);
+        jsontext_append_separator(out);
         utf8_append_repaired(out, entry);
     }
     buffer_append(out, SLICE("],"));
@@ -174,7 +174,7 @@ void widgets_append_state(const struct widgets *widgets, struct buffer *out)
 {
     buffer_append(out, SLICE("{\"application/vnd.jupyter.widget-state+json\":{\"state\":{"));
     for (size_t i = 0; i < widgets->count; i++) {
-        splice_separate(out);
+        jsontext_append_separator(out);
         append_widget(&widgets->items[i], out);
     }
     buffer_append(out, SLICE("},\"version_major\":2,\"version_minor\":0}}"));

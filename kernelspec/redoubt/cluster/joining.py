@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import logging
 import os
+import re
 import socket
 import threading
 import warnings
@@ -18,6 +19,10 @@ GREETING_SECONDS = 10
 # A gRPC server opens with an HTTP/2 frame of this type, which is that frame's fourth byte.
 SETTINGS = b"\4"
 HOW_TO_START = "Start one with `ray start --head`, and run this on one of its nodes."
+HOW_TO_AUTHENTICATE = (
+    "Set RAY_AUTH_MODE=token, and give this machine the head's token, in ~/.ray/auth_token or as "
+    "RAY_AUTH_TOKEN."
+)
 
 _joining = threading.Lock()
 
@@ -80,8 +85,10 @@ def join(address: str) -> None:
         warnings.filterwarnings("ignore", "Tip: .* accelerator", FutureWarning)
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise StartError(f"cannot join a Ray cluster: {error}\n{HOW_TO_START}") from None
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            is_of_token = re.search("authenticat|token", repr(error), re.IGNORECASE)
+            advice = HOW_TO_AUTHENTICATE if is_of_token else HOW_TO_START
+            raise StartError(f"cannot join a Ray cluster: {error}\n{advice}") from None
 
 
 def require_joined() -> None:

@@ -17,7 +17,7 @@ from IPython.core.shellapp import InteractiveShellApp
 from . import channel, disguise, forks, nesting, streams
 from .compiler import CellCompiler
 from .importing import after_import
-from .ipython import isolation
+from .ipython import isolation, spawning
 from .kernel import Kernel
 from .prompts import Prompts
 from .server import Server
@@ -45,7 +45,7 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         shell: Any = ZMQInteractiveShell.instance(
             parent=self, profile_dir=self.profile_dir, compiler_class=CellCompiler
         )
-        shell.kernel = Kernel(shell, prompts)
+        self.kernel = shell.kernel = Kernel(shell, prompts)
         shell.configurables.append(self)
         self.shell = shell
         while self.default_extensions:
@@ -91,7 +91,8 @@ def main() -> None:
     asyncio.set_event_loop(loop)
     nesting.allow_asyncio_run(loop)
     forks.guard(loop)
-    disguise.install()
+    disguise.install(IPKernelApp)
+    after_import("multiprocessing.reduction", spawning.install)
     for name in ("pdb", _DEBUGGER):
         after_import(name, _use_ipythons_debugger)
     if os.environ.pop("REDOUBT_ISOLATED_OUTPUT", None):

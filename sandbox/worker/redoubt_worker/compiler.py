@@ -3,6 +3,7 @@
 import functools
 import os
 import struct
+from collections.abc import Callable
 
 from IPython.core.compilerop import CachingCompiler
 
@@ -11,7 +12,7 @@ from .encoding import encode_text
 _SEED = 0xC70F6907
 _MULTIPLIER = 0x5BD1E995
 # Not that of a checkpoint's heir, where functions from saved values have to find their source.
-_PID = os.getpid()
+_FOLDER = f"/tmp/ipykernel_{os.getpid()}/"
 
 
 def _scramble(value: int) -> int:
@@ -34,9 +35,15 @@ def _murmur2(data: bytes) -> int:
 def cell_file_name(code: str) -> str:
     """The same after every restart, since in its pid namespace the worker's pid always is."""
     chosen = os.environ.get("IPYKERNEL_CELL_NAME")
-    return chosen or f"/tmp/ipykernel_{_PID}/{_murmur2(encode_text(code))}.py"
+    return chosen or f"{_FOLDER}{_murmur2(encode_text(code))}.py"
 
 
 class CellCompiler(CachingCompiler):
+    # VS Code names a cell only once it has begun.
+    on_renamed: Callable[[str], None] | None = None
+
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
-        return cell_file_name(raw_code)
+        name = cell_file_name(raw_code)
+        if self.on_renamed and not name.startswith(_FOLDER):
+            self.on_renamed(name)
+        return name

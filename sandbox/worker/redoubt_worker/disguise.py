@@ -8,13 +8,14 @@ import importlib.machinery
 import importlib.util
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from . import comms
 from .importing import after_import
 from .shell import ZMQInteractiveShell
 
 _IMITATED_VERSION = (7, 0, 0)
+_CONNECTING = ("get_connection_file", "get_connection_info", "connect_qtconsole")
 
 
 def _defer(spec: importlib.machinery.ModuleSpec, known: dict[str, object]) -> ModuleType:
@@ -46,17 +47,27 @@ def _claim_comms() -> None:
         comms.take_over(sys.modules["comm"])
 
 
-def install() -> None:
+def _refuse_connection(*arguments: object, **options: object) -> NoReturn:
+    raise RuntimeError(
+        "Redoubt keeps the connection file from cells, since its key lets code speak as you. "
+        "To attach a client, run `jupyter console --existing` outside the sandbox."
+    )
+
+
+def install(application: type) -> None:
+    withheld = dict.fromkeys(_CONNECTING, _refuse_connection)
     spec = importlib.util.find_spec("ipykernel")
     if spec:
-        package = _defer(spec, {})
+        package = _defer(spec, {**withheld})
     else:
         version = ".".join(map(str, _IMITATED_VERSION))
         package = _defer(
             importlib.machinery.ModuleSpec("ipykernel", None, is_package=True),
-            {"version_info": _IMITATED_VERSION, "__version__": version},
+            {"version_info": _IMITATED_VERSION, "__version__": version, **withheld},
         )
     _submodule(package, "zmqshell", ZMQInteractiveShell=ZMQInteractiveShell)
+    _submodule(package, "connect", **withheld)
+    _submodule(package, "kernelapp", IPKernelApp=application)
     _submodule(package, "comm", Comm=comms.Comm, CommManager=comms.CommManager)
     # The real ipykernel claims the comm package for itself when its kernel class is imported.
     for name in ("comm", "ipykernel.ipkernel"):

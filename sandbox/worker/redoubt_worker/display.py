@@ -38,6 +38,7 @@ class KernelDisplayHook(Publisher, DisplayHook):
     _hooks = Hooks()
     count = 0  # the kernel's, which it has also announced in execute_input
     formatting = False
+    keeps_results = True
     stored: list[int] = []  # noqa: RUF012 - the N of each Out[N] of this cell; set anew for each
     replayed_source: str | None = None
 
@@ -53,6 +54,8 @@ class KernelDisplayHook(Publisher, DisplayHook):
             history.pop()
 
     def update_user_ns(self, result: object) -> None:
+        if not self.keeps_results:
+            return
         super().update_user_ns(result)  # type: ignore[no-untyped-call, unused-ignore]
         if self.shell.user_ns.get(f"_{self.prompt_count}") is result:  # type: ignore[union-attr, unused-ignore]
             self.stored = [*self.stored, self.prompt_count]

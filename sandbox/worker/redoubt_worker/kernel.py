@@ -1,7 +1,8 @@
 """`get_ipython().kernel`: the editing aids, and what libraries and VS Code call on ipykernel's."""
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from IPython.utils.tokenutil import token_at_cursor
@@ -11,6 +12,9 @@ from .encoding import Json
 from .prompts import Prompts
 from .publishing import publish
 
+_LAST_WORD = re.compile(r"(?<![\w.])\w*$")
+_MAX_WORD = 500
+
 
 class Kernel:
     iopub_socket = None  # only ever handed back to send_response
@@ -18,6 +22,7 @@ class Kernel:
     def __init__(self, shell: Any, prompts: Prompts) -> None:
         self.shell = shell
         self.comm_manager = comms.manager
+        self.list_waiting: Callable[[], list[str]] = list
         self._prompts = prompts
 
     def info(self) -> Json:
@@ -46,6 +51,14 @@ class Kernel:
     def _parent_header(self) -> Json:
         return parents.current()
 
+    @property
+    def _parent_ident(self) -> dict[str, list[bytes]]:
+        """Routing is the kernel's, so this too is only ever handed back."""
+        return {"shell": [], "control": []}
+
+    def set_parent(self, ident: object, parent: Json, channel: str = "shell") -> None:
+        parents.pin(parent)
+
     def send_response(
         self, stream: object, msg_type: str, content: Json | None = None, **options: Any
     ) -> None:
@@ -57,6 +70,27 @@ class Kernel:
     def getpass(self, prompt: object = "", stream: object = None) -> str:
         return self._prompts.ask(prompt, password=True)
 
+    def do_shutdown(self, restart: bool = False) -> Json:
+        """The kernel ends after the cell. Jupyter starts it again, as it does ipykernel."""
+        self.shell.keepkernel_on_exit = False
+        self.shell.ask_exit()
+        self.shell.payload_manager.clear_payload()
+        return {"status": "ok", "restart": restart}
+
+    def _complete_waiting(self, before: str, found: list[Json]) -> list[Json]:
+        """The names that have yet to be restored, without their values."""
+        word = _LAST_WORD.search(before[-_MAX_WORD:])
+        start = len(before) - len(word[0]) if word else 0
+        if not word or any(item["start"] != start for item in found):
+            return []
+        names = {name for name in self.list_waiting() if name.isidentifier()}
+        fields = {"start": start, "end": len(before), "type": "variable", "signature": ""}
+        return [
+            fields | {"text": name}
+            for name in sorted(names - {item["text"] for item in found})
+            if name.startswith(word[0])
+        ]
+
     def do_complete(self, code: str, cursor_pos: int | None = None) -> Json:
         from IPython.core.completer import provisionalcompleter, rectify_completions
 
@@ -65,11 +99,12 @@ class Kernel:
             found = list(rectify_completions(code, self.shell.Completer.completions(code, cursor)))
         fields = ("start", "end", "text", "type", "signature")
         types = [{field: getattr(item, field) for field in fields} for item in found]
+        types += self._complete_waiting(code[:cursor], types)
         return {
             "status": "ok",
-            "matches": [item.text for item in found],
-            "cursor_start": found[0].start if found else cursor,
-            "cursor_end": found[0].end if found else cursor,
+            "matches": [item["text"] for item in types],
+            "cursor_start": types[0]["start"] if types else cursor,
+            "cursor_end": types[0]["end"] if types else cursor,
             "metadata": {"_jupyter_types_experimental": types},
         }
 

@@ -6,7 +6,6 @@ from typing import Any
 from . import transfers
 from .encoding import Json, mend_text
 from .request import Request
-from .tracking.restorer import Restorer
 from .tracking.vocabulary import IDENTIFIER
 
 
@@ -22,7 +21,7 @@ def awaited(request: Request, waiting: set[str]) -> set[str]:
     return waiting.intersection(pattern.findall(line))
 
 
-def serve(request: Request, kernel: Any, restorer: Restorer) -> Json:
+def serve(request: Request, kernel: Any) -> Json:
     content, verb = request.message()["content"], request.order["do"]
     if verb == "history_request":
         return dict(kernel.do_history(**content))
@@ -35,7 +34,6 @@ def serve(request: Request, kernel: Any, restorer: Restorer) -> Json:
     if verb == "is_complete_request":
         return dict(kernel.do_is_complete(code))
     if verb == "complete_request":
-        with restorer.placeholders():
-            return dict(kernel.do_complete(code, content.get("cursor_pos")))
+        return dict(kernel.do_complete(code, content.get("cursor_pos")))
     detail = content.get("detail_level", 0), content.get("omit_sections", ())
     return dict(kernel.do_inspect(code, content.get("cursor_pos"), *detail))

@@ -10,6 +10,7 @@ from IPython.core.error import StdinNotImplementedError
 
 from . import channel, parents, streams
 from .encoding import decode_json, encode_json
+from .tracking import passwords
 
 _READ_SIZE = 1 << 16
 _MAX_QUESTION_SIZE = 16 << 10  # as in kernel/session/session.c
@@ -82,4 +83,6 @@ class Prompts:
             raise KeyboardInterrupt("Interrupted by user") from None
         if answer is None or answer == _END_OF_INPUT:
             raise EOFError
+        if password:
+            passwords.add(answer)
         return answer

@@ -28,11 +28,13 @@ from .dozing import Dozer
 from .encoding import Json, decode_json, encode_json, encode_text
 from .interrupts import Interrupts
 from .prompts import Prompts
+from .publishing import publish
 from .request import Request
 from .restore import open_files
 from .rounds import VERBS, Rounds
 from .tracking import effects
 from .tracking.effects import Effects
+from .tracking.namespace import is_name
 from .tracking.outcome import Ending
 from .tracking.reading import Reading
 from .tracking.tracker import Tracker
@@ -53,6 +55,8 @@ class Server:
         self._rounds = Rounds(shell, self._tracker, self._keeper)
         shell.take_glimpses = functools.partial(glimpses.take, self._tracker)
         self._reading = Reading(self._tracker.analyse())
+        shell.kernel.list_waiting = lambda: list(self._tracker.waiting)
+        shell.compile.on_renamed = self._announce_file_name
         shell.after_import = self._tracker.hidden.note_new_generators
         shell.find_cause = lambda error: self._tracker.lost.find_cause_of(
             error, self._reading.keys | self._reading.usage.texts
@@ -62,7 +66,7 @@ class Server:
         self._was_healed = False  # beneath the shield, which has come down since
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
-        self._cell_running = False
+        self._cell_running = self._is_inquiry = False
         self._task: asyncio.Task[None] | None = None
         self._finished = False
         self._fork_request: Request | None = None
@@ -139,6 +143,8 @@ class Server:
         except BaseException as error:
             request.await_leave()
             self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "glimpse")
+            if verb == "execute_request":
+                publish("error", errors.describe(error))
             self._done(request, _failure(request, error))
 
     def _interruptibly(
@@ -149,6 +155,11 @@ class Server:
             return work()
 
         return self._interrupts.call(begin)
+
+    def _announce_file_name(self, name: str) -> None:
+        request, _ = parents.pinned.get()
+        if self._cell_running and request and not self._shell.progress.depth:
+            channel.send(channel.STARTED, request, encode_text(name))
 
     def _done(self, request: Request, reply: Json, facts: bytes = b"") -> None:
         if channel.in_forked_child():
@@ -191,7 +202,7 @@ class Server:
         if awaited := lookups.awaited(request, self._tracker.waiting):
             self._send_needs(request, awaited)
             return
-        work = functools.partial(lookups.serve, request, self._shell.kernel, self._rounds.restorer)
+        work = functools.partial(lookups.serve, request, self._shell.kernel)
         self._done(request, self._interruptibly(request, work))
 
     def _serve_comm(self, request: Request) -> None:
@@ -251,6 +262,8 @@ class Server:
             first & self._shell.magics_manager.magics["line"].keys()
         )
         awaited |= tracker.waiting & self._kept.keys()
+        if self._is_inquiry:
+            awaited = set(filter(is_name, tracker.waiting & found.analysis.loads.keys()))
         flags = []
         if order["prints"] and self._may_save_later(request) and tracker.lacks_prints(found):
             tracker.saver.is_urgent = True
@@ -293,6 +306,7 @@ class Server:
         expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
         analysis = self._tracker.analyse(source, *expressions, from_line=order["from_line"])
         self._reading = self._tracker.begin(analysis)
+        self._is_inquiry = order["inquiry"] and self._tracker.is_inquiry(self._reading)
         request.await_leave()
         self._shell.prelude = None
         if not replayed:
@@ -300,6 +314,7 @@ class Server:
                 return
             self._prepare_cell(request)
         cells.prepare(self._shell, cell)
+        self._shell.displayhook.keeps_results = not self._is_inquiry
         self._shell.displayhook.replayed_source = source if replayed else None
         self._prompts.allowed, self._prompts.got_password = request.order["allow_stdin"], False
         self._cell_running = True
@@ -336,6 +351,10 @@ class Server:
             self._done(
                 request, reply, self._rounds.restorer.end_step(found.keys, request.order["forks"])
             )
+            return
+        if self._is_inquiry:
+            tracker.pass_over()
+            self._done(request, reply)
             return
         for key, value in self._kept.items():
             tracker.namespace.put(key, value)

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,11 @@ _GUIS_WITHOUT_WINDOWS = (
 
 # Without one of these, IPython's own token transformers find nothing.
 _IPYTHON_SYNTAX = re.compile(r"[%!?]|^\s*[,;/]", re.M)
+
+
+def _is_for_program() -> bool:
+    wishes = parents.current().get("metadata", {}).get("redoubt")
+    return isinstance(wishes, dict) and bool(wishes.get("keep_alive"))
 
 
 class ZMQInteractiveShell(InteractiveShell):
@@ -157,10 +163,9 @@ class ZMQInteractiveShell(InteractiveShell):
         self._add_payload("set_next_input", text=s, replace=replace)
 
     def ask_exit(self) -> None:
-        wishes = parents.current().get("metadata", {}).get("redoubt")
-        replayed = parents.current_header().get("msg_id") == "replay"
-        if replayed or (isinstance(wishes, dict) and wishes.get("keep_alive")):
-            raise SystemExit  # which ends only the cell
+        if parents.current_header().get("msg_id") == "replay" or _is_for_program():
+            # It ends only the cell, and is no success: IPython's exit(1) has no status.
+            raise SystemExit("exit() and quit() cannot end this kernel")
         self.exit_now = not self.keepkernel_on_exit
         self._add_payload("ask_exit", keepkernel=self.keepkernel_on_exit)
 
@@ -230,6 +235,8 @@ class ZMQInteractiveShell(InteractiveShell):
         if error and ends_cell and (cause := self.find_cause(error)):
             error = self.cause = cause.with_traceback(errors.cut_after_cells(error.__traceback__))
             exc_tuple = type(error), error, error.__traceback__
+        if isinstance(error, SystemExit) and _is_for_program():
+            warnings.filterwarnings("ignore", "To exit: use", UserWarning, "IPython")
         errors.hide_own_frames(error)
         with audit.unobserved():
             super().showtraceback(exc_tuple, *args, **kwargs)

@@ -26,6 +26,7 @@ def _fit_plotly() -> None:
         renderers[name] = renderer(connected=True, full_html=True)
     for name in ("notebook", "jupyter"):
         renderers[name] = renderer(connected=False, full_html=True)
+    renderers.default = renderers.default.removesuffix("+notebook")  # which looks them up anew
 
 
 def _fit_bokeh() -> None:

@@ -58,7 +58,7 @@ class Analysis:
         self.deletes: set[str] = set()
         self.results: set[int] = set()  # the N of each Out[N]
         self.active: list[int] = []  # the statements that run any code
-        self.sees_all = self.lists_all = self.sets_up_shell = False
+        self.sees_all = self.lists_all = self.sets_up_shell = self.has_failed = False
         self._transform = transform
         self._statement = 0
         self._bound: set[str] = set()
@@ -66,7 +66,7 @@ class Analysis:
         self._in_class = self._runs_code = self._uses_own = False
 
     def read(self, source: str, from_line: int = 0) -> None:
-        """Code that does not parse does nothing. What is too deep to follow may do anything."""
+        """Code that does not parse does nothing. What cannot be followed may do anything."""
         try:
             with ignoring_warnings():  # IPython shows those about syntax itself
                 body = ast.parse(source).body
@@ -76,10 +76,13 @@ class Analysis:
                     if continuation.is_sure_to_stop(statement):
                         break
                     self._read_top(statement)
-        except (SyntaxError, ValueError):
-            pass
-        except (RecursionError, MemoryError):
-            self._see_all()
+        except Exception as error:
+            if self.statements or not isinstance(error, (SyntaxError, ValueError)):
+                self.give_up()
+
+    def give_up(self) -> None:
+        self.has_failed = True
+        self._see_all()
 
     def _see_all(self) -> None:
         self.sees_all = True
@@ -119,6 +122,7 @@ class Analysis:
         if path and assigns:
             self.settings.append(path)
             self.changes[path[0]] = self._statement
+            self.sets_up_shell |= path[0] == "get_ipython"
 
     def _may_delete(self, name: str) -> None:
         """A deletion shows only if the name has been restored before."""

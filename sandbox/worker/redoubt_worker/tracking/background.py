@@ -46,6 +46,9 @@ class Background:
         if len(self._known) != 1:
             self._known = self._list_running()
 
+    def ignore_started(self) -> None:
+        self._known = self._list_running()
+
     def note_started(self, keys: set[str]) -> bool:
         """Returns whether a new thread or task runs, which is taken to hold those keys."""
         before, self._known = self._known, self._list_running()

@@ -16,7 +16,20 @@ _FOLLOWING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "CACHE", "EXTENDED_A
 # Among the words, before each global that has an attribute set.
 ASSIGNS_TO = "="
 MAX_TEXT_SIZE = 2000  # of the strings that are searched for names
-_SHIFTED = dis.opmap["LOAD_GLOBAL"] if sys.version_info >= (3, 11) else None
+
+
+def _measure_shifts() -> dict[int, int]:
+    """For the operations that keep flags below the index of a name, how many bits those take."""
+    module = compile("def f():\n a; b; import c; global d; d = 1; del d", "", "exec")
+    code = next(each for each in module.co_consts if type(each) is types.CodeType)
+    return {
+        each.opcode: (each.arg // code.co_names.index(each.argval)).bit_length() - 1
+        for each in dis.get_instructions(code)
+        if each.opcode in dis.hasname and each.arg and each.argval != "a"
+    }
+
+
+_SHIFTS = _measure_shifts()
 
 
 @dataclass(frozen=True)
@@ -45,8 +58,9 @@ def usage_of(code: types.CodeType) -> Usage:
     raw, high = code.co_code, 0
     for operation, low in zip(raw[::2], raw[1::2], strict=True):
         argument, high = high | low, (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
+        argument >>= _SHIFTS.get(operation, 0)
         if operation in _LOADS or operation == _DELETE:
-            loads.add(code.co_names[argument >> (operation == _SHIFTED)])
+            loads.add(code.co_names[argument])
         if operation in (_STORE, _DELETE):
             stores.add(code.co_names[argument])
         if operation == _IMPORT:
@@ -54,7 +68,7 @@ def usage_of(code: types.CodeType) -> Usage:
         if operation == _STORE_ATTR and root:
             words.add(ASSIGNS_TO + root)
         if operation in _LOADS:
-            root = code.co_names[argument >> (operation == _SHIFTED)]
+            root = code.co_names[argument]
         elif operation not in _FOLLOWING:
             root = None
     texts = frozenset(

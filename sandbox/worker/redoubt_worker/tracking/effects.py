@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .. import channel
 from ..encoding import encode_text
+from . import passwords
 
 READ, BOUND, MUTATED, ASSUMED, DELETED, GROUPED, STATE = "rbmadgs"
 PROMISED, LACKED, WOULD_CHANGE, SAVED, ANCHOR, FLAG, ACCESS = "plwunfi"
@@ -20,7 +21,10 @@ class Effects:
 
     def add(self, tag: str, key: str, data: str | bytes = b"", number: int = 0) -> None:
         data = encode_text(data) if isinstance(data, str) else data
-        self._parts += f"{tag}{number or ''}".encode(), encode_text(key), data
+        name = encode_text(key)
+        if tag in (ACCESS, DENIED):  # which have paths
+            name, data = passwords.hide(name), passwords.hide(data)
+        self._parts += f"{tag}{number or ''}".encode(), name, data
 
     def encode(self) -> bytes:
         return channel.join_parts(self._parts)

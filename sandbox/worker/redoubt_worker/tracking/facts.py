@@ -49,6 +49,16 @@ def new_tie() -> frozenset[int]:
 def observe(
     key: str, value: Any, old: Fact | None, namespace: dict[str, Any], seconds: float
 ) -> Fact:
+    """Of a value that the look fails on, nothing is known."""
+    try:
+        return _look_at(key, value, old, namespace, seconds)
+    except Exception:
+        return Fact(0 if key.startswith(MODULE) else ident(value))
+
+
+def _look_at(
+    key: str, value: Any, old: Fact | None, namespace: dict[str, Any], seconds: float
+) -> Fact:
     is_module = key.startswith(MODULE)
     number = 0 if is_module else ident(value)
     # An exception holds the objects that it is about, which are not to depend on it.

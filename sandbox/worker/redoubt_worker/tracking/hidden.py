@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from . import passwords
 from .kinds import USER_MODULE, loaded
 from .namespace import MISSING
 
@@ -259,9 +260,11 @@ class Hidden:
             self._known[source.key] = now
             for name in names:
                 key, value = source.key.format(repr(name)), now.get(name, MISSING)
-                if secret and source.module == "os":
+                data = self._pickle(name, value)
+                has_password = passwords.are_in(data or b"")
+                if (secret or has_password) and source.module == "os":
                     self._withheld[key], changes[key] = value, WITHHELD
-                elif (data := self._pickle(name, value)) is not None:
+                elif data is not None and not has_password:
                     changes[key] = data
                 else:
                     unpicklable.add(source.module.partition(".")[0])

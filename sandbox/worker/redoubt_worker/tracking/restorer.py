@@ -199,15 +199,3 @@ class Restorer:
         for key in self._unset:
             out.add(effects.STATE, key)
         self._unset, self._prints = [], {}
-
-    @contextlib.contextmanager
-    def placeholders(self) -> Iterator[None]:
-        """For completion, which offers the waiting names without their values."""
-        names = [key for key in self._tracker.waiting if key.isidentifier()]
-        names = [name for name in names if name not in self._namespace.names]
-        self._namespace.names.update(dict.fromkeys(names))
-        try:
-            yield
-        finally:
-            for name in names:
-                self._namespace.names.pop(name, None)

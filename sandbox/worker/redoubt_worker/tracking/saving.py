@@ -16,7 +16,7 @@ import types
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from . import kinds, libraries, store
+from . import kinds, libraries, passwords, store
 from .kinds import ATOMS, ident
 from .namespace import Namespace
 
@@ -48,7 +48,7 @@ class _Sink:
     def write(self, data: Any) -> None:
         view = data.raw() if isinstance(data, pickle.PickleBuffer) else memoryview(data)
         self._room -= view.nbytes
-        if self._room < 0 or time.monotonic() > self._deadline:
+        if self._room < 0 or time.monotonic() > self._deadline or passwords.are_in(view):
             raise UnfitError
         self._file.write(view)
 

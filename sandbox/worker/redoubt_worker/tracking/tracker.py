@@ -14,7 +14,7 @@ from ..restore.lost_names import LostNames, StateLost
 from . import audit, effects, kinds, libraries, library_values, looks, reading, vocabulary
 from .analysis import Analysis
 from .background import Background
-from .bytecode import NOTHING
+from .bytecode import NOTHING, usage_of
 from .effects import UNKNOWN
 from .facts import Fact, Facts, new_tie, observe
 from .fingerprint import PARTIAL
@@ -72,6 +72,13 @@ class Tracker:
         analysis.read(source, from_line)
         for each in more:
             analysis.read(each)
+        # VS Code puts a function around each cell, which a replay needs the globals of too.
+        wrapper = getattr(vars(self._shell).get("run_cell"), "__code__", None)
+        loads = usage_of(wrapper).loads if wrapper and source else frozenset()
+        called = [self.facts.of[name].usage.loads for name in loads if name in self.facts.of]
+        for name in loads.union(*called):
+            if name in self.facts.of or name in self.waiting:
+                analysis.loads.setdefault(name, 0)
         if analysis.usage is not NOTHING:
             self.all_code |= analysis.usage
         return analysis
@@ -84,7 +91,30 @@ class Tracker:
         if not self._shell.is_replaying:
             self.background.begin()
         known = self.namespace, self.facts, self.hidden.recent, self.all_code
-        return reading.find(analysis, *known, libraries.may_look_up_names)
+        try:
+            return reading.find(analysis, *known, libraries.may_look_up_names)
+        except Exception:
+            analysis.give_up()
+            return Reading(analysis, sees_all=True)
+
+    def is_inquiry(self, found: Reading) -> bool:
+        """Whether an editor's question leaves the user's names alone, as it is said to."""
+        analysis = found.analysis
+        touched = found.stores - analysis.aliases.keys()
+        if not any(word.startswith("_VSCODE_get") for word in found.usage.words):
+            touched |= found.keys - found.quoted - analysis.aliases.keys()
+        names = self.facts.of.keys() | self.waiting
+        return not analysis.has_failed and not any(
+            is_name(key) and "_VSCODE_" not in key and not self._is_module(key)
+            for key in touched & names
+        )
+
+    def _is_module(self, key: str) -> bool:
+        return type(self.namespace.get(key)) is type(sys)
+
+    def pass_over(self) -> None:
+        """In place of `finish`, so that the threads of an inquiry are not taken for a cell's."""
+        self.background.ignore_started()
 
     def awaited(self, found: Reading) -> set[str]:
         """The waiting keys that have to be there first."""
@@ -322,11 +352,40 @@ class Tracker:
             outcome.seen.cause: outcome.seen.cause,
             "threads": disturbed,
             "interrupted": outcome.ending.interrupted,
-            "volatile": calls & vocabulary.UNREPEATABLE or (calls and not preload.library),
+            "volatile": calls & vocabulary.UNREPEATABLE
+            or (calls and not preload.library)
+            or found.analysis.has_failed,
         }
         return next((cause for cause, holds in causes.items() if holds), "")
 
     def finish(self, found: Reading, ending: Ending) -> bytes:
+        try:
+            return self._find_effects(found, ending)
+        except Exception:
+            return self._assume_all_changed(ending)
+
+    def _assume_all_changed(self, ending: Ending) -> bytes:
+        """In one group, with no fingerprint, and by code that cannot be repeated."""
+        out, keys, tie = effects.Effects(), set(self.namespace.keys()), new_tie()
+        gone = {key for key in self.facts.of if not key.startswith(MODULE)} - keys
+        for key in sorted(self.facts.of):
+            out.add(effects.READ, key)
+        for key in sorted(keys):
+            out.add(effects.MUTATED if key in self.facts.of else effects.BOUND, key, UNKNOWN, 1)
+        for key in sorted(gone):
+            out.add(effects.DELETED, key)
+        out.add(effects.FLAG, "sees-all")
+        out.add(effects.FLAG, "volatile", "volatile")
+        out.add(effects.FLAG, "serial", number=ending.order["serial"])
+        self.namespace.take_changes()
+        facts = {key: Fact(ident(self.namespace.get(key)), objects=tie) for key in keys}
+        self.facts.update({**facts, **dict.fromkeys(gone)}, keys)
+        self._note_written(keys | gone)
+        self._secrets |= keys if ending.got_password or self._secrets else set()
+        self.saver.unprinted.clear()
+        return out.encode()
+
+    def _find_effects(self, found: Reading, ending: Ending) -> bytes:
         outcome = Outcome(found, ending, audit.finish(self.holders.take_writes()))
         deleted = self.lost.take_deleted()
         disturbed = bool(self._find_changes(outcome))

@@ -1,0 +1,66 @@
+#include "kernel/journal/notebook_note.h"
+
+#include "common/path.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define PATH_NOTE "notebook"
+#define FILE_NOTE "notebook-file"
+
+/* With its date of birth, since inode numbers are used again. It is "" where there is none. */
+static char *identify(const char *path)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME))
+        return alloc_string("");
+    return alloc_format("%llu %lld.%u", status.stx_ino, status.stx_btime.tv_sec,
+                        status.stx_btime.tv_nsec);
+}
+
+/* Jupyter may give the path from its own root, and starts a kernel beside its notebook. */
+static char *identify_notebook(const char *notebook)
+{
+    return identify(*notebook == '/' ? notebook : basename(notebook));
+}
+
+int notebook_note_write(const char *folder, const char *notebook, struct error *error)
+{
+    AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
+    AUTO_FREE char *file_note = path_join(folder, FILE_NOTE);
+    AUTO_FREE char *identity = identify_notebook(notebook);
+    /* A restart keeps the path that the notebook had at first. */
+    if (*identity && path_write(file_note, 0600, slice_of(identity), error) < 0)
+        return -1;
+    return path_write(path_note, 0600, slice_of(notebook), error);
+}
+
+static bool lies_beside(const char *identity, const char *notebook)
+{
+    AUTO_FREE char *folder = *notebook == '/' ? path_parent(notebook) : alloc_string(".");
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(AT_FDCWD, folder, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        AUTO_FREE char *its = strstr(names.items[i], ".ipynb") ? identify(path) : NULL;
+        if (its && !strcmp(its, identity))
+            return true;
+    }
+    return false;
+}
+
+bool notebook_note_names(int folder, const char *notebook)
+{
+    AUTO_FREE char *path = path_read_setting(folder, PATH_NOTE);
+    AUTO_FREE char *noted = path_read_setting(folder, FILE_NOTE);
+    AUTO_FREE char *identity = identify_notebook(notebook);
+    if (!*noted || !*identity)
+        return !strcmp(path, notebook);
+    /* Git and some editors put a new file in its place. But each new notebook is an Untitled. */
+    return !strcmp(noted, identity) ||
+           (!strcmp(path, notebook) &&
+            !slice_starts_with(slice_of(basename(notebook)), "Untitled") &&
+            !lies_beside(noted, notebook));
+}

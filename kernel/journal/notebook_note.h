@@ -1,0 +1,11 @@
+/* Which notebook a journal's folder belongs to, also after that has been renamed. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdbool.h>
+
+/* `notebook` is its path, or "" for none. */
+int notebook_note_write(const char *folder, const char *notebook, struct error *error);
+/* `folder` is an open one. */
+bool notebook_note_names(int folder, const char *notebook);

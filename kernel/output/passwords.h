@@ -1,0 +1,23 @@
+/* The answers to getpass, which are kept only in memory, so that they can be taken out of text. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/strlist.h"
+
+/* A shorter one cannot be told from other text. */
+#define PASSWORDS_MIN_SIZE 4
+
+/* All zeroes is none. */
+struct passwords {
+    struct strlist forms; /* each as it is, and as a repr or a URL has it */
+};
+
+/* `answer` is a JSON string. */
+void passwords_add(struct passwords *passwords, struct slice answer);
+/* These return what they are given, or else what `room` now holds. */
+struct slice passwords_hide(const struct passwords *passwords, struct slice text,
+                            struct buffer *room);
+/* In the values of an object, so that its own keys and its "status" stay whatever a password is. */
+struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
+                                    struct buffer *room);
+void passwords_free(struct passwords *passwords);
