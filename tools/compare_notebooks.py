@@ -17,6 +17,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,43 @@ DIFF_LINES, DIFF_WIDTH = 16, 160
 Outputs = dict[int, list[str]]  # lines, by the index of the cell
 
 
+class Words(HTMLParser):
+    """The words that markup shows, also within frames, and how many pictures and shapes."""
+
+    def __init__(self, markup: str) -> None:
+        super().__init__()
+        self.words: list[str] = []
+        self._is_code = False
+        self.feed(markup)
+        self.close()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._is_code = tag in ("script", "style", "metadata")
+        self.words += [f"<{tag}>"] if tag in ("img", "path", "td", "video", "audio") else []
+        self.words += Words(dict(attrs).get("srcdoc") or "").words if tag == "iframe" else []
+
+    def handle_endtag(self, tag: str) -> None:
+        self._is_code = self._is_code and ":" in tag
+
+    def handle_data(self, data: str) -> None:
+        self.words += [] if self._is_code else data.split()
+
+
+def without_wrapping(data: dict[str, Any]) -> dict[str, Any]:
+    """Redoubt writes markup anew, and puts scripts into frames."""
+    kinds = [
+        kind for kind in ("text/html", "image/svg+xml", "application/javascript") if kind in data
+    ]
+    words = [word for kind in kinds if "script" not in kind for word in Words(data[kind]).words]
+    return {kind: data[kind] for kind in data if kind not in kinds} | {"markup": words}
+
+
 def describe(output: Any) -> str:
     if output.output_type == "error":
         traceback = without_colours("\n".join(output.traceback))
         return f"error {output.ename}: {output.evalue}\n{traceback}"
     bundle = {
-        "data": output.data,
+        "data": without_wrapping(output.data),
         "metadata": output.metadata,
         "count": output.get("execution_count"),
     }

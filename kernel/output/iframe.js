@@ -1,5 +1,7 @@
 // Runs first in an output's frame: it reports the height, and says what could not be loaded.
 {
+  // No wall, since a frame within this one has them again. See docs/security.md.
+  window.RTCPeerConnection = window.webkitRTCPeerConnection = undefined;
   let lack = 0;
   const measure = () => {
     const { scrollHeight, clientHeight, offsetHeight } = document.documentElement;

@@ -186,7 +186,11 @@ def test_tables_diagrams_and_plots_stay_inline(kernel):
 
     table = shown("import pandas; display(pandas.DataFrame({'a': [1]}).style.bar())")
     assert "linear-gradient" in table
-    diagram = shown("import sklearn.svm; display(sklearn.svm.SVC().fit([[0], [1]], [0, 1]))")
+    diagram = shown(
+        "from sklearn import pipeline, preprocessing, svm\n"
+        "steps = preprocessing.StandardScaler(), svm.SVC()\n"
+        "display(pipeline.make_pipeline(*steps).fit([[0], [1]], [0, 1]))"
+    )
     assert "sk-toggleable" in diagram
     assert "<iframe" not in table + diagram
     plot = shown(

@@ -14,7 +14,7 @@ from IPython.display import publish_display_data
 
 from ..importing import after_import
 
-_COPY_BUTTON = re.compile(r'<(button|i)\b[^>]*?class="copy-paste-icon"[^>]*></\1>')
+_COPY_BUTTON = re.compile(r'<(button|i)\b(?:[^>"]|"[^"]*")*?\sonclick=.*?</\1>', re.S)
 _SCRIPT = re.compile(r"<script>.*?</script>", re.S)
 
 
