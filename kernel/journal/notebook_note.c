@@ -26,17 +26,6 @@ static char *identify_notebook(const char *notebook)
     return identify(*notebook == '/' ? notebook : basename(notebook));
 }
 
-int notebook_note_write(const char *folder, const char *notebook, struct error *error)
-{
-    AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
-    AUTO_FREE char *file_note = path_join(folder, FILE_NOTE);
-    AUTO_FREE char *identity = identify_notebook(notebook);
-    /* A restart keeps the path that the notebook had at first. */
-    if (*identity && path_write(file_note, 0600, slice_of(identity), error) < 0)
-        return -1;
-    return path_write(path_note, 0600, slice_of(notebook), error);
-}
-
 static bool lies_beside(const char *identity, const char *notebook)
 {
     AUTO_FREE char *folder = *notebook == '/' ? path_parent(notebook) : alloc_string(".");
@@ -51,6 +40,34 @@ static bool lies_beside(const char *identity, const char *notebook)
     return false;
 }
 
+int notebook_note_write(const char *folder, const char *notebook, struct error *error)
+{
+    AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
+    AUTO_FREE char *file_note = path_join(folder, FILE_NOTE);
+    AUTO_FREE char *noted = path_read_setting(AT_FDCWD, file_note);
+    AUTO_FREE char *identity = identify_notebook(notebook);
+    /* After a rename, a kernel keeps the old path, where there may be another notebook by now. */
+    if (*identity && !(*noted && lies_beside(noted, notebook)) &&
+        path_write(file_note, 0600, slice_of(identity), error) < 0)
+        return -1;
+    return path_write(path_note, 0600, slice_of(notebook), error);
+}
+
+void notebook_note_renew(const char *folder)
+{
+    struct error ignored;
+    AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
+    AUTO_FREE char *notebook = path_read_setting(AT_FDCWD, path_note);
+    if (*notebook)
+        notebook_note_write(folder, notebook, &ignored);
+}
+
+static bool is_untitled(const char *notebook)
+{
+    struct slice name = slice_of(basename(notebook));
+    return slice_skip(&name, "Untitled") && slice_equals(slice_trim(name, "-0123456789"), ".ipynb");
+}
+
 bool notebook_note_names(int folder, const char *notebook)
 {
     AUTO_FREE char *path = path_read_setting(folder, PATH_NOTE);
@@ -60,7 +77,5 @@ bool notebook_note_names(int folder, const char *notebook)
         return !strcmp(path, notebook);
     /* Git and some editors put a new file in its place. But each new notebook is an Untitled. */
     return !strcmp(noted, identity) ||
-           (!strcmp(path, notebook) &&
-            !slice_starts_with(slice_of(basename(notebook)), "Untitled") &&
-            !lies_beside(noted, notebook));
+           (!strcmp(path, notebook) && !is_untitled(notebook) && !lies_beside(noted, notebook));
 }

@@ -7,6 +7,7 @@
 #include "sandbox/markup/markup.h"
 #include "sandbox/markup/tex.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -90,7 +91,9 @@ static void filter_markdown(struct filter *self, struct slice type, struct slice
 {
     AUTO_BUFFER struct buffer text = {0};
     decode_text(value, &text);
-    if (!markdown_may_have_markup(buffer_slice(&text)) && tex_is_static(buffer_slice(&text), true))
+    bool has_unknown_tex =
+        tex_has_delimiter(buffer_slice(&text)) && !tex_is_static(buffer_slice(&text), true);
+    if (!has_unknown_tex && !markdown_may_have_markup(buffer_slice(&text)))
         keep_text(self, type, buffer_slice(&text));
     else if (claim_html(self))
         append_html(self->policy, MARKUP_MARKDOWN, buffer_slice(&text), &self->html);
@@ -120,17 +123,24 @@ static void draw_text(struct filter *self, const char *library, struct slice tex
     draw(self, library, buffer_slice(&json));
 }
 
-/* Some clients show it as Markdown. */
+/* Some clients show it as Markdown. A space keeps that from seeing a tag or a link, and TeX ignores
+ * it. */
 static void filter_latex(struct filter *self, struct slice type, struct slice value)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    decode_text(value, &text);
-    if (!tex_is_static(buffer_slice(&text), false))
-        draw_text(self, "latex", buffer_slice(&text));
-    else if (markdown_may_have_markup(buffer_slice(&text)))
-        filter_markdown(self, type, value);
+    AUTO_BUFFER struct buffer decoded = {0};
+    AUTO_BUFFER struct buffer spaced = {0};
+    decode_text(value, &decoded);
+    for (struct slice rest = buffer_slice(&decoded), next; slice_take(&rest, 1, &next);) {
+        buffer_append(&spaced, next);
+        if (rest.size && ((*next.data == '<' && isalpha((unsigned char)*rest.data)) ||
+                          (*next.data == ']' && strchr("(:", *rest.data))))
+            buffer_append(&spaced, SLICE(" "));
+    }
+    struct slice text = buffer_slice(&spaced);
+    if (tex_is_static(text, false) && !markdown_may_have_markup(text))
+        keep_text(self, type, text);
     else
-        keep_text(self, type, buffer_slice(&text));
+        draw_text(self, "latex", buffer_slice(&decoded));
 }
 
 static void frame_script(struct filter *self, struct slice type, struct slice value)

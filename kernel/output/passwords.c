@@ -7,18 +7,43 @@
 
 #define STAND_IN "<password>"
 
-enum form { FORM_PLAIN, FORM_REPR, FORM_QUOTED_REPR, FORM_BYTES, FORM_URL, FORM_COUNT };
+/* One this short counts only as a whole word. Of a longer one, a start this long counts too. */
+#define SHORT_SIZE 7
+#define START_SIZE 12
 
-static void append_byte(unsigned char c, enum form form, struct buffer *out)
+#define URL_SIGNS "!\"#$%&'()*+,:;<=>?@[\\]^`{|}"
+
+enum escape { ESCAPE_NONE, ESCAPE_BACKSLASH, ESCAPE_HEX, ESCAPE_PERCENT };
+
+/* As it is, in a repr with either quote, in JSON, as bytes, and in the parts of a URL. */
+static const struct form {
+    const char *escaped;
+    enum escape escape, high; /* for those, and for bytes beyond ASCII */
+    bool has_plus;            /* for a space */
+} FORMS[] = {
+    {"", ESCAPE_NONE, ESCAPE_NONE, false},
+    {"\\", ESCAPE_BACKSLASH, ESCAPE_NONE, false},
+    {"\\'", ESCAPE_BACKSLASH, ESCAPE_NONE, false},
+    {"\\\"", ESCAPE_BACKSLASH, ESCAPE_NONE, false},
+    {"\\", ESCAPE_BACKSLASH, ESCAPE_HEX, false},
+    {URL_SIGNS " ", ESCAPE_PERCENT, ESCAPE_PERCENT, false},
+    {URL_SIGNS " /", ESCAPE_PERCENT, ESCAPE_PERCENT, false},
+    {URL_SIGNS "/", ESCAPE_PERCENT, ESCAPE_PERCENT, true},
+};
+
+static void append_byte(int c, enum escape escape, struct buffer *out)
 {
-    if (form == FORM_URL && !isalnum(c) && !strchr("-._~", c))
-        buffer_printf(out, "%%%02X", c);
-    else if (form == FORM_BYTES && c > '~')
-        buffer_printf(out, "\\x%02x", c);
-    else if (form != FORM_PLAIN && (c == '\\' || (c == '\'' && form == FORM_QUOTED_REPR)))
-        buffer_printf(out, "\\%c", c);
+    if (escape == ESCAPE_PERCENT || escape == ESCAPE_HEX)
+        buffer_printf(out, escape == ESCAPE_HEX ? "\\x%02x" : "%%%02X", c);
     else
-        buffer_printf(out, "%c", c);
+        buffer_printf(out, escape ? "\\%c" : "%c", c);
+}
+
+static void add_form(struct passwords *self, struct buffer *text)
+{
+    if (!strlist_contains(&self->forms, buffer_string(text)))
+        strlist_add(&self->forms, buffer_string(text));
+    buffer_clear(text);
 }
 
 void passwords_add(struct passwords *passwords, struct slice answer)
@@ -26,25 +51,50 @@ void passwords_add(struct passwords *passwords, struct slice answer)
     AUTO_BUFFER struct buffer decoded = {0};
     jsontext_append_decoded(&decoded, answer);
     struct slice password = slice_trim(slice_of(buffer_string(&decoded)), " \t\r\n");
-    for (enum form form = 0; password.size >= PASSWORDS_MIN_SIZE && form < FORM_COUNT; form++) {
-        AUTO_BUFFER struct buffer text = {0};
-        for (size_t i = 0; i < password.size; i++)
-            append_byte((unsigned char)password.data[i], form, &text);
-        if (!strlist_contains(&passwords->forms, buffer_string(&text)))
-            strlist_add(&passwords->forms, buffer_string(&text));
+    AUTO_BUFFER struct buffer text = {0};
+    if (password.size < PASSWORDS_MIN_SIZE)
+        return;
+    for (const struct form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++) {
+        for (size_t i = 0; i < password.size; i++) {
+            int c = (unsigned char)password.data[i];
+            bool is_escaped =
+                c > '~' ? form->high != ESCAPE_NONE : strchr(form->escaped, c) != NULL;
+            append_byte(c == ' ' && form->has_plus ? '+' : c,
+                        !is_escaped ? ESCAPE_NONE
+                        : c > '~'   ? form->high
+                                    : form->escape,
+                        &text);
+        }
+        add_form(passwords, &text);
     }
+    buffer_append_xml(&text, password);
+    add_form(passwords, &text);
+}
+
+/* The size of the form, or of enough of its start, that stands at `at`; else 0. */
+static size_t match(const char *form, struct slice text, size_t at)
+{
+    size_t size = 0;
+    while (form[size] && at + size < text.size && form[size] == text.data[at + size])
+        size++;
+    if (form[size] || size > SHORT_SIZE)
+        return !form[size] || size >= START_SIZE ? size : 0;
+    bool is_word = (!at || !isalnum((unsigned char)text.data[at - 1])) &&
+                   (at + size == text.size || !isalnum((unsigned char)text.data[at + size]));
+    return is_word ? size : 0;
 }
 
 static void append_hidden(const void *context, struct slice text, struct buffer *out)
 {
     const struct strlist *forms = context;
-    for (struct slice next; text.size;) {
+    for (size_t at = 0; at < text.size;) {
         size_t size = 0;
-        for (size_t i = 0; i < forms->count; i++)
-            if (*forms->items[i] == *text.data && slice_starts_with(text, forms->items[i]))
-                size = GREATER(size, strlen(forms->items[i]));
-        slice_take(&text, GREATER(size, 1), &next);
-        buffer_append(out, size ? SLICE(STAND_IN) : next);
+        for (size_t i = 0; i < forms->count; i++) {
+            size_t found = match(forms->items[i], text, at);
+            size = GREATER(size, found);
+        }
+        buffer_append(out, size ? SLICE(STAND_IN) : (struct slice){text.data + at, 1});
+        at += GREATER(size, 1);
     }
 }
 
@@ -57,21 +107,31 @@ struct slice passwords_hide(const struct passwords *passwords, struct slice text
     return buffer_slice(room);
 }
 
+static void append_object(const struct passwords *self, struct slice object, bool is_top,
+                          struct buffer *out)
+{
+    struct slice members = jsontext_inside(object);
+    buffer_append(out, SLICE("{"));
+    for (struct slice key, value; jsontext_take_member(&members, &key, &value);) {
+        key = jsontext_unquoted(key);
+        jsontext_append_key(out, key);
+        bool is_base64 = slice_starts_with(key, "image/") && !slice_contains(key, "svg");
+        if (is_top && slice_equals(key, "data") && jsontext_opens_object(value))
+            append_object(self, value, false, out);
+        else if (is_top ? slice_equals(key, "status") : is_base64)
+            buffer_append(out, value);
+        else
+            jsontext_append_changed(out, value, append_hidden, &self->forms);
+    }
+    buffer_append(out, SLICE("}"));
+}
+
 struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
                                     struct buffer *room)
 {
     if (!passwords->forms.count || !jsontext_opens_object(object))
         return object;
-    struct slice members = jsontext_inside(object);
-    buffer_append(room, SLICE("{"));
-    for (struct slice key, value; jsontext_take_member(&members, &key, &value);) {
-        jsontext_append_key(room, jsontext_unquoted(key));
-        if (slice_equals(key, "\"status\""))
-            buffer_append(room, value);
-        else
-            jsontext_append_changed(room, value, append_hidden, &passwords->forms);
-    }
-    buffer_append(room, SLICE("}"));
+    append_object(passwords, object, true, room);
     return buffer_slice(room);
 }
 

@@ -9,7 +9,7 @@
 
 /* All zeroes is none. */
 struct passwords {
-    struct strlist forms; /* each as it is, and as a repr or a URL has it */
+    struct strlist forms; /* each as it is, and as it may be escaped */
 };
 
 /* `answer` is a JSON string. */
@@ -17,7 +17,7 @@ void passwords_add(struct passwords *passwords, struct slice answer);
 /* These return what they are given, or else what `room` now holds. */
 struct slice passwords_hide(const struct passwords *passwords, struct slice text,
                             struct buffer *room);
-/* In the values of an object, so that its own keys and its "status" stay whatever a password is. */
+/* In the values of an object, but for its "status" and for the types and pictures in its "data". */
 struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
                                     struct buffer *room);
 void passwords_free(struct passwords *passwords);

@@ -8,8 +8,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#define WORD_JOINER "\u2060"
-
 static const char MODULES[] = "@jupyter-widgets/base @jupyter-widgets/controls "
                               "@jupyter-widgets/output jupyter-js-widgets";
 /* The names of models and views, without those words. */
@@ -36,7 +34,7 @@ static const char *const CLASSES[] = {
 /* Neither "url", nor SVG, which has the page's origin once it is opened in a tab. */
 static const char MEDIA_FORMATS[] =
     "png jpeg jpg gif webp bmp avif mp4 webm ogg mp3 mpeg wav x-wav "
-    "flac aac";
+    "flac aac m4a x-m4a opus quicktime mov";
 static const char *const EMPHASES[] = {"b>", "i>", "em>", "strong>", "code>"};
 
 enum rule {
@@ -126,13 +124,13 @@ bool widget_state_may_link(struct widget_attribute from, struct widget_attribute
                                    (rule == RULE_CSS && !slice_equals(to.name, "background"))));
 }
 
-static bool begins_markup(struct slice text, size_t at)
+static bool begins_markup(struct slice text, size_t at, bool has_tex)
 {
     struct slice rest = {text.data + at + 1, text.size - at - 1};
     if (text.data[at] == '&')
         return slice_starts_with(rest, "#") || slice_starts_with(rest, "bsol");
     if (text.data[at] != '<')
-        return tex_is_unknown_command(text, at);
+        return has_tex && tex_is_unknown_command(text, at);
     bool is_end = slice_skip(&rest, "/");
     for (size_t i = 0; i < COUNT_OF(EMPHASES); i++)
         if (slice_starts_with(rest, EMPHASES[i]))
@@ -143,10 +141,11 @@ static bool begins_markup(struct slice text, size_t at)
 static void disarm(const void *unused, struct slice text, struct buffer *out)
 {
     (void)unused;
+    bool has_tex = tex_has_delimiter(text) || slice_has_any(text, "&");
     for (size_t at = 0; at < text.size; at++) {
         buffer_append(out, (struct slice){text.data + at, 1});
-        if (begins_markup(text, at))
-            buffer_append(out, SLICE(WORD_JOINER));
+        if (begins_markup(text, at, has_tex))
+            buffer_append(out, SLICE(TEX_WORD_JOINER));
     }
 }
 
@@ -236,7 +235,7 @@ const char *widget_state_filter(const struct policy *policy, enum widget_kind ki
         if (!is_name(attribute.name))
             continue;
         if (!append_value(policy, attribute, value, &filtered)) {
-            notice = "A widget's URL, SVG image or style was left out. " BUNDLES_ADVICE;
+            notice = "A widget's URL, media format, icon or style was left out. " BUNDLES_ADVICE;
             continue;
         }
         jsontext_append_key(out, attribute.name);

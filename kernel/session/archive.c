@@ -330,6 +330,8 @@ void archive_close(struct archive *archive)
     bool clean = archive->history.epoch == archive->history.count;
     if (was_open && clean && archive->is_shared)
         note_shutdown(archive);
+    if (was_open)
+        notebook_note_renew(archive->path);
     alloc_close_at(&archive->file); /* NFS keeps the folder of an open file */
     /* One that holds nothing to offer is not worth a week. */
     if (was_open && (archive->transient || (!archive->history.has_offers && clean)))

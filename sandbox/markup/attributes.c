@@ -59,9 +59,15 @@ static enum attribute_verdict keep_scoped(const char *name, struct slice id, con
 }
 
 static enum attribute_verdict append_link(const char *name, struct slice url, bool is_svg,
-                                          const struct strlist *hosts, struct buffer *out)
+                                          const struct attribute_context *context,
+                                          struct buffer *out)
 {
-    if (slice_starts_with(url, "#") || leads_to_allowed_host(url, hosts))
+    struct slice id = url;
+    bool is_fragment = slice_skip(&id, "#");
+    AUTO_FREE char *definition = alloc_format(" id=\"%.*s\"", SLICE_ARGS(id));
+    if (is_fragment && slice_contains(context->source, definition))
+        return keep_scoped(name, url, context->scope, out);
+    if (is_fragment || leads_to_allowed_host(url, context->hosts))
         return keep(name, url, out);
     AUTO_FREE char *note = alloc_format("%.*s (links lead only to hosts given with --allow-host)",
                                         SLICE_ARGS(utf8_head(url, MAX_SHOWN_URL)));
@@ -90,9 +96,10 @@ static char *find_name(const GumboAttribute *attribute)
 }
 
 enum attribute_verdict attributes_append(const GumboAttribute *attribute, struct slice element,
-                                         bool is_svg, const char *scope,
-                                         const struct strlist *hosts, struct buffer *out)
+                                         bool is_svg, const struct attribute_context *context,
+                                         struct buffer *out)
 {
+    const char *scope = context->scope;
     AUTO_FREE char *name = find_name(attribute);
     AUTO_BUFFER struct buffer css = {0};
     struct slice key = slice_of(name);
@@ -102,7 +109,7 @@ enum attribute_verdict attributes_append(const GumboAttribute *attribute, struct
         (is_input && slice_equals(key, "type") && !slice_is_among(value, INPUT_TYPES)))
         return ATTRIBUTE_ACTIVE;
     if (slice_is_among(key, "href xlink:href") && slice_equals(element, "a"))
-        return append_link(name, value, is_svg, hosts, out);
+        return append_link(name, value, is_svg, context, out);
     if (slice_is_among(key, is_svg ? "href xlink:href" : "src"))
         return append_url(name, value, element, scope, out);
     /* No id may be that of the page or of another output. */

@@ -12,7 +12,14 @@ enum attribute_verdict {
     ATTRIBUTE_ACTIVE,
 };
 
-/* Appends it as it may stand in a tag of `element`. See css.h for `scope`. */
+/* What holds for all the attributes of one output. */
+struct attribute_context {
+    const char *scope; /* see css.h */
+    const struct strlist *hosts;
+    struct slice source;
+};
+
+/* Appends it as it may stand in a tag of `element`. */
 enum attribute_verdict attributes_append(const GumboAttribute *attribute, struct slice element,
-                                         bool is_svg, const char *scope,
-                                         const struct strlist *hosts, struct buffer *out);
+                                         bool is_svg, const struct attribute_context *context,
+                                         struct buffer *out);

@@ -61,15 +61,19 @@ static bool copy_string(struct slice *from, char quote, struct buffer *out)
     if (!from->size || !memchr(from->data, quote, from->size))
         return false;
     slice_take_until(from, quote, &text);
-    buffer_printf(out, "%c%.*s%c", quote, SLICE_ARGS(text), quote);
-    return !slice_has_any(text, "\n\r\f<&") && (!text.size || text.data[text.size - 1] != '\\');
+    buffer_printf(out, "%c", quote);
+    for (size_t i = 0; i < text.size; i++)
+        buffer_printf(out, strchr("<&", text.data[i]) ? "\\%x " : "%c", text.data[i]);
+    buffer_printf(out, "%c", quote);
+    return !slice_has_any(text, "\n\r\f") && (!text.size || text.data[text.size - 1] != '\\');
 }
 
 /* `from` starts after "url(". */
 static bool copy_url(struct slice *from, const char *scope, struct buffer *out)
 {
     struct slice url;
-    slice_take_until(from, ')', &url);
+    if (!slice_take_until(from, ')', &url))
+        return false;
     url = slice_trim(url, SPACES);
     if (url.size >= 2 && strchr("\"'", url.data[0]) && url.data[url.size - 1] == url.data[0])
         url = (struct slice){url.data + 1, url.size - 2};

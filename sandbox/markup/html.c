@@ -26,8 +26,7 @@ static const char SVG_ELEMENTS[] =
 static const char DOCUMENT_ELEMENTS[] = "html head body";
 
 struct writer {
-    const struct strlist *hosts;
-    const char *scope;
+    struct attribute_context context;
     bool is_svg; /* the whole is an image, not a part of a page */
     struct buffer out;
     bool has_attributes, has_sheet;
@@ -58,12 +57,16 @@ static struct slice name_of(const GumboElement *element)
     return slice_head(tag, size);
 }
 
-/* An element within a formula ends it, so an empty one disarms a command and does not show. */
+/*
+ * An empty element ends any formula, and leaves the text as it is to read and to copy. But where a
+ * formula plainly is, that would pair its last $ with the first of the next.
+ */
 static void write_text(struct writer *self, const GumboNode *node)
 {
     struct slice text = slice_of(node->v.text.text);
     bool is_in_svg = node->parent->v.element.tag_namespace == GUMBO_NAMESPACE_SVG;
     struct slice gap = is_in_svg ? SLICE("<tspan></tspan>") : SLICE("<span></span>");
+    struct slice stop = tex_has_delimiter(text) ? SLICE(TEX_WORD_JOINER) : gap;
     size_t start = 0;
     bool ends_in_command = false;
     for (size_t at = 0; !self->is_svg && at < text.size; at++) {
@@ -72,7 +75,7 @@ static void write_text(struct writer *self, const GumboNode *node)
         if (!tex_is_unknown_command(text, at))
             continue;
         buffer_append_xml(&self->out, (struct slice){text.data + start, at + 1 - start});
-        buffer_append(&self->out, gap);
+        buffer_append(&self->out, stop);
         start = at + 1;
     }
     buffer_append_xml(&self->out, (struct slice){text.data + start, text.size - start});
@@ -92,7 +95,7 @@ static bool write_sheet(struct writer *self, const GumboVector *children)
     }
     self->has_sheet = true;
     size_t start = buffer_size(&self->out);
-    if (!css_sanitize_sheet(buffer_slice(&sheet), self->scope, &self->out))
+    if (!css_sanitize_sheet(buffer_slice(&sheet), self->context.scope, &self->out))
         return false;
     struct slice written = buffer_slice(&self->out);
     written = (struct slice){written.data + start, written.size - start};
@@ -122,7 +125,7 @@ static bool write_attributes(struct writer *self, const GumboElement *element, s
     for (unsigned i = 0; i < element->attributes.length; i++) {
         const GumboAttribute *attribute = element->attributes.data[i];
         enum attribute_verdict verdict =
-            attributes_append(attribute, name, is_svg, self->scope, self->hosts, &self->out);
+            attributes_append(attribute, name, is_svg, &self->context, &self->out);
         if (verdict == ATTRIBUTE_ACTIVE)
             return false;
         self->has_attributes = true;
@@ -189,6 +192,13 @@ static bool write_element(struct writer *self, const GumboNode *node, unsigned d
         return !self->is_svg && is_harmless_meta(element);
     if (is_metadata(element, name))
         return pass_over(self, element, name, true, depth);
+    /* Like the <NA> of a table's cell, it shows only what it holds. */
+    if (is_html && element->tag == GUMBO_TAG_UNKNOWN && !self->is_svg &&
+        node->parent->v.element.tag_namespace == GUMBO_NAMESPACE_HTML) {
+        self->has_left_out = true;
+        return pass_over(self, element, name, false, depth) &&
+               write_children(self, children, depth);
+    }
     if (!is_allowed(self, node, name))
         return false;
     self->roots += node->parent->v.element.tag == GUMBO_TAG_BODY;
@@ -227,6 +237,21 @@ static bool write_document(struct writer *self, struct slice text)
     return is_static;
 }
 
+static void append_root_style(struct slice style, struct buffer *out)
+{
+    static const char properties[] =
+        "width height max-width max-height background background-color "
+        "color fill stroke font-family font-size";
+    buffer_printf(out, " style=\"");
+    /* A semicolon may stand in a string. */
+    bool can_split = !slice_has_any(style, "&'") && !slice_contains(style, "data:");
+    for (struct slice declaration, name; can_split && slice_take_until(&style, ';', &declaration);)
+        if (slice_take_until(&(struct slice){declaration.data, declaration.size}, ':', &name) &&
+            slice_is_among(slice_trim(name, " \n"), properties))
+            buffer_printf(out, "%.*s;", SLICE_ARGS(declaration));
+    buffer_printf(out, "\"");
+}
+
 /* Some clients put an image's root into the page, so it gets the scope and stays in its place. */
 static bool append_image(const struct writer *self, struct buffer *out)
 {
@@ -234,11 +259,13 @@ static bool append_image(const struct writer *self, struct buffer *out)
     struct slice tag;
     if (!slice_skip(&image, "<svg") || !slice_take_until(&image, '>', &tag))
         return false;
-    buffer_printf(out, "<svg class=\"redoubt-%s\"", self->scope);
+    buffer_printf(out, "<svg class=\"redoubt-%s\"", self->context.scope);
     struct slice name;
     struct slice value;
     while (slice_take_until(&tag, '"', &name) && slice_take_until(&tag, '"', &value))
-        if (!slice_is_among(slice_trim(name, " ="), "class style transform overflow"))
+        if (slice_is_among(slice_trim(name, " ="), "style"))
+            append_root_style(value, out);
+        else if (!slice_is_among(slice_trim(name, " ="), "class transform overflow"))
             buffer_printf(out, "%.*s\"%.*s\"", SLICE_ARGS(name), SLICE_ARGS(value));
     buffer_append(out, SLICE(">"));
     buffer_append(out, image);
@@ -252,7 +279,7 @@ static void append_contained(const struct writer *self, struct buffer *out)
         buffer_printf(out,
                       "<" HTML_CONTAINER " class=\"redoubt-%s\" "
                       "style=\"display:block;contain:paint;overflow:auto\">",
-                      self->scope);
+                      self->context.scope);
     if (self->has_sheet)
         buffer_append(out, SLICE("<" CSS_BODY " style=\"display:block\">"));
     buffer_append(out, buffer_slice(&self->out));
@@ -266,7 +293,7 @@ bool html_sanitize(struct slice text, bool is_svg, const struct strlist *hosts, 
 {
     AUTO_BUFFER struct buffer scope = {0};
     digest_append(&scope, text, SCOPE_BYTES);
-    struct writer self = {.hosts = hosts, .scope = buffer_string(&scope), .is_svg = is_svg};
+    struct writer self = {.context = {buffer_string(&scope), hosts, text}, .is_svg = is_svg};
     bool is_static =
         write_document(&self, text) && (!is_svg || (self.roots == 1 && append_image(&self, out)));
     if (is_static && !is_svg)
@@ -285,7 +312,7 @@ static bool has_xml_declarations(struct slice text)
 
 bool html_is_static_file(struct slice text, bool is_svg, const struct strlist *hosts)
 {
-    struct writer self = {.hosts = hosts, .scope = "", .is_svg = is_svg};
+    struct writer self = {.context = {"", hosts, SLICE("")}, .is_svg = is_svg};
     slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     /* Parsers differ on which tags they ignore, so each must be in the tree. */
     size_t start_tags = 0;

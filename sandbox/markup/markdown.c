@@ -1,15 +1,22 @@
 #include "sandbox/markup/markdown.h"
 
+#include "common/strlist.h"
+
 #include <cmark-gfm-core-extensions.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_FORMULA_SIZE (16 * KIB)
+#define MAX_OPENING_SIZE 40
+#define MARK "redoubtformula"
+
 bool markdown_may_have_markup(struct slice text)
 {
     /* JupyterLab puts @@N@@ in the place of each formula while it parses. */
-    static const char *const signs[] = {"](", "]:", "://",   "www.",   "WWW.",
-                                        "@@", "&#", "&bsol", "mermaid"};
+    static const char *const signs[] = {"](",    "]:",      "://",    "www.",    "WWW.",
+                                        "@@",    "&#",      "&bsol",  "&dollar", "&lpar",
+                                        "&lsqb", "&lbrack", "mermaid"};
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (slice_contains(text, signs[i]))
             return true;
@@ -20,63 +27,69 @@ bool markdown_may_have_markup(struct slice text)
     return false;
 }
 
-/* The size of what `text` starts with, from an opening of that size to `closing`; else 0. */
-static size_t measure_span(struct slice text, size_t opening, struct slice closing, bool is_inline)
-{
-    const char *end = memmem(text.data + opening, text.size - opening, closing.data, closing.size);
-    size_t size = end ? (size_t)(end - text.data) + closing.size : 0;
-    return is_inline && slice_contains(slice_head(text, size), "\n\n") ? 0 : size;
-}
-
+/* That of the formula that `text` starts with, or 0. */
 static size_t measure_formula(struct slice text)
 {
-    struct slice rest = text;
+    text = slice_head(text, MAX_FORMULA_SIZE);
+    struct slice rest = slice_head(text, MAX_OPENING_SIZE);
     struct slice name;
-    if (slice_skip(&rest, "\\begin{") && slice_take_until(&rest, '}', &name)) {
-        AUTO_FREE char *end = alloc_format("\\end{%.*s}", SLICE_ARGS(slice_head(name, KIB)));
-        return measure_span(text, 1, slice_of(end), true);
-    }
-    size_t dollars = slice_starts_with(text, "$$") ? 2 : slice_starts_with(text, "$");
-    return dollars ? measure_span(text, dollars, slice_head(text, dollars), true) : 0;
+    AUTO_FREE char *closing = NULL;
+    if (slice_skip(&rest, "\\begin{") && slice_take_until(&rest, '}', &name) && rest.size)
+        closing = alloc_format("\\end{%.*s}", SLICE_ARGS(name));
+    else if (*text.data == '$')
+        closing = alloc_string(slice_starts_with(text, "$$") ? "$$" : "$");
+    size_t opening = closing && !strcmp(closing, "$$") ? 2 : 1;
+    const char *end =
+        closing ? memmem(text.data + opening, text.size - opening, closing, strlen(closing)) : NULL;
+    struct slice formula = slice_head(text, end ? (size_t)(end - text.data) + strlen(closing) : 0);
+    bool is_broken = slice_has_any(formula, "`") ||
+                     slice_contains(formula, end && !strcmp(closing, "$") ? "\n" : "\n\n");
+    return is_broken ? 0 : formula.size;
 }
 
-/* That of code between backticks, of an escape, or else of one byte. */
-static size_t measure_other(struct slice text)
+/* Or the parser would take their stars and backslashes for its own. */
+static void take_out_formulas(struct slice text, struct strlist *formulas, struct buffer *out)
 {
-    size_t ticks = 0;
-    while (ticks < text.size && text.data[ticks] == '`')
-        ticks++;
-    if (!ticks)
-        return text.data[0] == '\\' && text.size > 1 ? 2 : 1;
-    return GREATER(measure_span(text, ticks, slice_head(text, ticks), ticks < 3), ticks);
+    bool can_mark = !slice_contains(text, MARK);
+    for (struct slice span; text.size;) {
+        size_t formula = can_mark ? measure_formula(text) : 0;
+        slice_take(&text, formula ? formula : LESSER(text.size, *text.data == '\\' ? 2 : 1), &span);
+        if (!formula) {
+            buffer_append(out, span);
+            continue;
+        }
+        buffer_printf(out, MARK "%zux", formulas->count);
+        strlist_adopt(formulas, slice_copy(span));
+    }
 }
 
-/* Or the parser would take a formula's stars and backslashes for its own. */
-static void escape_formulas(struct slice text, struct buffer *out)
+static void put_formulas_back(const char *html, const struct strlist *formulas, struct buffer *out)
 {
-    for (struct slice span, next; text.size;) {
-        size_t formula = measure_formula(text);
-        slice_take(&text, formula ? formula : measure_other(text), &span);
-        while (formula && slice_take(&span, 1, &next))
-            buffer_printf(out, ispunct((unsigned char)*next.data) ? "\\%c" : "%c", *next.data);
-        buffer_append(out, span);
+    for (const char *mark; formulas->count && (mark = strstr(html, MARK));) {
+        char *end;
+        size_t index = strtoul(mark + strlen(MARK), &end, 10);
+        buffer_append(out, (struct slice){html, (size_t)(mark - html)});
+        buffer_append_xml(out, slice_of(index < formulas->count ? formulas->items[index] : ""));
+        html = end + (*end == 'x');
     }
+    buffer_append(out, slice_of(html));
 }
 
 void markdown_append_html(struct slice text, struct buffer *out)
 {
     static const char *const extensions[] = {"table", "strikethrough", "tasklist", "autolink"};
     AUTO_BUFFER struct buffer source = {0};
-    escape_formulas(text, &source);
+    AUTO_STRLIST struct strlist formulas = {0};
+    take_out_formulas(text, &formulas, &source);
     cmark_gfm_core_extensions_ensure_registered();
-    cmark_parser *parser = cmark_parser_new(CMARK_OPT_UNSAFE);
+    cmark_parser *parser = cmark_parser_new(CMARK_OPT_UNSAFE | CMARK_OPT_FOOTNOTES);
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension(extensions[i]));
     cmark_parser_feed(parser, buffer_string(&source), buffer_size(&source));
     cmark_node *document = cmark_parser_finish(parser);
     AUTO_FREE char *html =
         cmark_render_html(document, CMARK_OPT_UNSAFE, cmark_parser_get_syntax_extensions(parser));
-    buffer_append(out, slice_of(html));
+    put_formulas_back(html, &formulas, out);
     cmark_node_free(document);
     cmark_parser_free(parser);
 }

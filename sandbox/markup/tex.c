@@ -25,6 +25,29 @@ static const char COMMANDS[] =
     "rightarrow leftrightarrow longleftarrow longrightarrow longleftrightarrow uparrow downarrow "
     "updownarrow nearrow searrow swarrow nwarrow hookleftarrow hookrightarrow rightleftharpoons "
     "rightharpoonup leftharpoonup rightsquigarrow leadsto xleftarrow xrightarrow nrightarrow "
+    /* Rarer symbols */
+    "vargamma vardelta varlambda varxi varupsilon varpsi varomega gimel daleth eth mho finv game "
+    "imageof coloneq coloneqq eqqcolon eqcolon lessgtr gtrless lesseqgtr gtreqless leqq geqq lneq "
+    "gneq lneqq gneqq lll ggg nless ngtr lessapprox gtrapprox eqsim backsim thicksim thickapprox "
+    "risingdotseq fallingdotseq circeq eqcirc bumpeq precsim succsim preccurlyeq succcurlyeq nprec "
+    "nsucc subseteqq supseteqq nsupseteq sqsubset sqsupset nparallel nvdash vvdash smile frown "
+    "bowtie join between pitchfork owns trianglelefteq trianglerighteq vartriangle triangledown "
+    "blacktriangle blacktriangledown blacktriangleleft blacktriangleright vartriangleleft "
+    "vartriangleright lhd rhd unlhd unrhd bigstar lozenge blacklozenge bigcirc circledast "
+    "circledcirc circleddash circledr boxplus boxminus boxtimes boxdot dotplus centerdot intercal "
+    "amalg smallsetminus divideontimes curlyvee curlywedge biguplus iiiint idotsint intop smallint "
+    "clubsuit diamondsuit heartsuit spadesuit flat natural sharp maltese yen measuredangle "
+    "sphericalangle backprime diagup diagdown degree dag ddag leftrightarrows rightleftarrows "
+    "leftleftarrows rightrightarrows twoheadrightarrow twoheadleftarrow rightarrowtail "
+    "leftarrowtail curvearrowleft curvearrowright circlearrowleft circlearrowright dashrightarrow "
+    "dashleftarrow nleftarrow nleftrightarrow leftrightharpoons leftharpoondown rightharpoondown "
+    "upharpoonright restriction multimap leftrightsquigarrow xleftrightarrow xmapsto xlongequal "
+    "ulcorner urcorner llcorner lrcorner lgroup rgroup llbracket rrbracket biggm dotsi dotsm dotso "
+    "ldotp cdotp iddots overleftrightarrow underleftarrow underrightarrow overparen underparen "
+    "ddddot bcancel xcancel cancelto pod injlim projlim varliminf varlimsup argmin argmax sgn "
+    "brace brack above eqalign displaylines shoveleft shoveright smash mathclap mathllap mathrlap "
+    "mathinner mathnormal textup emph frak scr mit bold colorbox footnotesize kern mkern hskip "
+    "mspace medspace thickspace negthinspace negmedspace negthickspace hfill displaymath set "
     /* Functions */
     "sin cos tan cot sec csc sinh cosh tanh coth arcsin arccos arctan exp log lim liminf limsup "
     "min max inf sup arg deg det dim gcd hom ker mod bmod pmod operatorname "
@@ -49,6 +72,15 @@ static bool is_unknown_name(struct slice text, size_t start)
     while (start + size < text.size && isalpha((unsigned char)text.data[start + size]))
         size++;
     return size > SHORT_NAME && !slice_is_among((struct slice){text.data + start, size}, COMMANDS);
+}
+
+bool tex_has_delimiter(struct slice text)
+{
+    static const char *const delimiters[] = {"$", "\\(", "\\[", "\\begin", "\\ref", "\\eqref"};
+    for (size_t i = 0; i < COUNT_OF(delimiters); i++)
+        if (slice_contains(text, delimiters[i]))
+            return true;
+    return false;
 }
 
 bool tex_is_unknown_command(struct slice text, size_t at)

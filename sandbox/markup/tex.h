@@ -6,6 +6,11 @@
 
 #include "common/buffer.h"
 
+/* It does not show, and after a backslash it keeps a name from being a command. */
+#define TEX_WORD_JOINER "\u2060"
+
+/* Without one, text that is typeset by itself has no formula. */
+bool tex_has_delimiter(struct slice text);
 /* Whether the backslash at `at` begins a command that is not known to be static. */
 bool tex_is_unknown_command(struct slice text, size_t at);
 /* With `is_escaped`, two backslashes may count as one, as in Markdown. */

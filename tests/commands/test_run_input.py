@@ -55,7 +55,7 @@ BAD = {
     "truncated": GOOD[:-30],
     "truncated: its JSON breaks off in line 4": GOOD[: GOOD.index("code")],
     "not valid JSON: line 2": GOOD.replace('"cells":', '"cells"'),
-    "not valid JSON: line 1, column 59": '{"cells":[],"metadata":{},"nbformat":4,"nbformat_minor":5,}',
+    "not valid JSON: line 1, column 26": '{"cells":[],"nbformat":4,}',
     "not valid JSON: line 1": "print('a script')\n",
     "UTF-16": GOOD.encode("utf-16"),
     "is not UTF-8": GOOD.replace('"2"', '"é"').encode("latin-1"),

@@ -96,7 +96,10 @@ def test_every_way_to_the_page_is_isolated_by_default(kernel):
         ("<style>:root{--a:1}</style>", "<style>redoubt-body{--a:1;}</style>"),
         ('<p data-commandlinker-command="a" name=b>', "<p></p>"),
         ("<a href='#part'>a</a>", '<a href="#part">a</a>'),
-        (r"$\frac{a}{b}$ C:\Users ", r"$\frac{a}{b}$ C:\<span></span>Users "),
+        (r"C:\Users ", r"C:\<span></span>Users "),
+        (r"$\frac{a}{b} \href$", "$\\frac{a}{b} \\\u2060href$"),
+        ("<p>a <NA> <dialog open>b</dialog>", "<p>a  b</p>"),
+        ("<style>a{content:'R&D<'}</style>", r"<style>a{content:'R\26 D\3c ';}</style>"),
     ],
 )
 def test_static_html_stays_inline(kernel, given, written):
@@ -114,11 +117,10 @@ def test_static_html_stays_inline(kernel, given, written):
         "<style>a{b:'\n}body{c:d}'}</style>",
         "<style>a{b:(]}body{c:d})}</style>",
         "<style>@keyframes a{}</style>",
-        "<svg><style>a{b:'&amp;quot;'}</style></svg>",
+        "<style>url(",
         "<svg><use href='x.svg#a'/></svg>",
         "<svg><rect fill='url(x)'/></svg>",
         "<math><mi>a</mi></math>",
-        "<dialog open>a</dialog>",
         "<b>" * 300,
     ],
 )
@@ -161,6 +163,29 @@ def test_plain_markdown_formulas_and_data_are_unchanged(kernel, kind, value):
 def test_other_markdown_becomes_html_with_its_formulas(kernel):
     shown = show(kernel, "text/markdown", "<u>*a*</u> $a*b*\\\\c$ `$<b>$`")
     assert shown == {"text/html": "<p><u><em>a</em></u> $a*b*\\\\c$ <code>$&lt;b&gt;$</code></p>\n"}
+
+
+@pytest.mark.parametrize(
+    ("given", "part"),
+    [
+        ("|a|b|\n|-|-|\n|x|$5|\n|y|$6|", "<td>$5</td>"),
+        ("~~~\necho $HOME/a_b $PATH\n~~~", "<code>echo $HOME/a_b $PATH\n</code>"),
+        ("`$a` *b* `$c`", "<em>b</em>"),
+        ("a[^1]\n\n[^1]: the note", "<p>the note"),
+    ],
+)
+def test_markdown_with_a_link_keeps_its_text(kernel, given, part):
+    assert part in show(kernel, "text/markdown", f"See https://example.org\n\n{given}")["text/html"]
+
+
+def test_formulas_anchors_and_backgrounds_still_work(kernel):
+    assert show(kernel, "text/latex", r"\(a<b \coloneqq c\)") == {
+        "text/latex": r"\(a< b \coloneqq c\)"
+    }
+    tags = dict(Page(show(kernel, "text/html", '<a href="#x"></a><p id="x">')["text/html"]).tags)
+    assert tags["a"]["href"] == "#" + tags["p"]["id"]
+    image = show(kernel, "image/svg+xml", '<svg style="position:fixed;background:black"/>')
+    assert ElementTree.fromstring(image["image/svg+xml"]).get("style") == "background:black;"
 
 
 def test_a_type_without_a_rule_is_left_out_with_a_word(kernel):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-PASSWORD = "hunter2-'\\é-secret"
+PASSWORD = "hunter2 '\\\"/&-secret-long"
 USES = [
     "raise ValueError(f'bad {word}')",
     "int(word)",
@@ -12,7 +12,8 @@ USES = [
     "open(word)",
     "import warnings; warnings.warn(word); 1 / 0",
     "import urllib.parse; raise OSError('https://u:' + urllib.parse.quote(word, safe=''))",
-    "import os; os.environ['TOKEN'] = word; os.makedirs(word); raise KeyError([word])",
+    "import json, urllib.parse as u; raise OSError(json.dumps(word), u.urlencode({'p': word}))",
+    "import os; os.environ['TOKEN'] = word; os.path.exists(word); raise KeyError([word])",
 ]
 
 
@@ -48,3 +49,13 @@ def test_the_user_can_print_it_and_a_program_cannot(fresh):
     result = fresh.run("print(word); display(word); word", {"redoubt": {"keep_alive": True}})
     assert result.stdout == "<password>\n"
     assert "hunter2" not in everything(result)
+
+
+def test_a_start_is_hidden_and_other_text_is_left_alone(fresh):
+    ask(fresh)
+    for answer in ("1234", "text"):
+        fresh.answer("getpass.getpass();", answer)
+    code = "print(word[:15], 51234.5, 1234); display({'image/png': 'a+1234+b'}, raw=True); 2"
+    result = fresh.run(code, {"redoubt": {"keep_alive": True}})
+    assert (result.stdout, result.value) == ("<password> 51234.5 <password>\n", "2")
+    assert result.of_type("display_data")[0]["data"] == {"image/png": "a+1234+b"}

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 import vscode
+
 from harness import SEGFAULT
 
 
@@ -79,6 +79,18 @@ def test_the_offer_follows_a_renamed_notebook(open_notebook, named):
     (first.folder / "Untitled.ipynb").rename(first.folder / "study.ipynb")
     assert open_notebook("Untitled.ipynb", named).run("%redoubt restore\nx").ename == "NameError"
     assert open_notebook("study.ipynb", named).value("%redoubt restore\nx") == "41"
+
+
+def test_a_restart_after_a_rename_keeps_to_its_notebook(open_notebook):
+    first = open_notebook("Untitled.ipynb")
+    first.ok("x = 41")
+    (first.folder / "Untitled.ipynb").rename(first.folder / "study.ipynb")
+    (first.folder / "Untitled.ipynb").touch()
+    first.manager.restart_kernel()
+    first.wait_for_ready().ok("%redoubt restore")
+    first.stop()
+    assert open_notebook("Untitled.ipynb").run("%redoubt restore\nx").ename == "NameError"
+    assert open_notebook("study.ipynb").value("%redoubt restore\nx") == "41"
 
 
 def test_the_offer_stays_with_a_notebook_that_git_has_replaced(open_notebook):

@@ -74,22 +74,23 @@ static void check_markup(struct slice input, bool is_svg)
 
 static sigjmp_buf parser_has_failed;
 
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+_Noreturn void __assert_fail(const char *text, const char *file, unsigned line, const char *name);
+const char *__asan_default_options(void);
+
 /* The parser has assertions that some inputs fail. In the kernel, that ends only a child. */
-_Noreturn void __assert_fail(const char *text, const char *file, unsigned line,
-                             const char *name); // NOLINT
-_Noreturn void __assert_fail(const char *text, const char *file, unsigned line,
-                             const char *name) // NOLINT
+_Noreturn void __assert_fail(const char *text, const char *file, unsigned line, const char *name)
 {
     (void)text, (void)file, (void)line, (void)name;
     siglongjmp(parser_has_failed, 1);
 }
 
 /* It also leaks, and not only then. */
-const char *__asan_default_options(void); // NOLINT
-const char *__asan_default_options(void)  // NOLINT
+const char *__asan_default_options(void)
 {
     return "detect_leaks=0";
 }
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -49,7 +49,7 @@ ON_DISPLAY = {
     "style-url": "box(f'background:url({URL})')",
     "style-escape": "box(f'background:\\\\75rl({URL})')",
     "style-image-set": "box(f'background:image-set(&quot;{URL}&quot; 1x)')",
-    "font": "HTML('<style>@font-face{font-family:f;src:url(%s)}</style><b style=font-family:f>a' % URL)",
+    "font": "HTML('<style>@font-face{font-family:f;src:url(%s)}</style><font face=f>a' % URL)",
     "svg-image": 'HTML(svg(f\'<image href="{URL}" width="9" height="9"/>\'))',
     "svg-animation": 'HTML(svg(f\'<set attributeName="x" dur="1s" onbegin="{get(URL)}"/>\'))',
     "svg-foreign": "HTML(svg(f'<foreignObject>{img(URL)}</foreignObject>'))",
@@ -75,7 +75,7 @@ ON_DISPLAY = {
 ON_CLICK = {
     "click": "HTML(f'<div onclick=\"{get(URL)}\">click here</div>')",
     "link": "HTML(f'<a target=_blank href={URL}>click here</a>')",
-    "link-script": "nested(f'<body style=margin:0><a href=\"javascript:void {get(URL)}\">click here')",
+    "link-script": "nested(f'<body style=margin:0><a href=\"javascript:{get(URL)}\">click here')",
     "link-in-frame": "nested(f'<body style=margin:0><a href={URL}>click here</a>')",
     "form": "HTML(f'<form target=_blank action={URL}><button>click here</button></form>')",
     "popup": "HTML(f'<div onclick=window.open({json.dumps(URL)})>click here</div>')",
