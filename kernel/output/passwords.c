@@ -129,7 +129,7 @@ static void append_object(const struct passwords *self, struct slice object, boo
 struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
                                     struct buffer *room)
 {
-    if (!passwords->forms.count || !jsontext_opens_object(object))
+    if (!passwords->forms.count || !jsontext_opens_object(slice_trim(object, " \t\r\n")))
         return object;
     append_object(passwords, object, true, room);
     return buffer_slice(room);

@@ -46,7 +46,7 @@ static enum verdict act_as_child(const struct task *task, int result)
     struct error error;
     struct buffer out = {0};
     alarm(MAX_SECONDS);
-#ifndef __SANITIZE_ADDRESS__
+#ifndef SANITIZED /* whose shadow memory would count */
     setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY, MAX_MEMORY});
 #endif
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || syscalls_allow_only_writing(result, &error) < 0)

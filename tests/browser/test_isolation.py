@@ -8,10 +8,10 @@ from pathlib import Path
 import bokeh
 import plotly
 import pytest
-from active_outputs import ON_CLICK, ON_DISPLAY, PRELUDE
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
+from active_outputs import ON_CLICK, ON_DISPLAY, PRELUDE
 from harness import BLAS_FLAGS, REDOUBT, redoubt, wait_until
 from lab import make_environment, open_lab
 from servers import serving

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-import vscode
 
+import vscode
 from harness import SEGFAULT
 
 

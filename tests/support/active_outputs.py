@@ -79,7 +79,7 @@ ON_CLICK = {
     "link-in-frame": "nested(f'<body style=margin:0><a href={URL}>click here</a>')",
     "form": "HTML(f'<form target=_blank action={URL}><button>click here</button></form>')",
     "popup": "HTML(f'<div onclick=window.open({json.dumps(URL)})>click here</div>')",
-    "svg-link": 'HTML(svg(f\'<a target="_blank" href="{URL}"><rect width="90" height="30"/></a>\'))',
+    "svg-link": 'HTML(svg(f\'<a target=_blank href="{URL}"><rect width="90" height="30"/></a>\'))',
     "markdown-link": "Markdown(f'[click here]({URL})')",
     "latex-link": "Latex('$\\\\href{%s}{\\\\text{click here}}$' % URL)",
     "html-latex-link": "HTML('$\\\\hr<!---->ef{%s}{\\\\text{click here}}$' % URL)",
