@@ -52,7 +52,7 @@ static struct slice name_of(const GumboElement *element)
     struct slice tag = {name.data, name.length};
     size_t size = 0;
     slice_skip(&tag, "<");
-    while (size < tag.size && !strchr(" \t\n\r\f/>", tag.data[size]))
+    while (size < tag.size && !slice_has_any((struct slice){tag.data + size, 1}, " \t\n\r\f/>"))
         size++;
     return slice_head(tag, size);
 }
@@ -212,8 +212,8 @@ static bool write_element(struct writer *self, const GumboNode *node, unsigned d
     const GumboNode *first = children->length ? children->data[0] : NULL;
     if (element->tag == GUMBO_TAG_PRE && first && is_text(first) && *first->v.text.text == '\n')
         buffer_append(&self->out, SLICE("\n"));
-    bool is_static = element->tag == GUMBO_TAG_STYLE ? write_sheet(self, children)
-                                                     : write_children(self, children, depth);
+    bool is_static = slice_is_among(name, "style") ? write_sheet(self, children)
+                                                   : write_children(self, children, depth);
     buffer_printf(&self->out, "</%.*s>", SLICE_ARGS(name));
     return is_static;
 }

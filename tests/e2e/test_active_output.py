@@ -118,6 +118,7 @@ def test_static_html_stays_inline(kernel, given, written):
         "<style>a{b:(]}body{c:d})}</style>",
         "<style>@keyframes a{}</style>",
         "<style>url(",
+        "<svg><style\0>a{b:url(x)}",
         "<svg><use href='x.svg#a'/></svg>",
         "<svg><rect fill='url(x)'/></svg>",
         "<math><mi>a</mi></math>",
