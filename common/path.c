@@ -269,3 +269,13 @@ void path_list(int at, const char *path, struct strlist *names)
             strlist_add(names, entry->d_name);
     closedir(entries);
 }
+
+char *path_identify(const char *path)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME))
+        return alloc_string("");
+    return alloc_format("%ju %jd.%u", (uintmax_t)status.stx_ino, (intmax_t)status.stx_btime.tv_sec,
+                        status.stx_btime.tv_nsec);
+}

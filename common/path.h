@@ -52,3 +52,6 @@ uint64_t path_find_number(const char *text, const char *label);
 int path_lock(int at, const char *path, int how);
 /* Adds the names in a folder. */
 void path_list(int at, const char *path, struct strlist *names);
+/* What a rename keeps: its inode, which may be used again, and its birth. "" where that is not
+ * known. */
+char *path_identify(const char *path);

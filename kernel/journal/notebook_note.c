@@ -4,26 +4,14 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define PATH_NOTE "notebook"
 #define FILE_NOTE "notebook-file"
 
-/* With its date of birth, since inode numbers are used again. It is "" where there is none. */
-static char *identify(const char *path)
-{
-    struct statx status;
-    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0 ||
-        !(status.stx_mask & STATX_BTIME))
-        return alloc_string("");
-    return alloc_format("%llu %lld.%u", status.stx_ino, status.stx_btime.tv_sec,
-                        status.stx_btime.tv_nsec);
-}
-
 /* Jupyter may give the path from its own root, and starts a kernel beside its notebook. */
 static char *identify_notebook(const char *notebook)
 {
-    return identify(*notebook == '/' ? notebook : basename(notebook));
+    return path_identify(*notebook == '/' ? notebook : basename(notebook));
 }
 
 static bool lies_beside(const char *identity, const char *notebook)
@@ -33,7 +21,7 @@ static bool lies_beside(const char *identity, const char *notebook)
     path_list(AT_FDCWD, folder, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
-        AUTO_FREE char *its = strstr(names.items[i], ".ipynb") ? identify(path) : NULL;
+        AUTO_FREE char *its = strstr(names.items[i], ".ipynb") ? path_identify(path) : NULL;
         if (its && !strcmp(its, identity))
             return true;
     }

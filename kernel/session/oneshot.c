@@ -2,6 +2,7 @@
 
 #include "kernel/output/denied_paths.h"
 #include "kernel/session/notice.h"
+#include "kernel/session/terminal.h"
 #include "sandbox/sandbox.h"
 
 #include <errno.h>
@@ -24,7 +25,8 @@ struct runner {
     struct sandbox *sandbox;
     struct watch input, signals;
     struct timer patience;
-    uint64_t printed[2]; /* stdout and stderr each have the limit, so a traceback always fits */
+    unsigned char last_byte; /* that a terminal has got */
+    uint64_t printed[2];     /* stdout and stderr each have the limit, so a traceback always fits */
     unsigned clues;
     struct step_options denials;
     bool overflowed, exited;
@@ -67,6 +69,16 @@ static int write_all(const struct runner *self, int fd, struct slice bytes)
     return 0;
 }
 
+/* A terminal can be told to set the clipboard, or to type an answer into the user's shell. */
+static int pass_on(struct runner *self, int fd, struct slice bytes)
+{
+    AUTO_BUFFER struct buffer harmless = {0};
+    if (!isatty(fd))
+        return write_all(self, fd, bytes);
+    terminal_append_harmless(&harmless, bytes, &self->last_byte);
+    return write_all(self, fd, buffer_slice(&harmless));
+}
+
 static void stop(struct runner *self, int exit_code, bool in_order)
 {
     self->exited = true;
@@ -86,7 +98,7 @@ static void pass_output(struct runner *self, bool is_stderr, struct slice bytes)
         denied_paths_find_in_text(&self->denials.words, bytes);
     if (self->run->capture) {
         buffer_append(is_stderr ? &self->result->err : &self->result->out, head);
-    } else if (write_all(self, is_stderr ? STDERR_FILENO : STDOUT_FILENO, head) < 0) {
+    } else if (pass_on(self, is_stderr ? STDERR_FILENO : STDOUT_FILENO, head) < 0) {
         if (errno != EPIPE)
             self->failure = error_errno(self->error, "cannot write the output");
         stop(self, KILLED_BY(SIGPIPE), false);

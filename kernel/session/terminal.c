@@ -47,3 +47,28 @@ void terminal_append_plain(struct buffer *out, struct slice text)
             buffer_append(out, SLICE("\n"));
     }
 }
+
+static bool begins_harmless_sequence(struct slice text)
+{
+    if (!slice_skip(&text, "\033["))
+        return false;
+    if (slice_skip(&text, "?25")) /* whether the cursor shows */
+        return slice_has_any(slice_head(text, 1), "hl");
+    size_t at = 0;
+    while (at < text.size && is_between(text.data[at], '0', ';'))
+        at++;
+    return at < text.size && slice_has_any((struct slice){text.data + at, 1}, "ABCDEFGHJKm");
+}
+
+void terminal_append_harmless(struct buffer *out, struct slice text, unsigned char *previous)
+{
+    for (struct slice next; text.size;) {
+        unsigned char byte = (unsigned char)*text.data;
+        /* U+0080 to U+009F are controls too. With the byte before it, this makes a space. */
+        bool is_high_control = *previous == 0xc2 && byte >= 0x80 && byte < 0xa0;
+        bool is_refused = byte == ESCAPE && !begins_harmless_sequence(text);
+        slice_take(&text, 1, &next);
+        buffer_append(out, is_high_control ? SLICE("\xa0") : is_refused ? SLICE("^[") : next);
+        *previous = byte;
+    }
+}

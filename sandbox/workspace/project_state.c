@@ -20,17 +20,6 @@
 /* It is there once the states of the project's folders have been looked for. */
 #define GATHERED "gathered"
 
-/* Its inode, which may be used again, and its birth. It is empty where that is not known. */
-static char *find_identity(const char *folder)
-{
-    struct statx status;
-    if (statx(AT_FDCWD, folder, 0, STATX_INO | STATX_BTIME, &status) < 0 ||
-        !(status.stx_mask & STATX_BTIME))
-        return alloc_string("");
-    return alloc_format("%ju %jd.%u", (uintmax_t)status.stx_ino, (intmax_t)status.stx_btime.tv_sec,
-                        status.stx_btime.tv_nsec);
-}
-
 static char *read_location(const char *state)
 {
     AUTO_FREE char *path = path_join(state, LOCATION);
@@ -230,7 +219,7 @@ static char *find_left_behind(const char *state, const char *identity)
         AUTO_FREE char *location = read_location(others.items[i]);
         char *path = location;
         AUTO_FREE char *now =
-            !strcmp(strsep(&path, "\n"), identity) && path ? find_identity(path) : NULL;
+            !strcmp(strsep(&path, "\n"), identity) && path ? path_identify(path) : NULL;
         if (now && strcmp(now, identity) != 0)
             return alloc_string(others.items[i]);
     }
@@ -239,7 +228,7 @@ static char *find_left_behind(const char *state, const char *identity)
 
 void project_state_follow_move(const char *state, const char *project, bool is_for_sandbox)
 {
-    AUTO_FREE char *identity = find_identity(project);
+    AUTO_FREE char *identity = path_identify(project);
     AUTO_FREE char *location = alloc_format("%s\n%s", identity, project);
     AUTO_FREE char *noted = read_location(state);
     if (!strcmp(noted, location))

@@ -156,3 +156,14 @@ def test_output_that_meets_a_full_disk_is_an_error(run, flags):
         command = [*EXEC, *flags, "--", "echo"]
         done = subprocess.run(command, input=b"", stdout=full, stderr=subprocess.PIPE)
     assert (done.returncode, b"No space left" in done.stderr) == (125, True)
+
+
+def test_a_terminal_gets_colours_and_no_other_sequence(base):
+    code = r"print('\33[1;31ma\33]52;c;YQ==\a\33[6n\x9b', end='')"
+    command = [*EXEC, "--files=none", "-c", code]
+    reader, terminal = os.openpty()
+    with open(reader, "rb", 0) as screen, open(terminal, "wb", 0) as output:
+        env = os.environ | {"XDG_STATE_HOME": str(base)}
+        subprocess.run(command, stdout=output, cwd=base, env=env, check=True, timeout=PATIENCE)
+        output.write(b"\n")
+        assert screen.readline().decode().rstrip("\r\n") == "\33[1;31ma^[]52;c;YQ==\a^[[6n\xa0"
