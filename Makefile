@@ -22,7 +22,7 @@ TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
 # `make test` passes over these, unless TESTS names them.
 LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing healing journal \
-	clients lifetime open_files packages pythons recovery retention shared_state state_lost threads undo vscode) \
+	active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	tests/api/test_examples.py tests/api/test_session.py
 STACK_TESTS ?= tests/stack tests/browser

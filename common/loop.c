@@ -7,10 +7,12 @@
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/times.h>
 #include <unistd.h>
 
+/* While timers run, a turn that takes longer without working shows a stop or a freeze. */
 #define MAX_WAIT (500 * MSEC)
-#define MAX_LATENESS (500 * MSEC)
+#define MAX_TURN (2 * MAX_WAIT)
 
 struct loop {
     int epoll;
@@ -87,7 +89,8 @@ void loop_stop_timer(struct loop *loop, struct timer *timer)
 void loop_start_timer(struct loop *loop, struct timer *timer, usec_t delay)
 {
     loop_stop_timer(loop, timer);
-    timer->deadline = units_now() + delay;
+    timer->started = units_now();
+    timer->deadline = timer->started + delay;
     timer->running = true;
     struct timer **link = &loop->timers;
     while (*link && (*link)->deadline <= timer->deadline)
@@ -107,17 +110,6 @@ static int time_to_wait(const struct loop *loop)
     return (int)((LESSER(loop->timers->deadline - now, MAX_WAIT) + MSEC - 1) / MSEC);
 }
 
-/* A wait that ends far too late shows that the process has been stopped or frozen. */
-static bool wait_for_event(struct loop *loop, int wait, struct epoll_event *event)
-{
-    usec_t start = units_now();
-    bool has_event = epoll_wait(loop->epoll, event, 1, wait) == 1;
-    usec_t waited = units_now() - start;
-    if (wait >= 0 && waited > (usec_t)wait * MSEC + MAX_LATENESS)
-        units_discount(waited);
-    return has_event;
-}
-
 static void take_turn(struct loop *loop)
 {
     bool more = loop->poll && loop->poll(loop->poll_context);
@@ -129,17 +121,47 @@ static void take_turn(struct loop *loop)
         struct timer *timer = loop->timers;
         loop_stop_timer(loop, timer);
         timer->callback(timer->context);
-    } else if (wait_for_event(loop, more ? 0 : wait, &event)) {
+    } else if (epoll_wait(loop->epoll, &event, 1, more ? 0 : wait) == 1) {
         struct watch *watch = event.data.ptr;
         watch->callback(watch->context);
+    }
+}
+
+/* The processor time of this process, and of the children that it has waited for. */
+static usec_t measure_work(void)
+{
+    struct tms used;
+    times(&used);
+    clock_t ticks = used.tms_utime + used.tms_stime + used.tms_cutime + used.tms_cstime;
+    return (usec_t)ticks * SECOND / (usec_t)sysconf(_SC_CLK_TCK);
+}
+
+/* Those that were running when the process was stopped for `pause`, which has just ended. */
+static void postpone_timers(struct loop *loop, usec_t pause)
+{
+    usec_t now = units_now();
+    struct timer *rest = loop->timers;
+    loop->timers = NULL;
+    for (struct timer *timer; (timer = rest);) {
+        rest = timer->next;
+        usec_t deadline = timer->deadline + (now - timer->started > pause / 2 ? pause : 0);
+        loop_start_timer(loop, timer, deadline - LESSER(deadline, now));
     }
 }
 
 void loop_run(struct loop *loop)
 {
     loop->quit = false;
-    while (!loop->quit)
+    while (!loop->quit) {
+        usec_t start = units_now();
+        bool has_timers = loop->timers;
+        usec_t before = has_timers ? measure_work() : 0;
         take_turn(loop);
+        usec_t time = units_now() - start;
+        usec_t work = has_timers && time > MAX_TURN ? measure_work() - before : time;
+        if (time > work + MAX_TURN)
+            postpone_timers(loop, time - work);
+    }
 }
 
 int loop_open_signals(void)

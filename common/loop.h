@@ -26,7 +26,7 @@ struct timer {
     void *context;
     /* The loop's own. */
     bool running;
-    usec_t deadline;
+    usec_t started, deadline;
     struct timer *next;
 };
 
@@ -42,7 +42,8 @@ void loop_before_wait(struct loop *loop, bool (*poll)(void *context), void *cont
 void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events);
 /* Whether `fd` can make a reader wait. epoll refuses the others, which are files. */
 bool loop_can_watch(int fd);
-/* Fires once. Starting a running timer moves it. */
+/* Fires once. Starting a running timer moves it. Time for which the process is stopped does not
+ * count. */
 void loop_start_timer(struct loop *loop, struct timer *timer, usec_t delay);
 void loop_stop_timer(struct loop *loop, struct timer *timer);
 

@@ -29,18 +29,11 @@ static const struct unit COUNTS[] = {{{""}, 1}, {{NULL}, 0}};
 
 static const struct unit SHARES[] = {{{""}, 1000}, {{NULL}, 0}};
 
-static _Atomic usec_t stopped;
-
-void units_discount(usec_t time)
-{
-    stopped += time;
-}
-
 usec_t units_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (usec_t)now.tv_sec * SECOND + (usec_t)now.tv_nsec / 1000 - stopped;
+    return (usec_t)now.tv_sec * SECOND + (usec_t)now.tv_nsec / 1000;
 }
 
 uint64_t units_nanoseconds(struct timespec time)

@@ -13,8 +13,6 @@ typedef uint64_t usec_t;
 
 /* The monotonic clock. */
 usec_t units_now(void);
-/* Sets that clock back by a time for which this process was stopped. */
-void units_discount(usec_t time);
 /* The calendar, in nanoseconds, which is what files carry. */
 uint64_t units_date(void);
 uint64_t units_nanoseconds(struct timespec time);

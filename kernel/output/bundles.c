@@ -49,14 +49,13 @@ static void keep_text(struct filter *self, struct slice type, struct slice text)
     jsontext_append_string(&self->members, text);
 }
 
-/* Some clients paste it into HTML. */
+/* Some clients paste it into HTML. An empty one is still told of as a broken picture. */
 static void keep_base64(struct filter *self, struct slice type, struct slice value)
 {
     struct slice text = jsontext_unquoted(value);
-    if (slice_equals(value, "null") ||
-        (jsontext_is_string(value) && !slice_has_any(text, "\"'<> ") &&
-         !slice_contains(text, "\\u")))
-        keep(self, type, value);
+    bool is_plain =
+        jsontext_is_string(value) && !slice_has_any(text, "\"'<> ") && !slice_contains(text, "\\u");
+    keep(self, type, is_plain || slice_equals(value, "null") ? value : SLICE("\"\""));
 }
 
 /* Returns false if a type that clients prefer has given the HTML. */

@@ -40,8 +40,13 @@ static void on_patience_over(void *context)
 
 static void stop_clock(struct supervisor *self)
 {
-    if (self->running_since)
-        self->elapsed += units_now() - self->running_since;
+    usec_t now = units_now();
+    /* The timer knows of any time for which the kernel was stopped. */
+    usec_t left = self->clock.deadline - LESSER(self->clock.deadline, now);
+    if (self->clock.running)
+        self->elapsed = self->limit - LESSER(left, self->limit);
+    else if (self->running_since)
+        self->elapsed += now - self->running_since;
     self->running_since = 0;
     loop_stop_timer(self->loop, &self->clock);
     loop_stop_timer(self->loop, &self->patience);

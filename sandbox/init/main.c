@@ -145,6 +145,18 @@ static void flush_to_child(struct relay *relay)
     }
 }
 
+/* One that does not has none to act on, and is left in its system call. */
+static bool catches_interrupts(pid_t pid)
+{
+    static const char field[] = "\nSigCgt:";
+    AUTO_FREE char *path = alloc_format("/proc/%d/status", pid);
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer status = {0};
+    buffer_read(&status, file, 16 * KIB);
+    const char *mask = strstr(buffer_string(&status), field);
+    return mask && strtoull(mask + strlen(field), NULL, 16) & (1U << (SIGINT - 1));
+}
+
 static void obey(struct relay *relay, const struct frame *frame)
 {
     if ((frame->type == FRAME_INTERRUPT || frame->type == FRAME_NUDGE) && relay->doze.is_on)
@@ -156,7 +168,7 @@ static void obey(struct relay *relay, const struct frame *frame)
             kill(-relay->child.pid, SIGINT);
         break;
     case FRAME_NUDGE:
-        if (relay->child.pid)
+        if (relay->child.pid && catches_interrupts(relay->child.pid))
             kill(relay->child.pid, SIGURG);
         break;
     case FRAME_STOP:
