@@ -25,6 +25,9 @@ LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing h
 	active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	tests/api/test_examples.py tests/api/test_session.py
+# `make test-conda` passes over these in the same way, since the Python makes no difference to them.
+KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli dozing file_undo healing journal \
+	lifetime limits network retention review rewinding shared_state)
 STACK_TESTS ?= tests/stack tests/browser
 FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
@@ -207,7 +210,8 @@ test-conda:
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
 	REDOUBT=$(BUILD)/redoubt $(CONDA_ENV)/bin/python $(PYTEST) \
-		$(filter tests/e2e% tests/api%,$(TESTS)) $(STACK_TESTS)
+		$(filter tests/e2e% tests/api%,$(TESTS)) $(STACK_TESTS) \
+		$(addprefix --ignore=,$(filter-out $(TESTS),$(KERNEL_TESTS)))
 
 test-mcp:
 	@tools/install-deps build node

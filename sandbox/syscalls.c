@@ -219,8 +219,10 @@ int syscalls_refuse_set_id(bool group_too, struct error *error)
 
 int syscalls_allow_only_writing(int fd, struct error *error)
 {
-    static const int calls[] = {SCMP_SYS(brk),      SCMP_SYS(munmap),  SCMP_SYS(mremap),
-                                SCMP_SYS(mprotect), SCMP_SYS(madvise), SCMP_SYS(exit_group)};
+    /* The sanitizers ask sigaltstack before any exit. */
+    static const int calls[] = {SCMP_SYS(sigaltstack), SCMP_SYS(brk),      SCMP_SYS(munmap),
+                                SCMP_SYS(mremap),      SCMP_SYS(mprotect), SCMP_SYS(madvise),
+                                SCMP_SYS(exit_group)};
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = filter ? seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(write), 1,
                                            INT_IS(0, (unsigned)fd))

@@ -48,10 +48,10 @@ def test_the_code_runs_there_and_keeps_its_state(backend, kernel):
 def test_output_is_rich_whole_and_bounded(kernel):
     result = kernel.ok(
         "from IPython.display import HTML\n"
-        "print('é'); print('e', file=sys.stderr); display(HTML('<b>'))"
+        "print('é'); print('e', file=sys.stderr); display(HTML('<b>a'))"
     )
     assert result.streams == [("stdout", "é\n"), ("stderr", "e\n")]
-    assert result.of_type("display_data")[0]["data"]["text/html"] == "<b>"
+    assert result.of_type("display_data")[0]["data"]["text/html"] == "<b>a</b>"
     assert kernel.ok("for i in range(3000): print(i)").stdout.split() == list(map(str, range(3000)))
     flood = kernel.ok("print('x' * 200_000)")
     assert (len(flood.stdout), flood.details["limit"]) == (100 << 10, "output")

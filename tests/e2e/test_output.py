@@ -146,18 +146,20 @@ def test_a_client_that_reads_late_gets_every_line_and_idle(fresh):
 
 
 @pytest.mark.slow
-def test_a_client_that_never_reads_costs_output_with_a_note_but_not_idle(fresh):
+def test_a_lone_client_that_does_not_read_loses_output_with_a_note_but_not_idle(fresh):
+    fresh.client.iopub_channel.socket.close(linger=0)
     with zmq.Context() as context, context.socket(zmq.SUB) as stalled:
-        stalled.rcvhwm = 1
+        stalled.rcvhwm, stalled.rcvtimeo = 1, PATIENCE * 1000
         stalled.subscribe(b"")
         stalled.connect(f"ipc://{fresh.manager.ip}-{fresh.manager.iopub_port}")
-        assert stalled.poll(PATIENCE * 1000)
-        result = fresh.ok("for _ in range(40): display({'text/plain': 'x' * (8 << 20)}, raw=True)")
-        assert 16 <= len(result.of_type("display_data")) < 40
-        assert "Output is being dropped" in result.stderr
-    while "dropped" in (later := fresh.ok("print('again')")).text or not later.text:
-        pass  # until libzmq has noticed that the stalled client is gone
-    assert later.stdout == "again\n"
+        stalled.recv_multipart()
+        code = "for _ in range(40): display({'text/plain': 'x' * (8 << 20)}, raw=True)"
+        fresh.await_reply(fresh.submit(code))
+        starts = []
+        while b"idle" not in (start := stalled.recv_multipart()[-1][:100]):
+            starts.append(start)
+    assert 16 <= sum(b'"xxx' in start for start in starts[2:]) < 40
+    assert b"Output is being dropped" in starts[-1]
 
 
 def test_tens_of_megabytes_pass_in_one_message(kernel):
