@@ -44,7 +44,7 @@ def test_the_usual_tests_for_a_notebook_pass(kernel):
 
 def test_a_real_ipykernel_stays_usable_and_does_not_take_the_widgets(fresh, has_ipykernel):
     result = fresh.run(
-        "import ipykernel.kernelapp; ipykernel.get_connection_file, ipykernel.__version__"
+        "import ipykernel.ipkernel; ipykernel.get_connection_file, ipykernel.__version__"
     )
     assert result.ename == (None if has_ipykernel else "ModuleNotFoundError")
     assert fresh.ok("import ipywidgets; ipywidgets.Button();").of_type("comm_open")

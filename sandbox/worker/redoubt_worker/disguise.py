@@ -66,8 +66,9 @@ def install(application: type) -> None:
             {"version_info": _IMITATED_VERSION, "__version__": version, **withheld},
         )
     _submodule(package, "zmqshell", ZMQInteractiveShell=ZMQInteractiveShell)
-    _submodule(package, "connect", **withheld)
-    _submodule(package, "kernelapp", IPKernelApp=application)
+    if spec:
+        _submodule(package, "connect", **withheld)
+        _submodule(package, "kernelapp", IPKernelApp=application)
     _submodule(package, "comm", Comm=comms.Comm, CommManager=comms.CommManager)
     # The real ipykernel claims the comm package for itself when its kernel class is imported.
     for name in ("comm", "ipykernel.ipkernel"):
