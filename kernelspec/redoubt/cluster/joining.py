@@ -4,7 +4,6 @@ import contextlib
 import ipaddress
 import logging
 import os
-import re
 import socket
 import threading
 import warnings
@@ -20,8 +19,8 @@ GREETING_SECONDS = 10
 SETTINGS = b"\4"
 HOW_TO_START = "Start one with `ray start --head`, and run this on one of its nodes."
 HOW_TO_AUTHENTICATE = (
-    "Set RAY_AUTH_MODE=token, and give this machine the head's token, in ~/.ray/auth_token or as "
-    "RAY_AUTH_TOKEN."
+    "Run this on one of its nodes. If it demands a token, set RAY_AUTH_MODE=token, and give the "
+    "head's token in ~/.ray/auth_token or as RAY_AUTH_TOKEN."
 )
 
 _joining = threading.Lock()
@@ -86,9 +85,10 @@ def join(address: str) -> None:
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            is_of_token = re.search("authenticat|token", repr(error), re.IGNORECASE)
-            advice = HOW_TO_AUTHENTICATE if is_of_token else HOW_TO_START
-            raise StartError(f"cannot join a Ray cluster: {error}\n{advice}") from None
+            # Ray gives no cause when it refuses a token. But a cluster has answered the knock.
+            advice = HOW_TO_START if address == "auto" else HOW_TO_AUTHENTICATE
+            cause = str(error) or f"the one at {address} has refused"
+            raise StartError(f"cannot join a Ray cluster: {cause}\n{advice}") from None
 
 
 def require_joined() -> None:
