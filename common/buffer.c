@@ -36,6 +36,14 @@ bool slice_contains(struct slice slice, const char *text)
     return slice.size && memmem(slice.data, slice.size, text, strlen(text));
 }
 
+bool slice_contains_one_of(struct slice slice, const char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (slice_contains(slice, texts[i]))
+            return true;
+    return false;
+}
+
 bool slice_has_any(struct slice slice, const char *characters)
 {
     for (; slice.size && *characters; characters++)

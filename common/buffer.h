@@ -24,6 +24,7 @@ bool slice_equals(struct slice slice, const char *text);
 bool slice_is_same(struct slice one, struct slice other);
 bool slice_starts_with(struct slice slice, const char *start);
 bool slice_contains(struct slice slice, const char *text);
+bool slice_contains_one_of(struct slice slice, const char *const *texts, size_t count);
 bool slice_has_any(struct slice slice, const char *characters);
 /* Whether it is one of `words`, which have a space between them, in any case. */
 bool slice_is_among(struct slice slice, const char *words);

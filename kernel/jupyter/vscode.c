@@ -8,10 +8,7 @@ bool vscode_is_inquiry(struct slice code)
 {
     static const char *const signs[] = {"__jupyter_exec_background__", ".kernel.do_complete(",
                                         ".kernel.do_inspect(", "_VSCODE_get", "%who_ls"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (slice_contains(code, signs[i]))
-            return true;
-    return false;
+    return slice_contains_one_of(code, signs, COUNT_OF(signs));
 }
 
 char *vscode_find_notebook(struct slice code)

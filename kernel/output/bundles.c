@@ -194,15 +194,22 @@ static bool has_type(struct slice key, const char *pattern)
     return fnmatch(pattern, name, 0) == 0;
 }
 
-static void apply_rule(struct filter *self, const struct rule *rule, struct slice members)
+/* The values may be large, so they are scanned once. No type fits two rules. */
+static void apply_rules(struct filter *self, struct slice members)
 {
-    struct slice key;
-    struct slice value;
-    while (jsontext_take_member(&members, &key, &value))
-        if (has_type(key, rule->types)) {
-            rule->apply(self, jsontext_unquoted(key), value);
-            return;
-        }
+    struct {
+        struct slice key, value;
+    } found[COUNT_OF(RULES)] = {0};
+    for (struct slice key, value; jsontext_take_member(&members, &key, &value);)
+        for (size_t i = 0; i < COUNT_OF(RULES); i++)
+            if (!found[i].key.size && has_type(key, RULES[i].types)) {
+                found[i].key = key;
+                found[i].value = value;
+            }
+    bool isolates = self->policy->active_output == ACTIVE_OUTPUT_ISOLATE;
+    for (size_t i = 0; i < COUNT_OF(RULES); i++)
+        if (found[i].key.size && (isolates || RULES[i].survives_strip))
+            RULES[i].apply(self, jsontext_unquoted(found[i].key), found[i].value);
 }
 
 /* Where only the plain text is left, it says why. */
@@ -237,10 +244,7 @@ static void append_bundle(const struct policy *policy, struct slice bundle, stru
 {
     struct filter self = {.policy = policy};
     bundle = jsontext_opens_object(bundle) ? bundle : SLICE("{}");
-    struct slice members = jsontext_inside(bundle);
-    for (size_t i = 0; i < COUNT_OF(RULES); i++)
-        if (RULES[i].survives_strip || policy->active_output == ACTIVE_OUTPUT_ISOLATE)
-            apply_rule(&self, &RULES[i], members);
+    apply_rules(&self, jsontext_inside(bundle));
     if (self.has_html)
         keep_text(&self, SLICE("text/html"), buffer_slice(&self.html));
     add_plain_text(&self, bundle);
@@ -258,10 +262,12 @@ static void filter_each(const struct policy *policy, struct slice outputs, struc
     struct slice key = SLICE("");
     struct slice value;
     buffer_append(out, is_array ? SLICE("[") : SLICE("{"));
-    for (bool is_first = true; is_array ? jsontext_take_item(&inside, &value)
-                                        : jsontext_take_member(&inside, &key, &value);
-         is_first = false) {
-        buffer_printf(out, "%s%.*s%s", is_first ? "" : ",", SLICE_ARGS(key), is_array ? "" : ":");
+    while (is_array ? jsontext_take_item(&inside, &value)
+                    : jsontext_take_member(&inside, &key, &value)) {
+        if (is_array)
+            jsontext_append_separator(out);
+        else
+            jsontext_append_key(out, jsontext_unquoted(key));
         bundles_filter_output(policy, value, out);
     }
     buffer_append(out, is_array ? SLICE("]") : SLICE("}"));

@@ -53,14 +53,12 @@ def _read_log(file: IO[bytes]) -> str:
 
 def _hide_values(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Moves each --env into a variable, since every user can read a command line."""
-    variables = {
-        f"REDOUBT_ENV_{index}": word.removeprefix("--env=")
-        for index, word in enumerate(itertools.takewhile(lambda word: word != "--", arguments))
-        if word.startswith("--env=")
-    }
-    names = (f"REDOUBT_ENV_{index}" for index in itertools.count())
-    words = zip(names, arguments, strict=False)
-    return [f"--env-in={name}" if name in variables else word for name, word in words], variables
+    words, variables = list(arguments), {}
+    for index, word in enumerate(itertools.takewhile(lambda word: word != "--", arguments)):
+        if word.startswith("--env="):
+            name = f"REDOUBT_ENV_{index}"
+            words[index], variables[name] = f"--env-in={name}", word.removeprefix("--env=")
+    return words, variables
 
 
 class Child:

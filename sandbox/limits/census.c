@@ -60,7 +60,8 @@ static char *read_status(int proc, uint32_t pid)
 /* The last of its pids is that of the innermost namespace, where a back end has one of its own. */
 static bool is_ordered(const char *status, const struct ordered_copies *copies)
 {
-    struct slice rest = slice_of(strstr(status, "\nNSpid:") ? strstr(status, "\nNSpid:") + 1 : "");
+    const char *field = strstr(status, "\nNSpid:");
+    struct slice rest = slice_of(field ? field + 1 : "");
     struct slice line = SLICE("");
     slice_take_line(&rest, &line);
     const char *tab = memrchr(line.data, '\t', line.size);

@@ -17,9 +17,8 @@ bool markdown_may_have_markup(struct slice text)
     static const char *const signs[] = {"](",    "]:",      "://",    "www.",    "WWW.",
                                         "@@",    "&#",      "&bsol",  "&dollar", "&lpar",
                                         "&lsqb", "&lbrack", "mermaid"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (slice_contains(text, signs[i]))
-            return true;
+    if (slice_contains_one_of(text, signs, COUNT_OF(signs)))
+        return true;
     for (size_t i = 0; i + 1 < text.size; i++)
         if (text.data[i] == '<' &&
             (isalpha((unsigned char)text.data[i + 1]) || strchr("/!?", text.data[i + 1])))

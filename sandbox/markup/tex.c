@@ -77,10 +77,7 @@ static bool is_unknown_name(struct slice text, size_t start)
 bool tex_has_delimiter(struct slice text)
 {
     static const char *const delimiters[] = {"$", "\\(", "\\[", "\\begin", "\\ref", "\\eqref"};
-    for (size_t i = 0; i < COUNT_OF(delimiters); i++)
-        if (slice_contains(text, delimiters[i]))
-            return true;
-    return false;
+    return slice_contains_one_of(text, delimiters, COUNT_OF(delimiters));
 }
 
 bool tex_is_unknown_command(struct slice text, size_t at)
@@ -105,8 +102,5 @@ bool tex_is_static(struct slice text, bool is_escaped)
 bool tex_may_be_in_html(struct slice html)
 {
     static const char *const signs[] = {"\\", "&#9", "&#0", "&#x5", "&#x0", "&#X", "&bsol"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (slice_contains(html, signs[i]))
-            return true;
-    return false;
+    return slice_contains_one_of(html, signs, COUNT_OF(signs));
 }
