@@ -52,26 +52,23 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 	-DSANITIZED)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-# Each shared library slows every start. For libzmq and libcrypto, see kernel/jupyter/libraries.h.
+# Each shared library slows every start. For libzmq and libcrypto, see kernel/transport/libraries.h.
 built_in = $(or $(realpath $(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
 LIBRARIES = $(shell pkg-config --libs jansson libseccomp libcgroup) -pthread -ldl \
 	$(foreach name,crypto gumbo cmark-gfm-extensions cmark-gfm,$(call built_in,$(name)))
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := kernel/main.c sandbox/init/main.c
-INIT_SOURCES := $(wildcard sandbox/init/*.c) sandbox/fields.c \
-	$(addprefix common/,alloc.c buffer.c error.c frame.c strlist.c utf8.c)
-LIBRARY_SOURCES := $(filter-out $(MAINS),$(wildcard common/*.c sandbox/*.c sandbox/*/*.c kernel/*/*.c \
-	kernel/*/*/*.c))
-PRELOAD_SOURCES := $(wildcard sandbox/worker/preload/*.c)
-OVERLAY_SOURCES := $(wildcard sandbox/worker/overlay/*.c)
-WORKER := $(wildcard sandbox/worker/*.py sandbox/worker/*/*.py sandbox/worker/*/*/*.py \
-	sandbox/worker/wasm/*.mjs)
+INIT_SOURCES := $(wildcard sandbox/init/*.c) \
+	$(addprefix common/,alloc.c buffer.c error.c fields.c frame.c strlist.c utf8.c)
+LIBRARY_SOURCES := $(filter-out $(MAINS),$(sort $(shell find common kernel sandbox -name '*.c')))
+PRELOAD_SOURCES := $(wildcard worker/preload/*.c)
+OVERLAY_SOURCES := $(wildcard worker/overlay/*.c)
+WORKER := $(wildcard worker/*.py worker/*/*.py worker/wasm/*.mjs)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(PRELOAD_SOURCES) $(OVERLAY_SOURCES) $(wildcard tests/*/*.c)
-C_HEADERS := $(wildcard common/*.h sandbox/*.h sandbox/*/*.h sandbox/*/*/*.h kernel/*/*.h kernel/*/*/*.h \
-	tests/*/*.h)
+C_HEADERS := $(shell find common kernel sandbox worker tests -name '*.h')
 
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
@@ -107,32 +104,34 @@ $(BUILD)/init: $(call objects,$(INIT_SOURCES))
 
 # They load into the user's programs, so they have no sanitizer, and name no version of a C library.
 $(BUILD)/preload.so: $(PRELOAD_SOURCES) sandbox/init/init.h
-$(BUILD)/overlay.so: $(OVERLAY_SOURCES) $(wildcard sandbox/worker/overlay/*.h) \
-	sandbox/workspace/attributes.h
-$(BUILD)/preload.so $(BUILD)/overlay.so: $(wildcard sandbox/worker/preload/*.h) Makefile
+$(BUILD)/overlay.so: $(OVERLAY_SOURCES) $(wildcard worker/overlay/*.h) \
+	sandbox/layers/attributes.h
+$(BUILD)/preload.so $(BUILD)/overlay.so: $(wildcard worker/preload/*.h) Makefile
 	@mkdir -p $(@D)
 	@echo "  LD  $@"
 	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE \
 		$(if $(filter x86_64,$(shell uname -m)),-fcf-protection=none) -shared -nostdlib -s \
 		-Wl,-z,relro,-z,noexecstack $(filter %.c,$^) -lgcc -o $@
 
-$(BUILD)/payload_files.h: Makefile $(sort $(dir $(WORKER)))
-	@mkdir -p $(@D)
-	@{ echo 'PAYLOAD_FILE(init, "init", "$(BUILD)/init")'; \
-		echo 'PAYLOAD_FILE(preload, "worker/preload.so", "$(BUILD)/preload.so")'; \
-		echo 'PAYLOAD_FILE(overlay, "worker/overlay.so", "$(BUILD)/overlay.so")'; n=0; for file in $(WORKER); do \
-		echo "PAYLOAD_FILE(worker$$((n += 1)), \"$${file#sandbox/}\", \"$$file\")"; done; } > $@
+# In a sandbox, the worker's modules are the package redoubt_worker.
+unpacked = $(if $(filter worker/site/% worker/wasm/% worker/__main__.py,$(1)),$(1),$(1:worker/%=worker/redoubt_worker/%))
+EMBEDDED := init=$(BUILD)/init worker/preload.so=$(BUILD)/preload.so worker/overlay.so=$(BUILD)/overlay.so \
+	$(foreach file,$(WORKER),$(call unpacked,$(file))=$(file))
 
-$(BUILD)/sandbox/payload.o: $(BUILD)/payload_files.h $(BUILD)/init $(BUILD)/preload.so \
-	$(BUILD)/overlay.so $(WORKER)
-$(BUILD)/sandbox/backends/wasm.o: sandbox/worker/wasm/prepare.mjs
+$(BUILD)/embedded_files.h: Makefile $(sort $(dir $(WORKER)))
+	@mkdir -p $(@D)
+	@printf '%s\n' $(EMBEDDED) | awk -F= '{ printf "EMBEDDED_FILE(file%d, \"%s\", \"%s\")\n", NR, $$1, $$2 }' > $@
+
+$(BUILD)/sandbox/python/embedded.o: $(BUILD)/embedded_files.h \
+	$(foreach pair,$(EMBEDDED),$(lastword $(subst =, ,$(pair))))
+$(BUILD)/sandbox/backends/wasm.o: worker/wasm/prepare.mjs
 $(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
 $(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py
-$(BUILD)/kernel/cli/doctor.o: kernelspec/apparmor.profile
-$(BUILD)/kernel/session/checkup.o: kernel/session/checkup.py
+$(BUILD)/kernel/cli/commands/doctor.o: packaging/apparmor.profile
+$(BUILD)/kernel/cli/commands/manual.o: kernel/cli/commands/manual.roff
+$(BUILD)/kernel/cli/commands/install.o: $(wildcard kernelspec/*)
+$(BUILD)/kernel/oneshot/diagnostics.o: kernel/oneshot/diagnostics.py
 $(BUILD)/kernel/output/iframe.o: kernel/output/iframe.js kernel/output/drawing.js
-$(BUILD)/kernel/cli/manual.o: kernel/cli/manual.roff
-$(BUILD)/kernel/cli/install.o: $(wildcard kernelspec/kernel.json kernelspec/logo-*)
 
 $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^
@@ -290,7 +289,7 @@ run-fuzzers: $(FUZZERS)
 		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/tokens.dict -verbosity=0 \
 			-print_final_stats=1 -artifact_prefix=$$fuzzer. $$fuzzer.corpus || exit 1; done
 
-lint: $(BUILD)/payload_files.h
+lint: $(BUILD)/embedded_files.h
 	@tools/install-deps build test lint
 	@tools/conda-env $(CONDA_ENV)
 	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)

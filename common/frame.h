@@ -3,7 +3,7 @@
  *
  * A frame is three little-endian 32-bit words (payload size, type, request id) and the payload.
  * A payload "of parts" is a run of byte strings, each after its 32-bit size.
- * sandbox/worker/redoubt_worker/channel.py has the same numbers.
+ * worker/protocol/channel.py has the same numbers.
  */
 #pragma once
 

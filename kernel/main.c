@@ -1,6 +1,6 @@
 #include "common/version.h"
 #include "kernel/cli/command.h"
-#include "sandbox/launcher.h"
+#include "sandbox/launcher/launcher.h"
 
 #include <fcntl.h>
 #include <jansson.h>

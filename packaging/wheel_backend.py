@@ -33,7 +33,18 @@ STEM = f"{PROJECT['name']}-{VERSION}"
 TAG = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
 # A wheel cannot know its prefix, so its kernelspec names the program from its own folder.
 RELATIVE_PROGRAM = "{resource_dir}/../../../../bin/redoubt"
-SOURCES = ["common", "docs", "kernel", "kernelspec", "notebooks", "packaging", "sandbox", "tools"]
+SOURCES = [
+    "common",
+    "docs",
+    "kernel",
+    "kernelspec",
+    "notebooks",
+    "packaging",
+    "python",
+    "sandbox",
+    "tools",
+    "worker",
+]
 SOURCES += ["CHANGELOG.md", "Makefile", "README.md", "pyproject.toml"]
 
 
@@ -65,7 +76,7 @@ def _list_entry_points() -> str:
 
 
 def _list_package() -> dict[str, bytes]:
-    parent = ROOT / "kernelspec"
+    parent = ROOT / "python"
     paths = [parent / "redoubt/py.typed", *sorted(parent.glob("redoubt/**/*.py"))]
     return {str(path.relative_to(parent)): path.read_bytes() for path in paths} | {
         f"{STEM}.dist-info/METADATA": _describe().encode(),

@@ -1,12 +1,12 @@
 #include "sandbox/sandbox.h"
 
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
-#include "sandbox/backends/nest.h"
-#include "sandbox/environment.h"
-#include "sandbox/launcher.h"
-#include "sandbox/link.h"
-#include "sandbox/pool/taker.h"
+#include "common/os/frame_socket.h"
+#include "common/os/path.h"
+#include "sandbox/backends/runtime_ns.h"
+#include "sandbox/launcher/launcher.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/policy/environment.h"
+#include "sandbox/pool/client.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,10 +5,10 @@
 #pragma once
 
 #include "common/frame.h"
-#include "common/loop.h"
-#include "sandbox/outcome.h"
-#include "sandbox/spec.h"
-#include "sandbox/step.h"
+#include "common/os/loop.h"
+#include "sandbox/control/status_report.h"
+#include "sandbox/control/step.h"
+#include "sandbox/policy/spec.h"
 
 struct sandbox;
 

@@ -1,8 +1,8 @@
 #include "kernel/cli/command.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 #include "kernel/cli/installed_flags.h"
-#include "sandbox/config.h"
+#include "sandbox/policy/config.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* The commands of the program, and the reading of their arguments. */
 #pragma once
 
-#include "sandbox/policy.h"
+#include "sandbox/policy/policy.h"
 
 #define EXIT_USAGE 2
 

@@ -1,6 +1,6 @@
 #include "kernel/cli/installed_flags.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -3,7 +3,7 @@
  * keeps them. Each fact is three parts: a tag with an optional decimal number, a key, and data.
  *
  * A key is a name of the user's, a result as "Out[3]", a module as "module numpy", or a piece of
- * hidden state such as "os.getcwd()". sandbox/worker/redoubt_worker/tracking/effects.py has the
+ * hidden state such as "os.getcwd()". worker/protocol/effects.py has the
  * same tags. The lower-case ones are stored, and must keep their meaning.
  */
 #pragma once

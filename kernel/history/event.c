@@ -1,7 +1,7 @@
 #include "kernel/history/event.h"
 
 #include "common/frame.h"
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 
 void event_encode(const struct event *event, struct buffer *bytes)
 {

@@ -110,7 +110,7 @@ struct execution {
     bool was_killed;    /* while it was replayed, perhaps from outside */
     bool unhealable;    /* healing it had an effect, which was taken back */
     bool changed_files; /* those of the project, under its mark */
-    uint64_t file_mark; /* see sandbox/step.h; 0 if it ran in an earlier kernel */
+    uint64_t file_mark; /* see sandbox/control/step.h; 0 if it ran in an earlier kernel */
 };
 
 struct cell {

@@ -1,6 +1,6 @@
 #include "kernel/history/staleness.h"
 
-#include "kernel/history/accesses.h"
+#include "kernel/history/io_log.h"
 
 /* A cell that builds on its own last result is not behind for having replaced that. */
 static bool is_behind(const struct version *version, uint32_t reader)

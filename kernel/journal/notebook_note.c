@@ -1,6 +1,6 @@
 #include "kernel/journal/notebook_note.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 
 #include <fcntl.h>
 #include <string.h>

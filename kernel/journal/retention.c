@@ -1,10 +1,10 @@
 #include "kernel/journal/retention.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
 #include "kernel/journal/journal_folder.h"
 #include "kernel/journal/saved_files.h"
-#include "sandbox/store.h"
-#include "sandbox/tree.h"
+#include "sandbox/state/session_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "kernel/journal/saved_files.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
 #include "kernel/journal/journal_folder.h"
-#include "sandbox/tree.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "kernel/jupyter/comms.h"
 
-#include "common/jsontext.h"
-#include "common/jsontree.h"
+#include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "kernel/jupyter/execute.h"
 
-#include "common/jsontext.h"
-#include "common/jsontree.h"
+#include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
 #include "common/utf8.h"
 #include "kernel/jupyter/vscode.h"
-#include "kernel/session/account.h"
+#include "kernel/output/summary.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "common/version.h"
 #include "kernel/jupyter/execute.h"
 #include "kernel/jupyter/internal.h"

@@ -3,8 +3,8 @@
 
 #include "kernel/jupyter/comms.h"
 #include "kernel/jupyter/parents.h"
-#include "kernel/jupyter/prompter.h"
 #include "kernel/jupyter/server.h"
+#include "kernel/jupyter/stdin.h"
 
 enum server_phase {
     SERVER_STARTING, /* requests wait in their sockets */

@@ -1,6 +1,6 @@
 #include "kernel/jupyter/iopub.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "kernel/jupyter/subscribers.h"
 
 #include <stdlib.h>

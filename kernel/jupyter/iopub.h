@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "kernel/jupyter/transport.h"
-#include "kernel/session/report.h"
+#include "kernel/transport/transport.h"
+#include "kernel/worker/decode.h"
 
 struct iopub;
 

@@ -1,6 +1,6 @@
 #include "kernel/jupyter/request.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "common/utf8.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* One request of a client, from its arrival to its `idle`, and a queue of them. */
 #pragma once
 
-#include "kernel/jupyter/transport.h"
 #include "kernel/session/session.h"
+#include "kernel/transport/transport.h"
 
 struct request {
     struct job job; /* first, so that a job leads back to its request */

@@ -1,8 +1,8 @@
 /* The Jupyter face of a session: it takes requests in turn, and sees that each gets its reply. */
 #pragma once
 
-#include "kernel/jupyter/connection.h"
-#include "kernel/session/archive.h"
+#include "kernel/journal/journal_file.h"
+#include "kernel/transport/connection.h"
 #include "sandbox/sandbox.h"
 
 struct server;

@@ -1,6 +1,6 @@
 #include "kernel/jupyter/subscribers.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 #include "sandbox/network/endpoint.h"
 
 #include <fcntl.h>

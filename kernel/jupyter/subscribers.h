@@ -1,7 +1,7 @@
 /* The connections of IOPub's subscribers, for which libzmq has no interface. */
 #pragma once
 
-#include "kernel/jupyter/connection.h"
+#include "kernel/transport/connection.h"
 
 #include <stdbool.h>
 

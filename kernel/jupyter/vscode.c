@@ -1,6 +1,6 @@
 #include "kernel/jupyter/vscode.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 
 #define NOTEBOOK_NAME "__vsc_ipynb_file__"
 

@@ -1,6 +1,6 @@
 #include "kernel/output/bundles.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "common/utf8.h"
 #include "kernel/output/iframe.h"
 #include "sandbox/markup/markdown.h"

@@ -1,7 +1,7 @@
 /* What --active-output makes of a MIME bundle, by a table of types. */
 #pragma once
 
-#include "sandbox/policy.h"
+#include "sandbox/policy/policy.h"
 
 #define BUNDLES_ADVICE "--active-output allow shows it, with your rights in the page."
 

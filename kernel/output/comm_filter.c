@@ -1,6 +1,6 @@
 #include "kernel/output/comm_filter.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "kernel/output/bundles.h"
 #include "kernel/output/widget_state.h"
 

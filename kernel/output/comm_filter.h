@@ -1,8 +1,8 @@
 /* What --active-output isolate makes of comm messages: only standard widgets, with safe values. */
 #pragma once
 
-#include "kernel/session/report.h"
-#include "sandbox/policy.h"
+#include "kernel/worker/decode.h"
+#include "sandbox/policy/policy.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "kernel/output/passwords.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 
 #include <ctype.h>
 #include <string.h>

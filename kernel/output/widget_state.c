@@ -1,6 +1,6 @@
 #include "kernel/output/widget_state.h"
 
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "kernel/output/bundles.h"
 #include "sandbox/markup/css.h"
 #include "sandbox/markup/tex.h"

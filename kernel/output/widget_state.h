@@ -1,7 +1,7 @@
 /* The standard widgets, and what each attribute of their state may hold. */
 #pragma once
 
-#include "sandbox/policy.h"
+#include "sandbox/policy/policy.h"
 
 enum widget_kind {
     WIDGET_UNKNOWN, /* it brings its own code */

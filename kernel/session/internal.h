@@ -1,11 +1,11 @@
 /* What the files of the session share. */
 #pragma once
 
-#include "kernel/history/redo.h"
 #include "kernel/output/passwords.h"
-#include "kernel/session/file_undo.h"
-#include "kernel/session/outlet.h"
-#include "kernel/session/recovery.h"
+#include "kernel/output/sink.h"
+#include "kernel/planning/redo.h"
+#include "kernel/recovery/file_undo.h"
+#include "kernel/recovery/recovery.h"
 
 enum session_phase { SESSION_STARTING, SESSION_OPEN, SESSION_FINISHING };
 

@@ -1,14 +1,14 @@
-#include "common/jsontext.h"
-#include "kernel/history/healing.h"
-#include "kernel/history/refresh.h"
+#include "common/json/jsontext.h"
 #include "kernel/history/staleness.h"
-#include "kernel/history/undo.h"
 #include "kernel/output/bundles.h"
 #include "kernel/output/denied_paths.h"
-#include "kernel/session/account.h"
+#include "kernel/output/notice.h"
+#include "kernel/output/summary.h"
+#include "kernel/planning/healing.h"
+#include "kernel/planning/refresh.h"
+#include "kernel/planning/undo_plan.h"
 #include "kernel/session/internal.h"
-#include "kernel/session/notice.h"
-#include "kernel/session/order.h"
+#include "kernel/worker/request.h"
 
 #include <string.h>
 

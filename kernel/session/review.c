@@ -1,7 +1,7 @@
-#include "common/jsontext.h"
-#include "common/jsontree.h"
+#include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
 #include "kernel/session/internal.h"
-#include "sandbox/workspace/changes.h"
+#include "sandbox/state/changes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

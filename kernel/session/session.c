@@ -1,8 +1,8 @@
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
+#include "kernel/journal/kernel_events.h"
 #include "kernel/output/denied_paths.h"
-#include "kernel/session/account.h"
+#include "kernel/output/summary.h"
 #include "kernel/session/internal.h"
-#include "kernel/session/notes.h"
 
 #include <stdlib.h>
 #include <string.h>

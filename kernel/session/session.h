@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "kernel/session/archive.h"
-#include "kernel/session/context/context.h"
-#include "kernel/session/fault.h"
+#include "kernel/context/context.h"
+#include "kernel/journal/journal_file.h"
+#include "kernel/output/kernel_error.h"
 
 #include <jansson.h>
 

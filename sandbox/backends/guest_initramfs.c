@@ -1,8 +1,8 @@
 #include "sandbox/backends/guest_initramfs.h"
 
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
-#include "sandbox/payload.h"
+#include "common/os/path.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/python/embedded.h"
 
 #include <errno.h>
 #include <string.h>

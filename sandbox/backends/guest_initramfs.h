@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "sandbox/init/guest_orders.h"
+#include "sandbox/init/guest_config.h"
 
 #define GUEST_INITRAMFS_MAX_SIZE (8 * MIB)
 

@@ -1,8 +1,8 @@
 #include "sandbox/backends/guest_kernel.h"
 
-#include "common/path.h"
-#include "sandbox/backends/supplies.h"
-#include "sandbox/tree.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "sandbox/backends/dependencies.h"
 
 #include <errno.h>
 #include <fcntl.h>

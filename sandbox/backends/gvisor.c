@@ -1,8 +1,8 @@
 /* gVisor: runsc answers the code's system calls, under an OCI bundle that is made from the spec. */
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
-#include "sandbox/backends/nest.h"
-#include "sandbox/backends/supplies.h"
+#include "common/os/path.h"
+#include "sandbox/backends/dependencies.h"
+#include "sandbox/backends/runtime_ns.h"
+#include "sandbox/policy/backend.h"
 
 #include <errno.h>
 #include <jansson.h>

@@ -1,7 +1,7 @@
 #include "sandbox/backends/image.h"
 
-#include "sandbox/backends/supplies.h"
-#include "sandbox/environment.h"
+#include "sandbox/backends/dependencies.h"
+#include "sandbox/policy/environment.h"
 
 #include <errno.h>
 #include <jansson.h>

@@ -1,13 +1,13 @@
 /* A microVM: the code runs on a kernel of its own, and sees the nest's root through the monitor. */
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
+#include "common/os/path.h"
+#include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/guest_initramfs.h"
 #include "sandbox/backends/guest_kernel.h"
-#include "sandbox/backends/monitor.h"
-#include "sandbox/backends/nest.h"
-#include "sandbox/backends/supplies.h"
+#include "sandbox/backends/runtime_ns.h"
+#include "sandbox/backends/vmm.h"
 #include "sandbox/init/init.h"
-#include "sandbox/payload.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/python/embedded.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,13 +1,13 @@
 /* Podman: a container on a thin layer, over the host's programs or an image of the user's. */
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
+#include "common/os/path.h"
+#include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/image.h"
-#include "sandbox/backends/nest.h"
-#include "sandbox/backends/supplies.h"
+#include "sandbox/backends/runtime_ns.h"
 #include "sandbox/init/init.h"
-#include "sandbox/mounts.h"
-#include "sandbox/payload.h"
-#include "sandbox/syscalls.h"
+#include "sandbox/mounts/mounts.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/python/embedded.h"
+#include "sandbox/seccomp/syscalls.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* QEMU's microvm machine as the monitor, with KVM where that works and emulation otherwise. */
-#include "sandbox/backends/monitor.h"
-#include "sandbox/backends/supplies.h"
-#include "sandbox/init/guest_orders.h"
+#include "sandbox/backends/dependencies.h"
+#include "sandbox/backends/vmm.h"
+#include "sandbox/init/guest_config.h"
 #include "sandbox/init/init.h"
 
 #include <errno.h>

@@ -1,12 +1,12 @@
 /*
  * WebAssembly: the code runs in Pyodide, on Node. It can call Node, so Node is the command of the
- * native sandbox's init. sandbox/worker/wasm has the adapter, which stands in for `python` there.
+ * native sandbox's init. worker/wasm has the adapter, which stands in for `python` there.
  */
 #include "common/embed.h"
-#include "sandbox/backends/backend.h"
-#include "sandbox/backends/supplies.h"
+#include "sandbox/backends/dependencies.h"
 #include "sandbox/init/init.h"
-#include "sandbox/payload.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/python/embedded.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,7 +18,7 @@
 /* Pyodide has its standard library here. */
 #define OWN_FOLDER "/lib"
 
-EMBED(prepare, "sandbox/worker/wasm/prepare.mjs")
+EMBED(prepare, "worker/wasm/prepare.mjs")
 
 static int check(const struct policy *policy, struct error *error)
 {

@@ -6,7 +6,7 @@
 
 /*
  * Each number is also the descriptor that the interpreter has it on.
- * sandbox/worker/redoubt_worker/channel.py has the same numbers.
+ * worker/protocol/channel.py has the same numbers.
  */
 enum child_fd {
     CHILD_STDOUT = 1,

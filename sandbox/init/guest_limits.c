@@ -1,7 +1,7 @@
 #include "sandbox/init/guest_limits.h"
 
 #include "common/frame.h"
-#include "sandbox/policy.h"
+#include "sandbox/policy/policy.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "sandbox/init/guest_orders.h"
+#include "sandbox/init/guest_config.h"
 
 /* Puts this process under them. It comes before the change of root, which hides their settings. */
 int guest_limits_enter(const struct guest_orders *orders, struct error *error);

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "common/error.h"
-#include "sandbox/init/guest_orders.h"
+#include "sandbox/init/guest_config.h"
 
 int guest_root_enter(const struct guest_orders *orders, struct error *error);

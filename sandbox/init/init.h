@@ -24,7 +24,7 @@
 
 /*
  * Copies are forks of the interpreter that outlive it: checkpoints, and scribes that save values.
- * sandbox/worker/redoubt_worker/checkpoints/forking.py has the same name.
+ * worker/runtime/forking.py has the same name.
  */
 #define INIT_COPY_NAME "redoubt-copy"
 #define INIT_WAKE_COPY SIGURG

@@ -4,13 +4,13 @@
  * it signals, reaps orphans, and says how it died. It stays for as long as the interpreter or one
  * of its copies does. When init exits, Linux ends all that is left.
  */
-#include "sandbox/init/collector.h"
-#include "sandbox/init/copies.h"
 #include "sandbox/init/doze.h"
+#include "sandbox/init/forks.h"
 #include "sandbox/init/guest.h"
 #include "sandbox/init/guest_limits.h"
 #include "sandbox/init/init.h"
-#include "sandbox/init/keeper.h"
+#include "sandbox/init/output_mux.h"
+#include "sandbox/init/reaper.h"
 #include "sandbox/init/writes.h"
 
 #include <errno.h>

@@ -6,12 +6,12 @@
  * from one sender, which init joins; a run that is abandoned half way is never passed on.
  *
  * A record is six little-endian words (RECORD_MAGIC, kind, frame type, request id, sender, size)
- * and that many bytes. sandbox/worker/redoubt_worker/channel.py has the same numbers.
+ * and that many bytes. worker/protocol/channel.py has the same numbers.
  */
 #pragma once
 
 #include "common/frame.h"
-#include "sandbox/init/tray.h"
+#include "sandbox/init/stdout_shm.h"
 
 #define RECORD_MAGIC 0x54424452u
 #define RECORD_MAX_SIZE (4096 - 24)

@@ -1,6 +1,6 @@
 #include "sandbox/limits/cgroup.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 #include "sandbox/limits/delegation.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* A sandbox's control groups, on v1 or v2, always made beneath the caller's own. */
 #pragma once
 
-#include "sandbox/rights.h"
-#include "sandbox/spec.h"
+#include "common/os/fd_passing.h"
+#include "sandbox/policy/spec.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "sandbox/limits/delegation.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

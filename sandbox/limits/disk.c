@@ -1,11 +1,11 @@
 #include "sandbox/limits/disk.h"
 
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
 #include "sandbox/init/init.h"
-#include "sandbox/limits/census.h"
-#include "sandbox/store.h"
-#include "sandbox/tree.h"
+#include "sandbox/limits/proc_stats.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/state/session_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "sandbox/spec.h"
+#include "sandbox/policy/spec.h"
 
 struct disk {
     /* The caller's. */

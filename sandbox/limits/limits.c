@@ -1,11 +1,11 @@
 #include "sandbox/limits/limits.h"
 
-#include "sandbox/limits/census.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/limits/disk.h"
-#include "sandbox/limits/patrol.h"
+#include "sandbox/limits/poller.h"
+#include "sandbox/limits/proc_stats.h"
 #include "sandbox/limits/watchdog.h"
-#include "sandbox/remedy.h"
+#include "sandbox/policy/hints.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* All that limits one native sandbox, by whichever means this machine allows. */
 #pragma once
 
-#include "sandbox/outcome.h"
-#include "sandbox/rights.h"
-#include "sandbox/spec.h"
+#include "common/os/fd_passing.h"
+#include "sandbox/control/status_report.h"
+#include "sandbox/policy/spec.h"
 
 #include <sys/resource.h>
 

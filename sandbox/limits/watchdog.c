@@ -1,7 +1,7 @@
 #include "sandbox/limits/watchdog.h"
 
-#include "sandbox/limits/census.h"
-#include "sandbox/limits/headroom.h"
+#include "sandbox/limits/host_memory.h"
+#include "sandbox/limits/proc_stats.h"
 
 #include <signal.h>
 #include <sys/statvfs.h>

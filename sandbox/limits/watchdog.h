@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "sandbox/limits/census.h"
-#include "sandbox/spec.h"
+#include "sandbox/limits/proc_stats.h"
+#include "sandbox/policy/spec.h"
 
 /* What has been used beyond a rate. */
 struct account {

@@ -3,7 +3,7 @@
 #include "sandbox/markup/html.h"
 #include "sandbox/markup/markdown.h"
 #include "sandbox/markup/tex.h"
-#include "sandbox/syscalls.h"
+#include "sandbox/seccomp/syscalls.h"
 
 #include <errno.h>
 #include <string.h>

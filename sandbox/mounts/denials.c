@@ -1,10 +1,10 @@
 #include "sandbox/mounts/denials.h"
 
-#include "common/path.h"
-#include "sandbox/hiding.h"
-#include "sandbox/payload.h"
-#include "sandbox/stamp.h"
-#include "sandbox/workspace/transfer.h"
+#include "common/os/file_version.h"
+#include "common/os/path.h"
+#include "sandbox/layers/transfer.h"
+#include "sandbox/policy/masked_paths.h"
+#include "sandbox/python/embedded.h"
 
 #include <fcntl.h>
 #include <limits.h>

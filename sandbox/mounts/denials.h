@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "sandbox/outcome.h"
-#include "sandbox/view.h"
+#include "sandbox/control/status_report.h"
+#include "sandbox/mounts/mount_plan.h"
 
 /* A denial is one of these, and then a path as the code gave it. Code can make them up. */
 enum denial {

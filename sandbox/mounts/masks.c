@@ -1,13 +1,13 @@
 #include "sandbox/mounts/masks.h"
 
-#include "common/path.h"
-#include "sandbox/hiding.h"
-#include "sandbox/pins.h"
+#include "common/os/file_version.h"
+#include "common/os/path.h"
+#include "sandbox/layers/transfer.h"
+#include "sandbox/mounts/pinned_paths.h"
 #include "sandbox/policy/git.h"
+#include "sandbox/policy/masked_paths.h"
 #include "sandbox/policy/secret_index.h"
-#include "sandbox/secrets.h"
-#include "sandbox/stamp.h"
-#include "sandbox/workspace/transfer.h"
+#include "sandbox/policy/secrets.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "sandbox/view.h"
+#include "sandbox/mounts/mount_plan.h"
 
 /* The letters of one name whose cases can all be hidden. Each doubles the number of whiteouts. */
 #define MASKS_MAX_CASELESS_LETTERS 16

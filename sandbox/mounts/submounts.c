@@ -1,7 +1,7 @@
 #include "sandbox/mounts/submounts.h"
 
-#include "common/path.h"
-#include "sandbox/hiding.h"
+#include "common/os/path.h"
+#include "sandbox/policy/masked_paths.h"
 
 #include <fcntl.h>
 #include <mntent.h>

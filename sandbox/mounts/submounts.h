@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "sandbox/view.h"
+#include "sandbox/mounts/mount_plan.h"
 
 #define SUBMOUNTS_MAX_OVERLAYS 48
 

@@ -1,6 +1,6 @@
 #include "sandbox/network/loopback.h"
 
-#include "sandbox/rights.h"
+#include "common/os/fd_passing.h"
 
 #include <arpa/inet.h>
 #include <linux/capability.h>

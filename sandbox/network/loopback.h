@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/identity.h"
+#include "common/os/idmap.h"
 #include "sandbox/network/endpoint.h"
 
 /* All zeroes is one that reaches nothing. */

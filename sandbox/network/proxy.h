@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "common/loop.h"
+#include "common/os/idmap.h"
+#include "common/os/loop.h"
 #include "common/strlist.h"
-#include "sandbox/identity.h"
 
 /* Within the sandbox. */
 #define PROXY_ADDRESS "127.0.0.54"

@@ -1,7 +1,7 @@
 #include "sandbox/policy/git.h"
 
 #include "common/digest.h"
-#include "common/path.h"
+#include "common/os/path.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "sandbox/policy/project.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
 
 #include <string.h>
 #include <sys/stat.h>

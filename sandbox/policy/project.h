@@ -1,7 +1,7 @@
 /* The project: the folder that a sandbox sees of the one that it starts in. */
 #pragma once
 
-#include "sandbox/policy.h"
+#include "sandbox/policy/policy.h"
 
 /* The names that make a folder a project. It ends in NULL. */
 extern const char *const PROJECT_MARKERS[];

@@ -1,12 +1,12 @@
 #include "sandbox/policy/secret_index.h"
 
+#include "common/fields.h"
 #include "common/frame.h"
-#include "common/path.h"
-#include "sandbox/fields.h"
-#include "sandbox/secrets.h"
-#include "sandbox/stamp.h"
-#include "sandbox/store.h"
-#include "sandbox/tree.h"
+#include "common/os/file_version.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "sandbox/policy/secrets.h"
+#include "sandbox/state/session_dir.h"
 
 #include <dirent.h>
 #include <errno.h>

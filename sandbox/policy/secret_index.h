@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/spec.h"
+#include "sandbox/policy/spec.h"
 
 struct secret_index;
 

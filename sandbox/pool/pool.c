@@ -1,13 +1,13 @@
 #include "sandbox/pool/pool.h"
 
 #include "common/frame.h"
-#include "common/path.h"
-#include "sandbox/backends/backend.h"
-#include "sandbox/backends/nest.h"
-#include "sandbox/environment.h"
-#include "sandbox/identity.h"
-#include "sandbox/launcher.h"
-#include "sandbox/pool/door.h"
+#include "common/os/idmap.h"
+#include "common/os/path.h"
+#include "sandbox/backends/runtime_ns.h"
+#include "sandbox/launcher/launcher.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/policy/environment.h"
+#include "sandbox/pool/socket.h"
 #include "sandbox/pool/warm.h"
 
 #include <errno.h>

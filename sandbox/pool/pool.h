@@ -1,8 +1,8 @@
 /* A pool: it keeps warm sandboxes of some kinds, and hands each to one taker. */
 #pragma once
 
-#include "common/loop.h"
-#include "sandbox/policy.h"
+#include "common/os/loop.h"
+#include "sandbox/policy/policy.h"
 
 #define POOL_MAX_SIZE 64
 #define POOL_MAX_KINDS 3

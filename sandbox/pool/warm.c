@@ -1,8 +1,8 @@
 #include "sandbox/pool/warm.h"
 
 #include "common/frame.h"
-#include "sandbox/rights.h"
-#include "sandbox/stamp.h"
+#include "common/os/fd_passing.h"
+#include "common/os/file_version.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -4,14 +4,14 @@
  * Its Python has started, said so with an empty FRAME_READY, and waits. The taker has the launcher
  * refresh it, and then sends the errand: a FRAME_REQUEST whose two parts are the variables that the
  * warm one lacks and the real command, each word ending in a NUL. Python answers with another empty
- * FRAME_READY, or ends if its packages have changed. sandbox/worker/site/redoubt_errand.py is that
+ * FRAME_READY, or ends if its packages have changed. worker/site/redoubt_launch.py is that
  * side.
  */
 #pragma once
 
 #include "common/digest.h"
-#include "sandbox/store.h"
-#include "sandbox/tether.h"
+#include "sandbox/launcher/launcher_handle.h"
+#include "sandbox/state/session_dir.h"
 
 struct warm {
     struct tether tether;

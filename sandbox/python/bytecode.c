@@ -1,8 +1,8 @@
 #include "sandbox/python/bytecode.h"
 
 #include "common/embed.h"
-#include "sandbox/payload.h"
-#include "sandbox/python/memo.h"
+#include "sandbox/python/cache.h"
+#include "sandbox/python/embedded.h"
 #include "sandbox/python/script.h"
 
 #include <unistd.h>

@@ -1,10 +1,10 @@
 #include "sandbox/python/python.h"
 
 #include "common/embed.h"
-#include "common/path.h"
+#include "common/os/path.h"
 #include "common/units.h"
 #include "sandbox/python/bytecode.h"
-#include "sandbox/python/memo.h"
+#include "sandbox/python/cache.h"
 #include "sandbox/python/script.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/workspace/survey.h"
+#include "sandbox/layers/scan.h"
 
 /* The entries up to which it needs no events. */
 #define CHANGE_WATCH_FEW 48

@@ -1,7 +1,7 @@
 #include "sandbox/workspace/databases.h"
 
-#include "common/path.h"
-#include "sandbox/workspace/mirror.h"
+#include "common/os/path.h"
+#include "sandbox/workspace/copy_up.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
 /* Brings a sandbox's copy of an SQLite database up to date, also beneath an open connection. */
 #pragma once
 
-#include "sandbox/spec.h"
+#include "sandbox/layers/scan.h"
+#include "sandbox/policy/spec.h"
 #include "sandbox/workspace/overlay.h"
-#include "sandbox/workspace/survey.h"
 
 /*
  * Returns false if `change` is neither a database nor one of its logs. Else it deals with them all

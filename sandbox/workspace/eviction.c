@@ -1,9 +1,9 @@
 #include "sandbox/workspace/eviction.h"
 
-#include "common/path.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
 #include "common/units.h"
-#include "sandbox/tree.h"
-#include "sandbox/workspace/attributes.h"
+#include "sandbox/layers/attributes.h"
 
 #include <fcntl.h>
 #include <stdio.h>

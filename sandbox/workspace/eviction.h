@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "sandbox/outcome.h"
+#include "sandbox/control/status_report.h"
+#include "sandbox/layers/scan.h"
 #include "sandbox/workspace/overlay.h"
-#include "sandbox/workspace/survey.h"
 
 /* What the sandbox is using stays. The survey has to be repeated afterwards. */
 void eviction_run(struct survey *survey, const struct overlay *overlay, struct outcome *outcome);

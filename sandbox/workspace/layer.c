@@ -1,9 +1,9 @@
 #include "sandbox/workspace/layer.h"
 
 #include "common/frame.h"
-#include "common/path.h"
-#include "sandbox/identity.h"
-#include "sandbox/tree.h"
+#include "common/os/idmap.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
 #include "sandbox/workspace/publisher.h"
 
 #include <errno.h>

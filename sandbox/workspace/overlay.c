@@ -1,6 +1,6 @@
 #include "sandbox/workspace/overlay.h"
 
-#include "sandbox/workspace/transfer.h"
+#include "sandbox/layers/transfer.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>

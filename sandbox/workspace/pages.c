@@ -1,6 +1,6 @@
 #include "sandbox/workspace/pages.h"
 
-#include "sandbox/workspace/datafiles.h"
+#include "sandbox/layers/datafiles.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>

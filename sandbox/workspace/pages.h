@@ -1,8 +1,8 @@
 /* Under --active-output isolate, an HTML or SVG file is published only if it is static. */
 #pragma once
 
-#include "sandbox/spec.h"
-#include "sandbox/workspace/sqlite.h"
+#include "sandbox/layers/sqlite.h"
+#include "sandbox/policy/spec.h"
 
 /*
  * Returns false for a page that has to be held. For one that is static, `source` becomes the copy

@@ -1,12 +1,12 @@
 #include "sandbox/workspace/publisher.h"
 
-#include "common/path.h"
-#include "sandbox/hiding.h"
-#include "sandbox/workspace/attributes.h"
-#include "sandbox/workspace/datafiles.h"
+#include "common/os/path.h"
+#include "sandbox/layers/attributes.h"
+#include "sandbox/layers/datafiles.h"
+#include "sandbox/policy/masked_paths.h"
+#include "sandbox/workspace/change_filter.h"
 #include "sandbox/workspace/pages.h"
 #include "sandbox/workspace/real_folder.h"
-#include "sandbox/workspace/sifting.h"
 
 #include <errno.h>
 #include <fcntl.h>

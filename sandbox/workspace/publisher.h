@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "sandbox/outcome.h"
-#include "sandbox/workspace/held.h"
+#include "sandbox/control/status_report.h"
+#include "sandbox/layers/held.h"
 
 enum publishing {
     PUBLISH_NONE,

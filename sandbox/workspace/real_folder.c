@@ -1,8 +1,8 @@
 #include "sandbox/workspace/real_folder.h"
 
-#include "common/path.h"
-#include "sandbox/tree.h"
-#include "sandbox/workspace/datafiles.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "sandbox/layers/datafiles.h"
 
 #include <errno.h>
 #include <fcntl.h>

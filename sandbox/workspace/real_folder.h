@@ -1,8 +1,8 @@
 /* The changes that Redoubt makes to the real folder unasked. Failures return -1 with errno set. */
 #pragma once
 
-#include "sandbox/workspace/held.h"
-#include "sandbox/workspace/published.h"
+#include "sandbox/layers/held.h"
+#include "sandbox/layers/published.h"
 
 struct real_folder {
     struct held *held; /* it has the real folder, and the versions to record these changes in */

@@ -1,8 +1,8 @@
 #include "sandbox/workspace/reversal.h"
 
-#include "common/path.h"
-#include "sandbox/tree.h"
-#include "sandbox/workspace/datafiles.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "sandbox/layers/datafiles.h"
 #include "sandbox/workspace/layer.h"
 
 #include <errno.h>

@@ -1,15 +1,15 @@
 #include "sandbox/workspace/workspace.h"
 
-#include "common/path.h"
-#include "sandbox/store.h"
-#include "sandbox/tree.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "sandbox/layers/rewrites.h"
+#include "sandbox/state/session_dir.h"
 #include "sandbox/workspace/change_watch.h"
+#include "sandbox/workspace/copy_up.h"
 #include "sandbox/workspace/databases.h"
 #include "sandbox/workspace/eviction.h"
 #include "sandbox/workspace/layer.h"
-#include "sandbox/workspace/mirror.h"
 #include "sandbox/workspace/reversal.h"
-#include "sandbox/workspace/rewrites.h"
 
 #include <errno.h>
 #include <fcntl.h>

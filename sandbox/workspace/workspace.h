@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/step.h"
+#include "sandbox/control/step.h"
 #include "sandbox/workspace/overlay.h"
 #include "sandbox/workspace/publisher.h"
 

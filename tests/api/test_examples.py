@@ -17,7 +17,7 @@ EXAMPLES = [each for each in list_examples("agents.md") if "import redoubt" in e
 def test_an_example_prints_what_it_promises(number, folder):
     assert len(EXAMPLES) == 3
     shutil.copytree(ROOT / "notebooks", folder / "notebooks")
-    env = os.environ | {"PYTHONPATH": str(ROOT / "kernelspec")}
+    env = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     command = [sys.executable, "-c", EXAMPLES[number]]
     printed = subprocess.check_output(command, env=env, text=True, timeout=PATIENCE)
     assert printed == promised_by(EXAMPLES[number]) != ""

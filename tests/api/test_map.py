@@ -11,7 +11,7 @@ import zmq
 
 import redoubt
 from harness import SEGFAULT, descendants
-from redoubt import steward
+from redoubt import request_runner
 
 
 def test_each_snippet_has_a_session_of_its_own(policy, capsys):
@@ -53,7 +53,7 @@ def test_a_lack_of_descriptors_is_that_snippets_result(policy, monkeypatch):
     def refuse(kernel):
         raise zmq.ZMQError(errno.EMFILE)
 
-    monkeypatch.setattr(steward, "Link", refuse)
+    monkeypatch.setattr(request_runner, "Link", refuse)
     (result,) = redoubt.Session.map(["1"], **policy)
     assert str(result.error) == "StartError: cannot start a kernel: Too many open files"
 

@@ -270,7 +270,7 @@ input()
 
 
 def test_a_script_forks_is_interrupted_and_is_killed(folder):
-    env = os.environ | {"PYTHONPATH": str(ROOT / "kernelspec")}
+    env = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", SCRIPT], env=env, **pipes) as script:
         try:

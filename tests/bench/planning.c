@@ -1,5 +1,5 @@
 /* Prints the milliseconds that a plan takes over 10,000 executions, each of which it needs. */
-#include "kernel/history/planner.h"
+#include "kernel/planning/planner.h"
 #include "tests/unit/events.h"
 
 #include <stdio.h>

@@ -12,14 +12,14 @@ ROOT = Path(__file__).resolve().parents[2]
 # From the top down, but for history and sandbox, which stand side by side.
 HEADERS = {
     "kernel/cli": "kernel/cli/command.h",
-    "kernel/agent": "kernel/agent/remote.h",
-    "kernel/jupyter": "kernel/jupyter/wire.h",
+    "kernel/agent": "kernel/client/kernel_manager.h",
+    "kernel/jupyter": "kernel/transport/wire.h",
     "kernel/session": "kernel/session/session.h",
     "kernel/history": "kernel/history/history.h",
-    "sandbox": "sandbox/policy.h",
+    "sandbox": "sandbox/policy/policy.h",
     "common": "common/buffer.h",
 }
-LIBRARIES = "kernel/jupyter/libraries.h"
+LIBRARIES = "kernel/transport/libraries.h"
 DOWNWARDS = [
     pair for pair in itertools.combinations(HEADERS, 2) if pair != ("kernel/history", "sandbox")
 ]

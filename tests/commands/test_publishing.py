@@ -103,7 +103,7 @@ print(contents())""",
 
 
 def test_the_manual_lists_every_pattern():
-    source = (ROOT / "sandbox/workspace/datafiles.c").read_text()
+    source = (ROOT / "sandbox/layers/datafiles.c").read_text()
     tables = " ".join(re.findall(r"static const char [A-Z_]+\[\] =(.*?);", source, re.DOTALL))
     patterns = tables.replace('"', " ").split()
     manual = (ROOT / "docs/files.md").read_text().replace("`", " ").split()

@@ -14,7 +14,7 @@ from harness import SEGFAULT, descendants
 BREAK = """
 import sys
 def fail(*arguments): raise IndexError("a fault of the tracker's")
-module = sys.modules["redoubt_worker.tracking.{}"]
+module = sys.modules["redoubt_worker.{}"]
 """
 
 
@@ -22,10 +22,10 @@ module = sys.modules["redoubt_worker.tracking.{}"]
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        ("analysis", "usage_of"),
-        ("reading", "_follow"),
-        ("facts", "explore"),
-        ("tracker", "Outcome"),
+        ("analysis.analysis", "usage_of"),
+        ("analysis.read_set", "_follow"),
+        ("values.value_cache", "explore"),
+        ("tracking.tracker", "Outcome"),
     ],
 )
 def test_a_failure_of_the_analysis_does_not_fail_the_cell(fresh, module, name):

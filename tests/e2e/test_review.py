@@ -4,7 +4,7 @@ import pytest
 
 from folders import beside, changes, contents, fill, listed
 
-ASK = "from redoubt_worker import channel, prompts; import json"
+ASK = "from redoubt_worker.protocol import channel; from redoubt_worker.output import prompts; import json"
 
 
 @pytest.fixture

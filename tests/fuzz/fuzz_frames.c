@@ -1,7 +1,7 @@
 /* All that a sandbox can send: as records to init, and as frames to the kernel. */
 #include "kernel/history/effects.h"
-#include "kernel/session/death.h"
-#include "kernel/session/report.h"
+#include "kernel/worker/decode.h"
+#include "kernel/worker/exit_status.h"
 #include "sandbox/init/record.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,10 +1,10 @@
 /* The journal's reader, and all that works on the history that it gives. */
-#include "kernel/history/healing.h"
-#include "kernel/history/journal.h"
-#include "kernel/history/picture.h"
-#include "kernel/history/refresh.h"
+#include "kernel/history/graph_svg.h"
 #include "kernel/history/staleness.h"
-#include "kernel/session/briefing.h"
+#include "kernel/journal/journal_format.h"
+#include "kernel/planning/healing.h"
+#include "kernel/planning/refresh.h"
+#include "kernel/recovery/step_encoder.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

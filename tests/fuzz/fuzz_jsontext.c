@@ -1,5 +1,5 @@
 /* The scanner against jansson, which is the stricter of the two in what it can represent. */
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "common/utf8.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* The input is a client's lines, and then what a sandbox might put out. */
-#include "common/jsontext.h"
-#include "kernel/agent/mcp/rpc.h"
-#include "kernel/agent/mcp/tools.h"
+#include "common/json/jsontext.h"
+#include "kernel/mcp/rpc.h"
+#include "kernel/mcp/tools.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Whatever the notebook, the messages and the repair, what is written is a notebook again. */
-#include "common/jsontext.h"
-#include "kernel/agent/run/edits.h"
-#include "kernel/agent/run/splice.h"
-#include "kernel/agent/run/widgets.h"
+#include "common/json/json_edit.h"
+#include "common/json/jsontext.h"
+#include "kernel/notebook/edits.h"
+#include "kernel/runner/widgets.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Short enough that nothing in it is nested too deep, also inside a notebook. */

@@ -1,5 +1,5 @@
 /* The input is in turn a display, a reply and each kind of comm message. */
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "kernel/output/bundles.h"
 #include "kernel/output/comm_filter.h"
 #include "kernel/output/passwords.h"

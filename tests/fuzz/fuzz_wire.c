@@ -1,5 +1,5 @@
 /* Each line of the input is one frame of a client's message. */
-#include "common/jsontext.h"
+#include "common/json/jsontext.h"
 #include "common/utf8.h"
 #include "kernel/jupyter/execute.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,9 +1,9 @@
 #include "common/frame.h"
-#include "common/jsontext.h"
-#include "common/path.h"
+#include "common/json/jsontext.h"
+#include "common/os/path.h"
 #include "common/units.h"
 #include "common/utf8.h"
-#include "kernel/session/terminal.h"
+#include "kernel/output/terminal.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

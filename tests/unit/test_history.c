@@ -1,8 +1,8 @@
-#include "kernel/history/healing.h"
-#include "kernel/history/journal.h"
-#include "kernel/history/planner.h"
 #include "kernel/history/staleness.h"
-#include "kernel/history/undo.h"
+#include "kernel/journal/journal_format.h"
+#include "kernel/planning/healing.h"
+#include "kernel/planning/planner.h"
+#include "kernel/planning/undo_plan.h"
 #include "tests/unit/events.h"
 #include "tests/unit/unit.h"
 

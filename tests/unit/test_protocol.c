@@ -1,5 +1,5 @@
-#include "kernel/jupyter/wire.h"
-#include "kernel/session/report.h"
+#include "kernel/transport/wire.h"
+#include "kernel/worker/decode.h"
 #include "sandbox/init/record.h"
 #include "tests/unit/unit.h"
 

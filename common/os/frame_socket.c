@@ -1,0 +1,106 @@
+#include "common/os/frame_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+#define READ_SIZE (256 * KIB)
+
+static void update_watch(struct link *link)
+{
+    uint32_t events = (link->paused ? 0 : EPOLLIN) | (buffer_size(&link->out) ? EPOLLOUT : 0);
+    loop_watch(link->loop, &link->watch, link->fd, events);
+}
+
+static void flush(struct link *link)
+{
+    /* A peer that has gone is noticed by reading, after its last frames. */
+    if (buffer_write(&link->out, link->fd) < 0)
+        buffer_clear(&link->out);
+    update_watch(link);
+}
+
+static void end(struct link *link, int code)
+{
+    link_close(link);
+    link->on_end(link->context, code);
+}
+
+static void deliver(struct link *link)
+{
+    struct slice bytes = buffer_slice(&link->in);
+    struct frame frame;
+    int taken = 0;
+    while (link_is_open(link) && (taken = frame_take(&bytes, &frame)) > 0)
+        link->on_frame(link->context, &frame);
+    buffer_consume(&link->in, buffer_size(&link->in) - bytes.size);
+    if (taken < 0)
+        end(link, taken);
+}
+
+static void on_ready(void *context)
+{
+    struct link *link = context;
+    flush(link);
+    if (link->paused)
+        return;
+    ssize_t count = buffer_read(&link->in, link->fd, READ_SIZE);
+    if (count > 0)
+        deliver(link);
+    else if (count != -EAGAIN)
+        end(link, 0);
+}
+
+void link_open(struct link *link, struct loop *loop, int fd)
+{
+    link_free(link);
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    link->loop = loop;
+    link->fd = fd;
+    link->watch = (struct watch){.callback = on_ready, .context = link};
+    update_watch(link);
+}
+
+bool link_is_open(const struct link *link)
+{
+    return link->loop != NULL;
+}
+
+void link_send(struct link *link, uint32_t type, uint32_t request, struct slice payload)
+{
+    if (!link_is_open(link))
+        return;
+    frame_append(&link->out, type, request, payload);
+    flush(link);
+}
+
+void link_drain(struct link *link)
+{
+    if (!link_is_open(link))
+        return;
+    fcntl(link->fd, F_SETFL, 0);
+    flush(link);
+}
+
+void link_pause(struct link *link, bool paused)
+{
+    link->paused = paused;
+    if (link_is_open(link))
+        update_watch(link);
+}
+
+void link_close(struct link *link)
+{
+    if (!link_is_open(link))
+        return;
+    loop_watch(link->loop, &link->watch, link->fd, 0);
+    alloc_close_at(&link->fd);
+    link->loop = NULL;
+}
+
+void link_free(struct link *link)
+{
+    link_close(link);
+    buffer_free(&link->in);
+    buffer_free(&link->out);
+}

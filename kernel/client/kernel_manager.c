@@ -1,0 +1,322 @@
+#include "kernel/client/kernel_manager.h"
+
+#include "common/json/jsontext.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "sandbox/state/session_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/pidfd.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LAUNCH_PATIENCE (150 * SECOND)
+#define ATTACH_PATIENCE (5 * SECOND)
+#define END_PATIENCE_MS 10000
+#define MAX_LOG_SIZE (2 * KIB)
+
+struct remote {
+    struct loop *loop;
+    const struct client_events *events;
+    void *context;
+    struct client *client;
+    bool ready, lost;
+    /* Of one that it has started. */
+    char *folder, *file;
+    struct strlist argv;
+    int lock;
+    pid_t pid;
+    struct watch log;
+    struct buffer early_log;
+};
+
+static void lose(void *context, const char *cause)
+{
+    struct remote *self = context;
+    if (self->lost)
+        return;
+    self->lost = true;
+    AUTO_FREE char *copy = alloc_string(cause);
+    self->events->lost(self->context, copy);
+}
+
+static void pass_log_on(struct remote *self)
+{
+    buffer_write(&self->early_log, STDERR_FILENO);
+    buffer_clear(&self->early_log);
+}
+
+static void on_ready(void *context, struct slice info)
+{
+    struct remote *self = context;
+    struct slice name = jsontext_unquoted(jsontext_member(info, "implementation"));
+    AUTO_BUFFER struct buffer cause = {0};
+    self->ready = true;
+    pass_log_on(self);
+    if (slice_equals(name, "redoubt")) {
+        self->events->ready(self->context, info);
+        return;
+    }
+    buffer_printf(&cause, "that kernel is '");
+    buffer_append_masked(&cause, slice_head(name, 100));
+    buffer_printf(&cause, "', not Redoubt, so it has no sandbox and no history");
+    lose(self, buffer_string(&cause));
+}
+
+static void on_message(void *context, const struct client_message *message)
+{
+    struct remote *self = context;
+    if (!self->lost)
+        self->events->message(self->context, message);
+}
+
+/* Before it is ready, its log is about to give the cause. */
+static void on_client_lost(void *context, const char *cause)
+{
+    struct remote *self = context;
+    if (self->ready || !self->pid)
+        lose(self, cause);
+    else
+        remote_end(self);
+}
+
+static const struct client_events CLIENT_EVENTS = {on_ready, on_message, on_client_lost};
+
+static void on_log(void *context)
+{
+    struct remote *self = context;
+    ssize_t count = buffer_read(&self->early_log, self->log.fd, MAX_LOG_SIZE);
+    if (self->ready || buffer_size(&self->early_log) > 2 * MAX_LOG_SIZE)
+        pass_log_on(self);
+    if (count > 0)
+        return;
+    loop_watch(self->loop, &self->log, self->log.fd, 0);
+    struct slice text = buffer_slice(&self->early_log);
+    slice_skip(&text, "redoubt: ");
+    text.size -= text.size && text.data[text.size - 1] == '\n';
+    AUTO_FREE char *cause = text.size ? slice_copy(text) : alloc_string("the kernel has ended");
+    buffer_clear(&self->early_log);
+    lose(self, cause);
+}
+
+static struct remote *create(struct loop *loop, const struct client_events *events, void *context)
+{
+    struct remote *self = alloc_zeroed(sizeof *self);
+    *self = (struct remote){.loop = loop,
+                            .events = events,
+                            .context = context,
+                            .lock = -1,
+                            .log = {.callback = on_log, .context = self, .fd = -1}};
+    return self;
+}
+
+/* Among Redoubt's state, which no sandbox and no other user can enter. */
+static int make_folder(struct remote *self, struct error *error)
+{
+    AUTO_FREE char *state = store_find_state(error);
+    AUTO_FREE char *parent = state ? alloc_format("%s/connections", state) : NULL;
+    if (!parent || path_make_folders(parent, 0700, error) < 0)
+        return -EIO;
+    AUTO_CLOSE int guard = path_lock(AT_FDCWD, parent, LOCK_EX);
+    store_sweep(guard);
+    self->folder = alloc_format("%s/XXXXXX", parent);
+    if (!mkdtemp(self->folder) || (self->lock = path_lock(AT_FDCWD, self->folder, LOCK_EX)) < 0)
+        return error_errno(error, "cannot create a folder in %s", parent);
+    return 0;
+}
+
+/* The sockets are named through a descriptor, since their paths have to be short. */
+static int write_connection(const struct remote *self, const char *path, struct error *error)
+{
+    uint64_t key[4];
+    if (getrandom(key, sizeof key, 0) != sizeof key)
+        return error_errno(error, "cannot draw a key");
+    AUTO_FREE char *text = alloc_format(
+        "{\"transport\":\"ipc\",\"ip\":\"/proc/%d/fd/%d/"
+        "socket\",\"shell_port\":1,\"control_port\":2,"
+        "\"stdin_port\":3,\"iopub_port\":4,\"hb_port\":5,\"key\":\"%016jx%016jx%016jx%016jx\"}",
+        getpid(), self->lock, (uintmax_t)key[0], (uintmax_t)key[1], (uintmax_t)key[2],
+        (uintmax_t)key[3]);
+    return path_write(path, 0600, slice_of(text), error);
+}
+
+static int spawn(struct remote *self, char **argv, struct error *error)
+{
+    AUTO_STRLIST struct strlist env = {0};
+    strlist_adopt(&env, alloc_format("JPY_PARENT_PID=%d", getpid()));
+    /* Started from within a notebook, it is still no part of that. */
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, "JPY_", strlen("JPY_")) != 0)
+            strlist_add(&env, *entry);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot create a pipe");
+    AUTO_CLOSE int theirs = ends[1];
+    loop_watch(self->loop, &self->log, ends[0], EPOLLIN);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, theirs, STDERR_FILENO);
+    /* Ctrl-C is for its client to pass on. */
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    errno = posix_spawn(&self->pid, "/proc/self/exe", &actions, &attributes, argv, env.items);
+    int result = errno ? error_errno(error, "cannot start a kernel") : 0;
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return result;
+}
+
+static int start(struct remote *self, struct error *error)
+{
+    if (spawn(self, self->argv.items, error) < 0)
+        return -EIO;
+    self->client = client_new(self->loop, self->file, LAUNCH_PATIENCE, &CLIENT_EVENTS, self, error);
+    return self->client ? 0 : -EIO;
+}
+
+static int launch(struct remote *self, const struct policy *policy, const struct strlist *flags,
+                  struct error *error)
+{
+    if (make_folder(self, error) < 0)
+        return -EIO;
+    struct strlist *argv = &self->argv;
+    self->file = alloc_format("%s/kernel.json", self->folder);
+    strlist_add(argv, "redoubt");
+    strlist_add(argv, "kernel");
+    strlist_adopt(argv, alloc_format("--connection-file=%s", self->file));
+    strlist_adopt(argv, alloc_format("--profile=%s", policy_profile_name(policy->profile)));
+    if (!policy->session)
+        strlist_add(argv, "--transient");
+    for (size_t i = 0; i < flags->count; i++)
+        strlist_adopt(argv, alloc_format("--%s", flags->items[i]));
+    return write_connection(self, self->file, error) < 0 ? -EIO : start(self, error);
+}
+
+struct remote *remote_launch(struct loop *loop, const struct policy *policy,
+                             const struct strlist *flags, const struct client_events *events,
+                             void *context, struct error *error)
+{
+    struct remote *self = create(loop, events, context);
+    if (launch(self, policy, flags, error) == 0)
+        return self;
+    remote_free(self);
+    return NULL;
+}
+
+static char *find_runtime_folder(void)
+{
+    const char *given = getenv("JUPYTER_RUNTIME_DIR");
+    AUTO_FREE char *data = path_jupyter_data();
+    return given && *given ? alloc_string(given) : alloc_format("%s/runtime", data ? data : "");
+}
+
+struct remote *remote_attach(struct loop *loop, const char *file,
+                             const struct client_events *events, void *context, struct error *error)
+{
+    AUTO_FREE char *runtime = find_runtime_folder();
+    AUTO_FREE char *path = strchr(file, '/') || access(file, F_OK) == 0
+                               ? path_expand(file)
+                               : alloc_format("%s/%s", runtime, file);
+    struct remote *self = create(loop, events, context);
+    if (!(self->client = client_new(loop, path, ATTACH_PATIENCE, &CLIENT_EVENTS, self, error)))
+        alloc_free_at(&self);
+    return self;
+}
+
+struct client *remote_client(const struct remote *remote)
+{
+    return remote->client;
+}
+
+void remote_end(struct remote *remote)
+{
+    if (remote && remote->pid)
+        kill(remote->pid, SIGTERM);
+}
+
+/* Returns the wait status of one that it has started, else 0. */
+static int stop(struct remote *self)
+{
+    int status = 0;
+    client_free(self->client);
+    self->client = NULL;
+    remote_end(self);
+    if (self->pid) {
+        AUTO_CLOSE int process = pidfd_open(self->pid, 0);
+        if (poll(&(struct pollfd){process, POLLIN, 0}, 1, END_PATIENCE_MS) <= 0)
+            kill(self->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(self->pid, &status, 0));
+    }
+    self->pid = 0;
+    loop_watch(self->loop, &self->log, self->log.fd, 0);
+    alloc_close_at(&self->log.fd);
+    return status;
+}
+
+bool remote_revive(struct remote *remote)
+{
+    struct error error;
+    int status = stop(remote);
+    if (!WIFSIGNALED(status))
+        return false;
+    remote->ready = remote->lost = false;
+    if (start(remote, &error) == 0)
+        return true;
+    log_line("%s", error.text);
+    return false;
+}
+
+void remote_free(struct remote *remote)
+{
+    if (!remote)
+        return;
+    stop(remote);
+    if (remote->lock >= 0)
+        tree_remove(AT_FDCWD, remote->folder);
+    alloc_close_at(&remote->lock);
+    buffer_free(&remote->early_log);
+    strlist_free(&remote->argv);
+    free(remote->file);
+    free(remote->folder);
+    free(remote);
+}
+
+static uint64_t date_of(const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    return units_nanoseconds(status.st_mtim);
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    uint64_t a = date_of(*(char *const *)left);
+    uint64_t b = date_of(*(char *const *)right);
+    return (a < b) - (a > b);
+}
+
+void remote_list_files(struct strlist *files)
+{
+    AUTO_FREE char *runtime = find_runtime_folder();
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(AT_FDCWD, runtime, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (fnmatch("kernel-*.json", names.items[i], 0) == 0)
+            strlist_adopt(files, alloc_format("%s/%s", runtime, names.items[i]));
+    if (files->count)
+        qsort(files->items, files->count, sizeof *files->items, newest_first);
+}

@@ -1,0 +1,59 @@
+#include "kernel/context/last_error.h"
+
+#include "common/json/jsontext.h"
+#include "kernel/output/kernel_error.h"
+
+#include <ctype.h>
+
+#define MAX_MESSAGE_SIZE (4 * KIB)
+
+/* A fatal cell has reported nothing, so each name in its code counts. */
+static void guess_read(const struct history *history, struct slice json_code,
+                       struct indexes *versions)
+{
+    AUTO_BUFFER struct buffer code = {0};
+    jsontext_append_decoded(&code, json_code);
+    struct slice text = slice_head(buffer_slice(&code), 64 * KIB);
+    for (size_t start = 0, end = 0; start < text.size; start = ++end) {
+        while (end < text.size && (isalnum((unsigned char)text.data[end]) ||
+                                   text.data[end] == '_' || text.data[end] & 0x80))
+            end++;
+        const struct key *key =
+            &history
+                 ->keys[history_find_key(history, (struct slice){text.data + start, end - start})];
+        if (key->kind == KEY_NAME && key->current)
+            indexes_add(versions, key->current);
+    }
+    indexes_sort(versions);
+}
+
+void mishap_note(struct mishap *mishap, const struct history *history, uint32_t index,
+                 const struct fault *fault, struct slice reply)
+{
+    const struct execution *execution = &history->executions[index];
+    AUTO_BUFFER struct buffer text = {0};
+    if (!history_is_numbered(execution))
+        return;
+    mishap_free(mishap);
+    mishap->execution = index + 1;
+    if (fault) {
+        buffer_append(&mishap->name, slice_of(fault->name));
+        buffer_append(&text, buffer_slice(&fault->text));
+    } else {
+        jsontext_append_decoded(&mishap->name, slice_head(jsontext_member(reply, "ename"), KIB));
+        jsontext_append_decoded(&text, jsontext_member(reply, "evalue"));
+    }
+    buffer_append(&mishap->text, slice_head(buffer_slice(&text), MAX_MESSAGE_SIZE));
+    if (execution->event.kind == EVENT_FATAL)
+        guess_read(history, execution->event.code, &mishap->read);
+    else
+        history_list_read(history, execution, &mishap->read);
+}
+
+void mishap_free(struct mishap *mishap)
+{
+    buffer_free(&mishap->name);
+    buffer_free(&mishap->text);
+    indexes_free(&mishap->read);
+    mishap->execution = 0;
+}

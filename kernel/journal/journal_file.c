@@ -1,0 +1,347 @@
+#include "kernel/journal/journal_file.h"
+
+#include "common/digest.h"
+#include "common/os/idmap.h"
+#include "common/os/path.h"
+#include "common/os/tree.h"
+#include "kernel/journal/journal_folder.h"
+#include "kernel/journal/journal_format.h"
+#include "kernel/journal/notebook_note.h"
+#include "kernel/journal/retention.h"
+#include "sandbox/policy/environment.h"
+#include "sandbox/state/session_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define MACHINE "machine"
+/* After a clean shutdown a journal is only an offer, and one this large is not worth reading. */
+#define MAX_OFFER_SIZE (64 * MIB)
+/* On a journal's mode, which a full disk can still change: events are missing at its end. */
+#define INCOMPLETE S_IXUSR
+
+static char *name_for(const struct layer_owner *owner)
+{
+    if (owner->session)
+        return alloc_format("session-%s", owner->session);
+    AUTO_FREE char *path = path_normal(owner->kernel);
+    struct digest digest = digest_of(slice_of(path));
+    uint64_t head;
+    memcpy(&head, digest.bytes, sizeof head);
+    return alloc_format("kernel-%016jx", (uintmax_t)head);
+}
+
+static bool is_newer_format(int archive)
+{
+    AUTO_CLOSE int file = openat(archive, JOURNAL, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer title = {0};
+    struct history none;
+    history_init(&none);
+    buffer_read(&title, file, 32);
+    bool newer = journal_read(buffer_slice(&title), &none).verdict == JOURNAL_NEWER;
+    history_free(&none);
+    return newer;
+}
+
+/* The name of the latest unused archive of that notebook, or NULL. The caller frees it. */
+static char *find_latest(int archives, const char *notebook)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(archives, ".", &names);
+    const char *best = NULL;
+    usec_t least_age = UINT64_MAX;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_CLOSE int unused = journal_folder_lock_unused(archives, names.items[i]);
+        if (unused >= 0 && !strncmp(names.items[i], "kernel-", strlen("kernel-")) &&
+            notebook_note_names(unused, notebook) &&
+            journal_folder_age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
+            best = names.items[i];
+            least_age = journal_folder_age_of(unused, JOURNAL);
+        }
+    }
+    return best ? alloc_string(best) : NULL;
+}
+
+static bool inherit(int archives, const char *name, const char *notebook)
+{
+    AUTO_FREE char *latest = find_latest(archives, notebook);
+    return latest && renameat(archives, latest, archives, name) == 0;
+}
+
+/* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
+static int claim(struct archive *self, const char *shared, const char *folder,
+                 const struct layer_owner *owner, struct error *error)
+{
+    AUTO_FREE char *parent = journal_folder_find_parent(shared, folder, error);
+    if (!parent || path_make_folders(parent, 0700, error) < 0)
+        return -EIO;
+    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_FREE char *name = name_for(owner);
+    const char *notebook = owner->notebook ? owner->notebook : "";
+    bool inherited = *notebook && !owner->session && faccessat(archives, name, F_OK, 0) < 0 &&
+                     inherit(archives, name, notebook);
+    self->path = alloc_format("%s/%s", parent, name);
+    if (path_make_folders(self->path, 0700, error) < 0)
+        return -EIO;
+    if ((self->lock = path_lock(archives, name, LOCK_EX | LOCK_NB)) < 0)
+        return error_errno(error, "cannot lock %s", self->path);
+    return inherited;
+}
+
+static void warn(struct archive *self, const char *cause)
+{
+    if (!self->behind) {
+        buffer_printf(&self->news,
+                      "The journal cannot be written (%s). The session goes on, but would not "
+                      "outlive a kill of the kernel itself. ",
+                      cause);
+        log_line("the journal cannot be written: %s", cause);
+    }
+    self->behind = true;
+}
+
+/* Writes all events that the file lacks, so it catches up once there is room again. */
+static void flush(struct archive *self)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (self->file < 0)
+        return;
+    if (!self->size)
+        journal_append_title(&bytes, self->seed);
+    uint32_t end =
+        self->behind ? LESSER(self->written + 64, self->history.count) : self->history.count;
+    for (uint32_t i = self->written; i < end; i++)
+        journal_append_event(&bytes, self->history.executions[i].bytes);
+    off_t size = (off_t)buffer_size(&bytes);
+    int result = buffer_write(&bytes, self->file);
+    if (result < 0) {
+        warn(self, strerror(-result));
+        fchmod(self->file, 0600 | INCOMPLETE);
+        if (ftruncate(self->file, self->size) < 0)
+            alloc_close_at(&self->file);
+        return;
+    }
+    self->size += size;
+    self->written = end;
+    if (end < self->history.count)
+        flush(self);
+    else if (self->behind)
+        self->behind = fchmod(self->file, 0600) < 0;
+}
+
+static void start_anew(struct archive *self)
+{
+    history_free(&self->history);
+    history_init(&self->history);
+    self->written = 0;
+    self->size = 0;
+    if (self->file >= 0 && ftruncate(self->file, 0) < 0)
+        alloc_close_at(&self->file);
+    /* The files are named by index. The folder itself may be mounted. */
+    AUTO_CLOSE int saved = openat(self->lock, SAVED, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(saved, ".", &names);
+    for (size_t i = 0; i < names.count; i++)
+        tree_remove(saved, names.items[i]);
+}
+
+/* A shared one is synced at each write, since what a machine has only cached dies with it. */
+static int open_journal(const char *path, bool shared, struct error *error)
+{
+    AUTO_CLOSE int file =
+        open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | (shared ? O_DSYNC : 0), 0600);
+    if (file < 0)
+        return error_errno(error, "cannot open %s", path);
+    return journal_folder_is_taken(file) ? -EWOULDBLOCK : take_fd(&file);
+}
+
+/* The events stay as they are, and so does the size of the first line. */
+static int raise_format(const char *path, struct error *error)
+{
+    AUTO_BUFFER struct buffer title = {0};
+    journal_append_format(&title);
+    AUTO_CLOSE int file = open(path, O_WRONLY | O_CLOEXEC);
+    return buffer_write(&title, file) < 0 ? error_errno(error, "cannot write %s", path) : 0;
+}
+
+static int load(struct archive *self, bool inherited, struct error *error)
+{
+    AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
+    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_CLOSE int file = open_journal(path, self->is_shared, error);
+    int result = file < 0 ? file : path_read(path, 2 * HISTORY_MAX_SIZE, &bytes, error);
+    if (result < 0)
+        return result;
+    struct journal_reading reading = journal_read(buffer_slice(&bytes), &self->history);
+    if (reading.verdict == JOURNAL_NEWER) {
+        error_set(error, "%s was written by a newer Redoubt, and is left as it is", path);
+        error_advise(error,
+                     "Use that Redoubt or another --session, or delete it with `redoubt forget`.");
+        return -EPROTO;
+    }
+    struct stat status;
+    self->file = take_fd(&file);
+    if (fstat(self->file, &status) < 0 || ftruncate(self->file, (off_t)reading.sound_size) < 0 ||
+        fchmod(self->file, 0600) < 0)
+        return error_errno(error, "cannot open %s", path);
+    if (reading.is_older && reading.sound_size && raise_format(path, error) < 0)
+        return -EIO;
+    self->size = (off_t)reading.sound_size;
+    self->written = self->history.count;
+    bool unclean = self->history.epoch < self->history.count;
+    bool whole = reading.verdict != JOURNAL_DAMAGED && !(status.st_mode & INCOMPLETE);
+    self->resumed = unclean && whole && !inherited;
+    if (!whole)
+        buffer_printf(&self->news,
+                      "The journal of the last kernel is damaged or incomplete, so this one starts "
+                      "empty. `%%redoubt restore` brings back what it does hold. ");
+    if (!self->history.count || (!self->resumed && reading.sound_size > MAX_OFFER_SIZE))
+        start_anew(self);
+    else
+        self->seed = reading.seed;
+    if (!self->resumed && self->history.epoch < self->history.count)
+        archive_record(self, &(struct event){.kind = EVENT_CLEAN});
+    futimens(self->file, NULL);
+    return 0;
+}
+
+static int furnish(struct archive *self, const struct layer_owner *owner, struct error *error)
+{
+    AUTO_FREE char *saved = alloc_format("%s/" SAVED, self->path);
+    if (identity_make_folder(saved, 0700, error) < 0)
+        return -EIO;
+    self->saved = alloc_string(saved);
+    return notebook_note_write(self->path, owner->notebook ? owner->notebook : "", error);
+}
+
+/* The journal is all that moves, so a cell may find older files than those that it wrote. */
+static void note_machine(struct archive *self)
+{
+    struct utsname host = {0};
+    struct error ignored;
+    uname(&host);
+    AUTO_FREE char *state = store_find_state(&ignored);
+    AUTO_FREE char *here = alloc_format("%s:%s", host.nodename, state ? state : "");
+    AUTO_FREE char *note = alloc_format("%s/" MACHINE, self->path);
+    AUTO_BUFFER struct buffer last = {0};
+    if (self->history.count && path_read(note, KIB * 8, &last, &ignored) >= 0 &&
+        strcmp(buffer_string(&last), here) != 0)
+        buffer_printf(&self->news,
+                      "The session has moved to another machine. Changes to files that were not "
+                      "published, /tmp and %%pip packages have stayed behind, in %s. ",
+                      buffer_string(&last));
+    path_write(note, 0600, slice_of(here), &ignored);
+}
+
+int archive_open(struct archive *archive, const char *shared, const char *folder,
+                 const struct layer_owner *owner, struct error *error)
+{
+    *archive = (struct archive){
+        .is_shared = shared != NULL, .lock = -1, .file = -1, .seed = environment_draw_seed()};
+    history_init(&archive->history);
+    AUTO_FREE char *real = path_resolve(folder);
+    uint64_t retained = retention_expire(shared);
+    int result = claim(archive, shared, real, owner, error);
+    if (result >= 0 && (result = load(archive, result, error)) == 0)
+        result = furnish(archive, owner, error);
+    if (result == 0 && shared) {
+        unlinkat(archive->lock, SHUT_DOWN, 0);
+        note_machine(archive);
+    }
+    /* Not before the claim, or a session could lose the values that it is about to resume with. */
+    if (result == 0 && retained > RETENTION_SAVED_LIMIT)
+        retention_trim(shared);
+    if (result == -EWOULDBLOCK && owner->session)
+        return error_set(error, "--session: '%s' is in use in this folder", owner->session);
+    if (result == -EWOULDBLOCK)
+        return error_set(error, "another kernel is running with the connection file %s",
+                         owner->kernel);
+    if (result < 0 && shared)
+        return error_wrap(error, "--state");
+    if (result < 0 && result != -EPROTO)
+        warn(archive, error->text);
+    return result == -EPROTO ? result : 0;
+}
+
+bool archive_note_notebook(struct archive *archive, const char *path)
+{
+    struct error ignored;
+    if (archive->file < 0)
+        return false;
+    notebook_note_write(archive->path, path, &ignored);
+    if (archive->history.has_offers || archive->history.next_count > 1 ||
+        strncmp(basename(archive->path), "kernel-", strlen("kernel-")) != 0)
+        return false;
+    AUTO_FREE char *parent = path_parent(archive->path);
+    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_FREE char *latest = find_latest(archives, path);
+    return latest != NULL;
+}
+
+void archive_record(struct archive *archive, const struct event *event)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    event_encode(event, &bytes);
+    history_add(&archive->history, buffer_slice(&bytes));
+    flush(archive);
+}
+
+void archive_keep_within_bounds(struct archive *archive)
+{
+    struct history *history = &archive->history;
+    if (history->size < HISTORY_MAX_SIZE)
+        return;
+    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_STRLIST struct strlist waiting = {0};
+    for (uint32_t i = 1; i < history->key_count; i++)
+        if (history->keys[i].waiting)
+            strlist_add(&waiting, history->keys[i].name);
+    history_summarise(history, &effects);
+    struct event summary = {.kind = EVENT_NOTE,
+                            .next_count = history->next_count,
+                            .effects = slice_head(buffer_slice(&effects), HISTORY_MAX_SIZE / 16)};
+    start_anew(archive);
+    archive_record(archive, &summary);
+    for (size_t i = 0; i < waiting.count; i++) {
+        struct key *key = &history->keys[history_find_key(history, slice_of(waiting.items[i]))];
+        key->waiting = key->current != 0;
+    }
+    buffer_printf(&archive->news,
+                  "The history has passed %s and starts anew: a crash would lose the variables "
+                  "that were made until now. ",
+                  units_size(HISTORY_MAX_SIZE).text);
+}
+
+static void note_shutdown(const struct archive *self)
+{
+    struct error ignored;
+    AUTO_FREE char *note = alloc_format("%s/" SHUT_DOWN, self->path);
+    path_write(note, 0600, SLICE("\n"), &ignored);
+}
+
+void archive_close(struct archive *archive)
+{
+    bool was_open = archive->file >= 0;
+    bool clean = archive->history.epoch == archive->history.count;
+    if (was_open && clean && archive->is_shared)
+        note_shutdown(archive);
+    if (was_open)
+        notebook_note_renew(archive->path);
+    alloc_close_at(&archive->file); /* NFS keeps the folder of an open file */
+    /* One that holds nothing to offer is not worth a week. */
+    if (was_open && (archive->transient || (!archive->history.has_offers && clean)))
+        tree_remove(AT_FDCWD, archive->path);
+    history_free(&archive->history);
+    buffer_free(&archive->news);
+    alloc_close_at(&archive->lock);
+    alloc_free_at(&archive->path);
+    alloc_free_at(&archive->saved);
+    /* Without the lock, its own values count too. A shared folder waits for its hourly sweep. */
+    if (was_open && !archive->is_shared)
+        retention_trim(NULL);
+}

@@ -1,0 +1,37 @@
+/* One tools/call, from its arrival to its reply. */
+#pragma once
+
+#include "kernel/client/client.h"
+#include "kernel/mcp/rpc.h"
+#include "kernel/mcp/stdio.h"
+#include "kernel/mcp/tools.h"
+
+struct call {
+    struct call *next;
+    struct port *port;
+    const struct tool *tool;
+    char *id, *progress_token; /* JSON; the second is empty if the client wants none */
+    bool stateless;            /* it came by 2026-07-28 */
+    bool cancelled;
+    /* A request is sent, may wait behind another client's, and runs until the kernel is idle. */
+    enum { CALL_QUEUED, CALL_SENT, CALL_RUNNING, CALL_IDLE } stage;
+    uint64_t request;
+    usec_t arrived, sent, interrupted;
+    struct buffer metadata, content; /* of the request, and then of its reply */
+    bool replied;
+};
+
+/* `message` is a tools/call whose arguments have been checked. */
+struct call *call_new(struct port *port, const struct tool *tool, const struct rpc_message *message,
+                      bool stateless);
+void call_free(struct call *call);
+
+void call_send(struct call *call, struct client *client);
+/* Takes a message that it is the parent of. Returns true once it has its reply and its output. */
+bool call_take(struct call *call, const struct client_message *message);
+void call_judge(const struct call *call, struct transcript *transcript, struct verdict *verdict);
+/* Interrupts it if it is cancelled and running, and by force once it has had time to yield. */
+void call_press(struct call *call, struct client *client);
+
+void call_report_progress(const struct call *call, struct slice latest_output);
+void call_reply(const struct call *call, const struct verdict *verdict, struct slice news);

@@ -1,0 +1,59 @@
+#include "kernel/mcp/images.h"
+
+#include "common/json/jsontext.h"
+#include "common/units.h"
+
+#include <string.h>
+
+#define ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+
+/* By the bytes and not by what the cell calls them: a wrong label can fail a whole conversation. */
+static const char *find_type(const char *base64)
+{
+    static const struct {
+        const char *start, *type;
+    } types[] = {{"iVBORw0KGg", "image/png"},
+                 {"/9j/", "image/jpeg"},
+                 {"R0lGOD", "image/gif"},
+                 {"UklGR", "image/webp"}};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (!strncmp(base64, types[i].start, strlen(types[i].start)))
+            return types[i].type;
+    return NULL;
+}
+
+static bool is_base64(struct buffer *text)
+{
+    const char *start = buffer_string(text);
+    size_t digits = strspn(start, ALPHABET);
+    size_t padding = strspn(start + digits, "=");
+    return digits + padding == buffer_size(text) && padding <= 2 && buffer_size(text) % 4 == 0;
+}
+
+void gallery_add(struct gallery *gallery, struct slice base64, struct buffer *caption)
+{
+    AUTO_BUFFER struct buffer lines = {0};
+    AUTO_BUFFER struct buffer digits = {0};
+    jsontext_append_decoded(&lines, base64);
+    for (struct slice rest = buffer_slice(&lines), line; slice_take_line(&rest, &line);)
+        buffer_append(&digits, line);
+    const char *type = find_type(buffer_string(&digits));
+    if (!type || !is_base64(&digits)) {
+        buffer_printf(caption, "[image left out: it is no PNG, JPEG, GIF or WebP]");
+    } else if (buffer_size(&digits) > GALLERY_MAX_IMAGE_SIZE) {
+        buffer_printf(caption, "[image left out: it is over %s; make it smaller]",
+                      units_size(GALLERY_MAX_IMAGE_SIZE / 4 * 3).text);
+    } else if (gallery->count == GALLERY_MAX_COUNT) {
+        buffer_printf(caption, "[image left out: a result has at most %d]", GALLERY_MAX_COUNT);
+    } else {
+        buffer_printf(caption, "[image %u]", ++gallery->count);
+        buffer_printf(&gallery->blocks, ",{\"type\":\"image\",\"mimeType\":\"%s\",\"data\":\"%s\"}",
+                      type, buffer_string(&digits));
+    }
+}
+
+void gallery_free(struct gallery *gallery)
+{
+    buffer_free(&gallery->blocks);
+    gallery->count = 0;
+}

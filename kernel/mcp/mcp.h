@@ -1,0 +1,21 @@
+/*
+ * The MCP server on standard input and output.
+ *
+ *   port -> rpc -> methods -> roster -> seat -> call -> a kernel
+ *   a kernel -> transcript -> verdict -> call -> port
+ */
+#pragma once
+
+#include "sandbox/policy/policy.h"
+
+struct mcp_settings {
+    const char *existing; /* the connection file of a live kernel, or NULL */
+    /* For the kernels that it starts. */
+    const struct policy *policy;
+    const struct strlist *flags;
+    uint64_t max_sessions;
+    usec_t idle; /* after which a session ends; 0 is never */
+};
+
+/* Serves until the input ends or a signal comes. Returns 0 or a negative errno. */
+int mcp_serve(const struct mcp_settings *settings, struct error *error);

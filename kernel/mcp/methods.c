@@ -1,0 +1,219 @@
+#include "kernel/mcp/methods.h"
+
+#include "common/json/jsontext.h"
+
+#define CAPABILITIES "\"capabilities\":{\"tools\":{}}"
+/* Another start of the server may have another policy. */
+#define CACHE_HINTS ",\"ttlMs\":0,\"cacheScope\":\"private\""
+#define MAX_QUOTED 100
+
+/* The first is the stateless one. The others begin with `initialize`, and the newest is first. */
+static const char *const VERSIONS[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
+                                       "2024-11-05"};
+
+struct exchange {
+    struct roster *roster;
+    const struct rpc_message *message;
+    bool stateless;
+};
+
+static void answer(const struct exchange *self, const struct buffer *members)
+{
+    rpc_append_result(port_output(self->roster->venue.port), self->message->id, self->stateless,
+                      buffer_slice(members));
+}
+
+static void refuse(const struct exchange *self, enum rpc_code code, const char *text,
+                   struct slice data)
+{
+    rpc_append_error(port_output(self->roster->venue.port), self->message->id, code, text, data);
+}
+
+static void refuse_unknown(const struct exchange *self, enum rpc_code code, const char *kind,
+                           struct slice name)
+{
+    AUTO_FREE char *text =
+        alloc_format("unknown %s %.*s", kind, SLICE_ARGS(slice_head(name, MAX_QUOTED)));
+    refuse(self, code, text, SLICE(""));
+}
+
+/* Returns the count of VERSIONS if it is none of them. */
+static size_t find_version(struct slice version)
+{
+    size_t index = 0;
+    while (index < COUNT_OF(VERSIONS) && !rpc_says(version, VERSIONS[index]))
+        index++;
+    return index;
+}
+
+static void append_versions(struct buffer *out)
+{
+    for (size_t i = 0; i < COUNT_OF(VERSIONS); i++)
+        buffer_printf(out, "%s\"%s\"", i ? "," : "[", VERSIONS[i]);
+    buffer_printf(out, "]");
+}
+
+static void describe_policy(const struct policy *policy, struct buffer *out)
+{
+    static const char *const files[] = {
+        [FILES_GUARDED] = "New data files reach the real folder; other changes await review.",
+        [FILES_SCRATCH] = "The working folder can be read; writes last only for the session.",
+        [FILES_RO] = "The working folder is read-only; /tmp is writable.",
+        [FILES_RW] = "Writes to the working folder change the user's real files.",
+        [FILES_NONE] = "The working folder is an empty, temporary one.",
+    };
+    buffer_printf(out, "Runs Python in a sandbox that keeps its variables between calls. %s ",
+                  files[policy->files]);
+    if (policy->limits[LIMIT_TIMEOUT])
+        buffer_printf(out, "A cell may take %s. ", policy_limit_value(policy, LIMIT_TIMEOUT).text);
+    if (policy->limits[LIMIT_MEMORY])
+        buffer_printf(out, "A session may use %s. ", policy_limit_value(policy, LIMIT_MEMORY).text);
+    buffer_printf(out, "The network is off%s", policy->hosts.count ? ", but for" : "");
+    for (size_t i = 0; i < policy->hosts.count; i++)
+        buffer_printf(out, "%s %s", i ? "," : "", policy->hosts.items[i]);
+    buffer_printf(out, ".");
+}
+
+static void append_instructions(const struct mcp_settings *settings, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (settings->existing)
+        buffer_printf(&text, "Runs Python in the live kernel of the user's notebook, whose "
+                             "variables you share. Call `context` first to see them.");
+    else
+        describe_policy(settings->policy, &text);
+    buffer_printf(out, ",\"instructions\":");
+    jsontext_append_string(out, buffer_slice(&text));
+}
+
+static void serve_initialize(struct exchange *self)
+{
+    struct slice wanted = rpc_member(self->message->params, "protocolVersion");
+    size_t index = find_version(wanted);
+    AUTO_BUFFER struct buffer members = {0};
+    if (!jsontext_is_string(wanted)) {
+        refuse(self, RPC_INVALID_PARAMS, "\"protocolVersion\" is missing or not a string",
+               SLICE(""));
+        return;
+    }
+    buffer_printf(&members,
+                  "\"protocolVersion\":\"%s\"," CAPABILITIES ",\"serverInfo\":" RPC_SERVER_INFO,
+                  VERSIONS[index && index < COUNT_OF(VERSIONS) ? index : 1]);
+    append_instructions(self->roster->venue.settings, &members);
+    answer(self, &members);
+}
+
+static void serve_discover(struct exchange *self)
+{
+    AUTO_BUFFER struct buffer members = {0};
+    buffer_printf(&members, CAPABILITIES CACHE_HINTS ",\"supportedVersions\":");
+    append_versions(&members);
+    append_instructions(self->roster->venue.settings, &members);
+    self->stateless = true;
+    answer(self, &members);
+}
+
+static void serve_ping(struct exchange *self)
+{
+    answer(self, &(struct buffer){0});
+}
+
+static void serve_list(struct exchange *self)
+{
+    AUTO_BUFFER struct buffer members = {0};
+    buffer_printf(&members, "\"tools\":");
+    tools_append_list(&members);
+    buffer_printf(&members, "%s", self->stateless ? CACHE_HINTS : "");
+    answer(self, &members);
+}
+
+/* Bad arguments get a result and no error, so that the model sees it and can mend them. */
+static void submit(struct exchange *self, const struct tool *tool, struct slice arguments)
+{
+    struct error error;
+    struct seat *seat = tools_check(tool, arguments, &error) < 0
+                            ? NULL
+                            : roster_admit(self->roster, tool, arguments, &error);
+    if (seat) {
+        seat_submit(seat, call_new(self->roster->venue.port, tool, self->message, self->stateless));
+        return;
+    }
+    AUTO_VERDICT struct verdict verdict = {.failed = true};
+    AUTO_BUFFER struct buffer members = {0};
+    buffer_printf(&verdict.state, " Nothing ran or changed: %s.", error.text);
+    verdict_append(&verdict, SLICE(""), &members);
+    answer(self, &members);
+}
+
+static void serve_call(struct exchange *self)
+{
+    struct slice name = rpc_member(self->message->params, "name");
+    struct slice arguments = rpc_member(self->message->params, "arguments");
+    const struct tool *tool = tools_find(name);
+    struct seat *seat;
+    if (!jsontext_is_string(name))
+        refuse(self, RPC_INVALID_PARAMS, "\"name\" is missing or not a string", SLICE(""));
+    else if (!tool)
+        refuse_unknown(self, RPC_INVALID_PARAMS, "tool", name);
+    else if (arguments.size && !jsontext_opens_object(arguments))
+        refuse(self, RPC_INVALID_PARAMS, "\"arguments\" has to be an object", SLICE(""));
+    else if (roster_find_call(self->roster, self->message->id, &seat))
+        refuse(self, RPC_INVALID_REQUEST, "a call with this id is still in flight", SLICE(""));
+    else
+        submit(self, tool, arguments);
+}
+
+static void refuse_version(const struct exchange *self, struct slice version)
+{
+    AUTO_BUFFER struct buffer data = {0};
+    struct slice text = jsontext_is_string(version) ? jsontext_unquoted(version) : version;
+    buffer_printf(&data, "{\"supported\":");
+    append_versions(&data);
+    buffer_printf(&data, ",\"requested\":");
+    jsontext_append_string(&data, slice_head(text, MAX_QUOTED));
+    buffer_printf(&data, "}");
+    refuse(self, RPC_BAD_VERSION, "unsupported protocol version", buffer_slice(&data));
+}
+
+static void serve_request(struct exchange *self)
+{
+    static const struct {
+        const char *name;
+        void (*serve)(struct exchange *self);
+    } methods[] = {{"initialize", serve_initialize},
+                   {"server/discover", serve_discover},
+                   {"ping", serve_ping},
+                   {"tools/list", serve_list},
+                   {"tools/call", serve_call}};
+    struct slice version = rpc_member(rpc_member(self->message->params, "_meta"),
+                                      "io.modelcontextprotocol/protocolVersion");
+    size_t i = 0;
+    while (i < COUNT_OF(methods) && !rpc_says(self->message->method, methods[i].name))
+        i++;
+    self->stateless = find_version(version) == 0;
+    if (version.size && find_version(version) == COUNT_OF(VERSIONS))
+        refuse_version(self, version);
+    else if (i == COUNT_OF(methods))
+        refuse_unknown(self, RPC_NO_METHOD, "method", self->message->method);
+    else
+        methods[i].serve(self);
+}
+
+static void cancel(struct roster *roster, struct slice params)
+{
+    struct seat *seat;
+    struct call *call = roster_find_call(roster, rpc_member(params, "requestId"), &seat);
+    if (call)
+        seat_cancel(seat, call);
+}
+
+void methods_serve(struct roster *roster, const struct rpc_message *message)
+{
+    struct exchange self = {roster, message, false};
+    if (message->code != RPC_OK)
+        refuse(&self, message->code, message->problem, SLICE(""));
+    else if (message->id.size)
+        serve_request(&self);
+    else if (rpc_says(message->method, "notifications/cancelled"))
+        cancel(roster, message->params);
+}

@@ -1,0 +1,225 @@
+#include "kernel/mcp/output_buffer.h"
+
+#include "common/json/jsontext.h"
+#include "common/utf8.h"
+#include "kernel/output/terminal.h"
+
+#include <string.h>
+
+#define MAX_OPEN_LINE (64 * KIB)
+#define MAX_LATEST_SIZE 200
+#define MAX_UPDATE_SIZE (2 * GALLERY_MAX_IMAGE_SIZE)
+
+static void close_line(struct transcript *self, struct buffer *line)
+{
+    if (buffer_size(line))
+        excerpt_add(&self->text, buffer_slice(line));
+    buffer_clear(line);
+}
+
+/* Drops what a progress bar has drawn over. */
+static void drop_redrawn(struct buffer *line)
+{
+    struct slice text = buffer_slice(line);
+    while (text.size && text.data[text.size - 1] == '\r')
+        text.size--;
+    const char *last = memrchr(text.data, '\r', text.size);
+    buffer_consume(line, last ? (size_t)(last - text.data) : 0);
+}
+
+/* A nested bar moves the cursor up, so that the next newline leads back to its own row. */
+static void fold_rises(struct buffer *text)
+{
+    static const char rise[] = "\033[A\n";
+    AUTO_BUFFER struct buffer folded = {0};
+    struct slice rest = buffer_slice(text);
+    struct slice part;
+    for (const char *found; (found = memmem(rest.data, rest.size, rise, strlen(rise)));) {
+        slice_take(&rest, (size_t)(found - rest.data), &part);
+        buffer_append(&folded, part);
+        buffer_append(&folded, SLICE("\r"));
+        slice_take(&rest, strlen(rise), &part);
+    }
+    buffer_append(&folded, rest);
+    buffer_set(text, buffer_slice(&folded));
+}
+
+static void note_latest(struct transcript *self, struct slice text)
+{
+    AUTO_BUFFER struct buffer plain = {0};
+    text.size -= text.size && text.data[text.size - 1] == '\n';
+    const char *newline = memrchr(text.data, '\n', text.size);
+    struct slice older;
+    slice_take(&text, newline ? (size_t)(newline + 1 - text.data) : 0, &older);
+    terminal_append_plain(&plain, text);
+    if (buffer_size(&plain))
+        buffer_set(&self->latest, utf8_head(buffer_slice(&plain), MAX_LATEST_SIZE));
+}
+
+static void take_stream(struct transcript *self, struct slice content)
+{
+    struct buffer *line =
+        &self->open_lines[slice_equals(jsontext_member(content, "name"), "\"stderr\"")];
+    jsontext_append_decoded(line, jsontext_member(content, "text"));
+    fold_rises(line);
+    struct slice text = buffer_slice(line);
+    const char *newline = memrchr(text.data, '\n', text.size);
+    size_t whole = newline ? (size_t)(newline + 1 - text.data) : 0;
+    note_latest(self, text);
+    /* A notice is not to continue a line that the cell has left open. */
+    if (whole && line == &self->open_lines[1])
+        excerpt_add_lines(&self->text, slice_head(text, whole));
+    else
+        excerpt_add(&self->text, slice_head(text, whole));
+    buffer_consume(line, whole);
+    drop_redrawn(line);
+    if (buffer_size(line) > MAX_OPEN_LINE)
+        close_line(self, line);
+}
+
+static struct slice find_first(struct slice bundle, const char *const *types)
+{
+    struct slice value = SLICE("");
+    while (*types && !value.size)
+        value = jsontext_member(bundle, *types++);
+    return value;
+}
+
+static void show(struct transcript *self, struct slice bundle)
+{
+    static const char *const images[] = {"image/png", "image/jpeg", "image/gif", "image/webp",
+                                         NULL};
+    /* Beside the first two, the plain text only names the object. */
+    static const char *const texts[] = {"text/markdown", "application/json", "text/plain",
+                                        "text/html", NULL};
+    AUTO_BUFFER struct buffer words = {0};
+    struct slice image = find_first(bundle, images);
+    struct slice text = find_first(bundle, texts);
+    if (image.size) {
+        gallery_add(&self->gallery, image, &words);
+        buffer_printf(&words, "%s", text.size ? " " : "");
+    }
+    if (jsontext_is_string(text))
+        jsontext_append_decoded(&words, text);
+    else
+        buffer_append(&words, text);
+    close_line(self, &self->open_lines[0]);
+    excerpt_add_lines(&self->text, buffer_slice(&words));
+}
+
+static void take_display(struct transcript *self, struct slice content)
+{
+    show(self, jsontext_member(content, "data"));
+}
+
+static void take_update(struct transcript *self, struct slice content)
+{
+    struct slice id = jsontext_member(jsontext_member(content, "transient"), "display_id");
+    for (size_t i = 0; id.size && content.size < MAX_UPDATE_SIZE && i < TRANSCRIPT_MAX_UPDATES;
+         i++) {
+        if (!buffer_size(&self->updates[i].id))
+            buffer_append(&self->updates[i].id, id);
+        if (slice_is_same(buffer_slice(&self->updates[i].id), id)) {
+            buffer_set(&self->updates[i].bundle, jsontext_member(content, "data"));
+            return;
+        }
+    }
+    take_display(self, content);
+}
+
+/* IPython puts a rule and a title, which the last line repeats, above the frames. */
+static bool is_decoration(struct slice line)
+{
+    static const char title[] = "  Traceback (most recent call last)";
+    return !line.size || slice_starts_with(line, "----------") ||
+           memmem(line.data, line.size, title, strlen(title));
+}
+
+static void take_error(struct transcript *self, struct slice content)
+{
+    AUTO_BUFFER struct buffer coloured = {0};
+    AUTO_BUFFER struct buffer plain = {0};
+    struct slice items = jsontext_inside(jsontext_member(content, "traceback"));
+    for (struct slice item; jsontext_take_item(&items, &item);) {
+        jsontext_append_decoded(&coloured, item);
+        buffer_printf(&coloured, "\n");
+    }
+    if (!buffer_size(&coloured)) {
+        jsontext_append_decoded(&coloured, jsontext_member(content, "ename"));
+        buffer_printf(&coloured, ": ");
+        jsontext_append_decoded(&coloured, jsontext_member(content, "evalue"));
+    }
+    terminal_append_plain(&plain, buffer_slice(&coloured));
+    for (struct slice rest = buffer_slice(&plain), line; slice_take_line(&rest, &line);)
+        if (!is_decoration(line))
+            excerpt_add_lines(&self->errors, line);
+}
+
+static void take_clear(struct transcript *self, struct slice content)
+{
+    self->clear_owed = jsontext_bool(jsontext_member(content, "wait"), false);
+    if (!self->clear_owed)
+        transcript_free(self);
+}
+
+void transcript_add(struct transcript *transcript, const char *type, struct slice content)
+{
+    static const struct {
+        const char *type;
+        void (*take)(struct transcript *self, struct slice content);
+    } outputs[] = {{"stream", take_stream},
+                   {"display_data", take_display},
+                   {"execute_result", take_display},
+                   {"update_display_data", take_update},
+                   {"error", take_error},
+                   {"clear_output", take_clear}};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        if (strcmp(type, outputs[i].type) != 0)
+            continue;
+        if (transcript->clear_owed && outputs[i].take != take_clear)
+            transcript_free(transcript);
+        outputs[i].take(transcript, content);
+    }
+}
+
+void transcript_add_reply(struct transcript *transcript, struct slice reply)
+{
+    struct slice payloads = jsontext_inside(jsontext_member(reply, "payload"));
+    for (struct slice payload; jsontext_take_item(&payloads, &payload);)
+        take_display(transcript, payload);
+    if (!jsontext_member(reply, "ename").size)
+        return;
+    /* The error that ended the cell takes the place of those that it showed and survived. */
+    excerpt_free(&transcript->errors);
+    take_error(transcript, reply);
+}
+
+void transcript_move(struct transcript *transcript, struct buffer *text, struct gallery *gallery)
+{
+    for (size_t i = 0; i < COUNT_OF(transcript->open_lines); i++) {
+        close_line(transcript, &transcript->open_lines[i]);
+        excerpt_add_lines(&transcript->text, SLICE(""));
+    }
+    for (size_t i = 0; i < TRANSCRIPT_MAX_UPDATES; i++)
+        show(transcript, buffer_slice(&transcript->updates[i].bundle));
+    excerpt_move(&transcript->text, text);
+    excerpt_move(&transcript->errors, text);
+    *gallery = transcript->gallery;
+    transcript->gallery = (struct gallery){0};
+    transcript_free(transcript);
+}
+
+void transcript_free(struct transcript *transcript)
+{
+    excerpt_free(&transcript->text);
+    excerpt_free(&transcript->errors);
+    gallery_free(&transcript->gallery);
+    for (size_t i = 0; i < COUNT_OF(transcript->open_lines); i++)
+        buffer_free(&transcript->open_lines[i]);
+    for (size_t i = 0; i < TRANSCRIPT_MAX_UPDATES; i++) {
+        buffer_free(&transcript->updates[i].id);
+        buffer_free(&transcript->updates[i].bundle);
+    }
+    buffer_free(&transcript->latest);
+    transcript->clear_owed = false;
+}

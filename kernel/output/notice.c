@@ -1,0 +1,184 @@
+#include "kernel/output/notice.h"
+
+#include "common/json/jsontree.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_LISTED 5
+#define MAX_IN_METADATA 1000
+#define MAX_NAME_SIZE 120
+
+static const struct {
+    const char *what, *consequence;
+} HITS[LIMIT_COUNT] = {
+    [LIMIT_TIMEOUT] = {"The run passed", "and was stopped."},
+    [LIMIT_MEMORY] = {"Memory use passed", "and the largest process was stopped."},
+    [LIMIT_DISK] = {"What was written passed",
+                    "or nearly filled the disk. Writes fail until files are deleted."},
+    [LIMIT_FILE_SIZE] = {"A file reached", "and could not grow further."},
+    [LIMIT_PIDS] = {"Processes and threads reached", "and no more could start."},
+    [LIMIT_OUTPUT] = {"Printed text passed", "and the rest is dropped."},
+};
+
+static void append_name(const char *name, struct buffer *out)
+{
+    struct slice head = slice_head(slice_of(name), MAX_NAME_SIZE);
+    buffer_append_masked(out, head);
+    buffer_printf(out, "%s", name[head.size] ? "..." : "");
+}
+
+static void append_list(const struct strlist *names, uint64_t count, struct buffer *out)
+{
+    for (size_t i = 0; i < names->count && i < MAX_LISTED; i++) {
+        buffer_printf(out, "%s", i ? ", " : "");
+        append_name(names->items[i], out);
+    }
+    if (count > MAX_LISTED)
+        buffer_printf(out, " and %" PRIu64 " more", count - MAX_LISTED);
+}
+
+static void append_held(const struct outcome *outcome, struct buffer *out)
+{
+    static const char *const labels[HELD_KINDS] = {"New", "Overwritten", "Deleted"};
+    size_t before = buffer_size(out);
+    for (size_t i = 0; i < HELD_KINDS; i++) {
+        if (!outcome->held[i].count)
+            continue;
+        buffer_printf(out, "%s%s: ",
+                      buffer_size(out) > before ? "" : "[redoubt] Held back from the real folder. ",
+                      labels[i]);
+        append_list(&outcome->held[i].paths, outcome->held[i].count, out);
+        buffer_printf(out, ". ");
+    }
+    if (buffer_size(out) > before)
+        buffer_printf(out, "Review with `redoubt changes diff`, then `redoubt changes apply`; in a "
+                           "cell, put %% first.\n");
+}
+
+static void append_reversed(const struct outcome *outcome, struct buffer *out)
+{
+    static const char *const labels[REVERSED_KINDS] = {
+        "Files that are as they were then",
+        "Files that stay, since they have been changed or applied from outside",
+        "Files that stay, since that version is no longer kept"};
+    for (size_t i = 0; i < REVERSED_KINDS; i++) {
+        if (!outcome->reversed[i].count)
+            continue;
+        buffer_printf(out, "[redoubt] %s: ", labels[i]);
+        append_list(&outcome->reversed[i].paths, outcome->reversed[i].count, out);
+        buffer_printf(out, ".\n");
+    }
+}
+
+static void append_files(const struct outcome *outcome, struct buffer *out)
+{
+    append_reversed(outcome, out);
+    append_held(outcome, out);
+    for (size_t i = 0; i < outcome->hints.count; i++) {
+        buffer_printf(out, "[redoubt] ");
+        buffer_append_masked(out, slice_of(outcome->hints.items[i]));
+        buffer_printf(out, "\n");
+    }
+    if (outcome->contested.count) {
+        buffer_printf(
+            out,
+            "[redoubt] Changed in the real folder, while cells still see their own held version: ");
+        append_list(&outcome->contested, outcome->contested.count, out);
+        buffer_printf(out, ". To see the real one, run `redoubt changes discard PATH`.\n");
+    }
+    for (size_t i = 0; i < outcome->problems.count; i++) {
+        buffer_printf(out, "[redoubt] A problem with files: ");
+        buffer_append_masked(out, slice_of(outcome->problems.items[i]));
+        buffer_printf(out, ".\n");
+    }
+}
+
+static void append_refusals(const struct outcome *outcome, const struct policy *policy,
+                            struct buffer *out)
+{
+    AUTO_STRLIST struct strlist denied = {0};
+    AUTO_STRLIST struct strlist direct = {0};
+    /* A lookup has no port, and is made only by code that passes the proxy by. */
+    for (char **host = outcome->refused.items; host && *host; host++)
+        strlist_add(policy->hosts.count && !strchr(*host, ':') ? &direct : &denied, *host);
+    if (outcome->unreachable && !outcome->refused.count)
+        buffer_printf(out, "[redoubt] The network is off, but for the hosts of --allow-host, which "
+                           "are reached through the proxy in $https_proxy.\n");
+    if (denied.count) {
+        buffer_printf(out, "[redoubt] Could not reach ");
+        append_list(&denied, denied.count, out);
+        buffer_printf(out, ": %s. To allow it, start with",
+                      policy->hosts.count ? "not allowed" : "the network is off");
+        for (size_t i = 0; i < denied.count && i < MAX_LISTED; i++)
+            buffer_printf(out, " --allow-host %s", denied.items[i]);
+        buffer_printf(out, "\n");
+    }
+    if (direct.count) {
+        buffer_printf(out, "[redoubt] Could not reach ");
+        append_list(&direct, direct.count, out);
+        buffer_printf(
+            out,
+            ": the hosts of --allow-host are reached only through the proxy in $https_proxy.\n");
+    }
+}
+
+void notice_append(const struct outcome *outcome, const struct policy *policy, struct buffer *out)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (!(outcome->hits & LIMIT_BIT(limit)))
+            continue;
+        buffer_printf(out, "[redoubt] %s the limit of %s (--%s) %s\n", HITS[limit].what,
+                      policy_limit_value(policy, limit).text, policy_limit_name(limit),
+                      outcome->stopped & LIMIT_BIT(limit) ? "and was stopped."
+                                                          : HITS[limit].consequence);
+    }
+    append_refusals(outcome, policy, out);
+    append_files(outcome, out);
+}
+
+void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time)
+{
+    json_t *held = json_array();
+    AUTO_LEDGER struct ledger paths = {0};
+    for (size_t kind = 0; kind < HELD_KINDS; kind++)
+        for (char **path = outcome->held[kind].paths.items; path && *path; path++)
+            ledger_add_path(&paths, *path);
+    ledger_sort(&paths);
+    for (size_t i = 0; i < LESSER(paths.count, MAX_IN_METADATA); i++)
+        if (!i || strcmp(paths.items[i].path, paths.items[i - 1].path) != 0)
+            json_array_append_new(held, jsontree_string(slice_of(paths.items[i].path)));
+    json_object_update_new(metadata, json_pack("{s:o, s:s?, s:{s:f, s:f, s:I}}", "held", held,
+                                               "limit", policy_first_limit((unsigned)outcome->hits),
+                                               "usage", "wall_s", (double)wall_time / SECOND,
+                                               "cpu_s", (double)outcome->cpu / SECOND,
+                                               "peak_memory", (json_int_t)outcome->peak_memory));
+}
+
+unsigned notice_find_clues(struct slice text)
+{
+    static const struct {
+        const char *mark;
+        unsigned clue;
+    } marks[] = {{"[Errno 27]", CLUE_TOO_LARGE},   {"[Errno 101]", CLUE_UNREACHABLE},
+                 {"[Errno 11]", CLUE_NO_PROCESS},  {"can't start new thread", CLUE_NO_PROCESS},
+                 {"Cannot fork", CLUE_NO_PROCESS}, {"fork: retry", CLUE_NO_PROCESS}};
+    unsigned clues = 0;
+    for (size_t i = 0; text.size && i < COUNT_OF(marks); i++)
+        clues |=
+            memmem(text.data, text.size, marks[i].mark, strlen(marks[i].mark)) ? marks[i].clue : 0;
+    return clues;
+}
+
+void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues)
+{
+    outcome->unreachable |= (clues & CLUE_UNREACHABLE) != 0;
+    if ((clues & CLUE_NO_PROCESS) && outcome->pids_uncounted)
+        outcome->hits |= LIMIT_BIT(LIMIT_PIDS);
+    if (!(clues & CLUE_TOO_LARGE))
+        return;
+    if (outcome->writes_stopped)
+        outcome->hits |= LIMIT_BIT(LIMIT_DISK);
+    else if (policy->limits[LIMIT_FILE_SIZE] && !(outcome->hits & LIMIT_BIT(LIMIT_DISK)))
+        outcome->hits |= LIMIT_BIT(LIMIT_FILE_SIZE);
+}

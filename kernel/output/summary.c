@@ -1,0 +1,279 @@
+#include "kernel/output/summary.h"
+
+#include "kernel/history/staleness.h"
+#include "kernel/output/notice.h"
+#include "kernel/planning/healing.h"
+
+#include <string.h>
+
+#define NOTICEABLE_WAIT (2 * SECOND)
+#define MAX_LISTED 20
+
+static struct indexes counts_of(const struct history *history, const struct indexes *executions)
+{
+    struct indexes counts = {0};
+    for (size_t i = 0; i < executions->count; i++)
+        if (history_is_numbered(&history->executions[executions->items[i]]))
+            indexes_add(&counts, history->executions[executions->items[i]].event.count);
+    indexes_sort(&counts);
+    return counts;
+}
+
+void account_append_counts(const struct history *history, const struct indexes *executions,
+                           struct buffer *out)
+{
+    AUTO_INDEXES struct indexes counts = counts_of(history, executions);
+    buffer_printf(out, "%s",
+                  !counts.count       ? "earlier code"
+                  : counts.count == 1 ? "execution "
+                                      : "executions ");
+    for (size_t first = 0, last = 0, listed = 0; first < counts.count; first = ++last) {
+        if (listed++ == MAX_LISTED) {
+            buffer_printf(out, " and %zu more", counts.count - first);
+            return;
+        }
+        while (last + 1 < counts.count && counts.items[last + 1] == counts.items[last] + 1)
+            last++;
+        buffer_printf(out, "%s%u", first ? ", " : "", counts.items[first]);
+        if (last > first)
+            buffer_printf(out, "-%u", counts.items[last]);
+    }
+}
+
+void account_append_names(const struct strlist *names, struct buffer *out)
+{
+    for (size_t i = 0; i < names->count && i < MAX_LISTED; i++) {
+        buffer_printf(out, "%s", i ? ", " : "");
+        buffer_append_masked(out, slice_of(names->items[i]));
+    }
+    if (names->count > MAX_LISTED)
+        buffer_printf(out, " and %zu more", names->count - MAX_LISTED);
+}
+
+static void append_list(const char *label, const struct strlist *names, struct buffer *out)
+{
+    if (!names->count)
+        return;
+    buffer_printf(out, "%s: ", label);
+    account_append_names(names, out);
+    buffer_printf(out, ". ");
+}
+
+static void append_subject(const struct execution *execution, struct buffer *out)
+{
+    if (history_is_numbered(execution))
+        buffer_printf(out, "Execution %u", execution->event.count);
+    else
+        buffer_printf(out, "An unnumbered execution");
+}
+
+static void append_mishaps(const struct history *history, const struct findings *findings,
+                           struct buffer *out)
+{
+    for (size_t i = 0; i < findings->skipped.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[findings->skipped.items[i]];
+        append_subject(execution, out);
+        buffer_printf(out, execution->unrepeatable
+                               ? " was left out because it crashed or hung when re-run. "
+                           : execution->event.undisturbed
+                               ? " ran only up to the statement that had been interrupted. "
+                               : " was left out because it had been interrupted. ");
+    }
+    for (size_t i = 0; i < findings->diverged.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[findings->diverged.items[i]];
+        append_subject(execution, out);
+        buffer_printf(out, execution->event.flags & EVENT_FAILED
+                               ? " had failed, but ran to its end this time. "
+                               : " failed this time, so part of it did not run. ");
+    }
+}
+
+void account_outlook(const struct history *history, bool has_heir, struct buffer *out)
+{
+    bool any = false;
+    for (uint32_t i = 1; i < history->key_count; i++)
+        any |= history->keys[i].kind == KEY_NAME && history->keys[i].current;
+    buffer_printf(
+        out, !any ? "No earlier cell had left any variables, so none were lost."
+             : has_heir
+                 ? "Your variables come back as they were before it, from a checkpoint."
+                 : "Your variables come back as they were before it, each when a cell needs it.");
+}
+
+void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out)
+{
+    if (plan->duration < NOTICEABLE_WAIT)
+        return;
+    AUTO_INDEXES struct indexes executions = {0};
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->steps[i].run && !plan->steps[i].skips)
+            indexes_add(&executions, plan->steps[i].execution);
+    buffer_printf(out, "Restoring your variables: re-running ");
+    account_append_counts(history, &executions, out);
+    buffer_printf(out, ", which took %s the first time.",
+                  units_time(plan->duration / SECOND * SECOND).text);
+}
+
+void account_progress(const struct history *history, const struct plan *plan, size_t step,
+                      struct buffer *out)
+{
+    const struct execution *execution = &history->executions[plan->steps[step].execution];
+    if (plan->count < 2 || execution->event.duration < NOTICEABLE_WAIT)
+        return;
+    append_subject(execution, out);
+    buffer_printf(out, " is being re-run (step %zu of %zu, %s the first time).", step + 1,
+                  plan->count, units_time(execution->event.duration / SECOND * SECOND).text);
+}
+
+static void append_lost(const struct history *history, const struct strlist *names,
+                        struct buffer *out)
+{
+    append_list("Lost", names, out);
+    for (size_t i = 0; i < names->count; i++) {
+        if (history->keys[history_find_key(history, slice_of(names->items[i]))].lost) {
+            buffer_printf(out, "Using %s raises StateLost, which says why. ",
+                          names->count == 1 ? "it" : "one");
+            return;
+        }
+    }
+}
+
+static void append_background(const struct findings *findings, struct buffer *out)
+{
+    if (findings->left_running)
+        buffer_printf(out, "Threads or processes were started again and still run, so they may "
+                           "repeat what they wrote. ");
+    append_list("Open files that have been set back", &findings->files, out);
+    if (findings->processes_ended)
+        buffer_printf(out, "The processes that earlier cells left running have been ended. ");
+    if (findings->tasks_set_back)
+        buffer_printf(out, "Threads and tasks go on from where they were at the checkpoint. ");
+}
+
+void account_result(const struct history *history, const struct findings *findings,
+                    struct buffer *out)
+{
+    if (findings->from_checkpoint && !findings->on_purpose) {
+        buffer_printf(out, "Restored your variables from a checkpoint");
+        if (findings->replayed.count && !findings->restored.count) {
+            buffer_printf(out, " and by re-running ");
+            account_append_counts(history, &findings->replayed, out);
+        }
+        buffer_printf(out, ". ");
+    }
+    if (findings->restored.count) {
+        buffer_printf(out, "Restored ");
+        account_append_names(&findings->restored, out);
+        buffer_printf(out, "%s%s", findings->loaded.count ? " from saved values" : "",
+                      !findings->replayed.count ? ""
+                      : findings->loaded.count  ? " and by re-running "
+                                                : " by re-running ");
+        if (findings->replayed.count)
+            account_append_counts(history, &findings->replayed, out);
+        buffer_printf(out, ". ");
+    }
+    append_mishaps(history, findings, out);
+    append_lost(history, &findings->lost, out);
+    append_list("Came back different", &findings->changed, out);
+    append_list("Could not be checked", &findings->unverified, out);
+    append_background(findings, out);
+}
+
+void account_suggestion(const struct history *history, uint32_t key, struct buffer *out)
+{
+    static const char *const reasons[] = {
+        [HINDRANCE_NONE] = "It can run now: run it again.",
+        [HINDRANCE_OTHER_ERROR] = "Fix it and run it again.",
+        [HINDRANCE_DELETED] = "Its cell has been deleted.",
+        [HINDRANCE_EFFECTS] = "It is not re-run for you, since it had already changed something.",
+        [HINDRANCE_ORDER] = "It is not re-run for you, since a name that it reads has changed "
+                            "since, or comes from a cell that never finished.",
+        [HINDRANCE_OUTSIDE] = "It is not re-run for you, since it writes a file, uses the network "
+                              "or uses what a later cell has changed.",
+        [HINDRANCE_UPSTREAM] = "What it lacked is still missing.",
+    };
+    AUTO_INDEXES struct indexes executions = {0};
+    enum hindrance hindrance = healing_plan(history, key, &executions);
+    if (hindrance == HINDRANCE_NO_CELL)
+        return;
+    append_subject(&history->executions[history->keys[key].promiser - 1], out);
+    buffer_printf(out, " would have bound ");
+    buffer_append_masked(out, slice_of(history->keys[key].name));
+    buffer_printf(out, ", but failed. %s", reasons[hindrance]);
+}
+
+static json_t *to_array(const struct strlist *names)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < names->count; i++)
+        json_array_append_new(array, json_string(names->items[i]));
+    return array;
+}
+
+json_t *account_list_counts(const struct history *history, const struct indexes *executions)
+{
+    AUTO_INDEXES struct indexes counts = counts_of(history, executions);
+    json_t *array = json_array();
+    for (size_t i = 0; i < counts.count; i++)
+        json_array_append_new(array, json_integer(counts.items[i]));
+    return array;
+}
+
+/* Takes over `keys`. */
+static json_t *to_names(const struct history *history, struct indexes keys)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    indexes_sort(&keys);
+    history_list_names(history, &keys, &names);
+    indexes_free(&keys);
+    return to_array(&names);
+}
+
+/* Of the hidden state that it has changed, what decides which files and programs are found. */
+static json_t *list_settings(const struct history *history, const struct execution *execution)
+{
+    json_t *array = json_array();
+    FOR_RANGE (i, execution->versions) {
+        const struct key *key = &history->keys[history->versions[i].key];
+        if (key->kind == KEY_STATE && !execution->undone && !execution->same_state &&
+            (!strncmp(key->name, "os.", 3) || !strcmp(key->name, "sys.path")))
+            json_array_append_new(array, json_string(key->name));
+    }
+    return array;
+}
+
+json_t *account_metadata(const struct tidings *tidings)
+{
+    static const struct findings no_findings;
+    static const struct execution no_execution;
+    static const struct outcome no_outcome;
+    static const struct history no_history;
+    const struct history *history = tidings->history ? tidings->history : &no_history;
+    const struct findings *findings = tidings->findings ? tidings->findings : &no_findings;
+    const struct execution *execution = tidings->execution ? tidings->execution : &no_execution;
+    struct indexes reads = {0};
+    struct indexes writes = {0};
+    AUTO_STRLIST struct strlist stale = {0};
+    for (uint32_t i = execution->inputs.first; i < execution->named_inputs_end; i++)
+        if (history->inputs[i].version)
+            indexes_add(&reads, history->inputs[i].key);
+    for (uint32_t i = execution->first_named_version; i < execution->versions.end; i++)
+        if (!execution->undone)
+            indexes_add(&writes, history->versions[i].key);
+    staleness_list_names(history, &stale);
+    json_t *metadata = json_pack(
+        "{s:o, s:o, s:[s*, s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads",
+        to_names(history, reads), "writes", to_names(history, writes), "restored",
+        findings->from_checkpoint ? "checkpoint" : NULL, findings->loaded.count ? "saved" : NULL,
+        findings->replayed.count ? "replay" : NULL, "replayed",
+        account_list_counts(history, &findings->replayed), "healed",
+        account_list_counts(history, &findings->healed), "lost", to_array(&findings->lost),
+        "changed", to_array(&findings->changed), "unverified", to_array(&findings->unverified),
+        "stale", to_array(&stale));
+    json_auto_t *settings = list_settings(history, execution);
+    if (json_array_size(settings))
+        json_object_set(metadata, "settings", settings);
+    notice_set_metadata(metadata, tidings->outcome ? tidings->outcome : &no_outcome,
+                        tidings->wall_time);
+    return metadata;
+}

@@ -1,0 +1,440 @@
+#include "kernel/recovery/checkpoints.h"
+
+#include "common/json/jsontext.h"
+#include "kernel/planning/undo_plan.h"
+#include "kernel/worker/request.h"
+#include "sandbox/limits/host_memory.h"
+#include "sandbox/policy/backend.h"
+
+#include <string.h>
+
+/* Copies count against --pids. Below this, cells would miss them. */
+#define LEAST_PIDS 32
+/* Forks that are only for speed or certainty take one part in this many of the cells' time. */
+#define SHARE 100
+/* So many may come ahead of that share. */
+#define BURST 1
+/* More for widgets, which an heir would have to make anew, away from the page. */
+#define WIDGET_BURST 8
+/* What an heir may have to run again: usually, and where forks have been dear. */
+#define CATCH_UP (3 * ORDER_SLOW)
+#define MAX_CATCH_UP (6 * SECOND)
+/* In bytes a microsecond. */
+#define LEAST_COPY_SPEED 250
+#define MAX_HINDRANCE_SIZE 200
+/* The open files that one checkpoint copies: at most this much, and this share of --disk. */
+#define FILE_ROOM (1024 * MIB)
+#define DISK_SHARE 8
+/* Without checkpoints, scribes count against --memory. They get this share of it. */
+#define SCRIBE_SHARE 8
+/* Threads and tasks may have done this much work that a take-over repeats. */
+#define BACKGROUND_LAG (20 * MSEC)
+
+bool checkpoints_can_fork(const struct checkpoints *checkpoints)
+{
+    uint64_t pids = checkpoints->policy->limits[LIMIT_PIDS];
+    return backend_has(checkpoints->policy->backend, BACKEND_FORKS) &&
+           (!pids || pids >= LEAST_PIDS);
+}
+
+bool checkpoints_are_on(const struct checkpoints *checkpoints)
+{
+    return checkpoints->policy->checkpoints && checkpoints_can_fork(checkpoints);
+}
+
+/* The lists */
+
+static void remove_at(struct copy_list *list, size_t index)
+{
+    list->count--;
+    memmove(&list->items[index], &list->items[index + 1],
+            (list->count - index) * sizeof *list->items);
+}
+
+static void drop_at(struct checkpoints *self, struct copy_list *list, size_t index)
+{
+    interpreter_drop_copy(self->interpreter, list->items[index].pid);
+    remove_at(list, index);
+}
+
+/* Forgets those that have ended. Returns the size of the rest. */
+static uint64_t prune(const struct checkpoints *self, struct copy_list *list)
+{
+    uint64_t size = 0;
+    for (size_t i = list->count; i-- > 0;) {
+        if (indexes_contain(interpreter_copies(self->interpreter), list->items[i].pid))
+            size += list->items[i].size;
+        else
+            remove_at(list, i);
+    }
+    return size;
+}
+
+static const struct copy *find_pid(const struct copy_list *list, uint32_t pid)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].pid == pid)
+            return &list->items[i];
+    return NULL;
+}
+
+/* Together, copies may come to hold as much as the limit again. */
+static bool fits(const struct checkpoints *self, uint64_t size)
+{
+    uint64_t limit = self->policy->limits[LIMIT_MEMORY];
+    return !limit || size <= limit;
+}
+
+/* An undo goes back to before a change, so one that has none after it is the first to go. */
+static size_t find_least_useful(const struct checkpoints *self)
+{
+    for (size_t i = 0; i + 1 < self->kept.count; i++) {
+        bool precedes_change = false;
+        for (uint32_t j = self->kept.items[i].since; j < self->kept.items[i + 1].since; j++)
+            precedes_change |= !self->history->executions[j].undone &&
+                               undo_is_change(self->history, &self->history->executions[j]);
+        if (!precedes_change)
+            return i;
+    }
+    return 0;
+}
+
+static void keep_within_bounds(struct checkpoints *self)
+{
+    uint64_t scribes = prune(self, &self->scribes);
+    for (;;) {
+        bool fit = fits(self, prune(self, &self->kept) + prune(self, &self->for_redo) + scribes);
+        if (!fit && self->for_redo.count)
+            drop_at(self, &self->for_redo, 0);
+        else if (self->kept.count > (fit ? CHECKPOINTS_KEPT : 1))
+            drop_at(self, &self->kept, find_least_useful(self));
+        else
+            return;
+    }
+}
+
+void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
+{
+    while (checkpoints->kept.count &&
+           checkpoints->kept.items[checkpoints->kept.count - 1].since >= since)
+        drop_at(checkpoints, &checkpoints->kept, checkpoints->kept.count - 1);
+    if (checkpoints->order == ORDER_OPEN && checkpoints->ordered.since >= since)
+        checkpoints->order = ORDER_VOID;
+}
+
+/* When to fork */
+
+static usec_t cost_of_fork(const struct checkpoints *self)
+{
+    /* The first write to each page afterwards costs about as much again. */
+    return 2 * self->fork_time;
+}
+
+/* Whether it has left a name that could not be checked after a replay. */
+static bool is_uncheckable(const struct history *history, const struct execution *execution)
+{
+    FOR_RANGE (i, execution->versions)
+        if (history->keys[history->versions[i].key].kind == KEY_NAME &&
+            slice_equals(history->versions[i].data, EFFECT_UNKNOWN))
+            return true;
+    return false;
+}
+
+static bool bars_catching_up(const struct execution *execution)
+{
+    return execution->is_volatile || (execution->event.flags & EVENT_INTERRUPTED);
+}
+
+/*
+ * A cell that writes all over a large array has Linux copy it, and so is slow only for the fork.
+ * Taking that for work would lead to a fork after each such cell.
+ */
+static usec_t time_of_copying(const struct checkpoints *self, const struct completion *completion)
+{
+    bool has_grown = completion->memory > self->memory + self->memory / 8;
+    if (has_grown || !self->kept.count || completion->system_time < self->system_time)
+        return 0;
+    return LESSER(completion->system_time - self->system_time, self->memory / LEAST_COPY_SPEED);
+}
+
+static enum urgency judge(struct checkpoints *self, struct execution *execution, usec_t copying)
+{
+    usec_t cost = cost_of_fork(self);
+    usec_t work = execution->event.duration - LESSER(copying, execution->event.duration);
+    self->uncovered += work;
+    self->debt += execution->event.duration - work;
+    self->debt -= LESSER(self->debt, work / SHARE);
+    if (execution->event.kind == EVENT_CALLBACK)
+        return URGENCY_BEFORE_CELL;
+    execution->is_volatile |=
+        work >= ORDER_SLOW || self->uncovered >= LESSER(CATCH_UP + 3 * self->debt, MAX_CATCH_UP);
+    if (self->traffic != self->covered_traffic && self->debt <= WIDGET_BURST * cost)
+        return URGENCY_NOW;
+    bool worth_it = self->uncovered >= cost || is_uncheckable(self->history, execution);
+    return bars_catching_up(execution) || (worth_it && self->debt <= BURST * cost)
+               ? URGENCY_NOW
+               : URGENCY_WHEN_IDLE;
+}
+
+void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
+                      struct execution *execution)
+{
+    enum urgency urgency =
+        execution ? judge(checkpoints, execution, time_of_copying(checkpoints, completion))
+                  : URGENCY_NONE;
+    checkpoints->memory = completion->memory;
+    checkpoints->system_time = completion->system_time;
+    checkpoints->unsaved = completion->unsaved;
+    checkpoints->unprinted = completion->unprinted;
+    checkpoints->has_background = completion->background;
+    /* An idle fork would push out one that an undo could use. */
+    if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
+        urgency = URGENCY_NONE;
+    /* No heir can repeat what a comm's message did. But a slider sends many a second. */
+    if (checkpoints->called_back)
+        urgency = GREATER(urgency, URGENCY_BEFORE_CELL);
+    if (checkpoints_are_on(checkpoints))
+        checkpoints->urgency = GREATER(checkpoints->urgency, urgency);
+}
+
+void checkpoints_note_restored(struct checkpoints *checkpoints)
+{
+    checkpoints_drop_from(checkpoints, 0);
+    checkpoints_drop_aside(checkpoints);
+    checkpoints->urgency = checkpoints_are_on(checkpoints) ? URGENCY_NOW : URGENCY_NONE;
+}
+
+static void set_hindrance(struct checkpoints *self, struct slice text)
+{
+    buffer_clear(&self->hindrance);
+    buffer_append_masked(&self->hindrance, slice_head(text, MAX_HINDRANCE_SIZE));
+}
+
+static void send_order(struct checkpoints *self, const struct terms *terms)
+{
+    AUTO_BUFFER struct buffer order = {0};
+    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER struct buffer arguments = {0};
+    if (self->policy->files == FILES_RW)
+        effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("folder"), SLICE(".")});
+    for (char **mount = self->policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("mount"),
+                                                slice_of(mount[MOUNT_TARGET])});
+    order_append(&order, "fork", NULL, terms);
+    frame_append_part(&arguments, buffer_slice(&effects));
+    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
+                        buffer_slice(&arguments));
+}
+
+bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
+{
+    struct checkpoints *self = checkpoints;
+    bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
+                     checkpoints_are_on(self) &&
+                     units_now() - self->ordered_at > BACKGROUND_LAG + self->fork_time;
+    bool due = self->urgency >= least || is_behind;
+    bool saves = self->unsaved || (self->unprinted && least == URGENCY_WHEN_IDLE);
+    if (self->order != ORDER_NONE || (!due && !saves))
+        return false;
+    uint64_t disk = self->policy->limits[LIMIT_DISK];
+    uint64_t headroom = headroom_measure();
+    uint64_t scribes = prune(self, &self->scribes);
+    struct terms terms = {
+        .checkpoint = due && self->memory <= headroom,
+        .file_room = disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM,
+        .scribe = saves && self->scribes.count < CHECKPOINTS_MAX_SCRIBES &&
+                  self->memory <= headroom &&
+                  fits(self, self->policy->checkpoints ? scribes + 2 * self->memory
+                                                       : SCRIBE_SHARE * (scribes + self->memory)),
+    };
+    if (due) {
+        set_hindrance(self,
+                      terms.checkpoint ? SLICE("") : SLICE("the machine has no room for one"));
+        self->urgency = URGENCY_NONE;
+        self->uncovered = 0;
+        self->debt = least == URGENCY_WHEN_IDLE ? 0 : self->debt + cost_of_fork(self);
+        self->covered_traffic = self->traffic;
+        self->called_back = false;
+    }
+    send_order(self, &terms);
+    self->ordered =
+        (struct copy){0, self->history->count, self->history->count, self->memory, self->traffic};
+    self->ordered_at = units_now();
+    self->ordered_when_idle = least == URGENCY_WHEN_IDLE;
+    self->order = ORDER_OPEN;
+    self->unsaved = false;
+    self->unprinted &= !saves;
+    return true;
+}
+
+bool checkpoints_are_busy(struct checkpoints *checkpoints)
+{
+    prune(checkpoints, &checkpoints->scribes);
+    return checkpoints->order != ORDER_NONE || checkpoints->scribes.count;
+}
+
+bool checkpoints_await_idle(const struct checkpoints *checkpoints)
+{
+    return checkpoints->urgency != URGENCY_NONE || checkpoints->unprinted;
+}
+
+static void add_copy(struct checkpoints *self, struct copy_list *list, struct slice pid)
+{
+    struct copy copy = self->ordered;
+    copy.pid = (uint32_t)jsontext_count(pid, 0);
+    if (copy.pid && list->count < COUNT_OF(list->items))
+        list->items[list->count++] = copy;
+}
+
+static void exempt_copies(const struct checkpoints *self)
+{
+    const struct copy_list *lists[] = {&self->kept, &self->for_redo, &self->scribes};
+    AUTO_BUFFER struct buffer pids = {0};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            buffer_append_u32(&pids, lists[i]->items[j].pid);
+    interpreter_exempt(self->interpreter, buffer_slice(&pids));
+}
+
+bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report)
+{
+    struct checkpoints *self = checkpoints;
+    if (self->order == ORDER_NONE || report->type != FRAME_DONE ||
+        report->request != INTERPRETER_OWN_REQUEST)
+        return false;
+    struct slice reply = report->completion.reply;
+    struct slice hindrance = jsontext_unquoted(jsontext_member(reply, "hindrance"));
+    size_t before = self->kept.count;
+    add_copy(self, &self->scribes, jsontext_member(reply, "scribe"));
+    add_copy(self, &self->kept, jsontext_member(reply, "checkpoint"));
+    if (hindrance.size)
+        set_hindrance(self, hindrance);
+    /* A thread may have been about to end. */
+    if (hindrance.size && !self->ordered_when_idle)
+        self->urgency = GREATER(self->urgency, URGENCY_WHEN_IDLE);
+    if (self->kept.count > before)
+        self->fork_time = LESSER(units_now() - self->ordered_at, ORDER_SLOW);
+    if (self->kept.count > before && self->order == ORDER_VOID)
+        drop_at(self, &self->kept, before);
+    self->order = ORDER_NONE;
+    keep_within_bounds(self);
+    exempt_copies(self);
+    return true;
+}
+
+/* Taking over */
+
+/* Returns UINT64_MAX if it is not to be done. */
+static usec_t time_to_catch_up(const struct history *history, uint32_t since)
+{
+    usec_t time = 0;
+    for (uint32_t i = since; i < history->count; i++) {
+        const struct execution *execution = &history->executions[i];
+        if (execution->undone || !history_ran_code(execution))
+            continue;
+        time += execution->event.duration;
+        if (bars_catching_up(execution))
+            return UINT64_MAX;
+    }
+    return time;
+}
+
+const struct copy *checkpoints_find(struct checkpoints *checkpoints)
+{
+    struct copy_list *kept = &checkpoints->kept;
+    prune(checkpoints, kept);
+    const struct copy *newest = kept->count ? &kept->items[kept->count - 1] : NULL;
+    return newest && time_to_catch_up(checkpoints->history, newest->since) != UINT64_MAX ? newest
+                                                                                         : NULL;
+}
+
+uint32_t checkpoints_choose_heir(struct checkpoints *checkpoints)
+{
+    const struct copy *found = checkpoints_find(checkpoints);
+    checkpoints->heir = found ? *found : (struct copy){0};
+    if (!found)
+        checkpoints->kept.count = checkpoints->for_redo.count = 0;
+    const struct indexes *alive = interpreter_copies(checkpoints->interpreter);
+    for (size_t i = 0; i < alive->count; i++)
+        if (!find_pid(&checkpoints->kept, alive->items[i]) &&
+            !find_pid(&checkpoints->for_redo, alive->items[i]) &&
+            !find_pid(&checkpoints->scribes, alive->items[i]))
+            interpreter_drop_copy(checkpoints->interpreter, alive->items[i]);
+    return checkpoints->heir.pid;
+}
+
+uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t execution)
+{
+    const struct copy *found = checkpoints_find(checkpoints);
+    struct copy_list *aside = &checkpoints->for_redo;
+    if (!found || found->since <= execution)
+        return 0;
+    if (aside->count == CHECKPOINTS_FOR_REDO)
+        drop_at(checkpoints, aside, 0);
+    aside->items[aside->count++] = *found;
+    checkpoints->kept.count--;
+    return found->pid;
+}
+
+const struct copy *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid)
+{
+    prune(checkpoints, &checkpoints->for_redo);
+    return find_pid(&checkpoints->for_redo, pid);
+}
+
+void checkpoints_bring_back(struct checkpoints *checkpoints, const struct copy *copy,
+                            uint32_t since)
+{
+    struct copy_list *kept = &checkpoints->kept;
+    kept->items[kept->count] = *copy;
+    kept->items[kept->count++].since = since;
+    remove_at(&checkpoints->for_redo, (size_t)(copy - checkpoints->for_redo.items));
+    keep_within_bounds(checkpoints);
+}
+
+void checkpoints_drop_aside(struct checkpoints *checkpoints)
+{
+    while (checkpoints->for_redo.count)
+        drop_at(checkpoints, &checkpoints->for_redo, 0);
+}
+
+void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *death)
+{
+    struct checkpoints *self = checkpoints;
+    self->order = ORDER_NONE;
+    self->uncovered = death->has_heir ? time_to_catch_up(self->history, self->heir.since) : 0;
+    self->urgency = self->uncovered ? URGENCY_WHEN_IDLE : URGENCY_NONE;
+    self->unsaved = self->unprinted = false;
+    if (death->has_heir) {
+        self->memory = self->heir.size;
+        self->system_time = 0;
+        return;
+    }
+    /* The next sandbox has the same pids. */
+    self->kept.count = self->scribes.count = self->for_redo.count = 0;
+    self->fork_time = self->memory = self->system_time = 0;
+}
+
+void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out)
+{
+    const struct copy *newest = checkpoints_find(checkpoints);
+    bool hindered = buffer_size(&checkpoints->hindrance);
+    if (!checkpoints_are_on(checkpoints)) {
+        buffer_printf(out, "off");
+        if (checkpoints->policy->checkpoints)
+            buffer_printf(out, ", since --pids is below %d", LEAST_PIDS);
+        return;
+    }
+    if (newest)
+        buffer_printf(out, "%zu", checkpoints->kept.count);
+    else
+        buffer_printf(out, "none%s", checkpoints->kept.count ? " that is recent enough" : "");
+    if (hindered)
+        buffer_printf(out, "; no new one can be taken, since %s. Saved values and replay stand in",
+                      buffer_string(&checkpoints->hindrance));
+}
+
+void checkpoints_free(struct checkpoints *checkpoints)
+{
+    buffer_free(&checkpoints->hindrance);
+}

@@ -1,0 +1,62 @@
+#include "kernel/recovery/file_undo.h"
+
+#include "kernel/history/io_log.h"
+
+bool file_undo_is_on(const struct policy *policy)
+{
+    return policy->files == FILES_GUARDED || policy->files == FILES_SCRATCH;
+}
+
+static uint64_t owe(struct file_undo *self, enum sandbox_step step, uint64_t subject)
+{
+    self->owed = alloc_grow(self->owed, self->count, sizeof *self->owed);
+    self->owed[self->count++] = (struct file_step){step, subject, ++self->mark};
+    return self->mark;
+}
+
+bool file_undo_take_back(struct file_undo *files, const struct history *history, uint32_t first)
+{
+    uint64_t from = 0;
+    bool is_whole = true;
+    for (uint32_t i = first; i < history->count; i++) {
+        const struct execution *execution = &history->executions[i];
+        from = from ? from : execution->file_mark;
+        is_whole &= execution->file_mark || execution->undone ||
+                    !(accesses_has_write(execution) || execution->event.kind == EVENT_FATAL);
+    }
+    if (from)
+        owe(files, STEP_TAKE_BACK, from);
+    return is_whole;
+}
+
+uint64_t file_undo_make_again(struct file_undo *files, const struct execution *execution)
+{
+    return execution->changed_files ? owe(files, STEP_MAKE_AGAIN, execution->file_mark)
+                                    : ++files->mark;
+}
+
+bool file_undo_proceed(struct file_undo *files, struct interpreter *interpreter)
+{
+    if (files->done == files->count) {
+        file_undo_free(files);
+        return false;
+    }
+    const struct file_step *next = &files->owed[files->done];
+    if (!files->is_waiting)
+        interpreter_take_step(interpreter, next->step,
+                              &(struct step_options){next->mark, next->subject, {0}});
+    files->is_waiting = true;
+    return true;
+}
+
+void file_undo_on_step_taken(struct file_undo *files)
+{
+    files->done += files->is_waiting;
+    files->is_waiting = false;
+}
+
+void file_undo_free(struct file_undo *files)
+{
+    alloc_free_at(&files->owed);
+    files->count = files->done = 0;
+}

@@ -1,0 +1,27 @@
+/* The part of an undo or a redo that the launcher does: its steps, taken one at a time. */
+#pragma once
+
+#include "kernel/history/history.h"
+#include "kernel/worker/process.h"
+
+/* All zeroes is a new one. */
+struct file_undo {
+    uint64_t mark; /* the latest; see sandbox/control/step.h */
+    struct file_step {
+        enum sandbox_step step;
+        uint64_t subject, mark;
+    } * owed;
+    size_t count, done;
+    bool is_waiting; /* for the launcher's answer; others clear this when the interpreter dies */
+};
+
+/* Whether an undo covers the project's files under this policy. */
+bool file_undo_is_on(const struct policy *policy);
+/* Returns false if those executions may have written files under an earlier kernel, which stay. */
+bool file_undo_take_back(struct file_undo *files, const struct history *history, uint32_t first);
+/* Returns the mark that they get. */
+uint64_t file_undo_make_again(struct file_undo *files, const struct execution *execution);
+/* Takes the next step. Returns false once none is owed. */
+bool file_undo_proceed(struct file_undo *files, struct interpreter *interpreter);
+void file_undo_on_step_taken(struct file_undo *files);
+void file_undo_free(struct file_undo *files);

@@ -1,0 +1,73 @@
+/*
+ * Brings waiting keys back, a round at a time: it runs the planner's steps beneath the shield, then
+ * checks each key against its fingerprint. A new interpreter's first round also gives it the
+ * session's hidden state, and tells it which keys wait. That of a checkpoint's heir catches up
+ * instead: it runs the executions since, on the namespace as it is.
+ *
+ * A value that is lost is dropped beneath the shield, since its finalizer may write or delete
+ * files.
+ */
+#pragma once
+
+#include "kernel/recovery/checkpoints.h"
+#include "kernel/recovery/restore_report.h"
+#include "kernel/recovery/step_encoder.h"
+#include "kernel/worker/timeout.h"
+
+enum recovery_state {
+    RECOVERY_IDLE,
+    RECOVERY_RAISING_SHIELD,
+    RECOVERY_OPENING,
+    RECOVERY_RUNNING,
+    RECOVERY_LOADING,
+    RECOVERY_DETACHING,
+    RECOVERY_LOWERING_SHIELD,
+    RECOVERY_CLOSING,
+    RECOVERY_KILLING, /* its interpreter has half a state */
+};
+
+struct recovery {
+    struct interpreter *interpreter;
+    struct supervisor *supervisor;
+    struct archive *archive;
+    struct findings *findings;
+    struct checkpoints *checkpoints;
+    usec_t limit; /* the time limit of a cell */
+    /* Others add to this. A round empties it, unless it has to be tried again. */
+    struct indexes wanted;
+    struct indexes accepted;  /* those of them that the user wants whatever a replay gives */
+    struct indexes retracted; /* keys that the interpreter holds as an undone cell left them */
+    bool owed;                /* a round is due even if nothing is wanted */
+    /* Others only read these. */
+    enum recovery_state state;
+    bool is_first; /* the interpreter has had no round yet, and needs one */
+    bool is_heir;  /* it comes from a checkpoint, and has yet to catch up */
+    bool forgets;  /* the round only unbinds the keys that the one before has lost */
+    struct plan plan;
+    size_t step;
+    /* The recovery's own. */
+    struct briefing briefing;
+    struct verifier verifier;
+    bool starts_over; /* it has ended the interpreter, to try again in a new one */
+    bool abandoned;   /* the round is only being wound up */
+    uint32_t counter, background;
+    size_t suspect; /* 1 + the last step that started something in the background, or 0 */
+    struct slice answers;
+};
+
+/* For a new interpreter: every key waits. */
+void recovery_start_over(struct recovery *recovery);
+bool recovery_is_running(const struct recovery *recovery);
+/* `counter` is the next execution count. */
+void recovery_begin(struct recovery *recovery, uint32_t counter);
+/* While it runs, these events are the recovery's. */
+void recovery_on_shield_moved(struct recovery *recovery);
+void recovery_on_prompt(struct recovery *recovery);
+void recovery_on_done(struct recovery *recovery, const struct completion *completion);
+/* Winds up a round that is running. What was alive before it stays so, if its step yields. */
+void recovery_cancel(struct recovery *recovery);
+/* For every death. Returns true if a step or the checkpoint was to blame, and is now left out. */
+bool recovery_on_death(struct recovery *recovery, const struct death *death);
+/* Gives up on the keys that are wanted. */
+void recovery_want_none(struct recovery *recovery);
+void recovery_free(struct recovery *recovery);

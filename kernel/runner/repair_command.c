@@ -1,0 +1,145 @@
+#include "kernel/runner/repair_command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct mender {
+    struct loop *loop;
+    struct buffer *answer;
+    pid_t pid;
+    enum { MENDER_RUNNING, MENDER_ENDED, MENDER_TIMED_OUT, MENDER_FLOODED } state;
+    struct watch output, end;
+    struct timer deadline;
+};
+
+/* Returns whether there may be more to read at once. */
+static bool read_some(struct mender *self)
+{
+    ssize_t count = buffer_read(self->answer, self->output.fd, 64 * KIB);
+    if (count == 0)
+        loop_watch(self->loop, &self->output, self->output.fd, 0);
+    if (buffer_size(self->answer) <= MENDER_MAX_ANSWER)
+        return count > 0;
+    self->state = MENDER_FLOODED;
+    loop_quit(self->loop);
+    return false;
+}
+
+static void on_output(void *context)
+{
+    read_some(context);
+}
+
+/* A server that it has left running may keep the pipe open. */
+static void on_end(void *context)
+{
+    struct mender *self = context;
+    self->state = MENDER_ENDED;
+    while (read_some(self))
+        continue;
+    loop_quit(self->loop);
+}
+
+static void on_deadline(void *context)
+{
+    struct mender *self = context;
+    self->state = MENDER_TIMED_OUT;
+    loop_quit(self->loop);
+}
+
+/* In a group of its own, and with the signals that a shell expects. */
+static int spawn(struct mender *self, const char *command, int input, int output)
+{
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    char *argv[] = {"sh", "-c", (char *)command, NULL};
+    int code = posix_spawn(&self->pid, "/bin/sh", &actions, &attributes, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    errno = code;
+    return -code;
+}
+
+/* Its stdin is a file, so that it may read as little as it likes. Returns its stdout, or -1. */
+static int start(struct mender *self, const char *command, struct buffer *request)
+{
+    AUTO_CLOSE int input = memfd_create("request", MFD_CLOEXEC);
+    int ends[2];
+    if (input < 0 || buffer_write(request, input) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
+        pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || spawn(self, command, input, theirs) < 0)
+        return -1;
+    return take_fd(&ours);
+}
+
+static int judge(const struct mender *self, int status, usec_t limit, struct error *error)
+{
+    if (self->state == MENDER_TIMED_OUT)
+        return error_set(error,
+                         "the repair command passed the time limit of %s (--repair-timeout) and "
+                         "was stopped",
+                         units_time(limit).text);
+    if (self->state == MENDER_FLOODED)
+        return error_set(error, "the repair command printed more than %s and was stopped",
+                         units_size(MENDER_MAX_ANSWER).text);
+    if (self->state == MENDER_RUNNING)
+        return error_set(error, "the repair command was interrupted");
+    if (WIFSIGNALED(status))
+        return error_set(error, "the repair command was killed by signal %d (%s)", WTERMSIG(status),
+                         strsignal(WTERMSIG(status)));
+    if (WEXITSTATUS(status))
+        return error_set(error, "the repair command failed with exit status %d",
+                         WEXITSTATUS(status));
+    return 0;
+}
+
+int mender_ask(struct driver *driver, const char *command, usec_t limit, struct buffer *request,
+               struct buffer *answer, struct error *error)
+{
+    struct mender self = {.loop = driver->loop,
+                          .answer = answer,
+                          .output = {.callback = on_output, .context = &self},
+                          .end = {.callback = on_end, .context = &self},
+                          .deadline = {.callback = on_deadline, .context = &self}};
+    AUTO_CLOSE int output = start(&self, command, request);
+    if (output < 0)
+        return error_errno(error, "cannot start the repair command");
+    AUTO_CLOSE int process = pidfd_open(self.pid, 0);
+    loop_watch(self.loop, &self.output, output, EPOLLIN);
+    loop_watch(self.loop, &self.end, process, process < 0 ? 0 : EPOLLIN);
+    if (limit)
+        loop_start_timer(self.loop, &self.deadline, limit);
+    while (process >= 0 && self.state == MENDER_RUNNING && !driver->signal)
+        loop_run(self.loop);
+    loop_stop_timer(self.loop, &self.deadline);
+    loop_watch(self.loop, &self.output, output, 0);
+    loop_watch(self.loop, &self.end, process, 0);
+    if (self.state != MENDER_ENDED)
+        kill(-self.pid, SIGKILL);
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(self.pid, &status, 0));
+    return judge(&self, status, limit, error);
+}

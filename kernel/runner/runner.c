@@ -1,0 +1,175 @@
+#include "common/json/json_edit.h"
+#include "common/json/jsontext.h"
+#include "kernel/runner/run_state.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define EXIT_BY_SIGNAL 128
+
+enum verdict { GO_ON, STOP };
+
+void runner_say(struct runner *self, const char *format, ...)
+{
+    char text[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    progress_hide(&self->progress);
+    log_line("%s", text);
+}
+
+int runner_save(struct runner *self, struct error *error)
+{
+    struct notebook *notebook = self->notebook;
+    AUTO_BUFFER struct buffer widgets = {0};
+    AUTO_BUFFER struct buffer contents = {0};
+    struct slice language = jsontext_member(buffer_slice(&self->driver.info), "language_info");
+    if (!self->options->destination->path)
+        return 0;
+    if (jsontext_opens_object(language))
+        splice_set(&notebook->metadata, "language_info", language);
+    if (self->widgets.count) {
+        widgets_append_state(&self->widgets, &widgets);
+        splice_set(&notebook->metadata, "widgets", buffer_slice(&widgets));
+    }
+    notebook_append(notebook, &contents);
+    return destination_write(self->options->destination, &contents, error);
+}
+
+static void tell_of_failure(struct runner *self, bool with_frames)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    execution_append_error(self, with_frames, &text);
+    struct slice rest = buffer_slice(&text);
+    struct slice headline = SLICE("");
+    slice_take_line(&rest, &headline);
+    runner_say(self, "cell %zu failed: %.*s", self->current, SLICE_ARGS(headline));
+    if (rest.size)
+        fprintf(stderr, "%.*s\n", SLICE_ARGS(rest));
+}
+
+static void advance(struct runner *self)
+{
+    self->count += self->notebook->cells[self->current++].count > 0;
+}
+
+static int meet_failure(struct runner *self, struct error *error)
+{
+    const struct run_options *options = self->options;
+    bool repairs = options->repair && self->traces[self->current].attempts < options->attempts;
+    tell_of_failure(self, !repairs);
+    int repaired = repairs ? repair_attempt(self, error) : 0;
+    if (repaired)
+        return repaired < 0 ? repaired : GO_ON;
+    if (options->repair && !repairs)
+        runner_say(self, "cell %zu still fails after %" PRIu64 " repair%s (--attempts)",
+                   self->current, options->attempts, options->attempts == 1 ? "" : "s");
+    advance(self);
+    return options->keep_going ? GO_ON : STOP;
+}
+
+/* Deals with the current cell, and moves on or back. Returns a verdict or a negative errno. */
+static int take_step(struct runner *self, struct error *error)
+{
+    struct trace *trace = &self->traces[self->current];
+    int reused = rewinding_reuse(self, error);
+    if (reused < 0)
+        return reused;
+    if (!reused)
+        rewinding_supersede(self);
+    bool runs = !reused && !self->doubt && notebook_runs(&self->notebook->cells[self->current]);
+    if (runs && execution_run(self, error) < 0)
+        return -EIO;
+    if (runs && trace->failed && !self->doubt)
+        return meet_failure(self, error);
+    advance(self);
+    return runs && trace->has_exited && !self->doubt ? STOP : GO_ON;
+}
+
+static void show_progress(struct runner *self)
+{
+    size_t total = 0;
+    for (size_t i = 0; self->progress.loop && i < self->notebook->count; i++)
+        total += notebook_runs(&self->notebook->cells[i]);
+    progress_show(&self->progress, self->count, total);
+}
+
+static int run_cells(struct runner *self, struct error *error)
+{
+    int result = GO_ON;
+    while (result == GO_ON && (self->doubt || self->current < self->notebook->count)) {
+        show_progress(self);
+        result = self->doubt ? rewinding_restart(self, error) : take_step(self, error);
+    }
+    show_progress(self);
+    progress_hide(&self->progress);
+    return result < 0 ? result : 0;
+}
+
+static void tell_of_held(struct runner *self)
+{
+    AUTO_BUFFER struct buffer paths = {0};
+    for (size_t i = 0; i < self->held.count; i++)
+        buffer_printf(&paths, "%s%s", i ? ", " : "", self->held.items[i]);
+    if (self->held.count)
+        runner_say(self,
+                   "changes to files were held back, such as to %s.\n"
+                   "Review them with `redoubt changes diff` in %s.",
+                   buffer_string(&paths), self->options->folder);
+}
+
+static bool has_failures(const struct runner *self)
+{
+    for (size_t i = 0; i < self->notebook->count; i++)
+        if (self->traces[i].failed && self->traces[i].standing == STANDING_DONE)
+            return true;
+    return false;
+}
+
+static int run_and_save(struct runner *self, struct error *error)
+{
+    progress_init(&self->progress, self->driver.loop);
+    int result = driver_start(&self->driver, error);
+    /* An earlier output is worth more than a notebook in which nothing could run. */
+    if (result < 0 && !self->driver.signal)
+        return result;
+    if (result == 0)
+        result = run_cells(self, error);
+    if (result < 0)
+        runner_say(self, "%s", error->text);
+    if (buffer_size(&self->repair.record) && !self->options->destination->path)
+        runner_say(self, "without -o, the repairs are not saved");
+    repair_conclude(self);
+    tell_of_held(self);
+    if (runner_save(self, error) < 0)
+        return -EIO;
+    if (self->driver.signal)
+        return EXIT_BY_SIGNAL + self->driver.signal;
+    return result < 0 || has_failures(self) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int runner_run(struct notebook *notebook, const struct run_options *options, struct error *error)
+{
+    AUTO_FREE struct trace *traces = alloc_zeroed(notebook->count * sizeof *traces);
+    struct runner self = {
+        .options = options,
+        .notebook = notebook,
+        .traces = traces,
+        .driver = {.policy = options->policy,
+                   .flags = options->flags,
+                   .folder = options->folder,
+                   .on_published = execution_on_published,
+                   .context = &self},
+    };
+    int result = driver_open(&self.driver, error) < 0 ? -EIO : run_and_save(&self, error);
+    driver_close(&self.driver);
+    widgets_free(&self.widgets);
+    strlist_free(&self.held);
+    free(self.doubt);
+    return result;
+}

@@ -1,0 +1,262 @@
+#include "common/json/jsontext.h"
+#include "kernel/history/io_log.h"
+#include "kernel/journal/kernel_events.h"
+#include "kernel/output/summary.h"
+#include "kernel/planning/reuse.h"
+#include "kernel/planning/undo_plan.h"
+#include "kernel/session/internal.h"
+
+static bool is_sure_of_change(const struct history *history, uint32_t index)
+{
+    for (uint32_t i = history->executions[index].versions.first; i < history->version_count; i++) {
+        const struct version *version = &history->versions[i];
+        if (history->keys[version->key].kind == KEY_NAME &&
+            !history->executions[version->execution].undone &&
+            (version->tag != EFFECT_ASSUMED ||
+             history_can_compare(version->data, history->versions[version->previous].data)))
+            return true;
+    }
+    return false;
+}
+
+static void describe(const struct session *self, uint32_t index, struct buffer *out)
+{
+    const struct history *history = self->history;
+    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_STRLIST struct strlist names = {0};
+    undo_list_keys(history, index, &keys);
+    history_list_names(history, &keys, &names);
+    bool sure = !names.count || is_sure_of_change(history, index);
+    buffer_printf(out, "Your variables are as they were before execution %u",
+                  history->executions[index].event.count);
+    if (names.count)
+        buffer_printf(out, ", which %s%s changed ",
+                      undo_find_latest(history) > index + 1 ? "with the later ones " : "",
+                      sure ? "had" : "may have");
+    account_append_names(&names, out);
+    buffer_printf(out, ". What it did %s or on the network stays.%s",
+                  file_undo_is_on(self->policy) ? "outside the project" : "to files",
+                  sure ? "" : " `%redoubt undo N` goes back to before execution N.");
+}
+
+static void take_back(struct session *self, uint32_t index)
+{
+    undo_list_keys(self->history, index, &self->recovery.retracted);
+    notes_mark(self->archive, EFFECT_UNDONE, index);
+    checkpoints_drop_from(&self->checkpoints, index + 1);
+    self->undo = UNDO_OWED;
+    self->glimpse.since = 0;
+}
+
+/* 1 + the latest cell with that count, or 0. */
+static uint32_t find_count(const struct history *history, uint32_t count)
+{
+    for (uint32_t number = history->count; number > history->epoch; number--) {
+        const struct event *event = &history->executions[number - 1].event;
+        if ((event->flags & EVENT_IN_HISTORY) && event->count == count)
+            return number;
+    }
+    return 0;
+}
+
+void undoing_obey(struct session *self, struct slice count)
+{
+    const struct history *history = self->history;
+    uint64_t wanted = jsontext_count(count, 0);
+    uint32_t number = !count.size            ? undo_find_latest(history)
+                      : wanted <= UINT32_MAX ? find_count(history, (uint32_t)wanted)
+                                             : 0;
+    struct buffer *answer = &self->attempt.undone;
+    if (!number || history->executions[number - 1].undone) {
+        buffer_printf(answer, "!%s\n",
+                      number ? "that execution has been undone already"
+                      : count.size
+                          ? "`%redoubt undo` takes the count of an earlier execution, or nothing"
+                          : "there is no cell left to undo");
+        return;
+    }
+    buffer_printf(answer, "Undone. ");
+    describe(self, number - 1, answer);
+    buffer_printf(answer, "\n");
+    if (!file_undo_take_back(&self->files, history, number - 1) && file_undo_is_on(self->policy))
+        buffer_printf(answer,
+                      "Files that were written before the kernel was killed stay as they are.\n");
+    redo_push(&self->redo, history, number - 1)->checkpoint =
+        checkpoints_set_aside(&self->checkpoints, number - 1);
+    take_back(self, number - 1);
+}
+
+static void record_again(struct session *self, uint32_t index, uint64_t file_mark)
+{
+    AUTO_BUFFER struct buffer effects = {0};
+    struct event event = redo_make_event(self->history, index, &effects);
+    archive_record(self->archive, &event);
+    struct execution *all = self->history->executions;
+    all[self->history->count - 1].file_mark = file_mark;
+    all[self->history->count - 1].changed_files = all[index].changed_files;
+}
+
+/* The checkpoint from before the undo lacks what has been shown since. */
+static void await_results(struct history *history, uint32_t first, uint32_t end)
+{
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        struct key *key = &history->keys[i];
+        uint32_t maker = history->versions[key->current].execution;
+        key->waiting |= key->current && key->kind == KEY_RESULT && maker >= first && maker < end;
+    }
+}
+
+void undoing_redo(struct session *self)
+{
+    struct history *history = self->history;
+    if (!self->redo.count) {
+        buffer_printf(&self->attempt.undone, "!there is no undo to reverse\n");
+        return;
+    }
+    const struct redo *redo = &self->redo.items[self->redo.count - 1];
+    const struct copy *copy = checkpoints_find_aside(&self->checkpoints, redo->checkpoint);
+    uint32_t first = history->count;
+    uint32_t since = first;
+    for (size_t i = 0; i < redo->undone.count; i++) {
+        uint32_t index = redo->undone.items[i];
+        record_again(self, index, file_undo_make_again(&self->files, &history->executions[index]));
+        since += copy && redo->undone.items[i] < copy->since;
+    }
+    if (copy) {
+        await_results(history, redo->note, first);
+        checkpoints_bring_back(&self->checkpoints, copy, since);
+    }
+    if (first < history->count)
+        undo_list_keys(history, first, &self->recovery.retracted);
+    buffer_printf(&self->attempt.undone,
+                  "Redone. Your variables are as they were before the undo.\n");
+    redo_pop(&self->redo);
+    self->undo = UNDO_OWED;
+    self->glimpse.since = 0;
+}
+
+void undoing_forget_redo(struct session *self)
+{
+    redo_clear(&self->redo);
+    checkpoints_drop_aside(&self->checkpoints);
+}
+
+void undoing_take_back_newest(struct session *self)
+{
+    take_back(self, self->history->count - 1);
+}
+
+void undoing_roll_back(struct session *self)
+{
+    uint32_t index = self->history->count - 1;
+    AUTO_BUFFER struct buffer text = {0};
+    if (!undo_has_work(self->history, &self->history->executions[index]))
+        return;
+    buffer_printf(&text, "Rolled back (--on-error rollback). ");
+    describe(self, index, &text);
+    job_notify(self, &text);
+    take_back(self, index);
+}
+
+static void rewind_to(struct session *self, uint32_t index, bool has_files, struct buffer *reply)
+{
+    while (index < self->history->count && self->history->executions[index].undone)
+        index++;
+    accesses_append_leftovers(self->history, index, has_files, reply);
+    if (index < self->history->count)
+        take_back(self, index);
+}
+
+/* Its names wait, and so come back from its saved values or by a replay. */
+static bool reuse(struct session *self, uint32_t index)
+{
+    struct history *history = self->history;
+    AUTO_INDEXES struct indexes keys = {0};
+    if (!reuse_is_sound(history, index))
+        return false;
+    record_again(self, index, self->files.mark);
+    undo_list_keys(history, history->count - 1, &keys);
+    undo_make_wait(history, &keys);
+    for (size_t i = 0; i < keys.count; i++)
+        indexes_add(&self->recovery.retracted, keys.items[i]);
+    checkpoints_drop_from(&self->checkpoints, 0);
+    self->recovery.owed = true;
+    return true;
+}
+
+/* First, since the reply depends on whether that works. */
+static void move_files(struct session *self, uint32_t index)
+{
+    if (self->job->kind == JOB_REWIND)
+        file_undo_take_back(&self->files, self->history, index);
+    else if (reuse_is_sound(self->history, index))
+        file_undo_make_again(&self->files, &self->history->executions[index]);
+    self->attempt.has_moved_files = true;
+    job_advance_soon(self);
+}
+
+void undoing_serve(struct session *self)
+{
+    uint32_t number = find_count(self->history, self->job->execution);
+    AUTO_BUFFER struct buffer reply = {0};
+    if (!number) {
+        job_fail(self, "BadRequest", "there has been no execution with that count.");
+        return;
+    }
+    undoing_forget_redo(self);
+    if (!self->attempt.has_moved_files) {
+        move_files(self, number - 1);
+        return;
+    }
+    /* The reply tells of them, and no later cell. */
+    AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
+    bool has_files =
+        !outcome.reversed[REVERSED_CHANGED].count && !outcome.reversed[REVERSED_GONE].count;
+    buffer_printf(&reply, "{\"status\":\"ok\",");
+    if (self->job->kind == JOB_REWIND)
+        rewind_to(self, number - 1, has_files, &reply);
+    else
+        buffer_printf(&reply, "\"reused\":%s",
+                      has_files && reuse(self, number - 1) ? "true" : "false");
+    buffer_printf(&reply, "}");
+    job_end(self, (struct job_result){.reply = buffer_slice(&reply)});
+}
+
+/*
+ * A library's own state cannot be set back in the interpreter that has it, and a replay there could
+ * reach the real file of a handle that is still open.
+ */
+static bool needs_new_interpreter(const struct session *self)
+{
+    const struct history *history = self->history;
+    const struct indexes *keys = &self->recovery.retracted;
+    struct plan plan;
+    bool needs = false;
+    for (size_t i = 0; i < keys->count; i++)
+        needs |= history->keys[keys->items[i]].kind == KEY_MODULE;
+    planner_plan(history, keys, true, &plan);
+    for (size_t i = 0; i < plan.count; i++) {
+        const struct execution *execution = &history->executions[plan.steps[i].execution];
+        needs |= plan.steps[i].run &&
+                 (execution->is_tied || planner_find_live_library(history, execution));
+    }
+    plan_free(&plan);
+    return needs;
+}
+
+void undoing_carry_out(struct session *self)
+{
+    bool has_checkpoint = checkpoints_find(&self->checkpoints);
+    if (!has_checkpoint)
+        undo_make_wait(self->history, &self->recovery.retracted);
+    if (has_checkpoint || needs_new_interpreter(self)) {
+        self->undo = UNDO_SWAPPING;
+        interpreter_stop(self->interpreter);
+        return;
+    }
+    /* Only what was changed comes back by the other ways. The rest stays alive. */
+    checkpoints_drop_from(&self->checkpoints, 0);
+    self->recovery.owed = true;
+    self->undo = UNDO_NONE;
+    job_advance_soon(self);
+}

@@ -1,0 +1,134 @@
+#include "kernel/worker/decode.h"
+
+#include "common/json/jsontext.h"
+
+#include <errno.h>
+#include <jansson.h>
+
+#define ALWAYS (REPORT_WHILE_STARTING | REPORT_WHILE_READY)
+
+/* Not `status` or `execute_input`: only the kernel speaks for the kernel. */
+static const char *const PUBLISHABLE[] = {
+    "display_data", "update_display_data", "execute_result", "clear_output", "error",
+    "stream",       "comm_open",           "comm_msg",       "comm_close",
+};
+
+static int parse_object(struct slice payload, struct report *report)
+{
+    (void)report;
+    return jsontext_is_object(payload, JSONTEXT_STRICT) ? 0 : -EPROTO;
+}
+
+static int parse_publication(struct slice payload, struct report *report)
+{
+    struct publication *publication = &report->publication;
+    struct slice type;
+    if (!frame_take_part(&payload, &type) || !frame_take_part(&payload, &publication->metadata) ||
+        !frame_take_part(&payload, &publication->content) || frame_count_parts(payload) < 0)
+        return -EPROTO;
+    publication->buffers = payload;
+    for (size_t i = 0; i < COUNT_OF(PUBLISHABLE); i++)
+        if (slice_equals(type, PUBLISHABLE[i]))
+            publication->type = PUBLISHABLE[i];
+    bool fit = publication->type && frame_count_parts(payload) <= REPORT_MAX_BUFFERS &&
+               jsontext_is_object(publication->metadata, JSONTEXT_STRICT) &&
+               jsontext_is_object(publication->content, JSONTEXT_STRICT);
+    return fit ? 0 : -EBADMSG;
+}
+
+static int parse_completion(struct slice payload, struct report *report)
+{
+    struct completion *completion = &report->completion;
+    struct slice summary;
+    if (!frame_take_part(&payload, &summary) || !frame_take_part(&payload, &completion->reply) ||
+        !frame_take_part(&payload, &completion->effects) ||
+        completion->effects.size > REPORT_MAX_EFFECTS || summary.size > KIB ||
+        !jsontext_is_object(completion->reply, JSONTEXT_STRICT))
+        return -EPROTO;
+    json_auto_t *fields = json_loadb(summary.data, summary.size, 0, NULL);
+    int failed;
+    int exit;
+    int needs;
+    int undisturbed;
+    int background;
+    int unsaved;
+    int unprinted;
+    json_int_t count;
+    json_int_t memory;
+    json_int_t system_time;
+    if (json_unpack(fields, "{s:b, s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unprinted",
+                    &unprinted, "system_time", &system_time, "unsaved", &unsaved, "memory", &memory,
+                    "needs", &needs, "background", &background, "undisturbed", &undisturbed,
+                    "failed", &failed, "exit", &exit, "count", &count) ||
+        undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_COPIES || count < 1 ||
+        count > INT32_MAX)
+        return -EPROTO;
+    completion->failed = failed;
+    completion->exit = exit;
+    completion->needs = needs;
+    completion->system_time = (usec_t)system_time;
+    completion->unsaved = unsaved;
+    completion->unprinted = unprinted;
+    completion->memory = (uint64_t)memory;
+    completion->background = (uint32_t)background;
+    completion->undisturbed = (uint32_t)undisturbed;
+    completion->next_count = (uint32_t)count;
+    return 0;
+}
+
+static int parse_exit(struct slice payload, struct report *report)
+{
+    uint32_t status;
+    if (!slice_take_u32(&payload, &status))
+        return -EPROTO;
+    report->wait_status = (int)status;
+    report->text = payload;
+    return 0;
+}
+
+static const struct rule {
+    unsigned states;
+    bool answers_request;
+    size_t max_size;
+    int (*parse)(struct slice payload, struct report *report);
+} RULES[FRAME_TYPE_END] = {
+    [FRAME_READY] = {REPORT_WHILE_STARTING, false, 8 * MIB, parse_object},
+    [FRAME_STDOUT] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
+    [FRAME_STDERR] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
+    [FRAME_PUBLISH] = {ALWAYS, false, FRAME_MAX_SIZE, parse_publication},
+    [FRAME_STARTED] = {REPORT_WHILE_READY, true, 64 * KIB, NULL},
+    [FRAME_AWAITING] = {REPORT_WHILE_READY, true, 0, NULL},
+    /* A thread may ask just after its cell has ended. */
+    [FRAME_PROMPT] = {REPORT_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
+    [FRAME_DONE] = {REPORT_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
+    [FRAME_FINGERPRINTS] = {ALWAYS, false, 64 * KIB, NULL},
+    [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
+    [FRAME_COPIES] = {ALWAYS, false, FRAME_MAX_COPIES * sizeof(uint32_t), NULL},
+};
+
+int report_parse(const struct frame *frame, enum report_state state, struct report *report,
+                 struct error *error)
+{
+    if (frame->type >= FRAME_TYPE_END || !(RULES[frame->type].states & state)) {
+        error_set(error, "data that is no valid frame");
+        return -EPROTO;
+    }
+    const struct rule *rule = &RULES[frame->type];
+    *report = (struct report){
+        .type = (enum frame_type)frame->type,
+        .request = frame->request,
+        .answers_request = rule->answers_request,
+        .text = frame->payload,
+    };
+    int result = frame->payload.size > rule->max_size ? -EPROTO : 0;
+    if (result == 0 && rule->parse)
+        result = rule->parse(frame->payload, report);
+    if (result == -EPROTO)
+        error_set(error, "a malformed frame of type %u", frame->type);
+    if (result == -EBADMSG)
+        error_set(error,
+                  "it has an unknown type, more than %d buffers, or JSON that is invalid or "
+                  "nested more than %d deep",
+                  REPORT_MAX_BUFFERS, JSONTEXT_MAX_DEPTH);
+    return result;
+}

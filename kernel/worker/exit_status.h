@@ -1,0 +1,32 @@
+/* How an interpreter died, and that in words. */
+#pragma once
+
+#include "sandbox/policy/policy.h"
+
+enum death_cause {
+    DEATH_VANISHED, /* the sandbox ended with no word from init: it was killed */
+    DEATH_EXITED,   /* by a signal or with a status */
+    DEATH_OUT_OF_MEMORY,
+    DEATH_OUT_OF_DISK,
+    DEATH_BAD_FRAME,
+    DEATH_SANDBOX_FAILED,
+};
+
+struct death {
+    enum death_cause cause;
+    bool was_ready;
+    bool has_heir; /* a checkpoint is taking over */
+    int wait_status;
+    /* faulthandler's report, what a failing start printed, or what else went wrong. */
+    const char *detail;
+};
+
+/* The code that was running. Both slices may be empty. */
+struct death_scene {
+    struct slice code; /* as a JSON string */
+    struct slice file_name;
+    const struct policy *policy;
+};
+
+/* Appends a clause such as "Python was killed by SIGSEGV (Segmentation fault) at line 3: ...". */
+void death_describe(const struct death *death, const struct death_scene *scene, struct buffer *out);

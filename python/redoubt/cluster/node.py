@@ -1,0 +1,102 @@
+"""The Ray task that a node runs for each kernel or notebook, for as long as that lasts.
+
+Ray's own traffic may be readable, so it carries only the address of a door, and the door's public
+key. The order, with its code and keys, comes through that door under CurveZMQ.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ray
+import zmq
+from jupyter_client.connect import port_names
+
+from redoubt.errors import RedoubtError, StartError
+from redoubt.executors import Node, start_notebook
+from redoubt.launching import Connection, Order, launch, with_ports
+from redoubt.program import Child
+
+DOOR_MS = 60_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Door:
+    node: Node
+    endpoint: str
+    key: bytes
+
+
+def _hold_port(held: contextlib.ExitStack, address: str) -> int:
+    """Linux gives a bound port to nobody else, but lets the kernel listen on it."""
+    holder = held.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((address, 0))
+    return int(holder.getsockname()[1])
+
+
+def _start_kernel(
+    order: Order, name: str, connection: Connection, address: str
+) -> tuple[Child, dict[str, Any]]:
+    with contextlib.ExitStack() as held:
+        ports = [_hold_port(held, address) for _ in port_names]
+        connection = with_ports(connection | {"transport": "tcp", "ip": address}, ports)
+        child, started = launch(order, name, connection)
+    return child, dataclasses.asdict(started)
+
+
+def _run_notebook(order: Order, path: Path, contents: bytes) -> tuple[dict[str, Any], bytes]:
+    with contextlib.ExitStack() as stack:
+        if contents:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)
+            path.write_bytes(contents)
+        _require(path)
+        ending = start_notebook(order, path).ended.result()
+    return {"status": ending.status, "log": ending.log}, ending.output
+
+
+def _require(path: Path | str) -> None:
+    if not os.path.exists(path):
+        raise StartError(
+            f"there is no {path}.\nWork in a folder that all nodes have at the same path, or "
+            "without one: files='none', or --files none."
+        )
+
+
+def _obey(door: Any, address: str) -> Child | None:
+    """Returns the kernel, if the order was for one and it has started."""
+    text, contents = door.recv_multipart()
+    request = json.loads(text)
+    order = Order(**request["order"])
+    child, output = None, b""
+    try:
+        if "notebook" in request:
+            answer, output = _run_notebook(order, Path(request["notebook"]), contents)
+        else:
+            _require(order.folder)
+            child, answer = _start_kernel(order, request["name"], request["connection"], address)
+    except StartError as error:
+        answer = {"refusal": f"on the node {address}: {error}"}
+    door.send_multipart([json.dumps(answer).encode(), output])
+    return child
+
+
+def serve() -> Iterator[Door]:
+    """If this process is killed, so is the kernel, which can then be resumed."""
+    node = Node(ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address())
+    public, secret = zmq.curve_keypair()
+    context: zmq.Context[Any]
+    with zmq.Context() as context, context.socket(zmq.REP) as door:
+        door.curve_secretkey, door.curve_server = secret, True
+        door.rcvtimeo = door.linger = DOOR_MS
+        door.bind(f"tcp://{node.address}:*")
+        yield Door(node, door.getsockopt_string(zmq.LAST_ENDPOINT), public)
+        child = _obey(door, node.address)
+    if child and (ending := child.ended.result()).status:
+        raise RedoubtError(ending.cause)

@@ -1,0 +1,167 @@
+"""Sees each request of a session through, whatever becomes of the kernel or the caller."""
+
+import asyncio
+import dataclasses
+import uuid
+import warnings
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from redoubt.client import Gone, Link, Message
+from redoubt.errors import RedoubtError, starting
+from redoubt.executors import Place, Plan
+from redoubt.launching import make_keys
+from redoubt.outputs import Outputs, read_error
+from redoubt.policy import values_of
+from redoubt.results import CellError, Result, State, Usage
+
+T = TypeVar("T")
+
+# A second interrupt stops a cell by force, once the first has had a second.
+FORCE_SECONDS = 2
+DOUBTS = ("lost", "changed", "unverified")
+
+
+class Steward:
+    def __init__(self, place: Place, plan: Plan) -> None:
+        named = values_of("session", plan.order.flags)
+        flags = ["--apart"] if named else ["--apart", "--transient"]
+        self._place, self._plan = place, dataclasses.replace(plan, kernel_flags=flags)
+        self._name = uuid.uuid4().hex
+        self._keys = make_keys()
+        self._link: Link | None = None
+        self._closed = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._turn = asyncio.Lock()
+        self._unfinished: asyncio.Task[Any] | None = None
+        # What a new kernel has to find in the journal.
+        self._executions = 0
+        self._names: set[str] = set()
+        # What the next result is to carry.
+        self._untold: dict[str, set[str]] = {kind: set() for kind in DOUBTS}
+        self._outputs = Outputs()
+
+    @property
+    def node(self) -> str | None:
+        node = self._link.kernel.node if self._link else None
+        return node.address if node else None
+
+    async def open(self) -> None:
+        try:
+            async with self._turn:
+                await self._reach()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._link and self._loop is not asyncio.get_running_loop():
+            self._link.kernel.stop()
+        elif link := self._link:
+            try:
+                await link.shut_down()
+            finally:
+                link.close()
+
+    async def interrupt(self) -> None:
+        if self._link:
+            await self._link.interrupt()
+
+    async def ask(self, kind: str, content: dict[str, Any]) -> dict[str, Any]:
+        """For a request that runs nothing."""
+        async with self._turn:
+            link = await self._reach()
+            try:
+                return (await self._see_through(link.ask(kind, content, {}, self._outputs))).content
+            except Gone:
+                raise RedoubtError(f"the kernel has ended: {self._cause(link)}") from None
+
+    async def _see_through(self, work: Coroutine[Any, Any, T]) -> T:
+        """If the caller is cancelled, the work goes on, and the next call waits for it."""
+        task = self._unfinished = asyncio.create_task(work)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return await asyncio.shield(task)
+
+    async def _reach(self) -> Link:
+        """A link to a kernel that has just answered."""
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            raise RedoubtError("an AsyncSession stays with its first event loop; use a Session")
+        if self._unfinished and not self._unfinished.done():
+            await asyncio.wait([self._unfinished])
+        while not self._closed:
+            if self._link and await self._link.is_alive():
+                return self._link
+            if not self._closed:
+                await self._see_through(self._start())
+        raise RedoubtError("the session is closed")
+
+    async def _start(self) -> None:
+        previous = self._link.kernel if self._link else None
+        with starting():
+            kernel = await self._place.start_kernel(self._plan, self._name, self._keys, previous)
+            link = Link(kernel)
+        if self._link:
+            self._link.close()
+        self._link = link
+        if self._closed:
+            await self.close()
+        if kernel.started.log:
+            warnings.warn(kernel.started.log, RuntimeWarning, stacklevel=1)
+        if kernel.started.executions < self._executions:
+            self._untold["lost"] |= self._names
+            self._outputs.note(
+                "The kernel has ended, and the new one could not go on from its journal. "
+                "It starts empty."
+            )
+            self._executions, self._names = 0, set()
+
+    async def execute(self, content: dict[str, Any], metadata: dict[str, Any]) -> Result:
+        async with self._turn:
+            link = await self._reach()
+            try:
+                result = await self._see_through(self._converse(link, content, metadata))
+            except asyncio.CancelledError:
+                self._unfinished = asyncio.create_task(self._cut_short(link, self._unfinished))
+                raise
+            doubts: dict[str, Any] = {kind: sorted(names) for kind, names in self._untold.items()}
+            self._untold = {kind: set() for kind in DOUBTS}
+            return dataclasses.replace(result, state=dataclasses.replace(result.state, **doubts))
+
+    @staticmethod
+    async def _cut_short(link: Link, running: asyncio.Task[Any] | None) -> None:
+        while running and not running.done():
+            await link.interrupt()
+            await asyncio.wait([running], timeout=FORCE_SECONDS)
+
+    async def _converse(
+        self, link: Link, content: dict[str, Any], metadata: dict[str, Any]
+    ) -> Result:
+        outputs, self._outputs = self._outputs, Outputs()
+        request = content | {"silent": False, "allow_stdin": False, "stop_on_error": False}
+        try:
+            reply = await link.ask("execute_request", request, metadata, outputs)
+        except Gone:
+            message = (
+                f"the kernel ended before it replied: {self._cause(link)}. The cell may have run "
+                "in part or in full, and is not sent again."
+            )
+            return Result(outputs.finish(), CellError.of("KernelDied", message), node=self.node)
+        return self._take_in(reply, outputs, counted=content["store_history"])
+
+    def _take_in(self, reply: Message, outputs: Outputs, counted: bool) -> Result:
+        details = reply.metadata.get("redoubt", {})
+        state = State.of(details)
+        execution = reply.content.get("execution_count") if counted else None
+        self._names.update(state.writes)
+        self._executions = execution or self._executions
+        for kind in DOUBTS:
+            self._untold[kind].update(getattr(state, kind))
+        outputs.add_pages(reply.content)
+        error, usage = read_error(reply.content), Usage(**details.get("usage", {}))
+        limit = details.get("limit")
+        return Result(outputs.finish(), error, state, execution, limit, usage, self.node)
+
+    def _cause(self, link: Link) -> str:
+        return "the session was closed" if self._closed else link.kernel.ended.result().cause

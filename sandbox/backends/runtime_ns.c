@@ -1,0 +1,76 @@
+#include "sandbox/backends/runtime_ns.h"
+
+#include "common/os/path.h"
+#include "sandbox/mounts/mounts.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/python/embedded.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LAST_WORDS_SIZE 1000
+
+static int become_root(struct error *error)
+{
+    AUTO_FREE char *uids = alloc_format("0 %u 1\n", geteuid());
+    AUTO_FREE char *gids = alloc_format("0 %u 1\n", getegid());
+    prctl(PR_SET_DUMPABLE, 1); /* or /proc/self is not ours to write */
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return error_errno(error, "cannot create the namespaces for the runtime");
+    if (path_write("/proc/self/setgroups", 0, SLICE("deny"), error) < 0 ||
+        path_write("/proc/self/uid_map", 0, slice_of(uids), error) < 0)
+        return -EIO;
+    return path_write("/proc/self/gid_map", 0, slice_of(gids), error);
+}
+
+static int cover(const char *path, struct error *error)
+{
+    if (mount("none", path, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV, "mode=0555") < 0)
+        return error_errno(error, "cannot cover %s", path);
+    return 0;
+}
+
+int nest_enter(struct error *error)
+{
+    if (become_root(error) < 0 || cover(MOUNTS_VAULT, error) < 0)
+        return -EIO;
+    if (mkdir(NEST_ROOT, 0755) < 0 || mount("/", NEST_ROOT, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_errno(error, "cannot bind the root for the runtime");
+    return cover(NEST_ROOT "/proc", error) < 0 ? -EIO : cover(NEST_ROOT NEST_FOLDER, error);
+}
+
+bool nest_is_for_code(const struct view_entry *entry)
+{
+    return !path_within(entry->target, "/dev") && !path_within(entry->target, "/proc") &&
+           !path_within(entry->target, "/sys") && !path_within(entry->target, NEST_FOLDER) &&
+           !path_within(entry->target, BACKEND_RUNTIME);
+}
+
+void nest_append_last_words(const char *store, struct buffer *out)
+{
+    AUTO_FREE char *path = alloc_format("%s/" NEST_LOG, store);
+    AUTO_CLOSE int log = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_BUFFER struct buffer text = {0};
+    lseek(log, -LAST_WORDS_SIZE, SEEK_END);
+    buffer_read(&text, log, LAST_WORDS_SIZE);
+    for (struct slice rest = buffer_slice(&text), line; slice_take_line(&rest, &line);) {
+        buffer_printf(out, "\n");
+        line.size -= line.size && line.data[line.size - 1] == '\r'; /* from a serial console */
+        buffer_append_masked(out, line);
+    }
+}
+
+bool nest_is_constant(const struct view *view, const struct view_entry *entry)
+{
+    struct stat status;
+    if (view_find_holder(view, entry->target) || !nest_is_for_code(entry) ||
+        path_within(entry->target, PAYLOAD_CODE) || entry->kind != VIEW_SYSTEM ||
+        stat(entry->target, &status) < 0 || !S_ISDIR(status.st_mode))
+        return false;
+    return !view_holds_others(view, entry);
+}

@@ -1,0 +1,62 @@
+/* What the trusted side has seen of a sandbox since it was last asked. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/strlist.h"
+#include "sandbox/layers/change_index.h"
+#include "sandbox/policy/spec.h"
+
+enum held_kind { HELD_NEW, HELD_OVERWRITTEN, HELD_DELETED, HELD_KINDS };
+/* What an undo or a redo has done about a file. */
+enum reversed { REVERSED_DONE, REVERSED_CHANGED, REVERSED_GONE, REVERSED_KINDS };
+
+/* Paths count from the working folder. The list is cut short, and the count is not. */
+struct path_list {
+    struct strlist paths;
+    uint64_t count;
+};
+
+/* Of a STEP_REVIEW. */
+struct review_answer {
+    struct strlist text; /* one item, or none */
+    struct strlist failures;
+    uint64_t handled, token;
+};
+
+/* All zeroes is an empty one. Each list has a bound, past which nothing is added. */
+struct outcome {
+    uint64_t hits;           /* a mask of limits */
+    uint64_t stopped;        /* the same, for a limit at which the whole sandbox was killed */
+    uint64_t writes_stopped; /* it was over the disk limit at some time */
+    uint64_t unreachable;    /* code has failed to connect to an address */
+    uint64_t pids_uncounted; /* an rlimit keeps that limit, and tells nobody when it is hit */
+    uint64_t cpu;            /* microseconds */
+    uint64_t peak_memory;
+    uint64_t changed_files; /* in a way that an undo can take back */
+    struct path_list held[HELD_KINDS], reversed[REVERSED_KINDS];
+    struct strlist contested; /* held, and now changed in the real folder too */
+    struct strlist refused;   /* hosts */
+    struct strlist problems;
+    struct strlist hints;        /* sentences */
+    struct review_answer answer; /* it is not merged */
+};
+
+#define AUTO_OUTCOME CLEANUP(outcome_free)
+
+/* Paths count from the spec's project. This passes over an empty new folder, and what is no change.
+ */
+void outcome_add_held(struct outcome *outcome, const struct spec *spec,
+                      const struct ledger *changes, const struct change *change);
+void outcome_add_reversed(struct outcome *outcome, const struct spec *spec, const char *path,
+                          enum reversed how);
+void outcome_add_contested(struct outcome *outcome, const struct spec *spec, const char *path);
+void outcome_add_refused(struct outcome *outcome, const char *host);
+void outcome_add_problem(struct outcome *outcome, const char *text);
+void outcome_add_hint(struct outcome *outcome, const char *text);
+void outcome_merge(struct outcome *outcome, const struct outcome *later);
+/* Leaves it empty. */
+void outcome_free(struct outcome *outcome);
+
+/* As a frame's payload. */
+void outcome_encode(const struct outcome *outcome, struct buffer *payload);
+bool outcome_decode(struct outcome *outcome, struct slice payload);

@@ -1,0 +1,31 @@
+/* What the owner of a sandbox has the trusted side do between requests. */
+#pragma once
+
+#include "common/fields.h"
+#include "common/strlist.h"
+
+enum sandbox_step {
+    STEP_REFRESH,    /* before one: let it see what others have changed */
+    STEP_SETTLE,     /* after one: publish or hold what it has written, and report on the limits */
+    STEP_HOLD,       /* the same after a death that the sandbox outlives: open files are held */
+    STEP_TAKE_BACK,  /* undo the changes to files from the mark `subject` on */
+    STEP_MAKE_AGAIN, /* redo those of that mark */
+    STEP_REVIEW,     /* of held changes; the words are the action and the paths */
+    /* While the shield is up the network is closed, and writes are undone when it comes down. */
+    STEP_RAISE_SHIELD,
+    STEP_LOWER_SHIELD,
+};
+
+/* The mark of changes that are the user's, and that nothing takes back. */
+#define STEP_NO_UNDO UINT64_MAX
+
+/* All zeroes is none. A mark is a number that grows, and names the changes made from then on. */
+struct step_options {
+    uint64_t mark;
+    /* For STEP_SETTLE, a mark to take back at once. For STEP_REVIEW, the token that is expected. */
+    uint64_t subject;
+    /* For STEP_SETTLE, the paths that code has been denied; see mounts/denials.h. */
+    struct strlist words;
+};
+
+extern const struct field STEP_FIELDS[];

@@ -1,0 +1,23 @@
+#include "sandbox/init/reaper.h"
+
+#include "sandbox/init/init.h"
+#include "sandbox/init/writes.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define RUNTIME_PID 2
+
+void keeper_run(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    close(INIT_STREAM_FD);
+    for (siginfo_t signal;;) {
+        for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+            if (pid == RUNTIME_PID)
+                return;
+        if (sigwaitinfo(&all, &signal) > 0)
+            writes_obey(signal.si_signo, signal.si_pid);
+    }
+}

@@ -1,0 +1,28 @@
+/* The steps that turn a new process into a sandbox's init. */
+#pragma once
+
+#include "common/os/idmap.h"
+#include "sandbox/mounts/mount_plan.h"
+
+/* The bytes that the launcher sends; see below. Only its second can be the latter. */
+#define CONFINE_GO "."
+#define CONFINE_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
+
+struct confinement {
+    const struct spec *spec;
+    struct view *view;
+    struct identity identity;
+    int stream;
+    /*
+     * A socket to the launcher, which sends one byte once the ids are mapped and one, with the
+     * doors of its cgroups, once the limits are ready. It gets back the handles, and the end of the
+     * socket when init runs; in place of either, the text of an error.
+     */
+    int launcher;
+    /* The process's own. */
+    bool count_processes;
+    int log; /* for a back end's runtime */
+};
+
+/* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */
+pid_t confine_start(struct confinement *confinement, struct error *error);

@@ -1,0 +1,80 @@
+#include "sandbox/launcher/handles.h"
+
+#include "common/os/fd_passing.h"
+#include "common/os/path.h"
+#include "sandbox/network/dns.h"
+#include "sandbox/network/proxy.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/mount.h>
+
+static bool is_wanted(const struct spec *spec, const struct view *view, int handle)
+{
+    return handle >= HANDLE_OVERLAY
+               ? spec_has_overlay(spec) && handle <= HANDLE_REFRESHER + (int)view->overlays.count
+               : handle != HANDLE_PROXY || spec->hosts.count;
+}
+
+static int open_socket(int type, const char *host, uint16_t port)
+{
+    struct sockaddr_in address = {AF_INET, htons(port), {inet_addr(host)}, {0}};
+    AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
+        return -1;
+    return take_fd(&fd);
+}
+
+static int pick_overlay(const struct spec *spec, const char *relative)
+{
+    AUTO_FREE char *path = path_join(spec->project, relative);
+    return fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
+}
+
+static int open_handle(const struct spec *spec, const struct view *view, int handle)
+{
+    switch (handle) {
+    case HANDLE_PROC:
+        return open("/proc", O_PATH | O_CLOEXEC);
+    case HANDLE_SHM:
+        return open("/dev/shm", O_PATH | O_CLOEXEC);
+    case HANDLE_DNS:
+        return open_socket(SOCK_DGRAM, DNS_ADDRESS, DNS_PORT);
+    case HANDLE_PROXY:
+        return open_socket(SOCK_STREAM, PROXY_ADDRESS, PROXY_PORT);
+    case HANDLE_OVERLAY:
+        return open(spec->project, O_PATH | O_CLOEXEC);
+    default:
+        return pick_overlay(spec, handle == HANDLE_REFRESHER
+                                      ? ""
+                                      : view->overlays.items[handle - HANDLE_REFRESHER - 1]);
+    }
+}
+
+int handles_send(int socket, const struct spec *spec, const struct view *view, struct error *error)
+{
+    AUTO_RIGHTS struct rights rights = {0};
+    for (int handle = 0; handle < HANDLE_COUNT; handle++)
+        if (is_wanted(spec, view, handle) &&
+            (rights.fds[rights.count++] = open_handle(spec, view, handle)) < 0)
+            return error_errno(error, "cannot open handle %d on the sandbox", handle);
+    return rights_send(socket, SLICE("."), &rights) < 0
+               ? error_errno(error, "cannot reach the launcher")
+               : 0;
+}
+
+int handles_receive(int socket, const struct spec *spec, const struct view *view,
+                    int handles[HANDLE_COUNT], struct error *error)
+{
+    AUTO_RIGHTS struct rights rights = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    if (!rights_receive(socket, sizeof error->text, &text, &rights))
+        return error_set(error, "the sandbox ended while it was being set up");
+    if (!rights.count)
+        return error_set(error, "%s", buffer_string(&text));
+    for (int handle = 0, count = 0; handle < HANDLE_COUNT; handle++)
+        if (is_wanted(spec, view, handle))
+            handles[handle] = take_fd(&rights.fds[count++]);
+    return 0;
+}

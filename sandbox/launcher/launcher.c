@@ -1,0 +1,173 @@
+#include "sandbox/launcher/launcher.h"
+
+#include "common/os/frame_socket.h"
+#include "common/os/tree.h"
+#include "sandbox/launcher/container.h"
+#include "sandbox/limits/delegation.h"
+#include "sandbox/policy/backend.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define START_ALLOWANCE (120 * SECOND)
+#define LOOK_AGAIN (20 * MSEC)
+/* The code could claim these falsely, but could as well hit them. */
+#define GUESTS_LIMITS (LIMIT_BIT(LIMIT_MEMORY) | LIMIT_BIT(LIMIT_PIDS))
+
+struct launcher {
+    struct loop *loop;
+    struct link control;
+    struct spec spec;
+    struct enclosure *enclosure;
+    struct outcome outcome; /* not yet sent */
+    struct timer deadline;
+    bool ending;
+    uint32_t wishes;             /* for the end */
+    struct step_options options; /* of the last step, or of the end */
+};
+
+static void send_outcome(struct launcher *self, enum launcher_frame type, uint32_t request)
+{
+    AUTO_BUFFER struct buffer payload = {0};
+    outcome_encode(&self->outcome, &payload);
+    outcome_free(&self->outcome);
+    link_send(&self->control, type, request, buffer_slice(&payload));
+}
+
+/* A one-shot run's clock is kept here, since its owner may be suspended or wait for a reader. */
+static void on_deadline(void *context)
+{
+    struct launcher *self = context;
+    /* It has ended, or under a very short limit not yet begun. */
+    if (!enclosure_runs_command(self->enclosure)) {
+        loop_start_timer(self->loop, &self->deadline, LOOK_AGAIN);
+        return;
+    }
+    enclosure_stop(self->enclosure);
+    self->outcome.hits |= LIMIT_BIT(LIMIT_TIMEOUT);
+    self->outcome.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
+}
+
+static void start_clock(struct launcher *self, usec_t allowance)
+{
+    if (self->spec.once && self->spec.limits[LIMIT_TIMEOUT])
+        loop_start_timer(self->loop, &self->deadline, allowance + self->spec.limits[LIMIT_TIMEOUT]);
+}
+
+static int start(struct launcher *self, struct slice encoded, struct error *error)
+{
+    AUTO_CLOSE int stream = LAUNCHER_STREAM_FD;
+    if (!spec_decode(&self->spec, encoded))
+        return error_set(error, "the launcher cannot read its orders");
+    AUTO_BUFFER struct buffer warning = {0};
+    self->enclosure = enclosure_new(self->loop, &self->spec, &self->outcome);
+    int result = enclosure_start(self->enclosure, stream, &warning, error);
+    if (buffer_size(&warning))
+        link_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
+    start_clock(self, backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY) ? START_ALLOWANCE : 0);
+    return result;
+}
+
+static int take_step(struct launcher *self, enum sandbox_step step, struct error *error)
+{
+    int result = enclosure_take_step(self->enclosure, step, &self->options, error);
+    if (result == 0)
+        send_outcome(self, LAUNCHER_STEP_TAKEN, step);
+    return result;
+}
+
+static int adopt(struct launcher *self, struct slice encoded, struct error *error)
+{
+    CLEANUP(spec_free) struct spec takers = {0};
+    if (!spec_decode(&takers, encoded))
+        return error_set(error, "the launcher cannot read its orders");
+    if (enclosure_adopt(self->enclosure, &takers, error) < 0)
+        return -EIO;
+    start_clock(self, 0);
+    return take_step(self, STEP_REFRESH, error);
+}
+
+static void on_order(void *context, const struct frame *frame)
+{
+    struct launcher *self = context;
+    struct error error;
+    int result = 0;
+    if (self->ending)
+        return;
+    fields_free(STEP_FIELDS, &self->options);
+    self->options = (struct step_options){0};
+    if (frame->type == LAUNCHER_STEP || frame->type == LAUNCHER_END)
+        fields_decode(STEP_FIELDS, &self->options, frame->payload);
+    if (frame->type == LAUNCHER_START)
+        result = start(self, frame->payload, &error);
+    else if (frame->type == LAUNCHER_ADOPT)
+        result = adopt(self, frame->payload, &error);
+    else if (frame->type == LAUNCHER_BEGUN)
+        start_clock(self, 0);
+    else if (frame->type == LAUNCHER_DOZE)
+        enclosure_doze(self->enclosure, frame->request);
+    else if (frame->type == LAUNCHER_COPIES)
+        enclosure_exempt(self->enclosure, frame->payload);
+    else if (frame->type == LAUNCHER_HITS)
+        self->outcome.hits |= frame->request & GUESTS_LIMITS;
+    else if (frame->type == LAUNCHER_STEP)
+        result = take_step(self, (enum sandbox_step)frame->request, &error);
+    else
+        self->wishes = frame->request;
+    if (result < 0)
+        link_send(&self->control, LAUNCHER_FAILURE, 0, slice_of(error.text));
+    self->ending = result < 0 || frame->type == LAUNCHER_END;
+    if (self->ending)
+        loop_quit(self->loop);
+}
+
+static void on_kernel_gone(void *context, int code)
+{
+    struct launcher *self = context;
+    (void)code;
+    loop_quit(self->loop);
+}
+
+static void clean_up(struct launcher *self)
+{
+    if (self->enclosure)
+        enclosure_end(self->enclosure, self->wishes & LAUNCHER_PUBLISH, &self->options);
+    send_outcome(self, LAUNCHER_OVER, 0);
+    link_drain(&self->control);
+    if (self->enclosure)
+        enclosure_free(self->enclosure);
+    if ((!link_is_open(&self->control) || (self->wishes & LAUNCHER_TIDY)) && self->spec.store)
+        tree_remove(AT_FDCWD, self->spec.store);
+    spec_free(&self->spec);
+    fields_free(STEP_FIELDS, &self->options);
+    link_free(&self->control);
+    loop_free(self->loop);
+}
+
+int launcher_main(char **argv)
+{
+    /* Some clients signal each descendant of the kernel. The kernel says when this one ends. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    /* The kernel's link leads to this very program, even if its file has been replaced. */
+    AUTO_FREE char *program = alloc_format("/proc/%d/exe", getppid());
+    delegation_seek_scope(argv[2] ? NULL : (char *[]){program, LAUNCHER_COMMAND, "in-scope", NULL});
+
+    struct error error;
+    struct launcher self = {
+        .loop = loop_new(&error),
+        .control = {.on_frame = on_order, .on_end = on_kernel_gone, .context = &self},
+        .deadline = {.callback = on_deadline, .context = &self},
+    };
+    if (!self.loop) {
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    link_open(&self.control, self.loop, LAUNCHER_CONTROL_FD);
+    loop_run(self.loop);
+    clean_up(&self);
+    return EXIT_SUCCESS;
+}

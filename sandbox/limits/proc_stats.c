@@ -1,0 +1,210 @@
+#include "sandbox/limits/proc_stats.h"
+
+#include "common/os/path.h"
+#include "sandbox/init/init.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#define COPY_LINE "Name:\t" INIT_COPY_NAME "\n"
+
+/* In /proc/PID/stat, counted from the state. Four times follow each other there. */
+enum { STAT_FIRST_TIME = 11, STAT_LAST_TIME = 14 };
+
+static char *read_of(int proc, uint32_t pid, const char *name)
+{
+    AUTO_FREE char *path = alloc_format("%" PRIu32 "/%s", pid, name);
+    return path_read_setting(proc, path);
+}
+
+static uint32_t as_pid(const char *name)
+{
+    return (uint32_t)strtoul(name, NULL, 10);
+}
+
+static void add_times(struct census *census, struct resident *resident, int proc)
+{
+    AUTO_FREE char *stat = read_of(proc, resident->pid, "stat");
+    char *rest = strrchr(stat, ')'); /* the name before it may hold anything */
+    if (!rest || !rest[1])
+        return;
+    rest += 2;
+    resident->stopped = *rest == 'T';
+    const char *word;
+    for (int index = 0; index <= STAT_LAST_TIME && (word = strsep(&rest, " ")); index++)
+        if (index >= STAT_FIRST_TIME)
+            census->cpu += strtoull(word, NULL, 10) * SECOND / (usec_t)sysconf(_SC_CLK_TCK);
+}
+
+/* A process whose first thread has ended shows its memory only in the others. */
+static char *read_status(int proc, uint32_t pid)
+{
+    char *status = read_of(proc, pid, "status");
+    if (strstr(status, "\nRssAnon:") || path_find_number(status, "Threads:") < 2)
+        return status;
+    AUTO_FREE char *tasks = alloc_format("%" PRIu32 "/task", pid);
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(proc, tasks, &names);
+    free(status);
+    return read_of(proc, names.count ? as_pid(names.items[names.count - 1]) : pid, "status");
+}
+
+/* The last of its pids is that of the innermost namespace, where a back end has one of its own. */
+static bool is_ordered(const char *status, const struct ordered_copies *copies)
+{
+    const char *field = strstr(status, "\nNSpid:");
+    struct slice rest = slice_of(field ? field + 1 : "");
+    struct slice line = SLICE("");
+    slice_take_line(&rest, &line);
+    const char *tab = memrchr(line.data, '\t', line.size);
+    for (size_t i = 0; tab && i < COUNT_OF(copies->pids); i++)
+        if (copies->pids[i] == as_pid(tab))
+            return true;
+    return false;
+}
+
+static void add_resident(struct census *census, int proc, uint32_t pid,
+                         const struct ordered_copies *copies)
+{
+    AUTO_FREE char *status = read_status(proc, pid);
+    AUTO_FREE char *io = read_of(proc, pid, "io");
+    struct resident resident = {
+        .pid = pid,
+        .is_inits_child = path_find_number(status, "PPid:") == 1,
+        .has_name_of_copy = copies && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
+        .anonymous =
+            KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
+    };
+    resident.is_copy = resident.has_name_of_copy && is_ordered(status, copies);
+    resident.memory = resident.anonymous + KIB * path_find_number(status, "RssShmem:");
+    add_times(census, &resident, proc);
+    uint64_t peak = KIB * path_find_number(status, "VmHWM:");
+    *(resident.is_copy ? &census->in_copies : &census->memory) += resident.memory;
+    census->peak = GREATER(census->peak, GREATER(peak, census->memory));
+    census->threads += path_find_number(status, "Threads:");
+    census->read += path_find_number(io, "read_bytes:");
+    census->written += path_find_number(io, "write_bytes:");
+    census->cancelled += path_find_number(io, "cancelled_write_bytes:");
+    census->residents = alloc_grow(census->residents, census->count, sizeof resident);
+    census->residents[census->count++] = resident;
+}
+
+void census_take(struct census *census, int proc, const struct ordered_copies *copies)
+{
+    *census = (struct census){0};
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(proc, ".", &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (as_pid(names.items[i]))
+            add_resident(census, proc, as_pid(names.items[i]), copies);
+}
+
+bool census_refine(struct census *census, int proc, uint64_t in_shm)
+{
+    uint64_t all = 0;
+    uint64_t shared = 0;
+    uint64_t only_in_one_copy = 0;
+    uint64_t unshared = 0; /* as if those that are no copies shared nothing */
+    unsigned copies = 0;
+    for (size_t i = 0; i < census->count; i++) {
+        const struct resident *resident = &census->residents[i];
+        AUTO_FREE char *sums = read_of(proc, resident->pid, "smaps_rollup");
+        /* A process can close that file to others. It then counts in full, unless it has ended. */
+        AUTO_FREE char *status = *sums ? NULL : read_status(proc, resident->pid);
+        uint64_t share =
+            status
+                ? (strstr(status, "\nRssAnon:") ? resident->memory : 0)
+                : KIB * (path_find_number(sums, "Pss_Anon:") + path_find_number(sums, "SwapPss:"));
+        all += share;
+        shared += KIB * path_find_number(sums, "Pss_Shmem:");
+        copies += resident->is_copy;
+        if (resident->is_copy)
+            only_in_one_copy += LESSER(share, KIB * path_find_number(sums, "Private_Dirty:"));
+        else
+            unshared += status ? share : resident->anonymous;
+    }
+    uint64_t own = LESSER(unshared, all - only_in_one_copy);
+    census->memory = own + GREATER(shared, in_shm);
+    census->in_copies = all - own;
+    return copies > 1;
+}
+
+bool census_is_still(const struct census *census)
+{
+    for (const struct resident *each = census->residents; each < census->residents + census->count;
+         each++)
+        if (each->pid != 1 && (!each->stopped || !each->is_inits_child))
+            return false;
+    return census->threads == census->count;
+}
+
+struct unnamed {
+    void *seen;
+    uint64_t on_disk, in_memory;
+};
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+static void add_unnamed(struct unnamed *sum, int fds, const char *number)
+{
+    struct stat status;
+    if (fstatat(fds, number, &status, 0) < 0 || !S_ISREG(status.st_mode) || status.st_nlink)
+        return;
+    char *key = alloc_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    char **found = tsearch(key, &sum->seen, by_text);
+    if (!found || *found != key) {
+        free(key);
+        return;
+    }
+    char link[sizeof "/memfd:"] = "";
+    struct statfs system;
+    AUTO_CLOSE int file = openat(fds, number, O_PATH | O_CLOEXEC);
+    if (fstatfs(file, &system) < 0 || system.f_type != TMPFS_MAGIC)
+        sum->on_disk += (uint64_t)status.st_blocks * S_BLKSIZE;
+    else if (readlinkat(fds, number, link, sizeof link - 1) > 0 && !strcmp(link, "/memfd:"))
+        sum->in_memory += (uint64_t)status.st_blocks * S_BLKSIZE;
+}
+
+void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
+{
+    struct unnamed sum = {0};
+    AUTO_STRLIST struct strlist names = {0};
+    path_list(proc, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (!as_pid(names.items[i]))
+            continue;
+        AUTO_FREE char *path = alloc_format("%s/fd", names.items[i]);
+        AUTO_CLOSE int fds = openat(proc, path, O_PATH | O_CLOEXEC);
+        AUTO_STRLIST struct strlist numbers = {0};
+        path_list(fds, ".", &numbers);
+        for (size_t j = 0; j < numbers.count; j++)
+            add_unnamed(&sum, fds, numbers.items[j]);
+    }
+    tdestroy(sum.seen, free);
+    *on_disk = sum.on_disk;
+    *in_memory = sum.in_memory;
+}
+
+void census_signal(int proc, uint32_t pid, int number)
+{
+    AUTO_FREE char *name = alloc_format("%" PRIu32, pid);
+    AUTO_CLOSE int process = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    pidfd_send_signal(process, number, NULL, 0);
+}
+
+void census_free(struct census *census)
+{
+    alloc_free_at(&census->residents);
+    census->count = 0;
+}

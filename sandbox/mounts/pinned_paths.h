@@ -1,0 +1,12 @@
+/*
+ * Pins: names in a writable folder that cells cannot rename, delete or replace. They hold the way
+ * to what is hidden or read-only, which the next sandbox would otherwise look for in another place.
+ */
+#pragma once
+
+#include "sandbox/mounts/mount_plan.h"
+
+/* Adds to the view's pins. It only reads the host. */
+void pins_plan(struct view *view, const struct spec *spec);
+/* In the sandbox's namespaces, with capabilities: sets those that are not set. */
+int pins_set(const struct view *view, struct error *error);

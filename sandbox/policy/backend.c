@@ -1,0 +1,72 @@
+#include "sandbox/policy/backend.h"
+
+#include <string.h>
+
+static const struct backend NATIVE = {.name = "native",
+                                      .traits = BACKEND_FORKS | BACKEND_REACHES_HOSTS};
+
+const struct backend *const BACKENDS[] = {
+    &NATIVE, &BACKEND_PODMAN, &BACKEND_GVISOR, &BACKEND_MICROVM, &BACKEND_WASM, NULL,
+};
+
+bool backend_has(uint64_t backend, enum backend_trait trait)
+{
+    return BACKENDS[backend]->traits & trait;
+}
+
+bool backend_is_nested(uint64_t backend)
+{
+    return BACKENDS[backend]->list_command != NULL;
+}
+
+int backend_choose(const char *name, struct error *error)
+{
+    const char *names[COUNT_OF(BACKENDS)] = {NULL};
+    for (size_t i = 0; BACKENDS[i]; i++)
+        names[i] = BACKENDS[i]->name;
+    return policy_choose(names, name, error);
+}
+
+int backend_check(const struct policy *policy, struct error *error)
+{
+    const struct backend *backend = BACKENDS[policy->backend];
+    const struct {
+        bool is_asked;
+        enum backend_trait trait;
+        const char *flag, *lack;
+    } needs[] = {
+        {policy->checkpoints, BACKEND_FORKS, "--checkpoints auto", "keeps no forks"},
+        {policy->hosts.count > 0, BACKEND_REACHES_HOSTS, "--allow-host", "has no network"},
+        {policy->image != NULL, BACKEND_TAKES_IMAGES, "--image", "runs no image"},
+    };
+    for (size_t i = 0; i < COUNT_OF(needs); i++)
+        if (needs[i].is_asked && !(backend->traits & needs[i].trait))
+            return error_set(error, "%s: the back end %s %s", needs[i].flag, backend->name,
+                             needs[i].lack);
+    return backend->check ? backend->check(policy, error) : 0;
+}
+
+int backend_find_python(struct python *python, const struct policy *policy, bool plain,
+                        struct error *error)
+{
+    if (!policy->image)
+        return python_find(python, policy->python, plain, error);
+    *python =
+        (struct python){.executable = alloc_string(policy->python ? policy->python : "python3")};
+    return 0;
+}
+
+int backend_equip(struct spec *spec, const struct policy *policy, struct error *error)
+{
+    const struct backend *backend = BACKENDS[spec->backend];
+    uint64_t *limits = spec->limits;
+    memcpy(spec->asked, limits, sizeof spec->asked);
+    limits[LIMIT_MEMORY] += limits[LIMIT_MEMORY] ? backend->own_memory : 0;
+    limits[LIMIT_PIDS] += limits[LIMIT_PIDS] ? backend->own_pids : 0;
+    if (backend->traits & BACKEND_GROWS_FILES)
+        limits[LIMIT_FILE_SIZE] = 0;
+    int result = backend->equip ? backend->equip(spec, policy, error) : 0;
+    if (result < 0)
+        error_wrap(error, "--backend %s", backend->name);
+    return result;
+}

@@ -1,0 +1,238 @@
+#include "sandbox/policy/spec.h"
+
+#include "common/fields.h"
+#include "common/os/path.h"
+#include "sandbox/init/init.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/policy/environment.h"
+#include "sandbox/policy/masked_paths.h"
+#include "sandbox/policy/project.h"
+#include "sandbox/python/embedded.h"
+#include "sandbox/state/session_dir.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Stands in for a working folder that cannot be one, when none is wanted anyway. */
+#define NO_FOLDER "/work"
+/* A process may hold several pools, and there are to be processes besides. */
+#define PIDS_PER_POOL_THREAD 8
+
+#define FIELD(kind, name)                                                                          \
+    {                                                                                              \
+        FIELD_##kind, offsetof(struct spec, name)                                                  \
+    }
+
+static const struct field FIELDS[] = {
+    FIELD(LIST, command),
+    FIELD(LIST, env),
+    FIELD(LIST, exposed),
+    FIELD(LIST, mounts),
+    FIELD(LIST, hosts),
+    FIELD(LIST, hidden),
+    FIELD(NUMBER, copies),
+    FIELD(STRING, folder),
+    FIELD(STRING, project),
+    FIELD(STRING, home),
+    FIELD(STRING, own_home),
+    FIELD(STRING, user),
+    FIELD(STRING, bytecode),
+    FIELD(STRING, store),
+    FIELD(STRING, lasting),
+    FIELD(STRING, project_state),
+    FIELD(STRING, layer),
+    FIELD(STRING, held),
+    FIELD(NUMBER, shares),
+    FIELD(STRING, saved),
+    FIELD(NUMBER, save),
+    FIELD(NUMBER, limits[LIMIT_TIMEOUT]),
+    FIELD(NUMBER, limits[LIMIT_MEMORY]),
+    FIELD(NUMBER, limits[LIMIT_DISK]),
+    FIELD(NUMBER, limits[LIMIT_FILE_SIZE]),
+    FIELD(NUMBER, limits[LIMIT_PIDS]),
+    FIELD(NUMBER, limits[LIMIT_CPUS]),
+    FIELD(NUMBER, limits[LIMIT_IO]),
+    FIELD(NUMBER, backend),
+    FIELD(STRING, runtime),
+    FIELD(LIST, notes),
+    FIELD(LIST, devices),
+    FIELD(NUMBER, asked[LIMIT_MEMORY]),
+    FIELD(NUMBER, asked[LIMIT_PIDS]),
+    FIELD(NUMBER, asked[LIMIT_FILE_SIZE]),
+    FIELD(NUMBER, limits_mode),
+    FIELD(NUMBER, files),
+    FIELD(NUMBER, active_output),
+    FIELD(NUMBER, width),
+    FIELD(NUMBER, umask),
+    FIELD(NUMBER, since),
+    FIELD(NUMBER, restarted),
+    FIELD(NUMBER, once),
+    FIELD(NUMBER, is_warm),
+    FIELD(NUMBER, apart),
+    {FIELD_END, 0},
+};
+
+static bool is_fit(const char *folder)
+{
+    return strcmp(folder, "/") != 0 && strcmp(folder, "/dev") != 0 &&
+           !path_within(folder, "/proc") && !path_within(folder, "/sys");
+}
+
+static int find_folders(struct spec *spec, const struct policy *policy, const char *folder,
+                        struct error *error)
+{
+    spec->folder = realpath(folder, NULL);
+    /* An empty folder must not cover the programs either. */
+    if (spec->files == FILES_NONE &&
+        (!spec->folder || !is_fit(spec->folder) || path_within(spec->folder, "/usr") ||
+         path_within(spec->folder, "/etc"))) {
+        free(spec->folder);
+        spec->folder = alloc_string(NO_FOLDER);
+    }
+    if (!spec->folder)
+        return error_errno(error, "cannot find the working folder");
+    if (!is_fit(spec->folder)) {
+        error_set(error, "%s cannot be the working folder: cells would see the whole system",
+                  spec->folder);
+        return error_advise(error, "Start in the folder of the notebook, or give --files none.");
+    }
+    if (!(spec->project = project_choose(policy, spec->folder, error)))
+        return -EINVAL;
+    if (!is_fit(spec->project))
+        return error_set(error, "--project: with %s, cells would see the whole system",
+                         spec->project);
+    AUTO_FREE char *home = path_home();
+    spec->home = home && strcmp(home, "/") != 0 ? path_resolve(home) : alloc_string("/home/user");
+    /* Or a write to `..` would vanish into it. */
+    AUTO_FREE char *parent = path_parent(spec->project);
+    bool moves = spec_refuses_stray_writes(spec) && !strcmp(parent, spec->home);
+    spec->own_home = alloc_string(moves ? SPEC_SPARE_HOME : spec->home);
+    return 0;
+}
+
+static uint64_t find_width(const uint64_t *limits)
+{
+    uint64_t cores = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t width = limits[LIMIT_CPUS] ? (limits[LIMIT_CPUS] + 999) / 1000 : cores;
+    if (limits[LIMIT_PIDS])
+        width = LESSER(width, GREATER(limits[LIMIT_PIDS] / PIDS_PER_POOL_THREAD, 1));
+    return width < cores ? width : 0;
+}
+
+static void set_command(struct spec *spec, const struct python *python,
+                        const struct spec_extras *extras)
+{
+    if (extras->once && extras->is_warm) {
+        const char *const words[] = {INIT_PLAIN_AND_WARM, python->executable, "-c",
+                                     "__import__('sys').modules.pop('redoubt_launch').run()"};
+        strlist_add_all(&spec->command, words, COUNT_OF(words));
+    } else if (extras->once) {
+        strlist_add(&spec->command, INIT_PLAIN);
+    } else {
+        strlist_add(&spec->command, python->executable);
+        strlist_add(&spec->command, "-u"); /* which also unbuffers C's stdout */
+        strlist_add(&spec->command, PAYLOAD_WORKER);
+    }
+    strlist_extend(&spec->command, &extras->arguments);
+}
+
+int spec_build(struct spec *spec, const struct policy *policy, const struct python *python,
+               const struct spec_extras *extras, struct error *error)
+{
+    *spec = (struct spec){
+        .limits_mode = policy->limits_mode,
+        .files = policy->files,
+        .active_output = policy->active_output,
+        .width = find_width(policy->limits),
+        .umask = umask(0),
+        .since = units_date(),
+        .once = extras->once,
+        .is_warm = extras->is_warm,
+        .apart = extras->apart,
+        .shares = policy->profile != PROFILE_AGENT,
+        .copies = policy->checkpoints && !extras->once,
+        .saved = alloc_string(extras->saved ? extras->saved : ""),
+        .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
+        .backend = policy->backend,
+        .runtime = alloc_string(""),
+        .save = policy->save,
+    };
+    umask((mode_t)spec->umask);
+    memcpy(spec->limits, policy->limits, sizeof spec->limits);
+    if (find_folders(spec, policy, extras->folder, error) < 0)
+        return -EINVAL;
+    const struct passwd *user = getpwuid(getuid());
+    spec->user = alloc_string(user ? user->pw_name : "user");
+    strlist_extend(&spec->exposed, &python->paths);
+    strlist_extend(&spec->mounts, &policy->mounts);
+    strlist_extend(&spec->hosts, &policy->hosts);
+    set_command(spec, python, extras);
+    environment_build(spec, python, extras, &policy->env);
+    int result = hiding_plan(spec, &extras->hidden, error);
+    return result < 0 ? result : backend_equip(spec, policy, error);
+}
+
+void spec_adopt(struct spec *spec, const struct spec *takers)
+{
+    for (size_t i = 0; i < takers->hidden.count; i++)
+        if (!strlist_contains(&spec->hidden, takers->hidden.items[i]))
+            strlist_add(&spec->hidden, takers->hidden.items[i]);
+    free(spec->saved);
+    spec->saved = alloc_string(takers->saved);
+    spec->limits[LIMIT_TIMEOUT] = takers->limits[LIMIT_TIMEOUT];
+    spec->since = takers->since;
+}
+
+bool spec_has_overlay(const struct spec *spec)
+{
+    return spec->files != FILES_RW && spec->files != FILES_NONE;
+}
+
+bool spec_lays_held(const struct spec *spec)
+{
+    return *spec->held && !path_within(spec->held, spec->project);
+}
+
+bool spec_keeps_home(const struct spec *spec)
+{
+    return spec->files == FILES_GUARDED && !spec->apart;
+}
+
+char *spec_find_stored_home(const struct spec *spec)
+{
+    return path_join(spec_keeps_home(spec) ? spec->project_state : spec->store, STORE_HOME);
+}
+
+bool spec_refuses_stray_writes(const struct spec *spec)
+{
+    return spec->files != FILES_SCRATCH && spec->files != FILES_NONE;
+}
+
+void spec_list_writable(const struct spec *spec, struct strlist *places)
+{
+    if (spec->files == FILES_RW)
+        strlist_add(places, spec->project);
+    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        if (!strcmp(mount[MOUNT_ACCESS], "rw"))
+            strlist_add(places, mount[MOUNT_SOURCE]);
+}
+
+void spec_free(struct spec *spec)
+{
+    fields_free(FIELDS, spec);
+}
+
+void spec_encode(const struct spec *spec, struct buffer *payload)
+{
+    fields_encode(FIELDS, spec, payload);
+}
+
+bool spec_decode(struct spec *spec, struct slice payload)
+{
+    *spec = (struct spec){0};
+    return fields_decode(FIELDS, spec, payload);
+}

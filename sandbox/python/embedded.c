@@ -1,0 +1,66 @@
+#include "sandbox/python/embedded.h"
+
+#include "common/embed.h"
+#include "common/frame.h"
+#include "common/os/path.h"
+#include "sandbox/init/init.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+
+/* The Makefile writes a EMBEDDED_FILE line for init and for each file of the worker. */
+#define EMBEDDED_FILE(symbol, name, source) EMBED(symbol, source)
+#include "embedded_files.h"
+#undef EMBEDDED_FILE
+
+static const struct {
+    const char *path;
+    struct slice (*contents)(void);
+} FILES[] = {
+#define EMBEDDED_FILE(symbol, name, source) {PAYLOAD_FOLDER "/" name, embedded_##symbol},
+#include "embedded_files.h"
+#undef EMBEDDED_FILE
+};
+
+static bool is_needed(const char *path, bool plain, bool with_adapter)
+{
+    if (path_within(path, PAYLOAD_ADAPTER))
+        return with_adapter;
+    return !plain || !strcmp(path, PAYLOAD_INIT) || !strcmp(path, PAYLOAD_OVERLAY) ||
+           path_within(path, PAYLOAD_SITE);
+}
+
+static int write_file(struct slice name, struct slice contents, struct error *error)
+{
+    AUTO_FREE char *path = slice_copy(name);
+    AUTO_FREE char *for_folder = slice_copy(name);
+    if (path_make_folders(dirname(for_folder), 0755, error) < 0 ||
+        path_write(path, 0555, contents, error) < 0)
+        return error_wrap(error, "cannot unpack the worker");
+    return 0;
+}
+
+int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(FILES); i++)
+        if (is_needed(FILES[i].path, plain, with_adapter) &&
+            write_file(slice_of(FILES[i].path), FILES[i].contents(), error) < 0)
+            return -EIO;
+    for (struct slice name, contents;
+         frame_take_part(&bytecode, &name) && frame_take_part(&bytecode, &contents);)
+        if (write_file(name, contents, error) < 0)
+            return -EIO;
+    return 0;
+}
+
+void payload_append_sources(bool plain, struct buffer *out)
+{
+    for (size_t i = 0; i < COUNT_OF(FILES); i++) {
+        if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, PAYLOAD_INIT) ||
+            !strcmp(FILES[i].path, INIT_PRELOAD) || !strcmp(FILES[i].path, PAYLOAD_OVERLAY))
+            continue;
+        frame_append_part(out, slice_of(FILES[i].path));
+        frame_append_part(out, FILES[i].contents());
+    }
+}

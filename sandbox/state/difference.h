@@ -1,0 +1,10 @@
+/* A held change as a unified diff. */
+#pragma once
+
+#include "sandbox/layers/scan.h"
+
+#include <stdio.h>
+
+/* Prints it with control characters masked, since the sandbox chose the text. It runs `diff`. */
+int difference_print(FILE *out, const struct survey *survey, const struct change *change,
+                     struct error *error);

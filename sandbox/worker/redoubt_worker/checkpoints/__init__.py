@@ -1,1 +1,0 @@
-"""Forks of the worker: checkpoints that can take its place, and background savers."""

@@ -1,1 +1,0 @@
-"""What the session adds to the running of a cell by IPython."""

@@ -1,1 +1,0 @@
-"""Finds out what each execution reads and writes, and brings values back."""

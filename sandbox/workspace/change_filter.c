@@ -1,0 +1,207 @@
+#include "sandbox/workspace/change_filter.h"
+
+#include "common/os/path.h"
+#include "sandbox/layers/attributes.h"
+#include "sandbox/layers/datafiles.h"
+#include "sandbox/policy/git.h"
+#include "sandbox/policy/masked_paths.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* A smaller file is replaced at a stroke. */
+#define LEAST_APPENDED_SIZE (1 * MIB)
+/* Room for a process id. A package manager's lock file is larger, and no litter. */
+#define MAX_LOCK_SIZE 64
+
+static bool has_attribute(int file, const char *name, const struct stat *status)
+{
+    struct attribute found;
+    struct attribute expected = attribute_of(status);
+    return fgetxattr(file, name, &found, sizeof found) == sizeof found &&
+           found.size == expected.size && found.date == expected.date;
+}
+
+/* Takes the file's stamp in such a way that any later write gives it another. */
+static void take_stamp(struct change *change, int file, struct strlist *mapped)
+{
+    struct stat status;
+    /* A lease is refused while the file is open for writing. */
+    if (fcntl(file, F_SETSIG, SIGURG) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) == 0) {
+        fcntl(file, F_SETLEASE, F_UNLCK);
+        fremovexattr(file, ATTRIBUTE_APPENDED);
+    } else if (fstat(file, &status) == 0) {
+        struct attribute now = attribute_of(&status);
+        bool only_appends = fgetxattr(file, ATTRIBUTE_APPENDED, NULL, 0) == sizeof now;
+        fsetxattr(file, ATTRIBUTE_APPENDED, &now, only_appends ? sizeof now : 0, 0);
+        /* A write to a mapping sets the date only if the page was clean. */
+        if (!only_appends)
+            sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+        if (!strlist_contains(mapped, change->path))
+            strlist_add(mapped, change->path);
+    }
+    /* Dates move in ticks of some milliseconds, so the next cell could write at the same one. */
+    if (fstat(file, &status) < 0)
+        return;
+    struct timespec dates[] = {{.tv_nsec = UTIME_OMIT}, status.st_mtim};
+    dates[1].tv_nsec ^= 1;
+    if (futimens(file, dates) == 0 && fstat(file, &status) == 0)
+        change->inner = stamp_of(&status);
+}
+
+/* The sandbox's set-up makes these, not its code. */
+static bool is_mount_point(const struct spec *spec, const struct change *change)
+{
+    AUTO_FREE char *path = path_join(spec->project, change->path);
+    for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        if (path_within(mount[MOUNT_TARGET], path))
+            return change->outer == STAMP_ABSENT || (change->kind == CHANGE_FILE && !change->size &&
+                                                     !strcmp(mount[MOUNT_TARGET], path));
+    return false;
+}
+
+static bool is_litter(const struct change *change)
+{
+    const char *suffix = strrchr(change->path, '.');
+    if (change->kind == CHANGE_DELETION)
+        return S_ISDIR(change->outer_mode) && datafiles_is_cache(basename(change->path));
+    return change->ignored || (change->kind == CHANGE_FILE && !change->outer &&
+                               change->size <= MAX_LOCK_SIZE && suffix && !strcmp(suffix, ".lock"));
+}
+
+/* A cell that empties a folder has not meant what it could not see. */
+static bool deletes_hidden(const struct survey *survey, const struct spec *spec,
+                           const struct change *change)
+{
+    AUTO_FREE char *path = change->implied ? path_join(spec->project, change->path) : NULL;
+    return path && !lower_find(survey->lower, change->path).is_held && hiding_covers(spec, path);
+}
+
+static bool is_same_link(const struct survey *survey, const struct change *change, int root)
+{
+    char inner[PATH_MAX];
+    char outer[PATH_MAX];
+    return transfer_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
+           transfer_read_link(root, change->path, outer, sizeof outer) == 0 &&
+           !strcmp(inner, outer);
+}
+
+static bool is_same_file(const struct change *change, const struct source *inner, int root)
+{
+    AUTO_SOURCE struct source outer = transfer_open_source(root, change->path);
+    struct stat status;
+    if (fstat(outer.file, &status) < 0 ||
+        (status.st_mode != change->inner_mode && !git_is_index(change->path)))
+        return false;
+    if (git_is_index(change->path))
+        return git_has_same_entries(inner->file, outer.file);
+    if (inner->wal < 0 && inner->journal < 0 && outer.wal < 0 && outer.journal < 0)
+        return transfer_is_same(inner->file, outer.file);
+    return sqlite_digest(inner) == sqlite_digest(&outer);
+}
+
+/* A connection copies a database up, and moves its log into it, although it only reads. */
+static bool is_earlier_database(const struct survey *survey, const struct change *change,
+                                const struct source *inner)
+{
+    AUTO_SOURCE struct source outer = lower_open_source(survey->lower, change->path);
+    if (change->base == change->outer || !sqlite_is_database(inner) || outer.file < 0)
+        return false;
+    struct stat log = {0};
+    fstat(inner->wal, &log);
+    bool is_unwritten = change->date + STAMP_DATE_LAG < change->since && !log.st_size &&
+                        change->base == STAMP_UNKNOWN;
+    return is_unwritten || sqlite_had_digest(&outer, sqlite_digest(inner));
+}
+
+/* Opening a file for writing copies it into the layer, even if nothing is written. */
+static bool sift_file(struct survey *survey, struct sifted_change *found, struct strlist *mapped)
+{
+    struct change *change = found->change;
+    AUTO_SOURCE struct source inner = transfer_open_source(survey->upper, change->path);
+    struct lower_entry outer = lower_find(survey->lower, change->path);
+    struct stat status;
+    if (fstat(inner.file, &status) < 0)
+        return true;
+    found->is_linked = outer.is_held && outer.status.st_ino == status.st_ino;
+    found->is_closed = has_attribute(inner.file, ATTRIBUTE_CLOSED, &status);
+    found->is_append = !found->is_linked && change->base == change->outer &&
+                       outer.status.st_mode == status.st_mode &&
+                       outer.status.st_size >= (off_t)LEAST_APPENDED_SIZE &&
+                       outer.status.st_size <= status.st_size &&
+                       has_attribute(inner.file, ATTRIBUTE_APPENDED, &outer.status);
+    change->shared = change->shared && status.st_nlink > 1U + found->is_linked;
+    take_stamp(change, inner.file, mapped);
+    if (found->is_append && outer.status.st_size != status.st_size)
+        return true;
+    if (found->is_append || (!found->is_linked && is_same_file(change, &inner, outer.root))) {
+        survey_settle(survey, change);
+        return false;
+    }
+    if (is_earlier_database(survey, change, &inner)) {
+        survey_settle(survey, change);
+        change->base = STAMP_UNKNOWN; /* so that it is brought up to date */
+        return false;
+    }
+    found->is_as_real = outer.is_held && is_same_file(change, &inner, survey->lower.real);
+    return true;
+}
+
+/* A commit changes only the log. The database then stands for both. */
+static void pass_to_databases(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        struct change *log = &survey->changes.items[i];
+        if (!log->is_log || log->state != CHANGE_FRESH)
+            continue;
+        AUTO_FREE char *path = sqlite_find_database(log->path);
+        struct change *database = ledger_find(&survey->changes, path);
+        bool only_locks = !strcmp(log->path + strlen(path), "-shm");
+        if (database && database->state == CHANGE_SETTLED && !only_locks) {
+            database->state = CHANGE_FRESH;
+            database->since = survey->horizon;
+        }
+        AUTO_CLOSE int file = only_locks ? -1 : transfer_open(survey->upper, log->path, O_RDONLY);
+        AUTO_STRLIST struct strlist unused = {0};
+        if (file >= 0)
+            take_stamp(log, file, &unused);
+        uint64_t base = log->base;
+        survey_settle(survey, log);
+        log->base = database ? log->base : base;
+    }
+}
+
+static bool sift(struct survey *survey, const struct spec *spec, struct sifted_change *found,
+                 struct strlist *mapped)
+{
+    struct change *change = found->change;
+    if (is_litter(change) ||
+        (spec && (is_mount_point(spec, change) || deletes_hidden(survey, spec, change))) ||
+        (change->kind == CHANGE_LINK &&
+         is_same_link(survey, change, lower_find(survey->lower, change->path).root))) {
+        survey_settle(survey, change);
+        return false;
+    }
+    found->is_as_real =
+        change->kind == CHANGE_LINK && is_same_link(survey, change, survey->lower.real);
+    return change->kind != CHANGE_FILE || sift_file(survey, found, mapped);
+}
+
+struct sifted sifting_list_changes(struct survey *survey, const struct spec *spec,
+                                   struct strlist *mapped)
+{
+    struct sifted all = {0};
+    pass_to_databases(survey);
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        struct sifted_change found = {.change = &survey->changes.items[i]};
+        if (found.change->state != CHANGE_FRESH || !sift(survey, spec, &found, mapped))
+            continue;
+        all.items = alloc_grow(all.items, all.count, sizeof found);
+        all.items[all.count++] = found;
+    }
+    return all;
+}

@@ -1,0 +1,1 @@
+"""What a cell may read and do, as its syntax shows before it runs."""

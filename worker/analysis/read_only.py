@@ -1,0 +1,137 @@
+"""Tells the cells that only look at values."""
+
+import ast
+import collections.abc
+import re
+from typing import Any
+
+from ..values.kinds import ident, loaded
+from ..values.namespace import MISSING, MODULE, Namespace
+from ..values.value_cache import Fact
+from .read_set import Reading
+
+# Known to change none of the kinds below. The first run no code of the items either.
+_MEASURES = frozenset(
+    {"len", "type", "shape", "ndim", "size", "dtype", "dtypes", "columns", "height", "width"}
+    | {"schema", "nbytes"}
+)
+_SUMMARIES = frozenset(
+    {"print", "head", "tail", "describe", "info", "sum", "mean", "min", "max", "std", "count"}
+)
+_DATA = (
+    ("numpy", "ndarray"),
+    ("pandas", "DataFrame"),
+    ("pandas", "Series"),
+    ("polars", "DataFrame"),
+    ("polars", "Series"),
+    ("torch", "Tensor"),
+)
+_BUILT_IN = (list, tuple, dict, set, frozenset, str, bytes, int, float, bool)
+_SHOWS = frozenset(
+    {"print", "display", "pprint", "show", "info", "plot", "hist", "imshow", "scatter"}
+)
+_QUERIES = frozenset({"sql", "query", "table", "head", "limit"})
+# The methods that are taken only to ask, although they are given arguments.
+_ASKS = re.compile(
+    r"(get|is|has|find|list|count|read|fetch|to|as|predict|score|describe|head|tail|table|view|limit"
+    r"|filter|select|index|show|summary|submit|map|sql|query|execute)(_|$|one|many|all)"
+)
+_CHANGES_TABLES = re.compile(
+    r"(^|[;)])\s*(insert|update|delete|create|drop|alter|replace|truncate|merge|begin|commit|rollback"
+    r"|set|attach|detach)\b",
+    re.IGNORECASE,
+)
+
+
+def _list_words(node: ast.AST, words: set[str]) -> bool:
+    """Adds what an expression calls and gets. False if it does anything else."""
+    if isinstance(node, (ast.Name, ast.Constant)):
+        return True
+    if isinstance(node, ast.Tuple):
+        return all(_list_words(each, words) for each in node.elts)
+    if isinstance(node, ast.Attribute):
+        words.add(node.attr)
+        return _list_words(node.value, words)
+    if not isinstance(node, ast.Call) or node.keywords:
+        return False
+    if isinstance(node.func, ast.Name):
+        words.add(node.func.id)
+        return all(_list_words(each, words) for each in node.args)
+    return all(isinstance(each, ast.Constant) for each in node.args) and _list_words(
+        node.func, words
+    )
+
+
+def is_known_to_look(reading: Reading, namespace: Namespace, facts: dict[str, Fact]) -> bool:
+    """Whether it surely changes none of the values that it reads."""
+    words: set[str] = set()
+    for node in reading.analysis.statements:
+        binds = isinstance(node, ast.Assign) and all(type(t) is ast.Name for t in node.targets)
+        if not (binds or isinstance(node, ast.Expr)) or not _list_words(node.value, words):  # type: ignore[attr-defined]
+            return False
+    if not words <= _MEASURES | _SUMMARIES or not words.isdisjoint(facts):
+        return False
+    kinds = (*_BUILT_IN, *(loaded(*place) for place in _DATA))
+    for key in reading.keys & facts.keys():
+        runs_code = facts[key].hides_code or facts[key].usage.words or facts[key].foreign
+        if key.startswith(MODULE) or type(namespace.get(key)) not in kinds:
+            return False
+        if runs_code and not words <= _MEASURES:
+            return False
+    return True
+
+
+def _name_called(node: ast.AST) -> str | None:
+    if not isinstance(node, ast.Call):
+        return None
+    return getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+
+
+def _only_shows(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr):
+        return _name_called(node.value) in {None, *_SHOWS}
+    return isinstance(node, ast.If) and all(map(_only_shows, [*node.body, *node.orelse]))
+
+
+def _find_owner(node: ast.expr) -> str | None:
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def gives_order(reading: Reading, values: list[Any], names: set[str]) -> bool:
+    """Whether it hands a method of one of those names something to act on, like `ax.plot(x)`."""
+    if not reading.usage.words.isdisjoint({"sql", "query", "execute"}):
+        texts = [*reading.usage.texts, *(value for value in values if type(value) is str)]
+        nodes = (node for each in reading.analysis.statements for node in ast.walk(each))
+        texts += [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
+        if any(map(_CHANGES_TABLES.search, texts)):
+            return True
+    return any(
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and (node.args or node.keywords)
+        and _find_owner(node.func) in names
+        and not _ASKS.match(node.func.attr)
+        for statement in reading.analysis.statements
+        for node in ast.walk(statement)
+    )
+
+
+def seems_to_look(reading: Reading, values: list[Any], result: Any, fact: Fact | None) -> bool:
+    """For the values that no fingerprint covers: whether all that the cell does is to show them."""
+    *others, last = reading.analysis.statements or [ast.Pass()]
+    names_only = all(
+        isinstance(getattr(each, "value", None), (ast.Name, ast.Attribute))
+        for each in (*others, last)
+    )
+    may_advance = not names_only and any(
+        issubclass(type(value), collections.abc.Iterator) for value in values
+    )
+    if may_advance or not all(map(_only_shows, others)):
+        return False
+    if result is MISSING or not isinstance(last, ast.Expr):
+        return _only_shows(last)
+    # A call that changes something often gives back the thing itself, or a cursor.
+    is_handle = ident(result) in map(ident, values) or bool(fact and fact.handles)
+    return not is_handle or _name_called(last.value) in {None, *_QUERIES}

@@ -1,0 +1,1 @@
+"""Forks of the worker that can take its place."""

@@ -1,0 +1,1 @@
+"""IPython's shell, with what ipykernel adds to it."""

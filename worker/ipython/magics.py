@@ -1,0 +1,128 @@
+"""The magics that ipykernel adds to IPython's, for clients that have no terminal."""
+
+import os
+import shlex
+import subprocess
+import sys
+from typing import Any
+
+from IPython.core import page
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_magic, magics_class
+from IPython.display import SVG, Javascript, clear_output, display
+from IPython.utils.openpy import read_py_file
+
+from ..analysis import continuation
+from ..output import prompts, streams
+
+
+def ask(question: str, values: object = None) -> None:
+    """Shows the kernel's answer."""
+    answer = prompts.consult(question, values)
+    if answer.startswith("<svg"):
+        display(SVG(answer))
+    elif answer.startswith("!"):
+        raise UsageError(answer[1:].rstrip())
+    else:
+        print(answer, end="")
+
+
+def _review(line: str) -> None:
+    """The kernel shows the result, and asks the user itself."""
+    try:
+        action, *paths = shlex.split(line)[1:] or ["list"]
+    except ValueError as error:
+        raise UsageError(f"`%redoubt changes`: {error}") from None
+    streams.flush()
+    ask("\n".join(["changes", action, *map(os.path.abspath, paths)]))
+
+
+@magics_class
+class KernelMagics(Magics):
+    shell: Any
+
+    @line_magic
+    def redoubt(self, line: str) -> None:
+        """Show or mend the session's state.
+
+        %redoubt status | history | why NAME | graph | stale | refresh
+        %redoubt restore [--rerun] [NAME...]
+        %redoubt undo [N] | redo
+        %redoubt changes [list | diff | apply | discard] [PATH...]
+        %redoubt context [--json] [--budget CHARS] [--cell ID]
+        """
+        words = line.split() or ["status"]
+        if words[0] == "changes":
+            _review(line)
+            return
+        if words[0] not in continuation.VERBS:
+            ask(" ".join(words), self.shell.take_glimpses() if words[0] == "context" else None)
+            return
+        if words[0] == "restore" and "--rerun" in words:
+            words = ["restore", "--rerun", *(word for word in words[1:] if word != "--rerun")]
+        if words[1:] == ["--rerun"]:
+            raise UsageError("`%redoubt restore --rerun` takes the names to accept")
+        if words[0] in ("redo", "refresh") and words[1:]:
+            raise UsageError(f"`%redoubt {words[0]}` takes no arguments")
+        self.shell.progress.stop_for(
+            words, continuation.find_line(sys._getframe(), self.shell.user_ns)
+        )
+
+    @line_magic
+    def edit(self, line: str = "") -> None:
+        """Ask the client to open a file, an object's source or past input in its editor."""
+        from IPython.core.magics.code import CodeMagics, MacroToEdit
+
+        options, target = self.parse_options(line, "prn:")
+        try:
+            path, number, _ = CodeMagics._find_edit_target(self.shell, target, options, ["", ""])
+        except MacroToEdit:
+            raise UsageError("a macro cannot be edited from a notebook") from None
+        if path:
+            self.shell.payload_manager.write_payload(
+                {"source": "edit_magic", "filename": os.path.abspath(path), "line_number": number}
+            )
+
+    @line_magic
+    def clear(self, line: str) -> None:
+        """Clear the cell's output."""
+        clear_output()
+
+    @line_magic
+    def less(self, line: str) -> None:
+        """Show a file in the pager."""
+        if not line:
+            raise UsageError("Missing filename.")
+        if line.endswith(".py"):
+            page.page(self.shell.pycolorize(read_py_file(line, skip_encoding_cookie=False)))
+        else:
+            with open(line) as file:
+                page.page(file.read())
+
+    @line_magic
+    def more(self, line: str) -> None:
+        """Show a file in the pager."""
+        self.shell.run_line_magic("less", line)
+
+    @line_magic
+    def man(self, line: str) -> None:
+        """Show a manual page in the pager."""
+        page.page(subprocess.getoutput(f"man {line} | col -b"))
+
+    @line_magic
+    def autosave(self, line: str) -> None:
+        """Set the classic notebook's autosave interval, in seconds; 0 turns it off."""
+        if not line.strip().isdigit():
+            raise UsageError(f"%autosave requires an integer, got {line!r}")
+        seconds = int(line)
+        script = Javascript(f"IPython.notebook.set_autosave_interval({seconds * 1000})")
+        display(script, include=["application/javascript"])
+        print(f"Autosaving every {seconds} seconds" if seconds else "Autosave disabled")
+
+    @line_magic
+    def connect_info(self, line: str) -> None:
+        """Say how to connect another client."""
+        print(
+            "The connection file and its key are kept out of the sandbox. To connect another "
+            "client, run `jupyter console --existing` outside it."
+        )

@@ -1,0 +1,1 @@
+"""What cells show and ask: streams, displays, errors, comms and prompts."""

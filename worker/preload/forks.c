@@ -1,0 +1,139 @@
+/*
+ * The forks of the worker: checkpoints and background savers. Each is init's child, so cells do not
+ * notice it. A checkpoint never leaves this file, since a stopped thread may hold any lock.
+ */
+#include "sandbox/init/init.h"
+#include "worker/preload/descriptors.h"
+#include "worker/preload/observer.h"
+#include "worker/preload/threads.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct checkpoint {
+    struct file_version *versions;
+    uint64_t version_count;
+    struct shared_mapping *mappings;
+    uint64_t mapping_count;
+    const char *versions_folder; /* it has one for each checkpoint, named for its pid */
+    const char *folder, *fallback_folder;
+    int32_t last_process; /* the highest pid of those that cells have left running, or 0 */
+};
+
+/* Both return the fork's pid or a negative errno, and 0 in the process that goes on from there. */
+EXPORT int redoubt_fork_checkpoint(struct checkpoint *checkpoint);
+EXPORT int redoubt_fork_saver(bool with_native_threads);
+
+static void set_oom_score(const char *score)
+{
+    int fd = system_open("/proc/self/oom_score_adj", O_WRONLY, 0);
+    system_call(SYS_write, fd, (long)score, (long)strlen(score), 0, 0, 0);
+    close(fd);
+}
+
+/* The worker goes on only once the fork has let go of its descriptors. */
+static int fork_stopped(void)
+{
+    int ends[2];
+    int result = descriptors_record();
+    if (result < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return result < 0 ? result : -errno;
+    pid_t pid = threads_clone();
+    result = pid < 0 ? -errno : pid;
+    if (!pid) {
+        setsid();
+        descriptors_release();
+    }
+    close(ends[1]);
+    while (pid > 0 && read(ends[0], &(char){0}, 1) < 0 && errno == EINTR)
+        continue;
+    close(ends[0]);
+    return result;
+}
+
+/* Returns in a new fork each time that init asks for one, and never in this process. */
+static void park(void)
+{
+    sigset_t wake;
+    sigemptyset(&wake);
+    sigaddset(&wake, INIT_WAKE_COPY);
+    for (siginfo_t signal;;) {
+        pid_t pid = sigwaitinfo(&wake, &signal) > 0 && signal.si_pid == 1 ? threads_clone() : 1;
+        if (pid < 0)
+            _exit(EXIT_FAILURE);
+        if (!pid)
+            return;
+    }
+}
+
+/*
+ * The launcher has wound the pids back, so that this process got the worker's. Those of its ended
+ * children must not go to anything else, since code may still signal them. A clone that fails on
+ * its last argument has used one up.
+ */
+static void pass_pids(pid_t last)
+{
+    for (pid_t pid = getpid(); pid < last; pid++)
+        system_call(SYS_clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_PIDFD, 0, 1, 0, 0, 0);
+}
+
+static void take_over(const struct checkpoint *checkpoint, pid_t pid)
+{
+    setsid(); /* an interrupt goes to the group that has the worker's pid */
+    set_oom_score("1000");
+    pass_pids(checkpoint->last_process);
+    for (size_t i = 0; i < checkpoint->version_count; i++) {
+        char blocks[100];
+        snprintf(blocks, sizeof blocks, "%s/%d/%zu-", checkpoint->versions_folder, pid, i);
+        file_version_restore(&checkpoint->versions[i], blocks);
+    }
+    for (size_t i = 0; i < checkpoint->mapping_count; i++)
+        shared_mapping_restore(&checkpoint->mappings[i]);
+    if (chdir(checkpoint->folder) < 0 && chdir(checkpoint->fallback_folder) < 0)
+        _exit(EXIT_FAILURE);
+    descriptors_restore(checkpoint->versions, checkpoint->version_count);
+    if (threads_revive(true) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+int redoubt_fork_checkpoint(struct checkpoint *checkpoint)
+{
+    int result = threads_stop();
+    if (result < 0)
+        return result;
+    for (size_t i = 0; i < checkpoint->version_count; i++)
+        file_version_confirm(&checkpoint->versions[i]);
+    if ((result = fork_stopped())) {
+        threads_resume();
+        return result;
+    }
+    /* When memory runs out, the worker must be the one to die. */
+    set_oom_score("0");
+    if (chdir("/") < 0)
+        _exit(EXIT_FAILURE);
+    pid_t pid = getpid();
+    park();
+    take_over(checkpoint, pid);
+    return 0;
+}
+
+int redoubt_fork_saver(bool with_native_threads)
+{
+    int result = threads_stop();
+    if (result < 0)
+        return result;
+    if ((result = fork_stopped())) {
+        threads_resume();
+        return result;
+    }
+    observer_confine_threads();
+    if (with_native_threads && threads_revive(false) < 0)
+        _exit(EXIT_FAILURE);
+    return 0;
+}

@@ -1,0 +1,37 @@
+/* Notes what any code of the process takes from outside it, by standing in front of libc. */
+#pragma once
+
+#include "worker/preload/preload.h"
+
+#define OBSERVER_LOG_SIZE (1 << 20)
+#define OBSERVER_MAX_FD 4096
+
+enum observation {
+    OBSERVED_ENTROPY = 1 << 0,
+    OBSERVED_CLOCK = 1 << 1,
+    OBSERVED_NETWORK = 1 << 2,
+    OBSERVED_OVERFLOW = 1 << 3, /* files are missing from the log */
+    OBSERVED_SOCKET = 1 << 4,
+    OBSERVED_MUTED_WRITE = 1 << 5,
+};
+
+/* Python reads and sets it. */
+struct observer {
+    uint32_t is_on;
+    _Atomic uint32_t seen; /* a mask */
+    /* Each a run of strings that ends with an empty one: folders that never change, but for... */
+    const char *constant, *variable;
+    _Atomic uint64_t size;
+    /* For each file, a string: how it was used, its size and date before that, and its path. */
+    char log[OBSERVER_LOG_SIZE];
+    /* By descriptor: the main thread's writes are dropped, since a replay makes them. */
+    uint8_t muted[OBSERVER_MAX_FD];
+};
+
+EXPORT extern struct observer redoubt_observer;
+
+/* From now on, only the main thread can open a file for writing. */
+void observer_confine_threads(void);
+/* The inode at the other end, if that descriptor comes from socketpair(). Else 0. */
+ino_t observer_find_peer(int fd, ino_t inode);
+void observer_note_pair(int one, int other);

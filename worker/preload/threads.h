@@ -1,0 +1,21 @@
+/*
+ * Stops the other threads of the process, and starts them again in a fork.
+ *
+ * Each is stopped in a signal handler, so its registers, mask and alternate stack lie in a frame on
+ * its own stack. In the fork, a new thread with the old one's TLS returns from that frame.
+ */
+#pragma once
+
+#include "worker/preload/preload.h"
+
+/*
+ * Returns a negative errno, and has then stopped none: ENOTSUP where there are threads and this
+ * cannot work, ETIMEDOUT if one does not stop.
+ */
+int threads_stop(void);
+/* Forks, as a sibling. It runs no library's handlers, which would forget the threads. */
+pid_t threads_clone(void);
+/* In the process that has stopped them. */
+void threads_resume(void);
+/* In a fork of it. */
+int threads_revive(bool pythons_too);

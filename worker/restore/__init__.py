@@ -1,0 +1,1 @@
+"""Carries out the kernel's plan for bringing values back."""

@@ -1,0 +1,1 @@
+"""Writes saved values to files, and loads them."""

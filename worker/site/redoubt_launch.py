@@ -1,0 +1,132 @@
+"""A warm Python's wait for its errand; see sandbox/pool/warm.h. It may be any Python 3.8 or later.
+
+It imports only what is built in or loaded at each start, so that it takes no module's name.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, TracebackType
+    from typing import Any
+
+# As in worker/protocol/channel.py.
+REQUESTS_FD, RECORDS_FD = 3, 4
+EMPTY_READY = b"".join(word.to_bytes(4, "little") for word in (0x54424452, 0, 16, 0, 0, 0))
+OWN_FRAMES = 2
+ENOEXEC = 8
+
+SEARCHED: "dict[str, object]" = {}
+
+
+def stamp(path: str) -> object:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def note_packages() -> None:
+    """Call it once sys.path is as it starts."""
+    SEARCHED.update({path: stamp(path) for path in sys.path if path != os.getcwd()})
+
+
+def read(size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        data += os.read(REQUESTS_FD, size - len(data)) or os._exit(0)
+    return data
+
+
+def read_words() -> "list[str]":
+    return os.fsdecode(read(int.from_bytes(read(4), "little"))).split("\0")[:-1]
+
+
+def take() -> "tuple[dict[str, str], list[str]]":
+    """Returns the variables, which it has set, and the command."""
+    os.write(RECORDS_FD, EMPTY_READY)
+    read(12)
+    variables = dict(word.partition("=")[::2] for word in read_words())
+    command = read_words()
+    if any(stamp(path) != old for path, old in SEARCHED.items()):
+        os._exit(0)
+    os.write(RECORDS_FD, EMPTY_READY)
+    os.environ.update(variables)
+    return variables, command
+
+
+def start_anew(variables: "dict[str, str]", command: "list[str]") -> None:
+    """As init would have."""
+    import signal
+
+    with open("/proc/self/environ", "rb") as file:
+        first = dict(word.partition("=")[::2] for word in os.fsdecode(file.read()).split("\0")[:-1])
+    del first["REDOUBT_WARM"]
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    environment = {**first, **variables}
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        if error.errno == ENOEXEC:
+            os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *command], environment)
+        sys.stderr.write("cannot run " + command[0] + ": " + str(error.strerror) + "\n")
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def prepare(variables: "dict[str, str]", command: "list[str]") -> "CodeType | None":
+    """Sets up what Python would have for that command. None if only a new one can run it."""
+    python, first, *rest = [*command, ""][: max(len(command), 2)]
+    if python != sys.executable or (first.startswith("-") and (first != "-c" or not rest)):
+        return None
+    if first == "-c":
+        code = compile(rest[0], "<string>", "exec", dont_inherit=True)
+        sys.argv = [first, *rest[1:]]
+        if register := getattr(sys.modules.get("linecache"), "_register_code", None):
+            register(code, rest[0], "<string>")
+    else:
+        with open(first, "rb") as file:
+            code = compile(file.read(), first, "exec", dont_inherit=True)
+        loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", first)
+        vars(sys.modules["__main__"]).update(__file__=first, __cached__=None, __loader__=loader)
+        sys.argv = [first, *rest]
+        sys.path[0] = os.path.dirname(os.path.realpath(first))
+    if variables.get("PYTHONPATH", "").endswith(":."):
+        sys.path.insert(1, os.getcwd())
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv = command
+    return code
+
+
+def hide_own_frames() -> None:
+    hook = sys.excepthook
+
+    def show(kind: "Any", error: BaseException, frames: "TracebackType | None") -> None:
+        for _ in range(OWN_FRAMES):
+            frames = frames and frames.tb_next
+        sys.excepthook = hook
+        hook(kind, error.with_traceback(frames), frames)
+
+    sys.excepthook = show
+
+
+def run() -> None:
+    """For a one-shot run."""
+    import gc
+
+    gc.freeze()  # or Python's end would go through all that its start has made
+    variables, command = take()
+    os.close(REQUESTS_FD)
+    os.close(RECORDS_FD)
+    try:
+        code = prepare(variables, command)
+    except Exception:  # a new Python meets it too, and says so in its own words
+        code = None
+    if not code:
+        return start_anew(variables, command)
+    try:
+        exec(code, vars(sys.modules["__main__"]))
+    except BaseException:
+        hide_own_frames()
+        raise

@@ -1,0 +1,1 @@
+"""Finds out what each execution reads and writes."""

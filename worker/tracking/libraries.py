@@ -1,0 +1,195 @@
+"""What an execution may have done to the libraries that it has called.
+
+Any call may change a library's state, and native code need not do the same twice. The tables name
+the libraries that are known to do neither, and so only spare replays and refusals.
+"""
+
+import functools
+import logging
+import re
+import sys
+import types
+from dataclasses import dataclass, field
+
+from ..analysis.read_set import Reading
+from ..protocol import effects
+from ..values import kinds
+from ..values.bytecode import ASSIGNS_TO
+from ..values.namespace import MISSING, MODULE, Namespace
+from .audit import Observation
+
+# They keep nothing from call to call but by their setters below, or what hidden.py keeps by value.
+_STATELESS_IN_PYTHON = {
+    "abc", "argparse", "array", "ast", "asyncio", "base64", "binascii", "bisect", "builtins", "bz2",
+    "cmath", "collections", "colorsys", "concurrent", "configparser", "contextlib", "contextvars",
+    "copy", "csv", "ctypes", "dataclasses", "datetime", "decimal", "difflib", "dis", "email",
+    "enum", "errno", "fcntl", "filecmp", "fnmatch", "fractions", "functools", "genericpath",
+    "getpass", "codecs", "encodings",
+    "glob", "graphlib", "gzip", "hashlib", "heapq", "hmac", "html", "http", "importlib", "inspect",
+    "io", "ipaddress", "itertools", "json", "keyword", "logging", "lzma", "marshal", "math", "mmap",
+    "multiprocessing", "numbers", "operator", "os", "pathlib", "pickle", "platform", "posix",
+    "posixpath", "pprint", "queue", "random", "re", "reprlib", "secrets", "select", "selectors",
+    "shelve", "shlex", "shutil", "signal", "socket", "socketserver", "sqlite3", "ssl", "stat",
+    "statistics", "string", "struct", "subprocess", "sys", "tarfile", "tempfile", "textwrap",
+    "threading", "_thread", "time", "timeit", "tokenize", "tomllib", "traceback", "types", "typing",
+    "unicodedata", "unittest", "urllib", "uuid", "warnings", "weakref", "wsgiref", "xml", "zipfile",
+    "zlib", "zoneinfo", "__future__", "doctest", "dbm", "pdb", "cProfile", "pstats", "wave",
+}  # fmt: skip
+# The same; and what they draw or read goes through generators that are kept, or through libc.
+_REPEATABLE = {
+    "IPython", "PIL", "bs4", "cloudpickle", "comm", "dateutil", "filelock", "h5py", "httpx",
+    "ipykernel", "ipywidgets", "joblib", "matplotlib", "mpl_toolkits", "networkx", "numpy",
+    "openpyxl", "pandas", "pydantic", "pytz", "redoubt_worker", "requests", "rich", "scipy",
+    "seaborn", "sklearn", "statsmodels", "sympy", "torch", "tqdm", "traitlets", "yaml",
+}  # fmt: skip
+# The order of their rows, or their draws, may differ each time.
+_STATELESS = _STATELESS_IN_PYTHON | _REPEATABLE | {
+    "catboost", "dask", "lightgbm", "plotly", "polars", "pyarrow", "xgboost",
+}  # fmt: skip
+
+_SETTER = re.compile(
+    r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|config(?!_context)|basicConfig"
+    r"|dictConfig|fileConfig|enable(?!_grad)|disable|init_|install|patch|addHandler|removeHandler"
+    r"|addFilter|addfont|addaudithook|addLevelName|captureWarnings|ion$|ioff$|switch_backend|reload"
+    r"|field_size_limit|signal$|siginterrupt|umask|nice$|putenv|unsetenv|tzset|stack_size|pandas$"
+    r"|Config$|restore_defaults|load_from|reset_|(add|load)_(type|extension))"
+)
+_SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "addFilter"})
+_FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
+# What hidden.py keeps by value needs no replay.
+_KEPT_BY_VALUE = frozenset(
+    {"environ", "path", "rcParams", "options", "set_option", "reset_option", "set_printoptions"}
+    | {"seterr", "setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
+    | {"set_rng_state", "set_default_dtype", "set_num_threads", "set_grad_enabled", "set_config"}
+)
+
+
+@dataclass(eq=False, repr=False)
+class Calls:
+    writes: dict[str, tuple[str, str]] = field(default_factory=dict)  # by key: the tag and the data
+    libraries: set[str] = field(default_factory=set)
+    configures: bool = False  # the effect may show in other libraries too
+    cause: str = ""  # why a replay need not give the same
+
+
+def is_known(library: str) -> bool:
+    return library in _STATELESS or kinds.is_local(library) or library not in sys.modules
+
+
+def may_look_up_names(module: str) -> bool:
+    """In its caller's frame, as DuckDB does for a table that it lacks."""
+    library = kinds.library_of(module)
+    return not (
+        library in _STATELESS or library in sys.stdlib_module_names or kinds.is_local(module)
+    )
+
+
+def library_at(namespace: Namespace, name: str) -> str | None:
+    """The library that a name stands for, if it is a module, or a class or function of one."""
+    value = namespace.get(name)
+    if name == "get_ipython" and value is MISSING:
+        return "IPython"
+    kind = type(value)
+    if issubclass(kind, types.ModuleType):
+        module = kinds.members(value).get("__name__")
+    elif issubclass(kind, type):
+        module = kinds.module_of(value)
+    elif kind in (types.FunctionType, types.BuiltinFunctionType):
+        module = value.__module__
+    elif issubclass(kind, logging.Logger) or kind.__name__ == "ZMQInteractiveShell":
+        module = "logging" if issubclass(kind, logging.Logger) else "IPython"
+    else:
+        return None
+    if type(module) is not str or module == kinds.USER_MODULE or kinds.is_local(module):
+        return None
+    return kinds.library_of(module) if module in sys.modules else None
+
+
+@functools.lru_cache(maxsize=256)
+def _has_native_code(library: str, module_count: int) -> bool:
+    names = (name for name in list(sys.modules) if kinds.library_of(name) == library)
+    return any(str(kinds.loaded(name, "__file__")).endswith(".so") for name in names)
+
+
+def _is_setter(path: list[str]) -> bool:
+    return bool(_SETTER.match(path[-1])) or (len(path) > 2 and path[-1] in _FILLS)
+
+
+def _list_setters_in_functions(reading: Reading, namespace: Namespace) -> set[str]:
+    """Their code shows only the words, and not what each is an attribute of."""
+    found: set[str | None] = set()
+    modules = [
+        (library, kinds.members(namespace.get(key)))
+        for key in reading.usage.loads
+        if isinstance(namespace.get(key), types.ModuleType)
+        and (library := library_at(namespace, key))
+    ]
+    for word in reading.usage.words - reading.analysis.words - _KEPT_BY_VALUE:
+        if word.startswith(ASSIGNS_TO):
+            found.add(library_at(namespace, word[1:]))
+        elif word in _SETTERS_OF_LOGGERS:
+            found.add("logging")
+        elif _SETTER.match(word):
+            found.add(library_at(namespace, word))
+            found.update(library for library, members in modules if callable(members.get(word)))
+    return set(filter(None, found))
+
+
+class Libraries:
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._seeded: set[str] = set()
+
+    def _is_repeatable(self, library: str) -> bool:
+        if library in _REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
+            return True
+        return not (
+            library in _STATELESS
+            or library in self._seeded
+            or _has_native_code(library, len(sys.modules))
+        )
+
+    def _note_setters(self, reading: Reading, seen: Observation, calls: Calls) -> None:
+        analysis = reading.analysis
+
+        def note(library: str, is_literal: bool) -> None:
+            known = calls.writes.get(MODULE + library)
+            is_literal &= not known or known[1] == effects.LITERAL
+            calls.writes[MODULE + library] = (
+                effects.MUTATED,
+                effects.LITERAL if is_literal else effects.UNKNOWN,
+            )
+
+        if analysis.sets_up_shell:
+            note("IPython", True)
+        for statement, path, assigns in analysis.effects:
+            library = library_at(self._namespace, path[0])
+            is_magic = library == "IPython" and path[-1].startswith(("run_", "system"))
+            if not library or is_magic or not _KEPT_BY_VALUE.isdisjoint(path):
+                continue
+            if assigns or _is_setter(path):
+                others = {
+                    name
+                    for name in analysis.names[statement] & analysis.stores
+                    if library_at(self._namespace, name) != library
+                }
+                is_repeatable = statement < seen.first_unrepeatable and not calls.cause
+                is_literal = not (others or statement == seen.first_unrepeatable)
+                # A generator that is not kept by value moves on with each draw.
+                note(library, (is_repeatable or is_literal) and "seed" not in path[-1])
+        for library in _list_setters_in_functions(reading, self._namespace):
+            note(library, not (seen.cause or calls.cause))
+
+    def judge(self, reading: Reading, called: set[str], seen: Observation) -> Calls:
+        """`called` are the libraries whose code or objects the execution has had at hand."""
+        self._seeded |= seen.seeded
+        called = {each for each in called if each in sys.modules and each != kinds.USER_MODULE}
+        calls = Calls(libraries=called)
+        if unrepeatable := sorted(each for each in called if not self._is_repeatable(each)):
+            calls.cause = f"library {unrepeatable[0]}"
+        unknown = {each for each in called if not is_known(each)}
+        calls.writes = {MODULE + each: (effects.ASSUMED, effects.UNKNOWN) for each in unknown}
+        self._note_setters(reading, seen, calls)
+        dropped = {library_at(self._namespace, path[0]) for path in reading.analysis.orders if path}
+        calls.configures = bool(unknown & (dropped | sys.stdlib_module_names))
+        return calls

@@ -1,0 +1,205 @@
+"""Puts the outcome of an execution into the effects that the kernel reads."""
+
+import os
+from collections.abc import Callable
+
+from ..analysis import read_only
+from ..protocol import effects
+from ..protocol.effects import UNKNOWN, Effects
+from ..saving.saver import Saver
+from ..values import library_values
+from ..values.namespace import LAST_ERROR, MISSING, MODULE, Namespace, result_key
+from ..values.value_cache import Facts
+from . import libraries
+from .outcome import Outcome
+from .process_state import GENERATORS, RECENT, Hidden, list_settings_used
+
+# A large value that was only read is not copied again with each slow cell.
+_MAX_RESAVED_SIZE = 1 << 24
+# Saving may take this long for values that a replay cannot make again, however quick their cell.
+_UNREPEATABLE_SECONDS = 5.0
+_SEEDERS = frozenset(
+    {"seed", "manual_seed", "set_seed", "seed_everything", "setstate", "set_state", "set_rng_state"}
+)
+
+
+def _is_named(path: str, texts: set[str]) -> bool:
+    """Whether a string of the cell's own leads to it, or is a pattern for what is in it."""
+    heads = (text.partition("*")[0].lstrip("~.").rstrip("/") for text in texts)
+    return any("/" in head and path.endswith(head) for head in heads)
+
+
+class Reporter:
+    def __init__(
+        self,
+        namespace: Namespace,
+        facts: Facts,
+        hidden: Hidden,
+        saver: Saver,
+        has_print: Callable[[str], bool],
+    ) -> None:
+        self._namespace, self._facts, self._hidden = namespace, facts, hidden
+        self._saver, self._has_print = saver, has_print
+
+    def report(self, outcome: Outcome) -> bytes:
+        out = Effects()
+        for key in sorted(outcome.found.keys):
+            out.add(effects.READ, key)
+        self._report_hidden(outcome, out)
+        self._report_values(outcome, out)
+        self._report_outside(outcome, out)
+        self._report_failure(outcome, out)
+        may_save = outcome.ending.order["save"] and not outcome.secret
+        if may_save and (outcome.is_unrepeatable or outcome.is_slow):
+            self._save(outcome, out)
+        return out.encode()
+
+    def _report_hidden(self, outcome: Outcome, out: Effects) -> None:
+        analysis, ending = outcome.found.analysis, outcome.ending
+        self._hidden.recent = (*reversed(ending.results), *self._hidden.recent)[:3]
+        asks = analysis.calls or analysis.imports or analysis.settings
+        ran_code = asks or analysis.active or ending.failed or ending.results
+        may_differ = (
+            bool(ran_code or outcome.has_background) or ending.order["do"] != "execute_request"
+        )
+        changes, unpicklable = self._hidden.take_changes(
+            analysis.imports, outcome.secret, may_differ
+        )
+        for key, data in changes.items():
+            out.add(effects.STATE, key, data)
+        drawn = {
+            key: data for key, data in self._hidden.initial.items() if changes.get(key) != data
+        }
+        for key, data in drawn.items():
+            out.add(effects.INITIAL, key, data)
+        if drawn:
+            out.add(effects.FLAG, "no-catch-up")
+        # Showing a traceback imports modules, which bring their state along.
+        is_own = changes.keys() - {RECENT} - (self._hidden.initial.keys() - drawn.keys())
+        if changes and not (asks and is_own):
+            out.add(effects.FLAG, "same-state")
+        words = outcome.found.usage.words
+        for key in sorted(is_own.intersection(GENERATORS)) if asks else ():
+            out.add(effects.FLAG, "draws" if words.isdisjoint(_SEEDERS) else "seeds", key)
+        for start in list_settings_used(words, outcome.calls.libraries):
+            out.add(effects.FLAG, "uses", start)
+        writes = {MODULE + name: (effects.MUTATED, effects.LITERAL) for name in unpicklable}
+        for key, (tag, setting) in sorted((writes | outcome.calls.writes).items()):
+            is_compared = key.removeprefix(MODULE) in library_values.WITH_STATE
+            out.add(tag, key, UNKNOWN if is_compared else setting)
+
+    def _report_values(self, outcome: Outcome, out: Effects) -> None:
+        tags, facts = outcome.tags, self._facts.of
+        for number, group in enumerate(outcome.groups, 1):
+            for key in sorted(group):
+                has_print = facts[key].print != UNKNOWN and self._has_print(key)
+                out.add(
+                    tags.get(key, effects.GROUPED),
+                    key,
+                    facts[key].print if has_print else UNKNOWN,
+                    number,
+                )
+        for spare, (other, changed) in enumerate(
+            outcome.large_groups.items(), len(outcome.groups) + 1
+        ):
+            whole = self._facts.group(other)
+            numbers = (n for n, group in enumerate(outcome.groups, 1) if next(iter(group)) in whole)
+            out.add(effects.WHOLE_GROUP, other, UNKNOWN if changed else "", next(numbers, spare))
+        for key in sorted(key for key, tag in tags.items() if tag == effects.DELETED):
+            out.add(effects.DELETED, key)
+
+    def _seems_to_look(self, outcome: Outcome) -> bool:
+        found, results = outcome.found, outcome.ending.results
+        if any(access[0] != "r" for access in outcome.seen.accesses):
+            return False
+        values = [self._namespace.get(key) for key in found.keys - found.quoted]
+        unsure = {key for key, tag in outcome.tags.items() if tag == effects.ASSUMED}
+        if read_only.gives_order(found, values, unsure):
+            return False
+        key = result_key(results[-1]) if results else ""
+        result = self._namespace.get(key) if key else MISSING
+        return read_only.seems_to_look(found, values, result, self._facts.of.get(key))
+
+    def _report_outside(self, outcome: Outcome, out: Effects) -> None:
+        found, seen, order = outcome.found, outcome.seen, outcome.ending.order
+        for access in sorted(seen.accesses):
+            out.add(effects.ACCESS, access)
+        if seen.files:
+            out.add(effects.FILES, seen.files)
+        for path in seen.written if outcome.ending.failed else ():
+            out.add(effects.DENIED, "written", os.fsencode(path))
+        for path in seen.absent:
+            is_named = _is_named(path, found.analysis.texts)
+            out.add(effects.DENIED, "named" if is_named else "probed", os.fsencode(path))
+        flags = {
+            "sees-all": found.sees_all or found.analysis.lists_all,
+            "outside": seen.accesses,
+            "tied": outcome.tied,
+            "no-catch-up": outcome.tied
+            or seen.accesses
+            or outcome.has_background
+            or order["do"] == "rerun",
+            "configures": outcome.calls.configures,
+            "looks": effects.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
+        }
+        for flag in (flag for flag, holds in flags.items() if holds):
+            out.add(effects.FLAG, flag)
+        if outcome.cause:
+            out.add(effects.FLAG, "volatile", outcome.cause)
+        out.add(effects.FLAG, "serial", number=order["serial"])
+        for flag, line in (("from", order["from_line"]), ("until", outcome.ending.stopped_at)):
+            if line:
+                out.add(effects.FLAG, flag, number=line)
+
+    def _report_failure(self, outcome: Outcome, out: Effects) -> None:
+        analysis, ending = outcome.found.analysis, outcome.ending
+        if not ending.failed:
+            return
+        for name, statement in sorted(analysis.changes.items()):
+            if name in self._facts.of or name in analysis.loads:
+                if statement >= ending.completed and not libraries.library_at(
+                    self._namespace, name
+                ):
+                    out.add(effects.WOULD_CHANGE, name)
+            elif name in analysis.stores:
+                out.add(effects.PROMISED, name)
+        if ending.lacked:
+            out.add(effects.LACKED, ending.lacked)
+        # What cannot be checked is trusted only if the very first statement to run code failed.
+        changed = {effects.MUTATED, effects.DELETED}
+        if any(index < ending.completed for index in analysis.active):
+            changed.add(effects.ASSUMED)
+        if all(access[0] == "r" for access in outcome.seen.accesses) and not any(
+            tag in changed or (tag == effects.BOUND and key in analysis.loads)
+            for key, tag in outcome.tags.items()
+        ):
+            out.add(effects.FLAG, "harmless")
+
+    def _save(self, outcome: Outcome, out: Effects) -> None:
+        tags, order, facts = outcome.tags, outcome.ending.order, self._facts.of
+
+        def is_worth_it(key: str) -> bool:
+            tag = tags.get(key, effects.GROUPED)
+            return tag != effects.GROUPED and (
+                tag != effects.ASSUMED or facts[key].size < _MAX_RESAVED_SIZE
+            )
+
+        def can_be_checked(key: str) -> bool:
+            fact = facts[key]
+            is_known = (
+                fact.print != UNKNOWN or fact.is_unprinted
+            ) and not self._facts.is_in_large_group(key)
+            return (
+                is_known
+                and self._has_print(key)
+                and not (fact.tied or key == LAST_ERROR or "duckdb" in fact.handles)
+            )
+
+        wanted = [
+            g for g in outcome.groups if any(map(is_worth_it, g)) and all(map(can_be_checked, g))
+        ]
+        written = {key for key, tag in tags.items() if tag in (effects.BOUND, effects.MUTATED)}
+        worth = max(
+            outcome.ending.seconds, _UNREPEATABLE_SECONDS if outcome.is_unrepeatable else 0.0
+        )
+        self._saver.save(wanted, written, order["serial"], order["save"], worth, out)

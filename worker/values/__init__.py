@@ -1,0 +1,1 @@
+"""What a Python value is: its kind, what it reaches, and its fingerprint."""
