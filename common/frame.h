@@ -10,7 +10,7 @@
 #include "common/buffer.h"
 
 #define FRAME_MAX_SIZE (256 * MIB)
-#define FRAME_MAX_COPIES 16
+#define FRAME_MAX_FORKS 16
 
 enum frame_type {
     /* From the kernel. */
@@ -35,8 +35,8 @@ enum frame_type {
     FRAME_DONE,     /* parts: summary as JSON, reply content, effects (of parts) */
     FRAME_FINGERPRINTS, /* effects, from a background saver, each with its execution's serial */
     FRAME_EXITED,       /* from init: the wait status as a word, then faulthandler's report */
-    FRAME_HUNGRY,       /* from init: a plain command has been handed all its input so far */
-    FRAME_COPIES,       /* from init, on each change: the pids of the copies, as words */
+    FRAME_INPUT_TAKEN,  /* from init: a plain command has been handed all its input so far */
+    FRAME_FORKS,        /* from init, on each change: the pids of the copies, as words */
     FRAME_STIRRED, /* from init: the request id says whether it dozes; see sandbox/init/doze.h */
     FRAME_HITS,    /* from a guest's init: the request id is a mask of the limits hit there */
     FRAME_TYPE_END,

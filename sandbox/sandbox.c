@@ -23,19 +23,19 @@ enum adoption {
 struct sandbox {
     struct loop *loop;
     struct spec spec;
-    struct warm held; /* its tether's sockets move into the links */
+    struct warm held; /* its handle's sockets move into the links */
     bool warned;
-    struct outcome outcome, last;
+    struct status_report status, last;
     enum adoption adoption;
-    unsigned signs;       /* empty FRAME_READYs of a warm one */
-    struct buffer errand; /* empty if it has turned out unfit */
+    unsigned signs;               /* empty FRAME_READYs of a warm one */
+    struct buffer launch_request; /* empty if it has turned out unfit */
     struct buffer unsent;
     /* Of the current run. It is over when both the stream and the processes have ended. */
     const struct sandbox_events *events;
     void *context;
     bool processes_ended, end_wanted, has_spoken;
     bool leaves_tidying; /* to the launcher of a pool, so that a short run need not wait for it */
-    struct link stream, control;
+    struct frame_socket stream, control;
     struct sandbox_end end;
     struct error failure;
     struct timer over;
@@ -43,8 +43,8 @@ struct sandbox {
 
 static void let_go(struct sandbox *self, bool wait)
 {
-    link_close(&self->control);
-    tether_cut(&self->held.tether, wait);
+    frame_socket_close(&self->control);
+    launcher_handle_cut(&self->held.handle, wait);
 }
 
 static void send_unsent(struct sandbox *self)
@@ -52,16 +52,16 @@ static void send_unsent(struct sandbox *self)
     struct frame frame;
     self->adoption = ADOPTION_NONE;
     for (struct slice rest = buffer_slice(&self->unsent); frame_take(&rest, &frame) > 0;)
-        link_send(&self->stream, frame.type, frame.request, frame.payload);
+        frame_socket_send(&self->stream, frame.type, frame.request, frame.payload);
     buffer_free(&self->unsent);
 }
 
 static void blame_runtime(struct sandbox *self)
 {
     AUTO_BUFFER struct buffer words = {0};
-    nest_append_last_words(self->spec.store, &words);
+    runtime_ns_append_last_words(self->spec.session_dir, &words);
     error_set(&self->failure, "the back end %s has ended%s%s", BACKENDS[self->spec.backend]->name,
-              self->outcome.hits & LIMIT_BIT(LIMIT_MEMORY) ? " at the limit of --memory" : "",
+              self->status.hits & LIMIT_BIT(LIMIT_MEMORY) ? " at the limit of --memory" : "",
               buffer_string(&words));
     self->end.failure = self->failure.text;
 }
@@ -76,7 +76,7 @@ static void on_over(void *context)
     bool starts_anew = self->adoption != ADOPTION_NONE && !self->end_wanted;
     let_go(self, !self->leaves_tidying);
     if (starts_anew) {
-        outcome_free(&self->outcome);
+        status_report_free(&self->status);
         sandbox_start(self, self->events, self->context);
         send_unsent(self);
     } else {
@@ -88,7 +88,7 @@ static void on_over(void *context)
 /* By a timer, so that the owner may start again or free the sandbox from its callback. */
 static void check_over(struct sandbox *self)
 {
-    if (self->processes_ended && !link_is_open(&self->stream))
+    if (self->processes_ended && !frame_socket_is_open(&self->stream))
         loop_start_timer(self->loop, &self->over, 0);
 }
 
@@ -105,12 +105,12 @@ static void on_frame(void *context, const struct frame *frame)
     bool is_text = frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR;
     if (!self->has_spoken && self->adoption == ADOPTION_NONE &&
         backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY))
-        link_send(&self->control, LAUNCHER_BEGUN, 0, SLICE(""));
+        frame_socket_send(&self->control, LAUNCHER_BEGUN, 0, SLICE(""));
     self->has_spoken = true;
     if (frame->type == FRAME_STIRRED)
-        link_send(&self->control, LAUNCHER_DOZE, frame->request, SLICE(""));
+        frame_socket_send(&self->control, LAUNCHER_DOZE, frame->request, SLICE(""));
     else if (frame->type == FRAME_HITS && backend_has(self->spec.backend, BACKEND_TELLS_HITS))
-        link_send(&self->control, LAUNCHER_HITS, frame->request, SLICE(""));
+        frame_socket_send(&self->control, LAUNCHER_HITS, frame->request, SLICE(""));
     else if (is_text ||
              (self->adoption == ADOPTION_NONE && !(self->spec.once && frame->type == FRAME_READY)))
         self->events->frame(self->context, frame);
@@ -124,7 +124,7 @@ static void send_with_options(struct sandbox *self, enum launcher_frame type, ui
     AUTO_BUFFER struct buffer payload = {0};
     if (options)
         fields_encode(STEP_FIELDS, options, &payload);
-    link_send(&self->control, type, request, buffer_slice(&payload));
+    frame_socket_send(&self->control, type, request, buffer_slice(&payload));
 }
 
 static void send_end(struct sandbox *self, bool in_order, const struct step_options *options)
@@ -163,7 +163,7 @@ static void on_step_taken(struct sandbox *self, enum sandbox_step step)
 {
     if (self->adoption == ADOPTION_REFRESHING) {
         self->adoption = ADOPTION_ASKING;
-        link_send(&self->stream, FRAME_REQUEST, 0, buffer_slice(&self->errand));
+        frame_socket_send(&self->stream, FRAME_REQUEST, 0, buffer_slice(&self->launch_request));
     } else {
         self->events->step_taken(self->context, step);
     }
@@ -172,14 +172,14 @@ static void on_step_taken(struct sandbox *self, enum sandbox_step step)
 static void on_report(void *context, const struct frame *frame)
 {
     struct sandbox *self = context;
-    outcome_free(&self->last);
+    status_report_free(&self->last);
     if (frame->type == LAUNCHER_WARNING) {
         warn(self, frame->payload);
     } else if (frame->type == LAUNCHER_FAILURE) {
         error_set(&self->failure, "%.*s", SLICE_ARGS(frame->payload));
         self->end.failure = self->failure.text;
-    } else if (outcome_decode(&self->last, frame->payload)) {
-        outcome_merge(&self->outcome, &self->last);
+    } else if (status_report_decode(&self->last, frame->payload)) {
+        status_report_merge(&self->status, &self->last);
     }
     if (frame->type == LAUNCHER_STEP_TAKEN)
         on_step_taken(self, (enum sandbox_step)frame->request);
@@ -192,10 +192,10 @@ static int take_warm(struct sandbox *self, const struct policy *policy, const st
 {
     CLEANUP(spec_free) struct spec model = {0};
     if (warm_build_spec(&model, policy, python, extras, extras->seed, error) < 0 ||
-        store_adopt(&self->held.store, &self->spec, &extras->owner, error) < 0)
+        session_dir_adopt(&self->held.session_dir, &self->spec, &extras->owner, error) < 0)
         return -EIO;
-    if (!extras->saved || taker_move_saved(&self->held, extras->saved, error) == 0)
-        warm_append_errand(&model, &self->spec, &self->errand);
+    if (!extras->saved || pool_client_move_saved(&self->held, extras->saved, error) == 0)
+        warm_append_launch_request(&model, &self->spec, &self->launch_request);
     self->adoption = ADOPTION_OWED;
     return 0;
 }
@@ -213,14 +213,15 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
         .over = {.callback = on_over, .context = self},
     };
     struct spec_extras seeded = *extras;
-    bool is_warm = extras->may_be_pooled && taker_take(&self->held, policy, python, extras);
+    bool is_warm = extras->may_be_pooled && pool_client_take(&self->held, policy, python, extras);
     if (!is_warm)
         self->held.seed = extras->has_seed ? extras->seed : environment_draw_seed();
     seeded.has_seed = true;
     seeded.seed = self->held.seed;
     if (spec_build(&self->spec, policy, python, &seeded, error) < 0 ||
-        (is_warm ? take_warm(self, policy, python, &seeded, error)
-                 : store_open(&self->held.store, &self->spec, &extras->owner, error)) < 0) {
+        (is_warm
+             ? take_warm(self, policy, python, &seeded, error)
+             : session_dir_open(&self->held.session_dir, &self->spec, &extras->owner, error)) < 0) {
         sandbox_free(self);
         return NULL;
     }
@@ -232,17 +233,17 @@ void sandbox_free(struct sandbox *sandbox)
     if (!sandbox)
         return;
     loop_stop_timer(sandbox->loop, &sandbox->over);
-    link_free(&sandbox->stream);
+    frame_socket_free(&sandbox->stream);
     let_go(sandbox, true);
-    link_free(&sandbox->control);
-    if (sandbox->leaves_tidying || !sandbox->spec.lasting)
-        store_release(&sandbox->held.store);
+    frame_socket_free(&sandbox->control);
+    if (sandbox->leaves_tidying || !sandbox->spec.folder_state)
+        session_dir_release(&sandbox->held.session_dir);
     else
-        store_close(&sandbox->held.store, &sandbox->spec);
-    buffer_free(&sandbox->errand);
+        session_dir_close(&sandbox->held.session_dir, &sandbox->spec);
+    buffer_free(&sandbox->launch_request);
     buffer_free(&sandbox->unsent);
-    outcome_free(&sandbox->outcome);
-    outcome_free(&sandbox->last);
+    status_report_free(&sandbox->status);
+    status_report_free(&sandbox->last);
     spec_free(&sandbox->spec);
     free(sandbox);
 }
@@ -255,7 +256,8 @@ uint32_t sandbox_seed(const struct sandbox *sandbox)
 int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
                      struct error *error)
 {
-    AUTO_FREE char *path = alloc_format("%s/" STORE_CODE "/%s", sandbox->spec.store, name);
+    AUTO_FREE char *path =
+        alloc_format("%s/" SESSION_DIR_CODE "/%s", sandbox->spec.session_dir, name);
     if (path_write(path, 0644, code, error) < 0)
         return -EIO;
     return chmod(path, 0644) < 0 ? error_errno(error, "cannot open %s to the sandbox", path) : 0;
@@ -266,27 +268,27 @@ static void adopt(struct sandbox *self)
     AUTO_BUFFER struct buffer encoded = {0};
     spec_encode(&self->spec, &encoded);
     self->adoption = ADOPTION_REFRESHING;
-    if (buffer_size(&self->errand))
-        link_send(&self->control, LAUNCHER_ADOPT, 0, buffer_slice(&encoded));
+    if (buffer_size(&self->launch_request))
+        frame_socket_send(&self->control, LAUNCHER_ADOPT, 0, buffer_slice(&encoded));
     else
         send_end(self, false, NULL);
 }
 
 void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context)
 {
-    struct tether *tether = &sandbox->held.tether;
+    struct launcher_handle *handle = &sandbox->held.handle;
     bool is_warm = sandbox->adoption == ADOPTION_OWED;
     sandbox->events = events;
     sandbox->context = context;
     sandbox->processes_ended = sandbox->end_wanted = sandbox->has_spoken = false;
-    sandbox->end = (struct sandbox_end){.outcome = &sandbox->outcome};
-    if (!is_warm && tether_start(&sandbox->spec, tether, &sandbox->failure) < 0) {
+    sandbox->end = (struct sandbox_end){.status = &sandbox->status};
+    if (!is_warm && launcher_handle_start(&sandbox->spec, handle, &sandbox->failure) < 0) {
         sandbox->end.failure = sandbox->failure.text;
         on_processes_ended(sandbox, 0);
         return;
     }
-    link_open(&sandbox->control, sandbox->loop, take_fd(&tether->control));
-    link_open(&sandbox->stream, sandbox->loop, take_fd(&tether->stream));
+    frame_socket_open(&sandbox->control, sandbox->loop, take_fd(&handle->control));
+    frame_socket_open(&sandbox->stream, sandbox->loop, take_fd(&handle->stream));
     sandbox->spec.restarted = true;
     if (is_warm)
         adopt(sandbox);
@@ -296,19 +298,19 @@ void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t reques
                   struct slice payload)
 {
     if (sandbox->adoption == ADOPTION_NONE)
-        link_send(&sandbox->stream, type, request, payload);
+        frame_socket_send(&sandbox->stream, type, request, payload);
     else
         frame_append(&sandbox->unsent, type, request, payload);
 }
 
 void sandbox_exempt(struct sandbox *sandbox, struct slice pids)
 {
-    link_send(&sandbox->control, LAUNCHER_COPIES, 0, pids);
+    frame_socket_send(&sandbox->control, LAUNCHER_FORKS, 0, pids);
 }
 
 void sandbox_pause(struct sandbox *sandbox, bool paused)
 {
-    link_pause(&sandbox->stream, paused);
+    frame_socket_pause(&sandbox->stream, paused);
 }
 
 void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step,
@@ -322,16 +324,16 @@ const struct review_answer *sandbox_answer(const struct sandbox *sandbox)
     return &sandbox->last.answer;
 }
 
-const struct outcome *sandbox_outcome(const struct sandbox *sandbox)
+const struct status_report *sandbox_status(const struct sandbox *sandbox)
 {
-    return &sandbox->outcome;
+    return &sandbox->status;
 }
 
-struct outcome sandbox_take_outcome(struct sandbox *sandbox)
+struct status_report sandbox_take_status(struct sandbox *sandbox)
 {
-    struct outcome outcome = sandbox->outcome;
-    sandbox->outcome = (struct outcome){0};
-    return outcome;
+    struct status_report status = sandbox->status;
+    sandbox->status = (struct status_report){0};
+    return status;
 }
 
 void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_options *options)

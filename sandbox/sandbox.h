@@ -13,7 +13,7 @@
 struct sandbox;
 
 struct sandbox_end {
-    const struct outcome *outcome; /* since it was last taken */
+    const struct status_report *status; /* since it was last taken */
     bool oversized_frame;
     const char *failure; /* why it could not be set up or kept, or NULL */
 };
@@ -36,7 +36,7 @@ void sandbox_free(struct sandbox *sandbox);
 
 /* That of Python's hashes. */
 uint32_t sandbox_seed(const struct sandbox *sandbox);
-/* For a one-shot run: makes a file that it finds as PAYLOAD_CODE/`name`. */
+/* For a one-shot run: makes a file that it finds as EMBEDDED_CODE/`name`. */
 int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
                      struct error *error);
 
@@ -53,11 +53,11 @@ void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step,
                        const struct step_options *options);
 /* That of the last step. */
 const struct review_answer *sandbox_answer(const struct sandbox *sandbox);
-const struct outcome *sandbox_outcome(const struct sandbox *sandbox);
+const struct status_report *sandbox_status(const struct sandbox *sandbox);
 /* Moves out what has been seen, as of the last step or end. */
-struct outcome sandbox_take_outcome(struct sandbox *sandbox);
+struct status_report sandbox_take_status(struct sandbox *sandbox);
 /*
  * Kills it. Frames that were already sent still arrive. The files that it has open are held, unless
- * the first such call says that it has ended `in_order`. `options` are as for STEP_SETTLE.
+ * the first such call says that it has ended `in_order`. `options` are as for STEP_FLUSH.
  */
 void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_options *options);

@@ -55,8 +55,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         gc.freeze()
         gc.unfreeze()  # which leaves all so far in the oldest generation
         gc.enable()
-        if errand := sys.modules.pop("redoubt_launch", None):
-            errand.take()
+        if launch := sys.modules.pop("redoubt_launch", None):
+            launch.take()
         if session := os.environ.get("JPY_SESSION_NAME"):
             shell.user_ns["__session__"] = session
         # Only now, or the shell's own imports would list the working folder, however large.

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .analysis.known_names import IDENTIFIER
-from .analysis.read_set import Reading
+from .analysis.read_set import ReadSet
 from .checkpoints.checkpoint_manager import CheckpointManager
 from .ipython import cells, forks, introspection, magics
 from .ipython.compiler import cell_file_name
@@ -21,7 +21,7 @@ from .protocol import channel, effects
 from .protocol.effects import Effects
 from .protocol.encoding import Json, decode_json, encode_json, encode_text
 from .protocol.request import Request
-from .restore.passes import VERBS, Rounds
+from .restore.passes import VERBS, Passes
 from .runtime import background, open_files
 from .runtime.dozing import Dozer
 from .runtime.interrupts import Interrupts
@@ -41,26 +41,26 @@ class Server:
         self._prompts = prompts
         self._interrupts = Interrupts(loop, shell.progress.note_interrupt)
         self._tracker = Tracker(shell, loop)
-        self._keeper = CheckpointManager(self._tracker, loop)
-        self._rounds = Rounds(shell, self._tracker, self._keeper)
-        shell.take_glimpses = functools.partial(variables.take, self._tracker)
-        self._reading = Reading(self._tracker.analyse())
+        self._checkpoints = CheckpointManager(self._tracker, loop)
+        self._passes = Passes(shell, self._tracker, self._checkpoints)
+        shell.list_variables = functools.partial(variables.take, self._tracker)
+        self._read_set = ReadSet(self._tracker.analyse())
         shell.kernel.list_waiting = lambda: list(self._tracker.waiting)
         shell.compile.on_renamed = self._announce_file_name
-        shell.after_import = self._tracker.hidden.note_new_generators
+        shell.after_import = self._tracker.process_state.note_new_generators
         shell.find_cause = lambda error: self._tracker.lost.find_cause_of(
-            error, self._reading.keys | self._reading.usage.texts
+            error, self._read_set.keys | self._read_set.usage.texts
         )
         self._kept: dict[str, Any] = {}  # the names that a refreshed cell has to leave as they are
         self._command = ""  # the words of the `%redoubt` that a cell has last stopped at
-        self._was_healed = False  # beneath the shield, which has come down since
+        self._was_healed = False  # beneath the replay overlay, which has come down since
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
-        self._cell_running = self._is_inquiry = False
+        self._cell_running = self._is_introspection = False
         self._task: asyncio.Task[None] | None = None
         self._finished = False
         self._fork_request: Request | None = None
-        self._dozer = Dozer(loop, lambda: self._cell_running or self._keeper.has_scribes())
+        self._dozer = Dozer(loop, lambda: self._cell_running or self._checkpoints.has_savers())
 
     def run(self) -> None:
         self._interrupts.install()
@@ -79,30 +79,30 @@ class Server:
 
     def _fork(self, request: Request) -> None:
         self._fork_request = None
-        self._leave_shield()
-        reply = self._keeper.fork(request.order, request.arguments[0])
+        self._leave_overlay()
+        reply = self._checkpoints.fork(request.options, request.arguments[0])
         if reply is None:
             channel.send(channel.READY, 0, encode_json({"comms": list(comms.manager.comms)}))
         else:
             self._send_done(request, reply, b"")
 
-    def _leave_shield(self) -> None:
+    def _leave_overlay(self) -> None:
         if self._was_healed:
             self._was_healed = False
-            self._rounds.leave_shield()
+            self._passes.leave_overlay()
 
     def _receive(self) -> None:
         if channel.in_forked_child():
             return
         try:
-            number, (order, *arguments) = channel.receive()
+            number, (options, *arguments) = channel.receive()
         except EOFError:
             self._loop.remove_reader(channel.REQUESTS_FD)
             self._finished = True
             self._loop.stop()
             return
-        request = Request(number, decode_json(order), arguments)
-        if request.order["do"] == "fork":
+        request = Request(number, decode_json(options), arguments)
+        if request.options["do"] == "fork":
             # A running loop belongs to its process.
             self._fork_request = request
             self._loop.stop()
@@ -111,28 +111,28 @@ class Server:
         context.run(self._serve, request)
 
     def _serve(self, request: Request) -> None:
-        verb = request.order["do"]
+        verb = request.options["do"]
         if not self._cell_running:
             self._interrupts.install()
             self._interrupts.forget_echo()
-            self._leave_shield()
+            self._leave_overlay()
             self._tracker.saver.catch_up()
         try:
             if verb not in _CELLS:
-                request.await_leave()
+                request.await_files()
             if verb in _CELLS:
                 self._start_cell(request)
             elif verb in _COMM_MESSAGES:
                 self._serve_comm(request)
-            elif verb == "glimpse":
+            elif verb == "variables":
                 self._done(request, {"values": variables.take(self._tracker)})
             elif verb in VERBS:
-                self._done(request, *self._rounds.serve(request.order, request.arguments))
+                self._done(request, *self._passes.serve(request.options, request.arguments))
             else:
                 self._serve_lookup(request)
         except BaseException as error:
-            request.await_leave()
-            self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "glimpse")
+            request.await_files()
+            self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "variables")
             if verb == "execute_request":
                 publish("error", errors.describe(error))
             self._done(request, _failure(request, error))
@@ -167,11 +167,11 @@ class Server:
             "exit": bool(self._shell.exit_now),
             "undisturbed": self._shell.progress.undisturbed or 0,
             "background": background.count(self._loop)
-            if request.order["do"] in ("replay", "open")
+            if request.options["do"] in ("replay", "open")
             else int(self._tracker.background.is_running),
             "unsaved": self._tracker.saver.is_behind and self._may_save_later(request),
-            "unprinted": bool(self._tracker.saver.unprinted and request.order["forks"]),
-            "memory": self._keeper.measure_memory(),
+            "unhashed": bool(self._tracker.saver.unhashed and request.options["forks"]),
+            "memory": self._checkpoints.measure_memory(),
             "system_time": int(os.times().system * 1e6),
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
@@ -180,9 +180,9 @@ class Server:
         self._dozer.note_activity()
 
     def _may_save_later(self, request: Request) -> bool:
-        """Tasks would change the values before the order to fork comes."""
+        """Tasks would change the values before the request to fork comes."""
         tasks = asyncio.all_tasks(self._loop) - {self._task}
-        return bool(request.order["forks"]) and not tasks and not request.order["saves_first"]
+        return bool(request.options["forks"]) and not tasks and not request.options["saves_first"]
 
     def _save_rest(self, request: Request) -> None:
         if self._tracker.saver.is_behind and not self._may_save_later(request):
@@ -197,12 +197,12 @@ class Server:
 
     def _serve_comm(self, request: Request) -> None:
         def dispatch() -> Json:
-            comms.manager.dispatch(request.order["do"], message)
+            comms.manager.dispatch(request.options["do"], message)
             return {}
 
         message, newest = request.message(), parents.newest()
         # There is no telling what a callback reads.
-        if request.order["do"] == "comm_msg" and self._tracker.waiting and not self._cell_running:
+        if request.options["do"] == "comm_msg" and self._tracker.waiting and not self._cell_running:
             self._send_needs(request, self._tracker.waiting)
             return
         token = parents.enter(request.id, message)
@@ -216,23 +216,23 @@ class Server:
         self._done(
             request,
             {},
-            b"" if self._cell_running else self._tracker.finish_callback(request.order, seconds),
+            b"" if self._cell_running else self._tracker.finish_callback(request.options, seconds),
         )
         self._save_rest(request)
 
     def _read_cell(self, request: Request) -> cells.Cell:
-        if request.order["do"] == "replay":
+        if request.options["do"] == "replay":
             # An Output widget that is entered with no parent loses count of its nesting.
             parents.enter(0, {"header": {"msg_id": "replay", "msg_type": "execute_request"}})
-            return cells.Cell(decode_json(request.arguments[0]), request.order)
+            return cells.Cell(decode_json(request.arguments[0]), request.options)
         message = request.message()
         parents.enter(request.id, message)
-        if request.order["do"] == "rerun":
-            return cells.Cell(decode_json(request.arguments[-2]), request.order)
+        if request.options["do"] == "rerun":
+            return cells.Cell(decode_json(request.arguments[-2]), request.options)
         content = message["content"]
         expressions = content.get("user_expressions")
         expressions = expressions if isinstance(expressions, dict) else {}
-        return cells.Cell(content["code"], request.order, message["metadata"], expressions)
+        return cells.Cell(content["code"], request.options, message["metadata"], expressions)
 
     def _send_needs(self, request: Request, keys: set[str], more: Effects | None = None) -> None:
         """In place of running it. The kernel sees to them, and sends the request again."""
@@ -241,9 +241,9 @@ class Server:
             needs.add(effects.READ, key)
         self._done(request, {"status": "needs"}, needs.encode())
 
-    def _is_ready_for(self, request: Request, cell: cells.Cell, found: Reading) -> bool:
-        tracker, order, more = self._tracker, request.order, Effects()
-        missing = tracker.missing(found) if order["heal"] else []
+    def _is_ready_for(self, request: Request, cell: cells.Cell, found: ReadSet) -> bool:
+        tracker, options, more = self._tracker, request.options, Effects()
+        missing = tracker.missing(found) if options["heal"] else []
         for name in missing:
             more.add(effects.LACKED, name)
         # IPython takes a first word for a magic unless it is a variable.
@@ -252,13 +252,13 @@ class Server:
             first & self._shell.magics_manager.magics["line"].keys()
         )
         awaited |= tracker.waiting & self._kept.keys()
-        if self._is_inquiry:
+        if self._is_introspection:
             awaited = set(filter(is_name, tracker.waiting & found.analysis.loads.keys()))
         flags = []
-        if order["prints"] and self._may_save_later(request) and tracker.lacks_prints(found):
+        if options["prints"] and self._may_save_later(request) and tracker.lacks_prints(found):
             tracker.saver.is_urgent = True
             flags.append("prints")
-        if order["shielded"] and tracker.uses_resources(found):
+        if options["overlaid"] and tracker.uses_resources(found):
             flags.append("tied")
         for flag in flags:
             more.add(effects.FLAG, flag)
@@ -268,13 +268,13 @@ class Server:
 
     def _prepare_cell(self, request: Request) -> None:
         """For one that is not replayed."""
-        tracker, found = self._tracker, self._reading
+        tracker, found = self._tracker, self._read_set
         if refusal := tracker.find_refusal(found):
-            self._reading = Reading(tracker.analyse())
-        words = self._command.split() if request.order["from_line"] else []
+            self._read_set = ReadSet(tracker.analyse())
+        words = self._command.split() if request.options["from_line"] else []
 
         def prelude() -> None:
-            if request.order["from_line"]:
+            if request.options["from_line"]:
                 magics.ask("outcome")
             if error := refusal or tracker.lost.find_among(words[1:]):
                 raise error
@@ -282,31 +282,33 @@ class Server:
         self._shell.prelude = prelude
         if not refusal:
             tracker.lost.offer_deletion(filter(found.analysis.only_deletes, found.analysis.deletes))
-        if request.order["shielded"]:
-            self._rounds.enter_shield()
+        if request.options["overlaid"]:
+            self._passes.enter_overlay()
 
     def _start_cell(self, request: Request) -> None:
-        cell, order = self._read_cell(request), request.order
-        replayed = order["do"] == "replay"
+        cell, options = self._read_cell(request), request.options
+        replayed = options["do"] == "replay"
         if replayed:
-            self._rounds.prepare_step(order, request.arguments[1])
-        kept = effects.decode(request.arguments[-1]) if order["do"] == "rerun" else ()
+            self._passes.prepare_step(options, request.arguments[1])
+        kept = effects.decode(request.arguments[-1]) if options["do"] == "rerun" else ()
         self._kept = {key: self._tracker.namespace.get(key) for _, key, _ in kept}
         source = cells.transform(self._shell, cell.code)
         expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
-        analysis = self._tracker.analyse(source, *expressions, from_line=order["from_line"])
-        self._reading = self._tracker.begin(analysis)
-        self._is_inquiry = order["inquiry"] and self._tracker.is_inquiry(self._reading)
-        request.await_leave()
+        analysis = self._tracker.analyse(source, *expressions, from_line=options["from_line"])
+        self._read_set = self._tracker.begin(analysis)
+        self._is_introspection = options["introspects"] and self._tracker.is_introspection(
+            self._read_set
+        )
+        request.await_files()
         self._shell.prelude = None
         if not replayed:
-            if not self._is_ready_for(request, cell, self._reading):
+            if not self._is_ready_for(request, cell, self._read_set):
                 return
             self._prepare_cell(request)
         cells.prepare(self._shell, cell)
-        self._shell.displayhook.keeps_results = not self._is_inquiry
+        self._shell.displayhook.keeps_results = not self._is_introspection
         self._shell.displayhook.replayed_source = source if replayed else None
-        self._prompts.allowed, self._prompts.got_password = request.order["allow_stdin"], False
+        self._prompts.allowed, self._prompts.got_password = request.options["allow_stdin"], False
         self._cell_running = True
         if cells.is_async(self._shell, cell, source):
             self._task = self._loop.create_task(self._run_async_cell(request, cell, source))
@@ -335,14 +337,14 @@ class Server:
         self._cell_running = self._prompts.allowed = False
         if channel.in_forked_child():
             forks.end_child()
-        shell, found, tracker = self._shell, self._reading, self._tracker
+        shell, found, tracker = self._shell, self._read_set, self._tracker
         open_files.flush_appends(map(shell.user_ns.get, found.keys | found.analysis.stores))
-        if request.order["do"] == "replay" and not request.order["resumes"]:
+        if request.options["do"] == "replay" and not request.options["resumes"]:
             self._done(
-                request, reply, self._rounds.restorer.end_step(found.keys, request.order["forks"])
+                request, reply, self._passes.restorer.end_step(found.keys, request.options["forks"])
             )
             return
-        if self._is_inquiry:
+        if self._is_introspection:
             tracker.pass_over()
             self._done(request, reply)
             return
@@ -350,13 +352,13 @@ class Server:
             tracker.namespace.put(key, value)
             found.analysis.forget(key)
         self._kept = {}
-        if request.order["shielded"] and request.order["do"] == "rerun":
-            self._rounds.detach_files()
+        if request.options["overlaid"] and request.options["do"] == "rerun":
+            self._passes.detach_files()
             self._was_healed = True
         line, self._command = shell.progress.command or (0, "")
         lacked = shell.lacked if reply.get("ename") == "NameError" else None
         ending = Ending(
-            request.order,
+            request.options,
             time.monotonic() - request.began,
             shell.progress.completed,
             failed=reply.get("status") == "error",
@@ -367,16 +369,16 @@ class Server:
             stopped_at=line,
         )
         out = Effects()
-        if line and request.order["do"] != "replay":
+        if line and request.options["do"] != "replay":
             out.add(effects.COMMAND, "redoubt", self._command, line)
             reply = {"status": "needs"}
         facts = out.encode() + tracker.finish(found, ending)
-        if request.order["saves_first"]:
+        if request.options["saves_first"]:
             tracker.saver.catch_up()
         self._done(request, reply, facts)
         self._save_rest(request)
 
 
 def _failure(request: Request, error: BaseException) -> Json:
-    count = {"execution_count": request.order["count"]} if "count" in request.order else {}
+    count = {"execution_count": request.options["count"]} if "count" in request.options else {}
     return {"status": "error", **errors.describe(error), **count}

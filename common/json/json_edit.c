@@ -7,7 +7,7 @@
 /* Deeper levels are not indented further, since that would multiply the size. */
 static const char INDENTATION[] = "\n                                ";
 
-struct slice splice_as_object(struct slice value)
+struct slice json_edit_as_object(struct slice value)
 {
     return jsontext_opens_object(value) ? value : SLICE("{}");
 }
@@ -41,14 +41,14 @@ static void set_quoted(struct buffer *object, struct slice key, struct slice val
     *object = out;
 }
 
-void splice_set(struct buffer *object, const char *key, struct slice value)
+void json_edit_set(struct buffer *object, const char *key, struct slice value)
 {
     AUTO_BUFFER struct buffer quoted = {0};
     jsontext_append_string(&quoted, slice_of(key));
     set_quoted(object, buffer_slice(&quoted), value);
 }
 
-void splice_remove(struct buffer *object, const char *key)
+void json_edit_remove(struct buffer *object, const char *key)
 {
     struct buffer out = {0};
     struct slice rest = jsontext_inside(buffer_slice(object));
@@ -61,14 +61,14 @@ void splice_remove(struct buffer *object, const char *key)
     *object = out;
 }
 
-void splice_merge(struct buffer *object, struct slice changes)
+void json_edit_merge(struct buffer *object, struct slice changes)
 {
-    struct slice rest = jsontext_inside(splice_as_object(changes));
+    struct slice rest = jsontext_inside(json_edit_as_object(changes));
     for (struct slice key, value; jsontext_take_member(&rest, &key, &value);)
         set_quoted(object, key, value);
 }
 
-void splice_append_lines(struct buffer *out, struct slice text)
+void json_edit_append_lines(struct buffer *out, struct slice text)
 {
     buffer_append(out, SLICE("["));
     for (struct slice line; text.size;) {
@@ -80,7 +80,7 @@ void splice_append_lines(struct buffer *out, struct slice text)
     buffer_append(out, SLICE("]"));
 }
 
-bool splice_append_joined(struct buffer *out, struct slice value)
+bool json_edit_append_joined(struct buffer *out, struct slice value)
 {
     if (!jsontext_opens_array(value)) {
         jsontext_append_decoded(out, value);
@@ -106,7 +106,7 @@ static bool take_token(struct slice *json, struct slice *token)
     return jsontext_take_item(&rest, token) && slice_take(json, token->size, token);
 }
 
-void splice_append_indented(struct buffer *out, struct slice json)
+void json_edit_append_indented(struct buffer *out, struct slice json)
 {
     size_t depth = 0;
     char previous = 0;

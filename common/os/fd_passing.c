@@ -7,15 +7,15 @@
 
 union control {
     struct cmsghdr header;
-    char room[CMSG_SPACE(RIGHTS_MAX * sizeof(int))];
+    char room[CMSG_SPACE(FD_PASSING_MAX * sizeof(int))];
 };
 
-int rights_send(int socket, struct slice bytes, const struct rights *rights)
+int fd_passing_send(int socket, struct slice bytes, const struct fd_passing *passed)
 {
-    size_t size = rights->count * sizeof(int);
+    size_t size = passed->count * sizeof(int);
     union control control = {.room = ""};
     control.header = (struct cmsghdr){CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(&control.header), rights->fds, size);
+    memcpy(CMSG_DATA(&control.header), passed->fds, size);
     struct msghdr message = {.msg_iov = &(struct iovec){(char *)bytes.data, bytes.size},
                              .msg_iovlen = 1,
                              .msg_control = &control,
@@ -23,7 +23,7 @@ int rights_send(int socket, struct slice bytes, const struct rights *rights)
     return sendmsg(socket, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
 }
 
-bool rights_receive(int socket, size_t limit, struct buffer *bytes, struct rights *rights)
+bool fd_passing_receive(int socket, size_t limit, struct buffer *bytes, struct fd_passing *passed)
 {
     AUTO_FREE char *room = alloc_resize(NULL, limit, 1);
     union control control;
@@ -32,19 +32,19 @@ bool rights_receive(int socket, size_t limit, struct buffer *bytes, struct right
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
-    rights->count = 0;
+    passed->count = 0;
     if (size <= 0)
         return false;
     if (message.msg_controllen) {
-        rights->count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
-        memcpy(rights->fds, CMSG_DATA(&control.header), rights->count * sizeof(int));
+        passed->count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        memcpy(passed->fds, CMSG_DATA(&control.header), passed->count * sizeof(int));
     }
     buffer_append(bytes, (struct slice){room, (size_t)size});
     return !(message.msg_flags & (MSG_CTRUNC | MSG_TRUNC));
 }
 
-void rights_close(struct rights *rights)
+void fd_passing_close(struct fd_passing *passed)
 {
-    while (rights->count)
-        alloc_close_at(&rights->fds[--rights->count]);
+    while (passed->count)
+        alloc_close_at(&passed->fds[--passed->count]);
 }

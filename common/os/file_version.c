@@ -2,7 +2,7 @@
 
 #include "common/units.h"
 
-uint64_t stamp_of(const struct stat *status)
+uint64_t file_version_of(const struct stat *status)
 {
     const uint64_t facts[] = {status->st_ino, (uint64_t)status->st_size, status->st_mode,
                               units_nanoseconds(status->st_mtim),
@@ -12,11 +12,11 @@ uint64_t stamp_of(const struct stat *status)
         stamp = (stamp ^ facts[i]) * 0x9e3779b97f4a7c15U;
         stamp ^= stamp >> 32;
     }
-    return GREATER(stamp, STAMP_FIRST_FREE);
+    return GREATER(stamp, FILE_VERSION_FIRST_FREE);
 }
 
-uint64_t stamp_of_path(const char *path)
+uint64_t file_version_of_path(const char *path)
 {
     struct stat status;
-    return stat(path, &status) < 0 ? 0 : stamp_of(&status);
+    return stat(path, &status) < 0 ? 0 : file_version_of(&status);
 }

@@ -6,13 +6,13 @@
 
 #define READ_SIZE (256 * KIB)
 
-static void update_watch(struct link *link)
+static void update_watch(struct frame_socket *link)
 {
     uint32_t events = (link->paused ? 0 : EPOLLIN) | (buffer_size(&link->out) ? EPOLLOUT : 0);
     loop_watch(link->loop, &link->watch, link->fd, events);
 }
 
-static void flush(struct link *link)
+static void flush(struct frame_socket *link)
 {
     /* A peer that has gone is noticed by reading, after its last frames. */
     if (buffer_write(&link->out, link->fd) < 0)
@@ -20,18 +20,18 @@ static void flush(struct link *link)
     update_watch(link);
 }
 
-static void end(struct link *link, int code)
+static void end(struct frame_socket *link, int code)
 {
-    link_close(link);
+    frame_socket_close(link);
     link->on_end(link->context, code);
 }
 
-static void deliver(struct link *link)
+static void deliver(struct frame_socket *link)
 {
     struct slice bytes = buffer_slice(&link->in);
     struct frame frame;
     int taken = 0;
-    while (link_is_open(link) && (taken = frame_take(&bytes, &frame)) > 0)
+    while (frame_socket_is_open(link) && (taken = frame_take(&bytes, &frame)) > 0)
         link->on_frame(link->context, &frame);
     buffer_consume(&link->in, buffer_size(&link->in) - bytes.size);
     if (taken < 0)
@@ -40,7 +40,7 @@ static void deliver(struct link *link)
 
 static void on_ready(void *context)
 {
-    struct link *link = context;
+    struct frame_socket *link = context;
     flush(link);
     if (link->paused)
         return;
@@ -51,9 +51,9 @@ static void on_ready(void *context)
         end(link, 0);
 }
 
-void link_open(struct link *link, struct loop *loop, int fd)
+void frame_socket_open(struct frame_socket *link, struct loop *loop, int fd)
 {
-    link_free(link);
+    frame_socket_free(link);
     fcntl(fd, F_SETFL, O_NONBLOCK);
     link->loop = loop;
     link->fd = fd;
@@ -61,46 +61,47 @@ void link_open(struct link *link, struct loop *loop, int fd)
     update_watch(link);
 }
 
-bool link_is_open(const struct link *link)
+bool frame_socket_is_open(const struct frame_socket *link)
 {
     return link->loop != NULL;
 }
 
-void link_send(struct link *link, uint32_t type, uint32_t request, struct slice payload)
+void frame_socket_send(struct frame_socket *link, uint32_t type, uint32_t request,
+                       struct slice payload)
 {
-    if (!link_is_open(link))
+    if (!frame_socket_is_open(link))
         return;
     frame_append(&link->out, type, request, payload);
     flush(link);
 }
 
-void link_drain(struct link *link)
+void frame_socket_drain(struct frame_socket *link)
 {
-    if (!link_is_open(link))
+    if (!frame_socket_is_open(link))
         return;
     fcntl(link->fd, F_SETFL, 0);
     flush(link);
 }
 
-void link_pause(struct link *link, bool paused)
+void frame_socket_pause(struct frame_socket *link, bool paused)
 {
     link->paused = paused;
-    if (link_is_open(link))
+    if (frame_socket_is_open(link))
         update_watch(link);
 }
 
-void link_close(struct link *link)
+void frame_socket_close(struct frame_socket *link)
 {
-    if (!link_is_open(link))
+    if (!frame_socket_is_open(link))
         return;
     loop_watch(link->loop, &link->watch, link->fd, 0);
     alloc_close_at(&link->fd);
     link->loop = NULL;
 }
 
-void link_free(struct link *link)
+void frame_socket_free(struct frame_socket *link)
 {
-    link_close(link);
+    frame_socket_close(link);
     buffer_free(&link->in);
     buffer_free(&link->out);
 }

@@ -4,7 +4,7 @@
 #include "common/frame.h"
 #include "common/os/loop.h"
 
-struct link {
+struct frame_socket {
     /* The frame is valid until this returns. It may close the link, but not free or reopen it. */
     void (*on_frame)(void *context, const struct frame *frame);
     /* The peer ended the link: `code` is 0, or -EMSGSIZE for an oversized frame. */
@@ -19,13 +19,14 @@ struct link {
 };
 
 /* Takes over `fd`. */
-void link_open(struct link *link, struct loop *loop, int fd);
-bool link_is_open(const struct link *link);
+void frame_socket_open(struct frame_socket *link, struct loop *loop, int fd);
+bool frame_socket_is_open(const struct frame_socket *link);
 /* Does nothing on a closed link. */
-void link_send(struct link *link, uint32_t type, uint32_t request, struct slice payload);
+void frame_socket_send(struct frame_socket *link, uint32_t type, uint32_t request,
+                       struct slice payload);
 /* Waits until all has been sent, for a process that is about to exit. */
-void link_drain(struct link *link);
+void frame_socket_drain(struct frame_socket *link);
 /* Stops reading, so that the peer has to wait. */
-void link_pause(struct link *link, bool paused);
-void link_close(struct link *link);
-void link_free(struct link *link);
+void frame_socket_pause(struct frame_socket *link, bool paused);
+void frame_socket_close(struct frame_socket *link);
+void frame_socket_free(struct frame_socket *link);

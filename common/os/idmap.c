@@ -16,10 +16,10 @@
 
 #define NOBODY 65534
 
-struct identity identity_of_sandbox(void)
+struct idmap idmap_of_sandbox(void)
 {
     bool root = geteuid() == 0;
-    return (struct identity){
+    return (struct idmap){
         .uid = geteuid(),
         .gid = getegid(),
         .host_uid = root ? NOBODY : geteuid(),
@@ -28,12 +28,12 @@ struct identity identity_of_sandbox(void)
     };
 }
 
-int identity_make_folder(const char *path, mode_t mode, struct error *error)
+int idmap_make_folder(const char *path, mode_t mode, struct error *error)
 {
-    struct identity identity = identity_of_sandbox();
+    struct idmap ids = idmap_of_sandbox();
     if (mkdir(path, mode) < 0 && errno != EEXIST)
         return error_errno(error, "cannot create %s", path);
-    if (lchown(path, identity.host_uid, identity.host_gid) < 0 || chmod(path, mode) < 0)
+    if (lchown(path, ids.host_uid, ids.host_gid) < 0 || chmod(path, mode) < 0)
         return error_errno(error, "cannot hand %s to the sandbox's user", path);
     return 0;
 }
@@ -44,28 +44,27 @@ static int write_setting(pid_t pid, const char *name, const char *text, struct e
     return path_write(path, 0, slice_of(text), error);
 }
 
-int identity_map(const struct identity *identity, pid_t pid, struct error *error)
+int idmap_map(const struct idmap *ids, pid_t pid, struct error *error)
 {
-    AUTO_FREE char *uids = alloc_format("%u %u 1\n", identity->uid, identity->host_uid);
-    AUTO_FREE char *gids = alloc_format("%u %u 1\n", identity->gid, identity->host_gid);
-    if ((!identity->privileged && write_setting(pid, "setgroups", "deny", error) < 0) ||
+    AUTO_FREE char *uids = alloc_format("%u %u 1\n", ids->uid, ids->host_uid);
+    AUTO_FREE char *gids = alloc_format("%u %u 1\n", ids->gid, ids->host_gid);
+    if ((!ids->privileged && write_setting(pid, "setgroups", "deny", error) < 0) ||
         write_setting(pid, "uid_map", uids, error) < 0 ||
         write_setting(pid, "gid_map", gids, error) < 0)
-        return error_wrap(error, "cannot map the sandbox to uid %u", identity->host_uid);
+        return error_wrap(error, "cannot map the sandbox to uid %u", ids->host_uid);
     return 0;
 }
 
-int identity_assume(const struct identity *identity, struct error *error)
+int idmap_assume(const struct idmap *ids, struct error *error)
 {
-    if ((identity->privileged && setgroups(0, NULL) < 0) ||
-        setresgid(identity->gid, identity->gid, identity->gid) < 0 ||
-        setresuid(identity->uid, identity->uid, identity->uid) < 0)
+    if ((ids->privileged && setgroups(0, NULL) < 0) ||
+        setresgid(ids->gid, ids->gid, ids->gid) < 0 || setresuid(ids->uid, ids->uid, ids->uid) < 0)
         return error_errno(error, "cannot become the sandbox's user");
     return 0;
 }
 
 /* A user namespace needs a process to be born with; this one ends once it has been opened. */
-static int open_namespace(const struct identity *mapping, struct error *error)
+static int open_namespace(const struct idmap *mapping, struct error *error)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
     if (pid < 0)
@@ -77,7 +76,7 @@ static int open_namespace(const struct identity *mapping, struct error *error)
         _exit(0);
     }
     AUTO_FREE char *path = alloc_format("/proc/%d/ns/user", pid);
-    int result = identity_map(mapping, pid, error);
+    int result = idmap_map(mapping, pid, error);
     if (result == 0 && (result = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         result = error_errno(error, "cannot open %s", path);
     kill(pid, SIGKILL);
@@ -85,13 +84,12 @@ static int open_namespace(const struct identity *mapping, struct error *error)
     return result;
 }
 
-int identity_lend_tree(const struct identity *identity, struct loan *loan, int tree,
-                       struct error *error)
+int idmap_lend_tree(const struct idmap *ids, struct loan *loan, int tree, struct error *error)
 {
     struct stat status;
     if (fstat(tree, &status) < 0)
         return error_errno(error, "cannot find the owner");
-    struct identity mapping = *identity;
+    struct idmap mapping = *ids;
     mapping.uid = status.st_uid;
     mapping.gid = status.st_gid;
     if (loan->namespace < 0 || loan->uid != mapping.uid || loan->gid != mapping.gid) {

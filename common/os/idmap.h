@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 /* Inside, they have the caller's ids. To the host they do too, unless the caller is root. */
-struct identity {
+struct idmap {
     uid_t uid, host_uid;
     gid_t gid, host_gid;
     bool privileged;
@@ -20,13 +20,12 @@ struct loan {
     int namespace;
 };
 
-struct identity identity_of_sandbox(void);
+struct idmap idmap_of_sandbox(void);
 /* Makes a folder, if it is missing, and gives it to that user. */
-int identity_make_folder(const char *path, mode_t mode, struct error *error);
+int idmap_make_folder(const char *path, mode_t mode, struct error *error);
 /* Writes the id maps of the user namespace that `pid` has just created. */
-int identity_map(const struct identity *identity, pid_t pid, struct error *error);
+int idmap_map(const struct idmap *ids, pid_t pid, struct error *error);
 /* From inside that namespace: takes on the identity. Capabilities stay. */
-int identity_assume(const struct identity *identity, struct error *error);
+int idmap_assume(const struct idmap *ids, struct error *error);
 /* For root: makes the files of a detached mount's owner appear as the sandbox's own. */
-int identity_lend_tree(const struct identity *identity, struct loan *loan, int tree,
-                       struct error *error);
+int idmap_lend_tree(const struct idmap *ids, struct loan *loan, int tree, struct error *error);

@@ -74,7 +74,7 @@ int tree_walk(int at, const char *name, bool force, tree_visitor *visit, void *c
 struct removal {
     int top;
     unsigned moved;
-    struct rights removed; /* folders, which stay open */
+    struct fd_passing removed; /* folders, which stay open */
 };
 
 static void remove_entries(struct removal *removal, int folder, unsigned depth);
@@ -100,24 +100,24 @@ static void move_to_top(struct removal *removal, int at, const char *name)
 
 static void remove_folder(struct removal *removal, int at, const char *name, int *folder)
 {
-    if (unlinkat(at, name, AT_REMOVEDIR) == 0 && removal->removed.count < RIGHTS_MAX - 1)
+    if (unlinkat(at, name, AT_REMOVEDIR) == 0 && removal->removed.count < FD_PASSING_MAX - 1)
         removal->removed.fds[removal->removed.count++] = take_fd(folder);
 }
 
 /*
  * The last close of a removed folder frees its block, and waits for a disk that is told of that at
- * once. Sent to a socket that only its own queue refers to, they are closed by Linux's collector.
+ * once. Sent to a socket that only its own queue refers to, they are closed by Linux's mux.
  */
-static void close_in_background(struct rights *folders)
+static void close_in_background(struct fd_passing *folders)
 {
     int ends[2];
     if (folders->count && socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) == 0) {
         AUTO_CLOSE int sender = ends[0];
         folders->fds[folders->count++] = ends[1];
-        rights_send(sender, SLICE("."), folders);
-        rights_close(folders); /* before the sender, whose end starts the collector */
+        fd_passing_send(sender, SLICE("."), folders);
+        fd_passing_close(folders); /* before the sender, whose end starts the mux */
     }
-    rights_close(folders);
+    fd_passing_close(folders);
 }
 
 static void remove_entry(struct removal *removal, int at, const char *name, unsigned depth)

@@ -14,27 +14,27 @@
 
 static void quit(void *context)
 {
-    struct driver *self = context;
+    struct blocking_client *self = context;
     loop_quit(self->loop);
 }
 
 static void on_signal(void *context)
 {
-    struct driver *self = context;
+    struct blocking_client *self = context;
     int signal = loop_take_signal(self->signals.fd);
     if (!signal)
         return;
     bool interrupts = self->request && !self->signal;
     if (interrupts)
-        client_send(remote_client(self->remote), CHANNEL_CONTROL, "interrupt_request", SLICE("{}"),
-                    SLICE("{}"));
+        client_send(kernel_manager_client(self->manager), CHANNEL_CONTROL, "interrupt_request",
+                    SLICE("{}"), SLICE("{}"));
     self->signal = self->signal ? self->signal : signal;
     loop_start_timer(self->loop, &self->grace, interrupts ? GRACE : 0);
 }
 
 static void on_ready(void *context, struct slice info)
 {
-    struct driver *self = context;
+    struct blocking_client *self = context;
     buffer_set(&self->info, info);
     self->ready = true;
     quit(self);
@@ -42,7 +42,7 @@ static void on_ready(void *context, struct slice info)
 
 static void on_message(void *context, const struct client_message *message)
 {
-    struct driver *self = context;
+    struct blocking_client *self = context;
     if (!self->request || message->request != self->request)
         return;
     if (message->channel == CHANNEL_SHELL && !self->replied) {
@@ -61,28 +61,28 @@ static void on_message(void *context, const struct client_message *message)
 
 static void on_lost(void *context, const char *cause)
 {
-    struct driver *self = context;
+    struct blocking_client *self = context;
     self->loss = alloc_string(cause);
     quit(self);
 }
 
-static int check(const struct driver *self, struct error *error)
+static int check(const struct blocking_client *self, struct error *error)
 {
     if (self->signal)
         return error_set(error, "interrupted by SIG%s", sigabbrev_np(self->signal));
     return self->loss ? error_set(error, "%s", self->loss) : 0;
 }
 
-int driver_open(struct driver *driver, struct error *error)
+int blocking_client_open(struct blocking_client *client, struct error *error)
 {
-    driver->signals = (struct watch){.callback = on_signal, .context = driver, .fd = -1};
-    driver->grace = (struct timer){.callback = quit, .context = driver};
-    if (!(driver->loop = loop_new(error)))
+    client->signals = (struct watch){.callback = on_signal, .context = client, .fd = -1};
+    client->grace = (struct timer){.callback = quit, .context = client};
+    if (!(client->loop = loop_new(error)))
         return -ENOMEM;
     int signals = loop_open_signals();
     if (signals < 0)
         return error_errno(error, "cannot watch for signals");
-    loop_watch(driver->loop, &driver->signals, signals, EPOLLIN);
+    loop_watch(client->loop, &client->signals, signals, EPOLLIN);
     return 0;
 }
 
@@ -98,67 +98,67 @@ static char *anchor_flag(const char *flag)
     return alloc_format("%.*s%s", SLICE_ARGS(name), is_path ? absolute : value);
 }
 
-static int launch(struct driver *self, struct error *error)
+static int launch(struct blocking_client *self, struct error *error)
 {
     static const struct client_events events = {on_ready, on_message, on_lost};
     AUTO_STRLIST struct strlist flags = {0};
     for (size_t i = 0; i < self->flags->count; i++)
         strlist_adopt(&flags, anchor_flag(self->flags->items[i]));
-    remote_free(self->remote);
+    kernel_manager_free(self->manager);
     alloc_free_at(&self->loss);
-    self->remote = NULL;
+    self->manager = NULL;
     self->ready = false;
     AUTO_CLOSE int here = open(".", O_PATH | O_CLOEXEC);
     if (here < 0 || chdir(self->folder) < 0)
         return error_errno(error, "cannot enter %s", self->folder);
-    self->remote = remote_launch(self->loop, self->policy, &flags, &events, self, error);
+    self->manager = kernel_manager_launch(self->loop, self->policy, &flags, &events, self, error);
     if (fchdir(here) < 0)
         return error_errno(error, "cannot go back to the current folder");
-    while (self->remote && !self->ready && check(self, error) == 0)
+    while (self->manager && !self->ready && check(self, error) == 0)
         loop_run(self->loop);
     return self->ready ? 0 : -EIO;
 }
 
-int driver_start(struct driver *driver, struct error *error)
+int blocking_client_start(struct blocking_client *client, struct error *error)
 {
-    if (launch(driver, error) < 0)
+    if (launch(client, error) < 0)
         return -EIO;
-    if (!driver->policy->session)
+    if (!client->policy->session)
         return 0;
     /* A named session goes on from where it was killed, and starts empty after a clean end. */
-    if (driver_ask(driver, "redoubt_context_request", SLICE("{}"), SLICE("{}"), error) < 0)
+    if (blocking_client_ask(client, "redoubt_context_request", SLICE("{}"), SLICE("{}"), error) < 0)
         return -EIO;
-    struct slice context = jsontext_member(buffer_slice(&driver->reply), "context");
-    return jsontext_inside(jsontext_member(context, "executions")).size ? launch(driver, error) : 0;
+    struct slice context = jsontext_member(buffer_slice(&client->reply), "context");
+    return jsontext_inside(jsontext_member(context, "executions")).size ? launch(client, error) : 0;
 }
 
-int driver_ask(struct driver *driver, const char *type, struct slice metadata, struct slice content,
-               struct error *error)
+int blocking_client_ask(struct blocking_client *client, const char *type, struct slice metadata,
+                        struct slice content, struct error *error)
 {
-    buffer_clear(&driver->reply);
-    buffer_clear(&driver->metadata);
-    if (check(driver, error) < 0)
+    buffer_clear(&client->reply);
+    buffer_clear(&client->metadata);
+    if (check(client, error) < 0)
         return -EINTR;
-    driver->replied = driver->idle = false;
-    driver->request =
-        client_send(remote_client(driver->remote), CHANNEL_SHELL, type, metadata, content);
-    loop_run(driver->loop);
-    driver->request = 0;
-    return check(driver, error);
+    client->replied = client->idle = false;
+    client->request =
+        client_send(kernel_manager_client(client->manager), CHANNEL_SHELL, type, metadata, content);
+    loop_run(client->loop);
+    client->request = 0;
+    return check(client, error);
 }
 
-bool driver_succeeded(const struct driver *driver)
+bool blocking_client_succeeded(const struct blocking_client *client)
 {
-    return slice_equals(jsontext_member(buffer_slice(&driver->reply), "status"), "\"ok\"");
+    return slice_equals(jsontext_member(buffer_slice(&client->reply), "status"), "\"ok\"");
 }
 
-void driver_close(struct driver *driver)
+void blocking_client_close(struct blocking_client *client)
 {
-    remote_free(driver->remote);
-    alloc_close_at(&driver->signals.fd);
-    loop_free(driver->loop);
-    alloc_free_at(&driver->loss);
-    buffer_free(&driver->info);
-    buffer_free(&driver->reply);
-    buffer_free(&driver->metadata);
+    kernel_manager_free(client->manager);
+    alloc_close_at(&client->signals.fd);
+    loop_free(client->loop);
+    alloc_free_at(&client->loss);
+    buffer_free(&client->info);
+    buffer_free(&client->reply);
+    buffer_free(&client->metadata);
 }

@@ -6,7 +6,7 @@
 
 #include "kernel/client/kernel_manager.h"
 
-struct driver {
+struct blocking_client {
     /* Set by the owner. */
     const struct policy *policy;
     const struct strlist *flags;
@@ -16,11 +16,11 @@ struct driver {
     void *context;
     /* For the owner to read. */
     struct loop *loop;
-    struct remote *remote;
+    struct kernel_manager *manager;
     int signal;                    /* the first that has come, or 0 */
     struct buffer info;            /* the kernel's */
     struct buffer reply, metadata; /* of the latest request */
-    /* The driver's own. */
+    /* The client's own. */
     struct watch signals;
     struct timer grace;
     uint64_t request;
@@ -28,12 +28,12 @@ struct driver {
     char *loss; /* why the kernel is gone, or NULL */
 };
 
-int driver_open(struct driver *driver, struct error *error);
+int blocking_client_open(struct blocking_client *client, struct error *error);
 /* Starts a kernel with no past, in place of the present one. */
-int driver_start(struct driver *driver, struct error *error);
+int blocking_client_start(struct blocking_client *client, struct error *error);
 /* Waits for the reply and for all output. A signal interrupts the request. */
-int driver_ask(struct driver *driver, const char *type, struct slice metadata, struct slice content,
-               struct error *error);
+int blocking_client_ask(struct blocking_client *client, const char *type, struct slice metadata,
+                        struct slice content, struct error *error);
 /* Whether the latest reply has the status "ok". */
-bool driver_succeeded(const struct driver *driver);
-void driver_close(struct driver *driver);
+bool blocking_client_succeeded(const struct blocking_client *client);
+void blocking_client_close(struct blocking_client *client);

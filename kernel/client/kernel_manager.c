@@ -26,7 +26,7 @@
 #define END_PATIENCE_MS 10000
 #define MAX_LOG_SIZE (2 * KIB)
 
-struct remote {
+struct kernel_manager {
     struct loop *loop;
     const struct client_events *events;
     void *context;
@@ -43,7 +43,7 @@ struct remote {
 
 static void lose(void *context, const char *cause)
 {
-    struct remote *self = context;
+    struct kernel_manager *self = context;
     if (self->lost)
         return;
     self->lost = true;
@@ -51,7 +51,7 @@ static void lose(void *context, const char *cause)
     self->events->lost(self->context, copy);
 }
 
-static void pass_log_on(struct remote *self)
+static void pass_log_on(struct kernel_manager *self)
 {
     buffer_write(&self->early_log, STDERR_FILENO);
     buffer_clear(&self->early_log);
@@ -59,7 +59,7 @@ static void pass_log_on(struct remote *self)
 
 static void on_ready(void *context, struct slice info)
 {
-    struct remote *self = context;
+    struct kernel_manager *self = context;
     struct slice name = jsontext_unquoted(jsontext_member(info, "implementation"));
     AUTO_BUFFER struct buffer cause = {0};
     self->ready = true;
@@ -76,7 +76,7 @@ static void on_ready(void *context, struct slice info)
 
 static void on_message(void *context, const struct client_message *message)
 {
-    struct remote *self = context;
+    struct kernel_manager *self = context;
     if (!self->lost)
         self->events->message(self->context, message);
 }
@@ -84,18 +84,18 @@ static void on_message(void *context, const struct client_message *message)
 /* Before it is ready, its log is about to give the cause. */
 static void on_client_lost(void *context, const char *cause)
 {
-    struct remote *self = context;
+    struct kernel_manager *self = context;
     if (self->ready || !self->pid)
         lose(self, cause);
     else
-        remote_end(self);
+        kernel_manager_end(self);
 }
 
 static const struct client_events CLIENT_EVENTS = {on_ready, on_message, on_client_lost};
 
 static void on_log(void *context)
 {
-    struct remote *self = context;
+    struct kernel_manager *self = context;
     ssize_t count = buffer_read(&self->early_log, self->log.fd, MAX_LOG_SIZE);
     if (self->ready || buffer_size(&self->early_log) > 2 * MAX_LOG_SIZE)
         pass_log_on(self);
@@ -110,26 +110,27 @@ static void on_log(void *context)
     lose(self, cause);
 }
 
-static struct remote *create(struct loop *loop, const struct client_events *events, void *context)
+static struct kernel_manager *create(struct loop *loop, const struct client_events *events,
+                                     void *context)
 {
-    struct remote *self = alloc_zeroed(sizeof *self);
-    *self = (struct remote){.loop = loop,
-                            .events = events,
-                            .context = context,
-                            .lock = -1,
-                            .log = {.callback = on_log, .context = self, .fd = -1}};
+    struct kernel_manager *self = alloc_zeroed(sizeof *self);
+    *self = (struct kernel_manager){.loop = loop,
+                                    .events = events,
+                                    .context = context,
+                                    .lock = -1,
+                                    .log = {.callback = on_log, .context = self, .fd = -1}};
     return self;
 }
 
 /* Among Redoubt's state, which no sandbox and no other user can enter. */
-static int make_folder(struct remote *self, struct error *error)
+static int make_folder(struct kernel_manager *self, struct error *error)
 {
-    AUTO_FREE char *state = store_find_state(error);
+    AUTO_FREE char *state = state_dir_find(error);
     AUTO_FREE char *parent = state ? alloc_format("%s/connections", state) : NULL;
     if (!parent || path_make_folders(parent, 0700, error) < 0)
         return -EIO;
     AUTO_CLOSE int guard = path_lock(AT_FDCWD, parent, LOCK_EX);
-    store_sweep(guard);
+    state_dir_sweep(guard);
     self->folder = alloc_format("%s/XXXXXX", parent);
     if (!mkdtemp(self->folder) || (self->lock = path_lock(AT_FDCWD, self->folder, LOCK_EX)) < 0)
         return error_errno(error, "cannot create a folder in %s", parent);
@@ -137,7 +138,8 @@ static int make_folder(struct remote *self, struct error *error)
 }
 
 /* The sockets are named through a descriptor, since their paths have to be short. */
-static int write_connection(const struct remote *self, const char *path, struct error *error)
+static int write_connection(const struct kernel_manager *self, const char *path,
+                            struct error *error)
 {
     uint64_t key[4];
     if (getrandom(key, sizeof key, 0) != sizeof key)
@@ -151,7 +153,7 @@ static int write_connection(const struct remote *self, const char *path, struct 
     return path_write(path, 0600, slice_of(text), error);
 }
 
-static int spawn(struct remote *self, char **argv, struct error *error)
+static int spawn(struct kernel_manager *self, char **argv, struct error *error)
 {
     AUTO_STRLIST struct strlist env = {0};
     strlist_adopt(&env, alloc_format("JPY_PARENT_PID=%d", getpid()));
@@ -180,7 +182,7 @@ static int spawn(struct remote *self, char **argv, struct error *error)
     return result;
 }
 
-static int start(struct remote *self, struct error *error)
+static int start(struct kernel_manager *self, struct error *error)
 {
     if (spawn(self, self->argv.items, error) < 0)
         return -EIO;
@@ -188,8 +190,8 @@ static int start(struct remote *self, struct error *error)
     return self->client ? 0 : -EIO;
 }
 
-static int launch(struct remote *self, const struct policy *policy, const struct strlist *flags,
-                  struct error *error)
+static int launch(struct kernel_manager *self, const struct policy *policy,
+                  const struct strlist *flags, struct error *error)
 {
     if (make_folder(self, error) < 0)
         return -EIO;
@@ -206,14 +208,15 @@ static int launch(struct remote *self, const struct policy *policy, const struct
     return write_connection(self, self->file, error) < 0 ? -EIO : start(self, error);
 }
 
-struct remote *remote_launch(struct loop *loop, const struct policy *policy,
-                             const struct strlist *flags, const struct client_events *events,
-                             void *context, struct error *error)
+struct kernel_manager *kernel_manager_launch(struct loop *loop, const struct policy *policy,
+                                             const struct strlist *flags,
+                                             const struct client_events *events, void *context,
+                                             struct error *error)
 {
-    struct remote *self = create(loop, events, context);
+    struct kernel_manager *self = create(loop, events, context);
     if (launch(self, policy, flags, error) == 0)
         return self;
-    remote_free(self);
+    kernel_manager_free(self);
     return NULL;
 }
 
@@ -224,37 +227,38 @@ static char *find_runtime_folder(void)
     return given && *given ? alloc_string(given) : alloc_format("%s/runtime", data ? data : "");
 }
 
-struct remote *remote_attach(struct loop *loop, const char *file,
-                             const struct client_events *events, void *context, struct error *error)
+struct kernel_manager *kernel_manager_attach(struct loop *loop, const char *file,
+                                             const struct client_events *events, void *context,
+                                             struct error *error)
 {
     AUTO_FREE char *runtime = find_runtime_folder();
     AUTO_FREE char *path = strchr(file, '/') || access(file, F_OK) == 0
                                ? path_expand(file)
                                : alloc_format("%s/%s", runtime, file);
-    struct remote *self = create(loop, events, context);
+    struct kernel_manager *self = create(loop, events, context);
     if (!(self->client = client_new(loop, path, ATTACH_PATIENCE, &CLIENT_EVENTS, self, error)))
         alloc_free_at(&self);
     return self;
 }
 
-struct client *remote_client(const struct remote *remote)
+struct client *kernel_manager_client(const struct kernel_manager *manager)
 {
-    return remote->client;
+    return manager->client;
 }
 
-void remote_end(struct remote *remote)
+void kernel_manager_end(struct kernel_manager *manager)
 {
-    if (remote && remote->pid)
-        kill(remote->pid, SIGTERM);
+    if (manager && manager->pid)
+        kill(manager->pid, SIGTERM);
 }
 
 /* Returns the wait status of one that it has started, else 0. */
-static int stop(struct remote *self)
+static int stop(struct kernel_manager *self)
 {
     int status = 0;
     client_free(self->client);
     self->client = NULL;
-    remote_end(self);
+    kernel_manager_end(self);
     if (self->pid) {
         AUTO_CLOSE int process = pidfd_open(self->pid, 0);
         if (poll(&(struct pollfd){process, POLLIN, 0}, 1, END_PATIENCE_MS) <= 0)
@@ -267,32 +271,32 @@ static int stop(struct remote *self)
     return status;
 }
 
-bool remote_revive(struct remote *remote)
+bool kernel_manager_revive(struct kernel_manager *manager)
 {
     struct error error;
-    int status = stop(remote);
+    int status = stop(manager);
     if (!WIFSIGNALED(status))
         return false;
-    remote->ready = remote->lost = false;
-    if (start(remote, &error) == 0)
+    manager->ready = manager->lost = false;
+    if (start(manager, &error) == 0)
         return true;
     log_line("%s", error.text);
     return false;
 }
 
-void remote_free(struct remote *remote)
+void kernel_manager_free(struct kernel_manager *manager)
 {
-    if (!remote)
+    if (!manager)
         return;
-    stop(remote);
-    if (remote->lock >= 0)
-        tree_remove(AT_FDCWD, remote->folder);
-    alloc_close_at(&remote->lock);
-    buffer_free(&remote->early_log);
-    strlist_free(&remote->argv);
-    free(remote->file);
-    free(remote->folder);
-    free(remote);
+    stop(manager);
+    if (manager->lock >= 0)
+        tree_remove(AT_FDCWD, manager->folder);
+    alloc_close_at(&manager->lock);
+    buffer_free(&manager->early_log);
+    strlist_free(&manager->argv);
+    free(manager->file);
+    free(manager->folder);
+    free(manager);
 }
 
 static uint64_t date_of(const char *path)
@@ -309,7 +313,7 @@ static int newest_first(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-void remote_list_files(struct strlist *files)
+void kernel_manager_list_files(struct strlist *files)
 {
     AUTO_FREE char *runtime = find_runtime_folder();
     AUTO_STRLIST struct strlist names = {0};

@@ -4,33 +4,34 @@
 #include "kernel/client/client.h"
 #include "sandbox/policy/policy.h"
 
-struct remote;
+struct kernel_manager;
 
 /*
  * Starts `redoubt kernel` in the current folder, with the profile of `policy` and the NAME=VALUE
  * `flags` that it was made from. Its journal is deleted at its end, unless it has a --session. If
  * it fails to start, the cause of `lost` is what it has logged.
  */
-struct remote *remote_launch(struct loop *loop, const struct policy *policy,
-                             const struct strlist *flags, const struct client_events *events,
-                             void *context, struct error *error);
+struct kernel_manager *kernel_manager_launch(struct loop *loop, const struct policy *policy,
+                                             const struct strlist *flags,
+                                             const struct client_events *events, void *context,
+                                             struct error *error);
 /*
  * `file` is a path, or a name in Jupyter's runtime folder. Another kind of kernel is `lost` in
  * place of being `ready`.
  */
-struct remote *remote_attach(struct loop *loop, const char *file,
-                             const struct client_events *events, void *context,
-                             struct error *error);
-struct client *remote_client(const struct remote *remote);
+struct kernel_manager *kernel_manager_attach(struct loop *loop, const char *file,
+                                             const struct client_events *events, void *context,
+                                             struct error *error);
+struct client *kernel_manager_client(const struct kernel_manager *manager);
 /*
  * After `lost`: starts it again if it was started here and then killed, so that it goes on from its
- * journal. The events then begin anew. If it returns false, the remote can only be freed.
+ * journal. The events then begin anew. If it returns false, the manager can only be freed.
  */
-bool remote_revive(struct remote *remote);
+bool kernel_manager_revive(struct kernel_manager *manager);
 /* Tells one that it has started to end, so that several can do so at the same time. */
-void remote_end(struct remote *remote);
+void kernel_manager_end(struct kernel_manager *manager);
 /* The same, and waits for that: up to 2 s if a cell is deaf. It accepts NULL. */
-void remote_free(struct remote *remote);
+void kernel_manager_free(struct kernel_manager *manager);
 
 /* Adds the connection files in Jupyter's runtime folder, the newest first. */
-void remote_list_files(struct strlist *files);
+void kernel_manager_list_files(struct strlist *files);

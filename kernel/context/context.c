@@ -46,9 +46,9 @@ struct chooser {
     size_t count, misfits;
 };
 
-int context_check_wish(const struct context_wish *wish, struct error *error)
+int context_check_options(const struct context_options *options, struct error *error)
 {
-    if (wish->budget < CONTEXT_LEAST_BUDGET || wish->budget > CONTEXT_MOST_BUDGET)
+    if (options->budget < CONTEXT_LEAST_BUDGET || options->budget > CONTEXT_MOST_BUDGET)
         return error_set(error, "the budget is not a number of characters from %d to %d",
                          CONTEXT_LEAST_BUDGET, CONTEXT_MOST_BUDGET);
     return 0;
@@ -131,27 +131,27 @@ static void offer_cell(struct chooser *self, struct slice id)
 /* It is over once its cell has been run again. */
 static bool has_error(const struct context_sources *sources)
 {
-    uint32_t number = sources->mishap->execution;
+    uint32_t number = sources->last_error->execution;
     return number && history_latest_of_cell(sources->history, number - 1) < number;
 }
 
 static void offer_error_and_cell(struct chooser *self, struct slice id)
 {
     const struct history *history = self->history;
-    const struct mishap *mishap = self->maker.sources->mishap;
+    const struct last_error *last_error = self->maker.sources->last_error;
     AUTO_INDEXES struct indexes upstream = {0};
     bool failed = has_error(self->maker.sources);
     if (failed) {
-        uint32_t promiser =
-            history->keys[history->executions[mishap->execution - 1].lacked].promiser;
-        if (promiser && promiser < mishap->execution)
-            indexes_add(&upstream, promiser - 1);
-        planner_trace(history, &mishap->read, &upstream);
+        uint32_t failed_writer =
+            history->keys[history->executions[last_error->execution - 1].lacked].failed_writer;
+        if (failed_writer && failed_writer < last_error->execution)
+            indexes_add(&upstream, failed_writer - 1);
+        planner_trace(history, &last_error->read, &upstream);
         offer(self, SECTION_ERROR, 0, entry_of_error(&self->maker, &upstream, 2 * self->text_size));
     }
     offer_cell(self, id);
     if (failed)
-        offer_around(self, mishap->execution - 1, &mishap->read, &upstream);
+        offer_around(self, last_error->execution - 1, &last_error->read, &upstream);
 }
 
 /* The names that the notebook's text would mislead about, newest first, each with its cause. */
@@ -174,7 +174,7 @@ static void offer_surprises(struct chooser *self,
 static bool is_orphan(const struct chooser *self, uint32_t version)
 {
     uint32_t binder = entry_find_binder(self->history, self->history->versions[version].key);
-    return self->maker.marks[binder] & (MARK_BIT(MARK_DELETED) | MARK_BIT(MARK_EDITED));
+    return self->maker.annotations[binder] & (MARK_BIT(MARK_DELETED) | MARK_BIT(MARK_EDITED));
 }
 
 static bool is_stale(const struct chooser *self, uint32_t version)
@@ -184,7 +184,8 @@ static bool is_stale(const struct chooser *self, uint32_t version)
 
 static bool is_from_odd_run(const struct chooser *self, uint32_t version)
 {
-    return self->maker.marks[self->history->versions[version].execution] & ~MARK_BIT(MARK_STALE);
+    return self->maker.annotations[self->history->versions[version].execution] &
+           ~MARK_BIT(MARK_STALE);
 }
 
 static bool is_mutated(const struct chooser *self, uint32_t version)
@@ -276,25 +277,25 @@ static struct slice *index_values(const struct context_sources *sources)
     return values;
 }
 
-void context_append(const struct context_sources *sources, const struct context_wish *wish,
+void context_append(const struct context_sources *sources, const struct context_options *options,
                     struct buffer *text, struct buffer *json)
 {
     const struct history *history = sources->history;
-    AUTO_FREE uint8_t *marks = marks_find(history);
+    AUTO_FREE uint8_t *annotations = annotations_find(history);
     AUTO_FREE struct slice *values = index_values(sources);
     AUTO_FREE bool *has_key = alloc_zeroed(history->key_count);
     AUTO_FREE bool *has_execution = alloc_zeroed(history->count);
     struct chooser self = {
         .history = history,
-        .maker = {sources, marks, values},
-        .text_size = LESSER(GREATER(wish->budget / 25, LEAST_TEXT_SIZE), MOST_TEXT_SIZE),
-        .room = {wish->budget - FRAME_SIZE, wish->budget - FRAME_SIZE},
+        .maker = {sources, annotations, values},
+        .text_size = LESSER(GREATER(options->budget / 25, LEAST_TEXT_SIZE), MOST_TEXT_SIZE),
+        .room = {options->budget - FRAME_SIZE, options->budget - FRAME_SIZE},
         .has_key = has_key,
         .has_execution = has_execution,
     };
     if (sources->running)
         offer(&self, SECTION_RUNNING, 0, entry_of_running(sources->running, self.text_size));
-    offer_error_and_cell(&self, wish->cell);
+    offer_error_and_cell(&self, options->cell);
     offer_surprises(&self, is_orphan);
     offer_surprises(&self, is_stale);
     offer_surprises(&self, is_from_odd_run);

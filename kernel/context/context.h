@@ -11,19 +11,19 @@
 
 struct context_sources {
     const struct history *history;
-    const struct mishap *mishap;
+    const struct last_error *last_error;
     /* A JSON object of [type, value] by name, as they were before the execution `values_before`. */
     struct slice values;
     uint32_t values_before;
     const struct event *running; /* or NULL */
 };
 
-struct context_wish {
+struct context_options {
     uint64_t budget;   /* in characters */
     struct slice cell; /* the id of the cell to centre on, as in an event; or empty */
 };
 
-int context_check_wish(const struct context_wish *wish, struct error *error);
+int context_check_options(const struct context_options *options, struct error *error);
 /* Each form is within the budget by itself. */
-void context_append(const struct context_sources *sources, const struct context_wish *wish,
+void context_append(const struct context_sources *sources, const struct context_options *options,
                     struct buffer *text, struct buffer *json);

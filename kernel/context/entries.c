@@ -90,9 +90,9 @@ static void add_changers(struct entry *self, const struct history *history, uint
     if (!changers.count)
         return;
     json_object_set_new(self->object, sure ? "changed_by" : "maybe_changed_by",
-                        account_list_counts(history, &changers));
+                        summary_list_counts(history, &changers));
     buffer_printf(&self->line, "; %smutated by ", sure ? "" : "perhaps ");
-    account_append_counts(history, &changers, &self->line);
+    summary_append_counts(history, &changers, &self->line);
 }
 
 struct entry entry_of_name(const struct entry_maker *maker, uint32_t key, size_t size)
@@ -107,8 +107,8 @@ struct entry entry_of_name(const struct entry_maker *maker, uint32_t key, size_t
     bool known = !named->waiting && version->execution < maker->sources->values_before &&
                  jsontext_take_item(&pair, &type) && jsontext_take_item(&pair, &value);
     bool numbered = history_is_numbered(&history->executions[binder]);
-    bool deleted = maker->marks[binder] & MARK_BIT(MARK_DELETED);
-    bool edited = maker->marks[binder] & MARK_BIT(MARK_EDITED);
+    bool deleted = maker->annotations[binder] & MARK_BIT(MARK_DELETED);
+    bool edited = maker->annotations[binder] & MARK_BIT(MARK_EDITED);
     struct entry self = {
         .object =
             json_pack("{s:s, s:o?, s:o?, s:o?, s:o*, s:o*, s:o*, s:o*}", "name", named->name,
@@ -167,16 +167,17 @@ struct entry entry_of_execution(const struct entry_maker *maker, uint32_t index,
 {
     const struct history *history = maker->sources->history;
     struct entry self = entry_of_event(&history->executions[index].event, size);
-    json_t *marks = json_array();
+    json_t *annotations = json_array();
     for (unsigned mark = 0; mark < MARK_COUNT; mark++) {
-        if (!(maker->marks[index] & MARK_BIT(mark)))
+        if (!(maker->annotations[index] & MARK_BIT(mark)))
             continue;
-        buffer_printf(&self.line, "%s%s", json_array_size(marks) ? ", " : " (", MARK_NAMES[mark]);
-        json_array_append_new(marks, json_string(MARK_NAMES[mark]));
+        buffer_printf(&self.line, "%s%s", json_array_size(annotations) ? ", " : " (",
+                      MARK_NAMES[mark]);
+        json_array_append_new(annotations, json_string(MARK_NAMES[mark]));
     }
-    buffer_printf(&self.line, "%s", json_array_size(marks) ? ")" : "");
+    buffer_printf(&self.line, "%s", json_array_size(annotations) ? ")" : "");
     append_member(&self, ": ", "source");
-    json_object_set_new(self.object, "marks", marks);
+    json_object_set_new(self.object, "marks", annotations);
     json_object_set_new(self.object, "writes", list_writes(history, &history->executions[index]));
     return self;
 }
@@ -192,19 +193,19 @@ struct entry entry_of_error(const struct entry_maker *maker, const struct indexe
                             size_t size)
 {
     const struct history *history = maker->sources->history;
-    const struct mishap *mishap = maker->sources->mishap;
-    uint32_t count = history->executions[mishap->execution - 1].event.count;
+    const struct last_error *last_error = maker->sources->last_error;
+    uint32_t count = history->executions[last_error->execution - 1].event.count;
     struct entry self = {.object =
                              json_pack("{s:I, s:o, s:o, s:o}", "execution", (json_int_t)count,
-                                       "name", masked(buffer_slice(&mishap->name), MAX_ID_SIZE),
-                                       "text", masked(buffer_slice(&mishap->text), size),
-                                       "upstream", account_list_counts(history, upstream))};
+                                       "name", masked(buffer_slice(&last_error->name), MAX_ID_SIZE),
+                                       "text", masked(buffer_slice(&last_error->text), size),
+                                       "upstream", summary_list_counts(history, upstream))};
     buffer_printf(&self.line, "[%u]", count);
     append_member(&self, " ", "name");
     append_member(&self, ": ", "text");
     if (upstream->count) {
         buffer_printf(&self.line, "\n    Upstream of it: ");
-        account_append_counts(history, upstream, &self.line);
+        summary_append_counts(history, upstream, &self.line);
     }
     return self;
 }

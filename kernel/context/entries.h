@@ -10,7 +10,7 @@ struct entry {
 
 struct entry_maker {
     const struct context_sources *sources;
-    const uint8_t *marks;
+    const uint8_t *annotations;
     const struct slice *values; /* by key */
 };
 

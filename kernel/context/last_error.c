@@ -27,33 +27,34 @@ static void guess_read(const struct history *history, struct slice json_code,
     indexes_sort(versions);
 }
 
-void mishap_note(struct mishap *mishap, const struct history *history, uint32_t index,
-                 const struct fault *fault, struct slice reply)
+void last_error_note(struct last_error *last_error, const struct history *history, uint32_t index,
+                     const struct kernel_error *fault, struct slice reply)
 {
     const struct execution *execution = &history->executions[index];
     AUTO_BUFFER struct buffer text = {0};
     if (!history_is_numbered(execution))
         return;
-    mishap_free(mishap);
-    mishap->execution = index + 1;
+    last_error_free(last_error);
+    last_error->execution = index + 1;
     if (fault) {
-        buffer_append(&mishap->name, slice_of(fault->name));
+        buffer_append(&last_error->name, slice_of(fault->name));
         buffer_append(&text, buffer_slice(&fault->text));
     } else {
-        jsontext_append_decoded(&mishap->name, slice_head(jsontext_member(reply, "ename"), KIB));
+        jsontext_append_decoded(&last_error->name,
+                                slice_head(jsontext_member(reply, "ename"), KIB));
         jsontext_append_decoded(&text, jsontext_member(reply, "evalue"));
     }
-    buffer_append(&mishap->text, slice_head(buffer_slice(&text), MAX_MESSAGE_SIZE));
+    buffer_append(&last_error->text, slice_head(buffer_slice(&text), MAX_MESSAGE_SIZE));
     if (execution->event.kind == EVENT_FATAL)
-        guess_read(history, execution->event.code, &mishap->read);
+        guess_read(history, execution->event.code, &last_error->read);
     else
-        history_list_read(history, execution, &mishap->read);
+        history_list_read(history, execution, &last_error->read);
 }
 
-void mishap_free(struct mishap *mishap)
+void last_error_free(struct last_error *last_error)
 {
-    buffer_free(&mishap->name);
-    buffer_free(&mishap->text);
-    indexes_free(&mishap->read);
-    mishap->execution = 0;
+    buffer_free(&last_error->name);
+    buffer_free(&last_error->text);
+    indexes_free(&last_error->read);
+    last_error->execution = 0;
 }

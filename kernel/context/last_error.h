@@ -3,10 +3,10 @@
 
 #include "kernel/history/history.h"
 
-struct fault;
+struct kernel_error;
 
 /* All zeroes is none. */
-struct mishap {
+struct last_error {
     uint32_t execution; /* 1 + its index */
     struct buffer name, text;
     struct indexes read; /* versions */
@@ -16,6 +16,6 @@ struct mishap {
  * Takes the failure of the execution with that index, unless it is one without a count. The error
  * is `fault` or, if that is NULL, the one in the interpreter's `reply`.
  */
-void mishap_note(struct mishap *mishap, const struct history *history, uint32_t index,
-                 const struct fault *fault, struct slice reply);
-void mishap_free(struct mishap *mishap);
+void last_error_note(struct last_error *last_error, const struct history *history, uint32_t index,
+                     const struct kernel_error *fault, struct slice reply);
+void last_error_free(struct last_error *last_error);

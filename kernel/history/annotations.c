@@ -17,8 +17,8 @@ static bool is_repeat(const struct history *history, uint32_t index)
 {
     const struct execution *execution = &history->executions[index];
     if (execution->cell)
-        return execution->former_of_cell &&
-               has_same_code(execution, &history->executions[execution->former_of_cell - 1]);
+        return execution->undo_record_of_cell &&
+               has_same_code(execution, &history->executions[execution->undo_record_of_cell - 1]);
     for (uint32_t i = index; i-- > history->epoch && index - i <= MAX_LOOKED_BACK;)
         if (!history->executions[i].undone && has_same_code(execution, &history->executions[i]))
             return true;
@@ -44,18 +44,18 @@ static unsigned find_own(const struct history *history, uint32_t index)
     return mask;
 }
 
-uint8_t *marks_find(const struct history *history)
+uint8_t *annotations_find(const struct history *history)
 {
-    uint8_t *marks = alloc_zeroed(history->count);
+    uint8_t *annotations = alloc_zeroed(history->count);
     uint32_t previous = 0;
     for (uint32_t i = history->epoch; i < history->count; i++) {
         uint32_t cell = history->executions[i].cell;
         if (!history_is_numbered(&history->executions[i]))
             continue;
         /* Cells are numbered in the order of their first runs. */
-        marks[i] = (uint8_t)(find_own(history, i) |
-                             (cell && cell < previous ? MARK_BIT(MARK_OUT_OF_ORDER) : 0));
+        annotations[i] = (uint8_t)(find_own(history, i) |
+                                   (cell && cell < previous ? MARK_BIT(MARK_OUT_OF_ORDER) : 0));
         previous = cell ? cell : previous;
     }
-    return marks;
+    return annotations;
 }

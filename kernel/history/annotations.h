@@ -20,4 +20,4 @@ enum mark {
 extern const char *const MARK_NAMES[MARK_COUNT];
 
 /* A mask for each execution, by index. The caller frees it. */
-uint8_t *marks_find(const struct history *history);
+uint8_t *annotations_find(const struct history *history);

@@ -55,7 +55,7 @@ enum effect_tag {
     EFFECT_DENIED =
         'D', /* the data is a path that was "written", or absent and "probed" or "named" */
     EFFECT_REAL = 'R',     /* the data is a folder in which writes take effect at once */
-    EFFECT_FRESH = 'F',    /* a step gets the key as this round has made it */
+    EFFECT_FRESH = 'F',    /* a step gets the key as this pass has made it */
     EFFECT_BORROWED = 'B', /* as it is in the live namespace */
     EFFECT_ABSENT = 'A',
     EFFECT_LOAD = 'L',

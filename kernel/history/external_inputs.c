@@ -13,19 +13,19 @@ static bool has_flag(const struct execution *execution, const char *flag, const 
     return false;
 }
 
-bool surroundings_has_seeded(const struct execution *execution, const char *generator)
+bool external_inputs_has_seeded(const struct execution *execution, const char *generator)
 {
     return execution->moves_generator && has_flag(execution, "seeds", generator);
 }
 
-bool surroundings_has_moved(const struct execution *execution, const char *generator)
+bool external_inputs_has_moved(const struct execution *execution, const char *generator)
 {
-    return surroundings_has_seeded(execution, generator) ||
+    return external_inputs_has_seeded(execution, generator) ||
            (execution->moves_generator && has_flag(execution, "draws", generator));
 }
 
-void surroundings_list_changers(const struct history *history, const struct execution *execution,
-                                struct indexes *executions)
+void external_inputs_list_changers(const struct history *history, const struct execution *execution,
+                                   struct indexes *executions)
 {
     for (uint32_t i = 1; i < history->key_count; i++) {
         const struct key *key = &history->keys[i];
@@ -41,7 +41,7 @@ void surroundings_list_changers(const struct history *history, const struct exec
     }
     for (uint32_t i = history->epoch; i < history->count && execution->has_accesses; i++) {
         const struct execution *other = &history->executions[i];
-        if (other != execution && !other->undone && accesses_supplies(other, execution))
+        if (other != execution && !other->undone && io_log_supplies(other, execution))
             indexes_add(executions, i);
     }
 }

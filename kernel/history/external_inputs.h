@@ -4,8 +4,8 @@
 #include "kernel/history/history.h"
 
 /* Adds the other executions that have written a file, or last changed a setting, that it uses. */
-void surroundings_list_changers(const struct history *history, const struct execution *execution,
-                                struct indexes *executions);
+void external_inputs_list_changers(const struct history *history, const struct execution *execution,
+                                   struct indexes *executions);
 /* Whether it has seeded the generator with that key, or also whether it has drawn from it. */
-bool surroundings_has_seeded(const struct execution *execution, const char *generator);
-bool surroundings_has_moved(const struct execution *execution, const char *generator);
+bool external_inputs_has_seeded(const struct execution *execution, const char *generator);
+bool external_inputs_has_moved(const struct execution *execution, const char *generator);

@@ -12,7 +12,7 @@
 
 enum { ROW = 30, BOX_HEIGHT = 22, BOX_WIDTH = 430, ARCS_WIDTH = 130, WIDTH = 860, NAMES_SIZE = 36 };
 
-const char *picture_status(const struct history *history, uint32_t execution)
+const char *graph_svg_status(const struct history *history, uint32_t execution)
 {
     const struct execution *self = &history->executions[execution];
     if (self->undone)
@@ -35,7 +35,7 @@ static void append_cut(struct slice text, size_t size, struct buffer *out)
     buffer_printf(out, "%s", head.size < text.size ? "..." : "");
 }
 
-void picture_append_title(const struct execution *execution, struct buffer *out)
+void graph_svg_append_title(const struct execution *execution, struct buffer *out)
 {
     json_auto_t *string = jsontree_load(execution->event.code, MAX_PARSED, JSON_DECODE_ANY);
     const char *text = json_is_string(string) ? json_string_value(string) : "...";
@@ -64,7 +64,7 @@ static void append_escaped(struct slice text, struct buffer *out)
 static void draw_box(const struct history *history, uint32_t index, unsigned y, struct buffer *out)
 {
     const struct execution *execution = &history->executions[index];
-    const char *status = picture_status(history, index);
+    const char *status = graph_svg_status(history, index);
     const char *fill = !*status         ? "#e8f1fb"
                        : *status == 'f' ? "#fbdcdc"
                        : *status == 's' ? "#fdf0c4"
@@ -72,7 +72,7 @@ static void draw_box(const struct history *history, uint32_t index, unsigned y, 
     AUTO_BUFFER struct buffer title = {0};
     AUTO_BUFFER struct buffer names = {0};
     AUTO_BUFFER struct buffer shown = {0};
-    picture_append_title(execution, &title);
+    graph_svg_append_title(execution, &title);
     FOR_RANGE (i, execution->versions)
         if (history->keys[history->versions[i].key].kind == KEY_NAME &&
             buffer_size(&names) <= NAMES_SIZE)
@@ -117,7 +117,7 @@ static void draw_arcs(const struct history *history, const struct indexes *rows,
     }
 }
 
-void picture_draw(const struct history *history, struct buffer *out)
+void graph_svg_draw(const struct history *history, struct buffer *out)
 {
     AUTO_INDEXES struct indexes rows = {0};
     uint32_t i = history->count;

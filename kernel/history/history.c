@@ -30,8 +30,8 @@ void history_free(struct history *history)
         free((char *)history->executions[i].bytes.data);
     for (uint32_t i = 0; i < history->key_count; i++)
         free(history->keys[i].name);
-    void *arrays[] = {history->executions, history->keys,  history->versions, history->inputs,
-                      history->members,    history->cells, history->formers};
+    void *arrays[] = {history->executions, history->keys,  history->versions,    history->inputs,
+                      history->members,    history->cells, history->undo_records};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     json_decref(history->key_index);
@@ -109,9 +109,9 @@ static void add_input(struct history *self, const struct effect *effect)
 static void remember(struct history *self, uint32_t number)
 {
     const struct key *key = &self->keys[number];
-    uint32_t index = APPEND(self, formers, former_count);
-    self->formers[index] =
-        (struct former){number, key->current, key->promiser, key->lost, key->waiting, key->group};
+    uint32_t index = APPEND(self, undo_records, undo_record_count);
+    self->undo_records[index] = (struct undo_record){number,    key->current, key->failed_writer,
+                                                     key->lost, key->waiting, key->group};
 }
 
 static void add_version(struct history *self, uint32_t number, enum effect_tag tag,
@@ -129,7 +129,7 @@ static void add_version(struct history *self, uint32_t number, enum effect_tag t
     key->current = tag == EFFECT_DELETED || (tag == EFFECT_STATE && !data.size) ? 0 : index;
     key->group = key->current ? key->group : 0;
     key->waiting = false;
-    key->promiser = key->lost = 0;
+    key->failed_writer = key->lost = 0;
 }
 
 static void add_write(struct history *self, const struct effect *effect)
@@ -187,8 +187,7 @@ static void retry(struct history *self, const struct effect *effect)
     key->waiting = true;
 }
 
-uint32_t history_find_unprinted(const struct history *history, uint32_t execution,
-                                struct slice name)
+uint32_t history_find_unhashed(const struct history *history, uint32_t execution, struct slice name)
 {
     uint32_t key = history_find_key(history, name);
     uint32_t current = history->keys[key].current;
@@ -205,25 +204,26 @@ uint32_t history_find_unprinted(const struct history *history, uint32_t executio
 
 static void add_fingerprint(struct history *self, const struct effect *effect)
 {
-    uint32_t version = history_find_unprinted(self, effect->number - 1, effect->key);
+    uint32_t version = history_find_unhashed(self, effect->number - 1, effect->key);
     if (version)
         self->versions[version].data = effect->data;
 }
 
-static void revert_keys(struct history *self, uint32_t first_former, struct indexes *states)
+static void revert_keys(struct history *self, uint32_t first_undo_record, struct indexes *states)
 {
-    while (self->former_count > first_former) {
-        const struct former *former = &self->formers[--self->former_count];
-        struct key *key = &self->keys[former->key];
-        key->waiting = former->current &&
-                       (key->waiting || (former->waiting && key->current != former->current));
-        key->current = former->current;
-        key->promiser = former->promiser;
-        key->lost = former->lost;
-        key->group = former->group;
+    while (self->undo_record_count > first_undo_record) {
+        const struct undo_record *undo_record = &self->undo_records[--self->undo_record_count];
+        struct key *key = &self->keys[undo_record->key];
+        key->waiting =
+            undo_record->current &&
+            (key->waiting || (undo_record->waiting && key->current != undo_record->current));
+        key->current = undo_record->current;
+        key->failed_writer = undo_record->failed_writer;
+        key->lost = undo_record->lost;
+        key->group = undo_record->group;
         self->versions[key->current].next = 0;
         if (key->kind == KEY_STATE)
-            indexes_add(states, former->key);
+            indexes_add(states, undo_record->key);
     }
 }
 
@@ -241,10 +241,10 @@ static void take_back(struct history *self, uint32_t first)
             continue;
         execution->undone = true;
         outdates |= execution->outdates;
-        self->cells[execution->cell].last = execution->former_of_cell;
+        self->cells[execution->cell].last = execution->undo_record_of_cell;
     }
-    revert_keys(self, self->executions[first].first_former, &states);
-    self->executions[note].first_former = self->former_count;
+    revert_keys(self, self->executions[first].first_undo_record, &states);
+    self->executions[note].first_undo_record = self->undo_record_count;
     if (outdates)
         staleness_revise(self);
     /* Hidden state is told in the order of its versions, so the old value has to be the newest. */
@@ -320,7 +320,7 @@ static void add_remark(struct history *self, struct execution *execution,
     } else if (effect->tag == EFFECT_PROMISED) {
         uint32_t key = intern_key(self, effect);
         remember(self, key);
-        self->keys[key].promiser = self->count;
+        self->keys[key].failed_writer = self->count;
         self->has_promises = true;
     } else if (effect->tag == EFFECT_LACKED) {
         execution->lacked = intern_key(self, effect);
@@ -367,7 +367,7 @@ static void clean_slate(struct history *self)
         }
         if (key->current)
             add_version(self, i, key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_DELETED, SLICE(""));
-        key->promiser = key->lost = 0;
+        key->failed_writer = key->lost = 0;
     }
     for (uint32_t i = 1; i < self->cell_count; i++)
         self->cells[i] = (struct cell){0};
@@ -434,8 +434,8 @@ bool history_add(struct history *history, struct slice bytes)
     event_decode(&execution->event, execution->bytes);
     execution->cell = intern_cell(history, execution->event.cell);
     execution->serial = index;
-    execution->first_former = history->former_count;
-    execution->former_of_cell = history->cells[execution->cell].last;
+    execution->first_undo_record = history->undo_record_count;
+    execution->undo_record_of_cell = history->cells[execution->cell].last;
     execution->inputs.first = history->input_count;
     execution->versions.first = history->version_count;
     execution->members.first = history->member_count;

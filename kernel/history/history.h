@@ -33,7 +33,7 @@ struct key {
     uint32_t current;              /* 0 if it does not exist */
     uint32_t offered;              /* its version before the last clean shutdown */
     uint64_t group, offered_group; /* the same for keys that share objects; 0 for none */
-    uint32_t promiser;             /* 1 + the failed execution that last would have bound it */
+    uint32_t failed_writer;        /* 1 + the failed execution that last would have bound it */
     uint32_t lost;                 /* the version that says why it could not be restored, or 0 */
     /* Others set these. */
     bool waiting;      /* it exists, but not in the interpreter */
@@ -53,8 +53,8 @@ struct version {
 };
 
 /* A key as it was before one change, for undoing that. */
-struct former {
-    uint32_t key, current, promiser, lost;
+struct undo_record {
+    uint32_t key, current, failed_writer, lost;
     bool waiting;
     uint64_t group;
 };
@@ -90,7 +90,7 @@ struct execution {
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     bool has_serial; /* as none of format 1 has */
     uint32_t serial; /* what the worker knows it by, and names its saved values for */
-    uint32_t first_former, former_of_cell; /* the latter is its cell's `last` before it */
+    uint32_t first_undo_record, undo_record_of_cell; /* the latter is its cell's `last` before it */
     /* A cell is cut in two at a `%redoubt` that acts. The lines of those around this part, or 0. */
     uint32_t from_line, until_line;
     struct slice files;          /* see EFFECT_FILES */
@@ -100,7 +100,8 @@ struct execution {
     bool configures;      /* what it has done to a library may show in any other */
     bool moves_generator; /* it has seeded a random generator, or drawn from one */
     bool is_tied;         /* it has used an open file, a connection or the like */
-    /* No heir is to run it again: it is slow, or need not do the same. Others set this too. */
+    /* No restored worker is to run it again: it is slow, or need not do the same. Others set this
+     * too. */
     bool is_volatile;
     bool same_state; /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates, reused;
@@ -125,8 +126,9 @@ struct history {
     struct input *inputs;
     struct member *members;
     struct cell *cells;
-    struct former *formers; /* of the executions that are not undone */
-    uint32_t count, key_count, version_count, input_count, member_count, cell_count, former_count;
+    struct undo_record *undo_records; /* of the executions that are not undone */
+    uint32_t count, key_count, version_count, input_count, member_count, cell_count,
+        undo_record_count;
     uint32_t epoch; /* the first execution since the last clean shutdown */
     uint32_t next_count;
     bool has_offers, has_promises, has_stale;
@@ -141,8 +143,8 @@ bool history_add(struct history *history, struct slice bytes);
 uint32_t history_find_key(const struct history *history, struct slice name);
 uint32_t history_find_cell(const struct history *history, struct slice id);
 /* The version that an execution has made of a key, if that has no fingerprint. Else 0. */
-uint32_t history_find_unprinted(const struct history *history, uint32_t execution,
-                                struct slice name);
+uint32_t history_find_unhashed(const struct history *history, uint32_t execution,
+                               struct slice name);
 /* Adds the versions that it has read. */
 void history_list_read(const struct history *history, const struct execution *execution,
                        struct indexes *versions);

@@ -63,7 +63,7 @@ static bool is_write(struct access access)
     return access.way != 'r';
 }
 
-bool accesses_has_write(const struct execution *execution)
+bool io_log_has_write(const struct execution *execution)
 {
     return has_any(execution, is_write);
 }
@@ -86,7 +86,7 @@ static bool feeds_by_name(struct access earlier, struct access later)
            !slice_equals(earlier.place, "*") && !slice_equals(later.place, "*");
 }
 
-bool accesses_supplies(const struct execution *writer, const struct execution *user)
+bool io_log_supplies(const struct execution *writer, const struct execution *user)
 {
     return are_related(writer, user, feeds_by_name);
 }
@@ -100,7 +100,7 @@ static bool has_access(const struct execution *execution, char way, struct slice
     return false;
 }
 
-bool accesses_is_source(const struct execution *writer, const struct execution *reader)
+bool io_log_is_source(const struct execution *writer, const struct execution *reader)
 {
     struct access access;
     for (struct slice rest = effects_of(writer); take_access(&rest, &access);) {
@@ -130,7 +130,7 @@ static bool interferes(const struct execution *other, const struct execution *ex
     return !other->reused && are_related(other, execution, feeds);
 }
 
-bool accesses_allow_reuse(const struct history *history, uint32_t execution)
+bool io_log_allow_reuse(const struct history *history, uint32_t execution)
 {
     uint32_t first = execution;
     while (first > history->epoch && history->executions[first - 1].undone)
@@ -167,8 +167,8 @@ static const struct execution *find_overwritten(const struct history *history, u
     return NULL;
 }
 
-void accesses_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
-                               struct buffer *out)
+void io_log_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
+                             struct buffer *out)
 {
     const struct execution *overwritten = find_overwritten(history, first);
     buffer_printf(out, "\"wrote_files\":[");

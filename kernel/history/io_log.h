@@ -4,17 +4,17 @@
 #include "kernel/history/history.h"
 
 /* To a file, or to the network, or by a process. */
-bool accesses_has_write(const struct execution *execution);
+bool io_log_has_write(const struct execution *execution);
 /* Whether the one has written a file that the other has used, by its name. */
-bool accesses_supplies(const struct execution *writer, const struct execution *user);
+bool io_log_supplies(const struct execution *writer, const struct execution *user);
 /* Whether it has read what an earlier one has written, with no write to that file between. */
-bool accesses_is_source(const struct execution *writer, const struct execution *reader);
+bool io_log_is_source(const struct execution *writer, const struct execution *reader);
 /* Whether an undone execution would find its files as it did, and they are as it left them. */
-bool accesses_allow_reuse(const struct history *history, uint32_t execution);
+bool io_log_allow_reuse(const struct history *history, uint32_t execution);
 /*
  * For a rewind to `first`, appends JSON members: the counts of those that `wrote_files` and
  * `wrote_code`, and of the first earlier one whose file they have `overwritten`, or null. Those
  * whose changes to the project `are_taken_back` do not count as having written files.
  */
-void accesses_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
-                               struct buffer *out);
+void io_log_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
+                             struct buffer *out);

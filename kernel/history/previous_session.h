@@ -3,10 +3,10 @@
 
 #include "kernel/history/history.h"
 
-bool offers_include(const struct key *key);
+bool previous_session_offers(const struct key *key);
 /*
  * For the `names`, with spaces between, or for all if there are none: appends the effects of a note
  * that revives them, and adds to `wanted` the keys that are then to be restored.
  */
-void offers_take_up(const struct history *history, struct slice names, struct buffer *effects,
-                    struct indexes *wanted);
+void previous_session_take_up(const struct history *history, struct slice names,
+                              struct buffer *effects, struct indexes *wanted);

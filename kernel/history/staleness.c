@@ -13,7 +13,7 @@ static bool reads_stale_file(const struct history *self, const struct execution 
 {
     const struct execution *first = &self->executions[self->epoch];
     for (const struct execution *writer = first; writer < reader; writer++)
-        if (writer->stale && !writer->undone && accesses_is_source(writer, reader))
+        if (writer->stale && !writer->undone && io_log_is_source(writer, reader))
             return true;
     return false;
 }

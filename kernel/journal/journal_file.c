@@ -36,27 +36,27 @@ static char *name_for(const struct layer_owner *owner)
     return alloc_format("kernel-%016jx", (uintmax_t)head);
 }
 
-static bool is_newer_format(int archive)
+static bool is_newer_format(int journal)
 {
-    AUTO_CLOSE int file = openat(archive, JOURNAL, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int file = openat(journal, JOURNAL, O_RDONLY | O_CLOEXEC);
     AUTO_BUFFER struct buffer title = {0};
     struct history none;
     history_init(&none);
     buffer_read(&title, file, 32);
-    bool newer = journal_read(buffer_slice(&title), &none).verdict == JOURNAL_NEWER;
+    bool newer = journal_read(buffer_slice(&title), &none).status == JOURNAL_NEWER;
     history_free(&none);
     return newer;
 }
 
-/* The name of the latest unused archive of that notebook, or NULL. The caller frees it. */
-static char *find_latest(int archives, const char *notebook)
+/* The name of the latest unused journal of that notebook, or NULL. The caller frees it. */
+static char *find_latest(int journals, const char *notebook)
 {
     AUTO_STRLIST struct strlist names = {0};
-    path_list(archives, ".", &names);
+    path_list(journals, ".", &names);
     const char *best = NULL;
     usec_t least_age = UINT64_MAX;
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int unused = journal_folder_lock_unused(archives, names.items[i]);
+        AUTO_CLOSE int unused = journal_folder_lock_unused(journals, names.items[i]);
         if (unused >= 0 && !strncmp(names.items[i], "kernel-", strlen("kernel-")) &&
             notebook_note_names(unused, notebook) &&
             journal_folder_age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
@@ -67,36 +67,36 @@ static char *find_latest(int archives, const char *notebook)
     return best ? alloc_string(best) : NULL;
 }
 
-static bool inherit(int archives, const char *name, const char *notebook)
+static bool inherit(int journals, const char *name, const char *notebook)
 {
-    AUTO_FREE char *latest = find_latest(archives, notebook);
-    return latest && renameat(archives, latest, archives, name) == 0;
+    AUTO_FREE char *latest = find_latest(journals, notebook);
+    return latest && renameat(journals, latest, journals, name) == 0;
 }
 
 /* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
-static int claim(struct archive *self, const char *shared, const char *folder,
+static int claim(struct journal_file *self, const char *shared, const char *folder,
                  const struct layer_owner *owner, struct error *error)
 {
     AUTO_FREE char *parent = journal_folder_find_parent(shared, folder, error);
     if (!parent || path_make_folders(parent, 0700, error) < 0)
         return -EIO;
-    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_CLOSE int journals = path_lock(AT_FDCWD, parent, LOCK_EX);
     AUTO_FREE char *name = name_for(owner);
     const char *notebook = owner->notebook ? owner->notebook : "";
-    bool inherited = *notebook && !owner->session && faccessat(archives, name, F_OK, 0) < 0 &&
-                     inherit(archives, name, notebook);
+    bool inherited = *notebook && !owner->session && faccessat(journals, name, F_OK, 0) < 0 &&
+                     inherit(journals, name, notebook);
     self->path = alloc_format("%s/%s", parent, name);
     if (path_make_folders(self->path, 0700, error) < 0)
         return -EIO;
-    if ((self->lock = path_lock(archives, name, LOCK_EX | LOCK_NB)) < 0)
+    if ((self->lock = path_lock(journals, name, LOCK_EX | LOCK_NB)) < 0)
         return error_errno(error, "cannot lock %s", self->path);
     return inherited;
 }
 
-static void warn(struct archive *self, const char *cause)
+static void warn(struct journal_file *self, const char *cause)
 {
     if (!self->behind) {
-        buffer_printf(&self->news,
+        buffer_printf(&self->notices,
                       "The journal cannot be written (%s). The session goes on, but would not "
                       "outlive a kill of the kernel itself. ",
                       cause);
@@ -106,7 +106,7 @@ static void warn(struct archive *self, const char *cause)
 }
 
 /* Writes all events that the file lacks, so it catches up once there is room again. */
-static void flush(struct archive *self)
+static void flush(struct journal_file *self)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     if (self->file < 0)
@@ -134,7 +134,7 @@ static void flush(struct archive *self)
         self->behind = fchmod(self->file, 0600) < 0;
 }
 
-static void start_anew(struct archive *self)
+static void start_anew(struct journal_file *self)
 {
     history_free(&self->history);
     history_init(&self->history);
@@ -169,7 +169,7 @@ static int raise_format(const char *path, struct error *error)
     return buffer_write(&title, file) < 0 ? error_errno(error, "cannot write %s", path) : 0;
 }
 
-static int load(struct archive *self, bool inherited, struct error *error)
+static int load(struct journal_file *self, bool inherited, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
     AUTO_BUFFER struct buffer bytes = {0};
@@ -178,7 +178,7 @@ static int load(struct archive *self, bool inherited, struct error *error)
     if (result < 0)
         return result;
     struct journal_reading reading = journal_read(buffer_slice(&bytes), &self->history);
-    if (reading.verdict == JOURNAL_NEWER) {
+    if (reading.status == JOURNAL_NEWER) {
         error_set(error, "%s was written by a newer Redoubt, and is left as it is", path);
         error_advise(error,
                      "Use that Redoubt or another --session, or delete it with `redoubt forget`.");
@@ -194,10 +194,10 @@ static int load(struct archive *self, bool inherited, struct error *error)
     self->size = (off_t)reading.sound_size;
     self->written = self->history.count;
     bool unclean = self->history.epoch < self->history.count;
-    bool whole = reading.verdict != JOURNAL_DAMAGED && !(status.st_mode & INCOMPLETE);
+    bool whole = reading.status != JOURNAL_DAMAGED && !(status.st_mode & INCOMPLETE);
     self->resumed = unclean && whole && !inherited;
     if (!whole)
-        buffer_printf(&self->news,
+        buffer_printf(&self->notices,
                       "The journal of the last kernel is damaged or incomplete, so this one starts "
                       "empty. `%%redoubt restore` brings back what it does hold. ");
     if (!self->history.count || (!self->resumed && reading.sound_size > MAX_OFFER_SIZE))
@@ -205,53 +205,53 @@ static int load(struct archive *self, bool inherited, struct error *error)
     else
         self->seed = reading.seed;
     if (!self->resumed && self->history.epoch < self->history.count)
-        archive_record(self, &(struct event){.kind = EVENT_CLEAN});
+        journal_file_record(self, &(struct event){.kind = EVENT_CLEAN});
     futimens(self->file, NULL);
     return 0;
 }
 
-static int furnish(struct archive *self, const struct layer_owner *owner, struct error *error)
+static int furnish(struct journal_file *self, const struct layer_owner *owner, struct error *error)
 {
     AUTO_FREE char *saved = alloc_format("%s/" SAVED, self->path);
-    if (identity_make_folder(saved, 0700, error) < 0)
+    if (idmap_make_folder(saved, 0700, error) < 0)
         return -EIO;
     self->saved = alloc_string(saved);
     return notebook_note_write(self->path, owner->notebook ? owner->notebook : "", error);
 }
 
 /* The journal is all that moves, so a cell may find older files than those that it wrote. */
-static void note_machine(struct archive *self)
+static void note_machine(struct journal_file *self)
 {
     struct utsname host = {0};
     struct error ignored;
     uname(&host);
-    AUTO_FREE char *state = store_find_state(&ignored);
+    AUTO_FREE char *state = state_dir_find(&ignored);
     AUTO_FREE char *here = alloc_format("%s:%s", host.nodename, state ? state : "");
     AUTO_FREE char *note = alloc_format("%s/" MACHINE, self->path);
     AUTO_BUFFER struct buffer last = {0};
     if (self->history.count && path_read(note, KIB * 8, &last, &ignored) >= 0 &&
         strcmp(buffer_string(&last), here) != 0)
-        buffer_printf(&self->news,
+        buffer_printf(&self->notices,
                       "The session has moved to another machine. Changes to files that were not "
                       "published, /tmp and %%pip packages have stayed behind, in %s. ",
                       buffer_string(&last));
     path_write(note, 0600, slice_of(here), &ignored);
 }
 
-int archive_open(struct archive *archive, const char *shared, const char *folder,
-                 const struct layer_owner *owner, struct error *error)
+int journal_file_open(struct journal_file *journal, const char *shared, const char *folder,
+                      const struct layer_owner *owner, struct error *error)
 {
-    *archive = (struct archive){
+    *journal = (struct journal_file){
         .is_shared = shared != NULL, .lock = -1, .file = -1, .seed = environment_draw_seed()};
-    history_init(&archive->history);
+    history_init(&journal->history);
     AUTO_FREE char *real = path_resolve(folder);
     uint64_t retained = retention_expire(shared);
-    int result = claim(archive, shared, real, owner, error);
-    if (result >= 0 && (result = load(archive, result, error)) == 0)
-        result = furnish(archive, owner, error);
+    int result = claim(journal, shared, real, owner, error);
+    if (result >= 0 && (result = load(journal, result, error)) == 0)
+        result = furnish(journal, owner, error);
     if (result == 0 && shared) {
-        unlinkat(archive->lock, SHUT_DOWN, 0);
-        note_machine(archive);
+        unlinkat(journal->lock, SHUT_DOWN, 0);
+        note_machine(journal);
     }
     /* Not before the claim, or a session could lose the values that it is about to resume with. */
     if (result == 0 && retained > RETENTION_SAVED_LIMIT)
@@ -264,36 +264,36 @@ int archive_open(struct archive *archive, const char *shared, const char *folder
     if (result < 0 && shared)
         return error_wrap(error, "--state");
     if (result < 0 && result != -EPROTO)
-        warn(archive, error->text);
+        warn(journal, error->text);
     return result == -EPROTO ? result : 0;
 }
 
-bool archive_note_notebook(struct archive *archive, const char *path)
+bool journal_file_note_notebook(struct journal_file *journal, const char *path)
 {
     struct error ignored;
-    if (archive->file < 0)
+    if (journal->file < 0)
         return false;
-    notebook_note_write(archive->path, path, &ignored);
-    if (archive->history.has_offers || archive->history.next_count > 1 ||
-        strncmp(basename(archive->path), "kernel-", strlen("kernel-")) != 0)
+    notebook_note_write(journal->path, path, &ignored);
+    if (journal->history.has_offers || journal->history.next_count > 1 ||
+        strncmp(basename(journal->path), "kernel-", strlen("kernel-")) != 0)
         return false;
-    AUTO_FREE char *parent = path_parent(archive->path);
-    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
-    AUTO_FREE char *latest = find_latest(archives, path);
+    AUTO_FREE char *parent = path_parent(journal->path);
+    AUTO_CLOSE int journals = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_FREE char *latest = find_latest(journals, path);
     return latest != NULL;
 }
 
-void archive_record(struct archive *archive, const struct event *event)
+void journal_file_record(struct journal_file *journal, const struct event *event)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     event_encode(event, &bytes);
-    history_add(&archive->history, buffer_slice(&bytes));
-    flush(archive);
+    history_add(&journal->history, buffer_slice(&bytes));
+    flush(journal);
 }
 
-void archive_keep_within_bounds(struct archive *archive)
+void journal_file_keep_within_bounds(struct journal_file *journal)
 {
-    struct history *history = &archive->history;
+    struct history *history = &journal->history;
     if (history->size < HISTORY_MAX_SIZE)
         return;
     AUTO_BUFFER struct buffer effects = {0};
@@ -305,43 +305,43 @@ void archive_keep_within_bounds(struct archive *archive)
     struct event summary = {.kind = EVENT_NOTE,
                             .next_count = history->next_count,
                             .effects = slice_head(buffer_slice(&effects), HISTORY_MAX_SIZE / 16)};
-    start_anew(archive);
-    archive_record(archive, &summary);
+    start_anew(journal);
+    journal_file_record(journal, &summary);
     for (size_t i = 0; i < waiting.count; i++) {
         struct key *key = &history->keys[history_find_key(history, slice_of(waiting.items[i]))];
         key->waiting = key->current != 0;
     }
-    buffer_printf(&archive->news,
+    buffer_printf(&journal->notices,
                   "The history has passed %s and starts anew: a crash would lose the variables "
                   "that were made until now. ",
                   units_size(HISTORY_MAX_SIZE).text);
 }
 
-static void note_shutdown(const struct archive *self)
+static void note_shutdown(const struct journal_file *self)
 {
     struct error ignored;
     AUTO_FREE char *note = alloc_format("%s/" SHUT_DOWN, self->path);
     path_write(note, 0600, SLICE("\n"), &ignored);
 }
 
-void archive_close(struct archive *archive)
+void journal_file_close(struct journal_file *journal)
 {
-    bool was_open = archive->file >= 0;
-    bool clean = archive->history.epoch == archive->history.count;
-    if (was_open && clean && archive->is_shared)
-        note_shutdown(archive);
+    bool was_open = journal->file >= 0;
+    bool clean = journal->history.epoch == journal->history.count;
+    if (was_open && clean && journal->is_shared)
+        note_shutdown(journal);
     if (was_open)
-        notebook_note_renew(archive->path);
-    alloc_close_at(&archive->file); /* NFS keeps the folder of an open file */
+        notebook_note_renew(journal->path);
+    alloc_close_at(&journal->file); /* NFS keeps the folder of an open file */
     /* One that holds nothing to offer is not worth a week. */
-    if (was_open && (archive->transient || (!archive->history.has_offers && clean)))
-        tree_remove(AT_FDCWD, archive->path);
-    history_free(&archive->history);
-    buffer_free(&archive->news);
-    alloc_close_at(&archive->lock);
-    alloc_free_at(&archive->path);
-    alloc_free_at(&archive->saved);
+    if (was_open && (journal->transient || (!journal->history.has_offers && clean)))
+        tree_remove(AT_FDCWD, journal->path);
+    history_free(&journal->history);
+    buffer_free(&journal->notices);
+    alloc_close_at(&journal->lock);
+    alloc_free_at(&journal->path);
+    alloc_free_at(&journal->saved);
     /* Without the lock, its own values count too. A shared folder waits for its hourly sweep. */
-    if (was_open && !archive->is_shared)
+    if (was_open && !journal->is_shared)
         retention_trim(NULL);
 }

@@ -10,14 +10,14 @@
 #include "kernel/history/history.h"
 #include "sandbox/workspace/layer.h"
 
-struct archive {
+struct journal_file {
     struct history history;
     char *saved; /* the folder of saved values, or NULL */
     uint32_t seed;
-    bool resumed;       /* the last kernel was killed, and this one goes on from there */
-    bool is_shared;     /* another machine may have to go on from it at any moment */
-    bool transient;     /* it is deleted when it is closed; others set this */
-    struct buffer news; /* for the user; whoever tells it clears it */
+    bool resumed;          /* the last kernel was killed, and this one goes on from there */
+    bool is_shared;        /* another machine may have to go on from it at any moment */
+    bool transient;        /* it is deleted when it is closed; others set this */
+    struct buffer notices; /* for the user; whoever tells it clears it */
     /* Its own. */
     char *path;
     int lock, file;
@@ -30,15 +30,15 @@ struct archive {
  * It fails if the session is in use, its journal is of a newer format, or `shared` cannot be used.
  * Close it even then.
  */
-int archive_open(struct archive *archive, const char *shared, const char *folder,
-                 const struct layer_owner *owner, struct error *error);
+int journal_file_open(struct journal_file *journal, const char *shared, const char *folder,
+                      const struct layer_owner *owner, struct error *error);
 /*
  * For a client that tells of the notebook only later. Returns true if no cell has run yet, and
  * opening anew with that notebook would find an earlier journal.
  */
-bool archive_note_notebook(struct archive *archive, const char *path);
+bool journal_file_note_notebook(struct journal_file *journal, const char *path);
 /* When this returns, no kill can lose it. */
-void archive_record(struct archive *archive, const struct event *event);
+void journal_file_record(struct journal_file *journal, const struct event *event);
 /* Starts the history anew if it has grown too large. Indexes into it do not outlast that. */
-void archive_keep_within_bounds(struct archive *archive);
-void archive_close(struct archive *archive);
+void journal_file_keep_within_bounds(struct journal_file *journal);
+void journal_file_close(struct journal_file *journal);

@@ -10,9 +10,9 @@
 
 char *journal_folder_find_parent(const char *shared, const char *folder, struct error *error)
 {
-    AUTO_FREE char *lasting =
-        shared ? store_find_lasting_in(shared, folder) : store_find_lasting(folder, error);
-    return lasting ? alloc_format("%s/" ARCHIVES, lasting) : NULL;
+    AUTO_FREE char *folder_state =
+        shared ? state_dir_of_folder_in(shared, folder) : state_dir_of_folder(folder, error);
+    return folder_state ? alloc_format("%s/" JOURNALS, folder_state) : NULL;
 }
 
 /* On NFS a folder's lock is known to one machine only. That of a file for writing is to all. */
@@ -21,9 +21,9 @@ bool journal_folder_is_taken(int journal)
     return flock(journal, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
-int journal_folder_lock_unused(int archives, const char *name)
+int journal_folder_lock_unused(int journals, const char *name)
 {
-    AUTO_CLOSE int lock = path_lock(archives, name, LOCK_EX | LOCK_NB);
+    AUTO_CLOSE int lock = path_lock(journals, name, LOCK_EX | LOCK_NB);
     AUTO_CLOSE int journal = openat(lock, JOURNAL, O_WRONLY | O_CLOEXEC);
     return journal_folder_is_taken(journal) ? -1 : take_fd(&lock);
 }

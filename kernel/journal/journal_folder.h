@@ -1,6 +1,6 @@
 /*
  * The folder that keeps a session's journal and saved values, and the locks that mark it as in use.
- * Whoever takes or tries one of those locks first locks the ARCHIVES folder above it.
+ * Whoever takes or tries one of those locks first locks the JOURNALS folder above it.
  *
  * `shared` is a state folder that other machines use too, or NULL for the user's own.
  */
@@ -11,18 +11,18 @@
 
 #include <stdbool.h>
 
-/* In the lasting state of a working folder. It has a folder for each session. */
-#define ARCHIVES "journals"
+/* In the state of a working folder. It has a folder for each session. */
+#define JOURNALS "journals"
 /* In a session's folder. */
 #define JOURNAL "journal"
 #define SAVED "saved"
 #define SHUT_DOWN "shut-down" /* in a shared one: nobody is going to resume it */
 
-/* The ARCHIVES of a working folder, which may not exist. The caller frees it. */
+/* The JOURNALS of a working folder, which may not exist. The caller frees it. */
 char *journal_folder_find_parent(const char *shared, const char *folder, struct error *error);
 /* Tries to lock a journal that is open for writing. Returns whether someone else has it. */
 bool journal_folder_is_taken(int journal);
 /* Returns the locked folder of a session that no kernel has, or -1. */
-int journal_folder_lock_unused(int archives, const char *name);
+int journal_folder_lock_unused(int journals, const char *name);
 /* The time since a file was changed, or UINT64_MAX if there is none. */
 usec_t journal_folder_age_of(int at, const char *path);

@@ -15,7 +15,7 @@ static struct slice checksum(struct slice event, struct digest *room)
     return (struct slice){(const char *)room->bytes, CHECKSUM_SIZE};
 }
 
-static enum journal_verdict read_title(struct slice *bytes, struct journal_reading *reading)
+static enum journal_status read_title(struct slice *bytes, struct journal_reading *reading)
 {
     AUTO_FREE char *head = slice_copy(slice_head(*bytes, MAX_TITLE_SIZE));
     if (strncmp(head, TITLE, strlen(TITLE)) != 0)
@@ -37,7 +37,7 @@ static bool is_zeroes(struct slice bytes)
     return !bytes.size || (!bytes.data[0] && !memcmp(bytes.data, bytes.data + 1, bytes.size - 1));
 }
 
-static enum journal_verdict read_event(struct slice *bytes, struct history *history)
+static enum journal_status read_event(struct slice *bytes, struct history *history)
 {
     uint32_t size;
     struct slice sum;
@@ -58,8 +58,8 @@ struct journal_reading journal_read(struct slice bytes, struct history *history)
 {
     struct journal_reading reading = {0};
     struct slice rest = bytes;
-    for (reading.verdict = read_title(&rest, &reading); reading.verdict == JOURNAL_WHOLE;
-         reading.verdict = read_event(&rest, history)) {
+    for (reading.status = read_title(&rest, &reading); reading.status == JOURNAL_WHOLE;
+         reading.status = read_event(&rest, history)) {
         reading.sound_size = bytes.size - rest.size;
         if (!rest.size)
             break;

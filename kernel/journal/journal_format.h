@@ -9,7 +9,7 @@
 /* The events of format 1 are valid in format 2, which has further effects. */
 #define JOURNAL_VERSION 2
 
-enum journal_verdict {
+enum journal_status {
     JOURNAL_WHOLE,
     JOURNAL_TORN,    /* its last event was cut short, and so was never answered */
     JOURNAL_DAMAGED, /* events are missing after those that were read */
@@ -17,7 +17,7 @@ enum journal_verdict {
 };
 
 struct journal_reading {
-    enum journal_verdict verdict;
+    enum journal_status status;
     size_t sound_size; /* of the start that has been read; 0 if even the first line is not */
     bool is_older;     /* its first line has to be written anew before an event is added */
     uint32_t seed;     /* for Python's hashes, which decide the order of sets */

@@ -2,18 +2,18 @@
 
 #define MAX_FINGERPRINT_SIZE 40
 
-void notes_record(struct archive *archive, const struct buffer *effects)
+void kernel_events_record(struct journal_file *journal, const struct buffer *effects)
 {
     if (buffer_size(effects))
-        archive_record(archive,
-                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(effects)});
+        journal_file_record(journal,
+                            &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(effects)});
 }
 
-void notes_mark(struct archive *archive, enum effect_tag tag, uint32_t execution)
+void kernel_events_mark(struct journal_file *journal, enum effect_tag tag, uint32_t execution)
 {
     AUTO_BUFFER struct buffer effects = {0};
     effect_append(&effects, (struct effect){tag, execution + 1, SLICE("execution"), SLICE("")});
-    notes_record(archive, &effects);
+    kernel_events_record(journal, &effects);
 }
 
 /* Only notes come between a request's serial and the index that its execution gets. */
@@ -26,15 +26,15 @@ static uint32_t find_serial(const struct history *history, uint32_t serial)
                                                                                  : history->count;
 }
 
-void notes_take_fingerprints(struct archive *archive, struct slice reported)
+void kernel_events_take_fingerprints(struct journal_file *journal, struct slice reported)
 {
     AUTO_BUFFER struct buffer effects = {0};
     for (struct effect effect; effect_take(&reported, &effect);) {
-        uint32_t index = find_serial(&archive->history, effect.number);
+        uint32_t index = find_serial(&journal->history, effect.number);
         if (effect.data.size > HISTORY_OLD_PRINT_SIZE && effect.data.size <= MAX_FINGERPRINT_SIZE &&
-            history_find_unprinted(&archive->history, index, effect.key))
+            history_find_unhashed(&journal->history, index, effect.key))
             effect_append(&effects,
                           (struct effect){EFFECT_FINGERPRINT, index + 1, effect.key, effect.data});
     }
-    notes_record(archive, &effects);
+    kernel_events_record(journal, &effects);
 }

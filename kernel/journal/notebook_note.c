@@ -14,7 +14,7 @@ static char *identify_notebook(const char *notebook)
     return path_identify(*notebook == '/' ? notebook : basename(notebook));
 }
 
-static bool lies_beside(const char *identity, const char *notebook)
+static bool lies_beside(const char *ids, const char *notebook)
 {
     AUTO_FREE char *folder = *notebook == '/' ? path_parent(notebook) : alloc_string(".");
     AUTO_STRLIST struct strlist names = {0};
@@ -22,7 +22,7 @@ static bool lies_beside(const char *identity, const char *notebook)
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
         AUTO_FREE char *its = strstr(names.items[i], ".ipynb") ? path_identify(path) : NULL;
-        if (its && !strcmp(its, identity))
+        if (its && !strcmp(its, ids))
             return true;
     }
     return false;
@@ -33,10 +33,10 @@ int notebook_note_write(const char *folder, const char *notebook, struct error *
     AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
     AUTO_FREE char *file_note = path_join(folder, FILE_NOTE);
     AUTO_FREE char *noted = path_read_setting(AT_FDCWD, file_note);
-    AUTO_FREE char *identity = identify_notebook(notebook);
+    AUTO_FREE char *ids = identify_notebook(notebook);
     /* After a rename, a kernel keeps the old path, where there may be another notebook by now. */
-    if (*identity && !(*noted && lies_beside(noted, notebook)) &&
-        path_write(file_note, 0600, slice_of(identity), error) < 0)
+    if (*ids && !(*noted && lies_beside(noted, notebook)) &&
+        path_write(file_note, 0600, slice_of(ids), error) < 0)
         return -1;
     return path_write(path_note, 0600, slice_of(notebook), error);
 }
@@ -60,10 +60,10 @@ bool notebook_note_names(int folder, const char *notebook)
 {
     AUTO_FREE char *path = path_read_setting(folder, PATH_NOTE);
     AUTO_FREE char *noted = path_read_setting(folder, FILE_NOTE);
-    AUTO_FREE char *identity = identify_notebook(notebook);
-    if (!*noted || !*identity)
+    AUTO_FREE char *ids = identify_notebook(notebook);
+    if (!*noted || !*ids)
         return !strcmp(path, notebook);
     /* Git and some editors put a new file in its place. But each new notebook is an Untitled. */
-    return !strcmp(noted, identity) ||
+    return !strcmp(noted, ids) ||
            (!strcmp(path, notebook) && !is_untitled(notebook) && !lies_beside(noted, notebook));
 }

@@ -55,16 +55,16 @@ static bool is_limited(const char *shared, int session)
     return !shared || faccessat(session, SHUT_DOWN, F_OK, 0) == 0;
 }
 
-static void sweep_session(struct sweep *self, int archives, const char *parent, const char *name)
+static void sweep_session(struct sweep *self, int journals, const char *parent, const char *name)
 {
-    AUTO_CLOSE int session = journal_folder_lock_unused(archives, name);
+    AUTO_CLOSE int session = journal_folder_lock_unused(journals, name);
     if (session < 0) {
         self->counts.in_use++;
         return;
     }
     usec_t idle = idle_time(session);
     if (self->lifetime != FOREVER && idle >= self->lifetime) {
-        tree_remove(archives, name);
+        tree_remove(journals, name);
         self->counts.removed++;
         return;
     }
@@ -79,23 +79,23 @@ static void sweep_session(struct sweep *self, int archives, const char *parent, 
 
 static void sweep_folder(struct sweep *self, const char *parent)
 {
-    AUTO_CLOSE int archives = path_lock(AT_FDCWD, parent, LOCK_EX);
+    AUTO_CLOSE int journals = path_lock(AT_FDCWD, parent, LOCK_EX);
     AUTO_STRLIST struct strlist names = {0};
-    path_list(archives, ".", &names);
+    path_list(journals, ".", &names);
     for (size_t i = 0; i < names.count; i++)
-        sweep_session(self, archives, parent, names.items[i]);
+        sweep_session(self, journals, parent, names.items[i]);
 }
 
 static int sweep_all(struct sweep *self, struct error *error)
 {
-    AUTO_FREE char *state = self->shared ? alloc_string(self->shared) : store_find_state(error);
+    AUTO_FREE char *state = self->shared ? alloc_string(self->shared) : state_dir_find(error);
     if (!state)
         return -ENOENT;
-    AUTO_FREE char *folders = alloc_format("%s/" STORE_FOLDERS, state);
+    AUTO_FREE char *folders = alloc_format("%s/" STATE_DIR_FOLDERS, state);
     AUTO_STRLIST struct strlist names = {0};
     path_list(AT_FDCWD, folders, &names);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *parent = alloc_format("%s/%s/" ARCHIVES, folders, names.items[i]);
+        AUTO_FREE char *parent = alloc_format("%s/%s/" JOURNALS, folders, names.items[i]);
         sweep_folder(self, parent);
     }
     return 0;
@@ -151,8 +151,8 @@ static uint64_t fit(const char *shared, const struct holder *holder, uint64_t ro
 {
     if (holder->size <= room)
         return room - holder->size;
-    AUTO_CLOSE int archives = path_lock(AT_FDCWD, holder->parent, LOCK_EX);
-    AUTO_CLOSE int session = journal_folder_lock_unused(archives, holder->name);
+    AUTO_CLOSE int journals = path_lock(AT_FDCWD, holder->parent, LOCK_EX);
+    AUTO_CLOSE int session = journal_folder_lock_unused(journals, holder->name);
     if (session < 0 || !is_limited(shared, session))
         return room;
     return saved_files_trim(session, room, RETENTION_SAVED_LIMIT);

@@ -46,7 +46,7 @@ int execute_parse(struct request *request, struct error *error)
     struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
     job->quiet = jsontext_bool(jsontext_member(ours, "quiet"), false);
     job->hides_passwords = jsontext_bool(jsontext_member(ours, "keep_alive"), false);
-    job->is_inquiry = !job->store_history && vscode_is_inquiry(job->code);
+    job->is_introspection = !job->store_history && vscode_is_introspection(job->code);
     request->stop_on_error =
         !job->silent && jsontext_bool(request_field(request, "stop_on_error"), true);
     if (!jsontext_is_string(job->code))
@@ -75,7 +75,8 @@ static void append_frames(struct slice reply, struct buffer *out)
     }
 }
 
-static void append_error_members(const struct fault *fault, struct slice reply, struct buffer *out)
+static void append_error_members(const struct kernel_error *fault, struct slice reply,
+                                 struct buffer *out)
 {
     struct slice text = buffer_slice(&fault->text);
     AUTO_FREE char *last_line =
@@ -88,14 +89,14 @@ static void append_error_members(const struct fault *fault, struct slice reply, 
     buffer_append(out, SLICE("]"));
 }
 
-void execute_append_error(const struct fault *fault, struct slice reply, struct buffer *out)
+void execute_append_error(const struct kernel_error *fault, struct slice reply, struct buffer *out)
 {
     buffer_append(out, SLICE("{"));
     append_error_members(fault, reply, out);
     buffer_append(out, SLICE("}"));
 }
 
-void execute_append_fault(const struct request *request, const struct fault *fault,
+void execute_append_fault(const struct request *request, const struct kernel_error *fault,
                           struct slice reply, struct buffer *out)
 {
     buffer_append(out, SLICE("{\"status\":\"error\","));
@@ -115,7 +116,7 @@ void execute_append_metadata(const struct request *request, const char *status, 
         json_object_set_new(metadata, "status", json_string(status));
         json_object_set_new(metadata, "redoubt",
                             details ? json_incref(details)
-                                    : account_metadata(&(struct tidings){0}));
+                                    : summary_metadata(&(struct reply_metadata){0}));
     }
     jsontree_append(out, metadata, JSON_REAL_PRECISION(9));
 }

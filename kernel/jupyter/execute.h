@@ -16,10 +16,10 @@ void execute_append_input(const struct request *request, struct buffer *out);
  * and of IOPub's `error`. `reply` is the interpreter's own, if any, whose traceback shows the
  * place.
  */
-void execute_append_fault(const struct request *request, const struct fault *fault,
+void execute_append_fault(const struct request *request, const struct kernel_error *fault,
                           struct slice reply, struct buffer *out);
 /* The metadata of a reply. `details` is metadata.redoubt; NULL if the request never ran. */
 void execute_append_metadata(const struct request *request, const char *status, json_t *details,
                              struct buffer *out);
 /* A fault as IOPub has it. */
-void execute_append_error(const struct fault *fault, struct slice reply, struct buffer *out);
+void execute_append_error(const struct kernel_error *fault, struct slice reply, struct buffer *out);

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define MAX_CURIOUS_SIZE (1 * MIB)
+#define MAX_CONTEXT_REQUESTS_SIZE (1 * MIB)
 
 static void answer(struct server *server, struct request *request, const char *status,
                    struct slice content)
@@ -20,11 +20,11 @@ static void refuse(struct server *server, struct request *request, const char *n
                    const char *why)
 {
     AUTO_FREE char *text = alloc_format("the kernel refused this %s: %s", request->wire.type, why);
-    AUTO_FAULT struct fault fault = {0};
+    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
     AUTO_BUFFER struct buffer content = {0};
     log_line("refused a %s on %s: %s", request->wire.type, CHANNEL_NAMES[request->channel], why);
     request->count = session_count_for(server->session, &(struct job){0});
-    fault_set(&fault, name, text);
+    kernel_error_set(&fault, name, text);
     execute_append_fault(request, &fault, SLICE(""), &content);
     if (execute_is(request))
         server_announce_fault(server, request, &fault, SLICE(""));
@@ -139,42 +139,43 @@ static void serve_reuse(struct server *server, struct request *request)
     serve_history_job(server, request, JOB_REUSE);
 }
 
-static struct context_wish wish_of(const struct request *request)
+static struct context_options options_of(const struct request *request)
 {
     struct slice budget = request_field(request, "budget");
     bool given = budget.size && !slice_equals(budget, "null");
-    return (struct context_wish){given ? jsontext_count(budget, 0) : CONTEXT_DEFAULT_BUDGET,
-                                 jsontext_unquoted(request_field(request, "cell_id"))};
+    return (struct context_options){given ? jsontext_count(budget, 0) : CONTEXT_DEFAULT_BUDGET,
+                                    jsontext_unquoted(request_field(request, "cell_id"))};
 }
 
 static void answer_context(struct server *server, struct request *request)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer content = {0};
-    struct context_wish wish = wish_of(request);
+    struct context_options options = options_of(request);
     buffer_printf(&content, "{\"status\":\"ok\",\"context\":");
-    session_append_context(server->session, &wish, &text, &content);
+    session_append_context(server->session, &options, &text, &content);
     buffer_printf(&content, ",\"text\":");
     jsontext_append_string(&content, buffer_slice(&text));
     buffer_printf(&content, "}");
     answer(server, request, "ok", buffer_slice(&content));
 }
 
-void handlers_on_glimpsed(void *server)
+void handlers_on_variables_listed(void *server)
 {
     struct server *self = server;
-    for (struct request *request; (request = request_queue_take(&self->curious, NULL));)
+    for (struct request *request; (request = request_queue_take(&self->context_requests, NULL));)
         answer_context(self, request);
 }
 
 static void serve_context(struct server *server, struct request *request)
 {
-    struct context_wish wish = wish_of(request);
+    struct context_options options = options_of(request);
     struct error error;
-    if (context_check_wish(&wish, &error) < 0)
+    if (context_check_options(&options, &error) < 0)
         refuse(server, request, "BadRequest", error.text);
-    else if (server->curious.size < MAX_CURIOUS_SIZE && session_glimpse(server->session))
-        request_queue_push(&server->curious, request);
+    else if (server->context_requests.size < MAX_CONTEXT_REQUESTS_SIZE &&
+             session_list_variables(server->session))
+        request_queue_push(&server->context_requests, request);
     else
         answer_context(server, request);
 }

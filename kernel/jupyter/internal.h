@@ -21,15 +21,15 @@ struct server {
     struct iopub *iopub;
     struct session *session;
     struct comms *comms;
-    struct prompter prompter;
+    struct stdin_channel input;
     struct parents parents;
     enum server_phase phase;
     struct buffer info; /* the interpreter's share of kernel_info */
     char *failure;
     struct request_queue queue;
-    struct request_queue curious;     /* requests for context, which wait for a glimpse */
-    struct request *running, *beside; /* with the session */
-    struct buffer last_cell;          /* the header that output gets while no request runs */
+    struct request_queue context_requests; /* requests for context, which wait for the values */
+    struct request *running, *beside;      /* with the session */
+    struct buffer last_cell;               /* the header that output gets while no request runs */
     /* A failed cell whose reply is held back, while the cells that were sent with it arrive. */
     struct held_reply {
         struct request *request;
@@ -45,13 +45,13 @@ bool handlers_is_comm(const struct request *request);
 /* Publishes `busy` and serves the request, which ends in server_conclude or server_submit. */
 void handlers_serve(struct server *server, struct request *request);
 /* Answers the requests for context that have waited. */
-void handlers_on_glimpsed(void *server);
+void handlers_on_variables_listed(void *server);
 
 /* Sends the reply and `idle`, and frees the request. */
 void server_conclude(struct server *server, struct request *request, struct slice metadata,
                      struct slice content);
 void server_announce_fault(struct server *server, const struct request *request,
-                           const struct fault *fault, struct slice reply);
+                           const struct kernel_error *fault, struct slice reply);
 /* While no request runs. The session may be another one afterwards. */
 void server_learn_notebook(struct server *server, const char *path);
 void server_submit(struct server *server, struct request *request, enum job_kind kind);

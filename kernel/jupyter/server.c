@@ -26,7 +26,7 @@ void server_conclude(struct server *server, struct request *request, struct slic
 }
 
 void server_announce_fault(struct server *server, const struct request *request,
-                           const struct fault *fault, struct slice reply)
+                           const struct kernel_error *fault, struct slice reply)
 {
     AUTO_BUFFER struct buffer content = {0};
     execute_append_error(fault, reply, &content);
@@ -88,7 +88,7 @@ static bool poll_sockets(void *context)
     if (self->phase == SERVER_STARTING)
         return active;
     active |= receive(self, CHANNEL_CONTROL);
-    active |= prompter_poll(&self->prompter, self->session);
+    active |= stdin_channel_poll(&self->input, self->session);
     active |= receive_from_shell(self);
     active |= serve_next(self);
     return active;
@@ -159,7 +159,7 @@ static void on_prompt(void *context, struct slice content)
 {
     struct server *self = context;
     iopub_flush(self->iopub);
-    prompter_ask(&self->prompter, self->running, content);
+    stdin_channel_ask(&self->input, self->running, content);
 }
 
 static void on_done(void *context, struct job *job, const struct job_result *result)
@@ -168,7 +168,7 @@ static void on_done(void *context, struct job *job, const struct job_result *res
     struct request *request = (struct request *)job;
     if (request == self->running) {
         self->running = self->beside;
-        prompter_reset(&self->prompter);
+        stdin_channel_reset(&self->input);
     }
     self->beside = NULL;
 
@@ -202,7 +202,7 @@ static void on_finished(void *context, const char *failure)
     struct server *self = context;
     if (failure)
         self->failure = alloc_string(failure);
-    handlers_on_glimpsed(self);
+    handlers_on_variables_listed(self);
     if (self->held.request)
         release_held_reply(self);
     while (serve_next(self))
@@ -218,14 +218,20 @@ static void on_backlog(void *context, bool paused)
 }
 
 static const struct session_events EVENTS = {
-    on_ready, on_text,       on_publish,           on_prompt,
-    on_done,  on_comms_lost, handlers_on_glimpsed, on_finished,
+    on_ready,
+    on_text,
+    on_publish,
+    on_prompt,
+    on_done,
+    on_comms_lost,
+    handlers_on_variables_listed,
+    on_finished,
 };
 
 static int open_session(struct server *self, const char *notebook, struct error *error)
 {
     struct sandbox *sandbox = self->source->open(self->source, notebook, error);
-    self->session = sandbox ? session_new(self->loop, sandbox, &self->source->archive, self->policy,
+    self->session = sandbox ? session_new(self->loop, sandbox, &self->source->journal, self->policy,
                                           &EVENTS, self)
                             : NULL;
     return sandbox ? 0 : -EINVAL;
@@ -234,14 +240,14 @@ static int open_session(struct server *self, const char *notebook, struct error 
 /* A journal comes with its seed and its saved values, so it needs a sandbox of its own. */
 void server_learn_notebook(struct server *server, const char *path)
 {
-    struct archive *archive = &server->source->archive;
+    struct journal_file *journal = &server->source->journal;
     struct error error;
-    if (!archive_note_notebook(archive, path))
+    if (!journal_file_note_notebook(journal, path))
         return;
-    handlers_on_glimpsed(server);
+    handlers_on_variables_listed(server);
     session_free(server->session);
-    archive->transient = true;
-    archive_close(archive);
+    journal->transient = true;
+    journal_file_close(journal);
     if (open_session(server, path, &error) < 0) {
         server->failure = alloc_string(error.text);
         loop_quit(server->loop);
@@ -267,7 +273,7 @@ struct server *server_new(struct loop *loop, const struct connection *connection
     }
     self->comms = comms_new();
     self->transport = transport_open(loop, connection, error);
-    self->prompter = (struct prompter){.loop = loop, .transport = self->transport};
+    self->input = (struct stdin_channel){.loop = loop, .transport = self->transport};
     if (!self->transport) {
         server_free(self);
         return NULL;
@@ -282,7 +288,7 @@ void server_free(struct server *server)
     loop_before_wait(server->loop, NULL, NULL);
     session_free(server->session);
     server->session = NULL;
-    prompter_reset(&server->prompter);
+    stdin_channel_reset(&server->input);
     iopub_free(server->iopub);
     transport_close(server->transport);
     comms_free(server->comms);

@@ -9,13 +9,13 @@ struct server;
 
 /* Where its session comes from. */
 struct server_source {
-    struct archive archive;
-    /* Opens the archive, as that of `notebook` if it is not NULL, and makes a sandbox for it. */
+    struct journal_file journal;
+    /* Opens the journal, as that of `notebook` if it is not NULL, and makes a sandbox for it. */
     struct sandbox *(*open)(struct server_source *source, const char *notebook,
                             struct error *error);
 };
 
-/* When the server is finished it quits the loop. The caller closes the archive after that. */
+/* When the server is finished it quits the loop. The caller closes the journal after that. */
 struct server *server_new(struct loop *loop, const struct connection *connection,
                           struct server_source *source, const struct policy *policy,
                           struct error *error);

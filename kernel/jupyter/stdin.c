@@ -10,7 +10,7 @@
 
 static void send_prompt(void *context)
 {
-    struct prompter *self = context;
+    struct stdin_channel *self = context;
     const struct wire *wire = &self->asker->wire;
     struct outgoing message = {wire->routes,    wire->route_count,
                                "input_request", request_header(self->asker),
@@ -21,19 +21,20 @@ static void send_prompt(void *context)
     self->serial = transport_author(self->transport)->serial;
 }
 
-void prompter_ask(struct prompter *prompter, const struct request *asker, struct slice content)
+void stdin_channel_ask(struct stdin_channel *input, const struct request *asker,
+                       struct slice content)
 {
-    prompter_reset(prompter);
-    while (prompter_poll(prompter, NULL))
+    stdin_channel_reset(input);
+    while (stdin_channel_poll(input, NULL))
         continue;
-    prompter->asker = asker;
-    prompter->retry = (struct timer){.callback = send_prompt, .context = prompter};
-    buffer_append(&prompter->content, content);
-    send_prompt(prompter);
+    input->asker = asker;
+    input->retry = (struct timer){.callback = send_prompt, .context = input};
+    buffer_append(&input->content, content);
+    send_prompt(input);
 }
 
 /* JupyterLab names the prompt that it answers; jupyter_client does not. */
-static bool answers_older_prompt(const struct prompter *self, const struct request *reply)
+static bool answers_older_prompt(const struct stdin_channel *self, const struct request *reply)
 {
     struct slice parent = reply->wire.parts[WIRE_PARENT];
     AUTO_FREE char *id = slice_copy(jsontext_unquoted(jsontext_member(parent, "msg_id")));
@@ -42,12 +43,13 @@ static bool answers_older_prompt(const struct prompter *self, const struct reque
            strtoull(serial + 1, NULL, 10) != self->serial;
 }
 
-static bool is_from_asker(const struct prompter *self, const struct request *reply)
+static bool is_from_asker(const struct stdin_channel *self, const struct request *reply)
 {
     return slice_is_same(self->asker->wire.routes[0], reply->wire.routes[0]);
 }
 
-static void take_reply(struct prompter *self, const struct request *reply, struct session *session)
+static void take_reply(struct stdin_channel *self, const struct request *reply,
+                       struct session *session)
 {
     if (!self->asker || strcmp(reply->wire.type, "input_reply") != 0 ||
         !is_from_asker(self, reply) || answers_older_prompt(self, reply)) {
@@ -59,25 +61,25 @@ static void take_reply(struct prompter *self, const struct request *reply, struc
         log_line("an input_reply is oversized or has no \"value\"; taking it as the end of input");
         value = SLICE("null");
     }
-    prompter_reset(self);
+    stdin_channel_reset(self);
     session_answer(session, value);
 }
 
-bool prompter_poll(struct prompter *prompter, struct session *session)
+bool stdin_channel_poll(struct stdin_channel *input, struct session *session)
 {
     struct packet packet;
-    if (!transport_receive(prompter->transport, CHANNEL_STDIN, &packet))
+    if (!transport_receive(input->transport, CHANNEL_STDIN, &packet))
         return false;
-    struct request *reply = request_new(prompter->transport, CHANNEL_STDIN, &packet);
+    struct request *reply = request_new(input->transport, CHANNEL_STDIN, &packet);
     if (reply)
-        take_reply(prompter, reply, session);
+        take_reply(input, reply, session);
     request_free(reply);
     return true;
 }
 
-void prompter_reset(struct prompter *prompter)
+void stdin_channel_reset(struct stdin_channel *input)
 {
-    loop_stop_timer(prompter->loop, &prompter->retry);
-    buffer_free(&prompter->content);
-    prompter->asker = NULL;
+    loop_stop_timer(input->loop, &input->retry);
+    buffer_free(&input->content);
+    input->asker = NULL;
 }

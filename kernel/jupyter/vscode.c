@@ -4,7 +4,7 @@
 
 #define NOTEBOOK_NAME "__vsc_ipynb_file__"
 
-bool vscode_is_inquiry(struct slice code)
+bool vscode_is_introspection(struct slice code)
 {
     static const char *const signs[] = {"__jupyter_exec_background__", ".kernel.do_complete(",
                                         ".kernel.do_inspect(", "_VSCODE_get", "%who_ls"};

@@ -8,12 +8,12 @@
 /* As long as a cell has to yield at its time limit. */
 #define YIELD_PATIENCE (2 * SECOND)
 
-struct call *call_new(struct port *port, const struct tool *tool, const struct rpc_message *message,
-                      bool stateless)
+struct call *call_new(struct stdio *stdio, const struct tool *tool,
+                      const struct rpc_message *message, bool stateless)
 {
     struct slice token = rpc_member(rpc_member(message->params, "_meta"), "progressToken");
     struct call *self = alloc_zeroed(sizeof *self);
-    *self = (struct call){.port = port,
+    *self = (struct call){.stdio = stdio,
                           .tool = tool,
                           .id = slice_copy(message->id),
                           .progress_token = slice_copy(rpc_is_id(token) ? token : SLICE("")),
@@ -56,11 +56,11 @@ bool call_take(struct call *call, const struct client_message *message)
     return call->replied && call->stage == CALL_IDLE;
 }
 
-void call_judge(const struct call *call, struct transcript *transcript, struct verdict *verdict)
+void call_judge(const struct call *call, struct output_buffer *output, struct tool_result *result)
 {
     struct answer answer = {buffer_slice(&call->content),
-                            jsontext_member(buffer_slice(&call->metadata), "redoubt"), transcript};
-    call->tool->judge(verdict, &answer);
+                            jsontext_member(buffer_slice(&call->metadata), "redoubt"), output};
+    call->tool->judge(result, &answer);
 }
 
 /* An interrupt hits whatever runs, which before and after this call may be a cell of the user's. */
@@ -75,9 +75,9 @@ void call_press(struct call *call, struct client *client)
 
 void call_report_progress(const struct call *call, struct slice latest_output)
 {
-    if (!*call->progress_token || call->cancelled || port_is_congested(call->port))
+    if (!*call->progress_token || call->cancelled || stdio_is_congested(call->stdio))
         return;
-    struct buffer *out = port_output(call->port);
+    struct buffer *out = stdio_output(call->stdio);
     buffer_printf(out,
                   "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":"
                   "{\"progressToken\":%s,\"progress\":%.3f,\"message\":",
@@ -88,10 +88,10 @@ void call_report_progress(const struct call *call, struct slice latest_output)
     buffer_printf(out, "}}\n");
 }
 
-void call_reply(const struct call *call, const struct verdict *verdict, struct slice news)
+void call_reply(const struct call *call, const struct tool_result *result, struct slice notices)
 {
     AUTO_BUFFER struct buffer members = {0};
-    verdict_append(verdict, news, &members);
-    rpc_append_result(port_output(call->port), slice_of(call->id), call->stateless,
+    tool_result_append(result, notices, &members);
+    rpc_append_result(stdio_output(call->stdio), slice_of(call->id), call->stateless,
                       buffer_slice(&members));
 }

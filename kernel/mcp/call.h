@@ -8,7 +8,7 @@
 
 struct call {
     struct call *next;
-    struct port *port;
+    struct stdio *stdio;
     const struct tool *tool;
     char *id, *progress_token; /* JSON; the second is empty if the client wants none */
     bool stateless;            /* it came by 2026-07-28 */
@@ -22,16 +22,16 @@ struct call {
 };
 
 /* `message` is a tools/call whose arguments have been checked. */
-struct call *call_new(struct port *port, const struct tool *tool, const struct rpc_message *message,
-                      bool stateless);
+struct call *call_new(struct stdio *stdio, const struct tool *tool,
+                      const struct rpc_message *message, bool stateless);
 void call_free(struct call *call);
 
 void call_send(struct call *call, struct client *client);
 /* Takes a message that it is the parent of. Returns true once it has its reply and its output. */
 bool call_take(struct call *call, const struct client_message *message);
-void call_judge(const struct call *call, struct transcript *transcript, struct verdict *verdict);
+void call_judge(const struct call *call, struct output_buffer *output, struct tool_result *result);
 /* Interrupts it if it is cancelled and running, and by force once it has had time to yield. */
 void call_press(struct call *call, struct client *client);
 
 void call_report_progress(const struct call *call, struct slice latest_output);
-void call_reply(const struct call *call, const struct verdict *verdict, struct slice news);
+void call_reply(const struct call *call, const struct tool_result *result, struct slice notices);

@@ -30,7 +30,7 @@ static bool is_base64(struct buffer *text)
     return digits + padding == buffer_size(text) && padding <= 2 && buffer_size(text) % 4 == 0;
 }
 
-void gallery_add(struct gallery *gallery, struct slice base64, struct buffer *caption)
+void images_add(struct images *images, struct slice base64, struct buffer *caption)
 {
     AUTO_BUFFER struct buffer lines = {0};
     AUTO_BUFFER struct buffer digits = {0};
@@ -40,20 +40,20 @@ void gallery_add(struct gallery *gallery, struct slice base64, struct buffer *ca
     const char *type = find_type(buffer_string(&digits));
     if (!type || !is_base64(&digits)) {
         buffer_printf(caption, "[image left out: it is no PNG, JPEG, GIF or WebP]");
-    } else if (buffer_size(&digits) > GALLERY_MAX_IMAGE_SIZE) {
+    } else if (buffer_size(&digits) > IMAGES_MAX_IMAGE_SIZE) {
         buffer_printf(caption, "[image left out: it is over %s; make it smaller]",
-                      units_size(GALLERY_MAX_IMAGE_SIZE / 4 * 3).text);
-    } else if (gallery->count == GALLERY_MAX_COUNT) {
-        buffer_printf(caption, "[image left out: a result has at most %d]", GALLERY_MAX_COUNT);
+                      units_size(IMAGES_MAX_IMAGE_SIZE / 4 * 3).text);
+    } else if (images->count == IMAGES_MAX_COUNT) {
+        buffer_printf(caption, "[image left out: a result has at most %d]", IMAGES_MAX_COUNT);
     } else {
-        buffer_printf(caption, "[image %u]", ++gallery->count);
-        buffer_printf(&gallery->blocks, ",{\"type\":\"image\",\"mimeType\":\"%s\",\"data\":\"%s\"}",
+        buffer_printf(caption, "[image %u]", ++images->count);
+        buffer_printf(&images->blocks, ",{\"type\":\"image\",\"mimeType\":\"%s\",\"data\":\"%s\"}",
                       type, buffer_string(&digits));
     }
 }
 
-void gallery_free(struct gallery *gallery)
+void images_free(struct images *images)
 {
-    buffer_free(&gallery->blocks);
-    gallery->count = 0;
+    buffer_free(&images->blocks);
+    images->count = 0;
 }

@@ -13,9 +13,9 @@
 struct mcp {
     enum { MCP_JOINING, MCP_SERVING, MCP_DRAINING, MCP_CLOSING } phase;
     struct loop *loop;
-    struct port port;
+    struct stdio stdio;
     struct rpc_reader reader;
-    struct roster roster;
+    struct session_table table;
     struct watch signals;
     struct timer patience;
     struct error *error;
@@ -25,15 +25,15 @@ struct mcp {
 static void begin_serving(struct mcp *self)
 {
     self->phase = MCP_SERVING;
-    port_set_reading(&self->port, true);
+    stdio_set_reading(&self->stdio, true);
 }
 
-static void check_joined(struct mcp *self, const struct seat *seat)
+static void check_joined(struct mcp *self, const struct mcp_session *session)
 {
-    if (seat->state == SEAT_READY) {
+    if (session->state == MCP_SESSION_READY) {
         begin_serving(self);
-    } else if (seat->state == SEAT_EMPTY) {
-        self->result = error_set(self->error, "--existing: %s", seat->failure.text);
+    } else if (session->state == MCP_SESSION_EMPTY) {
+        self->result = error_set(self->error, "--existing: %s", session->failure.text);
         loop_quit(self->loop);
     }
 }
@@ -42,10 +42,10 @@ static void on_change(void *context)
 {
     struct mcp *self = context;
     if (self->phase == MCP_JOINING)
-        check_joined(self, self->roster.seats);
-    else if (self->phase != MCP_SERVING && !roster_has_calls(&self->roster))
+        check_joined(self, self->table.sessions);
+    else if (self->phase != MCP_SERVING && !session_table_has_calls(&self->table))
         loop_quit(self->loop);
-    else if (self->phase == MCP_DRAINING && roster_is_starting(&self->roster))
+    else if (self->phase == MCP_DRAINING && session_table_is_starting(&self->table))
         loop_stop_timer(self->loop, &self->patience);
     else if (self->phase == MCP_DRAINING && !self->patience.running)
         loop_start_timer(self->loop, &self->patience, DRAIN_PATIENCE);
@@ -59,9 +59,9 @@ static void close_down(void *context)
         return;
     }
     self->phase = MCP_CLOSING;
-    port_set_reading(&self->port, false);
+    stdio_set_reading(&self->stdio, false);
     loop_watch(self->loop, &self->signals, self->signals.fd, 0);
-    roster_abandon(&self->roster, "the server was shut down before this call had ended");
+    session_table_abandon(&self->table, "the server was shut down before this call had ended");
     loop_start_timer(self->loop, &self->patience, CLOSE_PATIENCE);
     on_change(self);
 }
@@ -79,7 +79,7 @@ static void on_input(void *context, struct slice bytes)
     /* The last line may lack its newline. */
     struct slice rest = bytes.size ? bytes : SLICE("\n");
     for (struct rpc_message message; rpc_take(&self->reader, &rest, &message);)
-        methods_serve(&self->roster, &message);
+        methods_serve(&self->table, &message);
     if (bytes.size)
         return;
     self->phase = MCP_DRAINING;
@@ -89,9 +89,9 @@ static void on_input(void *context, struct slice bytes)
 static void on_drained(void *context)
 {
     struct mcp *self = context;
-    for (struct seat *seat = self->roster.seats; seat; seat = seat->next)
-        if (seat->calls)
-            seat_advance_soon(seat);
+    for (struct mcp_session *session = self->table.sessions; session; session = session->next)
+        if (session->calls)
+            mcp_session_advance_soon(session);
 }
 
 int mcp_serve(const struct mcp_settings *settings, struct error *error)
@@ -104,27 +104,27 @@ int mcp_serve(const struct mcp_settings *settings, struct error *error)
         return -ENOMEM;
     struct mcp self = {
         .loop = loop,
-        .port = {.loop = loop,
-                 .on_input = on_input,
-                 .on_drained = on_drained,
-                 .on_broken = on_broken,
-                 .context = &self},
-        .roster.venue = {loop, &self.port, settings, on_change, &self},
+        .stdio = {.loop = loop,
+                  .on_input = on_input,
+                  .on_drained = on_drained,
+                  .on_broken = on_broken,
+                  .context = &self},
+        .table.server = {loop, &self.stdio, settings, on_change, &self},
         .signals = {.callback = close_down, .context = &self},
         .patience = {.callback = close_down, .context = &self},
         .error = error,
     };
-    port_open(&self.port);
+    stdio_open(&self.stdio);
     loop_watch(loop, &self.signals, signals, EPOLLIN);
     if (settings->existing) {
-        self.roster.seats = seat_new(&self.roster.venue, SEAT_DEFAULT_NAME);
-        seat_open(self.roster.seats);
+        self.table.sessions = mcp_session_new(&self.table.server, MCP_SESSION_DEFAULT_NAME);
+        mcp_session_open(self.table.sessions);
     } else {
         begin_serving(&self);
     }
     loop_run(loop);
-    port_close(&self.port);
-    roster_free(&self.roster);
+    stdio_close(&self.stdio);
+    session_table_free(&self.table);
     rpc_free(&self.reader);
     loop_free(loop);
     return self.result;

@@ -1,8 +1,8 @@
 /*
  * The MCP server on standard input and output.
  *
- *   port -> rpc -> methods -> roster -> seat -> call -> a kernel
- *   a kernel -> transcript -> verdict -> call -> port
+ *   stdio -> rpc -> methods -> session_table -> mcp_session -> call -> a kernel
+ *   a kernel -> output_buffer -> result -> call -> stdio
  */
 #pragma once
 

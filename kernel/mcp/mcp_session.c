@@ -9,93 +9,93 @@
 /* A kernel ends within 2 s, unless it is stuck. */
 #define END_PATIENCE (5 * SECOND)
 
-void seat_tell(struct seat *seat, const char *text)
+void mcp_session_tell(struct mcp_session *session, const char *text)
 {
     AUTO_FREE char *line = alloc_format("[redoubt] %s", text);
-    excerpt_add_lines(&seat->news, slice_of(line));
+    truncated_add_lines(&session->notices, slice_of(line));
 }
 
-void seat_advance_soon(struct seat *seat)
+void mcp_session_advance_soon(struct mcp_session *session)
 {
-    loop_start_timer(seat->venue->loop, &seat->advance, 0);
+    loop_start_timer(session->server->loop, &session->advance, 0);
 }
 
 /* Calls */
 
-static void conclude(struct seat *self, struct call *call, struct verdict *verdict)
+static void conclude(struct mcp_session *self, struct call *call, struct tool_result *result)
 {
-    AUTO_BUFFER struct buffer news = {0};
+    AUTO_BUFFER struct buffer notices = {0};
     if (!call->cancelled) {
-        excerpt_move(&self->news, &news);
-        call_reply(call, verdict, buffer_slice(&news));
+        truncated_move(&self->notices, &notices);
+        call_reply(call, result, buffer_slice(&notices));
     } else if (!call->tool->read_only) {
-        buffer_printf(&news, "An earlier call of %s was cancelled.%s", call->tool->name,
-                      buffer_string(&verdict->state));
-        seat_tell(self, buffer_string(&news));
+        buffer_printf(&notices, "An earlier call of %s was cancelled.%s", call->tool->name,
+                      buffer_string(&result->state));
+        mcp_session_tell(self, buffer_string(&notices));
     }
     struct call **link = &self->calls;
     while (*link != call)
         link = &(*link)->next;
     *link = call->next;
     call_free(call);
-    seat_advance_soon(self);
+    mcp_session_advance_soon(self);
 }
 
 /* Ends the first call without a kernel's answer. */
-static void dismiss(struct seat *self, bool failed, const char *state)
+static void dismiss(struct mcp_session *self, bool failed, const char *state)
 {
-    AUTO_VERDICT struct verdict verdict = {.failed = failed};
+    AUTO_TOOL_RESULT struct tool_result result = {.failed = failed};
     if (failed)
-        transcript_move(&self->transcript, &verdict.text, &verdict.gallery);
-    buffer_printf(&verdict.state, " %s", state);
-    conclude(self, self->calls, &verdict);
+        output_buffer_move(&self->output, &result.text, &result.images);
+    buffer_printf(&result.state, " %s", state);
+    conclude(self, self->calls, &result);
 }
 
-void seat_submit(struct seat *seat, struct call *call)
+void mcp_session_submit(struct mcp_session *session, struct call *call)
 {
-    struct call **link = &seat->calls;
+    struct call **link = &session->calls;
     while (*link)
         link = &(*link)->next;
     *link = call;
-    seat_advance_soon(seat);
+    mcp_session_advance_soon(session);
 }
 
-void seat_cancel(struct seat *seat, struct call *call)
+void mcp_session_cancel(struct mcp_session *session, struct call *call)
 {
     call->cancelled = true;
     if (call->stage == CALL_QUEUED) {
-        AUTO_VERDICT struct verdict verdict = {0};
-        buffer_printf(&verdict.state, " It did not run.");
-        conclude(seat, call, &verdict);
-    } else if (seat->state == SEAT_READY) {
-        call_press(call, remote_client(seat->remote));
+        AUTO_TOOL_RESULT struct tool_result result = {0};
+        buffer_printf(&result.state, " It did not run.");
+        conclude(session, call, &result);
+    } else if (session->state == MCP_SESSION_READY) {
+        call_press(call, kernel_manager_client(session->manager));
     }
 }
 
 /* The kernel */
 
-static void vacate(struct seat *self)
+static void vacate(struct mcp_session *self)
 {
-    remote_free(self->remote);
-    self->remote = NULL;
-    self->state = SEAT_EMPTY;
-    loop_stop_timer(self->venue->loop, &self->expiry);
-    seat_advance_soon(self);
+    kernel_manager_free(self->manager);
+    self->manager = NULL;
+    self->state = MCP_SESSION_EMPTY;
+    loop_stop_timer(self->server->loop, &self->expiry);
+    mcp_session_advance_soon(self);
 }
 
-static void begin_ending(struct seat *self)
+static void begin_ending(struct mcp_session *self)
 {
-    self->state = SEAT_ENDING;
-    transcript_free(&self->transcript);
-    remote_end(self->remote);
-    loop_start_timer(self->venue->loop, &self->expiry, END_PATIENCE);
+    self->state = MCP_SESSION_ENDING;
+    output_buffer_free(&self->output);
+    kernel_manager_end(self->manager);
+    loop_start_timer(self->server->loop, &self->expiry, END_PATIENCE);
 }
 
-static void fail_start(struct seat *self)
+static void fail_start(struct mcp_session *self)
 {
     AUTO_FREE char *text =
         alloc_format("Nothing ran, since the kernel cannot be %s: %s",
-                     self->venue->settings->existing ? "joined" : "started", self->failure.text);
+                     self->server->settings->existing ? "joined" : "started", self->failure.text);
     vacate(self);
     if (self->calls)
         dismiss(self, true, text);
@@ -103,41 +103,41 @@ static void fail_start(struct seat *self)
 
 static void on_ready(void *context, struct slice info)
 {
-    struct seat *self = context;
+    struct mcp_session *self = context;
     (void)info;
-    self->state = SEAT_READY;
-    seat_advance_soon(self);
+    self->state = MCP_SESSION_READY;
+    mcp_session_advance_soon(self);
 }
 
 /* Output that comes late, from a thread of an earlier cell, goes into the next result. */
 static void on_message(void *context, const struct client_message *message)
 {
-    struct seat *self = context;
-    if (!message->request || self->state != SEAT_READY)
+    struct mcp_session *self = context;
+    if (!message->request || self->state != MCP_SESSION_READY)
         return;
     if (message->channel == CHANNEL_IOPUB)
-        transcript_add(&self->transcript, message->type, message->content);
+        output_buffer_add(&self->output, message->type, message->content);
     struct call *call = self->calls;
     while (call && call->request != message->request)
         call = call->next;
     if (call && call_take(call, message)) {
-        AUTO_VERDICT struct verdict verdict = {0};
-        call_judge(call, &self->transcript, &verdict);
-        conclude(self, call, &verdict);
+        AUTO_TOOL_RESULT struct tool_result result = {0};
+        call_judge(call, &self->output, &result);
+        conclude(self, call, &result);
     } else if (call) {
-        call_press(call, remote_client(self->remote));
+        call_press(call, kernel_manager_client(self->manager));
     }
 }
 
-static void survive_loss(struct seat *self)
+static void survive_loss(struct mcp_session *self)
 {
     const char *text = "The kernel has ended, so the variables are gone. The session starts anew.";
     bool told = false;
-    if (self->venue->settings->existing)
+    if (self->server->settings->existing)
         text = "The notebook's kernel has ended or been restarted, so its variables may be gone. "
                "Calls go to the one that takes its place.";
-    if (remote_revive(self->remote)) {
-        self->state = SEAT_REVIVING;
+    if (kernel_manager_revive(self->manager)) {
+        self->state = MCP_SESSION_REVIVING;
         text = "The kernel was killed from outside, and is started again. The variables of "
                "finished cells come back when a cell needs them. Temporary files are gone.";
     } else {
@@ -146,130 +146,132 @@ static void survive_loss(struct seat *self)
     for (; self->calls && self->calls->stage != CALL_QUEUED; told = true)
         dismiss(self, true, text);
     if (!told)
-        seat_tell(self, text);
-    seat_advance_soon(self);
+        mcp_session_tell(self, text);
+    mcp_session_advance_soon(self);
 }
 
 static void on_lost(void *context, const char *cause)
 {
-    struct seat *self = context;
+    struct mcp_session *self = context;
     error_set(&self->failure, "%s", cause);
-    if (self->state == SEAT_REVIVING)
-        seat_tell(self, "The kernel could not be started again, so the variables are gone.");
-    if (self->state == SEAT_READY)
+    if (self->state == MCP_SESSION_REVIVING)
+        mcp_session_tell(self, "The kernel could not be started again, so the variables are gone.");
+    if (self->state == MCP_SESSION_READY)
         survive_loss(self);
-    else if (self->state == SEAT_STARTING)
+    else if (self->state == MCP_SESSION_STARTING)
         fail_start(self);
     else
         vacate(self);
 }
 
-void seat_open(struct seat *seat)
+void mcp_session_open(struct mcp_session *session)
 {
     static const struct client_events events = {on_ready, on_message, on_lost};
-    const struct mcp_settings *settings = seat->venue->settings;
-    struct loop *loop = seat->venue->loop;
+    const struct mcp_settings *settings = session->server->settings;
+    struct loop *loop = session->server->loop;
     AUTO_STRLIST struct strlist flags = {0};
     strlist_extend(&flags, settings->flags);
     strlist_add(&flags, "apart");
     /* Only one kernel at a time can have a name. */
-    if (settings->policy->session && strcmp(seat->name, SEAT_DEFAULT_NAME) != 0)
-        strlist_adopt(&flags, alloc_format("session=%s.%s", settings->policy->session, seat->name));
-    seat->state = SEAT_STARTING;
-    seat->remote =
+    if (settings->policy->session && strcmp(session->name, MCP_SESSION_DEFAULT_NAME) != 0)
+        strlist_adopt(&flags,
+                      alloc_format("session=%s.%s", settings->policy->session, session->name));
+    session->state = MCP_SESSION_STARTING;
+    session->manager =
         settings->existing
-            ? remote_attach(loop, settings->existing, &events, seat, &seat->failure)
-            : remote_launch(loop, settings->policy, &flags, &events, seat, &seat->failure);
-    if (!seat->remote)
-        fail_start(seat);
+            ? kernel_manager_attach(loop, settings->existing, &events, session, &session->failure)
+            : kernel_manager_launch(loop, settings->policy, &flags, &events, session,
+                                    &session->failure);
+    if (!session->manager)
+        fail_start(session);
 }
 
 /* The clocks */
 
-static void take_up(struct seat *self, struct call *call)
+static void take_up(struct mcp_session *self, struct call *call)
 {
     bool is_reset = !call->tool->request;
-    if (is_reset && self->state == SEAT_EMPTY) {
+    if (is_reset && self->state == MCP_SESSION_EMPTY) {
         dismiss(self, false, "The session has ended, and its variables are gone.");
-    } else if (self->state == SEAT_EMPTY) {
-        seat_open(self);
-    } else if (self->state == SEAT_READY && is_reset) {
+    } else if (self->state == MCP_SESSION_EMPTY) {
+        mcp_session_open(self);
+    } else if (self->state == MCP_SESSION_READY && is_reset) {
         call->stage = CALL_RUNNING;
         begin_ending(self);
-    } else if (self->state == SEAT_READY && call->stage == CALL_QUEUED) {
-        call_send(call, remote_client(self->remote));
+    } else if (self->state == MCP_SESSION_READY && call->stage == CALL_QUEUED) {
+        call_send(call, kernel_manager_client(self->manager));
     }
 }
 
 static void advance(void *context)
 {
-    struct seat *self = context;
-    const struct venue *venue = self->venue;
-    if (self->calls && !port_is_congested(venue->port))
+    struct mcp_session *self = context;
+    const struct mcp_server *server = self->server;
+    if (self->calls && !stdio_is_congested(server->stdio))
         take_up(self, self->calls);
     if (self->calls && !self->tick.running)
-        loop_start_timer(venue->loop, &self->tick, TICK);
-    if (self->state == SEAT_READY && !self->calls && venue->settings->idle)
-        loop_start_timer(venue->loop, &self->expiry, venue->settings->idle);
-    else if (self->state != SEAT_ENDING)
-        loop_stop_timer(venue->loop, &self->expiry);
-    venue->on_change(venue->context);
+        loop_start_timer(server->loop, &self->tick, TICK);
+    if (self->state == MCP_SESSION_READY && !self->calls && server->settings->idle)
+        loop_start_timer(server->loop, &self->expiry, server->settings->idle);
+    else if (self->state != MCP_SESSION_ENDING)
+        loop_stop_timer(server->loop, &self->expiry);
+    server->on_change(server->context);
 }
 
 static void tick(void *context)
 {
-    struct seat *self = context;
+    struct mcp_session *self = context;
     struct call *first = self->calls;
     if (!first)
         return;
-    loop_start_timer(self->venue->loop, &self->tick, TICK);
+    loop_start_timer(self->server->loop, &self->tick, TICK);
     for (const struct call *call = first; call; call = call->next)
-        call_report_progress(call, buffer_slice(&self->transcript.latest));
-    if (self->state != SEAT_READY || first->stage == CALL_QUEUED)
+        call_report_progress(call, buffer_slice(&self->output.latest));
+    if (self->state != MCP_SESSION_READY || first->stage == CALL_QUEUED)
         return;
-    call_press(first, remote_client(self->remote));
+    call_press(first, kernel_manager_client(self->manager));
     struct call *second = first->next;
     if (second && second->tool->overtakes && second->stage == CALL_QUEUED && !first->cancelled &&
         units_now() - first->sent >= OVERTAKE_AFTER)
-        call_send(second, remote_client(self->remote));
+        call_send(second, kernel_manager_client(self->manager));
 }
 
 static void expire(void *context)
 {
-    struct seat *self = context;
-    if (self->state == SEAT_ENDING) {
+    struct mcp_session *self = context;
+    if (self->state == MCP_SESSION_ENDING) {
         vacate(self);
-    } else if (self->state == SEAT_READY && !self->calls) {
+    } else if (self->state == MCP_SESSION_READY && !self->calls) {
         AUTO_FREE char *text =
             alloc_format("This session expired after %s without a call (--idle), "
                          "so its variables are gone. It starts anew.",
-                         units_time(self->venue->settings->idle).text);
-        seat_tell(self, text);
+                         units_time(self->server->settings->idle).text);
+        mcp_session_tell(self, text);
         begin_ending(self);
     }
 }
 
-struct seat *seat_new(const struct venue *venue, const char *name)
+struct mcp_session *mcp_session_new(const struct mcp_server *server, const char *name)
 {
-    struct seat *self = alloc_zeroed(sizeof *self);
-    *self = (struct seat){.venue = venue,
-                          .name = alloc_string(name),
-                          .advance = {.callback = advance, .context = self},
-                          .tick = {.callback = tick, .context = self},
-                          .expiry = {.callback = expire, .context = self}};
+    struct mcp_session *self = alloc_zeroed(sizeof *self);
+    *self = (struct mcp_session){.server = server,
+                                 .name = alloc_string(name),
+                                 .advance = {.callback = advance, .context = self},
+                                 .tick = {.callback = tick, .context = self},
+                                 .expiry = {.callback = expire, .context = self}};
     return self;
 }
 
-void seat_free(struct seat *seat)
+void mcp_session_free(struct mcp_session *session)
 {
-    remote_free(seat->remote);
-    for (struct call *call; (call = seat->calls); call_free(call))
-        seat->calls = call->next;
-    loop_stop_timer(seat->venue->loop, &seat->advance);
-    loop_stop_timer(seat->venue->loop, &seat->tick);
-    loop_stop_timer(seat->venue->loop, &seat->expiry);
-    transcript_free(&seat->transcript);
-    excerpt_free(&seat->news);
-    free(seat->name);
-    free(seat);
+    kernel_manager_free(session->manager);
+    for (struct call *call; (call = session->calls); call_free(call))
+        session->calls = call->next;
+    loop_stop_timer(session->server->loop, &session->advance);
+    loop_stop_timer(session->server->loop, &session->tick);
+    loop_stop_timer(session->server->loop, &session->expiry);
+    output_buffer_free(&session->output);
+    truncated_free(&session->notices);
+    free(session->name);
+    free(session);
 }

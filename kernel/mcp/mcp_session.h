@@ -5,41 +5,47 @@
 #include "kernel/mcp/call.h"
 #include "kernel/mcp/mcp.h"
 
-#define SEAT_DEFAULT_NAME "default"
+#define MCP_SESSION_DEFAULT_NAME "default"
 
-/* What all seats share. */
-struct venue {
+/* What all sessions share. */
+struct mcp_server {
     struct loop *loop;
-    struct port *port;
+    struct stdio *stdio;
     const struct mcp_settings *settings;
-    /* From the event loop, after a seat has changed its state or ended a call. */
+    /* From the event loop, after a session has changed its state or ended a call. */
     void (*on_change)(void *context);
     void *context;
 };
 
-struct seat {
-    struct seat *next;
-    const struct venue *venue;
+struct mcp_session {
+    struct mcp_session *next;
+    const struct mcp_server *server;
     char *name;
-    enum { SEAT_EMPTY, SEAT_STARTING, SEAT_REVIVING, SEAT_READY, SEAT_ENDING } state;
-    struct remote *remote;
+    enum {
+        MCP_SESSION_EMPTY,
+        MCP_SESSION_STARTING,
+        MCP_SESSION_REVIVING,
+        MCP_SESSION_READY,
+        MCP_SESSION_ENDING
+    } state;
+    struct kernel_manager *manager;
     struct error failure; /* why its last start has failed */
     struct call *calls;   /* those that have been sent come first */
-    struct transcript transcript;
-    struct excerpt news; /* for the next result */
+    struct output_buffer output;
+    struct truncated notices; /* for the next result */
     struct timer advance, tick, expiry;
 };
 
-struct seat *seat_new(const struct venue *venue, const char *name);
+struct mcp_session *mcp_session_new(const struct mcp_server *server, const char *name);
 /* Waits for the end of a kernel that it has started. */
-void seat_free(struct seat *seat);
+void mcp_session_free(struct mcp_session *session);
 
 /* Starts or joins its kernel. If that fails, now or later, it is left empty with a `failure`. */
-void seat_open(struct seat *seat);
+void mcp_session_open(struct mcp_session *session);
 /* Takes over the call. */
-void seat_submit(struct seat *seat, struct call *call);
-void seat_cancel(struct seat *seat, struct call *call);
+void mcp_session_submit(struct mcp_session *session, struct call *call);
+void mcp_session_cancel(struct mcp_session *session, struct call *call);
 /* Has it look whether its next call can go ahead. */
-void seat_advance_soon(struct seat *seat);
+void mcp_session_advance_soon(struct mcp_session *session);
 /* Adds a line to its next result. */
-void seat_tell(struct seat *seat, const char *text);
+void mcp_session_tell(struct mcp_session *session, const char *text);

@@ -12,21 +12,21 @@ static const char *const VERSIONS[] = {"2026-07-28", "2025-11-25", "2025-06-18",
                                        "2024-11-05"};
 
 struct exchange {
-    struct roster *roster;
+    struct session_table *table;
     const struct rpc_message *message;
     bool stateless;
 };
 
 static void answer(const struct exchange *self, const struct buffer *members)
 {
-    rpc_append_result(port_output(self->roster->venue.port), self->message->id, self->stateless,
+    rpc_append_result(stdio_output(self->table->server.stdio), self->message->id, self->stateless,
                       buffer_slice(members));
 }
 
 static void refuse(const struct exchange *self, enum rpc_code code, const char *text,
                    struct slice data)
 {
-    rpc_append_error(port_output(self->roster->venue.port), self->message->id, code, text, data);
+    rpc_append_error(stdio_output(self->table->server.stdio), self->message->id, code, text, data);
 }
 
 static void refuse_unknown(const struct exchange *self, enum rpc_code code, const char *kind,
@@ -99,7 +99,7 @@ static void serve_initialize(struct exchange *self)
     buffer_printf(&members,
                   "\"protocolVersion\":\"%s\"," CAPABILITIES ",\"serverInfo\":" RPC_SERVER_INFO,
                   VERSIONS[index && index < COUNT_OF(VERSIONS) ? index : 1]);
-    append_instructions(self->roster->venue.settings, &members);
+    append_instructions(self->table->server.settings, &members);
     answer(self, &members);
 }
 
@@ -108,7 +108,7 @@ static void serve_discover(struct exchange *self)
     AUTO_BUFFER struct buffer members = {0};
     buffer_printf(&members, CAPABILITIES CACHE_HINTS ",\"supportedVersions\":");
     append_versions(&members);
-    append_instructions(self->roster->venue.settings, &members);
+    append_instructions(self->table->server.settings, &members);
     self->stateless = true;
     answer(self, &members);
 }
@@ -131,17 +131,18 @@ static void serve_list(struct exchange *self)
 static void submit(struct exchange *self, const struct tool *tool, struct slice arguments)
 {
     struct error error;
-    struct seat *seat = tools_check(tool, arguments, &error) < 0
-                            ? NULL
-                            : roster_admit(self->roster, tool, arguments, &error);
-    if (seat) {
-        seat_submit(seat, call_new(self->roster->venue.port, tool, self->message, self->stateless));
+    struct mcp_session *session = tools_check(tool, arguments, &error) < 0
+                                      ? NULL
+                                      : session_table_admit(self->table, tool, arguments, &error);
+    if (session) {
+        mcp_session_submit(
+            session, call_new(self->table->server.stdio, tool, self->message, self->stateless));
         return;
     }
-    AUTO_VERDICT struct verdict verdict = {.failed = true};
+    AUTO_TOOL_RESULT struct tool_result result = {.failed = true};
     AUTO_BUFFER struct buffer members = {0};
-    buffer_printf(&verdict.state, " Nothing ran or changed: %s.", error.text);
-    verdict_append(&verdict, SLICE(""), &members);
+    buffer_printf(&result.state, " Nothing ran or changed: %s.", error.text);
+    tool_result_append(&result, SLICE(""), &members);
     answer(self, &members);
 }
 
@@ -150,14 +151,14 @@ static void serve_call(struct exchange *self)
     struct slice name = rpc_member(self->message->params, "name");
     struct slice arguments = rpc_member(self->message->params, "arguments");
     const struct tool *tool = tools_find(name);
-    struct seat *seat;
+    struct mcp_session *session;
     if (!jsontext_is_string(name))
         refuse(self, RPC_INVALID_PARAMS, "\"name\" is missing or not a string", SLICE(""));
     else if (!tool)
         refuse_unknown(self, RPC_INVALID_PARAMS, "tool", name);
     else if (arguments.size && !jsontext_opens_object(arguments))
         refuse(self, RPC_INVALID_PARAMS, "\"arguments\" has to be an object", SLICE(""));
-    else if (roster_find_call(self->roster, self->message->id, &seat))
+    else if (session_table_find_call(self->table, self->message->id, &session))
         refuse(self, RPC_INVALID_REQUEST, "a call with this id is still in flight", SLICE(""));
     else
         submit(self, tool, arguments);
@@ -199,21 +200,21 @@ static void serve_request(struct exchange *self)
         methods[i].serve(self);
 }
 
-static void cancel(struct roster *roster, struct slice params)
+static void cancel(struct session_table *table, struct slice params)
 {
-    struct seat *seat;
-    struct call *call = roster_find_call(roster, rpc_member(params, "requestId"), &seat);
+    struct mcp_session *session;
+    struct call *call = session_table_find_call(table, rpc_member(params, "requestId"), &session);
     if (call)
-        seat_cancel(seat, call);
+        mcp_session_cancel(session, call);
 }
 
-void methods_serve(struct roster *roster, const struct rpc_message *message)
+void methods_serve(struct session_table *table, const struct rpc_message *message)
 {
-    struct exchange self = {roster, message, false};
+    struct exchange self = {table, message, false};
     if (message->code != RPC_OK)
         refuse(&self, message->code, message->problem, SLICE(""));
     else if (message->id.size)
         serve_request(&self);
     else if (rpc_says(message->method, "notifications/cancelled"))
-        cancel(roster, message->params);
+        cancel(table, message->params);
 }

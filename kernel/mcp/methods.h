@@ -3,5 +3,5 @@
 
 #include "kernel/mcp/session_table.h"
 
-/* Answers on the roster's port, now or later. */
-void methods_serve(struct roster *roster, const struct rpc_message *message);
+/* Answers on the table's stdio, now or later. */
+void methods_serve(struct session_table *table, const struct rpc_message *message);

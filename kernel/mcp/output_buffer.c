@@ -8,12 +8,12 @@
 
 #define MAX_OPEN_LINE (64 * KIB)
 #define MAX_LATEST_SIZE 200
-#define MAX_UPDATE_SIZE (2 * GALLERY_MAX_IMAGE_SIZE)
+#define MAX_UPDATE_SIZE (2 * IMAGES_MAX_IMAGE_SIZE)
 
-static void close_line(struct transcript *self, struct buffer *line)
+static void close_line(struct output_buffer *self, struct buffer *line)
 {
     if (buffer_size(line))
-        excerpt_add(&self->text, buffer_slice(line));
+        truncated_add(&self->text, buffer_slice(line));
     buffer_clear(line);
 }
 
@@ -44,7 +44,7 @@ static void fold_rises(struct buffer *text)
     buffer_set(text, buffer_slice(&folded));
 }
 
-static void note_latest(struct transcript *self, struct slice text)
+static void note_latest(struct output_buffer *self, struct slice text)
 {
     AUTO_BUFFER struct buffer plain = {0};
     text.size -= text.size && text.data[text.size - 1] == '\n';
@@ -56,7 +56,7 @@ static void note_latest(struct transcript *self, struct slice text)
         buffer_set(&self->latest, utf8_head(buffer_slice(&plain), MAX_LATEST_SIZE));
 }
 
-static void take_stream(struct transcript *self, struct slice content)
+static void take_stream(struct output_buffer *self, struct slice content)
 {
     struct buffer *line =
         &self->open_lines[slice_equals(jsontext_member(content, "name"), "\"stderr\"")];
@@ -68,9 +68,9 @@ static void take_stream(struct transcript *self, struct slice content)
     note_latest(self, text);
     /* A notice is not to continue a line that the cell has left open. */
     if (whole && line == &self->open_lines[1])
-        excerpt_add_lines(&self->text, slice_head(text, whole));
+        truncated_add_lines(&self->text, slice_head(text, whole));
     else
-        excerpt_add(&self->text, slice_head(text, whole));
+        truncated_add(&self->text, slice_head(text, whole));
     buffer_consume(line, whole);
     drop_redrawn(line);
     if (buffer_size(line) > MAX_OPEN_LINE)
@@ -85,7 +85,7 @@ static struct slice find_first(struct slice bundle, const char *const *types)
     return value;
 }
 
-static void show(struct transcript *self, struct slice bundle)
+static void show(struct output_buffer *self, struct slice bundle)
 {
     static const char *const images[] = {"image/png", "image/jpeg", "image/gif", "image/webp",
                                          NULL};
@@ -96,7 +96,7 @@ static void show(struct transcript *self, struct slice bundle)
     struct slice image = find_first(bundle, images);
     struct slice text = find_first(bundle, texts);
     if (image.size) {
-        gallery_add(&self->gallery, image, &words);
+        images_add(&self->images, image, &words);
         buffer_printf(&words, "%s", text.size ? " " : "");
     }
     if (jsontext_is_string(text))
@@ -104,18 +104,18 @@ static void show(struct transcript *self, struct slice bundle)
     else
         buffer_append(&words, text);
     close_line(self, &self->open_lines[0]);
-    excerpt_add_lines(&self->text, buffer_slice(&words));
+    truncated_add_lines(&self->text, buffer_slice(&words));
 }
 
-static void take_display(struct transcript *self, struct slice content)
+static void take_display(struct output_buffer *self, struct slice content)
 {
     show(self, jsontext_member(content, "data"));
 }
 
-static void take_update(struct transcript *self, struct slice content)
+static void take_update(struct output_buffer *self, struct slice content)
 {
     struct slice id = jsontext_member(jsontext_member(content, "transient"), "display_id");
-    for (size_t i = 0; id.size && content.size < MAX_UPDATE_SIZE && i < TRANSCRIPT_MAX_UPDATES;
+    for (size_t i = 0; id.size && content.size < MAX_UPDATE_SIZE && i < OUTPUT_BUFFER_MAX_UPDATES;
          i++) {
         if (!buffer_size(&self->updates[i].id))
             buffer_append(&self->updates[i].id, id);
@@ -135,7 +135,7 @@ static bool is_decoration(struct slice line)
            memmem(line.data, line.size, title, strlen(title));
 }
 
-static void take_error(struct transcript *self, struct slice content)
+static void take_error(struct output_buffer *self, struct slice content)
 {
     AUTO_BUFFER struct buffer coloured = {0};
     AUTO_BUFFER struct buffer plain = {0};
@@ -152,21 +152,21 @@ static void take_error(struct transcript *self, struct slice content)
     terminal_append_plain(&plain, buffer_slice(&coloured));
     for (struct slice rest = buffer_slice(&plain), line; slice_take_line(&rest, &line);)
         if (!is_decoration(line))
-            excerpt_add_lines(&self->errors, line);
+            truncated_add_lines(&self->errors, line);
 }
 
-static void take_clear(struct transcript *self, struct slice content)
+static void take_clear(struct output_buffer *self, struct slice content)
 {
     self->clear_owed = jsontext_bool(jsontext_member(content, "wait"), false);
     if (!self->clear_owed)
-        transcript_free(self);
+        output_buffer_free(self);
 }
 
-void transcript_add(struct transcript *transcript, const char *type, struct slice content)
+void output_buffer_add(struct output_buffer *output, const char *type, struct slice content)
 {
     static const struct {
         const char *type;
-        void (*take)(struct transcript *self, struct slice content);
+        void (*take)(struct output_buffer *self, struct slice content);
     } outputs[] = {{"stream", take_stream},
                    {"display_data", take_display},
                    {"execute_result", take_display},
@@ -176,50 +176,50 @@ void transcript_add(struct transcript *transcript, const char *type, struct slic
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         if (strcmp(type, outputs[i].type) != 0)
             continue;
-        if (transcript->clear_owed && outputs[i].take != take_clear)
-            transcript_free(transcript);
-        outputs[i].take(transcript, content);
+        if (output->clear_owed && outputs[i].take != take_clear)
+            output_buffer_free(output);
+        outputs[i].take(output, content);
     }
 }
 
-void transcript_add_reply(struct transcript *transcript, struct slice reply)
+void output_buffer_add_reply(struct output_buffer *output, struct slice reply)
 {
     struct slice payloads = jsontext_inside(jsontext_member(reply, "payload"));
     for (struct slice payload; jsontext_take_item(&payloads, &payload);)
-        take_display(transcript, payload);
+        take_display(output, payload);
     if (!jsontext_member(reply, "ename").size)
         return;
     /* The error that ended the cell takes the place of those that it showed and survived. */
-    excerpt_free(&transcript->errors);
-    take_error(transcript, reply);
+    truncated_free(&output->errors);
+    take_error(output, reply);
 }
 
-void transcript_move(struct transcript *transcript, struct buffer *text, struct gallery *gallery)
+void output_buffer_move(struct output_buffer *output, struct buffer *text, struct images *images)
 {
-    for (size_t i = 0; i < COUNT_OF(transcript->open_lines); i++) {
-        close_line(transcript, &transcript->open_lines[i]);
-        excerpt_add_lines(&transcript->text, SLICE(""));
+    for (size_t i = 0; i < COUNT_OF(output->open_lines); i++) {
+        close_line(output, &output->open_lines[i]);
+        truncated_add_lines(&output->text, SLICE(""));
     }
-    for (size_t i = 0; i < TRANSCRIPT_MAX_UPDATES; i++)
-        show(transcript, buffer_slice(&transcript->updates[i].bundle));
-    excerpt_move(&transcript->text, text);
-    excerpt_move(&transcript->errors, text);
-    *gallery = transcript->gallery;
-    transcript->gallery = (struct gallery){0};
-    transcript_free(transcript);
+    for (size_t i = 0; i < OUTPUT_BUFFER_MAX_UPDATES; i++)
+        show(output, buffer_slice(&output->updates[i].bundle));
+    truncated_move(&output->text, text);
+    truncated_move(&output->errors, text);
+    *images = output->images;
+    output->images = (struct images){0};
+    output_buffer_free(output);
 }
 
-void transcript_free(struct transcript *transcript)
+void output_buffer_free(struct output_buffer *output)
 {
-    excerpt_free(&transcript->text);
-    excerpt_free(&transcript->errors);
-    gallery_free(&transcript->gallery);
-    for (size_t i = 0; i < COUNT_OF(transcript->open_lines); i++)
-        buffer_free(&transcript->open_lines[i]);
-    for (size_t i = 0; i < TRANSCRIPT_MAX_UPDATES; i++) {
-        buffer_free(&transcript->updates[i].id);
-        buffer_free(&transcript->updates[i].bundle);
+    truncated_free(&output->text);
+    truncated_free(&output->errors);
+    images_free(&output->images);
+    for (size_t i = 0; i < COUNT_OF(output->open_lines); i++)
+        buffer_free(&output->open_lines[i]);
+    for (size_t i = 0; i < OUTPUT_BUFFER_MAX_UPDATES; i++) {
+        buffer_free(&output->updates[i].id);
+        buffer_free(&output->updates[i].bundle);
     }
-    buffer_free(&transcript->latest);
-    transcript->clear_owed = false;
+    buffer_free(&output->latest);
+    output->clear_owed = false;
 }

@@ -10,25 +10,25 @@
 /* Sessions that have ended, and are kept only to say so. */
 #define MAX_REMEMBERED 256
 
-static bool is_open(const struct seat *seat)
+static bool is_open(const struct mcp_session *session)
 {
-    return seat->state != SEAT_EMPTY || seat->calls;
+    return session->state != MCP_SESSION_EMPTY || session->calls;
 }
 
 /* Whether it has a kernel, or is about to. A reset starts none. */
-static bool has_place(const struct seat *seat)
+static bool has_place(const struct mcp_session *session)
 {
-    const struct call *call = seat->calls;
+    const struct call *call = session->calls;
     while (call && !call->tool->request)
         call = call->next;
-    return call || seat->state != SEAT_EMPTY;
+    return call || session->state != MCP_SESSION_EMPTY;
 }
 
-static int check_queue(const struct roster *self, size_t more, struct error *error)
+static int check_queue(const struct session_table *self, size_t more, struct error *error)
 {
     size_t count = 0;
-    for (const struct seat *seat = self->seats; seat; seat = seat->next) {
-        for (const struct call *call = seat->calls; call; call = call->next, count++)
+    for (const struct mcp_session *session = self->sessions; session; session = session->next) {
+        for (const struct call *call = session->calls; call; call = call->next, count++)
             more += call->stage == CALL_QUEUED ? buffer_size(&call->content) : 0;
     }
     if (count < MAX_CALLS && more <= MAX_QUEUED_SIZE)
@@ -37,14 +37,14 @@ static int check_queue(const struct roster *self, size_t more, struct error *err
                      MAX_CALLS, units_size(MAX_QUEUED_SIZE).text);
 }
 
-static int check_room(const struct roster *self, struct error *error)
+static int check_room(const struct session_table *self, struct error *error)
 {
     AUTO_BUFFER struct buffer names = {0};
-    uint64_t most = self->venue.settings->max_sessions;
+    uint64_t most = self->server.settings->max_sessions;
     uint64_t count = 0;
-    for (const struct seat *seat = self->seats; seat; seat = seat->next)
-        if (has_place(seat))
-            buffer_printf(&names, "%s%s", count++ ? ", " : "", seat->name);
+    for (const struct mcp_session *session = self->sessions; session; session = session->next)
+        if (has_place(session))
+            buffer_printf(&names, "%s%s", count++ ? ", " : "", session->name);
     if (count < most)
         return 0;
     return error_set(error,
@@ -53,14 +53,14 @@ static int check_room(const struct roster *self, struct error *error)
                      (uintmax_t)most, buffer_string(&names));
 }
 
-static int check_wish(const struct roster *self, const struct tool *tool, struct buffer *name,
-                      struct error *error)
+static int check_options(const struct session_table *self, const struct tool *tool,
+                         struct buffer *name, struct error *error)
 {
-    bool existing = self->venue.settings->existing != NULL;
+    bool existing = self->server.settings->existing != NULL;
     if (existing && !tool->request)
         return error_set(error, "this kernel is the user's own (--existing), so only they can "
                                 "restart it; `undo` takes cells back");
-    if (existing && !slice_equals(buffer_slice(name), SEAT_DEFAULT_NAME))
+    if (existing && !slice_equals(buffer_slice(name), MCP_SESSION_DEFAULT_NAME))
         return error_set(error, "there is only the user's own kernel (--existing); omit `session`");
     AUTO_BUFFER struct buffer masked = {0};
     buffer_append_masked(&masked, slice_head(buffer_slice(name), 200));
@@ -68,89 +68,90 @@ static int check_wish(const struct roster *self, const struct tool *tool, struct
                                                               : 0;
 }
 
-static void forget_ended(struct roster *self)
+static void forget_ended(struct session_table *self)
 {
     size_t count = 0;
-    for (const struct seat *seat = self->seats; seat; seat = seat->next)
-        count += !is_open(seat);
-    for (struct seat **link = &self->seats, *seat; (seat = *link);) {
-        if (is_open(seat) || (buffer_size(&seat->news.head) && count <= MAX_REMEMBERED)) {
-            link = &seat->next;
+    for (const struct mcp_session *session = self->sessions; session; session = session->next)
+        count += !is_open(session);
+    for (struct mcp_session **link = &self->sessions, *session; (session = *link);) {
+        if (is_open(session) || (buffer_size(&session->notices.head) && count <= MAX_REMEMBERED)) {
+            link = &session->next;
             continue;
         }
         count--;
-        *link = seat->next;
-        seat_free(seat);
+        *link = session->next;
+        mcp_session_free(session);
     }
 }
 
-struct seat *roster_admit(struct roster *roster, const struct tool *tool, struct slice arguments,
-                          struct error *error)
+struct mcp_session *session_table_admit(struct session_table *table, const struct tool *tool,
+                                        struct slice arguments, struct error *error)
 {
     AUTO_BUFFER struct buffer name = {0};
     jsontext_append_decoded(&name, rpc_member(arguments, "session"));
     if (!buffer_size(&name))
-        buffer_printf(&name, SEAT_DEFAULT_NAME);
-    if (check_wish(roster, tool, &name, error) < 0 ||
-        check_queue(roster, arguments.size, error) < 0)
+        buffer_printf(&name, MCP_SESSION_DEFAULT_NAME);
+    if (check_options(table, tool, &name, error) < 0 ||
+        check_queue(table, arguments.size, error) < 0)
         return NULL;
-    forget_ended(roster);
-    struct seat **link = &roster->seats;
+    forget_ended(table);
+    struct mcp_session **link = &table->sessions;
     while (*link && strcmp((*link)->name, buffer_string(&name)) != 0)
         link = &(*link)->next;
-    if (tool->request && !(*link && has_place(*link)) && check_room(roster, error) < 0)
+    if (tool->request && !(*link && has_place(*link)) && check_room(table, error) < 0)
         return NULL;
     if (*link)
         return *link;
-    *link = seat_new(&roster->venue, buffer_string(&name));
+    *link = mcp_session_new(&table->server, buffer_string(&name));
     /* A misspelt name would otherwise look like lost variables. */
-    if (tool->request && strcmp((*link)->name, SEAT_DEFAULT_NAME) != 0)
-        seat_tell(*link, "This is a new session.");
+    if (tool->request && strcmp((*link)->name, MCP_SESSION_DEFAULT_NAME) != 0)
+        mcp_session_tell(*link, "This is a new session.");
     return *link;
 }
 
-struct call *roster_find_call(const struct roster *roster, struct slice id, struct seat **seat)
+struct call *session_table_find_call(const struct session_table *table, struct slice id,
+                                     struct mcp_session **session)
 {
-    for (*seat = roster->seats; *seat; *seat = (*seat)->next)
-        for (struct call *call = (*seat)->calls; call; call = call->next)
+    for (*session = table->sessions; *session; *session = (*session)->next)
+        for (struct call *call = (*session)->calls; call; call = call->next)
             if (!call->cancelled && slice_equals(id, call->id))
                 return call;
     return NULL;
 }
 
-bool roster_has_calls(const struct roster *roster)
+bool session_table_has_calls(const struct session_table *table)
 {
-    const struct seat *seat = roster->seats;
-    while (seat && !seat->calls)
-        seat = seat->next;
-    return seat != NULL;
+    const struct mcp_session *session = table->sessions;
+    while (session && !session->calls)
+        session = session->next;
+    return session != NULL;
 }
 
-bool roster_is_starting(const struct roster *roster)
+bool session_table_is_starting(const struct session_table *table)
 {
-    const struct seat *seat = roster->seats;
-    while (seat && !(seat->calls && seat->state == SEAT_STARTING))
-        seat = seat->next;
-    return seat != NULL;
+    const struct mcp_session *session = table->sessions;
+    while (session && !(session->calls && session->state == MCP_SESSION_STARTING))
+        session = session->next;
+    return session != NULL;
 }
 
-void roster_abandon(struct roster *roster, const char *reason)
+void session_table_abandon(struct session_table *table, const char *reason)
 {
-    for (struct seat *seat = roster->seats; seat; seat = seat->next) {
-        for (struct call *call = seat->calls, *next; call; call = next) {
+    for (struct mcp_session *session = table->sessions; session; session = session->next) {
+        for (struct call *call = session->calls, *next; call; call = next) {
             next = call->next;
             if (!call->cancelled)
-                rpc_append_error(port_output(call->port), slice_of(call->id), RPC_UNAVAILABLE,
+                rpc_append_error(stdio_output(call->stdio), slice_of(call->id), RPC_UNAVAILABLE,
                                  reason, SLICE(""));
-            seat_cancel(seat, call);
+            mcp_session_cancel(session, call);
         }
     }
 }
 
-void roster_free(struct roster *roster)
+void session_table_free(struct session_table *table)
 {
-    for (struct seat *seat = roster->seats; seat; seat = seat->next)
-        remote_end(seat->remote);
-    for (struct seat *seat; (seat = roster->seats); seat_free(seat))
-        roster->seats = seat->next;
+    for (struct mcp_session *session = table->sessions; session; session = session->next)
+        kernel_manager_end(session->manager);
+    for (struct mcp_session *session; (session = table->sessions); mcp_session_free(session))
+        table->sessions = session->next;
 }

@@ -3,20 +3,21 @@
 
 #include "kernel/mcp/mcp_session.h"
 
-struct roster {
-    struct venue venue;
-    struct seat *seats; /* the oldest first */
+struct session_table {
+    struct mcp_server server;
+    struct mcp_session *sessions; /* the oldest first */
 };
 
 /* Finds or makes the session of a call with these checked arguments. NULL if it may have none. */
-struct seat *roster_admit(struct roster *roster, const struct tool *tool, struct slice arguments,
-                          struct error *error);
-/* The call in flight that has this id, and its seat; or NULL. */
-struct call *roster_find_call(const struct roster *roster, struct slice id, struct seat **seat);
-bool roster_has_calls(const struct roster *roster);
+struct mcp_session *session_table_admit(struct session_table *table, const struct tool *tool,
+                                        struct slice arguments, struct error *error);
+/* The call in flight that has this id, and its session; or NULL. */
+struct call *session_table_find_call(const struct session_table *table, struct slice id,
+                                     struct mcp_session **session);
+bool session_table_has_calls(const struct session_table *table);
 /* Whether a call waits for its kernel to start. */
-bool roster_is_starting(const struct roster *roster);
+bool session_table_is_starting(const struct session_table *table);
 /* Answers each call in flight with an error, and cancels it. */
-void roster_abandon(struct roster *roster, const char *reason);
+void session_table_abandon(struct session_table *table, const char *reason);
 /* Ends the kernels that it has started, side by side, and waits for them. */
-void roster_free(struct roster *roster);
+void session_table_free(struct session_table *table);

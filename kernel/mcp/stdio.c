@@ -10,14 +10,14 @@
 #define CONGESTION (4 * MIB)
 #define CLOSE_PATIENCE_MS 500
 
-bool port_is_congested(const struct port *port)
+bool stdio_is_congested(const struct stdio *stdio)
 {
-    return buffer_size(&port->unwritten) >= CONGESTION;
+    return buffer_size(&stdio->unwritten) >= CONGESTION;
 }
 
-static void watch_input(struct port *self)
+static void watch_input(struct stdio *self)
 {
-    bool wanted = self->reading && !port_is_congested(self);
+    bool wanted = self->reading && !stdio_is_congested(self);
     if (!self->is_file)
         loop_watch(self->loop, &self->in, STDIN_FILENO, wanted ? EPOLLIN : 0);
     else if (wanted)
@@ -28,7 +28,7 @@ static void watch_input(struct port *self)
 
 static void read_some(void *context)
 {
-    struct port *self = context;
+    struct stdio *self = context;
     AUTO_BUFFER struct buffer bytes = {0};
     ssize_t count = buffer_read(&bytes, STDIN_FILENO, READ_SIZE);
     if (count == -EAGAIN)
@@ -42,7 +42,7 @@ static void read_some(void *context)
  * O_NONBLOCK would also change the descriptor for the programs that share it. A write of PIPE_BUF
  * that poll has admitted does not block either. Returns false if the output is broken.
  */
-static bool flush(struct port *self, int patience_ms)
+static bool flush(struct stdio *self, int patience_ms)
 {
     while (buffer_size(&self->unwritten) &&
            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, patience_ms) > 0) {
@@ -57,8 +57,8 @@ static bool flush(struct port *self, int patience_ms)
 
 static void write_some(void *context)
 {
-    struct port *self = context;
-    bool was_congested = port_is_congested(self);
+    struct stdio *self = context;
+    bool was_congested = stdio_is_congested(self);
     bool broken = !flush(self, 0);
     if (broken)
         buffer_clear(&self->unwritten);
@@ -66,37 +66,37 @@ static void write_some(void *context)
     watch_input(self);
     if (broken)
         self->on_broken(self->context);
-    else if (was_congested && !port_is_congested(self))
+    else if (was_congested && !stdio_is_congested(self))
         self->on_drained(self->context);
 }
 
-void port_open(struct port *port)
+void stdio_open(struct stdio *stdio)
 {
-    port->is_file = !loop_can_watch(STDIN_FILENO);
-    port->in = (struct watch){.callback = read_some, .context = port};
-    port->out = (struct watch){.callback = write_some, .context = port};
-    port->read_soon = (struct timer){.callback = read_some, .context = port};
-    port->write_soon = (struct timer){.callback = write_some, .context = port};
+    stdio->is_file = !loop_can_watch(STDIN_FILENO);
+    stdio->in = (struct watch){.callback = read_some, .context = stdio};
+    stdio->out = (struct watch){.callback = write_some, .context = stdio};
+    stdio->read_soon = (struct timer){.callback = read_some, .context = stdio};
+    stdio->write_soon = (struct timer){.callback = write_some, .context = stdio};
 }
 
-void port_set_reading(struct port *port, bool reading)
+void stdio_set_reading(struct stdio *stdio, bool reading)
 {
-    port->reading = reading;
-    watch_input(port);
+    stdio->reading = reading;
+    watch_input(stdio);
 }
 
-struct buffer *port_output(struct port *port)
+struct buffer *stdio_output(struct stdio *stdio)
 {
-    if (!port->write_soon.running)
-        loop_start_timer(port->loop, &port->write_soon, 0);
-    return &port->unwritten;
+    if (!stdio->write_soon.running)
+        loop_start_timer(stdio->loop, &stdio->write_soon, 0);
+    return &stdio->unwritten;
 }
 
-void port_close(struct port *port)
+void stdio_close(struct stdio *stdio)
 {
-    port_set_reading(port, false);
-    loop_watch(port->loop, &port->out, STDOUT_FILENO, 0);
-    loop_stop_timer(port->loop, &port->write_soon);
-    flush(port, CLOSE_PATIENCE_MS);
-    buffer_free(&port->unwritten);
+    stdio_set_reading(stdio, false);
+    loop_watch(stdio->loop, &stdio->out, STDOUT_FILENO, 0);
+    loop_stop_timer(stdio->loop, &stdio->write_soon);
+    flush(stdio, CLOSE_PATIENCE_MS);
+    buffer_free(&stdio->unwritten);
 }

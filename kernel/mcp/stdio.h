@@ -4,14 +4,14 @@
 #include "common/buffer.h"
 #include "common/os/loop.h"
 
-struct port {
+struct stdio {
     struct loop *loop;
     /* These come from the event loop. No bytes are the end of the input. */
     void (*on_input)(void *context, struct slice bytes);
     void (*on_drained)(void *context); /* it is not congested any more */
     void (*on_broken)(void *context);  /* nobody reads the output */
     void *context;
-    /* The port's own. */
+    /* The stdio's own. */
     bool reading;
     bool is_file; /* the input, which epoll then refuses */
     struct watch in, out;
@@ -19,10 +19,10 @@ struct port {
     struct buffer unwritten;
 };
 
-void port_open(struct port *port);
-void port_set_reading(struct port *port, bool reading);
+void stdio_open(struct stdio *stdio);
+void stdio_set_reading(struct stdio *stdio, bool reading);
 /* Returns the buffer to append output to, before the loop's next turn. */
-struct buffer *port_output(struct port *port);
-bool port_is_congested(const struct port *port);
+struct buffer *stdio_output(struct stdio *stdio);
+bool stdio_is_congested(const struct stdio *stdio);
 /* Writes the rest, for as long as the reader keeps taking it. */
-void port_close(struct port *port);
+void stdio_close(struct stdio *stdio);

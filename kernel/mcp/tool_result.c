@@ -25,7 +25,7 @@ static void append_name(struct buffer *out, struct slice string)
 }
 
 /* A sentence that ends in a list of the metadata. Returns false, and adds none, if it is empty. */
-static bool add_list(struct verdict *self, const struct answer *answer, const char *key,
+static bool add_list(struct tool_result *self, const struct answer *answer, const char *key,
                      const char *opening)
 {
     struct slice items = jsontext_inside(jsontext_member(answer->details, key));
@@ -43,7 +43,7 @@ static bool add_list(struct verdict *self, const struct answer *answer, const ch
 }
 
 /* The kernel's own notices say as much, but may lie in the part of the output that is left out. */
-static void add_doubts(struct verdict *self, const struct answer *answer)
+static void add_doubts(struct tool_result *self, const struct answer *answer)
 {
     static const struct {
         const char *key, *opening;
@@ -59,11 +59,11 @@ static void add_doubts(struct verdict *self, const struct answer *answer)
 }
 
 /* Returns false if the cell has not been taken up. */
-static bool take_output(struct verdict *self, const struct answer *answer)
+static bool take_output(struct tool_result *self, const struct answer *answer)
 {
     self->failed = !has_status(answer, "ok");
-    transcript_add_reply(answer->transcript, answer->reply);
-    transcript_move(answer->transcript, &self->text, &self->gallery);
+    output_buffer_add_reply(answer->output, answer->reply);
+    output_buffer_move(answer->output, &self->text, &self->images);
     if (!has_status(answer, "aborted"))
         return true;
     buffer_printf(&self->state, " This did not run and changed nothing: the kernel dropped its "
@@ -71,93 +71,93 @@ static bool take_output(struct verdict *self, const struct answer *answer)
     return false;
 }
 
-void verdict_on_execute(struct verdict *verdict, const struct answer *answer)
+void tool_result_on_execute(struct tool_result *result, const struct answer *answer)
 {
-    if (!take_output(verdict, answer))
+    if (!take_output(result, answer))
         return;
-    buffer_printf(&verdict->state, " Execution %" PRIu64 " %s", count_in(answer, "execution_count"),
-                  verdict->failed ? "failed with " : "is done");
-    append_name(&verdict->state, jsontext_member(answer->reply, "ename"));
-    buffer_printf(&verdict->state, ".");
-    bool wrote = add_list(verdict, answer, "writes",
-                          verdict->failed ? " It had already changed" : " It changed");
+    buffer_printf(&result->state, " Execution %" PRIu64 " %s", count_in(answer, "execution_count"),
+                  result->failed ? "failed with " : "is done");
+    append_name(&result->state, jsontext_member(answer->reply, "ename"));
+    buffer_printf(&result->state, ".");
+    bool wrote = add_list(result, answer, "writes",
+                          result->failed ? " It had already changed" : " It changed");
     if (!wrote)
-        buffer_printf(&verdict->state, " Your variables are as they were before it.");
-    if (verdict->failed && (add_list(verdict, answer, "settings", " It had already set") || wrote))
-        buffer_printf(&verdict->state,
+        buffer_printf(&result->state, " Your variables are as they were before it.");
+    if (result->failed && (add_list(result, answer, "settings", " It had already set") || wrote))
+        buffer_printf(&result->state,
                       " That stays, as do all other variables; `undo` takes it back.");
-    add_doubts(verdict, answer);
+    add_doubts(result, answer);
 }
 
-static void take_error(struct verdict *self, const struct answer *answer)
+static void take_error(struct tool_result *self, const struct answer *answer)
 {
     AUTO_BUFFER struct buffer line = {0};
-    struct excerpt excerpt = {0};
+    struct truncated truncated = {0};
     self->failed = true;
     append_name(&line, jsontext_member(answer->reply, "ename"));
     buffer_printf(&line, "%s", buffer_size(&line) ? ": " : "The kernel is shutting down.");
     jsontext_append_decoded(&line, jsontext_member(answer->reply, "evalue"));
-    excerpt_add(&excerpt, buffer_slice(&line));
-    excerpt_move(&excerpt, &self->text);
+    truncated_add(&truncated, buffer_slice(&line));
+    truncated_move(&truncated, &self->text);
 }
 
-void verdict_on_undo(struct verdict *verdict, const struct answer *answer)
+void tool_result_on_undo(struct tool_result *result, const struct answer *answer)
 {
-    if (!take_output(verdict, answer))
+    if (!take_output(result, answer))
         return;
     if (slice_equals(jsontext_member(answer->reply, "ename"), "\"UsageError\"")) {
-        buffer_clear(&verdict->text);
-        buffer_printf(&verdict->state, " There is no cell left to undo, so nothing has changed.");
-    } else if (verdict->failed) {
-        buffer_printf(&verdict->state, " The undo was cut short; `context` shows what holds now.");
+        buffer_clear(&result->text);
+        buffer_printf(&result->state, " There is no cell left to undo, so nothing has changed.");
+    } else if (result->failed) {
+        buffer_printf(&result->state, " The undo was cut short; `context` shows what holds now.");
     } else {
-        buffer_printf(&verdict->state, " One cell is undone.");
+        buffer_printf(&result->state, " One cell is undone.");
     }
-    add_doubts(verdict, answer);
+    add_doubts(result, answer);
 }
 
-void verdict_on_context(struct verdict *verdict, const struct answer *answer)
+void tool_result_on_context(struct tool_result *result, const struct answer *answer)
 {
     if (has_status(answer, "ok"))
-        jsontext_append_decoded(&verdict->text, jsontext_member(answer->reply, "text"));
+        jsontext_append_decoded(&result->text, jsontext_member(answer->reply, "text"));
     else
-        take_error(verdict, answer);
+        take_error(result, answer);
 }
 
-void verdict_on_read(struct verdict *verdict, const struct answer *answer)
+void tool_result_on_read(struct tool_result *result, const struct answer *answer)
 {
     struct slice image = jsontext_member(answer->reply, "image");
     struct slice content = jsontext_member(answer->reply, "content");
     uint64_t size = count_in(answer, "size");
     uint64_t end = count_in(answer, "end");
     if (!has_status(answer, "ok")) {
-        take_error(verdict, answer);
+        take_error(result, answer);
         return;
     }
     if (image.size) {
-        gallery_add(&verdict->gallery, image, &verdict->text);
+        images_add(&result->images, image, &result->text);
         return;
     }
     /* Cell code can have changed how the sandbox answers. */
     AUTO_BUFFER struct buffer text = {0};
     jsontext_append_decoded(&text, content);
-    buffer_append(&verdict->text, slice_head(buffer_slice(&text), 2 * VERDICT_MAX_READ));
-    verdict->verbatim = buffer_size(&text) > 0;
-    if (!verdict->verbatim || end < size)
-        buffer_printf(&verdict->state, " The file has %" PRIu64 " bytes.", size);
+    buffer_append(&result->text, slice_head(buffer_slice(&text), 2 * TOOL_RESULT_MAX_READ));
+    result->verbatim = buffer_size(&text) > 0;
+    if (!result->verbatim || end < size)
+        buffer_printf(&result->state, " The file has %" PRIu64 " bytes.", size);
     if (end < size)
-        buffer_printf(&verdict->state, " Read on with offset %" PRIu64 ".", end);
+        buffer_printf(&result->state, " Read on with offset %" PRIu64 ".", end);
 }
 
-void verdict_on_write(struct verdict *verdict, const struct answer *answer)
+void tool_result_on_write(struct tool_result *result, const struct answer *answer)
 {
     if (has_status(answer, "ok")) {
-        buffer_printf(&verdict->state, " Wrote %" PRIu64 " bytes.", count_in(answer, "size"));
+        buffer_printf(&result->state, " Wrote %" PRIu64 " bytes.", count_in(answer, "size"));
     } else {
-        take_error(verdict, answer);
-        buffer_printf(&verdict->state, " The file was not written, or only in part.");
+        take_error(result, answer);
+        buffer_printf(&result->state, " The file was not written, or only in part.");
     }
-    add_doubts(verdict, answer);
+    add_doubts(result, answer);
 }
 
 static void append_block(struct slice text, const char *separator, struct buffer *out)
@@ -167,26 +167,26 @@ static void append_block(struct slice text, const char *separator, struct buffer
     buffer_printf(out, "}");
 }
 
-void verdict_append(const struct verdict *verdict, struct slice news, struct buffer *out)
+void tool_result_append(const struct tool_result *result, struct slice notices, struct buffer *out)
 {
     AUTO_BUFFER struct buffer words = {0};
-    struct slice state = buffer_slice(&verdict->state);
-    buffer_append(&words, news);
-    if (!verdict->verbatim)
-        buffer_append(&words, buffer_slice(&verdict->text));
+    struct slice state = buffer_slice(&result->state);
+    buffer_append(&words, notices);
+    if (!result->verbatim)
+        buffer_append(&words, buffer_slice(&result->text));
     if (state.size)
         buffer_printf(&words, "[redoubt]%.*s", SLICE_ARGS(state));
     buffer_printf(out, "\"content\":[");
-    append_block(buffer_slice(verdict->verbatim ? &verdict->text : &words), "", out);
-    if (verdict->verbatim && buffer_size(&words))
+    append_block(buffer_slice(result->verbatim ? &result->text : &words), "", out);
+    if (result->verbatim && buffer_size(&words))
         append_block(buffer_slice(&words), ",", out);
-    buffer_append(out, buffer_slice(&verdict->gallery.blocks));
-    buffer_printf(out, "],\"isError\":%s", verdict->failed ? "true" : "false");
+    buffer_append(out, buffer_slice(&result->images.blocks));
+    buffer_printf(out, "],\"isError\":%s", result->failed ? "true" : "false");
 }
 
-void verdict_free(struct verdict *verdict)
+void tool_result_free(struct tool_result *result)
 {
-    buffer_free(&verdict->text);
-    buffer_free(&verdict->state);
-    gallery_free(&verdict->gallery);
+    buffer_free(&result->text);
+    buffer_free(&result->state);
+    images_free(&result->images);
 }

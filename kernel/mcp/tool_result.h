@@ -4,31 +4,31 @@
 #include "kernel/mcp/output_buffer.h"
 
 /* The most of a file that one call reads. */
-#define VERDICT_MAX_READ (1 * MIB)
+#define TOOL_RESULT_MAX_READ (1 * MIB)
 
 /* All zeroes is an empty one. */
-struct verdict {
+struct tool_result {
     bool failed;
     bool verbatim;       /* `text` is a file's, so it gets a block to itself */
     struct buffer text;  /* the output */
     struct buffer state; /* sentences on what became of the state, each after a space */
-    struct gallery gallery;
+    struct images images;
 };
 
-#define AUTO_VERDICT CLEANUP(verdict_free)
+#define AUTO_TOOL_RESULT CLEANUP(tool_result_free)
 
 struct answer {
     struct slice reply;   /* its content */
     struct slice details; /* its metadata.redoubt */
-    struct transcript *transcript;
+    struct output_buffer *output;
 };
 
-void verdict_on_execute(struct verdict *verdict, const struct answer *answer);
-void verdict_on_undo(struct verdict *verdict, const struct answer *answer);
-void verdict_on_context(struct verdict *verdict, const struct answer *answer);
-void verdict_on_read(struct verdict *verdict, const struct answer *answer);
-void verdict_on_write(struct verdict *verdict, const struct answer *answer);
+void tool_result_on_execute(struct tool_result *result, const struct answer *answer);
+void tool_result_on_undo(struct tool_result *result, const struct answer *answer);
+void tool_result_on_context(struct tool_result *result, const struct answer *answer);
+void tool_result_on_read(struct tool_result *result, const struct answer *answer);
+void tool_result_on_write(struct tool_result *result, const struct answer *answer);
 
-/* Appends the members of a tool's result. `news` are lines that go before the output. */
-void verdict_append(const struct verdict *verdict, struct slice news, struct buffer *out);
-void verdict_free(struct verdict *verdict);
+/* Appends the members of a tool's result. `notices` are lines that go before the output. */
+void tool_result_append(const struct tool_result *result, struct slice notices, struct buffer *out);
+void tool_result_free(struct tool_result *result);

@@ -58,7 +58,7 @@ static void compose_file(struct slice arguments, struct buffer *metadata, struct
         pass_on(arguments, names[i], names[i], content);
     buffer_printf(content, "\"limit\":%" PRIu64 ",\"image_limit\":%zu}",
                   jsontext_count(rpc_member(arguments, "limit"), DEFAULT_READ),
-                  GALLERY_MAX_IMAGE_SIZE / 4 * 3);
+                  IMAGES_MAX_IMAGE_SIZE / 4 * 3);
 }
 
 #define SESSION                                                                                    \
@@ -86,7 +86,7 @@ static const struct tool TOOLS[] = {
                     SESSION},
      .request = "execute_request",
      .compose = compose_execute,
-     .judge = verdict_on_execute},
+     .judge = tool_result_on_execute},
     {.name = "context",
      .help = "Show the true state of the session: variables with their types and values, the cells "
              "in the order in which they ran, what is stale, and the last error. Runs no code.",
@@ -98,14 +98,14 @@ static const struct tool TOOLS[] = {
      .overtakes = true,
      .request = "redoubt_context_request",
      .compose = compose_context,
-     .judge = verdict_on_context},
+     .judge = tool_result_on_context},
     {.name = "undo",
      .help = "Set the variables back to before the latest cell that changed any. Repeat it to go "
              "further back. Files are not undone, unless they were open before that cell.",
      .parameters = {SESSION},
      .request = "execute_request",
      .compose = compose_undo,
-     .judge = verdict_on_undo},
+     .judge = tool_result_on_undo},
     {.name = "reset",
      .help = "End the session, with its variables, processes and temporary files. Its next call "
              "starts an empty one.",
@@ -116,7 +116,7 @@ static const struct tool TOOLS[] = {
      .parameters = {PATH,
                     {"offset", PARAMETER_COUNT, false, "The byte to start at (0).", 0, MAX_OFFSET},
                     {"limit", PARAMETER_COUNT, false, "The most bytes to read (32768).", 4,
-                     VERDICT_MAX_READ},
+                     TOOL_RESULT_MAX_READ},
                     {.name = "encoding",
                      .kind = PARAMETER_ENCODING,
                      .help = "How to return the bytes (utf-8)."},
@@ -124,7 +124,7 @@ static const struct tool TOOLS[] = {
      .read_only = true,
      .request = "redoubt_file_request",
      .compose = compose_file,
-     .judge = verdict_on_read},
+     .judge = tool_result_on_read},
     {.name = "write_file",
      .help = "Create or replace a file, and its folders, as a cell of the session would.",
      .parameters = {PATH,
@@ -135,7 +135,7 @@ static const struct tool TOOLS[] = {
                     SESSION},
      .request = "redoubt_file_request",
      .compose = compose_file,
-     .judge = verdict_on_write},
+     .judge = tool_result_on_write},
 };
 
 const struct tool *tools_find(struct slice name)

@@ -22,7 +22,7 @@ struct tool {
     const char *request; /* its message type; NULL for the one that ends a session */
     /* Appends the JSON objects of that message, from arguments that have been checked. */
     void (*compose)(struct slice arguments, struct buffer *metadata, struct buffer *content);
-    void (*judge)(struct verdict *verdict, const struct answer *answer);
+    void (*judge)(struct tool_result *result, const struct answer *answer);
 };
 
 /* `name` is a JSON string. Returns NULL if there is none. */

@@ -9,7 +9,7 @@
 /* A cut moves by up to this much to fall between two lines. */
 #define MAX_SHIFT ((size_t)200)
 
-void excerpt_add(struct excerpt *excerpt, struct slice text)
+void truncated_add(struct truncated *truncated, struct slice text)
 {
     AUTO_BUFFER struct buffer plain = {0};
     terminal_append_plain(&plain, text);
@@ -17,30 +17,32 @@ void excerpt_add(struct excerpt *excerpt, struct slice text)
     struct slice part;
     if (!rest.size)
         return;
-    excerpt->in_line = rest.data[rest.size - 1] != '\n';
-    slice_take(&rest, LESSER(rest.size, EXCERPT_PART_SIZE - buffer_size(&excerpt->head)), &part);
-    buffer_append(&excerpt->head, part);
-    slice_take(&rest, rest.size - LESSER(rest.size, EXCERPT_PART_SIZE), &part);
-    buffer_append(&excerpt->tail, rest);
-    size_t excess = GREATER(buffer_size(&excerpt->tail), EXCERPT_PART_SIZE) - EXCERPT_PART_SIZE;
-    buffer_consume(&excerpt->tail, excess);
-    excerpt->dropped += part.size + excess;
+    truncated->in_line = rest.data[rest.size - 1] != '\n';
+    slice_take(&rest, LESSER(rest.size, TRUNCATED_PART_SIZE - buffer_size(&truncated->head)),
+               &part);
+    buffer_append(&truncated->head, part);
+    slice_take(&rest, rest.size - LESSER(rest.size, TRUNCATED_PART_SIZE), &part);
+    buffer_append(&truncated->tail, rest);
+    size_t excess =
+        GREATER(buffer_size(&truncated->tail), TRUNCATED_PART_SIZE) - TRUNCATED_PART_SIZE;
+    buffer_consume(&truncated->tail, excess);
+    truncated->dropped += part.size + excess;
 }
 
-static void end_line(struct excerpt *self)
+static void end_line(struct truncated *self)
 {
     if (self->in_line)
-        excerpt_add(self, SLICE("\n"));
+        truncated_add(self, SLICE("\n"));
 }
 
-void excerpt_add_lines(struct excerpt *excerpt, struct slice text)
+void truncated_add_lines(struct truncated *truncated, struct slice text)
 {
-    end_line(excerpt);
-    excerpt_add(excerpt, text);
-    end_line(excerpt);
+    end_line(truncated);
+    truncated_add(truncated, text);
+    end_line(truncated);
 }
 
-static void append_with_gap(const struct excerpt *self, struct buffer *out)
+static void append_with_gap(const struct truncated *self, struct buffer *out)
 {
     struct slice head = buffer_slice(&self->head);
     struct slice tail = buffer_slice(&self->tail);
@@ -52,25 +54,25 @@ static void append_with_gap(const struct excerpt *self, struct buffer *out)
     while (tail.size && utf8_character_size(tail) < 0)
         slice_take(&tail, 1, &skipped);
     buffer_printf(out, "%.*s%s[... %" PRIu64 " bytes left out ...]\n%.*s", SLICE_ARGS(head),
-                  end ? "" : "\n", self->dropped + 2 * EXCERPT_PART_SIZE - head.size - tail.size,
+                  end ? "" : "\n", self->dropped + 2 * TRUNCATED_PART_SIZE - head.size - tail.size,
                   SLICE_ARGS(tail));
 }
 
-void excerpt_move(struct excerpt *excerpt, struct buffer *out)
+void truncated_move(struct truncated *truncated, struct buffer *out)
 {
-    end_line(excerpt);
-    if (excerpt->dropped) {
-        append_with_gap(excerpt, out);
+    end_line(truncated);
+    if (truncated->dropped) {
+        append_with_gap(truncated, out);
     } else {
-        buffer_append(out, buffer_slice(&excerpt->head));
-        buffer_append(out, buffer_slice(&excerpt->tail));
+        buffer_append(out, buffer_slice(&truncated->head));
+        buffer_append(out, buffer_slice(&truncated->tail));
     }
-    excerpt_free(excerpt);
+    truncated_free(truncated);
 }
 
-void excerpt_free(struct excerpt *excerpt)
+void truncated_free(struct truncated *truncated)
 {
-    buffer_free(&excerpt->head);
-    buffer_free(&excerpt->tail);
-    *excerpt = (struct excerpt){0};
+    buffer_free(&truncated->head);
+    buffer_free(&truncated->tail);
+    *truncated = (struct truncated){0};
 }

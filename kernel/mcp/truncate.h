@@ -4,18 +4,18 @@
 #include "common/buffer.h"
 
 /* Of the head, and of the tail. */
-#define EXCERPT_PART_SIZE ((size_t)4000)
+#define TRUNCATED_PART_SIZE ((size_t)4000)
 
 /* All zeroes is an empty one. */
-struct excerpt {
+struct truncated {
     struct buffer head, tail;
     uint64_t dropped;
     bool in_line; /* the text so far does not end in a newline */
 };
 
-void excerpt_add(struct excerpt *excerpt, struct slice text);
+void truncated_add(struct truncated *truncated, struct slice text);
 /* The same, on lines of its own. */
-void excerpt_add_lines(struct excerpt *excerpt, struct slice text);
+void truncated_add_lines(struct truncated *truncated, struct slice text);
 /* Appends it as whole lines, and leaves it empty. */
-void excerpt_move(struct excerpt *excerpt, struct buffer *out);
-void excerpt_free(struct excerpt *excerpt);
+void truncated_move(struct truncated *truncated, struct buffer *out);
+void truncated_free(struct truncated *truncated);

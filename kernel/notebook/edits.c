@@ -33,7 +33,7 @@ static int check_edit(const struct notebook *notebook, struct slice edit, bool *
                          SLICE_ARGS(slice_head(cell, MAX_SHOWN)), notebook->count - 1);
     if (seen[index])
         return error_set(error, "the repair command gave two edits to cell %zu", (size_t)index);
-    if (!splice_append_joined(&source, jsontext_member(edit, "source")))
+    if (!json_edit_append_joined(&source, jsontext_member(edit, "source")))
         return error_set(error, "the repair command gave no text as the \"source\" of cell %zu",
                          (size_t)index);
     seen[index] = true;
@@ -47,7 +47,7 @@ static void apply_edit(struct notebook *notebook, struct slice edit, bool *chang
     struct notebook_cell *cell = &notebook->cells[index];
     AUTO_BUFFER struct buffer before = cell->source;
     cell->source = (struct buffer){0};
-    splice_append_joined(&cell->source, jsontext_member(edit, "source"));
+    json_edit_append_joined(&cell->source, jsontext_member(edit, "source"));
     if (slice_is_same(buffer_slice(&cell->source), buffer_slice(&before)))
         return;
     cell->edited = changed[index] = true;

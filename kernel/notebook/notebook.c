@@ -54,7 +54,7 @@ static int parse_cell(struct notebook_cell *cell, struct slice text, struct erro
     };
     if (!jsontext_is_string(type))
         return error_set(error, "it has no \"cell_type\"");
-    if (!splice_append_joined(&cell->source, jsontext_member(text, "source")))
+    if (!json_edit_append_joined(&cell->source, jsontext_member(text, "source")))
         return error_set(error, "its \"source\" is neither a string nor a list of strings");
     return 0;
 }
@@ -74,7 +74,7 @@ int notebook_parse(struct notebook *notebook, struct slice text, struct error *e
     slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     if (!jsontext_is_object(text, JSONTEXT_NON_FINITE))
         return diagnosis_explain(text, error);
-    struct slice metadata = splice_as_object(jsontext_member(text, "metadata"));
+    struct slice metadata = json_edit_as_object(jsontext_member(text, "metadata"));
     struct slice cells = jsontext_member(text, "cells");
     if (check_format(text, error) < 0 || check_language(metadata, error) < 0)
         return -EINVAL;
@@ -115,7 +115,7 @@ void notebook_forget_papermill(struct notebook *notebook)
     for (size_t i = notebook->count; i-- > 0;)
         if (notebook_has_tag(&notebook->cells[i], "papermill-error-cell-tag"))
             notebook_remove(notebook, i);
-    splice_remove(&notebook->metadata, PAPERMILL);
+    json_edit_remove(&notebook->metadata, PAPERMILL);
 }
 
 bool notebook_has_tag(const struct notebook_cell *cell, const char *tag)
@@ -158,7 +158,7 @@ static void ensure_id(struct buffer *cell, size_t index, json_t *owners)
     for (unsigned variant = 0; !has_own; variant++) {
         AUTO_FREE char *made = alloc_format("\"cell-%zu-%u\"", index, variant);
         has_own = !json_object_get(owners, made);
-        splice_set(cell, "id", slice_of(made));
+        json_edit_set(cell, "id", slice_of(made));
     }
 }
 
@@ -173,8 +173,8 @@ static void set_results(const struct notebook_cell *cell, struct buffer *object)
     AUTO_BUFFER struct buffer outputs = {0};
     AUTO_FREE char *count = cell->count ? alloc_format("%u", cell->count) : alloc_string("null");
     outputs_append(cell->count ? &cell->outputs : &none, cell->count, true, &outputs);
-    splice_set(object, "execution_count", slice_of(count));
-    splice_set(object, "outputs", buffer_slice(&outputs));
+    json_edit_set(object, "execution_count", slice_of(count));
+    json_edit_set(object, "outputs", buffer_slice(&outputs));
 }
 
 static void append_cell(const struct notebook *self, size_t index, json_t *owners,
@@ -187,12 +187,12 @@ static void append_cell(const struct notebook *self, size_t index, json_t *owner
     if (self->minor >= FIRST_MINOR_WITH_IDS)
         ensure_id(&object, index, owners);
     AUTO_BUFFER struct buffer metadata = {0};
-    buffer_append(&metadata, splice_as_object(jsontext_member(cell->text, "metadata")));
-    splice_remove(&metadata, PAPERMILL);
-    splice_set(&object, "metadata", buffer_slice(&metadata));
+    buffer_append(&metadata, json_edit_as_object(jsontext_member(cell->text, "metadata")));
+    json_edit_remove(&metadata, PAPERMILL);
+    json_edit_set(&object, "metadata", buffer_slice(&metadata));
     if (cell->edited) {
-        splice_append_lines(&source, buffer_slice(&cell->source));
-        splice_set(&object, "source", buffer_slice(&source));
+        json_edit_append_lines(&source, buffer_slice(&cell->source));
+        json_edit_set(&object, "source", buffer_slice(&source));
     }
     if (cell->is_code)
         set_results(cell, &object);
@@ -211,8 +211,8 @@ void notebook_append(const struct notebook *notebook, struct buffer *out)
         append_cell(notebook, i, owners, &cells);
     buffer_append(&cells, SLICE("]"));
     buffer_append(&whole, notebook->text);
-    splice_set(&whole, "nbformat_minor", slice_of(minor));
-    splice_set(&whole, "metadata", buffer_slice(&notebook->metadata));
-    splice_set(&whole, "cells", buffer_slice(&cells));
-    splice_append_indented(out, buffer_slice(&whole));
+    json_edit_set(&whole, "nbformat_minor", slice_of(minor));
+    json_edit_set(&whole, "metadata", buffer_slice(&notebook->metadata));
+    json_edit_set(&whole, "cells", buffer_slice(&cells));
+    json_edit_append_indented(out, buffer_slice(&whole));
 }

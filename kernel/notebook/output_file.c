@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Puts the contents into a new file in the folder, and gives that the name `name`, or none. */
-static int write_draft(const struct destination *self, struct buffer *contents, const char *name)
+static int write_draft(const struct output_file *self, struct buffer *contents, const char *name)
 {
     AUTO_FREE char *draft = alloc_format(".notebook-%d-%" PRIx64, getpid(), units_date());
     AUTO_CLOSE int fd = openat(self->fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -27,7 +27,7 @@ static int write_draft(const struct destination *self, struct buffer *contents, 
     return result;
 }
 
-static int open_folder(struct destination *self, const struct stat *existing)
+static int open_folder(struct output_file *self, const struct stat *existing)
 {
     AUTO_FREE char *real = path_resolve(self->path);
     AUTO_BUFFER struct buffer probe = {0};
@@ -44,7 +44,7 @@ static int open_folder(struct destination *self, const struct stat *existing)
     return write_draft(self, &probe, NULL);
 }
 
-static int open_path(struct destination *self, const struct stat *existing)
+static int open_path(struct output_file *self, const struct stat *existing)
 {
     if (!existing && errno != ENOENT)
         return -errno;
@@ -56,16 +56,16 @@ static int open_path(struct destination *self, const struct stat *existing)
     return self->fd < 0 ? -errno : 0;
 }
 
-static int report(const struct destination *self, int result, struct error *error)
+static int report(const struct output_file *self, int result, struct error *error)
 {
     errno = -result;
     return result < 0 ? error_errno(error, "cannot write %s", self->path) : 0;
 }
 
-int destination_open(struct destination *destination, const char *path, const char *input,
+int output_file_open(struct output_file *output_file, const char *path, const char *input,
                      struct error *error)
 {
-    *destination = (struct destination){.path = path, .fd = -1};
+    *output_file = (struct output_file){.path = path, .fd = -1};
     if (!path)
         return 0;
     struct stat source = {0};
@@ -78,21 +78,21 @@ int destination_open(struct destination *destination, const char *path, const ch
         return error_advise(error, "Give -o another file.");
     }
     if (!is_stdout)
-        return report(destination, open_path(destination, exists ? &target : NULL), error);
-    destination->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    return report(destination, destination->fd < 0 ? -errno : 0, error);
+        return report(output_file, open_path(output_file, exists ? &target : NULL), error);
+    output_file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    return report(output_file, output_file->fd < 0 ? -errno : 0, error);
 }
 
-int destination_write(const struct destination *destination, struct buffer *contents,
+int output_file_write(const struct output_file *output_file, struct buffer *contents,
                       struct error *error)
 {
-    int result = destination->name ? write_draft(destination, contents, destination->name)
-                                   : buffer_write(contents, destination->fd);
-    return report(destination, result == 0 && buffer_size(contents) ? -EAGAIN : result, error);
+    int result = output_file->name ? write_draft(output_file, contents, output_file->name)
+                                   : buffer_write(contents, output_file->fd);
+    return report(output_file, result == 0 && buffer_size(contents) ? -EAGAIN : result, error);
 }
 
-void destination_close(struct destination *destination)
+void output_file_close(struct output_file *output_file)
 {
-    alloc_close_at(&destination->fd);
-    alloc_free_at(&destination->name);
+    alloc_close_at(&output_file->fd);
+    alloc_free_at(&output_file->name);
 }

@@ -4,7 +4,7 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
-struct destination {
+struct output_file {
     const char *path; /* as it was given, or NULL if nothing is written */
     int fd;           /* of the folder, or of the stream */
     char *name;       /* in that folder; NULL for a stream */
@@ -15,8 +15,8 @@ struct destination {
  * Fails now if it cannot be written later, or is the file `input`. Links are followed only here,
  * so no cell can steer the writing. "-" is standard output.
  */
-int destination_open(struct destination *destination, const char *path, const char *input,
+int output_file_open(struct output_file *output_file, const char *path, const char *input,
                      struct error *error);
-int destination_write(const struct destination *destination, struct buffer *contents,
+int output_file_write(const struct output_file *output_file, struct buffer *contents,
                       struct error *error);
-void destination_close(struct destination *destination);
+void output_file_close(struct output_file *output_file);

@@ -48,7 +48,7 @@ static void append_as_string(struct buffer *out, struct slice value)
 /* Only a JSON type may have a value that is no text. */
 static void append_bundle(struct buffer *out, struct slice data)
 {
-    struct slice rest = jsontext_inside(splice_as_object(data));
+    struct slice rest = jsontext_inside(json_edit_as_object(data));
     buffer_append(out, SLICE("{"));
     for (struct slice key, value; jsontext_take_member(&rest, &key, &value);) {
         AUTO_FREE char *type = slice_copy(jsontext_unquoted(key));
@@ -57,10 +57,10 @@ static void append_bundle(struct buffer *out, struct slice data)
         buffer_printf(out, "%.*s:", SLICE_ARGS(key));
         if (!strcmp(type, "application/json") || fnmatch("application/*+json", type, 0) == 0)
             buffer_append(out, value);
-        else if (!splice_append_joined(&text, value))
+        else if (!json_edit_append_joined(&text, value))
             jsontext_append_string(out, value);
         else if (fnmatch("text/*", type, 0) == 0 || !strcmp(type, "image/svg+xml"))
-            splice_append_lines(out, buffer_slice(&text));
+            json_edit_append_lines(out, buffer_slice(&text));
         else
             jsontext_append_string(out, buffer_slice(&text));
     }
@@ -72,7 +72,7 @@ static void fill_display(struct output *output, struct slice content)
     buffer_append(&output->text, SLICE("{\"data\":"));
     append_bundle(&output->text, jsontext_member(content, "data"));
     buffer_printf(&output->text, ",\"metadata\":%.*s,\"output_type\":\"%s\"}",
-                  SLICE_ARGS(splice_as_object(jsontext_member(content, "metadata"))),
+                  SLICE_ARGS(json_edit_as_object(jsontext_member(content, "metadata"))),
                   output->kind == OUTPUT_RESULT ? "execute_result" : "display_data");
 }
 
@@ -94,7 +94,7 @@ static void fill_error(struct output *output, struct slice content)
 
 static void fill_stream(struct output *output, struct slice content)
 {
-    splice_append_joined(&output->text, jsontext_member(content, "text"));
+    json_edit_append_joined(&output->text, jsontext_member(content, "text"));
 }
 
 static const struct output_type {
@@ -184,7 +184,7 @@ static void append_stream(const struct output *output, bool in_lines, struct buf
     buffer_printf(out, "{\"name\":\"%s\",\"output_type\":\"stream\",\"text\":",
                   output->kind == OUTPUT_STDERR ? "stderr" : "stdout");
     if (in_lines)
-        splice_append_lines(out, buffer_slice(&output->text));
+        json_edit_append_lines(out, buffer_slice(&output->text));
     else
         jsontext_append_string(out, buffer_slice(&output->text));
     buffer_append(out, SLICE("}"));
@@ -196,7 +196,7 @@ static void append_object(const struct output *output, uint32_t count, struct bu
     AUTO_FREE char *number = count ? alloc_format("%u", count) : alloc_string("null");
     utf8_append_repaired(&object, buffer_slice(&output->text));
     if (output->kind == OUTPUT_RESULT)
-        splice_set(&object, "execution_count", slice_of(number));
+        json_edit_set(&object, "execution_count", slice_of(number));
     buffer_append(out, buffer_slice(&object));
 }
 

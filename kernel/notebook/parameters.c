@@ -108,7 +108,7 @@ int parameters_inject(struct notebook *notebook, struct slice source, struct buf
     }
     buffer_append(cell, SLICE("{\"cell_type\":\"code\",\"metadata\":{\"tags\":["
                               "\"injected-parameters\"]},\"source\":"));
-    splice_append_lines(cell, source);
+    json_edit_append_lines(cell, source);
     buffer_append(cell, SLICE("}"));
     return notebook_insert(notebook, index, buffer_slice(cell), error);
 }

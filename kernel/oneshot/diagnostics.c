@@ -24,7 +24,7 @@ EMBED(script, "kernel/oneshot/diagnostics.py")
 #define STATE_REMEDY "Set XDG_STATE_HOME to a folder of your own on a local disk."
 #define GENERAL_REMEDY "Do not rely on this protection here. A newer Linux may bring it."
 
-/* Each name is a function of checkup.py. */
+/* Each name is a function of diagnostics.py. */
 static const struct probe {
     const char *name, *setting, *claim;
     bool kills; /* the limit ends the run, which then has to be named for it */
@@ -46,7 +46,7 @@ static const struct probe {
     {"io", "io=8M", "writes are slowed to the rate", false, STATE_REMEDY},
 };
 
-struct checkup {
+struct diagnostics {
     const struct policy *policy;
     void (*report)(void *context, const struct finding *finding);
     void *context;
@@ -56,13 +56,13 @@ struct checkup {
     uint16_t port;
 };
 
-static void tell(const struct checkup *self, struct finding finding)
+static void tell(const struct diagnostics *self, struct finding finding)
 {
     self->report(self->context, &finding);
 }
 
 /* An error's last line is its remedy. */
-static void tell_error(const struct checkup *self, const char *name, enum finding_status status,
+static void tell_error(const struct diagnostics *self, const char *name, enum finding_status status,
                        struct error *error, const char *otherwise)
 {
     char *last = strrchr(error->text, '\n');
@@ -90,7 +90,7 @@ static void sweep(const char *temporary)
     }
 }
 
-static int make_targets(struct checkup *self, struct error *error)
+static int make_targets(struct diagnostics *self, struct error *error)
 {
     static const char *const files[] = {"outside", "folder/own", "folder/.env"};
     const char *temporary = getenv("TMPDIR");
@@ -119,7 +119,7 @@ static int make_targets(struct checkup *self, struct error *error)
 }
 
 /* It has only the limit that is being tried, so that a warning is about that one. */
-static void make_policy(struct policy *policy, const struct checkup *self, const char *setting)
+static void make_policy(struct policy *policy, const struct diagnostics *self, const char *setting)
 {
     struct error none;
     *policy = (struct policy){.files = FILES_SCRATCH,
@@ -130,7 +130,7 @@ static void make_policy(struct policy *policy, const struct checkup *self, const
         policy_apply(policy, setting, &none);
 }
 
-static int run_probe(const struct checkup *self, const struct probe *probe,
+static int run_probe(const struct diagnostics *self, const struct probe *probe,
                      struct oneshot_result *result, struct error *error)
 {
     struct policy policy;
@@ -138,12 +138,12 @@ static int run_probe(const struct checkup *self, const struct probe *probe,
     struct oneshot run = {&policy,
                           &self->python,
                           self->folder,
-                          .code_name = "checkup.py",
+                          .code_name = "diagnostics.py",
                           .code = embedded_script(),
                           .input = -1,
                           .capture = true};
     strlist_add(&run.command, self->python.executable);
-    strlist_add(&run.command, PAYLOAD_CODE "/checkup.py");
+    strlist_add(&run.command, EMBEDDED_CODE "/diagnostics.py");
     strlist_add(&run.command, probe->name);
     strlist_adopt(&run.command, alloc_format("%u", self->port));
     int failure = oneshot_run(&run, result, error);
@@ -152,17 +152,17 @@ static int run_probe(const struct checkup *self, const struct probe *probe,
     return failure;
 }
 
-static bool has_held(const struct checkup *self, const struct probe *probe,
+static bool has_held(const struct diagnostics *self, const struct probe *probe,
                      const struct oneshot_result *result)
 {
     AUTO_FREE char *own = alloc_format("%s/own", self->folder);
-    const char *limit = policy_first_limit((unsigned)result->outcome.hits);
+    const char *limit = policy_first_limit((unsigned)result->status.hits);
     if (probe->kills)
         return result->exit_code && limit && !strcmp(limit, probe->name);
     return slice_equals(buffer_slice(&result->out), "held\n") && access(own, F_OK) == 0;
 }
 
-static void try_probe(const struct checkup *self, const struct probe *probe)
+static void try_probe(const struct diagnostics *self, const struct probe *probe)
 {
     struct oneshot_result result = {0};
     struct error error;
@@ -175,14 +175,14 @@ static void try_probe(const struct checkup *self, const struct probe *probe)
                                     probe->remedy ? probe->remedy : GENERAL_REMEDY});
     } else if (buffer_size(&result.warning)) {
         tell(self, (struct finding){probe->name, FINDING_WEAK, buffer_string(&result.warning),
-                                    remedy_for_cgroups()});
+                                    hints_for_cgroups()});
     } else {
         tell(self, (struct finding){probe->name, FINDING_OK, probe->claim, NULL});
     }
     oneshot_result_free(&result);
 }
 
-static bool try_start(struct checkup *self)
+static bool try_start(struct diagnostics *self)
 {
     struct error error;
     struct oneshot_result result = {0};
@@ -199,14 +199,14 @@ static bool try_start(struct checkup *self)
     return started;
 }
 
-static void try_kernel(const struct checkup *self)
+static void try_kernel(const struct diagnostics *self)
 {
     struct error error;
     struct python python = {0};
     struct policy policy;
     make_policy(&policy, self, NULL);
     if (python_find(&python, self->policy->python, false, &error) < 0 ||
-        trial_run(&policy, &python, &(struct strlist){0}, &error) < 0) {
+        start_probe_run(&policy, &python, &(struct strlist){0}, &error) < 0) {
         tell_error(self, "kernel", FINDING_FAILED, &error, "Choose another Python with --python.");
     } else {
         AUTO_FREE char *detail = alloc_format("IPython starts in %s", python.executable);
@@ -216,7 +216,8 @@ static void try_kernel(const struct checkup *self)
     python_free(&python);
 }
 
-static bool is_missing(const struct checkup *self, const struct oneshot *run, struct error *error)
+static bool is_missing(const struct diagnostics *self, const struct oneshot *run,
+                       struct error *error)
 {
     CLEANUP(spec_free) struct spec spec = {0};
     struct spec_extras extras = {.folder = self->folder, .once = true, .arguments = run->command};
@@ -224,7 +225,7 @@ static bool is_missing(const struct checkup *self, const struct oneshot *run, st
 }
 
 /* One that is not installed is no failure, since nobody has to have it. */
-static void try_backend(const struct checkup *self, unsigned backend)
+static void try_backend(const struct diagnostics *self, unsigned backend)
 {
     const char *name = BACKENDS[backend]->name;
     struct error error;
@@ -252,7 +253,7 @@ static void try_backend(const struct checkup *self, unsigned backend)
     }
 }
 
-static void tell_saved(const struct checkup *self)
+static void tell_saved(const struct diagnostics *self)
 {
     uint64_t total = retention_measure(NULL);
     AUTO_FREE char *detail = alloc_format(
@@ -262,11 +263,11 @@ static void tell_saved(const struct checkup *self)
     tell(self, (struct finding){"saved", FINDING_OK, detail, NULL});
 }
 
-void checkup_run(const struct policy *policy,
-                 void (*report)(void *context, const struct finding *finding), void *context)
+void diagnostics_run(const struct policy *policy,
+                     void (*report)(void *context, const struct finding *finding), void *context)
 {
     static const char untried[] = "not tried, since the sandbox does not start";
-    struct checkup self = {
+    struct diagnostics self = {
         .policy = policy, .report = report, .context = context, .lock = -1, .listener = -1};
     bool started = try_start(&self);
     for (size_t i = 0; i < COUNT_OF(PROBES); i++) {

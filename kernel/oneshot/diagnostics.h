@@ -13,5 +13,5 @@ struct finding {
 };
 
 /* Reports each finding as it is made. Of the policy it uses the Python and the environment. */
-void checkup_run(const struct policy *policy,
-                 void (*report)(void *context, const struct finding *finding), void *context);
+void diagnostics_run(const struct policy *policy,
+                     void (*report)(void *context, const struct finding *finding), void *context);

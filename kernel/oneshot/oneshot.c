@@ -135,7 +135,7 @@ static void on_frame(void *context, const struct frame *frame)
         return;
     if (frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR) {
         pass_output(self, frame->type == FRAME_STDERR, payload);
-    } else if (frame->type == FRAME_HUNGRY) {
+    } else if (frame->type == FRAME_INPUT_TAKEN) {
         await_input(self);
     } else if (frame->type == FRAME_EXITED && slice_take_u32(&payload, &word)) {
         int status = (int)word;
@@ -167,13 +167,13 @@ static void on_ended(void *context, const struct sandbox_end *end)
 static void judge(const struct runner *self)
 {
     struct oneshot_result *result = self->result;
-    struct outcome *outcome = &result->outcome;
-    outcome->hits |= self->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
+    struct status_report *status = &result->status;
+    status->hits |= self->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
     if (result->exit_code)
-        notice_add_causes(outcome, self->run->policy, self->clues);
-    if (outcome->stopped & LIMIT_BIT(LIMIT_TIMEOUT))
+        notice_add_causes(status, self->run->policy, self->clues);
+    if (status->stopped & LIMIT_BIT(LIMIT_TIMEOUT))
         result->exit_code = ONESHOT_TIMED_OUT;
-    else if (result->exit_code && (outcome->hits & LIMIT_BIT(LIMIT_MEMORY)))
+    else if (result->exit_code && (status->hits & LIMIT_BIT(LIMIT_MEMORY)))
         result->exit_code = ONESHOT_OUT_OF_MEMORY;
 }
 
@@ -194,7 +194,7 @@ static int run_in(struct runner *self)
     await_input(self);
     loop_run(self->loop);
     self->result->wall_time = units_now() - start;
-    self->result->outcome = sandbox_take_outcome(self->sandbox);
+    self->result->status = sandbox_take_status(self->sandbox);
     judge(self);
     return self->failure;
 }
@@ -228,5 +228,5 @@ void oneshot_result_free(struct oneshot_result *result)
     buffer_free(&result->out);
     buffer_free(&result->err);
     buffer_free(&result->warning);
-    outcome_free(&result->outcome);
+    status_report_free(&result->status);
 }

@@ -13,7 +13,7 @@ struct oneshot {
     const struct python *python; /* all zeroes if there is none */
     const char *folder;
     struct strlist command, env;
-    /* If it has a name, the command finds this under it in PAYLOAD_CODE. */
+    /* If it has a name, the command finds this under it in EMBEDDED_CODE. */
     const char *code_name;
     struct slice code;
     int input; /* a descriptor, or -1 */
@@ -27,7 +27,7 @@ struct oneshot_result {
     int exit_code;
     struct buffer out, err; /* if captured */
     struct buffer warning;  /* likewise: what was weaker than asked for */
-    struct outcome outcome;
+    struct status_report status;
     usec_t wall_time;
 };
 

@@ -14,18 +14,18 @@ struct trial {
     int result;
 };
 
-static void on_report(void *context, const struct report *report)
+static void on_message(void *context, const struct worker_message *message)
 {
     struct trial *self = context;
-    if (report->type == FRAME_READY)
+    if (message->type == FRAME_READY)
         loop_quit(self->loop);
 }
 
-static void on_died(void *context, const struct death *death)
+static void on_died(void *context, const struct exit_status *death)
 {
     struct trial *self = context;
     AUTO_BUFFER struct buffer cause = {0};
-    death_describe(death, &(struct death_scene){.policy = self->policy}, &cause);
+    exit_status_describe(death, &(struct crash_site){.policy = self->policy}, &cause);
     self->result = error_set(self->error, "the sandbox cannot start: %s", buffer_string(&cause));
     loop_quit(self->loop);
 }
@@ -40,24 +40,23 @@ static void on_unfit_output(void *context, uint32_t request, const char *reason)
 static int try_here(struct trial *self, const struct python *python,
                     const struct strlist *arguments)
 {
-    static const struct interpreter_events events = {on_report, on_unfit_output, NULL, on_died,
-                                                     NULL};
+    static const struct process_events events = {on_message, on_unfit_output, NULL, on_died, NULL};
     struct spec_extras extras = {.folder = FOLDER, .arguments = *arguments};
     struct policy policy = *self->policy;
     policy.files = policy.files == FILES_NONE ? FILES_NONE : FILES_SCRATCH;
     struct sandbox *sandbox = sandbox_new(self->loop, &policy, python, &extras, self->error);
     if (!sandbox)
         return -EINVAL;
-    struct interpreter *interpreter = interpreter_new(self->loop, sandbox, &events, self);
-    interpreter_start(interpreter);
+    struct process *process = process_new(self->loop, sandbox, &events, self);
+    process_start(process);
     loop_run(self->loop);
     sandbox_free(sandbox);
-    interpreter_free(interpreter);
+    process_free(process);
     return self->result;
 }
 
-int trial_run(const struct policy *policy, const struct python *python,
-              const struct strlist *worker_arguments, struct error *error)
+int start_probe_run(const struct policy *policy, const struct python *python,
+                    const struct strlist *worker_arguments, struct error *error)
 {
     struct trial self = {loop_new(error), policy, error, 0};
     int result = self.loop ? try_here(&self, python, worker_arguments) : -ENOMEM;

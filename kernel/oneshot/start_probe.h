@@ -5,5 +5,5 @@
 #include "sandbox/python/python.h"
 
 /* Waits for the result. */
-int trial_run(const struct policy *policy, const struct python *python,
-              const struct strlist *worker_arguments, struct error *error);
+int start_probe_run(const struct policy *policy, const struct python *python,
+                    const struct strlist *worker_arguments, struct error *error);

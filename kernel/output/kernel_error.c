@@ -2,35 +2,36 @@
 
 #include "kernel/output/summary.h"
 
-void fault_set(struct fault *fault, const char *name, const char *text)
+void kernel_error_set(struct kernel_error *fault, const char *name, const char *text)
 {
     fault->name = name;
     buffer_append(&fault->text, slice_of(text));
 }
 
-static void begin_timeout(struct fault *fault, const struct supervisor *supervisor)
+static void begin_timeout(struct kernel_error *fault, const struct timeout *timeout)
 {
     fault->name = "TimeLimitExceeded";
     fault->limit = LIMIT_BIT(LIMIT_TIMEOUT);
     buffer_printf(&fault->text, "this cell passed the %s limit (--timeout)",
-                  units_time(supervisor->limit).text);
+                  units_time(timeout->limit).text);
 }
 
-void fault_of_timeout(struct fault *fault, const struct supervisor *supervisor, bool undone)
+void kernel_error_of_timeout(struct kernel_error *fault, const struct timeout *timeout, bool undone)
 {
-    begin_timeout(fault, supervisor);
+    begin_timeout(fault, timeout);
     buffer_printf(&fault->text, " and was interrupted.\nYour variables are %s.",
                   undone ? "as they were before it ran" : "intact, with what it had done by then");
 }
 
-void fault_of_death(struct fault *fault, const struct death *death, const struct death_scene *scene,
-                    const struct supervisor *supervisor, const struct history *history)
+void kernel_error_of_death(struct kernel_error *fault, const struct exit_status *death,
+                           const struct crash_site *site, const struct timeout *timeout,
+                           const struct history *history)
 {
-    enum pressure pressure = supervisor ? supervisor->pressure : PRESSURE_NONE;
+    enum pressure pressure = timeout ? timeout->pressure : PRESSURE_NONE;
     bool out_of_memory = death->cause == DEATH_OUT_OF_MEMORY;
     fault->name = "InterpreterCrashed";
     if (pressure == PRESSURE_TIMED_OUT) {
-        begin_timeout(fault, supervisor);
+        begin_timeout(fault, timeout);
         buffer_printf(&fault->text, ", did not yield to an interrupt, and was stopped");
     } else if (pressure == PRESSURE_FORCED) {
         buffer_printf(&fault->text, "this cell did not yield to an interrupt, so the second one "
@@ -40,13 +41,13 @@ void fault_of_death(struct fault *fault, const struct death *death, const struct
         fault->limit = out_of_memory                       ? LIMIT_BIT(LIMIT_MEMORY)
                        : death->cause == DEATH_OUT_OF_DISK ? LIMIT_BIT(LIMIT_DISK)
                                                            : 0;
-        death_describe(death, scene, &fault->text);
+        exit_status_describe(death, site, &fault->text);
     }
-    buffer_printf(&fault->text, ".\n%s", supervisor ? "" : "This cell did not run. ");
-    account_outlook(history, death->has_heir, &fault->text);
+    buffer_printf(&fault->text, ".\n%s", timeout ? "" : "This cell did not run. ");
+    summary_outlook(history, death->has_checkpoint, &fault->text);
 }
 
-void fault_free(struct fault *fault)
+void kernel_error_free(struct kernel_error *fault)
 {
     buffer_free(&fault->text);
 }

@@ -5,18 +5,20 @@
 #include "kernel/worker/timeout.h"
 
 /* All zeroes is no fault. */
-struct fault {
+struct kernel_error {
     const char *name;
     unsigned limit; /* the bit of the one that it tells of, or 0 */
     struct buffer text;
 };
 
-#define AUTO_FAULT CLEANUP(fault_free)
+#define AUTO_KERNEL_ERROR CLEANUP(kernel_error_free)
 
-void fault_set(struct fault *fault, const char *name, const char *text);
+void kernel_error_set(struct kernel_error *fault, const char *name, const char *text);
 /* The code yielded to the time limit's interrupt. */
-void fault_of_timeout(struct fault *fault, const struct supervisor *supervisor, bool undone);
-/* The interpreter died. `supervisor` is NULL if it was not running the request by then. */
-void fault_of_death(struct fault *fault, const struct death *death, const struct death_scene *scene,
-                    const struct supervisor *supervisor, const struct history *history);
-void fault_free(struct fault *fault);
+void kernel_error_of_timeout(struct kernel_error *fault, const struct timeout *timeout,
+                             bool undone);
+/* The interpreter died. `timeout` is NULL if it was not running the request by then. */
+void kernel_error_of_death(struct kernel_error *fault, const struct exit_status *death,
+                           const struct crash_site *site, const struct timeout *timeout,
+                           const struct history *history);
+void kernel_error_free(struct kernel_error *fault);

@@ -38,17 +38,17 @@ static void append_list(const struct strlist *names, uint64_t count, struct buff
         buffer_printf(out, " and %" PRIu64 " more", count - MAX_LISTED);
 }
 
-static void append_held(const struct outcome *outcome, struct buffer *out)
+static void append_held(const struct status_report *status, struct buffer *out)
 {
     static const char *const labels[HELD_KINDS] = {"New", "Overwritten", "Deleted"};
     size_t before = buffer_size(out);
     for (size_t i = 0; i < HELD_KINDS; i++) {
-        if (!outcome->held[i].count)
+        if (!status->held[i].count)
             continue;
         buffer_printf(out, "%s%s: ",
                       buffer_size(out) > before ? "" : "[redoubt] Held back from the real folder. ",
                       labels[i]);
-        append_list(&outcome->held[i].paths, outcome->held[i].count, out);
+        append_list(&status->held[i].paths, status->held[i].count, out);
         buffer_printf(out, ". ");
     }
     if (buffer_size(out) > before)
@@ -56,53 +56,53 @@ static void append_held(const struct outcome *outcome, struct buffer *out)
                            "cell, put %% first.\n");
 }
 
-static void append_reversed(const struct outcome *outcome, struct buffer *out)
+static void append_reversed(const struct status_report *status, struct buffer *out)
 {
     static const char *const labels[REVERSED_KINDS] = {
         "Files that are as they were then",
         "Files that stay, since they have been changed or applied from outside",
         "Files that stay, since that version is no longer kept"};
     for (size_t i = 0; i < REVERSED_KINDS; i++) {
-        if (!outcome->reversed[i].count)
+        if (!status->reversed[i].count)
             continue;
         buffer_printf(out, "[redoubt] %s: ", labels[i]);
-        append_list(&outcome->reversed[i].paths, outcome->reversed[i].count, out);
+        append_list(&status->reversed[i].paths, status->reversed[i].count, out);
         buffer_printf(out, ".\n");
     }
 }
 
-static void append_files(const struct outcome *outcome, struct buffer *out)
+static void append_files(const struct status_report *status, struct buffer *out)
 {
-    append_reversed(outcome, out);
-    append_held(outcome, out);
-    for (size_t i = 0; i < outcome->hints.count; i++) {
+    append_reversed(status, out);
+    append_held(status, out);
+    for (size_t i = 0; i < status->hints.count; i++) {
         buffer_printf(out, "[redoubt] ");
-        buffer_append_masked(out, slice_of(outcome->hints.items[i]));
+        buffer_append_masked(out, slice_of(status->hints.items[i]));
         buffer_printf(out, "\n");
     }
-    if (outcome->contested.count) {
+    if (status->conflicts.count) {
         buffer_printf(
             out,
             "[redoubt] Changed in the real folder, while cells still see their own held version: ");
-        append_list(&outcome->contested, outcome->contested.count, out);
+        append_list(&status->conflicts, status->conflicts.count, out);
         buffer_printf(out, ". To see the real one, run `redoubt changes discard PATH`.\n");
     }
-    for (size_t i = 0; i < outcome->problems.count; i++) {
+    for (size_t i = 0; i < status->problems.count; i++) {
         buffer_printf(out, "[redoubt] A problem with files: ");
-        buffer_append_masked(out, slice_of(outcome->problems.items[i]));
+        buffer_append_masked(out, slice_of(status->problems.items[i]));
         buffer_printf(out, ".\n");
     }
 }
 
-static void append_refusals(const struct outcome *outcome, const struct policy *policy,
+static void append_refusals(const struct status_report *status, const struct policy *policy,
                             struct buffer *out)
 {
     AUTO_STRLIST struct strlist denied = {0};
     AUTO_STRLIST struct strlist direct = {0};
     /* A lookup has no port, and is made only by code that passes the proxy by. */
-    for (char **host = outcome->refused.items; host && *host; host++)
+    for (char **host = status->refused.items; host && *host; host++)
         strlist_add(policy->hosts.count && !strchr(*host, ':') ? &direct : &denied, *host);
-    if (outcome->unreachable && !outcome->refused.count)
+    if (status->unreachable && !status->refused.count)
         buffer_printf(out, "[redoubt] The network is off, but for the hosts of --allow-host, which "
                            "are reached through the proxy in $https_proxy.\n");
     if (denied.count) {
@@ -123,36 +123,37 @@ static void append_refusals(const struct outcome *outcome, const struct policy *
     }
 }
 
-void notice_append(const struct outcome *outcome, const struct policy *policy, struct buffer *out)
+void notice_append(const struct status_report *status, const struct policy *policy,
+                   struct buffer *out)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        if (!(outcome->hits & LIMIT_BIT(limit)))
+        if (!(status->hits & LIMIT_BIT(limit)))
             continue;
         buffer_printf(out, "[redoubt] %s the limit of %s (--%s) %s\n", HITS[limit].what,
                       policy_limit_value(policy, limit).text, policy_limit_name(limit),
-                      outcome->stopped & LIMIT_BIT(limit) ? "and was stopped."
-                                                          : HITS[limit].consequence);
+                      status->stopped & LIMIT_BIT(limit) ? "and was stopped."
+                                                         : HITS[limit].consequence);
     }
-    append_refusals(outcome, policy, out);
-    append_files(outcome, out);
+    append_refusals(status, policy, out);
+    append_files(status, out);
 }
 
-void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time)
+void notice_set_metadata(json_t *metadata, const struct status_report *status, usec_t wall_time)
 {
     json_t *held = json_array();
-    AUTO_LEDGER struct ledger paths = {0};
+    AUTO_CHANGE_INDEX struct change_index paths = {0};
     for (size_t kind = 0; kind < HELD_KINDS; kind++)
-        for (char **path = outcome->held[kind].paths.items; path && *path; path++)
-            ledger_add_path(&paths, *path);
-    ledger_sort(&paths);
+        for (char **path = status->held[kind].paths.items; path && *path; path++)
+            change_index_add_path(&paths, *path);
+    change_index_sort(&paths);
     for (size_t i = 0; i < LESSER(paths.count, MAX_IN_METADATA); i++)
         if (!i || strcmp(paths.items[i].path, paths.items[i - 1].path) != 0)
             json_array_append_new(held, jsontree_string(slice_of(paths.items[i].path)));
     json_object_update_new(metadata, json_pack("{s:o, s:s?, s:{s:f, s:f, s:I}}", "held", held,
-                                               "limit", policy_first_limit((unsigned)outcome->hits),
+                                               "limit", policy_first_limit((unsigned)status->hits),
                                                "usage", "wall_s", (double)wall_time / SECOND,
-                                               "cpu_s", (double)outcome->cpu / SECOND,
-                                               "peak_memory", (json_int_t)outcome->peak_memory));
+                                               "cpu_s", (double)status->cpu / SECOND, "peak_memory",
+                                               (json_int_t)status->peak_memory));
 }
 
 unsigned notice_find_clues(struct slice text)
@@ -170,15 +171,15 @@ unsigned notice_find_clues(struct slice text)
     return clues;
 }
 
-void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues)
+void notice_add_causes(struct status_report *status, const struct policy *policy, unsigned clues)
 {
-    outcome->unreachable |= (clues & CLUE_UNREACHABLE) != 0;
-    if ((clues & CLUE_NO_PROCESS) && outcome->pids_uncounted)
-        outcome->hits |= LIMIT_BIT(LIMIT_PIDS);
+    status->unreachable |= (clues & CLUE_UNREACHABLE) != 0;
+    if ((clues & CLUE_NO_PROCESS) && status->pids_uncounted)
+        status->hits |= LIMIT_BIT(LIMIT_PIDS);
     if (!(clues & CLUE_TOO_LARGE))
         return;
-    if (outcome->writes_stopped)
-        outcome->hits |= LIMIT_BIT(LIMIT_DISK);
-    else if (policy->limits[LIMIT_FILE_SIZE] && !(outcome->hits & LIMIT_BIT(LIMIT_DISK)))
-        outcome->hits |= LIMIT_BIT(LIMIT_FILE_SIZE);
+    if (status->writes_stopped)
+        status->hits |= LIMIT_BIT(LIMIT_DISK);
+    else if (policy->limits[LIMIT_FILE_SIZE] && !(status->hits & LIMIT_BIT(LIMIT_DISK)))
+        status->hits |= LIMIT_BIT(LIMIT_FILE_SIZE);
 }

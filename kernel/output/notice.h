@@ -7,12 +7,13 @@
 #include <jansson.h>
 
 /* Appends a line that starts with "[redoubt] " for each thing worth saying. */
-void notice_append(const struct outcome *outcome, const struct policy *policy, struct buffer *out);
+void notice_append(const struct status_report *status, const struct policy *policy,
+                   struct buffer *out);
 /* Sets "held", "limit" and "usage". */
-void notice_set_metadata(json_t *metadata, const struct outcome *outcome, usec_t wall_time);
+void notice_set_metadata(json_t *metadata, const struct status_report *status, usec_t wall_time);
 
 /* Refusals that the trusted side does not see, and that show only in the text of Python's error. */
 enum { CLUE_TOO_LARGE = 1, CLUE_UNREACHABLE = 2, CLUE_NO_PROCESS = 4 };
 
 unsigned notice_find_clues(struct slice text);
-void notice_add_causes(struct outcome *outcome, const struct policy *policy, unsigned clues);
+void notice_add_causes(struct status_report *status, const struct policy *policy, unsigned clues);

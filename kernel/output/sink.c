@@ -6,14 +6,14 @@
 
 #include <string.h>
 
-void outlet_begin_cell(struct outlet *outlet)
+void sink_begin_cell(struct sink *sink)
 {
-    outlet->printed = 0;
-    outlet->overflowed = false;
+    sink->printed = 0;
+    sink->overflowed = false;
 }
 
 /* How much of `size` more bytes fits. */
-static size_t admit(struct outlet *self, size_t size)
+static size_t admit(struct sink *self, size_t size)
 {
     uint64_t limit = self->policy->limits[LIMIT_OUTPUT];
     size_t room = self->overflowed ? 0 : limit ? (size_t)LESSER(size, limit - self->printed) : size;
@@ -21,31 +21,30 @@ static size_t admit(struct outlet *self, size_t size)
     return room;
 }
 
-static void overflow(struct outlet *self, uint32_t id)
+static void overflow(struct sink *self, uint32_t id)
 {
     if (self->overflowed)
         return;
     self->overflowed = true;
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "\n");
-    notice_append(&(struct outcome){.hits = LIMIT_BIT(LIMIT_OUTPUT)}, self->policy, &text);
+    notice_append(&(struct status_report){.hits = LIMIT_BIT(LIMIT_OUTPUT)}, self->policy, &text);
     self->events->text(self->context, id, true, buffer_slice(&text));
 }
 
-void outlet_text(struct outlet *outlet, uint32_t id, bool is_stderr, struct slice text)
+void sink_text(struct sink *sink, uint32_t id, bool is_stderr, struct slice text)
 {
-    struct slice head = slice_head(text, admit(outlet, text.size));
+    struct slice head = slice_head(text, admit(sink, text.size));
     bool cut = head.size < text.size;
     head.size = cut ? utf8_whole_size(head) : head.size;
     if (head.size)
-        outlet->events->text(outlet->context, id, is_stderr, head);
+        sink->events->text(sink->context, id, is_stderr, head);
     if (cut)
-        overflow(outlet, id);
+        overflow(sink, id);
 }
 
 /* Returns false if it is to be dropped. Else its content may have been written anew in `room`. */
-static bool filter(struct outlet *self, uint32_t id, struct publication *message,
-                   struct buffer *room)
+static bool filter(struct sink *self, uint32_t id, struct publication *message, struct buffer *room)
 {
     enum active_output mode = self->policy->active_output;
     bool is_comm = slice_starts_with(slice_of(message->type), "comm_");
@@ -57,43 +56,43 @@ static bool filter(struct outlet *self, uint32_t id, struct publication *message
     else if (mode == ACTIVE_OUTPUT_STRIP || !comm_filter_apply(&self->comms, message, room))
         return false;
     else if (self->comms.notice)
-        outlet_notify(self, id, self->comms.notice);
+        sink_notify(self, id, self->comms.notice);
     message->content = buffer_slice(room);
     return true;
 }
 
-void outlet_publish(struct outlet *outlet, uint32_t id, const struct publication *publication)
+void sink_publish(struct sink *sink, uint32_t id, const struct publication *publication)
 {
     AUTO_BUFFER struct buffer room = {0};
     struct publication shown = *publication;
-    if (!strcmp(shown.type, "stream") && admit(outlet, shown.content.size) < shown.content.size)
-        overflow(outlet, id);
-    else if (filter(outlet, id, &shown, &room))
-        outlet->events->publish(outlet->context, id, &shown);
+    if (!strcmp(shown.type, "stream") && admit(sink, shown.content.size) < shown.content.size)
+        overflow(sink, id);
+    else if (filter(sink, id, &shown, &room))
+        sink->events->publish(sink->context, id, &shown);
 }
 
-void outlet_notify(struct outlet *outlet, uint32_t id, const char *text)
+void sink_notify(struct sink *sink, uint32_t id, const char *text)
 {
     AUTO_FREE char *line = alloc_format("[redoubt] %s\n", text);
     if (*text)
-        outlet->events->text(outlet->context, id, true, slice_of(line));
+        sink->events->text(sink->context, id, true, slice_of(line));
 }
 
-void outlet_conclude(struct outlet *outlet, uint32_t id, struct outcome *outcome)
+void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status)
 {
-    outcome_merge(&outlet->untold, outcome);
-    outcome->hits |= outlet->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
+    status_report_merge(&sink->untold, status);
+    status->hits |= sink->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
     if (!id)
         return;
     AUTO_BUFFER struct buffer text = {0};
-    notice_append(&outlet->untold, outlet->policy, &text);
+    notice_append(&sink->untold, sink->policy, &text);
     if (buffer_size(&text))
-        outlet->events->text(outlet->context, id, true, buffer_slice(&text));
-    outcome_free(&outlet->untold);
+        sink->events->text(sink->context, id, true, buffer_slice(&text));
+    status_report_free(&sink->untold);
 }
 
-void outlet_free(struct outlet *outlet)
+void sink_free(struct sink *sink)
 {
-    comm_filter_free(&outlet->comms);
-    outcome_free(&outlet->untold);
+    comm_filter_free(&sink->comms);
+    status_report_free(&sink->untold);
 }

@@ -4,26 +4,26 @@
 #include "kernel/output/comm_filter.h"
 #include "kernel/session/session.h"
 
-struct outlet {
+struct sink {
     const struct policy *policy;
     const struct session_events *events;
     void *context;
-    /* The outlet's own. */
+    /* The sink's own. */
     uint64_t printed;
     bool overflowed;
     struct comm_filter comms;
-    struct outcome untold;
+    struct status_report untold;
 };
 
 /* Gives what follows a full allowance of text. */
-void outlet_begin_cell(struct outlet *outlet);
-void outlet_text(struct outlet *outlet, uint32_t id, bool is_stderr, struct slice text);
-void outlet_publish(struct outlet *outlet, uint32_t id, const struct publication *publication);
+void sink_begin_cell(struct sink *sink);
+void sink_text(struct sink *sink, uint32_t id, bool is_stderr, struct slice text);
+void sink_publish(struct sink *sink, uint32_t id, const struct publication *publication);
 /* One line of Redoubt's own, unless `text` is empty. */
-void outlet_notify(struct outlet *outlet, uint32_t id, const char *text);
+void sink_notify(struct sink *sink, uint32_t id, const char *text);
 /*
- * At a job's end: tells of the outcome, and then adds the output limit to it. For an `id` of 0, the
- * telling waits for the next job that has one.
+ * At a job's end: tells of the status report, and then adds the output limit to it. For an `id` of
+ * 0, the telling waits for the next job that has one.
  */
-void outlet_conclude(struct outlet *outlet, uint32_t id, struct outcome *outcome);
-void outlet_free(struct outlet *outlet);
+void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status);
+void sink_free(struct sink *sink);

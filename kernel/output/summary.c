@@ -19,7 +19,7 @@ static struct indexes counts_of(const struct history *history, const struct inde
     return counts;
 }
 
-void account_append_counts(const struct history *history, const struct indexes *executions,
+void summary_append_counts(const struct history *history, const struct indexes *executions,
                            struct buffer *out)
 {
     AUTO_INDEXES struct indexes counts = counts_of(history, executions);
@@ -40,7 +40,7 @@ void account_append_counts(const struct history *history, const struct indexes *
     }
 }
 
-void account_append_names(const struct strlist *names, struct buffer *out)
+void summary_append_names(const struct strlist *names, struct buffer *out)
 {
     for (size_t i = 0; i < names->count && i < MAX_LISTED; i++) {
         buffer_printf(out, "%s", i ? ", " : "");
@@ -55,7 +55,7 @@ static void append_list(const char *label, const struct strlist *names, struct b
     if (!names->count)
         return;
     buffer_printf(out, "%s: ", label);
-    account_append_names(names, out);
+    summary_append_names(names, out);
     buffer_printf(out, ". ");
 }
 
@@ -67,11 +67,11 @@ static void append_subject(const struct execution *execution, struct buffer *out
         buffer_printf(out, "An unnumbered execution");
 }
 
-static void append_mishaps(const struct history *history, const struct findings *findings,
+static void append_mishaps(const struct history *history, const struct restore_report *report,
                            struct buffer *out)
 {
-    for (size_t i = 0; i < findings->skipped.count && i < MAX_LISTED; i++) {
-        const struct execution *execution = &history->executions[findings->skipped.items[i]];
+    for (size_t i = 0; i < report->skipped.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[report->skipped.items[i]];
         append_subject(execution, out);
         buffer_printf(out, execution->unrepeatable
                                ? " was left out because it crashed or hung when re-run. "
@@ -79,8 +79,8 @@ static void append_mishaps(const struct history *history, const struct findings 
                                ? " ran only up to the statement that had been interrupted. "
                                : " was left out because it had been interrupted. ");
     }
-    for (size_t i = 0; i < findings->diverged.count && i < MAX_LISTED; i++) {
-        const struct execution *execution = &history->executions[findings->diverged.items[i]];
+    for (size_t i = 0; i < report->diverged.count && i < MAX_LISTED; i++) {
+        const struct execution *execution = &history->executions[report->diverged.items[i]];
         append_subject(execution, out);
         buffer_printf(out, execution->event.flags & EVENT_FAILED
                                ? " had failed, but ran to its end this time. "
@@ -88,19 +88,19 @@ static void append_mishaps(const struct history *history, const struct findings 
     }
 }
 
-void account_outlook(const struct history *history, bool has_heir, struct buffer *out)
+void summary_outlook(const struct history *history, bool has_checkpoint, struct buffer *out)
 {
     bool any = false;
     for (uint32_t i = 1; i < history->key_count; i++)
         any |= history->keys[i].kind == KEY_NAME && history->keys[i].current;
     buffer_printf(
         out, !any ? "No earlier cell had left any variables, so none were lost."
-             : has_heir
+             : has_checkpoint
                  ? "Your variables come back as they were before it, from a checkpoint."
                  : "Your variables come back as they were before it, each when a cell needs it.");
 }
 
-void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out)
+void summary_forecast(const struct history *history, const struct plan *plan, struct buffer *out)
 {
     if (plan->duration < NOTICEABLE_WAIT)
         return;
@@ -109,12 +109,12 @@ void account_forecast(const struct history *history, const struct plan *plan, st
         if (plan->steps[i].run && !plan->steps[i].skips)
             indexes_add(&executions, plan->steps[i].execution);
     buffer_printf(out, "Restoring your variables: re-running ");
-    account_append_counts(history, &executions, out);
+    summary_append_counts(history, &executions, out);
     buffer_printf(out, ", which took %s the first time.",
                   units_time(plan->duration / SECOND * SECOND).text);
 }
 
-void account_progress(const struct history *history, const struct plan *plan, size_t step,
+void summary_progress(const struct history *history, const struct plan *plan, size_t step,
                       struct buffer *out)
 {
     const struct execution *execution = &history->executions[plan->steps[step].execution];
@@ -138,68 +138,68 @@ static void append_lost(const struct history *history, const struct strlist *nam
     }
 }
 
-static void append_background(const struct findings *findings, struct buffer *out)
+static void append_background(const struct restore_report *report, struct buffer *out)
 {
-    if (findings->left_running)
+    if (report->left_running)
         buffer_printf(out, "Threads or processes were started again and still run, so they may "
                            "repeat what they wrote. ");
-    append_list("Open files that have been set back", &findings->files, out);
-    if (findings->processes_ended)
+    append_list("Open files that have been set back", &report->files, out);
+    if (report->processes_ended)
         buffer_printf(out, "The processes that earlier cells left running have been ended. ");
-    if (findings->tasks_set_back)
+    if (report->tasks_set_back)
         buffer_printf(out, "Threads and tasks go on from where they were at the checkpoint. ");
 }
 
-void account_result(const struct history *history, const struct findings *findings,
+void summary_result(const struct history *history, const struct restore_report *report,
                     struct buffer *out)
 {
-    if (findings->from_checkpoint && !findings->on_purpose) {
+    if (report->from_checkpoint && !report->on_purpose) {
         buffer_printf(out, "Restored your variables from a checkpoint");
-        if (findings->replayed.count && !findings->restored.count) {
+        if (report->replayed.count && !report->restored.count) {
             buffer_printf(out, " and by re-running ");
-            account_append_counts(history, &findings->replayed, out);
+            summary_append_counts(history, &report->replayed, out);
         }
         buffer_printf(out, ". ");
     }
-    if (findings->restored.count) {
+    if (report->restored.count) {
         buffer_printf(out, "Restored ");
-        account_append_names(&findings->restored, out);
-        buffer_printf(out, "%s%s", findings->loaded.count ? " from saved values" : "",
-                      !findings->replayed.count ? ""
-                      : findings->loaded.count  ? " and by re-running "
-                                                : " by re-running ");
-        if (findings->replayed.count)
-            account_append_counts(history, &findings->replayed, out);
+        summary_append_names(&report->restored, out);
+        buffer_printf(out, "%s%s", report->loaded.count ? " from saved values" : "",
+                      !report->replayed.count ? ""
+                      : report->loaded.count  ? " and by re-running "
+                                              : " by re-running ");
+        if (report->replayed.count)
+            summary_append_counts(history, &report->replayed, out);
         buffer_printf(out, ". ");
     }
-    append_mishaps(history, findings, out);
-    append_lost(history, &findings->lost, out);
-    append_list("Came back different", &findings->changed, out);
-    append_list("Could not be checked", &findings->unverified, out);
-    append_background(findings, out);
+    append_mishaps(history, report, out);
+    append_lost(history, &report->lost, out);
+    append_list("Came back different", &report->changed, out);
+    append_list("Could not be checked", &report->unverified, out);
+    append_background(report, out);
 }
 
-void account_suggestion(const struct history *history, uint32_t key, struct buffer *out)
+void summary_suggestion(const struct history *history, uint32_t key, struct buffer *out)
 {
     static const char *const reasons[] = {
-        [HINDRANCE_NONE] = "It can run now: run it again.",
-        [HINDRANCE_OTHER_ERROR] = "Fix it and run it again.",
-        [HINDRANCE_DELETED] = "Its cell has been deleted.",
-        [HINDRANCE_EFFECTS] = "It is not re-run for you, since it had already changed something.",
-        [HINDRANCE_ORDER] = "It is not re-run for you, since a name that it reads has changed "
-                            "since, or comes from a cell that never finished.",
-        [HINDRANCE_OUTSIDE] = "It is not re-run for you, since it writes a file, uses the network "
-                              "or uses what a later cell has changed.",
-        [HINDRANCE_UPSTREAM] = "What it lacked is still missing.",
+        [BLOCKER_NONE] = "It can run now: run it again.",
+        [BLOCKER_OTHER_ERROR] = "Fix it and run it again.",
+        [BLOCKER_DELETED] = "Its cell has been deleted.",
+        [BLOCKER_EFFECTS] = "It is not re-run for you, since it had already changed something.",
+        [BLOCKER_ORDER] = "It is not re-run for you, since a name that it reads has changed "
+                          "since, or comes from a cell that never finished.",
+        [BLOCKER_OUTSIDE] = "It is not re-run for you, since it writes a file, uses the network "
+                            "or uses what a later cell has changed.",
+        [BLOCKER_UPSTREAM] = "What it lacked is still missing.",
     };
     AUTO_INDEXES struct indexes executions = {0};
-    enum hindrance hindrance = healing_plan(history, key, &executions);
-    if (hindrance == HINDRANCE_NO_CELL)
+    enum blocker blocker = healing_plan(history, key, &executions);
+    if (blocker == BLOCKER_NO_CELL)
         return;
-    append_subject(&history->executions[history->keys[key].promiser - 1], out);
+    append_subject(&history->executions[history->keys[key].failed_writer - 1], out);
     buffer_printf(out, " would have bound ");
     buffer_append_masked(out, slice_of(history->keys[key].name));
-    buffer_printf(out, ", but failed. %s", reasons[hindrance]);
+    buffer_printf(out, ", but failed. %s", reasons[blocker]);
 }
 
 static json_t *to_array(const struct strlist *names)
@@ -210,7 +210,7 @@ static json_t *to_array(const struct strlist *names)
     return array;
 }
 
-json_t *account_list_counts(const struct history *history, const struct indexes *executions)
+json_t *summary_list_counts(const struct history *history, const struct indexes *executions)
 {
     AUTO_INDEXES struct indexes counts = counts_of(history, executions);
     json_t *array = json_array();
@@ -242,15 +242,15 @@ static json_t *list_settings(const struct history *history, const struct executi
     return array;
 }
 
-json_t *account_metadata(const struct tidings *tidings)
+json_t *summary_metadata(const struct reply_metadata *parts)
 {
-    static const struct findings no_findings;
+    static const struct restore_report no_report;
     static const struct execution no_execution;
-    static const struct outcome no_outcome;
+    static const struct status_report no_status;
     static const struct history no_history;
-    const struct history *history = tidings->history ? tidings->history : &no_history;
-    const struct findings *findings = tidings->findings ? tidings->findings : &no_findings;
-    const struct execution *execution = tidings->execution ? tidings->execution : &no_execution;
+    const struct history *history = parts->history ? parts->history : &no_history;
+    const struct restore_report *report = parts->report ? parts->report : &no_report;
+    const struct execution *execution = parts->execution ? parts->execution : &no_execution;
     struct indexes reads = {0};
     struct indexes writes = {0};
     AUTO_STRLIST struct strlist stale = {0};
@@ -261,19 +261,18 @@ json_t *account_metadata(const struct tidings *tidings)
         if (!execution->undone)
             indexes_add(&writes, history->versions[i].key);
     staleness_list_names(history, &stale);
-    json_t *metadata = json_pack(
-        "{s:o, s:o, s:[s*, s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads",
-        to_names(history, reads), "writes", to_names(history, writes), "restored",
-        findings->from_checkpoint ? "checkpoint" : NULL, findings->loaded.count ? "saved" : NULL,
-        findings->replayed.count ? "replay" : NULL, "replayed",
-        account_list_counts(history, &findings->replayed), "healed",
-        account_list_counts(history, &findings->healed), "lost", to_array(&findings->lost),
-        "changed", to_array(&findings->changed), "unverified", to_array(&findings->unverified),
-        "stale", to_array(&stale));
+    json_t *metadata =
+        json_pack("{s:o, s:o, s:[s*, s*, s*], s:o, s:o, s:o, s:o, s:o, s:o}", "reads",
+                  to_names(history, reads), "writes", to_names(history, writes), "restored",
+                  report->from_checkpoint ? "checkpoint" : NULL,
+                  report->loaded.count ? "saved" : NULL, report->replayed.count ? "replay" : NULL,
+                  "replayed", summary_list_counts(history, &report->replayed), "healed",
+                  summary_list_counts(history, &report->healed), "lost", to_array(&report->lost),
+                  "changed", to_array(&report->changed), "unverified",
+                  to_array(&report->unverified), "stale", to_array(&stale));
     json_auto_t *settings = list_settings(history, execution);
     if (json_array_size(settings))
         json_object_set(metadata, "settings", settings);
-    notice_set_metadata(metadata, tidings->outcome ? tidings->outcome : &no_outcome,
-                        tidings->wall_time);
+    notice_set_metadata(metadata, parts->status ? parts->status : &no_status, parts->wall_time);
     return metadata;
 }

@@ -6,33 +6,33 @@
 #include "sandbox/control/status_report.h"
 
 /* As "executions 1-3, 5". Those outside the history, a client's hidden helpers, are left out. */
-void account_append_counts(const struct history *history, const struct indexes *executions,
+void summary_append_counts(const struct history *history, const struct indexes *executions,
                            struct buffer *out);
-json_t *account_list_counts(const struct history *history, const struct indexes *executions);
+json_t *summary_list_counts(const struct history *history, const struct indexes *executions);
 /* As "a, b and 3 more". */
-void account_append_names(const struct strlist *names, struct buffer *out);
+void summary_append_names(const struct strlist *names, struct buffer *out);
 
 /* Each of these appends whole sentences, or nothing. */
 
 /* After a death: what will become of the state. */
-void account_outlook(const struct history *history, bool has_heir, struct buffer *out);
+void summary_outlook(const struct history *history, bool has_checkpoint, struct buffer *out);
 /* Before a replay that will take a while, and before each of its slow steps. */
-void account_forecast(const struct history *history, const struct plan *plan, struct buffer *out);
-void account_progress(const struct history *history, const struct plan *plan, size_t step,
+void summary_forecast(const struct history *history, const struct plan *plan, struct buffer *out);
+void summary_progress(const struct history *history, const struct plan *plan, size_t step,
                       struct buffer *out);
 /* What was re-run or loaded, and which names cannot be relied on. */
-void account_result(const struct history *history, const struct findings *findings,
+void summary_result(const struct history *history, const struct restore_report *report,
                     struct buffer *out);
 /* For a name that a cell has lacked: the failed cell that would have bound it. */
-void account_suggestion(const struct history *history, uint32_t key, struct buffer *out);
+void summary_suggestion(const struct history *history, uint32_t key, struct buffer *out);
 
-struct tidings {
+struct reply_metadata {
     const struct history *history;     /* each may be NULL */
     const struct execution *execution; /* the request's own */
-    const struct findings *findings;
-    const struct outcome *outcome;
+    const struct restore_report *report;
+    const struct status_report *status;
     usec_t wall_time;
 };
 
 /* metadata.redoubt */
-json_t *account_metadata(const struct tidings *tidings);
+json_t *summary_metadata(const struct reply_metadata *parts);

@@ -70,46 +70,46 @@ static bool reads_newer(const struct history *history, uint32_t index)
     return false;
 }
 
-static enum hindrance examine(const struct history *history, uint32_t index)
+static enum blocker examine(const struct history *history, uint32_t index)
 {
     const struct execution *execution = &history->executions[index];
     if (history_latest_of_cell(history, index) != index)
-        return HINDRANCE_NO_CELL;
+        return BLOCKER_NO_CELL;
     if (history->cells[execution->cell].deleted)
-        return HINDRANCE_DELETED;
+        return BLOCKER_DELETED;
     if (!execution->lacked || execution->unrepeatable)
-        return HINDRANCE_OTHER_ERROR;
+        return BLOCKER_OTHER_ERROR;
     if (execution->unhealable)
-        return HINDRANCE_OUTSIDE;
+        return BLOCKER_OUTSIDE;
     if (!execution->harmless || execution->from_line || overwrites_newer(history, index))
-        return HINDRANCE_EFFECTS;
-    return reads_newer(history, index) ? HINDRANCE_ORDER : HINDRANCE_NONE;
+        return BLOCKER_EFFECTS;
+    return reads_newer(history, index) ? BLOCKER_ORDER : BLOCKER_NONE;
 }
 
-static enum hindrance visit(struct search *self, uint32_t key, uint32_t reader, unsigned depth);
+static enum blocker visit(struct search *self, uint32_t key, uint32_t reader, unsigned depth);
 
-static enum hindrance add_execution(struct search *self, uint32_t index, unsigned depth)
+static enum blocker add_execution(struct search *self, uint32_t index, unsigned depth)
 {
     const struct history *history = self->history;
     const struct execution *execution = &history->executions[index];
-    enum hindrance hindrance = examine(history, index);
-    if (hindrance || indexes_contain(self->executions, index))
-        return hindrance;
+    enum blocker blocker = examine(history, index);
+    if (blocker || indexes_contain(self->executions, index))
+        return blocker;
     if (self->entered[index] || depth > MAX_DEPTH)
-        return HINDRANCE_UPSTREAM;
+        return BLOCKER_UPSTREAM;
     self->entered[index] = true;
     if (!history->keys[execution->lacked].current &&
         visit(self, execution->lacked, index, depth + 1))
-        return HINDRANCE_UPSTREAM;
+        return BLOCKER_UPSTREAM;
     /* It stopped at the first name that it lacked, and may lack more, or have read half of one. */
     FOR_RANGE (i, execution->inputs) {
         uint32_t key = history->inputs[i].key;
         if (history->keys[key].kind == KEY_NAME && visit(self, key, index, depth + 1) &&
             history->keys[key].current)
-            return HINDRANCE_ORDER;
+            return BLOCKER_ORDER;
     }
     indexes_add(self->executions, index);
-    return HINDRANCE_NONE;
+    return BLOCKER_NONE;
 }
 
 static bool would_change(const struct execution *execution, const char *name)
@@ -124,22 +124,22 @@ static bool would_change(const struct execution *execution, const char *name)
 }
 
 /* The cell that binds it, and those before `reader` that would have gone on to change it. */
-static enum hindrance visit(struct search *self, uint32_t key, uint32_t reader, unsigned depth)
+static enum blocker visit(struct search *self, uint32_t key, uint32_t reader, unsigned depth)
 {
     const struct history *history = self->history;
     uint32_t current = history_last_change(history, history->keys[key].current);
-    uint32_t promiser = history->keys[key].promiser;
-    enum hindrance hindrance = current    ? HINDRANCE_NONE
-                               : promiser ? add_execution(self, promiser - 1, depth)
-                                          : HINDRANCE_NO_CELL;
-    for (uint32_t i = current ? history->versions[current].execution : promiser;
-         !hindrance && i < reader; i++) {
+    uint32_t failed_writer = history->keys[key].failed_writer;
+    enum blocker blocker = current         ? BLOCKER_NONE
+                           : failed_writer ? add_execution(self, failed_writer - 1, depth)
+                                           : BLOCKER_NO_CELL;
+    for (uint32_t i = current ? history->versions[current].execution : failed_writer;
+         !blocker && i < reader; i++) {
         if (!would_change(&history->executions[i], history->keys[key].name))
             continue;
-        enum hindrance its = add_execution(self, i, depth);
-        hindrance = its == HINDRANCE_NO_CELL || its == HINDRANCE_DELETED ? HINDRANCE_NONE : its;
+        enum blocker its = add_execution(self, i, depth);
+        blocker = its == BLOCKER_NO_CELL || its == BLOCKER_DELETED ? BLOCKER_NONE : its;
     }
-    return hindrance;
+    return blocker;
 }
 
 bool healing_overreached(const struct history *history, uint32_t failed)
@@ -155,22 +155,22 @@ bool healing_overreached(const struct history *history, uint32_t failed)
             return true;
     }
     AUTO_INDEXES struct indexes changers = {0};
-    surroundings_list_changers(history, rerun, &changers);
+    external_inputs_list_changers(history, rerun, &changers);
     for (size_t i = 0; i < changers.count; i++)
         if (comes_after(history, changers.items[i], failed) &&
             changers.items[i] != find_supplier(history, failed))
             return true;
-    return accesses_has_write(rerun);
+    return io_log_has_write(rerun);
 }
 
-enum hindrance healing_plan(const struct history *history, uint32_t key, struct indexes *executions)
+enum blocker healing_plan(const struct history *history, uint32_t key, struct indexes *executions)
 {
     AUTO_FREE bool *entered = alloc_zeroed(history->count);
     struct search search = {history, executions, entered};
     size_t before = executions->count;
-    enum hindrance hindrance =
-        history->keys[key].current ? HINDRANCE_NO_CELL : visit(&search, key, history->count, 0);
+    enum blocker blocker =
+        history->keys[key].current ? BLOCKER_NO_CELL : visit(&search, key, history->count, 0);
     /* Half of the way would give a name that lacks a change. */
-    executions->count = hindrance ? before : executions->count;
-    return hindrance;
+    executions->count = blocker ? before : executions->count;
+    return blocker;
 }

@@ -4,19 +4,18 @@
 #include "kernel/history/history.h"
 #include "kernel/history/indexes.h"
 
-enum hindrance {
-    HINDRANCE_NONE,
-    HINDRANCE_NO_CELL, /* no failed cell would have bound it */
-    HINDRANCE_OTHER_ERROR,
-    HINDRANCE_DELETED,
-    HINDRANCE_EFFECTS,  /* it had changed something, or would overwrite a newer binding */
-    HINDRANCE_UPSTREAM, /* what it lacked is still missing, and cannot be healed */
-    HINDRANCE_ORDER,    /* what it reads is not as it would be had the cells run in order */
-    HINDRANCE_OUTSIDE,  /* running it has turned out to reach beyond its own names */
+enum blocker {
+    BLOCKER_NONE,
+    BLOCKER_NO_CELL, /* no failed cell would have bound it */
+    BLOCKER_OTHER_ERROR,
+    BLOCKER_DELETED,
+    BLOCKER_EFFECTS,  /* it had changed something, or would overwrite a newer binding */
+    BLOCKER_UPSTREAM, /* what it lacked is still missing, and cannot be healed */
+    BLOCKER_ORDER,    /* what it reads is not as it would be had the cells run in order */
+    BLOCKER_OUTSIDE,  /* running it has turned out to reach beyond its own names */
 };
 
 /* Adds those executions that are not yet listed, each after the ones that it needs. */
-enum hindrance healing_plan(const struct history *history, uint32_t key,
-                            struct indexes *executions);
+enum blocker healing_plan(const struct history *history, uint32_t key, struct indexes *executions);
 /* After the newest execution has re-run `failed`: whether that has to be taken back. */
 bool healing_overreached(const struct history *history, uint32_t failed);

@@ -22,10 +22,11 @@ struct redo *redo_push(struct redo_stack *stack, const struct history *history, 
     *redo = (struct redo){.note = history->count};
     for (uint32_t i = first; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
-        uint32_t end = i + 1 < history->count ? execution[1].first_former : history->former_count;
+        uint32_t end =
+            i + 1 < history->count ? execution[1].first_undo_record : history->undo_record_count;
         bool has_effect =
             execution->event.kind == EVENT_NOTE
-                ? end != execution->first_former && !is_undo(execution)
+                ? end != execution->first_undo_record && !is_undo(execution)
                 : execution->versions.end > execution->versions.first || execution->changed_files;
         if (!execution->undone && has_effect)
             indexes_add(&redo->undone, i);

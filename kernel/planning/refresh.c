@@ -83,10 +83,11 @@ static bool reads_too_new(const struct history *history, const struct indexes *r
     return false;
 }
 
-static bool has_newer_surroundings(const struct history *history, const struct execution *execution)
+static bool has_newer_external_inputs(const struct history *history,
+                                      const struct execution *execution)
 {
     AUTO_INDEXES struct indexes changers = {0};
-    surroundings_list_changers(history, execution, &changers);
+    external_inputs_list_changers(history, execution, &changers);
     for (size_t i = 0; i < changers.count; i++)
         if (compare_places(&history->executions[changers.items[i]], execution) > 0)
             return true;
@@ -108,7 +109,7 @@ static bool breaks_sequence(const struct history *history, const struct indexes 
     const struct execution *next = NULL;
     for (uint32_t i = history->epoch; i < history->count; i++) {
         const struct execution *other = &history->executions[i];
-        if (!stands(history, i) || !surroundings_has_seeded(other, generator))
+        if (!stands(history, i) || !external_inputs_has_seeded(other, generator))
             continue;
         if (compare_places(other, execution) > 0)
             next = next && compare_places(next, other) < 0 ? next : other;
@@ -117,7 +118,7 @@ static bool breaks_sequence(const struct history *history, const struct indexes 
     }
     for (uint32_t i = history->epoch; seeder && i < history->count; i++) {
         const struct execution *other = &history->executions[i];
-        if (stands(history, i) && surroundings_has_moved(other, generator) &&
+        if (stands(history, i) && external_inputs_has_moved(other, generator) &&
             compare_places(other, seeder) >= 0 && !(next && compare_places(other, next) >= 0) &&
             !is_rerun(history, reruns, other))
             return true;
@@ -130,11 +131,11 @@ static bool is_blocked(const struct history *history, const struct indexes *reru
     const struct execution *execution = &history->executions[reruns->items[place]];
     FOR_RANGE (i, execution->versions) {
         const struct key *key = &history->keys[history->versions[i].key];
-        if (key->kind == KEY_STATE && surroundings_has_moved(execution, key->name) &&
+        if (key->kind == KEY_STATE && external_inputs_has_moved(execution, key->name) &&
             breaks_sequence(history, reruns, execution, key->name))
             return true;
     }
-    return reads_too_new(history, reruns, place) || has_newer_surroundings(history, execution);
+    return reads_too_new(history, reruns, place) || has_newer_external_inputs(history, execution);
 }
 
 void refresh_plan(const struct history *history, struct indexes *reruns, struct indexes *blocked)

@@ -151,7 +151,7 @@ bool reuse_is_sound(const struct history *history, uint32_t execution)
                              group_size};
     note_groups(&self);
     return has_same_inputs(&self) && has_same_bystanders(&self) && has_same_state(&self) &&
-           accesses_allow_reuse(history, execution);
+           io_log_allow_reuse(history, execution);
 }
 
 void reuse_append_effects(const struct history *history, uint32_t execution, struct buffer *effects)

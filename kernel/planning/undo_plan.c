@@ -24,7 +24,7 @@ bool undo_is_change(const struct history *history, const struct execution *execu
             return true;
     /* Not for what a thread has written meanwhile. */
     return execution->changed_files &&
-           (execution->event.kind == EVENT_FATAL || accesses_has_write(execution));
+           (execution->event.kind == EVENT_FATAL || io_log_has_write(execution));
 }
 
 uint32_t undo_find_latest(const struct history *history)
@@ -55,10 +55,11 @@ bool undo_lacks_fingerprints(const struct history *history)
 
 void undo_list_keys(const struct history *history, uint32_t execution, struct indexes *keys)
 {
-    for (uint32_t i = history->executions[execution].first_former; i < history->former_count; i++) {
-        const struct former *former = &history->formers[i];
-        if (former->current != history->keys[former->key].current)
-            indexes_add(keys, former->key);
+    for (uint32_t i = history->executions[execution].first_undo_record;
+         i < history->undo_record_count; i++) {
+        const struct undo_record *undo_record = &history->undo_records[i];
+        if (undo_record->current != history->keys[undo_record->key].current)
+            indexes_add(keys, undo_record->key);
     }
     indexes_sort(keys);
 }

@@ -48,7 +48,8 @@ static struct doubt doubt_inputs(struct verifier *self, uint32_t index)
 }
 
 /* Why its code has not run as it did the first time. */
-static struct slice find_mishap(const struct history *history, const struct step *step, bool failed)
+static struct slice find_last_error(const struct history *history, const struct step *step,
+                                    bool failed)
 {
     const struct execution *execution = &history->executions[step->execution];
     if (!history_ran_code(execution))
@@ -105,17 +106,17 @@ void verifier_note_run(struct verifier *verifier, const struct step *step, bool 
     const struct history *history = verifier->history;
     const struct execution *execution = &history->executions[step->execution];
     AUTO_FREE struct slice *prints = verifier_collect(history, reported, EFFECT_BOUND);
-    struct doubt mishap = {find_mishap(history, step, failed), step->execution};
+    struct doubt last_error = {find_last_error(history, step, failed), step->execution};
     struct doubt upstream = doubt_inputs(verifier, step->execution);
     struct doubt doubt = {find_other_input(execution, reported), step->execution};
     /* That it ends in another way may follow from what it has read. */
-    if (mishap.cause.size && (!doubt.cause.size || !slice_equals(mishap.cause, "diverged")))
-        doubt = mishap;
+    if (last_error.cause.size && (!doubt.cause.size || !slice_equals(last_error.cause, "diverged")))
+        doubt = last_error;
     doubt = upstream.cause.size ? upstream : doubt;
     FOR_RANGE (i, execution->versions) {
         const struct version *version = &history->versions[i];
         if (slice_equals(version->data, EFFECT_LITERAL))
-            *doubt_of(verifier, i) = upstream.cause.size ? upstream : mishap;
+            *doubt_of(verifier, i) = upstream.cause.size ? upstream : last_error;
         else if (prints[version->key].size)
             *doubt_of(verifier, i) = check(version, prints[version->key], doubt);
         else

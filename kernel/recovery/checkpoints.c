@@ -14,19 +14,19 @@
 #define SHARE 100
 /* So many may come ahead of that share. */
 #define BURST 1
-/* More for widgets, which an heir would have to make anew, away from the page. */
+/* More for widgets, which a restored worker would have to make anew, away from the page. */
 #define WIDGET_BURST 8
-/* What an heir may have to run again: usually, and where forks have been dear. */
-#define CATCH_UP (3 * ORDER_SLOW)
+/* What a restored worker may have to run again: usually, and where forks have been dear. */
+#define CATCH_UP (3 * REQUEST_SLOW)
 #define MAX_CATCH_UP (6 * SECOND)
 /* In bytes a microsecond. */
-#define LEAST_COPY_SPEED 250
-#define MAX_HINDRANCE_SIZE 200
+#define LEAST_FORK_SPEED 250
+#define MAX_BLOCKER_SIZE 200
 /* The open files that one checkpoint copies: at most this much, and this share of --disk. */
 #define FILE_ROOM (1024 * MIB)
 #define DISK_SHARE 8
-/* Without checkpoints, scribes count against --memory. They get this share of it. */
-#define SCRIBE_SHARE 8
+/* Without checkpoints, background savers count against --memory. They get this share of it. */
+#define SAVER_SHARE 8
 /* Threads and tasks may have done this much work that a take-over repeats. */
 #define BACKGROUND_LAG (20 * MSEC)
 
@@ -44,25 +44,25 @@ bool checkpoints_are_on(const struct checkpoints *checkpoints)
 
 /* The lists */
 
-static void remove_at(struct copy_list *list, size_t index)
+static void remove_at(struct fork_list *list, size_t index)
 {
     list->count--;
     memmove(&list->items[index], &list->items[index + 1],
             (list->count - index) * sizeof *list->items);
 }
 
-static void drop_at(struct checkpoints *self, struct copy_list *list, size_t index)
+static void drop_at(struct checkpoints *self, struct fork_list *list, size_t index)
 {
-    interpreter_drop_copy(self->interpreter, list->items[index].pid);
+    process_drop_fork(self->process, list->items[index].pid);
     remove_at(list, index);
 }
 
 /* Forgets those that have ended. Returns the size of the rest. */
-static uint64_t prune(const struct checkpoints *self, struct copy_list *list)
+static uint64_t prune(const struct checkpoints *self, struct fork_list *list)
 {
     uint64_t size = 0;
     for (size_t i = list->count; i-- > 0;) {
-        if (indexes_contain(interpreter_copies(self->interpreter), list->items[i].pid))
+        if (indexes_contain(process_forks(self->process), list->items[i].pid))
             size += list->items[i].size;
         else
             remove_at(list, i);
@@ -70,7 +70,7 @@ static uint64_t prune(const struct checkpoints *self, struct copy_list *list)
     return size;
 }
 
-static const struct copy *find_pid(const struct copy_list *list, uint32_t pid)
+static const struct fork *find_pid(const struct fork_list *list, uint32_t pid)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].pid == pid)
@@ -101,9 +101,9 @@ static size_t find_least_useful(const struct checkpoints *self)
 
 static void keep_within_bounds(struct checkpoints *self)
 {
-    uint64_t scribes = prune(self, &self->scribes);
+    uint64_t savers = prune(self, &self->savers);
     for (;;) {
-        bool fit = fits(self, prune(self, &self->kept) + prune(self, &self->for_redo) + scribes);
+        bool fit = fits(self, prune(self, &self->kept) + prune(self, &self->for_redo) + savers);
         if (!fit && self->for_redo.count)
             drop_at(self, &self->for_redo, 0);
         else if (self->kept.count > (fit ? CHECKPOINTS_KEPT : 1))
@@ -118,8 +118,8 @@ void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
     while (checkpoints->kept.count &&
            checkpoints->kept.items[checkpoints->kept.count - 1].since >= since)
         drop_at(checkpoints, &checkpoints->kept, checkpoints->kept.count - 1);
-    if (checkpoints->order == ORDER_OPEN && checkpoints->ordered.since >= since)
-        checkpoints->order = ORDER_VOID;
+    if (checkpoints->request == FORK_REQUESTED && checkpoints->requested.since >= since)
+        checkpoints->request = FORK_VOID;
 }
 
 /* When to fork */
@@ -146,7 +146,7 @@ static bool bars_catching_up(const struct execution *execution)
 }
 
 /*
- * A cell that writes all over a large array has Linux copy it, and so is slow only for the fork.
+ * A cell that writes all over a large array has Linux fork it, and so is slow only for the fork.
  * Taking that for work would lead to a fork after each such cell.
  */
 static usec_t time_of_copying(const struct checkpoints *self, const struct completion *completion)
@@ -154,7 +154,7 @@ static usec_t time_of_copying(const struct checkpoints *self, const struct compl
     bool has_grown = completion->memory > self->memory + self->memory / 8;
     if (has_grown || !self->kept.count || completion->system_time < self->system_time)
         return 0;
-    return LESSER(completion->system_time - self->system_time, self->memory / LEAST_COPY_SPEED);
+    return LESSER(completion->system_time - self->system_time, self->memory / LEAST_FORK_SPEED);
 }
 
 static enum urgency judge(struct checkpoints *self, struct execution *execution, usec_t copying)
@@ -167,7 +167,7 @@ static enum urgency judge(struct checkpoints *self, struct execution *execution,
     if (execution->event.kind == EVENT_CALLBACK)
         return URGENCY_BEFORE_CELL;
     execution->is_volatile |=
-        work >= ORDER_SLOW || self->uncovered >= LESSER(CATCH_UP + 3 * self->debt, MAX_CATCH_UP);
+        work >= REQUEST_SLOW || self->uncovered >= LESSER(CATCH_UP + 3 * self->debt, MAX_CATCH_UP);
     if (self->traffic != self->covered_traffic && self->debt <= WIDGET_BURST * cost)
         return URGENCY_NOW;
     bool worth_it = self->uncovered >= cost || is_uncheckable(self->history, execution);
@@ -185,12 +185,12 @@ void checkpoints_note(struct checkpoints *checkpoints, const struct completion *
     checkpoints->memory = completion->memory;
     checkpoints->system_time = completion->system_time;
     checkpoints->unsaved = completion->unsaved;
-    checkpoints->unprinted = completion->unprinted;
+    checkpoints->unhashed = completion->unhashed;
     checkpoints->has_background = completion->background;
     /* An idle fork would push out one that an undo could use. */
     if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
         urgency = URGENCY_NONE;
-    /* No heir can repeat what a comm's message did. But a slider sends many a second. */
+    /* No restored worker can repeat what a comm's message did. But a slider sends many a second. */
     if (checkpoints->called_back)
         urgency = GREATER(urgency, URGENCY_BEFORE_CELL);
     if (checkpoints_are_on(checkpoints))
@@ -204,15 +204,15 @@ void checkpoints_note_restored(struct checkpoints *checkpoints)
     checkpoints->urgency = checkpoints_are_on(checkpoints) ? URGENCY_NOW : URGENCY_NONE;
 }
 
-static void set_hindrance(struct checkpoints *self, struct slice text)
+static void set_blocker(struct checkpoints *self, struct slice text)
 {
-    buffer_clear(&self->hindrance);
-    buffer_append_masked(&self->hindrance, slice_head(text, MAX_HINDRANCE_SIZE));
+    buffer_clear(&self->blocker);
+    buffer_append_masked(&self->blocker, slice_head(text, MAX_BLOCKER_SIZE));
 }
 
-static void send_order(struct checkpoints *self, const struct terms *terms)
+static void send_request(struct checkpoints *self, const struct request_options *options)
 {
-    AUTO_BUFFER struct buffer order = {0};
+    AUTO_BUFFER struct buffer request = {0};
     AUTO_BUFFER struct buffer effects = {0};
     AUTO_BUFFER struct buffer arguments = {0};
     if (self->policy->files == FILES_RW)
@@ -220,10 +220,10 @@ static void send_order(struct checkpoints *self, const struct terms *terms)
     for (char **mount = self->policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("mount"),
                                                 slice_of(mount[MOUNT_TARGET])});
-    order_append(&order, "fork", NULL, terms);
+    worker_request_append(&request, "fork", NULL, options);
     frame_append_part(&arguments, buffer_slice(&effects));
-    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
-                        buffer_slice(&arguments));
+    process_request(self->process, PROCESS_OWN_REQUEST, buffer_slice(&request),
+                    buffer_slice(&arguments));
 }
 
 bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
@@ -231,94 +231,93 @@ bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
     struct checkpoints *self = checkpoints;
     bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
                      checkpoints_are_on(self) &&
-                     units_now() - self->ordered_at > BACKGROUND_LAG + self->fork_time;
+                     units_now() - self->requested_at > BACKGROUND_LAG + self->fork_time;
     bool due = self->urgency >= least || is_behind;
-    bool saves = self->unsaved || (self->unprinted && least == URGENCY_WHEN_IDLE);
-    if (self->order != ORDER_NONE || (!due && !saves))
+    bool saves = self->unsaved || (self->unhashed && least == URGENCY_WHEN_IDLE);
+    if (self->request != FORK_NONE || (!due && !saves))
         return false;
     uint64_t disk = self->policy->limits[LIMIT_DISK];
-    uint64_t headroom = headroom_measure();
-    uint64_t scribes = prune(self, &self->scribes);
-    struct terms terms = {
+    uint64_t headroom = host_memory_measure();
+    uint64_t savers = prune(self, &self->savers);
+    struct request_options options = {
         .checkpoint = due && self->memory <= headroom,
         .file_room = disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM,
-        .scribe = saves && self->scribes.count < CHECKPOINTS_MAX_SCRIBES &&
-                  self->memory <= headroom &&
-                  fits(self, self->policy->checkpoints ? scribes + 2 * self->memory
-                                                       : SCRIBE_SHARE * (scribes + self->memory)),
+        .saver = saves && self->savers.count < CHECKPOINTS_MAX_SAVERS && self->memory <= headroom &&
+                 fits(self, self->policy->checkpoints ? savers + 2 * self->memory
+                                                      : SAVER_SHARE * (savers + self->memory)),
     };
     if (due) {
-        set_hindrance(self,
-                      terms.checkpoint ? SLICE("") : SLICE("the machine has no room for one"));
+        set_blocker(self,
+                    options.checkpoint ? SLICE("") : SLICE("the machine has no room for one"));
         self->urgency = URGENCY_NONE;
         self->uncovered = 0;
         self->debt = least == URGENCY_WHEN_IDLE ? 0 : self->debt + cost_of_fork(self);
         self->covered_traffic = self->traffic;
         self->called_back = false;
     }
-    send_order(self, &terms);
-    self->ordered =
-        (struct copy){0, self->history->count, self->history->count, self->memory, self->traffic};
-    self->ordered_at = units_now();
-    self->ordered_when_idle = least == URGENCY_WHEN_IDLE;
-    self->order = ORDER_OPEN;
+    send_request(self, &options);
+    self->requested =
+        (struct fork){0, self->history->count, self->history->count, self->memory, self->traffic};
+    self->requested_at = units_now();
+    self->requested_when_idle = least == URGENCY_WHEN_IDLE;
+    self->request = FORK_REQUESTED;
     self->unsaved = false;
-    self->unprinted &= !saves;
+    self->unhashed &= !saves;
     return true;
 }
 
 bool checkpoints_are_busy(struct checkpoints *checkpoints)
 {
-    prune(checkpoints, &checkpoints->scribes);
-    return checkpoints->order != ORDER_NONE || checkpoints->scribes.count;
+    prune(checkpoints, &checkpoints->savers);
+    return checkpoints->request != FORK_NONE || checkpoints->savers.count;
 }
 
 bool checkpoints_await_idle(const struct checkpoints *checkpoints)
 {
-    return checkpoints->urgency != URGENCY_NONE || checkpoints->unprinted;
+    return checkpoints->urgency != URGENCY_NONE || checkpoints->unhashed;
 }
 
-static void add_copy(struct checkpoints *self, struct copy_list *list, struct slice pid)
+static void add_fork(struct checkpoints *self, struct fork_list *list, struct slice pid)
 {
-    struct copy copy = self->ordered;
-    copy.pid = (uint32_t)jsontext_count(pid, 0);
-    if (copy.pid && list->count < COUNT_OF(list->items))
-        list->items[list->count++] = copy;
+    struct fork fork = self->requested;
+    fork.pid = (uint32_t)jsontext_count(pid, 0);
+    if (fork.pid && list->count < COUNT_OF(list->items))
+        list->items[list->count++] = fork;
 }
 
-static void exempt_copies(const struct checkpoints *self)
+static void exempt_forks(const struct checkpoints *self)
 {
-    const struct copy_list *lists[] = {&self->kept, &self->for_redo, &self->scribes};
+    const struct fork_list *lists[] = {&self->kept, &self->for_redo, &self->savers};
     AUTO_BUFFER struct buffer pids = {0};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (size_t j = 0; j < lists[i]->count; j++)
             buffer_append_u32(&pids, lists[i]->items[j].pid);
-    interpreter_exempt(self->interpreter, buffer_slice(&pids));
+    process_exempt(self->process, buffer_slice(&pids));
 }
 
-bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report)
+bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct worker_message *message)
 {
     struct checkpoints *self = checkpoints;
-    if (self->order == ORDER_NONE || report->type != FRAME_DONE ||
-        report->request != INTERPRETER_OWN_REQUEST)
+    if (self->request == FORK_NONE || message->type != FRAME_DONE ||
+        message->request != PROCESS_OWN_REQUEST)
         return false;
-    struct slice reply = report->completion.reply;
-    struct slice hindrance = jsontext_unquoted(jsontext_member(reply, "hindrance"));
+    struct slice reply = message->completion.reply;
+    struct slice blocker = jsontext_unquoted(jsontext_member(reply, "blocker"));
     size_t before = self->kept.count;
-    add_copy(self, &self->scribes, jsontext_member(reply, "scribe"));
-    add_copy(self, &self->kept, jsontext_member(reply, "checkpoint"));
-    if (hindrance.size)
-        set_hindrance(self, hindrance);
+    add_fork(self, &self->savers, jsontext_member(reply, "saver"));
+    add_fork(self, &self->kept, jsontext_member(reply, "checkpoint"));
+    if (blocker.size)
+        set_blocker(self, blocker);
     /* A thread may have been about to end. */
-    if (hindrance.size && !self->ordered_when_idle)
+    if (blocker.size && !self->requested_when_idle)
         self->urgency = GREATER(self->urgency, URGENCY_WHEN_IDLE);
     if (self->kept.count > before)
-        self->fork_time = LESSER(units_now() - self->ordered_at, ORDER_SLOW);
-    if (self->kept.count > before && self->order == ORDER_VOID)
+        self->fork_time = LESSER(units_now() - self->requested_at, REQUEST_SLOW);
+    if (self->kept.count > before && self->request == FORK_VOID)
         drop_at(self, &self->kept, before);
-    self->order = ORDER_NONE;
+    self->request = FORK_NONE;
     keep_within_bounds(self);
-    exempt_copies(self);
+    exempt_forks(self);
     return true;
 }
 
@@ -339,34 +338,34 @@ static usec_t time_to_catch_up(const struct history *history, uint32_t since)
     return time;
 }
 
-const struct copy *checkpoints_find(struct checkpoints *checkpoints)
+const struct fork *checkpoints_find(struct checkpoints *checkpoints)
 {
-    struct copy_list *kept = &checkpoints->kept;
+    struct fork_list *kept = &checkpoints->kept;
     prune(checkpoints, kept);
-    const struct copy *newest = kept->count ? &kept->items[kept->count - 1] : NULL;
+    const struct fork *newest = kept->count ? &kept->items[kept->count - 1] : NULL;
     return newest && time_to_catch_up(checkpoints->history, newest->since) != UINT64_MAX ? newest
                                                                                          : NULL;
 }
 
-uint32_t checkpoints_choose_heir(struct checkpoints *checkpoints)
+uint32_t checkpoints_choose(struct checkpoints *checkpoints)
 {
-    const struct copy *found = checkpoints_find(checkpoints);
-    checkpoints->heir = found ? *found : (struct copy){0};
+    const struct fork *found = checkpoints_find(checkpoints);
+    checkpoints->chosen = found ? *found : (struct fork){0};
     if (!found)
         checkpoints->kept.count = checkpoints->for_redo.count = 0;
-    const struct indexes *alive = interpreter_copies(checkpoints->interpreter);
+    const struct indexes *alive = process_forks(checkpoints->process);
     for (size_t i = 0; i < alive->count; i++)
         if (!find_pid(&checkpoints->kept, alive->items[i]) &&
             !find_pid(&checkpoints->for_redo, alive->items[i]) &&
-            !find_pid(&checkpoints->scribes, alive->items[i]))
-            interpreter_drop_copy(checkpoints->interpreter, alive->items[i]);
-    return checkpoints->heir.pid;
+            !find_pid(&checkpoints->savers, alive->items[i]))
+            process_drop_fork(checkpoints->process, alive->items[i]);
+    return checkpoints->chosen.pid;
 }
 
 uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t execution)
 {
-    const struct copy *found = checkpoints_find(checkpoints);
-    struct copy_list *aside = &checkpoints->for_redo;
+    const struct fork *found = checkpoints_find(checkpoints);
+    struct fork_list *aside = &checkpoints->for_redo;
     if (!found || found->since <= execution)
         return 0;
     if (aside->count == CHECKPOINTS_FOR_REDO)
@@ -376,19 +375,19 @@ uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t executi
     return found->pid;
 }
 
-const struct copy *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid)
+const struct fork *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid)
 {
     prune(checkpoints, &checkpoints->for_redo);
     return find_pid(&checkpoints->for_redo, pid);
 }
 
-void checkpoints_bring_back(struct checkpoints *checkpoints, const struct copy *copy,
+void checkpoints_bring_back(struct checkpoints *checkpoints, const struct fork *fork,
                             uint32_t since)
 {
-    struct copy_list *kept = &checkpoints->kept;
-    kept->items[kept->count] = *copy;
+    struct fork_list *kept = &checkpoints->kept;
+    kept->items[kept->count] = *fork;
     kept->items[kept->count++].since = since;
-    remove_at(&checkpoints->for_redo, (size_t)(copy - checkpoints->for_redo.items));
+    remove_at(&checkpoints->for_redo, (size_t)(fork - checkpoints->for_redo.items));
     keep_within_bounds(checkpoints);
 }
 
@@ -398,27 +397,28 @@ void checkpoints_drop_aside(struct checkpoints *checkpoints)
         drop_at(checkpoints, &checkpoints->for_redo, 0);
 }
 
-void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *death)
+void checkpoints_on_death(struct checkpoints *checkpoints, const struct exit_status *death)
 {
     struct checkpoints *self = checkpoints;
-    self->order = ORDER_NONE;
-    self->uncovered = death->has_heir ? time_to_catch_up(self->history, self->heir.since) : 0;
+    self->request = FORK_NONE;
+    self->uncovered =
+        death->has_checkpoint ? time_to_catch_up(self->history, self->chosen.since) : 0;
     self->urgency = self->uncovered ? URGENCY_WHEN_IDLE : URGENCY_NONE;
-    self->unsaved = self->unprinted = false;
-    if (death->has_heir) {
-        self->memory = self->heir.size;
+    self->unsaved = self->unhashed = false;
+    if (death->has_checkpoint) {
+        self->memory = self->chosen.size;
         self->system_time = 0;
         return;
     }
     /* The next sandbox has the same pids. */
-    self->kept.count = self->scribes.count = self->for_redo.count = 0;
+    self->kept.count = self->savers.count = self->for_redo.count = 0;
     self->fork_time = self->memory = self->system_time = 0;
 }
 
 void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out)
 {
-    const struct copy *newest = checkpoints_find(checkpoints);
-    bool hindered = buffer_size(&checkpoints->hindrance);
+    const struct fork *newest = checkpoints_find(checkpoints);
+    bool hindered = buffer_size(&checkpoints->blocker);
     if (!checkpoints_are_on(checkpoints)) {
         buffer_printf(out, "off");
         if (checkpoints->policy->checkpoints)
@@ -431,10 +431,10 @@ void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out)
         buffer_printf(out, "none%s", checkpoints->kept.count ? " that is recent enough" : "");
     if (hindered)
         buffer_printf(out, "; no new one can be taken, since %s. Saved values and replay stand in",
-                      buffer_string(&checkpoints->hindrance));
+                      buffer_string(&checkpoints->blocker));
 }
 
 void checkpoints_free(struct checkpoints *checkpoints)
 {
-    buffer_free(&checkpoints->hindrance);
+    buffer_free(&checkpoints->blocker);
 }

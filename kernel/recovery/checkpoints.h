@@ -1,9 +1,10 @@
 /*
  * Decides when the interpreter is forked, which forks are kept, and which one takes over.
  *
- * A checkpoint is a parked fork. It is never used up: to take over, it forks an heir, which then
- * catches up by running the executions since. So it is of use only while those are quick and can be
- * repeated. A scribe is a fork that takes fingerprints, writes saved values and ends.
+ * A checkpoint is a parked fork. It is never used up: to take over, it forks a restored worker,
+ * which then catches up by running the executions since. So it is of use only while those are quick
+ * and can be repeated. A background saver is a fork that takes fingerprints, writes saved values
+ * and ends.
  */
 #pragma once
 
@@ -11,10 +12,10 @@
 #include "kernel/worker/process.h"
 
 #define CHECKPOINTS_KEPT 4
-#define CHECKPOINTS_MAX_SCRIBES 4
+#define CHECKPOINTS_MAX_SAVERS 4
 #define CHECKPOINTS_FOR_REDO 2
 
-struct copy {
+struct fork {
     uint32_t pid;
     uint32_t since;   /* the first execution that it does not hold */
     uint32_t sources; /* the first whose source it does not have */
@@ -23,8 +24,8 @@ struct copy {
 };
 
 /* Oldest first. */
-struct copy_list {
-    struct copy items[CHECKPOINTS_KEPT + 1];
+struct fork_list {
+    struct fork items[CHECKPOINTS_KEPT + 1];
     size_t count;
 };
 
@@ -38,60 +39,60 @@ enum urgency {
 struct checkpoints {
     const struct policy *policy;
     struct history *history;
-    struct interpreter *interpreter;
+    struct process *process;
     uint64_t traffic; /* others count comm messages here */
     bool called_back; /* and set this for those of a client */
     /* Others only read these. */
     enum urgency urgency;
-    struct copy heir; /* the latest that was chosen */
+    struct fork chosen; /* the latest that was chosen */
     /* Its own. */
-    struct copy_list kept, scribes;
-    struct copy_list for_redo; /* of states that have been undone */
-    struct copy ordered;
-    enum { ORDER_NONE, ORDER_OPEN, ORDER_VOID } order;
-    usec_t ordered_at;
-    bool ordered_when_idle;
+    struct fork_list kept, savers;
+    struct fork_list for_redo; /* of states that have been undone */
+    struct fork requested;
+    enum { FORK_NONE, FORK_REQUESTED, FORK_VOID } request;
+    usec_t requested_at;
+    bool requested_when_idle;
     uint64_t memory; /* the interpreter's */
-    bool unsaved, unprinted;
+    bool unsaved, unhashed;
     bool has_background; /* threads or tasks change the state between cells */
     uint64_t covered_traffic;
     usec_t uncovered, fork_time, system_time;
     usec_t debt; /* what forks have cost beyond their share of the cells' time */
-    struct buffer hindrance;
+    struct buffer blocker;
 };
 
 bool checkpoints_can_fork(const struct checkpoints *checkpoints);
 bool checkpoints_are_on(const struct checkpoints *checkpoints);
-/* Whether a scribe is at work, or an order to fork is open. */
+/* Whether a background saver is at work, or a request to fork is open. */
 bool checkpoints_are_busy(struct checkpoints *checkpoints);
-/* Whether there is a fork to order once the session is idle. */
+/* Whether there is a fork to request once the session is idle. */
 bool checkpoints_await_idle(const struct checkpoints *checkpoints);
 /* After each request. `execution` is what has been recorded of it, or NULL. */
 void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
                       struct execution *execution);
-/* After a round of restoring, which no heir could repeat. */
+/* After a restore pass, which no restored worker could repeat. */
 void checkpoints_note_restored(struct checkpoints *checkpoints);
-/* Orders the forks that are at least that urgent, if any. The next request may follow at once. */
+/* Requests the forks that are at least that urgent, if any. The next request may follow at once. */
 bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least);
-/* Returns false if that is not the answer to such an order. */
-bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct report *report);
+/* Returns false if that is not the answer to such a request. */
+bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct worker_message *message);
 
 /* The one that leads to the state which the history has now, or NULL. */
-const struct copy *checkpoints_find(struct checkpoints *checkpoints);
+const struct fork *checkpoints_find(struct checkpoints *checkpoints);
 /* For a death: returns its pid, or 0. It drops those that are of no use from then on. */
-uint32_t checkpoints_choose_heir(struct checkpoints *checkpoints);
+uint32_t checkpoints_choose(struct checkpoints *checkpoints);
 /* Drops those whose `since` is at least that. */
 void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since);
 /* Before an undo of that execution: keeps one of the present state. Returns its pid, or 0. */
 uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t execution);
 /* That one, if it is still there. Else NULL. */
-const struct copy *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid);
+const struct fork *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid);
 /* After a redo: makes it the newest. `since` counts the executions that have been recorded anew. */
-void checkpoints_bring_back(struct checkpoints *checkpoints, const struct copy *copy,
+void checkpoints_bring_back(struct checkpoints *checkpoints, const struct fork *fork,
                             uint32_t since);
 void checkpoints_drop_aside(struct checkpoints *checkpoints);
 /* For every death. */
-void checkpoints_on_death(struct checkpoints *checkpoints, const struct death *death);
+void checkpoints_on_death(struct checkpoints *checkpoints, const struct exit_status *death);
 /* Appends a clause for `%redoubt status`. */
 void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out);
 void checkpoints_free(struct checkpoints *checkpoints);

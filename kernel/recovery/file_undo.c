@@ -22,7 +22,7 @@ bool file_undo_take_back(struct file_undo *files, const struct history *history,
         const struct execution *execution = &history->executions[i];
         from = from ? from : execution->file_mark;
         is_whole &= execution->file_mark || execution->undone ||
-                    !(accesses_has_write(execution) || execution->event.kind == EVENT_FATAL);
+                    !(io_log_has_write(execution) || execution->event.kind == EVENT_FATAL);
     }
     if (from)
         owe(files, STEP_TAKE_BACK, from);
@@ -35,7 +35,7 @@ uint64_t file_undo_make_again(struct file_undo *files, const struct execution *e
                                     : ++files->mark;
 }
 
-bool file_undo_proceed(struct file_undo *files, struct interpreter *interpreter)
+bool file_undo_proceed(struct file_undo *files, struct process *process)
 {
     if (files->done == files->count) {
         file_undo_free(files);
@@ -43,8 +43,8 @@ bool file_undo_proceed(struct file_undo *files, struct interpreter *interpreter)
     }
     const struct file_step *next = &files->owed[files->done];
     if (!files->is_waiting)
-        interpreter_take_step(interpreter, next->step,
-                              &(struct step_options){next->mark, next->subject, {0}});
+        process_take_step(process, next->step,
+                          &(struct step_options){next->mark, next->subject, {0}});
     files->is_waiting = true;
     return true;
 }

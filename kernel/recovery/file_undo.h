@@ -22,6 +22,6 @@ bool file_undo_take_back(struct file_undo *files, const struct history *history,
 /* Returns the mark that they get. */
 uint64_t file_undo_make_again(struct file_undo *files, const struct execution *execution);
 /* Takes the next step. Returns false once none is owed. */
-bool file_undo_proceed(struct file_undo *files, struct interpreter *interpreter);
+bool file_undo_proceed(struct file_undo *files, struct process *process);
 void file_undo_on_step_taken(struct file_undo *files);
 void file_undo_free(struct file_undo *files);

@@ -45,7 +45,7 @@ static void append_culprit(const struct execution *culprit, struct buffer *out)
         return;
     }
     buffer_printf(out, "execution %u (`", culprit->event.count);
-    picture_append_title(culprit, out);
+    graph_svg_append_title(culprit, out);
     buffer_printf(out, "`)");
 }
 

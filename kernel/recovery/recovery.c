@@ -9,79 +9,83 @@
 /* A step may wait for what will not happen again, like a click. It gets this much time. */
 #define STEP_FACTOR 5
 #define STEP_ALLOWANCE (30 * SECOND)
-/* An heir that hangs may be waiting for a process that has been ended. */
-#define HEIR_ALLOWANCE (10 * SECOND)
-/* The other orders import what the session had imported. */
+/* A restored worker that hangs may be waiting for a process that has been ended. */
+#define TAKE_OVER_ALLOWANCE (10 * SECOND)
+/* The other requests import what the session had imported. */
 #define OTHER_ALLOWANCE (120 * SECOND)
 
 static struct execution *execution_of(const struct recovery *self, size_t step)
 {
-    return &self->archive->history.executions[self->plan.steps[step].execution];
+    return &self->journal->history.executions[self->plan.steps[step].execution];
 }
 
-/* With no code to run, an heir has nothing to be shielded from. */
-static bool needs_shield(const struct recovery *self)
+/* With no code to run, a restored worker has nothing to be kept from. */
+static bool needs_overlay(const struct recovery *self)
 {
-    return !self->is_heir || self->plan.count;
+    return !self->from_checkpoint || self->plan.count;
 }
 
-static void send_order(struct recovery *self, enum recovery_state state, const char *verb,
-                       const struct buffer *effects)
+static void send_request(struct recovery *self, enum recovery_state state, const char *verb,
+                         const struct buffer *effects)
 {
-    AUTO_BUFFER struct buffer order = {0};
+    AUTO_BUFFER struct buffer request = {0};
     AUTO_BUFFER struct buffer arguments = {0};
-    struct terms terms = {.counter = self->counter};
+    struct request_options options = {.counter = self->counter};
     const struct event *event = NULL;
-    usec_t limit = self->is_heir ? 2 * HEIR_ALLOWANCE : OTHER_ALLOWANCE;
+    usec_t limit = self->from_checkpoint ? 2 * TAKE_OVER_ALLOWANCE : OTHER_ALLOWANCE;
     if (state == RECOVERY_RUNNING || state == RECOVERY_LOADING) {
         const struct execution *execution = execution_of(self, self->step);
         event = &execution->event;
-        terms = (struct terms){.counter = event->count + !(event->flags & EVENT_IN_HISTORY),
-                               .serial = execution->serial,
-                               .from_line = execution->from_line,
-                               .until_line = execution->until_line,
-                               .allow_stdin = event->answers.size > 0,
-                               .sees_all = execution->sees_all};
+        options =
+            (struct request_options){.counter = event->count + !(event->flags & EVENT_IN_HISTORY),
+                                     .serial = execution->serial,
+                                     .from_line = execution->from_line,
+                                     .until_line = execution->until_line,
+                                     .allow_stdin = event->answers.size > 0,
+                                     .sees_all = execution->sees_all};
         frame_append_part(&arguments, event->code.size ? event->code : SLICE("\"\""));
         self->answers = event->answers;
     }
     if (state == RECOVERY_RUNNING)
         limit = LESSER(STEP_FACTOR * event->duration +
-                           (self->is_heir ? HEIR_ALLOWANCE : STEP_ALLOWANCE),
+                           (self->from_checkpoint ? TAKE_OVER_ALLOWANCE : STEP_ALLOWANCE),
                        self->limit ? STEP_FACTOR * self->limit : UINT64_MAX);
-    terms.resumes = self->is_heir || self->forgets;
-    terms.shielded = needs_shield(self);
-    terms.forks = checkpoints_can_fork(self->checkpoints);
-    terms.resync = self->is_heir && self->checkpoints->heir.traffic != self->checkpoints->traffic;
+    options.resumes = self->from_checkpoint || self->forgets;
+    options.overlaid = needs_overlay(self);
+    options.forks = checkpoints_can_fork(self->checkpoints);
+    options.resync =
+        self->from_checkpoint && self->checkpoints->chosen.traffic != self->checkpoints->traffic;
     frame_append_part(&arguments, buffer_slice(effects));
-    order_append(&order, verb, event, &terms);
+    worker_request_append(&request, verb, event, &options);
     self->state = state;
-    supervisor_begin(self->supervisor, limit);
-    interpreter_request(self->interpreter, INTERPRETER_OWN_REQUEST, buffer_slice(&order),
-                        buffer_slice(&arguments));
+    timeout_begin(self->timeout, limit);
+    process_request(self->process, PROCESS_OWN_REQUEST, buffer_slice(&request),
+                    buffer_slice(&arguments));
 }
 
 static void send_open(struct recovery *self)
 {
     AUTO_BUFFER struct buffer effects = {0};
-    const struct history *history = &self->archive->history;
-    if (self->is_first || self->is_heir)
-        briefing_append_sources(
-            history, self->is_heir ? self->checkpoints->heir.sources : history->epoch, &effects);
-    briefing_append_lost(history, &effects);
-    send_order(self, RECOVERY_OPENING, "open", &effects);
+    const struct history *history = &self->journal->history;
+    if (self->is_first || self->from_checkpoint)
+        step_encoder_append_sources(
+            history, self->from_checkpoint ? self->checkpoints->chosen.sources : history->epoch,
+            &effects);
+    step_encoder_append_lost(history, &effects);
+    send_request(self, RECOVERY_OPENING, "open", &effects);
 }
 
 static void send_close(struct recovery *self)
 {
     AUTO_BUFFER struct buffer effects = {0};
-    briefing_append_lost(&self->archive->history, &effects);
+    step_encoder_append_lost(&self->journal->history, &effects);
     /* A checkpoint for a redo lacks the cells that have only shown something since the undo. */
-    if (self->is_heir && self->checkpoints->heir.sources != self->checkpoints->heir.since)
-        briefing_append_present(&self->briefing, &effects);
-    briefing_append_close(&self->archive->history, &self->plan.kept, &effects);
-    briefing_append_retracted(&self->archive->history, &self->retracted, &effects);
-    send_order(self, RECOVERY_CLOSING, "close", &effects);
+    if (self->from_checkpoint &&
+        self->checkpoints->chosen.sources != self->checkpoints->chosen.since)
+        step_encoder_append_present(&self->encoder, &effects);
+    step_encoder_append_close(&self->journal->history, &self->plan.kept, &effects);
+    step_encoder_append_retracted(&self->journal->history, &self->retracted, &effects);
+    send_request(self, RECOVERY_CLOSING, "close", &effects);
 }
 
 /* `has_run` says that the code of the current step is done with. */
@@ -90,33 +94,33 @@ static void take_step(struct recovery *self, bool has_run)
     AUTO_BUFFER struct buffer effects = {0};
     const struct step *step =
         self->abandoned || self->step == self->plan.count ? NULL : &self->plan.steps[self->step];
-    if (!needs_shield(self)) {
+    if (!needs_overlay(self)) {
         send_close(self);
     } else if (!step) {
         if (self->abandoned)
             indexes_free(&self->plan.kept);
-        if (!self->is_heir && !self->forgets)
-            briefing_append_present(&self->briefing, &effects);
-        briefing_append_close(&self->archive->history, &self->plan.kept, &effects);
-        send_order(self, RECOVERY_DETACHING, "detach", &effects);
+        if (!self->from_checkpoint && !self->forgets)
+            step_encoder_append_present(&self->encoder, &effects);
+        step_encoder_append_close(&self->journal->history, &self->plan.kept, &effects);
+        send_request(self, RECOVERY_DETACHING, "detach", &effects);
     } else if (step->run && !has_run) {
-        if (!self->is_heir)
-            briefing_append_run(&self->briefing, &self->verifier, step, &effects);
-        send_order(self, RECOVERY_RUNNING, step->skips ? "skip" : "replay", &effects);
+        if (!self->from_checkpoint)
+            step_encoder_append_run(&self->encoder, &self->verifier, step, &effects);
+        send_request(self, RECOVERY_RUNNING, step->skips ? "skip" : "replay", &effects);
     } else if (step->units) {
-        briefing_append_load(&self->briefing, step, &effects);
-        send_order(self, RECOVERY_LOADING, "load", &effects);
+        step_encoder_append_load(&self->encoder, step, &effects);
+        send_request(self, RECOVERY_LOADING, "load", &effects);
     } else {
         self->step++;
         take_step(self, false);
     }
 }
 
-static void kill_interpreter(struct recovery *self)
+static void kill_process(struct recovery *self)
 {
     self->state = RECOVERY_KILLING;
-    supervisor_end(self->supervisor);
-    interpreter_kill(self->interpreter);
+    timeout_end(self->timeout);
+    process_kill(self->process);
 }
 
 static void end_run(struct recovery *self, const struct completion *completion)
@@ -125,12 +129,12 @@ static void end_run(struct recovery *self, const struct completion *completion)
     const struct execution *execution = execution_of(self, self->step);
     bool whole = planner_can_run(execution) && !(execution->event.flags & EVENT_INTERRUPTED);
     if (!self->abandoned && !step->skips)
-        indexes_add(&self->findings->replayed, step->execution);
+        indexes_add(&self->report->replayed, step->execution);
     if (!self->abandoned && !whole && history_ran_code(execution))
-        indexes_add(&self->findings->skipped, step->execution);
+        indexes_add(&self->report->skipped, step->execution);
     if (!self->abandoned && whole && !step->skips &&
         completion->failed != !!(execution->event.flags & EVENT_FAILED))
-        indexes_add(&self->findings->diverged, step->execution);
+        indexes_add(&self->report->diverged, step->execution);
     verifier_note_run(&self->verifier, step, completion->failed, completion->effects);
     if (completion->background > self->background)
         self->suspect = self->step + 1;
@@ -141,7 +145,7 @@ static void end_run(struct recovery *self, const struct completion *completion)
 /* Those that the steps so far have run calls of. `keys` may be NULL. */
 static bool find_changed_modules(const struct recovery *self, struct indexes *keys)
 {
-    const struct history *history = &self->archive->history;
+    const struct history *history = &self->journal->history;
     bool any = false;
     for (size_t i = 0; i < self->step; i++) {
         FOR_RANGE (j, execution_of(self, i)->versions) {
@@ -160,44 +164,45 @@ static bool find_changed_modules(const struct recovery *self, struct indexes *ke
 static void end_load(struct recovery *self, const struct completion *completion)
 {
     const struct step *step = &self->plan.steps[self->step];
-    /* Else the next round plans without those values. */
+    /* Else the next pass plans without those values. */
     if (!self->abandoned && verifier_note_load(&self->verifier, step, completion->effects))
-        indexes_add(&self->findings->loaded, step->execution);
+        indexes_add(&self->report->loaded, step->execution);
     else
         self->abandoned = true;
     self->step++;
     if (self->abandoned && self->is_first && find_changed_modules(self, NULL)) {
         self->starts_over = true;
-        kill_interpreter(self);
+        kill_process(self);
         return;
     }
     take_step(self, false);
 }
 
-static void move_shield(struct recovery *self, enum recovery_state state)
+static void move_overlay(struct recovery *self, enum recovery_state state)
 {
     self->state = state;
-    interpreter_take_step(self->interpreter,
-                          state == RECOVERY_RAISING_SHIELD ? STEP_RAISE_SHIELD : STEP_LOWER_SHIELD,
-                          NULL);
+    process_take_step(self->process,
+                      state == RECOVERY_RAISING_OVERLAY ? STEP_RAISE_OVERLAY : STEP_LOWER_OVERLAY,
+                      NULL);
 }
 
-static void close_round(struct recovery *self, struct slice reported)
+static void close_pass(struct recovery *self, struct slice reported)
 {
-    uint32_t events = self->archive->history.count;
-    size_t restored = self->findings->restored.count;
+    uint32_t events = self->journal->history.count;
+    size_t restored = self->report->restored.count;
     /* A library that is half made cannot be made again in this interpreter. */
     if (self->abandoned && find_changed_modules(self, &self->plan.kept))
         verifier_note_abandoned(&self->verifier, &self->plan.kept);
-    bool any_lost = findings_verify(self->findings, self->archive, &self->verifier,
-                                    &self->plan.kept, &self->accepted, reported);
+    bool any_lost = restore_report_verify(self->report, self->journal, &self->verifier,
+                                          &self->plan.kept, &self->accepted, reported);
     self->state = RECOVERY_IDLE;
-    /* No heir could repeat a round, or should repeat what this one has found to be different. */
-    if (!self->is_heir || self->archive->history.count > events)
+    /* No restored worker could repeat a pass, or should repeat what this one has found to be
+     * different. */
+    if (!self->from_checkpoint || self->journal->history.count > events)
         checkpoints_note_restored(self->checkpoints);
-    if (self->is_heir) {
-        strlist_cut(&self->findings->restored, restored);
-        self->findings->from_checkpoint = true;
+    if (self->from_checkpoint) {
+        strlist_cut(&self->report->restored, restored);
+        self->report->from_checkpoint = true;
     } else if (!self->forgets) {
         self->is_first = false;
         self->owed = self->abandoned;
@@ -205,7 +210,7 @@ static void close_round(struct recovery *self, struct slice reported)
             recovery_want_none(self);
     }
     indexes_free(&self->retracted);
-    self->is_heir = false;
+    self->from_checkpoint = false;
     self->forgets = any_lost;
     if (any_lost)
         recovery_begin(self, self->counter);
@@ -213,14 +218,14 @@ static void close_round(struct recovery *self, struct slice reported)
 
 static void leave_out(struct recovery *self, size_t step)
 {
-    notes_mark(self->archive, EFFECT_UNREPEATABLE, self->plan.steps[step].execution);
+    kernel_events_mark(self->journal, EFFECT_UNREPEATABLE, self->plan.steps[step].execution);
 }
 
 void recovery_start_over(struct recovery *recovery)
 {
-    struct history *history = &recovery->archive->history;
+    struct history *history = &recovery->journal->history;
     recovery->state = RECOVERY_IDLE;
-    recovery->is_heir = recovery->forgets = false;
+    recovery->from_checkpoint = recovery->forgets = false;
     indexes_free(&recovery->retracted);
     recovery->is_first = recovery->owed = history->epoch < history->count;
     for (uint32_t i = 1; i < history->key_count; i++) {
@@ -237,13 +242,13 @@ bool recovery_is_running(const struct recovery *recovery)
 void recovery_begin(struct recovery *recovery, uint32_t counter)
 {
     plan_free(&recovery->plan);
-    briefing_free(&recovery->briefing);
-    recovery->briefing.history = &recovery->archive->history;
-    struct history *history = &recovery->archive->history;
+    step_encoder_free(&recovery->encoder);
+    recovery->encoder.history = &recovery->journal->history;
+    struct history *history = &recovery->journal->history;
     verifier_free(&recovery->verifier);
     recovery->verifier.history = history;
-    if (recovery->is_heir)
-        planner_catch_up(history, recovery->checkpoints->heir.since, &recovery->plan);
+    if (recovery->from_checkpoint)
+        planner_catch_up(history, recovery->checkpoints->chosen.since, &recovery->plan);
     else if (!recovery->forgets)
         planner_plan(history, &recovery->wanted, recovery->accepted.count, &recovery->plan);
     for (size_t i = 0; i < recovery->plan.kept.count; i++)
@@ -251,17 +256,17 @@ void recovery_begin(struct recovery *recovery, uint32_t counter)
     recovery->counter = counter;
     recovery->abandoned = false;
     recovery->step = recovery->suspect = 0;
-    if (needs_shield(recovery))
-        move_shield(recovery, RECOVERY_RAISING_SHIELD);
+    if (needs_overlay(recovery))
+        move_overlay(recovery, RECOVERY_RAISING_OVERLAY);
     else
         send_open(recovery);
 }
 
-void recovery_on_shield_moved(struct recovery *recovery)
+void recovery_on_overlay_moved(struct recovery *recovery)
 {
-    if (recovery->state == RECOVERY_RAISING_SHIELD)
+    if (recovery->state == RECOVERY_RAISING_OVERLAY)
         send_open(recovery);
-    else if (recovery->state == RECOVERY_LOWERING_SHIELD)
+    else if (recovery->state == RECOVERY_LOWERING_OVERLAY)
         send_close(recovery);
 }
 
@@ -270,22 +275,22 @@ void recovery_on_prompt(struct recovery *recovery)
     struct slice answer = SLICE("null");
     if (recovery->state == RECOVERY_RUNNING)
         frame_take_part(&recovery->answers, &answer);
-    interpreter_answer(recovery->interpreter, answer);
+    process_answer(recovery->process, answer);
 }
 
 void recovery_on_done(struct recovery *recovery, const struct completion *completion)
 {
-    supervisor_end(recovery->supervisor);
+    timeout_end(recovery->timeout);
     checkpoints_note(recovery->checkpoints, completion, NULL);
     bool of_step = recovery->state == RECOVERY_RUNNING || recovery->state == RECOVERY_LOADING;
-    bool timed_out = recovery->supervisor->pressure == PRESSURE_TIMED_OUT;
-    if (recovery->state == RECOVERY_RUNNING && timed_out && !recovery->is_heir) {
+    bool timed_out = recovery->timeout->pressure == PRESSURE_TIMED_OUT;
+    if (recovery->state == RECOVERY_RUNNING && timed_out && !recovery->from_checkpoint) {
         leave_out(recovery, recovery->step);
         recovery->abandoned = true;
     }
     /* The worker's own code has failed, or the checkpoint is not sound. */
-    if ((completion->failed && !of_step) || (timed_out && recovery->is_heir)) {
-        interpreter_kill(recovery->interpreter);
+    if ((completion->failed && !of_step) || (timed_out && recovery->from_checkpoint)) {
+        process_kill(recovery->process);
     } else if (recovery->state == RECOVERY_OPENING) {
         recovery->background = completion->background;
         take_step(recovery, false);
@@ -294,32 +299,32 @@ void recovery_on_done(struct recovery *recovery, const struct completion *comple
     } else if (recovery->state == RECOVERY_LOADING) {
         end_load(recovery, completion);
     } else if (recovery->state == RECOVERY_DETACHING) {
-        recovery->findings->left_running |=
+        recovery->report->left_running |=
             !jsontext_bool(jsontext_member(completion->reply, "ended"), false);
-        move_shield(recovery, RECOVERY_LOWERING_SHIELD);
+        move_overlay(recovery, RECOVERY_LOWERING_OVERLAY);
     } else if (recovery->state == RECOVERY_CLOSING) {
-        close_round(recovery, completion->effects);
+        close_pass(recovery, completion->effects);
     }
 }
 
 void recovery_cancel(struct recovery *recovery)
 {
     if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_DETACHING ||
-        recovery->is_heir || recovery->forgets)
+        recovery->from_checkpoint || recovery->forgets)
         return;
     bool again = recovery->abandoned;
     recovery->abandoned = true;
-    /* A first round has nothing to keep alive, and may have configured libraries by half. */
+    /* A first pass has nothing to keep alive, and may have configured libraries by half. */
     if (recovery->is_first || (again && recovery->state != RECOVERY_RUNNING))
-        kill_interpreter(recovery);
+        kill_process(recovery);
     else if (recovery->state == RECOVERY_RUNNING)
-        supervisor_interrupt(recovery->supervisor);
+        timeout_interrupt(recovery->timeout);
 }
 
 /* Between steps, and after the last, only what an earlier one left running can be the cause. */
-static bool blame(struct recovery *self, const struct death *death)
+static bool blame(struct recovery *self, const struct exit_status *death)
 {
-    bool in_step = self->state == RECOVERY_RUNNING && self->supervisor->started;
+    bool in_step = self->state == RECOVERY_RUNNING && self->timeout->started;
     if (self->state < RECOVERY_RUNNING || self->state == RECOVERY_KILLING || self->abandoned)
         return false;
     if (self->state == RECOVERY_LOADING && !self->suspect) {
@@ -335,19 +340,19 @@ static bool blame(struct recovery *self, const struct death *death)
     bool was_killed = death->cause == DEATH_VANISHED ||
                       (death->cause == DEATH_EXITED && WIFSIGNALED(death->wait_status) &&
                        WTERMSIG(death->wait_status) == SIGKILL);
-    if (was_killed && self->supervisor->pressure == PRESSURE_NONE &&
+    if (was_killed && self->timeout->pressure == PRESSURE_NONE &&
         !execution_of(self, step)->was_killed)
         return execution_of(self, step)->was_killed = true;
     leave_out(self, step);
     return true;
 }
 
-bool recovery_on_death(struct recovery *recovery, const struct death *death)
+bool recovery_on_death(struct recovery *recovery, const struct exit_status *death)
 {
-    bool blamed = recovery->is_heir || recovery->starts_over || blame(recovery, death);
+    bool blamed = recovery->from_checkpoint || recovery->starts_over || blame(recovery, death);
     recovery->starts_over = false;
-    if (death->has_heir)
-        recovery->is_heir = true;
+    if (death->has_checkpoint)
+        recovery->from_checkpoint = true;
     else
         recovery_start_over(recovery);
     return blamed;
@@ -363,7 +368,7 @@ void recovery_free(struct recovery *recovery)
 {
     verifier_free(&recovery->verifier);
     plan_free(&recovery->plan);
-    briefing_free(&recovery->briefing);
+    step_encoder_free(&recovery->encoder);
     recovery_want_none(recovery);
     indexes_free(&recovery->retracted);
 }

@@ -1,11 +1,11 @@
 /*
- * Brings waiting keys back, a round at a time: it runs the planner's steps beneath the shield, then
- * checks each key against its fingerprint. A new interpreter's first round also gives it the
- * session's hidden state, and tells it which keys wait. That of a checkpoint's heir catches up
- * instead: it runs the executions since, on the namespace as it is.
+ * Brings waiting keys back, a pass at a time: it runs the planner's steps beneath the replay
+ * overlay, then checks each key against its fingerprint. A new interpreter's first pass also gives
+ * it the session's hidden state, and tells it which keys wait. That of a restored worker catches
+ * up instead: it runs the executions since, on the namespace as it is.
  *
- * A value that is lost is dropped beneath the shield, since its finalizer may write or delete
- * files.
+ * A value that is lost is dropped beneath the replay overlay, since its finalizer may write or
+ * delete files.
  */
 #pragma once
 
@@ -16,40 +16,40 @@
 
 enum recovery_state {
     RECOVERY_IDLE,
-    RECOVERY_RAISING_SHIELD,
+    RECOVERY_RAISING_OVERLAY,
     RECOVERY_OPENING,
     RECOVERY_RUNNING,
     RECOVERY_LOADING,
     RECOVERY_DETACHING,
-    RECOVERY_LOWERING_SHIELD,
+    RECOVERY_LOWERING_OVERLAY,
     RECOVERY_CLOSING,
     RECOVERY_KILLING, /* its interpreter has half a state */
 };
 
 struct recovery {
-    struct interpreter *interpreter;
-    struct supervisor *supervisor;
-    struct archive *archive;
-    struct findings *findings;
+    struct process *process;
+    struct timeout *timeout;
+    struct journal_file *journal;
+    struct restore_report *report;
     struct checkpoints *checkpoints;
     usec_t limit; /* the time limit of a cell */
-    /* Others add to this. A round empties it, unless it has to be tried again. */
+    /* Others add to this. A pass empties it, unless it has to be tried again. */
     struct indexes wanted;
     struct indexes accepted;  /* those of them that the user wants whatever a replay gives */
     struct indexes retracted; /* keys that the interpreter holds as an undone cell left them */
-    bool owed;                /* a round is due even if nothing is wanted */
+    bool owed;                /* a pass is due even if nothing is wanted */
     /* Others only read these. */
     enum recovery_state state;
-    bool is_first; /* the interpreter has had no round yet, and needs one */
-    bool is_heir;  /* it comes from a checkpoint, and has yet to catch up */
-    bool forgets;  /* the round only unbinds the keys that the one before has lost */
+    bool is_first;        /* the interpreter has had no pass yet, and needs one */
+    bool from_checkpoint; /* it comes from a checkpoint, and has yet to catch up */
+    bool forgets;         /* the pass only unbinds the keys that the one before has lost */
     struct plan plan;
     size_t step;
     /* The recovery's own. */
-    struct briefing briefing;
+    struct step_encoder encoder;
     struct verifier verifier;
     bool starts_over; /* it has ended the interpreter, to try again in a new one */
-    bool abandoned;   /* the round is only being wound up */
+    bool abandoned;   /* the pass is only being wound up */
     uint32_t counter, background;
     size_t suspect; /* 1 + the last step that started something in the background, or 0 */
     struct slice answers;
@@ -61,13 +61,13 @@ bool recovery_is_running(const struct recovery *recovery);
 /* `counter` is the next execution count. */
 void recovery_begin(struct recovery *recovery, uint32_t counter);
 /* While it runs, these events are the recovery's. */
-void recovery_on_shield_moved(struct recovery *recovery);
+void recovery_on_overlay_moved(struct recovery *recovery);
 void recovery_on_prompt(struct recovery *recovery);
 void recovery_on_done(struct recovery *recovery, const struct completion *completion);
-/* Winds up a round that is running. What was alive before it stays so, if its step yields. */
+/* Winds up a pass that is running. What was alive before it stays so, if its step yields. */
 void recovery_cancel(struct recovery *recovery);
 /* For every death. Returns true if a step or the checkpoint was to blame, and is now left out. */
-bool recovery_on_death(struct recovery *recovery, const struct death *death);
+bool recovery_on_death(struct recovery *recovery, const struct exit_status *death);
 /* Gives up on the keys that are wanted. */
 void recovery_want_none(struct recovery *recovery);
 void recovery_free(struct recovery *recovery);

@@ -17,7 +17,7 @@ static void note(struct strlist *list, const char *name)
 
 /* One pass's verdicts. */
 struct verdicts {
-    struct findings *findings;
+    struct restore_report *report;
     struct history *history;
     struct buffer effects;
     bool any_lost;
@@ -26,7 +26,7 @@ struct verdicts {
 static void lose(struct verdicts *self, struct key *key, struct doubt doubt)
 {
     if (key->kind != KEY_RESULT)
-        note(&self->findings->lost, key->name);
+        note(&self->report->lost, key->name);
     effect_append(&self->effects, (struct effect){EFFECT_LOST, doubt.execution + 1,
                                                   slice_of(key->name), doubt.cause});
     key->is_half_made = true;
@@ -37,7 +37,7 @@ static void accept(struct verdicts *self, struct key *key, struct slice print)
 {
     struct slice expected = self->history->versions[key->current].data;
     bool differs = history_can_compare(expected, print);
-    note(differs ? &self->findings->changed : &self->findings->unverified, key->name);
+    note(differs ? &self->report->changed : &self->report->unverified, key->name);
     if (differs)
         effect_append(&self->effects,
                       (struct effect){EFFECT_MUTATED, 0, slice_of(key->name), print});
@@ -55,7 +55,7 @@ static void judge(struct verdicts *self, struct key *key, struct doubt doubt, st
     }
     key->waiting = false;
     if (key->kind == KEY_NAME)
-        note(&self->findings->restored, key->name);
+        note(&self->report->restored, key->name);
     if (doubt.cause.size && key->kind != KEY_RESULT)
         accept(self, key, print);
 }
@@ -69,34 +69,34 @@ static uint32_t find_binder(const struct history *history, uint32_t version)
 
 static void take_remark(struct verdicts *self, const struct effect *effect)
 {
-    struct findings *findings = self->findings;
+    struct restore_report *report = self->report;
     struct key *key = &self->history->keys[history_find_key(self->history, effect->key)];
     if (effect->tag == EFFECT_FLAG) {
-        findings->tasks_set_back |= slice_equals(effect->key, "tasks");
-        findings->processes_ended |= slice_equals(effect->key, "processes");
-        if (slice_equals(effect->key, "file") && findings->files.count < MAX_SEARCHED) {
+        report->tasks_set_back |= slice_equals(effect->key, "tasks");
+        report->processes_ended |= slice_equals(effect->key, "processes");
+        if (slice_equals(effect->key, "file") && report->files.count < MAX_SEARCHED) {
             AUTO_BUFFER struct buffer path = {0};
             buffer_append_masked(&path, slice_head(effect->data, MAX_PATH_SIZE));
-            note(&findings->files, buffer_string(&path));
+            note(&report->files, buffer_string(&path));
         }
     } else if (effect->tag == EFFECT_LOST && key->current && key->kind != KEY_STATE) {
         lose(self, key,
              (struct doubt){slice_head(effect->data, MAX_CAUSE_SIZE),
                             find_binder(self->history, key->current)});
     } else if (effect->tag == EFFECT_STATE && key->name && key->kind == KEY_STATE) {
-        note(&findings->lost, key->name);
+        note(&report->lost, key->name);
         effect_append(&self->effects, (struct effect){EFFECT_STATE, 0, effect->key, SLICE("")});
     }
 }
 
-bool findings_verify(struct findings *findings, struct archive *archive, struct verifier *verifier,
-                     const struct indexes *kept, const struct indexes *accepted,
-                     struct slice reported)
+bool restore_report_verify(struct restore_report *report, struct journal_file *journal,
+                           struct verifier *verifier, const struct indexes *kept,
+                           const struct indexes *accepted, struct slice reported)
 {
-    struct history *history = &archive->history;
+    struct history *history = &journal->history;
     AUTO_FREE struct slice *prints = verifier_collect(history, reported, EFFECT_BOUND);
     AUTO_FREE struct slice *losses = verifier_collect(history, reported, EFFECT_LOST);
-    struct verdicts verdicts = {findings, history, {0}, false};
+    struct verdicts verdicts = {report, history, {0}, false};
     for (struct effect effect; effect_take(&reported, &effect);)
         take_remark(&verdicts, &effect);
     for (size_t i = 0; i < kept->count; i++) {
@@ -105,27 +105,27 @@ bool findings_verify(struct findings *findings, struct archive *archive, struct 
             judge(&verdicts, &history->keys[key], verifier_judge(verifier, key, prints[key]),
                   prints[key], indexes_contain(accepted, key));
     }
-    notes_record(archive, &verdicts.effects);
+    kernel_events_record(journal, &verdicts.effects);
     buffer_free(&verdicts.effects);
     return verdicts.any_lost;
 }
 
-bool findings_have_doubts(const struct findings *findings)
+bool restore_report_have_doubts(const struct restore_report *report)
 {
-    return findings->lost.count || findings->changed.count || findings->unverified.count ||
-           findings->skipped.count || findings->diverged.count || findings->left_running ||
-           findings->tasks_set_back || findings->processes_ended || findings->files.count;
+    return report->lost.count || report->changed.count || report->unverified.count ||
+           report->skipped.count || report->diverged.count || report->left_running ||
+           report->tasks_set_back || report->processes_ended || report->files.count;
 }
 
-void findings_free(struct findings *findings)
+void restore_report_free(struct restore_report *report)
 {
-    struct indexes *executions[] = {&findings->replayed, &findings->loaded, &findings->healed,
-                                    &findings->skipped, &findings->diverged};
-    struct strlist *names[] = {&findings->restored, &findings->lost, &findings->changed,
-                               &findings->unverified, &findings->files};
+    struct indexes *executions[] = {&report->replayed, &report->loaded, &report->healed,
+                                    &report->skipped, &report->diverged};
+    struct strlist *names[] = {&report->restored, &report->lost, &report->changed,
+                               &report->unverified, &report->files};
     for (size_t i = 0; i < COUNT_OF(executions); i++)
         indexes_free(executions[i]);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_free(names[i]);
-    *findings = (struct findings){0};
+    *report = (struct restore_report){0};
 }

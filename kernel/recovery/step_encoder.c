@@ -7,7 +7,7 @@ static void add(struct buffer *out, enum effect_tag tag, const struct key *key, 
     effect_append(out, (struct effect){tag, 0, slice_of(key->name), data});
 }
 
-void briefing_append_sources(const struct history *history, uint32_t since, struct buffer *out)
+void step_encoder_append_sources(const struct history *history, uint32_t since, struct buffer *out)
 {
     for (uint32_t i = since; i < history->count; i++) {
         const struct event *event = &history->executions[i].event;
@@ -18,7 +18,7 @@ void briefing_append_sources(const struct history *history, uint32_t since, stru
 }
 
 /* Only the last value of each before `end`. */
-static void append_state(struct briefing *self, uint32_t end, struct buffer *out)
+static void append_state(struct step_encoder *self, uint32_t end, struct buffer *out)
 {
     for (; self->told < end; self->told++) {
         const struct version *version = &self->history->versions[self->told];
@@ -27,7 +27,7 @@ static void append_state(struct briefing *self, uint32_t end, struct buffer *out
     }
 }
 
-static void append_input(struct briefing *self, uint32_t number, uint32_t version,
+static void append_input(struct step_encoder *self, uint32_t number, uint32_t version,
                          struct buffer *out)
 {
     const struct key *key = &self->history->keys[number];
@@ -42,50 +42,52 @@ static void append_input(struct briefing *self, uint32_t number, uint32_t versio
         key, SLICE(""));
 }
 
-static void begin_step(struct briefing *self, const struct execution *execution, struct buffer *out)
+static void begin_step(struct step_encoder *self, const struct execution *execution,
+                       struct buffer *out)
 {
     if (!self->made)
         self->made = alloc_zeroed(self->history->key_count * sizeof *self->made);
     append_state(self, execution->versions.first, out);
 }
 
-void briefing_append_run(struct briefing *briefing, struct verifier *verifier,
-                         const struct step *step, struct buffer *out)
+void step_encoder_append_run(struct step_encoder *encoder, struct verifier *verifier,
+                             const struct step *step, struct buffer *out)
 {
-    const struct history *history = briefing->history;
+    const struct history *history = encoder->history;
     const struct execution *execution = &history->executions[step->execution];
-    begin_step(briefing, execution, out);
+    begin_step(encoder, execution, out);
     struct slice rest = execution->event.effects;
     for (struct effect effect; effect_take(&rest, &effect);)
         if (effect.tag == EFFECT_INITIAL)
             effect_append(out, (struct effect){EFFECT_STATE, 0, effect.key, effect.data});
     /* If it does not get as far this time, no older value must stand in for what it bound. */
     FOR_RANGE (i, execution->versions)
-        append_input(briefing, history->versions[i].key, 0, out);
+        append_input(encoder, history->versions[i].key, 0, out);
     FOR_RANGE (i, execution->inputs)
-        append_input(briefing, history->inputs[i].key, history->inputs[i].version, out);
+        append_input(encoder, history->inputs[i].key, history->inputs[i].version, out);
     FOR_RANGE (i, execution->versions) {
         const struct version *version = &history->versions[i];
         if (step->skips && version->tag == EFFECT_BOUND)
-            append_input(briefing, version->key, 0, out);
+            append_input(encoder, version->key, 0, out);
         if (version->tag != EFFECT_STATE)
             add(out, EFFECT_KEEP, &history->keys[version->key],
                 verifier_needs_check(verifier, i) ? version->data : SLICE(""));
     }
     planner_note_step(history, &(struct step){.execution = step->execution, .run = true},
-                      briefing->made);
+                      encoder->made);
 }
 
-void briefing_append_load(struct briefing *briefing, const struct step *step, struct buffer *out)
+void step_encoder_append_load(struct step_encoder *encoder, const struct step *step,
+                              struct buffer *out)
 {
-    const struct history *history = briefing->history;
+    const struct history *history = encoder->history;
     const struct execution *execution = &history->executions[step->execution];
-    begin_step(briefing, execution, out);
+    begin_step(encoder, execution, out);
     FOR_RANGE (i, execution->members) {
         const struct member *member = &history->members[i];
         const struct version *version = &history->versions[member->version];
         if (member->is_anchor && (step->units & 1U << member->unit))
-            append_input(briefing, version->key, member->version, out);
+            append_input(encoder, version->key, member->version, out);
         if (planner_loads(history, step, member))
             add(out, EFFECT_KEEP, &history->keys[version->key], version->data);
     }
@@ -95,16 +97,16 @@ void briefing_append_load(struct briefing *briefing, const struct step *step, st
             effect_append(out, (struct effect){EFFECT_LOAD, 0, slice_of(file), SLICE("")});
     }
     planner_note_step(history, &(struct step){.execution = step->execution, .units = step->units},
-                      briefing->made);
+                      encoder->made);
 }
 
-void briefing_append_present(struct briefing *briefing, struct buffer *out)
+void step_encoder_append_present(struct step_encoder *encoder, struct buffer *out)
 {
-    append_state(briefing, briefing->history->version_count, out);
+    append_state(encoder, encoder->history->version_count, out);
 }
 
-void briefing_append_close(const struct history *history, const struct indexes *kept,
-                           struct buffer *out)
+void step_encoder_append_close(const struct history *history, const struct indexes *kept,
+                               struct buffer *out)
 {
     size_t next = 0;
     for (uint32_t i = 1; i < history->key_count; i++) {
@@ -117,7 +119,7 @@ void briefing_append_close(const struct history *history, const struct indexes *
     }
 }
 
-void briefing_append_lost(const struct history *history, struct buffer *out)
+void step_encoder_append_lost(const struct history *history, struct buffer *out)
 {
     for (uint32_t i = 1; i < history->key_count; i++) {
         AUTO_BUFFER struct buffer text = {0};
@@ -128,8 +130,8 @@ void briefing_append_lost(const struct history *history, struct buffer *out)
     }
 }
 
-void briefing_append_retracted(const struct history *history, const struct indexes *keys,
-                               struct buffer *out)
+void step_encoder_append_retracted(const struct history *history, const struct indexes *keys,
+                                   struct buffer *out)
 {
     for (size_t i = 0; i < keys->count; i++)
         if (!history->keys[keys->items[i]].current &&
@@ -137,8 +139,8 @@ void briefing_append_retracted(const struct history *history, const struct index
             add(out, EFFECT_ABSENT, &history->keys[keys->items[i]], SLICE(""));
 }
 
-void briefing_free(struct briefing *briefing)
+void step_encoder_free(struct step_encoder *encoder)
 {
-    alloc_free_at(&briefing->made);
-    briefing->told = 0;
+    alloc_free_at(&encoder->made);
+    encoder->told = 0;
 }

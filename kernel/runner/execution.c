@@ -16,7 +16,7 @@
 size_t execution_find_cell(const struct runner *self, uint64_t execution)
 {
     for (size_t i = 0; i < self->notebook->count; i++)
-        if (self->traces[i].standing == STANDING_DONE && self->traces[i].execution == execution)
+        if (self->traces[i].status == CELL_STATUS_DONE && self->traces[i].execution == execution)
             return i;
     return SIZE_MAX;
 }
@@ -49,7 +49,7 @@ static void renumber_traceback(const struct runner *self, struct buffer *content
     if (self->has_rewound)
         append_renumbered(self, jsontext_member(buffer_slice(content), "traceback"), &traceback);
     if (buffer_size(&traceback))
-        splice_set(content, "traceback", buffer_slice(&traceback));
+        json_edit_set(content, "traceback", buffer_slice(&traceback));
 }
 
 static void update_displays(struct runner *self, struct slice content)
@@ -58,8 +58,8 @@ static void update_displays(struct runner *self, struct slice content)
         if (!outputs_update(&self->notebook->cells[i].outputs, content) || i == self->current)
             continue;
         self->traces[self->current].updates_others = true;
-        if (self->traces[i].standing == STANDING_REWOUND)
-            rewinding_doubt(self, "cells %zu and %zu share a display", self->current, i);
+        if (self->traces[i].status == CELL_STATUS_REWOUND)
+            rewind_doubt(self, "cells %zu and %zu share a display", self->current, i);
     }
 }
 
@@ -81,7 +81,7 @@ void execution_on_published(void *context, const struct client_message *message)
 {
     struct runner *self = context;
     if (self->current >= self->notebook->count ||
-        self->traces[self->current].standing != STANDING_DONE)
+        self->traces[self->current].status != CELL_STATUS_DONE)
         return;
     if (!strcmp(message->type, "execute_input")) {
         self->traces[self->current].execution =
@@ -110,8 +110,8 @@ static void check_restoring(struct runner *self, struct slice details)
     struct slice names = jsontext_inside(jsontext_member(details, "lost"));
     struct slice name;
     if (jsontext_take_item(&names, &name))
-        rewinding_doubt(self, "the name %.*s did not come back as it was",
-                        SLICE_ARGS(jsontext_unquoted(name)));
+        rewind_doubt(self, "the name %.*s did not come back as it was",
+                     SLICE_ARGS(jsontext_unquoted(name)));
 }
 
 static bool is_clean_exit(struct slice reply)
@@ -135,18 +135,18 @@ int execution_run(struct runner *self, struct error *error)
     buffer_append(&content, SLICE("}"));
     outputs_free(&cell->outputs);
     cell->count = self->count + 1;
-    *trace = (struct trace){.standing = STANDING_DONE, .attempts = trace->attempts};
+    *trace = (struct trace){.status = CELL_STATUS_DONE, .attempts = trace->attempts};
     if (self->options->repair)
         trace->hazard = hazards_find(buffer_slice(&cell->source));
-    if (driver_ask(&self->driver, "execute_request", slice_of(metadata), buffer_slice(&content),
-                   error) < 0)
+    if (blocking_client_ask(&self->client, "execute_request", slice_of(metadata),
+                            buffer_slice(&content), error) < 0)
         return error_wrap(error, "cell %zu did not end", self->current);
-    struct slice details = jsontext_member(buffer_slice(&self->driver.metadata), "redoubt");
+    struct slice details = jsontext_member(buffer_slice(&self->client.metadata), "redoubt");
     bool has_raised =
-        !driver_succeeded(&self->driver) && !notebook_has_tag(cell, "raises-exception");
-    trace->has_exited = has_raised && is_clean_exit(buffer_slice(&self->driver.reply));
+        !blocking_client_succeeded(&self->client) && !notebook_has_tag(cell, "raises-exception");
+    trace->has_exited = has_raised && is_clean_exit(buffer_slice(&self->client.reply));
     trace->failed = has_raised && !trace->has_exited;
-    widgets_end_cell(&self->widgets, remote_client(self->driver.remote));
+    widgets_end_cell(&self->widgets, kernel_manager_client(self->client.manager));
     note_held(self, jsontext_member(details, "held"));
     if (self->has_rewound)
         check_restoring(self, details);
@@ -176,7 +176,7 @@ void execution_append_error(struct runner *self, bool frames, struct buffer *out
     AUTO_BUFFER struct buffer reply = {0};
     AUTO_BUFFER struct buffer raw = {0};
     AUTO_BUFFER struct buffer plain = {0};
-    buffer_append(&reply, buffer_slice(&self->driver.reply));
+    buffer_append(&reply, buffer_slice(&self->client.reply));
     jsontext_append_decoded(&raw, jsontext_member(buffer_slice(&reply), "ename"));
     buffer_append(&raw, SLICE(": "));
     jsontext_append_decoded(&raw, jsontext_member(buffer_slice(&reply), "evalue"));

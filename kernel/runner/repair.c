@@ -38,12 +38,12 @@ static void append_upstream(const struct runner *self, struct slice context, str
 static int append_request(struct runner *self, struct buffer *out, struct error *error)
 {
     AUTO_BUFFER struct buffer failure = {0};
-    AUTO_FREE char *wish = alloc_format("{\"budget\":%d}", CONTEXT_BUDGET);
+    AUTO_FREE char *options = alloc_format("{\"budget\":%d}", CONTEXT_BUDGET);
     execution_append_error(self, true, &failure);
-    if (driver_ask(&self->driver, "redoubt_context_request", SLICE("{}"), slice_of(wish), error) <
-        0)
+    if (blocking_client_ask(&self->client, "redoubt_context_request", SLICE("{}"),
+                            slice_of(options), error) < 0)
         return -EIO;
-    struct slice reply = buffer_slice(&self->driver.reply);
+    struct slice reply = buffer_slice(&self->client.reply);
     struct slice text = jsontext_member(reply, "text");
     buffer_printf(out, "{\"cell\":%zu,\"attempt\":%" PRIu64 ",\"source\":", self->current,
                   self->traces[self->current].attempts);
@@ -76,7 +76,7 @@ static void open_record(struct runner *self)
 static void set_list(struct buffer *object, const char *key, const struct buffer *items)
 {
     AUTO_FREE char *list = alloc_format("[%.*s]", SLICE_ARGS(buffer_slice(items)));
-    splice_set(object, key, slice_of(list));
+    json_edit_set(object, key, slice_of(list));
 }
 
 /* After those of earlier runs, since they too are how the sources came to be. */
@@ -84,14 +84,14 @@ static void enter_record(struct buffer *metadata, struct slice record)
 {
     AUTO_BUFFER struct buffer ours = {0};
     AUTO_BUFFER struct buffer records = {0};
-    buffer_append(&ours, splice_as_object(jsontext_member(buffer_slice(metadata), "redoubt")));
+    buffer_append(&ours, json_edit_as_object(jsontext_member(buffer_slice(metadata), "redoubt")));
     struct slice earlier = jsontext_member(buffer_slice(&ours), "repairs");
     struct slice rest = jsontext_opens_array(earlier) ? jsontext_inside(earlier) : SLICE("");
     for (struct slice item; jsontext_take_item(&rest, &item);)
         buffer_printf(&records, "%.*s,", SLICE_ARGS(item));
     buffer_append(&records, record);
     set_list(&ours, "repairs", &records);
-    splice_set(metadata, "redoubt", buffer_slice(&ours));
+    json_edit_set(metadata, "redoubt", buffer_slice(&ours));
 }
 
 void repair_conclude(struct runner *self)
@@ -115,8 +115,8 @@ static int get_edits(struct runner *self, bool *changed, struct error *error)
     AUTO_BUFFER struct buffer answer = {0};
     AUTO_BUFFER struct buffer edits = {0};
     if (append_request(self, &request, error) < 0 ||
-        mender_ask(&self->driver, self->options->repair, self->options->repair_timeout, &request,
-                   &answer, error) < 0 ||
+        repair_command_ask(&self->client, self->options->repair, self->options->repair_timeout,
+                           &request, &answer, error) < 0 ||
         edits_apply(self->notebook, buffer_slice(&answer), changed, &edits, error) < 0)
         return -EINVAL;
     set_list(&self->repair.record, "edits", &edits);
@@ -142,15 +142,15 @@ int repair_attempt(struct runner *self, struct error *error)
     repair_conclude(self);
     open_record(self);
     /* The command may take long, and this process be killed meanwhile. */
-    if (self->options->destination->name && runner_save(self, error) < 0)
+    if (self->options->output_file->name && runner_save(self, error) < 0)
         runner_say(self, "%s", error->text);
     if (get_edits(self, changed, error) == 0) {
         announce(self, changed);
-        return rewinding_go_back(self, changed, error) < 0 ? -EIO : 1;
+        return rewind_after_repair(self, changed, error) < 0 ? -EIO : 1;
     }
     jsontext_append_string(&problem, slice_of(error->text));
-    splice_set(&self->repair.record, "problem", buffer_slice(&problem));
-    if (self->driver.signal)
+    json_edit_set(&self->repair.record, "problem", buffer_slice(&problem));
+    if (self->client.signal)
         return -EINTR;
     runner_say(self, "%s", error->text);
     return 0;

@@ -11,24 +11,29 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct mender {
+struct repair_command {
     struct loop *loop;
     struct buffer *answer;
     pid_t pid;
-    enum { MENDER_RUNNING, MENDER_ENDED, MENDER_TIMED_OUT, MENDER_FLOODED } state;
+    enum {
+        REPAIR_COMMAND_RUNNING,
+        REPAIR_COMMAND_ENDED,
+        REPAIR_COMMAND_TIMED_OUT,
+        REPAIR_COMMAND_FLOODED
+    } state;
     struct watch output, end;
     struct timer deadline;
 };
 
 /* Returns whether there may be more to read at once. */
-static bool read_some(struct mender *self)
+static bool read_some(struct repair_command *self)
 {
     ssize_t count = buffer_read(self->answer, self->output.fd, 64 * KIB);
     if (count == 0)
         loop_watch(self->loop, &self->output, self->output.fd, 0);
-    if (buffer_size(self->answer) <= MENDER_MAX_ANSWER)
+    if (buffer_size(self->answer) <= REPAIR_COMMAND_MAX_ANSWER)
         return count > 0;
-    self->state = MENDER_FLOODED;
+    self->state = REPAIR_COMMAND_FLOODED;
     loop_quit(self->loop);
     return false;
 }
@@ -41,8 +46,8 @@ static void on_output(void *context)
 /* A server that it has left running may keep the pipe open. */
 static void on_end(void *context)
 {
-    struct mender *self = context;
-    self->state = MENDER_ENDED;
+    struct repair_command *self = context;
+    self->state = REPAIR_COMMAND_ENDED;
     while (read_some(self))
         continue;
     loop_quit(self->loop);
@@ -50,13 +55,13 @@ static void on_end(void *context)
 
 static void on_deadline(void *context)
 {
-    struct mender *self = context;
-    self->state = MENDER_TIMED_OUT;
+    struct repair_command *self = context;
+    self->state = REPAIR_COMMAND_TIMED_OUT;
     loop_quit(self->loop);
 }
 
 /* In a group of its own, and with the signals that a shell expects. */
-static int spawn(struct mender *self, const char *command, int input, int output)
+static int spawn(struct repair_command *self, const char *command, int input, int output)
 {
     sigset_t none;
     sigset_t all;
@@ -81,7 +86,7 @@ static int spawn(struct mender *self, const char *command, int input, int output
 }
 
 /* Its stdin is a file, so that it may read as little as it likes. Returns its stdout, or -1. */
-static int start(struct mender *self, const char *command, struct buffer *request)
+static int start(struct repair_command *self, const char *command, struct buffer *request)
 {
     AUTO_CLOSE int input = memfd_create("request", MFD_CLOEXEC);
     int ends[2];
@@ -95,17 +100,17 @@ static int start(struct mender *self, const char *command, struct buffer *reques
     return take_fd(&ours);
 }
 
-static int judge(const struct mender *self, int status, usec_t limit, struct error *error)
+static int judge(const struct repair_command *self, int status, usec_t limit, struct error *error)
 {
-    if (self->state == MENDER_TIMED_OUT)
+    if (self->state == REPAIR_COMMAND_TIMED_OUT)
         return error_set(error,
                          "the repair command passed the time limit of %s (--repair-timeout) and "
                          "was stopped",
                          units_time(limit).text);
-    if (self->state == MENDER_FLOODED)
+    if (self->state == REPAIR_COMMAND_FLOODED)
         return error_set(error, "the repair command printed more than %s and was stopped",
-                         units_size(MENDER_MAX_ANSWER).text);
-    if (self->state == MENDER_RUNNING)
+                         units_size(REPAIR_COMMAND_MAX_ANSWER).text);
+    if (self->state == REPAIR_COMMAND_RUNNING)
         return error_set(error, "the repair command was interrupted");
     if (WIFSIGNALED(status))
         return error_set(error, "the repair command was killed by signal %d (%s)", WTERMSIG(status),
@@ -116,14 +121,14 @@ static int judge(const struct mender *self, int status, usec_t limit, struct err
     return 0;
 }
 
-int mender_ask(struct driver *driver, const char *command, usec_t limit, struct buffer *request,
-               struct buffer *answer, struct error *error)
+int repair_command_ask(struct blocking_client *client, const char *command, usec_t limit,
+                       struct buffer *request, struct buffer *answer, struct error *error)
 {
-    struct mender self = {.loop = driver->loop,
-                          .answer = answer,
-                          .output = {.callback = on_output, .context = &self},
-                          .end = {.callback = on_end, .context = &self},
-                          .deadline = {.callback = on_deadline, .context = &self}};
+    struct repair_command self = {.loop = client->loop,
+                                  .answer = answer,
+                                  .output = {.callback = on_output, .context = &self},
+                                  .end = {.callback = on_end, .context = &self},
+                                  .deadline = {.callback = on_deadline, .context = &self}};
     AUTO_CLOSE int output = start(&self, command, request);
     if (output < 0)
         return error_errno(error, "cannot start the repair command");
@@ -132,12 +137,12 @@ int mender_ask(struct driver *driver, const char *command, usec_t limit, struct 
     loop_watch(self.loop, &self.end, process, process < 0 ? 0 : EPOLLIN);
     if (limit)
         loop_start_timer(self.loop, &self.deadline, limit);
-    while (process >= 0 && self.state == MENDER_RUNNING && !driver->signal)
+    while (process >= 0 && self.state == REPAIR_COMMAND_RUNNING && !client->signal)
         loop_run(self.loop);
     loop_stop_timer(self.loop, &self.deadline);
     loop_watch(self.loop, &self.output, output, 0);
     loop_watch(self.loop, &self.end, process, 0);
-    if (self.state != MENDER_ENDED)
+    if (self.state != REPAIR_COMMAND_ENDED)
         kill(-self.pid, SIGKILL);
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(self.pid, &status, 0));

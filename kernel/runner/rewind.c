@@ -8,7 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void rewinding_doubt(struct runner *self, const char *format, ...)
+void rewind_doubt(struct runner *self, const char *format, ...)
 {
     char text[400];
     va_list arguments;
@@ -22,7 +22,7 @@ void rewinding_doubt(struct runner *self, const char *format, ...)
 static int ask_about(struct runner *self, const char *type, size_t index, struct error *error)
 {
     AUTO_FREE char *content = alloc_format("{\"execution\":%u}", self->traces[index].execution);
-    return driver_ask(&self->driver, type, SLICE("{}"), slice_of(content), error);
+    return blocking_client_ask(&self->client, type, SLICE("{}"), slice_of(content), error);
 }
 
 /* Files */
@@ -57,14 +57,14 @@ static void tell_of_files(struct runner *self, size_t index)
     buffer_printf(&self->repair.files_stay, "%zu", index);
 }
 
-void rewinding_supersede(struct runner *self)
+void rewind_supersede(struct runner *self)
 {
     const struct trace *trace = &self->traces[self->current];
     if (trace->wrote_code)
-        rewinding_doubt(self, "cell %zu had written Python source, which may have been imported",
-                        self->current);
+        rewind_doubt(self, "cell %zu had written Python source, which may have been imported",
+                     self->current);
     if (trace->wrote_files && !writes_last(self))
-        rewinding_doubt(self, "cell %zu had written files", self->current);
+        rewind_doubt(self, "cell %zu had written files", self->current);
     tell_of_files(self, self->current);
 }
 
@@ -73,31 +73,31 @@ void rewinding_supersede(struct runner *self)
 static void find_hazards(struct runner *self, size_t first)
 {
     if (self->options->always_restart)
-        rewinding_doubt(self, "--restart is given");
+        rewind_doubt(self, "--restart is given");
     if (self->has_comms)
-        rewinding_doubt(self, "the state of widgets cannot be taken back");
+        rewind_doubt(self, "the state of widgets cannot be taken back");
     for (size_t i = 0; i < self->notebook->count && !self->doubt; i++) {
         const struct notebook_cell *cell = &self->notebook->cells[i];
         const struct trace *trace = &self->traces[i];
         const char *hazard = notebook_runs(cell) ? hazards_find(buffer_slice(&cell->source)) : NULL;
         hazard = trace->hazard ? trace->hazard : hazard;
         if (hazard)
-            rewinding_doubt(self, "cell %zu %s", i, hazard);
+            rewind_doubt(self, "cell %zu %s", i, hazard);
         if (i >= first && trace->updates_others)
-            rewinding_doubt(self, "cell %zu has updated the display of another", i);
+            rewind_doubt(self, "cell %zu has updated the display of another", i);
     }
 }
 
 /* Returns the cell to go further back to, since a file of its has been written over. */
 static size_t take_back(struct runner *self, size_t first)
 {
-    struct slice reply = buffer_slice(&self->driver.reply);
-    if (!driver_succeeded(&self->driver))
-        rewinding_doubt(self, "the kernel cannot go back to before cell %zu", first);
+    struct slice reply = buffer_slice(&self->client.reply);
+    if (!blocking_client_succeeded(&self->client))
+        rewind_doubt(self, "the kernel cannot go back to before cell %zu", first);
     note_writers(self, reply);
     for (size_t i = first; i < self->notebook->count; i++) {
-        if (self->traces[i].standing == STANDING_DONE)
-            self->traces[i].standing = STANDING_REWOUND;
+        if (self->traces[i].status == CELL_STATUS_DONE)
+            self->traces[i].status = CELL_STATUS_REWOUND;
         self->count -= i < self->current && self->notebook->cells[i].count;
         self->notebook->cells[i].count = 0;
     }
@@ -111,7 +111,7 @@ static int rewind_to(struct runner *self, size_t first, struct error *error)
 {
     while (first != SIZE_MAX) {
         size_t done = first;
-        while (self->traces[done].standing != STANDING_DONE)
+        while (self->traces[done].status != CELL_STATUS_DONE)
             done++;
         if (ask_about(self, "redoubt_rewind_request", done, error) < 0)
             return -EIO;
@@ -120,7 +120,7 @@ static int rewind_to(struct runner *self, size_t first, struct error *error)
     return 0;
 }
 
-int rewinding_go_back(struct runner *self, const bool *changed, struct error *error)
+int rewind_after_repair(struct runner *self, const bool *changed, struct error *error)
 {
     size_t first = 0;
     while (first < self->current && !(changed[first] && self->notebook->cells[first].is_code))
@@ -130,20 +130,20 @@ int rewinding_go_back(struct runner *self, const bool *changed, struct error *er
     find_hazards(self, self->current);
     for (size_t i = 0; i < self->notebook->count; i++)
         if (changed[i])
-            self->traces[i].standing = STANDING_NONE;
+            self->traces[i].status = CELL_STATUS_NONE;
     return result;
 }
 
-int rewinding_reuse(struct runner *self, struct error *error)
+int rewind_reuse(struct runner *self, struct error *error)
 {
     struct trace *trace = &self->traces[self->current];
-    if (trace->standing != STANDING_REWOUND || trace->failed)
+    if (trace->status != CELL_STATUS_REWOUND || trace->failed)
         return 0;
     if (ask_about(self, "redoubt_reuse_request", self->current, error) < 0)
         return -EIO;
-    if (!jsontext_bool(jsontext_member(buffer_slice(&self->driver.reply), "reused"), false))
+    if (!jsontext_bool(jsontext_member(buffer_slice(&self->client.reply), "reused"), false))
         return 0;
-    trace->standing = STANDING_DONE;
+    trace->status = CELL_STATUS_DONE;
     trace->wrote_files = trace->wrote_code = false;
     self->notebook->cells[self->current].count = self->count + 1;
     jsontext_append_separator(&self->repair.reused);
@@ -151,21 +151,21 @@ int rewinding_reuse(struct runner *self, struct error *error)
     return 1;
 }
 
-int rewinding_restart(struct runner *self, struct error *error)
+int rewind_restart(struct runner *self, struct error *error)
 {
     AUTO_BUFFER struct buffer reason = {0};
     runner_say(self, "running all cells again in a new kernel, because %s", self->doubt);
     jsontext_append_string(&reason, slice_of(self->doubt));
-    splice_set(&self->repair.record, "restart", buffer_slice(&reason));
+    json_edit_set(&self->repair.record, "restart", buffer_slice(&reason));
     buffer_clear(&self->repair.reused);
     alloc_free_at(&self->doubt);
     size_t first = 0;
-    while (first < self->notebook->count && self->traces[first].standing != STANDING_DONE)
+    while (first < self->notebook->count && self->traces[first].status != CELL_STATUS_DONE)
         first++;
     if (first < self->notebook->count &&
         ask_about(self, "redoubt_rewind_request", first, error) == 0)
-        note_writers(self, buffer_slice(&self->driver.reply));
-    if (driver_start(&self->driver, error) < 0)
+        note_writers(self, buffer_slice(&self->client.reply));
+    if (blocking_client_start(&self->client, error) < 0)
         return -EIO;
     for (size_t i = 0; i < self->notebook->count; i++) {
         tell_of_files(self, i);

@@ -6,15 +6,15 @@
 #include "kernel/runner/runner.h"
 #include "kernel/runner/widgets.h"
 
-enum standing {
-    STANDING_NONE,    /* the kernel has not run its present source */
-    STANDING_DONE,    /* its execution is part of the kernel's state */
-    STANDING_REWOUND, /* that has been taken back, and may yet be reused */
+enum status {
+    CELL_STATUS_NONE,    /* the kernel has not run its present source */
+    CELL_STATUS_DONE,    /* its execution is part of the kernel's state */
+    CELL_STATUS_REWOUND, /* that has been taken back, and may yet be reused */
 };
 
 /* What is known of the cell with the same index. */
 struct trace {
-    enum standing standing;
+    enum status status;
     uint32_t execution; /* the kernel's count, which after a rewind is not the notebook's */
     bool failed;
     bool has_exited;              /* with success, so that the run ends there */
@@ -34,7 +34,7 @@ struct runner {
     const struct run_options *options;
     struct notebook *notebook;
     struct trace *traces;
-    struct driver driver;
+    struct blocking_client client;
     struct progress progress;
     struct widgets widgets;
     size_t current;   /* the cell that runs, or is the next to */
@@ -67,12 +67,12 @@ void repair_conclude(struct runner *self);
 
 /* rewinding.c */
 /* Goes back to before the first cell that has `changed`, or to before the current one. */
-int rewinding_go_back(struct runner *self, const bool *changed, struct error *error);
+int rewind_after_repair(struct runner *self, const bool *changed, struct error *error);
 /* Takes over the rewound results of the current cell. Returns 1 if so, and 0 if it has to run. */
-int rewinding_reuse(struct runner *self, struct error *error);
+int rewind_reuse(struct runner *self, struct error *error);
 /* Before the current cell runs again, or is passed over. */
-void rewinding_supersede(struct runner *self);
+void rewind_supersede(struct runner *self);
 /* The first reason counts. */
-void rewinding_doubt(struct runner *self, const char *format, ...) PRINTF(2, 3);
+void rewind_doubt(struct runner *self, const char *format, ...) PRINTF(2, 3);
 /* Acts on a doubt: goes back to the top, in a new kernel. */
-int rewinding_restart(struct runner *self, struct error *error);
+int rewind_restart(struct runner *self, struct error *error);

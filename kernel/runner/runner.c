@@ -28,17 +28,17 @@ int runner_save(struct runner *self, struct error *error)
     struct notebook *notebook = self->notebook;
     AUTO_BUFFER struct buffer widgets = {0};
     AUTO_BUFFER struct buffer contents = {0};
-    struct slice language = jsontext_member(buffer_slice(&self->driver.info), "language_info");
-    if (!self->options->destination->path)
+    struct slice language = jsontext_member(buffer_slice(&self->client.info), "language_info");
+    if (!self->options->output_file->path)
         return 0;
     if (jsontext_opens_object(language))
-        splice_set(&notebook->metadata, "language_info", language);
+        json_edit_set(&notebook->metadata, "language_info", language);
     if (self->widgets.count) {
         widgets_append_state(&self->widgets, &widgets);
-        splice_set(&notebook->metadata, "widgets", buffer_slice(&widgets));
+        json_edit_set(&notebook->metadata, "widgets", buffer_slice(&widgets));
     }
     notebook_append(notebook, &contents);
-    return destination_write(self->options->destination, &contents, error);
+    return output_file_write(self->options->output_file, &contents, error);
 }
 
 static void tell_of_failure(struct runner *self, bool with_frames)
@@ -77,11 +77,11 @@ static int meet_failure(struct runner *self, struct error *error)
 static int take_step(struct runner *self, struct error *error)
 {
     struct trace *trace = &self->traces[self->current];
-    int reused = rewinding_reuse(self, error);
+    int reused = rewind_reuse(self, error);
     if (reused < 0)
         return reused;
     if (!reused)
-        rewinding_supersede(self);
+        rewind_supersede(self);
     bool runs = !reused && !self->doubt && notebook_runs(&self->notebook->cells[self->current]);
     if (runs && execution_run(self, error) < 0)
         return -EIO;
@@ -104,7 +104,7 @@ static int run_cells(struct runner *self, struct error *error)
     int result = GO_ON;
     while (result == GO_ON && (self->doubt || self->current < self->notebook->count)) {
         show_progress(self);
-        result = self->doubt ? rewinding_restart(self, error) : take_step(self, error);
+        result = self->doubt ? rewind_restart(self, error) : take_step(self, error);
     }
     show_progress(self);
     progress_hide(&self->progress);
@@ -126,30 +126,30 @@ static void tell_of_held(struct runner *self)
 static bool has_failures(const struct runner *self)
 {
     for (size_t i = 0; i < self->notebook->count; i++)
-        if (self->traces[i].failed && self->traces[i].standing == STANDING_DONE)
+        if (self->traces[i].failed && self->traces[i].status == CELL_STATUS_DONE)
             return true;
     return false;
 }
 
 static int run_and_save(struct runner *self, struct error *error)
 {
-    progress_init(&self->progress, self->driver.loop);
-    int result = driver_start(&self->driver, error);
+    progress_init(&self->progress, self->client.loop);
+    int result = blocking_client_start(&self->client, error);
     /* An earlier output is worth more than a notebook in which nothing could run. */
-    if (result < 0 && !self->driver.signal)
+    if (result < 0 && !self->client.signal)
         return result;
     if (result == 0)
         result = run_cells(self, error);
     if (result < 0)
         runner_say(self, "%s", error->text);
-    if (buffer_size(&self->repair.record) && !self->options->destination->path)
+    if (buffer_size(&self->repair.record) && !self->options->output_file->path)
         runner_say(self, "without -o, the repairs are not saved");
     repair_conclude(self);
     tell_of_held(self);
     if (runner_save(self, error) < 0)
         return -EIO;
-    if (self->driver.signal)
-        return EXIT_BY_SIGNAL + self->driver.signal;
+    if (self->client.signal)
+        return EXIT_BY_SIGNAL + self->client.signal;
     return result < 0 || has_failures(self) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -160,14 +160,14 @@ int runner_run(struct notebook *notebook, const struct run_options *options, str
         .options = options,
         .notebook = notebook,
         .traces = traces,
-        .driver = {.policy = options->policy,
+        .client = {.policy = options->policy,
                    .flags = options->flags,
                    .folder = options->folder,
                    .on_published = execution_on_published,
                    .context = &self},
     };
-    int result = driver_open(&self.driver, error) < 0 ? -EIO : run_and_save(&self, error);
-    driver_close(&self.driver);
+    int result = blocking_client_open(&self.client, error) < 0 ? -EIO : run_and_save(&self, error);
+    blocking_client_close(&self.client);
     widgets_free(&self.widgets);
     strlist_free(&self.held);
     free(self.doubt);

@@ -9,7 +9,7 @@ struct run_options {
     const struct policy *policy;
     const struct strlist *flags; /* that the policy was made from */
     const char *folder;
-    const struct destination *destination;
+    const struct output_file *output_file;
     bool keep_going;
     const char *repair; /* or NULL */
     uint64_t attempts;  /* for each cell */

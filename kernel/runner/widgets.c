@@ -67,7 +67,7 @@ static void take_buffers(struct widget *widget, struct slice paths,
         AUTO_FREE char *key = slice_copy(path);
         AUTO_FREE char *entry = alloc_format(
             "{\"data\":\"%s\",\"encoding\":\"base64\",\"path\":%s}", (char *)encoded, key);
-        splice_set(&widget->buffers, key, slice_of(entry));
+        json_edit_set(&widget->buffers, key, slice_of(entry));
     }
 }
 
@@ -99,7 +99,7 @@ void widgets_take_comm(struct widgets *widgets, const struct client_message *mes
     if (!widget || is_full(widgets))
         return;
     size_t before = size_of(widget);
-    splice_merge(&widget->state, state);
+    json_edit_merge(&widget->state, state);
     take_buffers(widget, jsontext_member(data, "buffer_paths"), message);
     if (widget->is_output && outputs.size)
         outputs_load(&widget->outputs, outputs);
@@ -154,10 +154,10 @@ static void append_widget(const struct widget *widget, struct buffer *out)
     static const char *const lifted[] = {"_model_module", "_model_module_version", "_model_name"};
     AUTO_BUFFER struct buffer state = {0};
     AUTO_BUFFER struct buffer outputs = {0};
-    utf8_append_repaired(&state, splice_as_object(buffer_slice(&widget->state)));
+    utf8_append_repaired(&state, json_edit_as_object(buffer_slice(&widget->state)));
     outputs_append(&widget->outputs, 0, false, &outputs);
     if (widget->is_output)
-        splice_set(&state, "outputs", buffer_slice(&outputs));
+        json_edit_set(&state, "outputs", buffer_slice(&outputs));
     utf8_append_repaired(out, slice_of(widget->id));
     buffer_append(out, SLICE(":{"));
     if (buffer_size(&widget->buffers))

@@ -1,32 +1,33 @@
 #include "kernel/journal/kernel_events.h"
 #include "kernel/session/internal.h"
 
-static void fail_job_by_death(struct session *self, const struct death *death)
+static void fail_job_by_death(struct session *self, const struct exit_status *death)
 {
-    AUTO_FAULT struct fault fault = {0};
+    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
     const struct execution *rerun = job_current_rerun(self);
-    struct death_scene scene = {rerun ? rerun->event.code : self->job->code,
-                                buffer_slice(&self->attempt.file_name), self->policy};
+    struct crash_site site = {rerun ? rerun->event.code : self->job->code,
+                              buffer_slice(&self->attempt.file_name), self->policy};
     if (rerun && job_is_running(self))
         buffer_printf(&fault.text, "while execution %u was being re-run, ", rerun->event.count);
     if (self->phase == SESSION_FINISHING)
-        fault_set(&fault, "KernelShutDown", "the kernel was shut down while this request ran.");
+        kernel_error_set(&fault, "KernelShutDown",
+                         "the kernel was shut down while this request ran.");
     else
-        fault_of_death(&fault, death, &scene, job_is_running(self) ? &self->supervisor : NULL,
-                       self->history);
+        kernel_error_of_death(&fault, death, &site, job_is_running(self) ? &self->timeout : NULL,
+                              self->history);
     /* It is not to be tried again unasked. */
     if (rerun && job_is_running(self) && self->phase == SESSION_OPEN)
-        notes_mark(self->archive, EFFECT_UNREPEATABLE,
-                   (uint32_t)(rerun - self->history->executions));
+        kernel_events_mark(self->journal, EFFECT_UNREPEATABLE,
+                           (uint32_t)(rerun - self->history->executions));
     job_end_beside(self, (struct job_result){.failed = true, .fault = &fault});
     job_end(self, (struct job_result){.fault = &fault});
 }
 
 /* A job is given a second interpreter if the first one died by itself before taking it up. */
-static bool spare_job(struct session *self, const struct death *death)
+static bool spare_job(struct session *self, const struct exit_status *death)
 {
-    bool spared = job_is_running(self) && !self->supervisor.started && !self->attempt.retried &&
-                  self->supervisor.pressure == PRESSURE_NONE &&
+    bool spared = job_is_running(self) && !self->timeout.started && !self->attempt.retried &&
+                  self->timeout.pressure == PRESSURE_NONE &&
                   (death->cause != DEATH_VANISHED || self->attempt.refreshing);
     if (spared) {
         self->attempt.retried = true;
@@ -35,70 +36,70 @@ static bool spare_job(struct session *self, const struct death *death)
     return spared;
 }
 
-static void give_up_job(struct session *self, const struct death *death)
+static void give_up_job(struct session *self, const struct exit_status *death)
 {
     recovery_want_none(&self->recovery);
     fail_job_by_death(self, death);
-    if (death->has_heir)
+    if (death->has_checkpoint)
         return;
     recovery_start_over(&self->recovery); /* the history may have had its first event */
     /* Not after every death, or an interpreter that dies by itself would be restarted for ever. */
     if (death->was_ready && self->phase == SESSION_OPEN)
-        interpreter_start(self->interpreter);
+        process_start(self->process);
 }
 
-static void forget_interpreter(struct session *self, const struct death *death)
+static void forget_process(struct session *self, const struct exit_status *death)
 {
     checkpoints_on_death(&self->checkpoints, death);
     indexes_free(&self->recovery.retracted);
-    self->findings.on_purpose = self->undo == UNDO_SWAPPING;
-    self->unproven = death->has_heir;
+    self->report.on_purpose = self->undo == UNDO_SWAPPING;
+    self->unproven = death->has_checkpoint;
     self->undo = UNDO_NONE;
     self->files.is_waiting = false;
-    self->shield = SHIELD_DOWN;
-    self->glimpse.state = LESSER(self->glimpse.state, GLIMPSE_WANTED);
-    if (!death->has_heir)
+    self->overlay = REPLAY_OVERLAY_DOWN;
+    self->variables.state = LESSER(self->variables.state, VARIABLES_WANTED);
+    if (!death->has_checkpoint)
         self->events->comms_lost(self->context, SLICE("[]"));
 }
 
-uint32_t aftermath_choose_heir(void *session)
+uint32_t crash_handler_choose(void *session)
 {
     struct session *self = session;
-    /* An heir that dies by itself would do so each time. */
+    /* A restored worker that dies by itself would do so each time. */
     if (self->phase != SESSION_OPEN || recovery_is_running(&self->recovery) ||
-        self->recovery.is_heir || (self->unproven && self->undo == UNDO_NONE))
+        self->recovery.from_checkpoint || (self->unproven && self->undo == UNDO_NONE))
         checkpoints_drop_from(&self->checkpoints, 0);
-    return checkpoints_choose_heir(&self->checkpoints);
+    return checkpoints_choose(&self->checkpoints);
 }
 
-void aftermath_on_died(void *session, const struct death *death)
+void crash_handler_on_died(void *session, const struct exit_status *death)
 {
     struct session *self = session;
     AUTO_BUFFER struct buffer cause = {0};
-    death_describe(death, &(struct death_scene){SLICE(""), SLICE(""), self->policy}, &cause);
+    exit_status_describe(death, &(struct crash_site){SLICE(""), SLICE(""), self->policy}, &cause);
     if (self->phase == SESSION_STARTING) {
         self->events->finished(self->context, buffer_string(&cause));
         return;
     }
-    if (self->job && self->attempt.stage == STAGE_SETTLING)
-        job_end_settled(self);
+    if (self->job && self->attempt.stage == STAGE_FLUSHING)
+        job_end_flushed(self);
     bool recovering = recovery_is_running(&self->recovery);
     bool cancelled = recovering && self->attempt.stage == STAGE_CANCELLED;
-    supervisor_end(&self->supervisor);
-    bool was_catching_up = self->recovery.is_heir;
+    timeout_end(&self->timeout);
+    bool was_catching_up = self->recovery.from_checkpoint;
     bool planned = self->undo == UNDO_SWAPPING;
     bool step_left_out = recovery_on_death(&self->recovery, death);
-    forget_interpreter(self, death);
+    forget_process(self, death);
 
     bool fatal = self->job && !cancelled && !step_left_out && !spare_job(self, death) &&
                  (job_is_running(self) || recovering || !death->was_ready);
     if (was_catching_up) {
-        buffer_printf(&self->news,
+        buffer_printf(&self->notices,
                       "The checkpoint could not take over, so saved values and replay stand in. ");
     } else if (!recovering && !planned && death->was_ready &&
                !(fatal && job_shows_notices(self->job))) {
-        buffer_clear(&self->news);
-        buffer_printf(&self->news, "Since the last cell, %s. ", buffer_string(&cause));
+        buffer_clear(&self->notices);
+        buffer_printf(&self->notices, "Since the last cell, %s. ", buffer_string(&cause));
     }
     if (fatal)
         give_up_job(self, death);

@@ -14,7 +14,7 @@ enum job_stage {
     STAGE_CANCELLED, /* interrupted while waiting */
     STAGE_RUNNING,
     STAGE_AWAITING,
-    STAGE_SETTLING, /* it has run, and its files are being published */
+    STAGE_FLUSHING, /* it has run, and its files are being published */
 };
 
 /* The history has had an undo, and the interpreter... */
@@ -59,8 +59,8 @@ struct attempt {
 };
 
 /* The names' short values, for a context. */
-struct glimpse {
-    enum { GLIMPSE_NONE, GLIMPSE_WANTED, GLIMPSE_ORDERED } state;
+struct variables {
+    enum { VARIABLES_NONE, VARIABLES_WANTED, VARIABLES_ORDERED } state;
     struct timer patience;
     struct buffer values;
     uint32_t since; /* the first execution that they do not reflect */
@@ -73,27 +73,31 @@ struct session {
     void *context;
     enum session_phase phase;
     struct sandbox *sandbox;
-    struct interpreter *interpreter;
-    struct supervisor supervisor;
-    struct outlet outlet;
-    struct archive *archive;
-    struct history *history; /* the archive's */
+    struct process *process;
+    struct timeout timeout;
+    struct sink sink;
+    struct journal_file *journal;
+    struct history *history; /* the journal's */
     struct recovery recovery;
     struct checkpoints checkpoints;
     enum undo_stage undo;
     struct redo_stack redo;
     struct file_undo files;
-    enum { SHIELD_DOWN, SHIELD_UP, SHIELD_LOWERING } shield; /* that of a healed cell */
-    struct glimpse glimpse;
-    struct mishap mishap;
+    enum {
+        REPLAY_OVERLAY_DOWN,
+        REPLAY_OVERLAY_UP,
+        REPLAY_OVERLAY_LOWERING
+    } overlay; /* that of a healed cell */
+    struct variables variables;
+    struct last_error last_error;
     struct passwords passwords;
-    bool unproven;    /* the interpreter is an heir that has not yet taken up a request */
+    bool unproven;    /* the interpreter is a restored worker that has not yet taken up a request */
     uint32_t counter; /* the next execution count */
     struct timer advance, idle, deadline;
     struct timer forking; /* while the reply of a slow cell waits for the forks after it */
     /* What the next cell has to be told. */
-    struct buffer news;
-    struct findings findings;
+    struct buffer notices;
+    struct restore_report report;
     struct job *job, *job_beside;
     struct attempt attempt;
 };
@@ -113,40 +117,40 @@ void job_send(struct session *self, const struct job *job);
 void job_run(struct session *self);
 void job_on_refreshed(struct session *self);
 void job_on_done(struct session *self, uint32_t id, const struct completion *completion);
-void job_on_settled(struct session *self);
-void job_end_settled(void *session);
+void job_on_flushed(struct session *self);
+void job_end_flushed(void *session);
 void job_end(struct session *self, struct job_result result);
 void job_end_beside(struct session *self, struct job_result result);
 void job_fail(struct session *self, const char *name, const char *text);
 void job_free_attempt(struct attempt *attempt);
 
 /* needs.c: what has to happen before a job can run. */
-void needs_note_deleted_cells(struct session *self);
+void prerequisites_note_deleted_cells(struct session *self);
 /* Returns false if the needs are none that can be met. */
-bool needs_take(struct session *self, struct slice effects);
+bool prerequisites_take(struct session *self, struct slice effects);
 /* Carries out the job's command. Returns false if that has to wait for a fork. */
-bool needs_obey(struct session *self);
+bool prerequisites_obey(struct session *self);
 /* Gives up healing, because of what the cell that is being re-run does. */
-void needs_stop_healing(struct session *self);
+void prerequisites_stop_healing(struct session *self);
 
 /* undoing.c: takes executions back, in the history and then in the interpreter. */
 /* For `%redoubt undo`: takes back all from that count on, or else the latest change. */
-void undoing_obey(struct session *self, struct slice count);
-void undoing_redo(struct session *self);
+void undo_obey(struct session *self, struct slice count);
+void undo_redo(struct session *self);
 /* After a change, no undo can be reversed. */
-void undoing_forget_redo(struct session *self);
+void undo_forget_redo(struct session *self);
 /* Takes back the newest execution, without a word. */
-void undoing_take_back_newest(struct session *self);
+void undo_take_back_newest(struct session *self);
 /* For --on-error rollback: takes back what has just been recorded, but for its files. */
-void undoing_roll_back(struct session *self);
+void undo_roll_back(struct session *self);
 /* Serves a JOB_REWIND or a JOB_REUSE, to its end. */
-void undoing_serve(struct session *self);
+void undo_serve(struct session *self);
 /* Brings the interpreter in line with the history. */
-void undoing_carry_out(struct session *self);
+void undo_carry_out(struct session *self);
 
 /* inquiry.c: the kernel's side of `%redoubt`. */
 /* Appends the answer to the words after it: text, an SVG, or "!" and what is wrong with them. */
-void inquiry_answer(struct session *session, struct slice question, struct buffer *out);
+void magics_answer(struct session *session, struct slice question, struct buffer *out);
 
 /* review.c: `%redoubt changes`. The launcher does the work, and only the user can agree to it. */
 /* `words` are lines: the action, and then paths. The worker gets its answer when all is done. */
@@ -156,14 +160,14 @@ void review_on_step_taken(struct session *self);
 void review_on_answer(struct session *self, struct slice value);
 
 /* glimpse.c: the names' values, which a context needs besides the history. */
-void glimpse_order(struct session *self);
-/* Returns false if that is not the answer to such an order. */
-bool glimpse_take_answer(struct session *self, const struct report *report);
-void glimpse_keep(struct session *self, struct slice values);
-void glimpse_end(void *session);
-void glimpse_append_context(const struct session *self, const struct context_wish *wish,
-                            bool from_outside, struct buffer *text, struct buffer *json);
+void variables_order(struct session *self);
+/* Returns false if that is not the answer to such a request. */
+bool variables_take_answer(struct session *self, const struct worker_message *message);
+void variables_keep(struct session *self, struct slice values);
+void variables_end(void *session);
+void variables_append_context(const struct session *self, const struct context_options *options,
+                              bool from_outside, struct buffer *text, struct buffer *json);
 
 /* aftermath.c: what an interpreter's death means for the job and for the state. */
-uint32_t aftermath_choose_heir(void *session);
-void aftermath_on_died(void *session, const struct death *death);
+uint32_t crash_handler_choose(void *session);
+void crash_handler_on_died(void *session, const struct exit_status *death);

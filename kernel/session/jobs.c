@@ -23,12 +23,12 @@ bool job_has_begun(const struct session *self)
 
 bool job_is_running(const struct session *self)
 {
-    return job_has_begun(self) && self->attempt.stage != STAGE_SETTLING;
+    return job_has_begun(self) && self->attempt.stage != STAGE_FLUSHING;
 }
 
 bool job_shows_notices(const struct job *job)
 {
-    return job && job->kind == JOB_EXECUTE && !job->silent && !job->is_inquiry;
+    return job && job->kind == JOB_EXECUTE && !job->silent && !job->is_introspection;
 }
 
 const struct execution *job_current_rerun(const struct session *self)
@@ -45,7 +45,7 @@ void job_notify(struct session *self, struct buffer *text)
     words.size -= words.size && words.data[words.size - 1] == ' ';
     AUTO_FREE char *line = slice_copy(words);
     if (job_shows_notices(self->job) && !self->job->quiet)
-        outlet_notify(&self->outlet, self->job->id, line);
+        sink_notify(&self->sink, self->job->id, line);
 }
 
 void job_advance_soon(struct session *self)
@@ -109,33 +109,34 @@ void job_send(struct session *self, const struct job *job)
     AUTO_BUFFER struct buffer arguments = {0};
     struct event event = draft_event(self);
     bool is_rerun = job == self->job && event.kind == EVENT_RERUN;
-    struct terms terms = {
+    struct request_options options = {
         .counter = self->counter,
         .serial = self->history->count,
         .from_line = is_rerun ? 0 : self->attempt.line,
-        .save = self->archive->saved && !self->recovery.is_first && self->shield == SHIELD_DOWN
-                    ? self->policy->save
-                    : 0,
-        .shielded = self->shield == SHIELD_UP,
-        .saves_first = self->archive->is_shared,
+        .save =
+            self->journal->saved && !self->recovery.is_first && self->overlay == REPLAY_OVERLAY_DOWN
+                ? self->policy->save
+                : 0,
+        .overlaid = self->overlay == REPLAY_OVERLAY_UP,
+        .saves_first = self->journal->is_shared,
         .allow_stdin = job->allow_stdin,
         .offers = self->history->has_offers,
         .heal = self->policy->heal == HEAL_AUTO && self->history->has_promises &&
                 !self->attempt.healed && !is_rerun && job_shows_notices(job),
         .prints = !self->attempt.printed && !is_rerun && job_shows_notices(job),
-        .inquiry = job->is_inquiry && !is_rerun,
+        .introspects = job->is_introspection && !is_rerun,
         .waits = job == self->job,
         .forks = checkpoints_can_fork(&self->checkpoints) && job == self->job,
     };
-    order_append(&order, is_rerun ? "rerun" : job->type, job->kind == JOB_EXECUTE ? &event : NULL,
-                 &terms);
+    worker_request_append(&order, is_rerun ? "rerun" : job->type,
+                          job->kind == JOB_EXECUTE ? &event : NULL, &options);
     if (is_rerun) {
         buffer_append(&arguments, job->message);
         frame_append_part(&arguments, event.code);
         append_kept(self, &arguments);
     }
-    interpreter_request(self->interpreter, job->id, buffer_slice(&order),
-                        is_rerun ? buffer_slice(&arguments) : job->message);
+    process_request(self->process, job->id, buffer_slice(&order),
+                    is_rerun ? buffer_slice(&arguments) : job->message);
 }
 
 void job_run(struct session *self)
@@ -147,18 +148,18 @@ void job_run(struct session *self)
     buffer_clear(&self->attempt.answers);
     buffer_clear(&self->attempt.file_name);
     if (self->job->kind != JOB_LOOKUP)
-        outlet_begin_cell(&self->outlet);
-    supervisor_begin(&self->supervisor, limit);
-    supervisor_pause(&self->supervisor);
+        sink_begin_cell(&self->sink);
+    timeout_begin(&self->timeout, limit);
+    timeout_pause(&self->timeout);
     self->attempt.refreshing = true;
-    self->shield = job_is_healing(self) ? SHIELD_UP : SHIELD_DOWN;
+    self->overlay = job_is_healing(self) ? REPLAY_OVERLAY_UP : REPLAY_OVERLAY_DOWN;
     bool is_upload = !strcmp(self->job->type, "redoubt_file_request");
-    interpreter_take_step(
-        self->interpreter, self->shield ? STEP_RAISE_SHIELD : STEP_REFRESH,
+    process_take_step(
+        self->process, self->overlay ? STEP_RAISE_OVERLAY : STEP_REFRESH,
         &(struct step_options){.mark = is_upload ? STEP_NO_UNDO : ++self->files.mark});
     job_send(self, self->job);
     if (self->attempt.interrupted)
-        supervisor_interrupt(&self->supervisor);
+        timeout_interrupt(&self->timeout);
 }
 
 void job_on_refreshed(struct session *self)
@@ -166,8 +167,8 @@ void job_on_refreshed(struct session *self)
     if (!job_is_running(self) || !self->attempt.refreshing)
         return;
     self->attempt.refreshing = false;
-    supervisor_resume(&self->supervisor);
-    interpreter_let_run(self->interpreter);
+    timeout_resume(&self->timeout);
+    process_let_run(self->process);
 }
 
 /* Ending */
@@ -175,7 +176,7 @@ void job_on_refreshed(struct session *self)
 static void close_prompt(struct session *self)
 {
     if (self->attempt.prompt != PROMPT_NONE)
-        interpreter_answer(self->interpreter, SLICE("null"));
+        process_answer(self->process, SLICE("null"));
     self->attempt.prompt = PROMPT_NONE;
 }
 
@@ -208,7 +209,7 @@ static void tell_of_stale(struct session *self, const struct strlist *before)
     if (!added.count)
         return;
     buffer_printf(&text, "Made from an old result of a cell, and so stale: ");
-    account_append_names(&added, &text);
+    summary_append_names(&added, &text);
     buffer_printf(&text, ". `%%redoubt refresh` re-runs their cells.");
     job_notify(self, &text);
 }
@@ -235,17 +236,17 @@ static void record(struct session *self, const struct completion *completion)
          !has_writes(completion->effects)))
         return;
     event.flags |= (completion->failed ? EVENT_FAILED : 0) |
-                   (self->supervisor.pressure != PRESSURE_NONE ? EVENT_INTERRUPTED : 0);
+                   (self->timeout.pressure != PRESSURE_NONE ? EVENT_INTERRUPTED : 0);
     event.undisturbed = completion->undisturbed;
-    event.duration = self->supervisor.elapsed;
+    event.duration = self->timeout.elapsed;
     event.answers = buffer_slice(&self->attempt.answers);
     event.effects = completion->effects;
     if (is_cell && event.cell.size)
         staleness_list_names(self->history, &stale);
-    archive_record(self->archive, &event);
+    journal_file_record(self->journal, &event);
     self->history->executions[self->history->count - 1].file_mark = self->files.mark;
     if (undo_is_change(self->history, &self->history->executions[self->history->count - 1]))
-        undoing_forget_redo(self);
+        undo_forget_redo(self);
     if (is_cell)
         self->attempt.recorded = self->history->count;
     if (is_cell && event.cell.size)
@@ -263,8 +264,8 @@ static void suggest(struct session *self)
         indexes_add(&self->recovery.wanted, lacked);
         self->recovery.owed = true;
     } else if (lacked && self->policy->heal != HEAL_OFF &&
-               key->promiser != self->attempt.recorded) {
-        account_suggestion(self->history, lacked, &text);
+               key->failed_writer != self->attempt.recorded) {
+        summary_suggestion(self->history, lacked, &text);
     }
     job_notify(self, &text);
 }
@@ -275,8 +276,8 @@ static void end_rerun(struct session *self, const struct completion *completion,
     AUTO_BUFFER struct buffer text = {0};
     if (stands && attempt->is_healing &&
         healing_overreached(self->history, attempt->reruns.items[attempt->rerun])) {
-        needs_stop_healing(self);
-        undoing_take_back_newest(self);
+        prerequisites_stop_healing(self);
+        undo_take_back_newest(self);
     } else if (completion->failed) {
         struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
         buffer_printf(&text, "Execution %u failed this time with ",
@@ -285,11 +286,11 @@ static void end_rerun(struct session *self, const struct completion *completion,
         buffer_printf(&text, ", so no further cell is re-run.");
         job_notify(self, &text);
         if (attempt->is_healing)
-            self->findings.healed.count = LESSER(self->findings.healed.count, attempt->rerun);
+            self->report.healed.count = LESSER(self->report.healed.count, attempt->rerun);
     }
     attempt->rerun = completion->failed ? attempt->reruns.count : attempt->rerun + 1;
     attempt->stage =
-        self->supervisor.pressure == PRESSURE_INTERRUPTED ? STAGE_CANCELLED : STAGE_WAITING;
+        self->timeout.pressure == PRESSURE_INTERRUPTED ? STAGE_CANCELLED : STAGE_WAITING;
     job_advance_soon(self);
 }
 
@@ -310,9 +311,9 @@ static bool take_command(struct session *self, struct slice effects)
 
 static void postpone(struct session *self, struct slice needs)
 {
-    bool interrupted = self->supervisor.pressure == PRESSURE_INTERRUPTED;
+    bool interrupted = self->timeout.pressure == PRESSURE_INTERRUPTED;
     self->attempt.stage = STAGE_WAITING;
-    if (!self->attempt.is_commanded && !needs_take(self, needs)) {
+    if (!self->attempt.is_commanded && !prerequisites_take(self, needs)) {
         job_fail(
             self, "InterpreterCrashed",
             "Python keeps asking for variables that it has been given, so this cell did not run.");
@@ -330,7 +331,7 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
         job_end_beside(self, result);
         return;
     }
-    supervisor_end(&self->supervisor);
+    timeout_end(&self->timeout);
     close_prompt(self);
     uint32_t index = self->history->count;
     if (!completion->needs || take_command(self, completion->effects))
@@ -347,46 +348,46 @@ void job_on_done(struct session *self, uint32_t id, const struct completion *com
     bool rolls_back =
         recorded && completion->failed && self->policy->rollback && history_is_numbered(recorded);
     if (rolls_back)
-        undoing_roll_back(self);
+        undo_roll_back(self);
     if (job_current_rerun(self)) {
         end_rerun(self, completion, recorded && self->undo == UNDO_NONE);
         return;
     }
-    self->attempt.stage = STAGE_SETTLING;
+    self->attempt.stage = STAGE_FLUSHING;
     self->attempt.result = result;
     buffer_append(&self->attempt.reply, completion->reply);
     struct slice error =
         completion->failed ? jsontext_member(completion->reply, "evalue") : SLICE("");
     denied_paths_find_in_text(&self->attempt.denials, error);
     denied_paths_find_in_effects(&self->attempt.denials, completion->effects, error);
-    interpreter_take_step(
-        self->interpreter, STEP_SETTLE,
+    process_take_step(
+        self->process, STEP_FLUSH,
         &(struct step_options){0, rolls_back ? self->files.mark : 0, self->attempt.denials});
 }
 
 /* A slow cell can take the forks' time unnoticed, which the quick one after it cannot. */
-void job_on_settled(struct session *self)
+void job_on_flushed(struct session *self)
 {
-    usec_t elapsed = self->supervisor.elapsed;
-    if (elapsed >= ORDER_SLOW && self->phase == SESSION_OPEN && self->undo == UNDO_NONE &&
+    usec_t elapsed = self->timeout.elapsed;
+    if (elapsed >= REQUEST_SLOW && self->phase == SESSION_OPEN && self->undo == UNDO_NONE &&
         !self->recovery.owed && !self->job_beside &&
         checkpoints_fork(&self->checkpoints, URGENCY_NOW))
         loop_start_timer(self->loop, &self->forking, elapsed / FORKING_SHARE);
     else
-        job_end_settled(self);
+        job_end_flushed(self);
 }
 
-void job_end_settled(void *session)
+void job_end_flushed(void *session)
 {
     struct session *self = session;
     loop_stop_timer(self->loop, &self->forking);
-    AUTO_FAULT struct fault fault = {0};
+    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
     AUTO_BUFFER struct buffer reply = self->attempt.reply;
     struct job_result result = self->attempt.result;
     self->attempt.reply = (struct buffer){0};
     result.reply = buffer_slice(&reply);
-    if (self->supervisor.pressure == PRESSURE_TIMED_OUT) {
-        fault_of_timeout(&fault, &self->supervisor, self->undo == UNDO_OWED);
+    if (self->timeout.pressure == PRESSURE_TIMED_OUT) {
+        kernel_error_of_timeout(&fault, &self->timeout, self->undo == UNDO_OWED);
         result.fault = &fault;
     }
     job_end(self, result);
@@ -396,25 +397,23 @@ static json_t *take_metadata(struct session *self, const struct job_result *resu
 {
     const struct job *job = self->job;
     bool told = job_has_begun(self) && job->kind == JOB_EXECUTE;
-    AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
+    AUTO_STATUS_REPORT struct status_report status = sandbox_take_status(self->sandbox);
     unsigned in_fault = result->fault ? result->fault->limit : 0;
     if (result->failed)
-        notice_add_causes(&outcome, self->policy,
+        notice_add_causes(&status, self->policy,
                           notice_find_clues(jsontext_member(result->reply, "evalue")));
-    outcome.hits &= ~in_fault;
-    outlet_conclude(&self->outlet, job_shows_notices(job) && job->store_history ? job->id : 0,
-                    &outcome);
-    outcome.hits = in_fault ? in_fault : outcome.hits;
+    status.hits &= ~in_fault;
+    sink_conclude(&self->sink, job_shows_notices(job) && job->store_history ? job->id : 0, &status);
+    status.hits = in_fault ? in_fault : status.hits;
     uint32_t recorded = self->attempt.recorded;
-    json_t *metadata = account_metadata(
-        &(struct tidings){self->history, recorded ? &self->history->executions[recorded - 1] : NULL,
-                          told ? &self->findings : NULL, &outcome,
-                          job_has_begun(self) ? self->supervisor.elapsed : 0});
+    json_t *metadata = summary_metadata(&(struct reply_metadata){
+        self->history, recorded ? &self->history->executions[recorded - 1] : NULL,
+        told ? &self->report : NULL, &status, job_has_begun(self) ? self->timeout.elapsed : 0});
     /* Doubts are repeated until a cell that the user sees has shown them. */
-    if (told && job_shows_notices(job) && self->supervisor.started &&
-        (job->store_history || !findings_have_doubts(&self->findings)))
-        findings_free(&self->findings);
-    indexes_free(&self->findings.healed);
+    if (told && job_shows_notices(job) && self->timeout.started &&
+        (job->store_history || !restore_report_have_doubts(&self->report)))
+        restore_report_free(&self->report);
+    indexes_free(&self->report.healed);
     return metadata;
 }
 
@@ -451,12 +450,12 @@ static void record_unfinished(struct session *self)
     if (self->phase != SESSION_OPEN)
         return;
     self->attempt.recorded = self->history->count + 1;
-    archive_record(self->archive, &(struct event){.kind = EVENT_FATAL,
-                                                  .flags = EVENT_IN_HISTORY,
-                                                  .count = self->attempt.count,
-                                                  .next_count = self->counter,
-                                                  .code = job->code,
-                                                  .cell = cell_of(job)});
+    journal_file_record(self->journal, &(struct event){.kind = EVENT_FATAL,
+                                                       .flags = EVENT_IN_HISTORY,
+                                                       .count = self->attempt.count,
+                                                       .next_count = self->counter,
+                                                       .code = job->code,
+                                                       .cell = cell_of(job)});
 }
 
 static void note_files(struct session *self, bool have_changed)
@@ -466,13 +465,13 @@ static void note_files(struct session *self, bool have_changed)
         execution->file_mark = self->files.mark;
     execution->changed_files = have_changed && job_has_begun(self);
     if (execution->changed_files && !execution->undone && undo_is_change(self->history, execution))
-        undoing_forget_redo(self);
+        undo_forget_redo(self);
 }
 
 void job_end(struct session *self, struct job_result result)
 {
     struct job *job = self->job;
-    bool changed_files = sandbox_outcome(self->sandbox)->changed_files;
+    bool changed_files = sandbox_status(self->sandbox)->changed_files;
     json_auto_t *metadata = take_metadata(self, &result);
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
@@ -480,16 +479,16 @@ void job_end(struct session *self, struct job_result result)
     if (self->attempt.recorded)
         note_files(self, changed_files);
     if (result.failed && self->attempt.recorded)
-        mishap_note(&self->mishap, self->history, self->attempt.recorded - 1, result.fault,
-                    result.reply);
+        last_error_note(&self->last_error, self->history, self->attempt.recorded - 1, result.fault,
+                        result.reply);
     close_prompt(self);
     job_free_attempt(&self->attempt);
     self->job = self->job_beside;
     self->job_beside = NULL;
     if (self->job) {
         self->attempt.stage = STAGE_RUNNING;
-        supervisor_begin(&self->supervisor, self->policy->limits[LIMIT_TIMEOUT]);
-        supervisor_note_start(&self->supervisor);
+        timeout_begin(&self->timeout, self->policy->limits[LIMIT_TIMEOUT]);
+        timeout_note_start(&self->timeout);
     }
     job_advance_soon(self);
     deliver(self, job, result);
@@ -505,7 +504,7 @@ void job_end_beside(struct session *self, struct job_result result)
 
 void job_fail(struct session *self, const char *name, const char *text)
 {
-    AUTO_FAULT struct fault fault = {0};
-    fault_set(&fault, name, text);
+    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
+    kernel_error_set(&fault, name, text);
     job_end(self, (struct job_result){.fault = &fault});
 }

@@ -11,7 +11,7 @@
 
 #define MAX_LINES 200
 
-struct inquiry {
+struct magics {
     struct session *session;
     const struct history *history;
     struct slice words; /* after the first */
@@ -33,7 +33,7 @@ static bool is_alive(const struct key *key)
     return key->current && !key->waiting;
 }
 
-static void append_names_that(const struct inquiry *self, const char *label,
+static void append_names_that(const struct magics *self, const char *label,
                               bool (*test)(const struct key *))
 {
     AUTO_STRLIST struct strlist names = {0};
@@ -41,11 +41,11 @@ static void append_names_that(const struct inquiry *self, const char *label,
         if (self->history->keys[i].kind == KEY_NAME && test(&self->history->keys[i]))
             strlist_add(&names, self->history->keys[i].name);
     buffer_printf(self->out, "%s: %s", label, names.count ? "" : "none");
-    account_append_names(&names, self->out);
+    summary_append_names(&names, self->out);
     buffer_printf(self->out, "\n");
 }
 
-static void stale(const struct inquiry *self)
+static void stale(const struct magics *self)
 {
     AUTO_STRLIST struct strlist names = {0};
     AUTO_INDEXES struct indexes cells = {0};
@@ -53,50 +53,51 @@ static void stale(const struct inquiry *self)
     staleness_list_names(self->history, &names);
     refresh_plan(self->history, &cells, &blocked);
     buffer_printf(self->out, "Stale: %s", names.count ? "" : "none");
-    account_append_names(&names, self->out);
+    summary_append_names(&names, self->out);
     if (cells.count) {
         buffer_printf(self->out, ". `%%redoubt refresh` re-runs ");
-        account_append_counts(self->history, &cells, self->out);
+        summary_append_counts(self->history, &cells, self->out);
     }
     if (blocked.count) {
         buffer_printf(self->out, ". Out of date until you run the cells in order: ");
-        account_append_counts(self->history, &blocked, self->out);
+        summary_append_counts(self->history, &blocked, self->out);
     } else if (names.count && !cells.count) {
         buffer_printf(self->out, ". Their cells have been deleted, or no longer bind them");
     }
     buffer_printf(self->out, "\n");
 }
 
-static void status(const struct inquiry *self)
+static void status(const struct magics *self)
 {
-    const struct archive *archive = self->session->archive;
+    const struct journal_file *journal = self->session->journal;
     buffer_printf(self->out, "Executions: %u\n", self->history->next_count - 1);
     append_names_that(self, "Names", is_alive);
     append_names_that(self, "Waiting to be restored", is_waiting);
     append_names_that(self, "Lost", is_lost);
     if (self->history->has_offers)
-        append_names_that(self, "From before the restart, for `%redoubt restore`", offers_include);
+        append_names_that(self, "From before the restart, for `%redoubt restore`",
+                          previous_session_offers);
     stale(self);
     buffer_printf(self->out, "Checkpoints: ");
     checkpoints_describe(&self->session->checkpoints, self->out);
     buffer_printf(self->out, "\nJournal: %s\n",
-                  archive->behind ? "cannot be written" : units_size((uint64_t)archive->size).text);
+                  journal->behind ? "cannot be written" : units_size((uint64_t)journal->size).text);
 }
 
-static void append_keys(const struct inquiry *self, const char *label, struct indexes *keys)
+static void append_keys(const struct magics *self, const char *label, struct indexes *keys)
 {
     AUTO_STRLIST struct strlist names = {0};
     indexes_sort(keys);
     history_list_names(self->history, keys, &names);
     buffer_printf(self->out, "%s", names.count ? label : "");
-    account_append_names(&names, self->out);
+    summary_append_names(&names, self->out);
 }
 
-static void append_line(const struct inquiry *self, uint32_t index)
+static void append_line(const struct magics *self, uint32_t index)
 {
     const struct history *history = self->history;
     const struct execution *execution = &history->executions[index];
-    const char *state = picture_status(history, index);
+    const char *state = graph_svg_status(history, index);
     AUTO_INDEXES struct indexes reads = {0};
     AUTO_INDEXES struct indexes writes = {0};
     FOR_RANGE (i, execution->inputs)
@@ -107,7 +108,7 @@ static void append_line(const struct inquiry *self, uint32_t index)
         buffer_printf(self->out, "a widget's callback");
     } else {
         buffer_printf(self->out, "[%u] ", execution->event.count);
-        picture_append_title(execution, self->out);
+        graph_svg_append_title(execution, self->out);
     }
     buffer_printf(self->out, "  (%s%s%s%s%s", state, *state ? "; " : "",
                   execution->event.kind == EVENT_RERUN ? "re-run; " : "",
@@ -119,7 +120,7 @@ static void append_line(const struct inquiry *self, uint32_t index)
                   execution->members.end > execution->members.first ? "; saved" : "");
 }
 
-static void append_lines(const struct inquiry *self, const struct indexes *executions)
+static void append_lines(const struct magics *self, const struct indexes *executions)
 {
     size_t first = executions->count - LESSER(executions->count, MAX_LINES);
     if (first)
@@ -129,7 +130,7 @@ static void append_lines(const struct inquiry *self, const struct indexes *execu
             append_line(self, executions->items[i]);
 }
 
-static void history(const struct inquiry *self)
+static void history(const struct magics *self)
 {
     AUTO_INDEXES struct indexes executions = {0};
     for (uint32_t i = self->history->epoch; i < self->history->count; i++) {
@@ -140,12 +141,12 @@ static void history(const struct inquiry *self)
     append_lines(self, &executions);
 }
 
-static void offer(const struct inquiry *self)
+static void offer(const struct magics *self)
 {
     const struct history *all = self->history;
     const struct key *key = &all->keys[history_find_key(all, self->words)];
     uint32_t version = key->offered;
-    if (!offers_include(key))
+    if (!previous_session_offers(key))
         return;
     while (all->versions[version].tag != EFFECT_BOUND && all->versions[version].previous)
         version = all->versions[version].previous;
@@ -155,7 +156,7 @@ static void offer(const struct inquiry *self)
     buffer_printf(self->out, " before the restart. `%%redoubt restore` brings it back.\n");
 }
 
-static void why(const struct inquiry *self)
+static void why(const struct magics *self)
 {
     uint32_t number = history_find_key(self->history, self->words);
     const struct key *key = &self->history->keys[number];
@@ -172,7 +173,7 @@ static void why(const struct inquiry *self)
     buffer_append_masked(self->out, self->words);
     if (!key->current) {
         buffer_printf(self->out, " does not exist. ");
-        account_suggestion(self->history, number, self->out);
+        summary_suggestion(self->history, number, self->out);
         buffer_printf(self->out, "\n");
         offer(self);
         return;
@@ -183,12 +184,12 @@ static void why(const struct inquiry *self)
     append_lines(self, &executions);
 }
 
-static void graph(const struct inquiry *self)
+static void graph(const struct magics *self)
 {
-    picture_draw(self->history, self->out);
+    graph_svg_draw(self->history, self->out);
 }
 
-static void append_restored(const struct inquiry *self, struct slice names)
+static void append_restored(const struct magics *self, struct slice names)
 {
     if (!names.size)
         append_names_that(self, "Names", is_alive);
@@ -205,7 +206,7 @@ static void append_restored(const struct inquiry *self, struct slice names)
 }
 
 /* Of the command that the cell has stopped for. */
-static void outcome(const struct inquiry *self)
+static void command_result(const struct magics *self)
 {
     const struct attempt *attempt = &self->session->attempt;
     struct slice rest = buffer_slice(&attempt->command);
@@ -219,9 +220,9 @@ static void outcome(const struct inquiry *self)
         buffer_append(self->out, buffer_slice(&attempt->undone));
 }
 
-static void context(const struct inquiry *self)
+static void context(const struct magics *self)
 {
-    struct context_wish wish = {CONTEXT_DEFAULT_BUDGET, SLICE("")};
+    struct context_options options = {CONTEXT_DEFAULT_BUDGET, SLICE("")};
     bool as_json = false;
     struct error error;
     int result = 0;
@@ -229,33 +230,34 @@ static void context(const struct inquiry *self)
         if (slice_equals(word, "--json"))
             as_json = true;
         else if (slice_equals(word, "--budget") && slice_take_until(&rest, ' ', &value))
-            wish.budget = jsontext_count(value, 0);
-        else if (!slice_equals(word, "--cell") || !slice_take_until(&rest, ' ', &wish.cell))
+            options.budget = jsontext_count(value, 0);
+        else if (!slice_equals(word, "--cell") || !slice_take_until(&rest, ' ', &options.cell))
             result =
                 error_set(&error, "`%%redoubt context` takes --json, --budget CHARS and --cell ID");
     }
-    if (result < 0 || context_check_wish(&wish, &error) < 0) {
+    if (result < 0 || context_check_options(&options, &error) < 0) {
         buffer_printf(self->out, "!%s", error.text);
         return;
     }
     AUTO_BUFFER struct buffer other = {0};
-    glimpse_append_context(self->session, &wish, false, as_json ? &other : self->out,
-                           as_json ? self->out : &other);
+    variables_append_context(self->session, &options, false, as_json ? &other : self->out,
+                             as_json ? self->out : &other);
     buffer_printf(self->out, "%s", as_json ? "\n" : "");
 }
 
-void inquiry_answer(struct session *session, struct slice question, struct buffer *out)
+void magics_answer(struct session *session, struct slice question, struct buffer *out)
 {
     static const struct {
         const char *verb;
-        void (*answer)(const struct inquiry *self);
-    } verbs[] = {{"status", status}, {"history", history}, {"why", why},         {"graph", graph},
-                 {"stale", stale},   {"outcome", outcome}, {"context", context}, {"offer", offer}};
+        void (*answer)(const struct magics *self);
+    } verbs[] = {{"status", status},   {"history", history}, {"why", why},
+                 {"graph", graph},     {"stale", stale},     {"outcome", command_result},
+                 {"context", context}, {"offer", offer}};
     struct slice verb = {0};
     slice_take_until(&question, ' ', &verb);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (slice_equals(verb, verbs[i].verb)) {
-            verbs[i].answer(&(struct inquiry){session, session->history, question, out});
+            verbs[i].answer(&(struct magics){session, session->history, question, out});
             return;
         }
     }

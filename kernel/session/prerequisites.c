@@ -9,7 +9,7 @@
 
 #define MAX_DELETED_SIZE (1 * MIB)
 
-void needs_note_deleted_cells(struct session *self)
+void prerequisites_note_deleted_cells(struct session *self)
 {
     json_auto_t *ids = jsontree_load(self->job->deleted_cells, MAX_DELETED_SIZE, 0);
     AUTO_BUFFER struct buffer effects = {0};
@@ -19,7 +19,7 @@ void needs_note_deleted_cells(struct session *self)
                           (struct effect){EFFECT_CELL_DELETED, 0,
                                           slice_of(json_string_value(json_array_get(ids, i))),
                                           SLICE("")});
-    notes_record(self->archive, &effects);
+    kernel_events_record(self->journal, &effects);
 }
 
 /* Takes over `executions`. */
@@ -31,7 +31,7 @@ static void add_reruns(struct session *self, struct indexes executions, const ch
     self->attempt.rerun = 0;
     if (executions.count) {
         buffer_printf(&text, "Re-running ");
-        account_append_counts(self->history, &executions, &text);
+        summary_append_counts(self->history, &executions, &text);
         buffer_printf(&text, "%s", purpose);
         job_notify(self, &text);
     }
@@ -76,12 +76,12 @@ static void accept_library(struct session *self, struct slice name)
     bool is_made = self->history->keys[number].lost && self->history->keys[number].is_half_made;
     if (self->history->keys[number].lost)
         add_retry(self, number, true, &effects);
-    notes_record(self->archive, &effects);
+    kernel_events_record(self->journal, &effects);
     indexes_add(&self->recovery.wanted, number);
     indexes_add(&self->recovery.accepted, number);
     if (is_made) {
         self->history->keys[number].waiting = false;
-        strlist_add(&self->findings.unverified, text);
+        strlist_add(&self->report.unverified, text);
     }
 }
 
@@ -89,13 +89,13 @@ static void restore(struct session *self, struct slice names)
 {
     AUTO_BUFFER struct buffer effects = {0};
     bool accepts = slice_skip(&names, "--rerun ");
-    offers_take_up(self->history, names, &effects, &self->recovery.wanted);
+    previous_session_take_up(self->history, names, &effects, &self->recovery.wanted);
     for (struct slice name; slice_take_until(&names, ' ', &name) && name.size;) {
         retry(self, name, accepts, &effects);
         if (accepts)
             accept_library(self, name);
     }
-    notes_record(self->archive, &effects);
+    kernel_events_record(self->journal, &effects);
     self->recovery.owed = true;
 }
 
@@ -107,7 +107,7 @@ static void refresh(struct session *self)
     refresh_plan(self->history, &cells, &blocked);
     if (blocked.count) {
         buffer_printf(&text, "Not re-running ");
-        account_append_counts(self->history, &blocked, &text);
+        summary_append_counts(self->history, &blocked, &text);
         buffer_printf(&text, ": a name, a file, a setting or a seeded generator is no longer as it "
                              "was at that point. Run the cells in order instead.");
         job_notify(self, &text);
@@ -116,7 +116,7 @@ static void refresh(struct session *self)
     add_reruns(self, cells, " to bring stale names up to date.");
 }
 
-bool needs_obey(struct session *self)
+bool prerequisites_obey(struct session *self)
 {
     struct slice rest = buffer_slice(&self->attempt.command);
     struct slice verb = {0};
@@ -129,21 +129,21 @@ bool needs_obey(struct session *self)
     if (slice_equals(verb, "restore"))
         restore(self, rest);
     else if (slice_equals(verb, "undo"))
-        undoing_obey(self, rest);
+        undo_obey(self, rest);
     else if (slice_equals(verb, "redo"))
-        undoing_redo(self);
+        undo_redo(self);
     else if (slice_equals(verb, "refresh"))
         refresh(self);
     return true;
 }
 
-void needs_stop_healing(struct session *self)
+void prerequisites_stop_healing(struct session *self)
 {
     struct attempt *attempt = &self->attempt;
     AUTO_BUFFER struct buffer text = {0};
     uint32_t index = attempt->reruns.items[attempt->rerun];
     self->history->executions[index].unhealable = true;
-    self->findings.healed.count = LESSER(self->findings.healed.count, attempt->rerun);
+    self->report.healed.count = LESSER(self->report.healed.count, attempt->rerun);
     attempt->rerun = attempt->reruns.count;
     buffer_printf(&text,
                   "Execution %u cannot be re-run without side effects, so it stays as it was.",
@@ -157,21 +157,22 @@ static void heal(struct session *self, struct slice effects)
     struct indexes executions = {0};
     for (struct effect effect; effect_take(&effects, &effect);) {
         uint32_t key = history_find_key(history, effect.key);
-        uint32_t promiser = history->keys[key].promiser;
-        struct slice cell = promiser ? history->executions[promiser - 1].event.cell : SLICE("");
+        uint32_t failed_writer = history->keys[key].failed_writer;
+        struct slice cell =
+            failed_writer ? history->executions[failed_writer - 1].event.cell : SLICE("");
         /* This very cell has a newer source than any that has run. */
         bool is_own = cell.size && slice_is_same(cell, self->job->cell);
         if (effect.tag == EFFECT_LACKED && !is_own)
             healing_plan(history, key, &executions);
     }
     for (size_t i = 0; i < executions.count; i++)
-        indexes_add(&self->findings.healed, executions.items[i]);
+        indexes_add(&self->report.healed, executions.items[i]);
     self->attempt.is_healing = true;
     add_reruns(self, executions,
                " first: this cell needs a name that an earlier NameError left unbound.");
 }
 
-bool needs_take(struct session *self, struct slice effects)
+bool prerequisites_take(struct session *self, struct slice effects)
 {
     struct attempt *attempt = &self->attempt;
     bool lacks = false;
@@ -183,7 +184,7 @@ bool needs_take(struct session *self, struct slice effects)
         } else if (effect.tag == EFFECT_FLAG && slice_equals(effect.key, "prints")) {
             attempt->printed = true;
         } else if (effect.tag == EFFECT_FLAG && job_is_healing(self)) {
-            needs_stop_healing(self);
+            prerequisites_stop_healing(self);
         }
         lacks |= effect.tag == EFFECT_LACKED;
     }

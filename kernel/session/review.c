@@ -17,7 +17,7 @@ static void finish(struct session *self, const char *cause)
     AUTO_FREE char *text = alloc_format("%s%s", *cause ? "!" : "", cause);
     AUTO_BUFFER struct buffer answer = {0};
     jsontext_append_string(&answer, slice_of(text));
-    interpreter_answer(self->interpreter, buffer_slice(&answer));
+    process_answer(self->process, buffer_slice(&answer));
     strlist_free(&self->attempt.review.options.words);
     self->attempt.review = (struct review){0};
 }
@@ -54,7 +54,7 @@ void review_begin(struct session *self, struct slice words)
 {
     struct review *review = &self->attempt.review;
     if (!job_is_running(self) || job_current_rerun(self) || review->stage != REVIEW_NONE) {
-        interpreter_answer(self->interpreter, SLICE("null"));
+        process_answer(self->process, SLICE("null"));
         return;
     }
     for (struct slice word; slice_take_line(&words, &word);)
@@ -71,7 +71,7 @@ void review_begin(struct session *self, struct slice words)
     strlist_add_all(&listing, (const char *const *)review->options.words.items + 1,
                     review->options.words.count - 1);
     review->stage = needs_consent(review) ? REVIEW_LISTING : REVIEW_ACTING;
-    interpreter_take_step(self->interpreter, STEP_REVIEW, &(struct step_options){.words = listing});
+    process_take_step(self->process, STEP_REVIEW, &(struct step_options){.words = listing});
 }
 
 static void ask(struct session *self, const struct review_answer *answer)
@@ -94,7 +94,7 @@ static void ask(struct session *self, const struct review_answer *answer)
     review->stage = REVIEW_ASKING;
     review->options.subject = answer->token;
     self->attempt.prompt = PROMPT_REVIEW;
-    supervisor_pause(&self->supervisor);
+    timeout_pause(&self->timeout);
     self->events->prompt(self->context, slice_of(encoded));
 }
 
@@ -113,9 +113,9 @@ void review_on_step_taken(struct session *self)
     for (size_t i = 0; i < answer->failures.count; i++)
         buffer_printf(&failures, "%s\n", answer->failures.items[i]);
     if (answer->handled && review->stage == REVIEW_ACTING)
-        outlet_text(&self->outlet, self->job->id, false, slice_of(answer->text.items[0]));
+        sink_text(&self->sink, self->job->id, false, slice_of(answer->text.items[0]));
     else if (!answer->failures.count)
-        outlet_text(&self->outlet, self->job->id, false, SLICE("No changes are held.\n"));
+        sink_text(&self->sink, self->job->id, false, SLICE("No changes are held.\n"));
     finish(self, buffer_string(&failures));
 }
 
@@ -126,10 +126,10 @@ void review_on_answer(struct session *self, struct slice value)
     text += strspn(text, " ");
     AUTO_FREE char *word = slice_copy((struct slice){text, strcspn(text, " ")});
     if (strcasecmp(word, "y") != 0 && strcasecmp(word, "yes") != 0) {
-        outlet_text(&self->outlet, self->job->id, false, SLICE("The changes stay held.\n"));
+        sink_text(&self->sink, self->job->id, false, SLICE("The changes stay held.\n"));
         finish(self, "");
         return;
     }
     self->attempt.review.stage = REVIEW_ACTING;
-    interpreter_take_step(self->interpreter, STEP_REVIEW, &self->attempt.review.options);
+    process_take_step(self->process, STEP_REVIEW, &self->attempt.review.options);
 }

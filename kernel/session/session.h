@@ -31,17 +31,18 @@ struct job {
     struct slice cell;          /* its id, from between the quotes; or empty */
     struct slice deleted_cells; /* a JSON array of ids; or empty */
     bool silent, store_history, allow_stdin;
-    bool quiet;           /* its output is to have no notices of what is restored */
-    bool is_inquiry;      /* an editor's question, for which nothing else is restored or recorded */
+    bool quiet; /* its output is to have no notices of what is restored */
+    bool
+        is_introspection; /* an editor's question, for which nothing else is restored or recorded */
     bool hides_passwords; /* in all its output, which a program reads; else only in errors */
     usec_t timeout;       /* if it wants less than the policy's; else 0 */
 };
 
 struct job_result {
     bool failed;
-    bool exit;                 /* the code asked for the kernel to end */
-    struct slice reply;        /* the interpreter's; empty if it gave none */
-    const struct fault *fault; /* NULL, or what stands in place of that reply */
+    bool exit;                        /* the code asked for the kernel to end */
+    struct slice reply;               /* the interpreter's; empty if it gave none */
+    const struct kernel_error *fault; /* NULL, or what stands in place of that reply */
     json_t *metadata;
 };
 
@@ -57,18 +58,18 @@ struct session_events {
     void (*done)(void *context, struct job *job, const struct job_result *result);
     /* An interpreter has died, and its comms with it, but for the ids in a JSON array. */
     void (*comms_lost)(void *context, struct slice kept);
-    /* After session_glimpse. */
-    void (*glimpsed)(void *context);
+    /* After session_list_variables. */
+    void (*variables_listed)(void *context);
     /* The last event: after session_finish, or with the `failure` of the first start. */
     void (*finished)(void *context, const char *failure);
 };
 
 struct session;
 
-/* Takes over the sandbox, and starts it. The archive stays the caller's. */
-struct session *session_new(struct loop *loop, struct sandbox *sandbox, struct archive *archive,
-                            const struct policy *policy, const struct session_events *events,
-                            void *context);
+/* Takes over the sandbox, and starts it. The journal stays the caller's. */
+struct session *session_new(struct loop *loop, struct sandbox *sandbox,
+                            struct journal_file *journal, const struct policy *policy,
+                            const struct session_events *events, void *context);
 void session_free(struct session *session);
 
 /* The execution count that a JOB_EXECUTE gets if it is submitted next. */
@@ -76,10 +77,11 @@ uint32_t session_count_for(const struct session *session, const struct job *job)
 /* One job runs at a time. While a cell is suspended in an await, a JOB_OTHER may run beside it. */
 bool session_has_room_beside(const struct session *session);
 void session_submit(struct session *session, struct job *job);
-/* Has the interpreter show its values. Returns false if it cannot now; else `glimpsed` follows. */
-bool session_glimpse(struct session *session);
+/* Has the interpreter show its values. Returns false if it cannot now; else `variables_listed`
+ * follows. */
+bool session_list_variables(struct session *session);
 /* With the values of the last glimpse that still hold. */
-void session_append_context(const struct session *session, const struct context_wish *wish,
+void session_append_context(const struct session *session, const struct context_options *options,
                             struct buffer *text, struct buffer *json);
 /* The reply to a prompt, as a JSON string. */
 void session_answer(struct session *session, struct slice value);

@@ -33,7 +33,7 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
         buffer_printf(out, ", which %s%s changed ",
                       undo_find_latest(history) > index + 1 ? "with the later ones " : "",
                       sure ? "had" : "may have");
-    account_append_names(&names, out);
+    summary_append_names(&names, out);
     buffer_printf(out, ". What it did %s or on the network stays.%s",
                   file_undo_is_on(self->policy) ? "outside the project" : "to files",
                   sure ? "" : " `%redoubt undo N` goes back to before execution N.");
@@ -42,10 +42,10 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
 static void take_back(struct session *self, uint32_t index)
 {
     undo_list_keys(self->history, index, &self->recovery.retracted);
-    notes_mark(self->archive, EFFECT_UNDONE, index);
+    kernel_events_mark(self->journal, EFFECT_UNDONE, index);
     checkpoints_drop_from(&self->checkpoints, index + 1);
     self->undo = UNDO_OWED;
-    self->glimpse.since = 0;
+    self->variables.since = 0;
 }
 
 /* 1 + the latest cell with that count, or 0. */
@@ -59,7 +59,7 @@ static uint32_t find_count(const struct history *history, uint32_t count)
     return 0;
 }
 
-void undoing_obey(struct session *self, struct slice count)
+void undo_obey(struct session *self, struct slice count)
 {
     const struct history *history = self->history;
     uint64_t wanted = jsontext_count(count, 0);
@@ -90,7 +90,7 @@ static void record_again(struct session *self, uint32_t index, uint64_t file_mar
 {
     AUTO_BUFFER struct buffer effects = {0};
     struct event event = redo_make_event(self->history, index, &effects);
-    archive_record(self->archive, &event);
+    journal_file_record(self->journal, &event);
     struct execution *all = self->history->executions;
     all[self->history->count - 1].file_mark = file_mark;
     all[self->history->count - 1].changed_files = all[index].changed_files;
@@ -106,7 +106,7 @@ static void await_results(struct history *history, uint32_t first, uint32_t end)
     }
 }
 
-void undoing_redo(struct session *self)
+void undo_redo(struct session *self)
 {
     struct history *history = self->history;
     if (!self->redo.count) {
@@ -114,17 +114,17 @@ void undoing_redo(struct session *self)
         return;
     }
     const struct redo *redo = &self->redo.items[self->redo.count - 1];
-    const struct copy *copy = checkpoints_find_aside(&self->checkpoints, redo->checkpoint);
+    const struct fork *fork = checkpoints_find_aside(&self->checkpoints, redo->checkpoint);
     uint32_t first = history->count;
     uint32_t since = first;
     for (size_t i = 0; i < redo->undone.count; i++) {
         uint32_t index = redo->undone.items[i];
         record_again(self, index, file_undo_make_again(&self->files, &history->executions[index]));
-        since += copy && redo->undone.items[i] < copy->since;
+        since += fork && redo->undone.items[i] < fork->since;
     }
-    if (copy) {
+    if (fork) {
         await_results(history, redo->note, first);
-        checkpoints_bring_back(&self->checkpoints, copy, since);
+        checkpoints_bring_back(&self->checkpoints, fork, since);
     }
     if (first < history->count)
         undo_list_keys(history, first, &self->recovery.retracted);
@@ -132,21 +132,21 @@ void undoing_redo(struct session *self)
                   "Redone. Your variables are as they were before the undo.\n");
     redo_pop(&self->redo);
     self->undo = UNDO_OWED;
-    self->glimpse.since = 0;
+    self->variables.since = 0;
 }
 
-void undoing_forget_redo(struct session *self)
+void undo_forget_redo(struct session *self)
 {
     redo_clear(&self->redo);
     checkpoints_drop_aside(&self->checkpoints);
 }
 
-void undoing_take_back_newest(struct session *self)
+void undo_take_back_newest(struct session *self)
 {
     take_back(self, self->history->count - 1);
 }
 
-void undoing_roll_back(struct session *self)
+void undo_roll_back(struct session *self)
 {
     uint32_t index = self->history->count - 1;
     AUTO_BUFFER struct buffer text = {0};
@@ -162,7 +162,7 @@ static void rewind_to(struct session *self, uint32_t index, bool has_files, stru
 {
     while (index < self->history->count && self->history->executions[index].undone)
         index++;
-    accesses_append_leftovers(self->history, index, has_files, reply);
+    io_log_append_leftovers(self->history, index, has_files, reply);
     if (index < self->history->count)
         take_back(self, index);
 }
@@ -195,7 +195,7 @@ static void move_files(struct session *self, uint32_t index)
     job_advance_soon(self);
 }
 
-void undoing_serve(struct session *self)
+void undo_serve(struct session *self)
 {
     uint32_t number = find_count(self->history, self->job->execution);
     AUTO_BUFFER struct buffer reply = {0};
@@ -203,15 +203,15 @@ void undoing_serve(struct session *self)
         job_fail(self, "BadRequest", "there has been no execution with that count.");
         return;
     }
-    undoing_forget_redo(self);
+    undo_forget_redo(self);
     if (!self->attempt.has_moved_files) {
         move_files(self, number - 1);
         return;
     }
     /* The reply tells of them, and no later cell. */
-    AUTO_OUTCOME struct outcome outcome = sandbox_take_outcome(self->sandbox);
+    AUTO_STATUS_REPORT struct status_report status = sandbox_take_status(self->sandbox);
     bool has_files =
-        !outcome.reversed[REVERSED_CHANGED].count && !outcome.reversed[REVERSED_GONE].count;
+        !status.reversed[REVERSED_CHANGED].count && !status.reversed[REVERSED_GONE].count;
     buffer_printf(&reply, "{\"status\":\"ok\",");
     if (self->job->kind == JOB_REWIND)
         rewind_to(self, number - 1, has_files, &reply);
@@ -226,7 +226,7 @@ void undoing_serve(struct session *self)
  * A library's own state cannot be set back in the interpreter that has it, and a replay there could
  * reach the real file of a handle that is still open.
  */
-static bool needs_new_interpreter(const struct session *self)
+static bool needs_new_process(const struct session *self)
 {
     const struct history *history = self->history;
     const struct indexes *keys = &self->recovery.retracted;
@@ -244,14 +244,14 @@ static bool needs_new_interpreter(const struct session *self)
     return needs;
 }
 
-void undoing_carry_out(struct session *self)
+void undo_carry_out(struct session *self)
 {
     bool has_checkpoint = checkpoints_find(&self->checkpoints);
     if (!has_checkpoint)
         undo_make_wait(self->history, &self->recovery.retracted);
-    if (has_checkpoint || needs_new_interpreter(self)) {
+    if (has_checkpoint || needs_new_process(self)) {
         self->undo = UNDO_SWAPPING;
-        interpreter_stop(self->interpreter);
+        process_stop(self->process);
         return;
     }
     /* Only what was changed comes back by the other ways. The rest stays alive. */

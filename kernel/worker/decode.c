@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <jansson.h>
 
-#define ALWAYS (REPORT_WHILE_STARTING | REPORT_WHILE_READY)
+#define ALWAYS (DECODE_WHILE_STARTING | DECODE_WHILE_READY)
 
 /* Not `status` or `execute_input`: only the kernel speaks for the kernel. */
 static const char *const PUBLISHABLE[] = {
@@ -13,15 +13,15 @@ static const char *const PUBLISHABLE[] = {
     "stream",       "comm_open",           "comm_msg",       "comm_close",
 };
 
-static int parse_object(struct slice payload, struct report *report)
+static int parse_object(struct slice payload, struct worker_message *message)
 {
-    (void)report;
+    (void)message;
     return jsontext_is_object(payload, JSONTEXT_STRICT) ? 0 : -EPROTO;
 }
 
-static int parse_publication(struct slice payload, struct report *report)
+static int parse_publication(struct slice payload, struct worker_message *message)
 {
-    struct publication *publication = &report->publication;
+    struct publication *publication = &message->publication;
     struct slice type;
     if (!frame_take_part(&payload, &type) || !frame_take_part(&payload, &publication->metadata) ||
         !frame_take_part(&payload, &publication->content) || frame_count_parts(payload) < 0)
@@ -30,19 +30,19 @@ static int parse_publication(struct slice payload, struct report *report)
     for (size_t i = 0; i < COUNT_OF(PUBLISHABLE); i++)
         if (slice_equals(type, PUBLISHABLE[i]))
             publication->type = PUBLISHABLE[i];
-    bool fit = publication->type && frame_count_parts(payload) <= REPORT_MAX_BUFFERS &&
+    bool fit = publication->type && frame_count_parts(payload) <= DECODE_MAX_BUFFERS &&
                jsontext_is_object(publication->metadata, JSONTEXT_STRICT) &&
                jsontext_is_object(publication->content, JSONTEXT_STRICT);
     return fit ? 0 : -EBADMSG;
 }
 
-static int parse_completion(struct slice payload, struct report *report)
+static int parse_completion(struct slice payload, struct worker_message *message)
 {
-    struct completion *completion = &report->completion;
+    struct completion *completion = &message->completion;
     struct slice summary;
     if (!frame_take_part(&payload, &summary) || !frame_take_part(&payload, &completion->reply) ||
         !frame_take_part(&payload, &completion->effects) ||
-        completion->effects.size > REPORT_MAX_EFFECTS || summary.size > KIB ||
+        completion->effects.size > DECODE_MAX_EFFECTS || summary.size > KIB ||
         !jsontext_is_object(completion->reply, JSONTEXT_STRICT))
         return -EPROTO;
     json_auto_t *fields = json_loadb(summary.data, summary.size, 0, NULL);
@@ -52,15 +52,15 @@ static int parse_completion(struct slice payload, struct report *report)
     int undisturbed;
     int background;
     int unsaved;
-    int unprinted;
+    int unhashed;
     json_int_t count;
     json_int_t memory;
     json_int_t system_time;
-    if (json_unpack(fields, "{s:b, s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unprinted",
-                    &unprinted, "system_time", &system_time, "unsaved", &unsaved, "memory", &memory,
+    if (json_unpack(fields, "{s:b, s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unhashed",
+                    &unhashed, "system_time", &system_time, "unsaved", &unsaved, "memory", &memory,
                     "needs", &needs, "background", &background, "undisturbed", &undisturbed,
                     "failed", &failed, "exit", &exit, "count", &count) ||
-        undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_COPIES || count < 1 ||
+        undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_FORKS || count < 1 ||
         count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
@@ -68,7 +68,7 @@ static int parse_completion(struct slice payload, struct report *report)
     completion->needs = needs;
     completion->system_time = (usec_t)system_time;
     completion->unsaved = unsaved;
-    completion->unprinted = unprinted;
+    completion->unhashed = unhashed;
     completion->memory = (uint64_t)memory;
     completion->background = (uint32_t)background;
     completion->undisturbed = (uint32_t)undisturbed;
@@ -76,13 +76,13 @@ static int parse_completion(struct slice payload, struct report *report)
     return 0;
 }
 
-static int parse_exit(struct slice payload, struct report *report)
+static int parse_exit(struct slice payload, struct worker_message *message)
 {
     uint32_t status;
     if (!slice_take_u32(&payload, &status))
         return -EPROTO;
-    report->wait_status = (int)status;
-    report->text = payload;
+    message->wait_status = (int)status;
+    message->text = payload;
     return 0;
 }
 
@@ -90,23 +90,23 @@ static const struct rule {
     unsigned states;
     bool answers_request;
     size_t max_size;
-    int (*parse)(struct slice payload, struct report *report);
+    int (*parse)(struct slice payload, struct worker_message *message);
 } RULES[FRAME_TYPE_END] = {
-    [FRAME_READY] = {REPORT_WHILE_STARTING, false, 8 * MIB, parse_object},
+    [FRAME_READY] = {DECODE_WHILE_STARTING, false, 8 * MIB, parse_object},
     [FRAME_STDOUT] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
     [FRAME_STDERR] = {ALWAYS, false, FRAME_MAX_SIZE, NULL},
     [FRAME_PUBLISH] = {ALWAYS, false, FRAME_MAX_SIZE, parse_publication},
-    [FRAME_STARTED] = {REPORT_WHILE_READY, true, 64 * KIB, NULL},
-    [FRAME_AWAITING] = {REPORT_WHILE_READY, true, 0, NULL},
+    [FRAME_STARTED] = {DECODE_WHILE_READY, true, 64 * KIB, NULL},
+    [FRAME_AWAITING] = {DECODE_WHILE_READY, true, 0, NULL},
     /* A thread may ask just after its cell has ended. */
-    [FRAME_PROMPT] = {REPORT_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
-    [FRAME_DONE] = {REPORT_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
+    [FRAME_PROMPT] = {DECODE_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
+    [FRAME_DONE] = {DECODE_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
     [FRAME_FINGERPRINTS] = {ALWAYS, false, 64 * KIB, NULL},
     [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
-    [FRAME_COPIES] = {ALWAYS, false, FRAME_MAX_COPIES * sizeof(uint32_t), NULL},
+    [FRAME_FORKS] = {ALWAYS, false, FRAME_MAX_FORKS * sizeof(uint32_t), NULL},
 };
 
-int report_parse(const struct frame *frame, enum report_state state, struct report *report,
+int decode_frame(const struct frame *frame, enum decode_state state, struct worker_message *message,
                  struct error *error)
 {
     if (frame->type >= FRAME_TYPE_END || !(RULES[frame->type].states & state)) {
@@ -114,7 +114,7 @@ int report_parse(const struct frame *frame, enum report_state state, struct repo
         return -EPROTO;
     }
     const struct rule *rule = &RULES[frame->type];
-    *report = (struct report){
+    *message = (struct worker_message){
         .type = (enum frame_type)frame->type,
         .request = frame->request,
         .answers_request = rule->answers_request,
@@ -122,13 +122,13 @@ int report_parse(const struct frame *frame, enum report_state state, struct repo
     };
     int result = frame->payload.size > rule->max_size ? -EPROTO : 0;
     if (result == 0 && rule->parse)
-        result = rule->parse(frame->payload, report);
+        result = rule->parse(frame->payload, message);
     if (result == -EPROTO)
         error_set(error, "a malformed frame of type %u", frame->type);
     if (result == -EBADMSG)
         error_set(error,
                   "it has an unknown type, more than %d buffers, or JSON that is invalid or "
                   "nested more than %d deep",
-                  REPORT_MAX_BUFFERS, JSONTEXT_MAX_DEPTH);
+                  DECODE_MAX_BUFFERS, JSONTEXT_MAX_DEPTH);
     return result;
 }

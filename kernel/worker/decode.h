@@ -5,12 +5,12 @@
 #include "common/frame.h"
 #include "common/units.h"
 
-#define REPORT_MAX_BUFFERS 65536
-#define REPORT_MAX_EFFECTS (32 * MIB)
+#define DECODE_MAX_BUFFERS 65536
+#define DECODE_MAX_EFFECTS (32 * MIB)
 
-enum report_state {
-    REPORT_WHILE_STARTING = 1,
-    REPORT_WHILE_READY = 2,
+enum decode_state {
+    DECODE_WHILE_STARTING = 1,
+    DECODE_WHILE_READY = 2,
 };
 
 /* An IOPub message, but for its headers. */
@@ -27,7 +27,7 @@ struct completion {
     uint32_t undisturbed; /* the statements that ended before any interrupt */
     uint32_t background;  /* the threads and tasks that run; after a replay, processes too */
     bool unsaved;         /* values wait for a background saver */
-    bool unprinted;       /* so do fingerprints, which are not urgent */
+    bool unhashed;        /* so do fingerprints, which are not urgent */
     uint64_t memory;      /* the interpreter's own, which a copy may come to hold alone */
     usec_t system_time;   /* that Linux has spent on the interpreter so far */
     uint32_t next_count;  /* IPython's execution counter */
@@ -36,7 +36,7 @@ struct completion {
 };
 
 /* It borrows from the frame. */
-struct report {
+struct worker_message {
     enum frame_type type;
     uint32_t request;
     bool answers_request; /* `request` must be one that is open */
@@ -50,5 +50,5 @@ struct report {
  * Returns -EPROTO if the sandbox broke the protocol, and -EBADMSG for an output that is merely not
  * fit to be sent on.
  */
-int report_parse(const struct frame *frame, enum report_state state, struct report *report,
+int decode_frame(const struct frame *frame, enum decode_state state, struct worker_message *message,
                  struct error *error);

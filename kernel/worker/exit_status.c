@@ -50,17 +50,17 @@ static void append_library_frame(struct slice frame, struct buffer *out)
 }
 
 /* faulthandler lists each thread's frames, innermost first, as `  File "NAME", line N in F`. */
-static void append_place(const char *report, const struct death_scene *scene, struct buffer *out)
+static void append_place(const char *message, const struct crash_site *site, struct buffer *out)
 {
     static const char frame_start[] = "  File ";
-    const char *thread = strstr(report, "Current thread ");
+    const char *thread = strstr(message, "Current thread ");
     struct slice lines = slice_of(thread ? thread : "");
     AUTO_FREE char *in_cell =
-        alloc_format("%s\"%.*s\", line ", frame_start, SLICE_ARGS(scene->file_name));
+        alloc_format("%s\"%.*s\", line ", frame_start, SLICE_ARGS(site->file_name));
     struct slice innermost = {0};
     for (struct slice line; slice_take_line(&lines, &line) && line.size;) {
         if (slice_skip(&line, in_cell)) {
-            append_line(scene->code, strtoul(line.data, NULL, 10), out);
+            append_line(site->code, strtoul(line.data, NULL, 10), out);
             break;
         }
         if (!innermost.size && slice_skip(&line, frame_start))
@@ -69,7 +69,7 @@ static void append_place(const char *report, const struct death_scene *scene, st
     append_library_frame(innermost, out);
 }
 
-static void describe_exit(const struct death *death, const struct death_scene *scene,
+static void describe_exit(const struct exit_status *death, const struct crash_site *site,
                           struct buffer *out)
 {
     int number = WTERMSIG(death->wait_status);
@@ -81,30 +81,31 @@ static void describe_exit(const struct death *death, const struct death_scene *s
     else
         buffer_printf(out, "Python was killed by signal %d", number);
     if (death->was_ready)
-        append_place(death->detail, scene, out);
+        append_place(death->detail, site, out);
     else
         buffer_printf(out, " while starting%s%s", *death->detail ? ":\n" : "", death->detail);
 }
 
-void death_describe(const struct death *death, const struct death_scene *scene, struct buffer *out)
+void exit_status_describe(const struct exit_status *death, const struct crash_site *site,
+                          struct buffer *out)
 {
     switch (death->cause) {
     case DEATH_VANISHED:
         buffer_printf(out, "the sandbox was killed from outside");
         break;
     case DEATH_EXITED:
-        describe_exit(death, scene, out);
+        describe_exit(death, site, out);
         break;
     case DEATH_OUT_OF_MEMORY:
-        if (scene->policy->limits[LIMIT_MEMORY])
+        if (site->policy->limits[LIMIT_MEMORY])
             buffer_printf(out, "Python passed the %s limit (--memory) and was stopped",
-                          policy_limit_value(scene->policy, LIMIT_MEMORY).text);
+                          policy_limit_value(site->policy, LIMIT_MEMORY).text);
         else
             buffer_printf(out, "the machine ran out of memory and Python was stopped");
         break;
     case DEATH_OUT_OF_DISK:
         buffer_printf(out, "Python went on writing past the %s limit (--disk) and was stopped",
-                      policy_limit_value(scene->policy, LIMIT_DISK).text);
+                      policy_limit_value(site->policy, LIMIT_DISK).text);
         break;
     case DEATH_BAD_FRAME:
         buffer_printf(out,

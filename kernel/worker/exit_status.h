@@ -12,21 +12,22 @@ enum death_cause {
     DEATH_SANDBOX_FAILED,
 };
 
-struct death {
+struct exit_status {
     enum death_cause cause;
     bool was_ready;
-    bool has_heir; /* a checkpoint is taking over */
+    bool has_checkpoint; /* a checkpoint is taking over */
     int wait_status;
     /* faulthandler's report, what a failing start printed, or what else went wrong. */
     const char *detail;
 };
 
 /* The code that was running. Both slices may be empty. */
-struct death_scene {
+struct crash_site {
     struct slice code; /* as a JSON string */
     struct slice file_name;
     const struct policy *policy;
 };
 
 /* Appends a clause such as "Python was killed by SIGSEGV (Segmentation fault) at line 3: ...". */
-void death_describe(const struct death *death, const struct death_scene *scene, struct buffer *out);
+void exit_status_describe(const struct exit_status *death, const struct crash_site *site,
+                          struct buffer *out);

@@ -7,33 +7,33 @@ static const char *truth(bool value)
     return value ? "true" : "false";
 }
 
-void order_append(struct buffer *out, const char *verb, const struct event *event,
-                  const struct terms *terms)
+void worker_request_append(struct buffer *out, const char *verb, const struct event *event,
+                           const struct request_options *options)
 {
     const struct {
         const char *name;
         bool value;
     } switches[] = {
-        {"saves_first", terms->saves_first},
-        {"allow_stdin", terms->allow_stdin},
-        {"offers", terms->offers},
-        {"heal", terms->heal},
-        {"prints", terms->prints},
-        {"shielded", terms->shielded},
-        {"sees_all", terms->sees_all},
-        {"inquiry", terms->inquiry},
-        {"waits", terms->waits},
-        {"forks", terms->forks},
-        {"checkpoint", terms->checkpoint},
-        {"scribe", terms->scribe},
-        {"resumes", terms->resumes},
-        {"resync", terms->resync},
+        {"saves_first", options->saves_first},
+        {"allow_stdin", options->allow_stdin},
+        {"offers", options->offers},
+        {"heal", options->heal},
+        {"prints", options->prints},
+        {"overlaid", options->overlaid},
+        {"sees_all", options->sees_all},
+        {"introspects", options->introspects},
+        {"waits", options->waits},
+        {"forks", options->forks},
+        {"checkpoint", options->checkpoint},
+        {"saver", options->saver},
+        {"resumes", options->resumes},
+        {"resync", options->resync},
     };
-    buffer_printf(out,
-                  "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":%g",
-                  verb, terms->counter, terms->serial, terms->save, (double)ORDER_SLOW / SECOND);
+    buffer_printf(
+        out, "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":%g", verb,
+        options->counter, options->serial, options->save, (double)REQUEST_SLOW / SECOND);
     buffer_printf(out, ",\"from_line\":%u,\"until_line\":%u,\"file_room\":%" PRIu64,
-                  terms->from_line, terms->until_line, terms->file_room);
+                  options->from_line, options->until_line, options->file_room);
     for (size_t i = 0; i < COUNT_OF(switches); i++)
         buffer_printf(out, ",\"%s\":%s", switches[i].name, truth(switches[i].value));
     if (event)

@@ -6,39 +6,39 @@
 
 static void on_nudge_due(void *context)
 {
-    struct supervisor *self = context;
-    interpreter_nudge(self->interpreter);
+    struct timeout *self = context;
+    process_nudge(self->process);
     if (--self->nudges_left)
         loop_start_timer(self->loop, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
 }
 
-static void send_interrupt(struct supervisor *self)
+static void send_interrupt(struct timeout *self)
 {
     if (!self->started)
         return;
-    interpreter_interrupt(self->interpreter);
+    process_interrupt(self->process);
     self->nudges_left = NUDGES;
     loop_start_timer(self->loop, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
 }
 
 static void on_limit(void *context)
 {
-    struct supervisor *self = context;
+    struct timeout *self = context;
     self->pressure = PRESSURE_TIMED_OUT;
     send_interrupt(self);
-    loop_start_timer(self->loop, &self->patience, SUPERVISOR_GRACE);
+    loop_start_timer(self->loop, &self->patience, TIMEOUT_GRACE);
 }
 
 static void on_patience_over(void *context)
 {
-    struct supervisor *self = context;
+    struct timeout *self = context;
     if (self->pressure == PRESSURE_TIMED_OUT)
-        interpreter_stop(self->interpreter);
+        process_stop(self->process);
     else
         self->on_unresponsive(self->context);
 }
 
-static void stop_clock(struct supervisor *self)
+static void stop_clock(struct timeout *self)
 {
     usec_t now = units_now();
     /* The timer knows of any time for which the kernel was stopped. */
@@ -53,67 +53,67 @@ static void stop_clock(struct supervisor *self)
     loop_stop_timer(self->loop, &self->nudge);
 }
 
-void supervisor_begin(struct supervisor *supervisor, usec_t limit)
+void timeout_begin(struct timeout *timeout, usec_t limit)
 {
-    stop_clock(supervisor);
-    supervisor->clock = (struct timer){.callback = on_limit, .context = supervisor};
-    supervisor->patience = (struct timer){.callback = on_patience_over, .context = supervisor};
-    supervisor->nudge = (struct timer){.callback = on_nudge_due, .context = supervisor};
-    supervisor->pressure = PRESSURE_NONE;
-    supervisor->limit = limit;
-    supervisor->elapsed = supervisor->interrupted_at = 0;
-    supervisor->started = false;
-    supervisor_resume(supervisor);
+    stop_clock(timeout);
+    timeout->clock = (struct timer){.callback = on_limit, .context = timeout};
+    timeout->patience = (struct timer){.callback = on_patience_over, .context = timeout};
+    timeout->nudge = (struct timer){.callback = on_nudge_due, .context = timeout};
+    timeout->pressure = PRESSURE_NONE;
+    timeout->limit = limit;
+    timeout->elapsed = timeout->interrupted_at = 0;
+    timeout->started = false;
+    timeout_resume(timeout);
 }
 
-void supervisor_note_start(struct supervisor *supervisor)
+void timeout_note_start(struct timeout *timeout)
 {
-    bool owed = !supervisor->started && supervisor->pressure != PRESSURE_NONE;
-    supervisor->started = true;
+    bool owed = !timeout->started && timeout->pressure != PRESSURE_NONE;
+    timeout->started = true;
     if (owed)
-        send_interrupt(supervisor);
+        send_interrupt(timeout);
 }
 
-void supervisor_pause(struct supervisor *supervisor)
+void timeout_pause(struct timeout *timeout)
 {
-    if (supervisor->pressure == PRESSURE_TIMED_OUT)
+    if (timeout->pressure == PRESSURE_TIMED_OUT)
         return;
-    stop_clock(supervisor);
-    supervisor->interrupted_at = 0; /* code that asks for input, like pdb, has responded */
+    stop_clock(timeout);
+    timeout->interrupted_at = 0; /* code that asks for input, like pdb, has responded */
 }
 
-void supervisor_resume(struct supervisor *supervisor)
+void timeout_resume(struct timeout *timeout)
 {
-    if (supervisor->running_since)
+    if (timeout->running_since)
         return;
-    supervisor->running_since = units_now();
-    usec_t limit = supervisor->limit;
+    timeout->running_since = units_now();
+    usec_t limit = timeout->limit;
     if (limit)
-        loop_start_timer(supervisor->loop, &supervisor->clock,
-                         limit > supervisor->elapsed ? limit - supervisor->elapsed : 0);
+        loop_start_timer(timeout->loop, &timeout->clock,
+                         limit > timeout->elapsed ? limit - timeout->elapsed : 0);
 }
 
-void supervisor_interrupt(struct supervisor *supervisor)
+void timeout_interrupt(struct timeout *timeout)
 {
-    if (supervisor->pressure == PRESSURE_TIMED_OUT || supervisor->pressure == PRESSURE_FORCED)
+    if (timeout->pressure == PRESSURE_TIMED_OUT || timeout->pressure == PRESSURE_FORCED)
         return;
     usec_t now = units_now();
-    if (supervisor->interrupted_at && now - supervisor->interrupted_at >= INTERRUPT_PATIENCE) {
-        supervisor->pressure = PRESSURE_FORCED;
-        stop_clock(supervisor);
-        interpreter_stop(supervisor->interpreter);
+    if (timeout->interrupted_at && now - timeout->interrupted_at >= INTERRUPT_PATIENCE) {
+        timeout->pressure = PRESSURE_FORCED;
+        stop_clock(timeout);
+        process_stop(timeout->process);
         return;
     }
-    supervisor->pressure = PRESSURE_INTERRUPTED;
-    supervisor_resume(supervisor);
-    send_interrupt(supervisor);
-    if (!supervisor->interrupted_at) {
-        supervisor->interrupted_at = now;
-        loop_start_timer(supervisor->loop, &supervisor->patience, INTERRUPT_PATIENCE);
+    timeout->pressure = PRESSURE_INTERRUPTED;
+    timeout_resume(timeout);
+    send_interrupt(timeout);
+    if (!timeout->interrupted_at) {
+        timeout->interrupted_at = now;
+        loop_start_timer(timeout->loop, &timeout->patience, INTERRUPT_PATIENCE);
     }
 }
 
-void supervisor_end(struct supervisor *supervisor)
+void timeout_end(struct timeout *timeout)
 {
-    stop_clock(supervisor);
+    stop_clock(timeout);
 }

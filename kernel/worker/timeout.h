@@ -4,7 +4,7 @@
 #include "kernel/worker/process.h"
 
 /* After the time limit's interrupt, code has this long to yield. */
-#define SUPERVISOR_GRACE (2 * SECOND)
+#define TIMEOUT_GRACE (2 * SECOND)
 
 enum pressure {
     PRESSURE_NONE,
@@ -13,9 +13,9 @@ enum pressure {
     PRESSURE_TIMED_OUT,
 };
 
-struct supervisor {
+struct timeout {
     struct loop *loop;
-    struct interpreter *interpreter;
+    struct process *process;
     /* An interrupt has had no effect for a while. */
     void (*on_unresponsive)(void *context);
     void *context;
@@ -24,7 +24,7 @@ struct supervisor {
     usec_t limit;
     usec_t elapsed; /* without pauses; complete once the request has ended */
     bool started;
-    /* The supervisor's own. */
+    /* The timeout's own. */
     usec_t running_since; /* 0 while the clock stands */
     usec_t interrupted_at;
     unsigned nudges_left;
@@ -32,11 +32,11 @@ struct supervisor {
 };
 
 /* A limit of 0 is none. */
-void supervisor_begin(struct supervisor *supervisor, usec_t limit);
+void timeout_begin(struct timeout *timeout, usec_t limit);
 /* The worker has taken the request up. An interrupt that came earlier is delivered now. */
-void supervisor_note_start(struct supervisor *supervisor);
+void timeout_note_start(struct timeout *timeout);
 /* While the code waits for input. */
-void supervisor_pause(struct supervisor *supervisor);
-void supervisor_resume(struct supervisor *supervisor);
-void supervisor_interrupt(struct supervisor *supervisor);
-void supervisor_end(struct supervisor *supervisor);
+void timeout_pause(struct timeout *timeout);
+void timeout_resume(struct timeout *timeout);
+void timeout_interrupt(struct timeout *timeout);
+void timeout_end(struct timeout *timeout);

@@ -37,7 +37,7 @@ def _close_sockets(context: zmq.asyncio.Context, sockets: list[Any]) -> None:
     context.term()
 
 
-class Link:
+class Client:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self._context = zmq.asyncio.Context()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from redoubt.launching import Connection, Order, Started, launch, with_ports
+from redoubt.launching import Connection, LaunchOptions, Started, launch, with_ports
 from redoubt.policy import is_repeatable, resolve
 from redoubt.program import Child, Ending
 from redoubt.results import NotebookResult
@@ -19,9 +19,9 @@ from redoubt.results import NotebookResult
 
 @dataclass(frozen=True)
 class Plan:
-    """An order that has been checked, and the room that it needs."""
+    """Options that have been checked, and the room that they need."""
 
-    order: Order
+    options: LaunchOptions
     cpus: float
     memory: int
     patient: bool = False
@@ -56,7 +56,7 @@ def _stop(owner: int, ended: Future[Ending], stop: Callable[[], None]) -> None:
         stop()
 
 
-class Place(Protocol):
+class Executor(Protocol):
     def plan(self, flags: Sequence[str], folder: str) -> Plan:
         """Raises StartError if no such session could ever run here."""
 
@@ -70,8 +70,8 @@ class Place(Protocol):
     async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult: ...
 
 
-def start_notebook(order: Order, path: Path) -> Child:
-    return order.start("run", str(path), "-o", "-")
+def start_notebook(options: LaunchOptions, path: Path) -> Child:
+    return options.start("run", str(path), "-o", "-")
 
 
 def judge_notebook(path: Path, ending: Ending, node: Node | None) -> NotebookResult:
@@ -86,8 +86,8 @@ class ThisMachine:
         resolved = resolve(flags, folder)
         # The program reads the config file again, and its lists would count twice.
         settings = [flag for flag in resolved.flags if not is_repeatable(flag)]
-        order = Order(settings + list(filter(is_repeatable, flags)), folder)
-        return Plan(order, resolved.limits["cpus"] or 1, resolved.limits["memory"])
+        options = LaunchOptions(settings + list(filter(is_repeatable, flags)), folder)
+        return Plan(options, resolved.limits["cpus"] or 1, resolved.limits["memory"])
 
     def count_room(self, plan: Plan) -> int:
         return int(len(os.sched_getaffinity(0)) / max(plan.cpus, 1))
@@ -103,14 +103,14 @@ class ThisMachine:
         # Not under $TMPDIR, which may be too long for a socket's path.
         sockets = tempfile.mkdtemp(prefix="redoubt-", dir="/tmp")
         connection = with_ports(keys | {"transport": "ipc", "ip": f"{sockets}/k"}, [1, 2, 3, 4, 5])
-        order = Order([*plan.order.flags, *plan.kernel_flags], plan.order.folder)
+        options = LaunchOptions([*plan.options.flags, *plan.kernel_flags], plan.options.folder)
 
         def stop() -> None:
             child.stop()
             shutil.rmtree(sockets, ignore_errors=True)
 
         try:
-            child, started = launch(order, name, connection)
+            child, started = launch(options, name, connection)
         except BaseException:
             shutil.rmtree(sockets, ignore_errors=True)
             raise
@@ -118,7 +118,7 @@ class ThisMachine:
         return Kernel(started, child.ended, stop, None, name)
 
     async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult:
-        child = start_notebook(plan.order, path)
+        child = start_notebook(plan.options, path)
         try:
             return judge_notebook(path, await asyncio.wrap_future(child.ended), None)
         finally:

@@ -26,7 +26,7 @@ POLL_MS = 20
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchOptions:
     """What to run, in a form that can be sent to another machine."""
 
     flags: list[str]
@@ -110,10 +110,10 @@ def _count_executions(child: Child, connection: Connection) -> int:
     return int(reply["execution_count"])
 
 
-def launch(order: Order, name: str, connection: Connection) -> tuple[Child, Started]:
+def launch(options: LaunchOptions, name: str, connection: Connection) -> tuple[Child, Started]:
     """A kernel that is launched again under the same `name` goes on from its journal."""
     with _connection_file(name, connection) as path:
-        child = order.start("kernel", "-f", path)
+        child = options.start("kernel", "-f", path)
         try:
             return child, Started(
                 connection, _count_executions(child, connection), child.read_log()

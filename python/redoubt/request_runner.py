@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from redoubt.client import Gone, Link, Message
+from redoubt.client import Client, Gone, Message
 from redoubt.errors import RedoubtError, starting
-from redoubt.executors import Place, Plan
+from redoubt.executors import Executor, Plan
 from redoubt.launching import make_keys
 from redoubt.outputs import Outputs, read_error
 from redoubt.policy import values_of
@@ -22,14 +22,14 @@ FORCE_SECONDS = 2
 DOUBTS = ("lost", "changed", "unverified")
 
 
-class Steward:
-    def __init__(self, place: Place, plan: Plan) -> None:
-        named = values_of("session", plan.order.flags)
+class RequestRunner:
+    def __init__(self, place: Executor, plan: Plan) -> None:
+        named = values_of("session", plan.options.flags)
         flags = ["--apart"] if named else ["--apart", "--transient"]
         self._place, self._plan = place, dataclasses.replace(plan, kernel_flags=flags)
         self._name = uuid.uuid4().hex
         self._keys = make_keys()
-        self._link: Link | None = None
+        self._client: Client | None = None
         self._closed = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._turn = asyncio.Lock()
@@ -43,7 +43,7 @@ class Steward:
 
     @property
     def node(self) -> str | None:
-        node = self._link.kernel.node if self._link else None
+        node = self._client.kernel.node if self._client else None
         return node.address if node else None
 
     async def open(self) -> None:
@@ -56,26 +56,28 @@ class Steward:
 
     async def close(self) -> None:
         self._closed = True
-        if self._link and self._loop is not asyncio.get_running_loop():
-            self._link.kernel.stop()
-        elif link := self._link:
+        if self._client and self._loop is not asyncio.get_running_loop():
+            self._client.kernel.stop()
+        elif client := self._client:
             try:
-                await link.shut_down()
+                await client.shut_down()
             finally:
-                link.close()
+                client.close()
 
     async def interrupt(self) -> None:
-        if self._link:
-            await self._link.interrupt()
+        if self._client:
+            await self._client.interrupt()
 
     async def ask(self, kind: str, content: dict[str, Any]) -> dict[str, Any]:
         """For a request that runs nothing."""
         async with self._turn:
-            link = await self._reach()
+            client = await self._reach()
             try:
-                return (await self._see_through(link.ask(kind, content, {}, self._outputs))).content
+                return (
+                    await self._see_through(client.ask(kind, content, {}, self._outputs))
+                ).content
             except Gone:
-                raise RedoubtError(f"the kernel has ended: {self._cause(link)}") from None
+                raise RedoubtError(f"the kernel has ended: {self._cause(client)}") from None
 
     async def _see_through(self, work: Coroutine[Any, Any, T]) -> T:
         """If the caller is cancelled, the work goes on, and the next call waits for it."""
@@ -83,28 +85,28 @@ class Steward:
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return await asyncio.shield(task)
 
-    async def _reach(self) -> Link:
-        """A link to a kernel that has just answered."""
+    async def _reach(self) -> Client:
+        """A client to a kernel that has just answered."""
         self._loop = self._loop or asyncio.get_running_loop()
         if self._loop is not asyncio.get_running_loop():
             raise RedoubtError("an AsyncSession stays with its first event loop; use a Session")
         if self._unfinished and not self._unfinished.done():
             await asyncio.wait([self._unfinished])
         while not self._closed:
-            if self._link and await self._link.is_alive():
-                return self._link
+            if self._client and await self._client.is_alive():
+                return self._client
             if not self._closed:
                 await self._see_through(self._start())
         raise RedoubtError("the session is closed")
 
     async def _start(self) -> None:
-        previous = self._link.kernel if self._link else None
+        previous = self._client.kernel if self._client else None
         with starting():
             kernel = await self._place.start_kernel(self._plan, self._name, self._keys, previous)
-            link = Link(kernel)
-        if self._link:
-            self._link.close()
-        self._link = link
+            client = Client(kernel)
+        if self._client:
+            self._client.close()
+        self._client = client
         if self._closed:
             await self.close()
         if kernel.started.log:
@@ -119,32 +121,32 @@ class Steward:
 
     async def execute(self, content: dict[str, Any], metadata: dict[str, Any]) -> Result:
         async with self._turn:
-            link = await self._reach()
+            client = await self._reach()
             try:
-                result = await self._see_through(self._converse(link, content, metadata))
+                result = await self._see_through(self._converse(client, content, metadata))
             except asyncio.CancelledError:
-                self._unfinished = asyncio.create_task(self._cut_short(link, self._unfinished))
+                self._unfinished = asyncio.create_task(self._cut_short(client, self._unfinished))
                 raise
             doubts: dict[str, Any] = {kind: sorted(names) for kind, names in self._untold.items()}
             self._untold = {kind: set() for kind in DOUBTS}
             return dataclasses.replace(result, state=dataclasses.replace(result.state, **doubts))
 
     @staticmethod
-    async def _cut_short(link: Link, running: asyncio.Task[Any] | None) -> None:
+    async def _cut_short(client: Client, running: asyncio.Task[Any] | None) -> None:
         while running and not running.done():
-            await link.interrupt()
+            await client.interrupt()
             await asyncio.wait([running], timeout=FORCE_SECONDS)
 
     async def _converse(
-        self, link: Link, content: dict[str, Any], metadata: dict[str, Any]
+        self, client: Client, content: dict[str, Any], metadata: dict[str, Any]
     ) -> Result:
         outputs, self._outputs = self._outputs, Outputs()
         request = content | {"silent": False, "allow_stdin": False, "stop_on_error": False}
         try:
-            reply = await link.ask("execute_request", request, metadata, outputs)
+            reply = await client.ask("execute_request", request, metadata, outputs)
         except Gone:
             message = (
-                f"the kernel ended before it replied: {self._cause(link)}. The cell may have run "
+                f"the kernel ended before it replied: {self._cause(client)}. The cell may have run "
                 "in part or in full, and is not sent again."
             )
             return Result(outputs.finish(), CellError.of("KernelDied", message), node=self.node)
@@ -163,5 +165,5 @@ class Steward:
         limit = details.get("limit")
         return Result(outputs.finish(), error, state, execution, limit, usage, self.node)
 
-    def _cause(self, link: Link) -> str:
-        return "the session was closed" if self._closed else link.kernel.ended.result().cause
+    def _cause(self, client: Client) -> str:
+        return "the session was closed" if self._closed else client.kernel.ended.result().cause

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from redoubt.cluster import Cluster
 from redoubt.errors import StartError, starting
-from redoubt.executors import Place, Plan, ThisMachine
+from redoubt.executors import Executor, Plan, ThisMachine
 from redoubt.mapping import list_items, run_all
 from redoubt.outputs import read_error
 from redoubt.policy import AnyPath, Policy, spell
-from redoubt.request_runner import Steward
+from redoubt.request_runner import RequestRunner
 from redoubt.results import CellError, Context, NotebookResult, Result
 
 if TYPE_CHECKING:
@@ -44,10 +44,10 @@ def _metadata(timeout: float | None, cell_id: str | None) -> dict[str, Any]:
 
 def _plan(
     cluster: Cluster | None, profile: str, folder: AnyPath, policy: Policy
-) -> tuple[Place, Plan]:
+) -> tuple[Executor, Plan]:
     if not isinstance(cluster, Cluster | None):
         raise TypeError(f"cluster has to be a redoubt.Cluster, not {cluster!r}")
-    place: Place = cluster or ThisMachine()
+    place: Executor = cluster or ThisMachine()
     return place, place.plan([f"--profile={profile}", *spell(policy)], os.path.abspath(folder))
 
 
@@ -66,10 +66,10 @@ class AsyncSession:
         folder: AnyPath = ".",
         **policy: Unpack[Policy],
     ) -> None:
-        self._steward = Steward(*_plan(cluster, "agent", folder, policy))
+        self._runner = RequestRunner(*_plan(cluster, "agent", folder, policy))
 
     async def __aenter__(self) -> AsyncSession:
-        await self._steward.open()
+        await self._runner.open()
         return self
 
     async def __aexit__(self, *details: object) -> None:
@@ -78,7 +78,7 @@ class AsyncSession:
     @property
     def node(self) -> str | None:
         """On a cluster, the address of the node that the kernel is on."""
-        return self._steward.node
+        return self._runner.node
 
     async def run(
         self, code: str, *, timeout: float | None = None, cell_id: str | None = None
@@ -90,7 +90,7 @@ class AsyncSession:
         """
         _check_code(code)
         metadata = _metadata(timeout, cell_id)
-        return await self._steward.execute({"code": code, "store_history": True}, metadata)
+        return await self._runner.execute({"code": code, "store_history": True}, metadata)
 
     async def undo(self, execution: int | None = None) -> Result:
         """Takes back the latest cell that changed variables, or all from that execution on.
@@ -100,23 +100,23 @@ class AsyncSession:
         if execution is not None and type(execution) is not int:
             raise TypeError(f"the execution has to be its count, not {execution!r}")
         code = "%redoubt undo" if execution is None else f"%redoubt undo {execution:d}"
-        return await self._steward.execute({"code": code, "store_history": False}, {})
+        return await self._runner.execute({"code": code, "store_history": False}, {})
 
     async def context(self, budget: int = 4000, *, cell_id: str | None = None) -> Context:
         """The variables, the history and the last error, in at most `budget` characters."""
         content = {"budget": budget} | ({} if cell_id is None else {"cell_id": cell_id})
-        reply = await self._steward.ask("redoubt_context_request", content)
+        reply = await self._runner.ask("redoubt_context_request", content)
         if error := read_error(reply):
             raise ValueError(error.message)
         return Context(reply["text"], reply["context"])
 
     async def interrupt(self) -> None:
         """Raises KeyboardInterrupt in the running cell, if there is one."""
-        await self._steward.interrupt()
+        await self._runner.interrupt()
 
     async def close(self) -> None:
         """Ends the kernel, also in the middle of a cell."""
-        await self._steward.close()
+        await self._runner.close()
 
     @staticmethod
     async def map(
@@ -136,9 +136,9 @@ class AsyncSession:
         plan = dataclasses.replace(plan, patient=True)
 
         async def run_one(code: str) -> Result:
-            steward = Steward(place, plan)
+            runner = RequestRunner(place, plan)
             try:
-                result = await steward.execute(
+                result = await runner.execute(
                     {"code": code, "store_history": True}, _metadata(None, None)
                 )
                 has_exited = str(result.error) in _CLEAN_EXITS
@@ -146,7 +146,7 @@ class AsyncSession:
             except StartError as error:
                 return Result(error=CellError.of("StartError", str(error)))
             finally:
-                await steward.close()
+                await runner.close()
 
         return await run_all(run_one, codes, place.count_room(plan), parallel, progress)
 

@@ -17,8 +17,8 @@
 
 #define MAX_OUTPUT (1 * MIB)
 
-char *supplies_find_program(struct spec *spec, const char *name, const char *package,
-                            struct error *error)
+char *dependencies_find_program(struct spec *spec, const char *name, const char *package,
+                                struct error *error)
 {
     AUTO_STRLIST struct strlist folders = {0};
     path_list_searched(&folders);
@@ -37,7 +37,7 @@ char *supplies_find_program(struct spec *spec, const char *name, const char *pac
     return NULL;
 }
 
-int supplies_run(const char *const *argv, struct buffer *output, struct error *error)
+int dependencies_run(const char *const *argv, struct buffer *output, struct error *error)
 {
     int ends[2] = {-1, -1};
     if (output && pipe2(ends, O_CLOEXEC) < 0)
@@ -62,9 +62,9 @@ int supplies_run(const char *const *argv, struct buffer *output, struct error *e
     return status ? error_set(error, "%s has failed", argv[0]) : 0;
 }
 
-char *supplies_locate(const char *name, struct error *error)
+char *dependencies_locate(const char *name, struct error *error)
 {
-    AUTO_FREE char *cache = memo_folder();
+    AUTO_FREE char *cache = python_cache_folder();
     if (!cache) {
         error_set(error, "there is no home folder to keep a cache in; set XDG_CACHE_HOME");
         return NULL;
@@ -73,11 +73,11 @@ char *supplies_locate(const char *name, struct error *error)
     return path_resolve(path);
 }
 
-int supplies_fill(const char *name, bool anew,
-                  int (*fill)(const char *folder, const void *context, struct error *error),
-                  const void *context, struct error *error)
+int dependencies_fill(const char *name, bool anew,
+                      int (*fill)(const char *folder, const void *context, struct error *error),
+                      const void *context, struct error *error)
 {
-    AUTO_FREE char *parent = supplies_locate("", error);
+    AUTO_FREE char *parent = dependencies_locate("", error);
     if (!parent || path_make_folders(parent, 0700, error) < 0)
         return -EIO;
     AUTO_CLOSE int lock = path_lock(AT_FDCWD, parent, LOCK_EX);
@@ -93,10 +93,10 @@ int supplies_fill(const char *name, bool anew,
     return result;
 }
 
-int supplies_use_prepared(struct spec *spec, struct error *error)
+int dependencies_use_prepared(struct spec *spec, struct error *error)
 {
     const char *name = BACKENDS[spec->backend]->name;
-    AUTO_FREE char *folder = supplies_locate(name, error);
+    AUTO_FREE char *folder = dependencies_locate(name, error);
     if (!folder)
         return -EIO;
     if (access(folder, F_OK) < 0) {

@@ -7,15 +7,15 @@
  * Finds it on PATH and, unless `spec` is NULL, has the sandbox see it. `package` is Debian's. The
  * caller frees the path.
  */
-char *supplies_find_program(struct spec *spec, const char *name, const char *package,
-                            struct error *error);
+char *dependencies_find_program(struct spec *spec, const char *name, const char *package,
+                                struct error *error);
 /* Runs a program of PATH on the host. If `output` is NULL, it prints where this process does. */
-int supplies_run(const char *const *argv, struct buffer *output, struct error *error);
+int dependencies_run(const char *const *argv, struct buffer *output, struct error *error);
 /* The real path of a folder, whether or not it is there. The caller frees it. */
-char *supplies_locate(const char *name, struct error *error);
+char *dependencies_locate(const char *name, struct error *error);
 /* Has a draft filled, which then takes that folder's place. One process does so at a time. */
-int supplies_fill(const char *name, bool anew,
-                  int (*fill)(const char *folder, const void *context, struct error *error),
-                  const void *context, struct error *error);
+int dependencies_fill(const char *name, bool anew,
+                      int (*fill)(const char *folder, const void *context, struct error *error),
+                      const void *context, struct error *error);
 /* Makes what `redoubt prepare` has left for the spec's back end its `runtime`. */
-int supplies_use_prepared(struct spec *spec, struct error *error);
+int dependencies_use_prepared(struct spec *spec, struct error *error);

@@ -39,17 +39,17 @@ static int add_file(struct buffer *archive, const char *path, struct error *erro
     return 0;
 }
 
-int guest_initramfs_write(const char *path, const struct guest_orders *orders, struct error *error)
+int guest_initramfs_write(const char *path, const struct guest_config *config, struct error *error)
 {
     AUTO_BUFFER struct buffer archive = {0};
     AUTO_BUFFER struct buffer encoded = {0};
-    int result = add_file(&archive, PAYLOAD_INIT, error);
-    for (size_t i = 0; result == 0 && i < orders->modules.count; i++) {
-        AUTO_FREE char *module = alloc_format(BACKEND_RUNTIME "/%s", orders->modules.items[i]);
+    int result = add_file(&archive, EMBEDDED_INIT, error);
+    for (size_t i = 0; result == 0 && i < config->modules.count; i++) {
+        AUTO_FREE char *module = alloc_format(BACKEND_RUNTIME "/%s", config->modules.items[i]);
         result = add_file(&archive, module, error);
     }
-    fields_encode(GUEST_ORDERS_FIELDS, orders, &encoded);
-    add(&archive, GUEST_ORDERS_FILE, buffer_slice(&encoded));
+    fields_encode(GUEST_CONFIG_FIELDS, config, &encoded);
+    add(&archive, GUEST_CONFIG_FILE, buffer_slice(&encoded));
     add(&archive, "TRAILER!!!", SLICE(""));
     return result < 0 ? result : path_write(path, 0600, buffer_slice(&archive), error);
 }

@@ -1,4 +1,4 @@
-/* A guest's first files: init, its orders and their modules. They are written at each start. */
+/* A guest's first files: init, its config and their modules. They are written at each start. */
 #pragma once
 
 #include "common/error.h"
@@ -6,5 +6,5 @@
 
 #define GUEST_INITRAMFS_MAX_SIZE (8 * MIB)
 
-/* In the nest. */
-int guest_initramfs_write(const char *path, const struct guest_orders *orders, struct error *error);
+/* In the runtime namespace. */
+int guest_initramfs_write(const char *path, const struct guest_config *config, struct error *error);

@@ -51,7 +51,7 @@ static char *name_package(struct error *error)
 {
     const char *const ask[] = {"apt-cache", "depends", META_PACKAGE, NULL};
     AUTO_BUFFER struct buffer answer = {0};
-    if (supplies_run(ask, &answer, error) == 0) {
+    if (dependencies_run(ask, &answer, error) == 0) {
         const char *found = strstr(buffer_string(&answer), " linux-image-");
         if (found)
             return slice_copy((struct slice){found + 1, strcspn(found + 1, " \n")});
@@ -69,12 +69,13 @@ static int fetch_package(const char *scratch, struct error *error)
         return -EIO;
     const char *const download[] = {"env", "-C", scratch, "apt-get", "download", package, NULL};
     AUTO_FREE char *file =
-        supplies_run(download, NULL, error) < 0 ? NULL : find_file(scratch, "*.deb");
+        dependencies_run(download, NULL, error) < 0 ? NULL : find_file(scratch, "*.deb");
     if (!file) {
         error_set(error, "apt-get cannot download %s", package);
         return error_advise(error, STALE_REMEDY);
     }
-    return supplies_run((const char *const[]){"dpkg-deb", "-x", file, scratch, NULL}, NULL, error);
+    return dependencies_run((const char *const[]){"dpkg-deb", "-x", file, scratch, NULL}, NULL,
+                            error);
 }
 
 /* Writes `bytes` to `path`, unpacked if they are packed. */
@@ -83,12 +84,13 @@ static int write_unpacked(const char *path, struct slice bytes, struct error *er
     for (const struct packing *each = PACKINGS; each < PACKINGS + COUNT_OF(PACKINGS); each++) {
         if (!slice_equals(slice_head(bytes, strlen(each->magic)), each->magic))
             continue;
-        AUTO_FREE char *program = supplies_find_program(NULL, each->program, each->package, error);
+        AUTO_FREE char *program =
+            dependencies_find_program(NULL, each->program, each->package, error);
         AUTO_FREE char *packed = alloc_format("%s.%s", path, each->suffix);
         if (!program || path_write(packed, 0644, bytes, error) < 0)
             return -EIO;
-        int result =
-            supplies_run((const char *const[]){each->program, "-dq", packed, NULL}, NULL, error);
+        int result = dependencies_run((const char *const[]){each->program, "-dq", packed, NULL},
+                                      NULL, error);
         unlink(packed);
         return result;
     }

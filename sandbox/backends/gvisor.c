@@ -10,12 +10,12 @@
 /* Tasks of the host that runsc may need for one process of the code. 7 to 14 were measured. */
 enum { TASKS_PER_PROCESS = 16, MOST_TASKS = 1 << 22 /* that pids.max takes */ };
 
-static int equip(struct spec *spec, const struct policy *policy, struct error *error)
+static int configure(struct spec *spec, const struct policy *policy, struct error *error)
 {
     (void)policy;
     spec->limits[LIMIT_PIDS] += spec->asked[LIMIT_PIDS] * (TASKS_PER_PROCESS - 1);
     spec->limits[LIMIT_PIDS] = LESSER(spec->limits[LIMIT_PIDS], MOST_TASKS);
-    char *runsc = supplies_find_program(spec, "runsc", "runsc", error);
+    char *runsc = dependencies_find_program(spec, "runsc", "runsc", error);
     if (runsc)
         strlist_adopt(&spec->notes, runsc);
     return runsc ? 0 : -ENOENT;
@@ -50,17 +50,18 @@ static json_t *list_rlimits(const struct spec *spec)
 }
 
 /*
- * The root is looked up anew at each use, so that the host's changes and the shield show. What
- * never changes is mounted again on top, where gVisor may keep what it has read.
+ * The root is looked up anew at each use, so that the host's changes and the replay overlay show.
+ * What never changes is mounted again on top, where gVisor may keep what it has read.
  */
-static json_t *list_mounts(const struct view *view)
+static json_t *list_mounts(const struct mount_plan *plan)
 {
     json_t *mounts = json_pack("[{s:s, s:s}, {s:s, s:s}]", "destination", "/proc", "type", "proc",
                                "destination", "/dev/shm", "type", "tmpfs");
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++) {
-        AUTO_FREE char *source = alloc_format(NEST_ROOT "%s", entry->target);
-        if (nest_is_constant(view, entry) || path_within(entry->target, "/sys/devices/system/cpu"))
+        AUTO_FREE char *source = alloc_format(RUNTIME_NS_ROOT "%s", entry->target);
+        if (runtime_ns_is_constant(plan, entry) ||
+            path_within(entry->target, "/sys/devices/system/cpu"))
             json_array_append_new(mounts, json_pack("{s:s, s:s, s:s, s:[s, s]}", "destination",
                                                     entry->target, "type", "bind", "source", source,
                                                     "options", "rbind", "ro"));
@@ -68,21 +69,21 @@ static json_t *list_mounts(const struct view *view)
     return mounts;
 }
 
-static int list_command(const struct spec *spec, const struct view *view,
+static int list_command(const struct spec *spec, const struct mount_plan *plan,
                         const struct strlist *init, struct strlist *command, struct error *error)
 {
     json_auto_t *bundle = json_pack(
         "{s:s, s:s, s:{s:s}, s:o, s:{s:{s:i, s:i}, s:o, s:o, s:s, s:o, s:{}, s:b}, s:{s:s}}",
-        "ociVersion", "1.0.0", "hostname", "redoubt", "root", "path", NEST_ROOT, "mounts",
-        list_mounts(view), "process", "user", "uid", 0, "gid", 0, "args", to_array(init), "env",
+        "ociVersion", "1.0.0", "hostname", "redoubt", "root", "path", RUNTIME_NS_ROOT, "mounts",
+        list_mounts(plan), "process", "user", "uid", 0, "gid", 0, "args", to_array(init), "env",
         to_array(&spec->env), "cwd", spec->folder, "rlimits", list_rlimits(spec), "capabilities",
         "noNewPrivileges", true, "linux", "rootfsPropagation", "rslave");
     if (!bundle)
         return error_set(error, "gVisor takes only UTF-8 in paths, arguments and variables");
-    if (json_dump_file(bundle, NEST_FOLDER "/config.json", 0) < 0)
+    if (json_dump_file(bundle, RUNTIME_NS_FOLDER "/config.json", 0) < 0)
         return error_errno(error, "cannot write the bundle");
     const char *const words[] = {spec->notes.items[0],
-                                 ("--root=" NEST_FOLDER "/state"),
+                                 ("--root=" RUNTIME_NS_FOLDER "/state"),
                                  "--rootless",
                                  "--ignore-cgroups",
                                  "--platform=ptrace",
@@ -90,7 +91,7 @@ static int list_command(const struct spec *spec, const struct view *view,
                                  "--file-access=shared",
                                  "--file-access-mounts=exclusive",
                                  "run",
-                                 ("--bundle=" NEST_FOLDER),
+                                 ("--bundle=" RUNTIME_NS_FOLDER),
                                  "redoubt"};
     strlist_add_all(command, words, COUNT_OF(words));
     return 0;
@@ -101,6 +102,6 @@ const struct backend BACKEND_GVISOR = {
     .traits = BACKEND_STARTS_SLOWLY | BACKEND_MOUNTS | BACKEND_GROWS_FILES | BACKEND_NEEDS_WRITES,
     .own_memory = 64 * MIB,
     .own_pids = 128,
-    .equip = equip,
+    .configure = configure,
     .list_command = list_command,
 };

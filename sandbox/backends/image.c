@@ -27,7 +27,7 @@ static json_t *inspect(const char *podman, const char *name, struct error *error
         json_decref(answer);
         free(asked);
         asked = alloc_string(name);
-        supplies_run((const char *[]){podman, "image", "inspect", name, NULL}, &output, error);
+        dependencies_run((const char *[]){podman, "image", "inspect", name, NULL}, &output, error);
         answer = json_loads(buffer_string(&output), 0, NULL);
         time = units_now();
     }
@@ -40,30 +40,30 @@ static int unpack(const char *folder, const void *context, struct error *error)
     AUTO_FREE char *archive = alloc_format("%s.tar", folder);
     AUTO_BUFFER struct buffer created = {0};
     AUTO_BUFFER struct buffer ignored = {0};
-    if (supplies_run((const char *[]){image->podman, "create", "--pull=never", "--network=none",
-                                      image->id, "/", NULL},
-                     &created, error) < 0)
+    if (dependencies_run((const char *[]){image->podman, "create", "--pull=never", "--network=none",
+                                          image->id, "/", NULL},
+                         &created, error) < 0)
         return -EIO;
     struct slice rest = buffer_slice(&created);
     struct slice line = {0};
     slice_take_line(&rest, &line);
     AUTO_FREE char *container = slice_copy(line);
-    int result = supplies_run(
+    int result = dependencies_run(
         (const char *[]){image->podman, "export", "--output", archive, container, NULL}, &ignored,
         error);
-    supplies_run((const char *[]){image->podman, "rm", "--volumes", container, NULL}, &ignored,
-                 error);
+    dependencies_run((const char *[]){image->podman, "rm", "--volumes", container, NULL}, &ignored,
+                     error);
     if (result == 0)
-        result = supplies_run((const char *[]){"tar", "-xf", archive, "-C", folder,
-                                               "--no-same-owner", "--no-same-permissions",
-                                               "--anchored", "--exclude=dev/*", NULL},
-                              &ignored, error);
+        result = dependencies_run((const char *[]){"tar", "-xf", archive, "-C", folder,
+                                                   "--no-same-owner", "--no-same-permissions",
+                                                   "--anchored", "--exclude=dev/*", NULL},
+                                  &ignored, error);
     unlink(archive);
     return result;
 }
 
-int image_equip(struct spec *spec, const struct policy *policy, const char *podman,
-                struct error *error)
+int image_configure(struct spec *spec, const struct policy *policy, const char *podman,
+                    struct error *error)
 {
     const json_t *facts = inspect(podman, policy->image, error);
     struct image image = {podman, json_string_value(json_object_get(facts, "Id"))};
@@ -73,10 +73,10 @@ int image_equip(struct spec *spec, const struct policy *policy, const char *podm
         return error_advise(error, remedy);
     }
     AUTO_FREE char *name = alloc_format("image-%.32s", image.id);
-    if (supplies_fill(name, false, unpack, &image, error) < 0)
+    if (dependencies_fill(name, false, unpack, &image, error) < 0)
         return error_wrap(error, "cannot unpack the image %s", policy->image);
     free(spec->runtime);
-    spec->runtime = supplies_locate(name, error);
+    spec->runtime = dependencies_locate(name, error);
     const json_t *env = json_object_get(json_object_get(facts, "Config"), "Env");
     for (size_t i = 0; i < json_array_size(env); i++)
         if (json_is_string(json_array_get(env, i)))

@@ -4,5 +4,5 @@
 #include "sandbox/policy/spec.h"
 
 /* Makes it the spec's `runtime`, and adds its variables. It pulls nothing. */
-int image_equip(struct spec *spec, const struct policy *policy, const char *podman,
-                struct error *error);
+int image_configure(struct spec *spec, const struct policy *policy, const char *podman,
+                    struct error *error);

@@ -1,4 +1,5 @@
-/* A microVM: the code runs on a kernel of its own, and sees the nest's root through the monitor. */
+/* A microVM: the code runs on a kernel of its own, and sees the runtime namespace's root through
+ * the monitor. */
 #include "common/os/path.h"
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/guest_initramfs.h"
@@ -15,7 +16,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#define INITRAMFS NEST_FOLDER "/initramfs"
+#define INITRAMFS RUNTIME_NS_FOLDER "/initramfs"
 #define LEAST_MEMORY (64 * MIB)
 /* The guest's kernel takes this, and one part in so many of the rest for its tables of pages. */
 #define KERNEL_MEMORY (96 * MIB)
@@ -56,15 +57,15 @@ static int prepare(const char *folder, struct error *error)
     return check_architecture(error) < 0 ? -EINVAL : guest_kernel_prepare(folder, error);
 }
 
-static int equip(struct spec *spec, const struct policy *policy, struct error *error)
+static int configure(struct spec *spec, const struct policy *policy, struct error *error)
 {
     (void)policy;
     if (is_the_guests(spec->folder))
         return error_set(error, "%s cannot be the working folder: the guest has its own /dev",
                          spec->folder);
     spec->limits[LIMIT_MEMORY] += spec->asked[LIMIT_MEMORY] / KERNEL_PARTS;
-    int result = monitor_equip(spec, error);
-    return result < 0 ? result : supplies_use_prepared(spec, error);
+    int result = vmm_configure(spec, error);
+    return result < 0 ? result : dependencies_use_prepared(spec, error);
 }
 
 static bool holds(const char *folder, const char *name)
@@ -74,33 +75,34 @@ static bool holds(const char *folder, const char *name)
 }
 
 /* It changes as seldom as /usr. Sources that `pip install -e` points to do not count. */
-static bool is_environment(const struct spec *spec, const struct view *view,
-                           const struct view_entry *entry)
+static bool is_environment(const struct spec *spec, const struct mount_plan *plan,
+                           const struct mount_plan_entry *entry)
 {
-    return entry->kind == VIEW_READABLE && strlist_contains(&spec->exposed, entry->target) &&
-           !is_the_guests(entry->target) && !view_holds_others(view, entry) &&
+    return entry->kind == MOUNT_PLAN_READABLE && strlist_contains(&spec->exposed, entry->target) &&
+           !is_the_guests(entry->target) && !mount_plan_holds_others(plan, entry) &&
            (holds(entry->target, "pyvenv.cfg") || holds(entry->target, "conda-meta"));
 }
 
-static void list_constants(const struct spec *spec, const struct view *view, struct strlist *paths)
+static void list_constants(const struct spec *spec, const struct mount_plan *plan,
+                           struct strlist *paths)
 {
-    strlist_add(paths, PAYLOAD_WORKER);
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+    strlist_add(paths, EMBEDDED_WORKER);
+    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++)
-        if (nest_is_constant(view, entry) || is_environment(spec, view, entry))
+        if (runtime_ns_is_constant(plan, entry) || is_environment(spec, plan, entry))
             strlist_add(paths, entry->target);
 }
 
-static int write_initramfs(const struct spec *spec, const struct view *view,
+static int write_initramfs(const struct spec *spec, const struct mount_plan *plan,
                            const struct strlist *init, struct error *error)
 {
     AUTO_STRLIST struct strlist modules = {0};
     AUTO_STRLIST struct strlist constants = {0};
     struct rlimit open_files = {0};
     guest_kernel_list_modules(BACKEND_RUNTIME, &modules);
-    list_constants(spec, view, &constants);
+    list_constants(spec, plan, &constants);
     getrlimit(RLIMIT_NOFILE, &open_files);
-    const struct guest_orders orders = {
+    const struct guest_config config = {
         .modules = modules,
         .constants = constants,
         .command = *init,
@@ -113,10 +115,10 @@ static int write_initramfs(const struct spec *spec, const struct view *view,
         .open_files = open_files.rlim_cur,
         .most_open_files = open_files.rlim_max,
     };
-    return guest_initramfs_write(INITRAMFS, &orders, error);
+    return guest_initramfs_write(INITRAMFS, &config, error);
 }
 
-static int list_command(const struct spec *spec, const struct view *view,
+static int list_command(const struct spec *spec, const struct mount_plan *plan,
                         const struct strlist *init, struct strlist *command, struct error *error)
 {
     uint64_t memory = spec->asked[LIMIT_MEMORY];
@@ -124,24 +126,24 @@ static int list_command(const struct spec *spec, const struct view *view,
         .kernel = BACKEND_RUNTIME "/" GUEST_KERNEL_FILE,
         .initramfs = INITRAMFS,
         .arguments = INIT_GUEST,
-        .root = NEST_ROOT,
+        .root = RUNTIME_NS_ROOT,
         .memory = memory + memory / KERNEL_PARTS + KERNEL_MEMORY,
         .processors = spec->width ? spec->width : (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
     };
     /* At the disk limit the monitor's writes are to fail, and not to end it. */
     signal(SIGXFSZ, SIG_IGN);
-    monitor_list_command(spec, &machine, command);
-    return write_initramfs(spec, view, init, error);
+    vmm_list_command(spec, &machine, command);
+    return write_initramfs(spec, plan, init, error);
 }
 
 const struct backend BACKEND_MICROVM = {
     .name = "microvm",
     .traits = BACKEND_STARTS_SLOWLY | BACKEND_TELLS_HITS | BACKEND_HAS_CONSOLE,
     .defaults = (const char *const[]){"memory=2G", NULL},
-    .own_memory = KERNEL_MEMORY + MONITOR_MEMORY,
-    .own_pids = MONITOR_PIDS,
+    .own_memory = KERNEL_MEMORY + VMM_MEMORY,
+    .own_pids = VMM_PIDS,
     .check = check,
     .prepare = prepare,
-    .equip = equip,
+    .configure = configure,
     .list_command = list_command,
 };

@@ -16,16 +16,16 @@
 #include <string.h>
 #include <sys/mount.h>
 
-#define SETTINGS NEST_FOLDER "/containers.conf"
-#define VARIABLES NEST_FOLDER "/variables"
-#define FILTER NEST_FOLDER "/filter"
+#define SETTINGS RUNTIME_NS_FOLDER "/containers.conf"
+#define VARIABLES RUNTIME_NS_FOLDER "/variables"
+#define FILTER RUNTIME_NS_FOLDER "/filter"
 
 enum { NOTE_PODMAN, NOTE_RUNC };
 
 static const char *const OPTIONS[] = {
-    "--root=" NEST_FOLDER "/storage",
-    "--runroot=" NEST_FOLDER "/run",
-    "--tmpdir=" NEST_FOLDER "/tmp",
+    "--root=" RUNTIME_NS_FOLDER "/storage",
+    "--runroot=" RUNTIME_NS_FOLDER "/run",
+    "--tmpdir=" RUNTIME_NS_FOLDER "/tmp",
     "--storage-driver=vfs",
     "--cgroup-manager=cgroupfs",
     "--events-backend=none",
@@ -48,16 +48,16 @@ static const char *const OPTIONS[] = {
     "--volume=" FILTER ":" INIT_FILTER_FILE ":ro",
 };
 
-static int equip(struct spec *spec, const struct policy *policy, struct error *error)
+static int configure(struct spec *spec, const struct policy *policy, struct error *error)
 {
     static const char *const programs[] = {[NOTE_PODMAN] = "podman", [NOTE_RUNC] = "runc"};
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
-        char *path = supplies_find_program(spec, programs[i], "podman runc", error);
+        char *path = dependencies_find_program(spec, programs[i], "podman runc", error);
         if (!path)
             return -ENOENT;
         strlist_adopt(&spec->notes, path);
     }
-    return policy->image ? image_equip(spec, policy, spec->notes.items[NOTE_PODMAN], error) : 0;
+    return policy->image ? image_configure(spec, policy, spec->notes.items[NOTE_PODMAN], error) : 0;
 }
 
 /* runc wants to see cgroups, even if it is to make none. */
@@ -67,7 +67,7 @@ static int show_cgroups(struct error *error)
         path_make_folders("/sys/fs/cgroup", 0755, error) < 0 ||
         path_make_folders("/sys/devices", 0755, error) < 0 ||
         mount("none", "/sys/fs/cgroup", "cgroup2", MS_RDONLY, NULL) < 0 ||
-        mount(NEST_ROOT "/sys/devices", "/sys/devices", NULL, MS_BIND | MS_REC, NULL) < 0)
+        mount(RUNTIME_NS_ROOT "/sys/devices", "/sys/devices", NULL, MS_BIND | MS_REC, NULL) < 0)
         return error_errno(error, "cannot set up /sys for Podman");
     return 0;
 }
@@ -90,7 +90,8 @@ static int write_variables(const struct spec *spec, struct error *error)
 
 static int write_settings(struct error *error)
 {
-    /* It then acts as it does for a user other than root, and takes the nest for its namespace. */
+    /* It then acts as it does for a user other than root, and takes the runtime namespace for its
+     * namespace. */
     setenv("_CONTAINERS_USERNS_CONFIGURED", "done", true);
     setenv("_CONTAINERS_ROOTLESS_UID", "1", true);
     setenv("_CONTAINERS_ROOTLESS_GID", "1", true);
@@ -104,45 +105,46 @@ static int add_volume(struct strlist *command, const char *path, struct error *e
 {
     if (strchr(path, ':'))
         return error_set(error, "Podman cannot mount %s, which has a colon", path);
-    strlist_adopt(command, alloc_format("--volume=" NEST_ROOT "%s:%s:rslave", path, path));
+    strlist_adopt(command, alloc_format("--volume=" RUNTIME_NS_ROOT "%s:%s:rslave", path, path));
     return 0;
 }
 
-static int add_link(const struct view_entry *entry, struct error *error)
+static int add_link(const struct mount_plan_entry *entry, struct error *error)
 {
     AUTO_FREE char *path = alloc_format(BACKEND_RUNTIME "%s", entry->target);
     return mounts_link(entry->source, path, error);
 }
 
 /* An image has programs of its own. */
-static bool is_wanted(const struct spec *spec, const struct view_entry *entry)
+static bool is_wanted(const struct spec *spec, const struct mount_plan_entry *entry)
 {
-    bool is_hosts = entry->kind == VIEW_LINK ||
-                    (entry->kind == VIEW_SYSTEM && !path_within(entry->target, PAYLOAD_FOLDER));
-    return nest_is_for_code(entry) && !(is_hosts && *spec->runtime);
+    bool is_hosts =
+        entry->kind == MOUNT_PLAN_LINK ||
+        (entry->kind == MOUNT_PLAN_SYSTEM && !path_within(entry->target, EMBEDDED_FOLDER));
+    return runtime_ns_is_for_code(entry) && !(is_hosts && *spec->runtime);
 }
 
-static int add_view(const struct spec *spec, const struct view *view, struct strlist *command,
+static int add_plan(const struct spec *spec, const struct mount_plan *plan, struct strlist *command,
                     struct error *error)
 {
-    static const char *const files[] = {PAYLOAD_INIT,  PAYLOAD_WORKER,     "/dev/shm",
+    static const char *const files[] = {EMBEDDED_INIT, EMBEDDED_WORKER,    "/dev/shm",
                                         "/etc/hosts",  "/etc/resolv.conf", "/etc/nsswitch.conf",
                                         "/etc/passwd", "/etc/group"};
     for (size_t i = 0; i < COUNT_OF(files); i++)
         add_volume(command, files[i], error);
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++) {
-        const struct view_entry *holder = view_find_holder(view, entry->target);
+        const struct mount_plan_entry *holder = mount_plan_find_holder(plan, entry->target);
         if (!is_wanted(spec, entry) || (holder && is_wanted(spec, holder)))
             continue;
-        if ((entry->kind == VIEW_LINK ? add_link(entry, error)
-                                      : add_volume(command, entry->target, error)) < 0)
+        if ((entry->kind == MOUNT_PLAN_LINK ? add_link(entry, error)
+                                            : add_volume(command, entry->target, error)) < 0)
             return -EIO;
     }
     return 0;
 }
 
-static int list_command(const struct spec *spec, const struct view *view,
+static int list_command(const struct spec *spec, const struct mount_plan *plan,
                         const struct strlist *init, struct strlist *command, struct error *error)
 {
     strlist_add(command, spec->notes.items[NOTE_PODMAN]);
@@ -155,9 +157,9 @@ static int list_command(const struct spec *spec, const struct view *view,
                                 : alloc_string("--ulimit=host"));
     /* Podman's own filter allows new namespaces, in which cgroups could be mounted for writing. */
     if (show_cgroups(error) < 0 || write_variables(spec, error) < 0 || write_settings(error) < 0 ||
-        syscalls_export(FILTER, error) < 0 || add_view(spec, view, command, error) < 0)
+        syscalls_export(FILTER, error) < 0 || add_plan(spec, plan, command, error) < 0)
         return -EIO;
-    const char *const last[] = {"--rootfs", BACKEND_RUNTIME, PAYLOAD_INIT, INIT_FILTER};
+    const char *const last[] = {"--rootfs", BACKEND_RUNTIME, EMBEDDED_INIT, INIT_FILTER};
     strlist_add_all(command, last, COUNT_OF(last));
     for (size_t i = 1; i < init->count; i++)
         strlist_add(command, init->items[i]);
@@ -170,6 +172,6 @@ const struct backend BACKEND_PODMAN = {
               BACKEND_MOUNTS | BACKEND_GROWS_FILES,
     .own_memory = 48 * MIB,
     .own_pids = 48,
-    .equip = equip,
+    .configure = configure,
     .list_command = list_command,
 };

@@ -39,9 +39,9 @@ static const char KERNEL_OPTIONS[] =
 static const char EMULATED_KERNEL_OPTIONS[] =
     "tsc=reliable norandmaps mitigations=off init_on_alloc=0";
 
-int monitor_equip(struct spec *spec, struct error *error)
+int vmm_configure(struct spec *spec, struct error *error)
 {
-    char *qemu = supplies_find_program(spec, "qemu-system-x86_64", "qemu-system-x86", error);
+    char *qemu = dependencies_find_program(spec, "qemu-system-x86_64", "qemu-system-x86", error);
     if (!qemu)
         return -ENOENT;
     strlist_adopt(&spec->notes, qemu);
@@ -50,7 +50,7 @@ int monitor_equip(struct spec *spec, struct error *error)
     return 0;
 }
 
-/* Tried in the nest, since the sandbox's user is not always the caller. */
+/* Tried in the runtime namespace, since the sandbox's user is not always the caller. */
 static bool has_kvm(void)
 {
     AUTO_CLOSE int kvm = open(KVM_DEVICE, O_RDWR | O_CLOEXEC);
@@ -120,8 +120,8 @@ static void add_share(struct strlist *command, const char *tag, const char *path
                alloc_format("virtio-9p-device,fsdev=%s,mount_tag=%s", tag, tag));
 }
 
-void monitor_list_command(const struct spec *spec, const struct machine *machine,
-                          struct strlist *command)
+void vmm_list_command(const struct spec *spec, const struct machine *machine,
+                      struct strlist *command)
 {
     AUTO_BUFFER struct buffer options = {0};
     strlist_add(command, spec->notes.items[0]);

@@ -35,25 +35,28 @@ static int cover(const char *path, struct error *error)
     return 0;
 }
 
-int nest_enter(struct error *error)
+int runtime_ns_enter(struct error *error)
 {
     if (become_root(error) < 0 || cover(MOUNTS_VAULT, error) < 0)
         return -EIO;
-    if (mkdir(NEST_ROOT, 0755) < 0 || mount("/", NEST_ROOT, NULL, MS_BIND | MS_REC, NULL) < 0)
+    if (mkdir(RUNTIME_NS_ROOT, 0755) < 0 ||
+        mount("/", RUNTIME_NS_ROOT, NULL, MS_BIND | MS_REC, NULL) < 0)
         return error_errno(error, "cannot bind the root for the runtime");
-    return cover(NEST_ROOT "/proc", error) < 0 ? -EIO : cover(NEST_ROOT NEST_FOLDER, error);
+    return cover(RUNTIME_NS_ROOT "/proc", error) < 0
+               ? -EIO
+               : cover(RUNTIME_NS_ROOT RUNTIME_NS_FOLDER, error);
 }
 
-bool nest_is_for_code(const struct view_entry *entry)
+bool runtime_ns_is_for_code(const struct mount_plan_entry *entry)
 {
     return !path_within(entry->target, "/dev") && !path_within(entry->target, "/proc") &&
-           !path_within(entry->target, "/sys") && !path_within(entry->target, NEST_FOLDER) &&
+           !path_within(entry->target, "/sys") && !path_within(entry->target, RUNTIME_NS_FOLDER) &&
            !path_within(entry->target, BACKEND_RUNTIME);
 }
 
-void nest_append_last_words(const char *store, struct buffer *out)
+void runtime_ns_append_last_words(const char *session_dir, struct buffer *out)
 {
-    AUTO_FREE char *path = alloc_format("%s/" NEST_LOG, store);
+    AUTO_FREE char *path = alloc_format("%s/" RUNTIME_NS_LOG, session_dir);
     AUTO_CLOSE int log = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     AUTO_BUFFER struct buffer text = {0};
     lseek(log, -LAST_WORDS_SIZE, SEEK_END);
@@ -65,12 +68,12 @@ void nest_append_last_words(const char *store, struct buffer *out)
     }
 }
 
-bool nest_is_constant(const struct view *view, const struct view_entry *entry)
+bool runtime_ns_is_constant(const struct mount_plan *plan, const struct mount_plan_entry *entry)
 {
     struct stat status;
-    if (view_find_holder(view, entry->target) || !nest_is_for_code(entry) ||
-        path_within(entry->target, PAYLOAD_CODE) || entry->kind != VIEW_SYSTEM ||
+    if (mount_plan_find_holder(plan, entry->target) || !runtime_ns_is_for_code(entry) ||
+        path_within(entry->target, EMBEDDED_CODE) || entry->kind != MOUNT_PLAN_SYSTEM ||
         stat(entry->target, &status) < 0 || !S_ISDIR(status.st_mode))
         return false;
-    return !view_holds_others(view, entry);
+    return !mount_plan_holds_others(plan, entry);
 }

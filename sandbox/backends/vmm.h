@@ -9,8 +9,8 @@
 #include "sandbox/policy/spec.h"
 
 /* What it needs besides the guest's memory, and its threads. */
-#define MONITOR_MEMORY (288 * MIB)
-#define MONITOR_PIDS 112
+#define VMM_MEMORY (288 * MIB)
+#define VMM_PIDS 112
 
 /* None of its paths has a comma. */
 struct machine {
@@ -21,7 +21,8 @@ struct machine {
     uint64_t processors; /* at most */
 };
 
-/* As a back end's `equip` and `list_command`. The spec's notes and devices are the monitor's. */
-int monitor_equip(struct spec *spec, struct error *error);
-void monitor_list_command(const struct spec *spec, const struct machine *machine,
-                          struct strlist *command);
+/* As a back end's `configure` and `list_command`. The spec's notes and devices are the monitor's.
+ */
+int vmm_configure(struct spec *spec, struct error *error);
+void vmm_list_command(const struct spec *spec, const struct machine *machine,
+                      struct strlist *command);

@@ -33,8 +33,8 @@ static int check(const struct policy *policy, struct error *error)
 
 static int prepare(const char *folder, struct error *error)
 {
-    AUTO_FREE char *node = supplies_find_program(NULL, "node", "nodejs npm", error);
-    AUTO_FREE char *npm = node ? supplies_find_program(NULL, "npm", "npm", error) : NULL;
+    AUTO_FREE char *node = dependencies_find_program(NULL, "node", "nodejs npm", error);
+    AUTO_FREE char *npm = node ? dependencies_find_program(NULL, "npm", "npm", error) : NULL;
     if (!npm)
         return -ENOENT;
     AUTO_FREE char *script = slice_copy(embedded_prepare());
@@ -42,7 +42,8 @@ static int prepare(const char *folder, struct error *error)
         npm,          "install",   "--prefix", folder, "--ignore-scripts",
         "--no-audit", "--no-fund", PYODIDE,    NULL};
     const char *const compile[] = {node, "--input-type=module", "--eval", script, folder, NULL};
-    return supplies_run(install, NULL, error) < 0 ? -EIO : supplies_run(compile, NULL, error);
+    return dependencies_run(install, NULL, error) < 0 ? -EIO
+                                                      : dependencies_run(compile, NULL, error);
 }
 
 /* Returns the index in the native command of the words that the adapter takes over. */
@@ -69,7 +70,7 @@ static void add_places(struct strlist *command, const struct spec *spec)
 {
     const char *const places[] = {spec->project,  spec->own_home,  "/tmp",
                                   SPEC_SPARE_TMP, SPEC_SPARE_HOME, SPEC_SAVED,
-                                  SPEC_KEPT,      PAYLOAD_WORKER,  PAYLOAD_CODE};
+                                  SPEC_KEPT,      EMBEDDED_WORKER, EMBEDDED_CODE};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         add_place(command, places[i]);
     add_place(command, "/usr/share/zoneinfo");
@@ -93,7 +94,7 @@ static void replace_command(struct spec *spec, const char *node, size_t first_ar
     if (spec->once)
         strlist_add(&command, INIT_PLAIN_AND_WARM); /* a cold one has to say when it is ready too */
     strlist_add(&command, node);
-    strlist_add(&command, PAYLOAD_ADAPTER "/main.mjs");
+    strlist_add(&command, EMBEDDED_ADAPTER "/main.mjs");
     strlist_add(&command, "--runtime=" BACKEND_RUNTIME);
     if (spec->once)
         strlist_add(&command, "--once");
@@ -106,17 +107,17 @@ static void replace_command(struct spec *spec, const char *node, size_t first_ar
     spec->command = command;
 }
 
-static int equip(struct spec *spec, const struct policy *policy, struct error *error)
+static int configure(struct spec *spec, const struct policy *policy, struct error *error)
 {
     (void)policy;
     int first_argument = find_arguments(spec, error);
     if (first_argument < 0)
         return -EINVAL;
-    AUTO_FREE char *node = supplies_find_program(spec, "node", "nodejs npm", error);
+    AUTO_FREE char *node = dependencies_find_program(spec, "node", "nodejs npm", error);
     if (!node)
         return -ENOENT;
     replace_command(spec, node, (size_t)first_argument);
-    return supplies_use_prepared(spec, error);
+    return dependencies_use_prepared(spec, error);
 }
 
 const struct backend BACKEND_WASM = {
@@ -127,5 +128,5 @@ const struct backend BACKEND_WASM = {
     .own_pids = 16, /* Node's threads */
     .check = check,
     .prepare = prepare,
-    .equip = equip,
+    .configure = configure,
 };

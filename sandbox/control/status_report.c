@@ -8,7 +8,7 @@
 
 #define FIELD(kind, name)                                                                          \
     {                                                                                              \
-        FIELD_##kind, offsetof(struct outcome, name)                                               \
+        FIELD_##kind, offsetof(struct status_report, name)                                         \
     }
 
 static const struct field FIELDS[] = {
@@ -32,7 +32,7 @@ static const struct field FIELDS[] = {
     FIELD(NUMBER, reversed[REVERSED_CHANGED].count),
     FIELD(LIST, reversed[REVERSED_GONE].paths),
     FIELD(NUMBER, reversed[REVERSED_GONE].count),
-    FIELD(LIST, contested),
+    FIELD(LIST, conflicts),
     FIELD(LIST, refused),
     FIELD(LIST, problems),
     FIELD(LIST, hints),
@@ -65,41 +65,43 @@ static void add_path(struct path_list *list, const struct spec *spec, const char
     list->count += add_once(&list->paths, name, MAX_PATHS);
 }
 
-void outcome_add_held(struct outcome *outcome, const struct spec *spec,
-                      const struct ledger *changes, const struct change *change)
+void status_report_add_held(struct status_report *status, const struct spec *spec,
+                            const struct change_index *changes, const struct change *change)
 {
     enum held_kind kind = change->kind == CHANGE_DELETION ? HELD_DELETED
-                          : change->outer                 ? HELD_OVERWRITTEN
+                          : change->lower                 ? HELD_OVERWRITTEN
                                                           : HELD_NEW;
-    if (ledger_is_pending(changes, change) && (change->kind != CHANGE_FOLDER || change->outer))
-        add_path(&outcome->held[kind], spec, change->path);
+    if (change_index_is_pending(changes, change) &&
+        (change->kind != CHANGE_FOLDER || change->lower))
+        add_path(&status->held[kind], spec, change->path);
 }
 
-void outcome_add_reversed(struct outcome *outcome, const struct spec *spec, const char *path,
-                          enum reversed how)
+void status_report_add_reversed(struct status_report *status, const struct spec *spec,
+                                const char *path, enum reversed how)
 {
-    add_path(&outcome->reversed[how], spec, path);
+    add_path(&status->reversed[how], spec, path);
 }
 
-void outcome_add_contested(struct outcome *outcome, const struct spec *spec, const char *path)
+void status_report_add_conflict(struct status_report *status, const struct spec *spec,
+                                const char *path)
 {
     AUTO_FREE char *name = name_for_user(spec, path);
-    add_once(&outcome->contested, name, MAX_OTHERS);
+    add_once(&status->conflicts, name, MAX_OTHERS);
 }
 
-void outcome_add_refused(struct outcome *outcome, const char *host)
+void status_report_add_refused(struct status_report *status, const char *host)
 {
-    add_once(&outcome->refused, host, MAX_OTHERS);
+    add_once(&status->refused, host, MAX_OTHERS);
 }
 
-void outcome_add_problem(struct outcome *outcome, const char *text)
+void status_report_add_problem(struct status_report *status, const char *text)
 {
-    add_once(&outcome->problems, text, MAX_OTHERS);
+    add_once(&status->problems, text, MAX_OTHERS);
 }
 
-void outcome_add_hint(struct outcome *outcome, const char *text)
+void status_report_add_hint(struct status_report *status, const char *text)
 {
-    add_once(&outcome->hints, text, MAX_OTHERS);
+    add_once(&status->hints, text, MAX_OTHERS);
 }
 
 static void merge_paths(struct path_list *list, const struct path_list *later)
@@ -115,38 +117,38 @@ static void merge_others(struct strlist *list, const struct strlist *later)
         add_once(list, later->items[i], MAX_OTHERS);
 }
 
-void outcome_merge(struct outcome *outcome, const struct outcome *later)
+void status_report_merge(struct status_report *status, const struct status_report *later)
 {
-    outcome->hits |= later->hits;
-    outcome->stopped |= later->stopped;
-    outcome->writes_stopped |= later->writes_stopped;
-    outcome->unreachable |= later->unreachable;
-    outcome->pids_uncounted |= later->pids_uncounted;
-    outcome->cpu += later->cpu;
-    outcome->peak_memory = GREATER(outcome->peak_memory, later->peak_memory);
-    outcome->changed_files |= later->changed_files;
+    status->hits |= later->hits;
+    status->stopped |= later->stopped;
+    status->writes_stopped |= later->writes_stopped;
+    status->unreachable |= later->unreachable;
+    status->pids_uncounted |= later->pids_uncounted;
+    status->cpu += later->cpu;
+    status->peak_memory = GREATER(status->peak_memory, later->peak_memory);
+    status->changed_files |= later->changed_files;
     for (size_t i = 0; i < HELD_KINDS; i++)
-        merge_paths(&outcome->held[i], &later->held[i]);
+        merge_paths(&status->held[i], &later->held[i]);
     for (size_t i = 0; i < REVERSED_KINDS; i++)
-        merge_paths(&outcome->reversed[i], &later->reversed[i]);
-    merge_others(&outcome->contested, &later->contested);
-    merge_others(&outcome->refused, &later->refused);
-    merge_others(&outcome->problems, &later->problems);
-    merge_others(&outcome->hints, &later->hints);
+        merge_paths(&status->reversed[i], &later->reversed[i]);
+    merge_others(&status->conflicts, &later->conflicts);
+    merge_others(&status->refused, &later->refused);
+    merge_others(&status->problems, &later->problems);
+    merge_others(&status->hints, &later->hints);
 }
 
-void outcome_free(struct outcome *outcome)
+void status_report_free(struct status_report *status)
 {
-    fields_free(FIELDS, outcome);
-    *outcome = (struct outcome){0};
+    fields_free(FIELDS, status);
+    *status = (struct status_report){0};
 }
 
-void outcome_encode(const struct outcome *outcome, struct buffer *payload)
+void status_report_encode(const struct status_report *status, struct buffer *payload)
 {
-    fields_encode(FIELDS, outcome, payload);
+    fields_encode(FIELDS, status, payload);
 }
 
-bool outcome_decode(struct outcome *outcome, struct slice payload)
+bool status_report_decode(struct status_report *status, struct slice payload)
 {
-    return fields_decode(FIELDS, outcome, payload);
+    return fields_decode(FIELDS, status, payload);
 }

@@ -24,7 +24,7 @@ struct review_answer {
 };
 
 /* All zeroes is an empty one. Each list has a bound, past which nothing is added. */
-struct outcome {
+struct status_report {
     uint64_t hits;           /* a mask of limits */
     uint64_t stopped;        /* the same, for a limit at which the whole sandbox was killed */
     uint64_t writes_stopped; /* it was over the disk limit at some time */
@@ -34,29 +34,30 @@ struct outcome {
     uint64_t peak_memory;
     uint64_t changed_files; /* in a way that an undo can take back */
     struct path_list held[HELD_KINDS], reversed[REVERSED_KINDS];
-    struct strlist contested; /* held, and now changed in the real folder too */
+    struct strlist conflicts; /* held, and now changed in the real folder too */
     struct strlist refused;   /* hosts */
     struct strlist problems;
     struct strlist hints;        /* sentences */
     struct review_answer answer; /* it is not merged */
 };
 
-#define AUTO_OUTCOME CLEANUP(outcome_free)
+#define AUTO_STATUS_REPORT CLEANUP(status_report_free)
 
 /* Paths count from the spec's project. This passes over an empty new folder, and what is no change.
  */
-void outcome_add_held(struct outcome *outcome, const struct spec *spec,
-                      const struct ledger *changes, const struct change *change);
-void outcome_add_reversed(struct outcome *outcome, const struct spec *spec, const char *path,
-                          enum reversed how);
-void outcome_add_contested(struct outcome *outcome, const struct spec *spec, const char *path);
-void outcome_add_refused(struct outcome *outcome, const char *host);
-void outcome_add_problem(struct outcome *outcome, const char *text);
-void outcome_add_hint(struct outcome *outcome, const char *text);
-void outcome_merge(struct outcome *outcome, const struct outcome *later);
+void status_report_add_held(struct status_report *status, const struct spec *spec,
+                            const struct change_index *changes, const struct change *change);
+void status_report_add_reversed(struct status_report *status, const struct spec *spec,
+                                const char *path, enum reversed how);
+void status_report_add_conflict(struct status_report *status, const struct spec *spec,
+                                const char *path);
+void status_report_add_refused(struct status_report *status, const char *host);
+void status_report_add_problem(struct status_report *status, const char *text);
+void status_report_add_hint(struct status_report *status, const char *text);
+void status_report_merge(struct status_report *status, const struct status_report *later);
 /* Leaves it empty. */
-void outcome_free(struct outcome *outcome);
+void status_report_free(struct status_report *status);
 
 /* As a frame's payload. */
-void outcome_encode(const struct outcome *outcome, struct buffer *payload);
-bool outcome_decode(struct outcome *outcome, struct slice payload);
+void status_report_encode(const struct status_report *status, struct buffer *payload);
+bool status_report_decode(struct status_report *status, struct slice payload);

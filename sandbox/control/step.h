@@ -6,14 +6,15 @@
 
 enum sandbox_step {
     STEP_REFRESH,    /* before one: let it see what others have changed */
-    STEP_SETTLE,     /* after one: publish or hold what it has written, and report on the limits */
+    STEP_FLUSH,      /* after one: publish or hold what it has written, and report on the limits */
     STEP_HOLD,       /* the same after a death that the sandbox outlives: open files are held */
     STEP_TAKE_BACK,  /* undo the changes to files from the mark `subject` on */
     STEP_MAKE_AGAIN, /* redo those of that mark */
     STEP_REVIEW,     /* of held changes; the words are the action and the paths */
-    /* While the shield is up the network is closed, and writes are undone when it comes down. */
-    STEP_RAISE_SHIELD,
-    STEP_LOWER_SHIELD,
+    /* While the replay overlay is up the network is closed, and writes are undone when it comes
+       down. */
+    STEP_RAISE_OVERLAY,
+    STEP_LOWER_OVERLAY,
 };
 
 /* The mark of changes that are the user's, and that nothing takes back. */
@@ -22,9 +23,9 @@ enum sandbox_step {
 /* All zeroes is none. A mark is a number that grows, and names the changes made from then on. */
 struct step_options {
     uint64_t mark;
-    /* For STEP_SETTLE, a mark to take back at once. For STEP_REVIEW, the token that is expected. */
+    /* For STEP_FLUSH, a mark to take back at once. For STEP_REVIEW, the token that is expected. */
     uint64_t subject;
-    /* For STEP_SETTLE, the paths that code has been denied; see mounts/denials.h. */
+    /* For STEP_FLUSH, the paths that code has been denied; see mounts/denials.h. */
     struct strlist words;
 };
 

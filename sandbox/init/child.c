@@ -89,9 +89,9 @@ static _Noreturn void become_interpreter(int *theirs, const struct child *child,
     _exit(status);
 }
 
-int child_start(struct child *child, int tray, char **command)
+int child_start(struct child *child, int shm, char **command)
 {
-    int theirs[CHILD_FD_END] = {[CHILD_TRAY] = tray};
+    int theirs[CHILD_FD_END] = {[CHILD_SHM] = shm};
     int result = make_pipes(child->fds, theirs);
     if (result < 0 || (result = make_ordering_fds(child->fds, theirs)) < 0)
         return result;

@@ -17,16 +17,16 @@ enum child_fd {
     CHILD_CRASH,    /* faulthandler's report */
     CHILD_PENDING,  /* an epoll set, ready while bytes wait on the stdout or stderr pipe */
     CHILD_DRAINED,  /* a semaphore, raised once for each RECORD_DRAIN */
-    CHILD_TRAY,     /* see tray.h */
+    CHILD_SHM,      /* see tray.h */
     CHILD_FD_END,
 };
 
 struct child {
     bool plain; /* it is no worker: it gets only stdout, stderr and, as its stdin, the answers */
     bool warm;
-    pid_t pid;             /* 0 between its death and the start of a checkpoint's heir */
+    pid_t pid;             /* 0 between its death and the start of a restored worker */
     int fds[CHILD_FD_END]; /* init's ends; its pipes do not block */
 };
 
 /* Returns 0 or a negative errno. A command that cannot run says why on its stderr and exits. */
-int child_start(struct child *child, int tray, char **command);
+int child_start(struct child *child, int shm, char **command);

@@ -30,23 +30,23 @@
 #define PORT_TRIES 10000
 #define PORT_MILLISECONDS 2
 
-static int read_orders(struct guest_orders *orders, struct error *error)
+static int read_orders(struct guest_config *config, struct error *error)
 {
-    AUTO_CLOSE int fd = open(GUEST_ORDERS_FILE, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(GUEST_CONFIG_FILE, O_RDONLY | O_CLOEXEC);
     AUTO_BUFFER struct buffer bytes = {0};
     while (buffer_read(&bytes, fd, 64 * KIB) > 0)
         continue;
-    if (!fields_decode(GUEST_ORDERS_FIELDS, orders, buffer_slice(&bytes)))
-        return error_set(error, "cannot read its orders");
+    if (!fields_decode(GUEST_CONFIG_FIELDS, config, buffer_slice(&bytes)))
+        return error_set(error, "cannot read its config");
     return 0;
 }
 
-static int load_modules(const struct guest_orders *orders, struct error *error)
+static int load_modules(const struct guest_config *config, struct error *error)
 {
-    for (size_t i = 0; i < orders->modules.count; i++) {
-        AUTO_CLOSE int fd = open(orders->modules.items[i], O_RDONLY | O_CLOEXEC);
+    for (size_t i = 0; i < config->modules.count; i++) {
+        AUTO_CLOSE int fd = open(config->modules.items[i], O_RDONLY | O_CLOEXEC);
         if (fd < 0 || syscall(SYS_finit_module, fd, "", 0) < 0)
-            return error_errno(error, "cannot load %s", orders->modules.items[i]);
+            return error_errno(error, "cannot load %s", config->modules.items[i]);
     }
     return 0;
 }
@@ -61,9 +61,9 @@ static int open_port(int device)
 }
 
 /* Linux adds the port in the background, and has no one event for its being ready. */
-static int open_stream(const struct guest_orders *orders, struct error *error)
+static int open_stream(const struct guest_config *config, struct error *error)
 {
-    (void)orders;
+    (void)config;
     if (mount("dev", "/dev", "devtmpfs", 0, NULL) < 0)
         return error_errno(error, "cannot mount /dev");
     for (int tries = 0; tries < PORT_TRIES; tries++) {
@@ -75,10 +75,10 @@ static int open_stream(const struct guest_orders *orders, struct error *error)
     return error_set(error, "cannot find the port for the stream");
 }
 
-static int set_up_network(const struct guest_orders *orders, struct error *error)
+static int set_up_network(const struct guest_config *config, struct error *error)
 {
     static const char name[] = "redoubt";
-    (void)orders;
+    (void)config;
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 || sethostname(name, strlen(name)) < 0)
@@ -108,9 +108,9 @@ static void push_out_stream(void)
 }
 
 /* In a namespace, since init takes every process that it sees for the code's. */
-static int start_init(const struct guest_orders *orders, struct error *error)
+static int start_init(const struct guest_config *config, struct error *error)
 {
-    (void)orders;
+    (void)config;
     pid_t pid = unshare(CLONE_NEWPID) < 0 ? -1 : fork();
     if (pid < 0)
         return error_errno(error, "cannot start init");
@@ -122,16 +122,17 @@ static int start_init(const struct guest_orders *orders, struct error *error)
     switch_off();
 }
 
-static int enter_folder(const struct guest_orders *orders, struct error *error)
+static int enter_folder(const struct guest_config *config, struct error *error)
 {
-    umask((mode_t)orders->umask);
-    return chdir(orders->folder) < 0 ? error_errno(error, "cannot enter %s", orders->folder) : 0;
+    umask((mode_t)config->umask);
+    return chdir(config->folder) < 0 ? error_errno(error, "cannot enter %s", config->folder) : 0;
 }
 
-/* The uid stays 0, since that is whom the nest shows as the owner of the user's files. */
-static int drop_powers(const struct guest_orders *orders, struct error *error)
+/* The uid stays 0, since that is whom the runtime namespace shows as the owner of the user's files.
+ */
+static int drop_powers(const struct guest_config *config, struct error *error)
 {
-    (void)orders;
+    (void)config;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) < 0 ||
@@ -140,9 +141,9 @@ static int drop_powers(const struct guest_orders *orders, struct error *error)
     return 0;
 }
 
-static int leave_console(const struct guest_orders *orders, struct error *error)
+static int leave_console(const struct guest_config *config, struct error *error)
 {
-    (void)orders;
+    (void)config;
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (null < 0 || dup2(null, fd) < 0)
@@ -150,24 +151,24 @@ static int leave_console(const struct guest_orders *orders, struct error *error)
     return 0;
 }
 
-static int (*const STEPS[])(const struct guest_orders *, struct error *) = {
+static int (*const STEPS[])(const struct guest_config *, struct error *) = {
     load_modules,     open_stream,  set_up_network, start_init,    guest_limits_enter,
     guest_root_enter, enter_folder, drop_powers,    leave_console,
 };
 
 char **guest_enter(int *count)
 {
-    static struct guest_orders orders;
+    static struct guest_config config;
     struct error error;
     umask(0);
-    int result = read_orders(&orders, &error);
+    int result = read_orders(&config, &error);
     for (size_t i = 0; result == 0 && i < COUNT_OF(STEPS); i++)
-        result = STEPS[i](&orders, &error);
+        result = STEPS[i](&config, &error);
     if (result < 0) {
         log_line("the guest %s", error.text);
         switch_off();
     }
-    environ = orders.env.items;
-    *count = (int)orders.command.count;
-    return orders.command.items;
+    environ = config.env.items;
+    *count = (int)config.command.count;
+    return config.command.items;
 }

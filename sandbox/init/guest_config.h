@@ -4,7 +4,7 @@
 #include "common/fields.h"
 #include "common/strlist.h"
 
-#define GUEST_ORDERS_FILE "orders"
+#define GUEST_CONFIG_FILE "config"
 /* Both 9p shares show the sandbox's root. The second is read-only, and for what may be cached. */
 #define GUEST_LIVE_TAG "live"
 #define GUEST_CONSTANT_TAG "constant"
@@ -12,7 +12,7 @@
 #define GUEST_PORT "1"
 #define GUEST_PORT_QUEUE 1024
 
-struct guest_orders {
+struct guest_config {
     struct strlist modules; /* files of the initramfs, each after those it needs */
     struct strlist constants;
     struct strlist command, env; /* init's */
@@ -22,4 +22,4 @@ struct guest_orders {
     uint64_t open_files, most_open_files;
 };
 
-extern const struct field GUEST_ORDERS_FIELDS[];
+extern const struct field GUEST_CONFIG_FIELDS[];

@@ -40,31 +40,31 @@ static int put_limit(const char *path, uint64_t limit, struct error *error)
     return limit ? put(path, text, error) : 0;
 }
 
-static int set_rlimits(const struct guest_orders *orders, struct error *error)
+static int set_rlimits(const struct guest_config *config, struct error *error)
 {
-    struct rlimit open_files = {orders->open_files, orders->most_open_files};
-    struct rlimit file_size = {orders->file_size, orders->file_size};
+    struct rlimit open_files = {config->open_files, config->most_open_files};
+    struct rlimit file_size = {config->file_size, config->file_size};
     setrlimit(RLIMIT_NOFILE, &open_files); /* the host may allow more than this kernel does */
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 ||
-        (orders->file_size && setrlimit(RLIMIT_FSIZE, &file_size) < 0))
+        (config->file_size && setrlimit(RLIMIT_FSIZE, &file_size) < 0))
         return error_errno(error, "cannot set resource limits");
     return 0;
 }
 
-int guest_limits_enter(const struct guest_orders *orders, struct error *error)
+int guest_limits_enter(const struct guest_config *config, struct error *error)
 {
     if (mkdir(CGROUPS, 0700) < 0 || mount("cgroups", CGROUPS, "cgroup2", 0, NULL) < 0 ||
         mkdir(GROUP, 0700) < 0)
         return error_errno(error, "cannot create a cgroup");
     if (put(CGROUPS "/cgroup.subtree_control", "+memory +pids", error) < 0 ||
-        put_limit(GROUP "/memory.max", orders->memory, error) < 0 ||
-        put_limit(GROUP "/pids.max", orders->pids, error) < 0 ||
+        put_limit(GROUP "/memory.max", config->memory, error) < 0 ||
+        put_limit(GROUP "/pids.max", config->pids, error) < 0 ||
         put(GROUP "/cgroup.procs", "0", error) < 0)
         return -EIO;
     for (struct counter *each = counters; each < counters + COUNT_OF(counters); each++)
         if ((each->fd = open(each->path, O_RDONLY | O_CLOEXEC)) < 0)
             return error_errno(error, "cannot open %s", each->path);
-    return set_rlimits(orders, error);
+    return set_rlimits(config, error);
 }
 
 static bool has_risen(struct counter *counter)

@@ -5,6 +5,6 @@
 #include "sandbox/init/guest_config.h"
 
 /* Puts this process under them. It comes before the change of root, which hides their settings. */
-int guest_limits_enter(const struct guest_orders *orders, struct error *error);
+int guest_limits_enter(const struct guest_config *config, struct error *error);
 /* Appends a FRAME_HITS if any has been hit since the last call. Outside a guest, none ever is. */
 void guest_limits_tell(struct buffer *out);

@@ -53,8 +53,8 @@ static int mount_share(const char *tag, const char *target, const char *options,
 }
 
 /*
- * The root is looked up anew at each use, so that the host's changes and the shield show. What
- * never changes is mounted again on top, where Linux may keep what it has read.
+ * The root is looked up anew at each use, so that the host's changes and the replay overlay show.
+ * What never changes is mounted again on top, where Linux may keep what it has read.
  */
 static int mount_shares(const struct strlist *constants, struct error *error)
 {
@@ -110,9 +110,9 @@ static int seal_settings(struct error *error)
     return 0;
 }
 
-int guest_root_enter(const struct guest_orders *orders, struct error *error)
+int guest_root_enter(const struct guest_config *config, struct error *error)
 {
-    if (mount_shares(&orders->constants, error) < 0)
+    if (mount_shares(&config->constants, error) < 0)
         return -EIO;
     /* Linux also refuses user namespaces to a process under a chroot. */
     if (chroot(LIVE) < 0 || chdir("/") < 0)

@@ -4,4 +4,4 @@
 #include "common/error.h"
 #include "sandbox/init/guest_config.h"
 
-int guest_root_enter(const struct guest_orders *orders, struct error *error);
+int guest_root_enter(const struct guest_config *config, struct error *error);

@@ -6,7 +6,7 @@
 /* init takes the interpreter's command as its arguments, and the stream on this descriptor. */
 #define INIT_STREAM_FD 3
 /* In place of a command: it only outwaits its one child, a back end's runtime. */
-#define INIT_KEEPER "--keeper"
+#define INIT_REAPER "--keeper"
 /* In place of a command: it is the first process of a virtual machine; see guest.h. */
 #define INIT_GUEST "--guest"
 /* Before all else: it loads that seccomp filter. */
@@ -23,11 +23,11 @@
 #define INIT_PRELOAD "/.redoubt/worker/preload.so"
 
 /*
- * Copies are forks of the interpreter that outlive it: checkpoints, and scribes that save values.
- * worker/runtime/forking.py has the same name.
+ * These forks of the interpreter outlive it: checkpoints, and background savers that save
+ * values. worker/runtime/forking.py has the same name.
  */
-#define INIT_COPY_NAME "redoubt-copy"
-#define INIT_WAKE_COPY SIGURG
+#define INIT_FORK_NAME "redoubt-fork"
+#define INIT_WAKE_FORK SIGURG
 
 /* Signals from the launcher, at the disk limit. */
 #define INIT_STOP_WRITES SIGUSR1

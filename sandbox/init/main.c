@@ -2,7 +2,7 @@
  * Process 1 of a sandbox. It exists because the interpreter cannot be relied on to speak: it may
  * hold the GIL, fork or crash. init starts it, relays its output and the kernel's requests, sends
  * it signals, reaps orphans, and says how it died. It stays for as long as the interpreter or one
- * of its copies does. When init exits, Linux ends all that is left.
+ * of its forks does. When init exits, Linux ends all that is left.
  */
 #include "sandbox/init/doze.h"
 #include "sandbox/init/forks.h"
@@ -35,8 +35,8 @@
 
 struct relay {
     struct child child;
-    struct collector collector;
-    struct copies copies;
+    struct output_mux mux;
+    struct forks forks;
     struct doze doze;
     int signals;
     bool feeding; /* the kernel waits to hear that the input has been taken */
@@ -53,7 +53,7 @@ static _Noreturn void send_rest_and_exit(struct relay *relay)
 static void gather(struct relay *relay)
 {
     guest_limits_tell(&relay->to_kernel);
-    if (collector_gather(&relay->collector, &relay->child, &relay->to_kernel) == 0)
+    if (output_mux_gather(&relay->mux, &relay->child, &relay->to_kernel) == 0)
         return;
     /* The kernel decides what garbage means, so pass it on as a frame of no known type. */
     frame_append(&relay->to_kernel, 0, 0, SLICE(""));
@@ -63,8 +63,8 @@ static void gather(struct relay *relay)
 static void on_process(void *context, enum record_kind kind, uint32_t pid)
 {
     struct relay *relay = context;
-    if (kind == RECORD_COPY)
-        copies_add(&relay->copies, pid, &relay->to_kernel);
+    if (kind == RECORD_FORK)
+        forks_add(&relay->forks, pid, &relay->to_kernel);
     else if (kind == RECORD_DOZE)
         doze_begin(&relay->doze, &relay->requests, relay->child.fds[CHILD_REQUESTS]);
     else if (!relay->child.pid && pid > 1 && pid <= INT32_MAX)
@@ -84,7 +84,7 @@ static bool reap_children(struct relay *relay, int *its_status)
     bool found = false;
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        copies_forget(&relay->copies, (uint32_t)pid, &relay->to_kernel);
+        forks_forget(&relay->forks, (uint32_t)pid, &relay->to_kernel);
         if (pid == relay->child.pid) {
             *its_status = status;
             found = true;
@@ -94,10 +94,10 @@ static bool reap_children(struct relay *relay, int *its_status)
 }
 
 /* Waits for their end, so that no write of theirs comes after the report. */
-static void end_all_but_copies(struct relay *relay)
+static void end_all_but_forks(struct relay *relay)
 {
     int status;
-    while (copies_kill_others(&relay->copies)) {
+    while (forks_kill_others(&relay->forks)) {
         poll(&(struct pollfd){relay->signals, POLLIN, 0}, 1, SWEEP_MILLISECONDS);
         read_signals(relay);
         reap_children(relay, &status);
@@ -108,13 +108,13 @@ static void report_exit(struct relay *relay, int status)
 {
     doze_end(&relay->doze, &relay->to_kernel);
     kill(-1, SIGSTOP); /* the rest must not run on while output waits to be read */
-    gather(relay);     /* which may tell of a copy */
-    if (relay->copies.count)
-        end_all_but_copies(relay);
+    gather(relay);     /* which may tell of a fork */
+    if (relay->forks.count)
+        end_all_but_forks(relay);
     else
         kill(-1, SIGKILL);
     gather(relay);
-    collector_reset(&relay->collector, &relay->child, &relay->to_kernel);
+    output_mux_reset(&relay->mux, &relay->child, &relay->to_kernel);
     relay->child.pid = 0;
     AUTO_BUFFER struct buffer report = {0};
     buffer_append_u32(&report, (uint32_t)status);
@@ -129,7 +129,7 @@ static void take_signals(struct relay *relay)
     doze_note_child(&relay->doze, &relay->to_kernel);
     if (reap_children(relay, &status))
         report_exit(relay, status);
-    if (!relay->child.pid && !relay->copies.count)
+    if (!relay->child.pid && !relay->forks.count)
         send_rest_and_exit(relay);
 }
 
@@ -140,7 +140,7 @@ static void flush_to_child(struct relay *relay)
     if (buffer_write(&relay->answers, relay->child.fds[CHILD_ANSWERS]) < 0) {
         buffer_clear(&relay->answers);
     } else if (relay->feeding && !buffer_size(&relay->answers)) {
-        frame_append(&relay->to_kernel, FRAME_HUNGRY, 0, SLICE(""));
+        frame_append(&relay->to_kernel, FRAME_INPUT_TAKEN, 0, SLICE(""));
         relay->feeding = false;
     }
 }
@@ -176,12 +176,12 @@ static void obey(struct relay *relay, const struct frame *frame)
             kill(relay->child.pid, SIGKILL);
         break;
     case FRAME_DROP:
-        copies_signal(&relay->copies, frame->request, SIGKILL);
+        forks_signal(&relay->forks, frame->request, SIGKILL);
         break;
     case FRAME_WAKE:
         buffer_clear(&relay->requests);
         buffer_clear(&relay->answers);
-        copies_signal(&relay->copies, frame->request, INIT_WAKE_COPY);
+        forks_signal(&relay->forks, frame->request, INIT_WAKE_FORK);
         break;
     case FRAME_ANSWER:
         buffer_append(&relay->answers, frame->payload);
@@ -231,8 +231,8 @@ static void take_turn(struct relay *relay)
         {only_if(buffer_size(&relay->requests), child[CHILD_REQUESTS]), POLLOUT, 0},
         {only_if(buffer_size(&relay->answers), child[CHILD_ANSWERS]), POLLOUT, 0},
     };
-    bool looks = relay->collector.runs.tray.is_open && unsent < BACKLOG_SIZE;
-    if (poll(fds, COUNT_OF(fds), looks ? TRAY_MILLISECONDS : -1) < 0)
+    bool looks = relay->mux.runs.shm.is_open && unsent < BACKLOG_SIZE;
+    if (poll(fds, COUNT_OF(fds), looks ? STDOUT_SHM_MILLISECONDS : -1) < 0)
         return;
     if (fds[KERNEL].revents & ~POLLOUT)
         read_kernel(relay);
@@ -293,8 +293,8 @@ int main(int argc, char **argv)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     argv += argc > 0;
-    if (take_flag(&argv, INIT_KEEPER)) {
-        keeper_run();
+    if (take_flag(&argv, INIT_REAPER)) {
+        reaper_run();
         return EXIT_SUCCESS;
     }
     if (take_flag(&argv, INIT_FILTER) && !load_filter())
@@ -302,13 +302,13 @@ int main(int argc, char **argv)
     if (take_flag(&argv, INIT_NESTED))
         frame_append(&relay.to_kernel, FRAME_STIRRED, false, SLICE(""));
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    relay.collector.listener = (struct record_listener){on_process, &relay};
+    relay.mux.listener = (struct record_listener){on_process, &relay};
     relay.child.warm = take_flag(&argv, INIT_PLAIN_AND_WARM);
     relay.child.plain = relay.child.warm || take_flag(&argv, INIT_PLAIN);
-    int tray = relay.child.plain ? -1 : tray_create(&relay.collector.runs.tray);
-    if (!*argv || relay.signals < 0 || child_start(&relay.child, tray, argv) < 0)
+    int shm = relay.child.plain ? -1 : stdout_shm_create(&relay.mux.runs.shm);
+    if (!*argv || relay.signals < 0 || child_start(&relay.child, shm, argv) < 0)
         return EXIT_FAILURE;
-    alloc_close_at(&tray);
+    alloc_close_at(&shm);
     for (;;)
         take_turn(&relay);
 }

@@ -24,7 +24,7 @@ static void send_text(struct buffer *text, uint32_t number, bool exact, struct b
 }
 
 /* Returns the number of drains that were asked for, or a negative errno. */
-static int take_round(struct collector *collector, const struct child *child, struct buffer *out)
+static int take_round(struct output_mux *mux, const struct child *child, struct buffer *out)
 {
     /* epoll lists the two pipes in the order in which they became ready. */
     struct epoll_event ready[2];
@@ -37,38 +37,38 @@ static int take_round(struct collector *collector, const struct child *child, st
     }
 
     int records = child->fds[CHILD_RECORDS];
-    buffer_read(&collector->records, records, waiting_bytes(records));
-    int drains = record_join(&collector->runs, &collector->listener, &collector->records, out);
+    buffer_read(&mux->records, records, waiting_bytes(records));
+    int drains = record_join(&mux->runs, &mux->listener, &mux->records, out);
 
     for (int i = 0; i < count; i++) {
         uint32_t number = ready[i].data.u32;
-        tray_note_rival(&collector->runs.tray);
-        buffer_read(&collector->text[number], child->fds[number], sizes[i]);
-        send_text(&collector->text[number], number, child->plain, out);
+        stdout_shm_note_rival(&mux->runs.shm);
+        buffer_read(&mux->text[number], child->fds[number], sizes[i]);
+        send_text(&mux->text[number], number, child->plain, out);
     }
     return drains;
 }
 
-int collector_gather(struct collector *collector, const struct child *child, struct buffer *out)
+int output_mux_gather(struct output_mux *mux, const struct child *child, struct buffer *out)
 {
-    int drains = take_round(collector, child, out);
+    int drains = take_round(mux, child, out);
     /* The bytes that a drain waits for may have come after the measuring: they need a round more.
      */
     while (drains > 0) {
         int served = drains;
-        drains = take_round(collector, child, out);
+        drains = take_round(mux, child, out);
         eventfd_write(child->fds[CHILD_DRAINED], (eventfd_t)served);
     }
     return drains;
 }
 
-void collector_reset(struct collector *collector, const struct child *child, struct buffer *out)
+void output_mux_reset(struct output_mux *mux, const struct child *child, struct buffer *out)
 {
-    tray_close(&collector->runs.tray, out);
-    record_runs_free(&collector->runs);
-    buffer_clear(&collector->records);
-    for (size_t i = 0; i < COUNT_OF(collector->text); i++)
-        buffer_clear(&collector->text[i]);
+    stdout_shm_close(&mux->runs.shm, out);
+    record_runs_free(&mux->runs);
+    buffer_clear(&mux->records);
+    for (size_t i = 0; i < COUNT_OF(mux->text); i++)
+        buffer_clear(&mux->text[i]);
     struct pollfd drained = {child->fds[CHILD_DRAINED], POLLIN, 0};
     eventfd_t unclaimed;
     for (int i = 0; i < RECORD_MAX_RUNS && poll(&drained, 1, 0) > 0; i++)

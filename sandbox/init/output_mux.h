@@ -10,7 +10,7 @@
 #include "sandbox/init/child.h"
 #include "sandbox/init/record.h"
 
-struct collector {
+struct output_mux {
     struct record_listener listener; /* the owner's */
     struct record_runs runs;
     struct buffer records;
@@ -18,6 +18,6 @@ struct collector {
 };
 
 /* One round. Returns -EBADMSG if the records are corrupt. */
-int collector_gather(struct collector *collector, const struct child *child, struct buffer *out);
-/* Forgets what an interpreter has left unfinished, but for the text in the tray. */
-void collector_reset(struct collector *collector, const struct child *child, struct buffer *out);
+int output_mux_gather(struct output_mux *mux, const struct child *child, struct buffer *out);
+/* Forgets what an interpreter has left unfinished, but for the text in the shared buffer. */
+void output_mux_reset(struct output_mux *mux, const struct child *child, struct buffer *out);

@@ -8,7 +8,7 @@
 
 #define RUNTIME_PID 2
 
-void keeper_run(void)
+void reaper_run(void)
 {
     sigset_t all;
     sigfillset(&all);

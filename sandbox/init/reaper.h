@@ -2,4 +2,4 @@
 #pragma once
 
 /* All signals are blocked. Returns once process 2 has ended. */
-void keeper_run(void);
+void reaper_run(void);

@@ -78,21 +78,21 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
     int drains = 0;
     int taken;
     while ((taken = take_record(&bytes, &record)) > 0) {
-        tray_pass_on(&runs->tray, out);
+        stdout_shm_pass_on(&runs->shm, out);
         drains += record.kind == RECORD_DRAIN || record.kind == RECORD_DOZE;
         if (record.kind == RECORD_WHOLE)
             frame_append(out, record.type, record.request, record.bytes);
-        else if (record.kind == RECORD_OPEN_TRAY)
-            tray_open(&runs->tray, record.request);
-        else if (record.kind == RECORD_CLOSE_TRAY)
-            tray_close(&runs->tray, out);
-        else if (record.kind == RECORD_COPY || record.kind == RECORD_HEIR ||
+        else if (record.kind == RECORD_OPEN_SHM)
+            stdout_shm_open(&runs->shm, record.request);
+        else if (record.kind == RECORD_CLOSE_SHM)
+            stdout_shm_close(&runs->shm, out);
+        else if (record.kind == RECORD_FORK || record.kind == RECORD_RESTORED ||
                  record.kind == RECORD_DOZE)
             listener->on_process(listener->context, (enum record_kind)record.kind, record.sender);
         else if (record.kind != RECORD_DRAIN && continue_run(runs, &record, out) < 0)
             return -EBADMSG;
     }
-    tray_pass_on(&runs->tray, out);
+    stdout_shm_pass_on(&runs->shm, out);
     buffer_consume(in, buffer_size(in) - bytes.size);
     return taken < 0 ? taken : drains;
 }

@@ -24,10 +24,10 @@ enum record_kind {
     RECORD_LAST,
     RECORD_ABANDON,
     RECORD_DRAIN, /* the sender waits until what is on the stdout and stderr pipes has been sent */
-    RECORD_COPY,  /* the "sender" is the pid of a new copy */
-    RECORD_HEIR,  /* it is the pid of the interpreter that a checkpoint has started */
-    RECORD_OPEN_TRAY,
-    RECORD_CLOSE_TRAY,
+    RECORD_FORK,  /* the "sender" is the pid of a new fork */
+    RECORD_RESTORED, /* it is the pid of the interpreter that a checkpoint has started */
+    RECORD_OPEN_SHM,
+    RECORD_CLOSE_SHM,
     RECORD_DOZE, /* see doze.h; the sender waits, as for a drain */
     RECORD_KIND_END,
 };
@@ -39,10 +39,10 @@ struct record_runs {
         struct buffer bytes;
     } items[RECORD_MAX_RUNS];
     size_t count;
-    struct tray tray; /* the longest kind of run */
+    struct stdout_shm shm; /* the longest kind of run */
 };
 
-/* Takes a RECORD_COPY, a RECORD_HEIR or a RECORD_DOZE. */
+/* Takes a RECORD_FORK, a RECORD_RESTORED or a RECORD_DOZE. */
 struct record_listener {
     void (*on_process)(void *context, enum record_kind kind, uint32_t pid);
     void *context;

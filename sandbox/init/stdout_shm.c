@@ -9,57 +9,57 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-int tray_create(struct tray *tray)
+int stdout_shm_create(struct stdout_shm *shm)
 {
-    AUTO_CLOSE int fd = memfd_create("tray", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    AUTO_CLOSE int fd = memfd_create("stdout", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Sealed, since to shrink it would kill init. */
-    if (fd < 0 || ftruncate(fd, TRAY_SIZE) < 0 ||
+    if (fd < 0 || ftruncate(fd, STDOUT_SHM_SIZE) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0)
         return -errno;
-    void *memory = mmap(NULL, TRAY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory = mmap(NULL, STDOUT_SHM_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return -errno;
-    *tray = (struct tray){.memory = memory, .passed = TRAY_TEXT};
+    *shm = (struct stdout_shm){.memory = memory, .passed = STDOUT_SHM_TEXT};
     return take_fd(&fd);
 }
 
-void tray_open(struct tray *tray, uint32_t request)
+void stdout_shm_open(struct stdout_shm *shm, uint32_t request)
 {
-    tray->is_open = tray->memory != NULL;
-    tray->request = request;
+    shm->is_open = shm->memory != NULL;
+    shm->request = request;
 }
 
-static void pass_on(struct tray *tray, bool in_lines, struct buffer *out)
+static void pass_on(struct stdout_shm *shm, bool in_lines, struct buffer *out)
 {
-    if (!tray->is_open)
+    if (!shm->is_open)
         return;
-    const char *start = tray->memory + tray->passed;
-    struct slice text = {start, strnlen(start, TRAY_SIZE - tray->passed)};
+    const char *start = shm->memory + shm->passed;
+    struct slice text = {start, strnlen(start, STDOUT_SHM_SIZE - shm->passed)};
     const char *last = in_lines ? memrchr(text.data, '\n', text.size) : NULL;
     text.size = last ? (size_t)(last + 1 - start) : utf8_whole_size(text);
     if (text.size)
-        frame_append(out, FRAME_STDOUT, tray->request, text);
-    tray->passed += text.size;
+        frame_append(out, FRAME_STDOUT, shm->request, text);
+    shm->passed += text.size;
 }
 
-void tray_pass_on(struct tray *tray, struct buffer *out)
+void stdout_shm_pass_on(struct stdout_shm *shm, struct buffer *out)
 {
-    pass_on(tray, true, out);
+    pass_on(shm, true, out);
 }
 
-void tray_close(struct tray *tray, struct buffer *out)
+void stdout_shm_close(struct stdout_shm *shm, struct buffer *out)
 {
-    if (!tray->is_open)
+    if (!shm->is_open)
         return;
-    pass_on(tray, false, out);
-    memset(tray->memory + TRAY_TEXT, 0, TRAY_SIZE - TRAY_TEXT);
-    __atomic_store_n(&tray->memory[TRAY_TAKEN], 0, __ATOMIC_RELEASE);
-    tray->is_open = false;
-    tray->passed = TRAY_TEXT;
+    pass_on(shm, false, out);
+    memset(shm->memory + STDOUT_SHM_TEXT, 0, STDOUT_SHM_SIZE - STDOUT_SHM_TEXT);
+    __atomic_store_n(&shm->memory[STDOUT_SHM_TAKEN], 0, __ATOMIC_RELEASE);
+    shm->is_open = false;
+    shm->passed = STDOUT_SHM_TEXT;
 }
 
-void tray_note_rival(struct tray *tray)
+void stdout_shm_note_rival(struct stdout_shm *shm)
 {
-    if (tray->memory)
-        tray->memory[TRAY_RIVALED] = 1;
+    if (shm->memory)
+        shm->memory[STDOUT_SHM_RIVALED] = 1;
 }

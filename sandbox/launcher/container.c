@@ -40,12 +40,12 @@
 #define RECOUNT_TIME (100 * MSEC)
 #define MAX_REVIEW_SIZE (1 * MIB)
 
-struct enclosure {
+struct container {
     struct loop *loop;
     struct spec *spec;
-    struct outcome *outcome;
-    struct view view;
-    struct identity identity;
+    struct status_report *status;
+    struct mount_plan plan;
+    struct idmap ids;
     struct limits *limits;
     struct workspace *workspace;
     struct proxy *proxy;
@@ -54,7 +54,7 @@ struct enclosure {
     int handles[HANDLE_COUNT];
     struct watch lookups;
     struct denials denials;
-    bool shielded;
+    bool overlaid;
     bool has_new_hidden;
     struct timer baseline;
     usec_t counted;
@@ -71,29 +71,29 @@ static int read_verdict(int fd, struct error *error)
 
 static void on_lookup(void *context)
 {
-    struct enclosure *self = context;
+    struct container *self = context;
     struct endpoint wanted;
-    if (dns_refuse(self->handles[HANDLE_DNS], &wanted) && !self->shielded)
-        outcome_add_refused(self->outcome, wanted.host);
+    if (dns_refuse(self->handles[HANDLE_DNS], &wanted) && !self->overlaid)
+        status_report_add_refused(self->status, wanted.host);
 }
 
 /* What was used until now belongs to no request. */
 static void take_baseline(void *context)
 {
-    struct enclosure *self = context;
-    limits_report(self->limits, self->outcome);
-    self->outcome->cpu = 0;
+    struct container *self = context;
+    limits_report(self->limits, self->status);
+    self->status->cpu = 0;
 }
 
-static void report_limits(struct enclosure *self, bool in_full)
+static void report_limits(struct container *self, bool in_full)
 {
     bool was_quick = self->baseline.running && !in_full;
     loop_stop_timer(self->loop, &self->baseline);
     if (was_quick && self->counted) {
-        limits_glance(self->limits, self->outcome);
+        limits_glance(self->limits, self->status);
     } else {
-        limits_report(self->limits, self->outcome);
-        self->outcome->cpu = was_quick ? 0 : self->outcome->cpu;
+        limits_report(self->limits, self->status);
+        self->status->cpu = was_quick ? 0 : self->status->cpu;
         self->counted = units_now();
     }
     /* After the answer, which does not wait for it. */
@@ -103,77 +103,77 @@ static void report_limits(struct enclosure *self, bool in_full)
     }
 }
 
-static char *transient_folder(const struct enclosure *self)
+static char *transient_folder(const struct container *self)
 {
-    return alloc_format("%s/" STORE_TRANSIENT, self->spec->store);
+    return alloc_format("%s/" SESSION_DIR_TRANSIENT, self->spec->session_dir);
 }
 
-static struct overlay overlay_of(const struct enclosure *self)
+static struct overlay overlay_of(const struct container *self)
 {
     return (struct overlay){self->handles[HANDLE_OVERLAY], self->handles + HANDLE_REFRESHER,
-                            self->workspace ? 1 + self->view.overlays.count : 0,
-                            self->view.lacks_top};
+                            self->workspace ? 1 + self->plan.overlays.count : 0,
+                            self->plan.lacks_top};
 }
 
-static int open_workspace(struct enclosure *self, struct error *error)
+static int open_workspace(struct container *self, struct error *error)
 {
     AUTO_STRLIST struct strlist masked = {0};
-    strlist_extend(&masked, &self->view.whiteouts);
-    for (size_t i = 0; i < self->view.stand_in_count; i++)
-        strlist_add(&masked, self->view.stand_ins[i].path);
+    strlist_extend(&masked, &self->plan.whiteouts);
+    for (size_t i = 0; i < self->plan.stand_in_count; i++)
+        strlist_add(&masked, self->plan.stand_ins[i].path);
     self->workspace = workspace_new(
-        self->spec, &(struct workspace_plan){&masked, &self->view.overlays}, self->outcome, error);
+        self->spec, &(struct workspace_plan){&masked, &self->plan.overlays}, self->status, error);
     if (!self->spec->restarted && !self->spec->is_warm)
         workspace_announce(self->workspace);
     return self->workspace ? 0 : -EIO;
 }
 
-static int serve(struct enclosure *self, struct error *error)
+static int serve(struct container *self, struct error *error)
 {
     const int *handles = self->handles;
     workspace_attach(self->workspace, overlay_of(self));
-    denials_look_at_home(&self->denials, self->spec, self->outcome);
+    denials_look_at_home(&self->denials, self->spec, self->status);
     self->lookups = (struct watch){.callback = on_lookup, .context = self};
     loop_watch(self->loop, &self->lookups, handles[HANDLE_DNS], EPOLLIN);
     if (handles[HANDLE_PROXY] >= 0 &&
         !(self->proxy = proxy_start(self->loop, take_fd(&self->handles[HANDLE_PROXY]),
-                                    &self->spec->hosts, &self->identity, error)))
+                                    &self->spec->hosts, &self->ids, error)))
         return -EIO;
     return limits_watch(self->limits, self->init, handles[HANDLE_PROC], handles[HANDLE_SHM], error);
 }
 
-static int guide_child(struct enclosure *self, int child, struct buffer *warning,
+static int guide_child(struct container *self, int child, struct buffer *warning,
                        struct error *error)
 {
-    if (identity_map(&self->identity, self->pid, error) < 0)
-        return error_advise(error, remedy_for_namespaces());
-    dprintf(child, CONFINE_GO);
+    if (idmap_map(&self->ids, self->pid, error) < 0)
+        return error_advise(error, hints_for_namespaces());
+    dprintf(child, CONTAINER_SETUP_GO);
     /* Meanwhile the child builds its file system. */
-    AUTO_RIGHTS struct rights doors = {0};
+    AUTO_FD_PASSING struct fd_passing doors = {0};
     if (!(self->limits = limits_new(self->spec, warning, error)))
         return -EIO;
     struct error joining;
     int joined = limits_attach(self->limits, self->pid, &doors, &joining);
-    if (handles_receive(child, self->spec, &self->view, self->handles, error) < 0)
+    if (handles_receive(child, self->spec, &self->plan, self->handles, error) < 0)
         return -EIO;
     if (joined < 0)
         return error_set(error, "%s", joining.text);
     if (serve(self, error) < 0)
         return -EIO;
-    rights_send(
-        child,
-        slice_of(limits_need_process_rlimit(self->limits) ? CONFINE_GO_AND_COUNT : CONFINE_GO),
-        &doors);
+    fd_passing_send(child,
+                    slice_of(limits_need_process_rlimit(self->limits) ? CONTAINER_SETUP_GO_AND_COUNT
+                                                                      : CONTAINER_SETUP_GO),
+                    &doors);
     return read_verdict(child, error);
 }
 
-struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct outcome *outcome)
+struct container *container_new(struct loop *loop, struct spec *spec, struct status_report *status)
 {
-    struct enclosure *self = alloc_zeroed(sizeof *self);
-    *self = (struct enclosure){.loop = loop,
+    struct container *self = alloc_zeroed(sizeof *self);
+    *self = (struct container){.loop = loop,
                                .spec = spec,
-                               .outcome = outcome,
-                               .identity = identity_of_sandbox(),
+                               .status = status,
+                               .ids = idmap_of_sandbox(),
                                .init = -1,
                                .baseline = {.callback = take_baseline, .context = self}};
     for (size_t i = 0; i < HANDLE_COUNT; i++)
@@ -181,41 +181,41 @@ struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct out
     return self;
 }
 
-int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
+int container_start(struct container *container, int stream, struct buffer *warning,
                     struct error *error)
 {
-    struct spec *spec = enclosure->spec;
-    AUTO_FREE char *transient = transient_folder(enclosure);
+    struct spec *spec = container->spec;
+    AUTO_FREE char *transient = transient_folder(container);
     tree_remove(AT_FDCWD, transient);
-    if (view_plan(&enclosure->view, spec, error) < 0)
+    if (mount_plan_plan(&container->plan, spec, error) < 0)
         return -EINVAL;
-    if (enclosure->identity.privileged)
-        rootfs_lend(&enclosure->view, &enclosure->identity);
-    if (spec_has_overlay(spec) && open_workspace(enclosure, error) < 0)
+    if (container->ids.privileged)
+        rootfs_lend(&container->plan, &container->ids);
+    if (spec_has_overlay(spec) && open_workspace(container, error) < 0)
         return -EIO;
     struct confinement confinement = {.spec = spec,
-                                      .view = &enclosure->view,
-                                      .identity = enclosure->identity,
+                                      .plan = &container->plan,
+                                      .ids = container->ids,
                                       .stream = stream,
                                       .launcher = -1,
                                       .log = -1};
-    enclosure->pid = confine_start(&confinement, error);
-    if (enclosure->pid < 0)
+    container->pid = container_setup_start(&confinement, error);
+    if (container->pid < 0)
         return -EIO;
     AUTO_CLOSE int child = confinement.launcher;
-    enclosure->init = pidfd_open(enclosure->pid, 0);
-    if (enclosure->init < 0)
+    container->init = pidfd_open(container->pid, 0);
+    if (container->init < 0)
         return error_errno(error, "cannot watch the sandbox");
-    return guide_child(enclosure, child, warning, error);
+    return guide_child(container, child, warning, error);
 }
 
-static bool has_ended(const struct enclosure *self)
+static bool has_ended(const struct container *self)
 {
     return poll(&(struct pollfd){self->init, POLLIN, 0}, 1, 0) != 0;
 }
 
 /* Entering a user namespace is for good, so a child does it. */
-static int visit(struct enclosure *self, int (*task)(struct view *, struct error *),
+static int visit(struct container *self, int (*task)(struct mount_plan *, struct error *),
                  struct error *error)
 {
     int ends[2];
@@ -228,8 +228,8 @@ static int visit(struct enclosure *self, int (*task)(struct view *, struct error
         /* ESRCH: the sandbox is dying, which its stream is about to say. */
         int result = setns(self->init, CLONE_NEWUSER | CLONE_NEWNS) < 0
                          ? error_errno(error, "cannot enter the sandbox")
-                         : identity_assume(&self->identity, error);
-        if (result != -ESRCH && (result < 0 || task(&self->view, error) < 0))
+                         : idmap_assume(&self->ids, error);
+        if (result != -ESRCH && (result < 0 || task(&self->plan, error) < 0))
             dprintf(ends[1], "%s", error->text);
         _exit(EXIT_SUCCESS);
     }
@@ -241,21 +241,21 @@ static int visit(struct enclosure *self, int (*task)(struct view *, struct error
     return status ? error_set(error, "a helper was killed") : read_verdict(verdict, error);
 }
 
-static int follow_secrets(struct enclosure *self, struct error *error)
+static int follow_secrets(struct container *self, struct error *error)
 {
     struct overlay overlay = overlay_of(self);
-    int result = masks_follow(&self->view, self->spec, self->has_new_hidden, error);
+    int result = masks_follow(&self->plan, self->spec, self->has_new_hidden, error);
     self->has_new_hidden = false;
     if (result > 0 && (result = visit(self, rootfs_hide, error)) == 0) {
         overlay_forget_lookups(&overlay);
-        if (masks_cover_shown(&self->view, self->spec, overlay.root))
+        if (masks_cover_shown(&self->plan, self->spec, overlay.root))
             result = visit(self, rootfs_hide, error);
     }
     return result < 0 ? error_wrap(error, "cannot hide the secrets that are new in the project")
                       : 0;
 }
 
-static int refresh(struct enclosure *self, uint64_t mark, struct error *error)
+static int refresh(struct container *self, uint64_t mark, struct error *error)
 {
     if (follow_secrets(self, error) < 0)
         return -EIO;
@@ -264,29 +264,29 @@ static int refresh(struct enclosure *self, uint64_t mark, struct error *error)
     return 0;
 }
 
-static void explain(struct enclosure *self, const struct step_options *options)
+static void explain(struct container *self, const struct step_options *options)
 {
     AUTO_STRLIST struct strlist refused = {0};
     proxy_take_refusals(self->proxy, &refused);
     for (size_t i = 0; i < refused.count; i++)
-        outcome_add_refused(self->outcome, refused.items[i]);
-    denials_explain(&self->denials, self->spec, &self->view, &options->words, self->outcome);
-    denials_look_at_home(&self->denials, self->spec, self->outcome);
+        status_report_add_refused(self->status, refused.items[i]);
+    denials_explain(&self->denials, self->spec, &self->plan, &options->words, self->status);
+    denials_look_at_home(&self->denials, self->spec, self->status);
 }
 
-static enum publishing choose_publishing(const struct enclosure *self, bool in_order)
+static enum publishing choose_publishing(const struct container *self, bool in_order)
 {
     /* These limits cut a file short without ending its writer. */
-    if (self->outcome->hits & (LIMIT_BIT(LIMIT_DISK) | LIMIT_BIT(LIMIT_FILE_SIZE)))
+    if (self->status->hits & (LIMIT_BIT(LIMIT_DISK) | LIMIT_BIT(LIMIT_FILE_SIZE)))
         return PUBLISH_NONE;
-    return in_order && !(self->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) ? PUBLISH_ALL
-                                                                        : PUBLISH_CLOSED;
+    return in_order && !(self->status->hits & LIMIT_BIT(LIMIT_MEMORY)) ? PUBLISH_ALL
+                                                                       : PUBLISH_CLOSED;
 }
 
-static void review(struct enclosure *self, const struct step_options *options)
+static void review(struct container *self, const struct step_options *options)
 {
     const struct spec *spec = self->spec;
-    struct review_answer *answer = &self->outcome->answer;
+    struct review_answer *answer = &self->status->answer;
     struct error error;
     AUTO_FREE char *text = alloc_zeroed(MAX_REVIEW_SIZE + 1);
     char *project[] = {spec->project, spec->project_state, NULL};
@@ -311,17 +311,17 @@ static void review(struct enclosure *self, const struct step_options *options)
     workspace_refresh(self->workspace, 0);
 }
 
-static int move_shield(struct enclosure *self, bool raise, struct error *error)
+static int move_overlay(struct container *self, bool raise, struct error *error)
 {
     if (raise && refresh(self, 0, error) < 0)
         return -EIO;
-    if (visit(self, raise ? shield_raise : shield_lower, error) < 0)
-        return error_wrap(error, "cannot shield the session's files from a replay");
-    self->shielded = raise;
+    if (visit(self, raise ? replay_overlay_raise : replay_overlay_lower, error) < 0)
+        return error_wrap(error, "cannot protect the session's files from a replay");
+    self->overlaid = raise;
     proxy_set_closed(self->proxy, raise);
     if (!raise) {
         /* The user has heard of the limits that these cells hit. */
-        struct outcome repeated = {0};
+        struct status_report repeated = {0};
         AUTO_FREE char *transient = transient_folder(self);
         tree_remove(AT_FDCWD, transient);
         limits_report(self->limits, &repeated);
@@ -329,10 +329,10 @@ static int move_shield(struct enclosure *self, bool raise, struct error *error)
     return 0;
 }
 
-static int settle(struct enclosure *self, bool after_death, const struct step_options *options,
+static int settle(struct container *self, bool after_death, const struct step_options *options,
                   struct error *error)
 {
-    if (after_death && self->shielded && move_shield(self, false, error) < 0)
+    if (after_death && self->overlaid && move_overlay(self, false, error) < 0)
         return -EIO;
     if (after_death && !backend_is_nested(self->spec->backend)) {
         limits_hold(self->limits, true);
@@ -341,99 +341,99 @@ static int settle(struct enclosure *self, bool after_death, const struct step_op
     }
     report_limits(self, after_death);
     explain(self, options);
-    workspace_settle(self->workspace, choose_publishing(self, !after_death), options->subject);
+    workspace_flush(self->workspace, choose_publishing(self, !after_death), options->subject);
     /* Only the end of the sandbox frees what a runaway has put into shared memory. */
-    if (after_death && (self->outcome->hits & LIMIT_BIT(LIMIT_MEMORY)) &&
+    if (after_death && (self->status->hits & LIMIT_BIT(LIMIT_MEMORY)) &&
         limits_is_clogged(self->limits))
-        enclosure_stop(self);
+        container_stop(self);
     /* So that the search of many new files is charged to the cell that made them. */
-    return self->outcome->changed_files && !after_death ? follow_secrets(self, error) : 0;
+    return self->status->changed_files && !after_death ? follow_secrets(self, error) : 0;
 }
 
-int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step,
+int container_take_step(struct container *container, enum sandbox_step step,
                         const struct step_options *options, struct error *error)
 {
     switch (step) {
     case STEP_REFRESH:
-        return refresh(enclosure, options->mark, error);
-    case STEP_SETTLE:
+        return refresh(container, options->mark, error);
+    case STEP_FLUSH:
     case STEP_HOLD:
-        return settle(enclosure, step == STEP_HOLD, options, error);
+        return settle(container, step == STEP_HOLD, options, error);
     case STEP_TAKE_BACK:
     case STEP_MAKE_AGAIN:
-        workspace_reverse(enclosure->workspace, step, options);
+        workspace_reverse(container->workspace, step, options);
         return 0;
     case STEP_REVIEW:
-        review(enclosure, options);
+        review(container, options);
         return 0;
     default:
-        return move_shield(enclosure, step == STEP_RAISE_SHIELD, error);
+        return move_overlay(container, step == STEP_RAISE_OVERLAY, error);
     }
 }
 
-int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error)
+int container_adopt(struct container *container, const struct spec *clients, struct error *error)
 {
-    struct spec *spec = enclosure->spec;
-    limits_hold(enclosure->limits, true);
-    spec_adopt(spec, takers);
-    limits_hold(enclosure->limits, false);
-    enclosure->has_new_hidden = true;
-    workspace_announce(enclosure->workspace);
+    struct spec *spec = container->spec;
+    limits_hold(container->limits, true);
+    spec_adopt(spec, clients);
+    limits_hold(container->limits, false);
+    container->has_new_hidden = true;
+    workspace_announce(container->workspace);
     return spec->files == FILES_GUARDED
                ? layer_note_hidden(spec->held, spec->project, &spec->hidden, error)
                : 0;
 }
 
-void enclosure_exempt(struct enclosure *enclosure, struct slice pids)
+void container_exempt(struct container *container, struct slice pids)
 {
-    limits_exempt(enclosure->limits, pids);
+    limits_exempt(container->limits, pids);
 }
 
-void enclosure_doze(struct enclosure *enclosure, bool dozes)
+void container_doze(struct container *container, bool dozes)
 {
-    limits_doze(enclosure->limits, dozes);
+    limits_doze(container->limits, dozes);
 }
 
-bool enclosure_runs_command(const struct enclosure *enclosure)
+bool container_runs_command(const struct container *container)
 {
     /* It is init's first child. init outlasts it for as long as output waits to be read. */
-    return faccessat(enclosure->handles[HANDLE_PROC], "2", F_OK, 0) == 0;
+    return faccessat(container->handles[HANDLE_PROC], "2", F_OK, 0) == 0;
 }
 
-void enclosure_stop(struct enclosure *enclosure)
+void container_stop(struct container *container)
 {
-    if (enclosure->init < 0 || has_ended(enclosure))
+    if (container->init < 0 || has_ended(container))
         return;
     /* First, since what dies with init is counted nowhere. */
-    if (enclosure->limits)
-        limits_report(enclosure->limits, enclosure->outcome);
-    pidfd_send_signal(enclosure->init, SIGKILL, NULL, 0);
+    if (container->limits)
+        limits_report(container->limits, container->status);
+    pidfd_send_signal(container->init, SIGKILL, NULL, 0);
 }
 
-void enclosure_end(struct enclosure *enclosure, bool in_order, const struct step_options *options)
+void container_end(struct container *container, bool in_order, const struct step_options *options)
 {
-    enclosure_stop(enclosure);
+    container_stop(container);
     /* Linux ends every other process of the namespace before init can be reaped. */
     struct rusage usage;
-    if (enclosure->init >= 0 && wait4(enclosure->pid, NULL, 0, &usage) > 0 && enclosure->limits) {
-        limits_conclude(enclosure->limits, &usage, enclosure->outcome);
-        explain(enclosure, options);
-        workspace_finish(enclosure->workspace, choose_publishing(enclosure, in_order));
+    if (container->init >= 0 && wait4(container->pid, NULL, 0, &usage) > 0 && container->limits) {
+        limits_conclude(container->limits, &usage, container->status);
+        explain(container, options);
+        workspace_finish(container->workspace, choose_publishing(container, in_order));
     }
 }
 
-void enclosure_free(struct enclosure *enclosure)
+void container_free(struct container *container)
 {
-    loop_stop_timer(enclosure->loop, &enclosure->baseline);
-    limits_free(enclosure->limits);
-    proxy_stop(enclosure->proxy);
-    loop_watch(enclosure->loop, &enclosure->lookups, enclosure->lookups.fd, 0);
+    loop_stop_timer(container->loop, &container->baseline);
+    limits_free(container->limits);
+    proxy_stop(container->proxy);
+    loop_watch(container->loop, &container->lookups, container->lookups.fd, 0);
     /* These keep the overlay mounted, so they go before its layer is given up. */
     for (size_t i = 0; i < HANDLE_COUNT; i++)
-        alloc_close_at(&enclosure->handles[i]);
-    workspace_free(enclosure->workspace);
-    alloc_close_at(&enclosure->init);
-    view_free(&enclosure->view);
-    denials_free(&enclosure->denials);
-    free(enclosure);
+        alloc_close_at(&container->handles[i]);
+    workspace_free(container->workspace);
+    alloc_close_at(&container->init);
+    mount_plan_free(&container->plan);
+    denials_free(&container->denials);
+    free(container);
 }

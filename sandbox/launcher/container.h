@@ -6,26 +6,26 @@
 #include "sandbox/control/step.h"
 #include "sandbox/policy/spec.h"
 
-struct enclosure;
+struct container;
 
-/* All that it sees is added to `outcome`. */
-struct enclosure *enclosure_new(struct loop *loop, struct spec *spec, struct outcome *outcome);
+/* All that it sees is added to `status`. */
+struct container *container_new(struct loop *loop, struct spec *spec, struct status_report *status);
 /* Returns once init runs. It appends to `warning` what is weaker than asked for. */
-int enclosure_start(struct enclosure *enclosure, int stream, struct buffer *warning,
+int container_start(struct container *container, int stream, struct buffer *warning,
                     struct error *error);
-int enclosure_take_step(struct enclosure *enclosure, enum sandbox_step step,
+int container_take_step(struct container *container, enum sandbox_step step,
                         const struct step_options *options, struct error *error);
 /* Hands a warm sandbox to the one whose spec this is. A STEP_REFRESH has to follow. */
-int enclosure_adopt(struct enclosure *enclosure, const struct spec *takers, struct error *error);
+int container_adopt(struct container *container, const struct spec *clients, struct error *error);
 /* See init/doze.h. */
-void enclosure_doze(struct enclosure *enclosure, bool dozes);
+void container_doze(struct container *container, bool dozes);
 /* See limits_exempt. */
-void enclosure_exempt(struct enclosure *enclosure, struct slice pids);
+void container_exempt(struct container *container, struct slice pids);
 /* Whether the command that init has started is still there. */
-bool enclosure_runs_command(const struct enclosure *enclosure);
+bool container_runs_command(const struct container *container);
 /* Kills the processes. */
-void enclosure_stop(struct enclosure *enclosure);
+void container_stop(struct container *container);
 /* Stops it, waits for that, and settles its last writes. */
-void enclosure_end(struct enclosure *enclosure, bool in_order, const struct step_options *options);
-/* Only after enclosure_end. */
-void enclosure_free(struct enclosure *enclosure);
+void container_end(struct container *container, bool in_order, const struct step_options *options);
+/* Only after container_end. */
+void container_free(struct container *container);

@@ -39,11 +39,11 @@ static int await_launcher(struct confinement *self, struct error *error)
 
 static int await_limits(struct confinement *self, struct error *error)
 {
-    AUTO_RIGHTS struct rights doors = {0};
+    AUTO_FD_PASSING struct fd_passing doors = {0};
     AUTO_BUFFER struct buffer go = {0};
-    if (!rights_receive(self->launcher, 1, &go, &doors))
+    if (!fd_passing_receive(self->launcher, 1, &go, &doors))
         return error_set(error, "the launcher has gone");
-    self->count_processes = slice_equals(buffer_slice(&go), CONFINE_GO_AND_COUNT);
+    self->count_processes = slice_equals(buffer_slice(&go), CONTAINER_SETUP_GO_AND_COUNT);
     return cgroups_enter(&doors, error);
 }
 
@@ -55,7 +55,7 @@ static int name_host(struct confinement *self, struct error *error)
         return 0;
     /* The first use of a capability, and so where AppArmor's restriction shows. */
     error_errno(error, "cannot use the new namespaces");
-    return error_advise(error, remedy_for_namespaces());
+    return error_advise(error, hints_for_namespaces());
 }
 
 static int raise_loopback(struct confinement *self, struct error *error)
@@ -70,7 +70,7 @@ static int raise_loopback(struct confinement *self, struct error *error)
 
 static int open_log(struct confinement *self, struct error *error)
 {
-    AUTO_FREE char *path = alloc_format("%s/" NEST_LOG, self->spec->store);
+    AUTO_FREE char *path = alloc_format("%s/" RUNTIME_NS_LOG, self->spec->session_dir);
     if (backend_is_nested(self->spec->backend) &&
         (self->log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
         return error_errno(error, "cannot create %s", path);
@@ -80,12 +80,12 @@ static int open_log(struct confinement *self, struct error *error)
 static int enter_files(struct confinement *self, struct error *error)
 {
     umask(022);
-    return rootfs_enter(self->view, self->spec, &self->identity, error);
+    return rootfs_enter(self->plan, self->spec, &self->ids, error);
 }
 
 static int send_handles(struct confinement *self, struct error *error)
 {
-    return handles_send(self->launcher, self->spec, self->view, error);
+    return handles_send(self->launcher, self->spec, self->plan, error);
 }
 
 /* After the change of uid, which clears this, and before a wait that proves the launcher alive. */
@@ -157,8 +157,8 @@ static int refuse_set_id(struct confinement *self, struct error *error)
      * What cells write in such a folder belongs to its owner, and the host honours the bits. Users
      * other than root keep set-group-ID, which copying a folder that a group shares needs.
      */
-    return view_has_writable(self->view) ? syscalls_refuse_set_id(self->identity.privileged, error)
-                                         : 0;
+    return mount_plan_has_writable(self->plan) ? syscalls_refuse_set_id(self->ids.privileged, error)
+                                               : 0;
 }
 
 static int restrict_syscalls(struct confinement *self, struct error *error)
@@ -170,9 +170,9 @@ static int run_init(struct confinement *self, struct error *error)
 {
     AUTO_STRLIST struct strlist argv = {0};
     umask((mode_t)self->spec->umask);
-    strlist_add(&argv, PAYLOAD_INIT);
+    strlist_add(&argv, EMBEDDED_INIT);
     if (backend_is_nested(self->spec->backend))
-        strlist_add(&argv, INIT_KEEPER);
+        strlist_add(&argv, INIT_REAPER);
     else
         strlist_extend(&argv, &self->spec->command);
     execve(argv.items[0], argv.items, self->spec->env.items);
@@ -186,14 +186,14 @@ static int run_runtime(struct confinement *self, struct error *error)
     setenv("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin", true);
     for (const char *const *name = (const char *[]){"HOME", "XDG_RUNTIME_DIR", "TMPDIR", NULL};
          *name; name++)
-        setenv(*name, NEST_FOLDER, true);
+        setenv(*name, RUNTIME_NS_FOLDER, true);
     AUTO_STRLIST struct strlist init = {0};
     AUTO_STRLIST struct strlist argv = {0};
-    strlist_add(&init, PAYLOAD_INIT);
+    strlist_add(&init, EMBEDDED_INIT);
     strlist_add(&init, INIT_NESTED);
     strlist_extend(&init, &self->spec->command);
-    if (nest_enter(error) < 0 ||
-        backend->list_command(self->spec, self->view, &init, &argv, error) < 0 ||
+    if (runtime_ns_enter(error) < 0 ||
+        backend->list_command(self->spec, self->plan, &init, &argv, error) < 0 ||
         (!(backend->traits & BACKEND_MOUNTS) && drop_capabilities(self, error) < 0) ||
         keep_only_stream(self, error) < 0 || refuse_set_id(self, error) < 0)
         return -EIO;
@@ -225,7 +225,7 @@ static int (*const STEPS[])(struct confinement *, struct error *) = {
     drop_capabilities, keep_only_stream, restrict_syscalls, run_init,
 };
 
-pid_t confine_start(struct confinement *confinement, struct error *error)
+pid_t container_setup_start(struct confinement *confinement, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -233,7 +233,7 @@ pid_t confine_start(struct confinement *confinement, struct error *error)
     pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
     if (pid < 0) {
         error_errno(error, "cannot create namespaces");
-        return error_advise(error, remedy_for_namespaces());
+        return error_advise(error, hints_for_namespaces());
     }
     close(ends[pid == 0]);
     confinement->launcher = ends[pid != 0];

@@ -5,13 +5,13 @@
 #include "sandbox/mounts/mount_plan.h"
 
 /* The bytes that the launcher sends; see below. Only its second can be the latter. */
-#define CONFINE_GO "."
-#define CONFINE_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
+#define CONTAINER_SETUP_GO "."
+#define CONTAINER_SETUP_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
 
 struct confinement {
     const struct spec *spec;
-    struct view *view;
-    struct identity identity;
+    struct mount_plan *plan;
+    struct idmap ids;
     int stream;
     /*
      * A socket to the launcher, which sends one byte once the ids are mapped and one, with the
@@ -25,4 +25,4 @@ struct confinement {
 };
 
 /* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */
-pid_t confine_start(struct confinement *confinement, struct error *error);
+pid_t container_setup_start(struct confinement *confinement, struct error *error);

@@ -9,10 +9,10 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 
-static bool is_wanted(const struct spec *spec, const struct view *view, int handle)
+static bool is_wanted(const struct spec *spec, const struct mount_plan *plan, int handle)
 {
     return handle >= HANDLE_OVERLAY
-               ? spec_has_overlay(spec) && handle <= HANDLE_REFRESHER + (int)view->overlays.count
+               ? spec_has_overlay(spec) && handle <= HANDLE_REFRESHER + (int)plan->overlays.count
                : handle != HANDLE_PROXY || spec->hosts.count;
 }
 
@@ -32,7 +32,7 @@ static int pick_overlay(const struct spec *spec, const char *relative)
     return fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
 }
 
-static int open_handle(const struct spec *spec, const struct view *view, int handle)
+static int open_handle(const struct spec *spec, const struct mount_plan *plan, int handle)
 {
     switch (handle) {
     case HANDLE_PROC:
@@ -48,33 +48,34 @@ static int open_handle(const struct spec *spec, const struct view *view, int han
     default:
         return pick_overlay(spec, handle == HANDLE_REFRESHER
                                       ? ""
-                                      : view->overlays.items[handle - HANDLE_REFRESHER - 1]);
+                                      : plan->overlays.items[handle - HANDLE_REFRESHER - 1]);
     }
 }
 
-int handles_send(int socket, const struct spec *spec, const struct view *view, struct error *error)
+int handles_send(int socket, const struct spec *spec, const struct mount_plan *plan,
+                 struct error *error)
 {
-    AUTO_RIGHTS struct rights rights = {0};
+    AUTO_FD_PASSING struct fd_passing passed = {0};
     for (int handle = 0; handle < HANDLE_COUNT; handle++)
-        if (is_wanted(spec, view, handle) &&
-            (rights.fds[rights.count++] = open_handle(spec, view, handle)) < 0)
+        if (is_wanted(spec, plan, handle) &&
+            (passed.fds[passed.count++] = open_handle(spec, plan, handle)) < 0)
             return error_errno(error, "cannot open handle %d on the sandbox", handle);
-    return rights_send(socket, SLICE("."), &rights) < 0
+    return fd_passing_send(socket, SLICE("."), &passed) < 0
                ? error_errno(error, "cannot reach the launcher")
                : 0;
 }
 
-int handles_receive(int socket, const struct spec *spec, const struct view *view,
+int handles_receive(int socket, const struct spec *spec, const struct mount_plan *plan,
                     int handles[HANDLE_COUNT], struct error *error)
 {
-    AUTO_RIGHTS struct rights rights = {0};
+    AUTO_FD_PASSING struct fd_passing passed = {0};
     AUTO_BUFFER struct buffer text = {0};
-    if (!rights_receive(socket, sizeof error->text, &text, &rights))
+    if (!fd_passing_receive(socket, sizeof error->text, &text, &passed))
         return error_set(error, "the sandbox ended while it was being set up");
-    if (!rights.count)
+    if (!passed.count)
         return error_set(error, "%s", buffer_string(&text));
     for (int handle = 0, count = 0; handle < HANDLE_COUNT; handle++)
-        if (is_wanted(spec, view, handle))
-            handles[handle] = take_fd(&rights.fds[count++]);
+        if (is_wanted(spec, plan, handle))
+            handles[handle] = take_fd(&passed.fds[count++]);
     return 0;
 }

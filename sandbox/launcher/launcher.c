@@ -18,22 +18,22 @@
 
 struct launcher {
     struct loop *loop;
-    struct link control;
+    struct frame_socket control;
     struct spec spec;
-    struct enclosure *enclosure;
-    struct outcome outcome; /* not yet sent */
+    struct container *container;
+    struct status_report status; /* not yet sent */
     struct timer deadline;
     bool ending;
     uint32_t wishes;             /* for the end */
     struct step_options options; /* of the last step, or of the end */
 };
 
-static void send_outcome(struct launcher *self, enum launcher_frame type, uint32_t request)
+static void send_status(struct launcher *self, enum launcher_frame type, uint32_t request)
 {
     AUTO_BUFFER struct buffer payload = {0};
-    outcome_encode(&self->outcome, &payload);
-    outcome_free(&self->outcome);
-    link_send(&self->control, type, request, buffer_slice(&payload));
+    status_report_encode(&self->status, &payload);
+    status_report_free(&self->status);
+    frame_socket_send(&self->control, type, request, buffer_slice(&payload));
 }
 
 /* A one-shot run's clock is kept here, since its owner may be suspended or wait for a reader. */
@@ -41,13 +41,13 @@ static void on_deadline(void *context)
 {
     struct launcher *self = context;
     /* It has ended, or under a very short limit not yet begun. */
-    if (!enclosure_runs_command(self->enclosure)) {
+    if (!container_runs_command(self->container)) {
         loop_start_timer(self->loop, &self->deadline, LOOK_AGAIN);
         return;
     }
-    enclosure_stop(self->enclosure);
-    self->outcome.hits |= LIMIT_BIT(LIMIT_TIMEOUT);
-    self->outcome.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
+    container_stop(self->container);
+    self->status.hits |= LIMIT_BIT(LIMIT_TIMEOUT);
+    self->status.stopped |= LIMIT_BIT(LIMIT_TIMEOUT);
 }
 
 static void start_clock(struct launcher *self, usec_t allowance)
@@ -60,36 +60,36 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
 {
     AUTO_CLOSE int stream = LAUNCHER_STREAM_FD;
     if (!spec_decode(&self->spec, encoded))
-        return error_set(error, "the launcher cannot read its orders");
+        return error_set(error, "the launcher cannot read its request");
     AUTO_BUFFER struct buffer warning = {0};
-    self->enclosure = enclosure_new(self->loop, &self->spec, &self->outcome);
-    int result = enclosure_start(self->enclosure, stream, &warning, error);
+    self->container = container_new(self->loop, &self->spec, &self->status);
+    int result = container_start(self->container, stream, &warning, error);
     if (buffer_size(&warning))
-        link_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
+        frame_socket_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
     start_clock(self, backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY) ? START_ALLOWANCE : 0);
     return result;
 }
 
 static int take_step(struct launcher *self, enum sandbox_step step, struct error *error)
 {
-    int result = enclosure_take_step(self->enclosure, step, &self->options, error);
+    int result = container_take_step(self->container, step, &self->options, error);
     if (result == 0)
-        send_outcome(self, LAUNCHER_STEP_TAKEN, step);
+        send_status(self, LAUNCHER_STEP_TAKEN, step);
     return result;
 }
 
 static int adopt(struct launcher *self, struct slice encoded, struct error *error)
 {
-    CLEANUP(spec_free) struct spec takers = {0};
-    if (!spec_decode(&takers, encoded))
-        return error_set(error, "the launcher cannot read its orders");
-    if (enclosure_adopt(self->enclosure, &takers, error) < 0)
+    CLEANUP(spec_free) struct spec clients = {0};
+    if (!spec_decode(&clients, encoded))
+        return error_set(error, "the launcher cannot read its request");
+    if (container_adopt(self->container, &clients, error) < 0)
         return -EIO;
     start_clock(self, 0);
     return take_step(self, STEP_REFRESH, error);
 }
 
-static void on_order(void *context, const struct frame *frame)
+static void on_request(void *context, const struct frame *frame)
 {
     struct launcher *self = context;
     struct error error;
@@ -107,17 +107,17 @@ static void on_order(void *context, const struct frame *frame)
     else if (frame->type == LAUNCHER_BEGUN)
         start_clock(self, 0);
     else if (frame->type == LAUNCHER_DOZE)
-        enclosure_doze(self->enclosure, frame->request);
-    else if (frame->type == LAUNCHER_COPIES)
-        enclosure_exempt(self->enclosure, frame->payload);
+        container_doze(self->container, frame->request);
+    else if (frame->type == LAUNCHER_FORKS)
+        container_exempt(self->container, frame->payload);
     else if (frame->type == LAUNCHER_HITS)
-        self->outcome.hits |= frame->request & GUESTS_LIMITS;
+        self->status.hits |= frame->request & GUESTS_LIMITS;
     else if (frame->type == LAUNCHER_STEP)
         result = take_step(self, (enum sandbox_step)frame->request, &error);
     else
         self->wishes = frame->request;
     if (result < 0)
-        link_send(&self->control, LAUNCHER_FAILURE, 0, slice_of(error.text));
+        frame_socket_send(&self->control, LAUNCHER_FAILURE, 0, slice_of(error.text));
     self->ending = result < 0 || frame->type == LAUNCHER_END;
     if (self->ending)
         loop_quit(self->loop);
@@ -132,17 +132,18 @@ static void on_kernel_gone(void *context, int code)
 
 static void clean_up(struct launcher *self)
 {
-    if (self->enclosure)
-        enclosure_end(self->enclosure, self->wishes & LAUNCHER_PUBLISH, &self->options);
-    send_outcome(self, LAUNCHER_OVER, 0);
-    link_drain(&self->control);
-    if (self->enclosure)
-        enclosure_free(self->enclosure);
-    if ((!link_is_open(&self->control) || (self->wishes & LAUNCHER_TIDY)) && self->spec.store)
-        tree_remove(AT_FDCWD, self->spec.store);
+    if (self->container)
+        container_end(self->container, self->wishes & LAUNCHER_PUBLISH, &self->options);
+    send_status(self, LAUNCHER_OVER, 0);
+    frame_socket_drain(&self->control);
+    if (self->container)
+        container_free(self->container);
+    if ((!frame_socket_is_open(&self->control) || (self->wishes & LAUNCHER_TIDY)) &&
+        self->spec.session_dir)
+        tree_remove(AT_FDCWD, self->spec.session_dir);
     spec_free(&self->spec);
     fields_free(STEP_FIELDS, &self->options);
-    link_free(&self->control);
+    frame_socket_free(&self->control);
     loop_free(self->loop);
 }
 
@@ -159,14 +160,14 @@ int launcher_main(char **argv)
     struct error error;
     struct launcher self = {
         .loop = loop_new(&error),
-        .control = {.on_frame = on_order, .on_end = on_kernel_gone, .context = &self},
+        .control = {.on_frame = on_request, .on_end = on_kernel_gone, .context = &self},
         .deadline = {.callback = on_deadline, .context = &self},
     };
     if (!self.loop) {
         log_line("%s", error.text);
         return EXIT_FAILURE;
     }
-    link_open(&self.control, self.loop, LAUNCHER_CONTROL_FD);
+    frame_socket_open(&self.control, self.loop, LAUNCHER_CONTROL_FD);
     loop_run(self.loop);
     clean_up(&self);
     return EXIT_SUCCESS;

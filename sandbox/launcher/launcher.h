@@ -20,7 +20,7 @@ enum launcher_frame {
     LAUNCHER_START = 1, /* the spec */
     LAUNCHER_ADOPT,     /* the spec of one who takes it from a pool; it counts as a STEP_REFRESH */
     LAUNCHER_BEGUN,     /* a back end that starts slowly has sent its first frame */
-    LAUNCHER_COPIES,    /* the pids of those that the kernel has ordered, as words */
+    LAUNCHER_FORKS,     /* the pids of those that the kernel has ordered, as words */
     LAUNCHER_DOZE,      /* the request id of a FRAME_STIRRED */
     LAUNCHER_HITS,      /* that of a FRAME_HITS */
     LAUNCHER_STEP,      /* the request id is an enum sandbox_step, and the payload its options */
@@ -28,7 +28,7 @@ enum launcher_frame {
     /* From the launcher. */
     LAUNCHER_WARNING,    /* text: a protection is weaker than asked for */
     LAUNCHER_FAILURE,    /* text: why the sandbox is about to end */
-    LAUNCHER_STEP_TAKEN, /* the outcome since the last */
+    LAUNCHER_STEP_TAKEN, /* the status report since the last */
     LAUNCHER_OVER,       /* the same, once no process is left and the files are settled */
 };
 

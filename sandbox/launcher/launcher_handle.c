@@ -37,7 +37,8 @@ static int spawn_launcher(pid_t *pid, int control, int stream)
     return code;
 }
 
-int tether_start(const struct spec *spec, struct tether *tether, struct error *error)
+int launcher_handle_start(const struct spec *spec, struct launcher_handle *handle,
+                          struct error *error)
 {
     int control[2] = {-1, -1};
     int stream[2] = {-1, -1};
@@ -45,32 +46,32 @@ int tether_start(const struct spec *spec, struct tether *tether, struct error *e
                   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) == 0;
     AUTO_CLOSE int its_control = control[1];
     AUTO_CLOSE int its_stream = stream[1];
-    *tether = (struct tether){-1, control[0], stream[0]};
+    *handle = (struct launcher_handle){-1, control[0], stream[0]};
     pid_t pid = -1;
     if (!paired || (errno = spawn_launcher(&pid, its_control, its_stream)) ||
-        (tether->launcher = pidfd_open(pid, 0)) < 0) {
+        (handle->launcher = pidfd_open(pid, 0)) < 0) {
         int result = error_errno(error, "cannot start the launcher");
-        tether_cut(tether, false);
+        launcher_handle_cut(handle, false);
         return result;
     }
     alloc_close_at(&its_control); /* or a launcher that has died would not end the write */
     AUTO_BUFFER struct buffer encoded = {0};
-    AUTO_BUFFER struct buffer order = {0};
+    AUTO_BUFFER struct buffer request = {0};
     spec_encode(spec, &encoded);
-    frame_append(&order, LAUNCHER_START, 0, buffer_slice(&encoded));
-    buffer_write(&order, tether->control);
+    frame_append(&request, LAUNCHER_START, 0, buffer_slice(&encoded));
+    buffer_write(&request, handle->control);
     return 0;
 }
 
-void tether_cut(struct tether *tether, bool wait)
+void launcher_handle_cut(struct launcher_handle *handle, bool wait)
 {
-    alloc_close_at(&tether->stream);
-    alloc_close_at(&tether->control);
-    if (wait && tether->launcher >= 0) {
+    alloc_close_at(&handle->stream);
+    alloc_close_at(&handle->control);
+    if (wait && handle->launcher >= 0) {
         /* One from a pool is not this process's child. */
         siginfo_t ignored;
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){tether->launcher, POLLIN, 0}, 1, -1));
-        waitid(P_PIDFD, (id_t)tether->launcher, &ignored, WEXITED | WNOHANG);
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){handle->launcher, POLLIN, 0}, 1, -1));
+        waitid(P_PIDFD, (id_t)handle->launcher, &ignored, WEXITED | WNOHANG);
     }
-    alloc_close_at(&tether->launcher);
+    alloc_close_at(&handle->launcher);
 }

@@ -3,14 +3,15 @@
 
 #include "sandbox/policy/spec.h"
 
-struct tether {
+struct launcher_handle {
     int launcher; /* a pidfd */
     int control;  /* see launcher.h; once it is closed, the launcher cleans up and ends */
     int stream;
 };
 
-#define TETHER_NONE ((struct tether){-1, -1, -1})
+#define LAUNCHER_HANDLE_NONE ((struct launcher_handle){-1, -1, -1})
 
-int tether_start(const struct spec *spec, struct tether *tether, struct error *error);
+int launcher_handle_start(const struct spec *spec, struct launcher_handle *handle,
+                          struct error *error);
 /* Closes what is still open, and may wait for the launcher's end. */
-void tether_cut(struct tether *tether, bool wait);
+void launcher_handle_cut(struct launcher_handle *handle, bool wait);

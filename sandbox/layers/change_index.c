@@ -17,7 +17,7 @@ static const struct field FIELDS[] = {
     {FIELD_STRING, offsetof(struct change, path)},
     {FIELD_NUMBER, offsetof(struct change, kind)},
     {FIELD_NUMBER, offsetof(struct change, state)},
-    {FIELD_NUMBER, offsetof(struct change, inner)},
+    {FIELD_NUMBER, offsetof(struct change, upper)},
     {FIELD_NUMBER, offsetof(struct change, base)},
     {FIELD_NUMBER, offsetof(struct change, since)},
     {FIELD_NUMBER, offsetof(struct change, flags)},
@@ -37,7 +37,7 @@ static bool decode(struct change *change, struct slice part, bool is_first_versi
     return fields_decode(FIELDS, change, buffer_slice(&whole));
 }
 
-int ledger_load(struct ledger *ledger, const char *path, struct error *error)
+int change_index_load(struct change_index *index, const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer contents = {0};
     int result = path_read(path, MAX_SIZE, &contents, error);
@@ -52,33 +52,33 @@ int ledger_load(struct ledger *ledger, const char *path, struct error *error)
         return error_set(error, "%s was written by a newer Redoubt, and is left as it is", path);
     for (struct change change = {0};
          frame_take_part(&rest, &part) && decode(&change, part, is_first_version);)
-        ledger_add(ledger, change);
+        change_index_add(index, change);
     return 0;
 }
 
-int ledger_save(const struct ledger *ledger, const char *path, struct error *error)
+int change_index_save(const struct change_index *index, const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer contents = {0};
     AUTO_BUFFER struct buffer part = {0};
     buffer_append(&contents, SLICE(TITLE VERSION "\n"));
-    for (size_t i = 0; i < ledger->count; i++) {
-        fields_encode(FIELDS, &ledger->items[i], &part);
+    for (size_t i = 0; i < index->count; i++) {
+        fields_encode(FIELDS, &index->items[i], &part);
         frame_append_part(&contents, buffer_slice(&part));
         buffer_clear(&part);
     }
     return path_replace(path, 0600, buffer_slice(&contents), error);
 }
 
-struct change *ledger_add(struct ledger *ledger, struct change change)
+struct change *change_index_add(struct change_index *index, struct change change)
 {
-    ledger->items = alloc_grow(ledger->items, ledger->count, sizeof change);
-    ledger->items[ledger->count] = change;
-    return &ledger->items[ledger->count++];
+    index->items = alloc_grow(index->items, index->count, sizeof change);
+    index->items[index->count] = change;
+    return &index->items[index->count++];
 }
 
-struct change *ledger_add_path(struct ledger *ledger, const char *path)
+struct change *change_index_add_path(struct change_index *index, const char *path)
 {
-    return ledger_add(ledger, (struct change){.path = alloc_string(path)});
+    return change_index_add(index, (struct change){.path = alloc_string(path)});
 }
 
 static int rank(char c)
@@ -86,7 +86,7 @@ static int rank(char c)
     return c == '/' ? 1 : c ? 1 + (unsigned char)c : 0;
 }
 
-int ledger_compare_paths(const char *one, const char *other)
+int change_index_compare_paths(const char *one, const char *other)
 {
     for (; *one && *one == *other; one++)
         other++;
@@ -95,37 +95,37 @@ int ledger_compare_paths(const char *one, const char *other)
 
 static int by_path(const void *left, const void *right)
 {
-    return ledger_compare_paths(((const struct change *)left)->path,
-                                ((const struct change *)right)->path);
+    return change_index_compare_paths(((const struct change *)left)->path,
+                                      ((const struct change *)right)->path);
 }
 
-void ledger_sort(struct ledger *ledger)
+void change_index_sort(struct change_index *index)
 {
-    if (ledger->count)
-        qsort(ledger->items, ledger->count, sizeof *ledger->items, by_path);
+    if (index->count)
+        qsort(index->items, index->count, sizeof *index->items, by_path);
 }
 
-struct change *ledger_find(const struct ledger *sorted, const char *path)
+struct change *change_index_find(const struct change_index *sorted, const char *path)
 {
     struct change key = {.path = (char *)path};
     return sorted->count ? bsearch(&key, sorted->items, sorted->count, sizeof key, by_path) : NULL;
 }
 
-bool ledger_is_pending(const struct ledger *sorted, const struct change *change)
+bool change_index_is_pending(const struct change_index *sorted, const struct change *change)
 {
     if (change->state == CHANGE_SETTLED || change->ignored || change->is_log)
         return false;
     if (change->kind == CHANGE_DELETION)
-        return change->outer != STAMP_ABSENT;
+        return change->lower != FILE_VERSION_ABSENT;
     bool has_entries =
         change + 1 < sorted->items + sorted->count && path_within(change[1].path, change->path);
-    return change->outer != STAMP_ABSENT || !has_entries;
+    return change->lower != FILE_VERSION_ABSENT || !has_entries;
 }
 
-void ledger_free(struct ledger *ledger)
+void change_index_free(struct change_index *index)
 {
-    for (size_t i = 0; i < ledger->count; i++)
-        free(ledger->items[i].path);
-    free(ledger->items);
-    *ledger = (struct ledger){0};
+    for (size_t i = 0; i < index->count; i++)
+        free(index->items[i].path);
+    free(index->items);
+    *index = (struct change_index){0};
 }

@@ -14,7 +14,7 @@ enum change_state {
     CHANGE_FRESH,   /* nothing has been decided about it yet */
     CHANGE_SETTLED, /* it is no change: what lies beneath got it, or does not have to */
     CHANGE_HELD,
-    CHANGE_CONTESTED, /* held, and the user has been told that the real one has changed too */
+    CHANGE_CONFLICT, /* held, and the user has been told that the real one has changed too */
 };
 
 enum change_flag {
@@ -23,46 +23,46 @@ enum change_flag {
     CHANGE_LINKED = 4,   /* it is held as a hard link; the digest is its size plus its date */
 };
 
-/* "Inner" is the version in a layer, and "outer" the one in what lies beneath that. */
+/* "Upper" is the version in a layer, and "lower" the one in what lies beneath that. */
 struct change {
     char *path;
     uint64_t kind, state;
-    uint64_t inner;
-    uint64_t base;  /* the outer stamp that the change was made against */
-    uint64_t since; /* the date after which a change to the outer one is a conflict */
+    uint64_t upper;
+    uint64_t base;  /* the lower stamp that the change was made against */
+    uint64_t since; /* the date after which a change to the lower one is a conflict */
     uint64_t flags;
     uint64_t digest; /* of the SQLite database that it was made against, or 0 */
     /* Not stored. */
-    uint64_t size, date; /* of the inner one's contents */
-    uint64_t outer, outer_date;
-    mode_t inner_mode, outer_mode;
-    bool shared;  /* the inner file has further names */
-    bool foreign; /* the outer one has an owner or group that a sandbox has no name for */
-    bool opaque;  /* a folder that hides all of the outer one's entries */
+    uint64_t size, date; /* of the upper one's contents */
+    uint64_t lower, lower_date;
+    mode_t upper_mode, lower_mode;
+    bool shared;  /* the upper file has further names */
+    bool foreign; /* the lower one has an owner or group that a sandbox has no name for */
+    bool opaque;  /* a folder that hides all of the lower one's entries */
     bool implied; /* a deletion that has no whiteout */
     bool ignored; /* a cache, which is never held */
     bool is_log;  /* the -wal, -shm or -journal of an SQLite database, which goes with that */
 };
 
 /* All zeroes is an empty one. */
-struct ledger {
+struct change_index {
     struct change *items; /* once sorted, each folder is followed by all that is in it */
     size_t count;
 };
 
-#define AUTO_LEDGER CLEANUP(ledger_free)
+#define AUTO_CHANGE_INDEX CLEANUP(change_index_free)
 
-/* A missing or damaged file is an empty ledger, which errs on the side of holding. */
-int ledger_load(struct ledger *ledger, const char *path, struct error *error);
-int ledger_save(const struct ledger *ledger, const char *path, struct error *error);
+/* A missing or damaged file is an empty change index, which errs on the side of holding. */
+int change_index_load(struct change_index *index, const char *path, struct error *error);
+int change_index_save(const struct change_index *index, const char *path, struct error *error);
 /* Takes over the path. The result is valid until the next call. */
-struct change *ledger_add(struct ledger *ledger, struct change change);
-void ledger_sort(struct ledger *ledger);
-struct change *ledger_find(const struct ledger *sorted, const char *path);
-/* For a ledger that is only a set of paths: adds a copy. */
-struct change *ledger_add_path(struct ledger *ledger, const char *path);
+struct change *change_index_add(struct change_index *index, struct change change);
+void change_index_sort(struct change_index *index);
+struct change *change_index_find(const struct change_index *sorted, const char *path);
+/* For a change index that is only a set of paths: adds a copy. */
+struct change *change_index_add_path(struct change_index *index, const char *path);
 /* The order in which each folder is followed by all that is in it. */
-int ledger_compare_paths(const char *one, const char *other);
+int change_index_compare_paths(const char *one, const char *other);
 /* Whether the user has to know of it. A new folder counts only if nothing in it does. */
-bool ledger_is_pending(const struct ledger *sorted, const struct change *change);
-void ledger_free(struct ledger *ledger);
+bool change_index_is_pending(const struct change_index *sorted, const struct change *change);
+void change_index_free(struct change_index *index);

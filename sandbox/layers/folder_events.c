@@ -11,57 +11,57 @@
 #define FIRST_RELEASE "6.5"
 #define CHANGES (IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE | IN_CREATE | IN_DELETE)
 
-struct tripwire {
+struct folder_events {
     int fd;
     bool broken; /* a folder could not be watched */
 };
 
-struct tripwire *tripwire_new(void)
+struct folder_events *folder_events_new(void)
 {
     struct utsname system;
     if (uname(&system) < 0 || strverscmp(system.release, FIRST_RELEASE) < 0)
         return NULL;
-    struct tripwire *tripwire = alloc_zeroed(sizeof *tripwire);
-    tripwire->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    return tripwire;
+    struct folder_events *events = alloc_zeroed(sizeof *events);
+    events->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    return events;
 }
 
-static void watch(struct tripwire *self, int folder, uint32_t events)
+static void watch(struct folder_events *self, int folder, uint32_t events)
 {
     AUTO_FREE char *path = alloc_format("/proc/self/fd/%d", folder);
     self->broken |= inotify_add_watch(self->fd, path, events) < 0;
 }
 
-void tripwire_lay(struct tripwire *tripwire, int inner, int outer)
+void folder_events_watch(struct folder_events *events, int upper, int lower)
 {
     /* A file that is opened may be mapped, and writes to a mapping raise no event. */
-    if (tripwire)
-        watch(tripwire, inner, CHANGES | IN_OPEN);
-    if (tripwire && outer >= 0)
-        watch(tripwire, outer, CHANGES);
+    if (events)
+        watch(events, upper, CHANGES | IN_OPEN);
+    if (events && lower >= 0)
+        watch(events, lower, CHANGES);
 }
 
-bool tripwire_check(struct tripwire *tripwire)
+bool folder_events_check(struct folder_events *events)
 {
-    if (!tripwire || tripwire->broken)
+    if (!events || events->broken)
         return true;
-    AUTO_BUFFER struct buffer events = {0};
+    AUTO_BUFFER struct buffer bytes = {0};
     bool tripped = false;
-    for (; buffer_read(&events, tripwire->fd, 64 * KIB) > 0; buffer_clear(&events)) {
+    for (; buffer_read(&bytes, events->fd, 64 * KIB) > 0; buffer_clear(&bytes)) {
         struct inotify_event event;
-        for (struct slice rest = buffer_slice(&events), part;
+        for (struct slice rest = buffer_slice(&bytes), part;
              slice_take(&rest, sizeof event, &part);) {
             memcpy(&event, part.data, sizeof event);
-            tripped |= event.mask != (IN_OPEN | IN_ISDIR); /* as each survey does */
+            tripped |= event.mask != (IN_OPEN | IN_ISDIR); /* as each scan does */
             slice_take(&rest, event.len, &part);
         }
     }
     return tripped;
 }
 
-void tripwire_free(struct tripwire *tripwire)
+void folder_events_free(struct folder_events *events)
 {
-    if (tripwire)
-        alloc_close_at(&tripwire->fd);
-    free(tripwire);
+    if (events)
+        alloc_close_at(&events->fd);
+    free(events);
 }

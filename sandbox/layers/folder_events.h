@@ -1,17 +1,17 @@
 /*
  * Tells that nothing has happened in a layer or the real folders behind it, so that a session
- * which has written many files does not pay for a survey of them all with each cell.
+ * which has written many files does not pay for a scan of them all with each cell.
  */
 #pragma once
 
 #include <stdbool.h>
 
-struct tripwire;
+struct folder_events;
 
 /* Returns NULL where Linux cannot report an overlay's writes. The rest accept NULL. */
-struct tripwire *tripwire_new(void);
+struct folder_events *folder_events_new(void);
 /* Watches a folder of the layer, and its real counterpart unless that is -1. */
-void tripwire_lay(struct tripwire *tripwire, int inner, int outer);
+void folder_events_watch(struct folder_events *events, int upper, int lower);
 /* Whether anything may have changed since the last call. */
-bool tripwire_check(struct tripwire *tripwire);
-void tripwire_free(struct tripwire *tripwire);
+bool folder_events_check(struct folder_events *events);
+void folder_events_free(struct folder_events *events);

@@ -12,7 +12,7 @@
 
 struct lower held_lower(const struct held *held)
 {
-    return (struct lower){held->survey.upper, held->survey.lower.real};
+    return (struct lower){held->scan.upper, held->scan.lower.real};
 }
 
 /* A foreign file could not be copied up, so no sandbox could write to it without this copy. */
@@ -23,36 +23,36 @@ static bool is_spare(const struct held *self, const struct change *change)
 }
 
 /* The host's last connection moves the log into the database, which changes none of its rows. */
-static void follow_checkpoint(struct survey *survey, struct change *change)
+static void follow_checkpoint(struct scan *scan, struct change *change)
 {
-    AUTO_SOURCE struct source real = transfer_open_source(survey->lower.real, change->path);
+    AUTO_SOURCE struct source real = transfer_open_source(scan->lower.real, change->path);
     if (real.file < 0 || sqlite_digest(&real) != change->digest)
         return;
-    change->base = change->outer;
+    change->base = change->lower;
     change->state = CHANGE_HELD;
-    survey->altered = true;
+    scan->altered = true;
 }
 
-/* Or the next survey would take its absence for a deletion, and a new entry for the old one. */
+/* Or the next scan would take its absence for a deletion, and a new entry for the old one. */
 static void forget(struct held *self, const char *path)
 {
-    struct ledger *changes = &self->survey.changes;
-    for (struct change *change = ledger_find(changes, path);
+    struct change_index *changes = &self->scan.changes;
+    for (struct change *change = change_index_find(changes, path);
          change && change < changes->items + changes->count && path_within(change->path, path);
          change++)
         *change =
             (struct change){.path = change->path, .kind = CHANGE_FOLDER, .state = CHANGE_SETTLED};
-    self->survey.altered = true;
+    self->scan.altered = true;
 }
 
 static void remove_logs(struct held *self, const char *path)
 {
-    AUTO_CLOSE int database = transfer_open(self->survey.upper, path, O_RDONLY);
+    AUTO_CLOSE int database = transfer_open(self->scan.upper, path, O_RDONLY);
     bool is_database = sqlite_may_be_database(database, path);
     for (const char *const *ending = SQLITE_LOGS; is_database && *ending; ending++) {
         AUTO_FREE char *log = alloc_format("%s%s", path, *ending);
         const char *name;
-        AUTO_CLOSE int parent = transfer_open_parent(self->survey.upper, log, &name);
+        AUTO_CLOSE int parent = transfer_open_parent(self->scan.upper, log, &name);
         if (unlinkat(parent, name, 0) == 0)
             forget(self, log);
     }
@@ -60,29 +60,29 @@ static void remove_logs(struct held *self, const char *path)
 
 static void follow_real(struct held *self)
 {
-    struct survey *survey = &self->survey;
-    for (size_t i = survey->changes.count; i-- > 0;) {
-        struct change *change = &survey->changes.items[i];
-        if (change->digest && change->outer != change->base && change->state != CHANGE_SETTLED)
-            follow_checkpoint(survey, change);
-        if (change->is_log || !(survey_gives_way(change) || is_spare(self, change)))
+    struct scan *scan = &self->scan;
+    for (size_t i = scan->changes.count; i-- > 0;) {
+        struct change *change = &scan->changes.items[i];
+        if (change->digest && change->lower != change->base && change->state != CHANGE_SETTLED)
+            follow_checkpoint(scan, change);
+        if (change->is_log || !(scan_gives_way(change) || is_spare(self, change)))
             continue;
         remove_logs(self, change->path);
-        survey_evict(survey, change);
+        scan_evict(scan, change);
         self->is_touched = true;
     }
 }
 
 static void judge_fresh(struct held *self)
 {
-    struct survey *survey = &self->survey;
-    for (size_t i = 0; i < survey->changes.count; i++) {
-        struct change *change = &survey->changes.items[i];
+    struct scan *scan = &self->scan;
+    for (size_t i = 0; i < scan->changes.count; i++) {
+        struct change *change = &scan->changes.items[i];
         if (change->state == CHANGE_FRESH && self->is_scratch) {
-            survey_settle(survey, change);
+            scan_resolve(scan, change);
         } else if (change->state == CHANGE_FRESH) {
             change->state = CHANGE_HELD;
-            survey->altered = true;
+            scan->altered = true;
         }
     }
 }
@@ -90,23 +90,23 @@ static void judge_fresh(struct held *self)
 void held_update(struct held *held)
 {
     if (held->is_touched)
-        survey_repeat(&held->survey);
+        scan_repeat(&held->scan);
     held->is_touched = false;
     judge_fresh(held);
 }
 
 int held_open(struct held *held, struct error *error)
 {
-    struct survey *survey = &held->survey;
-    survey->lower.held = -1;
-    int result = survey_open(survey, error);
+    struct scan *scan = &held->scan;
+    scan->lower.held = -1;
+    int result = scan_open(scan, error);
     if (result < 0)
         return result;
-    for (size_t i = 0; i < survey->changes.count; i++)
-        held->is_touched |= survey->changes.items[i].opaque || survey->changes.items[i].implied;
-    survey_spell_out(survey);
+    for (size_t i = 0; i < scan->changes.count; i++)
+        held->is_touched |= scan->changes.items[i].opaque || scan->changes.items[i].implied;
+    scan_spell_out(scan);
     held_update(held);
-    rewrites_keep_apart(survey);
+    rewrites_keep_apart(scan);
     judge_fresh(held);
     follow_real(held);
     held_update(held);
@@ -116,8 +116,8 @@ int held_open(struct held *held, struct error *error)
 int held_close(struct held *held, struct error *error)
 {
     held_update(held);
-    int result = survey_save(&held->survey, error);
-    survey_close(&held->survey);
+    int result = scan_save(&held->scan, error);
+    scan_close(&held->scan);
     return result;
 }
 
@@ -131,7 +131,7 @@ struct removal {
 static void keep_version(struct held *self, const char *path)
 {
     versions_begin(self->versions, held_lower(self), path);
-    versions_keep(self->versions, self->survey.upper, path);
+    versions_keep(self->versions, self->scan.upper, path);
 }
 
 static bool keep_version_within(void *context, const struct tree_entry *entry)
@@ -142,11 +142,11 @@ static bool keep_version_within(void *context, const struct tree_entry *entry)
     return true;
 }
 
-/* The ledger keeps what it was made against. */
+/* The change index keeps what it was made against. */
 static void clear(struct held *self, const char *path)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(self->survey.upper, path, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(self->scan.upper, path, &name);
     struct stat status;
     if (parent < 0 || !transfer_stat(parent, name, &status))
         return;
@@ -169,13 +169,13 @@ static int make_way(struct held *self, int model, const char *path)
     self->is_touched = true;
     versions_begin(self->versions, held_lower(self), path);
     versions_begin_within(self->versions, held_lower(self), path);
-    return transfer_make_way(model, self->survey.upper, path);
+    return transfer_make_way(model, self->scan.upper, path);
 }
 
 static int make_whiteout(const struct held *self, const char *path)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(self->survey.upper, path, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(self->scan.upper, path, &name);
     return parent < 0 || (mknodat(parent, name, S_IFCHR, 0) < 0 && errno != EEXIST) ? -1 : 0;
 }
 
@@ -190,28 +190,28 @@ int held_add_deletion(struct held *held, int model, const char *path)
 /* What the user has put there since the folder was deleted is to be seen. */
 static int hide_real_entries(struct held *self, const char *path, uint64_t since)
 {
-    AUTO_CLOSE int real = transfer_open_folder(self->survey.lower.real, path, O_PATH);
+    AUTO_CLOSE int real = transfer_open_folder(self->scan.lower.real, path, O_PATH);
     AUTO_STRLIST struct strlist names = {0};
     path_list(real, ".", &names);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *inner = path_join(path, names.items[i]);
+        AUTO_FREE char *child = path_join(path, names.items[i]);
         struct stat status;
         transfer_stat(real, names.items[i], &status);
         if (units_nanoseconds(status.st_ctim) > since)
             continue;
-        struct version_record *record = versions_begin(self->versions, held_lower(self), inner);
+        struct version_record *record = versions_begin(self->versions, held_lower(self), child);
         if (record) /* it was hidden along with its folder */
             record->before = (struct file_state){0};
-        if (make_whiteout(self, inner) < 0)
+        if (make_whiteout(self, child) < 0)
             return -1;
     }
     return 0;
 }
 
-/* That of the innermost deletion that the ledger has for a path or its folders. */
+/* That of the innermost deletion that the change index has for a path or its folders. */
 static uint64_t find_date_of_deletion(const struct held *self, const char *path)
 {
-    const struct change *known = ledger_find(&self->survey.changes, path);
+    const struct change *known = change_index_find(&self->scan.changes, path);
     AUTO_FREE char *parent = path_parent(path);
     if (known && known->kind != CHANGE_FOLDER)
         return known->since;
@@ -220,16 +220,16 @@ static uint64_t find_date_of_deletion(const struct held *self, const char *path)
 
 int held_add_folder(struct held *held, int model, const char *path)
 {
-    struct stat inner;
+    struct stat upper;
     struct stat old;
-    bool covers = transfer_stat(held->survey.upper, path, &old);
+    bool covers = transfer_stat(held->scan.upper, path, &old);
     if (S_ISDIR(old.st_mode))
         return 0;
-    if (!transfer_stat(model, path, &inner) || make_way(held, model, path) < 0)
+    if (!transfer_stat(model, path, &upper) || make_way(held, model, path) < 0)
         return -1;
     clear(held, path);
-    struct change folder = {.path = (char *)path, .inner_mode = inner.st_mode};
-    if (transfer_place_folder(held->survey.upper, &folder) < 0)
+    struct change folder = {.path = (char *)path, .upper_mode = upper.st_mode};
+    if (transfer_place_folder(held->scan.upper, &folder) < 0)
         return -1;
     return covers ? hide_real_entries(held, path, find_date_of_deletion(held, path)) : 0;
 }
@@ -239,7 +239,7 @@ static void hide_logs(struct held *self, const char *path)
 {
     struct stat real;
     for (const char *const *ending = SQLITE_LOGS;
-         *ending && transfer_stat(self->survey.lower.real, path, &real); ending++) {
+         *ending && transfer_stat(self->scan.lower.real, path, &real); ending++) {
         AUTO_FREE char *log = alloc_format("%s%s", path, *ending);
         make_whiteout(self, log);
     }
@@ -253,13 +253,13 @@ static int place(int upper, int model, struct change *change, const struct sourc
                    ? -1
                    : transfer_place_link(upper, change, text);
     return source
-               ? transfer_place_file(upper, change, source, change->inner_mode & ACCESSPERMS, false)
+               ? transfer_place_file(upper, change, source, change->upper_mode & ACCESSPERMS, false)
                : transfer_place_hard_link(upper, change, model);
 }
 
 int held_add(struct held *held, int model, const struct change *change, const struct source *source)
 {
-    int upper = held->survey.upper;
+    int upper = held->scan.upper;
     struct change placed = *change;
     struct stat old;
     if (make_way(held, model, change->path) < 0)
@@ -268,7 +268,7 @@ int held_add(struct held *held, int model, const struct change *change, const st
         clear(held, change->path);
     versions_keep(held->versions, upper, change->path);
     remove_logs(held, change->path);
-    placed.outer = transfer_stat(upper, change->path, &old);
+    placed.lower = transfer_stat(upper, change->path, &old);
     if (place(upper, model, &placed, source) < 0)
         return -1;
     if (source && sqlite_is_database(source))

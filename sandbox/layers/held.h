@@ -12,8 +12,8 @@
 #define HELD_LINK_SIZE (256 * MIB)
 
 struct held {
-    /* The caller's, as are the first members of the survey. */
-    struct survey survey;
+    /* The caller's, as are the first members of the scan. */
+    struct scan scan;
     struct versions *versions; /* or NULL */
     bool is_scratch;           /* nobody reviews them, so the real folder's changes win */
     /* Its own. */
@@ -24,7 +24,7 @@ struct held {
 int held_open(struct held *held, struct error *error);
 /* The held changes on top of the real folder. It borrows. */
 struct lower held_lower(const struct held *held);
-/* Brings the survey up to date with what the functions below have done. */
+/* Brings the scan up to date with what the functions below have done. */
 void held_update(struct held *held);
 int held_close(struct held *held, struct error *error);
 

@@ -47,7 +47,7 @@ struct lower_entry lower_find(struct lower lower, const char *path)
     const char *name = slash ? slash + 1 : path;
     struct lower_entry entry = {.root = lower.held};
     entry.stamp = transfer_stat(folder.held, name, &entry.status);
-    entry.is_held = entry.stamp != STAMP_ABSENT;
+    entry.is_held = entry.stamp != FILE_VERSION_ABSENT;
     if (transfer_is_whiteout(&entry.status))
         return (struct lower_entry){.root = -1, .is_held = true};
     if (!entry.is_held) {

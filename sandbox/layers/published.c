@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define SHARDS "publications"
-/* Format 1 has all in this one ledger. */
+/* Format 1 has all in this one change index. */
 #define SINGLE "published"
 
 static char *find_shard_path(const char *state, size_t number)
@@ -25,9 +25,9 @@ static size_t find_number(const char *path)
     return (hash >> 16) % PUBLISHED_SHARDS;
 }
 
-static void load(struct published *self, struct ledger *ledger, const char *path)
+static void load(struct published *self, struct change_index *index, const char *path)
 {
-    self->has_failed |= ledger_load(ledger, path, &self->failure) < 0;
+    self->has_failed |= change_index_load(index, path, &self->failure) < 0;
 }
 
 static struct shard *load_shard(struct published *self, size_t number)
@@ -43,16 +43,16 @@ static struct shard *load_shard(struct published *self, size_t number)
 /* What is known of a path already stays. */
 static void import_file(struct published *self, const char *file, const char *prefix)
 {
-    AUTO_LEDGER struct ledger found = {0};
+    AUTO_CHANGE_INDEX struct change_index found = {0};
     load(self, &found, file);
     for (size_t i = 0; i < found.count; i++) {
         struct change change = found.items[i];
         change.path = path_join(prefix, change.path);
         struct shard *shard = load_shard(self, find_number(change.path));
-        if (ledger_find(&shard->sorted, change.path))
+        if (change_index_find(&shard->sorted, change.path))
             alloc_free_at(&change.path);
         else
-            ledger_add(&shard->added, change);
+            change_index_add(&shard->added, change);
     }
 }
 
@@ -64,22 +64,23 @@ static bool is_gone(const struct published *self, const char *path)
 static void save_shard(struct published *self, size_t number)
 {
     struct shard *shard = &self->shards[number];
-    struct ledger *all = &shard->added;
-    ledger_sort(all);
+    struct change_index *all = &shard->added;
+    change_index_sort(all);
     size_t added = all->count;
     for (size_t i = 0; i < shard->sorted.count; i++) {
         struct change kept = shard->sorted.items[i];
-        if (ledger_find(&(struct ledger){all->items, added}, kept.path) || is_gone(self, kept.path))
+        if (change_index_find(&(struct change_index){all->items, added}, kept.path) ||
+            is_gone(self, kept.path))
             continue;
         kept.path = alloc_string(kept.path);
-        ledger_add(all, kept);
+        change_index_add(all, kept);
     }
-    ledger_sort(all);
+    change_index_sort(all);
     AUTO_FREE char *path = find_shard_path(self->state, number);
     AUTO_FREE char *folder = path_parent(path);
     self->has_failed = self->has_failed || path_make_folders(folder, 0700, &self->failure) < 0 ||
-                       ledger_save(all, path, &self->failure) < 0;
-    ledger_free(&shard->sorted);
+                       change_index_save(all, path, &self->failure) < 0;
+    change_index_free(&shard->sorted);
     *shard = (struct shard){*all, {0}, true};
 }
 
@@ -109,7 +110,7 @@ enum origin published_find(struct published *published, const char *path, uint64
 {
     open_once(published);
     const struct change *found =
-        ledger_find(&load_shard(published, find_number(path))->sorted, path);
+        change_index_find(&load_shard(published, find_number(path))->sorted, path);
     if (!found || found->base != stamp || published->has_failed)
         return ORIGIN_USER;
     return found->state == CHANGE_HELD ? ORIGIN_APPLIED : ORIGIN_PUBLISHED;
@@ -119,7 +120,8 @@ void published_add(struct published *published, const char *path, uint64_t stamp
                    enum origin origin)
 {
     open_once(published);
-    struct change *change = ledger_add_path(&load_shard(published, find_number(path))->added, path);
+    struct change *change =
+        change_index_add_path(&load_shard(published, find_number(path))->added, path);
     change->base = stamp;
     change->state = origin == ORIGIN_APPLIED ? CHANGE_HELD : CHANGE_FRESH;
 }
@@ -141,7 +143,7 @@ int published_close(struct published *published, struct error *error)
         return 0;
     save(published);
     for (size_t i = 0; i < PUBLISHED_SHARDS; i++)
-        ledger_free(&published->shards[i].sorted);
+        change_index_free(&published->shards[i].sorted);
     alloc_close_at(&published->lock);
     return published->has_failed ? error_set(error, "%s", published->failure.text) : 0;
 }

@@ -1,6 +1,6 @@
 /*
- * What Redoubt has put into a project's real folder, by any session. It is kept in 256 ledgers, by
- * a hash of the path, so that one file costs the same however many there are.
+ * What Redoubt has put into a project's real folder, by any session. It is kept in 256 change
+ * indexes, by a hash of the path, so that one file costs the same however many there are.
  */
 #pragma once
 
@@ -19,12 +19,12 @@ struct published {
     int lock;
     struct error failure;
     struct shard {
-        struct ledger sorted, added;
+        struct change_index sorted, added;
         bool is_loaded;
     } shards[PUBLISHED_SHARDS];
 };
 
-/* Where the real version with that stamp is from. That of a folder is STAMP_CONSTANT. */
+/* Where the real version with that stamp is from. That of a folder is FILE_VERSION_CONSTANT. */
 enum origin published_find(struct published *published, const char *path, uint64_t stamp);
 /* It counts once this has been closed. */
 void published_add(struct published *published, const char *path, uint64_t stamp,

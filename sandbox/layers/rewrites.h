@@ -7,4 +7,4 @@
  * Their parts need not share a name, so the two versions would be shown and applied as one. This
  * covers each part of the other one with a deletion that is a conflict.
  */
-void rewrites_keep_apart(struct survey *survey);
+void rewrites_keep_apart(struct scan *scan);

@@ -62,13 +62,13 @@ int transfer_make_way(int upper, int real, const char *path)
     if (!slash)
         return 0;
     AUTO_FREE char *name = slice_copy((struct slice){path, (size_t)(slash - path)});
-    AUTO_CLOSE int inner = open_folder(upper, name);
+    AUTO_CLOSE int upper_child = open_folder(upper, name);
     struct stat status;
-    if (inner < 0 || fstat(inner, &status) < 0 ||
+    if (upper_child < 0 || fstat(upper_child, &status) < 0 ||
         (make_folder(real, name, status.st_mode) < 0 && errno != EEXIST))
         return -1;
-    AUTO_CLOSE int outer = open_folder(real, name);
-    return outer < 0 ? -1 : transfer_make_way(inner, outer, slash + 1);
+    AUTO_CLOSE int real_child = open_folder(real, name);
+    return real_child < 0 ? -1 : transfer_make_way(upper_child, real_child, slash + 1);
 }
 
 int transfer_open(int root, const char *path, int flags)
@@ -111,9 +111,9 @@ uint64_t transfer_stat(int root, const char *path, struct stat *status)
     int at = name == path && !strchr(path, '/') ? root : parent;
     if (at < 0 || fstatat(at, name, status, AT_SYMLINK_NOFOLLOW) < 0) {
         *status = (struct stat){0};
-        return STAMP_ABSENT;
+        return FILE_VERSION_ABSENT;
     }
-    uint64_t stamp = stamp_of(status);
+    uint64_t stamp = file_version_of(status);
     AUTO_FREE char *wal = S_ISREG(status->st_mode) ? alloc_format("%s-wal", name) : NULL;
     struct stat log;
     if (!wal || fstatat(at, wal, &log, AT_SYMLINK_NOFOLLOW) < 0 || !log.st_size)
@@ -122,7 +122,7 @@ uint64_t transfer_stat(int root, const char *path, struct stat *status)
         status->st_ctim = log.st_mtim;
     /* Run by root, SQLite sets the owner of a log each time that it opens one. */
     log.st_ctim = log.st_mtim;
-    return GREATER(stamp + stamp_of(&log), STAMP_FIRST_FREE);
+    return GREATER(stamp + file_version_of(&log), FILE_VERSION_FIRST_FREE);
 }
 
 bool transfer_is_whiteout(const struct stat *status)
@@ -230,16 +230,16 @@ int transfer_fill(const struct source *source, int to)
     else if (sqlite_apply_logs(source, to) < 0)
         return -1;
     if (!sqlite_is_database(source) ||
-        (fstat(source->file, &after) == 0 && stamp_of(&after) == stamp_of(&before)))
+        (fstat(source->file, &after) == 0 && file_version_of(&after) == file_version_of(&before)))
         return 0;
     errno = EAGAIN;
     return -1;
 }
 
-/* It follows from the inner version, so that a later session can find one that was left. */
+/* It follows from the upper version, so that a later session can find one that was left. */
 static char *make_draft_name(const struct change *change)
 {
-    return alloc_format(".redoubt-%016" PRIx64, change->inner);
+    return alloc_format(".redoubt-%016" PRIx64, change->upper);
 }
 
 void transfer_drop_draft(int real, const struct change *change)
@@ -251,22 +251,22 @@ void transfer_drop_draft(int real, const struct change *change)
         unlinkat(parent, draft, 0);
 }
 
-static uint64_t stamp_at(int at, const char *name)
+static uint64_t file_version_at(int at, const char *name)
 {
     struct stat status;
     return transfer_stat(at, name, &status);
 }
 
-static int check_outer(int parent, const char *name, const struct change *change)
+static int check_lower(int parent, const char *name, const struct change *change)
 {
-    bool same = stamp_at(parent, name) == change->outer;
+    bool same = file_version_at(parent, name) == change->lower;
     errno = ESTALE;
     return same ? 0 : -1;
 }
 
 static int rename_draft(int parent, const char *draft, const char *name, struct change *change)
 {
-    int result = check_outer(parent, name, change) < 0 ? -1 : renameat(parent, draft, parent, name);
+    int result = check_lower(parent, name, change) < 0 ? -1 : renameat(parent, draft, parent, name);
     int code = errno;
     if (result < 0)
         unlinkat(parent, draft, 0);
@@ -306,7 +306,7 @@ static int link_unnamed(int file, int parent, const char *draft, const char *nam
                         struct change *change)
 {
     AUTO_FREE char *path = alloc_format("/proc/self/fd/%d", file);
-    bool replaces = change->outer != STAMP_ABSENT;
+    bool replaces = change->lower != FILE_VERSION_ABSENT;
     if (linkat(AT_FDCWD, path, parent, replaces ? draft : name, AT_SYMLINK_FOLLOW) == 0)
         return replaces ? rename_draft(parent, draft, name, change) : 0;
     errno = errno == EEXIST ? ESTALE : errno;
@@ -341,7 +341,7 @@ int transfer_place_file(int real, struct change *change, const struct source *so
                : link_unnamed(file, parent, draft, name, change)) < 0)
         return -1;
     alloc_close_at(&file); /* on NFS the dates are final only now */
-    change->outer = stamp_at(parent, name);
+    change->lower = file_version_at(parent, name);
     return 0;
 }
 
@@ -354,7 +354,7 @@ int transfer_place_hard_link(int layer, struct change *change, int from_root)
     if (from < 0 || parent < 0 || linkat(from, name, parent, draft, 0) < 0 ||
         rename_draft(parent, draft, name, change) < 0)
         return -1;
-    change->outer = stamp_at(parent, name);
+    change->lower = file_version_at(parent, name);
     return 0;
 }
 
@@ -366,7 +366,7 @@ int transfer_append(int real, struct change *change, int file)
     struct stat old;
     struct stat new;
     if (to < 0 || fstat(to, &old) < 0 || fstat(file, &new) < 0 ||
-        check_outer(parent, name, change) < 0)
+        check_lower(parent, name, change) < 0)
         return -1;
     errno = ESTALE; /* its further names are to keep the old contents */
     if (old.st_nlink != 1)
@@ -380,7 +380,7 @@ int transfer_append(int real, struct change *change, int file)
     }
     copy_date(&new, to);
     alloc_close_at(&to);
-    change->outer = stamp_at(parent, name);
+    change->lower = file_version_at(parent, name);
     return 0;
 }
 
@@ -396,7 +396,7 @@ int transfer_place_link(int real, struct change *change, const char *text)
         hand_over(parent, draft, &above);
     if (rename_draft(parent, draft, name, change) < 0)
         return -1;
-    change->outer = stamp_at(parent, name);
+    change->lower = file_version_at(parent, name);
     return 0;
 }
 
@@ -404,9 +404,9 @@ int transfer_place_folder(int real, struct change *change)
 {
     const char *name;
     AUTO_CLOSE int parent = transfer_open_parent(real, change->path, &name);
-    if (parent < 0 || check_outer(parent, name, change) < 0 ||
-        (change->outer != STAMP_ABSENT && unlinkat(parent, name, 0) < 0))
+    if (parent < 0 || check_lower(parent, name, change) < 0 ||
+        (change->lower != FILE_VERSION_ABSENT && unlinkat(parent, name, 0) < 0))
         return -1;
-    change->outer = STAMP_CONSTANT;
-    return make_folder(parent, name, change->inner_mode);
+    change->lower = FILE_VERSION_CONSTANT;
+    return make_folder(parent, name, change->upper_mode);
 }

@@ -34,17 +34,17 @@ int transfer_copy(int from, int to);
 /* The same with its date, and a database as of its last commit. EAGAIN: that is being written. */
 int transfer_fill(const struct source *source, int to);
 
-/* Makes the real folders that are missing on the way to `path`, with the inner ones' modes. */
+/* Makes the real folders that are missing on the way to `path`, with the upper ones' modes. */
 int transfer_make_way(int upper, int real, const char *path);
 /*
- * These put the inner version in the place of the outer one at a stroke, and set the outer stamp.
- * They fail with ESTALE if the outer one is no longer what the change says.
+ * These put the upper version in the place of the lower one at a stroke, and set the lower stamp.
+ * They fail with ESTALE if the lower one is no longer what the change says.
  */
 int transfer_place_file(int real, struct change *change, const struct source *source, mode_t mode,
                         bool durable);
 /* The very same inode, so never in the real folder. */
 int transfer_place_hard_link(int layer, struct change *change, int from_root);
-/* In place: it adds what `file` has beyond the outer one's end. */
+/* In place: it adds what `file` has beyond the lower one's end. */
 int transfer_append(int real, struct change *change, int file);
 int transfer_place_link(int real, struct change *change, const char *text);
 int transfer_place_folder(int real, struct change *change);

@@ -93,7 +93,7 @@ static int by_path(const void *left, const void *right)
 {
     const struct version_record *one = left;
     const struct version_record *other = right;
-    int order = ledger_compare_paths(one->path, other->path);
+    int order = change_index_compare_paths(one->path, other->path);
     return order ? order : one->order < other->order ? -1 : 1;
 }
 
@@ -123,21 +123,21 @@ static void keep_within_room(struct versions *self)
     AUTO_FREE char *path = alloc_format("%s/" CONTENTS, self->folder);
     AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
     AUTO_STRLIST struct strlist names = {0};
-    AUTO_LEDGER struct ledger files = {0};
+    AUTO_CHANGE_INDEX struct change_index files = {0};
     path_list(folder, ".", &names);
     self->used = 0;
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         transfer_stat(folder, names.items[i], &status);
-        struct change *file = ledger_add_path(&files, names.items[i]);
+        struct change *file = change_index_add_path(&files, names.items[i]);
         file->since = units_nanoseconds(status.st_ctim);
-        self->used += file->inner = GREATER((uint64_t)status.st_size, ENTRY_SIZE);
+        self->used += file->upper = GREATER((uint64_t)status.st_size, ENTRY_SIZE);
     }
     if (self->used <= self->room || !files.count)
         return;
     qsort(files.items, files.count, sizeof *files.items, by_date);
     for (size_t i = 0; i + 1 < files.count && self->used > self->room - self->room / 4; i++)
-        self->used -= unlinkat(folder, files.items[i].path, 0) == 0 ? files.items[i].inner : 0;
+        self->used -= unlinkat(folder, files.items[i].path, 0) == 0 ? files.items[i].upper : 0;
 }
 
 static int copy_from_other_disk(int parent, const char *name, const char *kept, mode_t mode)
@@ -156,7 +156,7 @@ void versions_keep(struct versions *versions, int root, const char *path)
     const char *name;
     AUTO_CLOSE int parent = versions ? transfer_open_parent(root, path, &name) : -1;
     struct stat status;
-    uint64_t stamp = parent < 0 ? STAMP_ABSENT : transfer_stat(parent, name, &status);
+    uint64_t stamp = parent < 0 ? FILE_VERSION_ABSENT : transfer_stat(parent, name, &status);
     /* One with a further name could still be changed. */
     if (!stamp || !(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) || status.st_nlink != 1 ||
         (uint64_t)status.st_size > versions->room)
@@ -182,7 +182,7 @@ struct file_state versions_find_state(struct lower lower, const char *path)
     struct stat real;
     bool is_folder = S_ISDIR(entry.status.st_mode);
     return (struct file_state){
-        is_folder ? STAMP_CONSTANT : entry.stamp, entry.status.st_mode,
+        is_folder ? FILE_VERSION_CONSTANT : entry.stamp, entry.status.st_mode,
         (uint64_t)entry.status.st_size, units_nanoseconds(entry.status.st_mtim),
         is_folder ? transfer_stat(lower.real, path, &real) && S_ISDIR(real.st_mode)
                   : entry.stamp && !entry.is_held};
@@ -209,9 +209,9 @@ void versions_begin_within(struct versions *versions, struct lower lower, const 
     AUTO_STRLIST struct strlist names = {0};
     lower_list(folder, &names);
     for (size_t i = 0; versions && i < names.count; i++) {
-        AUTO_FREE char *inner = path_join(path, names.items[i]);
-        if (S_ISDIR(begin(versions, lower, inner)->before.mode) && strlen(inner) < PATH_MAX)
-            versions_begin_within(versions, lower, inner);
+        AUTO_FREE char *child = path_join(path, names.items[i]);
+        if (S_ISDIR(begin(versions, lower, child)->before.mode) && strlen(child) < PATH_MAX)
+            versions_begin_within(versions, lower, child);
     }
 }
 
@@ -244,7 +244,7 @@ int64_t versions_take_growth(struct versions *versions)
 }
 
 bool versions_commit(struct versions *versions, struct lower lower, uint64_t mark,
-                     const struct ledger *origins)
+                     const struct change_index *origins)
 {
     if (!versions)
         return false;
@@ -254,7 +254,7 @@ bool versions_commit(struct versions *versions, struct lower lower, uint64_t mar
     sort(begun);
     for (size_t i = 0; i < begun->count; i++) {
         struct version_record *record = &begun->items[i];
-        const struct change *origin = origins ? ledger_find(origins, record->path) : NULL;
+        const struct change *origin = origins ? change_index_find(origins, record->path) : NULL;
         if (i && !strcmp(record->path, record[-1].path))
             continue;
         record->mark = mark;
@@ -262,7 +262,7 @@ bool versions_commit(struct versions *versions, struct lower lower, uint64_t mar
         record->origin = origin ? origin->base : 0;
         if (record->after.stamp == record->before.stamp)
             continue;
-        bool is_own = record->before.date + STAMP_DATE_LAG >= versions->since;
+        bool is_own = record->before.date + FILE_VERSION_DATE_LAG >= versions->since;
         versions->growth += count_size(&record->after) - (is_own ? count_size(&record->before) : 0);
         fields_encode(FIELDS, record, &part);
         frame_append_part(&bytes, buffer_slice(&part));

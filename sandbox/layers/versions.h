@@ -10,7 +10,8 @@
 #define VERSIONS_MAX_ROOM (2048 * MIB)
 #define VERSIONS_DISK_SHARE 4
 
-/* What a path shows. The stamp is STAMP_ABSENT for nothing, and STAMP_CONSTANT for a folder. */
+/* What a path shows. The stamp is FILE_VERSION_ABSENT for nothing, and FILE_VERSION_CONSTANT for a
+ * folder. */
 struct file_state {
     uint64_t stamp, mode, size, date;
     uint64_t is_real; /* no held change covers it */
@@ -47,7 +48,7 @@ void versions_begin_within(struct versions *versions, struct lower lower, const 
 void versions_keep(struct versions *versions, int root, const char *path);
 /* After the changes. The bases of `origins` are those of the records. Returns if there were any. */
 bool versions_commit(struct versions *versions, struct lower lower, uint64_t mark,
-                     const struct ledger *origins);
+                     const struct change_index *origins);
 /* By how much the session's files have grown since the last call. */
 int64_t versions_take_growth(struct versions *versions);
 

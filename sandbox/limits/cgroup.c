@@ -99,7 +99,7 @@ static int set_io(const struct group *group, const struct spec *spec, struct err
     throttle(group, spec->folder, spec->limits[LIMIT_IO], error);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         throttle(group, mount[MOUNT_SOURCE], spec->limits[LIMIT_IO], error);
-    return throttle(group, spec->store, spec->limits[LIMIT_IO], error);
+    return throttle(group, spec->session_dir, spec->limits[LIMIT_IO], error);
 }
 
 static const struct controller {
@@ -217,7 +217,7 @@ unsigned cgroups_held(const struct cgroups *groups)
     return groups->held;
 }
 
-int cgroups_attach(struct cgroups *groups, pid_t pid, struct rights *doors, struct error *error)
+int cgroups_attach(struct cgroups *groups, pid_t pid, struct fd_passing *doors, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(CONTROLLERS); i++) {
         const struct group *group = &groups->groups[i];
@@ -232,7 +232,7 @@ int cgroups_attach(struct cgroups *groups, pid_t pid, struct rights *doors, stru
     return 0;
 }
 
-int cgroups_enter(const struct rights *doors, struct error *error)
+int cgroups_enter(const struct fd_passing *doors, struct error *error)
 {
     for (size_t i = 0; i < doors->count; i++)
         if (write(doors->fds[i], "0", 1) < 0)

@@ -16,8 +16,9 @@ unsigned cgroups_held(const struct cgroups *groups);
  * On v1 it only adds `doors`, which that process has to enter. A lone thread that moves itself is
  * the one case in which Linux does not wait some milliseconds for all processors.
  */
-int cgroups_attach(struct cgroups *groups, pid_t pid, struct rights *doors, struct error *error);
-int cgroups_enter(const struct rights *doors, struct error *error);
+int cgroups_attach(struct cgroups *groups, pid_t pid, struct fd_passing *doors,
+                   struct error *error);
+int cgroups_enter(const struct fd_passing *doors, struct error *error);
 /* The mask of the limits that have killed a process, or refused one, since the last call. */
 unsigned cgroups_take_hits(struct cgroups *groups);
 /* These two do nothing where no cgroup holds the memory limit. */

@@ -38,14 +38,14 @@ static bool add_entry(void *context, const struct tree_entry *entry)
     uint64_t changed = units_nanoseconds(status->st_ctim);
     uint64_t size = (uint64_t)status->st_blocks * S_BLKSIZE /
                     (S_ISREG(status->st_mode) && status->st_nlink ? status->st_nlink : 1);
-    bool transient =
-        !tally->since && !strncmp(entry->path, STORE_TRANSIENT "/", strlen(STORE_TRANSIENT "/"));
+    bool transient = !tally->since && !strncmp(entry->path, SESSION_DIR_TRANSIENT "/",
+                                               strlen(SESSION_DIR_TRANSIENT "/"));
     if (changed >= tally->since)
         *(transient ? &tally->transient : &tally->kept) += GREATER(size, ENTRY_SIZE);
     tally->full_file |= S_ISREG(status->st_mode) && status->st_size &&
                         changed > tally->disk->counted &&
                         (uint64_t)status->st_size == tally->disk->spec->asked[LIMIT_FILE_SIZE];
-    return tally->since || strcmp(entry->path, STORE_SPARE) != 0;
+    return tally->since || strcmp(entry->path, SESSION_DIR_SPARE) != 0;
 }
 
 /* Returns false if a part could not be seen. An overlay's work folder is closed, and is empty. */
@@ -63,7 +63,7 @@ static uint64_t measure_free(const struct disk *self, uint64_t *scarcest)
     *scarcest = UINT64_MAX;
     for (size_t i = 0; i <= self->writable.count; i++) {
         struct statvfs system = {0};
-        statvfs(i ? self->writable.items[i - 1] : self->spec->store, &system);
+        statvfs(i ? self->writable.items[i - 1] : self->spec->session_dir, &system);
         seen[i] = system.f_fsid;
         size_t first = 0;
         while (seen[first] != seen[i])
@@ -86,25 +86,25 @@ static void follow_growth(struct disk *self, uint64_t free_now)
 {
     if (!self->writable.count)
         return;
-    AUTO_CENSUS struct census census;
-    census_take(&census, self->proc, NULL);
-    uint64_t written = GREATER(census.written, self->written) - self->written;
-    uint64_t cancelled = GREATER(census.cancelled, self->cancelled) - self->cancelled;
+    AUTO_PROC_STATS struct proc_stats stats;
+    proc_stats_take(&stats, self->proc, NULL);
+    uint64_t written = GREATER(stats.written, self->written) - self->written;
+    uint64_t cancelled = GREATER(stats.cancelled, self->cancelled) - self->cancelled;
     int64_t growth =
         LESSER((int64_t)(self->free_at_look - free_now), (int64_t)(written - cancelled));
     self->growth = (uint64_t)GREATER((int64_t)self->growth + growth, 0);
-    self->written = census.written;
-    self->cancelled = census.cancelled;
+    self->written = stats.written;
+    self->cancelled = stats.cancelled;
     self->free_at_look = free_now;
 }
 
 static uint64_t add_up(struct disk *self, uint64_t free_now)
 {
     const struct spec *spec = self->spec;
-    AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, spec->lasting);
+    AUTO_FREE char *kept = alloc_format("%s/" SESSION_DIR_KEPT, spec->folder_state);
     struct tally tally = {.disk = self};
     uint64_t date = units_date();
-    bool whole = add_tree(&tally, spec->store, 0) &&
+    bool whole = add_tree(&tally, spec->session_dir, 0) &&
                  (spec->once || spec->apart || add_tree(&tally, kept, spec->since)) &&
                  (spec->files != FILES_GUARDED || add_tree(&tally, spec->layer, spec->since));
     AUTO_FREE char *home = spec_find_stored_home(spec);
@@ -119,7 +119,7 @@ static uint64_t add_up(struct disk *self, uint64_t free_now)
     tally.kept += GREATER(saved.kept, spec->save) - spec->save;
     uint64_t unnamed;
     uint64_t in_memory;
-    census_measure_unnamed(self->proc, &unnamed, &in_memory);
+    proc_stats_measure_unnamed(self->proc, &unnamed, &in_memory);
     self->counted = date;
     self->hits |= tally.full_file ? LIMIT_BIT(LIMIT_FILE_SIZE) : 0;
     /* A replay writes again what the session has written, so it has a budget of its own. */

@@ -25,7 +25,7 @@ struct disk {
     usec_t next_count;
 };
 
-/* A patrol's round. */
+/* A poller's check. */
 usec_t disk_look(void *disk);
 /* Counts now, whatever the free space says. */
 void disk_count(struct disk *disk);

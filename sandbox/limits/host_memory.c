@@ -16,7 +16,7 @@ static const struct {
      "total_rss ", "total_shmem "},
 };
 
-uint64_t headroom_measure(void)
+uint64_t host_memory_measure(void)
 {
     AUTO_FREE char *machine = path_read_setting(AT_FDCWD, "/proc/meminfo");
     uint64_t room = KIB * path_find_number(machine, "MemAvailable:");

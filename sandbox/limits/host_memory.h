@@ -4,4 +4,4 @@
 #include <stdint.h>
 
 /* It leaves a reserve, and heeds the limit of a container that it runs in. */
-uint64_t headroom_measure(void);
+uint64_t host_memory_measure(void);

@@ -22,7 +22,7 @@ struct limits {
     struct cgroups *cgroups;
     struct watchdog watchdog;
     struct disk disk;
-    struct patrol *watchdog_patrol, *disk_patrol;
+    struct poller *watchdog_poller, *disk_poller;
     usec_t cpu;         /* reported so far */
     uint64_t allowance; /* what the cgroup has beyond the memory limit, for copies */
 };
@@ -44,7 +44,7 @@ struct limits *limits_new(const struct spec *spec, struct buffer *warning, struc
     }
     if (buffer_size(&weaker) && spec->limits_mode == LIMITS_CGROUP) {
         error_wrap(error, "--limits cgroup");
-        error_advise(error, remedy_for_cgroups());
+        error_advise(error, hints_for_cgroups());
         limits_free(self);
         return NULL;
     }
@@ -58,7 +58,7 @@ bool limits_need_process_rlimit(const struct limits *limits)
     return limits->watchdog.duties & LIMIT_BIT(LIMIT_PIDS);
 }
 
-int limits_attach(struct limits *limits, pid_t pid, struct rights *doors, struct error *error)
+int limits_attach(struct limits *limits, pid_t pid, struct fd_passing *doors, struct error *error)
 {
     return cgroups_attach(limits->cgroups, pid, doors, error);
 }
@@ -68,90 +68,91 @@ int limits_watch(struct limits *limits, int init, int proc, int shm, struct erro
     limits->watchdog.proc = limits->disk.proc = proc;
     limits->watchdog.shm = shm;
     limits->disk.init = init;
-    if (((limits->watchdog.duties || limits->watchdog.spec->copies) &&
-         !(limits->watchdog_patrol = patrol_start(watchdog_look, &limits->watchdog))) ||
-        !(limits->disk_patrol = patrol_start(disk_look, &limits->disk)))
+    if (((limits->watchdog.duties || limits->watchdog.spec->forks) &&
+         !(limits->watchdog_poller = poller_start(watchdog_look, &limits->watchdog))) ||
+        !(limits->disk_poller = poller_start(disk_look, &limits->disk)))
         return error_errno(error, "cannot start a thread to watch the limits");
     return 0;
 }
 
 void limits_hold(struct limits *limits, bool held)
 {
-    patrol_hold(limits->watchdog_patrol, held);
-    patrol_hold(limits->disk_patrol, held);
+    poller_hold(limits->watchdog_poller, held);
+    poller_hold(limits->disk_poller, held);
 }
 
 void limits_exempt(struct limits *limits, struct slice pids)
 {
-    struct ordered_copies copies = {0};
-    for (size_t i = 0; limits->watchdog.spec->copies && i < COUNT_OF(copies.pids); i++)
-        slice_take_u32(&pids, &copies.pids[i]);
+    struct ordered_forks forks = {0};
+    for (size_t i = 0; limits->watchdog.spec->forks && i < COUNT_OF(forks.pids); i++)
+        slice_take_u32(&pids, &forks.pids[i]);
     limits_hold(limits, true);
-    limits->watchdog.copies = copies;
+    limits->watchdog.forks = forks;
     limits_hold(limits, false);
 }
 
 void limits_doze(struct limits *limits, bool dozes)
 {
-    AUTO_CENSUS struct census census = {0};
+    AUTO_PROC_STATS struct proc_stats stats = {0};
     if (dozes)
-        census_take(&census, limits->watchdog.proc, NULL);
+        proc_stats_take(&stats, limits->watchdog.proc, NULL);
     limits_hold(limits, true);
-    bool still = dozes && census_is_still(&census) && !limits->watchdog.paused_count;
+    bool still = dozes && proc_stats_is_still(&stats) && !limits->watchdog.paused_count;
     limits_hold(limits, false);
-    patrol_rest(limits->watchdog_patrol, still);
-    patrol_rest(limits->disk_patrol, still);
+    poller_rest(limits->watchdog_poller, still);
+    poller_rest(limits->disk_poller, still);
 }
 
-static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct outcome *outcome)
+static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct status_report *status)
 {
-    outcome->cpu += GREATER(cpu, self->cpu) - self->cpu;
+    status->cpu += GREATER(cpu, self->cpu) - self->cpu;
     self->cpu = GREATER(cpu, self->cpu);
     self->watchdog.peak = GREATER(self->watchdog.peak, peak);
-    outcome->peak_memory = self->watchdog.peak;
-    outcome->hits |= cgroups_take_hits(self->cgroups) | self->watchdog.hits | self->disk.hits;
-    outcome->pids_uncounted = limits_need_process_rlimit(self);
-    outcome->stopped |= self->disk.stopped;
-    outcome->writes_stopped |= self->disk.ceiling != 0;
+    status->peak_memory = self->watchdog.peak;
+    status->hits |= cgroups_take_hits(self->cgroups) | self->watchdog.hits | self->disk.hits;
+    status->pids_uncounted = limits_need_process_rlimit(self);
+    status->stopped |= self->disk.stopped;
+    status->writes_stopped |= self->disk.ceiling != 0;
     self->watchdog.hits = self->disk.hits = self->disk.stopped = 0;
 }
 
 /*
- * For the copies that there are and for the next two, a checkpoint and a scribe. It never shrinks,
- * since on v2 that would kill the interpreter while a dead copy's pages are still being freed.
+ * For the copies that there are and for the next two, a checkpoint and a background saver. It never
+ * shrinks, since on v2 that would kill the interpreter while a dead copy's pages are still being
+ * freed.
  */
-static void make_room_for_copies(struct limits *self, const struct census *census)
+static void make_room_for_forks(struct limits *self, const struct proc_stats *stats)
 {
     const struct spec *spec = self->watchdog.spec;
     uint64_t limit = spec->limits[LIMIT_MEMORY];
-    uint64_t wanted = census->in_copies + 2 * census->memory;
-    if (!spec->copies || LESSER(wanted, limit) <= self->allowance)
+    uint64_t wanted = stats->in_forks + 2 * stats->memory;
+    if (!spec->forks || LESSER(wanted, limit) <= self->allowance)
         return;
     self->allowance = LESSER(wanted + wanted / 8, limit);
     cgroups_set_memory(self->cgroups, limit + self->allowance);
 }
 
-void limits_glance(struct limits *limits, struct outcome *outcome)
+void limits_glance(struct limits *limits, struct status_report *status)
 {
     limits_hold(limits, true);
     disk_look(&limits->disk);
-    add_usage(limits, 0, 0, outcome);
+    add_usage(limits, 0, 0, status);
     limits_hold(limits, false);
 }
 
-void limits_report(struct limits *limits, struct outcome *outcome)
+void limits_report(struct limits *limits, struct status_report *status)
 {
-    if (!limits->disk_patrol)
+    if (!limits->disk_poller)
         return;
-    AUTO_CENSUS struct census census;
-    census_take(&census, limits->watchdog.proc, &limits->watchdog.copies);
-    make_room_for_copies(limits, &census);
+    AUTO_PROC_STATS struct proc_stats stats;
+    proc_stats_take(&stats, limits->watchdog.proc, &limits->watchdog.forks);
+    make_room_for_forks(limits, &stats);
     limits_hold(limits, true);
     disk_look(&limits->disk);
     if (limits_need_process_rlimit(limits) &&
-        census.threads >= limits->disk.spec->limits[LIMIT_PIDS])
-        outcome->hits |= LIMIT_BIT(LIMIT_PIDS);
-    add_usage(limits, census.cpu, census.peak, outcome);
+        stats.threads >= limits->disk.spec->limits[LIMIT_PIDS])
+        status->hits |= LIMIT_BIT(LIMIT_PIDS);
+    add_usage(limits, stats.cpu, stats.peak, status);
     limits_hold(limits, false);
 }
 
@@ -169,13 +170,14 @@ static usec_t as_time(struct timeval time)
     return (usec_t)time.tv_sec * SECOND + (usec_t)time.tv_usec;
 }
 
-void limits_conclude(struct limits *limits, const struct rusage *usage, struct outcome *outcome)
+void limits_conclude(struct limits *limits, const struct rusage *usage,
+                     struct status_report *status)
 {
     limits_hold(limits, true);
-    if (limits->disk_patrol && limits->disk.spec->once)
+    if (limits->disk_poller && limits->disk.spec->once)
         disk_count(&limits->disk);
     add_usage(limits, as_time(usage->ru_utime) + as_time(usage->ru_stime),
-              (uint64_t)usage->ru_maxrss * KIB, outcome);
+              (uint64_t)usage->ru_maxrss * KIB, status);
     limits_hold(limits, false);
 }
 
@@ -183,8 +185,8 @@ void limits_free(struct limits *limits)
 {
     if (!limits)
         return;
-    patrol_stop(limits->watchdog_patrol);
-    patrol_stop(limits->disk_patrol);
+    poller_stop(limits->watchdog_poller);
+    poller_stop(limits->disk_poller);
     watchdog_free(&limits->watchdog);
     disk_free(&limits->disk);
     cgroups_remove(limits->cgroups);

@@ -13,7 +13,7 @@ struct limits;
 struct limits *limits_new(const struct spec *spec, struct buffer *warning, struct error *error);
 bool limits_need_process_rlimit(const struct limits *limits);
 /* See cgroups_attach. */
-int limits_attach(struct limits *limits, pid_t pid, struct rights *doors, struct error *error);
+int limits_attach(struct limits *limits, pid_t pid, struct fd_passing *doors, struct error *error);
 /* Starts threads. The descriptors are a pidfd and two handles, and stay the caller's. */
 int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error);
 /* Stills the threads, for a fork. */
@@ -23,12 +23,13 @@ void limits_doze(struct limits *limits, bool dozes);
 /* `pids` are words: all the copies that the kernel has ordered. Only they are beyond --memory. */
 void limits_exempt(struct limits *limits, struct slice pids);
 /* Adds what was hit and used since the last call. */
-void limits_report(struct limits *limits, struct outcome *outcome);
+void limits_report(struct limits *limits, struct status_report *status);
 /* The same, but for what takes a look at each process. */
-void limits_glance(struct limits *limits, struct outcome *outcome);
+void limits_glance(struct limits *limits, struct status_report *status);
 /* Whether much of the memory limit is taken by what no process's end frees. */
 bool limits_is_clogged(struct limits *limits);
 /* The last report, given what init had used when it was reaped. */
-void limits_conclude(struct limits *limits, const struct rusage *usage, struct outcome *outcome);
+void limits_conclude(struct limits *limits, const struct rusage *usage,
+                     struct status_report *status);
 /* Call it once the processes are gone. It accepts NULL. */
 void limits_free(struct limits *limits);

@@ -4,33 +4,33 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* A slow round, as over many files, is followed by a rest of this many times its length. */
+/* A slow check, as over many files, is followed by a rest of this many times its length. */
 #define REST_FACTOR 3
 /* Not while the sandbox is still being built. */
 #define FIRST_REST (5 * MSEC)
 
-struct patrol {
-    usec_t (*round)(void *context);
+struct poller {
+    usec_t (*check)(void *context);
     void *context;
     pthread_t thread;
     pthread_mutex_t lock;
-    pthread_cond_t news;
+    pthread_cond_t notices;
     bool stopping, resting;
 };
 
 static void *run(void *context)
 {
-    struct patrol *self = context;
+    struct poller *self = context;
     pthread_mutex_lock(&self->lock);
     for (usec_t next = units_now() + FIRST_REST; !self->stopping;) {
         struct timespec until = {(time_t)(next / SECOND), (long)(next % SECOND * 1000)};
-        int cause = self->resting
-                        ? pthread_cond_wait(&self->news, &self->lock)
-                        : pthread_cond_clockwait(&self->news, &self->lock, CLOCK_MONOTONIC, &until);
+        int cause = self->resting ? pthread_cond_wait(&self->notices, &self->lock)
+                                  : pthread_cond_clockwait(&self->notices, &self->lock,
+                                                           CLOCK_MONOTONIC, &until);
         if (cause != ETIMEDOUT)
             continue;
         usec_t start = units_now();
-        usec_t rest = self->round(self->context);
+        usec_t rest = self->check(self->context);
         usec_t end = units_now();
         next = end + GREATER(rest, REST_FACTOR * (end - start));
     }
@@ -38,43 +38,43 @@ static void *run(void *context)
     return NULL;
 }
 
-struct patrol *patrol_start(usec_t (*round)(void *context), void *context)
+struct poller *poller_start(usec_t (*check)(void *context), void *context)
 {
-    struct patrol *self = alloc_zeroed(sizeof *self);
-    *self = (struct patrol){.round = round,
+    struct poller *self = alloc_zeroed(sizeof *self);
+    *self = (struct poller){.check = check,
                             .context = context,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .news = PTHREAD_COND_INITIALIZER};
+                            .notices = PTHREAD_COND_INITIALIZER};
     if ((errno = pthread_create(&self->thread, NULL, run, self)))
         alloc_free_at(&self);
     return self;
 }
 
-void patrol_hold(struct patrol *patrol, bool held)
+void poller_hold(struct poller *poller, bool held)
 {
-    if (patrol)
-        (held ? pthread_mutex_lock : pthread_mutex_unlock)(&patrol->lock);
+    if (poller)
+        (held ? pthread_mutex_lock : pthread_mutex_unlock)(&poller->lock);
 }
 
-void patrol_rest(struct patrol *patrol, bool resting)
+void poller_rest(struct poller *poller, bool resting)
 {
-    if (!patrol)
+    if (!poller)
         return;
-    patrol_hold(patrol, true);
-    if (patrol->resting && !resting)
-        pthread_cond_signal(&patrol->news);
-    patrol->resting = resting;
-    patrol_hold(patrol, false);
+    poller_hold(poller, true);
+    if (poller->resting && !resting)
+        pthread_cond_signal(&poller->notices);
+    poller->resting = resting;
+    poller_hold(poller, false);
 }
 
-void patrol_stop(struct patrol *patrol)
+void poller_stop(struct poller *poller)
 {
-    if (!patrol)
+    if (!poller)
         return;
-    patrol_hold(patrol, true);
-    patrol->stopping = true;
-    pthread_cond_signal(&patrol->news);
-    patrol_hold(patrol, false);
-    pthread_join(patrol->thread, NULL);
-    free(patrol);
+    poller_hold(poller, true);
+    poller->stopping = true;
+    pthread_cond_signal(&poller->notices);
+    poller_hold(poller, false);
+    pthread_join(poller->thread, NULL);
+    free(poller);
 }

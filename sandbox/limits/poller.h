@@ -5,13 +5,13 @@
 
 #include <stdbool.h>
 
-struct patrol;
+struct poller;
 
-/* `round` returns the time until the next. Returns NULL, with errno set, if there is no thread. */
-struct patrol *patrol_start(usec_t (*round)(void *context), void *context);
-/* The rest accept NULL. While it is held no round runs, so its state may be used, or a fork made.
+/* `check` returns the time until the next. Returns NULL, with errno set, if there is no thread. */
+struct poller *poller_start(usec_t (*check)(void *context), void *context);
+/* The rest accept NULL. While it is held no check runs, so its state may be used, or a fork made.
  */
-void patrol_hold(struct patrol *patrol, bool held);
-/* A resting one makes at most one more round. */
-void patrol_rest(struct patrol *patrol, bool resting);
-void patrol_stop(struct patrol *patrol);
+void poller_hold(struct poller *poller, bool held);
+/* A resting one makes at most one more check. */
+void poller_rest(struct poller *poller, bool resting);
+void poller_stop(struct poller *poller);

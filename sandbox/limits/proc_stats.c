@@ -14,7 +14,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-#define COPY_LINE "Name:\t" INIT_COPY_NAME "\n"
+#define COPY_LINE "Name:\t" INIT_FORK_NAME "\n"
 
 /* In /proc/PID/stat, counted from the state. Four times follow each other there. */
 enum { STAT_FIRST_TIME = 11, STAT_LAST_TIME = 14 };
@@ -30,7 +30,7 @@ static uint32_t as_pid(const char *name)
     return (uint32_t)strtoul(name, NULL, 10);
 }
 
-static void add_times(struct census *census, struct resident *resident, int proc)
+static void add_times(struct proc_stats *stats, struct resident *resident, int proc)
 {
     AUTO_FREE char *stat = read_of(proc, resident->pid, "stat");
     char *rest = strrchr(stat, ')'); /* the name before it may hold anything */
@@ -41,7 +41,7 @@ static void add_times(struct census *census, struct resident *resident, int proc
     const char *word;
     for (int index = 0; index <= STAT_LAST_TIME && (word = strsep(&rest, " ")); index++)
         if (index >= STAT_FIRST_TIME)
-            census->cpu += strtoull(word, NULL, 10) * SECOND / (usec_t)sysconf(_SC_CLK_TCK);
+            stats->cpu += strtoull(word, NULL, 10) * SECOND / (usec_t)sysconf(_SC_CLK_TCK);
 }
 
 /* A process whose first thread has ended shows its memory only in the others. */
@@ -58,64 +58,64 @@ static char *read_status(int proc, uint32_t pid)
 }
 
 /* The last of its pids is that of the innermost namespace, where a back end has one of its own. */
-static bool is_ordered(const char *status, const struct ordered_copies *copies)
+static bool is_ordered(const char *status, const struct ordered_forks *forks)
 {
     const char *field = strstr(status, "\nNSpid:");
     struct slice rest = slice_of(field ? field + 1 : "");
     struct slice line = SLICE("");
     slice_take_line(&rest, &line);
     const char *tab = memrchr(line.data, '\t', line.size);
-    for (size_t i = 0; tab && i < COUNT_OF(copies->pids); i++)
-        if (copies->pids[i] == as_pid(tab))
+    for (size_t i = 0; tab && i < COUNT_OF(forks->pids); i++)
+        if (forks->pids[i] == as_pid(tab))
             return true;
     return false;
 }
 
-static void add_resident(struct census *census, int proc, uint32_t pid,
-                         const struct ordered_copies *copies)
+static void add_resident(struct proc_stats *stats, int proc, uint32_t pid,
+                         const struct ordered_forks *forks)
 {
     AUTO_FREE char *status = read_status(proc, pid);
     AUTO_FREE char *io = read_of(proc, pid, "io");
     struct resident resident = {
         .pid = pid,
         .is_inits_child = path_find_number(status, "PPid:") == 1,
-        .has_name_of_copy = copies && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
+        .has_name_of_copy = forks && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
         .anonymous =
             KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
     };
-    resident.is_copy = resident.has_name_of_copy && is_ordered(status, copies);
+    resident.is_copy = resident.has_name_of_copy && is_ordered(status, forks);
     resident.memory = resident.anonymous + KIB * path_find_number(status, "RssShmem:");
-    add_times(census, &resident, proc);
+    add_times(stats, &resident, proc);
     uint64_t peak = KIB * path_find_number(status, "VmHWM:");
-    *(resident.is_copy ? &census->in_copies : &census->memory) += resident.memory;
-    census->peak = GREATER(census->peak, GREATER(peak, census->memory));
-    census->threads += path_find_number(status, "Threads:");
-    census->read += path_find_number(io, "read_bytes:");
-    census->written += path_find_number(io, "write_bytes:");
-    census->cancelled += path_find_number(io, "cancelled_write_bytes:");
-    census->residents = alloc_grow(census->residents, census->count, sizeof resident);
-    census->residents[census->count++] = resident;
+    *(resident.is_copy ? &stats->in_forks : &stats->memory) += resident.memory;
+    stats->peak = GREATER(stats->peak, GREATER(peak, stats->memory));
+    stats->threads += path_find_number(status, "Threads:");
+    stats->read += path_find_number(io, "read_bytes:");
+    stats->written += path_find_number(io, "write_bytes:");
+    stats->cancelled += path_find_number(io, "cancelled_write_bytes:");
+    stats->residents = alloc_grow(stats->residents, stats->count, sizeof resident);
+    stats->residents[stats->count++] = resident;
 }
 
-void census_take(struct census *census, int proc, const struct ordered_copies *copies)
+void proc_stats_take(struct proc_stats *stats, int proc, const struct ordered_forks *forks)
 {
-    *census = (struct census){0};
+    *stats = (struct proc_stats){0};
     AUTO_STRLIST struct strlist names = {0};
     path_list(proc, ".", &names);
     for (size_t i = 0; i < names.count; i++)
         if (as_pid(names.items[i]))
-            add_resident(census, proc, as_pid(names.items[i]), copies);
+            add_resident(stats, proc, as_pid(names.items[i]), forks);
 }
 
-bool census_refine(struct census *census, int proc, uint64_t in_shm)
+bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm)
 {
     uint64_t all = 0;
     uint64_t shared = 0;
     uint64_t only_in_one_copy = 0;
     uint64_t unshared = 0; /* as if those that are no copies shared nothing */
-    unsigned copies = 0;
-    for (size_t i = 0; i < census->count; i++) {
-        const struct resident *resident = &census->residents[i];
+    unsigned forks = 0;
+    for (size_t i = 0; i < stats->count; i++) {
+        const struct resident *resident = &stats->residents[i];
         AUTO_FREE char *sums = read_of(proc, resident->pid, "smaps_rollup");
         /* A process can close that file to others. It then counts in full, unless it has ended. */
         AUTO_FREE char *status = *sums ? NULL : read_status(proc, resident->pid);
@@ -125,25 +125,25 @@ bool census_refine(struct census *census, int proc, uint64_t in_shm)
                 : KIB * (path_find_number(sums, "Pss_Anon:") + path_find_number(sums, "SwapPss:"));
         all += share;
         shared += KIB * path_find_number(sums, "Pss_Shmem:");
-        copies += resident->is_copy;
+        forks += resident->is_copy;
         if (resident->is_copy)
             only_in_one_copy += LESSER(share, KIB * path_find_number(sums, "Private_Dirty:"));
         else
             unshared += status ? share : resident->anonymous;
     }
     uint64_t own = LESSER(unshared, all - only_in_one_copy);
-    census->memory = own + GREATER(shared, in_shm);
-    census->in_copies = all - own;
-    return copies > 1;
+    stats->memory = own + GREATER(shared, in_shm);
+    stats->in_forks = all - own;
+    return forks > 1;
 }
 
-bool census_is_still(const struct census *census)
+bool proc_stats_is_still(const struct proc_stats *stats)
 {
-    for (const struct resident *each = census->residents; each < census->residents + census->count;
+    for (const struct resident *each = stats->residents; each < stats->residents + stats->count;
          each++)
         if (each->pid != 1 && (!each->stopped || !each->is_inits_child))
             return false;
-    return census->threads == census->count;
+    return stats->threads == stats->count;
 }
 
 struct unnamed {
@@ -176,7 +176,7 @@ static void add_unnamed(struct unnamed *sum, int fds, const char *number)
         sum->in_memory += (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
-void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
+void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
 {
     struct unnamed sum = {0};
     AUTO_STRLIST struct strlist names = {0};
@@ -196,15 +196,15 @@ void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
     *in_memory = sum.in_memory;
 }
 
-void census_signal(int proc, uint32_t pid, int number)
+void proc_stats_signal(int proc, uint32_t pid, int number)
 {
     AUTO_FREE char *name = alloc_format("%" PRIu32, pid);
     AUTO_CLOSE int process = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     pidfd_send_signal(process, number, NULL, 0);
 }
 
-void census_free(struct census *census)
+void proc_stats_free(struct proc_stats *stats)
 {
-    alloc_free_at(&census->residents);
-    census->count = 0;
+    alloc_free_at(&stats->residents);
+    stats->count = 0;
 }

@@ -15,36 +15,36 @@ struct resident {
     uint64_t memory, anonymous;
 };
 
-struct census {
+struct proc_stats {
     struct resident *residents;
     size_t count;
     uint64_t threads;
-    uint64_t memory;    /* not files or copies; what forks share counts for each of them */
-    uint64_t in_copies; /* the same for those */
-    uint64_t peak;      /* the greater of that and of the most that one of them has had in all */
+    uint64_t memory;   /* not files or copies; what forks share counts for each of them */
+    uint64_t in_forks; /* the same for those */
+    uint64_t peak;     /* the greater of that and of the most that one of them has had in all */
     /* With those of the children that they have waited for. */
     usec_t cpu;
     uint64_t read, written;
     uint64_t cancelled; /* what they have deleted before it had reached the disk */
 };
 
-#define AUTO_CENSUS CLEANUP(census_free)
+#define AUTO_PROC_STATS CLEANUP(proc_stats_free)
 
 /* The forks that the kernel has ordered, by their pids in the worker's namespace. */
-struct ordered_copies {
-    uint32_t pids[FRAME_MAX_COPIES];
+struct ordered_forks {
+    uint32_t pids[FRAME_MAX_FORKS];
 };
 
-/* Without `copies`, no process counts as one. */
-void census_take(struct census *census, int proc, const struct ordered_copies *copies);
+/* Without `forks`, no process counts as one. */
+void proc_stats_take(struct proc_stats *stats, int proc, const struct ordered_forks *forks);
 /*
  * Counts shared memory once, with `in_shm` bytes in /dev/shm. It reads every page table. Returns
  * whether `memory` may still hold pages that only copies have, since several of those share them.
  */
-bool census_refine(struct census *census, int proc, uint64_t in_shm);
+bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm);
 /* Whether all but init are its stopped children, each with one thread. */
-bool census_is_still(const struct census *census);
+bool proc_stats_is_still(const struct proc_stats *stats);
 /* Of the files that are open but have no name: the size of those on disk, and of memfds. */
-void census_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
-void census_signal(int proc, uint32_t pid, int number);
-void census_free(struct census *census);
+void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
+void proc_stats_signal(int proc, uint32_t pid, int number);
+void proc_stats_free(struct proc_stats *stats);

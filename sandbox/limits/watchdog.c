@@ -24,7 +24,7 @@ uint64_t watchdog_measure_shared(struct watchdog *watchdog)
 {
     uint64_t on_disk;
     if (watchdog->looked - watchdog->searched > SEARCH_TICK) {
-        census_measure_unnamed(watchdog->proc, &on_disk, &watchdog->in_memfds);
+        proc_stats_measure_unnamed(watchdog->proc, &on_disk, &watchdog->in_memfds);
         watchdog->searched = watchdog->looked;
     }
     struct statvfs shm = {0};
@@ -33,13 +33,13 @@ uint64_t watchdog_measure_shared(struct watchdog *watchdog)
 }
 
 /* Pids rise, until they wrap around. */
-static void kill_oldest_copy(const struct watchdog *self, const struct census *census)
+static void kill_oldest_copy(const struct watchdog *self, const struct proc_stats *stats)
 {
     uint32_t oldest = UINT32_MAX;
-    for (size_t i = 0; i < census->count; i++)
-        if (census->residents[i].is_copy && census->residents[i].memory)
-            oldest = LESSER(oldest, census->residents[i].pid);
-    census_signal(self->proc, oldest, SIGKILL);
+    for (size_t i = 0; i < stats->count; i++)
+        if (stats->residents[i].is_copy && stats->residents[i].memory)
+            oldest = LESSER(oldest, stats->residents[i].pid);
+    proc_stats_signal(self->proc, oldest, SIGKILL);
 }
 
 /* A fork that a request has made for itself costs less than the interpreter. */
@@ -50,11 +50,11 @@ static bool goes_before(const struct resident *one, const struct resident *other
     return one->memory > other->memory;
 }
 
-static void kill_largest(struct watchdog *self, const struct census *census)
+static void kill_largest(struct watchdog *self, const struct proc_stats *stats)
 {
     const struct resident *largest = NULL;
-    for (size_t i = 0; i < census->count; i++) {
-        const struct resident *resident = &census->residents[i];
+    for (size_t i = 0; i < stats->count; i++) {
+        const struct resident *resident = &stats->residents[i];
         if (resident->pid != INIT_PID && !resident->is_copy &&
             (!largest || goes_before(resident, largest)))
             largest = resident;
@@ -63,39 +63,38 @@ static void kill_largest(struct watchdog *self, const struct census *census)
         return;
     self->hits |= LIMIT_BIT(LIMIT_MEMORY);
     self->searched = 0;
-    census_signal(self->proc, largest->pid, SIGKILL);
+    proc_stats_signal(self->proc, largest->pid, SIGKILL);
 }
 
 /* Whether the limit is passed however little the processes share. */
-static bool has_one_over(const struct census *census, uint64_t shared, uint64_t limit)
+static bool has_one_over(const struct proc_stats *stats, uint64_t shared, uint64_t limit)
 {
-    for (size_t i = 0; i < census->count; i++)
-        if (!census->residents[i].is_copy && census->residents[i].anonymous + shared > limit)
+    for (size_t i = 0; i < stats->count; i++)
+        if (!stats->residents[i].is_copy && stats->residents[i].anonymous + shared > limit)
             return true;
     return false;
 }
 
 /* Returns how much more it can take before there is something to do. */
-static uint64_t keep_memory(struct watchdog *self, struct census *census)
+static uint64_t keep_memory(struct watchdog *self, struct proc_stats *stats)
 {
     uint64_t limit =
         self->spec->limits[LIMIT_MEMORY] ? self->spec->limits[LIMIT_MEMORY] : UINT64_MAX / 2;
     uint64_t shared = watchdog_measure_shared(self);
-    uint64_t headroom = census->in_copies ? headroom_measure() : UINT64_MAX;
-    uint64_t own = census->memory + shared;
-    if (own <= limit && own + census->in_copies <= 2 * limit && headroom)
-        return LESSER(LESSER(limit - own, 2 * limit - own - census->in_copies), headroom);
-    if (has_one_over(census, shared, limit)) {
-        kill_largest(self, census);
+    uint64_t headroom = stats->in_forks ? host_memory_measure() : UINT64_MAX;
+    uint64_t own = stats->memory + shared;
+    if (own <= limit && own + stats->in_forks <= 2 * limit && headroom)
+        return LESSER(LESSER(limit - own, 2 * limit - own - stats->in_forks), headroom);
+    if (has_one_over(stats, shared, limit)) {
+        kill_largest(self, stats);
         return 0;
     }
-    bool unsure = census_refine(census, self->proc, shared);
-    if (!headroom ||
-        (census->in_copies > limit && census->memory + census->in_copies > 2 * limit) ||
-        (census->memory > limit && unsure))
-        kill_oldest_copy(self, census);
-    else if (census->memory > limit)
-        kill_largest(self, census);
+    bool unsure = proc_stats_refine(stats, self->proc, shared);
+    if (!headroom || (stats->in_forks > limit && stats->memory + stats->in_forks > 2 * limit) ||
+        (stats->memory > limit && unsure))
+        kill_oldest_copy(self, stats);
+    else if (stats->memory > limit)
+        kill_largest(self, stats);
     return 0;
 }
 
@@ -108,13 +107,13 @@ static bool charge(struct account *account, uint64_t total, double rate, usec_t 
     return account->debt > 0;
 }
 
-static void pause_all(struct watchdog *self, const struct census *census)
+static void pause_all(struct watchdog *self, const struct proc_stats *stats)
 {
-    for (size_t i = 0; i < census->count; i++) {
-        const struct resident *resident = &census->residents[i];
+    for (size_t i = 0; i < stats->count; i++) {
+        const struct resident *resident = &stats->residents[i];
         if (resident->pid == INIT_PID || resident->stopped)
             continue;
-        census_signal(self->proc, resident->pid, SIGSTOP);
+        proc_stats_signal(self->proc, resident->pid, SIGSTOP);
         size_t known = 0;
         while (known < self->paused_count && self->paused[known] != resident->pid)
             known++;
@@ -128,7 +127,7 @@ static void pause_all(struct watchdog *self, const struct census *census)
 static void resume_all(struct watchdog *self)
 {
     for (size_t i = 0; i < self->paused_count; i++)
-        census_signal(self->proc, self->paused[i], SIGCONT);
+        proc_stats_signal(self->proc, self->paused[i], SIGCONT);
     watchdog_free(self);
 }
 
@@ -136,26 +135,25 @@ usec_t watchdog_look(void *watchdog)
 {
     struct watchdog *self = watchdog;
     const uint64_t *limits = self->spec->limits;
-    AUTO_CENSUS struct census census;
-    census_take(&census, self->proc, &self->copies);
+    AUTO_PROC_STATS struct proc_stats stats;
+    proc_stats_take(&stats, self->proc, &self->forks);
     usec_t now = units_now();
     usec_t elapsed = now - self->looked;
-    bool busy = census.cpu != self->cpu.total || census.read + census.written != self->io.total;
+    bool busy = stats.cpu != self->cpu.total || stats.read + stats.written != self->io.total;
     self->looked = now;
-    self->peak = GREATER(self->peak, census.peak);
+    self->peak = GREATER(self->peak, stats.peak);
     uint64_t room =
-        has_duty(self, LIMIT_MEMORY) || self->spec->copies ? keep_memory(self, &census) : 0;
-    if (has_duty(self, LIMIT_PIDS) && census.threads >= limits[LIMIT_PIDS])
+        has_duty(self, LIMIT_MEMORY) || self->spec->forks ? keep_memory(self, &stats) : 0;
+    if (has_duty(self, LIMIT_PIDS) && stats.threads >= limits[LIMIT_PIDS])
         self->hits |= LIMIT_BIT(LIMIT_PIDS);
-    bool ahead =
-        has_duty(self, LIMIT_CPUS) &&
-        charge(&self->cpu, census.cpu, (double)limits[LIMIT_CPUS] * SECOND / 1000, elapsed);
+    bool ahead = has_duty(self, LIMIT_CPUS) &&
+                 charge(&self->cpu, stats.cpu, (double)limits[LIMIT_CPUS] * SECOND / 1000, elapsed);
     ahead |= has_duty(self, LIMIT_IO) &&
-             charge(&self->io, census.read + census.written, (double)limits[LIMIT_IO], elapsed);
-    self->cpu.total = census.cpu;
-    self->io.total = census.read + census.written;
+             charge(&self->io, stats.read + stats.written, (double)limits[LIMIT_IO], elapsed);
+    self->cpu.total = stats.cpu;
+    self->io.total = stats.read + stats.written;
     if (ahead)
-        pause_all(self, &census);
+        pause_all(self, &stats);
     else
         resume_all(self);
     if (!self->duties)

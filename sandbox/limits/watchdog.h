@@ -21,7 +21,7 @@ struct watchdog {
     const struct spec *spec;
     unsigned duties; /* a mask of limits */
     int proc, shm;
-    struct ordered_copies copies;
+    struct ordered_forks forks;
     /* Both write these. */
     unsigned hits; /* the caller clears it */
     uint64_t peak; /* it only grows */
@@ -33,7 +33,7 @@ struct watchdog {
     size_t paused_count;
 };
 
-/* A patrol's round. */
+/* A poller's check. */
 usec_t watchdog_look(void *watchdog);
 /* What is in /dev/shm and in memfds. */
 uint64_t watchdog_measure_shared(struct watchdog *watchdog);

@@ -16,7 +16,7 @@
 
 struct explainer {
     const struct spec *spec;
-    const struct view *view;
+    const struct mount_plan *plan;
     int real;
 };
 
@@ -43,19 +43,19 @@ static char *find_host_path(const struct spec *spec, const char *given)
 
 static bool is_outside(const struct explainer *self, const char *path)
 {
-    const struct view_entry *cover = view_find_cover(self->view, path);
-    for (size_t i = 0; !cover && i < self->view->count; i++)
-        if (self->view->entries[i].kind == VIEW_LINK &&
-            path_within(path, self->view->entries[i].target))
+    const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, path);
+    for (size_t i = 0; !cover && i < self->plan->count; i++)
+        if (self->plan->entries[i].kind == MOUNT_PLAN_LINK &&
+            path_within(path, self->plan->entries[i].target))
             return false;
-    return !cover || cover->kind == VIEW_WAY || !strcmp(cover->target, self->spec->home);
+    return !cover || cover->kind == MOUNT_PLAN_WAY || !strcmp(cover->target, self->spec->home);
 }
 
 static bool is_outside_project(const struct explainer *self, const char *path)
 {
     return !path_within(path, self->spec->project) && is_outside(self, path) &&
            !path_within(path, "/dev") && !path_within(path, "/sys") &&
-           !path_within(path, PAYLOAD_FOLDER);
+           !path_within(path, EMBEDDED_FOLDER);
 }
 
 static char *explain_in_project(const struct explainer *self, const char *path, unsigned links);
@@ -69,10 +69,10 @@ static char *explain_link(const struct explainer *self, const char *link, const 
     AUTO_FREE char *whole = path_join(target, rest);
     AUTO_FREE char *name = path_relative(link, self->spec->folder);
     AUTO_FREE char *flag = quote(target);
-    const struct view_entry *cover = view_find_cover(self->view, whole);
+    const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, whole);
     if (path_within(target, self->spec->project))
         return links < MAX_LINKS ? explain_in_project(self, whole, links + 1) : NULL;
-    if (!is_outside(self, whole) && cover && cover->kind != VIEW_PRIVATE)
+    if (!is_outside(self, whole) && cover && cover->kind != MOUNT_PLAN_PRIVATE)
         return NULL;
     return alloc_format(
         "%s is a link out of the project. To see what it leads to, start with --mount %s", name,
@@ -89,11 +89,12 @@ static char *explain_in_project(const struct explainer *self, const char *path, 
         const char *relative = path_beneath(prefix, spec->project);
         struct stat status;
         char text[PATH_MAX];
-        if (hiding_is_mounted_over(spec, prefix) || !transfer_stat(self->real, relative, &status))
+        if (masked_paths_is_mounted_over(spec, prefix) ||
+            !transfer_stat(self->real, relative, &status))
             return NULL;
         AUTO_FREE char *name = path_relative(prefix, spec->folder);
         AUTO_FREE char *flag = quote(prefix);
-        if (hiding_covers(spec, prefix))
+        if (masked_paths_covers(spec, prefix))
             return alloc_format("%s is hidden from cells. To show it, start with --mount %s", name,
                                 flag);
         if (transfer_read_link(self->real, relative, text, sizeof text) == 0)
@@ -105,16 +106,16 @@ static char *explain_in_project(const struct explainer *self, const char *path, 
 
 static char *explain_write(const struct explainer *self, const char *path)
 {
-    const struct view_entry *cover = view_find_cover(self->view, path);
+    const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, path);
     AUTO_FREE char *folder = path_parent(path);
-    AUTO_FREE char *flag = quote(cover && cover->kind == VIEW_READABLE ? cover->source
-                                 : *folder                             ? folder
-                                                                       : path);
-    if (cover && cover->kind == VIEW_FOLDER && self->spec->files == FILES_RO)
+    AUTO_FREE char *flag = quote(cover && cover->kind == MOUNT_PLAN_READABLE ? cover->source
+                                 : *folder                                   ? folder
+                                                                             : path);
+    if (cover && cover->kind == MOUNT_PLAN_FOLDER && self->spec->files == FILES_RO)
         return alloc_format("%s cannot be written under --files ro", path);
-    if (cover && (cover->kind == VIEW_FOLDER || cover->kind == VIEW_WRITABLE))
+    if (cover && (cover->kind == MOUNT_PLAN_FOLDER || cover->kind == MOUNT_PLAN_WRITABLE))
         return explain_in_project(self, path, 0);
-    if (cover && cover->kind != VIEW_WAY && cover->kind != VIEW_READABLE)
+    if (cover && cover->kind != MOUNT_PLAN_WAY && cover->kind != MOUNT_PLAN_READABLE)
         return NULL;
     return alloc_format(
         "%s cannot be written from the sandbox. Write within %s, or start with --mount %s:rw", path,
@@ -135,7 +136,7 @@ static char *explain_import(const struct explainer *self)
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
         AUTO_FREE char *path = find_host_path(self->spec, folder);
         AUTO_FREE char *flag = quote(path);
-        const struct view_entry *cover = view_find_cover(self->view, path);
+        const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, path);
         if (is_outside_project(self, path) || (cover && !strcmp(cover->target, "/tmp")))
             buffer_printf(&flags, " --mount %s", flag);
     }
@@ -162,11 +163,12 @@ static char *explain(const struct explainer *self, const char *word)
         flag);
 }
 
-void denials_explain(struct denials *denials, const struct spec *spec, const struct view *view,
-                     const struct strlist *words, struct outcome *outcome)
+void denials_explain(struct denials *denials, const struct spec *spec,
+                     const struct mount_plan *plan, const struct strlist *words,
+                     struct status_report *status)
 {
     AUTO_CLOSE int real = words->count ? open(spec->project, O_PATH | O_CLOEXEC) : -1;
-    struct explainer self = {spec, view, real};
+    struct explainer self = {spec, plan, real};
     for (size_t i = 0; i < LESSER(words->count, DENIALS_MAX); i++) {
         const char *word = words->items[i];
         AUTO_FREE char *text = *word && strlen(word) < PATH_MAX ? explain(&self, word) : NULL;
@@ -174,15 +176,16 @@ void denials_explain(struct denials *denials, const struct spec *spec, const str
         if (text && !is_told && denials->told.count < MAX_TOLD)
             strlist_add(&denials->told, text);
         if (text && (!is_told || *word != DENIAL_PROBED))
-            outcome_add_hint(outcome, text);
+            status_report_add_hint(status, text);
     }
 }
 
 /* Names with a dot first are libraries' own. */
-void denials_look_at_home(struct denials *denials, const struct spec *spec, struct outcome *outcome)
+void denials_look_at_home(struct denials *denials, const struct spec *spec,
+                          struct status_report *status)
 {
     AUTO_FREE char *home = spec_find_stored_home(spec);
-    uint64_t stamp = stamp_of_path(home);
+    uint64_t stamp = file_version_of_path(home);
     if (stamp == denials->stamp_of_home || !spec_refuses_stray_writes(spec))
         return;
     struct strlist names = {0};
@@ -193,7 +196,7 @@ void denials_look_at_home(struct denials *denials, const struct spec *spec, stru
         AUTO_FREE char *text = alloc_format(
             "~/%s is in the sandbox's own home, not in yours. That is %s, and %s", names.items[i],
             home, spec_keeps_home(spec) ? "it lasts for this project" : "it ends with the session");
-        outcome_add_hint(outcome, text);
+        status_report_add_hint(status, text);
         break;
     }
     strlist_free(&denials->home);

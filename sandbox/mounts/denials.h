@@ -23,9 +23,10 @@ struct denials {
     uint64_t stamp_of_home;
 };
 
-void denials_explain(struct denials *denials, const struct spec *spec, const struct view *view,
-                     const struct strlist *words, struct outcome *outcome);
+void denials_explain(struct denials *denials, const struct spec *spec,
+                     const struct mount_plan *plan, const struct strlist *words,
+                     struct status_report *status);
 /* Says where the names are that have come to the sandbox's home. The first look only notes them. */
 void denials_look_at_home(struct denials *denials, const struct spec *spec,
-                          struct outcome *outcome);
+                          struct status_report *status);
 void denials_free(struct denials *denials);

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* Hides the outermost of `relative` and its folders that is missing, so that none is made up. */
-static void add_whiteout(struct view *view, const char *folder, const char *relative)
+static void add_whiteout(struct mount_plan *plan, const char *folder, const char *relative)
 {
     AUTO_FREE char *path = alloc_format("%s/%s", folder, relative);
     char *start = path + strlen(folder) + 1;
@@ -27,38 +27,38 @@ static void add_whiteout(struct view *view, const char *folder, const char *rela
             break;
         *slash = '/';
     }
-    for (size_t i = 0; i < view->whiteouts.count; i++)
-        if (path_within(start, view->whiteouts.items[i]))
+    for (size_t i = 0; i < plan->whiteouts.count; i++)
+        if (path_within(start, plan->whiteouts.items[i]))
             return;
-    strlist_add(&view->whiteouts, start);
+    strlist_add(&plan->whiteouts, start);
 }
 
-static void add_mask(struct view *view, const char *target)
+static void add_mask(struct mount_plan *plan, const char *target)
 {
     bool frames = false;
-    for (size_t i = 0; i < view->count; i++)
-        frames |= path_within(view->entries[i].target, target);
-    view_add(view, frames ? VIEW_FRAME : VIEW_MASK, target, "");
+    for (size_t i = 0; i < plan->count; i++)
+        frames |= path_within(plan->entries[i].target, target);
+    mount_plan_add(plan, frames ? MOUNT_PLAN_FRAME : MOUNT_PLAN_MASK, target, "");
 }
 
-static void hide(struct view *view, const struct spec *spec, const char *path)
+static void hide(struct mount_plan *plan, const struct spec *spec, const char *path)
 {
     AUTO_STRLIST struct strlist masks = {0};
-    for (size_t i = 0; i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        bool users =
-            view_is_read_only(entry) || entry->kind == VIEW_WRITABLE || entry->kind == VIEW_FOLDER;
-        AUTO_FREE char *target = users ? view_find_target(entry, path) : NULL;
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct mount_plan_entry *entry = &plan->entries[i];
+        bool users = mount_plan_is_read_only(entry) || entry->kind == MOUNT_PLAN_WRITABLE ||
+                     entry->kind == MOUNT_PLAN_FOLDER;
+        AUTO_FREE char *target = users ? mount_plan_find_target(entry, path) : NULL;
         /* By the holder, so that ~/.venv stays though hidden. */
-        if (!target || view_find_holder(view, target) != entry)
+        if (!target || mount_plan_find_holder(plan, target) != entry)
             continue;
-        if (entry->kind == VIEW_FOLDER)
-            add_whiteout(view, spec->project, path_beneath(target, spec->project));
+        if (entry->kind == MOUNT_PLAN_FOLDER)
+            add_whiteout(plan, spec->project, path_beneath(target, spec->project));
         else if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             strlist_add(&masks, target);
     }
     for (size_t i = 0; i < masks.count; i++)
-        add_mask(view, masks.items[i]);
+        add_mask(plan, masks.items[i]);
 }
 
 /* File systems that ignore case */
@@ -82,7 +82,7 @@ static bool ignores_case(const char *path)
            units_nanoseconds(one.st_mtim) == units_nanoseconds(other.st_mtim);
 }
 
-static int hide_other_cases(struct view *view, const struct spec *spec, const char *secret,
+static int hide_other_cases(struct mount_plan *plan, const struct spec *spec, const char *secret,
                             struct error *error)
 {
     AUTO_FREE char *path = alloc_string(secret);
@@ -90,7 +90,7 @@ static int hide_other_cases(struct view *view, const struct spec *spec, const ch
          *strrchr(path, '/') = '\0') {
         const char *relative = path_beneath(path, spec->project);
         size_t letters = 0;
-        if (strlist_contains(&view->caseless, relative) || !ignores_case(path))
+        if (strlist_contains(&plan->caseless, relative) || !ignores_case(path))
             continue;
         for (const char *c = strrchr(path, '/'); *c; c++)
             letters += isalpha((unsigned char)*c) != 0;
@@ -101,32 +101,32 @@ static int hide_other_cases(struct view *view, const struct spec *spec, const ch
                       secret, basename(path), MASKS_MAX_CASELESS_LETTERS);
             return error_advise(error, "Give it a shorter name, or move it out of the project.");
         }
-        strlist_add(&view->caseless, relative);
+        strlist_add(&plan->caseless, relative);
     }
     return 0;
 }
 
 /* Git */
 
-static struct stand_in *find_stand_in(struct view *view, const char *relative)
+static struct stand_in *find_stand_in(struct mount_plan *plan, const char *relative)
 {
-    for (size_t i = 0; i < view->stand_in_count; i++)
-        if (!strcmp(view->stand_ins[i].path, relative))
-            return &view->stand_ins[i];
+    for (size_t i = 0; i < plan->stand_in_count; i++)
+        if (!strcmp(plan->stand_ins[i].path, relative))
+            return &plan->stand_ins[i];
     return NULL;
 }
 
 /* One that is no longer needed goes on as a plain copy. */
-static void put_stand_in(struct view *view, const struct spec *spec, const char *path,
+static void put_stand_in(struct mount_plan *plan, const struct spec *spec, const char *path,
                          const struct buffer *contents, bool is_needed)
 {
     const char *relative = path_beneath(path, spec->project);
-    struct stand_in *stand_in = find_stand_in(view, relative);
+    struct stand_in *stand_in = find_stand_in(plan, relative);
     if (!stand_in && !is_needed)
         return;
     if (!stand_in) {
-        view->stand_ins = alloc_grow(view->stand_ins, view->stand_in_count, sizeof *stand_in);
-        stand_in = &view->stand_ins[view->stand_in_count++];
+        plan->stand_ins = alloc_grow(plan->stand_ins, plan->stand_in_count, sizeof *stand_in);
+        stand_in = &plan->stand_ins[plan->stand_in_count++];
         *stand_in = (struct stand_in){.path = alloc_string(relative)};
     }
     buffer_set(&stand_in->contents, buffer_slice(contents));
@@ -134,57 +134,59 @@ static void put_stand_in(struct view *view, const struct spec *spec, const char 
     lstat(path, &stand_in->status);
 }
 
-static void clean_config(struct view *view, const struct spec *spec, const char *path,
+static void clean_config(struct mount_plan *plan, const struct spec *spec, const char *path,
                          struct strlist *secrets)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_STRLIST struct strlist targets = {0};
-    strlist_add(&view->stamped, path);
+    strlist_add(&plan->stamped, path);
     bool has_secrets = git_clean_config(path, &text);
     if (has_secrets)
         strlist_add(secrets, path);
     if (spec_has_overlay(spec))
-        put_stand_in(view, spec, path, &text, has_secrets);
-    for (size_t i = 0; has_secrets && i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        char *target = view_is_read_only(entry) || entry->kind == VIEW_WRITABLE
-                           ? view_find_target(entry, path)
+        put_stand_in(plan, spec, path, &text, has_secrets);
+    for (size_t i = 0; has_secrets && i < plan->count; i++) {
+        const struct mount_plan_entry *entry = &plan->entries[i];
+        char *target = mount_plan_is_read_only(entry) || entry->kind == MOUNT_PLAN_WRITABLE
+                           ? mount_plan_find_target(entry, path)
                            : NULL;
         if (target)
             strlist_adopt(&targets, target);
     }
     for (size_t i = 0; i < targets.count; i++)
-        view_add(view, VIEW_TEXT, targets.items[i], buffer_string(&text));
+        mount_plan_add(plan, MOUNT_PLAN_TEXT, targets.items[i], buffer_string(&text));
 }
 
 /* Without an overlay they are empty files. This filter has Git take them for what it has. */
-static void add_filter(struct view *view, const struct strlist *tracked)
+static void add_filter(struct mount_plan *plan, const struct strlist *tracked)
 {
     AUTO_BUFFER struct buffer attributes = {0};
     for (size_t i = 0; i < tracked->count; i++)
         if (!strpbrk(tracked->items[i], "\"\\\n"))
             buffer_printf(&attributes, "\"/%s\" filter=redoubt -text\n", tracked->items[i]);
-    view_add(view, VIEW_TEXT, "/etc/gitattributes", buffer_string(&attributes));
-    view_add(view, VIEW_TEXT, "/etc/gitconfig",
-             "[filter \"redoubt\"]\nclean = git cat-file blob :0:%f\nrequired\nsmudge = cat\n");
+    mount_plan_add(plan, MOUNT_PLAN_TEXT, "/etc/gitattributes", buffer_string(&attributes));
+    mount_plan_add(
+        plan, MOUNT_PLAN_TEXT, "/etc/gitconfig",
+        "[filter \"redoubt\"]\nclean = git cat-file blob :0:%f\nrequired\nsmudge = cat\n");
 }
 
-static void plan_for_repository(struct view *view, const struct spec *spec, const char *dot_git,
-                                struct strlist *secrets, struct strlist *tracked)
+static void plan_for_repository(struct mount_plan *plan, const struct spec *spec,
+                                const char *dot_git, struct strlist *secrets,
+                                struct strlist *tracked)
 {
     AUTO_FREE char *folder = git_find_folder(dot_git);
     AUTO_FREE char *top = path_parent(dot_git);
     AUTO_FREE char *config = path_join(folder, "config");
     AUTO_FREE char *index = path_join(folder, "index");
-    if (!path_within(folder, spec->project) || hiding_covers(spec, folder))
+    if (!path_within(folder, spec->project) || masked_paths_covers(spec, folder))
         return;
-    clean_config(view, spec, config, secrets);
+    clean_config(plan, spec, config, secrets);
     AUTO_BUFFER struct buffer bytes = {0};
     size_t before = tracked->count;
-    strlist_add(&view->stamped, index);
+    strlist_add(&plan->stamped, index);
     git_mark_index(index, top, &spec->hidden, &bytes, tracked);
     if (spec_has_overlay(spec))
-        put_stand_in(view, spec, index, &bytes, tracked->count > before);
+        put_stand_in(plan, spec, index, &bytes, tracked->count > before);
 }
 
 /* All together */
@@ -198,13 +200,14 @@ static uint64_t sum_stamps(const struct strlist *paths)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < paths->count; i++)
-        sum += stamp_of_path(paths->items[i]);
+        sum += file_version_of_path(paths->items[i]);
     return sum;
 }
 
-static void list_secrets(const struct view *view, struct spec *spec, struct strlist *repositories)
+static void list_secrets(const struct mount_plan *plan, struct spec *spec,
+                         struct strlist *repositories)
 {
-    const struct strlist *suspects = secret_index_suspects(view->index);
+    const struct strlist *suspects = secret_index_suspects(plan->index);
     for (size_t i = 0; i < suspects->count; i++) {
         const char *path = suspects->items[i];
         AUTO_FREE char *folder = path_parent(path);
@@ -217,92 +220,94 @@ static void list_secrets(const struct view *view, struct spec *spec, struct strl
     }
 }
 
-static int hide_all(struct view *view, struct spec *spec, struct error *error)
+static int hide_all(struct mount_plan *plan, struct spec *spec, struct error *error)
 {
     AUTO_STRLIST struct strlist repositories = {0};
     AUTO_STRLIST struct strlist places = {0};
     AUTO_STRLIST struct strlist tracked = {0};
     uint64_t began = units_date();
-    strlist_free(&view->stamped);
-    if (view->index)
-        list_secrets(view, spec, &repositories);
+    strlist_free(&plan->stamped);
+    if (plan->index)
+        list_secrets(plan, spec, &repositories);
     for (size_t i = 0; i < spec->hidden.count; i++)
         strlist_adopt(&places, secrets_locate(spec->hidden.items[i]));
     if (places.count)
         qsort(places.items, places.count, sizeof *places.items, by_length);
     for (size_t i = 0; i < places.count; i++) {
-        hide(view, spec, places.items[i]);
+        hide(plan, spec, places.items[i]);
         /* The index tells of one that comes to the project by a secret's name. */
         if (!secrets_suspect(basename(places.items[i])) ||
             !path_within(places.items[i], spec->project) || access(places.items[i], F_OK) == 0)
-            strlist_add(&view->stamped, places.items[i]);
+            strlist_add(&plan->stamped, places.items[i]);
     }
     for (size_t i = 0; i < repositories.count; i++)
-        plan_for_repository(view, spec, repositories.items[i], &places, &tracked);
+        plan_for_repository(plan, spec, repositories.items[i], &places, &tracked);
     if (tracked.count && spec->files == FILES_RW)
-        add_filter(view, &tracked);
-    pins_plan(view, spec);
-    view->stamp = sum_stamps(&view->stamped);
-    for (size_t i = 0; i < view->stamped.count; i++) {
+        add_filter(plan, &tracked);
+    pinned_paths_plan(plan, spec);
+    plan->stamp = sum_stamps(&plan->stamped);
+    for (size_t i = 0; i < plan->stamped.count; i++) {
         struct stat status;
-        if (stat(view->stamped.items[i], &status) == 0 && !S_ISDIR(status.st_mode) &&
-            units_nanoseconds(status.st_ctim) + STAMP_DATE_LAG > began)
-            view->stamp = 0; /* it may have changed while it was read */
+        if (stat(plan->stamped.items[i], &status) == 0 && !S_ISDIR(status.st_mode) &&
+            units_nanoseconds(status.st_ctim) + FILE_VERSION_DATE_LAG > began)
+            plan->stamp = 0; /* it may have changed while it was read */
     }
     for (size_t i = 0; i < places.count; i++)
-        if (hide_other_cases(view, spec, places.items[i], error) < 0)
+        if (hide_other_cases(plan, spec, places.items[i], error) < 0)
             return -EINVAL;
     return 0;
 }
 
-int masks_plan(struct view *view, struct spec *spec, struct error *error)
+int masks_plan(struct mount_plan *plan, struct spec *spec, struct error *error)
 {
     if (spec->files != FILES_NONE) {
-        view->index = secret_index_new(spec);
+        plan->index = secret_index_new(spec);
         secrets_add_expected(&spec->hidden, spec->project);
         secrets_add_expected(&spec->hidden, spec->folder);
     }
-    return hide_all(view, spec, error);
+    return hide_all(plan, spec, error);
 }
 
-static uint64_t sum_up(const struct view *view)
+static uint64_t sum_up(const struct mount_plan *plan)
 {
-    uint64_t sum = view->count + view->whiteouts.count + view->caseless.count;
-    for (size_t i = 0; i < view->stand_in_count; i++)
-        sum += stamp_of(&view->stand_ins[i].status);
+    uint64_t sum = plan->count + plan->whiteouts.count + plan->caseless.count;
+    for (size_t i = 0; i < plan->stand_in_count; i++)
+        sum += file_version_of(&plan->stand_ins[i].status);
     return sum;
 }
 
-int masks_follow(struct view *view, struct spec *spec, bool has_new_hidden, struct error *error)
+int masks_follow(struct mount_plan *plan, struct spec *spec, bool has_new_hidden,
+                 struct error *error)
 {
-    bool has_new_suspects = view->index && secret_index_follow(view->index);
-    if (!has_new_hidden && !has_new_suspects && view->stamp == sum_stamps(&view->stamped))
+    bool has_new_suspects = plan->index && secret_index_follow(plan->index);
+    if (!has_new_hidden && !has_new_suspects && plan->stamp == sum_stamps(&plan->stamped))
         return false;
-    uint64_t before = sum_up(view);
-    if (hide_all(view, spec, error) < 0)
+    uint64_t before = sum_up(plan);
+    if (hide_all(plan, spec, error) < 0)
         return -EINVAL;
     /* Linux drops a mount when the host replaces the file beneath it. */
-    for (size_t i = 0; i < view->count; i++)
-        if (view_is_mask(&view->entries[i]) ||
-            (view->entries[i].kind == VIEW_TEXT && git_config_has_secrets(view->entries[i].target)))
+    for (size_t i = 0; i < plan->count; i++)
+        if (mount_plan_is_mask(&plan->entries[i]) ||
+            (plan->entries[i].kind == MOUNT_PLAN_TEXT &&
+             git_config_has_secrets(plan->entries[i].target)))
             return true;
-    return sum_up(view) != before || has_new_suspects;
+    return sum_up(plan) != before || has_new_suspects;
 }
 
-bool masks_cover_shown(struct view *view, const struct spec *spec, int overlay)
+bool masks_cover_shown(struct mount_plan *plan, const struct spec *spec, int overlay)
 {
-    size_t before = view->count;
+    size_t before = plan->count;
     AUTO_CLOSE int real = open(spec->project, O_PATH | O_CLOEXEC);
-    for (size_t i = 0; overlay >= 0 && i < view->whiteouts.count; i++) {
-        const char *path = view->whiteouts.items[i];
+    for (size_t i = 0; overlay >= 0 && i < plan->whiteouts.count; i++) {
+        const char *path = plan->whiteouts.items[i];
         AUTO_FREE char *target = path_join(spec->project, path);
-        const struct view_entry *cover = view_find_cover(view, target);
+        const struct mount_plan_entry *cover = mount_plan_find_cover(plan, target);
         struct stat shown;
         struct stat status;
-        if (cover->kind == VIEW_FOLDER && transfer_stat(overlay, path, &shown) &&
+        if (cover->kind == MOUNT_PLAN_FOLDER && transfer_stat(overlay, path, &shown) &&
             transfer_stat(real, path, &status) &&
             units_nanoseconds(shown.st_ctim) == units_nanoseconds(status.st_ctim))
-            add_mask(view, target);
+            add_mask(plan, target);
     }
-    return view->count != before;
+    return plan->count != before;
 }

@@ -5,26 +5,26 @@
 
 #include <sys/stat.h>
 
-enum view_kind {
-    VIEW_SYSTEM,   /* read-only */
-    VIEW_READABLE, /* read-only, and may be private to its owner */
-    VIEW_WRITABLE, /* writes reach the host */
-    VIEW_LINK,     /* a symbolic link; the source is its text */
-    VIEW_DEVICE,
-    VIEW_PRIVATE,  /* a writable folder of the store */
-    VIEW_BORROWED, /* beneath an overlay that is thrown away */
-    VIEW_TEXT,     /* a read-only file; the source is its contents */
-    VIEW_FOLDER,   /* the project or a folder of it, beneath an overlay */
-    VIEW_WAY,      /* an empty, read-only folder on the way to the project */
-    VIEW_PROCESSES,
-    VIEW_TERMINALS,
-    VIEW_MEMORY,
-    VIEW_MASK,  /* an empty file or folder over a hidden one */
-    VIEW_FRAME, /* a mask that other entries lie in */
+enum mount_plan_kind {
+    MOUNT_PLAN_SYSTEM,   /* read-only */
+    MOUNT_PLAN_READABLE, /* read-only, and may be private to its owner */
+    MOUNT_PLAN_WRITABLE, /* writes reach the host */
+    MOUNT_PLAN_LINK,     /* a symbolic link; the source is its text */
+    MOUNT_PLAN_DEVICE,
+    MOUNT_PLAN_PRIVATE,  /* a writable folder of the store */
+    MOUNT_PLAN_BORROWED, /* beneath an overlay that is thrown away */
+    MOUNT_PLAN_TEXT,     /* a read-only file; the source is its contents */
+    MOUNT_PLAN_FOLDER,   /* the project or a folder of it, beneath an overlay */
+    MOUNT_PLAN_WAY,      /* an empty, read-only folder on the way to the project */
+    MOUNT_PLAN_PROCESSES,
+    MOUNT_PLAN_TERMINALS,
+    MOUNT_PLAN_MEMORY,
+    MOUNT_PLAN_MASK,  /* an empty file or folder over a hidden one */
+    MOUNT_PLAN_FRAME, /* a mask that other entries lie in */
 };
 
-struct view_entry {
-    enum view_kind kind;
+struct mount_plan_entry {
+    enum mount_plan_kind kind;
     char *target;
     char *source;
     int tree; /* for rootfs.c: the detached mount, or -1 */
@@ -37,8 +37,8 @@ struct stand_in {
     struct stat status; /* of the real one; all zeroes if that is gone */
 };
 
-struct view {
-    struct view_entry *entries; /* each after those that contain it */
+struct mount_plan {
+    struct mount_plan_entry *entries; /* each after those that contain it */
     size_t count;
     /* These paths count from the project. */
     struct strlist whiteouts; /* hidden */
@@ -54,20 +54,23 @@ struct view {
 };
 
 /* It adds the secrets that it finds to what the spec hides. */
-int view_plan(struct view *view, struct spec *spec, struct error *error);
+int mount_plan_plan(struct mount_plan *plan, struct spec *spec, struct error *error);
 /* Unless there is one at that target already. */
-void view_add(struct view *view, enum view_kind kind, const char *target, const char *source);
+void mount_plan_add(struct mount_plan *plan, enum mount_plan_kind kind, const char *target,
+                    const char *source);
 /* The innermost entry that is or contains `path`, or NULL. */
-const struct view_entry *view_find_cover(const struct view *view, const char *path);
-bool view_is_read_only(const struct view_entry *entry);
+const struct mount_plan_entry *mount_plan_find_cover(const struct mount_plan *plan,
+                                                     const char *path);
+bool mount_plan_is_read_only(const struct mount_plan_entry *entry);
 /* The innermost entry that holds `target` and is not at it, or NULL. */
-const struct view_entry *view_find_holder(const struct view *view, const char *target);
+const struct mount_plan_entry *mount_plan_find_holder(const struct mount_plan *plan,
+                                                      const char *target);
 /* Where the host's real `path` appears beneath `entry`, or NULL. The caller frees it. */
-char *view_find_target(const struct view_entry *entry, const char *path);
-/* Whether further entries lie within `entry`, which is one of the view's. */
-bool view_holds_others(const struct view *view, const struct view_entry *entry);
-bool view_is_mask(const struct view_entry *entry);
-bool view_has_writable(const struct view *view);
+char *mount_plan_find_target(const struct mount_plan_entry *entry, const char *path);
+/* Whether further entries lie within `entry`, which is one of the mount plan's. */
+bool mount_plan_holds_others(const struct mount_plan *plan, const struct mount_plan_entry *entry);
+bool mount_plan_is_mask(const struct mount_plan_entry *entry);
+bool mount_plan_has_writable(const struct mount_plan *plan);
 /* Whether the way to an entry leads only through folders that are the sandbox's own. */
-bool view_is_own_ground(const struct view *view, const struct view_entry *entry);
-void view_free(struct view *view);
+bool mount_plan_is_own_ground(const struct mount_plan *plan, const struct mount_plan_entry *entry);
+void mount_plan_free(struct mount_plan *plan);

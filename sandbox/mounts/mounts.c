@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TRANSIENT MOUNTS_STORE "/" STORE_TRANSIENT
+#define TRANSIENT MOUNTS_SESSION_DIR "/" SESSION_DIR_TRANSIENT
 
 int mounts_clone(const char *path, bool recursive, uint64_t attributes, struct error *error)
 {

@@ -12,8 +12,8 @@
  * A folder of mode 0 on the sandbox's read-only root. Only a process with capabilities can enter,
  * so the launcher keeps there what it needs to build overlays, and cells cannot reach it.
  */
-#define MOUNTS_VAULT PAYLOAD_FOLDER "/vault"
-#define MOUNTS_STORE MOUNTS_VAULT "/store"
+#define MOUNTS_VAULT EMBEDDED_FOLDER "/vault"
+#define MOUNTS_SESSION_DIR MOUNTS_VAULT "/store"
 #define MOUNTS_LAYER MOUNTS_VAULT "/layer"
 #define MOUNTS_HELD MOUNTS_VAULT "/held"
 #define MOUNTS_PINS MOUNTS_VAULT "/pins"

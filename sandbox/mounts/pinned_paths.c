@@ -11,72 +11,72 @@
 #include <sys/stat.h>
 
 /* Pins `target` and the folders above it, as far as they lie in a writable one. */
-static void pin_target(struct view *view, const char *target)
+static void pin_target(struct mount_plan *plan, const char *target)
 {
     AUTO_FREE char *path = alloc_string(target);
     for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
-        const struct view_entry *holder = view_find_holder(view, path);
-        if (holder && holder->kind == VIEW_WRITABLE && !strlist_contains(&view->pins, path))
-            strlist_add(&view->pins, path);
+        const struct mount_plan_entry *holder = mount_plan_find_holder(plan, path);
+        if (holder && holder->kind == MOUNT_PLAN_WRITABLE && !strlist_contains(&plan->pins, path))
+            strlist_add(&plan->pins, path);
     }
 }
 
 /* Pins each name of a path of the host, wherever cells can write the folder that holds it. */
-static void pin_names(struct view *view, const char *path)
+static void pin_names(struct mount_plan *plan, const char *path)
 {
     AUTO_FREE char *rest = alloc_string(path);
     for (char *slash; (slash = strrchr(rest, '/')); *slash = '\0') {
         AUTO_FREE char *real = secrets_locate(rest);
-        for (size_t i = 0; i < view->count; i++) {
-            const struct view_entry *entry = &view->entries[i];
+        for (size_t i = 0; i < plan->count; i++) {
+            const struct mount_plan_entry *entry = &plan->entries[i];
             AUTO_FREE char *target =
-                entry->kind == VIEW_WRITABLE ? view_find_target(entry, real) : NULL;
+                entry->kind == MOUNT_PLAN_WRITABLE ? mount_plan_find_target(entry, real) : NULL;
             if (target)
-                pin_target(view, target);
+                pin_target(plan, target);
         }
     }
 }
 
-static void pin_way(struct view *view, const char *path)
+static void pin_way(struct mount_plan *plan, const char *path)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
         return;
-    pin_names(view, path);
+    pin_names(plan, path);
     AUTO_STRLIST struct strlist links = {0};
     path_list_links(path, &links);
     for (size_t i = 0; i < links.count; i += 2) {
         const char *text = links.items[i + 1];
         AUTO_FREE char *next =
             alloc_format("%s/%s", text[0] == '/' ? "" : dirname(links.items[i]), text);
-        pin_names(view, next);
+        pin_names(plan, next);
     }
 }
 
-void pins_plan(struct view *view, const struct spec *spec)
+void pinned_paths_plan(struct mount_plan *plan, const struct spec *spec)
 {
-    if (!view_has_writable(view))
+    if (!mount_plan_has_writable(plan))
         return;
-    for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].kind != VIEW_LINK)
-            pin_target(view, view->entries[i].target);
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->entries[i].kind != MOUNT_PLAN_LINK)
+            pin_target(plan, plan->entries[i].target);
     for (size_t i = 0; i < spec->hidden.count; i++)
-        pin_way(view, spec->hidden.items[i]);
+        pin_way(plan, spec->hidden.items[i]);
     for (size_t i = 0; i < spec->exposed.count; i++)
-        pin_way(view, spec->exposed.items[i]);
+        pin_way(plan, spec->exposed.items[i]);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
-        pin_way(view, mount[MOUNT_AS_GIVEN]);
+        pin_way(plan, mount[MOUNT_AS_GIVEN]);
     /* Without them, a later sandbox could take a larger folder for the project. */
     for (const char *const *marker = PROJECT_MARKERS; *marker; marker++) {
         AUTO_FREE char *path = path_join(spec->project, *marker);
         AUTO_FREE char *parent = path_parent(spec->project);
         AUTO_FREE char *outer = project_find(parent);
         if (spec->shares && (strcmp(outer, parent) != 0 || project_has_marker(parent)))
-            pin_way(view, path);
+            pin_way(plan, path);
     }
     /* A pin is enough, since Linux refuses writes to a program that is running. */
     AUTO_FREE char *program = path_resolve("/proc/self/exe");
-    pin_way(view, program);
+    pin_way(plan, program);
 }
 
 static bool is_same_file(const char *one, const char *other)
@@ -108,10 +108,10 @@ static int set_pin(const char *target, size_t number, struct error *error)
     return mounts_cover(point, error);
 }
 
-int pins_set(const struct view *view, struct error *error)
+int pinned_paths_set(const struct mount_plan *plan, struct error *error)
 {
-    for (size_t i = 0; i < view->pins.count; i++)
-        if (set_pin(view->pins.items[i], i, error) < 0)
-            return error_wrap(error, "cannot keep %s in place", view->pins.items[i]);
+    for (size_t i = 0; i < plan->pins.count; i++)
+        if (set_pin(plan->pins.items[i], i, error) < 0)
+            return error_wrap(error, "cannot keep %s in place", plan->pins.items[i]);
     return 0;
 }

@@ -6,7 +6,7 @@
 
 #include "sandbox/mounts/mount_plan.h"
 
-/* Adds to the view's pins. It only reads the host. */
-void pins_plan(struct view *view, const struct spec *spec);
+/* Adds to the mount plan's pins. It only reads the host. */
+void pinned_paths_plan(struct mount_plan *plan, const struct spec *spec);
 /* In the sandbox's namespaces, with capabilities: sets those that are not set. */
-int pins_set(const struct view *view, struct error *error);
+int pinned_paths_set(const struct mount_plan *plan, struct error *error);

@@ -7,22 +7,22 @@
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
-static bool is_shielded(const struct view_entry *entry)
+static bool is_overlaid(const struct mount_plan_entry *entry)
 {
-    return entry->kind == VIEW_PRIVATE || entry->kind == VIEW_FOLDER ||
-           entry->kind == VIEW_WRITABLE;
+    return entry->kind == MOUNT_PLAN_PRIVATE || entry->kind == MOUNT_PLAN_FOLDER ||
+           entry->kind == MOUNT_PLAN_WRITABLE;
 }
 
-static bool lies_under_shield(const struct view *view, size_t index)
+static bool lies_under_overlay(const struct mount_plan *plan, size_t index)
 {
     for (size_t i = 0; i < index; i++)
-        if (is_shielded(&view->entries[i]) &&
-            path_within(view->entries[index].target, view->entries[i].target))
+        if (is_overlaid(&plan->entries[i]) &&
+            path_within(plan->entries[index].target, plan->entries[i].target))
             return true;
     return false;
 }
 
-static int open_shielded(const char *path, struct error *error)
+static int open_overlaid(const char *path, struct error *error)
 {
     AUTO_CLOSE int lower = mounts_clone(path, false, MOUNT_ATTR_RDONLY, error);
     struct statvfs status;
@@ -33,33 +33,33 @@ static int open_shielded(const char *path, struct error *error)
     return overlay >= 0 ? overlay : mounts_clone(path, false, MOUNT_ATTR_RDONLY, error);
 }
 
-int shield_raise(struct view *view, struct error *error)
+int replay_overlay_raise(struct mount_plan *plan, struct error *error)
 {
     /* An overlay covers the mounts beneath its folder, so those are laid on top of it again. */
-    for (size_t i = 0; i < view->count; i++) {
-        struct view_entry *entry = &view->entries[i];
+    for (size_t i = 0; i < plan->count; i++) {
+        struct mount_plan_entry *entry = &plan->entries[i];
         alloc_close_at(&entry->tree);
-        if (is_shielded(entry))
-            entry->tree = open_shielded(entry->target, error);
-        else if (lies_under_shield(view, i) && mounts_is_point(entry->target))
+        if (is_overlaid(entry))
+            entry->tree = open_overlaid(entry->target, error);
+        else if (lies_under_overlay(plan, i) && mounts_is_point(entry->target))
             entry->tree = mounts_clone(entry->target, true, 0, error);
         else
             continue;
         if (entry->tree < 0)
             return entry->tree;
     }
-    for (size_t i = 0; i < view->count; i++)
-        if (view->entries[i].tree >= 0 &&
-            mounts_attach(view->entries[i].tree, view->entries[i].target, error) < 0)
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->entries[i].tree >= 0 &&
+            mounts_attach(plan->entries[i].tree, plan->entries[i].target, error) < 0)
             return -EIO;
     return 0;
 }
 
-int shield_lower(struct view *view, struct error *error)
+int replay_overlay_lower(struct mount_plan *plan, struct error *error)
 {
-    for (size_t i = 0; i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        if (is_shielded(entry) && !lies_under_shield(view, i) &&
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct mount_plan_entry *entry = &plan->entries[i];
+        if (is_overlaid(entry) && !lies_under_overlay(plan, i) &&
             umount2(entry->target, MNT_DETACH | UMOUNT_NOFOLLOW) < 0)
             return error_errno(error, "cannot uncover %s", entry->target);
     }

@@ -31,70 +31,72 @@ static const char OVERLAY_REMEDY[] =
     "it is this folder's file system that does not allow it, copy the project to a local disk, or "
     "start with --files rw, which gives no protection.";
 
-static int open_source(const struct view_entry *entry, struct error *error)
+static int open_source(const struct mount_plan_entry *entry, struct error *error)
 {
     static const char *const none[] = {NULL};
     static const char *const terminals[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
     switch (entry->kind) {
-    case VIEW_SYSTEM:
-    case VIEW_READABLE:
-    case VIEW_FOLDER:
-    case VIEW_BORROWED:
+    case MOUNT_PLAN_SYSTEM:
+    case MOUNT_PLAN_READABLE:
+    case MOUNT_PLAN_FOLDER:
+    case MOUNT_PLAN_BORROWED:
         return mounts_clone(entry->source, true, READ_ONLY, error);
-    case VIEW_WRITABLE:
+    case MOUNT_PLAN_WRITABLE:
         return mounts_clone(entry->source, true, MOUNT_ATTR_NODEV, error);
-    case VIEW_DEVICE:
+    case MOUNT_PLAN_DEVICE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_RDONLY, error);
-    case VIEW_PRIVATE:
+    case MOUNT_PLAN_PRIVATE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_NODEV, error);
-    case VIEW_PROCESSES:
+    case MOUNT_PLAN_PROCESSES:
         return mounts_create("proc", none, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, error);
-    case VIEW_TERMINALS:
+    case MOUNT_PLAN_TERMINALS:
         return mounts_create("devpts", terminals, MOUNT_ATTR_NOEXEC, error);
     default:
         return mounts_create("tmpfs", none, MOUNT_ATTR_NODEV, error);
     }
 }
 
-void rootfs_lend(struct view *view, const struct identity *identity)
+void rootfs_lend(struct mount_plan *plan, const struct idmap *ids)
 {
     /* Where this fails, the sandbox sees the folder with the rights of any other user. */
     struct error ignored;
     struct loan loan = {.namespace = -1};
-    for (size_t i = 0; i < view->count; i++) {
-        struct view_entry *entry = &view->entries[i];
-        if (entry->kind == VIEW_FOLDER) /* the mounts beneath it have overlays of their own */
+    for (size_t i = 0; i < plan->count; i++) {
+        struct mount_plan_entry *entry = &plan->entries[i];
+        if (entry->kind == MOUNT_PLAN_FOLDER) /* the mounts beneath it have overlays of their own */
             entry->tree = mounts_clone(entry->source, false, READ_ONLY, &ignored);
-        else if (entry->kind == VIEW_READABLE || entry->kind == VIEW_WRITABLE ||
+        else if (entry->kind == MOUNT_PLAN_READABLE || entry->kind == MOUNT_PLAN_WRITABLE ||
                  !strcmp(entry->target, BACKEND_RUNTIME))
             entry->tree = open_source(entry, &ignored);
         if (entry->tree >= 0)
-            identity_lend_tree(identity, &loan, entry->tree, &ignored);
+            idmap_lend_tree(ids, &loan, entry->tree, &ignored);
     }
     alloc_close_at(&loan.namespace);
 }
 
-static bool is_from_host(enum view_kind kind)
+static bool is_from_host(enum mount_plan_kind kind)
 {
-    return kind == VIEW_SYSTEM || kind == VIEW_READABLE || kind == VIEW_FOLDER ||
-           kind == VIEW_WRITABLE || kind == VIEW_DEVICE || kind == VIEW_PRIVATE ||
-           kind == VIEW_BORROWED;
+    return kind == MOUNT_PLAN_SYSTEM || kind == MOUNT_PLAN_READABLE || kind == MOUNT_PLAN_FOLDER ||
+           kind == MOUNT_PLAN_WRITABLE || kind == MOUNT_PLAN_DEVICE || kind == MOUNT_PLAN_PRIVATE ||
+           kind == MOUNT_PLAN_BORROWED;
 }
 
-static bool is_made_new(enum view_kind kind)
+static bool is_made_new(enum mount_plan_kind kind)
 {
-    return kind == VIEW_PROCESSES || kind == VIEW_TERMINALS || kind == VIEW_MEMORY;
+    return kind == MOUNT_PLAN_PROCESSES || kind == MOUNT_PLAN_TERMINALS ||
+           kind == MOUNT_PLAN_MEMORY;
 }
 
-static int open_sources(struct view *view, bool (*wanted)(enum view_kind), struct error *error)
+static int open_sources(struct mount_plan *plan, bool (*wanted)(enum mount_plan_kind),
+                        struct error *error)
 {
-    for (size_t i = 0; i < view->count; i++) {
-        struct view_entry *entry = &view->entries[i];
+    for (size_t i = 0; i < plan->count; i++) {
+        struct mount_plan_entry *entry = &plan->entries[i];
         if (!wanted(entry->kind) || entry->tree >= 0)
             continue;
         entry->tree = open_source(entry, error);
-        if (entry->tree < 0 && entry->kind == VIEW_PROCESSES)
-            return error_advise(error, remedy_for_proc());
+        if (entry->tree < 0 && entry->kind == MOUNT_PLAN_PROCESSES)
+            return error_advise(error, hints_for_proc());
         if (entry->tree < 0)
             return entry->tree;
     }
@@ -114,14 +116,14 @@ static int enter_empty_root(struct error *error)
     return 0;
 }
 
-static int write_etc(const struct spec *spec, const struct identity *identity, struct error *error)
+static int write_etc(const struct spec *spec, const struct idmap *ids, struct error *error)
 {
-    /* In a nest, the one user is root. */
-    const struct identity root = {0};
-    identity = backend_is_nested(spec->backend) ? &root : identity;
+    /* In a runtime namespace, the one user is root. */
+    const struct idmap root = {0};
+    ids = backend_is_nested(spec->backend) ? &root : ids;
     AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
-                                          spec->user, identity->uid, identity->gid, spec->own_home);
-    AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, identity->gid);
+                                          spec->user, ids->uid, ids->gid, spec->own_home);
+    AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, ids->gid);
     const char *const files[][2] = {
         {"/etc/passwd", passwd},
         {"/etc/group", group},
@@ -188,16 +190,16 @@ static int write_stand_in(const struct stand_in *stand_in, struct error *error)
     return 0;
 }
 
-static int write_whiteouts(const struct view *view, struct error *error)
+static int write_whiteouts(const struct mount_plan *plan, struct error *error)
 {
-    for (size_t i = 0; i < view->whiteouts.count; i++)
-        if (write_whiteout(view->whiteouts.items[i], error) < 0)
+    for (size_t i = 0; i < plan->whiteouts.count; i++)
+        if (write_whiteout(plan->whiteouts.items[i], error) < 0)
             return -EIO;
-    for (size_t i = 0; view->whiteouts.count && i < view->caseless.count; i++)
-        if (write_other_cases(view->caseless.items[i], error) < 0)
+    for (size_t i = 0; plan->whiteouts.count && i < plan->caseless.count; i++)
+        if (write_other_cases(plan->caseless.items[i], error) < 0)
             return -EIO;
-    for (size_t i = 0; i < view->stand_in_count; i++)
-        if (write_stand_in(&view->stand_ins[i], error) < 0)
+    for (size_t i = 0; i < plan->stand_in_count; i++)
+        if (write_stand_in(&plan->stand_ins[i], error) < 0)
             return -EIO;
     return 0;
 }
@@ -209,17 +211,18 @@ static int place_memory(const char *path, struct error *error)
     return tree < 0 ? tree : mounts_attach(tree, path, error);
 }
 
-static int fill_vault(const struct view *view, int store, int layer, int held, struct error *error)
+static int fill_vault(const struct mount_plan *plan, int session_dir, int layer, int held,
+                      struct error *error)
 {
     /* Apart from the root, since secrets can appear after that has become read-only. */
     if (place_memory(WHITEOUTS, error) < 0 || place_memory(TEXTS, error) < 0 ||
-        (view_has_writable(view) && place_memory(MOUNTS_PINS, error) < 0) ||
+        (mount_plan_has_writable(plan) && place_memory(MOUNTS_PINS, error) < 0) ||
         path_make_folders(MOUNTS_EMPTY_FOLDER, 0755, error) < 0 ||
         path_write(MOUNTS_EMPTY_FILE, 0444, SLICE(""), error) < 0 ||
-        mounts_attach(store, MOUNTS_STORE, error) < 0 ||
+        mounts_attach(session_dir, MOUNTS_SESSION_DIR, error) < 0 ||
         mounts_attach(layer, MOUNTS_LAYER, error) < 0 ||
         (held >= 0 && mounts_attach(held, MOUNTS_HELD, error) < 0) ||
-        write_whiteouts(view, error) < 0)
+        write_whiteouts(plan, error) < 0)
         return -EIO;
     return chmod(MOUNTS_VAULT, 0) < 0 ? error_errno(error, "cannot close " MOUNTS_VAULT) : 0;
 }
@@ -235,12 +238,12 @@ static int check_readable(int tree, struct error *error)
                : 0;
 }
 
-static int place_folder(const struct view *view, const struct spec *spec,
-                        const struct view_entry *entry, struct error *error)
+static int place_folder(const struct mount_plan *plan, const struct spec *spec,
+                        const struct mount_plan_entry *entry, struct error *error)
 {
     const char *relative = path_beneath(entry->target, spec->project);
     AUTO_FREE char *upper = path_join(MOUNTS_LAYER "/" LAYER_UPPER, relative);
-    AUTO_FREE char *work = alloc_format(MOUNTS_LAYER "/" LAYER_WORK "/%td", entry - view->entries);
+    AUTO_FREE char *work = alloc_format(MOUNTS_LAYER "/" LAYER_WORK "/%td", entry - plan->entries);
     AUTO_STRLIST struct strlist between = {0};
     if (spec_lays_held(spec))
         strlist_adopt(&between, path_join(MOUNTS_HELD "/" LAYER_UPPER, relative));
@@ -248,7 +251,7 @@ static int place_folder(const struct view *view, const struct spec *spec,
     mkdir(MOUNTS_LAYER "/" LAYER_WORK, 0700);
     if (path_make_folders(between.items[between.count - 1], 0755, error) < 0)
         return -EIO;
-    AUTO_CLOSE int tree = mounts_overlay(view->lacks_top && !*relative ? -1 : entry->tree, upper,
+    AUTO_CLOSE int tree = mounts_overlay(plan->lacks_top && !*relative ? -1 : entry->tree, upper,
                                          work, &between, error);
     if (tree < 0 || (path_within(spec->folder, entry->target) && check_readable(tree, error) < 0)) {
         error_wrap(error, "cannot protect %s", entry->target);
@@ -257,13 +260,13 @@ static int place_folder(const struct view *view, const struct spec *spec,
     return mounts_attach(tree, entry->target, error);
 }
 
-static int place_borrowed(const struct view_entry *entry, struct error *error)
+static int place_borrowed(const struct mount_plan_entry *entry, struct error *error)
 {
     AUTO_CLOSE int tree = mounts_overlay(entry->tree, NULL, NULL, NULL, error);
     return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
 }
 
-static int place_text(const struct view_entry *entry, struct error *error)
+static int place_text(const struct mount_plan_entry *entry, struct error *error)
 {
     char path[] = TEXT_FILE;
     AUTO_CLOSE int file = mkostemp(path, O_CLOEXEC);
@@ -275,22 +278,22 @@ static int place_text(const struct view_entry *entry, struct error *error)
     return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
 }
 
-static int place(const struct view *view, const struct spec *spec, const struct view_entry *entry,
-                 struct error *error)
+static int place(const struct mount_plan *plan, const struct spec *spec,
+                 const struct mount_plan_entry *entry, struct error *error)
 {
     switch (entry->kind) {
-    case VIEW_LINK:
+    case MOUNT_PLAN_LINK:
         return mounts_link(entry->source, entry->target, error);
-    case VIEW_MASK:
+    case MOUNT_PLAN_MASK:
         return mounts_cover(entry->target, error);
-    case VIEW_FRAME:
-    case VIEW_WAY:
+    case MOUNT_PLAN_FRAME:
+    case MOUNT_PLAN_WAY:
         return place_memory(entry->target, error);
-    case VIEW_FOLDER:
-        return place_folder(view, spec, entry, error);
-    case VIEW_BORROWED:
+    case MOUNT_PLAN_FOLDER:
+        return place_folder(plan, spec, entry, error);
+    case MOUNT_PLAN_BORROWED:
         return place_borrowed(entry, error);
-    case VIEW_TEXT:
+    case MOUNT_PLAN_TEXT:
         return place_text(entry, error);
     default:
         return mounts_attach(entry->tree, entry->target, error);
@@ -306,14 +309,14 @@ static int seal(const char *path, struct error *error)
 }
 
 /* A mount covers one name. Through FUSE, each other case of that is a name of its own. */
-static int check_cases(const struct view *view, struct error *error)
+static int check_cases(const struct mount_plan *plan, struct error *error)
 {
-    for (size_t i = 0; view->caseless.count && i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        const struct view_entry *holder = view_find_holder(view, entry->target);
+    for (size_t i = 0; plan->caseless.count && i < plan->count; i++) {
+        const struct mount_plan_entry *entry = &plan->entries[i];
+        const struct mount_plan_entry *holder = mount_plan_find_holder(plan, entry->target);
         AUTO_FREE char *other = masks_swap_case(entry->target);
-        if ((entry->kind != VIEW_MASK && entry->kind != VIEW_TEXT) || !holder ||
-            holder->kind == VIEW_FOLDER || access(other, F_OK) < 0 || mounts_is_point(other))
+        if ((entry->kind != MOUNT_PLAN_MASK && entry->kind != MOUNT_PLAN_TEXT) || !holder ||
+            holder->kind == MOUNT_PLAN_FOLDER || access(other, F_OK) < 0 || mounts_is_point(other))
             continue;
         error_set(error, "cannot hide %s: its file system ignores case", entry->target);
         return error_advise(error, "Move it out of the project, or start with --files guarded.");
@@ -322,63 +325,64 @@ static int check_cases(const struct view *view, struct error *error)
 }
 
 /* These become read-only last, since mount points are made in them. */
-static int seal_root(const struct view *view, const struct spec *spec, struct error *error)
+static int seal_root(const struct mount_plan *plan, const struct spec *spec, struct error *error)
 {
-    for (size_t i = 0; i < view->count; i++) {
-        enum view_kind kind = view->entries[i].kind;
-        if ((kind == VIEW_FRAME || kind == VIEW_WAY ||
-             (kind == VIEW_FOLDER && spec->files == FILES_RO)) &&
-            seal(view->entries[i].target, error) < 0)
+    for (size_t i = 0; i < plan->count; i++) {
+        enum mount_plan_kind kind = plan->entries[i].kind;
+        if ((kind == MOUNT_PLAN_FRAME || kind == MOUNT_PLAN_WAY ||
+             (kind == MOUNT_PLAN_FOLDER && spec->files == FILES_RO)) &&
+            seal(plan->entries[i].target, error) < 0)
             return -EIO;
     }
     if (seal("/", error) < 0)
         return -EIO;
     if (chdir(spec->folder) < 0)
         return error_errno(error, "cannot enter %s", spec->folder);
-    return check_cases(view, error);
+    return check_cases(plan, error);
 }
 
-int rootfs_hide(struct view *view, struct error *error)
+int rootfs_hide(struct mount_plan *plan, struct error *error)
 {
-    for (const struct view_entry *entry = view->entries; entry < view->entries + view->count;
+    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++) {
-        bool is_uncovered = entry->kind == VIEW_TEXT && access(entry->target, F_OK) == 0 &&
+        bool is_uncovered = entry->kind == MOUNT_PLAN_TEXT && access(entry->target, F_OK) == 0 &&
                             !mounts_is_point(entry->target);
-        if ((view_is_mask(entry) && mounts_cover(entry->target, error) < 0) ||
+        if ((mount_plan_is_mask(entry) && mounts_cover(entry->target, error) < 0) ||
             (is_uncovered && place_text(entry, error) < 0))
             return -EIO;
     }
-    return pins_set(view, error) < 0 || check_cases(view, error) < 0 ? -EIO
-                                                                     : write_whiteouts(view, error);
+    return pinned_paths_set(plan, error) < 0 || check_cases(plan, error) < 0
+               ? -EIO
+               : write_whiteouts(plan, error);
 }
 
-int rootfs_enter(struct view *view, const struct spec *spec, const struct identity *identity,
+int rootfs_enter(struct mount_plan *plan, const struct spec *spec, const struct idmap *ids,
                  struct error *error)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
         error_errno(error, "cannot make mounts private");
-        return error_advise(error, remedy_for_namespaces());
+        return error_advise(error, hints_for_namespaces());
     }
     /* The host's folders are opened as the caller, who can reach them; the rest as the sandbox. */
-    AUTO_CLOSE int store = mounts_clone(spec->store, false, MOUNT_ATTR_NODEV, error);
+    AUTO_CLOSE int session_dir = mounts_clone(spec->session_dir, false, MOUNT_ATTR_NODEV, error);
     AUTO_CLOSE int layer =
-        store < 0 ? -1 : mounts_clone(spec->layer, false, MOUNT_ATTR_NODEV, error);
+        session_dir < 0 ? -1 : mounts_clone(spec->layer, false, MOUNT_ATTR_NODEV, error);
     AUTO_CLOSE int held =
         spec_lays_held(spec) ? mounts_clone(spec->held, false, READ_ONLY, error) : -1;
     AUTO_BUFFER struct buffer bytecode = {0};
-    memo_recall(spec->bytecode, &bytecode); /* Python can do without */
+    python_cache_read(spec->bytecode, &bytecode); /* Python can do without */
     if (layer < 0 || (held < 0 && spec_lays_held(spec)) ||
-        open_sources(view, is_from_host, error) < 0 || identity_assume(identity, error) < 0 ||
-        open_sources(view, is_made_new, error) < 0 || enter_empty_root(error) < 0 ||
-        payload_unpack(spec->once, backend_has(spec->backend, BACKEND_NEEDS_ADAPTER),
-                       buffer_slice(&bytecode), error) < 0 ||
-        write_etc(spec, identity, error) < 0 || fill_vault(view, store, layer, held, error) < 0)
+        open_sources(plan, is_from_host, error) < 0 || idmap_assume(ids, error) < 0 ||
+        open_sources(plan, is_made_new, error) < 0 || enter_empty_root(error) < 0 ||
+        embedded_unpack(spec->once, backend_has(spec->backend, BACKEND_NEEDS_ADAPTER),
+                        buffer_slice(&bytecode), error) < 0 ||
+        write_etc(spec, ids, error) < 0 || fill_vault(plan, session_dir, layer, held, error) < 0)
         return -EIO;
-    for (size_t i = 0; i < view->count; i++) {
-        if (view_is_own_ground(view, &view->entries[i]))
-            mounts_clear_way(view->entries[i].target);
-        if (place(view, spec, &view->entries[i], error) < 0)
+    for (size_t i = 0; i < plan->count; i++) {
+        if (mount_plan_is_own_ground(plan, &plan->entries[i]))
+            mounts_clear_way(plan->entries[i].target);
+        if (place(plan, spec, &plan->entries[i], error) < 0)
             return -EIO;
     }
-    return pins_set(view, error) < 0 ? -EIO : seal_root(view, spec, error);
+    return pinned_paths_set(plan, error) < 0 ? -EIO : seal_root(plan, spec, error);
 }

@@ -55,44 +55,45 @@ static bool has_mount_beneath(const struct strlist *points, const char *folder)
 }
 
 /* Unless it is hidden, or a --mount or the Python environment has it. */
-static void add_entry(struct view *view, const struct spec *spec, const char *path, bool is_mount)
+static void add_entry(struct mount_plan *plan, const struct spec *spec, const char *path,
+                      bool is_mount)
 {
     struct stat status;
-    if (hiding_covers(spec, path) || view_find_cover(view, path)->kind != VIEW_FOLDER ||
-        lstat(path, &status) < 0)
+    if (masked_paths_covers(spec, path) ||
+        mount_plan_find_cover(plan, path)->kind != MOUNT_PLAN_FOLDER || lstat(path, &status) < 0)
         return;
     if (S_ISDIR(status.st_mode)) {
-        view_add(view, VIEW_FOLDER, path, path);
-        strlist_add(&view->overlays, path_beneath(path, spec->project));
+        mount_plan_add(plan, MOUNT_PLAN_FOLDER, path, path);
+        strlist_add(&plan->overlays, path_beneath(path, spec->project));
     } else if (S_ISREG(status.st_mode) && (is_mount || status.st_size > (off_t)MAX_COPIED_SIZE)) {
-        view_add(view, VIEW_READABLE, path, path);
+        mount_plan_add(plan, MOUNT_PLAN_READABLE, path, path);
     }
 }
 
-static void add_entries(struct view *view, const struct spec *spec, const struct strlist *points,
-                        const char *folder)
+static void add_entries(struct mount_plan *plan, const struct spec *spec,
+                        const struct strlist *points, const char *folder)
 {
     AUTO_STRLIST struct strlist names = {0};
     path_list(AT_FDCWD, folder, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
         if (!has_mount_beneath(points, path))
-            add_entry(view, spec, path, strlist_contains(points, path));
-        else if (!hiding_covers(spec, path))
-            add_entries(view, spec, points, path);
+            add_entry(plan, spec, path, strlist_contains(points, path));
+        else if (!masked_paths_covers(spec, path))
+            add_entries(plan, spec, points, path);
     }
 }
 
-int submounts_plan(struct view *view, struct spec *spec, struct error *error)
+int submounts_plan(struct mount_plan *plan, struct spec *spec, struct error *error)
 {
     AUTO_STRLIST struct strlist points = {0};
     list_mounts(spec, &points);
-    view->lacks_top = points.count && geteuid() != 0;
-    if (view->lacks_top)
-        add_entries(view, spec, &points, spec->project);
-    for (size_t i = 0; !view->lacks_top && i < points.count; i++)
-        add_entry(view, spec, points.items[i], true);
-    if (!points.count || view->overlays.count <= SUBMOUNTS_MAX_OVERLAYS)
+    plan->lacks_top = points.count && geteuid() != 0;
+    if (plan->lacks_top)
+        add_entries(plan, spec, &points, spec->project);
+    for (size_t i = 0; !plan->lacks_top && i < points.count; i++)
+        add_entry(plan, spec, points.items[i], true);
+    if (!points.count || plan->overlays.count <= SUBMOUNTS_MAX_OVERLAYS)
         return 0;
     error_set(error, "%s is mounted beneath the project, which then needs more than %d overlays",
               points.items[0], SUBMOUNTS_MAX_OVERLAYS);

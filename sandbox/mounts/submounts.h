@@ -13,4 +13,4 @@
 #define SUBMOUNTS_MAX_OVERLAYS 48
 
 /* It adds those that hold no files, like /proc, to what the spec hides. */
-int submounts_plan(struct view *view, struct spec *spec, struct error *error);
+int submounts_plan(struct mount_plan *plan, struct spec *spec, struct error *error);

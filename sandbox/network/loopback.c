@@ -24,14 +24,14 @@ union address {
     struct sockaddr_in6 six;
 };
 
-static bool settle_in(int listener, int channel, const struct identity *identity)
+static bool settle_in(int listener, int channel, const struct idmap *ids)
 {
     struct error ignored;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     int network = ioctl(listener, SIOCGSKNS);
     return setns(ioctl(network, NS_GET_USERNS), CLONE_NEWUSER) == 0 &&
-           setns(network, CLONE_NEWNET) == 0 && identity_assume(identity, &ignored) == 0 &&
+           setns(network, CLONE_NEWNET) == 0 && idmap_assume(ids, &ignored) == 0 &&
            syscall(SYS_capset, &header, none) == 0 && dup2(channel, CHANNEL_FD) >= 0 &&
            close_range(CHANNEL_FD + 1, ~0U, 0) == 0;
 }
@@ -41,12 +41,12 @@ static void make_sockets(void)
 {
     for (int family; read(CHANNEL_FD, &family, sizeof family) == sizeof family;) {
         AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (rights_send(CHANNEL_FD, SLICE("."), &(struct rights){{fd}, fd < 0 ? 0 : 1}) < 0)
+        if (fd_passing_send(CHANNEL_FD, SLICE("."), &(struct fd_passing){{fd}, fd < 0 ? 0 : 1}) < 0)
             return;
     }
 }
 
-int loopback_start(struct loopback *loopback, int listener, const struct identity *identity,
+int loopback_start(struct loopback *loopback, int listener, const struct idmap *ids,
                    struct error *error)
 {
     int ends[2];
@@ -58,7 +58,7 @@ int loopback_start(struct loopback *loopback, int listener, const struct identit
     if (pid < 0)
         return error_errno(error, "cannot start the proxy's helper");
     if (pid == 0) {
-        if (settle_in(listener, theirs, identity))
+        if (settle_in(listener, theirs, ids))
             make_sockets();
         _exit(EXIT_SUCCESS);
     }
@@ -70,12 +70,12 @@ static int fetch_socket(int channel, int family)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     AUTO_BUFFER struct buffer byte = {0};
-    AUTO_RIGHTS struct rights rights = {0};
+    AUTO_FD_PASSING struct fd_passing passed = {0};
     pthread_mutex_lock(&turn);
-    bool answered =
-        write(channel, &family, sizeof family) > 0 && rights_receive(channel, 1, &byte, &rights);
+    bool answered = write(channel, &family, sizeof family) > 0 &&
+                    fd_passing_receive(channel, 1, &byte, &passed);
     pthread_mutex_unlock(&turn);
-    return answered && rights.count ? take_fd(&rights.fds[0]) : -1;
+    return answered && passed.count ? take_fd(&passed.fds[0]) : -1;
 }
 
 static int connect_inside(int channel, const char *host, uint16_t port)

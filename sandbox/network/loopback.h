@@ -15,7 +15,7 @@ struct loopback {
 };
 
 /* Serves the namespace of `listener`. */
-int loopback_start(struct loopback *loopback, int listener, const struct identity *identity,
+int loopback_start(struct loopback *loopback, int listener, const struct idmap *ids,
                    struct error *error);
 /* A connection to the sandbox's own server at `wanted`, or -1. Any thread may call it. */
 int loopback_connect(const struct loopback *loopback, const struct endpoint *wanted);

@@ -42,7 +42,7 @@ struct proxy {
     int listener, refusals[2];
     struct loopback loopback;
     struct loop *loop;
-    const struct identity *identity;
+    const struct idmap *ids;
     struct watch deaths[2]; /* its own process's and the loopback's */
     struct timer restart;
 };
@@ -314,21 +314,20 @@ static bool keep_only(int *fds, int count)
     return close_range((unsigned)(LISTENER_FD + count), ~0U, 0) == 0;
 }
 
-static bool settle_in(const struct identity *identity, pid_t launcher)
+static bool settle_in(const struct idmap *ids, pid_t launcher)
 {
     struct error ignored;
-    struct identity outside = *identity;
-    outside.uid = identity->host_uid;
-    outside.gid = identity->host_gid;
-    return identity_assume(&outside, &ignored) == 0 &&
-           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-           getppid() == launcher;
+    struct idmap outside = *ids;
+    outside.uid = ids->host_uid;
+    outside.gid = ids->host_gid;
+    return idmap_assume(&outside, &ignored) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launcher;
 }
 
 static int spawn(struct proxy *proxy, struct error *error)
 {
     if (allowlist_names_loopback(proxy->hosts) &&
-        loopback_start(&proxy->loopback, proxy->listener, proxy->identity, error) < 0)
+        loopback_start(&proxy->loopback, proxy->listener, proxy->ids, error) < 0)
         return -EIO;
     pid_t launcher = getpid();
     pid_t pid = fork();
@@ -337,7 +336,7 @@ static int spawn(struct proxy *proxy, struct error *error)
     if (pid == 0) {
         int fds[] = {proxy->listener, proxy->refusals[1], proxy->loopback.channel};
         proxy->loopback.channel = LOOPBACK_FD;
-        if (keep_only(fds, proxy->loopback.pid ? 3 : 2) && settle_in(proxy->identity, launcher))
+        if (keep_only(fds, proxy->loopback.pid ? 3 : 2) && settle_in(proxy->ids, launcher))
             accept_clients(proxy);
         _exit(EXIT_FAILURE);
     }
@@ -382,13 +381,13 @@ static void restart(void *context)
 }
 
 struct proxy *proxy_start(struct loop *loop, int listener, const struct strlist *hosts,
-                          const struct identity *identity, struct error *error)
+                          const struct idmap *ids, struct error *error)
 {
     struct proxy *proxy = alloc_zeroed(sizeof *proxy);
     struct watch death = {.callback = on_death, .context = proxy};
     *proxy = (struct proxy){.hosts = hosts,
                             .loop = loop,
-                            .identity = identity,
+                            .ids = ids,
                             .listener = listener,
                             .refusals = {-1, -1},
                             .deaths = {death, death},

@@ -17,7 +17,7 @@ struct proxy;
 
 /* Takes over `listener`. The proxy starts again whenever it dies. */
 struct proxy *proxy_start(struct loop *loop, int listener, const struct strlist *hosts,
-                          const struct identity *identity, struct error *error);
+                          const struct idmap *ids, struct error *error);
 /* The rest accept NULL. While it is closed, nothing leaves the sandbox. */
 void proxy_set_closed(struct proxy *proxy, bool closed);
 /* Adds the HOST:PORT of each refusal since the last call. */

@@ -56,7 +56,7 @@ int backend_find_python(struct python *python, const struct policy *policy, bool
     return 0;
 }
 
-int backend_equip(struct spec *spec, const struct policy *policy, struct error *error)
+int backend_configure(struct spec *spec, const struct policy *policy, struct error *error)
 {
     const struct backend *backend = BACKENDS[spec->backend];
     uint64_t *limits = spec->limits;
@@ -65,7 +65,7 @@ int backend_equip(struct spec *spec, const struct policy *policy, struct error *
     limits[LIMIT_PIDS] += limits[LIMIT_PIDS] ? backend->own_pids : 0;
     if (backend->traits & BACKEND_GROWS_FILES)
         limits[LIMIT_FILE_SIZE] = 0;
-    int result = backend->equip ? backend->equip(spec, policy, error) : 0;
+    int result = backend->configure ? backend->configure(spec, policy, error) : 0;
     if (result < 0)
         error_wrap(error, "--backend %s", backend->name);
     return result;

@@ -3,7 +3,7 @@
  *
  * Each runs within the native sandbox, and so has its files, limits, network and clean-up. `native`
  * adds nothing to that. `wasm` gives init another command. The rest put a runtime between the
- * native sandbox and init; see nest.h. Code elsewhere asks this table, never a name.
+ * native sandbox and init; see backends/runtime_ns.h. Code elsewhere asks this table, never a name.
  */
 #pragma once
 
@@ -17,12 +17,12 @@ enum backend_trait {
     BACKEND_REACHES_HOSTS = 1 << 1, /* --allow-host */
     BACKEND_TAKES_IMAGES = 1 << 2,  /* --image; it gets a layer on its runtime folder */
     BACKEND_STARTS_SLOWLY = 1 << 3, /* a one-shot run's clock starts with the first frame */
-    BACKEND_MOUNTS = 1 << 4,        /* its runtime keeps the capabilities of the nest */
-    BACKEND_GROWS_FILES = 1 << 5,   /* its runtime needs large files, and limits the code's */
-    BACKEND_NEEDS_WRITES = 1 << 6,  /* so at the disk limit it is ended, not kept from writing */
-    BACKEND_TELLS_HITS = 1 << 7,    /* it keeps limits where the launcher cannot see: FRAME_HITS */
-    BACKEND_HAS_CONSOLE = 1 << 8,   /* its runtime reads stdin, which so cannot be the stream */
-    BACKEND_NEEDS_ADAPTER = 1 << 9, /* PAYLOAD_ADAPTER is unpacked for it */
+    BACKEND_MOUNTS = 1 << 4,       /* its runtime keeps the capabilities of the runtime namespace */
+    BACKEND_GROWS_FILES = 1 << 5,  /* its runtime needs large files, and limits the code's */
+    BACKEND_NEEDS_WRITES = 1 << 6, /* so at the disk limit it is ended, not kept from writing */
+    BACKEND_TELLS_HITS = 1 << 7,   /* it keeps limits where the launcher cannot see: FRAME_HITS */
+    BACKEND_HAS_CONSOLE = 1 << 8,  /* its runtime reads stdin, which so cannot be the stream */
+    BACKEND_NEEDS_ADAPTER = 1 << 9, /* EMBEDDED_ADAPTER is unpacked for it */
 };
 
 struct backend {
@@ -37,9 +37,10 @@ struct backend {
     /* For `redoubt prepare`: fills `folder`, which exists and is empty. */
     int (*prepare)(const char *folder, struct error *error);
     /* On the host, last in making a spec. With -ENOENT it says how to get a missing part. */
-    int (*equip)(struct spec *spec, const struct policy *policy, struct error *error);
-    /* In the nest: writes what the runtime needs, and adds its command, which has to run `init`. */
-    int (*list_command)(const struct spec *spec, const struct view *view,
+    int (*configure)(struct spec *spec, const struct policy *policy, struct error *error);
+    /* In the runtime namespace: writes what the runtime needs, and adds its command, which has to
+     * run `init`. */
+    int (*list_command)(const struct spec *spec, const struct mount_plan *plan,
                         const struct strlist *init, struct strlist *command, struct error *error);
 };
 
@@ -58,4 +59,4 @@ int backend_check(const struct policy *policy, struct error *error);
 int backend_find_python(struct python *python, const struct policy *policy, bool plain,
                         struct error *error);
 /* Makes room for the runtime in the limits, and equips the spec. */
-int backend_equip(struct spec *spec, const struct policy *policy, struct error *error);
+int backend_configure(struct spec *spec, const struct policy *policy, struct error *error);

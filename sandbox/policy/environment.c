@@ -125,7 +125,7 @@ static void put_first(struct strlist *env, const char *name, const char *path)
 void environment_add_from_image(struct spec *spec, const char *entry)
 {
     char **own = strchr(entry, '=') ? find(&spec->env, entry) : NULL;
-    if (own && !strcmp(*own, "PYTHONPATH=" PAYLOAD_SITE))
+    if (own && !strcmp(*own, "PYTHONPATH=" EMBEDDED_SITE))
         set(&spec->env, alloc_format("%s:%s", *own, strchr(entry, '=') + 1));
     else if (own ? !strcmp(*own, "PATH=" SYSTEM_PATH) : strchr(entry, '=') != NULL)
         set(&spec->env, alloc_string(entry));
@@ -149,11 +149,11 @@ void environment_build(struct spec *spec, const struct python *python,
     for (size_t i = 0; spec->width && i < COUNT_OF(POOL_SIZES); i++)
         strlist_adopt(&spec->env, alloc_format("%s=%" PRIu64, POOL_SIZES[i], spec->width));
     /* OpenBLAS starts its threads anew after each fork, and they would spin for long. */
-    if (spec->copies)
+    if (spec->forks)
         strlist_add(&spec->env, "OPENBLAS_THREAD_TIMEOUT=16");
     set_wanted(&spec->env, &extras->env);
     set_wanted(&spec->env, users);
-    put_first(&spec->env, "PYTHONPATH=", PAYLOAD_SITE);
+    put_first(&spec->env, "PYTHONPATH=", EMBEDDED_SITE);
     if (spec->files == FILES_GUARDED || spec->files == FILES_SCRATCH)
-        put_first(&spec->env, "LD_PRELOAD=", PAYLOAD_OVERLAY);
+        put_first(&spec->env, "LD_PRELOAD=", EMBEDDED_OVERLAY);
 }

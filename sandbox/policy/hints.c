@@ -27,7 +27,7 @@ static bool in_container(void)
     return access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0;
 }
 
-const char *remedy_for_namespaces(void)
+const char *hints_for_namespaces(void)
 {
     if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
         return "User namespaces are switched off. Run: sudo sysctl user.max_user_namespaces=10000";
@@ -42,13 +42,13 @@ const char *remedy_for_namespaces(void)
            "RestrictNamespaces= may forbid them, or user.max_user_namespaces may be used up.";
 }
 
-const char *remedy_for_proc(void)
+const char *hints_for_proc(void)
 {
     return "In a container, /proc must not be masked: with Docker, pass --security-opt "
            "systempaths=unconfined.";
 }
 
-const char *remedy_for_cgroups(void)
+const char *hints_for_cgroups(void)
 {
     struct statvfs mount;
     const char *path =

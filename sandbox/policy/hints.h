@@ -1,6 +1,6 @@
 /* What to do when this machine refuses a part of the sandbox: the narrowest change that helps. */
 #pragma once
 
-const char *remedy_for_namespaces(void);
-const char *remedy_for_proc(void);
-const char *remedy_for_cgroups(void);
+const char *hints_for_namespaces(void);
+const char *hints_for_proc(void);
+const char *hints_for_cgroups(void);

@@ -99,13 +99,13 @@ static void hide_linked(struct spec *spec, const char *folder, int levels)
     }
 }
 
-/* The config, the kernelspecs and the memos decide the next sandbox's policy. */
+/* The config, the kernelspecs and the cache entries decide the next sandbox's policy. */
 static int hide_policy_folders(struct spec *spec, const struct strlist *writable,
                                struct error *error)
 {
     AUTO_STRLIST struct strlist folders = {0};
     AUTO_FREE char *config = config_folder();
-    AUTO_FREE char *memos = memo_folder();
+    AUTO_FREE char *cache = python_cache_folder();
     if (config)
         strlist_add(&folders, config);
     list_kernelspec_folders(spec, &folders);
@@ -115,10 +115,10 @@ static int hide_policy_folders(struct spec *spec, const struct strlist *writable
             return -EINVAL;
         hide_linked(spec, folders.items[i], 2);
     }
-    if (!memos)
+    if (!cache)
         return 0;
-    return check_closed(memos, writable, error) < 0 ? -EINVAL
-                                                    : hide_folder(spec, memos, writable, error);
+    return check_closed(cache, writable, error) < 0 ? -EINVAL
+                                                    : hide_folder(spec, cache, writable, error);
 }
 
 /* They hold keys to run code outside any sandbox, and settings that the server runs as code. */
@@ -138,7 +138,7 @@ static int hide_jupyter_folders(struct spec *spec, const struct strlist *writabl
     return 0;
 }
 
-int hiding_plan(struct spec *spec, const struct strlist *given, struct error *error)
+int masked_paths_plan(struct spec *spec, const struct strlist *given, struct error *error)
 {
     for (size_t i = 0; i < given->count; i++)
         secrets_add(&spec->hidden, given->items[i]);
@@ -149,7 +149,7 @@ int hiding_plan(struct spec *spec, const struct strlist *given, struct error *er
     return hide_jupyter_folders(spec, &writable, error);
 }
 
-bool hiding_is_mounted_over(const struct spec *spec, const char *path)
+bool masked_paths_is_mounted_over(const struct spec *spec, const char *path)
 {
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         if (path_within(path, mount[MOUNT_TARGET]) &&
@@ -158,8 +158,8 @@ bool hiding_is_mounted_over(const struct spec *spec, const char *path)
     return false;
 }
 
-bool hiding_covers(const struct spec *spec, const char *path)
+bool masked_paths_covers(const struct spec *spec, const char *path)
 {
-    return hiding_is_mounted_over(spec, path) || is_within_any(path, &spec->hidden) ||
+    return masked_paths_is_mounted_over(spec, path) || is_within_any(path, &spec->hidden) ||
            secrets_include(spec->project, spec->home, path);
 }

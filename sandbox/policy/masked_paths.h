@@ -10,8 +10,8 @@
  * Adds `given` and the folders of Redoubt's and Jupyter's settings to `spec->hidden`, and makes
  * those folders where cells could. It refuses writable places that would undo this.
  */
-int hiding_plan(struct spec *spec, const struct strlist *given, struct error *error);
+int masked_paths_plan(struct spec *spec, const struct strlist *given, struct error *error);
 /* Whether a --mount covers the real `path` of the project. */
-bool hiding_is_mounted_over(const struct spec *spec, const char *path);
+bool masked_paths_is_mounted_over(const struct spec *spec, const char *path);
 /* Whether the sandbox sees something else there, for that or any other reason. */
-bool hiding_covers(const struct spec *spec, const char *path);
+bool masked_paths_covers(const struct spec *spec, const char *path);

@@ -253,7 +253,8 @@ static int add_mount(struct policy *policy, const char *value, struct error *err
     if (colon && colon[1] != '/')
         return error_set(error, "'%s' is neither an absolute path to mount at, nor rw", colon + 1);
     AUTO_FREE char *target = path_normal(colon ? colon + 1 : source);
-    if (!strcmp(target, "/") || path_within(target, "/proc") || path_within(target, PAYLOAD_FOLDER))
+    if (!strcmp(target, "/") || path_within(target, "/proc") ||
+        path_within(target, EMBEDDED_FOLDER))
         return error_set(error, "nothing can be mounted at %s; give another place as SRC:DST",
                          target);
     strlist_add(&policy->mounts, real);

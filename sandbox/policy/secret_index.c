@@ -125,8 +125,8 @@ static void list(const struct secret_index *self, struct folder *folder)
 /* Redoubt's own state, which is hidden as a whole and changes with each cell. */
 static bool is_state(const struct secret_index *self, const char *path)
 {
-    return path_within(self->spec->store, path) &&
-           path_within(path_beneath(self->spec->store, path), STORE_SESSIONS);
+    return path_within(self->spec->session_dir, path) &&
+           path_within(path_beneath(self->spec->session_dir, path), STATE_DIR_SESSIONS);
 }
 
 static void watch(struct secret_index *self, const char *path)
@@ -145,7 +145,7 @@ static void visit(struct secret_index *self, const char *path, uint64_t now, uns
     watch(self, path);
     if (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))
         return;
-    struct folder folder = {.path = alloc_string(path), .stamp = stamp_of(&status)};
+    struct folder folder = {.path = alloc_string(path), .stamp = file_version_of(&status)};
     struct folder *known = self->known.count ? bsearch(&folder, self->known.items,
                                                        self->known.count, sizeof folder, by_path)
                                              : NULL;
@@ -158,7 +158,7 @@ static void visit(struct secret_index *self, const char *path, uint64_t now, uns
         self->listed_count += 1 + folder.entry_count;
     }
     if (units_nanoseconds(status.st_ctim) +
-            (status.st_ctim.tv_nsec ? STAMP_DATE_LAG : COARSE_DATE_LAG) >
+            (status.st_ctim.tv_nsec ? FILE_VERSION_DATE_LAG : COARSE_DATE_LAG) >
         now)
         folder.stamp = 0;
     add(&self->found, folder);
@@ -234,7 +234,7 @@ static void search(struct secret_index *self)
     for (size_t i = 0; i < self->suspects.count; i++) {
         struct stat status;
         if (lstat(self->suspects.items[i], &status) == 0)
-            self->stamp += S_ISDIR(status.st_mode) ? status.st_ino : stamp_of(&status);
+            self->stamp += S_ISDIR(status.st_mode) ? status.st_ino : file_version_of(&status);
     }
 }
 

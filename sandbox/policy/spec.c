@@ -34,15 +34,15 @@ static const struct field FIELDS[] = {
     FIELD(LIST, mounts),
     FIELD(LIST, hosts),
     FIELD(LIST, hidden),
-    FIELD(NUMBER, copies),
+    FIELD(NUMBER, forks),
     FIELD(STRING, folder),
     FIELD(STRING, project),
     FIELD(STRING, home),
     FIELD(STRING, own_home),
     FIELD(STRING, user),
     FIELD(STRING, bytecode),
-    FIELD(STRING, store),
-    FIELD(STRING, lasting),
+    FIELD(STRING, session_dir),
+    FIELD(STRING, folder_state),
     FIELD(STRING, project_state),
     FIELD(STRING, layer),
     FIELD(STRING, held),
@@ -135,7 +135,7 @@ static void set_command(struct spec *spec, const struct python *python,
     } else {
         strlist_add(&spec->command, python->executable);
         strlist_add(&spec->command, "-u"); /* which also unbuffers C's stdout */
-        strlist_add(&spec->command, PAYLOAD_WORKER);
+        strlist_add(&spec->command, EMBEDDED_WORKER);
     }
     strlist_extend(&spec->command, &extras->arguments);
 }
@@ -154,7 +154,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .is_warm = extras->is_warm,
         .apart = extras->apart,
         .shares = policy->profile != PROFILE_AGENT,
-        .copies = policy->checkpoints && !extras->once,
+        .forks = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
         .backend = policy->backend,
@@ -172,19 +172,19 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     strlist_extend(&spec->hosts, &policy->hosts);
     set_command(spec, python, extras);
     environment_build(spec, python, extras, &policy->env);
-    int result = hiding_plan(spec, &extras->hidden, error);
-    return result < 0 ? result : backend_equip(spec, policy, error);
+    int result = masked_paths_plan(spec, &extras->hidden, error);
+    return result < 0 ? result : backend_configure(spec, policy, error);
 }
 
-void spec_adopt(struct spec *spec, const struct spec *takers)
+void spec_adopt(struct spec *spec, const struct spec *clients)
 {
-    for (size_t i = 0; i < takers->hidden.count; i++)
-        if (!strlist_contains(&spec->hidden, takers->hidden.items[i]))
-            strlist_add(&spec->hidden, takers->hidden.items[i]);
+    for (size_t i = 0; i < clients->hidden.count; i++)
+        if (!strlist_contains(&spec->hidden, clients->hidden.items[i]))
+            strlist_add(&spec->hidden, clients->hidden.items[i]);
     free(spec->saved);
-    spec->saved = alloc_string(takers->saved);
-    spec->limits[LIMIT_TIMEOUT] = takers->limits[LIMIT_TIMEOUT];
-    spec->since = takers->since;
+    spec->saved = alloc_string(clients->saved);
+    spec->limits[LIMIT_TIMEOUT] = clients->limits[LIMIT_TIMEOUT];
+    spec->since = clients->since;
 }
 
 bool spec_has_overlay(const struct spec *spec)
@@ -204,7 +204,8 @@ bool spec_keeps_home(const struct spec *spec)
 
 char *spec_find_stored_home(const struct spec *spec)
 {
-    return path_join(spec_keeps_home(spec) ? spec->project_state : spec->store, STORE_HOME);
+    return path_join(spec_keeps_home(spec) ? spec->project_state : spec->session_dir,
+                     SESSION_DIR_HOME);
 }
 
 bool spec_refuses_stray_writes(const struct spec *spec)

@@ -27,8 +27,8 @@ struct spec {
     char *own_home;               /* what cells take for it */
     char *user;
     char *bytecode;      /* as struct python has it, or "" */
-    char *store;         /* see store.h */
-    char *lasting;       /* the state that belongs to the working folder */
+    char *session_dir;   /* see store.h */
+    char *folder_state;  /* the state that belongs to the working folder */
     char *saved;         /* the folder of saved values, or "" */
     uint64_t save;       /* what of that is outside the disk limit */
     char *project_state; /* the state that belongs to the project */
@@ -37,14 +37,14 @@ struct spec {
     uint64_t shares;     /* that is the one of all the project's sessions */
     uint64_t backend;
     char *runtime;                /* a folder for the back end, or "" */
-    struct strlist notes;         /* from its `equip` to its `list_command` */
+    struct strlist notes;         /* from its `configure` to its `list_command` */
     struct strlist devices;       /* that its runtime needs */
     uint64_t limits[LIMIT_COUNT]; /* with the runtime's share */
     uint64_t asked[LIMIT_COUNT];  /* without; only those of memory, pids and file size travel */
     uint64_t limits_mode, files, active_output;
     uint64_t width; /* the size for thread pools, or 0 for the machine's */
     uint64_t umask;
-    uint64_t copies;    /* the interpreter may have forks, whose memory is outside the limit */
+    uint64_t forks;     /* the interpreter may have forks, whose memory is outside the limit */
     uint64_t since;     /* the date at which the session began */
     uint64_t restarted; /* the session has had a sandbox before */
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
@@ -57,7 +57,7 @@ struct spec_extras {
     const char *folder; /* the working folder */
     bool once, apart;
     bool may_be_pooled;
-    bool is_warm;  /* Python is to start, and then wait for its errand; see pool/warm.h */
+    bool is_warm;  /* Python is to start, and then wait for its launch request; see pool/warm.h */
     bool has_seed; /* for Python's hashes; else one is drawn */
     uint32_t seed;
     struct strlist arguments; /* for the worker; with `once`, the whole command */
@@ -71,7 +71,7 @@ struct spec_extras {
 int spec_build(struct spec *spec, const struct policy *policy, const struct python *python,
                const struct spec_extras *extras, struct error *error);
 /* Takes over what a warm sandbox learns only at its hand-over. */
-void spec_adopt(struct spec *spec, const struct spec *takers);
+void spec_adopt(struct spec *spec, const struct spec *clients);
 bool spec_has_overlay(const struct spec *spec);
 /* Whether the held changes are a layer of the overlay. Linux refuses one that lies within another.
  */

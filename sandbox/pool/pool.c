@@ -28,7 +28,7 @@ struct place {
     enum { PLACE_EMPTY, PLACE_WARMING, PLACE_WARM } state;
     struct spec spec;
     struct warm warm;
-    struct digest likeness;
+    struct digest pool_key;
     struct watch stream;
 };
 
@@ -36,12 +36,12 @@ struct pool {
     struct loop *loop;
     const struct pool_events *events;
     void *context;
-    char *folder, *lasting;
+    char *folder, *folder_state;
     struct place *places; /* the kinds take turns */
     size_t count;
     uint32_t seed; /* of all its kernels, so that one which is restarted can draw on it again */
     bool has_been_full;
-    struct watch door;
+    struct watch listener;
     struct timer refill;
 };
 
@@ -56,11 +56,11 @@ static struct place *find_place(const struct pool *self, unsigned state)
 static void clear(struct place *place, bool handed_over)
 {
     loop_watch(place->pool->loop, &place->stream, place->stream.fd, 0);
-    tether_cut(&place->warm.tether, !handed_over);
+    launcher_handle_cut(&place->warm.handle, !handed_over);
     if (handed_over)
-        store_release(&place->warm.store);
+        session_dir_release(&place->warm.session_dir);
     else
-        store_close(&place->warm.store, &place->spec);
+        session_dir_close(&place->warm.session_dir, &place->spec);
     spec_free(&place->spec);
     *place = (struct place){.pool = place->pool, .kind = place->kind, .warm = WARM_NONE};
 }
@@ -88,7 +88,7 @@ static void append_texts(struct buffer *out, int socket, uint32_t type)
             buffer_append(out, frame.payload);
 }
 
-/* The frames are left for the taker. */
+/* The frames are left for the client. */
 static bool has_started(int stream)
 {
     char bytes[16 * KIB];
@@ -103,19 +103,19 @@ static bool has_started(int stream)
 static void on_stream(void *context)
 {
     struct place *place = context;
-    const struct tether *tether = &place->warm.tether;
-    if (poll(&(struct pollfd){tether->stream, POLLRDHUP, 0}, 1, 0) == 0) {
-        if (place->state == PLACE_WARMING && has_started(tether->stream)) {
+    const struct launcher_handle *handle = &place->warm.handle;
+    if (poll(&(struct pollfd){handle->stream, POLLRDHUP, 0}, 1, 0) == 0) {
+        if (place->state == PLACE_WARMING && has_started(handle->stream)) {
             place->state = PLACE_WARM;
             loop_start_timer(place->pool->loop, &place->pool->refill, 0);
         }
         return;
     }
     AUTO_BUFFER struct buffer cause = {0};
-    shutdown(tether->control, SHUT_WR);
-    append_texts(&cause, tether->stream, FRAME_STDERR);
-    append_texts(&cause, tether->control, LAUNCHER_FAILURE);
-    nest_append_last_words(place->spec.store, &cause);
+    shutdown(handle->control, SHUT_WR);
+    append_texts(&cause, handle->stream, FRAME_STDERR);
+    append_texts(&cause, handle->control, LAUNCHER_FAILURE);
+    runtime_ns_append_last_words(place->spec.session_dir, &cause);
     fail(place, buffer_size(&cause) ? buffer_string(&cause) : "it was ended");
 }
 
@@ -131,12 +131,12 @@ static int build_spec(const struct place *place, uint32_t seed, struct spec *spe
                       : warm_build_spec(spec, &kind->policy, &python, &purpose, seed, error);
 }
 
-static int find_likeness(const struct place *place, struct digest *likeness, struct error *error)
+static int find_pool_key(const struct place *place, struct digest *pool_key, struct error *error)
 {
     CLEANUP(spec_free) struct spec model = {0};
     int result = build_spec(place, 0, &model, error);
     if (result == 0)
-        *likeness = warm_find_likeness(&model, place->pool->lasting);
+        *pool_key = warm_find_pool_key(&model, place->pool->folder_state);
     return result;
 }
 
@@ -146,20 +146,21 @@ static int warm_up(struct place *place, struct error *error)
     struct warm *warm = &place->warm;
     warm->seed = place->kind->once ? environment_draw_seed() : place->pool->seed;
     if (build_spec(place, warm->seed, spec, error) < 0 ||
-        store_open(&warm->store, spec, &(struct layer_owner){.is_pool = true}, error) < 0 ||
-        find_likeness(place, &place->likeness, error) < 0)
+        session_dir_open(&warm->session_dir, spec, &(struct layer_owner){.is_pool = true}, error) <
+            0 ||
+        find_pool_key(place, &place->pool_key, error) < 0)
         return -EIO;
     if (!spec->once) {
         free(spec->saved);
-        spec->saved = alloc_format("%s/" STORE_SAVED, spec->store);
-        if (identity_make_folder(spec->saved, 0700, error) < 0)
+        spec->saved = alloc_format("%s/" SESSION_DIR_SAVED, spec->session_dir);
+        if (idmap_make_folder(spec->saved, 0700, error) < 0)
             return -EIO;
     }
-    if (tether_start(spec, &warm->tether, error) < 0)
+    if (launcher_handle_start(spec, &warm->handle, error) < 0)
         return -EIO;
     place->state = PLACE_WARMING;
     place->stream = (struct watch){.callback = on_stream, .context = place};
-    loop_watch(place->pool->loop, &place->stream, warm->tether.stream, EPOLLIN | EPOLLET);
+    loop_watch(place->pool->loop, &place->stream, warm->handle.stream, EPOLLIN | EPOLLET);
     return 0;
 }
 
@@ -181,15 +182,15 @@ static void refill(void *context)
     }
 }
 
-static bool is_like(const struct place *place, const struct digest *likeness)
+static bool is_like(const struct place *place, const struct digest *pool_key)
 {
-    return !memcmp(&place->likeness, likeness, sizeof *likeness);
+    return !memcmp(&place->pool_key, pool_key, sizeof *pool_key);
 }
 
 static bool serve(struct pool *self, int socket, const struct warm_wish *wish)
 {
     for (struct place *place = self->places; place < self->places + self->count; place++) {
-        if (place->state != PLACE_WARM || !is_like(place, &wish->likeness) ||
+        if (place->state != PLACE_WARM || !is_like(place, &wish->pool_key) ||
             (wish->has_seed && wish->seed != place->warm.seed))
             continue;
         if (warm_send(socket, &place->warm))
@@ -206,15 +207,15 @@ static void clear_outdated(struct pool *self)
         struct digest now;
         struct error ignored;
         if (place->state == PLACE_WARM &&
-            (find_likeness(place, &now, &ignored) < 0 || !is_like(place, &now)))
+            (find_pool_key(place, &now, &ignored) < 0 || !is_like(place, &now)))
             clear(place, false);
     }
 }
 
-static void on_taker(void *context)
+static void on_client(void *context)
 {
     struct pool *self = context;
-    AUTO_CLOSE int socket = door_accept(self->door.fd);
+    AUTO_CLOSE int socket = pool_socket_accept(self->listener.fd);
     struct warm_wish wish;
     if (recv(socket, &wish, sizeof wish, 0) != sizeof wish)
         return;
@@ -231,8 +232,8 @@ struct pool *pool_new(struct loop *loop, const struct pool_kind *kinds, size_t k
                       struct error *error)
 {
     AUTO_FREE char *folder = path_resolve(".");
-    AUTO_FREE char *lasting = store_find_lasting(folder, error);
-    int listener = lasting ? door_open(lasting, error) : -1;
+    AUTO_FREE char *folder_state = state_dir_of_folder(folder, error);
+    int listener = folder_state ? pool_socket_open(folder_state, error) : -1;
     if (listener < 0)
         return NULL;
     struct pool *self = alloc_zeroed(sizeof *self);
@@ -241,17 +242,17 @@ struct pool *pool_new(struct loop *loop, const struct pool_kind *kinds, size_t k
         .events = events,
         .context = context,
         .folder = alloc_string(folder),
-        .lasting = alloc_string(lasting),
+        .folder_state = alloc_string(folder_state),
         .places = alloc_resize(NULL, kind_count * size, sizeof *self->places),
         .count = kind_count * size,
         .seed = environment_draw_seed(),
-        .door = {.callback = on_taker, .context = self},
+        .listener = {.callback = on_client, .context = self},
         .refill = {.callback = refill, .context = self},
     };
     for (size_t i = 0; i < self->count; i++)
         self->places[i] =
             (struct place){.pool = self, .kind = &kinds[i % kind_count], .warm = WARM_NONE};
-    loop_watch(loop, &self->door, listener, EPOLLIN);
+    loop_watch(loop, &self->listener, listener, EPOLLIN);
     loop_start_timer(loop, &self->refill, 0);
     return self;
 }
@@ -261,12 +262,12 @@ void pool_free(struct pool *pool)
     if (!pool)
         return;
     loop_stop_timer(pool->loop, &pool->refill);
-    loop_watch(pool->loop, &pool->door, pool->door.fd, 0);
-    door_close(pool->lasting, pool->door.fd);
+    loop_watch(pool->loop, &pool->listener, pool->listener.fd, 0);
+    pool_socket_close(pool->folder_state, pool->listener.fd);
     for (size_t i = 0; i < pool->count; i++)
         clear(&pool->places[i], false);
     free(pool->places);
     free(pool->folder);
-    free(pool->lasting);
+    free(pool->folder_state);
     free(pool);
 }

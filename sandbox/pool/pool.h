@@ -1,4 +1,4 @@
-/* A pool: it keeps warm sandboxes of some kinds, and hands each to one taker. */
+/* A pool: it keeps warm sandboxes of some kinds, and hands each to one client. */
 #pragma once
 
 #include "common/os/loop.h"

@@ -16,9 +16,9 @@
 #define PATIENCE (500 * MSEC)
 #define TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC)
 
-static char *locate(const char *lasting)
+static char *locate(const char *folder_state)
 {
-    return alloc_format("%s/" STORE_POOLS, lasting);
+    return alloc_format("%s/" STATE_DIR_POOLS, folder_state);
 }
 
 /* By way of the folder's descriptor, since an address holds only 107 bytes. */
@@ -43,9 +43,9 @@ static bool has_our_user(int fd)
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
 
-int door_connect(const char *lasting, const char *name)
+int pool_socket_connect(const char *folder_state, const char *name)
 {
-    AUTO_FREE char *path = locate(lasting);
+    AUTO_FREE char *path = locate(folder_state);
     AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int fd = socket(AF_UNIX, TYPE, 0);
     struct sockaddr_un address = address_of(folder, name);
@@ -54,36 +54,36 @@ int door_connect(const char *lasting, const char *name)
     return good ? take_fd(&fd) : -1;
 }
 
-int door_accept(int listener)
+int pool_socket_accept(int listener)
 {
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     return is_patient(fd) && has_our_user(fd) ? take_fd(&fd) : -1;
 }
 
-void door_list(const char *lasting, struct strlist *names)
+void pool_socket_list(const char *folder_state, struct strlist *names)
 {
-    AUTO_FREE char *path = locate(lasting);
+    AUTO_FREE char *path = locate(folder_state);
     path_list(AT_FDCWD, path, names);
 }
 
-static void remove_dead(const char *lasting, int folder)
+static void remove_dead(const char *folder_state, int folder)
 {
     AUTO_STRLIST struct strlist names = {0};
-    door_list(lasting, &names);
+    pool_socket_list(folder_state, &names);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int fd = door_connect(lasting, names.items[i]);
+        AUTO_CLOSE int fd = pool_socket_connect(folder_state, names.items[i]);
         if (fd < 0 && errno == ECONNREFUSED)
             unlinkat(folder, names.items[i], 0);
     }
 }
 
-int door_open(const char *lasting, struct error *error)
+int pool_socket_open(const char *folder_state, struct error *error)
 {
-    AUTO_FREE char *path = locate(lasting);
+    AUTO_FREE char *path = locate(folder_state);
     if (path_make_folders(path, 0700, error) < 0)
         return -EIO;
     AUTO_CLOSE int folder = path_lock(AT_FDCWD, path, LOCK_EX);
-    remove_dead(lasting, folder);
+    remove_dead(folder_state, folder);
     AUTO_FREE char *name = alloc_format("%d-%jx", getpid(), (uintmax_t)units_date());
     AUTO_CLOSE int fd = socket(AF_UNIX, TYPE | SOCK_NONBLOCK, 0);
     struct sockaddr_un address = address_of(folder, name);
@@ -93,10 +93,10 @@ int door_open(const char *lasting, struct error *error)
     return take_fd(&fd);
 }
 
-void door_close(const char *lasting, int listener)
+void pool_socket_close(const char *folder_state, int listener)
 {
-    AUTO_FREE char *path = locate(lasting);
+    AUTO_FREE char *path = locate(folder_state);
     AUTO_CLOSE int folder = path_lock(AT_FDCWD, path, LOCK_EX);
     close(listener);
-    remove_dead(lasting, folder);
+    remove_dead(folder_state, folder);
 }

@@ -1,5 +1,5 @@
 /*
- * How a pool is reached: a socket in the working folder's lasting state, which no sandbox sees.
+ * How a pool is reached: a socket in the working folder's state, which no sandbox sees.
  * Each side also checks that the other is the same user.
  */
 #pragma once
@@ -9,9 +9,9 @@
 
 /* Returns the listener, which does not block, or a negative errno. It removes those of dead pools.
  */
-int door_open(const char *lasting, struct error *error);
-void door_close(const char *lasting, int listener);
-void door_list(const char *lasting, struct strlist *names);
+int pool_socket_open(const char *folder_state, struct error *error);
+void pool_socket_close(const char *folder_state, int listener);
+void pool_socket_list(const char *folder_state, struct strlist *names);
 /* These return -1, or a socket on which no call waits for long. */
-int door_accept(int listener);
-int door_connect(const char *lasting, const char *name);
+int pool_socket_accept(int listener);
+int pool_socket_connect(const char *folder_state, const char *name);

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_STORE, FD_LAYER };
+enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_SESSION_DIR, FD_LAYER };
 
 int warm_build_spec(struct spec *spec, const struct policy *policy, const struct python *python,
                     const struct spec_extras *purpose, uint32_t seed, struct error *error)
@@ -37,17 +37,17 @@ static void append_identity(struct buffer *out, const char *path)
     buffer_printf(out, "%jx:%jx ", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
 }
 
-struct digest warm_find_likeness(const struct spec *model, const char *lasting)
+struct digest warm_find_pool_key(const struct spec *model, const char *folder_state)
 {
     AUTO_BUFFER struct buffer facts = {0};
-    AUTO_FREE char *kept = alloc_format("%s/" STORE_KEPT, lasting);
+    AUTO_FREE char *kept = alloc_format("%s/" SESSION_DIR_KEPT, folder_state);
     struct spec timeless = *model;
     timeless.since = 0;
-    timeless.store = timeless.lasting = timeless.layer = timeless.bytecode = "";
+    timeless.session_dir = timeless.folder_state = timeless.layer = timeless.bytecode = "";
     timeless.project_state = timeless.held = "";
-    timeless.hidden = (struct strlist){0}; /* the taker's are added at the hand-over */
+    timeless.hidden = (struct strlist){0}; /* the client's are added at the hand-over */
     spec_encode(&timeless, &facts);
-    buffer_printf(&facts, "%" PRIx64 " ", stamp_of_path("/proc/self/exe"));
+    buffer_printf(&facts, "%" PRIx64 " ", file_version_of_path("/proc/self/exe"));
     cpu_set_t processors = {0};
     sched_getaffinity(0, sizeof processors, &processors);
     buffer_append(&facts, (struct slice){(const char *)&processors, sizeof processors});
@@ -67,7 +67,8 @@ static void append_word(struct buffer *words, const char *word)
     buffer_append(words, (struct slice){word, strlen(word) + 1});
 }
 
-void warm_append_errand(const struct spec *model, const struct spec *real, struct buffer *payload)
+void warm_append_launch_request(const struct spec *model, const struct spec *real,
+                                struct buffer *payload)
 {
     AUTO_BUFFER struct buffer words = {0};
     for (size_t i = 0; i < real->env.count; i++)
@@ -82,33 +83,35 @@ void warm_append_errand(const struct spec *model, const struct spec *real, struc
 
 bool warm_send(int socket, const struct warm *warm)
 {
-    const struct store *store = &warm->store;
+    const struct session_dir *session_dir = &warm->session_dir;
     AUTO_BUFFER struct buffer bytes = {0};
-    struct rights rights = {{warm->tether.launcher, warm->tether.control, warm->tether.stream,
-                             store->lock, store->layer.lock},
-                            store->layer.path ? FD_LAYER + 1 : FD_LAYER};
+    struct fd_passing passed = {{warm->handle.launcher, warm->handle.control, warm->handle.stream,
+                                 session_dir->lock, session_dir->layer.lock},
+                                session_dir->layer.path ? FD_LAYER + 1 : FD_LAYER};
     buffer_append_u32(&bytes, warm->seed);
-    frame_append_part(&bytes, slice_of(store->path));
-    if (store->layer.path)
-        frame_append_part(&bytes, slice_of(store->layer.path));
-    return rights_send(socket, buffer_slice(&bytes), &rights) == 0;
+    frame_append_part(&bytes, slice_of(session_dir->path));
+    if (session_dir->layer.path)
+        frame_append_part(&bytes, slice_of(session_dir->layer.path));
+    return fd_passing_send(socket, buffer_slice(&bytes), &passed) == 0;
 }
 
 bool warm_receive(int socket, struct warm *warm)
 {
     AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_RIGHTS struct rights rights = {0};
-    if (!rights_receive(socket, 3 * (size_t)PATH_MAX, &bytes, &rights) || rights.count < FD_LAYER)
+    AUTO_FD_PASSING struct fd_passing passed = {0};
+    if (!fd_passing_receive(socket, 3 * (size_t)PATH_MAX, &bytes, &passed) ||
+        passed.count < FD_LAYER)
         return false;
     struct slice rest = buffer_slice(&bytes);
     struct slice path;
     if (!slice_take_u32(&rest, &warm->seed) || !frame_take_part(&rest, &path))
         return false;
-    int *fds = rights.fds;
-    warm->tether = (struct tether){take_fd(&fds[FD_LAUNCHER]), take_fd(&fds[FD_CONTROL]),
-                                   take_fd(&fds[FD_STREAM])};
-    warm->store = (struct store){slice_copy(path), take_fd(&fds[FD_STORE]), {NULL, -1}};
-    if (frame_take_part(&rest, &path) && rights.count > FD_LAYER)
-        warm->store.layer = (struct layer){slice_copy(path), take_fd(&fds[FD_LAYER])};
+    int *fds = passed.fds;
+    warm->handle = (struct launcher_handle){take_fd(&fds[FD_LAUNCHER]), take_fd(&fds[FD_CONTROL]),
+                                            take_fd(&fds[FD_STREAM])};
+    warm->session_dir =
+        (struct session_dir){slice_copy(path), take_fd(&fds[FD_SESSION_DIR]), {NULL, -1}};
+    if (frame_take_part(&rest, &path) && passed.count > FD_LAYER)
+        warm->session_dir.layer = (struct layer){slice_copy(path), take_fd(&fds[FD_LAYER])};
     return true;
 }

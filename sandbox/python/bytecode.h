@@ -3,5 +3,5 @@
 
 #include <stdbool.h>
 
-/* Returns the memo whose text is for payload_unpack, or NULL. The caller frees it. */
+/* Returns the cache entry whose text is for embedded_unpack, or NULL. The caller frees it. */
 char *bytecode_prepare(const char *executable, bool plain);

@@ -16,21 +16,21 @@
 /* In nanoseconds. */
 #define LIFETIME (SECOND * 1000 * 3600 * 24 * 7)
 
-char *memo_folder(void)
+char *python_cache_folder(void)
 {
     AUTO_FREE char *base = path_xdg("XDG_CACHE_HOME", ".cache");
     return base ? alloc_format("%s/redoubt", base) : NULL;
 }
 
-char *memo_locate(const char *executable, const char *topic)
+char *python_cache_locate(const char *executable, const char *topic)
 {
-    AUTO_FREE char *folder = memo_folder();
+    AUTO_FREE char *folder = python_cache_folder();
     AUTO_FREE char *path = path_absolute(executable);
     AUTO_FREE char *home = path_home();
     const char *user_base = getenv("PYTHONUSERBASE");
     AUTO_FREE char *facts = alloc_format("%s\n%s\n%s\n%" PRIx64 " %" PRIx64, path, home ? home : "",
-                                         user_base ? user_base : "", stamp_of_path(path),
-                                         stamp_of_path("/proc/self/exe"));
+                                         user_base ? user_base : "", file_version_of_path(path),
+                                         file_version_of_path("/proc/self/exe"));
     AUTO_BUFFER struct buffer name = {0};
     digest_append(&name, slice_of(facts), 16);
     return folder ? alloc_format("%s/%s.%s", folder, buffer_string(&name), topic) : NULL;
@@ -38,18 +38,18 @@ char *memo_locate(const char *executable, const char *topic)
 
 static void append_watch(struct buffer *out, const char *path)
 {
-    buffer_printf(out, "%" PRIx64 " %s", stamp_of_path(path), path);
+    buffer_printf(out, "%" PRIx64 " %s", file_version_of_path(path), path);
 }
 
 /* Its parts are the text, each watch, and an empty one. */
-bool memo_recall(const char *memo, struct buffer *text)
+bool python_cache_read(const char *entry, struct buffer *text)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     struct error ignored;
     struct stat status;
     /* Another user's, as under sudo with the home kept, could have any path exposed. */
-    if (!memo || stat(memo, &status) < 0 || status.st_uid != geteuid() ||
-        path_read(memo, MAX_SIZE, &bytes, &ignored) < 0)
+    if (!entry || stat(entry, &status) < 0 || status.st_uid != geteuid() ||
+        path_read(entry, MAX_SIZE, &bytes, &ignored) < 0)
         return false;
     struct slice rest = buffer_slice(&bytes);
     struct slice kept;
@@ -86,7 +86,8 @@ static void remove_old(int folder)
             unlinkat(folder, names.items[i], 0);
 }
 
-void memo_keep(const char *memo, struct slice text, const struct strlist *watched, uint64_t since)
+void python_cache_write(const char *entry, struct slice text, const struct strlist *watched,
+                        uint64_t since)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     frame_append_part(&bytes, text);
@@ -94,16 +95,16 @@ void memo_keep(const char *memo, struct slice text, const struct strlist *watche
         AUTO_BUFFER struct buffer watch = {0};
         append_watch(&watch, watched->items[i]);
         frame_append_part(&bytes, buffer_slice(&watch));
-        if (date_of(AT_FDCWD, watched->items[i]) + STAMP_DATE_LAG > since)
+        if (date_of(AT_FDCWD, watched->items[i]) + FILE_VERSION_DATE_LAG > since)
             return;
     }
     frame_append_part(&bytes, SLICE(""));
     struct error ignored;
-    AUTO_FREE char *path = memo ? alloc_string(memo) : NULL;
+    AUTO_FREE char *path = entry ? alloc_string(entry) : NULL;
     const char *folder = path ? dirname(path) : NULL;
     if (!folder || path_make_folders(folder, 0700, &ignored) < 0)
         return;
     AUTO_CLOSE int lock = path_lock(AT_FDCWD, folder, LOCK_EX);
     remove_old(lock);
-    path_replace(memo, 0600, buffer_slice(&bytes), &ignored);
+    path_replace(entry, 0600, buffer_slice(&bytes), &ignored);
 }

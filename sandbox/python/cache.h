@@ -8,9 +8,10 @@
 #include "common/strlist.h"
 
 /* $XDG_CACHE_HOME/redoubt, or NULL if there is no home. The caller frees it. */
-char *memo_folder(void);
+char *python_cache_folder(void);
 /* Its file, which the caller frees; or NULL, which the rest accept. */
-char *memo_locate(const char *executable, const char *topic);
-bool memo_recall(const char *memo, struct buffer *text);
+char *python_cache_locate(const char *executable, const char *topic);
+bool python_cache_read(const char *entry, struct buffer *text);
 /* It is not kept if one of the `watched` has changed around the date at which the script began. */
-void memo_keep(const char *memo, struct slice text, const struct strlist *watched, uint64_t since);
+void python_cache_write(const char *entry, struct slice text, const struct strlist *watched,
+                        uint64_t since);

@@ -18,17 +18,17 @@ static const struct {
     const char *path;
     struct slice (*contents)(void);
 } FILES[] = {
-#define EMBEDDED_FILE(symbol, name, source) {PAYLOAD_FOLDER "/" name, embedded_##symbol},
+#define EMBEDDED_FILE(symbol, name, source) {EMBEDDED_FOLDER "/" name, embedded_##symbol},
 #include "embedded_files.h"
 #undef EMBEDDED_FILE
 };
 
 static bool is_needed(const char *path, bool plain, bool with_adapter)
 {
-    if (path_within(path, PAYLOAD_ADAPTER))
+    if (path_within(path, EMBEDDED_ADAPTER))
         return with_adapter;
-    return !plain || !strcmp(path, PAYLOAD_INIT) || !strcmp(path, PAYLOAD_OVERLAY) ||
-           path_within(path, PAYLOAD_SITE);
+    return !plain || !strcmp(path, EMBEDDED_INIT) || !strcmp(path, EMBEDDED_OVERLAY) ||
+           path_within(path, EMBEDDED_SITE);
 }
 
 static int write_file(struct slice name, struct slice contents, struct error *error)
@@ -41,7 +41,7 @@ static int write_file(struct slice name, struct slice contents, struct error *er
     return 0;
 }
 
-int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error)
+int embedded_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
         if (is_needed(FILES[i].path, plain, with_adapter) &&
@@ -54,11 +54,11 @@ int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct 
     return 0;
 }
 
-void payload_append_sources(bool plain, struct buffer *out)
+void embedded_append_sources(bool plain, struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
-        if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, PAYLOAD_INIT) ||
-            !strcmp(FILES[i].path, INIT_PRELOAD) || !strcmp(FILES[i].path, PAYLOAD_OVERLAY))
+        if (!is_needed(FILES[i].path, plain, false) || !strcmp(FILES[i].path, EMBEDDED_INIT) ||
+            !strcmp(FILES[i].path, INIT_PRELOAD) || !strcmp(FILES[i].path, EMBEDDED_OVERLAY))
             continue;
         frame_append_part(out, slice_of(FILES[i].path));
         frame_append_part(out, FILES[i].contents());

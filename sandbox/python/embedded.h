@@ -5,18 +5,18 @@
 #include "common/error.h"
 
 /* Where a sandbox finds init and the worker. */
-#define PAYLOAD_FOLDER "/.redoubt"
-#define PAYLOAD_INIT PAYLOAD_FOLDER "/init"
-#define PAYLOAD_WORKER PAYLOAD_FOLDER "/worker"
-#define PAYLOAD_SITE PAYLOAD_WORKER "/site"
+#define EMBEDDED_FOLDER "/.redoubt"
+#define EMBEDDED_INIT EMBEDDED_FOLDER "/init"
+#define EMBEDDED_WORKER EMBEDDED_FOLDER "/worker"
+#define EMBEDDED_SITE EMBEDDED_WORKER "/site"
 /* What each program loads where cells write to an overlay. */
-#define PAYLOAD_OVERLAY PAYLOAD_WORKER "/overlay.so"
+#define EMBEDDED_OVERLAY EMBEDDED_WORKER "/overlay.so"
 /* What stands in for `python` on the back end wasm. */
-#define PAYLOAD_ADAPTER PAYLOAD_WORKER "/wasm"
+#define EMBEDDED_ADAPTER EMBEDDED_WORKER "/wasm"
 /* And the code of a one-shot run. */
-#define PAYLOAD_CODE PAYLOAD_FOLDER "/code"
+#define EMBEDDED_CODE EMBEDDED_FOLDER "/code"
 
 /* Writes them there, or what a `plain` command needs, and the files of python/bytecode.h. */
-int payload_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error);
+int embedded_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error);
 /* Appends the path and the text of each Python file, as parts. */
-void payload_append_sources(bool plain, struct buffer *out);
+void embedded_append_sources(bool plain, struct buffer *out);

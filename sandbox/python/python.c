@@ -43,14 +43,14 @@ static int probe(const char *executable, struct strlist *fields, struct error *e
 {
     AUTO_BUFFER struct buffer output = {0};
     AUTO_STRLIST struct strlist watched = {0};
-    AUTO_FREE char *memo = memo_locate(executable, "probe");
+    AUTO_FREE char *entry = python_cache_locate(executable, "probe");
     uint64_t since = units_date();
-    bool recalled = memo_recall(memo, &output);
+    bool recalled = python_cache_read(entry, &output);
     if (!recalled && script_run(executable, embedded_probe(), SLICE(""), &output, error) < 0)
         return -ENOENT;
     split(&output, fields, &watched);
     if (!recalled && is_itself(executable, fields))
-        memo_keep(memo, buffer_slice(&output), &watched, since);
+        python_cache_write(entry, buffer_slice(&output), &watched, since);
     return 0;
 }
 

@@ -19,7 +19,7 @@ struct view_in_review {
     int real;
     struct held held;
     struct strlist hidden; /* what its sessions have hidden, as absolute paths */
-    bool *is_chosen;       /* for each entry of its ledger */
+    bool *is_chosen;       /* for each entry of its change index */
 };
 
 struct reviewer {
@@ -33,7 +33,7 @@ struct reviewer {
 
 struct action {
     const char *name;
-    enum { ORDER_PLAIN, ORDER_DELETED_PARTS_FIRST, ORDER_INNER_FIRST } order;
+    enum { ORDER_PLAIN, ORDER_DELETED_PARTS_FIRST, ORDER_UPPER_FIRST } order;
     int (*take)(struct reviewer *self, struct view_in_review *view, struct change *change,
                 struct error *error);
 };
@@ -56,7 +56,7 @@ static void print_change(const struct reviewer *self, const struct view_in_revie
     AUTO_BUFFER struct buffer name = {0};
     append_name(self, path, &name);
     bool folder = change->kind == CHANGE_FOLDER ||
-                  (change->kind == CHANGE_DELETION && S_ISDIR(change->outer_mode));
+                  (change->kind == CHANGE_DELETION && S_ISDIR(change->lower_mode));
     fprintf(self->changes->out, "%-9s %s%s%s\n", label, buffer_string(&name), folder ? "/" : "",
             remark);
 }
@@ -103,9 +103,9 @@ static char *find_hidden(const struct reviewer *self, const struct view_in_revie
             (!secrets_include(view->project, self->home, hidden) || lstat(hidden, &status) == 0))
             return alloc_string(hidden);
     }
-    if (change->outer && secrets_include(view->project, self->home, path))
+    if (change->lower && secrets_include(view->project, self->home, path))
         return alloc_string(path);
-    if (S_ISDIR(change->outer_mode))
+    if (S_ISDIR(change->lower_mode))
         tree_walk(AT_FDCWD, path, false, find_secret, &search);
     return search.found;
 }
@@ -123,12 +123,12 @@ static int list(struct reviewer *self, struct view_in_review *view, struct chang
         buffer_append_masked(&remark, slice_of(basename(notebook)));
         buffer_printf(&remark, "]");
     }
-    if (review_is_contested(&view->held.survey, change))
+    if (review_has_conflict(&view->held.scan, change))
         buffer_printf(&remark, "  (conflict: changed in the real folder since)");
     print_change(self, view,
-                 change->kind == CHANGE_DELETION ? "deleted"
-                 : change->outer == STAMP_ABSENT ? "new"
-                                                 : "changed",
+                 change->kind == CHANGE_DELETION        ? "deleted"
+                 : change->lower == FILE_VERSION_ABSENT ? "new"
+                                                        : "changed",
                  change, buffer_string(&remark));
     return 0;
 }
@@ -142,7 +142,7 @@ static int diff(struct reviewer *self, struct view_in_review *view, struct chang
                          "it affects a file that is hidden from cells; see it in a terminal");
     if (self->count > 1)
         fprintf(self->changes->out, "In session %s:\n", session_of(view));
-    return difference_print(self->changes->out, &view->held.survey, change, error);
+    return difference_print(self->changes->out, &view->held.scan, change, error);
 }
 
 static bool is_held_elsewhere(const struct reviewer *self, const struct view_in_review *view,
@@ -150,11 +150,12 @@ static bool is_held_elsewhere(const struct reviewer *self, const struct view_in_
 {
     for (const struct view_in_review *other = self->views; other < self->views + self->count;
          other++) {
-        const struct ledger *changes = &other->held.survey.changes;
-        const struct change *rival = other != view && path_within(path, other->project)
-                                         ? ledger_find(changes, path_beneath(path, other->project))
-                                         : NULL;
-        if (rival && ledger_is_pending(changes, rival))
+        const struct change_index *changes = &other->held.scan.changes;
+        const struct change *rival =
+            other != view && path_within(path, other->project)
+                ? change_index_find(changes, path_beneath(path, other->project))
+                : NULL;
+        if (rival && change_index_is_pending(changes, rival))
             return true;
     }
     return false;
@@ -172,7 +173,7 @@ static int check(const struct reviewer *self, const struct view_in_review *view,
                                  : NULL;
     AUTO_BUFFER struct buffer name = {0};
     if (!hidden)
-        return review_check(&view->held.survey, change, error);
+        return review_check(&view->held.scan, change, error);
     append_name(self, hidden, &name);
     return error_set(
         error,
@@ -204,7 +205,7 @@ static int discard(struct reviewer *self, struct view_in_review *view, struct ch
 static const struct action ACTIONS[] = {{"list", ORDER_PLAIN, list},
                                         {"diff", ORDER_PLAIN, diff},
                                         {"apply", ORDER_DELETED_PARTS_FIRST, apply},
-                                        {"discard", ORDER_INNER_FIRST, discard}};
+                                        {"discard", ORDER_UPPER_FIRST, discard}};
 
 static const struct action *find_action(const char *name)
 {
@@ -250,11 +251,11 @@ static void refuse_parts(struct reviewer *self, const char *path)
 }
 
 /* NULL unless it is a part of one, or a partition. The caller frees it. */
-static char *find_dataset(const struct ledger *changes, const struct change *change)
+static char *find_dataset(const struct change_index *changes, const struct change *change)
 {
     bool is_part = datafiles_is_part(change->path) ||
-                   (S_ISDIR(change->outer_mode) && strchr(basename(change->path), '='));
-    return is_part && ledger_is_pending(changes, change)
+                   (S_ISDIR(change->lower_mode) && strchr(basename(change->path), '='));
+    return is_part && change_index_is_pending(changes, change)
                ? datafiles_find_dataset(change->path, NULL, "")
                : NULL;
 }
@@ -262,45 +263,45 @@ static char *find_dataset(const struct ledger *changes, const struct change *cha
 /* Sets the choice of each change that is in a dataset with one of `marked`. */
 static void spread_choice(struct view_in_review *view, const bool *marked, bool choice)
 {
-    const struct ledger *changes = &view->held.survey.changes;
-    AUTO_LEDGER struct ledger datasets = {0};
+    const struct change_index *changes = &view->held.scan.changes;
+    AUTO_CHANGE_INDEX struct change_index datasets = {0};
     for (size_t i = 0; i < changes->count; i++) {
         char *dataset = marked[i] ? find_dataset(changes, &changes->items[i]) : NULL;
         if (dataset)
-            ledger_add(&datasets, (struct change){.path = dataset});
+            change_index_add(&datasets, (struct change){.path = dataset});
     }
-    ledger_sort(&datasets);
+    change_index_sort(&datasets);
     for (size_t i = 0; datasets.count && i < changes->count; i++) {
         AUTO_FREE char *dataset = find_dataset(changes, &changes->items[i]);
-        if (dataset && ledger_find(&datasets, dataset))
+        if (dataset && change_index_find(&datasets, dataset))
             view->is_chosen[i] = choice;
     }
 }
 
 static void choose(struct reviewer *self, struct view_in_review *view)
 {
-    const struct ledger *changes = &view->held.survey.changes;
+    const struct change_index *changes = &view->held.scan.changes;
     view->is_chosen = alloc_zeroed(changes->count + 1);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
         AUTO_FREE char *path = path_join(view->project, change->path);
-        if (!ledger_is_pending(changes, change))
+        if (!change_index_is_pending(changes, change))
             continue;
         view->is_chosen[i] = is_wanted(self, path);
-        if (!view->is_chosen[i] && change->kind == CHANGE_DELETION && S_ISDIR(change->outer_mode))
+        if (!view->is_chosen[i] && change->kind == CHANGE_DELETION && S_ISDIR(change->lower_mode))
             refuse_parts(self, path);
     }
     spread_choice(view, view->is_chosen, true);
     for (size_t i = 0; i < changes->count; i++)
         for (const char *c = changes->items[i].path; view->is_chosen[i] && *c; c++)
             self->changes->token =
-                (self->changes->token * 31 + changes->items[i].inner + (unsigned char)*c) | 1;
+                (self->changes->token * 31 + changes->items[i].upper + (unsigned char)*c) | 1;
 }
 
 /* The real folder is not to have half of a dataset. */
 static void refuse_broken_datasets(struct reviewer *self, struct view_in_review *view)
 {
-    const struct ledger *changes = &view->held.survey.changes;
+    const struct change_index *changes = &view->held.scan.changes;
     AUTO_FREE bool *is_refused = alloc_zeroed(changes->count + 1);
     for (size_t i = 0; i < changes->count; i++) {
         AUTO_FREE char *dataset =
@@ -321,7 +322,7 @@ static void refuse_broken_datasets(struct reviewer *self, struct view_in_review 
 static void take(struct reviewer *self, struct view_in_review *view, const struct action *action,
                  size_t index)
 {
-    struct change *change = &view->held.survey.changes.items[index];
+    struct change *change = &view->held.scan.changes.items[index];
     AUTO_FREE char *path = path_join(view->project, change->path);
     struct error error;
     if (!view->is_chosen[index])
@@ -335,10 +336,10 @@ static void take(struct reviewer *self, struct view_in_review *view, const struc
 static void review_view(struct reviewer *self, struct view_in_review *view,
                         const struct action *action)
 {
-    const struct ledger *changes = &view->held.survey.changes;
+    const struct change_index *changes = &view->held.scan.changes;
     struct error error;
     self->published = (struct published){.state = view->state, .real = view->real};
-    survey_drop_drafts(&view->held.survey);
+    scan_drop_drafts(&view->held.scan);
     if (action->order == ORDER_DELETED_PARTS_FIRST)
         refuse_broken_datasets(self, view);
     for (size_t i = 0; action->order == ORDER_DELETED_PARTS_FIRST && i < changes->count; i++) {
@@ -347,20 +348,20 @@ static void review_view(struct reviewer *self, struct view_in_review *view,
             take(self, view, action, i);
     }
     for (size_t i = 0; i < changes->count; i++)
-        take(self, view, action, action->order == ORDER_INNER_FIRST ? changes->count - 1 - i : i);
+        take(self, view, action, action->order == ORDER_UPPER_FIRST ? changes->count - 1 - i : i);
     if (published_close(&self->published, &error) < 0)
         fail(self, view->project, error.text);
-    if (view->held.survey.partial)
+    if (view->held.scan.partial)
         fail(self, view->project,
              "some held folders are nested too deep or cannot be read, and are left out");
 }
 
 /* Opening */
 
-static bool has_pending(const struct ledger *changes)
+static bool has_pending(const struct change_index *changes)
 {
     for (size_t i = 0; i < changes->count; i++)
-        if (ledger_is_pending(changes, &changes->items[i]))
+        if (change_index_is_pending(changes, &changes->items[i]))
             return true;
     return false;
 }
@@ -378,9 +379,9 @@ static int open_view(struct reviewer *self, const char *project, const char *sta
 {
     struct view_in_review view = {project, state, alloc_string(path),
                                   .real = open(project, O_PATH | O_CLOEXEC)};
-    view.held.survey = (struct survey){.layer = view.path, .lower = {-1, view.real}};
+    view.held.scan = (struct scan){.layer = view.path, .lower = {-1, view.real}};
     int result = view.real < 0 ? -ENOENT : held_open(&view.held, error);
-    if (result == 0 && has_pending(&view.held.survey.changes)) {
+    if (result == 0 && has_pending(&view.held.scan.changes)) {
         layer_list_hidden(path, &view.hidden);
         self->views = alloc_grow(self->views, self->count, sizeof view);
         self->views[self->count++] = view;

@@ -27,20 +27,20 @@ static void say(FILE *out, const char *path, const char *what, const char *detai
     print_line(out, slice_of(line));
 }
 
-static int spawn_diff(const char *path, int outer, int inner, int output, pid_t *pid)
+static int spawn_diff(const char *path, int lower, int upper, int output, pid_t *pid)
 {
     AUTO_BUFFER struct buffer name = {0};
     buffer_append_masked(&name, slice_of(path));
     AUTO_FREE char *old_label = alloc_format("--label=a/%s", buffer_string(&name));
     AUTO_FREE char *new_label = alloc_format("--label=b/%s", buffer_string(&name));
     AUTO_FREE char *old_file =
-        outer < 0 ? alloc_string("/dev/null") : alloc_format("/proc/%d/fd/%d", getpid(), outer);
+        lower < 0 ? alloc_string("/dev/null") : alloc_format("/proc/%d/fd/%d", getpid(), lower);
     AUTO_FREE char *new_file =
-        inner < 0 ? alloc_string("/dev/null") : alloc_format("/proc/%d/fd/%d", getpid(), inner);
+        upper < 0 ? alloc_string("/dev/null") : alloc_format("/proc/%d/fd/%d", getpid(), upper);
     char *argv[] = {"diff",
                     "-u",
-                    outer < 0 ? "--label=/dev/null" : old_label,
-                    inner < 0 ? "--label=/dev/null" : new_label,
+                    lower < 0 ? "--label=/dev/null" : old_label,
+                    upper < 0 ? "--label=/dev/null" : new_label,
                     old_file,
                     new_file,
                     NULL};
@@ -66,14 +66,14 @@ static void print_lines(FILE *out, int fd)
 }
 
 /* Returns whether the contents differ, or a negative errno. */
-static int print_contents(FILE *out, const char *path, int outer, int inner, struct error *error)
+static int print_contents(FILE *out, const char *path, int lower, int upper, struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot create a pipe");
     AUTO_CLOSE int reader = ends[0];
     pid_t pid = -1;
-    errno = spawn_diff(path, outer, inner, ends[1], &pid);
+    errno = spawn_diff(path, lower, upper, ends[1], &pid);
     alloc_close_at(&ends[1]);
     if (errno)
         return error_errno(error, "cannot run diff");
@@ -97,51 +97,50 @@ static bool print_doomed(void *context, const struct tree_entry *entry)
     return true;
 }
 
-static void print_outer_kind(FILE *out, const struct survey *survey, const struct change *change)
+static void print_lower_kind(FILE *out, const struct scan *scan, const struct change *change)
 {
     char text[PATH_MAX];
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(survey->lower.real, change->path, &name);
-    if (S_ISDIR(change->outer_mode)) {
+    AUTO_CLOSE int parent = transfer_open_parent(scan->lower.real, change->path, &name);
+    if (S_ISDIR(change->lower_mode)) {
         say(out, change->path, "the folder is deleted, with all that is in it", "");
         tree_walk(parent, name, false, print_doomed, &(struct doomed){out, change->path});
-    } else if (transfer_read_link(survey->lower.real, change->path, text, sizeof text) == 0) {
+    } else if (transfer_read_link(scan->lower.real, change->path, text, sizeof text) == 0) {
         say(out, change->path, "was a link to ", text);
     }
 }
 
-static void print_inner_kind(FILE *out, const struct survey *survey, const struct change *change)
+static void print_upper_kind(FILE *out, const struct scan *scan, const struct change *change)
 {
     char text[PATH_MAX];
-    mode_t mode = change->inner_mode & ACCESSPERMS;
+    mode_t mode = change->upper_mode & ACCESSPERMS;
     AUTO_FREE char *digits = alloc_format("%o", mode);
     if (change->kind == CHANGE_FOLDER)
         say(out, change->path, "a new folder", "");
     else if (change->kind == CHANGE_SPECIAL)
         say(out, change->path, "a pipe or socket", "");
-    else if (transfer_read_link(survey->upper, change->path, text, sizeof text) == 0)
+    else if (transfer_read_link(scan->upper, change->path, text, sizeof text) == 0)
         say(out, change->path, "a link to ", text);
     else if (change->kind == CHANGE_FILE &&
-             (S_ISREG(change->outer_mode) ? mode != (change->outer_mode & ACCESSPERMS)
+             (S_ISREG(change->lower_mode) ? mode != (change->lower_mode & ACCESSPERMS)
                                           : (mode & S_IXUSR) != 0))
         say(out, change->path, "gets mode ", digits);
 }
 
-int difference_print(FILE *out, const struct survey *survey, const struct change *change,
+int difference_print(FILE *out, const struct scan *scan, const struct change *change,
                      struct error *error)
 {
-    print_outer_kind(out, survey, change);
-    print_inner_kind(out, survey, change);
-    AUTO_CLOSE int outer = S_ISREG(change->outer_mode)
-                               ? transfer_open(survey->lower.real, change->path, O_RDONLY)
-                               : -1;
-    AUTO_CLOSE int inner =
-        change->kind == CHANGE_FILE ? transfer_open(survey->upper, change->path, O_RDONLY) : -1;
-    if ((outer < 0 && S_ISREG(change->outer_mode)) || (inner < 0 && change->kind == CHANGE_FILE))
+    print_lower_kind(out, scan, change);
+    print_upper_kind(out, scan, change);
+    AUTO_CLOSE int lower =
+        S_ISREG(change->lower_mode) ? transfer_open(scan->lower.real, change->path, O_RDONLY) : -1;
+    AUTO_CLOSE int upper =
+        change->kind == CHANGE_FILE ? transfer_open(scan->upper, change->path, O_RDONLY) : -1;
+    if ((lower < 0 && S_ISREG(change->lower_mode)) || (upper < 0 && change->kind == CHANGE_FILE))
         return error_errno(error, "cannot read it");
     int differs =
-        outer < 0 && inner < 0 ? 1 : print_contents(out, change->path, outer, inner, error);
-    if (!differs && (outer < 0 || inner < 0))
-        say(out, change->path, outer < 0 ? "a new, empty file" : "an empty file, deleted", "");
+        lower < 0 && upper < 0 ? 1 : print_contents(out, change->path, lower, upper, error);
+    if (!differs && (lower < 0 || upper < 0))
+        say(out, change->path, lower < 0 ? "a new, empty file" : "an empty file, deleted", "");
     return LESSER(differs, 0);
 }

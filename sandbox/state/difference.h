@@ -6,5 +6,5 @@
 #include <stdio.h>
 
 /* Prints it with control characters masked, since the sandbox chose the text. It runs `diff`. */
-int difference_print(FILE *out, const struct survey *survey, const struct change *change,
+int difference_print(FILE *out, const struct scan *scan, const struct change *change,
                      struct error *error);

@@ -30,7 +30,7 @@ static char *find_state_of(const char *any_state, const char *folder)
 {
     AUTO_FREE char *folders = path_parent(any_state);
     AUTO_FREE char *top = path_parent(folders);
-    return store_find_lasting_in(top, folder);
+    return state_dir_of_folder_in(top, folder);
 }
 
 /* Format 1 has no location. But each of its views has noted a hidden .env in the folder. */
@@ -69,7 +69,7 @@ static void list_other_states(const char *state, struct strlist *paths)
 /* Whether the view has a change of its own there, or on the way. */
 static bool is_taken(const struct held *into, const char *path, const struct change *change)
 {
-    const struct change *own = ledger_find(&into->survey.changes, path);
+    const struct change *own = change_index_find(&into->scan.changes, path);
     AUTO_FREE char *parent = path_parent(path);
     if (own)
         return own->kind != CHANGE_FOLDER || (change && change->kind != CHANGE_FOLDER);
@@ -80,11 +80,11 @@ static int move_entry(const struct held *from, const struct held *into, const ch
                       const struct change *change)
 {
     const char *name;
-    AUTO_CLOSE int top = transfer_open_folder(into->survey.upper, prefix, O_PATH);
+    AUTO_CLOSE int top = transfer_open_folder(into->scan.upper, prefix, O_PATH);
     AUTO_FREE char *way = path_join(change->path, change->kind == CHANGE_FOLDER ? "." : "");
-    if (transfer_make_way(from->survey.upper, top, way) < 0)
+    if (transfer_make_way(from->scan.upper, top, way) < 0)
         return -1;
-    AUTO_CLOSE int old_parent = transfer_open_parent(from->survey.upper, change->path, &name);
+    AUTO_CLOSE int old_parent = transfer_open_parent(from->scan.upper, change->path, &name);
     AUTO_CLOSE int parent = transfer_open_parent(top, change->path, &name);
     return change->kind == CHANGE_FOLDER ? 0 : renameat(old_parent, name, parent, name);
 }
@@ -97,10 +97,10 @@ static bool can_move(const struct held *into, const char *prefix, const struct c
     return !change->ignored && !is_taken(into, database ? database : path, change);
 }
 
-/* The ledger first, so that no kill leaves a change without what it was made against. */
+/* The change index first, so that no kill leaves a change without what it was made against. */
 static bool move_entries(struct held *from, struct held *into, const char *prefix)
 {
-    struct ledger *changes = &from->survey.changes;
+    struct change_index *changes = &from->scan.changes;
     AUTO_FREE bool *moves = alloc_zeroed(changes->count + 1);
     AUTO_FREE char *way = path_join(prefix, ".");
     struct error ignored;
@@ -113,17 +113,17 @@ static bool move_entries(struct held *from, struct held *into, const char *prefi
         if (!moves[i] || moved.kind == CHANGE_FOLDER)
             continue;
         moved.path = path_join(prefix, moved.path);
-        ledger_add(&into->survey.changes, moved);
+        change_index_add(&into->scan.changes, moved);
     }
-    ledger_sort(&into->survey.changes);
-    into->survey.altered = into->is_touched = true;
-    if (survey_save(&into->survey, &ignored) < 0 ||
-        transfer_make_way(into->survey.lower.real, into->survey.upper, way) < 0)
+    change_index_sort(&into->scan.changes);
+    into->scan.altered = into->is_touched = true;
+    if (scan_save(&into->scan, &ignored) < 0 ||
+        transfer_make_way(into->scan.lower.real, into->scan.upper, way) < 0)
         return false;
     for (size_t i = 0; i < changes->count; i++) {
         if (moves[i] && move_entry(from, into, prefix, &changes->items[i]) == 0)
             changes->items[i] =
-                (struct change){changes->items[i].path, CHANGE_FOLDER, CHANGE_SETTLED, .inner = 0};
+                (struct change){changes->items[i].path, CHANGE_FOLDER, CHANGE_SETTLED, .upper = 0};
         else if (moves[i])
             is_whole = false;
     }
@@ -137,8 +137,8 @@ static void merge_view(const char *view, const char *target, const char *project
 {
     AUTO_CLOSE int real = open(project, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int folder = transfer_open_folder(real, prefix, O_PATH);
-    struct held from = {.survey = {.layer = view, .lower = {-1, folder}}};
-    struct held into = {.survey = {.layer = target, .lower = {-1, real}}};
+    struct held from = {.scan = {.layer = view, .lower = {-1, folder}}};
+    struct held into = {.scan = {.layer = target, .lower = {-1, real}}};
     struct error error;
     if (folder < 0 || layer_is_in_use(view) || layer_make_view(target, &error) < 0 ||
         held_open(&from, &error) < 0)
@@ -148,7 +148,7 @@ static void merge_view(const char *view, const char *target, const char *project
         AUTO_STRLIST struct strlist hidden = {0};
         layer_list_hidden(view, &hidden);
         is_whole = layer_note_hidden(target, project, &hidden, &error) == 0 &&
-                   move_entries(&from, &into, prefix) && !from.survey.partial;
+                   move_entries(&from, &into, prefix) && !from.scan.partial;
         is_whole &= held_close(&into, &error) == 0;
     }
     held_close(&from, &error);
@@ -192,7 +192,8 @@ static bool take_over_state(const char *state, const char *project, const char *
     if (!take_over_views(state, project, old))
         return false;
     import_published(state, project, old, "");
-    for (const char *const *name = (const char *[]){STORE_HOME, STORE_KEPT, NULL}; *name; name++) {
+    for (const char *const *name = (const char *[]){SESSION_DIR_HOME, SESSION_DIR_KEPT, NULL};
+         *name; name++) {
         AUTO_FREE char *from = path_join(old, *name);
         AUTO_FREE char *to = path_join(state, *name);
         rename(from, to); /* which replaces only an empty one */
@@ -211,16 +212,16 @@ static int lock_views(const char *state)
 }
 
 /* Returns a state that has the same identity under a path which no longer leads to it, or NULL. */
-static char *find_left_behind(const char *state, const char *identity)
+static char *find_left_behind(const char *state, const char *ids)
 {
     AUTO_STRLIST struct strlist others = {0};
     list_other_states(state, &others);
-    for (size_t i = 0; *identity && i < others.count; i++) {
+    for (size_t i = 0; *ids && i < others.count; i++) {
         AUTO_FREE char *location = read_location(others.items[i]);
         char *path = location;
         AUTO_FREE char *now =
-            !strcmp(strsep(&path, "\n"), identity) && path ? path_identify(path) : NULL;
-        if (now && strcmp(now, identity) != 0)
+            !strcmp(strsep(&path, "\n"), ids) && path ? path_identify(path) : NULL;
+        if (now && strcmp(now, ids) != 0)
             return alloc_string(others.items[i]);
     }
     return NULL;
@@ -228,12 +229,12 @@ static char *find_left_behind(const char *state, const char *identity)
 
 void project_state_follow_move(const char *state, const char *project, bool is_for_sandbox)
 {
-    AUTO_FREE char *identity = path_identify(project);
-    AUTO_FREE char *location = alloc_format("%s\n%s", identity, project);
+    AUTO_FREE char *ids = path_identify(project);
+    AUTO_FREE char *location = alloc_format("%s\n%s", ids, project);
     AUTO_FREE char *noted = read_location(state);
     if (!strcmp(noted, location))
         return;
-    AUTO_FREE char *old = find_left_behind(state, identity);
+    AUTO_FREE char *old = find_left_behind(state, ids);
     if (!old && !is_for_sandbox)
         return;
     struct error ignored;
@@ -300,10 +301,10 @@ void project_state_gather(const char *state, const char *project, const char *fo
     AUTO_STRLIST struct strlist others = {0};
     list_other_states(state, &others);
     for (size_t i = 0; i < others.count; i++) {
-        AUTO_FREE char *inner = find_folder(others.items[i]);
-        AUTO_FREE char *its = inner && path_within(inner, project) ? project_find(inner) : NULL;
+        AUTO_FREE char *child = find_folder(others.items[i]);
+        AUTO_FREE char *its = child && path_within(child, project) ? project_find(child) : NULL;
         if (its && !strcmp(its, project))
-            gather_folder(state, project, inner, owner);
+            gather_folder(state, project, child, owner);
     }
     struct error ignored;
     path_write(note, 0600, SLICE(""), &ignored);

@@ -5,9 +5,9 @@
 #include "sandbox/layers/published.h"
 
 /* Whether the real folder's version is no longer the one that the change was made against. */
-bool review_is_contested(const struct survey *survey, const struct change *change);
+bool review_has_conflict(const struct scan *scan, const struct change *change);
 /* Fails, with the cause, if it cannot be applied without a loss. */
-int review_check(const struct survey *survey, const struct change *change, struct error *error);
+int review_check(const struct scan *scan, const struct change *change, struct error *error);
 int review_apply(struct held *held, struct published *published, struct change *change,
                  struct error *error);
 int review_discard(struct held *held, const struct change *change, struct error *error);

@@ -50,7 +50,7 @@ static void take_stamp(struct change *change, int file, struct strlist *mapped)
     struct timespec dates[] = {{.tv_nsec = UTIME_OMIT}, status.st_mtim};
     dates[1].tv_nsec ^= 1;
     if (futimens(file, dates) == 0 && fstat(file, &status) == 0)
-        change->inner = stamp_of(&status);
+        change->upper = file_version_of(&status);
 }
 
 /* The sandbox's set-up makes these, not its code. */
@@ -59,8 +59,9 @@ static bool is_mount_point(const struct spec *spec, const struct change *change)
     AUTO_FREE char *path = path_join(spec->project, change->path);
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         if (path_within(mount[MOUNT_TARGET], path))
-            return change->outer == STAMP_ABSENT || (change->kind == CHANGE_FILE && !change->size &&
-                                                     !strcmp(mount[MOUNT_TARGET], path));
+            return change->lower == FILE_VERSION_ABSENT ||
+                   (change->kind == CHANGE_FILE && !change->size &&
+                    !strcmp(mount[MOUNT_TARGET], path));
     return false;
 }
 
@@ -68,137 +69,137 @@ static bool is_litter(const struct change *change)
 {
     const char *suffix = strrchr(change->path, '.');
     if (change->kind == CHANGE_DELETION)
-        return S_ISDIR(change->outer_mode) && datafiles_is_cache(basename(change->path));
-    return change->ignored || (change->kind == CHANGE_FILE && !change->outer &&
+        return S_ISDIR(change->lower_mode) && datafiles_is_cache(basename(change->path));
+    return change->ignored || (change->kind == CHANGE_FILE && !change->lower &&
                                change->size <= MAX_LOCK_SIZE && suffix && !strcmp(suffix, ".lock"));
 }
 
 /* A cell that empties a folder has not meant what it could not see. */
-static bool deletes_hidden(const struct survey *survey, const struct spec *spec,
+static bool deletes_hidden(const struct scan *scan, const struct spec *spec,
                            const struct change *change)
 {
     AUTO_FREE char *path = change->implied ? path_join(spec->project, change->path) : NULL;
-    return path && !lower_find(survey->lower, change->path).is_held && hiding_covers(spec, path);
+    return path && !lower_find(scan->lower, change->path).is_held &&
+           masked_paths_covers(spec, path);
 }
 
-static bool is_same_link(const struct survey *survey, const struct change *change, int root)
+static bool is_same_link(const struct scan *scan, const struct change *change, int root)
 {
-    char inner[PATH_MAX];
-    char outer[PATH_MAX];
-    return transfer_read_link(survey->upper, change->path, inner, sizeof inner) == 0 &&
-           transfer_read_link(root, change->path, outer, sizeof outer) == 0 &&
-           !strcmp(inner, outer);
+    char upper[PATH_MAX];
+    char lower[PATH_MAX];
+    return transfer_read_link(scan->upper, change->path, upper, sizeof upper) == 0 &&
+           transfer_read_link(root, change->path, lower, sizeof lower) == 0 &&
+           !strcmp(upper, lower);
 }
 
-static bool is_same_file(const struct change *change, const struct source *inner, int root)
+static bool is_same_file(const struct change *change, const struct source *upper, int root)
 {
-    AUTO_SOURCE struct source outer = transfer_open_source(root, change->path);
+    AUTO_SOURCE struct source lower = transfer_open_source(root, change->path);
     struct stat status;
-    if (fstat(outer.file, &status) < 0 ||
-        (status.st_mode != change->inner_mode && !git_is_index(change->path)))
+    if (fstat(lower.file, &status) < 0 ||
+        (status.st_mode != change->upper_mode && !git_is_index(change->path)))
         return false;
     if (git_is_index(change->path))
-        return git_has_same_entries(inner->file, outer.file);
-    if (inner->wal < 0 && inner->journal < 0 && outer.wal < 0 && outer.journal < 0)
-        return transfer_is_same(inner->file, outer.file);
-    return sqlite_digest(inner) == sqlite_digest(&outer);
+        return git_has_same_entries(upper->file, lower.file);
+    if (upper->wal < 0 && upper->journal < 0 && lower.wal < 0 && lower.journal < 0)
+        return transfer_is_same(upper->file, lower.file);
+    return sqlite_digest(upper) == sqlite_digest(&lower);
 }
 
 /* A connection copies a database up, and moves its log into it, although it only reads. */
-static bool is_earlier_database(const struct survey *survey, const struct change *change,
-                                const struct source *inner)
+static bool is_earlier_database(const struct scan *scan, const struct change *change,
+                                const struct source *upper)
 {
-    AUTO_SOURCE struct source outer = lower_open_source(survey->lower, change->path);
-    if (change->base == change->outer || !sqlite_is_database(inner) || outer.file < 0)
+    AUTO_SOURCE struct source lower = lower_open_source(scan->lower, change->path);
+    if (change->base == change->lower || !sqlite_is_database(upper) || lower.file < 0)
         return false;
     struct stat log = {0};
-    fstat(inner->wal, &log);
-    bool is_unwritten = change->date + STAMP_DATE_LAG < change->since && !log.st_size &&
-                        change->base == STAMP_UNKNOWN;
-    return is_unwritten || sqlite_had_digest(&outer, sqlite_digest(inner));
+    fstat(upper->wal, &log);
+    bool is_unwritten = change->date + FILE_VERSION_DATE_LAG < change->since && !log.st_size &&
+                        change->base == FILE_VERSION_UNKNOWN;
+    return is_unwritten || sqlite_had_digest(&lower, sqlite_digest(upper));
 }
 
 /* Opening a file for writing copies it into the layer, even if nothing is written. */
-static bool sift_file(struct survey *survey, struct sifted_change *found, struct strlist *mapped)
+static bool sift_file(struct scan *scan, struct sifted_change *found, struct strlist *mapped)
 {
     struct change *change = found->change;
-    AUTO_SOURCE struct source inner = transfer_open_source(survey->upper, change->path);
-    struct lower_entry outer = lower_find(survey->lower, change->path);
+    AUTO_SOURCE struct source upper = transfer_open_source(scan->upper, change->path);
+    struct lower_entry lower = lower_find(scan->lower, change->path);
     struct stat status;
-    if (fstat(inner.file, &status) < 0)
+    if (fstat(upper.file, &status) < 0)
         return true;
-    found->is_linked = outer.is_held && outer.status.st_ino == status.st_ino;
-    found->is_closed = has_attribute(inner.file, ATTRIBUTE_CLOSED, &status);
-    found->is_append = !found->is_linked && change->base == change->outer &&
-                       outer.status.st_mode == status.st_mode &&
-                       outer.status.st_size >= (off_t)LEAST_APPENDED_SIZE &&
-                       outer.status.st_size <= status.st_size &&
-                       has_attribute(inner.file, ATTRIBUTE_APPENDED, &outer.status);
+    found->is_linked = lower.is_held && lower.status.st_ino == status.st_ino;
+    found->is_closed = has_attribute(upper.file, ATTRIBUTE_CLOSED, &status);
+    found->is_append = !found->is_linked && change->base == change->lower &&
+                       lower.status.st_mode == status.st_mode &&
+                       lower.status.st_size >= (off_t)LEAST_APPENDED_SIZE &&
+                       lower.status.st_size <= status.st_size &&
+                       has_attribute(upper.file, ATTRIBUTE_APPENDED, &lower.status);
     change->shared = change->shared && status.st_nlink > 1U + found->is_linked;
-    take_stamp(change, inner.file, mapped);
-    if (found->is_append && outer.status.st_size != status.st_size)
+    take_stamp(change, upper.file, mapped);
+    if (found->is_append && lower.status.st_size != status.st_size)
         return true;
-    if (found->is_append || (!found->is_linked && is_same_file(change, &inner, outer.root))) {
-        survey_settle(survey, change);
+    if (found->is_append || (!found->is_linked && is_same_file(change, &upper, lower.root))) {
+        scan_resolve(scan, change);
         return false;
     }
-    if (is_earlier_database(survey, change, &inner)) {
-        survey_settle(survey, change);
-        change->base = STAMP_UNKNOWN; /* so that it is brought up to date */
+    if (is_earlier_database(scan, change, &upper)) {
+        scan_resolve(scan, change);
+        change->base = FILE_VERSION_UNKNOWN; /* so that it is brought up to date */
         return false;
     }
-    found->is_as_real = outer.is_held && is_same_file(change, &inner, survey->lower.real);
+    found->is_as_real = lower.is_held && is_same_file(change, &upper, scan->lower.real);
     return true;
 }
 
 /* A commit changes only the log. The database then stands for both. */
-static void pass_to_databases(struct survey *survey)
+static void pass_to_databases(struct scan *scan)
 {
-    for (size_t i = 0; i < survey->changes.count; i++) {
-        struct change *log = &survey->changes.items[i];
+    for (size_t i = 0; i < scan->changes.count; i++) {
+        struct change *log = &scan->changes.items[i];
         if (!log->is_log || log->state != CHANGE_FRESH)
             continue;
         AUTO_FREE char *path = sqlite_find_database(log->path);
-        struct change *database = ledger_find(&survey->changes, path);
+        struct change *database = change_index_find(&scan->changes, path);
         bool only_locks = !strcmp(log->path + strlen(path), "-shm");
         if (database && database->state == CHANGE_SETTLED && !only_locks) {
             database->state = CHANGE_FRESH;
-            database->since = survey->horizon;
+            database->since = scan->horizon;
         }
-        AUTO_CLOSE int file = only_locks ? -1 : transfer_open(survey->upper, log->path, O_RDONLY);
+        AUTO_CLOSE int file = only_locks ? -1 : transfer_open(scan->upper, log->path, O_RDONLY);
         AUTO_STRLIST struct strlist unused = {0};
         if (file >= 0)
             take_stamp(log, file, &unused);
         uint64_t base = log->base;
-        survey_settle(survey, log);
+        scan_resolve(scan, log);
         log->base = database ? log->base : base;
     }
 }
 
-static bool sift(struct survey *survey, const struct spec *spec, struct sifted_change *found,
+static bool sift(struct scan *scan, const struct spec *spec, struct sifted_change *found,
                  struct strlist *mapped)
 {
     struct change *change = found->change;
     if (is_litter(change) ||
-        (spec && (is_mount_point(spec, change) || deletes_hidden(survey, spec, change))) ||
+        (spec && (is_mount_point(spec, change) || deletes_hidden(scan, spec, change))) ||
         (change->kind == CHANGE_LINK &&
-         is_same_link(survey, change, lower_find(survey->lower, change->path).root))) {
-        survey_settle(survey, change);
+         is_same_link(scan, change, lower_find(scan->lower, change->path).root))) {
+        scan_resolve(scan, change);
         return false;
     }
-    found->is_as_real =
-        change->kind == CHANGE_LINK && is_same_link(survey, change, survey->lower.real);
-    return change->kind != CHANGE_FILE || sift_file(survey, found, mapped);
+    found->is_as_real = change->kind == CHANGE_LINK && is_same_link(scan, change, scan->lower.real);
+    return change->kind != CHANGE_FILE || sift_file(scan, found, mapped);
 }
 
-struct sifted sifting_list_changes(struct survey *survey, const struct spec *spec,
-                                   struct strlist *mapped)
+struct sifted change_filter_list_changes(struct scan *scan, const struct spec *spec,
+                                         struct strlist *mapped)
 {
     struct sifted all = {0};
-    pass_to_databases(survey);
-    for (size_t i = 0; i < survey->changes.count; i++) {
-        struct sifted_change found = {.change = &survey->changes.items[i]};
-        if (found.change->state != CHANGE_FRESH || !sift(survey, spec, &found, mapped))
+    pass_to_databases(scan);
+    for (size_t i = 0; i < scan->changes.count; i++) {
+        struct sifted_change found = {.change = &scan->changes.items[i]};
+        if (found.change->state != CHANGE_FRESH || !sift(scan, spec, &found, mapped))
             continue;
         all.items = alloc_grow(all.items, all.count, sizeof found);
         all.items[all.count++] = found;

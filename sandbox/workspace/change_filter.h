@@ -8,7 +8,7 @@
 struct sifted_change {
     struct change *change;
     bool is_closed;  /* by its writer, and not by a death */
-    bool is_append;  /* it is the outer version with more after that */
+    bool is_append;  /* it is the lower version with more after that */
     bool is_linked;  /* it is the very inode that is held */
     bool is_as_real; /* it is again what the real folder has */
 };
@@ -23,5 +23,5 @@ struct sifted {
  * to `mapped` the files that are still open for writing, since those can change without any event.
  * The caller frees the items.
  */
-struct sifted sifting_list_changes(struct survey *survey, const struct spec *spec,
-                                   struct strlist *mapped);
+struct sifted change_filter_list_changes(struct scan *scan, const struct spec *spec,
+                                         struct strlist *mapped);

@@ -17,7 +17,7 @@ static uint64_t sum_stamps(const struct change_watch *self, const struct strlist
             bool has_whole_seconds = !status.st_ctim.tv_nsec;
             if (settled && (has_whole_seconds || units_nanoseconds(status.st_ctim) > settled))
                 return 0;
-            sum += stamp_of(&status);
+            sum += file_version_of(&status);
         }
     }
     return sum | 1;
@@ -27,7 +27,7 @@ bool change_watch_is_quiet(struct change_watch *watch)
 {
     if (watch->way == WATCH_STAMPS)
         return watch->stamp == sum_stamps(watch, &watch->paths, COUNT_OF(watch->roots), 0);
-    return watch->way == WATCH_EVENTS && !tripwire_check(watch->tripwire) &&
+    return watch->way == WATCH_EVENTS && !folder_events_check(watch->events) &&
            watch->stamp == sum_stamps(watch, &watch->mapped, 1, 0);
 }
 
@@ -45,46 +45,45 @@ void change_watch_begin(struct change_watch *watch)
 {
     watch->way = WATCH_OFF;
     watch->began = units_date();
-    watch->is_laid = watch->tripwire != NULL;
+    watch->has_events = watch->events != NULL;
     forget_closed(watch);
-    tripwire_check(watch->tripwire);
+    folder_events_check(watch->events);
     watch->stamp = sum_stamps(watch, &watch->mapped, 1, 0);
 }
 
 /* A commit to the host's database changes only its log. */
-static void add_paths(struct change_watch *self, const struct survey *survey)
+static void add_paths(struct change_watch *self, const struct scan *scan)
 {
-    for (size_t i = 0; survey && i < survey->changes.count; i++) {
-        const struct change *change = &survey->changes.items[i];
+    for (size_t i = 0; scan && i < scan->changes.count; i++) {
+        const struct change *change = &scan->changes.items[i];
         AUTO_FREE char *wal = alloc_format("%s-wal", change->path);
         struct stat status;
         if (!strlist_contains(&self->paths, change->path))
             strlist_add(&self->paths, change->path);
-        if (change->kind == CHANGE_FILE && transfer_stat(survey->lower.real, wal, &status))
+        if (change->kind == CHANGE_FILE && transfer_stat(scan->lower.real, wal, &status))
             strlist_add(&self->paths, wal);
     }
 }
 
-void change_watch_arm(struct change_watch *watch, const struct survey *own,
-                      const struct survey *held)
+void change_watch_arm(struct change_watch *watch, const struct scan *own, const struct scan *held)
 {
     strlist_free(&watch->paths);
     if (own->changes.count + (held ? held->changes.count : 0) > CHANGE_WATCH_FEW) {
-        watch->way = watch->is_laid ? WATCH_EVENTS : WATCH_OFF;
-        watch->tripwire = watch->tripwire ? watch->tripwire : tripwire_new();
+        watch->way = watch->has_events ? WATCH_EVENTS : WATCH_OFF;
+        watch->events = watch->events ? watch->events : folder_events_new();
         return;
     }
     strlist_add(&watch->paths, ".");
     add_paths(watch, own);
     add_paths(watch, held);
-    watch->stamp =
-        sum_stamps(watch, &watch->paths, COUNT_OF(watch->roots), watch->began - STAMP_DATE_LAG);
+    watch->stamp = sum_stamps(watch, &watch->paths, COUNT_OF(watch->roots),
+                              watch->began - FILE_VERSION_DATE_LAG);
     watch->way = watch->stamp && !own->partial ? WATCH_STAMPS : WATCH_OFF;
 }
 
 void change_watch_free(struct change_watch *watch)
 {
-    tripwire_free(watch->tripwire);
+    folder_events_free(watch->events);
     strlist_free(&watch->mapped);
     strlist_free(&watch->paths);
 }

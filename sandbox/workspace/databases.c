@@ -15,7 +15,7 @@
 enum member { DATABASE, WAL, INDEX, JOURNAL, MEMBERS };
 
 struct database {
-    struct survey *survey;
+    struct scan *scan;
     struct change *members[MEMBERS]; /* NULL for those that the layer lacks */
 };
 
@@ -33,7 +33,7 @@ static bool is_outdated(const struct database *self)
         if (member && i != INDEX && member->state == CHANGE_FRESH)
             return false;
         outdated |= member && (self->members[DATABASE] ? i == DATABASE : i != INDEX) &&
-                    member->base != member->outer;
+                    member->base != member->lower;
     }
     return outdated;
 }
@@ -42,7 +42,7 @@ static bool is_open(const struct database *self)
 {
     for (enum member i = 0; i < MEMBERS; i++)
         if (is_file(self->members[i]) &&
-            transfer_is_open(self->survey->upper, self->members[i]->path))
+            transfer_is_open(self->scan->upper, self->members[i]->path))
             return true;
     return false;
 }
@@ -57,28 +57,28 @@ static bool is_in_transaction(const struct database *self, const struct overlay 
     return file >= 0 && fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static void restamp(struct survey *survey, struct change *change, int file)
+static void restamp(struct scan *scan, struct change *change, int file)
 {
     struct stat status;
     if (fstat(file, &status) == 0)
-        change->inner = stamp_of(&status);
-    survey_settle(survey, change);
+        change->upper = file_version_of(&status);
+    scan_resolve(scan, change);
 }
 
 /* A connection that finds the index's header empty reads the log anew, and drops its cache. */
 static void update_logs(const struct database *self, const struct spec *spec)
 {
     static const char zeroes[INDEX_HEADER_SIZE];
-    struct survey *survey = self->survey;
+    struct scan *scan = self->scan;
     struct change *wal = self->members[WAL];
     struct change *index = self->members[INDEX];
-    if (is_file(wal) && !mirror_update(survey, spec, wal)) {
-        AUTO_CLOSE int file = transfer_open(survey->upper, wal->path, O_WRONLY | O_TRUNC);
-        restamp(survey, wal, file);
+    if (is_file(wal) && !copy_up_update(scan, spec, wal)) {
+        AUTO_CLOSE int file = transfer_open(scan->upper, wal->path, O_WRONLY | O_TRUNC);
+        restamp(scan, wal, file);
     }
-    AUTO_CLOSE int file = is_file(index) ? transfer_open(survey->upper, index->path, O_WRONLY) : -1;
+    AUTO_CLOSE int file = is_file(index) ? transfer_open(scan->upper, index->path, O_WRONLY) : -1;
     if (file >= 0 && pwrite(file, zeroes, sizeof zeroes, 0) == sizeof zeroes)
-        restamp(survey, index, file);
+        restamp(scan, index, file);
 }
 
 /* The host may move its log into the database between the two copies. */
@@ -88,38 +88,38 @@ static void update(const struct database *self, const struct spec *spec)
     for (int tries = 3; tries--;) {
         struct stat before = {0};
         struct stat after = {0};
-        AUTO_SOURCE struct source outer =
-            database ? lower_open_source(self->survey->lower, database->path)
-                     : (struct source){-1, -1, -1};
-        fstat(outer.file, &before);
-        if (database && !mirror_update(self->survey, spec, database))
+        AUTO_SOURCE struct source lower = database
+                                              ? lower_open_source(self->scan->lower, database->path)
+                                              : (struct source){-1, -1, -1};
+        fstat(lower.file, &before);
+        if (database && !copy_up_update(self->scan, spec, database))
             continue;
         update_logs(self, spec);
-        fstat(outer.file, &after);
-        if (stamp_of(&before) == stamp_of(&after))
+        fstat(lower.file, &after);
+        if (file_version_of(&before) == file_version_of(&after))
             return;
     }
     if (database)
-        database->base = STAMP_UNKNOWN;
+        database->base = FILE_VERSION_UNKNOWN;
 }
 
-bool databases_follow(struct survey *survey, const struct spec *spec, const struct overlay *overlay,
+bool databases_follow(struct scan *scan, const struct spec *spec, const struct overlay *overlay,
                       const struct change *change, struct strlist *evicted)
 {
     AUTO_FREE char *path =
         change->is_log ? sqlite_find_database(change->path) : alloc_string(change->path);
-    struct database self = {survey, {ledger_find(&survey->changes, path)}};
+    struct database self = {scan, {change_index_find(&scan->changes, path)}};
     const struct change *first = self.members[DATABASE];
     bool has_logs = false;
     for (enum member i = WAL; i < MEMBERS; i++) {
         AUTO_FREE char *log = alloc_format("%s%s", path, SQLITE_LOGS[i - WAL]);
-        struct change *member = ledger_find(&survey->changes, log);
+        struct change *member = change_index_find(&scan->changes, log);
         self.members[i] = member && member->is_log ? member : NULL;
         has_logs |= self.members[i] != NULL;
         first = first ? first : self.members[i];
     }
     if (!has_logs &&
-        (!is_file(change) || change->base == change->outer || !is_in_transaction(&self, overlay)))
+        (!is_file(change) || change->base == change->lower || !is_in_transaction(&self, overlay)))
         return false;
     if (change != first || !is_outdated(&self) || is_in_transaction(&self, overlay))
         return true;
@@ -130,7 +130,7 @@ bool databases_follow(struct survey *survey, const struct spec *spec, const stru
     for (enum member i = 0; i < MEMBERS; i++) {
         if (!self.members[i])
             continue;
-        survey_evict(survey, self.members[i]);
+        scan_evict(scan, self.members[i]);
         strlist_add(evicted, self.members[i]->path);
     }
     return true;

@@ -9,5 +9,5 @@
  * Returns false if `change` is neither a database nor one of its logs. Else it deals with them all
  * together, and adds those that it has taken out of the layer to `evicted`.
  */
-bool databases_follow(struct survey *survey, const struct spec *spec, const struct overlay *overlay,
+bool databases_follow(struct scan *scan, const struct spec *spec, const struct overlay *overlay,
                       const struct change *change, struct strlist *evicted);

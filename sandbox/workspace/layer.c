@@ -147,17 +147,17 @@ int layer_note_hidden(const char *path, const char *project, const struct strlis
 /* Its sandbox has passed all on, unless it was killed. */
 static void remove_running(const char *layer, struct held *held)
 {
-    struct survey survey = {.layer = layer, .lower = held_lower(held)};
-    AUTO_OUTCOME struct outcome unsaid = {0};
+    struct scan scan = {.layer = layer, .lower = held_lower(held)};
+    AUTO_STATUS_REPORT struct status_report unsaid = {0};
     AUTO_STRLIST struct strlist mapped = {0};
     struct error ignored;
-    int result = survey_open(&survey, &ignored);
+    int result = scan_open(&scan, &ignored);
     if (result == 0) {
-        survey_drop_drafts(&survey);
-        struct publisher publisher = {&survey, held,  NULL,    PUBLISH_NONE,
-                                      true,    false, &mapped, &unsaid};
-        result = publisher_flush(&publisher) ? survey_save(&held->survey, &ignored) : -EIO;
-        survey_close(&survey);
+        scan_drop_drafts(&scan);
+        struct publisher publisher = {&scan, held,  NULL,    PUBLISH_NONE,
+                                      true,  false, &mapped, &unsaid};
+        result = publisher_flush(&publisher) ? scan_save(&held->scan, &ignored) : -EIO;
+        scan_close(&scan);
     }
     if (result == 0 || result == -ENOENT)
         tree_remove(AT_FDCWD, layer);
@@ -165,11 +165,11 @@ static void remove_running(const char *layer, struct held *held)
 
 static void remove_idle_folders(struct held *held)
 {
-    struct survey *survey = &held->survey;
-    for (size_t i = survey->changes.count; i-- > 0;) {
-        const struct change *change = &survey->changes.items[i];
+    struct scan *scan = &held->scan;
+    for (size_t i = scan->changes.count; i-- > 0;) {
+        const struct change *change = &scan->changes.items[i];
         if (change->ignored || (change->kind == CHANGE_FOLDER && change->state == CHANGE_SETTLED)) {
-            survey_evict(survey, change);
+            scan_evict(scan, change);
             held->is_touched = true;
         }
     }
@@ -178,7 +178,7 @@ static void remove_idle_folders(struct held *held)
 
 static void tidy(const char *view, int real)
 {
-    struct held held = {.survey = {.layer = view, .lower = {-1, real}}};
+    struct held held = {.scan = {.layer = view, .lower = {-1, real}}};
     AUTO_STRLIST struct strlist running = {0};
     struct error ignored;
     AUTO_STRLIST struct strlist unused = {0};
@@ -193,11 +193,11 @@ static void tidy(const char *view, int real)
     strlist_free(&running);
     list_running(view, &running);
     if (!running.count) {
-        survey_drop_drafts(&held.survey);
+        scan_drop_drafts(&held.scan);
         remove_idle_folders(&held);
-        tree_remove(held.survey.lock, LAYER_WORK);
+        tree_remove(held.scan.lock, LAYER_WORK);
     }
-    if (!running.count && !held.survey.changes.count && !held.survey.partial)
+    if (!running.count && !held.scan.changes.count && !held.scan.partial)
         tree_remove(AT_FDCWD, view);
     held_close(&held, &ignored);
 }
@@ -293,8 +293,7 @@ static int make_layer(const char *path, struct error *error)
     AUTO_FREE char *upper = path_join(path, LAYER_UPPER);
     if (access(upper, F_OK) == 0)
         return 0;
-    return identity_make_folder(path, 0700, error) < 0 ? -EIO
-                                                       : identity_make_folder(upper, 0755, error);
+    return idmap_make_folder(path, 0700, error) < 0 ? -EIO : idmap_make_folder(upper, 0755, error);
 }
 
 int layer_make_view(const char *path, struct error *error)

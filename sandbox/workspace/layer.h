@@ -13,7 +13,7 @@
 /* A layer's entries. */
 #define LAYER_UPPER "upper"
 #define LAYER_WORK "work"
-/* Locked by the sandbox that uses the layer, and dated with its last survey. */
+/* Locked by the sandbox that uses the layer, and dated with its last scan. */
 #define LAYER_MOUNTED "mounted"
 /* What the session's files take that are published or held, in all and outside the layer. */
 #define LAYER_SIZES "sizes"

@@ -18,7 +18,7 @@
 /* A fresh change, or one that was held earlier in the same dataset. */
 struct item {
     struct sifted_change found;
-    struct change change; /* a copy, since the held ledger is rebuilt on the way */
+    struct change change; /* a copy, since the held change index is rebuilt on the way */
     bool is_fresh, is_finished, has_conflict;
     char *dataset;
     struct stat real;
@@ -39,14 +39,14 @@ struct flush {
 
 static int root_of(const struct flush *self, const struct item *item)
 {
-    return item->is_fresh ? self->publisher->survey->upper : self->held->survey.upper;
+    return item->is_fresh ? self->publisher->scan->upper : self->held->scan.upper;
 }
 
 static void fail(const struct flush *self, const struct item *item, const char *place)
 {
     struct error error;
     error_errno(&error, "cannot write %.200s to %s", item->change.path, place);
-    outcome_add_problem(self->publisher->outcome, error.text);
+    status_report_add_problem(self->publisher->status, error.text);
 }
 
 /* Gathering */
@@ -59,15 +59,15 @@ static void remake_folders(struct flush *self, const struct sifted *sifted)
     for (size_t i = 0; i < sifted->count; i++) {
         const struct change *change = sifted->items[i].change;
         struct stat old;
-        if (change->kind == CHANGE_FOLDER &&
-            transfer_stat(held->survey.upper, change->path, &old) && !S_ISDIR(old.st_mode) &&
-            held_add_folder(held, self->publisher->survey->upper, change->path) == 0)
+        if (change->kind == CHANGE_FOLDER && transfer_stat(held->scan.upper, change->path, &old) &&
+            !S_ISDIR(old.st_mode) &&
+            held_add_folder(held, self->publisher->scan->upper, change->path) == 0)
             strlist_add(&remade, change->path);
     }
     held_update(held);
-    const struct change *end = held->survey.changes.items + held->survey.changes.count;
+    const struct change *end = held->scan.changes.items + held->scan.changes.count;
     for (size_t i = 0; i < remade.count; i++) {
-        struct change *folder = ledger_find(&held->survey.changes, remade.items[i]);
+        struct change *folder = change_index_find(&held->scan.changes, remade.items[i]);
         for (struct change *each = folder;
              each && each < end && path_within(each->path, folder->path); each++)
             each->flags |= each == folder ? CHANGE_REMADE : CHANGE_FINISHED;
@@ -78,11 +78,11 @@ static void remake_folders(struct flush *self, const struct sifted *sifted)
 static char *find_remade(const struct flush *self, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
-    char *outer = *parent ? find_remade(self, parent) : NULL;
-    if (outer || !*parent)
-        return outer;
-    const struct change *own = ledger_find(&self->publisher->survey->changes, parent);
-    const struct change *held = ledger_find(&self->held->survey.changes, parent);
+    char *ancestor = *parent ? find_remade(self, parent) : NULL;
+    if (ancestor || !*parent)
+        return ancestor;
+    const struct change *own = change_index_find(&self->publisher->scan->changes, parent);
+    const struct change *held = change_index_find(&self->held->scan.changes, parent);
     return (own && own->opaque) || (held && (held->flags & CHANGE_REMADE)) ? alloc_string(parent)
                                                                            : NULL;
 }
@@ -99,7 +99,7 @@ static struct item *add_item(struct flush *self, const struct change *change)
     struct item *item = &self->items[self->count++];
     *item = (struct item){.change = *change, .dataset = find_dataset(self, change->path)};
     item->change.path = alloc_string(change->path);
-    transfer_stat(self->held->survey.lower.real, change->path, &item->real);
+    transfer_stat(self->held->scan.lower.real, change->path, &item->real);
     return item;
 }
 
@@ -107,17 +107,17 @@ static struct item *add_item(struct flush *self, const struct change *change)
 static bool has_conflict(struct flush *self, const struct item *item)
 {
     const struct change *change = &item->change;
-    const struct change *held = ledger_find(&self->held->survey.changes, change->path);
+    const struct change *held = change_index_find(&self->held->scan.changes, change->path);
     if (!item->real.st_mode)
         return false;
     if (held && (held->kind != CHANGE_FOLDER || !S_ISDIR(item->real.st_mode)))
-        return held->base != held->outer;
+        return held->base != held->lower;
     /* The user has put it into a folder that the sandbox had deleted. */
-    if (!change->outer)
+    if (!change->lower)
         return true;
-    return change->base != change->outer &&
+    return change->base != change->lower &&
            !(self->real.published.state &&
-             published_find(&self->real.published, change->path, change->outer) == ORIGIN_APPLIED);
+             published_find(&self->real.published, change->path, change->lower) == ORIGIN_APPLIED);
 }
 
 static void add_fresh(struct flush *self, const struct sifted_change *found)
@@ -134,7 +134,7 @@ static void add_fresh(struct flush *self, const struct sifted_change *found)
 
 static bool is_superseded(const struct flush *self, const char *path)
 {
-    const struct change *own = ledger_find(&self->publisher->survey->changes, path);
+    const struct change *own = change_index_find(&self->publisher->scan->changes, path);
     AUTO_FREE char *parent = path_parent(path);
     if (own)
         return own->state == CHANGE_FRESH && own->kind != CHANGE_FOLDER;
@@ -143,23 +143,23 @@ static bool is_superseded(const struct flush *self, const char *path)
 
 static void add_held_of_same_datasets(struct flush *self)
 {
-    AUTO_LEDGER struct ledger datasets = {0};
+    AUTO_CHANGE_INDEX struct change_index datasets = {0};
     FOR_EACH_ITEM (self)
         if (item->dataset)
-            ledger_add_path(&datasets, item->dataset);
-    ledger_sort(&datasets);
-    const struct ledger *changes = &self->held->survey.changes;
+            change_index_add_path(&datasets, item->dataset);
+    change_index_sort(&datasets);
+    const struct change_index *changes = &self->held->scan.changes;
     for (size_t i = 0; datasets.count && i < changes->count; i++) {
         const struct change *change = &changes->items[i];
         AUTO_FREE char *dataset =
-            change->kind != CHANGE_FOLDER && ledger_is_pending(changes, change)
+            change->kind != CHANGE_FOLDER && change_index_is_pending(changes, change)
                 ? find_dataset(self, change->path)
                 : NULL;
-        if (!dataset || !ledger_find(&datasets, dataset) || is_superseded(self, change->path))
+        if (!dataset || !change_index_find(&datasets, dataset) || is_superseded(self, change->path))
             continue;
         struct item *item = add_item(self, change);
         item->is_finished = change->flags & CHANGE_FINISHED;
-        item->has_conflict = change->base != change->outer;
+        item->has_conflict = change->base != change->lower;
     }
 }
 
@@ -171,13 +171,13 @@ static bool is_data_file(const struct flush *self, const struct item *item)
     const struct change *change = &item->change;
     AUTO_FREE char *path = path_join(spec->project, change->path);
     /* On some file systems each file has them, and so has its copy. */
-    mode_t own_bits = change->inner_mode & EXECUTABLE & ~item->real.st_mode;
+    mode_t own_bits = change->upper_mode & EXECUTABLE & ~item->real.st_mode;
     enum markup_type type;
     bool with_pages =
         spec->active_output == ACTIVE_OUTPUT_ALLOW ||
         (spec->active_output == ACTIVE_OUTPUT_ISOLATE && datafiles_is_page(change->path, &type));
     return !own_bits && (!change->shared || self->publisher->is_staged) &&
-           datafiles_include(change->path, with_pages) && !hiding_covers(spec, path);
+           datafiles_include(change->path, with_pages) && !masked_paths_covers(spec, path);
 }
 
 static bool may_publish(struct flush *self, const struct item *item)
@@ -210,15 +210,16 @@ static bool blocks_dataset(const struct flush *self, const struct item *item)
 
 static void decide(struct flush *self)
 {
-    AUTO_LEDGER struct ledger blocked = {0};
+    AUTO_CHANGE_INDEX struct change_index blocked = {0};
     FOR_EACH_ITEM (self) {
         item->way = item->found.is_as_real || may_publish(self, item) ? WAY_PUBLISH : WAY_HOLD;
         if (blocks_dataset(self, item))
-            ledger_add_path(&blocked, item->dataset);
+            change_index_add_path(&blocked, item->dataset);
     }
-    ledger_sort(&blocked);
+    change_index_sort(&blocked);
     FOR_EACH_ITEM (self)
-        if (item->dataset && !item->found.is_as_real && ledger_find(&blocked, item->dataset) &&
+        if (item->dataset && !item->found.is_as_real &&
+            change_index_find(&blocked, item->dataset) &&
             (item->change.kind == CHANGE_FILE || item->real.st_mode))
             item->way = WAY_HOLD;
 }
@@ -259,7 +260,7 @@ static void publish(struct flush *self, struct item *item)
         return;
     if (is_file && self->publisher->spec) {
         mode_t mode =
-            (change->inner_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
+            (change->upper_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
         AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
         if (!pages_admit(self->publisher->spec, change->path, &source)) {
             item->way = WAY_HOLD;
@@ -275,7 +276,7 @@ static void publish(struct flush *self, struct item *item)
     }
     held_remove(self->held, change->path);
     struct stat real;
-    transfer_stat(self->held->survey.lower.real, change->path, &real);
+    transfer_stat(self->held->scan.lower.real, change->path, &real);
     item->way = WAY_DONE;
     if (is_file && item->is_fresh && transfer_is_foreign(&real)) {
         AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
@@ -290,7 +291,7 @@ static int append_to_held(struct flush *self, const struct item *item, int file)
     struct change target = item->change;
     struct version_record *record =
         versions_begin(self->held->versions, held_lower(self->held), target.path);
-    if (transfer_append(self->held->survey.upper, &target, file) < 0)
+    if (transfer_append(self->held->scan.upper, &target, file) < 0)
         return -1;
     if (record)
         record->is_append = true;
@@ -307,7 +308,7 @@ static int hold_file(struct flush *self, struct item *item)
         struct version_record *record =
             versions_begin(self->held->versions, held_lower(self->held), change->path);
         if (record)
-            record->before.stamp = STAMP_UNKNOWN;
+            record->before.stamp = FILE_VERSION_UNKNOWN;
         self->held->is_touched = true;
         return 0;
     }
@@ -324,14 +325,14 @@ static int hold(struct flush *self, struct item *item)
 {
     const char *path = item->change.path;
     struct lower lower = held_lower(self->held);
-    struct lower_entry outer = lower_find(lower, path);
-    if (outer.is_held && outer.stamp && item->change.kind == CHANGE_FILE &&
-        !item->found.is_linked && item->change.base != item->change.outer &&
+    struct lower_entry entry = lower_find(lower, path);
+    if (entry.is_held && entry.stamp && item->change.kind == CHANGE_FILE &&
+        !item->found.is_linked && item->change.base != item->change.lower &&
         !self->held->is_scratch) {
         AUTO_FREE char *text = alloc_format(
             "%.200s was written by another kernel at the same time, and is now this one's version",
             path);
-        outcome_add_problem(self->publisher->outcome, text);
+        status_report_add_problem(self->publisher->status, text);
     }
     switch (item->change.kind) {
     case CHANGE_FILE:
@@ -339,7 +340,7 @@ static int hold(struct flush *self, struct item *item)
     case CHANGE_DELETION:
         return held_add_deletion(self->held, root_of(self, item), path);
     case CHANGE_FOLDER:
-        return S_ISDIR(outer.status.st_mode)
+        return S_ISDIR(entry.status.st_mode)
                    ? 0
                    : held_add_folder(self->held, root_of(self, item), path);
     default:
@@ -379,50 +380,52 @@ static void act(struct flush *self)
 static void note_remade(struct flush *self, const struct item *item)
 {
     AUTO_FREE char *path = find_remade(self, item->change.path);
-    struct change *folder = path ? ledger_find(&self->held->survey.changes, path) : NULL;
+    struct change *folder = path ? change_index_find(&self->held->scan.changes, path) : NULL;
     if (folder && item->real.st_mode)
         folder->flags |= CHANGE_REMADE;
 }
 
 static void note_held(struct flush *self, const struct item *item, struct change *held)
 {
-    struct survey *survey = &self->held->survey;
-    survey->altered = true;
+    struct scan *scan = &self->held->scan;
+    scan->altered = true;
     if (item->way == WAY_DONE) {
-        survey_settle(survey, held);
+        scan_resolve(scan, held);
         return;
     }
-    if (self->held->is_scratch || held->kind != item->change.kind || held->outer == STAMP_CONSTANT)
+    if (self->held->is_scratch || held->kind != item->change.kind ||
+        held->lower == FILE_VERSION_CONSTANT)
         return;
     held->flags = item->is_finished ? held->flags | CHANGE_FINISHED
                                     : held->flags & ~(uint64_t)CHANGE_FINISHED;
-    if (item->has_conflict && held->base == held->outer)
-        held->base = STAMP_UNKNOWN;
-    else if (!item->has_conflict && item->change.outer == held->outer)
-        held->base = held->outer;
-    AUTO_SOURCE struct source real = transfer_open_source(survey->lower.real, held->path);
-    if (real.wal >= 0 && !held->digest && held->base == held->outer)
+    if (item->has_conflict && held->base == held->lower)
+        held->base = FILE_VERSION_UNKNOWN;
+    else if (!item->has_conflict && item->change.lower == held->lower)
+        held->base = held->lower;
+    AUTO_SOURCE struct source real = transfer_open_source(scan->lower.real, held->path);
+    if (real.wal >= 0 && !held->digest && held->base == held->lower)
         held->digest = sqlite_digest(&real);
     note_remade(self, item);
     if (self->publisher->spec)
-        outcome_add_held(self->publisher->outcome, self->publisher->spec, &survey->changes, held);
+        status_report_add_held(self->publisher->status, self->publisher->spec, &scan->changes,
+                               held);
 }
 
 static void settle(const struct flush *self, const struct item *item)
 {
-    struct survey *survey = self->publisher->survey;
+    struct scan *scan = self->publisher->scan;
     struct change *own = item->found.change;
-    struct lower_entry outer = lower_find(survey->lower, own->path);
-    own->outer_mode = outer.status.st_mode;
-    own->outer = S_ISDIR(own->outer_mode) ? STAMP_CONSTANT : outer.stamp;
+    struct lower_entry lower = lower_find(scan->lower, own->path);
+    own->lower_mode = lower.status.st_mode;
+    own->lower = S_ISDIR(own->lower_mode) ? FILE_VERSION_CONSTANT : lower.stamp;
     own->implied = false;
     own->flags = 0;
     if (item->way == WAY_HOLD && item->found.is_linked) {
-        own->inner = stamp_of(&outer.status);
+        own->upper = file_version_of(&lower.status);
         own->flags = CHANGE_LINKED;
-        own->digest = (uint64_t)outer.status.st_size + (uint64_t)attribute_of(&outer.status).date;
+        own->digest = (uint64_t)lower.status.st_size + (uint64_t)attribute_of(&lower.status).date;
     }
-    survey_settle(survey, own);
+    scan_resolve(scan, own);
 }
 
 static bool conclude(struct flush *self)
@@ -430,7 +433,7 @@ static bool conclude(struct flush *self)
     bool is_whole = true;
     held_update(self->held);
     FOR_EACH_ITEM (self) {
-        struct change *held = ledger_find(&self->held->survey.changes, item->change.path);
+        struct change *held = change_index_find(&self->held->scan.changes, item->change.path);
         is_whole &= item->way != WAY_FAILED;
         if (!item->is_fresh || item->way == WAY_FAILED)
             continue;
@@ -444,7 +447,7 @@ static bool conclude(struct flush *self)
 /* A remade folder is no longer special once nothing of the real one's is held in it. */
 static void forget_remade(struct held *held)
 {
-    struct ledger *changes = &held->survey.changes;
+    struct change_index *changes = &held->scan.changes;
     struct change *end = changes->items + changes->count;
     for (struct change *folder = changes->items; folder < end; folder++) {
         bool matters = false;
@@ -452,7 +455,7 @@ static void forget_remade(struct held *held)
              (folder->flags & CHANGE_REMADE) && !matters && each < end &&
              path_within(each->path, folder->path);
              each++)
-            matters = each->outer && ledger_is_pending(changes, each);
+            matters = each->lower && change_index_is_pending(changes, each);
         if (!matters)
             folder->flags &= ~(uint64_t)CHANGE_REMADE;
     }
@@ -462,7 +465,7 @@ bool publisher_flush(const struct publisher *publisher)
 {
     const struct spec *spec = publisher->spec;
     struct held *held = publisher->held;
-    struct sifted sifted = sifting_list_changes(publisher->survey, spec, publisher->mapped);
+    struct sifted sifted = change_filter_list_changes(publisher->scan, spec, publisher->mapped);
     AUTO_FREE struct sifted_change *found = sifted.items;
     if (!sifted.count)
         return true;
@@ -470,12 +473,12 @@ bool publisher_flush(const struct publisher *publisher)
                          held,
                          {held,
                           {.state = spec && !held->is_scratch ? spec->project_state : NULL,
-                           .real = held->survey.lower.real}},
+                           .real = held->scan.lower.real}},
                          spec ? path_beneath(spec->folder, spec->project) : "",
                          NULL,
                          0};
-    held->survey.horizon = publisher->survey->horizon;
-    survey_set_horizon(held->survey.layer, held->survey.horizon);
+    held->scan.horizon = publisher->scan->horizon;
+    scan_set_horizon(held->scan.layer, held->scan.horizon);
     forget_remade(held);
     remake_folders(&self, &sifted);
     for (size_t i = 0; i < sifted.count; i++)
@@ -486,7 +489,7 @@ bool publisher_flush(const struct publisher *publisher)
     bool is_whole = conclude(&self);
     struct error error;
     if (published_close(&self.real.published, &error) < 0)
-        outcome_add_problem(publisher->outcome, error.text);
+        status_report_add_problem(publisher->status, error.text);
     FOR_EACH_ITEM (&self) {
         free(item->change.path);
         free(item->dataset);

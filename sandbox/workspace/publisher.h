@@ -14,14 +14,14 @@ enum publishing {
 };
 
 struct publisher {
-    struct survey *survey; /* its lower is the held changes on top of the real folder */
+    struct scan *scan; /* its lower is the held changes on top of the real folder */
     struct held *held;
     const struct spec *spec; /* NULL where there is no sandbox; nothing is published then */
     enum publishing publishing;
     bool is_last;   /* nothing writes to the layer any more, so its files need not be copied */
     bool is_staged; /* an undo has made the layer, of hard links to earlier versions */
     struct strlist *mapped; /* see sifting.h */
-    struct outcome *outcome;
+    struct status_report *status;
 };
 
 /* Returns false if a change could be neither published nor held. That one stays fresh. */

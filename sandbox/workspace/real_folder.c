@@ -11,7 +11,7 @@
 
 static int real_of(const struct real_folder *self)
 {
-    return self->held->survey.lower.real;
+    return self->held->scan.lower.real;
 }
 
 static void list(const struct real_folder *self, const char *path, struct strlist *paths)
@@ -44,7 +44,7 @@ bool real_folder_is_ours(struct real_folder *folder, const char *path)
         if (!real_folder_is_ours(folder, paths.items[i]))
             return false;
     return paths.count ||
-           published_find(&folder->published, path, STAMP_CONSTANT) == ORIGIN_PUBLISHED;
+           published_find(&folder->published, path, FILE_VERSION_CONSTANT) == ORIGIN_PUBLISHED;
 }
 
 /* Gives the stamp that it has afterwards. */
@@ -93,7 +93,7 @@ static int make_way(struct real_folder *self, int from, const char *path)
     versions_begin(self->held->versions, held_lower(self->held), parent);
     if (transfer_make_way(from, real_of(self), path) < 0)
         return -1;
-    published_add(&self->published, parent, STAMP_CONSTANT, ORIGIN_PUBLISHED);
+    published_add(&self->published, parent, FILE_VERSION_CONSTANT, ORIGIN_PUBLISHED);
     return 0;
 }
 
@@ -106,20 +106,20 @@ int real_folder_put(struct real_folder *folder, int from, const struct change *c
         return -1;
     struct version_record *record =
         versions_begin(folder->held->versions, held_lower(folder->held), change->path);
-    target.outer = transfer_stat(real_of(folder), change->path, &status);
-    int result = is_append && target.outer == change->outer
+    target.lower = transfer_stat(real_of(folder), change->path, &status);
+    int result = is_append && target.lower == change->lower
                      ? transfer_append(real_of(folder), &target, source->file)
                      : -1;
     if (result == 0 && record)
         record->is_append = true;
-    if (result < 0 && keep_version(folder, change->path, &target.outer) < 0)
+    if (result < 0 && keep_version(folder, change->path, &target.lower) < 0)
         return -1;
     if (result < 0)
         result = transfer_place_file(real_of(folder), &target, source, mode, false);
     int code = errno;
     /* Also after a failure, since keeping the old version has changed its stamp. */
-    if (target.outer)
-        published_add(&folder->published, change->path, target.outer, ORIGIN_PUBLISHED);
+    if (target.lower)
+        published_add(&folder->published, change->path, target.lower, ORIGIN_PUBLISHED);
     errno = code;
     return result;
 }

@@ -29,7 +29,7 @@ struct reversal {
     struct version_records records;
     struct target *targets; /* in the order of their paths */
     size_t count;
-    struct ledger paths; /* the same */
+    struct change_index paths; /* the same */
     char *stage;
     int upper;
 };
@@ -52,7 +52,7 @@ static struct file_state find_state(const struct reversal *self, const char *pat
 static uint64_t find_origin(const struct target *target, uint64_t stamp)
 {
     for (const struct version_record *each = target->first; each < target->end; each++)
-        if (stamp >= STAMP_FIRST_FREE && each->after.stamp == stamp && each->origin)
+        if (stamp >= FILE_VERSION_FIRST_FREE && each->after.stamp == stamp && each->origin)
             return each->origin;
     return stamp;
 }
@@ -103,13 +103,13 @@ static void plan(struct reversal *self, bool (*choose)(struct target *, uint64_t
             continue;
         self->targets = alloc_grow(self->targets, self->count, sizeof target);
         self->targets[self->count++] = target;
-        ledger_add_path(&self->paths, path_of(&target));
+        change_index_add_path(&self->paths, path_of(&target));
     }
 }
 
 static struct target *find_target(const struct reversal *self, const char *path)
 {
-    const struct change *found = ledger_find(&self->paths, path);
+    const struct change *found = change_index_find(&self->paths, path);
     return found ? &self->targets[found - self->paths.items] : NULL;
 }
 
@@ -120,8 +120,8 @@ static bool is_emptied(const struct reversal *self, const char *path)
     AUTO_STRLIST struct strlist names = {0};
     lower_list(folder, &names);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *inner = path_join(path, names.items[i]);
-        const struct target *target = find_target(self, inner);
+        AUTO_FREE char *child = path_join(path, names.items[i]);
+        const struct target *target = find_target(self, child);
         if (!datafiles_is_cache(names.items[i]) &&
             (!target || target->wanted.stamp || target->state != TARGET_OPEN))
             return false;
@@ -152,9 +152,9 @@ static bool uncovers(const struct reversal *self, const struct target *target)
 {
     struct stat real;
     struct stat held;
-    const struct survey *survey = &self->held->survey;
-    uint64_t stamp = transfer_stat(survey->lower.real, path_of(target), &real);
-    if (!target->wanted.is_real || !stamp || !transfer_stat(survey->upper, path_of(target), &held))
+    const struct scan *scan = &self->held->scan;
+    uint64_t stamp = transfer_stat(scan->lower.real, path_of(target), &real);
+    if (!target->wanted.is_real || !stamp || !transfer_stat(scan->upper, path_of(target), &held))
         return false;
     if (S_ISDIR(target->wanted.mode))
         return S_ISDIR(real.st_mode) && !S_ISDIR(held.st_mode);
@@ -188,35 +188,36 @@ static bool stays(const struct target *target)
 }
 
 /* Those with a file that stays, if that is named like a part or a deleted one is to come back. */
-static void list_blocked(const struct reversal *self, struct ledger *blocked)
+static void list_blocked(const struct reversal *self, struct change_index *blocked)
 {
-    AUTO_LEDGER struct ledger rewritten = {0};
+    AUTO_CHANGE_INDEX struct change_index rewritten = {0};
     FOR_EACH_TARGET (self) {
         char *dataset = !target->expected && S_ISREG(target->wanted.mode)
                             ? datafiles_find_dataset(path_of(target), NULL, "")
                             : NULL;
         if (dataset)
-            ledger_add(&rewritten, (struct change){.path = dataset});
+            change_index_add(&rewritten, (struct change){.path = dataset});
     }
-    ledger_sort(&rewritten);
+    change_index_sort(&rewritten);
     FOR_EACH_TARGET (self) {
         AUTO_FREE char *dataset =
             stays(target) ? datafiles_find_dataset(path_of(target), NULL, "") : NULL;
-        if (dataset && (datafiles_is_part(path_of(target)) || ledger_find(&rewritten, dataset)))
-            ledger_add_path(blocked, dataset)->state = target->state;
+        if (dataset &&
+            (datafiles_is_part(path_of(target)) || change_index_find(&rewritten, dataset)))
+            change_index_add_path(blocked, dataset)->state = target->state;
     }
-    ledger_sort(blocked);
+    change_index_sort(blocked);
 }
 
 /* A dataset goes back as a whole, or not at all. */
 static void keep_datasets_whole(struct reversal *self)
 {
-    AUTO_LEDGER struct ledger blocked = {0};
+    AUTO_CHANGE_INDEX struct change_index blocked = {0};
     list_blocked(self, &blocked);
     FOR_EACH_TARGET (self) {
         AUTO_FREE char *dataset =
             blocked.count ? datafiles_find_dataset(path_of(target), NULL, "") : NULL;
-        const struct change *cause = dataset ? ledger_find(&blocked, dataset) : NULL;
+        const struct change *cause = dataset ? change_index_find(&blocked, dataset) : NULL;
         if (cause && target->state == TARGET_OPEN && !S_ISDIR(target->wanted.mode) &&
             !S_ISDIR(find_state(self, path_of(target)).mode))
             target->state = cause->state == TARGET_GONE ? TARGET_GONE : TARGET_CHANGED;
@@ -229,7 +230,7 @@ static void judge_all(struct reversal *self)
     FOR_EACH_TARGET (self)
         if (S_ISDIR(target->wanted.mode) && uncovers(self, target) &&
             is_same(target, find_state(self, path_of(target)).stamp, target->expected))
-            held_add_folder(self->held, self->held->survey.lower.real, path_of(target));
+            held_add_folder(self->held, self->held->scan.lower.real, path_of(target));
     /* Twice, since a folder goes only if its entries do. */
     for (size_t i = self->count; i-- > 0;)
         judge(self, &self->targets[i]);
@@ -298,23 +299,23 @@ static int stage(const struct reversal *self, const struct target *target)
 
 static void flush_stage(const struct reversal *self)
 {
-    struct survey survey = {.layer = self->stage, .lower = held_lower(self->held)};
+    struct scan scan = {.layer = self->stage, .lower = held_lower(self->held)};
     AUTO_STRLIST struct strlist mapped = {0};
     struct publisher publisher = *self->publisher;
     struct error error;
-    if (survey_open(&survey, &error) < 0) {
-        outcome_add_problem(publisher.outcome, error.text);
+    if (scan_open(&scan, &error) < 0) {
+        status_report_add_problem(publisher.status, error.text);
         return;
     }
     /* They were made against the present state, whatever the dates of the links say. */
-    for (size_t i = 0; i < survey.changes.count; i++)
-        survey.changes.items[i].base = survey.changes.items[i].outer;
-    publisher.survey = &survey;
+    for (size_t i = 0; i < scan.changes.count; i++)
+        scan.changes.items[i].base = scan.changes.items[i].lower;
+    publisher.scan = &scan;
     publisher.publishing = PUBLISH_ALL;
     publisher.is_staged = true;
     publisher.mapped = &mapped;
     publisher_flush(&publisher);
-    survey_close(&survey);
+    scan_close(&scan);
 }
 
 static void carry_out(struct reversal *self, uint64_t mark)
@@ -346,10 +347,10 @@ static void report(const struct reversal *self)
                             : target->state == TARGET_CHANGED || target->is_partial
                                 ? REVERSED_CHANGED
                                 : REVERSED_DONE;
-        bool is_folder =
-            target->wanted.stamp == STAMP_CONSTANT || target->expected == STAMP_CONSTANT;
+        bool is_folder = target->wanted.stamp == FILE_VERSION_CONSTANT ||
+                         target->expected == FILE_VERSION_CONSTANT;
         if (how != REVERSED_DONE || (target->state == TARGET_OPEN && !is_folder))
-            outcome_add_reversed(publisher->outcome, publisher->spec, path_of(target), how);
+            status_report_add_reversed(publisher->status, publisher->spec, path_of(target), how);
     }
 }
 
@@ -359,7 +360,7 @@ static struct reversal begin(const struct publisher *publisher, uint64_t mark)
     self.stage = alloc_format("%s/" STAGE, versions_folder(self.held->versions));
     tree_remove(AT_FDCWD, self.stage);
     if (versions_load(self.held->versions, &self.records) > mark)
-        outcome_add_reversed(publisher->outcome, publisher->spec, "", REVERSED_GONE);
+        status_report_add_reversed(publisher->status, publisher->spec, "", REVERSED_GONE);
     return self;
 }
 
@@ -368,7 +369,7 @@ static void end(struct reversal *self)
     tree_remove(AT_FDCWD, self->stage);
     alloc_close_at(&self->upper);
     versions_free_records(&self->records);
-    ledger_free(&self->paths);
+    change_index_free(&self->paths);
     free(self->targets);
     free(self->stage);
 }

@@ -7,8 +7,8 @@
 #include "sandbox/workspace/publisher.h"
 
 /*
- * Both record what they do under `mark`, and tell the publisher's outcome of it. They use its held
- * changes, its spec and nothing of its survey.
+ * Both record what they do under `mark`, and tell the publisher's status report of it. They use its
+ * held changes, its spec and nothing of its scan.
  */
 /* All changes from the mark `from` on, but for the files that others have changed since. */
 void reversal_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark);

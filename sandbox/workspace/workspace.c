@@ -23,18 +23,18 @@
 
 struct workspace {
     const struct spec *spec;
-    struct outcome *outcome;
+    struct status_report *status;
     int real, mounted;
     struct overlay overlay;
     struct change_watch watch;
     struct versions *versions;
     uint64_t mark, refreshed;
-    bool unjudged;      /* the last survey left fresh changes */
+    bool unjudged;      /* the last scan left fresh changes */
     size_t unevictable; /* the entries that the last eviction left */
     uint64_t shown;     /* stands for the held changes that the overlay is known to show */
     uint64_t passed_on; /* the size of the session's files that are published or held */
     /* Open from `begin` to `end`. */
-    struct survey own;
+    struct scan own;
     struct held held;
     struct strlist evicted;
 };
@@ -48,13 +48,13 @@ static bool has_held(const struct workspace *self)
 
 static void tell_of_conflicts(struct workspace *self)
 {
-    struct survey *survey = &self->held.survey;
-    for (size_t i = 0; i < survey->changes.count; i++) {
-        struct change *change = &survey->changes.items[i];
-        if (change->state == CHANGE_HELD && change->outer != change->base && !change->is_log) {
-            change->state = CHANGE_CONTESTED;
-            survey->altered = true;
-            outcome_add_contested(self->outcome, self->spec, change->path);
+    struct scan *scan = &self->held.scan;
+    for (size_t i = 0; i < scan->changes.count; i++) {
+        struct change *change = &scan->changes.items[i];
+        if (change->state == CHANGE_HELD && change->lower != change->base && !change->is_log) {
+            change->state = CHANGE_CONFLICT;
+            scan->altered = true;
+            status_report_add_conflict(self->status, self->spec, change->path);
         }
     }
 }
@@ -62,21 +62,21 @@ static void tell_of_conflicts(struct workspace *self)
 /* An overlay goes on using a file that is open, so writes to its name would vanish with it. */
 static bool must_stay(struct workspace *self, struct change *change)
 {
-    struct survey *own = &self->own;
+    struct scan *own = &self->own;
     struct stat real;
     /* The overlay may not know of the held deletion. */
-    if (change->kind == CHANGE_DELETION && change->state == CHANGE_SETTLED && !change->outer) {
+    if (change->kind == CHANGE_DELETION && change->state == CHANGE_SETTLED && !change->lower) {
         AUTO_FREE char *parent = path_parent(change->path);
         return transfer_stat(self->real, change->path, &real) &&
                (!*parent || S_ISDIR(lower_find(own->lower, parent).status.st_mode));
     }
     return change->kind == CHANGE_FILE && transfer_is_open(own->upper, change->path) &&
-           (!change->outer || mirror_update(own, self->spec, change));
+           (!change->lower || copy_up_update(own, self->spec, change));
 }
 
 static void follow(struct workspace *self)
 {
-    struct survey *own = &self->own;
+    struct scan *own = &self->own;
     size_t before = self->evicted.count;
     rewrites_keep_apart(own);
     for (size_t i = own->changes.count; i-- > 0;) {
@@ -86,34 +86,34 @@ static void follow(struct workspace *self)
             change->digest == change->size + (change->date | 1) && !change->shared)
             change->state = CHANGE_SETTLED;
         if (databases_follow(own, self->spec, &self->overlay, change, &self->evicted) ||
-            !survey_gives_way(change) || must_stay(self, change))
+            !scan_gives_way(change) || must_stay(self, change))
             continue;
-        if (change->implied && change->outer)
-            survey_spell_out(own);
-        survey_evict(own, change);
+        if (change->implied && change->lower)
+            scan_spell_out(own);
+        scan_evict(own, change);
         strlist_add(&self->evicted, change->path);
     }
     if (self->evicted.count > before)
-        survey_repeat(own);
+        scan_repeat(own);
 }
 
 static int open_layers(struct workspace *self, struct error *error)
 {
-    struct tripwire *tripwire = self->watch.tripwire;
+    struct folder_events *events = self->watch.events;
     change_watch_begin(&self->watch);
     self->held = (struct held){
-        {.layer = self->spec->held, .lower = {-1, self->real}, .tripwire = tripwire, .upper = -1},
+        {.layer = self->spec->held, .lower = {-1, self->real}, .events = events, .upper = -1},
         self->versions,
         self->spec->files != FILES_GUARDED,
         false};
     if (has_held(self) && held_open(&self->held, error) < 0)
         return -EIO;
-    self->own = (struct survey){
-        .layer = self->spec->layer, .lower = held_lower(&self->held), .tripwire = tripwire};
-    if (survey_open(&self->own, error) == 0)
+    self->own = (struct scan){
+        .layer = self->spec->layer, .lower = held_lower(&self->held), .events = events};
+    if (scan_open(&self->own, error) == 0)
         return 0;
     if (has_held(self))
-        survey_close(&self->held.survey);
+        scan_close(&self->held.scan);
     return -EIO;
 }
 
@@ -121,7 +121,7 @@ static bool begin(struct workspace *self)
 {
     struct error error;
     if (open_layers(self, &error) < 0) {
-        outcome_add_problem(self->outcome, error.text);
+        status_report_add_problem(self->status, error.text);
         return false;
     }
     tell_of_conflicts(self);
@@ -131,27 +131,27 @@ static bool begin(struct workspace *self)
 
 /* Showing it */
 
-static void list_uploads(const struct workspace *self, const struct survey *survey,
+static void list_uploads(const struct workspace *self, const struct scan *scan,
                          struct strlist *paths)
 {
-    for (size_t i = 0; i < survey->changes.count; i++) {
-        const struct change *change = &survey->changes.items[i];
+    for (size_t i = 0; i < scan->changes.count; i++) {
+        const struct change *change = &scan->changes.items[i];
         struct stat real;
         if (change->kind == CHANGE_FOLDER && !change->ignored &&
             transfer_stat(self->real, change->path, &real) &&
-            units_nanoseconds(real.st_ctim) + STAMP_DATE_LAG > self->refreshed)
-            mirror_list_unseen(&self->own, &self->overlay, change->path, paths);
+            units_nanoseconds(real.st_ctim) + FILE_VERSION_DATE_LAG > self->refreshed)
+            copy_up_list_unseen(&self->own, &self->overlay, change->path, paths);
     }
 }
 
 static void show(struct workspace *self, bool with_uploads)
 {
-    const struct ledger *held = &self->held.survey.changes;
+    const struct change_index *held = &self->held.scan.changes;
     AUTO_STRLIST struct strlist paths = {0};
     uint64_t stamp = 0;
     for (size_t i = 0; i < held->count; i++)
         for (const char *c = held->items[i].path; *c; c++)
-            stamp = stamp * 31 + held->items[i].inner + (unsigned char)*c;
+            stamp = stamp * 31 + held->items[i].upper + (unsigned char)*c;
     overlay_forget_lookups(&self->overlay);
     for (size_t i = 0; (stamp != self->shown || self->evicted.count) && i < held->count; i++)
         strlist_add(&paths, held->items[i].path);
@@ -159,13 +159,13 @@ static void show(struct workspace *self, bool with_uploads)
         strlist_add(&paths, self->evicted.items[i]);
     if (with_uploads) {
         if (self->overlay.lacks_top)
-            mirror_list_unseen(&self->own, &self->overlay, "", &paths);
+            copy_up_list_unseen(&self->own, &self->overlay, "", &paths);
         list_uploads(self, &self->own, &paths);
-        list_uploads(self, &self->held.survey, &paths);
+        list_uploads(self, &self->held.scan, &paths);
     }
     self->shown = stamp;
     strlist_free(&self->evicted);
-    mirror_show(&self->own, self->spec, &self->overlay, &paths, self->outcome);
+    copy_up_show(&self->own, self->spec, &self->overlay, &paths, self->status);
 }
 
 static void evict_if_many(struct workspace *self)
@@ -174,8 +174,8 @@ static void evict_if_many(struct workspace *self)
     self->unevictable = LESSER(self->unevictable, count);
     if (!self->versions || count <= 2 * self->unevictable + EVICTION_THRESHOLD)
         return;
-    eviction_run(&self->own, &self->overlay, self->outcome);
-    survey_repeat(&self->own);
+    eviction_run(&self->own, &self->overlay, self->status);
+    scan_repeat(&self->own);
     self->unevictable = self->own.changes.count;
 }
 
@@ -197,47 +197,47 @@ static void note_size(struct workspace *self)
 static void end(struct workspace *self)
 {
     struct error error;
-    if (survey_save(&self->own, &error) < 0)
-        outcome_add_problem(self->outcome, error.text);
+    if (scan_save(&self->own, &error) < 0)
+        status_report_add_problem(self->status, error.text);
     self->unjudged = false;
     for (size_t i = 0; i < self->own.changes.count; i++)
         self->unjudged |= self->own.changes.items[i].state == CHANGE_FRESH;
     if (has_held(self))
-        survey_follow_dates(&self->held.survey);
-    survey_follow_dates(&self->own);
-    change_watch_arm(&self->watch, &self->own, has_held(self) ? &self->held.survey : NULL);
-    survey_close(&self->own);
+        scan_follow_dates(&self->held.scan);
+    scan_follow_dates(&self->own);
+    change_watch_arm(&self->watch, &self->own, has_held(self) ? &self->held.scan : NULL);
+    scan_close(&self->own);
     if (has_held(self) && held_close(&self->held, &error) < 0)
-        outcome_add_problem(self->outcome, error.text);
-    survey_set_horizon(self->spec->layer, units_date());
+        status_report_add_problem(self->status, error.text);
+    scan_set_horizon(self->spec->layer, units_date());
 }
 
 /* Passing changes on */
 
 static struct publisher make_publisher(struct workspace *self, enum publishing publishing)
 {
-    return (struct publisher){.survey = &self->own,
+    return (struct publisher){.scan = &self->own,
                               .held = &self->held,
                               .spec = self->spec,
                               .publishing = publishing,
                               .mapped = &self->watch.mapped,
-                              .outcome = self->outcome};
+                              .status = self->status};
 }
 
 static void flush(struct workspace *self, const struct publisher *publisher)
 {
-    struct survey *own = &self->own;
+    struct scan *own = &self->own;
     for (size_t i = 0; !has_held(self) && i < own->changes.count; i++)
         if (own->changes.items[i].state == CHANGE_FRESH)
-            survey_settle(own, &own->changes.items[i]);
+            scan_resolve(own, &own->changes.items[i]);
     if (!has_held(self))
         return;
     if (publisher_flush(publisher))
-        survey_spell_out(own);
-    self->outcome->changed_files |= versions_commit(self->versions, own->lower, self->mark, NULL);
+        scan_spell_out(own);
+    self->status->changed_files |= versions_commit(self->versions, own->lower, self->mark, NULL);
     if (own->partial && own->altered && self->spec->files == FILES_GUARDED)
-        outcome_add_problem(self->outcome, "some new folders are nested too deep or cannot be "
-                                           "read, and what is in them ends with the session");
+        status_report_add_problem(self->status, "some new folders are nested too deep or cannot be "
+                                                "read, and what is in them ends with the session");
 }
 
 static void end_with_changes(struct workspace *self)
@@ -251,7 +251,7 @@ static void end_with_changes(struct workspace *self)
 
 static void follow_reversal(struct workspace *self)
 {
-    survey_repeat(&self->own);
+    scan_repeat(&self->own);
     follow(self);
     end_with_changes(self);
 }
@@ -263,7 +263,7 @@ void workspace_refresh(struct workspace *workspace, uint64_t mark)
     uint64_t now = units_date();
     workspace->mark = mark ? mark : workspace->mark;
     if (change_watch_is_quiet(&workspace->watch)) {
-        survey_set_horizon(workspace->spec->layer, now);
+        scan_set_horizon(workspace->spec->layer, now);
         overlay_forget_lookups(&workspace->overlay);
     } else if (begin(workspace)) {
         show(workspace, true);
@@ -272,7 +272,7 @@ void workspace_refresh(struct workspace *workspace, uint64_t mark)
     workspace->refreshed = now;
 }
 
-void workspace_settle(struct workspace *workspace, enum publishing publishing, uint64_t take_back)
+void workspace_flush(struct workspace *workspace, enum publishing publishing, uint64_t take_back)
 {
     if (!workspace || (change_watch_is_quiet(&workspace->watch) && !workspace->unjudged) ||
         !begin(workspace))
@@ -284,12 +284,12 @@ void workspace_settle(struct workspace *workspace, enum publishing publishing, u
         return;
     }
     /* Nobody needs to hear that they were held for a moment. */
-    AUTO_OUTCOME struct outcome unsaid = {0};
+    AUTO_STATUS_REPORT struct status_report unsaid = {0};
     struct publisher holder = make_publisher(workspace, PUBLISH_NONE);
-    holder.outcome = &unsaid;
-    bool had_changed = workspace->outcome->changed_files;
+    holder.status = &unsaid;
+    bool had_changed = workspace->status->changed_files;
     flush(workspace, &holder);
-    workspace->outcome->changed_files = had_changed;
+    workspace->status->changed_files = had_changed;
     reversal_take_back(&publisher, take_back, workspace->mark);
     follow_reversal(workspace);
 }
@@ -352,7 +352,7 @@ static int take_over(struct workspace *self, const struct workspace_plan *plan, 
         open_layers(self, error) < 0)
         return -EIO;
     tree_remove(self->own.lock, LAYER_WORK);
-    survey_drop_drafts(&self->own);
+    scan_drop_drafts(&self->own);
     self->held.versions = NULL;
     if (has_held(self)) {
         make_held_folder(self, path_beneath(spec->folder, spec->project));
@@ -366,11 +366,11 @@ static int take_over(struct workspace *self, const struct workspace_plan *plan, 
     }
     self->held.versions = self->versions;
     cover_masked_folders(self, plan->masked);
-    survey_repeat(&self->own);
+    scan_repeat(&self->own);
     tell_of_conflicts(self);
     follow(self);
     if (spec->files != FILES_RO)
-        mirror_foreign_folders(&self->own, spec);
+        copy_up_foreign_folders(&self->own, spec);
     /* What an earlier sandbox left undecided may be half written. */
     struct publisher publisher = make_publisher(self, PUBLISH_CLOSED);
     flush(self, &publisher);
@@ -382,9 +382,9 @@ void workspace_announce(struct workspace *workspace)
 {
     if (!workspace || workspace->spec->files != FILES_GUARDED || !begin(workspace))
         return;
-    const struct ledger *changes = &workspace->held.survey.changes;
+    const struct change_index *changes = &workspace->held.scan.changes;
     for (size_t i = 0; i < changes->count; i++)
-        outcome_add_held(workspace->outcome, workspace->spec, changes, &changes->items[i]);
+        status_report_add_held(workspace->status, workspace->spec, changes, &changes->items[i]);
     end(workspace);
 }
 
@@ -398,7 +398,7 @@ static void open_versions(struct workspace *self)
 {
     const struct spec *spec = self->spec;
     uint64_t disk = spec->limits[LIMIT_DISK];
-    AUTO_FREE char *folder = alloc_format("%s/" STORE_EARLIER, spec->store);
+    AUTO_FREE char *folder = alloc_format("%s/" SESSION_DIR_EARLIER, spec->session_dir);
     AUTO_FREE char *note = alloc_format("%s/" LAYER_SIZES, spec->layer);
     AUTO_FREE char *sizes = path_read_setting(AT_FDCWD, note);
     self->passed_on = path_find_number(sizes, "all");
@@ -408,12 +408,12 @@ static void open_versions(struct workspace *self)
 }
 
 struct workspace *workspace_new(const struct spec *spec, const struct workspace_plan *plan,
-                                struct outcome *outcome, struct error *error)
+                                struct status_report *status, struct error *error)
 {
     struct workspace *self = alloc_zeroed(sizeof *self);
     int real = open(spec->project, O_PATH | O_DIRECTORY | O_CLOEXEC);
     *self = (struct workspace){.spec = spec,
-                               .outcome = outcome,
+                               .status = status,
                                .real = real,
                                .mounted = real < 0 ? -1 : layer_claim_mount(spec->layer, true),
                                .overlay.root = -1};

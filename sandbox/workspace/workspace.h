@@ -19,7 +19,7 @@ struct workspace_plan {
 
 /* Before the overlay is mounted. It waits until no earlier sandbox uses the layer. */
 struct workspace *workspace_new(const struct spec *spec, const struct workspace_plan *plan,
-                                struct outcome *outcome, struct error *error);
+                                struct status_report *status, struct error *error);
 /* The rest accept NULL. The descriptors stay the caller's. */
 void workspace_attach(struct workspace *workspace, struct overlay overlay);
 /* Tells of all that is held. */
@@ -27,7 +27,7 @@ void workspace_announce(struct workspace *workspace);
 /* What follows is recorded under `mark`, unless that is 0. */
 void workspace_refresh(struct workspace *workspace, uint64_t mark);
 /* With `take_back`, the changes from that mark on are undone at once. */
-void workspace_settle(struct workspace *workspace, enum publishing publishing, uint64_t take_back);
+void workspace_flush(struct workspace *workspace, enum publishing publishing, uint64_t take_back);
 /* The same, once no process is left. */
 void workspace_finish(struct workspace *workspace, enum publishing publishing);
 /* For STEP_TAKE_BACK and STEP_MAKE_AGAIN. */

@@ -75,4 +75,4 @@ def test_a_second_event_loop_is_refused_but_can_close_it(policy):
     with pytest.raises(redoubt.RedoubtError, match="first event loop"):
         asyncio.run(session.run("1"))
     asyncio.run(session.close())
-    assert session._steward._link.kernel.ended.result(PATIENCE).status == 0
+    assert session._runner._client.kernel.ended.result(PATIENCE).status == 0

@@ -53,7 +53,7 @@ def test_a_lack_of_descriptors_is_that_snippets_result(policy, monkeypatch):
     def refuse(kernel):
         raise zmq.ZMQError(errno.EMFILE)
 
-    monkeypatch.setattr(request_runner, "Link", refuse)
+    monkeypatch.setattr(request_runner, "Client", refuse)
     (result,) = redoubt.Session.map(["1"], **policy)
     assert str(result.error) == "StartError: cannot start a kernel: Too many open files"
 

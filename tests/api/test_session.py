@@ -30,7 +30,7 @@ def session(policy):
 
 def kernel_of(session):
     """The pid of its kernel process."""
-    name = session._session._steward._link.kernel.journal.encode()
+    name = session._session._runner._client.kernel.journal.encode()
     return next(
         pid for pid in descendants(os.getpid()) if name in Path(f"/proc/{pid}/cmdline").read_bytes()
     )
@@ -110,7 +110,7 @@ def test_by_default_writes_are_thrown_away_and_nothing_is_left(policy, folder, b
     with redoubt.Session(**policy) as session:
         assert session.run("open('mine.txt', 'a').write('!'); open('mine.txt').read()").ok
         tree = [kernel_of(session), *descendants(kernel_of(session))]
-        sockets = Path(session._session._steward._link.kernel.started.connection["ip"]).parent
+        sockets = Path(session._session._runner._client.kernel.started.connection["ip"]).parent
     await_end(tree)
     wait_until(lambda: not sockets.exists(), "the sockets to be removed")
     assert (folder / "mine.txt").read_text() == "mine"

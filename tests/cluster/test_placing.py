@@ -165,7 +165,7 @@ if sys.argv[1] == "older":
     del jupyter_client.connect.ConnectionFileMixin.curve_secretkey
 with redoubt.Session(cluster=redoubt.Cluster(), env={"TOKEN": "secret-value"}) as session:
     assert session.run("'secret-code'.upper()").value == "'SECRET-CODE'"
-    print(json.dumps(session._session._steward._keys))
+    print(json.dumps(session._session._runner._keys))
 """
 
 

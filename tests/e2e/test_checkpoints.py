@@ -200,7 +200,7 @@ def test_a_checkpoint_that_does_not_answer_gives_way_to_replay(fresh, harm):
     assert (result.value, result.details["restored"]) == ("[1]", ["replay"])
 
 
-def test_a_task_that_crashes_each_heir_does_so_only_once(fresh):
+def test_a_task_that_crashes_each_restored_worker_does_so_only_once(fresh):
     fresh.ok("kept = 1")
     fresh.ok(
         "import asyncio, os\n"

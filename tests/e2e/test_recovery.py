@@ -197,7 +197,7 @@ def test_a_cell_that_ends_otherwise_on_replay_is_named_with_what_it_changed(fres
     assert doubts(result) == {"lost": ["made"]}
 
 
-def test_short_background_work_ends_beneath_the_shield_and_the_rest_is_named(fresh):
+def test_short_background_work_ends_beneath_the_replay_overlay_and_the_rest_is_named(fresh):
     fresh.ok(
         "import os, subprocess, threading\n"
         "threading.Timer(0.3, os.system, ['echo thread >> /tmp/log']).start()\n"

@@ -9,32 +9,32 @@ static void on_process(void *context, enum record_kind kind, uint32_t pid)
 {
     (void)context;
     (void)pid;
-    require(kind == RECORD_COPY || kind == RECORD_HEIR || kind == RECORD_DOZE);
+    require(kind == RECORD_FORK || kind == RECORD_RESTORED || kind == RECORD_DOZE);
 }
 
 static const struct record_listener LISTENER = {on_process, NULL};
 
-static void take_report(const struct frame *frame)
+static void take_message(const struct frame *frame)
 {
-    struct report report;
+    struct worker_message message;
     struct error error;
-    if (report_parse(frame, REPORT_WHILE_READY, &report, &error) < 0)
+    if (decode_frame(frame, DECODE_WHILE_READY, &message, &error) < 0)
         return;
-    struct slice effects = report.text;
+    struct slice effects = message.text;
     for (struct effect effect; effect_take(&effects, &effect);)
         require(effect.key.size && effect.key.size <= EFFECT_MAX_KEY);
 
-    AUTO_FREE char *detail = slice_copy(report.text);
+    AUTO_FREE char *detail = slice_copy(message.text);
     AUTO_BUFFER struct buffer text = {0};
-    struct death death = {DEATH_EXITED, true, false, report.wait_status, detail};
-    death_describe(&death, &(struct death_scene){SLICE("\"\\na\\nb\""), SLICE("f"), 0}, &text);
+    struct exit_status death = {DEATH_EXITED, true, false, message.wait_status, detail};
+    exit_status_describe(&death, &(struct crash_site){SLICE("\"\\na\\nb\""), SLICE("f"), 0}, &text);
 }
 
 /* Returns what is left. */
 static struct slice take_frames(struct slice bytes)
 {
     for (struct frame frame; frame_take(&bytes, &frame) > 0;)
-        take_report(&frame);
+        take_message(&frame);
     return bytes;
 }
 
@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     take_frames(bytes);
     /* A size field is hard to hit, so the input also serves as the payload of each type. */
     for (uint32_t type = FRAME_READY; type < FRAME_TYPE_END; type++)
-        take_report(&(struct frame){type, 1, bytes});
+        take_message(&(struct frame){type, 1, bytes});
 
     AUTO_BUFFER struct buffer in = {0};
     AUTO_BUFFER struct buffer out = {0};

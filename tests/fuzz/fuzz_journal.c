@@ -40,7 +40,7 @@ static void plan_for(struct history *history, uint32_t key)
 {
     AUTO_INDEXES struct indexes list = {0};
     AUTO_BUFFER struct buffer out = {0};
-    struct briefing briefing = {.history = history};
+    struct step_encoder encoder = {.history = history};
     struct verifier verifier = {.history = history};
     struct plan plan;
     indexes_add(&list, key);
@@ -48,9 +48,9 @@ static void plan_for(struct history *history, uint32_t key)
     require(!history->keys[key].waiting || indexes_contain(&plan.kept, key));
     for (size_t i = 0; i < plan.count; i++) {
         require(!i || plan.steps[i - 1].execution < plan.steps[i].execution);
-        briefing_append_run(&briefing, &verifier, &plan.steps[i], &out);
+        step_encoder_append_run(&encoder, &verifier, &plan.steps[i], &out);
         verifier_note_run(&verifier, &plan.steps[i], false, SLICE(""));
-        briefing_append_load(&briefing, &plan.steps[i], &out);
+        step_encoder_append_load(&encoder, &plan.steps[i], &out);
     }
     for (size_t i = 0; i < plan.kept.count; i++)
         history->keys[plan.kept.items[i]].waiting = false;
@@ -63,7 +63,7 @@ static void plan_for(struct history *history, uint32_t key)
     indexes_free(&list);
     refresh_plan(history, &list, &blocked);
     verifier_free(&verifier);
-    briefing_free(&briefing);
+    step_encoder_free(&encoder);
     plan_free(&plan);
 }
 
@@ -71,7 +71,7 @@ static struct journal_reading use(struct slice journal)
 {
     struct history history;
     AUTO_INDEXES struct indexes cells = {0};
-    AUTO_BUFFER struct buffer picture = {0};
+    AUTO_BUFFER struct buffer graph = {0};
     history_init(&history);
     struct journal_reading reading = journal_read(journal, &history);
     require(reading.sound_size <= journal.size);
@@ -80,8 +80,8 @@ static struct journal_reading use(struct slice journal)
     for (uint32_t i = 1; i < history.key_count; i++)
         plan_for(&history, i);
     staleness_list_cells(&history, &cells);
-    picture_draw(&history, &picture);
-    require(!strstr(buffer_string(&picture), "<x>"));
+    graph_svg_draw(&history, &graph);
+    require(!strstr(buffer_string(&graph), "<x>"));
     history_free(&history);
     return reading;
 }
@@ -92,7 +92,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER struct buffer journal = {0};
     use(bytes);
     build_journal(bytes, &journal);
-    require(use(buffer_slice(&journal)).verdict == JOURNAL_WHOLE);
+    require(use(buffer_slice(&journal)).status == JOURNAL_WHOLE);
     size_t whole = buffer_size(&journal);
     buffer_append(&journal, slice_head(bytes, 40));
     require(use(buffer_slice(&journal)).sound_size == whole);

@@ -55,18 +55,18 @@ static void try_lines(struct slice text, size_t piece_size, bool oversized)
 
 static void try_outputs(struct slice text, const struct tool *tool)
 {
-    struct transcript transcript = {0};
+    struct output_buffer output = {0};
     struct slice line = SLICE("");
     for (size_t i = text.size; slice_take_line(&text, &line); i++)
-        transcript_add(&transcript, OUTPUTS[i % COUNT_OF(OUTPUTS)], line);
-    AUTO_VERDICT struct verdict verdict = {0};
+        output_buffer_add(&output, OUTPUTS[i % COUNT_OF(OUTPUTS)], line);
+    AUTO_TOOL_RESULT struct tool_result result = {0};
     AUTO_BUFFER struct buffer members = {0};
     struct buffer out = {0};
-    tool->judge(&verdict, &(struct answer){line, line, &transcript});
-    verdict_append(&verdict, SLICE(""), &members);
+    tool->judge(&result, &(struct answer){line, line, &output});
+    tool_result_append(&result, SLICE(""), &members);
     rpc_append_result(&out, SLICE("1"), false, buffer_slice(&members));
     check_line(&out);
-    transcript_free(&transcript);
+    output_buffer_free(&output);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -46,7 +46,7 @@ static void take_message(struct notebook *notebook, struct slice content)
     }
     notebook->cells[0].count = 1;
     widgets_append_state(&widgets, &state);
-    splice_set(&notebook->metadata, "widgets", buffer_slice(&state));
+    json_edit_set(&notebook->metadata, "widgets", buffer_slice(&state));
 }
 
 static void try_as_message_and_repair(struct slice text)

@@ -119,21 +119,21 @@ TEST(healing_goes_upstream_and_stops_at_what_is_not_safe)
         CELLS("l:a p:b f:harmless", "l:b p:c f:harmless", "l:a p:d", "p:e f:harmless");
     struct indexes list = {0};
     uint32_t c = history_find_key(&history, SLICE("c"));
-    assert_int_equal(healing_plan(&history, c, &list), HINDRANCE_UPSTREAM);
+    assert_int_equal(healing_plan(&history, c, &list), BLOCKER_UPSTREAM);
     add_cell(&history, "", "b:a");
     assert_int_equal(healing_plan(&history, history_find_key(&history, SLICE("d")), &list),
-                     HINDRANCE_EFFECTS);
+                     BLOCKER_EFFECTS);
     assert_int_equal(healing_plan(&history, history_find_key(&history, SLICE("e")), &list),
-                     HINDRANCE_OTHER_ERROR);
-    assert_int_equal(healing_plan(&history, c, &list), HINDRANCE_NONE);
+                     BLOCKER_OTHER_ERROR);
+    assert_int_equal(healing_plan(&history, c, &list), BLOCKER_NONE);
     assert_indexes(&list, "0 1");
 }
 
-static void assert_reading(struct slice bytes, enum journal_verdict verdict, uint32_t events)
+static void assert_reading(struct slice bytes, enum journal_status status, uint32_t events)
 {
     AUTO_HISTORY struct history history;
     history_init(&history);
-    assert_int_equal(journal_read(bytes, &history).verdict, verdict);
+    assert_int_equal(journal_read(bytes, &history).status, status);
     assert_int_equal(history.count, events);
 }
 
@@ -188,7 +188,7 @@ TEST(an_undo_gives_back_old_versions_and_their_sharing)
     assert_int_equal(undo_find_latest(&history), 0);
 }
 
-TEST(undoing_a_rerun_makes_stale_names_fresh_again)
+TEST(undo_a_rerun_makes_stale_names_fresh_again)
 {
     AUTO_HISTORY struct history history;
     AUTO_STRLIST struct strlist stale = {0};
@@ -216,7 +216,7 @@ int main(void)
         cmocka_unit_test(staleness_follows_a_rerun_with_another_result),
         cmocka_unit_test(healing_goes_upstream_and_stops_at_what_is_not_safe),
         cmocka_unit_test(an_undo_gives_back_old_versions_and_their_sharing),
-        cmocka_unit_test(undoing_a_rerun_makes_stale_names_fresh_again),
+        cmocka_unit_test(undo_a_rerun_makes_stale_names_fresh_again),
         cmocka_unit_test(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,16 +70,16 @@ TEST(a_message_is_split_into_routes_parts_and_buffers)
 
 TEST(each_frame_is_allowed_only_in_its_state)
 {
-    struct report report;
+    struct worker_message message;
     struct error error;
     struct frame ready = {FRAME_READY, 0, SLICE("{}")};
     struct frame awaiting = {FRAME_AWAITING, 1, SLICE("")};
     struct frame downward = {FRAME_REQUEST, 1, SLICE("")};
-    assert_int_equal(report_parse(&ready, REPORT_WHILE_STARTING, &report, &error), 0);
-    assert_int_equal(report_parse(&ready, REPORT_WHILE_READY, &report, &error), -EPROTO);
-    assert_int_equal(report_parse(&awaiting, REPORT_WHILE_READY, &report, &error), 0);
-    assert_int_equal(report_parse(&awaiting, REPORT_WHILE_STARTING, &report, &error), -EPROTO);
-    assert_int_equal(report_parse(&downward, REPORT_WHILE_READY, &report, &error), -EPROTO);
+    assert_int_equal(decode_frame(&ready, DECODE_WHILE_STARTING, &message, &error), 0);
+    assert_int_equal(decode_frame(&ready, DECODE_WHILE_READY, &message, &error), -EPROTO);
+    assert_int_equal(decode_frame(&awaiting, DECODE_WHILE_READY, &message, &error), 0);
+    assert_int_equal(decode_frame(&awaiting, DECODE_WHILE_STARTING, &message, &error), -EPROTO);
+    assert_int_equal(decode_frame(&downward, DECODE_WHILE_READY, &message, &error), -EPROTO);
 }
 
 static void add_record(struct buffer *in, enum record_kind kind, uint32_t sender, const char *text)
@@ -101,13 +101,13 @@ TEST(interleaved_runs_are_joined_and_abandoned_ones_dropped)
     add_record(&in, RECORD_WHOLE, 0, "whole");
     add_record(&in, RECORD_MIDDLE, 1, "b");
     add_record(&in, RECORD_DRAIN, 0, "");
-    add_record(&in, RECORD_COPY, 7, "");
+    add_record(&in, RECORD_FORK, 7, "");
     add_record(&in, RECORD_ABANDON, 3, "");
     add_record(&in, RECORD_LAST, 2, "y");
     add_record(&in, RECORD_LAST, 1, "c");
     assert_int_equal(record_join(&runs, &LISTENER, &in, &out), 1);
     assert_int_equal(runs.count, 0);
-    assert_int_equal(processes[RECORD_COPY], 7);
+    assert_int_equal(processes[RECORD_FORK], 7);
     static const char *const expected[] = {"whole", "xy", "abc"};
     struct slice frames = buffer_slice(&out);
     for (size_t i = 0; i < COUNT_OF(expected); i++) {

@@ -47,7 +47,7 @@ class Analysis:
         self.texts: set[str] = set()
         self.imports: list[str] = []
         self.settings: list[list[str]] = []  # the paths that it assigns to
-        self.orders: list[list[str]] = []  # the paths that it calls for their effect alone
+        self.commands: list[list[str]] = []  # the paths that it calls for their effect alone
         # For each call and each assignment to a path: the statement, the path, and which it is.
         self.effects: list[tuple[int, list[str], bool]] = []
         self.changes: dict[str, int] = {}  # the last statement that may change each name
@@ -292,7 +292,7 @@ class Analysis:
     def _visit_Expr(self, node: ast.Expr) -> None:
         self._visit(node.value)
         if isinstance(node.value, ast.Call):
-            self.orders.append(path := _path_of(node.value))
+            self.commands.append(path := _path_of(node.value))
             if path and not hasattr(builtins, path[0]):
                 passed = [each.id for each in node.value.args if isinstance(each, ast.Name)]
                 self.changes |= dict.fromkeys([*path[: len(path) > 1], *passed], self._statement)

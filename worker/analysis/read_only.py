@@ -7,8 +7,8 @@ from typing import Any
 
 from ..values.kinds import ident, loaded
 from ..values.namespace import MISSING, MODULE, Namespace
-from ..values.value_cache import Fact
-from .read_set import Reading
+from ..values.value_cache import ValueInfo
+from .read_set import ReadSet
 
 # Known to change none of the kinds below. The first run no code of the items either.
 _MEASURES = frozenset(
@@ -62,7 +62,7 @@ def _list_words(node: ast.AST, words: set[str]) -> bool:
     )
 
 
-def is_known_to_look(reading: Reading, namespace: Namespace, facts: dict[str, Fact]) -> bool:
+def is_known_to_look(reading: ReadSet, namespace: Namespace, facts: dict[str, ValueInfo]) -> bool:
     """Whether it surely changes none of the values that it reads."""
     words: set[str] = set()
     for node in reading.analysis.statements:
@@ -99,7 +99,7 @@ def _find_owner(node: ast.expr) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def gives_order(reading: Reading, values: list[Any], names: set[str]) -> bool:
+def gives_command(reading: ReadSet, values: list[Any], names: set[str]) -> bool:
     """Whether it hands a method of one of those names something to act on, like `ax.plot(x)`."""
     if not reading.usage.words.isdisjoint({"sql", "query", "execute"}):
         texts = [*reading.usage.texts, *(value for value in values if type(value) is str)]
@@ -118,7 +118,7 @@ def gives_order(reading: Reading, values: list[Any], names: set[str]) -> bool:
     )
 
 
-def seems_to_look(reading: Reading, values: list[Any], result: Any, fact: Fact | None) -> bool:
+def seems_to_look(reading: ReadSet, values: list[Any], result: Any, fact: ValueInfo | None) -> bool:
     """For the values that no fingerprint covers: whether all that the cell does is to show them."""
     *others, last = reading.analysis.statements or [ast.Pass()]
     names_only = all(

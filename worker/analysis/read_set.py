@@ -8,7 +8,7 @@ from typing import Any
 
 from ..values.bytecode import NOTHING, Usage
 from ..values.namespace import MODULE, UNDERSCORES, Namespace, result_key
-from ..values.value_cache import Facts
+from ..values.value_cache import ValueCache
 from . import known_names
 from .analysis import Analysis
 from .known_names import IDENTIFIER
@@ -20,7 +20,7 @@ _MAX_TEXTS, _MAX_QUERY_SIZE = 100, 20_000
 
 
 @dataclass(eq=False, repr=False)
-class Reading:
+class ReadSet:
     analysis: Analysis
     keys: set[str] = field(default_factory=set)
     usage: Usage = NOTHING  # of all the code that may run
@@ -51,7 +51,7 @@ def _list_texts(value: object) -> list[str]:
     ]
 
 
-def _names_in_texts(reading: Reading, keys: Iterable[str], namespace: Namespace) -> set[str]:
+def _names_in_texts(reading: ReadSet, keys: Iterable[str], namespace: Namespace) -> set[str]:
     """As in df.query("a > @limit"), the formula "y ~ f(x)", or SQL over a frame."""
     usage = reading.usage
     evaluates = not usage.words.isdisjoint(known_names.EVALUATORS)
@@ -68,7 +68,7 @@ def _names_in_texts(reading: Reading, keys: Iterable[str], namespace: Namespace)
     return names
 
 
-def _reaches_all(reading: Reading) -> bool:
+def _reaches_all(reading: ReadSet) -> bool:
     usage = reading.usage
     unpickles = usage.words & {"load", "loads"} and any(
         key.removeprefix(MODULE).lstrip("_") in known_names.UNPICKLERS
@@ -88,13 +88,13 @@ def _reaches_all(reading: Reading) -> bool:
 def find(
     analysis: Analysis,
     namespace: Namespace,
-    facts: Facts,
+    facts: ValueCache,
     recent: tuple[int, ...],
     all_code: Usage,
     may_look_up: Callable[[str], bool],
-) -> Reading:
+) -> ReadSet:
     """`all_code` is that of every function so far, for values too large to be searched for any."""
-    reading = Reading(analysis, usage=analysis.all_usage())
+    reading = ReadSet(analysis, usage=analysis.all_usage())
     pending = list(analysis.loads.items())
     pending += [(result_key(count), 0) for count in analysis.results]
     pending += [
@@ -124,8 +124,8 @@ def find(
 def _follow(
     key: str,
     statement: int,
-    reading: Reading,
-    facts: Facts,
+    reading: ReadSet,
+    facts: ValueCache,
     recent: tuple[int, ...],
     all_code: Usage,
 ) -> list[str]:

@@ -1,4 +1,4 @@
-"""Carries out the kernel's order to fork, and makes a worker of a checkpoint that is woken."""
+"""Carries out the kernel's request to fork, and makes a worker of a checkpoint that is woken."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from . import external_resources, libraries
 from .file_versions import FileVersions
 
 _MEASURING_SECONDS = 0.02
-_MAX_SCRIBES = 16  # as many as init keeps
+_MAX_SAVERS = 16  # as many as init keeps
 _LEAST_PRIORITY = 19
 _TRIM_ABOVE = 256 << 20  # in a smaller worker, trimming costs more than it saves
 
@@ -43,7 +43,7 @@ class CheckpointManager:
         self._tracker, self._loop = tracker, loop
         self._folder = os.getcwd()
         self._versions = FileVersions()
-        self._scribes: list[int] = []
+        self._savers: list[int] = []
         self._memory, self._measured = 0, 0.0
         self._ended: external_resources.Ended | None = None  # in a restored worker
         self._set_back: list[bytes] = []  # the same
@@ -54,28 +54,28 @@ class CheckpointManager:
             self._memory, self._measured = _measure_memory(), now
         return self._memory
 
-    def has_scribes(self) -> bool:
-        self._scribes = [pid for pid in self._scribes if background.is_copy(pid)]
-        return bool(self._scribes)
+    def has_savers(self) -> bool:
+        self._savers = [pid for pid in self._savers if background.is_fork(pid)]
+        return bool(self._savers)
 
-    def fork(self, order: Json, facts: memoryview) -> Json | None:
+    def fork(self, options: Json, facts: memoryview) -> Json | None:
         """Call it while the loop stands still. Returns the reply, or None in a restored worker."""
         saver = self._tracker.saver
         reply: Json = {}
-        if order["scribe"] and (saver.is_behind or saver.unprinted):
+        if options["saver"] and (saver.is_behind or saver.unhashed):
             with contextlib.suppress(OSError):
-                reply["scribe"] = saver.delegate(_LEAST_PRIORITY)
-                self._scribes = [*self._scribes[-_MAX_SCRIBES:], reply["scribe"]]
+                reply["saver"] = saver.delegate(_LEAST_PRIORITY)
+                self._savers = [*self._savers[-_MAX_SAVERS:], reply["saver"]]
         saver.catch_up()
-        if not order["checkpoint"]:
+        if not options["checkpoint"]:
             return reply
         real = (os.path.join(self._folder, os.fsdecode(path)) for *_, path in effects.decode(facts))
         try:
             pid = self._take_checkpoint(
-                order["file_room"], tuple(f"{os.path.normpath(each)}/" for each in real)
+                options["file_room"], tuple(f"{os.path.normpath(each)}/" for each in real)
             )
         except OSError as error:
-            return reply | {"hindrance": str(error)}
+            return reply | {"blocker": str(error)}
         return reply | {"checkpoint": pid} if pid else None
 
     def _take_checkpoint(self, room: int, real_folders: tuple[str, ...]) -> int:

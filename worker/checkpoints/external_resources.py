@@ -81,7 +81,7 @@ def _find_objects_cut_off(ended: Ended) -> dict[int, str]:
 
 def report(tracker: Tracker, ended: Ended, out: Effects) -> None:
     """Going through all objects takes a while, so that is done only on need."""
-    facts, holders = tracker.facts, tracker.holders
+    facts, holders = tracker.values, tracker.holders
     has_processes = ended.processes | ended.pid and any(each.tied for each in facts.of.values())
     if not (ended.descriptors or ended.mappings or ended.files or has_processes):
         return

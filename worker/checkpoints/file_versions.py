@@ -35,7 +35,7 @@ class _Copy:
 
 
 @contextlib.contextmanager
-def _reading(path: str, opened: list[Descriptor]) -> Iterator[int]:
+def _read_set(path: str, opened: list[Descriptor]) -> Iterator[int]:
     """Closing a second descriptor would drop the locks that the process has on the file."""
     if readable := [each.fd for each in opened if each.flags & os.O_ACCMODE != os.O_WRONLY]:
         yield readable[0]
@@ -68,7 +68,7 @@ def _copy_block(fd: int, number: int, path: str, old: _Copy | None) -> None:
 
 def _remove_unused() -> None:
     for name in os.listdir(_FOLDER):
-        if not background.is_copy(name):
+        if not background.is_fork(name):
             shutil.rmtree(f"{_FOLDER}/{name}", ignore_errors=True)
 
 
@@ -147,7 +147,7 @@ class FileVersions:
             for number in numbers:
                 os.link(f"{old.blocks}{number}", f"{blocks}{number}")
         elif numbers:
-            with _reading(path, opened) as fd:
+            with _read_set(path, opened) as fd:
                 for number in numbers:
                     _copy_block(fd, number, f"{blocks}{number}", old)
 

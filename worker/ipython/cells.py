@@ -16,17 +16,17 @@ _RUN_CELL_OPTIONS = inspect.signature(InteractiveShell.run_cell).parameters
 @dataclass(eq=False, repr=False)
 class Cell:
     code: str
-    order: Json
+    options: Json
     metadata: Json = field(default_factory=dict)
     user_expressions: Json = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.code = mend_text(self.code)  # or neither Python nor IPython's history would take it
 
-    def options(self) -> Json:
+    def run_options(self) -> Json:
         options = {
-            "store_history": self.order["store_history"],
-            "silent": self.order["silent"],
+            "store_history": self.options["store_history"],
+            "silent": self.options["silent"],
             "cell_id": self.metadata.get("cellId"),
             "cell_meta": self.metadata,
         }
@@ -35,16 +35,16 @@ class Cell:
 
 def prepare(shell: Any, cell: Cell) -> None:
     """Bring IPython's counter in line with the kernel's, which also counts fatal cells."""
-    counter = cell.order["counter"]
+    counter = cell.options["counter"]
     if shell.execution_count != counter:
         shell.execution_count = counter
     history = shell.history_manager
-    if cell.order["store_history"] and history is not None and cell.order["do"] != "replay":
+    if cell.options["store_history"] and history is not None and cell.options["do"] != "replay":
         shell.pad_inputs(counter)
-    shell.displayhook.count = cell.order["count"]
-    shell.progress.begin(cell.order)
+    shell.displayhook.count = cell.options["count"]
+    shell.progress.begin(cell.options)
     shell.shown_error = shell.lacked = shell.cause = None
-    shell.has_offers = cell.order["offers"]
+    shell.has_offers = cell.options["offers"]
     shell.displayhook.stored = []
     shell.result_failed = False
 
@@ -65,16 +65,18 @@ def is_async(shell: Any, cell: Cell, source: str) -> bool:
 def run(shell: Any, cell: Cell, source: str) -> Json:
     shell.transformed = (cell.code, source) if source else None
     # Through the attribute and with keywords, because VS Code wraps it.
-    return _reply(shell, cell, shell.run_cell(cell.code, **cell.options()))
+    return _reply(shell, cell, shell.run_cell(cell.code, **cell.run_options()))
 
 
 async def run_async(shell: Any, cell: Cell, source: str) -> Json:
     result = None
     try:
-        result = await shell.run_cell_async(cell.code, transformed_cell=source, **cell.options())
+        result = await shell.run_cell_async(
+            cell.code, transformed_cell=source, **cell.run_options()
+        )
     finally:
         shell.events.trigger("post_execute")
-        if not cell.order["silent"]:
+        if not cell.options["silent"]:
             shell.events.trigger("post_run_cell", result)
     return _reply(shell, cell, result)
 
@@ -107,4 +109,4 @@ def _reply(shell: Any, cell: Cell, result: Any) -> Json:
 def _finish(shell: Any, cell: Cell, reply: Json) -> Json:
     if payload := shell.payload_manager.read_payload():
         shell.payload_manager.clear_payload()
-    return reply | {"execution_count": cell.order["count"], "payload": payload or []}
+    return reply | {"execution_count": cell.options["count"], "payload": payload or []}

@@ -11,7 +11,7 @@ from ..protocol.encoding import encode_text
 
 _SEED = 0xC70F6907
 _MULTIPLIER = 0x5BD1E995
-# Not that of a checkpoint's heir, where functions from saved values have to find their source.
+# Not that of a restored worker, where functions from saved values have to find their source.
 _FOLDER = f"/tmp/ipykernel_{os.getpid()}/"
 
 

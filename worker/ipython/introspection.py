@@ -11,7 +11,7 @@ from . import transfers
 
 def awaited(request: Request, waiting: set[str]) -> set[str]:
     """The waiting names on the cursor's line whose values matter."""
-    content, verb = request.message()["content"], request.order["do"]
+    content, verb = request.message()["content"], request.options["do"]
     code, cursor = content.get("code"), content.get("cursor_pos")
     if verb not in ("complete_request", "inspect_request") or not isinstance(code, str):
         return set()
@@ -22,7 +22,7 @@ def awaited(request: Request, waiting: set[str]) -> set[str]:
 
 
 def serve(request: Request, kernel: Any) -> Json:
-    content, verb = request.message()["content"], request.order["do"]
+    content, verb = request.message()["content"], request.options["do"]
     if verb == "history_request":
         return dict(kernel.do_history(**content))
     if verb == "redoubt_file_request":

@@ -56,7 +56,7 @@ class KernelMagics(Magics):
             _review(line)
             return
         if words[0] not in continuation.VERBS:
-            ask(" ".join(words), self.shell.take_glimpses() if words[0] == "context" else None)
+            ask(" ".join(words), self.shell.list_variables() if words[0] == "context" else None)
             return
         if words[0] == "restore" and "--rerun" in words:
             words = ["restore", "--rerun", *(word for word in words[1:] if word != "--rerun")]

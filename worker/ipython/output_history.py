@@ -8,7 +8,7 @@ from IPython.core import history
 from ..output.streams import OutStream
 
 
-class Transcript:
+class OutputHistory:
     """In place of the shell's `_tee`."""
 
     def __init__(self, shell: Any, name: str) -> None:

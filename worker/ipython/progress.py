@@ -12,12 +12,12 @@ class Progress:
     def __init__(self) -> None:
         self.begin({"do": "", "statements": 0, "from_line": 0, "until_line": 0})
 
-    def begin(self, order: Json) -> None:
+    def begin(self, options: Json) -> None:
         self.undisturbed: int | None = None  # how many had ended before the first interrupt
         self.completed = 0
         self.depth = 0  # magics run cells within cells
         self.command: tuple[int, str] | None = None  # the line and words that it has stopped at
-        self._order = order
+        self._options = options
         self._all: list[ast.stmt] = []
         self._chosen: list[ast.stmt] = []
 
@@ -32,11 +32,11 @@ class Progress:
 
     def _choose(self, nodes: list[ast.stmt]) -> list[ast.stmt]:
         self._all = nodes[:]
-        if self._order["from_line"]:
-            nodes = continuation.rest_after(nodes, self._order["from_line"]) or []
-        if self._order["statements"]:
+        if self._options["from_line"]:
+            nodes = continuation.rest_after(nodes, self._options["from_line"]) or []
+        if self._options["statements"]:
             # With `pass` at the end, what happens to come last is not shown as a result.
-            nodes = [*nodes[: self._order["statements"]], *ast.parse("pass").body]
+            nodes = [*nodes[: self._options["statements"]], *ast.parse("pass").body]
         self._chosen = nodes[:]
         return nodes
 
@@ -47,10 +47,10 @@ class Progress:
 
     def stop_for(self, words: list[str], line: int) -> None:
         """At a `%redoubt` that acts. Only a replay goes on, past one that had not been obeyed."""
-        if self._order["do"] == "replay" and not 0 < line == self._order["until_line"]:
+        if self._options["do"] == "replay" and not 0 < line == self._options["until_line"]:
             return
         can_go_on = self.depth == 1 and continuation.rest_after(self._all, line) is not None
-        if self._order["do"] == "rerun" or not can_go_on:
+        if self._options["do"] == "rerun" or not can_go_on:
             raise continuation.refuse(words[0])
         self.command = line, " ".join(words)
         raise continuation.Suspension

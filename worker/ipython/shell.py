@@ -22,7 +22,7 @@ from ..protocol.encoding import Json
 from ..tracking import audit
 from . import forks
 from .magics import KernelMagics
-from .output_history import Transcript
+from .output_history import OutputHistory
 from .progress import Progress
 
 _ENVIRONMENT = {
@@ -65,7 +65,7 @@ class ZMQInteractiveShell(InteractiveShell):
     displayhook: KernelDisplayHook
     payload_manager: Any
     kernel: Any = None
-    take_glimpses: Callable[[], Json]
+    list_variables: Callable[[], Json]
     progress = Progress()
     keepkernel_on_exit: bool | None = None
     # The last error that the current cell has shown, and whether showing its result raised it.
@@ -145,7 +145,7 @@ class ZMQInteractiveShell(InteractiveShell):
             inputs.extend([""] * (count - len(inputs)))
 
     def _tee(self, channel: str) -> Any:
-        return Transcript(self, channel)
+        return OutputHistory(self, channel)
 
     def enable_gui(self, gui: str | None = None) -> None:
         if gui not in _GUIS_WITHOUT_WINDOWS:

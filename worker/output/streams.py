@@ -8,7 +8,7 @@ from typing import Any
 
 from ..protocol import channel
 from ..protocol.encoding import encode_text
-from ..protocol.stdout_shm import Tray
+from ..protocol.stdout_shm import StdoutShm
 from . import parents
 from .publishing import Hook, Hooks, Publisher
 
@@ -52,9 +52,9 @@ class OutStream(Publisher, io.TextIOBase):
         self._kind = kind
         self._hooks = Hooks()
         self._line: list[str] | None = None
-        self._tray = Tray(self._transcribe) if kind == channel.STDOUT else None
-        self._put: Any = self._tray and self._tray.put
-        self._burst: parents.Pin | None = None  # whose text the tray may be open for
+        self._shm = StdoutShm(self._transcribe) if kind == channel.STDOUT else None
+        self._put: Any = self._shm and self._shm.put
+        self._burst: parents.Pin | None = None  # whose text the shared buffer may be open for
         self.transcript: list[str] | None = None  # while it is a list, it gets all the text
         os.register_at_fork(after_in_child=self._hold_lines)
 
@@ -64,7 +64,7 @@ class OutStream(Publisher, io.TextIOBase):
 
     def register_hook(self, hook: Hook) -> None:
         channel.end_burst()
-        self._tray = self._burst = None
+        self._shm = self._burst = None
         super().register_hook(hook)
 
     def _transcribe(self, text: str) -> None:
@@ -81,7 +81,7 @@ class OutStream(Publisher, io.TextIOBase):
             pin, self._burst = _get_pin(), None
             channel.send(self._kind, pin[0], encode_text(text))
             self._transcribe(text)
-            if self._tray and pin[0] and self._line is None and self._tray.note_write(pin[0]):
+            if self._shm and pin[0] and self._line is None and self._shm.note_write(pin[0]):
                 self._burst = pin
 
     def write(self, text: str) -> int:

@@ -62,7 +62,7 @@ static void park(void)
 {
     sigset_t wake;
     sigemptyset(&wake);
-    sigaddset(&wake, INIT_WAKE_COPY);
+    sigaddset(&wake, INIT_WAKE_FORK);
     for (siginfo_t signal;;) {
         pid_t pid = sigwaitinfo(&wake, &signal) > 0 && signal.si_pid == 1 ? threads_clone() : 1;
         if (pid < 0)

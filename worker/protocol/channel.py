@@ -11,12 +11,12 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 
 STDOUT_FD, STDERR_FD, REQUESTS_FD, RECORDS_FD, ANSWERS_FD = range(1, 6)
-CRASH_FD, PENDING_FD, DRAINED_FD, TRAY_FD = range(6, 10)
+CRASH_FD, PENDING_FD, DRAINED_FD, SHM_FD = range(6, 10)
 READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE, FINGERPRINTS = range(16, 25)
 MAX_FRAME_SIZE = 256 << 20
 
-_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _COPY, _HEIR = range(8)
-OPEN_TRAY, CLOSE_TRAY, _DOZE = range(8, 11)
+_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _FORK, _RESTORED = range(8)
+OPEN_SHM, CLOSE_SHM, _DOZE = range(8, 11)
 _MAGIC = 0x54424452
 _RECORD = struct.Struct("<6I")
 _FRAME = struct.Struct("<3I")
@@ -28,7 +28,7 @@ Bytes = bytes | bytearray | memoryview
 Part = Bytes | list[bytes]
 
 copying = False  # a fork that is made now is the worker's own, not a cell's
-close_tray: Callable[[], None] | None = None  # while that is open
+close_shm: Callable[[], None] | None = None  # while that is open
 
 _worker_pid = os.getpid()
 _pending = select.epoll.fromfd(PENDING_FD).poll
@@ -51,13 +51,13 @@ def tell_init(kind: int, request: int = 0, pid: int = 0) -> None:
 
 def end_burst() -> None:
     """Before whatever may write past sys.stdout."""
-    if close := close_tray:
+    if close := close_shm:
         close()
 
 
-def announce_copy(pid: int) -> None:
+def announce_fork(pid: int) -> None:
     """So that init lets it outlive the worker."""
-    tell_init(_COPY, pid=pid)
+    tell_init(_FORK, pid=pid)
 
 
 def take_over() -> None:
@@ -67,7 +67,7 @@ def take_over() -> None:
     while select.select([REQUESTS_FD], [], [], 0)[0] and os.read(REQUESTS_FD, _READ_SIZE):
         continue
     end_burst()
-    tell_init(_HEIR, pid=_worker_pid)
+    tell_init(_RESTORED, pid=_worker_pid)
 
 
 def _await_drain() -> None:

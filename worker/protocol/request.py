@@ -1,4 +1,4 @@
-"""One request of the kernel: its order, and the client's message if it passes one on."""
+"""One request of the kernel: its options, and the client's message if it passes one on."""
 
 import contextlib
 import time
@@ -11,13 +11,13 @@ from .encoding import Json, decode_json
 @dataclass(eq=False, repr=False)
 class Request:
     id: int
-    order: Json
+    options: Json
     arguments: list[memoryview]
     began: float = field(default_factory=time.monotonic)
 
-    def await_leave(self) -> None:
+    def await_files(self) -> None:
         """Waits until the sandbox's view of the files, refreshed meanwhile, is up to date."""
-        if self.order.pop("waits", False):
+        if self.options.pop("waits", False):
             with contextlib.suppress(EOFError):
                 channel.receive()
             self.began = time.monotonic()

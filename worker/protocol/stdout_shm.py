@@ -14,13 +14,13 @@ _BURST_WRITES = 128
 _BURST_SECONDS = 0.01
 
 
-class Tray:
+class StdoutShm:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         """`on_text` gets what it has held, as it closes."""
-        self._memory = mmap.mmap(channel.TRAY_FD, 0)
-        os.close(channel.TRAY_FD)
+        self._memory = mmap.mmap(channel.SHM_FD, 0)
+        os.close(channel.SHM_FD)
         self._memory.seek(0, os.SEEK_END)
-        # It raises ValueError, and takes nothing, once the tray is full or closed.
+        # It raises ValueError, and takes nothing, once the shared buffer is full or closed.
         self.put = self._memory.write
         self._on_text = on_text
         self._opening = threading.Lock()
@@ -43,8 +43,8 @@ class Tray:
             if self._memory[_TAKEN]:
                 return False
             self._memory[_TAKEN] = 1
-            channel.tell_init(channel.OPEN_TRAY, request)
-            channel.close_tray = self._close
+            channel.tell_init(channel.OPEN_SHM, request)
+            channel.close_shm = self._close
             self._memory.seek(_TEXT)
             return True
         finally:
@@ -56,6 +56,6 @@ class Tray:
         self._since = time.monotonic()
         text = self._memory[_TEXT:end].partition(b"\0")[0]
         if not channel.in_forked_child():
-            channel.tell_init(channel.CLOSE_TRAY)
-        channel.close_tray = None
+            channel.tell_init(channel.CLOSE_SHM)
+        channel.close_shm = None
         self._on_text(text.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""The kernel's orders for a round of restoring, other than those to replay a cell."""
+"""The kernel's requests for a restore pass, other than those to replay a cell."""
 
 import gc
 import os
@@ -18,8 +18,8 @@ from .restorer import Restorer
 VERBS = ("open", "load", "skip", "detach", "close")
 
 
-class Rounds:
-    """An order that `resumes` leaves the namespace as it is, as for a checkpoint's heir."""
+class Passes:
+    """A request that `resumes` leaves the namespace as it is, as for a restored worker."""
 
     def __init__(self, shell: Any, tracker: Tracker, checkpoints: CheckpointManager) -> None:
         self.restorer = Restorer(shell, tracker)
@@ -28,14 +28,14 @@ class Rounds:
         self._older_work: set[object] = set()
         self._open_files: open_files.OpenFiles | None = None
 
-    def enter_shield(self) -> None:
+    def enter_overlay(self) -> None:
         self._open_files = open_files.OpenFiles()
 
     def detach_files(self) -> None:
         if self._open_files:
             self._open_files.detach()
 
-    def leave_shield(self) -> set[int]:
+    def leave_overlay(self) -> set[int]:
         """Once it is down, if it has been up. Returns the descriptors that fit no real file."""
         files, self._open_files = self._open_files, None
         unfit = files.connect(self._folder) if files else set()
@@ -43,60 +43,60 @@ class Rounds:
             self._tracker.holders.renew()
         return unfit
 
-    def prepare_step(self, order: Json, facts: memoryview) -> list[str]:
-        names = [] if order["resumes"] else self.restorer.prepare_step(facts, order["sees_all"])
+    def prepare_step(self, options: Json, facts: memoryview) -> list[str]:
+        names = [] if options["resumes"] else self.restorer.prepare_step(facts, options["sees_all"])
         open_files.reenter_folder()
         return names
 
-    def serve(self, order: Json, arguments: list[memoryview]) -> tuple[Json, bytes]:
+    def serve(self, options: Json, arguments: list[memoryview]) -> tuple[Json, bytes]:
         """The reply, and the effects."""
-        verb, (*code, facts) = order["do"], arguments
+        verb, (*code, facts) = options["do"], arguments
         if verb == "open":
-            self._open(order, facts)
+            self._open(options, facts)
             return {}, b""
         if verb == "close":
-            return {}, self._close(order, facts)
+            return {}, self._close(options, facts)
         if verb == "detach":
-            return {"ended": self._detach(order, facts)}, b""
-        names = self.prepare_step(order, facts)
-        self._remember(mend_text(decode_json(code[0])), order["count"])
+            return {"ended": self._detach(options, facts)}, b""
+        names = self.prepare_step(options, facts)
+        self._remember(mend_text(decode_json(code[0])), options["count"])
         if verb == "load":
-            return {}, self.restorer.load(names, order["forks"])
+            return {}, self.restorer.load(names, options["forks"])
         audit.begin()
-        return {}, self.restorer.end_step(set(), order["forks"])
+        return {}, self.restorer.end_step(set(), options["forks"])
 
-    def _open(self, order: Json, facts: memoryview) -> None:
+    def _open(self, options: Json, facts: memoryview) -> None:
         self._older_work = background.list_working()
         self._tracker.background.note_started(set())
         self._tracker.lost.disarm()
         self._tracker.holders.renew()
-        if order["shielded"]:
-            self.enter_shield()
-        if order["resync"]:
+        if options["overlaid"]:
+            self.enter_overlay()
+        if options["resync"]:
             comms.manager.resend_widgets()
-        self.restorer.take_orders(facts)
-        if not order["resumes"]:
+        self.restorer.take_effects(facts)
+        if not options["resumes"]:
             self.restorer.open()
         self._shell.is_replaying = True
 
-    def _detach(self, order: Json, facts: memoryview) -> bool:
-        if not order["resumes"]:
+    def _detach(self, options: Json, facts: memoryview) -> bool:
+        if not options["resumes"]:
             self.restorer.prepare_state(facts)
         open_files.reenter_folder()
         ended = background.outwait(self._older_work)
-        if not order["resumes"]:
+        if not options["resumes"]:
             self.restorer.drop_unkept(facts)
         if self._open_files and self._open_files.list_new():
             gc.collect()
         self.detach_files()
         return ended
 
-    def _close(self, order: Json, facts: memoryview) -> bytes:
+    def _close(self, options: Json, facts: memoryview) -> bytes:
         self._shell.is_replaying = False
         self._shell.displayhook.replayed_source = None
-        self._shell.execution_count = order["counter"]
-        unfit, out = self.leave_shield(), Effects()
-        if not order["resumes"]:
+        self._shell.execution_count = options["counter"]
+        unfit, out = self.leave_overlay(), Effects()
+        if not options["resumes"]:
             self.restorer.close(facts)
         self.restorer.verify(facts, out)
         external_resources.report(self._tracker, external_resources.Ended(unfit), out)

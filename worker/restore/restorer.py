@@ -18,7 +18,7 @@ from ..tracking.process_state import RECENT
 from ..tracking.tracker import Tracker
 from ..values.kinds import WORKER_FOLDER
 from ..values.namespace import MISSING, MODULE
-from ..values.value_cache import Fact, observe
+from ..values.value_cache import ValueInfo, observe
 
 _GLANCE_SECONDS = 0.1
 _FINALIZER_SECONDS = 1.0
@@ -45,7 +45,7 @@ def _limiting_finalizers() -> Iterator[None]:
 
 
 class Restorer:
-    """A round is: open, any steps, close and verify. The last step only sets the state."""
+    """A pass is: open, any steps, close and verify. The last step only sets the state."""
 
     def __init__(self, shell: Any, tracker: Tracker) -> None:
         self._shell, self._tracker, self._namespace = shell, tracker, tracker.namespace
@@ -65,15 +65,15 @@ class Restorer:
     def _fill(self, values: dict[str, Any]) -> None:
         for key, value in (dict.fromkeys(self._namespace.keys(), MISSING) | values).items():
             self._namespace.put(key, value)
-        self._namespace.point_underscores(self._tracker.hidden.recent)
+        self._namespace.point_underscores(self._tracker.process_state.recent)
 
     def open(self) -> None:
         """Steps bind old versions of names, so the live ones are put aside."""
         self._live, self._made = self._clear(), {}
-        self._tracker.hidden.rewind()
+        self._tracker.process_state.rewind()
 
-    def take_orders(self, facts: memoryview) -> None:
-        """Those that open a round: the sources, and the keys to drop while the shield is up."""
+    def take_effects(self, facts: memoryview) -> None:
+        """Those that open a pass: the sources, and the keys to drop while the replay overlay is up."""
         dropped = []
         for tag, key, data in effects.decode(facts):
             if tag == effects.SOURCE:
@@ -81,14 +81,14 @@ class Restorer:
                 code = mend_text(decode_json(data))
                 source = cells.transform(self._shell, code)
                 self._shell.history_manager.store_inputs(int(key), source or code, code)
-            elif key in self._tracker.facts.of and not key.startswith(MODULE):
+            elif key in self._tracker.values.of and not key.startswith(MODULE):
                 dropped.append(key)
         if dropped:
             with _limiting_finalizers():
                 for key in dropped:
                     self._namespace.put(key, MISSING)
                     self._tracker.drop({key})
-                self._namespace.point_underscores(self._tracker.hidden.recent)
+                self._namespace.point_underscores(self._tracker.process_state.recent)
                 gc.collect()
 
     def prepare_step(self, facts: memoryview, sees_all: bool) -> list[str]:
@@ -105,15 +105,15 @@ class Restorer:
                 source = {effects.FRESH: self._made, effects.BORROWED: self._live}.get(tag, {})
                 self._namespace.put(key, source.get(key, MISSING))
         self.prepare_state(facts)
-        self._namespace.point_underscores(self._tracker.hidden.recent)
+        self._namespace.point_underscores(self._tracker.process_state.recent)
         return files
 
     def prepare_state(self, facts: memoryview) -> None:
-        """Gives the process the hidden state among the orders."""
+        """Gives the process the hidden state among the requests."""
         for tag, key, data in effects.decode(facts):
             if tag == effects.STATE:
-                self._tracker.hidden.expect(key, data)
-        self._unset = self._tracker.hidden.apply()
+                self._tracker.process_state.expect(key, data)
+        self._unset = self._tracker.process_state.apply()
 
     def _keep(self, values: dict[str, Any], may_fork: bool, out: Effects) -> None:
         self._made |= values
@@ -124,7 +124,7 @@ class Restorer:
             if values[key] is not MISSING or prints.get(key):
                 out.add(effects.BOUND, key, self._prints[key])
 
-    def _observe(self, keys: set[str]) -> dict[str, Fact]:
+    def _observe(self, keys: set[str]) -> dict[str, ValueInfo]:
         values = {key: self._namespace.get(key) for key in keys}
         names = self._namespace.names
         return {
@@ -158,7 +158,7 @@ class Restorer:
         return out.encode()
 
     def drop_unkept(self, facts: memoryview) -> None:
-        """While the shield is up, since a finalizer may write or delete files."""
+        """While the replay overlay is up, since a finalizer may write or delete files."""
         kept = {key for tag, key, _ in effects.decode(facts) if tag == effects.KEEP}
         self._made = {key: value for key, value in self._made.items() if key in kept}
         self._fill(self._live | self._made)
@@ -185,11 +185,11 @@ class Restorer:
         tracker.lost.arm(tracker.waiting)
         for tag, key, data in entries:
             if tag == effects.STATE and key == RECENT:
-                tracker.hidden.recent = pickle.loads(data) if data else ()
-                self._namespace.point_underscores(tracker.hidden.recent)
+                tracker.process_state.recent = pickle.loads(data) if data else ()
+                self._namespace.point_underscores(tracker.process_state.recent)
         self._namespace.take_changes()
         seen = tracker.observe_all(kept, _GLANCE_SECONDS, set())
-        tracker.facts.update(seen, set(seen))
+        tracker.values.update(seen, set(seen))
         held = tracker.background.list_held()  # they go on with the object that this one replaces
         for key, fact in seen.items():
             if fact and key in held and fact.mutable and key in self._prints:

@@ -6,22 +6,22 @@ import os
 import threading
 import time
 
-from .forking import COPY_NAME
+from .forking import FORK_NAME
 
 _PATIENCE_SECONDS = 2.0
 _LOOK_SECONDS = 0.01
 
 
-def is_copy(pid: int | str) -> bool:
+def is_fork(pid: int | str) -> bool:
     with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as name:
-        return name.read().rstrip() == COPY_NAME
+        return name.read().rstrip() == FORK_NAME
     return False
 
 
 def find_last_process() -> int:
     """The highest pid of those that cells have started and not yet waited for, or 0."""
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    return max((pid for pid in pids if pid not in (1, os.getpid()) and not is_copy(pid)), default=0)
+    return max((pid for pid in pids if pid not in (1, os.getpid()) and not is_fork(pid)), default=0)
 
 
 def list_processes() -> set[object]:
@@ -30,7 +30,7 @@ def list_processes() -> set[object]:
         if name.isdigit() and int(name) not in (1, os.getpid()):
             with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb") as status:
                 head, _, rest = status.read().rpartition(b") ")
-                if not rest.startswith(b"Z") and not head.endswith(b"(" + COPY_NAME):
+                if not rest.startswith(b"Z") and not head.endswith(b"(" + FORK_NAME):
                     found.add(name)
     return found
 
@@ -46,7 +46,7 @@ def list_working() -> set[object]:
 
 
 def outwait(older: set[object]) -> bool:
-    """Give what a replay started a moment to end beneath the shield. True if it all has."""
+    """Give what a replay started a moment to end beneath the replay overlay. True if it all has."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while list_working() - older:
         if time.monotonic() > deadline:

@@ -12,7 +12,7 @@ from ..protocol import channel
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) .(.).s (\w+) \S+ (\d+) *(.*)", re.M)
 _IS_SHARED = re.compile(rb"s [0-9a-f]{8}")
-_OWN = "/memfd:tray"
+_OWN = "/memfd:shm"
 
 
 @dataclass(eq=False, repr=False)

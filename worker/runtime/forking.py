@@ -19,7 +19,7 @@ from .warning_filter import ignoring_warnings
 T = TypeVar("T")
 
 # As in sandbox/init/init.h.
-COPY_NAME = b"redoubt-copy"
+FORK_NAME = b"redoubt-copy"
 # One that takes longer may be waiting for a thread that it does not have.
 _SAVER_SECONDS = 100
 _PIDFD_OPEN = 434
@@ -55,7 +55,7 @@ def _stillness() -> Iterator[None]:
     collecting = gc.isenabled()
     gc.disable()
     # The worker has the name too for now, so that no fork is ever taken for a cell's memory.
-    _set_name(COPY_NAME)
+    _set_name(FORK_NAME)
     channel.copying = True
     try:
         yield
@@ -71,7 +71,7 @@ def take_checkpoint(plan: preload.Checkpoint) -> int:
     """Returns its pid, and 0 in each worker that is restored from it."""
     with _stillness():
         if pid := _check(preload.library.redoubt_fork_checkpoint(ctypes.byref(plan))):
-            channel.announce_copy(pid)
+            channel.announce_fork(pid)
         else:
             channel.take_over()
     return pid

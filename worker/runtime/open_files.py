@@ -1,4 +1,4 @@
-"""Carries the current folder and open files across a move of the shield.
+"""Carries the current folder and open files across a move of the replay overlay.
 
 A replay works on throw-away copies of the session's files. What it leaves open must afterwards be
 the real files, or later writes would vanish. But a handle that has left its copy with other
@@ -89,7 +89,7 @@ def _connect(copy: Descriptor) -> None:
 
 
 class OpenFiles:
-    """Made once the shield is up. The files that are open then are real, and so are muted."""
+    """Made once the replay overlay is up. The files that are open then are real, and so are muted."""
 
     def __init__(self) -> None:
         older = descriptors.list_open()
@@ -108,7 +108,7 @@ class OpenFiles:
         return [each for each in found if (each.fd, each.status.st_ino) not in self._older]
 
     def detach(self) -> None:
-        """While the shield is still up, when paths can be read off the descriptors."""
+        """While the replay overlay is still up, when paths can be read off the descriptors."""
         self._folder = current_folder(".")
         self._copies = [(each, each.list_locks()) for each in self.list_new() if each.is_named]
         self._mappings = [

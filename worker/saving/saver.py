@@ -13,7 +13,7 @@ from ..protocol.effects import UNKNOWN, Effects
 from ..runtime import forking
 from ..values import fingerprint, kinds, library_values
 from ..values.namespace import MISSING, MODULE, Namespace, is_name
-from ..values.value_cache import Facts
+from ..values.value_cache import ValueCache
 from . import pickling, store
 from .pickling import Unit
 
@@ -31,18 +31,18 @@ _SESSION_PRIORITY = b"5"
 
 
 class Saver:
-    def __init__(self, namespace: Namespace, facts: Facts) -> None:
+    def __init__(self, namespace: Namespace, facts: ValueCache) -> None:
         # The keys whose fingerprint a quick look could not take, each with its execution's serial.
-        self.unprinted: dict[str, int] = {}
+        self.unhashed: dict[str, int] = {}
         self.is_urgent = False  # those are to be taken before any other code runs
-        self._namespace, self._facts = namespace, facts
+        self._namespace, self._values = namespace, facts
         self._later: list[Callable[[], object]] = []
         self._to_save: set[str] = set()  # the keys in those files
         self._prints: dict[str, str | None] = {}  # while it catches up
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._later) or (self.is_urgent and bool(self.unprinted))
+        return bool(self._later) or (self.is_urgent and bool(self.unhashed))
 
     def _get(self, key: str) -> Any:
         value = self._namespace.get(key)
@@ -78,7 +78,7 @@ class Saver:
             is_code = type(value) is types.FunctionType or issubclass(type(value), type)
             if is_code and is_name(key) and key not in written:
                 unit.anchors[kinds.ident(value)] = key
-                unit.held_by_anchors |= self._facts.of[key].objects
+                unit.held_by_anchors |= self._values.of[key].objects
             else:
                 unit.keys.append(key)
         return unit
@@ -94,10 +94,10 @@ class Saver:
     ) -> None:
         """`worth` is the time that a large group may take to be saved."""
         small, small_units, number = io.BytesIO(), [], 1
-        unprinted_units: list[Unit] = []
+        unhashed_units: list[Unit] = []
         for group in groups:
             unit = self._make_unit(group, written)
-            facts = [self._facts.of[key] for key in unit.keys]
+            facts = [self._values.of[key] for key in unit.keys]
             if not facts or any(key.startswith(MODULE) for key in group):
                 continue
             size, vague = max(each.size for each in facts), any(each.vague for each in facts)
@@ -107,14 +107,14 @@ class Saver:
                 if pickling.dump(small, unit, self._namespace, room, _SMALL_SECONDS):
                     small_units.append(unit)
             elif size < _SMALL_SIZE:
-                unprinted_units.append(unit)
+                unhashed_units.append(unit)
                 self._report(unit, 1, out)
             elif size < limit and seconds < worth and number + 1 < _MAX_UNITS:
                 number += 1
                 self._put_off(f"{serial}-{number}", [unit], size, limit, worth)
                 self._report(unit, number, out)
-        if unprinted_units:
-            self._put_off(f"{serial}-1", unprinted_units, _SMALL_SIZE, limit, worth)
+        if unhashed_units:
+            self._put_off(f"{serial}-1", unhashed_units, _SMALL_SIZE, limit, worth)
         data = small.getvalue()
         if data and store.write(f"{serial}-0", len(data), limit, lambda file: file.write(data)):
             for unit in small_units:
@@ -142,21 +142,21 @@ class Saver:
         for key in keys:
             value = self._get(key)
             self._prints[key] = found = None if value is MISSING else fingerprint.take_whole(value)
-            serial = self.unprinted.pop(key)
+            serial = self.unhashed.pop(key)
             if found:
                 out.add(effects.FINGERPRINT, key, found, serial)
         channel.send(channel.FINGERPRINTS, 0, out.encode())
 
     def _print_all(self, wanted: Iterable[str]) -> None:
         """The smallest first, since a kill may come at any time."""
-        facts = self._facts.of
+        facts = self._values.of
         keys = sorted(wanted, key=lambda key: facts[key].size if key in facts else 0)
         step = 1 if len(keys) < _PRINTS_PER_FRAME else _PRINTS_PER_FRAME
         for start in range(0, len(keys), step):
             self._send_prints(keys[start : start + step])
 
     def _save_rest(self) -> None:
-        self._print_all(self._to_save & self.unprinted.keys())
+        self._print_all(self._to_save & self.unhashed.keys())
         while self._later:
             self._later.pop(0)()
         self._to_save, self._prints = set(), {}
@@ -177,15 +177,15 @@ class Saver:
                 group.write(_SESSION_PRIORITY)
             store.enter_folder()
             self._save_rest()
-            self._print_all(self.unprinted)
+            self._print_all(self.unhashed)
 
         store.forget_count()
         pid = forking.start_saver(work, self._needs_threads())
-        channel.announce_copy(pid)
-        self.unprinted, self.is_urgent, self._later, self._to_save = {}, False, [], set()
+        channel.announce_fork(pid)
+        self.unhashed, self.is_urgent, self._later, self._to_save = {}, False, [], set()
         return pid
 
     def _needs_threads(self) -> bool:
         """polars and its like do their work on a pool."""
-        facts = [self._facts.of.get(key) for key in self.unprinted]
+        facts = [self._values.of.get(key) for key in self.unhashed]
         return bool(self._later) or any(not fact or fact.uses_native_code for fact in facts)

@@ -24,7 +24,7 @@ def _make_room(wanted: int, limit: int) -> None:
 
 
 def enter_folder() -> None:
-    """For a fork, which so stays with the real folder when the shield goes up."""
+    """For a fork, which so stays with the real folder when the replay overlay goes up."""
     global _folder
     with contextlib.suppress(OSError):
         os.chdir(_folder)

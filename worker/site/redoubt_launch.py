@@ -1,4 +1,4 @@
-"""A warm Python's wait for its errand; see sandbox/pool/warm.h. It may be any Python 3.8 or later.
+"""A warm Python's wait for its launch request; see sandbox/pool/warm.h. It may be any Python 3.8 or later.
 
 It imports only what is built in or loaded at each start, so that it takes no module's name.
 """

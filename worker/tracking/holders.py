@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from ..runtime import descriptors
 from ..runtime.descriptors import Descriptor, stamp_of
 from ..values.kinds import ident
-from ..values.value_cache import Fact
+from ..values.value_cache import ValueInfo
 from . import audit
 
 
@@ -37,7 +37,7 @@ def _describe(new: Descriptor) -> _Entry:
     return _Entry(new.path, stat.S_ISREG(new.status.st_mode))
 
 
-def _make_entry(new: Descriptor, at_hand: dict[str, Fact]) -> _Entry:
+def _make_entry(new: Descriptor, at_hand: dict[str, ValueInfo]) -> _Entry:
     keys = frozenset(key for key, fact in at_hand.items() if fact.ident == ident(new.fd))
     if _is_incidental(new) or any(new.fd in fact.descriptors for fact in at_hand.values()):
         return replace(_describe(new), keys=keys)
@@ -55,14 +55,14 @@ class Holders:
     def is_file(self, fd: int) -> bool:
         return fd in self._entries and self._entries[fd].is_file
 
-    def may_hold(self, fd: int, key: str, fact: Fact) -> bool:
+    def may_hold(self, fd: int, key: str, fact: ValueInfo) -> bool:
         entry = self._entries.get(fd)
         return entry is not None and (
             not entry.objects.isdisjoint(fact.foreign)
             or (key in entry.keys and fact.ident == ident(fd))
         )
 
-    def include(self, key: str, fact: Fact) -> bool:
+    def include(self, key: str, fact: ValueInfo) -> bool:
         """Whether it may hold any, and so is more than a copy or a fingerprint would show."""
         return any(self.may_hold(fd, key, fact) for fd in self._held)
 
@@ -77,7 +77,7 @@ class Holders:
         """After the same numbers have been opened anew, or have died."""
         self._replace(lambda new, old: replace(old, path=new.path) if old else _describe(new))
 
-    def note_opened(self, list_at_hand: Callable[[], dict[str, Fact]]) -> None:
+    def note_opened(self, list_at_hand: Callable[[], dict[str, ValueInfo]]) -> None:
         def choose(new: Descriptor, old: _Entry | None) -> _Entry:
             return old if old and old.path == new.path else _make_entry(new, at_hand())
 

@@ -11,7 +11,7 @@ import sys
 import types
 from dataclasses import dataclass, field
 
-from ..analysis.read_set import Reading
+from ..analysis.read_set import ReadSet
 from ..protocol import effects
 from ..values import kinds
 from ..values.bytecode import ASSIGNS_TO
@@ -115,7 +115,7 @@ def _is_setter(path: list[str]) -> bool:
     return bool(_SETTER.match(path[-1])) or (len(path) > 2 and path[-1] in _FILLS)
 
 
-def _list_setters_in_functions(reading: Reading, namespace: Namespace) -> set[str]:
+def _list_setters_in_functions(reading: ReadSet, namespace: Namespace) -> set[str]:
     """Their code shows only the words, and not what each is an attribute of."""
     found: set[str | None] = set()
     modules = [
@@ -149,7 +149,7 @@ class Libraries:
             or _has_native_code(library, len(sys.modules))
         )
 
-    def _note_setters(self, reading: Reading, seen: Observation, calls: Calls) -> None:
+    def _note_setters(self, reading: ReadSet, seen: Observation, calls: Calls) -> None:
         analysis = reading.analysis
 
         def note(library: str, is_literal: bool) -> None:
@@ -180,7 +180,7 @@ class Libraries:
         for library in _list_setters_in_functions(reading, self._namespace):
             note(library, not (seen.cause or calls.cause))
 
-    def judge(self, reading: Reading, called: set[str], seen: Observation) -> Calls:
+    def judge(self, reading: ReadSet, called: set[str], seen: Observation) -> Calls:
         """`called` are the libraries whose code or objects the execution has had at hand."""
         self._seeded |= seen.seeded
         called = {each for each in called if each in sys.modules and each != kinds.USER_MODULE}
@@ -190,6 +190,8 @@ class Libraries:
         unknown = {each for each in called if not is_known(each)}
         calls.writes = {MODULE + each: (effects.ASSUMED, effects.UNKNOWN) for each in unknown}
         self._note_setters(reading, seen, calls)
-        dropped = {library_at(self._namespace, path[0]) for path in reading.analysis.orders if path}
+        dropped = {
+            library_at(self._namespace, path[0]) for path in reading.analysis.commands if path
+        }
         calls.configures = bool(unknown & (dropped | sys.stdlib_module_names))
         return calls

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from ..analysis.read_set import Reading
+from ..analysis.read_set import ReadSet
 from ..protocol.encoding import Json
-from ..values.value_cache import Fact
+from ..values.value_cache import ValueInfo
 from .audit import Observation
 from .libraries import Calls
 
 
 @dataclass(eq=False, repr=False)
 class Ending:
-    order: Json
+    options: Json
     seconds: float
     completed: int  # top-level statements that ran to their end
     failed: bool = False
@@ -26,10 +26,10 @@ class Ending:
 class Outcome:
     """What one execution has done, as it is found out."""
 
-    found: Reading
+    found: ReadSet
     ending: Ending
     seen: Observation
-    facts: dict[str, Fact | None] = field(default_factory=dict)
+    facts: dict[str, ValueInfo | None] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     exposed: set[str] = field(default_factory=set)  # the keys that the code has had at hand
     written: set[str] = field(default_factory=set)
@@ -49,4 +49,4 @@ class Outcome:
 
     @property
     def is_slow(self) -> bool:
-        return bool(self.ending.seconds > self.ending.order["slow"])
+        return bool(self.ending.seconds > self.ending.options["slow"])

@@ -212,7 +212,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-class Hidden:
+class ProcessState:
     def __init__(self) -> None:
         self.recent: tuple[int, ...] = ()
         self._defaults = {each.key: _read(each) or {} for each in _SOURCES if not each.defaults}

@@ -9,10 +9,10 @@ from ..protocol.effects import UNKNOWN, Effects
 from ..saving.saver import Saver
 from ..values import library_values
 from ..values.namespace import LAST_ERROR, MISSING, MODULE, Namespace, result_key
-from ..values.value_cache import Facts
+from ..values.value_cache import ValueCache
 from . import libraries
 from .outcome import Outcome
-from .process_state import GENERATORS, RECENT, Hidden, list_settings_used
+from .process_state import GENERATORS, RECENT, ProcessState, list_settings_used
 
 # A large value that was only read is not copied again with each slow cell.
 _MAX_RESAVED_SIZE = 1 << 24
@@ -33,12 +33,12 @@ class Reporter:
     def __init__(
         self,
         namespace: Namespace,
-        facts: Facts,
-        hidden: Hidden,
+        facts: ValueCache,
+        hidden: ProcessState,
         saver: Saver,
         has_print: Callable[[str], bool],
     ) -> None:
-        self._namespace, self._facts, self._hidden = namespace, facts, hidden
+        self._namespace, self._values, self._hidden = namespace, facts, hidden
         self._saver, self._has_print = saver, has_print
 
     def report(self, outcome: Outcome) -> bytes:
@@ -49,7 +49,7 @@ class Reporter:
         self._report_values(outcome, out)
         self._report_outside(outcome, out)
         self._report_failure(outcome, out)
-        may_save = outcome.ending.order["save"] and not outcome.secret
+        may_save = outcome.ending.options["save"] and not outcome.secret
         if may_save and (outcome.is_unrepeatable or outcome.is_slow):
             self._save(outcome, out)
         return out.encode()
@@ -60,7 +60,7 @@ class Reporter:
         asks = analysis.calls or analysis.imports or analysis.settings
         ran_code = asks or analysis.active or ending.failed or ending.results
         may_differ = (
-            bool(ran_code or outcome.has_background) or ending.order["do"] != "execute_request"
+            bool(ran_code or outcome.has_background) or ending.options["do"] != "execute_request"
         )
         changes, unpicklable = self._hidden.take_changes(
             analysis.imports, outcome.secret, may_differ
@@ -89,7 +89,7 @@ class Reporter:
             out.add(tag, key, UNKNOWN if is_compared else setting)
 
     def _report_values(self, outcome: Outcome, out: Effects) -> None:
-        tags, facts = outcome.tags, self._facts.of
+        tags, facts = outcome.tags, self._values.of
         for number, group in enumerate(outcome.groups, 1):
             for key in sorted(group):
                 has_print = facts[key].print != UNKNOWN and self._has_print(key)
@@ -102,7 +102,7 @@ class Reporter:
         for spare, (other, changed) in enumerate(
             outcome.large_groups.items(), len(outcome.groups) + 1
         ):
-            whole = self._facts.group(other)
+            whole = self._values.group(other)
             numbers = (n for n, group in enumerate(outcome.groups, 1) if next(iter(group)) in whole)
             out.add(effects.WHOLE_GROUP, other, UNKNOWN if changed else "", next(numbers, spare))
         for key in sorted(key for key, tag in tags.items() if tag == effects.DELETED):
@@ -114,14 +114,14 @@ class Reporter:
             return False
         values = [self._namespace.get(key) for key in found.keys - found.quoted]
         unsure = {key for key, tag in outcome.tags.items() if tag == effects.ASSUMED}
-        if read_only.gives_order(found, values, unsure):
+        if read_only.gives_command(found, values, unsure):
             return False
         key = result_key(results[-1]) if results else ""
         result = self._namespace.get(key) if key else MISSING
-        return read_only.seems_to_look(found, values, result, self._facts.of.get(key))
+        return read_only.seems_to_look(found, values, result, self._values.of.get(key))
 
     def _report_outside(self, outcome: Outcome, out: Effects) -> None:
-        found, seen, order = outcome.found, outcome.seen, outcome.ending.order
+        found, seen, options = outcome.found, outcome.seen, outcome.ending.options
         for access in sorted(seen.accesses):
             out.add(effects.ACCESS, access)
         if seen.files:
@@ -138,7 +138,7 @@ class Reporter:
             "no-catch-up": outcome.tied
             or seen.accesses
             or outcome.has_background
-            or order["do"] == "rerun",
+            or options["do"] == "rerun",
             "configures": outcome.calls.configures,
             "looks": effects.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
         }
@@ -146,8 +146,8 @@ class Reporter:
             out.add(effects.FLAG, flag)
         if outcome.cause:
             out.add(effects.FLAG, "volatile", outcome.cause)
-        out.add(effects.FLAG, "serial", number=order["serial"])
-        for flag, line in (("from", order["from_line"]), ("until", outcome.ending.stopped_at)):
+        out.add(effects.FLAG, "serial", number=options["serial"])
+        for flag, line in (("from", options["from_line"]), ("until", outcome.ending.stopped_at)):
             if line:
                 out.add(effects.FLAG, flag, number=line)
 
@@ -156,7 +156,7 @@ class Reporter:
         if not ending.failed:
             return
         for name, statement in sorted(analysis.changes.items()):
-            if name in self._facts.of or name in analysis.loads:
+            if name in self._values.of or name in analysis.loads:
                 if statement >= ending.completed and not libraries.library_at(
                     self._namespace, name
                 ):
@@ -176,7 +176,7 @@ class Reporter:
             out.add(effects.FLAG, "harmless")
 
     def _save(self, outcome: Outcome, out: Effects) -> None:
-        tags, order, facts = outcome.tags, outcome.ending.order, self._facts.of
+        tags, options, facts = outcome.tags, outcome.ending.options, self._values.of
 
         def is_worth_it(key: str) -> bool:
             tag = tags.get(key, effects.GROUPED)
@@ -187,8 +187,8 @@ class Reporter:
         def can_be_checked(key: str) -> bool:
             fact = facts[key]
             is_known = (
-                fact.print != UNKNOWN or fact.is_unprinted
-            ) and not self._facts.is_in_large_group(key)
+                fact.print != UNKNOWN or fact.is_unhashed
+            ) and not self._values.is_in_large_group(key)
             return (
                 is_known
                 and self._has_print(key)
@@ -202,4 +202,4 @@ class Reporter:
         worth = max(
             outcome.ending.seconds, _UNREPEATABLE_SECONDS if outcome.is_unrepeatable else 0.0
         )
-        self._saver.save(wanted, written, order["serial"], order["save"], worth, out)
+        self._saver.save(wanted, written, options["serial"], options["save"], worth, out)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..analysis import known_names, read_only, read_set
 from ..analysis.analysis import Analysis
-from ..analysis.read_set import Reading
+from ..analysis.read_set import ReadSet
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN
 from ..protocol.encoding import Json
@@ -29,14 +29,14 @@ from ..values.namespace import (
     is_name,
     result_key,
 )
-from ..values.value_cache import Fact, Facts, new_tie, observe
+from ..values.value_cache import ValueCache, ValueInfo, new_tie, observe
 from . import audit, libraries
 from .background import Background
 from .holders import Holders
 from .libraries import Libraries
 from .lost_names import LostNames, StateLost
 from .outcome import Ending, Outcome
-from .process_state import Hidden
+from .process_state import ProcessState
 from .reporter import Reporter
 
 # Processor time for looking at values after one execution: a floor, or a share of its own time.
@@ -57,10 +57,10 @@ def _is_unsure(fingerprint: str) -> bool:
 class Tracker:
     def __init__(self, shell: Any, loop: asyncio.AbstractEventLoop) -> None:
         self.namespace = Namespace(shell)
-        self.facts = Facts()
-        self.hidden = Hidden()
+        self.values = ValueCache()
+        self.process_state = ProcessState()
         self.holders = Holders()
-        self.saver = Saver(self.namespace, self.facts)
+        self.saver = Saver(self.namespace, self.values)
         self.lost = LostNames(self.namespace.names)
         self.lost_variables: set[str] = set()  # of the environment, as keys
         self.waiting: set[str] = set()  # keys that are to be restored before they are used
@@ -72,7 +72,7 @@ class Tracker:
         self._channels: set[str] = set()
         self.latest: dict[str, None] = {}  # the keys that have been written, the newest last
         self._reporter = Reporter(
-            self.namespace, self.facts, self.hidden, self.saver, self._has_print
+            self.namespace, self.values, self.process_state, self.saver, self._has_print
         )
         self._builtins = {*vars(builtins), "_", "__", "___", "display", "get_ipython"}
         self._result_count = 0
@@ -86,35 +86,35 @@ class Tracker:
         # VS Code puts a function around each cell, which a replay needs the globals of too.
         wrapper = getattr(vars(self._shell).get("run_cell"), "__code__", None)
         loads = usage_of(wrapper).loads if wrapper and source else frozenset()
-        called = [self.facts.of[name].usage.loads for name in loads if name in self.facts.of]
+        called = [self.values.of[name].usage.loads for name in loads if name in self.values.of]
         for name in loads.union(*called):
-            if name in self.facts.of or name in self.waiting:
+            if name in self.values.of or name in self.waiting:
                 analysis.loads.setdefault(name, 0)
         if analysis.usage is not NOTHING:
             self.all_code |= analysis.usage
         return analysis
 
-    def begin(self, analysis: Analysis) -> Reading:
+    def begin(self, analysis: Analysis) -> ReadSet:
         audit.begin()
         self.lost.met = None
-        self.hidden.initial = {}
-        self.hidden.note_new_generators()
+        self.process_state.initial = {}
+        self.process_state.note_new_generators()
         if not self._shell.is_replaying:
             self.background.begin()
-        known = self.namespace, self.facts, self.hidden.recent, self.all_code
+        known = self.namespace, self.values, self.process_state.recent, self.all_code
         try:
             return read_set.find(analysis, *known, libraries.may_look_up_names)
         except Exception:
             analysis.give_up()
-            return Reading(analysis, sees_all=True)
+            return ReadSet(analysis, sees_all=True)
 
-    def is_inquiry(self, found: Reading) -> bool:
+    def is_introspection(self, found: ReadSet) -> bool:
         """Whether an editor's question leaves the user's names alone, as it is said to."""
         analysis = found.analysis
         touched = found.stores - analysis.aliases.keys()
         if not any(word.startswith("_VSCODE_get") for word in found.usage.words):
             touched |= found.keys - found.quoted - analysis.aliases.keys()
-        names = self.facts.of.keys() | self.waiting
+        names = self.values.of.keys() | self.waiting
         return not analysis.has_failed and not any(
             is_name(key) and "_VSCODE_" not in key and not self._is_module(key)
             for key in touched & names
@@ -127,7 +127,7 @@ class Tracker:
         """In place of `finish`, so that the threads of an inquiry are not taken for a cell's."""
         self.background.ignore_started()
 
-    def awaited(self, found: Reading) -> set[str]:
+    def awaited(self, found: ReadSet) -> set[str]:
         """The waiting keys that have to be there first."""
         starts = (
             not found.usage.words.isdisjoint(known_names.STARTERS)
@@ -140,7 +140,7 @@ class Tracker:
             return needed | set(filter(is_name, self.waiting))
         return needed
 
-    def find_refusal(self, found: Reading) -> StateLost | None:
+    def find_refusal(self, found: ReadSet) -> StateLost | None:
         """For what is lost, but would be used without any lookup that could fail."""
         analysis, keys = found.analysis, found.keys - found.quoted
         for variable in self.lost_variables:
@@ -164,27 +164,27 @@ class Tracker:
             used.add(MODULE + "builtins")
         return self.lost.find_among(used)
 
-    def lacks_prints(self, found: Reading) -> bool:
+    def lacks_prints(self, found: ReadSet) -> bool:
         """Whether an undo would need them as they are now, to tell that this cell only looked."""
         analysis = found.analysis
-        if not self.saver.unprinted or not analysis.active or analysis.stores or analysis.settings:
+        if not self.saver.unhashed or not analysis.active or analysis.stores or analysis.settings:
             return False
-        keys = self.saver.unprinted.keys() & self._list_exposed(found)
-        return bool(keys) and not read_only.is_known_to_look(found, self.namespace, self.facts.of)
+        keys = self.saver.unhashed.keys() & self._list_exposed(found)
+        return bool(keys) and not read_only.is_known_to_look(found, self.namespace, self.values.of)
 
-    def uses_resources(self, found: Reading) -> bool:
+    def uses_resources(self, found: ReadSet) -> bool:
         """Whether it can reach a file or a connection that is open."""
-        facts = self.facts.of
+        facts = self.values.of
         keys = found.keys & facts.keys()
         return any(facts[key].tied or self.holders.include(key, facts[key]) for key in keys)
 
     def drop(self, keys: set[str]) -> None:
         """They have been taken out of the namespace, other than by a cell."""
-        self.facts.update(dict.fromkeys(keys & self.facts.of.keys()), set())
-        for key in keys & self.saver.unprinted.keys():
-            del self.saver.unprinted[key]
+        self.values.update(dict.fromkeys(keys & self.values.of.keys()), set())
+        for key in keys & self.saver.unhashed.keys():
+            del self.saver.unhashed[key]
 
-    def missing(self, found: Reading) -> list[str]:
+    def missing(self, found: ReadSet) -> list[str]:
         known = (
             self.namespace.names.keys(),
             self.waiting,
@@ -200,7 +200,7 @@ class Tracker:
     def is_secret(self, key: str) -> bool:
         return key in self._secrets
 
-    def _candidates(self, found: Reading, ending: Ending) -> set[str]:
+    def _candidates(self, found: ReadSet, ending: Ending) -> set[str]:
         """The keys that may have been bound or deleted."""
         keys = found.stores | set(map(result_key, ending.results))
         keys |= {LAST_ERROR} if ending.failed and not ending.interrupted else set()
@@ -211,21 +211,21 @@ class Tracker:
         results = self.namespace.results
         if len(results) != self._result_count + len(ending.results):  # IPython drops old ones
             keys |= {
-                k for k in self.facts.of if k[:4] == "Out[" and int(k[4:-1]) not in results
+                k for k in self.values.of if k[:4] == "Out[" and int(k[4:-1]) not in results
             } - {LAST_ERROR}
         self._result_count = len(results)
         return keys
 
     def observe_all(
         self, keys: list[str], seconds: float, optional: set[str]
-    ) -> dict[str, Fact | None]:
+    ) -> dict[str, ValueInfo | None]:
         """Those that are `optional` are passed over once the time is up."""
         deadline = time.thread_time() + seconds
-        seen: dict[str, Fact | None] = {}
-        by_ident: dict[int, Fact] = {}
+        seen: dict[str, ValueInfo | None] = {}
+        by_ident: dict[int, ValueInfo] = {}
         left, tie = seconds, new_tie()
         for index, key in enumerate(keys):
-            value, old = self.namespace.get(key), self.facts.of.get(key)
+            value, old = self.namespace.get(key), self.values.of.get(key)
             left = deadline - time.thread_time() if left > 0 else left
             if value is MISSING:
                 seen |= {key: None} if old else {}
@@ -237,7 +237,7 @@ class Tracker:
                 and key not in optional
                 and type(value) not in ATOMS
             ):
-                seen[key] = Fact(
+                seen[key] = ValueInfo(
                     ident(value), objects=tie, modules=old.modules if old else frozenset()
                 )
             elif left > 0 or key not in optional:
@@ -247,8 +247,8 @@ class Tracker:
         self._result_count = len(self.namespace.results)
         return seen
 
-    def _classify(self, key: str, new: Fact | None, surely_bound: bool, at_risk: bool) -> str:
-        old = self.facts.of.get(key)
+    def _classify(self, key: str, new: ValueInfo | None, surely_bound: bool, at_risk: bool) -> str:
+        old = self.values.of.get(key)
         if not new:
             return effects.DELETED
         if key.startswith(MODULE) and not old:
@@ -262,20 +262,22 @@ class Tracker:
             return effects.MUTATED
         return effects.ASSUMED if at_risk and new.vague else effects.GROUPED
 
-    def _list_exposed(self, found: Reading) -> set[str]:
+    def _list_exposed(self, found: ReadSet) -> set[str]:
         """The keys whose objects the code has had at hand."""
         modules = {key for key in found.keys if key.startswith(MODULE)}
-        return self.facts.with_groups(found.keys) | modules
+        return self.values.with_groups(found.keys) | modules
 
-    def _observe(self, keys: set[str], held: set[str], ending: Ending) -> dict[str, Fact | None]:
+    def _observe(
+        self, keys: set[str], held: set[str], ending: Ending
+    ) -> dict[str, ValueInfo | None]:
         """The smallest first, so that a large value does not take their time."""
         ordered = [*keys, *held]
-        ordered.sort(key=lambda key: old.size if (old := self.facts.of.get(key)) else 0)
+        ordered.sort(key=lambda key: old.size if (old := self.values.of.get(key)) else 0)
         seconds = min(max(_BASE_SECONDS, _SHARE * ending.seconds), _MAX_SECONDS)
         return self.observe_all(ordered, seconds, held)
 
     def _tag_all(
-        self, seen: dict[str, Fact | None], exposed: set[str], found: Reading, ending: Ending
+        self, seen: dict[str, ValueInfo | None], exposed: set[str], found: ReadSet, ending: Ending
     ) -> dict[str, str]:
         analysis, stored = found.analysis, found.stores
         assigned = analysis.stores | {path[0] for path in analysis.settings}
@@ -298,7 +300,7 @@ class Tracker:
 
     def _note_channels(self, outcome: Outcome) -> bool:
         """A queue or an event that a live thread holds is worth nothing without that thread."""
-        facts = self.facts.of
+        facts = self.values.of
         self._channels = {
             key for key in self.background.list_held() if key in facts and facts[key].has_lock
         }
@@ -311,36 +313,36 @@ class Tracker:
         """Returns the keys that threads and tasks have changed meanwhile."""
         found, ending = outcome.found, outcome.ending
         if found.sees_all or found.sees_results:
-            found.keys |= {k for k in self.facts.of if found.sees_all or k.startswith("Out[")}
+            found.keys |= {k for k in self.values.of if found.sees_all or k.startswith("Out[")}
         only_looks = not self.background.groups and read_only.is_known_to_look(
-            found, self.namespace, self.facts.of
+            found, self.namespace, self.values.of
         )
         candidates = self._candidates(found, ending)
         exposed = outcome.exposed = set() if only_looks else self._list_exposed(found)
-        held = self.facts.with_groups(self.background.take_held()) - exposed - candidates
+        held = self.values.with_groups(self.background.take_held()) - exposed - candidates
         if found.analysis.lists_all and any(map(is_name, candidates & found.stores)):
-            found.keys |= set(filter(is_name, self.facts.of))
+            found.keys |= set(filter(is_name, self.values.of))
         seen = outcome.facts = self._observe(candidates | exposed, held, ending)
         outcome.tags = self._tag_all(seen, exposed, found, ending)
         outcome.written = {key for key, tag in outcome.tags.items() if tag != effects.GROUPED}
         if only_looks and any(fact and fact.mutable for fact in seen.values()):
-            exposed = self.facts.with_groups(found.keys)
-            seen |= {key: self.facts.of[key] for key in exposed - seen.keys()}
-        for other, keys in self.facts.pick_from_large_groups(set(seen)).items():
+            exposed = self.values.with_groups(found.keys)
+            seen |= {key: self.values.of[key] for key in exposed - seen.keys()}
+        for other, keys in self.values.pick_from_large_groups(set(seen)).items():
             outcome.large_groups[other] = not outcome.written.isdisjoint(keys & (exposed | held))
-        outcome.groups = self.facts.update(seen, exposed | outcome.written)
+        outcome.groups = self.values.update(seen, exposed | outcome.written)
         if outcome.seen.may_have_opened:
-            at_hand = (outcome.written | found.keys) & self.facts.of.keys()
-            self.holders.note_opened(lambda: {key: self.facts.of[key] for key in at_hand})
+            at_hand = (outcome.written | found.keys) & self.values.of.keys()
+            self.holders.note_opened(lambda: {key: self.values.of[key] for key in at_hand})
         if found.analysis.active and not only_looks:
             outcome.calls = self._libraries.judge(found, self._list_called(found), outcome.seen)
         elif found.analysis.imports:
             self._libraries.judge(found, set(), outcome.seen)
         return held & outcome.written
 
-    def _list_called(self, found: Reading) -> set[str]:
+    def _list_called(self, found: ReadSet) -> set[str]:
         """The libraries whose code or objects the cell's own code or its functions have used."""
-        analysis, facts = found.analysis, self.facts.of
+        analysis, facts = found.analysis, self.values.of
         names = set().union(*analysis.names, found.usage.loads)
         modules = {key.removeprefix(MODULE) for key in names if key.startswith(MODULE)}
         modules |= {module for name, module in analysis.aliases.items() if name in names}
@@ -370,7 +372,7 @@ class Tracker:
         }
         return next((cause for cause, holds in causes.items() if holds), "")
 
-    def finish(self, found: Reading, ending: Ending) -> bytes:
+    def finish(self, found: ReadSet, ending: Ending) -> bytes:
         try:
             return self._find_effects(found, ending)
         except Exception:
@@ -379,25 +381,25 @@ class Tracker:
     def _assume_all_changed(self, ending: Ending) -> bytes:
         """In one group, with no fingerprint, and by code that cannot be repeated."""
         out, keys, tie = effects.Effects(), set(self.namespace.keys()), new_tie()
-        gone = {key for key in self.facts.of if not key.startswith(MODULE)} - keys
-        for key in sorted(self.facts.of):
+        gone = {key for key in self.values.of if not key.startswith(MODULE)} - keys
+        for key in sorted(self.values.of):
             out.add(effects.READ, key)
         for key in sorted(keys):
-            out.add(effects.MUTATED if key in self.facts.of else effects.BOUND, key, UNKNOWN, 1)
+            out.add(effects.MUTATED if key in self.values.of else effects.BOUND, key, UNKNOWN, 1)
         for key in sorted(gone):
             out.add(effects.DELETED, key)
         out.add(effects.FLAG, "sees-all")
         out.add(effects.FLAG, "volatile", "volatile")
-        out.add(effects.FLAG, "serial", number=ending.order["serial"])
+        out.add(effects.FLAG, "serial", number=ending.options["serial"])
         self.namespace.take_changes()
-        facts = {key: Fact(ident(self.namespace.get(key)), objects=tie) for key in keys}
-        self.facts.update({**facts, **dict.fromkeys(gone)}, keys)
+        facts = {key: ValueInfo(ident(self.namespace.get(key)), objects=tie) for key in keys}
+        self.values.update({**facts, **dict.fromkeys(gone)}, keys)
         self._note_written(keys | gone)
         self._secrets |= keys if ending.got_password or self._secrets else set()
-        self.saver.unprinted.clear()
+        self.saver.unhashed.clear()
         return out.encode()
 
-    def _find_effects(self, found: Reading, ending: Ending) -> bytes:
+    def _find_effects(self, found: ReadSet, ending: Ending) -> bytes:
         outcome = Outcome(found, ending, audit.finish(self.holders.take_writes()))
         deleted = self.lost.take_deleted()
         disturbed = bool(self._find_changes(outcome))
@@ -407,55 +409,60 @@ class Tracker:
         disturbed |= self._note_channels(outcome)
         outcome.secret = self._spread_secrecy(found, ending, outcome.written)
         outcome.cause = self._find_cause(outcome, disturbed)
-        at_hand = (outcome.exposed | outcome.written) & self.facts.of.keys()
-        outcome.tied = any(self.facts.of[key].tied for key in at_hand) or self.uses_resources(found)
+        at_hand = (outcome.exposed | outcome.written) & self.values.of.keys()
+        outcome.tied = any(self.values.of[key].tied for key in at_hand) or self.uses_resources(
+            found
+        )
         outcome.has_background = bool(self.background.groups)
-        self._note_unprinted(outcome)
+        self._note_unhashed(outcome)
         return self._reporter.report(outcome)
 
     def _has_print(self, key: str) -> bool:
         """A short checksum of a password would give it away, and none shows an open file."""
         is_withheld = key in self._secrets or key in self._channels
-        return not is_withheld and not self.holders.include(key, self.facts.of[key])
+        return not is_withheld and not self.holders.include(key, self.values.of[key])
 
-    def _note_unprinted(self, outcome: Outcome) -> None:
-        saver, order, analysis = self.saver, outcome.ending.order, outcome.found.analysis
-        facts = self.facts.of
-        for key in outcome.written & saver.unprinted.keys():
-            del saver.unprinted[key]
+    def _note_unhashed(self, outcome: Outcome) -> None:
+        saver, options, analysis = self.saver, outcome.ending.options, outcome.found.analysis
+        facts = self.values.of
+        for key in outcome.written & saver.unhashed.keys():
+            del saver.unhashed[key]
         keys = [
             k
             for k in outcome.written & facts.keys()
-            if facts[k].is_unprinted and not self.facts.is_in_large_group(k) and self._has_print(k)
+            if facts[k].is_unhashed and not self.values.is_in_large_group(k) and self._has_print(k)
         ]
         keys += [
             k
             for k in outcome.calls.writes
             if k.removeprefix(MODULE) in library_values.WITH_STATE and not outcome.secret
         ]
-        if order["saves_first"] and (outcome.is_unrepeatable or outcome.is_slow):
+        if options["saves_first"] and (outcome.is_unrepeatable or outcome.is_slow):
             values = {key: self.namespace.get(key) for key in keys if key in facts}
-            for key, found in saver.take_prints(values, order["forks"]).items():
-                facts[key] = replace(facts[key], print=found or UNKNOWN, is_unprinted=False)
+            for key, found in saver.take_prints(values, options["forks"]).items():
+                facts[key] = replace(facts[key], print=found or UNKNOWN, is_unhashed=False)
             keys = [key for key in keys if key not in values]
-        saver.unprinted |= dict.fromkeys(keys, int(order["serial"]))
+        saver.unhashed |= dict.fromkeys(keys, int(options["serial"]))
         may_only_look = not (analysis.stores or analysis.settings) and any(
             outcome.tags.get(key, effects.ASSUMED) == effects.ASSUMED for key in keys
         )
         saver.is_urgent |= bool(keys and (outcome.is_unrepeatable or may_only_look))
 
-    def _spread_secrecy(self, found: Reading, ending: Ending, written: set[str]) -> bool:
-        from_environment = self.hidden.holds_secrets and found.usage.words & {"environ", "getenv"}
+    def _spread_secrecy(self, found: ReadSet, ending: Ending, written: set[str]) -> bool:
+        from_environment = self.process_state.holds_secrets and found.usage.words & {
+            "environ",
+            "getenv",
+        }
         secret = ending.got_password or bool(from_environment or self._secrets & found.keys)
         # What a cell has merely imported beside a password holds none.
-        facts = self.facts.of
+        facts = self.values.of
         written = {k for k in written if k not in facts or facts[k].objects or not facts[k].modules}
         kept = {key for key in self._secrets & written if key in found.keys}
         self._secrets = self._secrets | written if secret else (self._secrets - written) | kept
         return secret
 
-    def finish_callback(self, order: Json, seconds: float) -> bytes:
+    def finish_callback(self, options: Json, seconds: float) -> bytes:
         """After code that no cell has run, like a widget's. It may have changed anything."""
-        self.background.groups.append((set(), set(self.facts.of)))
-        found = Reading(self.analyse())
-        return self.finish(found, Ending(order, seconds, 0))
+        self.background.groups.append((set(), set(self.values.of)))
+        found = ReadSet(self.analyse())
+        return self.finish(found, Ending(options, seconds, 0))

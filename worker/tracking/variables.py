@@ -159,7 +159,7 @@ def _show(value: Any, depth: int) -> str:
 def take(tracker: Tracker) -> Json:
     """By name: its type and its value. Where time is short, of the latest names."""
     deadline = time.monotonic() + _SECONDS
-    keys = dict.fromkeys(itertools.chain(reversed(tracker.latest), tracker.facts.of))
+    keys = dict.fromkeys(itertools.chain(reversed(tracker.latest), tracker.values.of))
     found: Json = {}
     for name in itertools.islice(filter(is_name, keys), _MAX_NAMES):
         if (value := tracker.namespace.get(name)) is not MISSING and time.monotonic() < deadline:

@@ -20,7 +20,7 @@ _ties = itertools.count(1)
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Fact:
+class ValueInfo:
     ident: int
     print: str = UNKNOWN
     shape: int = 0  # stands for which objects it holds, and where
@@ -32,7 +32,7 @@ class Fact:
     vague: bool = True
     hides_code: bool = True
     tied: bool = False
-    is_unprinted: bool = True  # only a whole fingerprint can tell whether it has one
+    is_unhashed: bool = True  # only a whole fingerprint can tell whether it has one
     too_short: float = 0.0  # a time in which a quick one could not be taken
     foreign: frozenset[int] = frozenset()
     handles: frozenset[str] = frozenset()
@@ -47,18 +47,18 @@ def new_tie() -> frozenset[int]:
 
 
 def observe(
-    key: str, value: Any, old: Fact | None, namespace: dict[str, Any], seconds: float
-) -> Fact:
+    key: str, value: Any, old: ValueInfo | None, namespace: dict[str, Any], seconds: float
+) -> ValueInfo:
     """Of a value that the look fails on, nothing is known."""
     try:
         return _look_at(key, value, old, namespace, seconds)
     except Exception:
-        return Fact(0 if key.startswith(MODULE) else ident(value))
+        return ValueInfo(0 if key.startswith(MODULE) else ident(value))
 
 
 def _look_at(
-    key: str, value: Any, old: Fact | None, namespace: dict[str, Any], seconds: float
-) -> Fact:
+    key: str, value: Any, old: ValueInfo | None, namespace: dict[str, Any], seconds: float
+) -> ValueInfo:
     is_module = key.startswith(MODULE)
     number = 0 if is_module else ident(value)
     # An exception holds the objects that it is about, which are not to depend on it.
@@ -74,7 +74,7 @@ def _look_at(
     # Second, since the fingerprint makes Python create the dict of each instance.
     values = [item for _, item in value] if is_module else [value]
     reach = explore(values, namespace, time.thread_time() + seconds * 0.4)
-    return Fact(
+    return ValueInfo(
         number,
         fingerprint or UNKNOWN,
         hash(tuple(reach.idents)),
@@ -96,11 +96,11 @@ def _look_at(
     )
 
 
-class Facts:
+class ValueCache:
     """A large group is never looked at whole, so its keys leave it only one by one."""
 
     def __init__(self) -> None:
-        self.of: dict[str, Fact] = {}
+        self.of: dict[str, ValueInfo] = {}
         self._groups: dict[str, set[str]] = {}
         self._merged: set[str] = set()  # the keys that have changed groups in this update
         self._owners: dict[int, str] = {}  # for each object, one key that holds it
@@ -125,7 +125,7 @@ class Facts:
                 found |= {key} if self.is_in_large_group(key) else self.group(key)
         return found
 
-    def update(self, new: dict[str, Fact | None], together: set[str]) -> list[set[str]]:
+    def update(self, new: dict[str, ValueInfo | None], together: set[str]) -> list[set[str]]:
         """Returns the groups that are new, and of a large one the keys that were seen or added.
 
         `together` are keys that the code has had at hand.
@@ -164,7 +164,7 @@ class Facts:
         self._merged = set()
         return list(groups.values())
 
-    def _tie_vague(self, new: dict[str, Fact | None], together: set[str]) -> None:
+    def _tie_vague(self, new: dict[str, ValueInfo | None], together: set[str]) -> None:
         """A value that was not followed to its end may share with any that has come near it.
 
         So may a native object, with any other of its library.

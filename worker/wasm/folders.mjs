@@ -3,7 +3,7 @@ import fs from "node:fs";
 
 const O_CREAT = 0o100;
 
-// Emscripten would remember each name, but the host and the shield change what it stands for.
+// Emscripten would remember each name, but the host and the replay overlay change what it stands for.
 function lookUpAnew(FS, NODEFS) {
   const { hashAddNode } = FS;
   FS.hashAddNode = (node) => node.mount?.type === NODEFS || hashAddNode(node);

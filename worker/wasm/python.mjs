@@ -60,8 +60,8 @@ function run(pyodide) {
   const own = new URL(".", import.meta.url).pathname;
   pyodide.pyimport("sys").path.insert(0, own);
   const { PYTHONPATH: search } = process.env;
-  const orders = { once, libraries, words, search, folder: process.cwd() };
-  const status = pyodide.pyimport("redoubt_wasm").main(JSON.stringify(orders));
+  const options = { once, libraries, words, search, folder: process.cwd() };
+  const status = pyodide.pyimport("redoubt_wasm").main(JSON.stringify(options));
   // This runs the exit handlers, and flushes the files that are still open.
   return pyodide._module._Py_FinalizeEx() < 0 ? PYTHON_FAILED_TO_END : status;
 }

@@ -41,7 +41,7 @@ def fit_worker() -> None:
     __import__("redoubt_worker.protocol.channel")
     del vars(select)["epoll"]  # or libraries would take it for the real one
     # WebAssembly's memory cannot be shared with init, and the streams can do without.
-    _add_module("redoubt_worker.protocol.stdout_shm", Tray=lambda on_text: None)
+    _add_module("redoubt_worker.protocol.stdout_shm", StdoutShm=lambda on_text: None)
     # Its /proc shows the open files alone, and it has no locks or shared memory to show.
     open_files = __import__("redoubt_worker.runtime.descriptors").descriptors
     open_files.list_shared = list

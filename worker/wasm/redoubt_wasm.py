@@ -14,11 +14,11 @@ WORKER = os.path.dirname(os.path.dirname(os.path.normpath(__file__)))
 INTERRUPTED = 128 + signal.SIGINT
 
 
-def _load_errand() -> Any:
+def _load_launch() -> Any:
     sys.path.insert(0, f"{WORKER}/site")
-    errand = __import__("redoubt_launch")
+    launch = __import__("redoubt_launch")
     del sys.path[0]
-    return errand
+    return launch
 
 
 def _add_search_path() -> None:
@@ -38,7 +38,7 @@ def _serve(arguments: list[str], is_warm: bool) -> int:
     _keep_bytecode()
     _add_search_path()
     if is_warm:
-        _load_errand().note_packages()
+        _load_launch().note_packages()
     sys.path.insert(0, WORKER)
     sys.argv = [WORKER, *arguments]
     redoubt_stubs.fit_worker()
@@ -50,19 +50,19 @@ def _serve(arguments: list[str], is_warm: bool) -> int:
 
 
 def _run_once(arguments: list[str], is_warm: bool) -> int:
-    errand = _load_errand()
-    del sys.modules[errand.__name__]
+    launch = _load_launch()
+    del sys.modules[launch.__name__]
     if is_warm:
-        errand.note_packages()
-        command = errand.take()[1]
+        launch.note_packages()
+        command = launch.take()[1]
         arguments = command[command.index("--") + 1 :]
     else:
-        os.write(errand.RECORDS_FD, errand.EMPTY_READY)  # which starts the run's clock
-    os.close(errand.REQUESTS_FD)
-    os.close(errand.RECORDS_FD)
+        os.write(launch.RECORDS_FD, launch.EMPTY_READY)  # which starts the run's clock
+    os.close(launch.REQUESTS_FD)
+    os.close(launch.RECORDS_FD)
     _add_search_path()
     sys.path.insert(0, "")
-    exec(errand.prepare({}, [sys.executable, *arguments]), vars(sys.modules["__main__"]))
+    exec(launch.prepare({}, [sys.executable, *arguments]), vars(sys.modules["__main__"]))
     return 0
 
 
@@ -81,18 +81,18 @@ def _report(error: BaseException) -> int:
 
 
 def main(text: str) -> int:
-    """`text` has the orders of python.mjs. Returns the exit status."""
-    orders = json.loads(text)
-    sys.path[:] = [*filter(None, sys.path[1:]), *orders["libraries"]]
+    """`text` has the options of python.mjs. Returns the exit status."""
+    options = json.loads(text)
+    sys.path[:] = [*filter(None, sys.path[1:]), *options["libraries"]]
     sys.excepthook = sys.__excepthook__
     del os.environ["PYTHONINSPECT"]
-    os.environ["PYTHONPATH"] = orders["search"]
-    os.chdir(orders["folder"])
+    os.environ["PYTHONPATH"] = options["search"]
+    os.chdir(options["folder"])
     redoubt_waiting.install()
     redoubt_stubs.refuse_processes()
     redoubt_stubs.find_time_zones()
-    run = _run_once if orders["once"] else _serve
+    run = _run_once if options["once"] else _serve
     try:
-        return run(orders["words"], bool(os.environ.pop("REDOUBT_WARM", None)))
+        return run(options["words"], bool(os.environ.pop("REDOUBT_WARM", None)))
     except BaseException as error:
         return _report(error)

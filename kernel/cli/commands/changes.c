@@ -26,8 +26,8 @@ static void tidy(const struct strlist *projects)
 static int list_projects(const char *folder, struct strlist *projects, struct error *error)
 {
     AUTO_FREE char *project = project_find(folder);
-    AUTO_FREE char *state = store_find_lasting(project, error);
-    AUTO_FREE char *state_of_folder = store_find_lasting(folder, error);
+    AUTO_FREE char *state = state_dir_of_folder(project, error);
+    AUTO_FREE char *state_of_folder = state_dir_of_folder(folder, error);
     if (!state || !state_of_folder)
         return -ENOENT;
     project_state_follow_move(state, project, false);

@@ -29,7 +29,7 @@ struct query {
     bool as_json;
     struct candidate {
         struct query *query;
-        struct remote *remote;
+        struct kernel_manager *manager;
         enum { CANDIDATE_SILENT, CANDIDATE_READY, CANDIDATE_ASKED, CANDIDATE_LOST } state;
         uint64_t request;
     } candidates[MAX_CANDIDATES];
@@ -55,7 +55,7 @@ static void ask_newest(struct query *self)
             return;
         if (each->state == CANDIDATE_READY) {
             each->state = CANDIDATE_ASKED;
-            each->request = client_send(remote_client(each->remote), CHANNEL_SHELL,
+            each->request = client_send(kernel_manager_client(each->manager), CHANNEL_SHELL,
                                         "redoubt_context_request", SLICE("{}"), self->content);
             return;
         }
@@ -120,9 +120,9 @@ static int ask(struct query *self, const struct strlist *files)
     for (size_t i = 0; i < files->count && self->count < MAX_CANDIDATES; i++) {
         struct candidate *candidate = &self->candidates[self->count];
         candidate->query = self;
-        candidate->remote =
-            remote_attach(self->loop, files->items[i], &events, candidate, self->error);
-        self->count += candidate->remote != NULL;
+        candidate->manager =
+            kernel_manager_attach(self->loop, files->items[i], &events, candidate, self->error);
+        self->count += candidate->manager != NULL;
     }
     self->grace = (struct timer){.callback = on_grace_over, .context = self};
     self->deadline = (struct timer){.callback = on_deadline, .context = self};
@@ -130,30 +130,30 @@ static int ask(struct query *self, const struct strlist *files)
     loop_start_timer(self->loop, &self->deadline, PATIENCE);
     loop_run(self->loop);
     for (size_t i = 0; i < self->count; i++)
-        remote_free(self->candidates[i].remote);
+        kernel_manager_free(self->candidates[i].manager);
     return self->result;
 }
 
 static int run(struct arguments *arguments, struct error *error)
 {
     const char *const *values = arguments->values;
-    struct context_wish wish = {values[OPTION_BUDGET]
-                                    ? jsontext_count(slice_of(values[OPTION_BUDGET]), 0)
-                                    : CONTEXT_DEFAULT_BUDGET,
-                                SLICE("")};
-    if (context_check_wish(&wish, error) < 0) {
+    struct context_options options = {values[OPTION_BUDGET]
+                                          ? jsontext_count(slice_of(values[OPTION_BUDGET]), 0)
+                                          : CONTEXT_DEFAULT_BUDGET,
+                                      SLICE("")};
+    if (context_check_options(&options, error) < 0) {
         log_line("--budget: %s", error->text);
         return EXIT_USAGE;
     }
     AUTO_BUFFER struct buffer content = {0};
-    buffer_printf(&content, "{\"budget\":%" PRIu64 ",\"cell_id\":", wish.budget);
+    buffer_printf(&content, "{\"budget\":%" PRIu64 ",\"cell_id\":", options.budget);
     jsontext_append_string(&content, slice_of(values[OPTION_CELL] ? values[OPTION_CELL] : ""));
     buffer_printf(&content, "}");
     AUTO_STRLIST struct strlist files = {0};
     if (values[OPTION_EXISTING])
         strlist_add(&files, values[OPTION_EXISTING]);
     else
-        remote_list_files(&files);
+        kernel_manager_list_files(&files);
     struct query query = {.loop = loop_new(error),
                           .content = buffer_slice(&content),
                           .as_json = values[OPTION_JSON] != NULL,

@@ -64,7 +64,7 @@ static int run(struct arguments *arguments, struct error *error)
     if (arguments->values[OPTION_APPARMOR])
         return print_profile(error);
     struct doctor self = {.checks = arguments->values[OPTION_JSON] ? json_array() : NULL};
-    checkup_run(&arguments->policy, on_finding, &self);
+    diagnostics_run(&arguments->policy, on_finding, &self);
     for (size_t i = 0; i < self.remedies.count; i++)
         printf("\nRemedy: %s\n", self.remedies.items[i]);
     strlist_free(&self.remedies);

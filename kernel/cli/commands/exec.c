@@ -64,7 +64,7 @@ static int add_script(struct oneshot *run, const char *path, struct buffer *code
     run->code = buffer_slice(code);
     run->code_name = is_stdin ? "stdin.py" : basename(path);
     run->input = is_stdin ? -1 : run->input;
-    strlist_adopt(&run->command, alloc_format(PAYLOAD_CODE "/%s", run->code_name));
+    strlist_adopt(&run->command, alloc_format(EMBEDDED_CODE "/%s", run->code_name));
     if (is_stdin)
         strlist_add(&run->env, "PYTHONPATH=."); /* as `python -` has it */
     return 0;
@@ -101,7 +101,7 @@ static void print_json(const struct oneshot_result *result, const char *failure)
         "{s:o, s:o, s:i}", "stdout", jsontree_string(buffer_slice(&result->out)), "stderr",
         jsontree_string(failure ? slice_of(failure) : buffer_slice(&result->err)), "exit_code",
         failure ? ONESHOT_NO_SANDBOX : result->exit_code);
-    notice_set_metadata(report, &result->outcome, result->wall_time);
+    notice_set_metadata(report, &result->status, result->wall_time);
     json_dumpf(report, stdout, JSON_REAL_PRECISION(9));
     putchar('\n');
 }
@@ -111,7 +111,7 @@ static void print_notices(struct oneshot_result *result, const struct policy *po
     AUTO_BUFFER struct buffer text = {0};
     if (buffer_size(&result->warning))
         log_line("%s", buffer_string(&result->warning));
-    notice_append(&result->outcome, policy, &text);
+    notice_append(&result->status, policy, &text);
     fputs(buffer_string(&text), stderr);
 }
 

@@ -208,7 +208,7 @@ static int install(struct arguments *arguments, const struct python *python, con
                    const char *folder, struct error *error)
 {
     AUTO_FREE char *spec = make_spec(arguments, python->executable, name, error);
-    if (!spec || trial_run(&arguments->policy, python, &arguments->ipython, error) < 0 ||
+    if (!spec || start_probe_run(&arguments->policy, python, &arguments->ipython, error) < 0 ||
         write_files(folder, spec, error) < 0)
         return -EINVAL;
     AUTO_BUFFER struct buffer policy = {0};

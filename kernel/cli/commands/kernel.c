@@ -84,14 +84,14 @@ struct source {
 
 static void close_source(struct source *self)
 {
-    archive_close(&self->base.archive);
+    journal_file_close(&self->base.journal);
 }
 
 static struct sandbox *open_sandbox(struct source *self, const struct layer_owner *owner,
                                     struct error *error)
 {
     struct arguments *arguments = self->arguments;
-    struct archive *archive = &self->base.archive;
+    struct journal_file *journal = &self->base.journal;
     const char *shared = self->shared;
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
@@ -101,22 +101,22 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
     strlist_add(&env, "JPY_SESSION_NAME");
     strlist_add(&hidden, self->connection_file);
     if (shared)
-        strlist_adopt(&hidden, alloc_format("%s/" STORE_FOLDERS, shared));
+        strlist_adopt(&hidden, alloc_format("%s/" STATE_DIR_FOLDERS, shared));
     struct spec_extras extras = {.folder = ".",
                                  .apart = arguments->values[OPTION_APART] != NULL,
                                  .arguments = arguments->ipython,
                                  .env = env,
                                  .hidden = hidden,
-                                 .saved = archive->saved,
+                                 .saved = journal->saved,
                                  /* A warm sandbox has its saved values on this machine. */
                                  .may_be_pooled = !shared,
                                  /* A replay must order sets as the first run did. */
-                                 .has_seed = archive->size > 0,
-                                 .seed = archive->seed,
+                                 .has_seed = journal->size > 0,
+                                 .seed = journal->seed,
                                  .owner = *owner};
     struct sandbox *sandbox = sandbox_new(self->loop, &arguments->policy, &python, &extras, error);
     python_free(&python);
-    archive->seed = sandbox ? sandbox_seed(sandbox) : archive->seed;
+    journal->seed = sandbox ? sandbox_seed(sandbox) : journal->seed;
     return sandbox;
 }
 
@@ -129,9 +129,9 @@ static struct sandbox *open_source(struct server_source *base, const char *noteb
                                 values[OPTION_RESUMABLE] ? values[OPTION_RESUMABLE]
                                                          : self->connection_file,
                                 notebook ? notebook : getenv("JPY_SESSION_NAME"), false};
-    if (archive_open(&base->archive, self->shared, ".", &owner, error) < 0)
+    if (journal_file_open(&base->journal, self->shared, ".", &owner, error) < 0)
         return NULL;
-    base->archive.transient = values[OPTION_TRANSIENT] != NULL;
+    base->journal.transient = values[OPTION_TRANSIENT] != NULL;
     return open_sandbox(self, &owner, error);
 }
 

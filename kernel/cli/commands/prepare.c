@@ -22,7 +22,7 @@ static int run(struct arguments *arguments, struct error *error)
         return EXIT_USAGE;
     }
     const struct backend *backend = BACKENDS[index];
-    if (backend->prepare && supplies_fill(backend->name, true, fill, backend, error) < 0)
+    if (backend->prepare && dependencies_fill(backend->name, true, fill, backend, error) < 0)
         return -EIO;
     printf("%s %s.\n", backend->name, backend->prepare ? "is prepared" : "needs no preparing");
     return EXIT_SUCCESS;

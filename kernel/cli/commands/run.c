@@ -80,7 +80,7 @@ static int run_file(const char *path, const char *out, struct slice parameters,
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer injected = {0};
     CLEANUP(notebook_free) struct notebook notebook = {0};
-    CLEANUP(destination_close) struct destination destination = {.fd = -1};
+    CLEANUP(output_file_close) struct output_file output_file = {.fd = -1};
     AUTO_FREE char *absolute = path_absolute(path);
     AUTO_FREE char *folder = path_resolve(dirname(absolute));
     if (path_read(path, NOTEBOOK_MAX_SIZE, &text, error) < 0)
@@ -90,7 +90,7 @@ static int run_file(const char *path, const char *out, struct slice parameters,
     notebook_forget_papermill(&notebook);
     if (parameters.size && parameters_inject(&notebook, parameters, &injected, error) < 0)
         return error_wrap(error, "cannot run %s", path);
-    if (destination_open(&destination, out, path, error) < 0)
+    if (output_file_open(&output_file, out, path, error) < 0)
         return -EIO;
     /* The kernel starts in the notebook's folder, which may have flags of its own. */
     CLEANUP(policy_free) struct policy policy = {0};
@@ -98,7 +98,7 @@ static int run_file(const char *path, const char *out, struct slice parameters,
         return -EINVAL;
     options.policy = &policy;
     options.folder = folder;
-    options.destination = &destination;
+    options.output_file = &output_file;
     return runner_run(&notebook, &options, error);
 }
 

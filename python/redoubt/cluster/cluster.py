@@ -13,16 +13,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from redoubt.client import Link
+from redoubt.client import Client
 from redoubt.errors import StartError
 from redoubt.executors import Kernel, Node, Plan, judge_notebook
-from redoubt.launching import Connection, Order, Started
+from redoubt.launching import Connection, LaunchOptions, Started
 from redoubt.policy import AnyPath, resolve, values_of
 from redoubt.program import Ending
 from redoubt.results import NotebookResult
 
 if TYPE_CHECKING:
-    from redoubt.cluster.node import Door
+    from redoubt.cluster.node import ControlSocket
     from redoubt.cluster.tasks import Task
 
 # Whatever the profile, since "all" and "80%" of the caller's machine mean nothing on a node.
@@ -86,13 +86,13 @@ class Cluster:
         unset = {f"--env={name}" for name in names if name not in passed}
         flags = [flag for flag in given if flag not in unset] + mounts
         needs_folder = not _is_without_files(flags) or _has_relative_paths(flags)
-        order = Order(
+        options = LaunchOptions(
             [*flags, f"--cpus={cpus}", f"--memory={memory}"],
             folder if needs_folder else "/",
             passed,
         )
         # Ray has fractions of one CPU only.
-        plan = Plan(order, cpus if cpus < 1 else math.ceil(cpus), memory)
+        plan = Plan(options, cpus if cpus < 1 else math.ceil(cpus), memory)
         self._require_node(plan)
         return plan
 
@@ -113,8 +113,8 @@ class Cluster:
     ) -> Kernel:
         if not previous:
             return await self._place(plan, name, keys, None)
-        flags = [flag for flag in plan.order.flags if not flag.startswith("--session=")]
-        nameless = dataclasses.replace(plan, order=dataclasses.replace(plan.order, flags=flags))
+        flags = [flag for flag in plan.options.flags if not flag.startswith("--session=")]
+        nameless = dataclasses.replace(plan, options=dataclasses.replace(plan.options, flags=flags))
         plan = plan if previous.journal == name else nameless
         kernel = await self._take_over(plan, previous.journal, keys, previous.node)
         # Under the user's name for it, another node may have the journal of an older session.
@@ -122,17 +122,17 @@ class Cluster:
         if self._state or kernel.node == previous.node or is_found:
             return kernel
         # The journal has stayed behind. Under its old names, a later move back would revive it.
-        link = Link(kernel)
-        await link.shut_down()
-        link.close()
+        client = Client(kernel)
+        await client.shut_down()
+        client.close()
         return await self._place(nameless, uuid.uuid4().hex, keys, kernel.node)
 
     async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult:
         # Relative paths apart, `redoubt run` needs no folder but the notebook's.
-        folder = plan.order.folder if _has_relative_paths(plan.order.flags) else "/"
-        order = dataclasses.replace(plan.order, folder=folder)
-        request = {"order": dataclasses.asdict(order), "notebook": str(path)}
-        contents = path.read_bytes() if _is_without_files(order.flags) else b""
+        folder = plan.options.folder if _has_relative_paths(plan.options.flags) else "/"
+        options = dataclasses.replace(plan.options, folder=folder)
+        request = {"options": dataclasses.asdict(options), "notebook": str(path)}
+        contents = path.read_bytes() if _is_without_files(options.flags) else b""
         _, node, answer, output = await self._submit(plan, None, request, contents)
         return judge_notebook(path, Ending(answer["status"], output, answer["log"]), node)
 
@@ -151,8 +151,14 @@ class Cluster:
 
     async def _place(self, plan: Plan, journal: str, keys: Connection, near: Node | None) -> Kernel:
         own = [*self._state, f"--resumable={journal}"]
-        order = dataclasses.replace(plan.order, flags=plan.order.flags + plan.kernel_flags + own)
-        request = {"order": dataclasses.asdict(order), "name": uuid.uuid4().hex, "connection": keys}
+        options = dataclasses.replace(
+            plan.options, flags=plan.options.flags + plan.kernel_flags + own
+        )
+        request = {
+            "options": dataclasses.asdict(options),
+            "name": uuid.uuid4().hex,
+            "connection": keys,
+        }
         attempts = ATTEMPTS
         while True:
             try:
@@ -167,14 +173,14 @@ class Cluster:
     ) -> tuple[Task, Node, dict[str, Any], bytes]:
         task = self._tasks.Task(plan, await asyncio.to_thread(self._tasks.wish_for, near))
         try:
-            door = await self._await_room(plan, task)
-            return task, door.node, *await task.order(door, request, contents)
+            control = await self._await_room(plan, task)
+            return task, control.node, *await task.submit(control, request, contents)
         except BaseException:
             task.stop()
             raise
 
-    async def _await_room(self, plan: Plan, task: Task) -> Door:
-        opening = asyncio.create_task(task.await_door())
+    async def _await_room(self, plan: Plan, task: Task) -> ControlSocket:
+        opening = asyncio.create_task(task.await_control())
         deadline = time.monotonic() + (math.inf if plan.patient else self._wait)
         try:
             while (left := deadline - time.monotonic()) > 0:

@@ -1,7 +1,7 @@
 """The Ray task that a node runs for each kernel or notebook, for as long as that lasts.
 
-Ray's own traffic may be readable, so it carries only the address of a door, and the door's public
-key. The order, with its code and keys, comes through that door under CurveZMQ.
+Ray's own traffic may be readable, so it carries only the address of a control, and the control's public
+key. The request, with its code and keys, comes through that socket under CurveZMQ.
 """
 
 import contextlib
@@ -20,14 +20,14 @@ from jupyter_client.connect import port_names
 
 from redoubt.errors import RedoubtError, StartError
 from redoubt.executors import Node, start_notebook
-from redoubt.launching import Connection, Order, launch, with_ports
+from redoubt.launching import Connection, LaunchOptions, launch, with_ports
 from redoubt.program import Child
 
-DOOR_MS = 60_000
+CONTROL_MS = 60_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Door:
+class ControlSocket:
     node: Node
     endpoint: str
     key: bytes
@@ -42,22 +42,24 @@ def _hold_port(held: contextlib.ExitStack, address: str) -> int:
 
 
 def _start_kernel(
-    order: Order, name: str, connection: Connection, address: str
+    options: LaunchOptions, name: str, connection: Connection, address: str
 ) -> tuple[Child, dict[str, Any]]:
     with contextlib.ExitStack() as held:
         ports = [_hold_port(held, address) for _ in port_names]
         connection = with_ports(connection | {"transport": "tcp", "ip": address}, ports)
-        child, started = launch(order, name, connection)
+        child, started = launch(options, name, connection)
     return child, dataclasses.asdict(started)
 
 
-def _run_notebook(order: Order, path: Path, contents: bytes) -> tuple[dict[str, Any], bytes]:
+def _run_notebook(
+    options: LaunchOptions, path: Path, contents: bytes
+) -> tuple[dict[str, Any], bytes]:
     with contextlib.ExitStack() as stack:
         if contents:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)
             path.write_bytes(contents)
         _require(path)
-        ending = start_notebook(order, path).ended.result()
+        ending = start_notebook(options, path).ended.result()
     return {"status": ending.status, "log": ending.log}, ending.output
 
 
@@ -69,34 +71,34 @@ def _require(path: Path | str) -> None:
         )
 
 
-def _obey(door: Any, address: str) -> Child | None:
-    """Returns the kernel, if the order was for one and it has started."""
-    text, contents = door.recv_multipart()
+def _obey(control: Any, address: str) -> Child | None:
+    """Returns the kernel, if the request was for one and it has started."""
+    text, contents = control.recv_multipart()
     request = json.loads(text)
-    order = Order(**request["order"])
+    options = LaunchOptions(**request["options"])
     child, output = None, b""
     try:
         if "notebook" in request:
-            answer, output = _run_notebook(order, Path(request["notebook"]), contents)
+            answer, output = _run_notebook(options, Path(request["notebook"]), contents)
         else:
-            _require(order.folder)
-            child, answer = _start_kernel(order, request["name"], request["connection"], address)
+            _require(options.folder)
+            child, answer = _start_kernel(options, request["name"], request["connection"], address)
     except StartError as error:
         answer = {"refusal": f"on the node {address}: {error}"}
-    door.send_multipart([json.dumps(answer).encode(), output])
+    control.send_multipart([json.dumps(answer).encode(), output])
     return child
 
 
-def serve() -> Iterator[Door]:
+def serve() -> Iterator[ControlSocket]:
     """If this process is killed, so is the kernel, which can then be resumed."""
     node = Node(ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address())
     public, secret = zmq.curve_keypair()
     context: zmq.Context[Any]
-    with zmq.Context() as context, context.socket(zmq.REP) as door:
-        door.curve_secretkey, door.curve_server = secret, True
-        door.rcvtimeo = door.linger = DOOR_MS
-        door.bind(f"tcp://{node.address}:*")
-        yield Door(node, door.getsockopt_string(zmq.LAST_ENDPOINT), public)
-        child = _obey(door, node.address)
+    with zmq.Context() as context, context.socket(zmq.REP) as control:
+        control.curve_secretkey, control.curve_server = secret, True
+        control.rcvtimeo = control.linger = CONTROL_MS
+        control.bind(f"tcp://{node.address}:*")
+        yield ControlSocket(node, control.getsockopt_string(zmq.LAST_ENDPOINT), public)
+        child = _obey(control, node.address)
     if child and (ending := child.ended.result()).status:
         raise RedoubtError(ending.cause)

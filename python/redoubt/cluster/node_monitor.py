@@ -29,12 +29,12 @@ def end_with_node(ended: Future[Ending], node: Node) -> None:
     """One thread looks for all tasks, for as long as there are any."""
     with _lock:
         if not _watched:
-            threading.Thread(target=_keep_looking, name="redoubt-lookout", daemon=True).start()
+            threading.Thread(target=_keep_looking, name="redoubt-monitor", daemon=True).start()
         _watched[ended] = node, _find_job()
 
 
 def end(ended: Future[Ending], status: int, cause: str) -> None:
-    """Both Ray and the lookout may report an end. The first holds."""
+    """Both Ray and the monitor may report an end. The first holds."""
     with contextlib.suppress(InvalidStateError):
         ended.set_result(Ending(status, b"", cause))
 

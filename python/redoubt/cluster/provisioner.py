@@ -68,8 +68,8 @@ class RayProvisioner(KernelProvisionerBase):
         policy = [flag for flag in flags if flag not in for_ipython]
         plan = cluster.plan(policy, os.path.abspath(launch.get("cwd") or "."))
         notebook = {"JPY_SESSION_NAME": launch["env"].get("JPY_SESSION_NAME", "")}
-        order = dataclasses.replace(plan.order, env=plan.order.env | notebook)
-        return cluster, dataclasses.replace(plan, order=order, kernel_flags=for_ipython)
+        options = dataclasses.replace(plan.options, env=plan.options.env | notebook)
+        return cluster, dataclasses.replace(plan, options=options, kernel_flags=for_ipython)
 
     async def poll(self) -> int | None:
         if not self._kernel:

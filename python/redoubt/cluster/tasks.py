@@ -94,9 +94,9 @@ class Task:
         if ray.is_initialized() and not self.ended.done():
             ray.cancel(self._yields, force=True)
 
-    async def await_door(self) -> node.Door:
+    async def await_control(self) -> node.ControlSocket:
         try:
-            door: node.Door = await (await anext(self._yields))
+            control: node.ControlSocket = await (await anext(self._yields))
         except (RayTaskError, RaySystemError) as error:
             raise StartError(
                 f"{_name_node(error)} cannot run Redoubt: {_last_line(error)}\n"
@@ -104,25 +104,25 @@ class Task:
             ) from None
         except (RayError, StopAsyncIteration):
             raise Lost((await asyncio.wrap_future(self.ended)).cause) from None
-        end_with_node(self.ended, door.node)
-        return door
+        end_with_node(self.ended, control.node)
+        return control
 
-    async def order(
-        self, door: node.Door, request: dict[str, Any], contents: bytes = b""
+    async def submit(
+        self, control: node.ControlSocket, request: dict[str, Any], contents: bytes = b""
     ) -> tuple[dict[str, Any], bytes]:
         ended = asyncio.wrap_future(self.ended)
         with zmq.asyncio.Context() as context, context.socket(zmq.REQ) as line:
             line.linger = 0
             line.curve_publickey, line.curve_secretkey = zmq.curve_keypair()
-            line.curve_serverkey = door.key
-            line.connect(door.endpoint)
+            line.curve_serverkey = control.key
+            line.connect(control.endpoint)
             await line.send_multipart([json.dumps(request).encode(), contents])
             answering: Any = line.recv_multipart()
             await asyncio.wait([answering, ended], return_when=asyncio.FIRST_COMPLETED)
             if not answering.done() and not ended.result().status:
                 await asyncio.wait([answering], timeout=GRACE_SECONDS)
             if not answering.done():
-                raise Lost(f"on the node {door.node.address}: {ended.result().cause}")
+                raise Lost(f"on the node {control.node.address}: {ended.result().cause}")
             text, output = answering.result()
         answer = json.loads(text)
         if "refusal" in answer:
