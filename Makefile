@@ -1,4 +1,4 @@
-# make          build/redoubt
+# make          build/redoubt, and build/redoubt-main which it runs
 # make install  into PREFIX (/usr/local), beneath DESTDIR; `make uninstall` takes it out again
 # make deb wheel     the packages, in build/dist
 # make demo     run notebooks/tour.ipynb through a Jupyter client
@@ -21,12 +21,12 @@ NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
 # `make test` passes over these, unless TESTS names them.
-LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies dozing healing journal \
+LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies healing journal \
 	active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	tests/api/test_examples.py tests/api/test_session.py
 # `make test-conda` passes over these in the same way, since the Python makes no difference to them.
-KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli dozing file_undo healing journal \
+KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli file_undo healing journal \
 	lifetime limits network retention review rewinding shared_state)
 STACK_TESTS ?= tests/stack tests/browser
 FUZZ_SECONDS ?= 10
@@ -38,9 +38,10 @@ STRIP = :
 ZSH_FOLDER = site-functions
 # If set, the kernel takes the Python that it is installed with over the active environment's.
 OWN_PYTHON =
+INSTALLED_PROGRAMS = "$(DESTDIR)$(PREFIX)/bin/redoubt" "$(DESTDIR)$(PREFIX)/bin/redoubt-main"
 SHARE = $(DESTDIR)$(PREFIX)/share
 
-PACKAGES := libzmq jansson libcrypto libseccomp libcgroup gumbo libcmark-gfm
+PACKAGES := libzmq jansson libcrypto libmd libseccomp libcgroup gumbo libcmark-gfm
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	$(if $(CI),-Werror)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
@@ -52,13 +53,13 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 	-DSANITIZED)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-# Each shared library slows every start. For libzmq and libcrypto, see kernel/transport/libraries.h.
+# Each shared library slows every start. --as-needed keeps libzmq and libcrypto from `redoubt`.
 built_in = $(or $(realpath $(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
-LIBRARIES = $(shell pkg-config --libs jansson libseccomp libcgroup) -pthread -ldl \
-	$(foreach name,crypto gumbo cmark-gfm-extensions cmark-gfm,$(call built_in,$(name)))
+LIBRARIES = $(shell pkg-config --libs jansson libmd libseccomp libcgroup libzmq libcrypto) -pthread \
+	$(foreach name,gumbo cmark-gfm-extensions cmark-gfm,$(call built_in,$(name)))
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-MAINS := kernel/main.c sandbox/init/main.c
+MAINS := kernel/redoubt.c kernel/main.c sandbox/init/main.c
 INIT_SOURCES := $(wildcard sandbox/init/*.c) \
 	$(addprefix common/,alloc.c buffer.c error.c fields.c frame.c strlist.c utf8.c)
 LIBRARY_SOURCES := $(filter-out $(MAINS),$(sort $(shell find common kernel sandbox -name '*.c')))
@@ -75,7 +76,7 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
-SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths dozing execute healing \
+SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths execute healing \
 	journal limits network open_files passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	pool repair run run_input) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
@@ -136,9 +137,11 @@ $(BUILD)/kernel/output/iframe.o: kernel/output/iframe.js kernel/output/drawing.j
 $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/redoubt: $(BUILD)/kernel/main.o $(BUILD)/libredoubt.a
+$(BUILD)/redoubt: $(BUILD)/kernel/redoubt.o $(BUILD)/libredoubt.a | $(BUILD)/redoubt-main
+$(BUILD)/redoubt-main: $(BUILD)/kernel/main.o $(BUILD)/libredoubt.a
+$(BUILD)/redoubt $(BUILD)/redoubt-main:
 	@echo "  LD  $@"
-	@$(LINK) -pie $^ $(LIBRARIES) -o $@
+	@$(LINK) -pie $(filter %.o,$^) $(BUILD)/libredoubt.a $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -pie $^ $(LIBRARIES) -lcmocka -o $@
@@ -155,8 +158,8 @@ check-prefix:
 		echo 'PREFIX has to be an absolute path, such as PREFIX=$$HOME/.local' >&2; exit 1 ;; esac
 
 install: check-prefix $(BUILD)/redoubt
-	install -D $(BUILD)/redoubt "$(DESTDIR)$(PREFIX)/bin/redoubt"
-	@$(STRIP) "$(DESTDIR)$(PREFIX)/bin/redoubt"
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/redoubt $(BUILD)/redoubt-main
+	@$(STRIP) $(INSTALLED_PROGRAMS)
 	install -Dm644 -t "$(SHARE)/jupyter/kernels/redoubt" kernelspec/kernel.json kernelspec/logo-*
 	@packaging/point-kernelspec "$(SHARE)/jupyter/kernels/redoubt/kernel.json" "$(PROGRAM)" $(OWN_PYTHON)
 	$(BUILD)/redoubt manual | install -Dm644 /dev/stdin "$(SHARE)/man/man1/redoubt.1"
@@ -169,7 +172,7 @@ install: check-prefix $(BUILD)/redoubt
 	install -D -t "$(SHARE)/doc/redoubt/tools" tools/repair_openai.py
 
 uninstall: check-prefix
-	rm -rf "$(DESTDIR)$(PREFIX)/bin/redoubt" "$(SHARE)/jupyter/kernels/redoubt" \
+	rm -rf $(INSTALLED_PROGRAMS) "$(SHARE)/jupyter/kernels/redoubt" \
 		"$(SHARE)/man/man1/redoubt.1" "$(SHARE)/bash-completion/completions/redoubt" \
 		"$(SHARE)/zsh/$(ZSH_FOLDER)/_redoubt" "$(SHARE)/fish/vendor_completions.d/redoubt.fish" \
 		"$(SHARE)/doc/redoubt"
@@ -289,14 +292,15 @@ run-fuzzers: $(FUZZERS)
 		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/tokens.dict -verbosity=0 \
 			-print_final_stats=1 -artifact_prefix=$$fuzzer. $$fuzzer.corpus || exit 1; done
 
-lint: $(BUILD)/embedded_files.h
+lint:
 	@tools/install-deps build test lint
+	@$(SUBMAKE) all
 	@tools/conda-env $(CONDA_ENV)
 	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
 	@printf '%s\n' $(C_SOURCES) | xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) \
 		-fno-caret-diagnostics
-	tools/check-layers
-	shellcheck .ci/run tools/check-layers tools/conda-env tools/install-deps tests/guest/init \
+	$(SYSTEM_PYTHON) tools/check_layers.py $(BUILD)
+	shellcheck .ci/run tools/conda-env tools/install-deps tests/guest/init \
 		tests/guest/scenarios tests/cluster/isolated packaging/make-deb packaging/point-kernelspec \
 		packaging/postinst packaging/prerm packaging/completion/redoubt.bash
 	$(CONDA_ENV)/bin/ruff format --check

@@ -1,26 +1,26 @@
 #include "common/digest.h"
 
-/* The newer interface takes milliseconds to set up, and cannot be linked without all of OpenSSL. */
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/sha.h>
+/* From libmd: libcrypto would take longer to load than the rest of `exec` does. */
+#include <sha1.h>
+#include <sha2.h>
 
 struct digest digest_of(struct slice bytes)
 {
     struct digest digest;
-    SHA256_CTX state;
-    SHA256_Init(&state);
-    SHA256_Update(&state, bytes.data, bytes.size);
-    SHA256_Final(digest.bytes, &state);
+    SHA2_CTX state;
+    SHA256Init(&state);
+    SHA256Update(&state, (const uint8_t *)bytes.data, bytes.size);
+    SHA256Final(digest.bytes, &state);
     return digest;
 }
 
 struct digest digest_sha1_of(struct slice bytes)
 {
     struct digest digest = {0};
-    SHA_CTX state;
-    SHA1_Init(&state);
-    SHA1_Update(&state, bytes.data, bytes.size);
-    SHA1_Final(digest.bytes, &state);
+    SHA1_CTX state;
+    SHA1Init(&state);
+    SHA1Update(&state, (const uint8_t *)bytes.data, bytes.size);
+    SHA1Final(digest.bytes, &state);
     return digest;
 }
 

@@ -37,8 +37,8 @@ enum frame_type {
     FRAME_EXITED,       /* from init: the wait status as a word, then faulthandler's report */
     FRAME_INPUT_TAKEN,  /* from init: a plain command has been handed all its input so far */
     FRAME_FORKS,        /* from init, on each change: the pids of the copies, as words */
-    FRAME_STIRRED, /* from init: the request id says whether it dozes; see sandbox/init/doze.h */
-    FRAME_HITS,    /* from a guest's init: the request id is a mask of the limits hit there */
+    FRAME_BOOTED,
+    FRAME_HITS, /* from a guest's init: the request id is a mask of the limits hit there */
     FRAME_TYPE_END,
 };
 

@@ -1,14 +1,16 @@
+/* The executable `redoubt-main`, and the table of commands; see common/os/program.h. */
+#include "common/os/program.h"
 #include "common/version.h"
 #include "kernel/cli/command.h"
-#include "sandbox/launcher/launcher.h"
 
-#include <fcntl.h>
-#include <jansson.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+static const struct command *const COMMANDS[] = {
+    &COMMAND_KERNEL, &COMMAND_INSTALL, &COMMAND_EXEC,    &COMMAND_RUN,      &COMMAND_CONTEXT,
+    &COMMAND_MCP,    &COMMAND_POOL,    &COMMAND_CHANGES, &COMMAND_FORGET,   &COMMAND_PREPARE,
+    &COMMAND_DOCTOR, &COMMAND_POLICY,  &COMMAND_MANUAL,  &COMMAND_COMPLETE, NULL};
 
 static void print_usage(FILE *out)
 {
@@ -20,32 +22,17 @@ static void print_usage(FILE *out)
     fprintf(out, "\n`redoubt COMMAND --help` lists a command's options.\n");
 }
 
-static void *allocate_for_jansson(size_t size)
-{
-    return alloc_resize(NULL, size, 1);
-}
-
-static void prepare_process(void)
-{
-    /* A closed standard descriptor would be taken by a socket, which log lines would then go to. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            exit(EXIT_FAILURE);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a journal that cannot grow must not end the kernel */
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child can be waited for */
-    json_set_alloc_funcs(allocate_for_jansson, free);
-}
-
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
-    prepare_process();
-    if (!strcmp(name, LAUNCHER_COMMAND))
-        return launcher_main(argv);
-    const struct command *command = command_find(name);
+    struct error error;
+    if (program_init(true, &error) < 0) {
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    const struct command *command = command_find(COMMANDS, name);
     if (command)
-        return command_main(command, argv + 2);
+        return command_main(COMMANDS, command, argv + 2);
     if (!strcmp(name, "--version")) {
         puts("redoubt " REDOUBT_VERSION);
         return EXIT_SUCCESS;

@@ -33,19 +33,8 @@ STEM = f"{PROJECT['name']}-{VERSION}"
 TAG = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
 # A wheel cannot know its prefix, so its kernelspec names the program from its own folder.
 RELATIVE_PROGRAM = "{resource_dir}/../../../../bin/redoubt"
-SOURCES = [
-    "common",
-    "docs",
-    "kernel",
-    "kernelspec",
-    "notebooks",
-    "packaging",
-    "python",
-    "sandbox",
-    "tools",
-    "worker",
-]
-SOURCES += ["CHANGELOG.md", "Makefile", "README.md", "pyproject.toml"]
+SOURCES = ["common", "kernel", "kernelspec", "packaging", "python", "sandbox", "tools", "worker"]
+SOURCES += ["docs", "notebooks", "CHANGELOG.md", "Makefile", "README.md", "pyproject.toml"]
 
 
 def _describe() -> str:
@@ -93,9 +82,8 @@ def _list_installed() -> dict[str, bytes]:
         subprocess.run(["make", *jobs, "install", "STRIP=strip", *settings], cwd=ROOT, check=True)
         paths = sorted(path for path in Path(stage).rglob("*") if path.is_file())
         files = {str(path.relative_to(stage)): path.read_bytes() for path in paths}
-    program = files.pop("bin/redoubt")
-    data = {f"{STEM}.data/data/{name}": contents for name, contents in files.items()}
-    return data | {f"{STEM}.data/scripts/redoubt": program}
+    places = {name: re.sub("^data/bin/", "scripts/", f"data/{name}") for name in files}
+    return {f"{STEM}.data/{places[name]}": contents for name, contents in files.items()}
 
 
 def _record(files: dict[str, bytes], own_name: str) -> bytes:

@@ -2,9 +2,9 @@
 
 #include "common/os/frame_socket.h"
 #include "common/os/path.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/runtime_ns.h"
 #include "sandbox/launcher/launcher.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/policy/environment.h"
 #include "sandbox/pool/client.h"
 
@@ -69,7 +69,7 @@ static void blame_runtime(struct sandbox *self)
 static void on_over(void *context)
 {
     struct sandbox *self = context;
-    if (backend_is_nested(self->spec.backend) && !self->has_spoken && !self->end_wanted &&
+    if ((self->spec.traits & BACKEND_IS_NESTED) && !self->has_spoken && !self->end_wanted &&
         !self->end.failure)
         blame_runtime(self);
     struct sandbox_end end = self->end;
@@ -104,12 +104,12 @@ static void on_frame(void *context, const struct frame *frame)
     struct sandbox *self = context;
     bool is_text = frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR;
     if (!self->has_spoken && self->adoption == ADOPTION_NONE &&
-        backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY))
+        (self->spec.traits & BACKEND_STARTS_SLOWLY))
         frame_socket_send(&self->control, LAUNCHER_BEGUN, 0, SLICE(""));
     self->has_spoken = true;
-    if (frame->type == FRAME_STIRRED)
-        frame_socket_send(&self->control, LAUNCHER_DOZE, frame->request, SLICE(""));
-    else if (frame->type == FRAME_HITS && backend_has(self->spec.backend, BACKEND_TELLS_HITS))
+    if (frame->type == FRAME_BOOTED)
+        return;
+    if (frame->type == FRAME_HITS && (self->spec.traits & BACKEND_TELLS_HITS))
         frame_socket_send(&self->control, LAUNCHER_HITS, frame->request, SLICE(""));
     else if (is_text ||
              (self->adoption == ADOPTION_NONE && !(self->spec.once && frame->type == FRAME_READY)))

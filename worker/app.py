@@ -43,7 +43,6 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
     def start_shell(self, prompts: Prompts) -> Any:
         # No database file means no thread that writes it, and no second entries from a replay.
         self.config.HistoryManager.setdefault("hist_file", ":memory:")
-        self.config.IPKernelApp.setdefault("name", self.name)  # older tqdm looks for the section
         shell: Any = ZMQInteractiveShell.instance(
             parent=self, profile_dir=self.profile_dir, compiler_class=CellCompiler
         )

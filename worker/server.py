@@ -23,7 +23,6 @@ from .protocol.encoding import Json, decode_json, encode_json, encode_text
 from .protocol.request import Request
 from .restore.passes import VERBS, Passes
 from .runtime import background, open_files
-from .runtime.dozing import Dozer
 from .runtime.interrupts import Interrupts
 from .tracking import variables
 from .tracking.outcome import Ending
@@ -60,14 +59,12 @@ class Server:
         self._task: asyncio.Task[None] | None = None
         self._finished = False
         self._fork_request: Request | None = None
-        self._dozer = Dozer(loop, lambda: self._cell_running or self._checkpoints.has_savers())
 
     def run(self) -> None:
         self._interrupts.install()
         self._loop.add_reader(channel.REQUESTS_FD, self._receive)
         channel.send(channel.READY, 0, encode_json(self._shell.kernel.info()))
         while not self._finished:
-            self._dozer.note_activity()
             # asyncio lets these two out of a task, which ends only that task.
             with contextlib.suppress(KeyboardInterrupt, SystemExit):
                 self._loop.run_forever()
@@ -177,7 +174,6 @@ class Server:
         }
         parts = encode_json(summary), encode_json(reply), facts
         channel.send(channel.DONE, request.id, channel.join_parts(parts))
-        self._dozer.note_activity()
 
     def _may_save_later(self, request: Request) -> bool:
         """Tasks would change the values before the request to fork comes."""

@@ -4,16 +4,12 @@
 #include "kernel/cli/installed_flags.h"
 #include "sandbox/policy/config.h"
 
+#include "sandbox/backends/backends.h"
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-const struct command *const COMMANDS[] = {
-    &COMMAND_KERNEL, &COMMAND_INSTALL, &COMMAND_EXEC,    &COMMAND_RUN,      &COMMAND_CONTEXT,
-    &COMMAND_MCP,    &COMMAND_POOL,    &COMMAND_CHANGES, &COMMAND_FORGET,   &COMMAND_PREPARE,
-    &COMMAND_DOCTOR, &COMMAND_POLICY,  &COMMAND_MANUAL,  &COMMAND_COMPLETE, NULL};
 
 /* One flag as it was written. */
 struct flag {
@@ -172,14 +168,14 @@ static int apply_word(const struct command *command, struct arguments *arguments
 }
 
 /* `words` has to last as long as the arguments. */
-static int apply_installed_flags(struct arguments *arguments, struct strlist *words,
-                                 struct error *error)
+static int apply_installed_flags(const struct command *command, struct arguments *arguments,
+                                 struct strlist *words, struct error *error)
 {
     if (installed_flags_read(words, error) < 0)
         return -EINVAL;
     int result = 0;
     for (char **rest = words->items; result == 0 && rest && *rest;)
-        result = apply_word(&COMMAND_KERNEL, arguments, &rest, error);
+        result = apply_word(command, arguments, &rest, error);
     return result;
 }
 
@@ -188,8 +184,8 @@ static int parse_and_run(const struct command *command, struct arguments *argume
     struct error error;
     AUTO_STRLIST struct strlist words = {0};
     bool is_as_installed =
-        command == &COMMAND_KERNEL && *argv && !strcmp(*argv, INSTALLED_FLAGS_OPTION);
-    int result = is_as_installed ? apply_installed_flags(arguments, &words, &error) : 0;
+        (command->takes & TAKES_INSTALLED) && *argv && !strcmp(*argv, INSTALLED_FLAGS_OPTION);
+    int result = is_as_installed ? apply_installed_flags(command, arguments, &words, &error) : 0;
     argv += is_as_installed;
     while (result == 0 && *argv) {
         if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) {
@@ -199,8 +195,8 @@ static int parse_and_run(const struct command *command, struct arguments *argume
         result = apply_word(command, arguments, &argv, &error);
     }
     if (result == 0 && (command->takes & TAKES_POLICY))
-        result = config_resolve(&arguments->policy, command->profile, ".", &arguments->policy_flags,
-                                &error);
+        result = config_resolve(&arguments->policy, command->profile, BACKENDS, ".",
+                                &arguments->policy_flags, &error);
     if (result < 0) {
         log_line("%s\nSee `redoubt %s --help`.", error.text, command->name);
         return command->failure ? command->failure : EXIT_USAGE;
@@ -211,9 +207,8 @@ static int parse_and_run(const struct command *command, struct arguments *argume
     return status >= 0 ? status : command->failure ? command->failure : EXIT_FAILURE;
 }
 
-const struct command *command_find(const char *name)
+const struct command *command_find(const struct command *const *command, const char *name)
 {
-    const struct command *const *command = COMMANDS;
     while (*command && strcmp(name, (*command)->name) != 0)
         command++;
     return *command;
@@ -227,9 +222,9 @@ int command_find_folder(const char *value, char **real, struct error *error)
     return 0;
 }
 
-int command_main(const struct command *command, char **argv)
+int command_main(const struct command *const *all, const struct command *command, char **argv)
 {
-    struct arguments arguments = {0};
+    struct arguments arguments = {.commands = all};
     int status = parse_and_run(command, &arguments, argv);
     policy_free(&arguments.policy);
     strlist_free(&arguments.policy_flags);

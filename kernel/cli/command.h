@@ -18,6 +18,7 @@ struct option {
 enum pair_item { PAIR_OPTION, PAIR_NAME, PAIR_VALUE, PAIR_ITEMS };
 
 struct arguments {
+    const struct command *const *commands; /* all that the program has; it ends in NULL */
     /* By the index of the option: its value, "" for one that takes none, or NULL if not given. */
     const char *values[COMMAND_MAX_OPTIONS];
     struct policy policy;
@@ -34,6 +35,7 @@ enum {
     TAKES_WORDS = 4,
     /* All after the first word, or after -c, is the code's. So its arguments cannot set policy. */
     TAKES_CODE = 8,
+    TAKES_INSTALLED = 16, /* see installed_flags.h */
 };
 
 struct command {
@@ -52,14 +54,11 @@ extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMA
     COMMAND_FORGET, COMMAND_POOL, COMMAND_PREPARE, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP,
     COMMAND_RUN, COMMAND_POLICY, COMMAND_COMPLETE, COMMAND_MANUAL;
 
-/* Ends in NULL. */
-extern const struct command *const COMMANDS[];
-
-/* NULL if there is none of that name. */
-const struct command *command_find(const char *name);
+/* Searches a table of commands. NULL if there is none of that name. */
+const struct command *command_find(const struct command *const *command, const char *name);
 /* As in "-o, --out FILE". The caller frees it. */
 char *command_spell_flag(char letter, const char *name, const char *value_name);
 /* The real path of the existing folder that an option names. It stays NULL if `value` is. */
 int command_find_folder(const char *value, char **real, struct error *error);
 /* `argv` is what follows the command's name, and ends in NULL. Returns the exit status. */
-int command_main(const struct command *command, char **argv);
+int command_main(const struct command *const *all, const struct command *command, char **argv);

@@ -2,6 +2,7 @@
 
 #include "common/os/path.h"
 
+#include "common/os/program.h"
 #include <jansson.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@
 
 char *installed_flags_find_folder(void)
 {
-    AUTO_FREE char *program = path_resolve("/proc/self/exe");
+    AUTO_FREE char *program = program_find(PROGRAM_NAME);
     AUTO_FREE char *bin = path_parent(program);
     AUTO_FREE char *prefix = path_parent(bin);
     return alloc_format("%s/share/jupyter/" FOLDER, prefix);
@@ -29,7 +30,7 @@ static int read_file(const char *path, bool must_be_own, struct strlist *flags, 
         return error_set(error, "cannot read the installed policy in %s: %s", path, fault.text);
     const json_t *argv = json_object_get(spec, "argv");
     const char *named = json_string_value(json_array_get(argv, 0));
-    AUTO_FREE char *program = path_resolve("/proc/self/exe");
+    AUTO_FREE char *program = program_find(PROGRAM_NAME);
     if (must_be_own && (!named || strcmp(named, program) != 0))
         return 0;
     for (size_t i = OTHER_WORDS; i + OTHER_WORDS < json_array_size(argv); i++) {

@@ -3,8 +3,9 @@
 #include "common/json/jsontext.h"
 #include "common/os/path.h"
 #include "common/os/tree.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
+#include "common/os/program.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -175,7 +176,7 @@ static int spawn(struct kernel_manager *self, char **argv, struct error *error)
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    errno = posix_spawn(&self->pid, "/proc/self/exe", &actions, &attributes, argv, env.items);
+    errno = posix_spawn(&self->pid, program_link(), &actions, &attributes, argv, env.items);
     int result = errno ? error_errno(error, "cannot start a kernel") : 0;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);

@@ -17,8 +17,8 @@ static bool is_repeat(const struct history *history, uint32_t index)
 {
     const struct execution *execution = &history->executions[index];
     if (execution->cell)
-        return execution->undo_record_of_cell &&
-               has_same_code(execution, &history->executions[execution->undo_record_of_cell - 1]);
+        return execution->previous_of_cell &&
+               has_same_code(execution, &history->executions[execution->previous_of_cell - 1]);
     for (uint32_t i = index; i-- > history->epoch && index - i <= MAX_LOOKED_BACK;)
         if (!history->executions[i].undone && has_same_code(execution, &history->executions[i]))
             return true;

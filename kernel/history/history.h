@@ -90,7 +90,7 @@ struct execution {
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     bool has_serial; /* as none of format 1 has */
     uint32_t serial; /* what the worker knows it by, and names its saved values for */
-    uint32_t first_undo_record, undo_record_of_cell; /* the latter is its cell's `last` before it */
+    uint32_t first_undo_record, previous_of_cell; /* the latter is its cell's `last` before it */
     /* A cell is cut in two at a `%redoubt` that acts. The lines of those around this part, or 0. */
     uint32_t from_line, until_line;
     struct slice files;          /* see EFFECT_FILES */

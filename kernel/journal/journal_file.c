@@ -9,7 +9,7 @@
 #include "kernel/journal/notebook_note.h"
 #include "kernel/journal/retention.h"
 #include "sandbox/policy/environment.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

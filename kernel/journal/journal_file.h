@@ -8,7 +8,7 @@
 
 #include "common/error.h"
 #include "kernel/history/history.h"
-#include "sandbox/workspace/layer.h"
+#include "sandbox/policy/spec.h"
 
 struct journal_file {
     struct history history;

@@ -1,7 +1,7 @@
 #include "kernel/journal/journal_folder.h"
 
 #include "common/os/path.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

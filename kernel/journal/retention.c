@@ -4,7 +4,7 @@
 #include "common/os/tree.h"
 #include "kernel/journal/journal_folder.h"
 #include "kernel/journal/saved_files.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

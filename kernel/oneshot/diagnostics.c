@@ -6,7 +6,7 @@
 #include "kernel/journal/retention.h"
 #include "kernel/oneshot/oneshot.h"
 #include "kernel/oneshot/start_probe.h"
-#include "sandbox/policy/backend.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/policy/hints.h"
 #include "sandbox/python/embedded.h"
 
@@ -230,7 +230,7 @@ static void try_backend(const struct diagnostics *self, unsigned backend)
     const char *name = BACKENDS[backend]->name;
     struct error error;
     CLEANUP(policy_free) struct policy policy;
-    policy_init(&policy, PROFILE_AGENT, backend);
+    policy_init(&policy, PROFILE_AGENT, BACKENDS, backend);
     strlist_extend(&policy.env, &self->policy->env);
     char *words[] = {self->python.executable, "-c",
                      "import os; print(os.uname().sysname, os.uname().release, end='')", NULL};

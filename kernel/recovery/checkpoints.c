@@ -33,7 +33,7 @@
 bool checkpoints_can_fork(const struct checkpoints *checkpoints)
 {
     uint64_t pids = checkpoints->policy->limits[LIMIT_PIDS];
-    return backend_has(checkpoints->policy->backend, BACKEND_FORKS) &&
+    return (checkpoints->policy->backends[checkpoints->policy->backend]->traits & BACKEND_FORKS) &&
            (!pids || pids >= LEAST_PIDS);
 }
 

@@ -156,7 +156,7 @@ void job_run(struct session *self)
     bool is_upload = !strcmp(self->job->type, "redoubt_file_request");
     process_take_step(
         self->process, self->overlay ? STEP_RAISE_OVERLAY : STEP_REFRESH,
-        &(struct step_options){.mark = is_upload ? STEP_NO_UNDO : ++self->files.mark});
+        &(struct step_options){.mark = is_upload ? CHANGE_NO_UNDO : ++self->files.mark});
     job_send(self, self->job);
     if (self->attempt.interrupted)
         timeout_interrupt(&self->timeout);

@@ -1,8 +1,9 @@
 #include "kernel/transport/signer.h"
 
-#include "kernel/transport/libraries.h"
-
 #include <jansson.h>
+#include <openssl/core_names.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,7 +1,6 @@
 #include "kernel/transport/transport.h"
 
 #include "common/frame.h"
-#include "kernel/transport/libraries.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -9,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <zmq.h>
 
 #define LINGER_MS 1000
 #define RECONNECT_MS 10

@@ -2,7 +2,6 @@
 
 #include "common/os/path.h"
 #include "common/os/tree.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/python/cache.h"
 
 #include <errno.h>
@@ -93,9 +92,8 @@ int dependencies_fill(const char *name, bool anew,
     return result;
 }
 
-int dependencies_use_prepared(struct spec *spec, struct error *error)
+int dependencies_use_prepared(struct spec *spec, const char *name, struct error *error)
 {
-    const char *name = BACKENDS[spec->backend]->name;
     AUTO_FREE char *folder = dependencies_locate(name, error);
     if (!folder)
         return -EIO;

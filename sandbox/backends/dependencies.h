@@ -18,4 +18,4 @@ int dependencies_fill(const char *name, bool anew,
                       int (*fill)(const char *folder, const void *context, struct error *error),
                       const void *context, struct error *error);
 /* Makes what `redoubt prepare` has left for the spec's back end its `runtime`. */
-int dependencies_use_prepared(struct spec *spec, struct error *error);
+int dependencies_use_prepared(struct spec *spec, const char *name, struct error *error);

@@ -1,8 +1,8 @@
 /* gVisor: runsc answers the code's system calls, under an OCI bundle that is made from the spec. */
 #include "common/os/path.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/runtime_ns.h"
-#include "sandbox/policy/backend.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -57,7 +57,7 @@ static json_t *list_mounts(const struct mount_plan *plan)
 {
     json_t *mounts = json_pack("[{s:s, s:s}, {s:s, s:s}]", "destination", "/proc", "type", "proc",
                                "destination", "/dev/shm", "type", "tmpfs");
-    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
+    for (const struct mount_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++) {
         AUTO_FREE char *source = alloc_format(RUNTIME_NS_ROOT "%s", entry->target);
         if (runtime_ns_is_constant(plan, entry) ||

@@ -1,13 +1,13 @@
 /* A microVM: the code runs on a kernel of its own, and sees the runtime namespace's root through
  * the monitor. */
 #include "common/os/path.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/guest_initramfs.h"
 #include "sandbox/backends/guest_kernel.h"
 #include "sandbox/backends/runtime_ns.h"
 #include "sandbox/backends/vmm.h"
 #include "sandbox/init/init.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
 #include <errno.h>
@@ -65,7 +65,7 @@ static int configure(struct spec *spec, const struct policy *policy, struct erro
                          spec->folder);
     spec->limits[LIMIT_MEMORY] += spec->asked[LIMIT_MEMORY] / KERNEL_PARTS;
     int result = vmm_configure(spec, error);
-    return result < 0 ? result : dependencies_use_prepared(spec, error);
+    return result < 0 ? result : dependencies_use_prepared(spec, BACKEND_MICROVM.name, error);
 }
 
 static bool holds(const char *folder, const char *name)
@@ -76,9 +76,9 @@ static bool holds(const char *folder, const char *name)
 
 /* It changes as seldom as /usr. Sources that `pip install -e` points to do not count. */
 static bool is_environment(const struct spec *spec, const struct mount_plan *plan,
-                           const struct mount_plan_entry *entry)
+                           const struct mount_entry *entry)
 {
-    return entry->kind == MOUNT_PLAN_READABLE && strlist_contains(&spec->exposed, entry->target) &&
+    return entry->kind == MOUNT_READABLE && strlist_contains(&spec->exposed, entry->target) &&
            !is_the_guests(entry->target) && !mount_plan_holds_others(plan, entry) &&
            (holds(entry->target, "pyvenv.cfg") || holds(entry->target, "conda-meta"));
 }
@@ -87,7 +87,7 @@ static void list_constants(const struct spec *spec, const struct mount_plan *pla
                            struct strlist *paths)
 {
     strlist_add(paths, EMBEDDED_WORKER);
-    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
+    for (const struct mount_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++)
         if (runtime_ns_is_constant(plan, entry) || is_environment(spec, plan, entry))
             strlist_add(paths, entry->target);

@@ -1,11 +1,11 @@
 /* Podman: a container on a thin layer, over the host's programs or an image of the user's. */
 #include "common/os/path.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/image.h"
 #include "sandbox/backends/runtime_ns.h"
 #include "sandbox/init/init.h"
 #include "sandbox/mounts/mounts.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 #include "sandbox/seccomp/syscalls.h"
 
@@ -109,18 +109,17 @@ static int add_volume(struct strlist *command, const char *path, struct error *e
     return 0;
 }
 
-static int add_link(const struct mount_plan_entry *entry, struct error *error)
+static int add_link(const struct mount_entry *entry, struct error *error)
 {
     AUTO_FREE char *path = alloc_format(BACKEND_RUNTIME "%s", entry->target);
     return mounts_link(entry->source, path, error);
 }
 
 /* An image has programs of its own. */
-static bool is_wanted(const struct spec *spec, const struct mount_plan_entry *entry)
+static bool is_wanted(const struct spec *spec, const struct mount_entry *entry)
 {
-    bool is_hosts =
-        entry->kind == MOUNT_PLAN_LINK ||
-        (entry->kind == MOUNT_PLAN_SYSTEM && !path_within(entry->target, EMBEDDED_FOLDER));
+    bool is_hosts = entry->kind == MOUNT_LINK ||
+                    (entry->kind == MOUNT_SYSTEM && !path_within(entry->target, EMBEDDED_FOLDER));
     return runtime_ns_is_for_code(entry) && !(is_hosts && *spec->runtime);
 }
 
@@ -132,13 +131,13 @@ static int add_plan(const struct spec *spec, const struct mount_plan *plan, stru
                                         "/etc/passwd", "/etc/group"};
     for (size_t i = 0; i < COUNT_OF(files); i++)
         add_volume(command, files[i], error);
-    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
+    for (const struct mount_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++) {
-        const struct mount_plan_entry *holder = mount_plan_find_holder(plan, entry->target);
+        const struct mount_entry *holder = mount_plan_find_holder(plan, entry->target);
         if (!is_wanted(spec, entry) || (holder && is_wanted(spec, holder)))
             continue;
-        if ((entry->kind == MOUNT_PLAN_LINK ? add_link(entry, error)
-                                            : add_volume(command, entry->target, error)) < 0)
+        if ((entry->kind == MOUNT_LINK ? add_link(entry, error)
+                                       : add_volume(command, entry->target, error)) < 0)
             return -EIO;
     }
     return 0;

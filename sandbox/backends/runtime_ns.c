@@ -47,7 +47,7 @@ int runtime_ns_enter(struct error *error)
                : cover(RUNTIME_NS_ROOT RUNTIME_NS_FOLDER, error);
 }
 
-bool runtime_ns_is_for_code(const struct mount_plan_entry *entry)
+bool runtime_ns_is_for_code(const struct mount_entry *entry)
 {
     return !path_within(entry->target, "/dev") && !path_within(entry->target, "/proc") &&
            !path_within(entry->target, "/sys") && !path_within(entry->target, RUNTIME_NS_FOLDER) &&
@@ -68,11 +68,11 @@ void runtime_ns_append_last_words(const char *session_dir, struct buffer *out)
     }
 }
 
-bool runtime_ns_is_constant(const struct mount_plan *plan, const struct mount_plan_entry *entry)
+bool runtime_ns_is_constant(const struct mount_plan *plan, const struct mount_entry *entry)
 {
     struct stat status;
     if (mount_plan_find_holder(plan, entry->target) || !runtime_ns_is_for_code(entry) ||
-        path_within(entry->target, EMBEDDED_CODE) || entry->kind != MOUNT_PLAN_SYSTEM ||
+        path_within(entry->target, EMBEDDED_CODE) || entry->kind != MOUNT_SYSTEM ||
         stat(entry->target, &status) < 0 || !S_ISDIR(status.st_mode))
         return false;
     return !mount_plan_holds_others(plan, entry);

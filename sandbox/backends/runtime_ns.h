@@ -9,9 +9,8 @@
 #pragma once
 
 #include "sandbox/mounts/mount_plan.h"
+#include "sandbox/policy/backend.h"
 
-/* The runtime's own, in memory. */
-#define RUNTIME_NS_FOLDER "/.redoubt/nest"
 /* What the code is to see: the sandbox's root, with nothing in /proc and none of the runtime's. */
 #define RUNTIME_NS_ROOT RUNTIME_NS_FOLDER "/root"
 /* In the store: what the runtime has printed. */
@@ -19,8 +18,8 @@
 
 int runtime_ns_enter(struct error *error);
 /* False for what a runtime makes by itself, like /dev, and for what is the runtime's own. */
-bool runtime_ns_is_for_code(const struct mount_plan_entry *entry);
+bool runtime_ns_is_for_code(const struct mount_entry *entry);
 /* On the host: appends the end of that log, on a line of its own. */
 void runtime_ns_append_last_words(const char *session_dir, struct buffer *out);
 /* Whether it is a read-only folder for the code that lies in no other entry, and holds none. */
-bool runtime_ns_is_constant(const struct mount_plan *plan, const struct mount_plan_entry *entry);
+bool runtime_ns_is_constant(const struct mount_plan *plan, const struct mount_entry *entry);

@@ -3,9 +3,9 @@
  * native sandbox's init. worker/wasm has the adapter, which stands in for `python` there.
  */
 #include "common/embed.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/init/init.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
 #include <errno.h>
@@ -117,7 +117,7 @@ static int configure(struct spec *spec, const struct policy *policy, struct erro
     if (!node)
         return -ENOENT;
     replace_command(spec, node, (size_t)first_argument);
-    return dependencies_use_prepared(spec, error);
+    return dependencies_use_prepared(spec, BACKEND_WASM.name, error);
 }
 
 const struct backend BACKEND_WASM = {

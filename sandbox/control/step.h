@@ -17,9 +17,6 @@ enum sandbox_step {
     STEP_LOWER_OVERLAY,
 };
 
-/* The mark of changes that are the user's, and that nothing takes back. */
-#define STEP_NO_UNDO UINT64_MAX
-
 /* All zeroes is none. A mark is a number that grows, and names the changes made from then on. */
 struct step_options {
     uint64_t mark;

@@ -12,7 +12,7 @@
 /* Before all else: it loads that seccomp filter. */
 #define INIT_FILTER "--filter"
 #define INIT_FILTER_FILE "/.redoubt/filter"
-/* Next: it runs within such a runtime, and sends a FRAME_STIRRED as soon as it does. */
+/* Next: it runs within such a runtime, and sends a FRAME_BOOTED as soon as it does. */
 #define INIT_NESTED "--nested"
 /* Before the command: it is no worker, but any program, with a stdin and exact bytes as output. */
 #define INIT_PLAIN "--plain"
@@ -26,7 +26,7 @@
  * These forks of the interpreter outlive it: checkpoints, and background savers that save
  * values. worker/runtime/forking.py has the same name.
  */
-#define INIT_FORK_NAME "redoubt-fork"
+#define INIT_FORK_NAME "redoubt-copy"
 #define INIT_WAKE_FORK SIGURG
 
 /* Signals from the launcher, at the disk limit. */

@@ -4,7 +4,6 @@
  * it signals, reaps orphans, and says how it died. It stays for as long as the interpreter or one
  * of its forks does. When init exits, Linux ends all that is left.
  */
-#include "sandbox/init/doze.h"
 #include "sandbox/init/forks.h"
 #include "sandbox/init/guest.h"
 #include "sandbox/init/guest_limits.h"
@@ -37,7 +36,6 @@ struct relay {
     struct child child;
     struct output_mux mux;
     struct forks forks;
-    struct doze doze;
     int signals;
     bool feeding; /* the kernel waits to hear that the input has been taken */
     struct buffer from_kernel, to_kernel, requests, answers;
@@ -65,8 +63,6 @@ static void on_process(void *context, enum record_kind kind, uint32_t pid)
     struct relay *relay = context;
     if (kind == RECORD_FORK)
         forks_add(&relay->forks, pid, &relay->to_kernel);
-    else if (kind == RECORD_DOZE)
-        doze_begin(&relay->doze, &relay->requests, relay->child.fds[CHILD_REQUESTS]);
     else if (!relay->child.pid && pid > 1 && pid <= INT32_MAX)
         relay->child.pid = (pid_t)pid;
 }
@@ -106,7 +102,6 @@ static void end_all_but_forks(struct relay *relay)
 
 static void report_exit(struct relay *relay, int status)
 {
-    doze_end(&relay->doze, &relay->to_kernel);
     kill(-1, SIGSTOP); /* the rest must not run on while output waits to be read */
     gather(relay);     /* which may tell of a fork */
     if (relay->forks.count)
@@ -126,7 +121,6 @@ static void take_signals(struct relay *relay)
 {
     int status;
     read_signals(relay);
-    doze_note_child(&relay->doze, &relay->to_kernel);
     if (reap_children(relay, &status))
         report_exit(relay, status);
     if (!relay->child.pid && !relay->forks.count)
@@ -159,9 +153,6 @@ static bool catches_interrupts(pid_t pid)
 
 static void obey(struct relay *relay, const struct frame *frame)
 {
-    if ((frame->type == FRAME_INTERRUPT || frame->type == FRAME_NUDGE) && relay->doze.is_on)
-        return;
-    doze_end(&relay->doze, &relay->to_kernel);
     switch (frame->type) {
     case FRAME_INTERRUPT:
         if (relay->child.pid)
@@ -300,7 +291,7 @@ int main(int argc, char **argv)
     if (take_flag(&argv, INIT_FILTER) && !load_filter())
         return EXIT_FAILURE;
     if (take_flag(&argv, INIT_NESTED))
-        frame_append(&relay.to_kernel, FRAME_STIRRED, false, SLICE(""));
+        frame_append(&relay.to_kernel, FRAME_BOOTED, 0, SLICE(""));
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay.mux.listener = (struct record_listener){on_process, &relay};
     relay.child.warm = take_flag(&argv, INIT_PLAIN_AND_WARM);

@@ -79,15 +79,14 @@ int record_join(struct record_runs *runs, const struct record_listener *listener
     int taken;
     while ((taken = take_record(&bytes, &record)) > 0) {
         stdout_shm_pass_on(&runs->shm, out);
-        drains += record.kind == RECORD_DRAIN || record.kind == RECORD_DOZE;
+        drains += record.kind == RECORD_DRAIN;
         if (record.kind == RECORD_WHOLE)
             frame_append(out, record.type, record.request, record.bytes);
         else if (record.kind == RECORD_OPEN_SHM)
             stdout_shm_open(&runs->shm, record.request);
         else if (record.kind == RECORD_CLOSE_SHM)
             stdout_shm_close(&runs->shm, out);
-        else if (record.kind == RECORD_FORK || record.kind == RECORD_RESTORED ||
-                 record.kind == RECORD_DOZE)
+        else if (record.kind == RECORD_FORK || record.kind == RECORD_RESTORED)
             listener->on_process(listener->context, (enum record_kind)record.kind, record.sender);
         else if (record.kind != RECORD_DRAIN && continue_run(runs, &record, out) < 0)
             return -EBADMSG;

@@ -28,7 +28,6 @@ enum record_kind {
     RECORD_RESTORED, /* it is the pid of the interpreter that a checkpoint has started */
     RECORD_OPEN_SHM,
     RECORD_CLOSE_SHM,
-    RECORD_DOZE, /* see doze.h; the sender waits, as for a drain */
     RECORD_KIND_END,
 };
 
@@ -42,7 +41,7 @@ struct record_runs {
     struct stdout_shm shm; /* the longest kind of run */
 };
 
-/* Takes a RECORD_FORK, a RECORD_RESTORED or a RECORD_DOZE. */
+/* Takes a RECORD_FORK or a RECORD_RESTORED. */
 struct record_listener {
     void (*on_process)(void *context, enum record_kind kind, uint32_t pid);
     void *context;

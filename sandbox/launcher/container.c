@@ -18,6 +18,7 @@
 #include "sandbox/state/session_dir.h"
 #include "sandbox/workspace/workspace.h"
 
+#include "sandbox/mounts/mount_rules.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -187,7 +188,7 @@ int container_start(struct container *container, int stream, struct buffer *warn
     struct spec *spec = container->spec;
     AUTO_FREE char *transient = transient_folder(container);
     tree_remove(AT_FDCWD, transient);
-    if (mount_plan_plan(&container->plan, spec, error) < 0)
+    if (mount_rules_apply(&container->plan, spec, error) < 0)
         return -EINVAL;
     if (container->ids.privileged)
         rootfs_lend(&container->plan, &container->ids);
@@ -334,7 +335,7 @@ static int settle(struct container *self, bool after_death, const struct step_op
 {
     if (after_death && self->overlaid && move_overlay(self, false, error) < 0)
         return -EIO;
-    if (after_death && !backend_is_nested(self->spec->backend)) {
+    if (after_death && !(self->spec->traits & BACKEND_IS_NESTED)) {
         limits_hold(self->limits, true);
         pids_rewind(self->init);
         limits_hold(self->limits, false);
@@ -387,11 +388,6 @@ int container_adopt(struct container *container, const struct spec *clients, str
 void container_exempt(struct container *container, struct slice pids)
 {
     limits_exempt(container->limits, pids);
-}
-
-void container_doze(struct container *container, bool dozes)
-{
-    limits_doze(container->limits, dozes);
 }
 
 bool container_runs_command(const struct container *container)

@@ -17,8 +17,6 @@ int container_take_step(struct container *container, enum sandbox_step step,
                         const struct step_options *options, struct error *error);
 /* Hands a warm sandbox to the one whose spec this is. A STEP_REFRESH has to follow. */
 int container_adopt(struct container *container, const struct spec *clients, struct error *error);
-/* See init/doze.h. */
-void container_doze(struct container *container, bool dozes);
 /* See limits_exempt. */
 void container_exempt(struct container *container, struct slice pids);
 /* Whether the command that init has started is still there. */

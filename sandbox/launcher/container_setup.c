@@ -1,11 +1,11 @@
 #include "sandbox/launcher/container_setup.h"
 
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/runtime_ns.h"
 #include "sandbox/init/init.h"
 #include "sandbox/launcher/handles.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/mounts/rootfs.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/policy/hints.h"
 #include "sandbox/python/embedded.h"
 #include "sandbox/seccomp/syscalls.h"
@@ -71,7 +71,7 @@ static int raise_loopback(struct confinement *self, struct error *error)
 static int open_log(struct confinement *self, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" RUNTIME_NS_LOG, self->spec->session_dir);
-    if (backend_is_nested(self->spec->backend) &&
+    if ((self->spec->traits & BACKEND_IS_NESTED) &&
         (self->log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
         return error_errno(error, "cannot create %s", path);
     return 0;
@@ -171,7 +171,7 @@ static int run_init(struct confinement *self, struct error *error)
     AUTO_STRLIST struct strlist argv = {0};
     umask((mode_t)self->spec->umask);
     strlist_add(&argv, EMBEDDED_INIT);
-    if (backend_is_nested(self->spec->backend))
+    if (self->spec->traits & BACKEND_IS_NESTED)
         strlist_add(&argv, INIT_REAPER);
     else
         strlist_extend(&argv, &self->spec->command);
@@ -210,7 +210,7 @@ static int run_runtime(struct confinement *self, struct error *error)
 /* Returns in the child only with an error. */
 static int start_runtime(struct confinement *self, struct error *error)
 {
-    if (!backend_is_nested(self->spec->backend))
+    if (!(self->spec->traits & BACKEND_IS_NESTED))
         return 0;
     pid_t pid = mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0 ? -1 : fork();
     if (pid < 0)

@@ -24,7 +24,7 @@ struct launcher {
     struct status_report status; /* not yet sent */
     struct timer deadline;
     bool ending;
-    uint32_t wishes;             /* for the end */
+    uint32_t end_flags;          /* for the end */
     struct step_options options; /* of the last step, or of the end */
 };
 
@@ -66,7 +66,7 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
     int result = container_start(self->container, stream, &warning, error);
     if (buffer_size(&warning))
         frame_socket_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
-    start_clock(self, backend_has(self->spec.backend, BACKEND_STARTS_SLOWLY) ? START_ALLOWANCE : 0);
+    start_clock(self, (self->spec.traits & BACKEND_STARTS_SLOWLY) ? START_ALLOWANCE : 0);
     return result;
 }
 
@@ -80,10 +80,10 @@ static int take_step(struct launcher *self, enum sandbox_step step, struct error
 
 static int adopt(struct launcher *self, struct slice encoded, struct error *error)
 {
-    CLEANUP(spec_free) struct spec clients = {0};
-    if (!spec_decode(&clients, encoded))
+    CLEANUP(spec_free) struct spec adopted = {0};
+    if (!spec_decode(&adopted, encoded))
         return error_set(error, "the launcher cannot read its request");
-    if (container_adopt(self->container, &clients, error) < 0)
+    if (container_adopt(self->container, &adopted, error) < 0)
         return -EIO;
     start_clock(self, 0);
     return take_step(self, STEP_REFRESH, error);
@@ -106,8 +106,6 @@ static void on_request(void *context, const struct frame *frame)
         result = adopt(self, frame->payload, &error);
     else if (frame->type == LAUNCHER_BEGUN)
         start_clock(self, 0);
-    else if (frame->type == LAUNCHER_DOZE)
-        container_doze(self->container, frame->request);
     else if (frame->type == LAUNCHER_FORKS)
         container_exempt(self->container, frame->payload);
     else if (frame->type == LAUNCHER_HITS)
@@ -115,7 +113,7 @@ static void on_request(void *context, const struct frame *frame)
     else if (frame->type == LAUNCHER_STEP)
         result = take_step(self, (enum sandbox_step)frame->request, &error);
     else
-        self->wishes = frame->request;
+        self->end_flags = frame->request;
     if (result < 0)
         frame_socket_send(&self->control, LAUNCHER_FAILURE, 0, slice_of(error.text));
     self->ending = result < 0 || frame->type == LAUNCHER_END;
@@ -133,12 +131,12 @@ static void on_kernel_gone(void *context, int code)
 static void clean_up(struct launcher *self)
 {
     if (self->container)
-        container_end(self->container, self->wishes & LAUNCHER_PUBLISH, &self->options);
+        container_end(self->container, self->end_flags & LAUNCHER_PUBLISH, &self->options);
     send_status(self, LAUNCHER_OVER, 0);
     frame_socket_drain(&self->control);
     if (self->container)
         container_free(self->container);
-    if ((!frame_socket_is_open(&self->control) || (self->wishes & LAUNCHER_TIDY)) &&
+    if ((!frame_socket_is_open(&self->control) || (self->end_flags & LAUNCHER_TIDY)) &&
         self->spec.session_dir)
         tree_remove(AT_FDCWD, self->spec.session_dir);
     spec_free(&self->spec);
@@ -149,13 +147,11 @@ static void clean_up(struct launcher *self)
 
 int launcher_main(char **argv)
 {
-    /* Some clients signal each descendant of the kernel. The kernel says when this one ends. */
+    /* Some adopted signal each descendant of the kernel. The kernel says when this one ends. */
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    /* The kernel's link leads to this very program, even if its file has been replaced. */
-    AUTO_FREE char *program = alloc_format("/proc/%d/exe", getppid());
-    delegation_seek_scope(argv[2] ? NULL : (char *[]){program, LAUNCHER_COMMAND, "in-scope", NULL});
+    delegation_seek_scope(argv[2] ? (char *[]){argv[2], LAUNCHER_COMMAND, NULL} : NULL);
 
     struct error error;
     struct launcher self = {

@@ -3,6 +3,7 @@
 #include "common/frame.h"
 #include "sandbox/launcher/launcher.h"
 
+#include "common/os/program.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -30,8 +31,8 @@ static int spawn_launcher(pid_t *pid, int control, int stream)
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char *argv[] = {"redoubt", LAUNCHER_COMMAND, NULL};
-    int code = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, environ);
+    char *argv[] = {PROGRAM_NAME, LAUNCHER_COMMAND, (char *)program_link(), NULL};
+    int code = posix_spawn(pid, program_link(), &actions, &attributes, argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return code;

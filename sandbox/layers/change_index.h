@@ -8,6 +8,9 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+/* The mark of changes that are the user's, and that nothing takes back. */
+#define CHANGE_NO_UNDO UINT64_MAX
+
 /* The numbers of both are stored. */
 enum change_kind { CHANGE_FILE, CHANGE_LINK, CHANGE_SPECIAL, CHANGE_FOLDER, CHANGE_DELETION };
 enum change_state {

@@ -4,7 +4,7 @@
 #include "common/os/tree.h"
 #include "common/units.h"
 #include "sandbox/layers/datafiles.h"
-#include "sandbox/workspace/layer.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 #include "common/frame.h"
 #include "common/os/path.h"
 #include "common/units.h"
-#include "sandbox/control/step.h"
 
+#include "common/fields.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -270,7 +270,7 @@ bool versions_commit(struct versions *versions, struct lower lower, uint64_t mar
     }
     versions_free_records(begun);
     bool any = buffer_size(&bytes);
-    if (any && mark != STEP_NO_UNDO)
+    if (any && mark != CHANGE_NO_UNDO)
         append_to_log(versions, &bytes, mark);
     return any;
 }

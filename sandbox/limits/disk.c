@@ -5,7 +5,7 @@
 #include "sandbox/init/init.h"
 #include "sandbox/limits/proc_stats.h"
 #include "sandbox/policy/backend.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -139,14 +139,13 @@ static void judge(struct disk *self, uint64_t before)
     /* A write that is under way goes on to its end. A sandbox that starts over the limit has none.
      */
     if (over && !self->ceiling)
-        self->ceiling =
-            self->used + (before && !backend_has(self->spec->backend, BACKEND_NEEDS_WRITES)
-                              ? GREATER(self->limit / 4, RESERVE)
-                              : LEAST_ROOM);
+        self->ceiling = self->used + (before && !(self->spec->traits & BACKEND_NEEDS_WRITES)
+                                          ? GREATER(self->limit / 4, RESERVE)
+                                          : LEAST_ROOM);
     if (over && self->used > self->ceiling) {
         self->stopped |= LIMIT_BIT(LIMIT_DISK);
         pidfd_send_signal(self->init, SIGKILL, NULL, 0);
-    } else if (self->ceiling && !backend_has(self->spec->backend, BACKEND_NEEDS_WRITES)) {
+    } else if (self->ceiling && !(self->spec->traits & BACKEND_NEEDS_WRITES)) {
         pidfd_send_signal(self->init, over ? INIT_STOP_WRITES : INIT_ALLOW_WRITES, NULL, 0);
     }
     self->ceiling = over ? self->ceiling : 0;

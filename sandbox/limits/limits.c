@@ -91,18 +91,6 @@ void limits_exempt(struct limits *limits, struct slice pids)
     limits_hold(limits, false);
 }
 
-void limits_doze(struct limits *limits, bool dozes)
-{
-    AUTO_PROC_STATS struct proc_stats stats = {0};
-    if (dozes)
-        proc_stats_take(&stats, limits->watchdog.proc, NULL);
-    limits_hold(limits, true);
-    bool still = dozes && proc_stats_is_still(&stats) && !limits->watchdog.paused_count;
-    limits_hold(limits, false);
-    poller_rest(limits->watchdog_poller, still);
-    poller_rest(limits->disk_poller, still);
-}
-
 static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct status_report *status)
 {
     status->cpu += GREATER(cpu, self->cpu) - self->cpu;

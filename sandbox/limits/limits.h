@@ -18,8 +18,6 @@ int limits_attach(struct limits *limits, pid_t pid, struct fd_passing *doors, st
 int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error);
 /* Stills the threads, for a fork. */
 void limits_hold(struct limits *limits, bool held);
-/* Lets the threads rest if init dozes and no process can run, and else rouses them. */
-void limits_doze(struct limits *limits, bool dozes);
 /* `pids` are words: all the copies that the kernel has ordered. Only they are beyond --memory. */
 void limits_exempt(struct limits *limits, struct slice pids);
 /* Adds what was hit and used since the last call. */

@@ -14,8 +14,8 @@ struct poller {
     void *context;
     pthread_t thread;
     pthread_mutex_t lock;
-    pthread_cond_t notices;
-    bool stopping, resting;
+    pthread_cond_t changed;
+    bool stopping;
 };
 
 static void *run(void *context)
@@ -24,10 +24,8 @@ static void *run(void *context)
     pthread_mutex_lock(&self->lock);
     for (usec_t next = units_now() + FIRST_REST; !self->stopping;) {
         struct timespec until = {(time_t)(next / SECOND), (long)(next % SECOND * 1000)};
-        int cause = self->resting ? pthread_cond_wait(&self->notices, &self->lock)
-                                  : pthread_cond_clockwait(&self->notices, &self->lock,
-                                                           CLOCK_MONOTONIC, &until);
-        if (cause != ETIMEDOUT)
+        if (pthread_cond_clockwait(&self->changed, &self->lock, CLOCK_MONOTONIC, &until) !=
+            ETIMEDOUT)
             continue;
         usec_t start = units_now();
         usec_t rest = self->check(self->context);
@@ -44,7 +42,7 @@ struct poller *poller_start(usec_t (*check)(void *context), void *context)
     *self = (struct poller){.check = check,
                             .context = context,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .notices = PTHREAD_COND_INITIALIZER};
+                            .changed = PTHREAD_COND_INITIALIZER};
     if ((errno = pthread_create(&self->thread, NULL, run, self)))
         alloc_free_at(&self);
     return self;
@@ -56,24 +54,13 @@ void poller_hold(struct poller *poller, bool held)
         (held ? pthread_mutex_lock : pthread_mutex_unlock)(&poller->lock);
 }
 
-void poller_rest(struct poller *poller, bool resting)
-{
-    if (!poller)
-        return;
-    poller_hold(poller, true);
-    if (poller->resting && !resting)
-        pthread_cond_signal(&poller->notices);
-    poller->resting = resting;
-    poller_hold(poller, false);
-}
-
 void poller_stop(struct poller *poller)
 {
     if (!poller)
         return;
     poller_hold(poller, true);
     poller->stopping = true;
-    pthread_cond_signal(&poller->notices);
+    pthread_cond_signal(&poller->changed);
     poller_hold(poller, false);
     pthread_join(poller->thread, NULL);
     free(poller);

@@ -12,6 +12,4 @@ struct poller *poller_start(usec_t (*check)(void *context), void *context);
 /* The rest accept NULL. While it is held no check runs, so its state may be used, or a fork made.
  */
 void poller_hold(struct poller *poller, bool held);
-/* A resting one makes at most one more check. */
-void poller_rest(struct poller *poller, bool resting);
 void poller_stop(struct poller *poller);

@@ -78,7 +78,6 @@ static void add_resident(struct proc_stats *stats, int proc, uint32_t pid,
     AUTO_FREE char *io = read_of(proc, pid, "io");
     struct resident resident = {
         .pid = pid,
-        .is_inits_child = path_find_number(status, "PPid:") == 1,
         .has_name_of_copy = forks && !strncmp(status, COPY_LINE, strlen(COPY_LINE)),
         .anonymous =
             KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
@@ -135,15 +134,6 @@ bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm)
     stats->memory = own + GREATER(shared, in_shm);
     stats->in_forks = all - own;
     return forks > 1;
-}
-
-bool proc_stats_is_still(const struct proc_stats *stats)
-{
-    for (const struct resident *each = stats->residents; each < stats->residents + stats->count;
-         each++)
-        if (each->pid != 1 && (!each->stopped || !each->is_inits_child))
-            return false;
-    return stats->threads == stats->count;
 }
 
 struct unnamed {

@@ -9,7 +9,6 @@
 struct resident {
     uint32_t pid; /* within the sandbox */
     bool stopped;
-    bool is_inits_child;
     bool has_name_of_copy; /* which any process can take; see init.h */
     bool is_copy;          /* and the kernel has ordered it */
     uint64_t memory, anonymous;
@@ -42,8 +41,6 @@ void proc_stats_take(struct proc_stats *stats, int proc, const struct ordered_fo
  * whether `memory` may still hold pages that only copies have, since several of those share them.
  */
 bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm);
-/* Whether all but init are its stopped children, each with one thread. */
-bool proc_stats_is_still(const struct proc_stats *stats);
 /* Of the files that are open but have no name: the size of those on disk, and of memfds. */
 void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
 void proc_stats_signal(int proc, uint32_t pid, int number);

@@ -43,12 +43,12 @@ static char *find_host_path(const struct spec *spec, const char *given)
 
 static bool is_outside(const struct explainer *self, const char *path)
 {
-    const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, path);
+    const struct mount_entry *cover = mount_plan_find_cover(self->plan, path);
     for (size_t i = 0; !cover && i < self->plan->count; i++)
-        if (self->plan->entries[i].kind == MOUNT_PLAN_LINK &&
+        if (self->plan->entries[i].kind == MOUNT_LINK &&
             path_within(path, self->plan->entries[i].target))
             return false;
-    return !cover || cover->kind == MOUNT_PLAN_WAY || !strcmp(cover->target, self->spec->home);
+    return !cover || cover->kind == MOUNT_WAY || !strcmp(cover->target, self->spec->home);
 }
 
 static bool is_outside_project(const struct explainer *self, const char *path)
@@ -69,10 +69,10 @@ static char *explain_link(const struct explainer *self, const char *link, const 
     AUTO_FREE char *whole = path_join(target, rest);
     AUTO_FREE char *name = path_relative(link, self->spec->folder);
     AUTO_FREE char *flag = quote(target);
-    const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, whole);
+    const struct mount_entry *cover = mount_plan_find_cover(self->plan, whole);
     if (path_within(target, self->spec->project))
         return links < MAX_LINKS ? explain_in_project(self, whole, links + 1) : NULL;
-    if (!is_outside(self, whole) && cover && cover->kind != MOUNT_PLAN_PRIVATE)
+    if (!is_outside(self, whole) && cover && cover->kind != MOUNT_PRIVATE)
         return NULL;
     return alloc_format(
         "%s is a link out of the project. To see what it leads to, start with --mount %s", name,
@@ -106,16 +106,16 @@ static char *explain_in_project(const struct explainer *self, const char *path, 
 
 static char *explain_write(const struct explainer *self, const char *path)
 {
-    const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, path);
+    const struct mount_entry *cover = mount_plan_find_cover(self->plan, path);
     AUTO_FREE char *folder = path_parent(path);
-    AUTO_FREE char *flag = quote(cover && cover->kind == MOUNT_PLAN_READABLE ? cover->source
-                                 : *folder                                   ? folder
-                                                                             : path);
-    if (cover && cover->kind == MOUNT_PLAN_FOLDER && self->spec->files == FILES_RO)
+    AUTO_FREE char *flag = quote(cover && cover->kind == MOUNT_READABLE ? cover->source
+                                 : *folder                              ? folder
+                                                                        : path);
+    if (cover && cover->kind == MOUNT_FOLDER && self->spec->files == FILES_RO)
         return alloc_format("%s cannot be written under --files ro", path);
-    if (cover && (cover->kind == MOUNT_PLAN_FOLDER || cover->kind == MOUNT_PLAN_WRITABLE))
+    if (cover && (cover->kind == MOUNT_FOLDER || cover->kind == MOUNT_WRITABLE))
         return explain_in_project(self, path, 0);
-    if (cover && cover->kind != MOUNT_PLAN_WAY && cover->kind != MOUNT_PLAN_READABLE)
+    if (cover && cover->kind != MOUNT_WAY && cover->kind != MOUNT_READABLE)
         return NULL;
     return alloc_format(
         "%s cannot be written from the sandbox. Write within %s, or start with --mount %s:rw", path,
@@ -136,7 +136,7 @@ static char *explain_import(const struct explainer *self)
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
         AUTO_FREE char *path = find_host_path(self->spec, folder);
         AUTO_FREE char *flag = quote(path);
-        const struct mount_plan_entry *cover = mount_plan_find_cover(self->plan, path);
+        const struct mount_entry *cover = mount_plan_find_cover(self->plan, path);
         if (is_outside_project(self, path) || (cover && !strcmp(cover->target, "/tmp")))
             buffer_printf(&flags, " --mount %s", flag);
     }

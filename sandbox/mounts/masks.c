@@ -38,21 +38,21 @@ static void add_mask(struct mount_plan *plan, const char *target)
     bool frames = false;
     for (size_t i = 0; i < plan->count; i++)
         frames |= path_within(plan->entries[i].target, target);
-    mount_plan_add(plan, frames ? MOUNT_PLAN_FRAME : MOUNT_PLAN_MASK, target, "");
+    mount_plan_add(plan, frames ? MOUNT_FRAME : MOUNT_MASK, target, "");
 }
 
 static void hide(struct mount_plan *plan, const struct spec *spec, const char *path)
 {
     AUTO_STRLIST struct strlist masks = {0};
     for (size_t i = 0; i < plan->count; i++) {
-        const struct mount_plan_entry *entry = &plan->entries[i];
-        bool users = mount_plan_is_read_only(entry) || entry->kind == MOUNT_PLAN_WRITABLE ||
-                     entry->kind == MOUNT_PLAN_FOLDER;
+        const struct mount_entry *entry = &plan->entries[i];
+        bool users = mount_plan_is_read_only(entry) || entry->kind == MOUNT_WRITABLE ||
+                     entry->kind == MOUNT_FOLDER;
         AUTO_FREE char *target = users ? mount_plan_find_target(entry, path) : NULL;
         /* By the holder, so that ~/.venv stays though hidden. */
         if (!target || mount_plan_find_holder(plan, target) != entry)
             continue;
-        if (entry->kind == MOUNT_PLAN_FOLDER)
+        if (entry->kind == MOUNT_FOLDER)
             add_whiteout(plan, spec->project, path_beneath(target, spec->project));
         else if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             strlist_add(&masks, target);
@@ -146,15 +146,15 @@ static void clean_config(struct mount_plan *plan, const struct spec *spec, const
     if (spec_has_overlay(spec))
         put_stand_in(plan, spec, path, &text, has_secrets);
     for (size_t i = 0; has_secrets && i < plan->count; i++) {
-        const struct mount_plan_entry *entry = &plan->entries[i];
-        char *target = mount_plan_is_read_only(entry) || entry->kind == MOUNT_PLAN_WRITABLE
+        const struct mount_entry *entry = &plan->entries[i];
+        char *target = mount_plan_is_read_only(entry) || entry->kind == MOUNT_WRITABLE
                            ? mount_plan_find_target(entry, path)
                            : NULL;
         if (target)
             strlist_adopt(&targets, target);
     }
     for (size_t i = 0; i < targets.count; i++)
-        mount_plan_add(plan, MOUNT_PLAN_TEXT, targets.items[i], buffer_string(&text));
+        mount_plan_add(plan, MOUNT_TEXT, targets.items[i], buffer_string(&text));
 }
 
 /* Without an overlay they are empty files. This filter has Git take them for what it has. */
@@ -164,9 +164,9 @@ static void add_filter(struct mount_plan *plan, const struct strlist *tracked)
     for (size_t i = 0; i < tracked->count; i++)
         if (!strpbrk(tracked->items[i], "\"\\\n"))
             buffer_printf(&attributes, "\"/%s\" filter=redoubt -text\n", tracked->items[i]);
-    mount_plan_add(plan, MOUNT_PLAN_TEXT, "/etc/gitattributes", buffer_string(&attributes));
+    mount_plan_add(plan, MOUNT_TEXT, "/etc/gitattributes", buffer_string(&attributes));
     mount_plan_add(
-        plan, MOUNT_PLAN_TEXT, "/etc/gitconfig",
+        plan, MOUNT_TEXT, "/etc/gitconfig",
         "[filter \"redoubt\"]\nclean = git cat-file blob :0:%f\nrequired\nsmudge = cat\n");
 }
 
@@ -288,7 +288,7 @@ int masks_follow(struct mount_plan *plan, struct spec *spec, bool has_new_hidden
     /* Linux drops a mount when the host replaces the file beneath it. */
     for (size_t i = 0; i < plan->count; i++)
         if (mount_plan_is_mask(&plan->entries[i]) ||
-            (plan->entries[i].kind == MOUNT_PLAN_TEXT &&
+            (plan->entries[i].kind == MOUNT_TEXT &&
              git_config_has_secrets(plan->entries[i].target)))
             return true;
     return sum_up(plan) != before || has_new_suspects;
@@ -301,10 +301,10 @@ bool masks_cover_shown(struct mount_plan *plan, const struct spec *spec, int ove
     for (size_t i = 0; overlay >= 0 && i < plan->whiteouts.count; i++) {
         const char *path = plan->whiteouts.items[i];
         AUTO_FREE char *target = path_join(spec->project, path);
-        const struct mount_plan_entry *cover = mount_plan_find_cover(plan, target);
+        const struct mount_entry *cover = mount_plan_find_cover(plan, target);
         struct stat shown;
         struct stat status;
-        if (cover->kind == MOUNT_PLAN_FOLDER && transfer_stat(overlay, path, &shown) &&
+        if (cover->kind == MOUNT_FOLDER && transfer_stat(overlay, path, &shown) &&
             transfer_stat(real, path, &status) &&
             units_nanoseconds(shown.st_ctim) == units_nanoseconds(status.st_ctim))
             add_mask(plan, target);

@@ -1,30 +1,30 @@
-/* The plan of a sandbox's file system: what appears where. It only reads the host. */
+/* The plan of a sandbox's file system: what appears where. */
 #pragma once
 
 #include "sandbox/policy/spec.h"
 
 #include <sys/stat.h>
 
-enum mount_plan_kind {
-    MOUNT_PLAN_SYSTEM,   /* read-only */
-    MOUNT_PLAN_READABLE, /* read-only, and may be private to its owner */
-    MOUNT_PLAN_WRITABLE, /* writes reach the host */
-    MOUNT_PLAN_LINK,     /* a symbolic link; the source is its text */
-    MOUNT_PLAN_DEVICE,
-    MOUNT_PLAN_PRIVATE,  /* a writable folder of the store */
-    MOUNT_PLAN_BORROWED, /* beneath an overlay that is thrown away */
-    MOUNT_PLAN_TEXT,     /* a read-only file; the source is its contents */
-    MOUNT_PLAN_FOLDER,   /* the project or a folder of it, beneath an overlay */
-    MOUNT_PLAN_WAY,      /* an empty, read-only folder on the way to the project */
-    MOUNT_PLAN_PROCESSES,
-    MOUNT_PLAN_TERMINALS,
-    MOUNT_PLAN_MEMORY,
-    MOUNT_PLAN_MASK,  /* an empty file or folder over a hidden one */
-    MOUNT_PLAN_FRAME, /* a mask that other entries lie in */
+enum mount_kind {
+    MOUNT_SYSTEM,   /* read-only */
+    MOUNT_READABLE, /* read-only, and may be private to its owner */
+    MOUNT_WRITABLE, /* writes reach the host */
+    MOUNT_LINK,     /* a symbolic link; the source is its text */
+    MOUNT_DEVICE,
+    MOUNT_PRIVATE,  /* a writable folder of the store */
+    MOUNT_BORROWED, /* beneath an overlay that is thrown away */
+    MOUNT_TEXT,     /* a read-only file; the source is its contents */
+    MOUNT_FOLDER,   /* the project or a folder of it, beneath an overlay */
+    MOUNT_WAY,      /* an empty, read-only folder on the way to the project */
+    MOUNT_PROCESSES,
+    MOUNT_TERMINALS,
+    MOUNT_MEMORY,
+    MOUNT_MASK,  /* an empty file or folder over a hidden one */
+    MOUNT_FRAME, /* a mask that other entries lie in */
 };
 
-struct mount_plan_entry {
-    enum mount_plan_kind kind;
+struct mount_entry {
+    enum mount_kind kind;
     char *target;
     char *source;
     int tree; /* for rootfs.c: the detached mount, or -1 */
@@ -38,7 +38,7 @@ struct stand_in {
 };
 
 struct mount_plan {
-    struct mount_plan_entry *entries; /* each after those that contain it */
+    struct mount_entry *entries; /* each after those that contain it */
     size_t count;
     /* These paths count from the project. */
     struct strlist whiteouts; /* hidden */
@@ -47,30 +47,26 @@ struct mount_plan {
     bool lacks_top;           /* see mounts/submounts.h */
     struct stand_in *stand_ins;
     size_t stand_in_count;
-    struct strlist pins; /* targets; see pins.h. The list only grows. */
+    struct strlist pins; /* targets; see pinned_paths.h. The list only grows. */
     struct secret_index *index;
     struct strlist stamped; /* the hidden files and the repositories' own, which may be replaced */
     uint64_t stamp;
 };
 
-/* It adds the secrets that it finds to what the spec hides. */
-int mount_plan_plan(struct mount_plan *plan, struct spec *spec, struct error *error);
 /* Unless there is one at that target already. */
-void mount_plan_add(struct mount_plan *plan, enum mount_plan_kind kind, const char *target,
+void mount_plan_add(struct mount_plan *plan, enum mount_kind kind, const char *target,
                     const char *source);
 /* The innermost entry that is or contains `path`, or NULL. */
-const struct mount_plan_entry *mount_plan_find_cover(const struct mount_plan *plan,
-                                                     const char *path);
-bool mount_plan_is_read_only(const struct mount_plan_entry *entry);
+const struct mount_entry *mount_plan_find_cover(const struct mount_plan *plan, const char *path);
+bool mount_plan_is_read_only(const struct mount_entry *entry);
 /* The innermost entry that holds `target` and is not at it, or NULL. */
-const struct mount_plan_entry *mount_plan_find_holder(const struct mount_plan *plan,
-                                                      const char *target);
+const struct mount_entry *mount_plan_find_holder(const struct mount_plan *plan, const char *target);
 /* Where the host's real `path` appears beneath `entry`, or NULL. The caller frees it. */
-char *mount_plan_find_target(const struct mount_plan_entry *entry, const char *path);
+char *mount_plan_find_target(const struct mount_entry *entry, const char *path);
 /* Whether further entries lie within `entry`, which is one of the mount plan's. */
-bool mount_plan_holds_others(const struct mount_plan *plan, const struct mount_plan_entry *entry);
-bool mount_plan_is_mask(const struct mount_plan_entry *entry);
+bool mount_plan_holds_others(const struct mount_plan *plan, const struct mount_entry *entry);
+bool mount_plan_is_mask(const struct mount_entry *entry);
 bool mount_plan_has_writable(const struct mount_plan *plan);
 /* Whether the way to an entry leads only through folders that are the sandbox's own. */
-bool mount_plan_is_own_ground(const struct mount_plan *plan, const struct mount_plan_entry *entry);
+bool mount_plan_is_own_ground(const struct mount_plan *plan, const struct mount_entry *entry);
 void mount_plan_free(struct mount_plan *plan);

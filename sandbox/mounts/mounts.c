@@ -1,8 +1,7 @@
 #include "sandbox/mounts/mounts.h"
 
 #include "common/os/path.h"
-#include "sandbox/state/session_dir.h"
-#include "sandbox/workspace/layer.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,6 +5,7 @@
 #include "sandbox/policy/project.h"
 #include "sandbox/policy/secrets.h"
 
+#include "common/os/program.h"
 #include <errno.h>
 #include <libgen.h>
 #include <string.h>
@@ -15,8 +16,8 @@ static void pin_target(struct mount_plan *plan, const char *target)
 {
     AUTO_FREE char *path = alloc_string(target);
     for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
-        const struct mount_plan_entry *holder = mount_plan_find_holder(plan, path);
-        if (holder && holder->kind == MOUNT_PLAN_WRITABLE && !strlist_contains(&plan->pins, path))
+        const struct mount_entry *holder = mount_plan_find_holder(plan, path);
+        if (holder && holder->kind == MOUNT_WRITABLE && !strlist_contains(&plan->pins, path))
             strlist_add(&plan->pins, path);
     }
 }
@@ -28,9 +29,9 @@ static void pin_names(struct mount_plan *plan, const char *path)
     for (char *slash; (slash = strrchr(rest, '/')); *slash = '\0') {
         AUTO_FREE char *real = secrets_locate(rest);
         for (size_t i = 0; i < plan->count; i++) {
-            const struct mount_plan_entry *entry = &plan->entries[i];
+            const struct mount_entry *entry = &plan->entries[i];
             AUTO_FREE char *target =
-                entry->kind == MOUNT_PLAN_WRITABLE ? mount_plan_find_target(entry, real) : NULL;
+                entry->kind == MOUNT_WRITABLE ? mount_plan_find_target(entry, real) : NULL;
             if (target)
                 pin_target(plan, target);
         }
@@ -58,7 +59,7 @@ void pinned_paths_plan(struct mount_plan *plan, const struct spec *spec)
     if (!mount_plan_has_writable(plan))
         return;
     for (size_t i = 0; i < plan->count; i++)
-        if (plan->entries[i].kind != MOUNT_PLAN_LINK)
+        if (plan->entries[i].kind != MOUNT_LINK)
             pin_target(plan, plan->entries[i].target);
     for (size_t i = 0; i < spec->hidden.count; i++)
         pin_way(plan, spec->hidden.items[i]);
@@ -74,8 +75,9 @@ void pinned_paths_plan(struct mount_plan *plan, const struct spec *spec)
         if (spec->shares && (strcmp(outer, parent) != 0 || project_has_marker(parent)))
             pin_way(plan, path);
     }
-    /* A pin is enough, since Linux refuses writes to a program that is running. */
-    AUTO_FREE char *program = path_resolve("/proc/self/exe");
+    /* A pin is enough, since Linux refuses writes to a program that is running. The other
+     * one is read-only. */
+    AUTO_FREE char *program = program_find(PROGRAM_NAME);
     pin_way(plan, program);
 }
 

@@ -7,10 +7,10 @@
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
-static bool is_overlaid(const struct mount_plan_entry *entry)
+static bool is_overlaid(const struct mount_entry *entry)
 {
-    return entry->kind == MOUNT_PLAN_PRIVATE || entry->kind == MOUNT_PLAN_FOLDER ||
-           entry->kind == MOUNT_PLAN_WRITABLE;
+    return entry->kind == MOUNT_PRIVATE || entry->kind == MOUNT_FOLDER ||
+           entry->kind == MOUNT_WRITABLE;
 }
 
 static bool lies_under_overlay(const struct mount_plan *plan, size_t index)
@@ -37,7 +37,7 @@ int replay_overlay_raise(struct mount_plan *plan, struct error *error)
 {
     /* An overlay covers the mounts beneath its folder, so those are laid on top of it again. */
     for (size_t i = 0; i < plan->count; i++) {
-        struct mount_plan_entry *entry = &plan->entries[i];
+        struct mount_entry *entry = &plan->entries[i];
         alloc_close_at(&entry->tree);
         if (is_overlaid(entry))
             entry->tree = open_overlaid(entry->target, error);
@@ -58,7 +58,7 @@ int replay_overlay_raise(struct mount_plan *plan, struct error *error)
 int replay_overlay_lower(struct mount_plan *plan, struct error *error)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        const struct mount_plan_entry *entry = &plan->entries[i];
+        const struct mount_entry *entry = &plan->entries[i];
         if (is_overlaid(entry) && !lies_under_overlay(plan, i) &&
             umount2(entry->target, MNT_DETACH | UMOUNT_NOFOLLOW) < 0)
             return error_errno(error, "cannot uncover %s", entry->target);

@@ -9,6 +9,7 @@
 #include "sandbox/policy/hints.h"
 #include "sandbox/python/cache.h"
 
+#include "sandbox/policy/state_dir.h"
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
@@ -31,25 +32,25 @@ static const char OVERLAY_REMEDY[] =
     "it is this folder's file system that does not allow it, copy the project to a local disk, or "
     "start with --files rw, which gives no protection.";
 
-static int open_source(const struct mount_plan_entry *entry, struct error *error)
+static int open_source(const struct mount_entry *entry, struct error *error)
 {
     static const char *const none[] = {NULL};
     static const char *const terminals[] = {"ptmxmode", "0666", "mode", "0620", "max", "256", NULL};
     switch (entry->kind) {
-    case MOUNT_PLAN_SYSTEM:
-    case MOUNT_PLAN_READABLE:
-    case MOUNT_PLAN_FOLDER:
-    case MOUNT_PLAN_BORROWED:
+    case MOUNT_SYSTEM:
+    case MOUNT_READABLE:
+    case MOUNT_FOLDER:
+    case MOUNT_BORROWED:
         return mounts_clone(entry->source, true, READ_ONLY, error);
-    case MOUNT_PLAN_WRITABLE:
+    case MOUNT_WRITABLE:
         return mounts_clone(entry->source, true, MOUNT_ATTR_NODEV, error);
-    case MOUNT_PLAN_DEVICE:
+    case MOUNT_DEVICE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_RDONLY, error);
-    case MOUNT_PLAN_PRIVATE:
+    case MOUNT_PRIVATE:
         return mounts_clone(entry->source, false, MOUNT_ATTR_NODEV, error);
-    case MOUNT_PLAN_PROCESSES:
+    case MOUNT_PROCESSES:
         return mounts_create("proc", none, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, error);
-    case MOUNT_PLAN_TERMINALS:
+    case MOUNT_TERMINALS:
         return mounts_create("devpts", terminals, MOUNT_ATTR_NOEXEC, error);
     default:
         return mounts_create("tmpfs", none, MOUNT_ATTR_NODEV, error);
@@ -62,10 +63,10 @@ void rootfs_lend(struct mount_plan *plan, const struct idmap *ids)
     struct error ignored;
     struct loan loan = {.namespace = -1};
     for (size_t i = 0; i < plan->count; i++) {
-        struct mount_plan_entry *entry = &plan->entries[i];
-        if (entry->kind == MOUNT_PLAN_FOLDER) /* the mounts beneath it have overlays of their own */
+        struct mount_entry *entry = &plan->entries[i];
+        if (entry->kind == MOUNT_FOLDER) /* the mounts beneath it have overlays of their own */
             entry->tree = mounts_clone(entry->source, false, READ_ONLY, &ignored);
-        else if (entry->kind == MOUNT_PLAN_READABLE || entry->kind == MOUNT_PLAN_WRITABLE ||
+        else if (entry->kind == MOUNT_READABLE || entry->kind == MOUNT_WRITABLE ||
                  !strcmp(entry->target, BACKEND_RUNTIME))
             entry->tree = open_source(entry, &ignored);
         if (entry->tree >= 0)
@@ -74,28 +75,27 @@ void rootfs_lend(struct mount_plan *plan, const struct idmap *ids)
     alloc_close_at(&loan.namespace);
 }
 
-static bool is_from_host(enum mount_plan_kind kind)
+static bool is_from_host(enum mount_kind kind)
 {
-    return kind == MOUNT_PLAN_SYSTEM || kind == MOUNT_PLAN_READABLE || kind == MOUNT_PLAN_FOLDER ||
-           kind == MOUNT_PLAN_WRITABLE || kind == MOUNT_PLAN_DEVICE || kind == MOUNT_PLAN_PRIVATE ||
-           kind == MOUNT_PLAN_BORROWED;
+    return kind == MOUNT_SYSTEM || kind == MOUNT_READABLE || kind == MOUNT_FOLDER ||
+           kind == MOUNT_WRITABLE || kind == MOUNT_DEVICE || kind == MOUNT_PRIVATE ||
+           kind == MOUNT_BORROWED;
 }
 
-static bool is_made_new(enum mount_plan_kind kind)
+static bool is_made_new(enum mount_kind kind)
 {
-    return kind == MOUNT_PLAN_PROCESSES || kind == MOUNT_PLAN_TERMINALS ||
-           kind == MOUNT_PLAN_MEMORY;
+    return kind == MOUNT_PROCESSES || kind == MOUNT_TERMINALS || kind == MOUNT_MEMORY;
 }
 
-static int open_sources(struct mount_plan *plan, bool (*wanted)(enum mount_plan_kind),
+static int open_sources(struct mount_plan *plan, bool (*wanted)(enum mount_kind),
                         struct error *error)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        struct mount_plan_entry *entry = &plan->entries[i];
+        struct mount_entry *entry = &plan->entries[i];
         if (!wanted(entry->kind) || entry->tree >= 0)
             continue;
         entry->tree = open_source(entry, error);
-        if (entry->tree < 0 && entry->kind == MOUNT_PLAN_PROCESSES)
+        if (entry->tree < 0 && entry->kind == MOUNT_PROCESSES)
             return error_advise(error, hints_for_proc());
         if (entry->tree < 0)
             return entry->tree;
@@ -120,7 +120,7 @@ static int write_etc(const struct spec *spec, const struct idmap *ids, struct er
 {
     /* In a runtime namespace, the one user is root. */
     const struct idmap root = {0};
-    ids = backend_is_nested(spec->backend) ? &root : ids;
+    ids = (spec->traits & BACKEND_IS_NESTED) ? &root : ids;
     AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
                                           spec->user, ids->uid, ids->gid, spec->own_home);
     AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, ids->gid);
@@ -239,7 +239,7 @@ static int check_readable(int tree, struct error *error)
 }
 
 static int place_folder(const struct mount_plan *plan, const struct spec *spec,
-                        const struct mount_plan_entry *entry, struct error *error)
+                        const struct mount_entry *entry, struct error *error)
 {
     const char *relative = path_beneath(entry->target, spec->project);
     AUTO_FREE char *upper = path_join(MOUNTS_LAYER "/" LAYER_UPPER, relative);
@@ -260,13 +260,13 @@ static int place_folder(const struct mount_plan *plan, const struct spec *spec,
     return mounts_attach(tree, entry->target, error);
 }
 
-static int place_borrowed(const struct mount_plan_entry *entry, struct error *error)
+static int place_borrowed(const struct mount_entry *entry, struct error *error)
 {
     AUTO_CLOSE int tree = mounts_overlay(entry->tree, NULL, NULL, NULL, error);
     return tree < 0 ? tree : mounts_attach(tree, entry->target, error);
 }
 
-static int place_text(const struct mount_plan_entry *entry, struct error *error)
+static int place_text(const struct mount_entry *entry, struct error *error)
 {
     char path[] = TEXT_FILE;
     AUTO_CLOSE int file = mkostemp(path, O_CLOEXEC);
@@ -279,21 +279,21 @@ static int place_text(const struct mount_plan_entry *entry, struct error *error)
 }
 
 static int place(const struct mount_plan *plan, const struct spec *spec,
-                 const struct mount_plan_entry *entry, struct error *error)
+                 const struct mount_entry *entry, struct error *error)
 {
     switch (entry->kind) {
-    case MOUNT_PLAN_LINK:
+    case MOUNT_LINK:
         return mounts_link(entry->source, entry->target, error);
-    case MOUNT_PLAN_MASK:
+    case MOUNT_MASK:
         return mounts_cover(entry->target, error);
-    case MOUNT_PLAN_FRAME:
-    case MOUNT_PLAN_WAY:
+    case MOUNT_FRAME:
+    case MOUNT_WAY:
         return place_memory(entry->target, error);
-    case MOUNT_PLAN_FOLDER:
+    case MOUNT_FOLDER:
         return place_folder(plan, spec, entry, error);
-    case MOUNT_PLAN_BORROWED:
+    case MOUNT_BORROWED:
         return place_borrowed(entry, error);
-    case MOUNT_PLAN_TEXT:
+    case MOUNT_TEXT:
         return place_text(entry, error);
     default:
         return mounts_attach(entry->tree, entry->target, error);
@@ -312,11 +312,11 @@ static int seal(const char *path, struct error *error)
 static int check_cases(const struct mount_plan *plan, struct error *error)
 {
     for (size_t i = 0; plan->caseless.count && i < plan->count; i++) {
-        const struct mount_plan_entry *entry = &plan->entries[i];
-        const struct mount_plan_entry *holder = mount_plan_find_holder(plan, entry->target);
+        const struct mount_entry *entry = &plan->entries[i];
+        const struct mount_entry *holder = mount_plan_find_holder(plan, entry->target);
         AUTO_FREE char *other = masks_swap_case(entry->target);
-        if ((entry->kind != MOUNT_PLAN_MASK && entry->kind != MOUNT_PLAN_TEXT) || !holder ||
-            holder->kind == MOUNT_PLAN_FOLDER || access(other, F_OK) < 0 || mounts_is_point(other))
+        if ((entry->kind != MOUNT_MASK && entry->kind != MOUNT_TEXT) || !holder ||
+            holder->kind == MOUNT_FOLDER || access(other, F_OK) < 0 || mounts_is_point(other))
             continue;
         error_set(error, "cannot hide %s: its file system ignores case", entry->target);
         return error_advise(error, "Move it out of the project, or start with --files guarded.");
@@ -328,9 +328,9 @@ static int check_cases(const struct mount_plan *plan, struct error *error)
 static int seal_root(const struct mount_plan *plan, const struct spec *spec, struct error *error)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        enum mount_plan_kind kind = plan->entries[i].kind;
-        if ((kind == MOUNT_PLAN_FRAME || kind == MOUNT_PLAN_WAY ||
-             (kind == MOUNT_PLAN_FOLDER && spec->files == FILES_RO)) &&
+        enum mount_kind kind = plan->entries[i].kind;
+        if ((kind == MOUNT_FRAME || kind == MOUNT_WAY ||
+             (kind == MOUNT_FOLDER && spec->files == FILES_RO)) &&
             seal(plan->entries[i].target, error) < 0)
             return -EIO;
     }
@@ -343,9 +343,9 @@ static int seal_root(const struct mount_plan *plan, const struct spec *spec, str
 
 int rootfs_hide(struct mount_plan *plan, struct error *error)
 {
-    for (const struct mount_plan_entry *entry = plan->entries; entry < plan->entries + plan->count;
+    for (const struct mount_entry *entry = plan->entries; entry < plan->entries + plan->count;
          entry++) {
-        bool is_uncovered = entry->kind == MOUNT_PLAN_TEXT && access(entry->target, F_OK) == 0 &&
+        bool is_uncovered = entry->kind == MOUNT_TEXT && access(entry->target, F_OK) == 0 &&
                             !mounts_is_point(entry->target);
         if ((mount_plan_is_mask(entry) && mounts_cover(entry->target, error) < 0) ||
             (is_uncovered && place_text(entry, error) < 0))
@@ -374,8 +374,8 @@ int rootfs_enter(struct mount_plan *plan, const struct spec *spec, const struct 
     if (layer < 0 || (held < 0 && spec_lays_held(spec)) ||
         open_sources(plan, is_from_host, error) < 0 || idmap_assume(ids, error) < 0 ||
         open_sources(plan, is_made_new, error) < 0 || enter_empty_root(error) < 0 ||
-        embedded_unpack(spec->once, backend_has(spec->backend, BACKEND_NEEDS_ADAPTER),
-                        buffer_slice(&bytecode), error) < 0 ||
+        embedded_unpack(spec->once, (spec->traits & BACKEND_NEEDS_ADAPTER), buffer_slice(&bytecode),
+                        error) < 0 ||
         write_etc(spec, ids, error) < 0 || fill_vault(plan, session_dir, layer, held, error) < 0)
         return -EIO;
     for (size_t i = 0; i < plan->count; i++) {

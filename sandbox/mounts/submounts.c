@@ -60,13 +60,13 @@ static void add_entry(struct mount_plan *plan, const struct spec *spec, const ch
 {
     struct stat status;
     if (masked_paths_covers(spec, path) ||
-        mount_plan_find_cover(plan, path)->kind != MOUNT_PLAN_FOLDER || lstat(path, &status) < 0)
+        mount_plan_find_cover(plan, path)->kind != MOUNT_FOLDER || lstat(path, &status) < 0)
         return;
     if (S_ISDIR(status.st_mode)) {
-        mount_plan_add(plan, MOUNT_PLAN_FOLDER, path, path);
+        mount_plan_add(plan, MOUNT_FOLDER, path, path);
         strlist_add(&plan->overlays, path_beneath(path, spec->project));
     } else if (S_ISREG(status.st_mode) && (is_mount || status.st_size > (off_t)MAX_COPIED_SIZE)) {
-        mount_plan_add(plan, MOUNT_PLAN_READABLE, path, path);
+        mount_plan_add(plan, MOUNT_READABLE, path, path);
     }
 }
 

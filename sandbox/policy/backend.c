@@ -2,34 +2,9 @@
 
 #include <string.h>
 
-static const struct backend NATIVE = {.name = "native",
-                                      .traits = BACKEND_FORKS | BACKEND_REACHES_HOSTS};
-
-const struct backend *const BACKENDS[] = {
-    &NATIVE, &BACKEND_PODMAN, &BACKEND_GVISOR, &BACKEND_MICROVM, &BACKEND_WASM, NULL,
-};
-
-bool backend_has(uint64_t backend, enum backend_trait trait)
-{
-    return BACKENDS[backend]->traits & trait;
-}
-
-bool backend_is_nested(uint64_t backend)
-{
-    return BACKENDS[backend]->list_command != NULL;
-}
-
-int backend_choose(const char *name, struct error *error)
-{
-    const char *names[COUNT_OF(BACKENDS)] = {NULL};
-    for (size_t i = 0; BACKENDS[i]; i++)
-        names[i] = BACKENDS[i]->name;
-    return policy_choose(names, name, error);
-}
-
 int backend_check(const struct policy *policy, struct error *error)
 {
-    const struct backend *backend = BACKENDS[policy->backend];
+    const struct backend *backend = policy->backends[policy->backend];
     const struct {
         bool is_asked;
         enum backend_trait trait;
@@ -58,8 +33,9 @@ int backend_find_python(struct python *python, const struct policy *policy, bool
 
 int backend_configure(struct spec *spec, const struct policy *policy, struct error *error)
 {
-    const struct backend *backend = BACKENDS[spec->backend];
+    const struct backend *backend = policy->backends[policy->backend];
     uint64_t *limits = spec->limits;
+    spec->traits = backend->traits | (backend->list_command ? BACKEND_IS_NESTED : 0);
     memcpy(spec->asked, limits, sizeof spec->asked);
     limits[LIMIT_MEMORY] += limits[LIMIT_MEMORY] ? backend->own_memory : 0;
     limits[LIMIT_PIDS] += limits[LIMIT_PIDS] ? backend->own_pids : 0;

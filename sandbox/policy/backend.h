@@ -7,10 +7,14 @@
  */
 #pragma once
 
-#include "sandbox/mounts/mount_plan.h"
+#include "sandbox/policy/spec.h"
+
+struct mount_plan;
 
 /* Where a sandbox finds its spec's `runtime`. */
 #define BACKEND_RUNTIME "/.redoubt/runtime"
+/* The runtime's own, in memory. */
+#define RUNTIME_NS_FOLDER "/.redoubt/nest"
 
 enum backend_trait {
     BACKEND_FORKS = 1 << 0,         /* it can have checkpoints */
@@ -23,6 +27,7 @@ enum backend_trait {
     BACKEND_TELLS_HITS = 1 << 7,   /* it keeps limits where the launcher cannot see: FRAME_HITS */
     BACKEND_HAS_CONSOLE = 1 << 8,  /* its runtime reads stdin, which so cannot be the stream */
     BACKEND_NEEDS_ADAPTER = 1 << 9, /* EMBEDDED_ADAPTER is unpacked for it */
+    BACKEND_IS_NESTED = 1 << 10,    /* set for each that has a `list_command` */
 };
 
 struct backend {
@@ -44,15 +49,6 @@ struct backend {
                         const struct strlist *init, struct strlist *command, struct error *error);
 };
 
-/* A policy and a spec have the index, and the first is the native one. It ends in NULL. */
-extern const struct backend *const BACKENDS[];
-extern const struct backend BACKEND_PODMAN, BACKEND_GVISOR, BACKEND_MICROVM, BACKEND_WASM;
-
-bool backend_has(uint64_t backend, enum backend_trait trait);
-/* Whether a runtime stands between the native sandbox and init. */
-bool backend_is_nested(uint64_t backend);
-/* Returns the index. */
-int backend_choose(const char *name, struct error *error);
 /* Refuses what the policy's back end cannot honour. The error starts with the flag at fault. */
 int backend_check(const struct policy *policy, struct error *error);
 /* As python_find, but that of an image is not on the host. */

@@ -195,13 +195,14 @@ static int apply_both(struct policy *policy, const struct strlist *stored, const
         profile = policy->profile;
         backend = policy->backend;
         policy_free(policy);
-        policy_init(policy, profile, backend);
+        policy_init(policy, profile, policy->backends, backend);
     }
 }
 
 /* Whether the back end would not refuse the same if the file lacked the setting that it names. */
 static bool is_files_fault(const struct error *refusal, enum profile profile,
-                           const struct strlist *stored, const struct strlist *flags)
+                           const struct backend *const *backends, const struct strlist *stored,
+                           const struct strlist *flags)
 {
     AUTO_FREE char *flag = slice_copy((struct slice){refusal->text, strcspn(refusal->text, ": ")});
     AUTO_STRLIST struct strlist others = {0};
@@ -213,22 +214,24 @@ static bool is_files_fault(const struct error *refusal, enum profile profile,
     }
     CLEANUP(policy_free) struct policy without;
     struct error then;
-    policy_init(&without, profile, 0);
+    policy_init(&without, profile, backends, 0);
     return apply_both(&without, &others, NULL, flags, &then) == 0 &&
            (backend_check(&without, &then) == 0 || strcmp(then.text, refusal->text) != 0);
 }
 
-int config_resolve(struct policy *policy, enum profile profile, const char *folder,
+int config_resolve(struct policy *policy, enum profile profile,
+                   const struct backend *const *backends, const char *folder,
                    const struct strlist *flags, struct error *error)
 {
     AUTO_FREE char *config = config_folder();
     AUTO_FREE char *path = config ? alloc_format("%s/config.json", config) : NULL;
     AUTO_STRLIST struct strlist stored = {0};
-    policy_init(policy, profile, 0);
+    policy_init(policy, profile, backends, 0);
     if ((path && read_file(path, folder, &stored, error) < 0) ||
         apply_both(policy, &stored, path, flags, error) < 0)
         return -EINVAL;
     if (backend_check(policy, error) == 0)
         return 0;
-    return is_files_fault(error, profile, &stored, flags) ? error_wrap(error, "%s", path) : -EINVAL;
+    return is_files_fault(error, profile, backends, &stored, flags) ? error_wrap(error, "%s", path)
+                                                                    : -EINVAL;
 }

@@ -9,5 +9,6 @@ char *config_folder(void);
  * For a sandbox that starts in `folder`. `flags` are NAME=VALUE, and win over the file. `profile`
  * holds unless either names another.
  */
-int config_resolve(struct policy *policy, enum profile profile, const char *folder,
+int config_resolve(struct policy *policy, enum profile profile,
+                   const struct backend *const *backends, const char *folder,
                    const struct strlist *flags, struct error *error);

@@ -171,9 +171,18 @@ static int set_python(struct policy *policy, const char *value, struct error *er
     return 0;
 }
 
+int policy_choose_backend(const struct backend *const *backends, const char *name,
+                          struct error *error)
+{
+    AUTO_STRLIST struct strlist names = {0};
+    for (; *backends; backends++)
+        strlist_add(&names, (*backends)->name);
+    return policy_choose((const char *const *)names.items, name, error);
+}
+
 static int set_backend(struct policy *policy, const char *value, struct error *error)
 {
-    int index = backend_choose(value, error);
+    int index = policy_choose_backend(policy->backends, value, error);
     policy->backend = (unsigned)GREATER(index, 0);
     return index;
 }
@@ -373,9 +382,10 @@ int policy_apply(struct policy *policy, const char *assignment, struct error *er
     return setting->set(policy, value, error) < 0 ? -EINVAL : 0;
 }
 
-void policy_init(struct policy *policy, enum profile profile, unsigned backend)
+void policy_init(struct policy *policy, enum profile profile, const struct backend *const *backends,
+                 unsigned backend)
 {
-    *policy = (struct policy){.profile = profile};
+    *policy = (struct policy){.profile = profile, .backends = backends};
     struct error none;
     for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++) {
         if (!setting->defaults[profile])
@@ -385,8 +395,8 @@ void policy_init(struct policy *policy, enum profile profile, unsigned backend)
         policy_apply(policy, assignment, &none);
     }
     policy->backend = backend;
-    policy->checkpoints = backend_has(backend, BACKEND_FORKS);
-    for (const char *const *each = BACKENDS[backend]->defaults; each && *each; each++)
+    policy->checkpoints = backends[backend]->traits & BACKEND_FORKS;
+    for (const char *const *each = backends[backend]->defaults; each && *each; each++)
         policy_apply(policy, *each, &none);
     strlist_free(&policy->given);
 }
@@ -441,7 +451,7 @@ void policy_describe(const struct policy *policy, struct buffer *out)
 {
     buffer_printf(out, "  profile   %s\n", PROFILES[policy->profile]);
     if (policy->backend)
-        buffer_printf(out, "  backend   %s%s%s\n", BACKENDS[policy->backend]->name,
+        buffer_printf(out, "  backend   %s%s%s\n", policy->backends[policy->backend]->name,
                       policy->image ? ", with " : "", policy->image ? policy->image : "");
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         buffer_printf(out, "  %-9s %s\n", LIMITS[i].name,

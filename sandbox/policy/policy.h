@@ -30,11 +30,12 @@ enum limit {
 enum mount_item { MOUNT_SOURCE, MOUNT_TARGET, MOUNT_ACCESS, MOUNT_AS_GIVEN, MOUNT_ITEMS };
 
 struct policy {
-    char *python;     /* NULL: find one */
-    char *session;    /* or NULL */
-    char *image;      /* or NULL */
-    char *project;    /* a real path; "" for none; NULL: as the profile has it */
-    unsigned backend; /* see backends/backend.h */
+    char *python;  /* NULL: find one */
+    char *session; /* or NULL */
+    char *image;   /* or NULL */
+    char *project; /* a real path; "" for none; NULL: as the profile has it */
+    const struct backend *const *backends; /* those that there are; see backend.h */
+    unsigned backend;
     enum profile profile;
     uint64_t limits[LIMIT_COUNT]; /* 0 is no limit */
     enum limits_mode limits_mode;
@@ -65,10 +66,13 @@ extern const struct policy_setting POLICY_SETTINGS[];
 const struct policy_setting *policy_find_setting(struct slice name);
 /* Returns the index of `value` among `words`, which end in NULL. */
 int policy_choose(const char *const *words, const char *value, struct error *error);
+int policy_choose_backend(const struct backend *const *backends, const char *name,
+                          struct error *error);
 /* Applies a NAME=VALUE. The error does not repeat the name. */
 int policy_apply(struct policy *policy, const char *assignment, struct error *error);
 /* Starts a policy from the values of a profile and a back end. */
-void policy_init(struct policy *policy, enum profile profile, unsigned backend);
+void policy_init(struct policy *policy, enum profile profile, const struct backend *const *backends,
+                 unsigned backend);
 void policy_free(struct policy *policy);
 
 const char *policy_profile_name(enum profile profile);

@@ -6,7 +6,7 @@
 #include "common/os/path.h"
 #include "common/os/tree.h"
 #include "sandbox/policy/secrets.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,7 +3,6 @@
 
 #include "sandbox/policy/policy.h"
 #include "sandbox/python/python.h"
-#include "sandbox/workspace/layer.h"
 
 /* Where a sandbox finds the caches and packages that last between the sessions of one folder. */
 #define SPEC_KEPT "/var/lib/redoubt"
@@ -26,16 +25,16 @@ struct spec {
     char *home;                   /* the user's */
     char *own_home;               /* what cells take for it */
     char *user;
-    char *bytecode;      /* as struct python has it, or "" */
-    char *session_dir;   /* see store.h */
-    char *folder_state;  /* the state that belongs to the working folder */
-    char *saved;         /* the folder of saved values, or "" */
-    uint64_t save;       /* what of that is outside the disk limit */
-    char *project_state; /* the state that belongs to the project */
-    char *layer;         /* takes the writes to the project, where that is an overlay */
-    char *held;          /* the layer that they pass to unless they are published, or "" */
-    uint64_t shares;     /* that is the one of all the project's sessions */
-    uint64_t backend;
+    char *bytecode;               /* as struct python has it, or "" */
+    char *session_dir;            /* see store.h */
+    char *folder_state;           /* the state that belongs to the working folder */
+    char *saved;                  /* the folder of saved values, or "" */
+    uint64_t save;                /* what of that is outside the disk limit */
+    char *project_state;          /* the state that belongs to the project */
+    char *layer;                  /* takes the writes to the project, where that is an overlay */
+    char *held;                   /* the layer that they pass to unless they are published, or "" */
+    uint64_t shares;              /* that is the one of all the project's sessions */
+    uint64_t backend, traits;     /* its index in the table, and see backend.h */
     char *runtime;                /* a folder for the back end, or "" */
     struct strlist notes;         /* from its `configure` to its `list_command` */
     struct strlist devices;       /* that its runtime needs */
@@ -50,6 +49,13 @@ struct spec {
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
     uint64_t is_warm;   /* it waits in a pool */
     uint64_t apart;     /* its caches and packages are its own, and end with it */
+};
+
+struct layer_owner {
+    const char *session; /* each may be NULL */
+    const char *kernel;  /* what stays the same across a restart */
+    const char *notebook;
+    bool is_pool; /* it gets a new one, for whoever comes */
 };
 
 /* What the program that owns a sandbox adds to the policy. */

@@ -2,7 +2,7 @@
 
 #include "common/os/path.h"
 #include "common/units.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,6 +4,7 @@
 #include "common/os/fd_passing.h"
 #include "common/os/file_version.h"
 
+#include "common/os/program.h"
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
@@ -47,7 +48,7 @@ struct digest warm_find_pool_key(const struct spec *model, const char *folder_st
     timeless.project_state = timeless.held = "";
     timeless.hidden = (struct strlist){0}; /* the client's are added at the hand-over */
     spec_encode(&timeless, &facts);
-    buffer_printf(&facts, "%" PRIx64 " ", file_version_of_path("/proc/self/exe"));
+    buffer_printf(&facts, "%" PRIx64 " ", file_version_of_path(program_link()));
     cpu_set_t processors = {0};
     sched_getaffinity(0, sizeof processors, &processors);
     buffer_append(&facts, (struct slice){(const char *)&processors, sizeof processors});

@@ -6,6 +6,7 @@
 #include "common/os/path.h"
 #include "common/units.h"
 
+#include "common/os/program.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -30,7 +31,7 @@ char *python_cache_locate(const char *executable, const char *topic)
     const char *user_base = getenv("PYTHONUSERBASE");
     AUTO_FREE char *facts = alloc_format("%s\n%s\n%s\n%" PRIx64 " %" PRIx64, path, home ? home : "",
                                          user_base ? user_base : "", file_version_of_path(path),
-                                         file_version_of_path("/proc/self/exe"));
+                                         file_version_of_path(program_link()));
     AUTO_BUFFER struct buffer name = {0};
     digest_append(&name, slice_of(facts), 16);
     return folder ? alloc_format("%s/%s.%s", folder, buffer_string(&name), topic) : NULL;

@@ -7,6 +7,7 @@
 #include "sandbox/python/cache.h"
 #include "sandbox/python/script.h"
 
+#include "common/os/program.h"
 #include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -85,7 +86,7 @@ static void add_candidate(struct strlist *candidates, const char *folder)
 
 char *python_find_own_environment(void)
 {
-    AUTO_FREE char *program = path_resolve("/proc/self/exe");
+    AUTO_FREE char *program = program_find(PROGRAM_NAME);
     char *bin = dirname(program);
     AUTO_FREE char *venv = alloc_format("%s/../pyvenv.cfg", bin);
     AUTO_FREE char *conda = alloc_format("%s/../conda-meta", bin);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/workspace/layer.h"
+#include "sandbox/policy/spec.h"
 
 /* Brings the state of a project that has been moved here. Only a sandbox makes a new one. */
 void project_state_follow_move(const char *state, const char *project, bool is_for_sandbox);

@@ -1,6 +1,5 @@
 #include "sandbox/state/session_dir.h"
 
-#include "common/digest.h"
 #include "common/os/idmap.h"
 #include "common/os/path.h"
 #include "common/os/tree.h"
@@ -12,46 +11,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
-
-#define FOLDER_KEY_BYTES 16
-
-static const char REMEDY[] = "Set XDG_STATE_HOME to a folder of your own on a local disk.";
-
-char *state_dir_find(struct error *error)
-{
-    AUTO_FREE char *base = path_xdg("XDG_STATE_HOME", ".local/state");
-    if (!base) {
-        error_set(error, "there is no home folder to keep state in");
-        error_advise(error, REMEDY);
-        return NULL;
-    }
-    return alloc_format("%s/redoubt", base);
-}
-
-char *state_dir_of_folder_in(const char *state, const char *folder)
-{
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "%s/" STATE_DIR_FOLDERS "/", state);
-    digest_append(&path, slice_of(folder), FOLDER_KEY_BYTES);
-    return path_resolve(buffer_string(&path));
-}
-
-char *state_dir_of_folder(const char *folder, struct error *error)
-{
-    AUTO_FREE char *state = state_dir_find(error);
-    return state ? state_dir_of_folder_in(state, folder) : NULL;
-}
-
-void state_dir_sweep(int sessions)
-{
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(sessions, ".", &names);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int unused = path_lock(sessions, names.items[i], LOCK_EX | LOCK_NB);
-        if (unused >= 0)
-            tree_remove(sessions, names.items[i]);
-    }
-}
 
 static int make_session_dir(struct session_dir *session_dir, const char *state, struct error *error)
 {
@@ -92,7 +51,7 @@ static int make_entries(const struct spec *spec, struct error *error)
     } entries[] = {{SESSION_DIR_TMP, 01777, true},
                    {SESSION_DIR_HOME, 0700, !spec_keeps_home(spec)},
                    {SESSION_DIR_EMPTY, 0755,
-                    spec->files == FILES_NONE || backend_has(spec->backend, BACKEND_TAKES_IMAGES)},
+                    spec->files == FILES_NONE || (spec->traits & BACKEND_TAKES_IMAGES)},
                    {SESSION_DIR_CODE, 0755, spec->once},
                    {SESSION_DIR_KEPT, 0700, true},
                    {SESSION_DIR_VERSIONS, 0700, spec->forks},
@@ -161,12 +120,12 @@ int session_dir_open(struct session_dir *session_dir, struct spec *spec,
     if (!state || check_apart(spec, state, error) < 0)
         return -EINVAL;
     if (make_session_dir(session_dir, state, error) < 0)
-        return error_advise(error, REMEDY);
+        return error_advise(error, STATE_DIR_REMEDY);
     enter_paths(session_dir, spec, named, error);
     if (spec->files == FILES_GUARDED)
         project_state_follow_move(spec->project_state, spec->project, true);
     if (make_entries(spec, error) < 0)
-        return error_advise(error, REMEDY);
+        return error_advise(error, STATE_DIR_REMEDY);
     if (spec->files == FILES_GUARDED && open_layer(session_dir, spec, owner, error) < 0)
         return -EIO;
     enter_layer(session_dir, spec);

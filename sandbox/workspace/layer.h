@@ -9,23 +9,11 @@
 
 #include "common/error.h"
 #include "common/strlist.h"
+#include "sandbox/policy/spec.h"
+#include "sandbox/policy/state_dir.h"
 
-/* A layer's entries. */
-#define LAYER_UPPER "upper"
-#define LAYER_WORK "work"
-/* Locked by the sandbox that uses the layer, and dated with its last scan. */
-#define LAYER_MOUNTED "mounted"
-/* What the session's files take that are published or held, in all and outside the layer. */
-#define LAYER_SIZES "sizes"
 /* The view that is shared. No --session can have that name. */
 #define LAYER_SHARED ".shared"
-
-struct layer_owner {
-    const char *session; /* each may be NULL */
-    const char *kernel;  /* what stays the same across a restart */
-    const char *notebook;
-    bool is_pool; /* it gets a new one, for whoever comes */
-};
 
 /* A sandbox's own. */
 struct layer {

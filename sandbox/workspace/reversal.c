@@ -3,7 +3,7 @@
 #include "common/os/path.h"
 #include "common/os/tree.h"
 #include "sandbox/layers/datafiles.h"
-#include "sandbox/workspace/layer.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

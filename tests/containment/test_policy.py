@@ -167,10 +167,13 @@ def test_a_link_that_a_cell_adds_to_the_python_environment_shows_nothing(user):
     assert user.unconfined("open('include/kept')").returncode == 0
 
 
-def test_redoubts_own_program_stays(user):
+@pytest.mark.parametrize("name", ["redoubt", "redoubt-main"])
+def test_redoubts_own_programs_stay(user, name):
     (user.folder / "build").mkdir()
+    shutil.move(f"{user.program}-main", user.folder / "build")
     user.program = shutil.move(user.program, user.folder / "build")
-    check_tampering(user, user.program, ["build", "build/redoubt"])
+    target = f"build/{name}"
+    check_tampering(user, user.folder / target, ["build", target])
 
 
 def test_the_source_of_a_mount_stays(user):

@@ -9,7 +9,7 @@ static void on_process(void *context, enum record_kind kind, uint32_t pid)
 {
     (void)context;
     (void)pid;
-    require(kind == RECORD_FORK || kind == RECORD_RESTORED || kind == RECORD_DOZE);
+    require(kind == RECORD_FORK || kind == RECORD_RESTORED);
 }
 
 static const struct record_listener LISTENER = {on_process, NULL};

@@ -129,7 +129,7 @@ def test_the_deb_depends_on_each_library_that_the_program_names(made):
     depends = subprocess.check_output(["dpkg-deb", "--field", made.deb, "Depends"], text=True)
     packages = [entry.split()[0] for entry in depends.split(",")]
     provided = subprocess.check_output(["dpkg-query", "--listfiles", *packages], text=True)
-    needed = set(re.findall(rb"lib\w+\.so\.\d+", (made.prefix / "bin/redoubt").read_bytes()))
+    needed = set(re.findall(rb"lib\w+\.so\.\d+", (made.prefix / "bin/redoubt-main").read_bytes()))
     assert {b"libzmq.so.5", b"libseccomp.so.2"} <= needed
     assert [name for name in needed if f"/{name.decode()}\n" not in provided] == []
 

@@ -25,6 +25,7 @@ class User:
         self.home.mkdir()
         self.folder.mkdir()
         self.program = shutil.copy(REDOUBT, self.base)
+        shutil.copy(f"{REDOUBT}-main", self.base)
         self.env = os.environ | {
             "HOME": str(self.home),
             "XDG_STATE_HOME": str(self.base / "state"),

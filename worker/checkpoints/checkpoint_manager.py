@@ -15,7 +15,6 @@ from . import external_resources, libraries
 from .file_versions import FileVersions
 
 _MEASURING_SECONDS = 0.02
-_MAX_SAVERS = 16  # as many as init keeps
 _LEAST_PRIORITY = 19
 _TRIM_ABOVE = 256 << 20  # in a smaller worker, trimming costs more than it saves
 
@@ -43,7 +42,6 @@ class CheckpointManager:
         self._tracker, self._loop = tracker, loop
         self._folder = os.getcwd()
         self._versions = FileVersions()
-        self._savers: list[int] = []
         self._memory, self._measured = 0, 0.0
         self._ended: external_resources.Ended | None = None  # in a restored worker
         self._set_back: list[bytes] = []  # the same
@@ -54,10 +52,6 @@ class CheckpointManager:
             self._memory, self._measured = _measure_memory(), now
         return self._memory
 
-    def has_savers(self) -> bool:
-        self._savers = [pid for pid in self._savers if background.is_fork(pid)]
-        return bool(self._savers)
-
     def fork(self, options: Json, facts: memoryview) -> Json | None:
         """Call it while the loop stands still. Returns the reply, or None in a restored worker."""
         saver = self._tracker.saver
@@ -65,7 +59,6 @@ class CheckpointManager:
         if options["saver"] and (saver.is_behind or saver.unhashed):
             with contextlib.suppress(OSError):
                 reply["saver"] = saver.delegate(_LEAST_PRIORITY)
-                self._savers = [*self._savers[-_MAX_SAVERS:], reply["saver"]]
         saver.catch_up()
         if not options["checkpoint"]:
             return reply

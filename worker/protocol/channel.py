@@ -16,7 +16,7 @@ READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE, FINGERPRINTS = 
 MAX_FRAME_SIZE = 256 << 20
 
 _WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _FORK, _RESTORED = range(8)
-OPEN_SHM, CLOSE_SHM, _DOZE = range(8, 11)
+OPEN_SHM, CLOSE_SHM = range(8, 10)
 _MAGIC = 0x54424452
 _RECORD = struct.Struct("<6I")
 _FRAME = struct.Struct("<3I")
@@ -78,13 +78,6 @@ def _await_drain() -> None:
         os.eventfd_read(DRAINED_FD)
         if not _pending(0, 1):
             return
-
-
-def doze() -> None:
-    """Returns once a request has come."""
-    end_burst()
-    tell_init(_DOZE)
-    os.eventfd_read(DRAINED_FD)
 
 
 def _send_run(kind: int, request: int, payload: memoryview) -> None:

@@ -1,6 +1,6 @@
 /* `redoubt complete`: what the scripts in packaging/completion ask, so that all shells agree. */
 #include "kernel/cli/command.h"
-#include "sandbox/policy/backend.h"
+#include "sandbox/backends/backends.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,10 +54,10 @@ static void offer_flags(const struct command *command, const char *typed)
     offer(typed, "--", SLICE("help"));
 }
 
-static void offer_commands(const char *typed)
+static void offer_commands(const struct command *const *commands, const char *typed)
 {
-    for (size_t i = 0; COMMANDS[i]; i++)
-        offer(typed, "", slice_of(COMMANDS[i]->name));
+    for (size_t i = 0; commands[i]; i++)
+        offer(typed, "", slice_of(commands[i]->name));
     if (*typed == '-')
         offer_choices(typed, "--", "help|version");
 }
@@ -83,9 +83,9 @@ static int run(struct arguments *arguments, struct error *error)
     (void)error;
     char **words = arguments->rest.items;
     size_t count = arguments->rest.count;
-    const struct command *command = count > 1 ? command_find(words[0]) : NULL;
+    const struct command *command = count > 1 ? command_find(arguments->commands, words[0]) : NULL;
     if (count <= 1)
-        offer_commands(count ? words[0] : "");
+        offer_commands(arguments->commands, count ? words[0] : "");
     else if (command)
         offer_arguments(command, words[count - 2], words[count - 1]);
     return EXIT_SUCCESS;

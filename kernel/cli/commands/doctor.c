@@ -5,6 +5,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/oneshot/diagnostics.h"
 
+#include "common/os/program.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +51,7 @@ static void on_finding(void *context, const struct finding *finding)
 
 static int print_profile(struct error *error)
 {
-    AUTO_FREE char *program = path_resolve("/proc/self/exe");
+    AUTO_FREE char *program = program_find(PROGRAM_NAME);
     AUTO_FREE char *profile = slice_copy(embedded_profile());
     char *place = strstr(profile, PATH_IN_PROFILE);
     if (!place || strpbrk(program, "\"\\\n*?[]{}^@"))

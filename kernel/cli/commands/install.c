@@ -7,6 +7,7 @@
 #include "sandbox/network/endpoint.h"
 #include "sandbox/policy/backend.h"
 
+#include "common/os/program.h"
 #include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -87,7 +88,7 @@ static char *spell_mount(const char *assignment)
 static void list_command(struct strlist *argv, const struct arguments *arguments,
                          const char *python)
 {
-    strlist_adopt(argv, path_resolve("/proc/self/exe"));
+    strlist_adopt(argv, program_find(PROGRAM_NAME));
     strlist_add(argv, "kernel");
     if (python)
         strlist_adopt(argv, alloc_format("--python=%s", python));

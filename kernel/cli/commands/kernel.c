@@ -2,7 +2,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/jupyter/server.h"
 #include "sandbox/policy/backend.h"
-#include "sandbox/state/session_dir.h"
+#include "sandbox/policy/state_dir.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -189,6 +189,6 @@ const struct command COMMAND_KERNEL = {
     .usage = "-f FILE [POLICY]",
     .summary = "Run as a Jupyter kernel. Jupyter starts this itself.",
     .options = OPTIONS,
-    .takes = TAKES_POLICY | TAKES_IPYTHON,
+    .takes = TAKES_INSTALLED | TAKES_POLICY | TAKES_IPYTHON,
     .run = run,
 };

@@ -59,13 +59,12 @@ static void print_setting(const struct policy_setting *setting)
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    (void)arguments;
     (void)error;
     puts(".TH REDOUBT 1 " REDOUBT_DATE " \"Redoubt " REDOUBT_VERSION "\"");
     for (struct slice rest = embedded_page(), line; slice_take_line(&rest, &line);)
         if (slice_equals(line, "@COMMANDS@"))
-            for (size_t i = 0; COMMANDS[i]; i++)
-                print_command(COMMANDS[i]);
+            for (size_t i = 0; arguments->commands[i]; i++)
+                print_command(arguments->commands[i]);
         else if (slice_equals(line, "@POLICY@"))
             for (size_t i = 0; POLICY_SETTINGS[i].name; i++)
                 print_setting(&POLICY_SETTINGS[i]);

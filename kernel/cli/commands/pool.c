@@ -2,7 +2,7 @@
 #include "sandbox/pool/pool.h"
 
 #include "kernel/cli/command.h"
-#include "sandbox/policy/backend.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/policy/config.h"
 #include "sandbox/python/python.h"
 
@@ -84,7 +84,7 @@ static int list_kinds(struct process *self, const struct arguments *arguments)
             continue;
         struct pool_kind *kind = &self->kinds[self->kind_count++];
         *kind = (struct pool_kind){.once = KINDS[i].once, .apart = KINDS[i].apart};
-        if (config_resolve(&kind->policy, KINDS[i].profile, ".", &arguments->policy_flags,
+        if (config_resolve(&kind->policy, KINDS[i].profile, BACKENDS, ".", &arguments->policy_flags,
                            self->error) < 0)
             return -EINVAL;
     }

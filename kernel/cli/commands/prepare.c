@@ -1,7 +1,7 @@
 /* `redoubt prepare`: fetches and sets up what a back end needs besides its programs. */
 #include "kernel/cli/command.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/backends/dependencies.h"
-#include "sandbox/policy/backend.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -16,7 +16,8 @@ static int fill(const char *folder, const void *backend, struct error *error)
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    int index = backend_choose(arguments->words.count == 1 ? arguments->words.items[0] : "", error);
+    int index = policy_choose_backend(
+        BACKENDS, arguments->words.count == 1 ? arguments->words.items[0] : "", error);
     if (index < 0) {
         log_line("give one back end: %s", error->text);
         return EXIT_USAGE;

@@ -5,6 +5,7 @@
 #include "kernel/runner/runner.h"
 #include "sandbox/policy/config.h"
 
+#include "sandbox/backends/backends.h"
 #include <errno.h>
 #include <libgen.h>
 #include <string.h>
@@ -94,7 +95,7 @@ static int run_file(const char *path, const char *out, struct slice parameters,
         return -EIO;
     /* The kernel starts in the notebook's folder, which may have flags of its own. */
     CLEANUP(policy_free) struct policy policy = {0};
-    if (config_resolve(&policy, PROFILE_BATCH, folder, options.flags, error) < 0)
+    if (config_resolve(&policy, PROFILE_BATCH, BACKENDS, folder, options.flags, error) < 0)
         return -EINVAL;
     options.policy = &policy;
     options.folder = folder;
