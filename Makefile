@@ -116,8 +116,13 @@ $(BUILD)/preload.so $(BUILD)/overlay.so: $(wildcard worker/preload/*.h) Makefile
 
 # In a sandbox, the worker's modules are the package redoubt_worker.
 unpacked = $(if $(filter worker/site/% worker/wasm/% worker/__main__.py,$(1)),$(1),$(1:worker/%=worker/redoubt_worker/%))
-EMBEDDED := init=$(BUILD)/init worker/preload.so=$(BUILD)/preload.so worker/overlay.so=$(BUILD)/overlay.so \
+EMBEDDED := worker/redoubt_protocol.py=$(BUILD)/python/redoubt_protocol.py \
+	init=$(BUILD)/init worker/preload.so=$(BUILD)/preload.so worker/overlay.so=$(BUILD)/overlay.so \
 	$(foreach file,$(WORKER),$(call unpacked,$(file))=$(file))
+
+$(BUILD)/python/redoubt_protocol.py: common/protocol.h tools/protocol.awk
+	@mkdir -p $(@D)
+	@awk -f tools/protocol.awk $< > $@
 
 $(BUILD)/embedded_files.h: Makefile $(sort $(dir $(WORKER)))
 	@mkdir -p $(@D)

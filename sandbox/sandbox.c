@@ -8,6 +8,7 @@
 #include "sandbox/policy/environment.h"
 #include "sandbox/pool/client.h"
 
+#include "sandbox/limits/host_memory.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -341,3 +342,8 @@ void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_optio
     sandbox->end_wanted = true;
     send_end(sandbox, in_order, options);
 }
+
+const struct sandbox_ops SANDBOX_OPS = {sandbox_start,  sandbox_send,        sandbox_exempt,
+                                        sandbox_pause,  sandbox_take_step,   sandbox_answer,
+                                        sandbox_status, sandbox_take_status, sandbox_end,
+                                        sandbox_free,   host_memory_measure};

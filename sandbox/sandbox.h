@@ -61,3 +61,20 @@ struct status_report sandbox_take_status(struct sandbox *sandbox);
  * the first such call says that it has ended `in_order`. `options` are as for STEP_FLUSH.
  */
 void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_options *options);
+
+/* Those that a running session needs, and host_memory_measure, as a table. Tests have their own. */
+struct sandbox_ops {
+    __typeof__(sandbox_start) *start;
+    __typeof__(sandbox_send) *send;
+    __typeof__(sandbox_exempt) *exempt;
+    __typeof__(sandbox_pause) *pause;
+    __typeof__(sandbox_take_step) *take_step;
+    __typeof__(sandbox_answer) *answer;
+    __typeof__(sandbox_status) *status;
+    __typeof__(sandbox_take_status) *take_status;
+    __typeof__(sandbox_end) *end;
+    __typeof__(sandbox_free) *free;
+    uint64_t (*measure_headroom)(void);
+};
+
+extern const struct sandbox_ops SANDBOX_OPS;

@@ -18,18 +18,24 @@ LAYERS = """
     kernel/jupyter kernel/transport kernel/session kernel/oneshot kernel/context kernel/output
     kernel/recovery kernel/worker kernel/journal kernel/planning kernel/history
     sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/mounts sandbox/limits
-    sandbox/state sandbox/workspace sandbox/control sandbox/network
+    sandbox/state sandbox/workspace sandbox/control
     worker worker/restore worker/checkpoints worker/ipython worker/output worker/tracking
     worker/saving worker/analysis worker/values worker/runtime worker/protocol worker/wasm
     worker/site worker/overlay worker/preload
-    sandbox/layers sandbox/markup sandbox/seccomp sandbox/policy sandbox/python sandbox/init
-    common/json common/os common
+    sandbox/layers sandbox/markup sandbox/seccomp sandbox/policy sandbox/network
+    sandbox/python sandbox/init common/json common/os common
 """.split()  # noqa: SIM905
 MAX_MODULES = 14
 # These reach the worker, the clock and the journal's file only through tables of functions.
-WITHOUT_IO = ("kernel/session", "kernel/recovery", "kernel/planning", "kernel/history")
+WITHOUT_IO = (
+    "kernel/session",
+    "kernel/recovery",
+    "kernel/worker",
+    "kernel/planning",
+    "kernel/history",
+)
 PURE = re.compile(
-    r"_*(mem|str|json_|v?snprintf|stack_chk|ctype|errno|assert|GLOBAL)|(free|qsort|abort)$"
+    r"_*(mem|str|json_|v?snprintf|stack_chk|ctype|sig(abbrev|descr)|errno|assert|GLOBAL)|(free|qsort|qsort_r)$"
 )
 
 

@@ -14,6 +14,8 @@ from typing import Any
 from IPython.core.application import BaseIPythonApplication
 from IPython.core.shellapp import InteractiveShellApp
 
+from redoubt_protocol import Child
+
 from .ipython import forks, ipykernel_shim, spawning
 from .ipython.compiler import CellCompiler
 from .ipython.kernel import Kernel
@@ -87,7 +89,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, lambda number, frame: None)
     signal.signal(signal.SIGURG, lambda number, frame: None)  # FRAME_NUDGE in common/frame.h
     channel.keep_from_programs()
-    faulthandler.enable(channel.CRASH_FD)
+    faulthandler.enable(Child.CRASH)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     nested_asyncio.allow_asyncio_run(loop)

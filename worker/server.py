@@ -9,6 +9,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from redoubt_protocol import Call, Child, Effect, Frame
+
+from .analysis.analysis import Analysis
 from .analysis.known_names import IDENTIFIER
 from .analysis.read_set import ReadSet
 from .checkpoints.checkpoint_manager import CheckpointManager
@@ -17,7 +20,7 @@ from .ipython.compiler import cell_file_name
 from .output import comms, errors, parents, streams
 from .output.prompts import Prompts
 from .output.publishing import publish
-from .protocol import channel, effects
+from .protocol import calls, channel, effects
 from .protocol.effects import Effects
 from .protocol.encoding import Json, decode_json, encode_json, encode_text
 from .protocol.request import Request
@@ -51,7 +54,7 @@ class Server:
             error, self._read_set.keys | self._read_set.usage.texts
         )
         self._kept: dict[str, Any] = {}  # the names that a refreshed cell has to leave as they are
-        self._command = ""  # the words of the `%redoubt` that a cell has last stopped at
+        self._suspended: list[memoryview] = []  # the message of the request that has made a call
         self._was_healed = False  # beneath the replay overlay, which has come down since
         # One context for all cells: numpy and decimal keep their settings in it.
         self._context = contextvars.copy_context()
@@ -62,8 +65,8 @@ class Server:
 
     def run(self) -> None:
         self._interrupts.install()
-        self._loop.add_reader(channel.REQUESTS_FD, self._receive)
-        channel.send(channel.READY, 0, encode_json(self._shell.kernel.info()))
+        self._loop.add_reader(Child.REQUESTS, self._receive)
+        channel.send(Frame.READY, 0, encode_json(self._shell.kernel.info()))
         while not self._finished:
             # asyncio lets these two out of a task, which ends only that task.
             with contextlib.suppress(KeyboardInterrupt, SystemExit):
@@ -77,9 +80,9 @@ class Server:
     def _fork(self, request: Request) -> None:
         self._fork_request = None
         self._leave_overlay()
-        reply = self._checkpoints.fork(request.options, request.arguments[0])
+        reply = self._checkpoints.fork(request.options, request.effects)
         if reply is None:
-            channel.send(channel.READY, 0, encode_json({"comms": list(comms.manager.comms)}))
+            channel.send(Frame.READY, 0, encode_json({"comms": list(comms.manager.comms)}))
         else:
             self._send_done(request, reply, b"")
 
@@ -92,13 +95,15 @@ class Server:
         if channel.in_forked_child():
             return
         try:
-            number, (options, *arguments) = channel.receive()
+            kind, number, (options, code, facts, *parts) = channel.receive()
         except EOFError:
-            self._loop.remove_reader(channel.REQUESTS_FD)
+            self._loop.remove_reader(Child.REQUESTS)
             self._finished = True
             self._loop.stop()
             return
-        request = Request(number, decode_json(options), arguments)
+        if kind == Frame.RETURN:
+            parts, self._suspended = self._suspended, []
+        request = Request(number, decode_json(options), code, facts, parts)
         if request.options["do"] == "fork":
             # A running loop belongs to its process.
             self._fork_request = request
@@ -121,10 +126,14 @@ class Server:
                 self._start_cell(request)
             elif verb in _COMM_MESSAGES:
                 self._serve_comm(request)
+            elif verb == "redoubt_analyse_request":
+                self._done(request, self._analyse(request.message()["content"]["code"]))
             elif verb == "variables":
                 self._done(request, {"values": variables.take(self._tracker)})
             elif verb in VERBS:
-                self._done(request, *self._passes.serve(request.options, request.arguments))
+                self._done(
+                    request, *self._passes.serve(request.options, request.code, request.effects)
+                )
             else:
                 self._serve_lookup(request)
         except BaseException as error:
@@ -138,7 +147,7 @@ class Server:
         self, request: Request, work: Callable[[], Json], file_name: str = ""
     ) -> Json:
         def begin() -> Json:
-            channel.send(channel.STARTED, request.id, encode_text(file_name))
+            channel.send(Frame.STARTED, request.id, encode_text(file_name))
             return work()
 
         return self._interrupts.call(begin)
@@ -146,21 +155,25 @@ class Server:
     def _announce_file_name(self, name: str) -> None:
         request, _ = parents.pinned.get()
         if self._cell_running and request and not self._shell.progress.depth:
-            channel.send(channel.STARTED, request, encode_text(name))
+            channel.send(Frame.STARTED, request, encode_text(name))
 
-    def _done(self, request: Request, reply: Json, facts: bytes = b"") -> None:
+    def _done(
+        self, request: Request, reply: Json, facts: bytes = b"", call: int | None = None
+    ) -> None:
+        """With a `call`, the request is only suspended."""
         if channel.in_forked_child():
             forks.end_child()
         streams.flush()
         try:
-            self._send_done(request, reply, facts)
+            self._send_done(request, reply, facts, call)
         except Exception as error:  # a reply that is too large, or no JSON
             self._send_done(request, _failure(request, error), facts)
 
-    def _send_done(self, request: Request, reply: Json, facts: bytes) -> None:
+    def _send_done(
+        self, request: Request, reply: Json, facts: bytes, call: int | None = None
+    ) -> None:
         summary = {
             "failed": reply.get("status") == "error",
-            "needs": reply.get("status") == "needs",
             "exit": bool(self._shell.exit_now),
             "undisturbed": self._shell.progress.undisturbed or 0,
             "background": background.count(self._loop)
@@ -173,7 +186,11 @@ class Server:
             "count": min(max(self._shell.execution_count, 1), 1 << 30),
         }
         parts = encode_json(summary), encode_json(reply), facts
-        channel.send(channel.DONE, request.id, channel.join_parts(parts))
+        if call is None:
+            channel.send(Frame.DONE, request.id, channel.join_parts(parts))
+        else:
+            self._suspended = request.parts
+            calls.send(call, request.id, *parts)
 
     def _may_save_later(self, request: Request) -> bool:
         """Tasks would change the values before the request to fork comes."""
@@ -184,9 +201,16 @@ class Server:
         if self._tracker.saver.is_behind and not self._may_save_later(request):
             self._tracker.saver.catch_up()
 
+    def _analyse(self, code: str) -> Json:
+        """What would keep a rewound session from being as good as a new one."""
+        analysis = Analysis(self._shell.input_transformer_manager.transform_cell)
+        analysis.read(cells.transform(self._shell, code))
+        is_busy = self._tracker.background.is_running or background.has_more_to_do(self._loop)
+        return {"status": "ok", "uses_history": analysis.uses_history(), "background": is_busy}
+
     def _serve_lookup(self, request: Request) -> None:
         if awaited := introspection.awaited(request, self._tracker.waiting):
-            self._send_needs(request, awaited)
+            self._call_restore(request, awaited)
             return
         work = functools.partial(introspection.serve, request, self._shell.kernel)
         self._done(request, self._interruptibly(request, work))
@@ -199,7 +223,7 @@ class Server:
         message, newest = request.message(), parents.newest()
         # There is no telling what a callback reads.
         if request.options["do"] == "comm_msg" and self._tracker.waiting and not self._cell_running:
-            self._send_needs(request, self._tracker.waiting)
+            self._call_restore(request, self._tracker.waiting)
             return
         token = parents.enter(request.id, message)
         try:
@@ -220,28 +244,27 @@ class Server:
         if request.options["do"] == "replay":
             # An Output widget that is entered with no parent loses count of its nesting.
             parents.enter(0, {"header": {"msg_id": "replay", "msg_type": "execute_request"}})
-            return cells.Cell(decode_json(request.arguments[0]), request.options)
+            return cells.Cell(decode_json(request.code), request.options)
         message = request.message()
         parents.enter(request.id, message)
         if request.options["do"] == "rerun":
-            return cells.Cell(decode_json(request.arguments[-2]), request.options)
+            return cells.Cell(decode_json(request.code), request.options)
         content = message["content"]
         expressions = content.get("user_expressions")
         expressions = expressions if isinstance(expressions, dict) else {}
         return cells.Cell(content["code"], request.options, message["metadata"], expressions)
 
-    def _send_needs(self, request: Request, keys: set[str], more: Effects | None = None) -> None:
-        """In place of running it. The kernel sees to them, and sends the request again."""
+    def _call_restore(self, request: Request, keys: set[str], more: Effects | None = None) -> None:
         needs = more or Effects()
         for key in keys:
-            needs.add(effects.READ, key)
-        self._done(request, {"status": "needs"}, needs.encode())
+            needs.add(Effect.READ, key)
+        self._done(request, {}, needs.encode(), Call.RESTORE)
 
     def _is_ready_for(self, request: Request, cell: cells.Cell, found: ReadSet) -> bool:
         tracker, options, more = self._tracker, request.options, Effects()
         missing = tracker.missing(found) if options["heal"] else []
         for name in missing:
-            more.add(effects.LACKED, name)
+            more.add(Effect.LACKED, name)
         # IPython takes a first word for a magic unless it is a variable.
         first = tracker.waiting.intersection(IDENTIFIER.findall(cell.code[:100])[:1])
         awaited = tracker.awaited(found) | (
@@ -251,15 +274,15 @@ class Server:
         if self._is_introspection:
             awaited = set(filter(is_name, tracker.waiting & found.analysis.loads.keys()))
         flags = []
-        if options["prints"] and self._may_save_later(request) and tracker.lacks_prints(found):
+        if options["hashes"] and self._may_save_later(request) and tracker.lacks_prints(found):
             tracker.saver.is_urgent = True
-            flags.append("prints")
+            flags.append("hashes")
         if options["overlaid"] and tracker.uses_resources(found):
             flags.append("tied")
         for flag in flags:
-            more.add(effects.FLAG, flag)
+            more.add(Effect.FLAG, flag)
         if awaited or missing or flags:
-            self._send_needs(request, awaited, more)
+            self._call_restore(request, awaited, more)
         return not (awaited or missing or flags)
 
     def _prepare_cell(self, request: Request) -> None:
@@ -267,11 +290,11 @@ class Server:
         tracker, found = self._tracker, self._read_set
         if refusal := tracker.find_refusal(found):
             self._read_set = ReadSet(tracker.analyse())
-        words = self._command.split() if request.options["from_line"] else []
+        words = request.options.get("command", "").split()
 
         def prelude() -> None:
-            if request.options["from_line"]:
-                magics.ask("outcome")
+            if "result" in request.options:
+                magics.show(request.options["result"])
             if error := refusal or tracker.lost.find_among(words[1:]):
                 raise error
 
@@ -285,8 +308,8 @@ class Server:
         cell, options = self._read_cell(request), request.options
         replayed = options["do"] == "replay"
         if replayed:
-            self._passes.prepare_step(options, request.arguments[1])
-        kept = effects.decode(request.arguments[-1]) if options["do"] == "rerun" else ()
+            self._passes.prepare_step(options, request.effects)
+        kept = effects.decode(request.effects) if options["do"] == "rerun" else ()
         self._kept = {key: self._tracker.namespace.get(key) for _, key, _ in kept}
         source = cells.transform(self._shell, cell.code)
         expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
@@ -318,10 +341,10 @@ class Server:
 
     async def _run_async_cell(self, request: Request, cell: cells.Cell, source: str) -> None:
         async def begin() -> Json:
-            channel.send(channel.STARTED, request.id, encode_text(cell_file_name(cell.code)))
+            channel.send(Frame.STARTED, request.id, encode_text(cell_file_name(cell.code)))
             return await cells.run_async(self._shell, cell, source)
 
-        announce_once = functools.cache(lambda: channel.send(channel.AWAITING, request.id))
+        announce_once = functools.cache(lambda: channel.send(Frame.AWAITING, request.id))
         try:
             reply = await self._interrupts.drive(begin(), announce_once)
         except BaseException:
@@ -351,7 +374,7 @@ class Server:
         if request.options["overlaid"] and request.options["do"] == "rerun":
             self._passes.detach_files()
             self._was_healed = True
-        line, self._command = shell.progress.command or (0, "")
+        line, words = shell.progress.command or (0, "")
         lacked = shell.lacked if reply.get("ename") == "NameError" else None
         ending = Ending(
             request.options,
@@ -364,14 +387,13 @@ class Server:
             got_password=self._prompts.got_password,
             stopped_at=line,
         )
-        out = Effects()
-        if line and request.options["do"] != "replay":
-            out.add(effects.COMMAND, "redoubt", self._command, line)
-            reply = {"status": "needs"}
-        facts = out.encode() + tracker.finish(found, ending)
+        facts = tracker.finish(found, ending)
         if request.options["saves_first"]:
             tracker.saver.catch_up()
-        self._done(request, reply, facts)
+        if line and request.options["do"] != "replay":
+            self._done(request, {"line": line, "words": words}, facts, Call.COMMAND)
+        else:
+            self._done(request, reply, facts)
         self._save_rest(request)
 
 

@@ -12,6 +12,7 @@ struct scanner {
     enum jsontext_leniency leniency;
     const char *wanted_key; /* a member of the outermost object to look for, or NULL */
     struct slice found;
+    bool is_too_deep;
 };
 
 static bool scan_value(struct scanner *scanner, unsigned depth);
@@ -165,7 +166,7 @@ static bool scan_member(struct scanner *scanner, unsigned depth)
 /* The items of an array or object, after its opening bracket. */
 static bool scan_items(struct scanner *scanner, unsigned depth, char closer)
 {
-    if (depth > JSONTEXT_MAX_DEPTH)
+    if ((scanner->is_too_deep = depth > JSONTEXT_MAX_DEPTH))
         return false;
     skip_space(scanner);
     if (accept(scanner, closer))
@@ -212,6 +213,17 @@ bool jsontext_is_object(struct slice text, enum jsontext_leniency leniency)
 {
     struct scanner scanner = {.text = text, .leniency = leniency};
     return scan_object(&scanner);
+}
+
+struct jsontext_fault jsontext_find_fault(struct slice text, enum jsontext_leniency leniency)
+{
+    struct scanner scanner = {.text = text, .leniency = leniency};
+    skip_space(&scanner);
+    bool is_value = scan_value(&scanner, 0);
+    if (is_value)
+        skip_space(&scanner);
+    return (struct jsontext_fault){is_value && scanner.at == text.size, scanner.is_too_deep,
+                                   scanner.at};
 }
 
 struct slice jsontext_member(struct slice object, const char *key)

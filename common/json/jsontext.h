@@ -19,6 +19,13 @@ enum jsontext_leniency {
 };
 
 bool jsontext_is_object(struct slice text, enum jsontext_leniency leniency);
+struct jsontext_fault {
+    bool is_valid, is_too_deep;
+    size_t offset; /* at which it stops being JSON */
+};
+
+struct jsontext_fault jsontext_find_fault(struct slice text, enum jsontext_leniency leniency);
+
 /* The text of the object's member `key` (the last, if it repeats), or an empty slice. */
 struct slice jsontext_member(struct slice object, const char *key);
 

@@ -19,3 +19,9 @@ void jsontree_append(struct buffer *out, const json_t *tree, size_t flags)
     AUTO_FREE char *text = json_dumps(tree, JSON_COMPACT | flags);
     buffer_append(out, slice_of(text));
 }
+
+void jsontree_append_new(struct buffer *out, json_t *tree)
+{
+    jsontree_append(out, tree, JSON_REAL_PRECISION(9));
+    json_decref(tree);
+}

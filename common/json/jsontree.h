@@ -13,3 +13,5 @@ json_t *jsontree_load(struct slice text, size_t limit, size_t flags);
 json_t *jsontree_string(struct slice bytes);
 /* Appends an object or an array, without spaces. */
 void jsontree_append(struct buffer *out, const json_t *tree, size_t flags);
+/* The same, and it frees the tree. */
+void jsontree_append_new(struct buffer *out, json_t *tree);

@@ -15,12 +15,34 @@
 #define MAX_TURN (2 * MAX_WAIT)
 
 struct loop {
+    struct clock clock; /* first, so that it leads back to the loop */
     int epoll;
     bool quit;
     struct timer *timers; /* soonest first */
     bool (*poll)(void *context);
     void *poll_context;
 };
+
+static usec_t tell_time(struct clock *clock)
+{
+    (void)clock;
+    return units_now();
+}
+
+static void start_timer(struct clock *clock, struct timer *timer, usec_t delay)
+{
+    loop_start_timer((struct loop *)clock, timer, delay);
+}
+
+static void stop_timer(struct clock *clock, struct timer *timer)
+{
+    loop_stop_timer((struct loop *)clock, timer);
+}
+
+struct clock *loop_clock(struct loop *loop)
+{
+    return &loop->clock;
+}
 
 struct loop *loop_new(struct error *error)
 {
@@ -30,7 +52,7 @@ struct loop *loop_new(struct error *error)
         return NULL;
     }
     struct loop *loop = alloc_zeroed(sizeof *loop);
-    loop->epoll = epoll;
+    *loop = (struct loop){.clock = {tell_time, start_timer, stop_timer}, .epoll = epoll};
     return loop;
 }
 

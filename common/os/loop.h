@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "common/units.h"
+#include "common/clock.h"
 
 #include <stdbool.h>
 
@@ -21,17 +21,9 @@ struct watch {
     uint32_t events;
 };
 
-struct timer {
-    loop_callback *callback;
-    void *context;
-    /* The loop's own. */
-    bool running;
-    usec_t started, deadline;
-    struct timer *next;
-};
-
 struct loop *loop_new(struct error *error);
 void loop_free(struct loop *loop);
+struct clock *loop_clock(struct loop *loop);
 /* Runs until loop_quit. */
 void loop_run(struct loop *loop);
 void loop_quit(struct loop *loop);

@@ -24,10 +24,9 @@ static void on_signal(void *context)
     int signal = loop_take_signal(self->signals.fd);
     if (!signal)
         return;
-    bool interrupts = self->request && !self->signal;
+    bool interrupts = self->is_asking && !self->signal;
     if (interrupts)
-        client_send(kernel_manager_client(self->manager), CHANNEL_CONTROL, "interrupt_request",
-                    SLICE("{}"), SLICE("{}"));
+        client_interrupt(kernel_manager_client(self->manager));
     self->signal = self->signal ? self->signal : signal;
     loop_start_timer(self->loop, &self->grace, interrupts ? GRACE : 0);
 }
@@ -40,23 +39,11 @@ static void on_ready(void *context, struct slice info)
     quit(self);
 }
 
-static void on_message(void *context, const struct client_message *message)
+static void on_output(void *context, const struct client_message *message)
 {
     struct blocking_client *self = context;
-    if (!self->request || message->request != self->request)
-        return;
-    if (message->channel == CHANNEL_SHELL && !self->replied) {
-        buffer_append(&self->reply, message->content);
-        buffer_append(&self->metadata, message->metadata);
-        self->replied = true;
-    } else if (!strcmp(message->type, "status")) {
-        self->idle |=
-            slice_equals(jsontext_member(message->content, "execution_state"), "\"idle\"");
-    } else if (message->channel == CHANNEL_IOPUB) {
+    if (strcmp(message->type, "status") != 0)
         self->on_published(self->context, message);
-    }
-    if (self->replied && self->idle)
-        quit(self);
 }
 
 static void on_lost(void *context, const char *cause)
@@ -100,7 +87,7 @@ static char *anchor_flag(const char *flag)
 
 static int launch(struct blocking_client *self, struct error *error)
 {
-    static const struct client_events events = {on_ready, on_message, on_lost};
+    static const struct client_events events = {on_ready, NULL, on_lost};
     AUTO_STRLIST struct strlist flags = {0};
     for (size_t i = 0; i < self->flags->count; i++)
         strlist_adopt(&flags, anchor_flag(self->flags->items[i]));
@@ -128,28 +115,30 @@ int blocking_client_start(struct blocking_client *client, struct error *error)
     /* A named session goes on from where it was killed, and starts empty after a clean end. */
     if (blocking_client_ask(client, "redoubt_context_request", SLICE("{}"), SLICE("{}"), error) < 0)
         return -EIO;
-    struct slice context = jsontext_member(buffer_slice(&client->reply), "context");
+    struct slice context = jsontext_member(buffer_slice(&client->request.reply), "context");
     return jsontext_inside(jsontext_member(context, "executions")).size ? launch(client, error) : 0;
 }
 
 int blocking_client_ask(struct blocking_client *client, const char *type, struct slice metadata,
                         struct slice content, struct error *error)
 {
-    buffer_clear(&client->reply);
-    buffer_clear(&client->metadata);
+    buffer_clear(&client->request.reply);
+    buffer_clear(&client->request.metadata);
     if (check(client, error) < 0)
         return -EINTR;
-    client->replied = client->idle = false;
-    client->request =
-        client_send(kernel_manager_client(client->manager), CHANNEL_SHELL, type, metadata, content);
+    client->request.output = on_output;
+    client->request.done = quit;
+    client->request.context = client;
+    client_ask(kernel_manager_client(client->manager), &client->request, type, metadata, content);
+    client->is_asking = true;
     loop_run(client->loop);
-    client->request = 0;
+    client->is_asking = false;
     return check(client, error);
 }
 
 bool blocking_client_succeeded(const struct blocking_client *client)
 {
-    return slice_equals(jsontext_member(buffer_slice(&client->reply), "status"), "\"ok\"");
+    return slice_equals(jsontext_member(buffer_slice(&client->request.reply), "status"), "\"ok\"");
 }
 
 void blocking_client_close(struct blocking_client *client)
@@ -159,6 +148,6 @@ void blocking_client_close(struct blocking_client *client)
     loop_free(client->loop);
     alloc_free_at(&client->loss);
     buffer_free(&client->info);
-    buffer_free(&client->reply);
-    buffer_free(&client->metadata);
+    buffer_free(&client->request.reply);
+    buffer_free(&client->request.metadata);
 }

@@ -19,12 +19,11 @@ struct blocking_client {
     struct kernel_manager *manager;
     int signal;                    /* the first that has come, or 0 */
     struct buffer info;            /* the kernel's */
-    struct buffer reply, metadata; /* of the latest request */
+    struct client_request request; /* the latest */
     /* The client's own. */
     struct watch signals;
     struct timer grace;
-    uint64_t request;
-    bool ready, replied, idle;
+    bool ready, is_asking;
     char *loss; /* why the kernel is gone, or NULL */
 };
 

@@ -20,6 +20,7 @@ struct client {
     uint64_t greetings; /* the requests up to this one are the client's own */
     bool subscribed, hung_up;
     struct buffer info;
+    struct client_request *requests; /* that are not yet done */
     struct timer look, greet, patience;
 };
 
@@ -30,12 +31,21 @@ static void look_soon(void *context)
         loop_start_timer(self->loop, &self->look, 0);
 }
 
+static uint64_t send_message(struct client *client, enum channel channel, const char *type,
+                             struct slice metadata, struct slice content)
+{
+    transport_send(client->transport, channel,
+                   &(struct outgoing){NULL, 0, type, SLICE("{}"), metadata, content, SLICE("")});
+    look_soon(client);
+    return transport_author(client->transport)->serial;
+}
+
 /* On control, which a kernel answers even while a cell runs. */
 static void greet(void *context)
 {
     struct client *self = context;
     self->greetings =
-        client_send(self, CHANNEL_CONTROL, "kernel_info_request", SLICE("{}"), SLICE("{}"));
+        send_message(self, CHANNEL_CONTROL, "kernel_info_request", SLICE("{}"), SLICE("{}"));
 }
 
 static void lose(struct client *self, const char *cause)
@@ -64,9 +74,10 @@ static uint64_t find_request(const struct client *self, struct slice parent)
     return strtoull(digits, NULL, 10);
 }
 
-static void take_greeting(struct client *self, const struct client_message *message)
+static void take_greeting(struct client *self, enum channel channel,
+                          const struct client_message *message)
 {
-    self->subscribed |= message->channel == CHANNEL_IOPUB;
+    self->subscribed |= channel == CHANNEL_IOPUB;
     if (!strcmp(message->type, "kernel_info_reply")) {
         buffer_set(&self->info, message->content);
         loop_start_timer(self->loop, &self->greet, GREETING_PAUSE);
@@ -81,6 +92,34 @@ static void take_greeting(struct client *self, const struct client_message *mess
     self->events->ready(self->context, buffer_slice(&info));
 }
 
+static void take_answer(struct client *self, enum channel channel, uint64_t serial,
+                        const struct client_message *message)
+{
+    struct client_request **link = &self->requests;
+    while (*link && (*link)->serial != serial)
+        link = &(*link)->next;
+    struct client_request *request = *link;
+    if (!request) {
+        if (channel == CHANNEL_IOPUB && self->events->late_output)
+            self->events->late_output(self->context, message);
+        return;
+    }
+    if (channel == CHANNEL_SHELL) {
+        buffer_set(&request->reply, message->content);
+        buffer_set(&request->metadata, message->metadata);
+    } else if (!strcmp(message->type, "status")) {
+        bool is_idle =
+            slice_equals(jsontext_member(message->content, "execution_state"), "\"idle\"");
+        request->stage = is_idle ? REQUEST_IDLE : REQUEST_BUSY;
+    }
+    if (request->stage == REQUEST_IDLE && buffer_size(&request->reply)) {
+        *link = request->next;
+        request->done(request->context);
+    } else if (channel == CHANNEL_IOPUB && request->output) {
+        request->output(request->context, message);
+    }
+}
+
 static void deliver(struct client *self, enum channel channel, const struct packet *packet)
 {
     struct wire wire;
@@ -88,17 +127,14 @@ static void deliver(struct client *self, enum channel channel, const struct pack
         !jsontext_is_object(wire.parts[WIRE_METADATA], JSONTEXT_LENIENT) ||
         !jsontext_is_object(wire.parts[WIRE_CONTENT], JSONTEXT_LENIENT))
         return;
-    struct client_message message = {channel,
-                                     wire.type,
-                                     find_request(self, wire.parts[WIRE_PARENT]),
-                                     wire.parts[WIRE_METADATA],
-                                     wire.parts[WIRE_CONTENT],
+    struct client_message message = {wire.type, wire.parts[WIRE_METADATA], wire.parts[WIRE_CONTENT],
                                      wire.parts + WIRE_CONTENT + 1,
                                      wire.part_count - WIRE_CONTENT - 1};
+    uint64_t serial = find_request(self, wire.parts[WIRE_PARENT]);
     if (self->phase == CLIENT_GREETING)
-        take_greeting(self, &message);
-    else if (!message.request || message.request > self->greetings)
-        self->events->message(self->context, &message);
+        take_greeting(self, channel, &message);
+    else if (serial > self->greetings)
+        take_answer(self, channel, serial, &message);
 }
 
 /* One message a turn, since its event may free the client. A flood of output holds up no reply. */
@@ -155,11 +191,21 @@ void client_free(struct client *client)
     free(client);
 }
 
-uint64_t client_send(struct client *client, enum channel channel, const char *type,
-                     struct slice metadata, struct slice content)
+void client_ask(struct client *client, struct client_request *request, const char *type,
+                struct slice metadata, struct slice content)
 {
-    transport_send(client->transport, channel,
-                   &(struct outgoing){NULL, 0, type, SLICE("{}"), metadata, content, SLICE("")});
-    look_soon(client);
-    return transport_author(client->transport)->serial;
+    request->serial = send_message(client, CHANNEL_SHELL, type, metadata, content);
+    request->stage = REQUEST_SENT;
+    request->next = client->requests;
+    client->requests = request;
+}
+
+void client_tell(struct client *client, const char *type, struct slice content)
+{
+    send_message(client, CHANNEL_SHELL, type, SLICE("{}"), content);
+}
+
+void client_interrupt(struct client *client)
+{
+    send_message(client, CHANNEL_CONTROL, "interrupt_request", SLICE("{}"), SLICE("{}"));
 }

@@ -5,6 +5,8 @@
 #include "common/os/tree.h"
 #include "sandbox/policy/state_dir.h"
 
+#include "common/digest.h"
+#include "common/json/jsontree.h"
 #include "common/os/program.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -75,11 +77,11 @@ static void on_ready(void *context, struct slice info)
     lose(self, buffer_string(&cause));
 }
 
-static void on_message(void *context, const struct client_message *message)
+static void on_late_output(void *context, const struct client_message *message)
 {
     struct kernel_manager *self = context;
-    if (!self->lost)
-        self->events->message(self->context, message);
+    if (!self->lost && self->events->late_output)
+        self->events->late_output(self->context, message);
 }
 
 /* Before it is ready, its log is about to give the cause. */
@@ -92,7 +94,7 @@ static void on_client_lost(void *context, const char *cause)
         kernel_manager_end(self);
 }
 
-static const struct client_events CLIENT_EVENTS = {on_ready, on_message, on_client_lost};
+static const struct client_events CLIENT_EVENTS = {on_ready, on_late_output, on_client_lost};
 
 static void on_log(void *context)
 {
@@ -142,16 +144,18 @@ static int make_folder(struct kernel_manager *self, struct error *error)
 static int write_connection(const struct kernel_manager *self, const char *path,
                             struct error *error)
 {
-    uint64_t key[4];
+    char key[32];
     if (getrandom(key, sizeof key, 0) != sizeof key)
         return error_errno(error, "cannot draw a key");
-    AUTO_FREE char *text = alloc_format(
-        "{\"transport\":\"ipc\",\"ip\":\"/proc/%d/fd/%d/"
-        "socket\",\"shell_port\":1,\"control_port\":2,"
-        "\"stdin_port\":3,\"iopub_port\":4,\"hb_port\":5,\"key\":\"%016jx%016jx%016jx%016jx\"}",
-        getpid(), self->lock, (uintmax_t)key[0], (uintmax_t)key[1], (uintmax_t)key[2],
-        (uintmax_t)key[3]);
-    return path_write(path, 0600, slice_of(text), error);
+    AUTO_FREE char *address = alloc_format("/proc/%d/fd/%d/socket", getpid(), self->lock);
+    AUTO_BUFFER struct buffer hex = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    digest_append(&hex, (struct slice){key, sizeof key}, sizeof key);
+    jsontree_append_new(&text, json_pack("{s:s, s:s, s:s, s:i, s:i, s:i, s:i, s:i}", "transport",
+                                         "ipc", "ip", address, "key", buffer_string(&hex),
+                                         "shell_port", 1, "control_port", 2, "stdin_port", 3,
+                                         "iopub_port", 4, "hb_port", 5));
+    return path_write(path, 0600, buffer_slice(&text), error);
 }
 
 static int spawn(struct kernel_manager *self, char **argv, struct error *error)

@@ -141,10 +141,10 @@ bool io_log_allow_reuse(const struct history *history, uint32_t execution)
     return true;
 }
 
-static void append_counts(const struct history *history, uint32_t first,
-                          bool (*test)(struct access), bool are_taken_back, struct buffer *out)
+static json_t *list_counts(const struct history *history, uint32_t first,
+                           bool (*test)(struct access), bool are_taken_back)
 {
-    const char *separator = "";
+    json_t *counts = json_array();
     for (uint32_t i = first; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
         /* One that took the interpreter down could not say what it had done. */
@@ -152,9 +152,9 @@ static void append_counts(const struct history *history, uint32_t first,
         if (execution->undone || (are_taken_back && execution->changed_files) ||
             !(may_have || has_any(execution, test)))
             continue;
-        buffer_printf(out, "%s%u", separator, execution->event.count);
-        separator = ",";
+        json_array_append_new(counts, json_integer(execution->event.count));
     }
+    return counts;
 }
 
 static const struct execution *find_overwritten(const struct history *history, uint32_t first)
@@ -167,16 +167,11 @@ static const struct execution *find_overwritten(const struct history *history, u
     return NULL;
 }
 
-void io_log_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
-                             struct buffer *out)
+json_t *io_log_list_leftovers(const struct history *history, uint32_t first, bool are_taken_back)
 {
     const struct execution *overwritten = find_overwritten(history, first);
-    buffer_printf(out, "\"wrote_files\":[");
-    append_counts(history, first, is_file_write, are_taken_back, out);
-    buffer_printf(out, "],\"wrote_code\":[");
-    append_counts(history, first, is_code_write, false, out);
-    if (overwritten)
-        buffer_printf(out, "],\"overwritten\":%u", overwritten->event.count);
-    else
-        buffer_printf(out, "],\"overwritten\":null");
+    return json_pack("{s:o, s:o, s:o?}", "wrote_files",
+                     list_counts(history, first, is_file_write, are_taken_back), "wrote_code",
+                     list_counts(history, first, is_code_write, false), "overwritten",
+                     overwritten ? json_integer(overwritten->event.count) : NULL);
 }

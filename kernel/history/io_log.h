@@ -12,9 +12,8 @@ bool io_log_is_source(const struct execution *writer, const struct execution *re
 /* Whether an undone execution would find its files as it did, and they are as it left them. */
 bool io_log_allow_reuse(const struct history *history, uint32_t execution);
 /*
- * For a rewind to `first`, appends JSON members: the counts of those that `wrote_files` and
+ * For a rewind to `first`, a JSON object: the counts of those that `wrote_files` and
  * `wrote_code`, and of the first earlier one whose file they have `overwritten`, or null. Those
  * whose changes to the project `are_taken_back` do not count as having written files.
  */
-void io_log_append_leftovers(const struct history *history, uint32_t first, bool are_taken_back,
-                             struct buffer *out);
+json_t *io_log_list_leftovers(const struct history *history, uint32_t first, bool are_taken_back);

@@ -74,7 +74,7 @@ static bool inherit(int journals, const char *name, const char *notebook)
 }
 
 /* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
-static int claim(struct journal_file *self, const char *shared, const char *folder,
+static int claim(struct journal *self, const char *shared, const char *folder,
                  const struct layer_owner *owner, struct error *error)
 {
     AUTO_FREE char *parent = journal_folder_find_parent(shared, folder, error);
@@ -93,7 +93,7 @@ static int claim(struct journal_file *self, const char *shared, const char *fold
     return inherited;
 }
 
-static void warn(struct journal_file *self, const char *cause)
+static void warn(struct journal *self, const char *cause)
 {
     if (!self->behind) {
         buffer_printf(&self->notices,
@@ -106,7 +106,7 @@ static void warn(struct journal_file *self, const char *cause)
 }
 
 /* Writes all events that the file lacks, so it catches up once there is room again. */
-static void flush(struct journal_file *self)
+static void flush(struct journal *self)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     if (self->file < 0)
@@ -134,7 +134,7 @@ static void flush(struct journal_file *self)
         self->behind = fchmod(self->file, 0600) < 0;
 }
 
-static void start_anew(struct journal_file *self)
+static void start_anew(struct journal *self)
 {
     history_free(&self->history);
     history_init(&self->history);
@@ -169,7 +169,7 @@ static int raise_format(const char *path, struct error *error)
     return buffer_write(&title, file) < 0 ? error_errno(error, "cannot write %s", path) : 0;
 }
 
-static int load(struct journal_file *self, bool inherited, struct error *error)
+static int load(struct journal *self, bool inherited, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
     AUTO_BUFFER struct buffer bytes = {0};
@@ -205,12 +205,12 @@ static int load(struct journal_file *self, bool inherited, struct error *error)
     else
         self->seed = reading.seed;
     if (!self->resumed && self->history.epoch < self->history.count)
-        journal_file_record(self, &(struct event){.kind = EVENT_CLEAN});
+        journal_record(self, &(struct event){.kind = EVENT_CLEAN});
     futimens(self->file, NULL);
     return 0;
 }
 
-static int furnish(struct journal_file *self, const struct layer_owner *owner, struct error *error)
+static int furnish(struct journal *self, const struct layer_owner *owner, struct error *error)
 {
     AUTO_FREE char *saved = alloc_format("%s/" SAVED, self->path);
     if (idmap_make_folder(saved, 0700, error) < 0)
@@ -220,7 +220,7 @@ static int furnish(struct journal_file *self, const struct layer_owner *owner, s
 }
 
 /* The journal is all that moves, so a cell may find older files than those that it wrote. */
-static void note_machine(struct journal_file *self)
+static void note_machine(struct journal *self)
 {
     struct utsname host = {0};
     struct error ignored;
@@ -238,11 +238,15 @@ static void note_machine(struct journal_file *self)
     path_write(note, 0600, slice_of(here), &ignored);
 }
 
-int journal_file_open(struct journal_file *journal, const char *shared, const char *folder,
+int journal_file_open(struct journal *journal, const char *shared, const char *folder,
                       const struct layer_owner *owner, struct error *error)
 {
-    *journal = (struct journal_file){
-        .is_shared = shared != NULL, .lock = -1, .file = -1, .seed = environment_draw_seed()};
+    *journal = (struct journal){.is_shared = shared != NULL,
+                                .clear = start_anew,
+                                .flush = flush,
+                                .lock = -1,
+                                .file = -1,
+                                .seed = environment_draw_seed()};
     history_init(&journal->history);
     AUTO_FREE char *real = path_resolve(folder);
     uint64_t retained = retention_expire(shared);
@@ -268,7 +272,7 @@ int journal_file_open(struct journal_file *journal, const char *shared, const ch
     return result == -EPROTO ? result : 0;
 }
 
-bool journal_file_note_notebook(struct journal_file *journal, const char *path)
+bool journal_file_note_notebook(struct journal *journal, const char *path)
 {
     struct error ignored;
     if (journal->file < 0)
@@ -283,48 +287,14 @@ bool journal_file_note_notebook(struct journal_file *journal, const char *path)
     return latest != NULL;
 }
 
-void journal_file_record(struct journal_file *journal, const struct event *event)
-{
-    AUTO_BUFFER struct buffer bytes = {0};
-    event_encode(event, &bytes);
-    history_add(&journal->history, buffer_slice(&bytes));
-    flush(journal);
-}
-
-void journal_file_keep_within_bounds(struct journal_file *journal)
-{
-    struct history *history = &journal->history;
-    if (history->size < HISTORY_MAX_SIZE)
-        return;
-    AUTO_BUFFER struct buffer effects = {0};
-    AUTO_STRLIST struct strlist waiting = {0};
-    for (uint32_t i = 1; i < history->key_count; i++)
-        if (history->keys[i].waiting)
-            strlist_add(&waiting, history->keys[i].name);
-    history_summarise(history, &effects);
-    struct event summary = {.kind = EVENT_NOTE,
-                            .next_count = history->next_count,
-                            .effects = slice_head(buffer_slice(&effects), HISTORY_MAX_SIZE / 16)};
-    start_anew(journal);
-    journal_file_record(journal, &summary);
-    for (size_t i = 0; i < waiting.count; i++) {
-        struct key *key = &history->keys[history_find_key(history, slice_of(waiting.items[i]))];
-        key->waiting = key->current != 0;
-    }
-    buffer_printf(&journal->notices,
-                  "The history has passed %s and starts anew: a crash would lose the variables "
-                  "that were made until now. ",
-                  units_size(HISTORY_MAX_SIZE).text);
-}
-
-static void note_shutdown(const struct journal_file *self)
+static void note_shutdown(const struct journal *self)
 {
     struct error ignored;
     AUTO_FREE char *note = alloc_format("%s/" SHUT_DOWN, self->path);
     path_write(note, 0600, SLICE("\n"), &ignored);
 }
 
-void journal_file_close(struct journal_file *journal)
+void journal_file_close(struct journal *journal)
 {
     bool was_open = journal->file >= 0;
     bool clean = journal->history.epoch == journal->history.count;

@@ -2,14 +2,14 @@
 
 #define MAX_FINGERPRINT_SIZE 40
 
-void kernel_events_record(struct journal_file *journal, const struct buffer *effects)
+void kernel_events_record(struct journal *journal, const struct buffer *effects)
 {
     if (buffer_size(effects))
-        journal_file_record(journal,
-                            &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(effects)});
+        journal_record(journal,
+                       &(struct event){.kind = EVENT_NOTE, .effects = buffer_slice(effects)});
 }
 
-void kernel_events_mark(struct journal_file *journal, enum effect_tag tag, uint32_t execution)
+void kernel_events_mark(struct journal *journal, enum effect_tag tag, uint32_t execution)
 {
     AUTO_BUFFER struct buffer effects = {0};
     effect_append(&effects, (struct effect){tag, execution + 1, SLICE("execution"), SLICE("")});
@@ -26,7 +26,7 @@ static uint32_t find_serial(const struct history *history, uint32_t serial)
                                                                                  : history->count;
 }
 
-void kernel_events_take_fingerprints(struct journal_file *journal, struct slice reported)
+void kernel_events_take_fingerprints(struct journal *journal, struct slice reported)
 {
     AUTO_BUFFER struct buffer effects = {0};
     for (struct effect effect; effect_take(&reported, &effect);) {

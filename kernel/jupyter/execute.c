@@ -62,49 +62,38 @@ void execute_append_input(const struct request *request, struct buffer *out)
 }
 
 /* IPython's traceback is a banner, the frames, and the exception. Only the frames still hold. */
-static void append_frames(struct slice reply, struct buffer *out)
+static json_t *encode_error(const struct kernel_error *fault, struct slice reply)
 {
     json_auto_t *lines = jsontree_load(jsontext_member(reply, "traceback"), MAX_TRACEBACK_SIZE, 0);
+    json_t *traceback = json_array();
     for (size_t i = 0; i + 1 < json_array_size(lines); i++) {
         const char *line = json_string_value(json_array_get(lines, i));
         if (line && !strstr(line, "Traceback (most recent call last)") &&
-            !strstr(line, "----------")) {
-            jsontext_append_string(out, slice_of(line));
-            buffer_append(out, SLICE(","));
-        }
+            !strstr(line, "----------"))
+            json_array_append(traceback, json_array_get(lines, i));
     }
-}
-
-static void append_error_members(const struct kernel_error *fault, struct slice reply,
-                                 struct buffer *out)
-{
     struct slice text = buffer_slice(&fault->text);
-    AUTO_FREE char *last_line =
-        alloc_format("\033[0;31m%s\033[0m: %.*s", fault->name, SLICE_ARGS(text));
-    buffer_printf(out, "\"ename\":\"%s\",\"evalue\":", fault->name);
-    jsontext_append_string(out, text);
-    buffer_append(out, SLICE(",\"traceback\":["));
-    append_frames(reply, out);
-    jsontext_append_string(out, slice_of(last_line));
-    buffer_append(out, SLICE("]"));
+    AUTO_FREE char *last = alloc_format("\033[0;31m%s\033[0m: %.*s", fault->name, SLICE_ARGS(text));
+    json_array_append_new(traceback, jsontree_string(slice_of(last)));
+    return json_pack("{s:s, s:o, s:o}", "ename", fault->name, "evalue", jsontree_string(text),
+                     "traceback", traceback);
 }
 
 void execute_append_error(const struct kernel_error *fault, struct slice reply, struct buffer *out)
 {
-    buffer_append(out, SLICE("{"));
-    append_error_members(fault, reply, out);
-    buffer_append(out, SLICE("}"));
+    jsontree_append_new(out, encode_error(fault, reply));
 }
 
 void execute_append_fault(const struct request *request, const struct kernel_error *fault,
                           struct slice reply, struct buffer *out)
 {
-    buffer_append(out, SLICE("{\"status\":\"error\","));
-    append_error_members(fault, reply, out);
+    json_t *content = encode_error(fault, reply);
+    json_object_set_new(content, "status", json_string("error"));
     if (execute_is(request))
-        buffer_printf(out, ",\"execution_count\":%u,\"user_expressions\":{},\"payload\":[]",
-                      request->count);
-    buffer_append(out, SLICE("}"));
+        json_object_update_new(content, json_pack("{s:I, s:{}, s:[]}", "execution_count",
+                                                  (json_int_t)request->count, "user_expressions",
+                                                  "payload"));
+    jsontree_append_new(out, content);
 }
 
 void execute_append_metadata(const struct request *request, const char *status, json_t *details,

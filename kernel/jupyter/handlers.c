@@ -1,8 +1,9 @@
+#include "kernel/jupyter/handlers.h"
+
 #include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
 #include "common/version.h"
 #include "kernel/jupyter/execute.h"
-#include "kernel/jupyter/internal.h"
-#include "kernel/jupyter/vscode.h"
 
 #include <string.h>
 
@@ -14,6 +15,15 @@ static void answer(struct server *server, struct request *request, const char *s
     AUTO_BUFFER struct buffer metadata = {0};
     execute_append_metadata(request, status, NULL, &metadata);
     server_conclude(server, request, buffer_slice(&metadata), content);
+}
+
+/* Takes over `content`. */
+static void answer_ok(struct server *server, struct request *request, json_t *content)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_object_set_new(content, "status", json_string("ok"));
+    jsontree_append_new(&text, content);
+    answer(server, request, "ok", buffer_slice(&text));
 }
 
 static void refuse(struct server *server, struct request *request, const char *name,
@@ -34,36 +44,32 @@ static void refuse(struct server *server, struct request *request, const char *n
 static void serve_kernel_info(struct server *server, struct request *request)
 {
     static const char *const shared[] = {"language_info", "banner", "help_links"};
-    AUTO_BUFFER struct buffer content = {0};
-    buffer_printf(&content,
-                  "{\"status\":\"ok\",\"protocol_version\":\"" WIRE_PROTOCOL_VERSION "\","
-                  "\"implementation\":\"redoubt\",\"implementation_version\":\"" REDOUBT_VERSION
-                  "\","
-                  "\"debugger\":false,\"supported_features\":[]");
-    for (size_t i = 0; i < COUNT_OF(shared); i++) {
-        struct slice value = jsontext_member(buffer_slice(&server->info), shared[i]);
-        if (value.size)
-            buffer_printf(&content, ",\"%s\":%.*s", shared[i], SLICE_ARGS(value));
-    }
-    buffer_append(&content, SLICE("}"));
-    answer(server, request, "ok", buffer_slice(&content));
+    json_auto_t *info = jsontree_load(buffer_slice(&server->info), SIZE_MAX, 0);
+    json_t *content =
+        json_pack("{s:s, s:s, s:s, s:b, s:[]}", "protocol_version", WIRE_PROTOCOL_VERSION,
+                  "implementation", "redoubt", "implementation_version", REDOUBT_VERSION,
+                  "debugger", false, "supported_features");
+    for (size_t i = 0; i < COUNT_OF(shared); i++)
+        json_object_set(content, shared[i], json_object_get(info, shared[i]));
+    answer_ok(server, request, content);
 }
 
 static void serve_shutdown(struct server *server, struct request *request)
 {
     bool restart = jsontext_bool(request_field(request, "restart"), false);
-    AUTO_FREE char *content =
-        alloc_format("{\"status\":\"ok\",\"restart\":%s}", restart ? "true" : "false");
+    AUTO_BUFFER struct buffer content = {0};
+    jsontree_append_new(&content, json_pack("{s:s, s:b}", "status", "ok", "restart", restart));
     /* So that the other clients learn of it. */
-    iopub_announce(server->iopub, request_header(request), "shutdown_reply", slice_of(content));
-    answer(server, request, "ok", slice_of(content));
+    iopub_announce(server->iopub, request_header(request), "shutdown_reply",
+                   buffer_slice(&content));
+    answer(server, request, "ok", buffer_slice(&content));
     server_shut_down(server);
 }
 
 static void serve_interrupt(struct server *server, struct request *request)
 {
     server_interrupt(server);
-    answer(server, request, "ok", SLICE("{\"status\":\"ok\"}"));
+    answer_ok(server, request, json_object());
 }
 
 static void serve_comm_info(struct server *server, struct request *request)
@@ -75,12 +81,12 @@ static void serve_comm_info(struct server *server, struct request *request)
 
 static void serve_connect(struct server *server, struct request *request)
 {
-    AUTO_BUFFER struct buffer content = {0};
-    buffer_printf(&content, "{\"status\":\"ok\"");
-    for (size_t i = 0; i < CHANNEL_COUNT; i++)
-        buffer_printf(&content, ",\"%s_port\":%u", CHANNEL_NAMES[i], server->connection->ports[i]);
-    buffer_printf(&content, "}");
-    answer(server, request, "ok", buffer_slice(&content));
+    json_t *content = json_object();
+    for (size_t i = 0; i < CHANNEL_COUNT; i++) {
+        AUTO_FREE char *key = alloc_format("%s_port", CHANNEL_NAMES[i]);
+        json_object_set_new(content, key, json_integer(server->connection->ports[i]));
+    }
+    answer_ok(server, request, content);
 }
 
 static void serve_execute(struct server *server, struct request *request)
@@ -88,14 +94,6 @@ static void serve_execute(struct server *server, struct request *request)
     struct error error;
     if (execute_parse(request, &error) < 0) {
         refuse(server, request, "BadRequest", error.text);
-        return;
-    }
-    AUTO_FREE char *notebook =
-        request->job.store_history ? NULL : vscode_find_notebook(request->job.code);
-    if (notebook)
-        server_learn_notebook(server, notebook);
-    if (!server->session) {
-        answer(server, request, "aborted", SLICE("{\"status\":\"aborted\"}"));
         return;
     }
     request->count = session_count_for(server->session, &request->job);
@@ -152,12 +150,11 @@ static void answer_context(struct server *server, struct request *request)
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer content = {0};
     struct context_options options = options_of(request);
-    buffer_printf(&content, "{\"status\":\"ok\",\"context\":");
     session_append_context(server->session, &options, &text, &content);
-    buffer_printf(&content, ",\"text\":");
-    jsontext_append_string(&content, buffer_slice(&text));
-    buffer_printf(&content, "}");
-    answer(server, request, "ok", buffer_slice(&content));
+    answer_ok(server, request,
+              json_pack("{s:o?, s:o}", "context",
+                        jsontree_load(buffer_slice(&content), SIZE_MAX, JSON_ALLOW_NUL), "text",
+                        jsontree_string(buffer_slice(&text))));
 }
 
 void handlers_on_variables_listed(void *server)
@@ -206,6 +203,7 @@ static const struct handler {
     {"redoubt_rewind_request", IN_TURN, serve_rewind},
     {"redoubt_reuse_request", IN_TURN, serve_reuse},
     {"redoubt_file_request", IN_TURN, serve_other},
+    {"redoubt_analyse_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},
     {"interrupt_request", URGENT, serve_interrupt},
     {"shutdown_request", URGENT, serve_shutdown},
@@ -234,7 +232,8 @@ bool handlers_is_comm(const struct request *request)
 void handlers_serve(struct server *server, struct request *request)
 {
     const struct handler *handler = find_handler(request);
-    bool too_late = server->phase == SERVER_CLOSING && handler->turn < URGENT_ON_CONTROL;
+    bool too_late =
+        !server->session || (server->phase == SERVER_CLOSING && handler->turn < URGENT_ON_CONTROL);
     struct error error;
     request->started = wire_date_now();
     iopub_status(server->iopub, request_header(request), "busy");

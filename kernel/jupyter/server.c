@@ -1,8 +1,13 @@
 #include "kernel/jupyter/execute.h"
-#include "kernel/jupyter/internal.h"
+#include "kernel/jupyter/handlers.h"
 
+#include "common/json/jsontext.h"
+#include "kernel/journal/journal_file.h"
+#include "kernel/jupyter/vscode.h"
+#include "kernel/output/bundles.h"
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* With this much queued, requests stay in their socket, and the senders have to wait. */
 #define MAX_QUEUE_SIZE (512 * MIB)
@@ -15,33 +20,6 @@
 #define ABORT_WINDOW (1 * SECOND)
 
 /* Requests */
-
-void server_conclude(struct server *server, struct request *request, struct slice metadata,
-                     struct slice content)
-{
-    iopub_flush(server->iopub);
-    request_reply(request, server->transport, metadata, content);
-    iopub_status(server->iopub, request_header(request), "idle");
-    request_free(request);
-}
-
-void server_announce_fault(struct server *server, const struct request *request,
-                           const struct kernel_error *fault, struct slice reply)
-{
-    AUTO_BUFFER struct buffer content = {0};
-    execute_append_error(fault, reply, &content);
-    iopub_announce(server->iopub, request_header(request), "error", buffer_slice(&content));
-}
-
-void server_submit(struct server *server, struct request *request, enum job_kind kind)
-{
-    request_make_job(request, parents_add(&server->parents, request_header(request)), kind);
-    *(server->running ? &server->beside : &server->running) = request;
-    if (kind == JOB_EXECUTE && (request->job.store_history || !buffer_size(&server->last_cell))) {
-        buffer_set(&server->last_cell, request_header(request));
-    }
-    session_submit(server->session, &request->job);
-}
 
 static bool receive(struct server *self, enum channel channel)
 {
@@ -65,6 +43,8 @@ static bool receive_from_shell(struct server *self)
     return self->queue.size < MAX_QUEUE_SIZE && receive(self, CHANNEL_SHELL);
 }
 
+static void learn_notebook(struct server *server, const struct request *request);
+
 static bool serve_next(struct server *self)
 {
     struct request *request = NULL;
@@ -72,9 +52,11 @@ static bool serve_next(struct server *self)
         request = request_queue_take(&self->queue, NULL);
     else if (session_has_room_beside(self->session))
         request = request_queue_take(&self->queue, handlers_is_comm);
-    if (request)
-        handlers_serve(self, request);
-    return request != NULL;
+    if (!request)
+        return false;
+    learn_notebook(self, request);
+    handlers_serve(self, request);
+    return true;
 }
 
 /*
@@ -148,11 +130,36 @@ static void on_text(void *context, uint32_t id, bool is_stderr, struct slice byt
     iopub_write(self->iopub, parent_for(self, id), is_stderr, bytes);
 }
 
+/* Returns false if it is to be dropped. Else its content may have been written anew in `room`. */
+static bool filter(struct server *self, uint32_t id, struct publication *message,
+                   struct buffer *room)
+{
+    enum active_output mode = self->policy->active_output;
+    bool is_comm = slice_starts_with(slice_of(message->type), "comm_");
+    bool has_bundle = strstr(message->type, "display_data") || strstr(message->type, "result");
+    if (mode == ACTIVE_OUTPUT_ALLOW || (!is_comm && !has_bundle))
+        return true;
+    if (has_bundle)
+        bundles_filter_output(self->policy, message->content, room);
+    else if (mode == ACTIVE_OUTPUT_STRIP || !comm_filter_apply(&self->filter, message, room))
+        return false;
+    if (is_comm && self->filter.notice) {
+        AUTO_FREE char *line = alloc_format("[redoubt] %s\n", self->filter.notice);
+        on_text(self, id, true, slice_of(line));
+    }
+    message->content = buffer_slice(room);
+    return true;
+}
+
 static void on_publish(void *context, uint32_t id, const struct publication *publication)
 {
     struct server *self = context;
-    comms_observe(self->comms, publication->type, publication->content);
-    iopub_publish(self->iopub, parent_for(self, id), publication);
+    AUTO_BUFFER struct buffer room = {0};
+    struct publication shown = *publication;
+    if (!filter(self, id, &shown, &room))
+        return;
+    comms_observe(self->comms, shown.type, shown.content);
+    iopub_publish(self->iopub, parent_for(self, id), &shown);
 }
 
 static void on_prompt(void *context, struct slice content)
@@ -174,12 +181,18 @@ static void on_done(void *context, struct job *job, const struct job_result *res
 
     AUTO_BUFFER struct buffer error = {0};
     AUTO_BUFFER struct buffer metadata = {0};
-    struct slice content = result->reply;
+    AUTO_BUFFER struct buffer filtered = {0};
+    struct slice reply = result->reply;
+    if (self->policy->active_output != ACTIVE_OUTPUT_ALLOW && reply.size) {
+        bundles_filter_reply(self->policy, reply, &filtered);
+        reply = buffer_slice(&filtered);
+    }
+    struct slice content = reply;
     if (result->fault) {
-        execute_append_fault(request, result->fault, result->reply, &error);
+        execute_append_fault(request, result->fault, reply, &error);
         content = buffer_slice(&error);
         if (execute_is(request) || handlers_is_comm(request))
-            server_announce_fault(self, request, result->fault, result->reply);
+            server_announce_fault(self, request, result->fault, reply);
     }
     execute_append_metadata(request, result->failed ? "error" : "ok", result->metadata, &metadata);
     if (result->failed && request->stop_on_error && self->phase == SERVER_SERVING)
@@ -231,18 +244,22 @@ static const struct session_events EVENTS = {
 static int open_session(struct server *self, const char *notebook, struct error *error)
 {
     struct sandbox *sandbox = self->source->open(self->source, notebook, error);
-    self->session = sandbox ? session_new(self->loop, sandbox, &self->source->journal, self->policy,
-                                          &EVENTS, self)
+    self->session = sandbox ? session_new(loop_clock(self->loop), &SANDBOX_OPS, sandbox,
+                                          &self->source->journal, self->policy, &EVENTS, self)
                             : NULL;
     return sandbox ? 0 : -EINVAL;
 }
 
 /* A journal comes with its seed and its saved values, so it needs a sandbox of its own. */
-void server_learn_notebook(struct server *server, const char *path)
+static void learn_notebook(struct server *server, const struct request *request)
 {
-    struct journal_file *journal = &server->source->journal;
+    bool is_helper = execute_is(request) && !request->aborted && server->phase == SERVER_SERVING &&
+                     (jsontext_bool(request_field(request, "silent"), false) ||
+                      !jsontext_bool(request_field(request, "store_history"), true));
+    AUTO_FREE char *path = is_helper ? vscode_find_notebook(request_field(request, "code")) : NULL;
+    struct journal *journal = &server->source->journal;
     struct error error;
-    if (!journal_file_note_notebook(journal, path))
+    if (!path || !journal_file_note_notebook(journal, path))
         return;
     handlers_on_variables_listed(server);
     session_free(server->session);
@@ -265,6 +282,7 @@ struct server *server_new(struct loop *loop, const struct connection *connection
                             .connection = connection,
                             .policy = policy,
                             .source = source,
+                            .filter.policy = policy,
                             .held.timer = {.callback = release_held_reply, .context = self}};
     /* The session first, so that the sandbox is built while the sockets are. */
     if (open_session(self, NULL, error) < 0) {
@@ -292,22 +310,12 @@ void server_free(struct server *server)
     iopub_free(server->iopub);
     transport_close(server->transport);
     comms_free(server->comms);
+    comm_filter_free(&server->filter);
     parents_free(&server->parents);
     buffer_free(&server->info);
     buffer_free(&server->last_cell);
     free(server->failure);
     free(server);
-}
-
-void server_interrupt(struct server *server)
-{
-    session_interrupt(server->session);
-}
-
-void server_shut_down(struct server *server)
-{
-    server->phase = SERVER_CLOSING;
-    session_finish(server->session);
 }
 
 const char *server_failure(const struct server *server)

@@ -9,7 +9,7 @@ struct server;
 
 /* Where its session comes from. */
 struct server_source {
-    struct journal_file journal;
+    struct journal journal;
     /* Opens the journal, as that of `notebook` if it is not NULL, and makes a sandbox for it. */
     struct sandbox *(*open)(struct server_source *source, const char *notebook,
                             struct error *error);

@@ -19,6 +19,8 @@ struct call *call_new(struct stdio *stdio, const struct tool *tool,
                           .progress_token = slice_copy(rpc_is_id(token) ? token : SLICE("")),
                           .stateless = stateless,
                           .arrived = units_now()};
+    buffer_set(&self->metadata, SLICE("{}"));
+    buffer_set(&self->content, SLICE("{}"));
     if (tool->compose)
         tool->compose(rpc_member(message->params, "arguments"), &self->metadata, &self->content);
     return self;
@@ -26,6 +28,8 @@ struct call *call_new(struct stdio *stdio, const struct tool *tool,
 
 void call_free(struct call *call)
 {
+    buffer_free(&call->request.reply);
+    buffer_free(&call->request.metadata);
     buffer_free(&call->metadata);
     buffer_free(&call->content);
     free(call->id);
@@ -35,63 +39,45 @@ void call_free(struct call *call)
 
 void call_send(struct call *call, struct client *client)
 {
-    call->stage = CALL_SENT;
     call->sent = units_now();
-    call->request = client_send(client, CHANNEL_SHELL, call->tool->request,
-                                buffer_slice(&call->metadata), buffer_slice(&call->content));
+    client_ask(client, &call->request, call->tool->request, buffer_slice(&call->metadata),
+               buffer_slice(&call->content));
     buffer_free(&call->metadata);
     buffer_free(&call->content);
 }
 
-bool call_take(struct call *call, const struct client_message *message)
-{
-    if (message->channel == CHANNEL_SHELL && !call->replied) {
-        call->replied = true;
-        buffer_append(&call->metadata, message->metadata);
-        buffer_append(&call->content, message->content);
-    } else if (!strcmp(message->type, "status")) {
-        bool idle = rpc_says(jsontext_member(message->content, "execution_state"), "idle");
-        call->stage = idle ? CALL_IDLE : CALL_RUNNING;
-    }
-    return call->replied && call->stage == CALL_IDLE;
-}
-
 void call_judge(const struct call *call, struct output_buffer *output, struct tool_result *result)
 {
-    struct answer answer = {buffer_slice(&call->content),
-                            jsontext_member(buffer_slice(&call->metadata), "redoubt"), output};
+    struct answer answer = {buffer_slice(&call->request.reply),
+                            jsontext_member(buffer_slice(&call->request.metadata), "redoubt"),
+                            output};
     call->tool->judge(result, &answer);
 }
 
 /* An interrupt hits whatever runs, which before and after this call may be a cell of the user's. */
 void call_press(struct call *call, struct client *client)
 {
-    if (!call->cancelled || call->stage != CALL_RUNNING || call->replied || call->tool->overtakes ||
+    if (!call->cancelled || call->request.stage != REQUEST_BUSY ||
+        buffer_size(&call->request.reply) || call->tool->overtakes ||
         (call->interrupted && units_now() - call->interrupted < YIELD_PATIENCE))
         return;
     call->interrupted = units_now();
-    client_send(client, CHANNEL_CONTROL, "interrupt_request", SLICE("{}"), SLICE("{}"));
+    client_interrupt(client);
 }
 
 void call_report_progress(const struct call *call, struct slice latest_output)
 {
     if (!*call->progress_token || call->cancelled || stdio_is_congested(call->stdio))
         return;
-    struct buffer *out = stdio_output(call->stdio);
-    buffer_printf(out,
-                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":"
-                  "{\"progressToken\":%s,\"progress\":%.3f,\"message\":",
-                  call->progress_token, (double)(units_now() - call->arrived) / SECOND);
-    jsontext_append_string(out, call->stage < CALL_RUNNING ? SLICE("Waiting for the kernel")
-                                : latest_output.size       ? latest_output
-                                                           : SLICE("Running"));
-    buffer_printf(out, "}}\n");
+    struct slice text = call->request.stage < REQUEST_BUSY ? SLICE("Waiting for the kernel")
+                        : latest_output.size               ? latest_output
+                                                           : SLICE("Running");
+    rpc_append_progress(stdio_output(call->stdio), slice_of(call->progress_token),
+                        (double)(units_now() - call->arrived) / SECOND, text);
 }
 
 void call_reply(const struct call *call, const struct tool_result *result, struct slice notices)
 {
-    AUTO_BUFFER struct buffer members = {0};
-    tool_result_append(result, notices, &members);
     rpc_append_result(stdio_output(call->stdio), slice_of(call->id), call->stateless,
-                      buffer_slice(&members));
+                      tool_result_encode(result, notices));
 }

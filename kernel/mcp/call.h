@@ -8,17 +8,15 @@
 
 struct call {
     struct call *next;
+    struct mcp_session *session;
     struct stdio *stdio;
     const struct tool *tool;
     char *id, *progress_token; /* JSON; the second is empty if the client wants none */
     bool stateless;            /* it came by 2026-07-28 */
     bool cancelled;
-    /* A request is sent, may wait behind another client's, and runs until the kernel is idle. */
-    enum { CALL_QUEUED, CALL_SENT, CALL_RUNNING, CALL_IDLE } stage;
-    uint64_t request;
+    struct client_request request;
     usec_t arrived, sent, interrupted;
-    struct buffer metadata, content; /* of the request, and then of its reply */
-    bool replied;
+    struct buffer metadata, content; /* until it is sent */
 };
 
 /* `message` is a tools/call whose arguments have been checked. */
@@ -27,8 +25,6 @@ struct call *call_new(struct stdio *stdio, const struct tool *tool,
 void call_free(struct call *call);
 
 void call_send(struct call *call, struct client *client);
-/* Takes a message that it is the parent of. Returns true once it has its reply and its output. */
-bool call_take(struct call *call, const struct client_message *message);
 void call_judge(const struct call *call, struct output_buffer *output, struct tool_result *result);
 /* Interrupts it if it is cancelled and running, and by force once it has had time to yield. */
 void call_press(struct call *call, struct client *client);

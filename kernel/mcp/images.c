@@ -47,13 +47,15 @@ void images_add(struct images *images, struct slice base64, struct buffer *capti
         buffer_printf(caption, "[image left out: a result has at most %d]", IMAGES_MAX_COUNT);
     } else {
         buffer_printf(caption, "[image %u]", ++images->count);
-        buffer_printf(&images->blocks, ",{\"type\":\"image\",\"mimeType\":\"%s\",\"data\":\"%s\"}",
-                      type, buffer_string(&digits));
+        images->blocks = images->blocks ? images->blocks : json_array();
+        json_array_append_new(images->blocks,
+                              json_pack("{s:s, s:s, s:s}", "type", "image", "mimeType", type,
+                                        "data", buffer_string(&digits)));
     }
 }
 
 void images_free(struct images *images)
 {
-    buffer_free(&images->blocks);
-    images->count = 0;
+    json_decref(images->blocks);
+    *images = (struct images){0};
 }

@@ -1,7 +1,7 @@
 /* The images of one result, as content blocks. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/json/jsontree.h"
 
 #define IMAGES_MAX_COUNT 4
 /* As base64. */
@@ -9,7 +9,7 @@
 
 /* All zeroes is an empty one. */
 struct images {
-    struct buffer blocks; /* each after a comma */
+    json_t *blocks; /* an array, or NULL */
     unsigned count;
 };
 

@@ -51,8 +51,33 @@ static void dismiss(struct mcp_session *self, bool failed, const char *state)
     conclude(self, self->calls, &result);
 }
 
+/* From a thread of an earlier cell. It goes into the next result. */
+static void on_late_output(void *context, const struct client_message *message)
+{
+    struct mcp_session *self = context;
+    if (self->state == MCP_SESSION_READY)
+        output_buffer_add(&self->output, message->type, message->content);
+}
+
+static void on_output(void *context, const struct client_message *message)
+{
+    struct call *call = context;
+    on_late_output(call->session, message);
+    call_press(call, kernel_manager_client(call->session->manager));
+}
+
+static void on_done(void *context)
+{
+    struct call *call = context;
+    AUTO_TOOL_RESULT struct tool_result result = {0};
+    call_judge(call, &call->session->output, &result);
+    conclude(call->session, call, &result);
+}
+
 void mcp_session_submit(struct mcp_session *session, struct call *call)
 {
+    call->session = session;
+    call->request = (struct client_request){on_output, on_done, .context = call};
     struct call **link = &session->calls;
     while (*link)
         link = &(*link)->next;
@@ -63,7 +88,7 @@ void mcp_session_submit(struct mcp_session *session, struct call *call)
 void mcp_session_cancel(struct mcp_session *session, struct call *call)
 {
     call->cancelled = true;
-    if (call->stage == CALL_QUEUED) {
+    if (call->request.stage == REQUEST_UNSENT) {
         AUTO_TOOL_RESULT struct tool_result result = {0};
         buffer_printf(&result.state, " It did not run.");
         conclude(session, call, &result);
@@ -109,26 +134,6 @@ static void on_ready(void *context, struct slice info)
     mcp_session_advance_soon(self);
 }
 
-/* Output that comes late, from a thread of an earlier cell, goes into the next result. */
-static void on_message(void *context, const struct client_message *message)
-{
-    struct mcp_session *self = context;
-    if (!message->request || self->state != MCP_SESSION_READY)
-        return;
-    if (message->channel == CHANNEL_IOPUB)
-        output_buffer_add(&self->output, message->type, message->content);
-    struct call *call = self->calls;
-    while (call && call->request != message->request)
-        call = call->next;
-    if (call && call_take(call, message)) {
-        AUTO_TOOL_RESULT struct tool_result result = {0};
-        call_judge(call, &self->output, &result);
-        conclude(self, call, &result);
-    } else if (call) {
-        call_press(call, kernel_manager_client(self->manager));
-    }
-}
-
 static void survive_loss(struct mcp_session *self)
 {
     const char *text = "The kernel has ended, so the variables are gone. The session starts anew.";
@@ -143,7 +148,7 @@ static void survive_loss(struct mcp_session *self)
     } else {
         vacate(self);
     }
-    for (; self->calls && self->calls->stage != CALL_QUEUED; told = true)
+    for (; self->calls && self->calls->request.stage != REQUEST_UNSENT; told = true)
         dismiss(self, true, text);
     if (!told)
         mcp_session_tell(self, text);
@@ -166,7 +171,7 @@ static void on_lost(void *context, const char *cause)
 
 void mcp_session_open(struct mcp_session *session)
 {
-    static const struct client_events events = {on_ready, on_message, on_lost};
+    static const struct client_events events = {on_ready, on_late_output, on_lost};
     const struct mcp_settings *settings = session->server->settings;
     struct loop *loop = session->server->loop;
     AUTO_STRLIST struct strlist flags = {0};
@@ -196,9 +201,9 @@ static void take_up(struct mcp_session *self, struct call *call)
     } else if (self->state == MCP_SESSION_EMPTY) {
         mcp_session_open(self);
     } else if (self->state == MCP_SESSION_READY && is_reset) {
-        call->stage = CALL_RUNNING;
+        call->request.stage = REQUEST_BUSY;
         begin_ending(self);
-    } else if (self->state == MCP_SESSION_READY && call->stage == CALL_QUEUED) {
+    } else if (self->state == MCP_SESSION_READY && call->request.stage == REQUEST_UNSENT) {
         call_send(call, kernel_manager_client(self->manager));
     }
 }
@@ -227,12 +232,12 @@ static void tick(void *context)
     loop_start_timer(self->server->loop, &self->tick, TICK);
     for (const struct call *call = first; call; call = call->next)
         call_report_progress(call, buffer_slice(&self->output.latest));
-    if (self->state != MCP_SESSION_READY || first->stage == CALL_QUEUED)
+    if (self->state != MCP_SESSION_READY || first->request.stage == REQUEST_UNSENT)
         return;
     call_press(first, kernel_manager_client(self->manager));
     struct call *second = first->next;
-    if (second && second->tool->overtakes && second->stage == CALL_QUEUED && !first->cancelled &&
-        units_now() - first->sent >= OVERTAKE_AFTER)
+    if (second && second->tool->overtakes && second->request.stage == REQUEST_UNSENT &&
+        !first->cancelled && units_now() - first->sent >= OVERTAKE_AFTER)
         call_send(second, kernel_manager_client(self->manager));
 }
 

@@ -2,9 +2,6 @@
 
 #include "common/json/jsontext.h"
 
-#define CAPABILITIES "\"capabilities\":{\"tools\":{}}"
-/* Another start of the server may have another policy. */
-#define CACHE_HINTS ",\"ttlMs\":0,\"cacheScope\":\"private\""
 #define MAX_QUOTED 100
 
 /* The first is the stateless one. The others begin with `initialize`, and the newest is first. */
@@ -17,14 +14,13 @@ struct exchange {
     bool stateless;
 };
 
-static void answer(const struct exchange *self, const struct buffer *members)
+static void answer(const struct exchange *self, json_t *result)
 {
     rpc_append_result(stdio_output(self->table->server.stdio), self->message->id, self->stateless,
-                      buffer_slice(members));
+                      result);
 }
 
-static void refuse(const struct exchange *self, enum rpc_code code, const char *text,
-                   struct slice data)
+static void refuse(const struct exchange *self, enum rpc_code code, const char *text, json_t *data)
 {
     rpc_append_error(stdio_output(self->table->server.stdio), self->message->id, code, text, data);
 }
@@ -34,7 +30,7 @@ static void refuse_unknown(const struct exchange *self, enum rpc_code code, cons
 {
     AUTO_FREE char *text =
         alloc_format("unknown %s %.*s", kind, SLICE_ARGS(slice_head(name, MAX_QUOTED)));
-    refuse(self, code, text, SLICE(""));
+    refuse(self, code, text, NULL);
 }
 
 /* Returns the count of VERSIONS if it is none of them. */
@@ -46,11 +42,21 @@ static size_t find_version(struct slice version)
     return index;
 }
 
-static void append_versions(struct buffer *out)
+static json_t *list_versions(void)
 {
+    json_t *versions = json_array();
     for (size_t i = 0; i < COUNT_OF(VERSIONS); i++)
-        buffer_printf(out, "%s\"%s\"", i ? "," : "[", VERSIONS[i]);
-    buffer_printf(out, "]");
+        json_array_append_new(versions, json_string(VERSIONS[i]));
+    return versions;
+}
+
+/* Another start of the server may have another policy. */
+static void answer_uncached(const struct exchange *self, json_t *result)
+{
+    if (self->stateless)
+        json_object_update_new(result,
+                               json_pack("{s:i, s:s}", "ttlMs", 0, "cacheScope", "private"));
+    answer(self, result);
 }
 
 static void describe_policy(const struct policy *policy, struct buffer *out)
@@ -74,7 +80,7 @@ static void describe_policy(const struct policy *policy, struct buffer *out)
     buffer_printf(out, ".");
 }
 
-static void append_instructions(const struct mcp_settings *settings, struct buffer *out)
+static json_t *instruct(const struct mcp_settings *settings)
 {
     AUTO_BUFFER struct buffer text = {0};
     if (settings->existing)
@@ -82,49 +88,39 @@ static void append_instructions(const struct mcp_settings *settings, struct buff
                              "variables you share. Call `context` first to see them.");
     else
         describe_policy(settings->policy, &text);
-    buffer_printf(out, ",\"instructions\":");
-    jsontext_append_string(out, buffer_slice(&text));
+    return jsontree_string(buffer_slice(&text));
 }
 
 static void serve_initialize(struct exchange *self)
 {
     struct slice wanted = rpc_member(self->message->params, "protocolVersion");
     size_t index = find_version(wanted);
-    AUTO_BUFFER struct buffer members = {0};
     if (!jsontext_is_string(wanted)) {
-        refuse(self, RPC_INVALID_PARAMS, "\"protocolVersion\" is missing or not a string",
-               SLICE(""));
+        refuse(self, RPC_INVALID_PARAMS, "\"protocolVersion\" is missing or not a string", NULL);
         return;
     }
-    buffer_printf(&members,
-                  "\"protocolVersion\":\"%s\"," CAPABILITIES ",\"serverInfo\":" RPC_SERVER_INFO,
-                  VERSIONS[index && index < COUNT_OF(VERSIONS) ? index : 1]);
-    append_instructions(self->table->server.settings, &members);
-    answer(self, &members);
+    answer(self, json_pack("{s:s, s:{s:{}}, s:o, s:o}", "protocolVersion",
+                           VERSIONS[index && index < COUNT_OF(VERSIONS) ? index : 1],
+                           "capabilities", "tools", "serverInfo", rpc_server_info(), "instructions",
+                           instruct(self->table->server.settings)));
 }
 
 static void serve_discover(struct exchange *self)
 {
-    AUTO_BUFFER struct buffer members = {0};
-    buffer_printf(&members, CAPABILITIES CACHE_HINTS ",\"supportedVersions\":");
-    append_versions(&members);
-    append_instructions(self->table->server.settings, &members);
     self->stateless = true;
-    answer(self, &members);
+    answer_uncached(self, json_pack("{s:{s:{}}, s:o, s:o}", "capabilities", "tools",
+                                    "supportedVersions", list_versions(), "instructions",
+                                    instruct(self->table->server.settings)));
 }
 
 static void serve_ping(struct exchange *self)
 {
-    answer(self, &(struct buffer){0});
+    answer(self, json_object());
 }
 
 static void serve_list(struct exchange *self)
 {
-    AUTO_BUFFER struct buffer members = {0};
-    buffer_printf(&members, "\"tools\":");
-    tools_append_list(&members);
-    buffer_printf(&members, "%s", self->stateless ? CACHE_HINTS : "");
-    answer(self, &members);
+    answer_uncached(self, json_pack("{s:o}", "tools", tools_list()));
 }
 
 /* Bad arguments get a result and no error, so that the model sees it and can mend them. */
@@ -140,10 +136,8 @@ static void submit(struct exchange *self, const struct tool *tool, struct slice 
         return;
     }
     AUTO_TOOL_RESULT struct tool_result result = {.failed = true};
-    AUTO_BUFFER struct buffer members = {0};
     buffer_printf(&result.state, " Nothing ran or changed: %s.", error.text);
-    tool_result_append(&result, SLICE(""), &members);
-    answer(self, &members);
+    answer(self, tool_result_encode(&result, SLICE("")));
 }
 
 static void serve_call(struct exchange *self)
@@ -153,27 +147,23 @@ static void serve_call(struct exchange *self)
     const struct tool *tool = tools_find(name);
     struct mcp_session *session;
     if (!jsontext_is_string(name))
-        refuse(self, RPC_INVALID_PARAMS, "\"name\" is missing or not a string", SLICE(""));
+        refuse(self, RPC_INVALID_PARAMS, "\"name\" is missing or not a string", NULL);
     else if (!tool)
         refuse_unknown(self, RPC_INVALID_PARAMS, "tool", name);
     else if (arguments.size && !jsontext_opens_object(arguments))
-        refuse(self, RPC_INVALID_PARAMS, "\"arguments\" has to be an object", SLICE(""));
+        refuse(self, RPC_INVALID_PARAMS, "\"arguments\" has to be an object", NULL);
     else if (session_table_find_call(self->table, self->message->id, &session))
-        refuse(self, RPC_INVALID_REQUEST, "a call with this id is still in flight", SLICE(""));
+        refuse(self, RPC_INVALID_REQUEST, "a call with this id is still in flight", NULL);
     else
         submit(self, tool, arguments);
 }
 
 static void refuse_version(const struct exchange *self, struct slice version)
 {
-    AUTO_BUFFER struct buffer data = {0};
     struct slice text = jsontext_is_string(version) ? jsontext_unquoted(version) : version;
-    buffer_printf(&data, "{\"supported\":");
-    append_versions(&data);
-    buffer_printf(&data, ",\"requested\":");
-    jsontext_append_string(&data, slice_head(text, MAX_QUOTED));
-    buffer_printf(&data, "}");
-    refuse(self, RPC_BAD_VERSION, "unsupported protocol version", buffer_slice(&data));
+    refuse(self, RPC_BAD_VERSION, "unsupported protocol version",
+           json_pack("{s:o, s:o}", "supported", list_versions(), "requested",
+                     jsontree_string(slice_head(text, MAX_QUOTED))));
 }
 
 static void serve_request(struct exchange *self)
@@ -212,7 +202,7 @@ void methods_serve(struct session_table *table, const struct rpc_message *messag
 {
     struct exchange self = {table, message, false};
     if (message->code != RPC_OK)
-        refuse(&self, message->code, message->problem, SLICE(""));
+        refuse(&self, message->code, message->problem, NULL);
     else if (message->id.size)
         serve_request(&self);
     else if (rpc_says(message->method, "notifications/cancelled"))

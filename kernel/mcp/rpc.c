@@ -3,6 +3,8 @@
 #include "common/json/jsontext.h"
 #include "common/utf8.h"
 
+#include "common/json/json_edit.h"
+#include "common/version.h"
 #include <ctype.h>
 
 #define MAX_ID_SIZE 256
@@ -147,30 +149,45 @@ void rpc_free(struct rpc_reader *reader)
     *reader = (struct rpc_reader){0};
 }
 
-static void begin_response(struct buffer *out, struct slice id)
+/* An id or a token stays as the client wrote it, since jansson refuses some. */
+static void append_response(struct buffer *out, struct slice id, const char *kind, json_t *body)
 {
     buffer_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":");
     utf8_append_repaired(out, id.size ? id : SLICE("null"));
+    buffer_printf(out, ",\"%s\":", kind);
+    jsontree_append_new(out, body);
+    buffer_printf(out, "}\n");
 }
 
 void rpc_append_error(struct buffer *out, struct slice id, enum rpc_code code, const char *text,
-                      struct slice data)
+                      json_t *data)
 {
-    begin_response(out, id);
-    buffer_printf(out, ",\"error\":{\"code\":%d,\"message\":", code);
-    jsontext_append_string(out, slice_of(text));
-    buffer_printf(out, "%s%.*s}}\n", data.size ? ",\"data\":" : "", SLICE_ARGS(data));
+    append_response(out, id, "error",
+                    json_pack("{s:i, s:o, s:o*}", "code", code, "message",
+                              jsontree_string(slice_of(text)), "data", data));
 }
 
-void rpc_append_result(struct buffer *out, struct slice id, bool stateless, struct slice members)
+json_t *rpc_server_info(void)
 {
-    begin_response(out, id);
-    buffer_printf(out, ",\"result\":{");
-    buffer_append(out, members);
+    return json_pack("{s:s, s:s}", "name", "redoubt", "version", REDOUBT_VERSION);
+}
+
+void rpc_append_result(struct buffer *out, struct slice id, bool stateless, json_t *result)
+{
     if (stateless)
-        buffer_printf(out,
-                      "%s\"resultType\":\"complete\","
-                      "\"_meta\":{\"io.modelcontextprotocol/serverInfo\":" RPC_SERVER_INFO "}",
-                      members.size ? "," : "");
-    buffer_printf(out, "}}\n");
+        json_object_update_new(result,
+                               json_pack("{s:s, s:{s:o}}", "resultType", "complete", "_meta",
+                                         "io.modelcontextprotocol/serverInfo", rpc_server_info()));
+    append_response(out, id, "result", result);
+}
+
+void rpc_append_progress(struct buffer *out, struct slice token, double seconds, struct slice text)
+{
+    AUTO_BUFFER struct buffer params = {0};
+    jsontree_append_new(
+        &params, json_pack("{s:f, s:o}", "progress", seconds, "message", jsontree_string(text)));
+    json_edit_set(&params, "progressToken", token);
+    buffer_printf(out,
+                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":%s}\n",
+                  buffer_string(&params));
 }

@@ -1,8 +1,7 @@
 /* JSON-RPC as MCP has it on stdio: one message a line. No I/O is done here. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/version.h"
+#include "common/json/jsontree.h"
 
 #define RPC_MAX_LINE (16 * MIB)
 
@@ -44,10 +43,10 @@ struct slice rpc_member(struct slice object, const char *key);
 /* Whether it is a string or an integer, and short. Progress tokens have the same form. */
 bool rpc_is_id(struct slice value);
 
-/* Each appends a whole line. `data` is JSON, or empty. */
+/* Each appends a whole line, and frees the tree that it is given. `data` may be NULL. */
 void rpc_append_error(struct buffer *out, struct slice id, enum rpc_code code, const char *text,
-                      struct slice data);
-/* `members` is the inside of the result. `stateless` adds what 2026-07-28 wants in each. */
-void rpc_append_result(struct buffer *out, struct slice id, bool stateless, struct slice members);
-
-#define RPC_SERVER_INFO "{\"name\":\"redoubt\",\"version\":\"" REDOUBT_VERSION "\"}"
+                      json_t *data);
+/* `stateless` adds what 2026-07-28 wants in each. */
+void rpc_append_result(struct buffer *out, struct slice id, bool stateless, json_t *result);
+void rpc_append_progress(struct buffer *out, struct slice token, double seconds, struct slice text);
+json_t *rpc_server_info(void);

@@ -29,7 +29,7 @@ static int check_queue(const struct session_table *self, size_t more, struct err
     size_t count = 0;
     for (const struct mcp_session *session = self->sessions; session; session = session->next) {
         for (const struct call *call = session->calls; call; call = call->next, count++)
-            more += call->stage == CALL_QUEUED ? buffer_size(&call->content) : 0;
+            more += call->request.stage == REQUEST_UNSENT ? buffer_size(&call->content) : 0;
     }
     if (count < MAX_CALLS && more <= MAX_QUEUED_SIZE)
         return 0;
@@ -142,7 +142,7 @@ void session_table_abandon(struct session_table *table, const char *reason)
             next = call->next;
             if (!call->cancelled)
                 rpc_append_error(stdio_output(call->stdio), slice_of(call->id), RPC_UNAVAILABLE,
-                                 reason, SLICE(""));
+                                 reason, NULL);
             mcp_session_cancel(session, call);
         }
     }

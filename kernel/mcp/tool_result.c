@@ -160,14 +160,13 @@ void tool_result_on_write(struct tool_result *result, const struct answer *answe
     add_doubts(result, answer);
 }
 
-static void append_block(struct slice text, const char *separator, struct buffer *out)
+static void add_block(json_t *blocks, const struct buffer *text)
 {
-    buffer_printf(out, "%s{\"type\":\"text\",\"text\":", separator);
-    jsontext_append_string(out, text);
-    buffer_printf(out, "}");
+    json_array_append_new(blocks, json_pack("{s:s, s:o}", "type", "text", "text",
+                                            jsontree_string(buffer_slice(text))));
 }
 
-void tool_result_append(const struct tool_result *result, struct slice notices, struct buffer *out)
+json_t *tool_result_encode(const struct tool_result *result, struct slice notices)
 {
     AUTO_BUFFER struct buffer words = {0};
     struct slice state = buffer_slice(&result->state);
@@ -176,12 +175,12 @@ void tool_result_append(const struct tool_result *result, struct slice notices, 
         buffer_append(&words, buffer_slice(&result->text));
     if (state.size)
         buffer_printf(&words, "[redoubt]%.*s", SLICE_ARGS(state));
-    buffer_printf(out, "\"content\":[");
-    append_block(buffer_slice(result->verbatim ? &result->text : &words), "", out);
+    json_t *blocks = json_array();
+    add_block(blocks, result->verbatim ? &result->text : &words);
     if (result->verbatim && buffer_size(&words))
-        append_block(buffer_slice(&words), ",", out);
-    buffer_append(out, buffer_slice(&result->images.blocks));
-    buffer_printf(out, "],\"isError\":%s", result->failed ? "true" : "false");
+        add_block(blocks, &words);
+    json_array_extend(blocks, result->images.blocks);
+    return json_pack("{s:o, s:b}", "content", blocks, "isError", result->failed);
 }
 
 void tool_result_free(struct tool_result *result)

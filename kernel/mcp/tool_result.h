@@ -29,6 +29,6 @@ void tool_result_on_context(struct tool_result *result, const struct answer *ans
 void tool_result_on_read(struct tool_result *result, const struct answer *answer);
 void tool_result_on_write(struct tool_result *result, const struct answer *answer);
 
-/* Appends the members of a tool's result. `notices` are lines that go before the output. */
-void tool_result_append(const struct tool_result *result, struct slice notices, struct buffer *out);
+/* The result of a tools/call. */
+json_t *tool_result_encode(const struct tool_result *result, struct slice notices);
 void tool_result_free(struct tool_result *result);

@@ -4,6 +4,7 @@
 #include "kernel/context/context.h"
 #include "kernel/mcp/rpc.h"
 
+#include "common/json/json_edit.h"
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -12,53 +13,50 @@
 #define MAX_NUMBER_SIZE 32
 #define MAX_OFFSET ((UINT64_C(1) << 53) - 1)
 
-/* Appends `"key":value,` if the argument is given. */
-static void pass_on(struct slice arguments, const char *name, const char *key, struct buffer *out)
+/* As the client wrote it, or `otherwise` if that is not 0. */
+static void pass_on(struct slice arguments, const char *name, uint64_t otherwise, const char *key,
+                    struct buffer *object)
 {
+    AUTO_FREE char *number = alloc_format("%" PRIu64, otherwise);
     struct slice value = rpc_member(arguments, name);
-    if (value.size)
-        buffer_printf(out, "\"%s\":%.*s,", key, SLICE_ARGS(value));
+    if (value.size || otherwise)
+        json_edit_set(object, key, value.size ? value : slice_of(number));
 }
 
 static void compose_execute(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
-    buffer_printf(metadata, "{");
-    pass_on(arguments, "cell_id", "cellId", metadata);
-    buffer_printf(metadata, "\"redoubt\":{");
-    pass_on(arguments, "timeout", "timeout", metadata);
-    buffer_printf(metadata, "\"keep_alive\":true}}");
-    buffer_printf(content, "{");
-    pass_on(arguments, "code", "code", content);
-    buffer_printf(content, "\"allow_stdin\":false,\"stop_on_error\":false}");
+    AUTO_BUFFER struct buffer ours = {0};
+    buffer_set(&ours, SLICE("{\"keep_alive\":true}"));
+    pass_on(arguments, "timeout", 0, "timeout", &ours);
+    json_edit_set(metadata, "redoubt", buffer_slice(&ours));
+    pass_on(arguments, "cell_id", 0, "cellId", metadata);
+    json_edit_set(content, "stop_on_error", SLICE("false"));
+    pass_on(arguments, "code", 0, "code", content);
 }
 
 static void compose_undo(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
-    (void)arguments;
-    buffer_printf(metadata, "{}");
-    buffer_printf(content,
-                  "{\"code\":\"%%redoubt undo\",\"store_history\":false,\"stop_on_error\":false}");
+    (void)arguments, (void)metadata;
+    buffer_set(
+        content,
+        SLICE("{\"code\":\"%redoubt undo\",\"store_history\":false,\"stop_on_error\":false}"));
 }
 
 static void compose_context(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
-    buffer_printf(metadata, "{}");
-    buffer_printf(content, "{");
-    pass_on(arguments, "cell_id", "cell_id", content);
-    buffer_printf(content, "\"budget\":%" PRIu64 "}",
-                  jsontext_count(rpc_member(arguments, "budget"), CONTEXT_DEFAULT_BUDGET));
+    (void)metadata;
+    pass_on(arguments, "cell_id", 0, "cell_id", content);
+    pass_on(arguments, "budget", 0, "budget", content);
 }
 
 static void compose_file(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
-    static const char *const names[] = {"path", "content", "encoding", "offset"};
-    buffer_printf(metadata, "{}");
-    buffer_printf(content, "{");
+    static const char *const names[] = {"path", "encoding", "offset", "content"};
+    (void)metadata;
+    pass_on(arguments, "limit", DEFAULT_READ, "limit", content);
+    pass_on(SLICE(""), "", IMAGES_MAX_IMAGE_SIZE / 4 * 3, "image_limit", content);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        pass_on(arguments, names[i], names[i], content);
-    buffer_printf(content, "\"limit\":%" PRIu64 ",\"image_limit\":%zu}",
-                  jsontext_count(rpc_member(arguments, "limit"), DEFAULT_READ),
-                  IMAGES_MAX_IMAGE_SIZE / 4 * 3);
+        pass_on(arguments, names[i], 0, names[i], content);
 }
 
 #define SESSION                                                                                    \
@@ -190,40 +188,40 @@ int tools_check(const struct tool *tool, struct slice arguments, struct error *e
     return 0;
 }
 
-static void append_schema(const struct parameter *parameters, struct buffer *out)
+static json_t *describe_value(const struct parameter *parameter)
 {
-    static const char *const types[] = {
-        [PARAMETER_STRING] = "\"string\"",
-        [PARAMETER_SECONDS] = "\"number\",\"minimum\":0",
-        [PARAMETER_COUNT] = "\"integer\"",
-        [PARAMETER_ENCODING] = "\"string\",\"enum\":[\"utf-8\",\"base64\"]",
-    };
-    AUTO_BUFFER struct buffer required = {0};
-    buffer_printf(out, "{\"type\":\"object\",\"additionalProperties\":false,\"properties\":{");
-    for (const struct parameter *each = parameters; each->name; each++) {
-        buffer_printf(out, "%s\"%s\":{\"type\":%s,", each > parameters ? "," : "", each->name,
-                      types[each->kind]);
-        if (each->kind == PARAMETER_COUNT)
-            buffer_printf(out, "\"minimum\":%" PRIu64 ",\"maximum\":%" PRIu64 ",", each->least,
-                          each->most);
-        buffer_printf(out, "\"description\":");
-        jsontext_append_string(out, slice_of(each->help));
-        buffer_printf(out, "}");
-        if (each->required)
-            buffer_printf(&required, "%s\"%s\"", buffer_size(&required) ? "," : "", each->name);
-    }
-    buffer_printf(out, "},\"required\":[%s]}", buffer_string(&required));
+    if (parameter->kind == PARAMETER_SECONDS)
+        return json_pack("{s:s, s:i}", "type", "number", "minimum", 0);
+    if (parameter->kind == PARAMETER_COUNT)
+        return json_pack("{s:s, s:I, s:I}", "type", "integer", "minimum",
+                         (json_int_t)parameter->least, "maximum", (json_int_t)parameter->most);
+    return json_pack("{s:s, s:o*}", "type", "string", "enum",
+                     parameter->kind == PARAMETER_ENCODING ? json_pack("[s, s]", "utf-8", "base64")
+                                                           : NULL);
 }
 
-void tools_append_list(struct buffer *out)
+static json_t *make_schema(const struct parameter *parameters)
 {
-    for (size_t i = 0; i < COUNT_OF(TOOLS); i++) {
-        buffer_printf(out, "%s{\"name\":\"%s\",\"description\":", i ? "," : "[", TOOLS[i].name);
-        jsontext_append_string(out, slice_of(TOOLS[i].help));
-        buffer_printf(out, ",\"annotations\":{\"readOnlyHint\":%s},\"inputSchema\":",
-                      TOOLS[i].read_only ? "true" : "false");
-        append_schema(TOOLS[i].parameters, out);
-        buffer_printf(out, "}");
+    json_t *properties = json_object();
+    json_t *required = json_array();
+    for (const struct parameter *each = parameters; each->name; each++) {
+        json_t *property = describe_value(each);
+        json_object_set_new(property, "description", json_string(each->help));
+        json_object_set_new(properties, each->name, property);
+        if (each->required)
+            json_array_append_new(required, json_string(each->name));
     }
-    buffer_printf(out, "]");
+    return json_pack("{s:s, s:b, s:o, s:o}", "type", "object", "additionalProperties", false,
+                     "properties", properties, "required", required);
+}
+
+json_t *tools_list(void)
+{
+    json_t *list = json_array();
+    for (const struct tool *tool = TOOLS; tool < TOOLS + COUNT_OF(TOOLS); tool++)
+        json_array_append_new(list, json_pack("{s:s, s:s, s:{s:b}, s:o}", "name", tool->name,
+                                              "description", tool->help, "annotations",
+                                              "readOnlyHint", tool->read_only, "inputSchema",
+                                              make_schema(tool->parameters)));
+    return list;
 }

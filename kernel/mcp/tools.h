@@ -20,7 +20,7 @@ struct tool {
     bool read_only;
     bool overtakes;      /* the kernel answers it beside a running cell */
     const char *request; /* its message type; NULL for the one that ends a session */
-    /* Appends the JSON objects of that message, from arguments that have been checked. */
+    /* Fills in the JSON objects of that message, from arguments that have been checked. */
     void (*compose)(struct slice arguments, struct buffer *metadata, struct buffer *content);
     void (*judge)(struct tool_result *result, const struct answer *answer);
 };
@@ -29,5 +29,5 @@ struct tool {
 const struct tool *tools_find(struct slice name);
 /* `arguments` is a JSON object, or empty. */
 int tools_check(const struct tool *tool, struct slice arguments, struct error *error);
-/* Appends the array that tools/list returns. */
-void tools_append_list(struct buffer *out);
+/* The array that tools/list returns. */
+json_t *tools_list(void);

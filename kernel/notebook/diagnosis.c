@@ -1,11 +1,7 @@
 #include "kernel/notebook/diagnosis.h"
 
 #include "common/json/jsontext.h"
-
-#include <ctype.h>
-#include <float.h>
-#include <jansson.h>
-#include <string.h>
+#include "common/utf8.h"
 
 static const struct {
     const char *start, *cause;
@@ -27,48 +23,33 @@ static size_t find_conflict(struct slice text)
     return 0;
 }
 
-/* These two keep jansson from blaming what Python writes, and a notebook may have. */
-static void shorten_integers(char *text, size_t size)
-{
-    for (size_t i = 0, digits = 0; i < size; i++) {
-        digits = isdigit((unsigned char)text[i]) ? digits + 1 : 0;
-        if (digits > DBL_MAX_10_EXP)
-            text[i] = ' ';
-    }
-}
-
-static void make_finite(char *text, size_t size, const char *word)
-{
-    for (char *at = text; (at = memmem(at, size - (size_t)(at - text), word, strlen(word)));)
-        memset(at, '1', strlen(word));
-}
-
-static bool ends_in_bracket(struct slice text)
-{
-    text = slice_trim(text, " \t\r\n");
-    return text.size && strchr("]}", text.data[text.size - 1]);
-}
-
 static int explain_syntax(struct slice text, struct error *error)
 {
-    AUTO_FREE char *copy = memcpy(alloc_resize(NULL, text.size, 1), text.data, text.size);
-    shorten_integers(copy, text.size);
-    make_finite(copy, text.size, "NaN");
-    make_finite(copy, text.size, "Infinity");
-    json_error_t fault;
-    json_auto_t *tree =
-        json_loadb(copy, text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &fault);
-    if (json_is_array(tree))
+    struct jsontext_fault fault = jsontext_find_fault(text, JSONTEXT_NON_FINITE);
+    struct slice rest = {text.data + fault.offset, text.size - fault.offset};
+    size_t line = 1;
+    size_t column = 1;
+    for (size_t i = 0; i < fault.offset; i++) {
+        line += text.data[i] == '\n';
+        column = text.data[i] == '\n' ? 1 : column + ((text.data[i] & 0xc0) != 0x80);
+    }
+    if (fault.is_valid && jsontext_opens_array(slice_trim(text, " \t\r\n")))
         return error_set(error, "it is a JSON list, and a notebook is an object");
-    if (tree || json_error_code(&fault) == json_error_stack_overflow)
+    if (fault.is_valid)
+        return error_set(error, "it is a single JSON value, and a notebook is an object");
+    if (fault.is_too_deep)
         return error_set(error, "its JSON is nested more than %d levels deep", JSONTEXT_MAX_DEPTH);
-    if (json_error_code(&fault) == json_error_premature_end_of_input ||
-        (text.data[0] == '{' && (size_t)fault.position + 1 >= text.size && !ends_in_bracket(text)))
-        return error_set(error, "it is truncated: its JSON breaks off in line %d", fault.line);
-    if (json_error_code(&fault) == json_error_invalid_utf8)
-        return error_set(error, "line %d is not UTF-8, as a notebook has to be", fault.line);
-    return error_set(error, "it is not valid JSON: line %d, column %d: %s", fault.line,
-                     fault.column, fault.text);
+    /* The last line may break off within a word or a character. */
+    bool is_last_word =
+        rest.size < sizeof "Infinity" && text.data[0] == '{' && !slice_contains(rest, "}");
+    if (!rest.size || is_last_word)
+        return error_set(error, "it is truncated: its JSON breaks off in line %zu", line);
+    if (utf8_character_size(rest) <= 0)
+        return error_set(error, "line %zu is not UTF-8, as a notebook has to be", line);
+    AUTO_BUFFER struct buffer shown = {0};
+    buffer_append_masked(&shown, slice_head(rest, (size_t)utf8_character_size(rest)));
+    return error_set(error, "it is not valid JSON: line %zu, column %zu: '%s' cannot stand there",
+                     line, column, buffer_string(&shown));
 }
 
 int diagnosis_explain(struct slice text, struct error *error)

@@ -40,8 +40,7 @@ static int check_edit(const struct notebook *notebook, struct slice edit, bool *
     return 0;
 }
 
-static void apply_edit(struct notebook *notebook, struct slice edit, bool *changed,
-                       struct buffer *record)
+static void apply_edit(struct notebook *notebook, struct slice edit, bool *changed, json_t *record)
 {
     size_t index = jsontext_count(jsontext_member(edit, "cell"), 0);
     struct notebook_cell *cell = &notebook->cells[index];
@@ -51,16 +50,13 @@ static void apply_edit(struct notebook *notebook, struct slice edit, bool *chang
     if (slice_is_same(buffer_slice(&cell->source), buffer_slice(&before)))
         return;
     cell->edited = changed[index] = true;
-    jsontext_append_separator(record);
-    buffer_printf(record, "{\"cell\":%zu,\"before\":", index);
-    jsontext_append_string(record, buffer_slice(&before));
-    buffer_append(record, SLICE(",\"source\":"));
-    jsontext_append_string(record, buffer_slice(&cell->source));
-    buffer_append(record, SLICE("}"));
+    json_array_append_new(record, json_pack("{s:I, s:o, s:o}", "cell", (json_int_t)index, "before",
+                                            jsontree_string(buffer_slice(&before)), "source",
+                                            jsontree_string(buffer_slice(&cell->source))));
 }
 
-int edits_apply(struct notebook *notebook, struct slice answer, bool *changed,
-                struct buffer *record, struct error *error)
+int edits_apply(struct notebook *notebook, struct slice answer, bool *changed, json_t *record,
+                struct error *error)
 {
     struct slice edits = jsontext_member(answer, "edits");
     if (!jsontext_is_object(answer, JSONTEXT_NON_FINITE) || !jsontext_opens_array(edits))

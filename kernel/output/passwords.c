@@ -135,6 +135,19 @@ struct slice passwords_hide_in_json(const struct passwords *passwords, struct sl
     return buffer_slice(room);
 }
 
+void passwords_hide_in_message(const struct passwords *passwords, bool in_all,
+                               struct worker_message *message, struct buffer *room)
+{
+    struct publication *publication = &message->publication;
+    struct completion *completion = &message->completion;
+    if (message->type == FRAME_STDERR || (message->type == FRAME_STDOUT && in_all))
+        message->text = passwords_hide(passwords, message->text, room);
+    else if (message->type == FRAME_PUBLISH && (in_all || !strcmp(publication->type, "error")))
+        publication->content = passwords_hide_in_json(passwords, publication->content, room);
+    else if (message->type == FRAME_DONE && (in_all || completion->failed))
+        completion->reply = passwords_hide_in_json(passwords, completion->reply, room);
+}
+
 void passwords_free(struct passwords *passwords)
 {
     strlist_free(&passwords->forms);

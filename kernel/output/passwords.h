@@ -3,6 +3,7 @@
 
 #include "common/buffer.h"
 #include "common/strlist.h"
+#include "kernel/worker/decode.h"
 
 /* A shorter one cannot be told from other text. */
 #define PASSWORDS_MIN_SIZE 4
@@ -20,4 +21,7 @@ struct slice passwords_hide(const struct passwords *passwords, struct slice text
 /* In the values of an object, but for its "status" and for the types and pictures in its "data". */
 struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
                                     struct buffer *room);
+/* In its errors, or `in_all` its output. */
+void passwords_hide_in_message(const struct passwords *passwords, bool in_all,
+                               struct worker_message *message, struct buffer *room);
 void passwords_free(struct passwords *passwords);

@@ -1,7 +1,6 @@
 #include "kernel/output/sink.h"
 
 #include "common/utf8.h"
-#include "kernel/output/bundles.h"
 #include "kernel/output/notice.h"
 
 #include <string.h>
@@ -29,7 +28,7 @@ static void overflow(struct sink *self, uint32_t id)
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "\n");
     notice_append(&(struct status_report){.hits = LIMIT_BIT(LIMIT_OUTPUT)}, self->policy, &text);
-    self->events->text(self->context, id, true, buffer_slice(&text));
+    self->text(self->context, id, true, buffer_slice(&text));
 }
 
 void sink_text(struct sink *sink, uint32_t id, bool is_stderr, struct slice text)
@@ -38,44 +37,32 @@ void sink_text(struct sink *sink, uint32_t id, bool is_stderr, struct slice text
     bool cut = head.size < text.size;
     head.size = cut ? utf8_whole_size(head) : head.size;
     if (head.size)
-        sink->events->text(sink->context, id, is_stderr, head);
+        sink->text(sink->context, id, is_stderr, head);
     if (cut)
         overflow(sink, id);
 }
 
-/* Returns false if it is to be dropped. Else its content may have been written anew in `room`. */
-static bool filter(struct sink *self, uint32_t id, struct publication *message, struct buffer *room)
-{
-    enum active_output mode = self->policy->active_output;
-    bool is_comm = slice_starts_with(slice_of(message->type), "comm_");
-    bool has_bundle = strstr(message->type, "display_data") || strstr(message->type, "result");
-    if (mode == ACTIVE_OUTPUT_ALLOW || (!is_comm && !has_bundle))
-        return true;
-    if (has_bundle)
-        bundles_filter_output(self->policy, message->content, room);
-    else if (mode == ACTIVE_OUTPUT_STRIP || !comm_filter_apply(&self->comms, message, room))
-        return false;
-    else if (self->comms.notice)
-        sink_notify(self, id, self->comms.notice);
-    message->content = buffer_slice(room);
-    return true;
-}
-
 void sink_publish(struct sink *sink, uint32_t id, const struct publication *publication)
 {
-    AUTO_BUFFER struct buffer room = {0};
-    struct publication shown = *publication;
-    if (!strcmp(shown.type, "stream") && admit(sink, shown.content.size) < shown.content.size)
+    size_t size = publication->content.size;
+    if (!strcmp(publication->type, "stream") && admit(sink, size) < size)
         overflow(sink, id);
-    else if (filter(sink, id, &shown, &room))
-        sink->events->publish(sink->context, id, &shown);
+    else
+        sink->publish(sink->context, id, publication);
 }
 
 void sink_notify(struct sink *sink, uint32_t id, const char *text)
 {
     AUTO_FREE char *line = alloc_format("[redoubt] %s\n", text);
     if (*text)
-        sink->events->text(sink->context, id, true, slice_of(line));
+        sink->text(sink->context, id, true, slice_of(line));
+}
+
+void sink_tell(struct sink *sink, const struct buffer *text)
+{
+    AUTO_FREE char *line = slice_copy(slice_trim(buffer_slice(text), " "));
+    if (sink->listener)
+        sink_notify(sink, sink->listener, line);
 }
 
 void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status)
@@ -87,12 +74,11 @@ void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status)
     AUTO_BUFFER struct buffer text = {0};
     notice_append(&sink->untold, sink->policy, &text);
     if (buffer_size(&text))
-        sink->events->text(sink->context, id, true, buffer_slice(&text));
+        sink->text(sink->context, id, true, buffer_slice(&text));
     status_report_free(&sink->untold);
 }
 
 void sink_free(struct sink *sink)
 {
-    comm_filter_free(&sink->comms);
     status_report_free(&sink->untold);
 }

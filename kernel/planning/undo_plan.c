@@ -9,7 +9,7 @@ static bool is_work(const struct history *history, const struct execution *execu
     return kind != KEY_RESULT && (kind != KEY_STATE || !execution->same_state);
 }
 
-bool undo_has_work(const struct history *history, const struct execution *execution)
+bool undo_plan_has_work(const struct history *history, const struct execution *execution)
 {
     FOR_RANGE (i, execution->versions)
         if (is_work(history, execution, i))
@@ -17,7 +17,7 @@ bool undo_has_work(const struct history *history, const struct execution *execut
     return false;
 }
 
-bool undo_is_change(const struct history *history, const struct execution *execution)
+bool undo_plan_is_change(const struct history *history, const struct execution *execution)
 {
     FOR_RANGE (i, execution->versions)
         if (is_work(history, execution, i) && history_last_change(history, i) == i)
@@ -27,18 +27,18 @@ bool undo_is_change(const struct history *history, const struct execution *execu
            (execution->event.kind == EVENT_FATAL || io_log_has_write(execution));
 }
 
-uint32_t undo_find_latest(const struct history *history)
+uint32_t undo_plan_find_latest(const struct history *history)
 {
     for (uint32_t number = history->count; number > history->epoch; number--) {
         const struct execution *execution = &history->executions[number - 1];
         if (history_is_numbered(execution) && !execution->undone &&
-            undo_is_change(history, execution))
+            undo_plan_is_change(history, execution))
             return number;
     }
     return 0;
 }
 
-bool undo_lacks_fingerprints(const struct history *history)
+bool undo_plan_lacks_fingerprints(const struct history *history)
 {
     for (uint32_t i = history->version_count; i-- > 1;) {
         const struct version *version = &history->versions[i];
@@ -53,7 +53,7 @@ bool undo_lacks_fingerprints(const struct history *history)
     return false;
 }
 
-void undo_list_keys(const struct history *history, uint32_t execution, struct indexes *keys)
+void undo_plan_list_keys(const struct history *history, uint32_t execution, struct indexes *keys)
 {
     for (uint32_t i = history->executions[execution].first_undo_record;
          i < history->undo_record_count; i++) {
@@ -64,7 +64,7 @@ void undo_list_keys(const struct history *history, uint32_t execution, struct in
     indexes_sort(keys);
 }
 
-void undo_make_wait(struct history *history, const struct indexes *keys)
+void undo_plan_make_wait(struct history *history, const struct indexes *keys)
 {
     uint64_t done = 0;
     for (size_t i = 0; i < keys->count; i++) {

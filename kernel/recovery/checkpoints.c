@@ -3,7 +3,6 @@
 #include "common/json/jsontext.h"
 #include "kernel/planning/undo_plan.h"
 #include "kernel/worker/request.h"
-#include "sandbox/limits/host_memory.h"
 #include "sandbox/policy/backend.h"
 
 #include <string.h>
@@ -53,7 +52,7 @@ static void remove_at(struct fork_list *list, size_t index)
 
 static void drop_at(struct checkpoints *self, struct fork_list *list, size_t index)
 {
-    process_drop_fork(self->process, list->items[index].pid);
+    process_send(self->process, FRAME_DROP, list->items[index].pid);
     remove_at(list, index);
 }
 
@@ -62,7 +61,7 @@ static uint64_t prune(const struct checkpoints *self, struct fork_list *list)
 {
     uint64_t size = 0;
     for (size_t i = list->count; i-- > 0;) {
-        if (indexes_contain(process_forks(self->process), list->items[i].pid))
+        if (indexes_contain(&self->process->forks, list->items[i].pid))
             size += list->items[i].size;
         else
             remove_at(list, i);
@@ -92,7 +91,7 @@ static size_t find_least_useful(const struct checkpoints *self)
         bool precedes_change = false;
         for (uint32_t j = self->kept.items[i].since; j < self->kept.items[i + 1].since; j++)
             precedes_change |= !self->history->executions[j].undone &&
-                               undo_is_change(self->history, &self->history->executions[j]);
+                               undo_plan_is_change(self->history, &self->history->executions[j]);
         if (!precedes_change)
             return i;
     }
@@ -123,6 +122,11 @@ void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
 }
 
 /* When to fork */
+
+static usec_t now(const struct checkpoints *self)
+{
+    return self->process->clock->now(self->process->clock);
+}
 
 static usec_t cost_of_fork(const struct checkpoints *self)
 {
@@ -212,18 +216,14 @@ static void set_blocker(struct checkpoints *self, struct slice text)
 
 static void send_request(struct checkpoints *self, const struct request_options *options)
 {
-    AUTO_BUFFER struct buffer request = {0};
     AUTO_BUFFER struct buffer effects = {0};
-    AUTO_BUFFER struct buffer arguments = {0};
     if (self->policy->files == FILES_RW)
         effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("folder"), SLICE(".")});
     for (char **mount = self->policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("mount"),
                                                 slice_of(mount[MOUNT_TARGET])});
-    worker_request_append(&request, "fork", NULL, options);
-    frame_append_part(&arguments, buffer_slice(&effects));
-    process_request(self->process, PROCESS_OWN_REQUEST, buffer_slice(&request),
-                    buffer_slice(&arguments));
+    process_request(self->process, PROCESS_OWN_REQUEST,
+                    &(struct worker_request){"fork", *options, .effects = buffer_slice(&effects)});
 }
 
 bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
@@ -231,13 +231,13 @@ bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
     struct checkpoints *self = checkpoints;
     bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
                      checkpoints_are_on(self) &&
-                     units_now() - self->requested_at > BACKGROUND_LAG + self->fork_time;
+                     now(self) - self->requested_at > BACKGROUND_LAG + self->fork_time;
     bool due = self->urgency >= least || is_behind;
     bool saves = self->unsaved || (self->unhashed && least == URGENCY_WHEN_IDLE);
     if (self->request != FORK_NONE || (!due && !saves))
         return false;
     uint64_t disk = self->policy->limits[LIMIT_DISK];
-    uint64_t headroom = host_memory_measure();
+    uint64_t headroom = self->process->ops->measure_headroom();
     uint64_t savers = prune(self, &self->savers);
     struct request_options options = {
         .checkpoint = due && self->memory <= headroom,
@@ -258,7 +258,7 @@ bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
     send_request(self, &options);
     self->requested =
         (struct fork){0, self->history->count, self->history->count, self->memory, self->traffic};
-    self->requested_at = units_now();
+    self->requested_at = now(self);
     self->requested_when_idle = least == URGENCY_WHEN_IDLE;
     self->request = FORK_REQUESTED;
     self->unsaved = false;
@@ -292,7 +292,7 @@ static void exempt_forks(const struct checkpoints *self)
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (size_t j = 0; j < lists[i]->count; j++)
             buffer_append_u32(&pids, lists[i]->items[j].pid);
-    process_exempt(self->process, buffer_slice(&pids));
+    self->process->ops->exempt(self->process->sandbox, buffer_slice(&pids));
 }
 
 bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct worker_message *message)
@@ -312,7 +312,7 @@ bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct worke
     if (blocker.size && !self->requested_when_idle)
         self->urgency = GREATER(self->urgency, URGENCY_WHEN_IDLE);
     if (self->kept.count > before)
-        self->fork_time = LESSER(units_now() - self->requested_at, REQUEST_SLOW);
+        self->fork_time = LESSER(now(self) - self->requested_at, REQUEST_SLOW);
     if (self->kept.count > before && self->request == FORK_VOID)
         drop_at(self, &self->kept, before);
     self->request = FORK_NONE;
@@ -353,12 +353,12 @@ uint32_t checkpoints_choose(struct checkpoints *checkpoints)
     checkpoints->chosen = found ? *found : (struct fork){0};
     if (!found)
         checkpoints->kept.count = checkpoints->for_redo.count = 0;
-    const struct indexes *alive = process_forks(checkpoints->process);
+    const struct indexes *alive = &checkpoints->process->forks;
     for (size_t i = 0; i < alive->count; i++)
         if (!find_pid(&checkpoints->kept, alive->items[i]) &&
             !find_pid(&checkpoints->for_redo, alive->items[i]) &&
             !find_pid(&checkpoints->savers, alive->items[i]))
-            process_drop_fork(checkpoints->process, alive->items[i]);
+            process_send(checkpoints->process, FRAME_DROP, alive->items[i]);
     return checkpoints->chosen.pid;
 }
 

@@ -32,7 +32,7 @@ static const struct {
     {"connection", "left it with a connection or a child process, which has ended", true},
 };
 
-const char *losses_name(const struct key *key)
+const char *loss_message_name(const struct key *key)
 {
     return key->name + (key->kind == KEY_MODULE ? strlen(EFFECT_MODULE_PREFIX) : 0);
 }
@@ -49,7 +49,7 @@ static void append_culprit(const struct execution *culprit, struct buffer *out)
     buffer_printf(out, "`)");
 }
 
-void losses_explain(const struct history *history, const struct key *key, struct buffer *out)
+void loss_message_explain(const struct history *history, const struct key *key, struct buffer *out)
 {
     const struct version *loss = &history->versions[key->lost];
     struct slice detail = loss->data;
@@ -59,7 +59,7 @@ void losses_explain(const struct history *history, const struct key *key, struct
     while (row && !slice_equals(cause, CAUSES[row].cause))
         row--;
     buffer_printf(out, "%s", key->kind == KEY_MODULE ? "the state of " : "");
-    buffer_append_masked(out, slice_of(losses_name(key)));
+    buffer_append_masked(out, slice_of(loss_message_name(key)));
     buffer_printf(out, " could not be restored: ");
     append_culprit(&history->executions[loss->culprit], out);
     buffer_printf(out, " %s", CAUSES[row].text);
@@ -70,6 +70,6 @@ void losses_explain(const struct history *history, const struct key *key, struct
     }
     buffer_printf(out, ".\n%s `%%redoubt restore --rerun ",
                   key->kind == KEY_MODULE ? "To go on, use" : "Make it anew, or use");
-    buffer_append_masked(out, slice_of(losses_name(key)));
+    buffer_append_masked(out, slice_of(loss_message_name(key)));
     buffer_printf(out, "`, which accepts what re-running the cells gives.");
 }

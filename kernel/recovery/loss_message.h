@@ -4,6 +4,6 @@
 #include "kernel/history/history.h"
 
 /* For a key that is lost: appends the text of its StateLost. */
-void losses_explain(const struct history *history, const struct key *key, struct buffer *out);
+void loss_message_explain(const struct history *history, const struct key *key, struct buffer *out);
 /* The name by which the user knows a key: that of a module is without its prefix. */
-const char *losses_name(const struct key *key);
+const char *loss_message_name(const struct key *key);

@@ -28,8 +28,6 @@ static bool needs_overlay(const struct recovery *self)
 static void send_request(struct recovery *self, enum recovery_state state, const char *verb,
                          const struct buffer *effects)
 {
-    AUTO_BUFFER struct buffer request = {0};
-    AUTO_BUFFER struct buffer arguments = {0};
     struct request_options options = {.counter = self->counter};
     const struct event *event = NULL;
     usec_t limit = self->from_checkpoint ? 2 * TAKE_OVER_ALLOWANCE : OTHER_ALLOWANCE;
@@ -43,7 +41,6 @@ static void send_request(struct recovery *self, enum recovery_state state, const
                                      .until_line = execution->until_line,
                                      .allow_stdin = event->answers.size > 0,
                                      .sees_all = execution->sees_all};
-        frame_append_part(&arguments, event->code.size ? event->code : SLICE("\"\""));
         self->answers = event->answers;
     }
     if (state == RECOVERY_RUNNING)
@@ -55,12 +52,11 @@ static void send_request(struct recovery *self, enum recovery_state state, const
     options.forks = checkpoints_can_fork(self->checkpoints);
     options.resync =
         self->from_checkpoint && self->checkpoints->chosen.traffic != self->checkpoints->traffic;
-    frame_append_part(&arguments, buffer_slice(effects));
-    worker_request_append(&request, verb, event, &options);
     self->state = state;
     timeout_begin(self->timeout, limit);
-    process_request(self->process, PROCESS_OWN_REQUEST, buffer_slice(&request),
-                    buffer_slice(&arguments));
+    process_request(self->process, PROCESS_OWN_REQUEST,
+                    &(struct worker_request){verb, options, event, event ? event->code : SLICE(""),
+                                             buffer_slice(effects), SLICE("")});
 }
 
 static void send_open(struct recovery *self)
@@ -275,7 +271,7 @@ void recovery_on_prompt(struct recovery *recovery)
     struct slice answer = SLICE("null");
     if (recovery->state == RECOVERY_RUNNING)
         frame_take_part(&recovery->answers, &answer);
-    process_answer(recovery->process, answer);
+    process_return_text(recovery->process, answer);
 }
 
 void recovery_on_done(struct recovery *recovery, const struct completion *completion)

@@ -29,7 +29,7 @@ enum recovery_state {
 struct recovery {
     struct process *process;
     struct timeout *timeout;
-    struct journal_file *journal;
+    struct journal *journal;
     struct restore_report *report;
     struct checkpoints *checkpoints;
     usec_t limit; /* the time limit of a cell */

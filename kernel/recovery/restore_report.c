@@ -89,7 +89,7 @@ static void take_remark(struct verdicts *self, const struct effect *effect)
     }
 }
 
-bool restore_report_verify(struct restore_report *report, struct journal_file *journal,
+bool restore_report_verify(struct restore_report *report, struct journal *journal,
                            struct verifier *verifier, const struct indexes *kept,
                            const struct indexes *accepted, struct slice reported)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/strlist.h"
-#include "kernel/journal/journal_file.h"
+#include "kernel/journal/journal.h"
 #include "kernel/planning/verifier.h"
 
 struct restore_report {
@@ -24,7 +24,7 @@ struct restore_report {
  * Judges the kept keys by what the worker has reported of them. They wait no more, and the history
  * learns which are lost, and which of the `accepted` are different. Returns whether any is lost.
  */
-bool restore_report_verify(struct restore_report *report, struct journal_file *journal,
+bool restore_report_verify(struct restore_report *report, struct journal *journal,
                            struct verifier *verifier, const struct indexes *kept,
                            const struct indexes *accepted, struct slice reported);
 bool restore_report_have_doubts(const struct restore_report *report);

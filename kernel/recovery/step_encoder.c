@@ -125,7 +125,7 @@ void step_encoder_append_lost(const struct history *history, struct buffer *out)
         AUTO_BUFFER struct buffer text = {0};
         if (!history->keys[i].lost)
             continue;
-        losses_explain(history, &history->keys[i], &text);
+        loss_message_explain(history, &history->keys[i], &text);
         add(out, EFFECT_LOST, &history->keys[i], buffer_slice(&text));
     }
 }

@@ -1,10 +1,9 @@
-/* One cell's execution, and where its messages go. */
+#include "kernel/runner/execution.h"
+
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 #include "common/utf8.h"
 #include "kernel/output/terminal.h"
-#include "kernel/runner/hazards.h"
-#include "kernel/runner/run_state.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -12,14 +11,6 @@
 #define MAX_HEADLINE_SIZE 500
 #define MAX_FRAMES_SIZE (16 * KIB)
 #define MAX_HELD 5
-
-size_t execution_find_cell(const struct runner *self, uint64_t execution)
-{
-    for (size_t i = 0; i < self->notebook->count; i++)
-        if (self->traces[i].status == CELL_STATUS_DONE && self->traces[i].execution == execution)
-            return i;
-    return SIZE_MAX;
-}
 
 /* A traceback names a cell as In[N] or In [N], by the kernel's count. */
 static void append_renumbered(const struct runner *self, struct slice text, struct buffer *out)
@@ -35,7 +26,7 @@ static void append_renumbered(const struct runner *self, struct slice text, stru
         bool names_cell = (before.size >= 3 && !memcmp(bracket - 2, "In", 2)) ||
                           (before.size >= 4 && !memcmp(bracket - 3, "In ", 3));
         size_t index = names_cell
-                           ? execution_find_cell(self, jsontext_count(slice_head(text, size), 0))
+                           ? runner_find_cell(self, jsontext_count(slice_head(text, size), 0))
                            : SIZE_MAX;
         if (index != SIZE_MAX && slice_take(&text, size, &digits))
             buffer_printf(out, "%u", self->notebook->cells[index].count);
@@ -59,7 +50,7 @@ static void update_displays(struct runner *self, struct slice content)
             continue;
         self->traces[self->current].updates_others = true;
         if (self->traces[i].status == CELL_STATUS_REWOUND)
-            rewind_doubt(self, "cells %zu and %zu share a display", self->current, i);
+            runner_doubt(self, "cells %zu and %zu share a display", self->current, i);
     }
 }
 
@@ -110,7 +101,7 @@ static void check_restoring(struct runner *self, struct slice details)
     struct slice names = jsontext_inside(jsontext_member(details, "lost"));
     struct slice name;
     if (jsontext_take_item(&names, &name))
-        rewind_doubt(self, "the name %.*s did not come back as it was",
+        runner_doubt(self, "the name %.*s did not come back as it was",
                      SLICE_ARGS(jsontext_unquoted(name)));
 }
 
@@ -126,25 +117,24 @@ int execution_run(struct runner *self, struct error *error)
     struct trace *trace = &self->traces[self->current];
     AUTO_BUFFER struct buffer content = {0};
     /* Contexts then name each cell by its index. A clean run would have nothing to restore. */
-    AUTO_FREE char *metadata =
-        alloc_format("{\"cellId\":\"%zu\",\"redoubt\":{\"keep_alive\":true,\"quiet\":%s}}",
-                     self->current, self->has_rewound ? "true" : "false");
-    buffer_append(&content, SLICE("{\"silent\":false,\"store_history\":true,\"allow_stdin\":false,"
-                                  "\"stop_on_error\":false,\"user_expressions\":{},\"code\":"));
-    jsontext_append_string(&content, buffer_slice(&cell->source));
-    buffer_append(&content, SLICE("}"));
+    AUTO_FREE char *id = alloc_format("%zu", self->current);
+    AUTO_BUFFER struct buffer metadata = {0};
+    jsontree_append_new(&metadata, json_pack("{s:s, s:{s:b, s:b}}", "cellId", id, "redoubt",
+                                             "keep_alive", true, "quiet", self->has_rewound));
+    jsontree_append_new(&content, json_pack("{s:o, s:b}", "code",
+                                            jsontree_string(buffer_slice(&cell->source)),
+                                            "stop_on_error", false));
     outputs_free(&cell->outputs);
     cell->count = self->count + 1;
     *trace = (struct trace){.status = CELL_STATUS_DONE, .attempts = trace->attempts};
-    if (self->options->repair)
-        trace->hazard = hazards_find(buffer_slice(&cell->source));
-    if (blocking_client_ask(&self->client, "execute_request", slice_of(metadata),
+    if (blocking_client_ask(&self->client, "execute_request", buffer_slice(&metadata),
                             buffer_slice(&content), error) < 0)
         return error_wrap(error, "cell %zu did not end", self->current);
-    struct slice details = jsontext_member(buffer_slice(&self->client.metadata), "redoubt");
+    buffer_set(&self->reply, buffer_slice(&self->client.request.reply));
+    struct slice details = jsontext_member(buffer_slice(&self->client.request.metadata), "redoubt");
     bool has_raised =
         !blocking_client_succeeded(&self->client) && !notebook_has_tag(cell, "raises-exception");
-    trace->has_exited = has_raised && is_clean_exit(buffer_slice(&self->client.reply));
+    trace->has_exited = has_raised && is_clean_exit(buffer_slice(&self->reply));
     trace->failed = has_raised && !trace->has_exited;
     widgets_end_cell(&self->widgets, kernel_manager_client(self->client.manager));
     note_held(self, jsontext_member(details, "held"));
@@ -176,7 +166,7 @@ void execution_append_error(struct runner *self, bool frames, struct buffer *out
     AUTO_BUFFER struct buffer reply = {0};
     AUTO_BUFFER struct buffer raw = {0};
     AUTO_BUFFER struct buffer plain = {0};
-    buffer_append(&reply, buffer_slice(&self->client.reply));
+    buffer_append(&reply, buffer_slice(&self->reply));
     jsontext_append_decoded(&raw, jsontext_member(buffer_slice(&reply), "ename"));
     buffer_append(&raw, SLICE(": "));
     jsontext_append_decoded(&raw, jsontext_member(buffer_slice(&reply), "evalue"));

@@ -1,10 +1,12 @@
-/* One attempt at a repair: the request to the command, and the record in the notebook. */
+#include "kernel/runner/repair.h"
+
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 #include "kernel/notebook/edits.h"
 #include "kernel/runner/repair_command.h"
-#include "kernel/runner/run_state.h"
 
+#include "kernel/runner/execution.h"
+#include "kernel/runner/rewind.h"
 #include <errno.h>
 #include <inttypes.h>
 
@@ -12,99 +14,76 @@
 
 /* The request */
 
-static void append_cell(const struct runner *self, size_t index, struct buffer *out)
+static json_t *encode_cell(const struct runner *self, size_t index)
 {
-    jsontext_append_separator(out);
-    buffer_printf(out, "{\"cell\":%zu,\"source\":", index);
-    jsontext_append_string(out, buffer_slice(&self->notebook->cells[index].source));
-    buffer_append(out, SLICE("}"));
+    return json_pack("{s:I, s:o}", "cell", (json_int_t)index, "source",
+                     jsontree_string(buffer_slice(&self->notebook->cells[index].source)));
 }
 
-static void append_upstream(const struct runner *self, struct slice context, struct buffer *out)
+static json_t *list_upstream(const struct runner *self, const json_t *counts)
 {
-    AUTO_FREE bool *is_upstream = alloc_zeroed(self->notebook->count);
-    struct slice rest =
-        jsontext_inside(jsontext_member(jsontext_member(context, "error"), "upstream"));
-    for (struct slice item; jsontext_take_item(&rest, &item);) {
-        size_t index = execution_find_cell(self, jsontext_count(item, 0));
-        if (index != SIZE_MAX)
-            is_upstream[index] = true;
-    }
+    json_t *cells = json_array();
     for (size_t i = 0; i < self->current; i++)
-        if (is_upstream[i])
-            append_cell(self, i, out);
+        for (size_t j = 0; j < json_array_size(counts); j++)
+            if (self->traces[i].status == CELL_STATUS_DONE &&
+                self->traces[i].execution == json_integer_value(json_array_get(counts, j)))
+                json_array_append_new(cells, encode_cell(self, i));
+    return cells;
+}
+
+/* As plain text: its first line alone, or with `frames`. */
+static json_t *encode_error(struct runner *self, bool frames)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    execution_append_error(self, frames, &text);
+    return jsontree_string(buffer_slice(&text));
 }
 
 static int append_request(struct runner *self, struct buffer *out, struct error *error)
 {
-    AUTO_BUFFER struct buffer failure = {0};
-    AUTO_FREE char *options = alloc_format("{\"budget\":%d}", CONTEXT_BUDGET);
-    execution_append_error(self, true, &failure);
-    if (blocking_client_ask(&self->client, "redoubt_context_request", SLICE("{}"),
-                            slice_of(options), error) < 0)
+    if (runner_ask(self, "redoubt_context_request", json_pack("{s:i}", "budget", CONTEXT_BUDGET),
+                   error) < 0)
         return -EIO;
-    struct slice reply = buffer_slice(&self->client.reply);
-    struct slice text = jsontext_member(reply, "text");
-    buffer_printf(out, "{\"cell\":%zu,\"attempt\":%" PRIu64 ",\"source\":", self->current,
-                  self->traces[self->current].attempts);
-    jsontext_append_string(out, buffer_slice(&self->notebook->cells[self->current].source));
-    buffer_append(out, SLICE(",\"error\":"));
-    jsontext_append_string(out, buffer_slice(&failure));
-    buffer_printf(out, ",\"context\":\"%.*s\",\"upstream\":[", SLICE_ARGS(jsontext_unquoted(text)));
-    append_upstream(self, jsontext_member(reply, "context"), out);
-    buffer_append(out, SLICE("],\"cells\":["));
+    json_auto_t *reply =
+        jsontree_load(buffer_slice(&self->client.request.reply), SIZE_MAX, JSON_ALLOW_NUL);
+    const json_t *failure = json_object_get(json_object_get(reply, "context"), "error");
+    json_t *cells = json_array();
     for (size_t i = 0; i < self->notebook->count; i++)
         if (notebook_runs(&self->notebook->cells[i]))
-            append_cell(self, i, out);
-    buffer_append(out, SLICE("]}\n"));
+            json_array_append_new(cells, encode_cell(self, i));
+    json_t *request = encode_cell(self, self->current);
+    json_object_update_new(
+        request,
+        json_pack("{s:I, s:o, s:O?, s:o, s:o}", "attempt",
+                  (json_int_t)self->traces[self->current].attempts, "error",
+                  encode_error(self, true), "context", json_object_get(reply, "text"), "upstream",
+                  list_upstream(self, json_object_get(failure, "upstream")), "cells", cells));
+    jsontree_append_new(out, request);
+    buffer_append(out, SLICE("\n"));
     return 0;
 }
 
 /* The record */
 
-static void open_record(struct runner *self)
-{
-    AUTO_BUFFER struct buffer headline = {0};
-    struct buffer *record = &self->repair.record;
-    execution_append_error(self, false, &headline);
-    buffer_printf(record, "{\"attempt\":%" PRIu64 ",\"cell\":%zu,\"edits\":[],\"error\":",
-                  self->traces[self->current].attempts, self->current);
-    jsontext_append_string(record, buffer_slice(&headline));
-    buffer_append(record, SLICE("}"));
-}
-
-static void set_list(struct buffer *object, const char *key, const struct buffer *items)
-{
-    AUTO_FREE char *list = alloc_format("[%.*s]", SLICE_ARGS(buffer_slice(items)));
-    json_edit_set(object, key, slice_of(list));
-}
-
 /* After those of earlier runs, since they too are how the sources came to be. */
-static void enter_record(struct buffer *metadata, struct slice record)
+void repair_conclude(struct runner *self)
 {
+    struct buffer *metadata = &self->notebook->metadata;
     AUTO_BUFFER struct buffer ours = {0};
     AUTO_BUFFER struct buffer records = {0};
+    if (!self->repair)
+        return;
     buffer_append(&ours, json_edit_as_object(jsontext_member(buffer_slice(metadata), "redoubt")));
     struct slice earlier = jsontext_member(buffer_slice(&ours), "repairs");
     struct slice rest = jsontext_opens_array(earlier) ? jsontext_inside(earlier) : SLICE("");
+    buffer_append(&records, SLICE("["));
     for (struct slice item; jsontext_take_item(&rest, &item);)
         buffer_printf(&records, "%.*s,", SLICE_ARGS(item));
-    buffer_append(&records, record);
-    set_list(&ours, "repairs", &records);
+    jsontree_append_new(&records, self->repair);
+    self->repair = NULL;
+    buffer_append(&records, SLICE("]"));
+    json_edit_set(&ours, "repairs", buffer_slice(&records));
     json_edit_set(metadata, "redoubt", buffer_slice(&ours));
-}
-
-void repair_conclude(struct runner *self)
-{
-    struct repair *repair = &self->repair;
-    if (buffer_size(&repair->record)) {
-        set_list(&repair->record, "reused", &repair->reused);
-        set_list(&repair->record, "files_stay", &repair->files_stay);
-        enter_record(&self->notebook->metadata, buffer_slice(&repair->record));
-    }
-    buffer_free(&repair->record);
-    buffer_free(&repair->reused);
-    buffer_free(&repair->files_stay);
 }
 
 /* The attempt */
@@ -113,13 +92,12 @@ static int get_edits(struct runner *self, bool *changed, struct error *error)
 {
     AUTO_BUFFER struct buffer request = {0};
     AUTO_BUFFER struct buffer answer = {0};
-    AUTO_BUFFER struct buffer edits = {0};
     if (append_request(self, &request, error) < 0 ||
         repair_command_ask(&self->client, self->options->repair, self->options->repair_timeout,
                            &request, &answer, error) < 0 ||
-        edits_apply(self->notebook, buffer_slice(&answer), changed, &edits, error) < 0)
+        edits_apply(self->notebook, buffer_slice(&answer), changed,
+                    json_object_get(self->repair, "edits"), error) < 0)
         return -EINVAL;
-    set_list(&self->repair.record, "edits", &edits);
     return 0;
 }
 
@@ -137,10 +115,12 @@ static void announce(struct runner *self, const bool *changed)
 int repair_attempt(struct runner *self, struct error *error)
 {
     AUTO_FREE bool *changed = alloc_zeroed(self->notebook->count);
-    AUTO_BUFFER struct buffer problem = {0};
     self->traces[self->current].attempts++;
     repair_conclude(self);
-    open_record(self);
+    self->repair = json_pack("{s:I, s:I, s:[], s:o, s:[], s:[]}", "attempt",
+                             (json_int_t)self->traces[self->current].attempts, "cell",
+                             (json_int_t)self->current, "edits", "error", encode_error(self, false),
+                             "files_stay", "reused");
     /* The command may take long, and this process be killed meanwhile. */
     if (self->options->output_file->name && runner_save(self, error) < 0)
         runner_say(self, "%s", error->text);
@@ -148,8 +128,7 @@ int repair_attempt(struct runner *self, struct error *error)
         announce(self, changed);
         return rewind_after_repair(self, changed, error) < 0 ? -EIO : 1;
     }
-    jsontext_append_string(&problem, slice_of(error->text));
-    json_edit_set(&self->repair.record, "problem", buffer_slice(&problem));
+    json_object_set_new(self->repair, "problem", jsontree_string(slice_of(error->text)));
     if (self->client.signal)
         return -EINTR;
     runner_say(self, "%s", error->text);

@@ -1,28 +1,17 @@
-/* After a repair: the least work that gives what a clean run of the notebook would. */
-#include "common/json/json_edit.h"
-#include "common/json/jsontext.h"
-#include "kernel/runner/hazards.h"
-#include "kernel/runner/run_state.h"
+#include "kernel/runner/rewind.h"
 
+#include "common/json/jsontext.h"
+
+#include "kernel/runner/execution.h"
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-void rewind_doubt(struct runner *self, const char *format, ...)
-{
-    char text[400];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    if (!self->doubt)
-        self->doubt = alloc_string(text);
-}
-
 static int ask_about(struct runner *self, const char *type, size_t index, struct error *error)
 {
-    AUTO_FREE char *content = alloc_format("{\"execution\":%u}", self->traces[index].execution);
-    return blocking_client_ask(&self->client, type, SLICE("{}"), slice_of(content), error);
+    return runner_ask(self, type,
+                      json_pack("{s:I}", "execution", (json_int_t)self->traces[index].execution),
+                      error);
 }
 
 /* Files */
@@ -40,10 +29,10 @@ static void note_writers(struct runner *self, struct slice reply)
     struct slice code = jsontext_inside(jsontext_member(reply, "wrote_code"));
     size_t index;
     for (struct slice item; jsontext_take_item(&files, &item);)
-        if ((index = execution_find_cell(self, jsontext_count(item, 0))) != SIZE_MAX)
+        if ((index = runner_find_cell(self, jsontext_count(item, 0))) != SIZE_MAX)
             self->traces[index].wrote_files = true;
     for (struct slice item; jsontext_take_item(&code, &item);)
-        if ((index = execution_find_cell(self, jsontext_count(item, 0))) != SIZE_MAX)
+        if ((index = runner_find_cell(self, jsontext_count(item, 0))) != SIZE_MAX)
             self->traces[index].wrote_code = true;
 }
 
@@ -53,47 +42,64 @@ static void tell_of_files(struct runner *self, size_t index)
         return;
     self->traces[index].wrote_files = false;
     runner_say(self, "whatever cell %zu wrote to files before the repair is not taken back", index);
-    jsontext_append_separator(&self->repair.files_stay);
-    buffer_printf(&self->repair.files_stay, "%zu", index);
+    json_array_append_new(json_object_get(self->repair, "files_stay"),
+                          json_integer((json_int_t)index));
 }
 
 void rewind_supersede(struct runner *self)
 {
     const struct trace *trace = &self->traces[self->current];
     if (trace->wrote_code)
-        rewind_doubt(self, "cell %zu had written Python source, which may have been imported",
+        runner_doubt(self, "cell %zu had written Python source, which may have been imported",
                      self->current);
     if (trace->wrote_files && !writes_last(self))
-        rewind_doubt(self, "cell %zu had written files", self->current);
+        runner_doubt(self, "cell %zu had written files", self->current);
     tell_of_files(self, self->current);
 }
 
 /* Going back */
 
+const char *rewind_find_hazard(struct runner *self, size_t index, bool has_just_run)
+{
+    struct error error;
+    json_t *content = json_pack(
+        "{s:o}", "code", jsontree_string(buffer_slice(&self->notebook->cells[index].source)));
+    if (runner_ask(self, "redoubt_analyse_request", content, &error) < 0 ||
+        !blocking_client_succeeded(&self->client))
+        return "could not be analysed";
+    struct slice reply = buffer_slice(&self->client.request.reply);
+    /* After a rewind the kernel's count goes on, and its history has the failed attempt. */
+    if (jsontext_bool(jsontext_member(reply, "uses_history"), true))
+        return "uses the numbers or the history of executions";
+    bool is_busy = has_just_run && jsontext_bool(jsontext_member(reply, "background"), true);
+    return is_busy ? "leaves work in the background, which cannot be taken back" : NULL;
+}
+
 static void find_hazards(struct runner *self, size_t first)
 {
     if (self->options->always_restart)
-        rewind_doubt(self, "--restart is given");
+        runner_doubt(self, "--restart is given");
     if (self->has_comms)
-        rewind_doubt(self, "the state of widgets cannot be taken back");
+        runner_doubt(self, "the state of widgets cannot be taken back");
     for (size_t i = 0; i < self->notebook->count && !self->doubt; i++) {
         const struct notebook_cell *cell = &self->notebook->cells[i];
         const struct trace *trace = &self->traces[i];
-        const char *hazard = notebook_runs(cell) ? hazards_find(buffer_slice(&cell->source)) : NULL;
-        hazard = trace->hazard ? trace->hazard : hazard;
+        const char *hazard = trace->hazard || !notebook_runs(cell)
+                                 ? trace->hazard
+                                 : rewind_find_hazard(self, i, false);
         if (hazard)
-            rewind_doubt(self, "cell %zu %s", i, hazard);
+            runner_doubt(self, "cell %zu %s", i, hazard);
         if (i >= first && trace->updates_others)
-            rewind_doubt(self, "cell %zu has updated the display of another", i);
+            runner_doubt(self, "cell %zu has updated the display of another", i);
     }
 }
 
 /* Returns the cell to go further back to, since a file of its has been written over. */
 static size_t take_back(struct runner *self, size_t first)
 {
-    struct slice reply = buffer_slice(&self->client.reply);
+    struct slice reply = buffer_slice(&self->client.request.reply);
     if (!blocking_client_succeeded(&self->client))
-        rewind_doubt(self, "the kernel cannot go back to before cell %zu", first);
+        runner_doubt(self, "the kernel cannot go back to before cell %zu", first);
     note_writers(self, reply);
     for (size_t i = first; i < self->notebook->count; i++) {
         if (self->traces[i].status == CELL_STATUS_DONE)
@@ -103,7 +109,7 @@ static size_t take_back(struct runner *self, size_t first)
     }
     self->current = first;
     self->has_rewound = true;
-    return execution_find_cell(self, jsontext_count(jsontext_member(reply, "overwritten"), 0));
+    return runner_find_cell(self, jsontext_count(jsontext_member(reply, "overwritten"), 0));
 }
 
 /* The current cell is done, so there is an execution to go back to. */
@@ -141,30 +147,28 @@ int rewind_reuse(struct runner *self, struct error *error)
         return 0;
     if (ask_about(self, "redoubt_reuse_request", self->current, error) < 0)
         return -EIO;
-    if (!jsontext_bool(jsontext_member(buffer_slice(&self->client.reply), "reused"), false))
+    if (!jsontext_bool(jsontext_member(buffer_slice(&self->client.request.reply), "reused"), false))
         return 0;
     trace->status = CELL_STATUS_DONE;
     trace->wrote_files = trace->wrote_code = false;
     self->notebook->cells[self->current].count = self->count + 1;
-    jsontext_append_separator(&self->repair.reused);
-    buffer_printf(&self->repair.reused, "%zu", self->current);
+    json_array_append_new(json_object_get(self->repair, "reused"),
+                          json_integer((json_int_t)self->current));
     return 1;
 }
 
 int rewind_restart(struct runner *self, struct error *error)
 {
-    AUTO_BUFFER struct buffer reason = {0};
     runner_say(self, "running all cells again in a new kernel, because %s", self->doubt);
-    jsontext_append_string(&reason, slice_of(self->doubt));
-    json_edit_set(&self->repair.record, "restart", buffer_slice(&reason));
-    buffer_clear(&self->repair.reused);
+    json_object_set_new(self->repair, "restart", jsontree_string(slice_of(self->doubt)));
+    json_array_clear(json_object_get(self->repair, "reused"));
     alloc_free_at(&self->doubt);
     size_t first = 0;
     while (first < self->notebook->count && self->traces[first].status != CELL_STATUS_DONE)
         first++;
     if (first < self->notebook->count &&
         ask_about(self, "redoubt_rewind_request", first, error) == 0)
-        note_writers(self, buffer_slice(&self->client.reply));
+        note_writers(self, buffer_slice(&self->client.request.reply));
     if (blocking_client_start(&self->client, error) < 0)
         return -EIO;
     for (size_t i = 0; i < self->notebook->count; i++) {

@@ -1,6 +1,8 @@
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
-#include "kernel/runner/run_state.h"
+#include "kernel/runner/execution.h"
+#include "kernel/runner/repair.h"
+#include "kernel/runner/rewind.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,35 +13,6 @@
 #define EXIT_BY_SIGNAL 128
 
 enum verdict { GO_ON, STOP };
-
-void runner_say(struct runner *self, const char *format, ...)
-{
-    char text[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    progress_hide(&self->progress);
-    log_line("%s", text);
-}
-
-int runner_save(struct runner *self, struct error *error)
-{
-    struct notebook *notebook = self->notebook;
-    AUTO_BUFFER struct buffer widgets = {0};
-    AUTO_BUFFER struct buffer contents = {0};
-    struct slice language = jsontext_member(buffer_slice(&self->client.info), "language_info");
-    if (!self->options->output_file->path)
-        return 0;
-    if (jsontext_opens_object(language))
-        json_edit_set(&notebook->metadata, "language_info", language);
-    if (self->widgets.count) {
-        widgets_append_state(&self->widgets, &widgets);
-        json_edit_set(&notebook->metadata, "widgets", buffer_slice(&widgets));
-    }
-    notebook_append(notebook, &contents);
-    return output_file_write(self->options->output_file, &contents, error);
-}
 
 static void tell_of_failure(struct runner *self, bool with_frames)
 {
@@ -85,6 +58,8 @@ static int take_step(struct runner *self, struct error *error)
     bool runs = !reused && !self->doubt && notebook_runs(&self->notebook->cells[self->current]);
     if (runs && execution_run(self, error) < 0)
         return -EIO;
+    if (runs && self->options->repair)
+        trace->hazard = rewind_find_hazard(self, self->current, true);
     if (runs && trace->failed && !self->doubt)
         return meet_failure(self, error);
     advance(self);
@@ -142,7 +117,7 @@ static int run_and_save(struct runner *self, struct error *error)
         result = run_cells(self, error);
     if (result < 0)
         runner_say(self, "%s", error->text);
-    if (buffer_size(&self->repair.record) && !self->options->output_file->path)
+    if (self->repair && !self->options->output_file->path)
         runner_say(self, "without -o, the repairs are not saved");
     repair_conclude(self);
     tell_of_held(self);
@@ -170,6 +145,7 @@ int runner_run(struct notebook *notebook, const struct run_options *options, str
     blocking_client_close(&self.client);
     widgets_free(&self.widgets);
     strlist_free(&self.held);
+    buffer_free(&self.reply);
     free(self.doubt);
     return result;
 }

@@ -134,7 +134,7 @@ void widgets_end_cell(struct widgets *widgets, struct client *client)
                       widget->id);
         outputs_append(&widget->outputs, 0, false, &content);
         buffer_append(&content, SLICE("}}}"));
-        client_send(client, CHANNEL_SHELL, "comm_msg", SLICE("{}"), buffer_slice(&content));
+        client_tell(client, "comm_msg", buffer_slice(&content));
     }
 }
 

@@ -1,21 +1,26 @@
+#include "kernel/session/magics.h"
+
 #include "common/json/jsontext.h"
 #include "kernel/history/graph_svg.h"
 #include "kernel/history/previous_session.h"
 #include "kernel/history/staleness.h"
 #include "kernel/output/summary.h"
 #include "kernel/planning/refresh.h"
+#include "kernel/planning/undo_plan.h"
 #include "kernel/recovery/loss_message.h"
-#include "kernel/session/internal.h"
+#include "kernel/session/restore_command.h"
 
 #include <string.h>
 
 #define MAX_LINES 200
 
-struct magics {
-    struct session *session;
+struct query {
     const struct history *history;
     struct slice words; /* after the first */
-    struct buffer *out;
+    struct call_result *result;
+    struct buffer *out; /* its text */
+    struct recovery *recovery;
+    const struct context_sources *sources;
 };
 
 static bool is_waiting(const struct key *key)
@@ -33,7 +38,7 @@ static bool is_alive(const struct key *key)
     return key->current && !key->waiting;
 }
 
-static void append_names_that(const struct magics *self, const char *label,
+static void append_names_that(const struct query *self, const char *label,
                               bool (*test)(const struct key *))
 {
     AUTO_STRLIST struct strlist names = {0};
@@ -45,7 +50,7 @@ static void append_names_that(const struct magics *self, const char *label,
     buffer_printf(self->out, "\n");
 }
 
-static void stale(const struct magics *self)
+static void stale(const struct query *self)
 {
     AUTO_STRLIST struct strlist names = {0};
     AUTO_INDEXES struct indexes cells = {0};
@@ -67,9 +72,9 @@ static void stale(const struct magics *self)
     buffer_printf(self->out, "\n");
 }
 
-static void status(const struct magics *self)
+static void status(const struct query *self)
 {
-    const struct journal_file *journal = self->session->journal;
+    const struct journal *journal = self->recovery->journal;
     buffer_printf(self->out, "Executions: %u\n", self->history->next_count - 1);
     append_names_that(self, "Names", is_alive);
     append_names_that(self, "Waiting to be restored", is_waiting);
@@ -79,12 +84,12 @@ static void status(const struct magics *self)
                           previous_session_offers);
     stale(self);
     buffer_printf(self->out, "Checkpoints: ");
-    checkpoints_describe(&self->session->checkpoints, self->out);
+    checkpoints_describe(self->recovery->checkpoints, self->out);
     buffer_printf(self->out, "\nJournal: %s\n",
                   journal->behind ? "cannot be written" : units_size((uint64_t)journal->size).text);
 }
 
-static void append_keys(const struct magics *self, const char *label, struct indexes *keys)
+static void append_keys(const struct query *self, const char *label, struct indexes *keys)
 {
     AUTO_STRLIST struct strlist names = {0};
     indexes_sort(keys);
@@ -93,7 +98,7 @@ static void append_keys(const struct magics *self, const char *label, struct ind
     summary_append_names(&names, self->out);
 }
 
-static void append_line(const struct magics *self, uint32_t index)
+static void append_line(const struct query *self, uint32_t index)
 {
     const struct history *history = self->history;
     const struct execution *execution = &history->executions[index];
@@ -120,7 +125,7 @@ static void append_line(const struct magics *self, uint32_t index)
                   execution->members.end > execution->members.first ? "; saved" : "");
 }
 
-static void append_lines(const struct magics *self, const struct indexes *executions)
+static void append_lines(const struct query *self, const struct indexes *executions)
 {
     size_t first = executions->count - LESSER(executions->count, MAX_LINES);
     if (first)
@@ -130,7 +135,7 @@ static void append_lines(const struct magics *self, const struct indexes *execut
             append_line(self, executions->items[i]);
 }
 
-static void history(const struct magics *self)
+static void history(const struct query *self)
 {
     AUTO_INDEXES struct indexes executions = {0};
     for (uint32_t i = self->history->epoch; i < self->history->count; i++) {
@@ -141,7 +146,7 @@ static void history(const struct magics *self)
     append_lines(self, &executions);
 }
 
-static void offer(const struct magics *self)
+static void offer(const struct query *self)
 {
     const struct history *all = self->history;
     const struct key *key = &all->keys[history_find_key(all, self->words)];
@@ -156,17 +161,17 @@ static void offer(const struct magics *self)
     buffer_printf(self->out, " before the restart. `%%redoubt restore` brings it back.\n");
 }
 
-static void why(const struct magics *self)
+static void why(const struct query *self)
 {
     uint32_t number = history_find_key(self->history, self->words);
     const struct key *key = &self->history->keys[number];
     AUTO_INDEXES struct indexes executions = {0};
     if (!self->words.size || memchr(self->words.data, ' ', self->words.size)) {
-        buffer_printf(self->out, "!`%%redoubt why` takes one name");
+        buffer_printf(call_result_fail(self->result), "`%%redoubt why` takes one name");
         return;
     }
     if (key->lost) {
-        losses_explain(self->history, key, self->out);
+        loss_message_explain(self->history, key, self->out);
         buffer_printf(self->out, "\n");
         return;
     }
@@ -184,12 +189,13 @@ static void why(const struct magics *self)
     append_lines(self, &executions);
 }
 
-static void graph(const struct magics *self)
+static void graph(const struct query *self)
 {
     graph_svg_draw(self->history, self->out);
+    self->result->kind = RESULT_SVG;
 }
 
-static void append_restored(const struct magics *self, struct slice names)
+static void append_restored(const struct query *self, struct slice names)
 {
     if (!names.size)
         append_names_that(self, "Names", is_alive);
@@ -199,28 +205,14 @@ static void append_restored(const struct magics *self, struct slice names)
         const struct key *key = &self->history->keys[history_find_key(self->history, name)];
         if (key->current || key->lost || history_find_key(self->history, slice_of(module)))
             continue;
-        buffer_printf(self->out, "!there is nothing to restore under the name ");
+        buffer_printf(call_result_fail(self->result),
+                      "there is nothing to restore under the name ");
         buffer_append_masked(self->out, name);
         return;
     }
 }
 
-/* Of the command that the cell has stopped for. */
-static void command_result(const struct magics *self)
-{
-    const struct attempt *attempt = &self->session->attempt;
-    struct slice rest = buffer_slice(&attempt->command);
-    struct slice verb = {0};
-    slice_take_until(&rest, ' ', &verb);
-    if (slice_equals(verb, "restore"))
-        append_restored(self, rest);
-    else if (slice_equals(verb, "refresh"))
-        stale(self);
-    else
-        buffer_append(self->out, buffer_slice(&attempt->undone));
-}
-
-static void context(const struct magics *self)
+static void context(const struct query *self)
 {
     struct context_options options = {CONTEXT_DEFAULT_BUDGET, SLICE("")};
     bool as_json = false;
@@ -236,31 +228,69 @@ static void context(const struct magics *self)
                 error_set(&error, "`%%redoubt context` takes --json, --budget CHARS and --cell ID");
     }
     if (result < 0 || context_check_options(&options, &error) < 0) {
-        buffer_printf(self->out, "!%s", error.text);
+        buffer_printf(call_result_fail(self->result), "%s", error.text);
         return;
     }
     AUTO_BUFFER struct buffer other = {0};
-    variables_append_context(self->session, &options, false, as_json ? &other : self->out,
-                             as_json ? self->out : &other);
+    context_append(self->sources, &options, as_json ? &other : self->out,
+                   as_json ? self->out : &other);
     buffer_printf(self->out, "%s", as_json ? "\n" : "");
 }
 
-void magics_answer(struct session *session, struct slice question, struct buffer *out)
+void magics_answer(struct recovery *recovery, const struct context_sources *sources,
+                   struct slice words, struct call_result *result)
 {
     static const struct {
         const char *verb;
-        void (*answer)(const struct magics *self);
-    } verbs[] = {{"status", status},   {"history", history}, {"why", why},
-                 {"graph", graph},     {"stale", stale},     {"outcome", command_result},
-                 {"context", context}, {"offer", offer}};
+        void (*answer)(const struct query *self);
+    } verbs[] = {{"status", status}, {"history", history}, {"why", why},    {"graph", graph},
+                 {"stale", stale},   {"context", context}, {"offer", offer}};
     struct slice verb = {0};
-    slice_take_until(&question, ' ', &verb);
+    slice_take_until(&words, ' ', &verb);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (slice_equals(verb, verbs[i].verb)) {
-            verbs[i].answer(&(struct magics){session, session->history, question, out});
+            verbs[i].answer(
+                &(struct query){sources->history, words, result, &result->text, recovery, sources});
             return;
         }
     }
-    buffer_printf(out, "!%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
-                       "[--rerun] [NAME...], undo [N], redo, changes or context");
+    buffer_printf(call_result_fail(result),
+                  "%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
+                  "[--rerun] [NAME...], undo [N], redo, changes or context");
+}
+
+bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct slice words,
+                 struct call_result *result)
+{
+    struct slice verb = {0};
+    slice_take_until(&words, ' ', &verb);
+    if (slice_equals(verb, "undo") && !words.size && undo_plan_lacks_fingerprints(undo->history) &&
+        checkpoints_are_busy(undo->recovery->checkpoints))
+        return false;
+    buffer_clear(&result->text);
+    result->kind = RESULT_TEXT;
+    if (slice_equals(verb, "restore"))
+        restore_command_run(undo->recovery, words);
+    else if (slice_equals(verb, "undo"))
+        undo_command(undo, words, result);
+    else if (slice_equals(verb, "redo"))
+        undo_redo(undo, result);
+    else if (slice_equals(verb, "refresh"))
+        prerequisites_refresh(prerequisites);
+    return true;
+}
+
+void magics_conclude(const struct history *history, struct slice words, struct call_result *result)
+{
+    struct slice verb = {0};
+    slice_take_until(&words, ' ', &verb);
+    struct query query = {history, words, result, &result->text, NULL, NULL};
+    if (!slice_is_among(verb, "restore refresh"))
+        return;
+    buffer_clear(&result->text);
+    result->kind = RESULT_TEXT;
+    if (slice_equals(verb, "restore"))
+        append_restored(&query, words);
+    else
+        stale(&query);
 }

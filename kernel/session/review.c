@@ -1,6 +1,7 @@
+#include "kernel/session/review.h"
+
 #include "common/json/jsontext.h"
 #include "common/json/jsontree.h"
-#include "kernel/session/internal.h"
 #include "sandbox/state/changes.h"
 
 #include <inttypes.h>
@@ -12,72 +13,64 @@
 #define MAX_ANSWER_SIZE 100
 
 /* With a cause, the magic raises it. */
-static void finish(struct session *self, const char *cause)
+static void finish(struct review *self, const char *cause)
 {
-    AUTO_FREE char *text = alloc_format("%s%s", *cause ? "!" : "", cause);
-    AUTO_BUFFER struct buffer answer = {0};
-    jsontext_append_string(&answer, slice_of(text));
-    process_answer(self->process, buffer_slice(&answer));
-    strlist_free(&self->attempt.review.options.words);
-    self->attempt.review = (struct review){0};
+    struct call_result result = {*cause ? RESULT_ERROR : RESULT_TEXT, {0}};
+    buffer_append(&result.text, slice_of(cause));
+    process_return(self->process, &result);
+    buffer_free(&result.text);
+    strlist_free(&self->options.words);
+    self->options.subject = 0;
+    self->stage = REVIEW_NONE;
 }
 
-static const char *action_of(const struct review *review)
+static const char *action_of(const struct review *self)
 {
-    return review->options.words.items[0];
+    return self->options.words.items[0];
 }
 
-static bool needs_consent(const struct review *review)
+static bool needs_consent(const struct review *self)
 {
-    return !strcmp(action_of(review), "apply") || !strcmp(action_of(review), "discard");
+    return !strcmp(action_of(self), "apply") || !strcmp(action_of(self), "discard");
 }
 
-static const char *find_obstacle(const struct session *self)
+static const char *find_obstacle(const struct review *self)
 {
-    const struct attempt *attempt = &self->attempt;
-    if (!changes_has_action(action_of(&attempt->review)))
+    if (!changes_has_action(action_of(self)))
         return "`%redoubt changes` takes list, diff, apply or discard, and then paths";
-    if (self->policy->files != FILES_GUARDED)
+    if (self->sink->policy->files != FILES_GUARDED)
         return "changes are held only under --files guarded";
-    if (!needs_consent(&attempt->review))
+    if (!needs_consent(self))
         return NULL;
     if (!self->job->allow_stdin)
         return "this has to ask you, and the client takes no input; run `redoubt changes` in a "
                "terminal";
     /* Or an answer that is meant for the cell's own prompt could be taken for consent. */
-    if (attempt->prompt != PROMPT_NONE || attempt->has_left_prompt)
+    if (self->prompts->open != PROMPT_NONE || self->prompts->has_left_one)
         return "this cell has asked for input that it has not got; run this in a cell of its own";
     return NULL;
 }
 
-void review_begin(struct session *self, struct slice words)
+void review_begin(struct review *self, struct slice words)
 {
-    struct review *review = &self->attempt.review;
-    if (!job_is_running(self) || job_current_rerun(self) || review->stage != REVIEW_NONE) {
-        process_answer(self->process, SLICE("null"));
-        return;
-    }
-    for (struct slice word; slice_take_line(&words, &word);)
-        strlist_adopt(&review->options.words, slice_copy(word));
-    if (!review->options.words.count)
-        strlist_add(&review->options.words, "list");
+    for (struct slice word; frame_take_part(&words, &word);)
+        strlist_adopt(&self->options.words, slice_copy(word));
     const char *obstacle = find_obstacle(self);
     if (obstacle) {
         finish(self, obstacle);
         return;
     }
     AUTO_STRLIST struct strlist listing = {0};
-    strlist_add(&listing, needs_consent(review) ? "list" : action_of(review));
-    strlist_add_all(&listing, (const char *const *)review->options.words.items + 1,
-                    review->options.words.count - 1);
-    review->stage = needs_consent(review) ? REVIEW_LISTING : REVIEW_ACTING;
+    strlist_add(&listing, needs_consent(self) ? "list" : action_of(self));
+    strlist_add_all(&listing, (const char *const *)self->options.words.items + 1,
+                    self->options.words.count - 1);
+    self->stage = needs_consent(self) ? REVIEW_LISTING : REVIEW_ACTING;
     process_take_step(self->process, STEP_REVIEW, &(struct step_options){.words = listing});
 }
 
-static void ask(struct session *self, const struct review_answer *answer)
+static void ask(struct review *self, const struct review_answer *answer)
 {
-    struct review *review = &self->attempt.review;
-    bool applies = !strcmp(action_of(review), "apply");
+    bool applies = !strcmp(action_of(self), "apply");
     AUTO_BUFFER struct buffer text = {0};
     struct slice rest = slice_of(answer->text.items[0]);
     struct slice line;
@@ -91,45 +84,42 @@ static void ask(struct session *self, const struct review_answer *answer)
     json_auto_t *content =
         json_pack("{s:o, s:b}", "prompt", jsontree_string(buffer_slice(&text)), "password", false);
     AUTO_FREE char *encoded = json_dumps(content, 0);
-    review->stage = REVIEW_ASKING;
-    review->options.subject = answer->token;
-    self->attempt.prompt = PROMPT_REVIEW;
-    timeout_pause(&self->timeout);
-    self->events->prompt(self->context, slice_of(encoded));
+    self->stage = REVIEW_ASKING;
+    self->options.subject = answer->token;
+    prompts_ask(self->prompts, PROMPT_REVIEW, slice_of(encoded));
 }
 
 /* The text goes to the client alone. */
-void review_on_step_taken(struct session *self)
+void review_on_step_taken(struct review *self)
 {
-    const struct review_answer *answer = sandbox_answer(self->sandbox);
-    const struct review *review = &self->attempt.review;
-    if (!job_is_running(self) || review->stage == REVIEW_NONE)
+    const struct review_answer *answer = self->process->ops->answer(self->process->sandbox);
+    if (self->stage == REVIEW_NONE)
         return;
-    if (review->stage == REVIEW_LISTING && answer->handled && !answer->failures.count) {
+    if (self->stage == REVIEW_LISTING && answer->handled && !answer->failures.count) {
         ask(self, answer);
         return;
     }
     AUTO_BUFFER struct buffer failures = {0};
     for (size_t i = 0; i < answer->failures.count; i++)
         buffer_printf(&failures, "%s\n", answer->failures.items[i]);
-    if (answer->handled && review->stage == REVIEW_ACTING)
-        sink_text(&self->sink, self->job->id, false, slice_of(answer->text.items[0]));
+    if (answer->handled && self->stage == REVIEW_ACTING)
+        sink_text(self->sink, self->job->id, false, slice_of(answer->text.items[0]));
     else if (!answer->failures.count)
-        sink_text(&self->sink, self->job->id, false, SLICE("No changes are held.\n"));
+        sink_text(self->sink, self->job->id, false, SLICE("No changes are held.\n"));
     finish(self, buffer_string(&failures));
 }
 
-void review_on_answer(struct session *self, struct slice value)
+void review_on_answer(struct review *self, struct slice value)
 {
     json_auto_t *answer = jsontree_load(value, MAX_ANSWER_SIZE, JSON_DECODE_ANY);
     const char *text = json_is_string(answer) ? json_string_value(answer) : "";
     text += strspn(text, " ");
     AUTO_FREE char *word = slice_copy((struct slice){text, strcspn(text, " ")});
     if (strcasecmp(word, "y") != 0 && strcasecmp(word, "yes") != 0) {
-        sink_text(&self->sink, self->job->id, false, SLICE("The changes stay held.\n"));
+        sink_text(self->sink, self->job->id, false, SLICE("The changes stay held.\n"));
         finish(self, "");
         return;
     }
-    self->attempt.review.stage = REVIEW_ACTING;
-    process_take_step(self->process, STEP_REVIEW, &self->attempt.review.options);
+    self->stage = REVIEW_ACTING;
+    process_take_step(self->process, STEP_REVIEW, &self->options);
 }

@@ -1,200 +1,213 @@
+#include "kernel/session/session.h"
+
 #include "common/json/jsontext.h"
 #include "kernel/journal/kernel_events.h"
 #include "kernel/output/denied_paths.h"
 #include "kernel/output/summary.h"
-#include "kernel/session/internal.h"
+#include "kernel/session/jobs.h"
+#include "kernel/session/magics.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Jupyter's manager sends SIGTERM after 2.5 s. */
 #define FINISH_PATIENCE (2 * SECOND)
+/* A worker that a task or a thread keeps busy is not waited for. */
+#define VARIABLES_PATIENCE (2 * SECOND)
 #define IDLE_TIME (200 * MSEC)
-#define MAX_QUESTION_SIZE (16 * KIB)
+
+struct session {
+    struct clock *clock;
+    struct journal *journal;
+    struct jobs jobs;
+    struct process process;
+    struct timeout timeout;
+    struct sink sink;
+    struct recovery recovery;
+    struct checkpoints checkpoints;
+    struct undo undo;
+    struct variables variables;
+    struct passwords passwords;
+    bool was_ready; /* the first worker has come up */
+    bool unproven;  /* the worker comes from a checkpoint, and has not yet taken up a request */
+    struct timer idle, deadline, listing;
+    /* What the next cell has to be told. */
+    struct buffer notices;
+    struct restore_report report;
+};
+
+static bool is_open(const struct session *self)
+{
+    return self->was_ready && !self->jobs.is_closing;
+}
+
+/* The next step */
 
 static void begin_pass(struct session *self)
 {
     AUTO_BUFFER struct buffer forecast = {0};
-    recovery_begin(&self->recovery, self->counter);
-    summary_forecast(self->history, &self->recovery.plan, &forecast);
-    job_notify(self, &forecast);
-}
-
-static void finish_up(struct session *self)
-{
-    if (self->job && !job_has_begun(self))
-        job_fail(self, "KernelShutDown", "the kernel was shut down before this request could run.");
-    if (process_state(self->process) == PROCESS_DOWN)
-        self->events->finished(self->context, NULL);
-}
-
-static void fail_cancelled_job(struct session *self)
-{
-    recovery_want_none(&self->recovery);
-    job_fail(self, "KeyboardInterrupt",
-             "interrupted while earlier cells were being re-run, so this cell did not run.\n"
-             "The next cell that needs their variables tries again.");
+    recovery_begin(&self->recovery, self->jobs.recorder.counter);
+    summary_forecast(&self->journal->history, &self->recovery.plan, &forecast);
+    sink_tell(&self->sink, &forecast);
 }
 
 static void on_idle(void *context)
 {
     struct session *self = context;
-    if (!self->job && !recovery_is_running(&self->recovery) && !self->recovery.owed &&
-        self->phase == SESSION_OPEN && process_state(self->process) == PROCESS_READY)
+    if (self->jobs.state == SESSION_IDLE && !recovery_is_running(&self->recovery) &&
+        !self->recovery.owed && is_open(self) && self->process.state == PROCESS_READY)
         checkpoints_fork(&self->checkpoints, URGENCY_WHEN_IDLE);
 }
 
-/* For an interpreter that is ready, with no job or with one that waits. */
-static void prepare(struct session *self)
+static void restore_or_run(struct session *self)
 {
-    const struct job *job = self->job;
+    const struct job *job = self->jobs.job;
     const struct recovery *recovery = &self->recovery;
-    if (file_undo_proceed(&self->files, self->process))
-        return;
-    if (self->undo == UNDO_OWED) {
-        undo_carry_out(self);
-        return;
-    }
-    if (!recovery->from_checkpoint)
-        variables_order(self);
-    if (!recovery->from_checkpoint && job && job->kind >= JOB_REWIND) {
-        undo_serve(self);
-        return;
-    }
-    if (recovery->from_checkpoint) {
-        begin_pass(self);
-        return;
-    }
-    if (job && self->attempt.is_commanded) {
-        if (prerequisites_obey(self))
-            job_advance_soon(self);
-        return;
-    }
     bool restores = job && recovery->owed && (job->kind != JOB_OTHER || !recovery->is_first);
     if (!recovery->owed)
         checkpoints_fork(&self->checkpoints,
                          job && job->kind == JOB_EXECUTE ? URGENCY_BEFORE_CELL : URGENCY_NOW);
     /* What a fork is writing has to be there, and not beneath the replay overlay. */
-    if ((restores || job_is_healing(self)) && checkpoints_are_busy(&self->checkpoints))
+    if ((restores || prerequisites_is_healing(&self->jobs.attempt.prerequisites)) &&
+        checkpoints_are_busy(&self->checkpoints))
         return;
     if (restores)
         begin_pass(self);
     else if (job)
-        job_run(self);
+        jobs_run(&self->jobs);
     else if (checkpoints_await_idle(&self->checkpoints))
-        loop_start_timer(self->loop, &self->idle, IDLE_TIME);
+        self->clock->start(self->clock, &self->idle, IDLE_TIME);
 }
 
-static void lower_overlay(struct session *self)
+/* For a worker that is ready, with no job or with one that waits. */
+static void prepare(struct session *self)
 {
-    if (self->overlay == REPLAY_OVERLAY_UP)
-        process_take_step(self->process, STEP_LOWER_OVERLAY, NULL);
-    self->overlay = REPLAY_OVERLAY_LOWERING;
+    struct jobs *jobs = &self->jobs;
+    struct attempt *attempt = &jobs->attempt;
+    if (file_undo_proceed(&self->undo.files, &self->process))
+        return;
+    if (self->undo.stage == UNDO_OWED) {
+        undo_carry_out(&self->undo);
+        jobs_advance_soon(jobs);
+        return;
+    }
+    if (self->recovery.from_checkpoint) {
+        begin_pass(self);
+        return;
+    }
+    variables_request(&self->variables, &self->process);
+    if (jobs->job && jobs->job->kind >= JOB_REWIND) {
+        jobs_serve_rewind_or_reuse(jobs);
+    } else if (!attempt->is_commanded) {
+        restore_or_run(self);
+    } else if (magics_obey(&self->undo, &attempt->prerequisites, buffer_slice(&attempt->command),
+                           &attempt->command_result)) {
+        attempt->is_commanded = false;
+        jobs_advance_soon(jobs);
+    }
 }
 
 /* Takes the next step towards running the job, or towards being ready for one. */
 static void advance(void *context)
 {
     struct session *self = context;
-    enum process_state state = process_state(self->process);
-    bool busy = recovery_is_running(&self->recovery);
-    if (self->phase == SESSION_FINISHING)
-        finish_up(self);
-    else if (self->overlay != REPLAY_OVERLAY_DOWN && !job_is_running(self))
-        lower_overlay(self);
-    else if (self->job && self->attempt.stage == STAGE_CANCELLED && !busy)
-        fail_cancelled_job(self);
-    else if (busy || (self->job && self->attempt.stage != STAGE_WAITING))
+    struct jobs *jobs = &self->jobs;
+    bool is_restoring = recovery_is_running(&self->recovery);
+    if (jobs->is_closing) {
+        if (jobs->state == SESSION_WAITING || jobs->state == SESSION_CANCELLED)
+            jobs_fail(jobs, "KernelShutDown",
+                      "the kernel was shut down before this request could run.");
+        if (self->process.state == PROCESS_DOWN)
+            jobs->events->finished(jobs->context, NULL);
+    } else if (jobs->overlay != OVERLAY_DOWN && !jobs_is_running(jobs)) {
+        if (jobs->overlay == OVERLAY_UP)
+            process_take_step(&self->process, STEP_LOWER_OVERLAY, NULL);
+        jobs->overlay = OVERLAY_LOWERING;
+    } else if (is_restoring || jobs->state > SESSION_CANCELLED) {
         return;
-    else if (state == PROCESS_READY)
+    } else if (jobs->state == SESSION_CANCELLED) {
+        recovery_want_none(&self->recovery);
+        jobs_fail(jobs, "KeyboardInterrupt",
+                  "interrupted while earlier cells were being re-run, so this cell did not run.\n"
+                  "The next cell that needs their variables tries again.");
+    } else if (self->process.state == PROCESS_READY) {
         prepare(self);
-    else if (state == PROCESS_DOWN && self->job)
-        process_start(self->process);
+    } else if (self->process.state == PROCESS_DOWN && jobs->job) {
+        process_start(&self->process);
+    }
 }
 
-/* The interpreter's events */
+/* The worker's messages */
 
 static void on_ready(struct session *self, struct slice info)
 {
-    if (self->phase == SESSION_STARTING) {
-        self->phase = SESSION_OPEN;
-        self->events->ready(self->context, info);
+    struct jobs *jobs = &self->jobs;
+    if (!self->was_ready && !jobs->is_closing) {
+        self->was_ready = true;
+        jobs->events->ready(jobs->context, info);
     } else if (self->recovery.from_checkpoint) {
-        self->events->comms_lost(self->context, jsontext_member(info, "comms"));
+        jobs->events->comms_lost(jobs->context, jsontext_member(info, "comms"));
     }
-    job_advance_soon(self);
+    jobs_advance_soon(jobs);
 }
 
 /* Once the job's own code starts, all that it needs has been restored. */
-static void show_notices(struct session *self)
+static void on_started(struct session *self, struct slice file_name)
 {
-    if (!job_shows_notices(self->job) || job_current_rerun(self))
-        return;
+    const struct job *job = self->jobs.job;
     AUTO_BUFFER struct buffer text = {0};
+    buffer_set(&self->jobs.attempt.file_name, file_name);
+    if (self->timeout.started)
+        return;
+    timeout_note_start(&self->timeout);
+    self->unproven = false;
+    if (!job_shows_notices(job) || prerequisites_rerun(&self->jobs.attempt.prerequisites))
+        return;
     buffer_append(&text, buffer_slice(&self->journal->notices));
     buffer_append(&text, buffer_slice(&self->notices));
-    if (self->job->store_history) {
+    if (job->store_history) {
         buffer_clear(&self->journal->notices);
         buffer_clear(&self->notices);
     }
-    summary_result(self->history, &self->report, &text);
-    job_notify(self, &text);
+    summary_result(&self->journal->history, &self->report, &text);
+    sink_tell(&self->sink, &text);
 }
 
-/* Returns false if the prompt is for the user. */
-static bool answer_magics(struct session *self, struct slice content)
+static struct context_sources list_sources(const struct session *self, const struct event *running)
 {
-    struct slice member = jsontext_member(content, "redoubt");
-    if (!member.size)
-        return false;
-    json_auto_t *question =
-        json_loadb(member.data, slice_head(member, MAX_QUESTION_SIZE).size, JSON_DECODE_ANY, NULL);
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer answer = {0};
-    if (jsontext_inside(jsontext_member(content, "values")).size)
-        variables_keep(self, jsontext_member(content, "values"));
-    struct slice words =
-        json_is_string(question) ? slice_of(json_string_value(question)) : SLICE("");
-    if (!recovery_is_running(&self->recovery) && slice_skip(&words, "changes\n")) {
-        review_begin(self, words);
-        return true;
+    return (struct context_sources){&self->journal->history, &self->jobs.last_error,
+                                    buffer_slice(&self->variables.values), self->variables.since,
+                                    running};
+}
+
+static void answer_query(struct session *self, const struct worker_message *message)
+{
+    struct call_result result = {0};
+    if (jsontext_inside(message->values).size)
+        variables_keep(&self->variables, &self->journal->history, &self->passwords,
+                       message->values);
+    struct context_sources sources = list_sources(self, NULL);
+    magics_answer(&self->recovery, &sources, message->text, &result);
+    process_return(&self->process, &result);
+    buffer_free(&result.text);
+}
+
+/* One that blocks. */
+static void on_call(struct session *self, const struct worker_message *message)
+{
+    struct attempt *attempt = &self->jobs.attempt;
+    bool may_ask = jobs_is_running(&self->jobs) && attempt->review.stage == REVIEW_NONE;
+    if (message->call == CALL_QUERY) {
+        answer_query(self, message);
+    } else if (message->call == CALL_INPUT && may_ask && self->jobs.job->allow_stdin) {
+        bool is_password = jsontext_bool(jsontext_member(message->text, "password"), false);
+        prompts_ask(&attempt->prompts, is_password ? PROMPT_PASSWORD : PROMPT_PLAIN, message->text);
+    } else if (message->call == CALL_REVIEW && may_ask &&
+               !prerequisites_rerun(&attempt->prerequisites)) {
+        review_begin(&attempt->review, message->text);
+    } else {
+        process_return_text(&self->process, SLICE("null"));
     }
-    if (json_is_string(question) && !recovery_is_running(&self->recovery))
-        magics_answer(self, words, &text);
-    jsontext_append_string(&answer, buffer_slice(&text));
-    process_answer(self->process, buffer_slice(&answer));
-    return true;
-}
-
-static void on_prompt(struct session *self, struct slice content)
-{
-    if (!job_is_running(self) || !self->job->allow_stdin ||
-        self->attempt.review.stage != REVIEW_NONE) {
-        process_answer(self->process, SLICE("null"));
-        return;
-    }
-    bool password = jsontext_bool(jsontext_member(content, "password"), false);
-    self->attempt.has_left_prompt |= self->attempt.prompt != PROMPT_NONE;
-    self->attempt.prompt = password ? PROMPT_PASSWORD : PROMPT_PLAIN;
-    timeout_pause(&self->timeout);
-    self->events->prompt(self->context, content);
-}
-
-static void on_publication(struct session *self, const struct worker_message *message)
-{
-    /* The time limit's own error takes the place of the KeyboardInterrupt that it caused. */
-    if (!job_is_running(self) || self->timeout.pressure != PRESSURE_TIMED_OUT ||
-        strcmp(message->publication.type, "error") != 0)
-        sink_publish(&self->sink, message->request, &message->publication);
-}
-
-static void on_step_started(struct session *self)
-{
-    AUTO_BUFFER struct buffer progress = {0};
-    if (self->recovery.state == RECOVERY_RUNNING && !self->timeout.started)
-        summary_progress(self->history, &self->recovery.plan, self->recovery.step, &progress);
-    timeout_note_start(&self->timeout);
-    job_notify(self, &progress);
 }
 
 static bool is_comm(const struct worker_message *message)
@@ -202,102 +215,103 @@ static bool is_comm(const struct worker_message *message)
     return message->type == FRAME_PUBLISH && !strncmp(message->publication.type, "comm_", 5);
 }
 
+/* A replay shows no old output. Clients do have to learn of the widgets that it makes anew. */
+static void take_from_pass(struct session *self, const struct worker_message *message)
+{
+    AUTO_BUFFER struct buffer progress = {0};
+    if (is_comm(message)) {
+        sink_publish(&self->sink, 0, &message->publication);
+    } else if (message->type == FRAME_STARTED) {
+        if (self->recovery.state == RECOVERY_RUNNING && !self->timeout.started)
+            summary_progress(&self->journal->history, &self->recovery.plan, self->recovery.step,
+                             &progress);
+        timeout_note_start(&self->timeout);
+        sink_tell(&self->sink, &progress);
+    } else if (message->type == FRAME_CALL && message->call == CALL_INPUT) {
+        recovery_on_prompt(&self->recovery);
+    } else if (message->type == FRAME_CALL) {
+        process_return_text(&self->process, SLICE("null"));
+    } else if (message->type == FRAME_DONE) {
+        recovery_on_done(&self->recovery, &message->completion);
+    }
+    if (!recovery_is_running(&self->recovery))
+        jobs_advance_soon(&self->jobs);
+}
+
+static void take_from_job(struct session *self, const struct worker_message *message)
+{
+    struct jobs *jobs = &self->jobs;
+    bool is_running = jobs_is_running(jobs);
+    bool of_job = is_running && message->request == jobs->job->id;
+    if (message->type == FRAME_STDOUT || message->type == FRAME_STDERR) {
+        if (is_running)
+            denied_paths_find_in_text(&jobs->attempt.denials, message->text);
+        sink_text(&self->sink, message->request, message->type == FRAME_STDERR, message->text);
+    } else if (message->type == FRAME_PUBLISH) {
+        /* The time limit's own error takes the place of the KeyboardInterrupt that it caused. */
+        if (!is_running || self->timeout.pressure != PRESSURE_TIMED_OUT ||
+            strcmp(message->publication.type, "error") != 0)
+            sink_publish(&self->sink, message->request, &message->publication);
+    } else if (message->type == FRAME_READY) {
+        on_ready(self, message->text);
+    } else if (message->type == FRAME_DONE || message->suspends) {
+        jobs_on_done(jobs, message);
+    } else if (message->type == FRAME_CALL) {
+        on_call(self, message);
+    } else if (message->type == FRAME_STARTED && of_job) {
+        on_started(self, message->text);
+    } else if (message->type == FRAME_AWAITING && of_job) {
+        jobs_on_awaiting(jobs);
+    }
+}
+
 /* A job that has had to wait for the fork is not charged for it. */
 static void on_forked(struct session *self)
 {
-    if (self->forking.running)
-        job_end_flushed(self);
-    if (job_is_running(self) && !self->timeout.started && !self->attempt.refreshing &&
+    if (self->jobs.state == SESSION_FORKING)
+        jobs_conclude(&self->jobs);
+    if (self->jobs.state == SESSION_RUNNING && !self->timeout.started &&
         self->timeout.pressure == PRESSURE_NONE)
         timeout_begin(&self->timeout, self->timeout.limit);
-    job_advance_soon(self);
+    jobs_advance_soon(&self->jobs);
 }
 
-/* A replay shows no old output. Clients do have to learn of the widgets that it makes anew. */
-static void on_replay_message(struct session *self, const struct worker_message *message)
+static void end_listing(void *context)
 {
-    if (is_comm(message))
-        sink_publish(&self->sink, 0, &message->publication);
-    else if (message->type == FRAME_STARTED)
-        on_step_started(self);
-    else if (message->type == FRAME_PROMPT)
-        recovery_on_prompt(&self->recovery);
-    else if (message->type == FRAME_DONE)
-        recovery_on_done(&self->recovery, &message->completion);
-    if (!recovery_is_running(&self->recovery))
-        job_advance_soon(self);
+    struct session *self = context;
+    self->clock->stop(self->clock, &self->listing);
+    self->jobs.events->variables_listed(self->jobs.context);
 }
 
-static void on_news_of_forks(struct session *self, const struct worker_message *message)
+static void on_message(void *context, const struct worker_message *received)
 {
-    if (message->type == FRAME_FINGERPRINTS && self->phase == SESSION_OPEN)
-        kernel_events_take_fingerprints(self->journal, message->text);
-    if (!checkpoints_are_busy(&self->checkpoints) && self->job &&
-        process_state(self->process) == PROCESS_READY)
-        job_advance_soon(self);
-}
-
-static void hide_passwords(const struct session *self, struct worker_message *message,
-                           struct buffer *room)
-{
-    const struct passwords *passwords = &self->passwords;
-    bool in_all = self->job && self->job->hides_passwords;
-    struct publication *publication = &message->publication;
-    if (message->type == FRAME_STDERR || (message->type == FRAME_STDOUT && in_all))
-        message->text = passwords_hide(passwords, message->text, room);
-    else if (message->type == FRAME_PUBLISH && (in_all || !strcmp(publication->type, "error")))
-        publication->content = passwords_hide_in_json(passwords, publication->content, room);
-    else if (message->type == FRAME_DONE && (in_all || message->completion.failed))
-        message->completion.reply =
-            passwords_hide_in_json(passwords, message->completion.reply, room);
-}
-
-static void take_message(struct session *self, const struct worker_message *message)
-{
-    bool of_job = job_is_running(self) && message->request == self->job->id;
-    if (message->type == FRAME_FINGERPRINTS || message->type == FRAME_FORKS) {
-        on_news_of_forks(self, message);
-        return;
-    }
-    if ((message->type == FRAME_PROMPT && answer_magics(self, message->text)) ||
-        variables_take_answer(self, message))
-        return;
-    self->checkpoints.traffic += is_comm(message);
-    if (checkpoints_take_answer(&self->checkpoints, message)) {
+    struct session *self = context;
+    AUTO_BUFFER struct buffer room = {0};
+    struct worker_message message = *received;
+    passwords_hide_in_message(&self->passwords, self->jobs.job && self->jobs.job->hides_passwords,
+                              &message, &room);
+    self->checkpoints.traffic += is_comm(&message);
+    if (message.type == FRAME_FINGERPRINTS || message.type == FRAME_FORKS) {
+        if (message.type == FRAME_FINGERPRINTS && is_open(self))
+            kernel_events_take_fingerprints(self->journal, message.text);
+        if (!checkpoints_are_busy(&self->checkpoints) && self->jobs.job &&
+            self->process.state == PROCESS_READY)
+            jobs_advance_soon(&self->jobs);
+    } else if (message.type == FRAME_DONE && message.request == PROCESS_VARIABLES_REQUEST) {
+        self->variables.stage = VARIABLES_IDLE;
+        variables_keep(&self->variables, &self->journal->history, &self->passwords,
+                       jsontext_member(message.completion.reply, "values"));
+        end_listing(self);
+    } else if (checkpoints_take_answer(&self->checkpoints, &message)) {
         on_forked(self);
     } else if (recovery_is_running(&self->recovery)) {
-        on_replay_message(self, message);
-    } else if (message->type == FRAME_STDOUT || message->type == FRAME_STDERR) {
-        if (job_is_running(self))
-            denied_paths_find_in_text(&self->attempt.denials, message->text);
-        sink_text(&self->sink, message->request, message->type == FRAME_STDERR, message->text);
-    } else if (message->type == FRAME_PUBLISH) {
-        on_publication(self, message);
-    } else if (message->type == FRAME_READY) {
-        on_ready(self, message->text);
-    } else if (message->type == FRAME_PROMPT) {
-        on_prompt(self, message->text);
-    } else if (message->type == FRAME_DONE) {
-        job_on_done(self, message->request, &message->completion);
-    } else if (message->type == FRAME_STARTED && of_job && !self->timeout.started) {
-        buffer_append(&self->attempt.file_name, message->text);
-        timeout_note_start(&self->timeout);
-        self->unproven = false;
-        show_notices(self);
-    } else if (message->type == FRAME_STARTED && of_job) {
-        buffer_set(&self->attempt.file_name, message->text);
-    } else if (message->type == FRAME_AWAITING && of_job && !job_current_rerun(self)) {
-        self->attempt.stage = STAGE_AWAITING;
+        take_from_pass(self, &message);
+    } else {
+        take_from_job(self, &message);
     }
 }
 
-static void on_message(void *context, const struct worker_message *message)
-{
-    AUTO_BUFFER struct buffer room = {0};
-    struct worker_message shown = *message;
-    hide_passwords(context, &shown, &room);
-    take_message(context, &shown);
-}
+/* The sandbox's other events */
 
 static void on_unfit_output(void *context, uint32_t id, const char *reason)
 {
@@ -310,75 +324,133 @@ static void on_unfit_output(void *context, uint32_t id, const char *reason)
 static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct session *self = context;
+    struct jobs *jobs = &self->jobs;
     if (recovery_is_running(&self->recovery) && step >= STEP_RAISE_OVERLAY) {
         recovery_on_overlay_moved(&self->recovery);
     } else if (step == STEP_LOWER_OVERLAY) {
-        self->overlay = REPLAY_OVERLAY_DOWN;
-        job_advance_soon(self);
+        jobs->overlay = OVERLAY_DOWN;
+        jobs_advance_soon(jobs);
     } else if (step == STEP_FLUSH) {
-        job_on_flushed(self);
-    } else if (step == STEP_REVIEW) {
-        review_on_step_taken(self);
+        jobs_on_flushed(jobs);
     } else if (step == STEP_TAKE_BACK || step == STEP_MAKE_AGAIN) {
-        file_undo_on_step_taken(&self->files);
-        job_advance_soon(self);
-    } else {
-        job_on_refreshed(self);
+        file_undo_on_step_taken(&self->undo.files);
+        jobs_advance_soon(jobs);
+    } else if (step != STEP_REVIEW) {
+        jobs_on_refreshed(jobs);
+    } else if (jobs_is_running(jobs)) {
+        review_on_step_taken(&jobs->attempt.review);
     }
+}
+
+static uint32_t choose_checkpoint(void *context)
+{
+    struct session *self = context;
+    /* A restored worker that dies by itself would do so each time. */
+    if (!is_open(self) || recovery_is_running(&self->recovery) || self->recovery.from_checkpoint ||
+        (self->unproven && self->undo.stage == UNDO_NONE))
+        checkpoints_drop_from(&self->checkpoints, 0);
+    return checkpoints_choose(&self->checkpoints);
+}
+
+static void forget_worker(struct session *self, const struct exit_status *death)
+{
+    checkpoints_on_death(&self->checkpoints, death);
+    indexes_free(&self->recovery.retracted);
+    self->report.on_purpose = self->undo.stage == UNDO_SWAPPING;
+    self->unproven = death->has_checkpoint;
+    self->undo.stage = UNDO_NONE;
+    self->undo.files.is_waiting = false;
+    self->variables.stage = LESSER(self->variables.stage, VARIABLES_WANTED);
+    if (!death->has_checkpoint)
+        self->jobs.events->comms_lost(self->jobs.context, SLICE("[]"));
+}
+
+static void on_died(void *context, const struct exit_status *death)
+{
+    struct session *self = context;
+    struct jobs *jobs = &self->jobs;
+    AUTO_BUFFER struct buffer cause = {0};
+    exit_status_describe(death, &(struct crash_site){SLICE(""), SLICE(""), jobs->policy}, &cause);
+    if (!self->was_ready && !jobs->is_closing) {
+        jobs->events->finished(jobs->context, buffer_string(&cause));
+        return;
+    }
+    jobs_conclude(jobs);
+    timeout_end(&self->timeout);
+    struct crash crash = {death,
+                          jobs->state,
+                          &self->timeout,
+                          jobs->attempt.retried,
+                          self->undo.stage == UNDO_SWAPPING,
+                          recovery_is_running(&self->recovery),
+                          self->recovery.from_checkpoint,
+                          false};
+    crash.step_is_blamed = recovery_on_death(&self->recovery, death);
+    forget_worker(self, death);
+    enum crash_action action = crash_handler_decide(&crash);
+    bool fails = action == CRASH_FAIL_JOB;
+    crash_handler_note(&crash, fails && job_shows_notices(jobs->job), buffer_string(&cause),
+                       &self->notices);
+    if (fails)
+        recovery_want_none(&self->recovery);
+    jobs_on_crash(jobs, action, death);
+    if (fails && !death->has_checkpoint) {
+        recovery_start_over(&self->recovery); /* the history may have had its first event */
+        /* Not after every death, or a worker that dies by itself would be restarted for ever. */
+        if (death->was_ready && is_open(self))
+            process_start(&self->process);
+    }
+    jobs_advance_soon(jobs);
 }
 
 static void on_unresponsive(void *context)
 {
     struct session *self = context;
-    if (self->job)
-        sink_notify(&self->sink, self->job->id,
+    if (self->jobs.job)
+        sink_notify(&self->sink, self->jobs.job->id,
                     "This cell is not responding to the interrupt. Interrupt again to stop it by "
                     "force; your earlier variables will be restored.");
 }
 
-static void on_deadline(void *context)
+static void on_deadline(void *process)
 {
-    struct session *self = context;
-    process_kill(self->process);
+    process_kill(process);
 }
 
-/* The interface */
+/* The client's events */
 
-struct session *session_new(struct loop *loop, struct sandbox *sandbox,
-                            struct journal_file *journal, const struct policy *policy,
-                            const struct session_events *events, void *context)
+struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
+                            struct sandbox *sandbox, struct journal *journal,
+                            const struct policy *policy, const struct session_events *events,
+                            void *context)
 {
     static const struct process_events handlers = {on_message, on_unfit_output, on_step_taken,
-                                                   crash_handler_on_died, crash_handler_choose};
+                                                   on_died, choose_checkpoint};
     struct session *self = alloc_zeroed(sizeof *self);
-    struct process *process = process_new(loop, sandbox, &handlers, self);
+    struct process *process = &self->process;
     *self = (struct session){
-        .loop = loop,
-        .policy = policy,
-        .events = events,
-        .context = context,
-        .sandbox = sandbox,
-        .process = process,
-        .sink = {.policy = policy, .events = events, .context = context, .comms.policy = policy},
-        .timeout = {.loop = loop,
-                    .process = process,
-                    .on_unresponsive = on_unresponsive,
-                    .context = self},
+        .clock = clock,
         .journal = journal,
-        .history = &journal->history,
-        .recovery = {.process = process,
-                     .timeout = &self->timeout,
-                     .journal = journal,
-                     .report = &self->report,
-                     .checkpoints = &self->checkpoints,
+        .jobs = {policy,
+                 events,
+                 context,
+                 process,
+                 &self->timeout,
+                 &self->sink,
+                 &self->recovery,
+                 &self->undo,
+                 {journal, &self->undo, &self->sink, .counter = journal->history.next_count},
+                 .advance = {.callback = advance, .context = self}},
+        .process = {clock, ops, sandbox, &handlers, .context = self},
+        .timeout = {process, on_unresponsive, .context = self},
+        .sink = {policy, events->text, events->publish, .context = context},
+        .recovery = {process, &self->timeout, journal, &self->report, &self->checkpoints,
                      .limit = policy->limits[LIMIT_TIMEOUT]},
-        .checkpoints = {.policy = policy, .history = &journal->history, .process = process},
-        .variables.patience = {.callback = variables_end, .context = self},
+        .checkpoints = {policy, &journal->history, .process = process},
+        .undo = {policy, &journal->history, &self->recovery, .variables = &self->variables},
         .idle = {.callback = on_idle, .context = self},
-        .counter = journal->history.next_count,
-        .forking = {.callback = job_end_flushed, .context = self},
-        .advance = {.callback = advance, .context = self},
-        .deadline = {.callback = on_deadline, .context = self},
+        .deadline = {.callback = on_deadline, .context = process},
+        .listing = {.callback = end_listing, .context = self},
     };
     recovery_start_over(&self->recovery);
     if (journal->resumed)
@@ -393,123 +465,124 @@ void session_free(struct session *session)
 {
     if (!session)
         return;
-    loop_stop_timer(session->loop, &session->advance);
-    loop_stop_timer(session->loop, &session->idle);
-    loop_stop_timer(session->loop, &session->forking);
-    loop_stop_timer(session->loop, &session->variables.patience);
-    loop_stop_timer(session->loop, &session->deadline);
+    struct timer *timers[] = {&session->idle, &session->deadline, &session->listing};
+    for (size_t i = 0; i < COUNT_OF(timers); i++)
+        session->clock->stop(session->clock, timers[i]);
     timeout_end(&session->timeout);
-    sandbox_free(session->sandbox);
-    process_free(session->process);
+    jobs_free(&session->jobs);
+    process_free(&session->process);
     recovery_free(&session->recovery);
-    redo_clear(&session->redo);
-    file_undo_free(&session->files);
-    last_error_free(&session->last_error);
+    redo_clear(&session->undo.redo);
+    file_undo_free(&session->undo.files);
     buffer_free(&session->variables.values);
     checkpoints_free(&session->checkpoints);
     restore_report_free(&session->report);
-    job_free_attempt(&session->attempt);
     sink_free(&session->sink);
     passwords_free(&session->passwords);
     buffer_free(&session->notices);
     free(session);
 }
 
+enum session_state session_state(const struct session *session)
+{
+    return session->jobs.state;
+}
+
 uint32_t session_count_for(const struct session *session, const struct job *job)
 {
-    bool counted = job->store_history && !jsontext_is_blank_string(job->code);
-    return counted ? session->counter : session->counter - 1;
+    return recorder_count_for(&session->jobs.recorder, job);
 }
 
 bool session_has_room_beside(const struct session *session)
 {
-    return session->job && session->attempt.stage == STAGE_AWAITING && !session->job_beside &&
-           process_state(session->process) == PROCESS_READY;
+    return session->jobs.state == SESSION_AWAITING && !session->jobs.beside &&
+           session->process.state == PROCESS_READY;
+}
+
+static void keep_history_within_bounds(struct session *self)
+{
+    if (self->journal->history.size < HISTORY_MAX_SIZE || self->recovery.from_checkpoint ||
+        self->recovery.retracted.count)
+        return;
+    checkpoints_note_restored(&self->checkpoints);
+    last_error_free(&self->jobs.last_error);
+    self->variables.since = 0;
+    restore_report_free(&self->report);
+    recovery_want_none(&self->recovery);
+    undo_forget_redo(&self->undo);
+    journal_keep_within_bounds(self->journal);
 }
 
 void session_submit(struct session *session, struct job *job)
 {
-    if (session->job) {
-        session->job_beside = job;
-        job_send(session, job);
-        return;
+    if (session->jobs.state == SESSION_IDLE) {
+        bool of_comm = !strncmp(job->type, "comm_", 5);
+        session->checkpoints.traffic += of_comm;
+        session->checkpoints.called_back |= of_comm;
+        keep_history_within_bounds(session);
+        if (job->kind == JOB_EXECUTE && is_open(session))
+            recorder_note_deleted_cells(&session->jobs.recorder, job);
     }
-    session->job = job;
-    session->attempt =
-        (struct attempt){.stage = STAGE_WAITING, .count = session_count_for(session, job)};
-    bool of_comm = !strncmp(job->type, "comm_", 5);
-    session->checkpoints.traffic += of_comm;
-    session->checkpoints.called_back |= of_comm;
-    if (session->history->size >= HISTORY_MAX_SIZE && !session->recovery.from_checkpoint &&
-        !session->recovery.retracted.count) {
-        checkpoints_note_restored(&session->checkpoints);
-        last_error_free(&session->last_error);
-        session->variables.since = 0;
-        restore_report_free(&session->report);
-        recovery_want_none(&session->recovery);
-        undo_forget_redo(session);
-        journal_file_keep_within_bounds(session->journal);
-    }
-    if (job->kind == JOB_EXECUTE && session->phase == SESSION_OPEN)
-        prerequisites_note_deleted_cells(session);
-    job_advance_soon(session);
+    jobs_submit(&session->jobs, job);
+}
+
+bool session_list_variables(struct session *session)
+{
+    const struct job *job = session->jobs.job;
+    if ((job && job->kind == JOB_EXECUTE) || !is_open(session) ||
+        (session->variables.stage == VARIABLES_REQUESTED && !session->listing.running))
+        return false;
+    if (!session->listing.running)
+        session->clock->start(session->clock, &session->listing, VARIABLES_PATIENCE);
+    session->variables.stage = GREATER(session->variables.stage, VARIABLES_WANTED);
+    jobs_advance_soon(&session->jobs);
+    return true;
+}
+
+void session_append_context(const struct session *session, const struct context_options *options,
+                            struct buffer *text, struct buffer *json)
+{
+    const struct jobs *jobs = &session->jobs;
+    bool is_shown = job_shows_notices(jobs->job) && !jobs->recorder.recorded;
+    struct event running = {0};
+    if (is_shown)
+        running = (struct event){
+            .count = jobs->recorder.count, .code = jobs->job->code, .cell = jobs->job->cell};
+    struct context_sources sources = list_sources(session, is_shown ? &running : NULL);
+    context_append(&sources, options, text, json);
 }
 
 void session_answer(struct session *session, struct slice value)
 {
-    struct attempt *attempt = &session->attempt;
-    if (attempt->prompt == PROMPT_NONE)
-        return;
-    bool is_consent = attempt->prompt == PROMPT_REVIEW;
-    if (!is_consent)
-        frame_append_part(&attempt->answers,
-                          attempt->prompt == PROMPT_PASSWORD ? SLICE("null") : value);
-    if (attempt->prompt == PROMPT_PASSWORD)
-        passwords_add(&session->passwords, value);
-    attempt->prompt = PROMPT_NONE;
-    timeout_resume(&session->timeout);
-    if (is_consent)
-        review_on_answer(session, value);
-    else
-        process_answer(session->process, value);
+    struct attempt *attempt = &session->jobs.attempt;
+    if (prompts_answer(&attempt->prompts, &session->passwords, value))
+        review_on_answer(&attempt->review, value);
 }
 
 void session_interrupt(struct session *session)
 {
-    struct attempt *attempt = &session->attempt;
-    if (!session->job || attempt->stage == STAGE_FLUSHING)
-        return;
-    if (job_is_running(session)) {
-        timeout_interrupt(&session->timeout);
-    } else if (process_state(session->process) == PROCESS_READY && !session->recovery.owed &&
-               !attempt->is_commanded) {
-        attempt->interrupted = true;
-    } else {
-        attempt->stage = STAGE_CANCELLED;
-        recovery_cancel(&session->recovery);
-        job_advance_soon(session);
-    }
+    jobs_interrupt(&session->jobs);
 }
 
 void session_pause(struct session *session, bool paused)
 {
-    sandbox_pause(session->sandbox, paused && session->phase != SESSION_FINISHING);
+    session->process.ops->pause(session->process.sandbox, paused && !session->jobs.is_closing);
 }
 
 void session_finish(struct session *session)
 {
-    if (session->phase == SESSION_FINISHING)
+    if (session->jobs.is_closing)
         return;
-    session->phase = SESSION_FINISHING;
+    session->jobs.is_closing = true;
     session_pause(session, false);
-    if (recovery_is_running(&session->recovery) || process_state(session->process) != PROCESS_READY)
-        process_kill(session->process);
+    if (recovery_is_running(&session->recovery) || session->process.state != PROCESS_READY)
+        process_kill(&session->process);
     session->recovery.abandoned = true; /* so that no step is blamed for that */
-    if (session->history->epoch < session->history->count)
-        journal_file_record(session->journal, &(struct event){.kind = EVENT_CLEAN});
-    if (job_is_running(session))
+    if (session->journal->history.epoch < session->journal->history.count)
+        journal_record(session->journal, &(struct event){.kind = EVENT_CLEAN});
+    if (jobs_is_running(&session->jobs))
         timeout_interrupt(&session->timeout);
-    process_finish(session->process);
-    loop_start_timer(session->loop, &session->deadline, FINISH_PATIENCE);
-    job_advance_soon(session);
+    process_finish(&session->process);
+    session->clock->start(session->clock, &session->deadline, FINISH_PATIENCE);
+    jobs_advance_soon(&session->jobs);
 }

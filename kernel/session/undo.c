@@ -1,10 +1,11 @@
+#include "kernel/session/undo.h"
+
 #include "common/json/jsontext.h"
 #include "kernel/history/io_log.h"
 #include "kernel/journal/kernel_events.h"
 #include "kernel/output/summary.h"
 #include "kernel/planning/reuse.h"
 #include "kernel/planning/undo_plan.h"
-#include "kernel/session/internal.h"
 
 static bool is_sure_of_change(const struct history *history, uint32_t index)
 {
@@ -19,19 +20,19 @@ static bool is_sure_of_change(const struct history *history, uint32_t index)
     return false;
 }
 
-static void describe(const struct session *self, uint32_t index, struct buffer *out)
+static void describe(const struct undo *self, uint32_t index, struct buffer *out)
 {
     const struct history *history = self->history;
     AUTO_INDEXES struct indexes keys = {0};
     AUTO_STRLIST struct strlist names = {0};
-    undo_list_keys(history, index, &keys);
+    undo_plan_list_keys(history, index, &keys);
     history_list_names(history, &keys, &names);
     bool sure = !names.count || is_sure_of_change(history, index);
     buffer_printf(out, "Your variables are as they were before execution %u",
                   history->executions[index].event.count);
     if (names.count)
         buffer_printf(out, ", which %s%s changed ",
-                      undo_find_latest(history) > index + 1 ? "with the later ones " : "",
+                      undo_plan_find_latest(history) > index + 1 ? "with the later ones " : "",
                       sure ? "had" : "may have");
     summary_append_names(&names, out);
     buffer_printf(out, ". What it did %s or on the network stays.%s",
@@ -39,17 +40,16 @@ static void describe(const struct session *self, uint32_t index, struct buffer *
                   sure ? "" : " `%redoubt undo N` goes back to before execution N.");
 }
 
-static void take_back(struct session *self, uint32_t index)
+void undo_take_back(struct undo *self, uint32_t index)
 {
-    undo_list_keys(self->history, index, &self->recovery.retracted);
-    kernel_events_mark(self->journal, EFFECT_UNDONE, index);
-    checkpoints_drop_from(&self->checkpoints, index + 1);
-    self->undo = UNDO_OWED;
-    self->variables.since = 0;
+    undo_plan_list_keys(self->history, index, &self->recovery->retracted);
+    kernel_events_mark(self->recovery->journal, EFFECT_UNDONE, index);
+    checkpoints_drop_from(self->recovery->checkpoints, index + 1);
+    self->stage = UNDO_OWED;
+    self->variables->since = 0;
 }
 
-/* 1 + the latest cell with that count, or 0. */
-static uint32_t find_count(const struct history *history, uint32_t count)
+uint32_t undo_find_count(const struct history *history, uint32_t count)
 {
     for (uint32_t number = history->count; number > history->epoch; number--) {
         const struct event *event = &history->executions[number - 1].event;
@@ -59,16 +59,16 @@ static uint32_t find_count(const struct history *history, uint32_t count)
     return 0;
 }
 
-void undo_obey(struct session *self, struct slice count)
+void undo_command(struct undo *self, struct slice count, struct call_result *result)
 {
     const struct history *history = self->history;
     uint64_t wanted = jsontext_count(count, 0);
-    uint32_t number = !count.size            ? undo_find_latest(history)
-                      : wanted <= UINT32_MAX ? find_count(history, (uint32_t)wanted)
+    uint32_t number = !count.size            ? undo_plan_find_latest(history)
+                      : wanted <= UINT32_MAX ? undo_find_count(history, (uint32_t)wanted)
                                              : 0;
-    struct buffer *answer = &self->attempt.undone;
+    struct buffer *answer = &result->text;
     if (!number || history->executions[number - 1].undone) {
-        buffer_printf(answer, "!%s\n",
+        buffer_printf(call_result_fail(result), "%s",
                       number ? "that execution has been undone already"
                       : count.size
                           ? "`%redoubt undo` takes the count of an earlier execution, or nothing"
@@ -82,15 +82,15 @@ void undo_obey(struct session *self, struct slice count)
         buffer_printf(answer,
                       "Files that were written before the kernel was killed stay as they are.\n");
     redo_push(&self->redo, history, number - 1)->checkpoint =
-        checkpoints_set_aside(&self->checkpoints, number - 1);
-    take_back(self, number - 1);
+        checkpoints_set_aside(self->recovery->checkpoints, number - 1);
+    undo_take_back(self, number - 1);
 }
 
-static void record_again(struct session *self, uint32_t index, uint64_t file_mark)
+static void record_again(struct undo *self, uint32_t index, uint64_t file_mark)
 {
     AUTO_BUFFER struct buffer effects = {0};
     struct event event = redo_make_event(self->history, index, &effects);
-    journal_file_record(self->journal, &event);
+    journal_record(self->recovery->journal, &event);
     struct execution *all = self->history->executions;
     all[self->history->count - 1].file_mark = file_mark;
     all[self->history->count - 1].changed_files = all[index].changed_files;
@@ -106,15 +106,15 @@ static void await_results(struct history *history, uint32_t first, uint32_t end)
     }
 }
 
-void undo_redo(struct session *self)
+void undo_redo(struct undo *self, struct call_result *result)
 {
     struct history *history = self->history;
     if (!self->redo.count) {
-        buffer_printf(&self->attempt.undone, "!there is no undo to reverse\n");
+        buffer_printf(call_result_fail(result), "there is no undo to reverse");
         return;
     }
     const struct redo *redo = &self->redo.items[self->redo.count - 1];
-    const struct fork *fork = checkpoints_find_aside(&self->checkpoints, redo->checkpoint);
+    const struct fork *fork = checkpoints_find_aside(self->recovery->checkpoints, redo->checkpoint);
     uint32_t first = history->count;
     uint32_t since = first;
     for (size_t i = 0; i < redo->undone.count; i++) {
@@ -124,112 +124,77 @@ void undo_redo(struct session *self)
     }
     if (fork) {
         await_results(history, redo->note, first);
-        checkpoints_bring_back(&self->checkpoints, fork, since);
+        checkpoints_bring_back(self->recovery->checkpoints, fork, since);
     }
     if (first < history->count)
-        undo_list_keys(history, first, &self->recovery.retracted);
-    buffer_printf(&self->attempt.undone,
-                  "Redone. Your variables are as they were before the undo.\n");
+        undo_plan_list_keys(history, first, &self->recovery->retracted);
+    buffer_printf(&result->text, "Redone. Your variables are as they were before the undo.\n");
     redo_pop(&self->redo);
-    self->undo = UNDO_OWED;
-    self->variables.since = 0;
+    self->stage = UNDO_OWED;
+    self->variables->since = 0;
 }
 
-void undo_forget_redo(struct session *self)
+void undo_forget_redo(struct undo *self)
 {
     redo_clear(&self->redo);
-    checkpoints_drop_aside(&self->checkpoints);
+    checkpoints_drop_aside(self->recovery->checkpoints);
 }
 
-void undo_take_back_newest(struct session *self)
-{
-    take_back(self, self->history->count - 1);
-}
-
-void undo_roll_back(struct session *self)
+void undo_roll_back(struct undo *self, struct buffer *notice)
 {
     uint32_t index = self->history->count - 1;
-    AUTO_BUFFER struct buffer text = {0};
-    if (!undo_has_work(self->history, &self->history->executions[index]))
+    if (!undo_plan_has_work(self->history, &self->history->executions[index]))
         return;
-    buffer_printf(&text, "Rolled back (--on-error rollback). ");
-    describe(self, index, &text);
-    job_notify(self, &text);
-    take_back(self, index);
-}
-
-static void rewind_to(struct session *self, uint32_t index, bool has_files, struct buffer *reply)
-{
-    while (index < self->history->count && self->history->executions[index].undone)
-        index++;
-    io_log_append_leftovers(self->history, index, has_files, reply);
-    if (index < self->history->count)
-        take_back(self, index);
+    buffer_printf(notice, "Rolled back (--on-error rollback). ");
+    describe(self, index, notice);
+    undo_take_back(self, index);
 }
 
 /* Its names wait, and so come back from its saved values or by a replay. */
-static bool reuse(struct session *self, uint32_t index)
+static bool reuse(struct undo *self, uint32_t index)
 {
     struct history *history = self->history;
     AUTO_INDEXES struct indexes keys = {0};
     if (!reuse_is_sound(history, index))
         return false;
     record_again(self, index, self->files.mark);
-    undo_list_keys(history, history->count - 1, &keys);
-    undo_make_wait(history, &keys);
+    undo_plan_list_keys(history, history->count - 1, &keys);
+    undo_plan_make_wait(history, &keys);
     for (size_t i = 0; i < keys.count; i++)
-        indexes_add(&self->recovery.retracted, keys.items[i]);
-    checkpoints_drop_from(&self->checkpoints, 0);
-    self->recovery.owed = true;
+        indexes_add(&self->recovery->retracted, keys.items[i]);
+    checkpoints_drop_from(self->recovery->checkpoints, 0);
+    self->recovery->owed = true;
     return true;
 }
 
-/* First, since the reply depends on whether that works. */
-static void move_files(struct session *self, uint32_t index)
+void undo_move_files(struct undo *self, bool rewinds, uint32_t index)
 {
-    if (self->job->kind == JOB_REWIND)
+    if (rewinds)
         file_undo_take_back(&self->files, self->history, index);
     else if (reuse_is_sound(self->history, index))
         file_undo_make_again(&self->files, &self->history->executions[index]);
-    self->attempt.has_moved_files = true;
-    job_advance_soon(self);
 }
 
-void undo_serve(struct session *self)
+json_t *undo_rewind_or_reuse(struct undo *self, bool rewinds, uint32_t index, bool has_files)
 {
-    uint32_t number = find_count(self->history, self->job->execution);
-    AUTO_BUFFER struct buffer reply = {0};
-    if (!number) {
-        job_fail(self, "BadRequest", "there has been no execution with that count.");
-        return;
-    }
-    undo_forget_redo(self);
-    if (!self->attempt.has_moved_files) {
-        move_files(self, number - 1);
-        return;
-    }
-    /* The reply tells of them, and no later cell. */
-    AUTO_STATUS_REPORT struct status_report status = sandbox_take_status(self->sandbox);
-    bool has_files =
-        !status.reversed[REVERSED_CHANGED].count && !status.reversed[REVERSED_GONE].count;
-    buffer_printf(&reply, "{\"status\":\"ok\",");
-    if (self->job->kind == JOB_REWIND)
-        rewind_to(self, number - 1, has_files, &reply);
-    else
-        buffer_printf(&reply, "\"reused\":%s",
-                      has_files && reuse(self, number - 1) ? "true" : "false");
-    buffer_printf(&reply, "}");
-    job_end(self, (struct job_result){.reply = buffer_slice(&reply)});
+    if (!rewinds)
+        return json_pack("{s:b}", "reused", has_files && reuse(self, index));
+    while (index < self->history->count && self->history->executions[index].undone)
+        index++;
+    json_t *reply = io_log_list_leftovers(self->history, index, has_files);
+    if (index < self->history->count)
+        undo_take_back(self, index);
+    return reply;
 }
 
 /*
  * A library's own state cannot be set back in the interpreter that has it, and a replay there could
  * reach the real file of a handle that is still open.
  */
-static bool needs_new_process(const struct session *self)
+static bool needs_new_process(const struct undo *self)
 {
     const struct history *history = self->history;
-    const struct indexes *keys = &self->recovery.retracted;
+    const struct indexes *keys = &self->recovery->retracted;
     struct plan plan;
     bool needs = false;
     for (size_t i = 0; i < keys->count; i++)
@@ -244,19 +209,18 @@ static bool needs_new_process(const struct session *self)
     return needs;
 }
 
-void undo_carry_out(struct session *self)
+void undo_carry_out(struct undo *self)
 {
-    bool has_checkpoint = checkpoints_find(&self->checkpoints);
+    bool has_checkpoint = checkpoints_find(self->recovery->checkpoints);
     if (!has_checkpoint)
-        undo_make_wait(self->history, &self->recovery.retracted);
+        undo_plan_make_wait(self->history, &self->recovery->retracted);
     if (has_checkpoint || needs_new_process(self)) {
-        self->undo = UNDO_SWAPPING;
-        process_stop(self->process);
+        self->stage = UNDO_SWAPPING;
+        process_stop(self->recovery->process);
         return;
     }
     /* Only what was changed comes back by the other ways. The rest stays alive. */
-    checkpoints_drop_from(&self->checkpoints, 0);
-    self->recovery.owed = true;
-    self->undo = UNDO_NONE;
-    job_advance_soon(self);
+    checkpoints_drop_from(self->recovery->checkpoints, 0);
+    self->recovery->owed = true;
+    self->stage = UNDO_NONE;
 }

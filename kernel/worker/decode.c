@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <jansson.h>
 
+/* Of a `%redoubt`. The worker refuses a line of 16 KiB, to which escapes and folders add. */
+#define MAX_WORDS_SIZE (128 * KIB)
 #define ALWAYS (DECODE_WHILE_STARTING | DECODE_WHILE_READY)
 
 /* Not `status` or `execute_input`: only the kernel speaks for the kernel. */
@@ -48,7 +50,6 @@ static int parse_completion(struct slice payload, struct worker_message *message
     json_auto_t *fields = json_loadb(summary.data, summary.size, 0, NULL);
     int failed;
     int exit;
-    int needs;
     int undisturbed;
     int background;
     int unsaved;
@@ -56,16 +57,15 @@ static int parse_completion(struct slice payload, struct worker_message *message
     json_int_t count;
     json_int_t memory;
     json_int_t system_time;
-    if (json_unpack(fields, "{s:b, s:I, s:b, s:I, s:b, s:i, s:i, s:b, s:b, s:I}", "unhashed",
-                    &unhashed, "system_time", &system_time, "unsaved", &unsaved, "memory", &memory,
-                    "needs", &needs, "background", &background, "undisturbed", &undisturbed,
-                    "failed", &failed, "exit", &exit, "count", &count) ||
+    if (json_unpack(fields, "{s:b, s:I, s:b, s:I, s:i, s:i, s:b, s:b, s:I}", "unhashed", &unhashed,
+                    "system_time", &system_time, "unsaved", &unsaved, "memory", &memory,
+                    "background", &background, "undisturbed", &undisturbed, "failed", &failed,
+                    "exit", &exit, "count", &count) ||
         undisturbed < 0 || memory < 0 || memory > INT64_MAX / FRAME_MAX_FORKS || count < 1 ||
         count > INT32_MAX)
         return -EPROTO;
     completion->failed = failed;
     completion->exit = exit;
-    completion->needs = needs;
     completion->system_time = (usec_t)system_time;
     completion->unsaved = unsaved;
     completion->unhashed = unhashed;
@@ -74,6 +74,31 @@ static int parse_completion(struct slice payload, struct worker_message *message
     completion->undisturbed = (uint32_t)undisturbed;
     completion->next_count = (uint32_t)count;
     return 0;
+}
+
+static int parse_call(struct slice payload, struct worker_message *message)
+{
+    uint32_t type;
+    if (!slice_take_u32(&payload, &type) || type >= CALL_TYPE_END || frame_count_parts(payload) < 1)
+        return -EPROTO;
+    message->call = (enum call_type)type;
+    message->text = payload;
+    message->suspends = message->answers_request = type >= CALL_RESTORE;
+    if (type == CALL_REVIEW)
+        return payload.size > MAX_WORDS_SIZE ? -EPROTO : 0;
+    if (!message->suspends) {
+        frame_take_part(&payload, &message->text);
+        frame_take_part(&payload, &message->values);
+        if (type == CALL_QUERY && message->text.size > MAX_WORDS_SIZE)
+            return -EPROTO;
+        return parse_object(type == CALL_INPUT ? message->text : message->values, message);
+    }
+    if (parse_completion(payload, message) < 0)
+        return -EPROTO;
+    struct slice reply = message->completion.reply;
+    message->line = (uint32_t)jsontext_count(jsontext_member(reply, "line"), 0);
+    message->text = jsontext_member(reply, "words");
+    return message->text.size > MAX_WORDS_SIZE ? -EPROTO : 0;
 }
 
 static int parse_exit(struct slice payload, struct worker_message *message)
@@ -98,8 +123,8 @@ static const struct rule {
     [FRAME_PUBLISH] = {ALWAYS, false, FRAME_MAX_SIZE, parse_publication},
     [FRAME_STARTED] = {DECODE_WHILE_READY, true, 64 * KIB, NULL},
     [FRAME_AWAITING] = {DECODE_WHILE_READY, true, 0, NULL},
-    /* A thread may ask just after its cell has ended. */
-    [FRAME_PROMPT] = {DECODE_WHILE_READY, false, FRAME_MAX_SIZE, parse_object},
+    /* A thread may call just after its cell has ended. */
+    [FRAME_CALL] = {DECODE_WHILE_READY, false, FRAME_MAX_SIZE, parse_call},
     [FRAME_DONE] = {DECODE_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
     [FRAME_FINGERPRINTS] = {ALWAYS, false, 64 * KIB, NULL},
     [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},

@@ -22,13 +22,12 @@ struct publication {
 
 struct completion {
     bool failed;
-    bool needs;           /* the request has not run, or only up to a `%redoubt`; see the effects */
     bool exit;            /* the cell called exit() */
     uint32_t undisturbed; /* the statements that ended before any interrupt */
     uint32_t background;  /* the threads and tasks that run; after a replay, processes too */
     bool unsaved;         /* values wait for a background saver */
     bool unhashed;        /* so do fingerprints, which are not urgent */
-    uint64_t memory;      /* the interpreter's own, which a copy may come to hold alone */
+    uint64_t memory;      /* the interpreter's own, which a fork may come to hold alone */
     usec_t system_time;   /* that Linux has spent on the interpreter so far */
     uint32_t next_count;  /* IPython's execution counter */
     struct slice reply;   /* a JSON object */
@@ -40,8 +39,12 @@ struct worker_message {
     enum frame_type type;
     uint32_t request;
     bool answers_request; /* `request` must be one that is open */
+    bool suspends;        /* it is a call that ends the request for now */
     struct slice text;    /* the payload of those types that have no member below */
     struct publication publication;
+    enum call_type call;
+    struct slice values; /* of a CALL_QUERY */
+    uint32_t line;       /* of a CALL_COMMAND, whose words are the text, as a JSON string */
     struct completion completion;
     int wait_status;
 };

@@ -13,23 +13,6 @@
 #define SAVER_PATIENCE (30 * SECOND)
 #define START_OUTPUT_SIZE (1500)
 
-struct process {
-    struct loop *loop;
-    struct sandbox *sandbox;
-    const struct process_events *events;
-    void *context;
-    enum process_state state;
-    uint32_t open_requests[4]; /* 0 where there is none */
-    bool finishing;
-    bool killed; /* the sandbox has been told to end */
-    struct timer patience;
-    struct indexes forks;
-    uint32_t chosen; /* the checkpoint that has been chosen, until it has answered */
-    /* Gathered for the report of its death. */
-    struct exit_status death;
-    struct buffer detail;
-};
-
 static uint32_t *find_request(struct process *self, uint32_t request)
 {
     for (size_t i = 0; i < COUNT_OF(self->open_requests); i++)
@@ -64,7 +47,7 @@ static void become_ready(struct process *self)
     if (buffer_size(&self->detail))
         log_line("while starting, Python wrote:\n%s", buffer_string(&self->detail));
     buffer_clear(&self->detail);
-    loop_stop_timer(self->loop, &self->patience);
+    self->clock->stop(self->clock, &self->patience);
     self->chosen = 0;
     self->state = PROCESS_READY;
     self->death.was_ready = true;
@@ -82,10 +65,10 @@ static void note_exit(struct process *self, const struct worker_message *message
     }
     self->chosen = self->events->choose_checkpoint(self->context);
     self->state = PROCESS_DYING;
-    loop_start_timer(self->loop, &self->patience,
-                     self->chosen ? TAKE_OVER_PATIENCE : SAVER_PATIENCE);
+    self->clock->start(self->clock, &self->patience,
+                       self->chosen ? TAKE_OVER_PATIENCE : SAVER_PATIENCE);
     if (self->chosen)
-        sandbox_take_step(self->sandbox, STEP_HOLD, NULL);
+        self->ops->take_step(self->sandbox, STEP_HOLD, NULL);
 }
 
 static void note_forks(struct process *self, struct slice words)
@@ -112,8 +95,10 @@ static void accept_message(struct process *self, const struct worker_message *me
                self->state != PROCESS_DYING) {
         if (message->type == FRAME_READY)
             become_ready(self);
-        if (message->type == FRAME_DONE)
+        if (message->type == FRAME_DONE || message->suspends)
             *find_request(self, message->request) = 0;
+        if (message->suspends)
+            self->suspended = message->request;
         self->events->message(self->context, message);
     }
 }
@@ -135,6 +120,8 @@ static void on_frame(void *context, const struct frame *frame)
         reject(self, error.text);
     else if (message.answers_request && (!message.request || !find_request(self, message.request)))
         reject(self, "an answer to no request");
+    else if (message.suspends && message.request >= PROCESS_VARIABLES_REQUEST)
+        reject(self, "a call that suspends a request of the kernel itself");
     else
         accept_message(self, &message);
 }
@@ -143,9 +130,10 @@ static void begin_life(struct process *self, usec_t patience)
 {
     self->state = PROCESS_STARTING;
     memset(self->open_requests, 0, sizeof self->open_requests);
+    self->suspended = 0;
     self->death = (struct exit_status){0};
     set_cause(self, DEATH_VANISHED, SLICE(""));
-    loop_start_timer(self->loop, &self->patience, patience);
+    self->clock->start(self->clock, &self->patience, patience);
 }
 
 static void blame_memory(struct process *self, const struct status_report *status)
@@ -166,7 +154,7 @@ static void worker_message_death(struct process *self)
     death.has_checkpoint = self->chosen != 0;
     if (self->chosen) {
         begin_life(self, TAKE_OVER_PATIENCE);
-        sandbox_send(self->sandbox, FRAME_WAKE, self->chosen, SLICE(""));
+        process_send(self, FRAME_WAKE, self->chosen);
     }
     self->events->died(self->context, &death);
 }
@@ -175,7 +163,7 @@ static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct process *self = context;
     if (step == STEP_HOLD && !self->killed) {
-        blame_memory(self, sandbox_status(self->sandbox));
+        blame_memory(self, self->ops->status(self->sandbox));
         worker_message_death(self);
     } else if (self->state == PROCESS_READY) {
         self->events->step_taken(self->context, step);
@@ -193,7 +181,7 @@ static void on_ended(void *context, const struct sandbox_end *end)
         set_cause(self, DEATH_OUT_OF_DISK, SLICE(""));
     else
         blame_memory(self, end->status);
-    loop_stop_timer(self->loop, &self->patience);
+    self->clock->stop(self->clock, &self->patience);
     self->state = PROCESS_DOWN;
     self->forks.count = self->chosen = 0;
     worker_message_death(self);
@@ -209,89 +197,70 @@ static void on_patience_over(void *context)
     process_kill(self);
 }
 
-struct process *process_new(struct loop *loop, struct sandbox *sandbox,
-                            const struct process_events *events, void *context)
-{
-    struct process *self = alloc_zeroed(sizeof *self);
-    *self = (struct process){
-        .loop = loop,
-        .sandbox = sandbox,
-        .events = events,
-        .context = context,
-        .patience = {.callback = on_patience_over, .context = self},
-    };
-    return self;
-}
-
 void process_free(struct process *process)
 {
-    loop_stop_timer(process->loop, &process->patience);
+    process->ops->free(process->sandbox);
+    process->clock->stop(process->clock, &process->patience);
     indexes_free(&process->forks);
     buffer_free(&process->detail);
-    free(process);
-}
-
-enum process_state process_state(const struct process *process)
-{
-    return process->state;
 }
 
 void process_start(struct process *process)
 {
     static const struct sandbox_events events = {on_frame, on_step_taken, NULL, on_ended};
     process->killed = false;
+    process->patience.callback = on_patience_over;
+    process->patience.context = process;
     begin_life(process, START_PATIENCE);
-    sandbox_start(process->sandbox, &events, process);
+    process->ops->start(process->sandbox, &events, process);
 }
 
-void process_request(struct process *process, uint32_t request, struct slice order,
-                     struct slice arguments)
+void process_request(struct process *process, uint32_t id, const struct worker_request *request)
 {
     AUTO_BUFFER struct buffer payload = {0};
-    frame_append_part(&payload, order);
-    buffer_append(&payload, arguments);
+    struct worker_request sent = *request;
+    bool returns = id == process->suspended;
+    if (returns) {
+        sent.message = SLICE("");
+        process->suspended = 0;
+    }
+    worker_request_append(&payload, &sent);
     /* Only one that withholds its answers can use them up, and its next is then rejected. */
     uint32_t *place = find_request(process, 0);
     if (place)
-        *place = request;
-    sandbox_send(process->sandbox, FRAME_REQUEST, request, buffer_slice(&payload));
+        *place = id;
+    process->ops->send(process->sandbox, returns ? FRAME_RETURN : FRAME_REQUEST, id,
+                       buffer_slice(&payload));
 }
 
-void process_let_run(struct process *process)
+void process_return(struct process *process, const struct call_result *result)
 {
-    sandbox_send(process->sandbox, FRAME_REQUEST, 0, SLICE(""));
+    AUTO_BUFFER struct buffer payload = {0};
+    call_result_append(&payload, result);
+    process->ops->send(process->sandbox, FRAME_RETURN, 0, buffer_slice(&payload));
 }
 
-void process_answer(struct process *process, struct slice value)
+void process_return_text(struct process *process, struct slice value)
 {
-    sandbox_send(process->sandbox, FRAME_ANSWER, 0, value);
+    AUTO_FREE char *payload = alloc_format("{\"text\":%.*s}", SLICE_ARGS(value));
+    process->ops->send(process->sandbox, FRAME_RETURN, 0, slice_of(payload));
 }
 
-void process_interrupt(struct process *process)
+void process_send(struct process *process, enum frame_type type, uint32_t request)
 {
-    sandbox_send(process->sandbox, FRAME_INTERRUPT, 0, SLICE(""));
-}
-
-void process_exempt(struct process *process, struct slice pids)
-{
-    sandbox_exempt(process->sandbox, pids);
-}
-
-void process_nudge(struct process *process)
-{
-    sandbox_send(process->sandbox, FRAME_NUDGE, 0, SLICE(""));
+    process->ops->send(process->sandbox, type, request, SLICE(""));
 }
 
 void process_take_step(struct process *process, enum sandbox_step step,
                        const struct step_options *options)
 {
-    sandbox_take_step(process->sandbox, step, options);
+    process->ops->take_step(process->sandbox, step, options);
 }
 
 void process_finish(struct process *process)
 {
     process->finishing = true;
-    sandbox_send(process->sandbox, FRAME_FINISH, 0, SLICE(""));
+    process_send(process, FRAME_FINISH, 0);
 }
 
 void process_stop(struct process *process)
@@ -301,8 +270,8 @@ void process_stop(struct process *process)
         return;
     }
     process->state = PROCESS_DYING;
-    loop_start_timer(process->loop, &process->patience, TAKE_OVER_PATIENCE);
-    sandbox_send(process->sandbox, FRAME_STOP, 0, SLICE(""));
+    process->clock->start(process->clock, &process->patience, TAKE_OVER_PATIENCE);
+    process_send(process, FRAME_STOP, 0);
 }
 
 void process_kill(struct process *process)
@@ -312,16 +281,7 @@ void process_kill(struct process *process)
     const struct exit_status *death = &process->death;
     process->state = PROCESS_DYING;
     process->killed = true;
-    sandbox_end(process->sandbox,
-                process->finishing && death->cause == DEATH_EXITED && !death->wait_status, NULL);
-}
-
-const struct indexes *process_forks(const struct process *process)
-{
-    return &process->forks;
-}
-
-void process_drop_fork(struct process *process, uint32_t pid)
-{
-    sandbox_send(process->sandbox, FRAME_DROP, pid, SLICE(""));
+    process->ops->end(process->sandbox,
+                      process->finishing && death->cause == DEATH_EXITED && !death->wait_status,
+                      NULL);
 }

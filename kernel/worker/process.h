@@ -1,10 +1,10 @@
-/* The life of the Python process in a sandbox, and the only socket through which its frames come.
- */
+/* The life of the Python process in a sandbox. All its frames pass through here. */
 #pragma once
 
 #include "kernel/history/indexes.h"
 #include "kernel/worker/decode.h"
 #include "kernel/worker/exit_status.h"
+#include "kernel/worker/request.h"
 #include "sandbox/sandbox.h"
 
 /* The ids of the kernel's own requests. No client's request has them. */
@@ -23,48 +23,55 @@ struct process_events {
     /* It tried to publish something that no client could read. */
     void (*unfit_output)(void *context, uint32_t request, const char *reason);
     void (*step_taken)(void *context, enum sandbox_step step);
-    /* It is down and may be started again, or its restored worker is starting. */
+    /* It is down and may be started again, or a checkpoint is taking over. */
     void (*died)(void *context, const struct exit_status *death);
     /*
-     * Before that, if it has left copies: returns the pid of the checkpoint that is to take over,
-     * or 0. Without one, the sandbox lasts until the copies that have not been dropped have ended.
+     * Before that, if it has left forks: returns the pid of the checkpoint that is to take over,
+     * or 0. Without one, the sandbox lasts until the forks that have not been dropped have ended.
      */
     uint32_t (*choose_checkpoint)(void *context);
 };
 
-struct process;
+struct process {
+    /* Set by the owner. */
+    struct clock *clock;
+    const struct sandbox_ops *ops;
+    struct sandbox *sandbox;
+    const struct process_events *events;
+    void *context;
 
-/* The sandbox stays the caller's. */
-struct process *process_new(struct loop *loop, struct sandbox *sandbox,
-                            const struct process_events *events, void *context);
+    /* Others only read these. */
+    enum process_state state;
+    struct indexes forks; /* the pids of those that are alive */
+
+    /* Its own. */
+    uint32_t open_requests[4]; /* 0 where there is none */
+    uint32_t suspended;        /* the request that waits for the return of a call, or 0 */
+    bool finishing;
+    bool killed; /* the sandbox has been told to end */
+    struct timer patience;
+    uint32_t chosen; /* the checkpoint that is to take over, until it has answered */
+    /* Gathered for the report of its death. */
+    struct exit_status death;
+    struct buffer detail;
+};
+
+/* With its sandbox. */
 void process_free(struct process *process);
-enum process_state process_state(const struct process *process);
-
 void process_start(struct process *process);
-/* `order` is a JSON object and `arguments` are parts. At most four requests are open at a time. */
-void process_request(struct process *process, uint32_t request, struct slice order,
-                     struct slice arguments);
-/* A JSON string for input(), or null for the end of input. */
-void process_answer(struct process *process, struct slice value);
-/* For a request that `waits`. No other may come between them. */
-void process_let_run(struct process *process);
-void process_interrupt(struct process *process);
-/*
- * Python only notes a signal, and acts on it between two instructions or when a system call fails.
- * One that comes just before a call blocks, or to another thread, thus waits for this.
- */
-void process_nudge(struct process *process);
-/* See sandbox_exempt. */
-void process_exempt(struct process *process, struct slice pids);
+/* If that request is suspended, this is the return of its call. At most four are open at a time. */
+void process_request(struct process *process, uint32_t id, const struct worker_request *request);
+/* Ends a call that blocks. */
+void process_return(struct process *process, const struct call_result *result);
+/* The same, with a JSON string or null as its text. */
+void process_return_text(struct process *process, struct slice value);
+/* A frame that has no payload. */
+void process_send(struct process *process, enum frame_type type, uint32_t request);
 void process_take_step(struct process *process, enum sandbox_step step,
                        const struct step_options *options);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */
 void process_finish(struct process *process);
-/* Kills the process, and leaves its copies. */
+/* Kills the process, and leaves its forks. */
 void process_stop(struct process *process);
 /* Ends the whole sandbox. */
 void process_kill(struct process *process);
-
-/* The pids of its copies that are alive. */
-const struct indexes *process_forks(const struct process *process);
-void process_drop_fork(struct process *process, uint32_t pid);

@@ -1,45 +1,63 @@
 #include "kernel/worker/request.h"
 
-#include <inttypes.h>
+#include "common/frame.h"
+#include "common/json/jsontree.h"
 
-static const char *truth(bool value)
+static json_t *encode_result(const struct call_result *result)
 {
-    return value ? "true" : "false";
+    static const char *const kinds[] = {"text", "svg", "error"};
+    return json_pack("{s:o}", kinds[result->kind], jsontree_string(buffer_slice(&result->text)));
 }
 
-void worker_request_append(struct buffer *out, const char *verb, const struct event *event,
-                           const struct request_options *options)
+void call_result_append(struct buffer *out, const struct call_result *result)
 {
-    const struct {
-        const char *name;
-        bool value;
-    } switches[] = {
-        {"saves_first", options->saves_first},
-        {"allow_stdin", options->allow_stdin},
-        {"offers", options->offers},
-        {"heal", options->heal},
-        {"prints", options->prints},
-        {"overlaid", options->overlaid},
-        {"sees_all", options->sees_all},
-        {"introspects", options->introspects},
-        {"waits", options->waits},
-        {"forks", options->forks},
-        {"checkpoint", options->checkpoint},
-        {"saver", options->saver},
-        {"resumes", options->resumes},
-        {"resync", options->resync},
-    };
-    buffer_printf(
-        out, "{\"do\":\"%s\",\"counter\":%u,\"serial\":%u,\"save\":%" PRIu64 ",\"slow\":%g", verb,
-        options->counter, options->serial, options->save, (double)REQUEST_SLOW / SECOND);
-    buffer_printf(out, ",\"from_line\":%u,\"until_line\":%u,\"file_room\":%" PRIu64,
-                  options->from_line, options->until_line, options->file_room);
-    for (size_t i = 0; i < COUNT_OF(switches); i++)
-        buffer_printf(out, ",\"%s\":%s", switches[i].name, truth(switches[i].value));
+    jsontree_append_new(out, encode_result(result));
+}
+
+struct buffer *call_result_fail(struct call_result *result)
+{
+    result->kind = RESULT_ERROR;
+    buffer_clear(&result->text);
+    return &result->text;
+}
+
+#define FLAG(name) json_object_set_new(all, #name, json_boolean(options->name))
+#define NUMBER(name)                                                                               \
+    json_object_set_new(                                                                           \
+        all, #name,                                                                                \
+        json_integer((json_int_t)LESSER((uint64_t)options->name, (uint64_t)INT64_MAX)))
+
+static json_t *encode_options(const char *verb, const struct request_options *options)
+{
+    json_t *all = json_pack("{s:s, s:f}", "do", verb, "slow", (double)REQUEST_SLOW / SECOND);
+    NUMBER(counter), NUMBER(serial), NUMBER(from_line), NUMBER(until_line), NUMBER(save),
+        NUMBER(file_room);
+    FLAG(saves_first), FLAG(allow_stdin), FLAG(offers), FLAG(heal), FLAG(hashes), FLAG(overlaid),
+        FLAG(sees_all);
+    FLAG(introspects), FLAG(waits), FLAG(forks), FLAG(checkpoint), FLAG(saver), FLAG(resumes),
+        FLAG(resync);
+    if (options->result)
+        json_object_update_new(all,
+                               json_pack("{s:o, s:o}", "command", jsontree_string(options->command),
+                                         "result", encode_result(options->result)));
+    return all;
+}
+
+void worker_request_append(struct buffer *out, const struct worker_request *request)
+{
+    const struct event *event = request->event;
+    json_t *options = encode_options(request->verb, &request->options);
+    AUTO_BUFFER struct buffer text = {0};
     if (event)
-        buffer_printf(out, ",\"count\":%u,\"silent\":%s,\"store_history\":%s,\"statements\":%u",
-                      event->count, truth(event->flags & EVENT_SILENT),
-                      truth(event->flags & EVENT_IN_HISTORY),
-                      event->flags & EVENT_INTERRUPTED ? event->undisturbed : 0);
-    buffer_printf(out, "}");
+        json_object_update_new(
+            options,
+            json_pack("{s:I, s:b, s:b, s:I}", "count", (json_int_t)event->count, "silent",
+                      event->flags & EVENT_SILENT, "store_history", event->flags & EVENT_IN_HISTORY,
+                      "statements",
+                      (json_int_t)(event->flags & EVENT_INTERRUPTED ? event->undisturbed : 0)));
+    jsontree_append_new(&text, options);
+    frame_append_part(out, buffer_slice(&text));
+    frame_append_part(out, request->code.size ? request->code : SLICE("\"\""));
+    frame_append_part(out, request->effects);
+    buffer_append(out, request->message);
 }

@@ -4,21 +4,26 @@
 #define INTERRUPT_PATIENCE (1 * SECOND)
 #define NUDGES 10
 
+static void start(struct timeout *self, struct timer *timer, usec_t delay)
+{
+    self->process->clock->start(self->process->clock, timer, delay);
+}
+
 static void on_nudge_due(void *context)
 {
     struct timeout *self = context;
-    process_nudge(self->process);
+    process_send(self->process, FRAME_NUDGE, 0);
     if (--self->nudges_left)
-        loop_start_timer(self->loop, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
+        start(self, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
 }
 
 static void send_interrupt(struct timeout *self)
 {
     if (!self->started)
         return;
-    process_interrupt(self->process);
+    process_send(self->process, FRAME_INTERRUPT, 0);
     self->nudges_left = NUDGES;
-    loop_start_timer(self->loop, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
+    start(self, &self->nudge, INTERRUPT_PATIENCE / NUDGES);
 }
 
 static void on_limit(void *context)
@@ -26,7 +31,7 @@ static void on_limit(void *context)
     struct timeout *self = context;
     self->pressure = PRESSURE_TIMED_OUT;
     send_interrupt(self);
-    loop_start_timer(self->loop, &self->patience, TIMEOUT_GRACE);
+    start(self, &self->patience, TIMEOUT_GRACE);
 }
 
 static void on_patience_over(void *context)
@@ -40,23 +45,24 @@ static void on_patience_over(void *context)
 
 static void stop_clock(struct timeout *self)
 {
-    usec_t now = units_now();
+    struct clock *clock = self->process->clock;
+    usec_t now = clock->now(clock);
     /* The timer knows of any time for which the kernel was stopped. */
-    usec_t left = self->clock.deadline - LESSER(self->clock.deadline, now);
-    if (self->clock.running)
+    usec_t left = self->expiry.deadline - LESSER(self->expiry.deadline, now);
+    if (self->expiry.running)
         self->elapsed = self->limit - LESSER(left, self->limit);
     else if (self->running_since)
         self->elapsed += now - self->running_since;
     self->running_since = 0;
-    loop_stop_timer(self->loop, &self->clock);
-    loop_stop_timer(self->loop, &self->patience);
-    loop_stop_timer(self->loop, &self->nudge);
+    clock->stop(clock, &self->expiry);
+    clock->stop(clock, &self->patience);
+    clock->stop(clock, &self->nudge);
 }
 
 void timeout_begin(struct timeout *timeout, usec_t limit)
 {
     stop_clock(timeout);
-    timeout->clock = (struct timer){.callback = on_limit, .context = timeout};
+    timeout->expiry = (struct timer){.callback = on_limit, .context = timeout};
     timeout->patience = (struct timer){.callback = on_patience_over, .context = timeout};
     timeout->nudge = (struct timer){.callback = on_nudge_due, .context = timeout};
     timeout->pressure = PRESSURE_NONE;
@@ -86,18 +92,17 @@ void timeout_resume(struct timeout *timeout)
 {
     if (timeout->running_since)
         return;
-    timeout->running_since = units_now();
+    timeout->running_since = timeout->process->clock->now(timeout->process->clock);
     usec_t limit = timeout->limit;
     if (limit)
-        loop_start_timer(timeout->loop, &timeout->clock,
-                         limit > timeout->elapsed ? limit - timeout->elapsed : 0);
+        start(timeout, &timeout->expiry, limit > timeout->elapsed ? limit - timeout->elapsed : 0);
 }
 
 void timeout_interrupt(struct timeout *timeout)
 {
     if (timeout->pressure == PRESSURE_TIMED_OUT || timeout->pressure == PRESSURE_FORCED)
         return;
-    usec_t now = units_now();
+    usec_t now = timeout->process->clock->now(timeout->process->clock);
     if (timeout->interrupted_at && now - timeout->interrupted_at >= INTERRUPT_PATIENCE) {
         timeout->pressure = PRESSURE_FORCED;
         stop_clock(timeout);
@@ -109,7 +114,7 @@ void timeout_interrupt(struct timeout *timeout)
     send_interrupt(timeout);
     if (!timeout->interrupted_at) {
         timeout->interrupted_at = now;
-        loop_start_timer(timeout->loop, &timeout->patience, INTERRUPT_PATIENCE);
+        start(timeout, &timeout->patience, INTERRUPT_PATIENCE);
     }
 }
 

@@ -14,7 +14,6 @@ enum pressure {
 };
 
 struct timeout {
-    struct loop *loop;
     struct process *process;
     /* An interrupt has had no effect for a while. */
     void (*on_unresponsive)(void *context);
@@ -28,7 +27,7 @@ struct timeout {
     usec_t running_since; /* 0 while the clock stands */
     usec_t interrupted_at;
     unsigned nudges_left;
-    struct timer clock, patience, nudge;
+    struct timer expiry, patience, nudge;
 };
 
 /* A limit of 0 is none. */

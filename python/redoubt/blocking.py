@@ -16,7 +16,7 @@ from redoubt.session import AsyncSession
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from redoubt.cluster import Cluster
+    from redoubt.executors import Executor
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Session:
     def __init__(
         self,
         *,
-        cluster: Cluster | None = None,
+        cluster: Executor | None = None,
         folder: AnyPath = ".",
         **policy: Unpack[Policy],
     ) -> None:
@@ -76,7 +76,7 @@ class Session:
     def map(
         snippets: Iterable[str],
         *,
-        cluster: Cluster | None = None,
+        cluster: Executor | None = None,
         folder: AnyPath = ".",
         parallel: int | None = None,
         progress: bool = True,
@@ -98,7 +98,7 @@ class Session:
     def map_notebooks(
         paths: Iterable[AnyPath],
         *,
-        cluster: Cluster | None = None,
+        cluster: Executor | None = None,
         parallel: int | None = None,
         progress: bool = True,
         **policy: Unpack[Policy],

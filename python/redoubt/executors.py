@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from redoubt.launching import Connection, LaunchOptions, Started, launch, with_ports
 from redoubt.policy import is_repeatable, resolve
@@ -56,6 +56,7 @@ def _stop(owner: int, ended: Future[Ending], stop: Callable[[], None]) -> None:
         stop()
 
 
+@runtime_checkable
 class Executor(Protocol):
     def plan(self, flags: Sequence[str], folder: str) -> Plan:
         """Raises StartError if no such session could ever run here."""

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from redoubt.cluster import Cluster
 from redoubt.errors import StartError, starting
 from redoubt.executors import Executor, Plan, ThisMachine
 from redoubt.mapping import list_items, run_all
@@ -43,9 +42,9 @@ def _metadata(timeout: float | None, cell_id: str | None) -> dict[str, Any]:
 
 
 def _plan(
-    cluster: Cluster | None, profile: str, folder: AnyPath, policy: Policy
+    cluster: Executor | None, profile: str, folder: AnyPath, policy: Policy
 ) -> tuple[Executor, Plan]:
-    if not isinstance(cluster, Cluster | None):
+    if not isinstance(cluster, Executor | None):
         raise TypeError(f"cluster has to be a redoubt.Cluster, not {cluster!r}")
     place: Executor = cluster or ThisMachine()
     return place, place.plan([f"--profile={profile}", *spell(policy)], os.path.abspath(folder))
@@ -62,7 +61,7 @@ class AsyncSession:
     def __init__(
         self,
         *,
-        cluster: Cluster | None = None,
+        cluster: Executor | None = None,
         folder: AnyPath = ".",
         **policy: Unpack[Policy],
     ) -> None:
@@ -122,7 +121,7 @@ class AsyncSession:
     async def map(
         snippets: Iterable[str],
         *,
-        cluster: Cluster | None = None,
+        cluster: Executor | None = None,
         folder: AnyPath = ".",
         parallel: int | None = None,
         progress: bool = True,
@@ -154,7 +153,7 @@ class AsyncSession:
     async def map_notebooks(
         paths: Iterable[AnyPath],
         *,
-        cluster: Cluster | None = None,
+        cluster: Executor | None = None,
         parallel: int | None = None,
         progress: bool = True,
         **policy: Unpack[Policy],

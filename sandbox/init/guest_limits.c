@@ -1,8 +1,9 @@
 #include "sandbox/init/guest_limits.h"
 
 #include "common/frame.h"
-#include "sandbox/policy/policy.h"
+#include "sandbox/init/init.h"
 
+#include "common/units.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>

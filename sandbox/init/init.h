@@ -32,3 +32,19 @@
 /* Signals from the launcher, at the disk limit. */
 #define INIT_STOP_WRITES SIGUSR1
 #define INIT_ALLOW_WRITES SIGUSR2
+
+/* Those that can be hit come in the order in which one is named when several were. */
+enum limit {
+    LIMIT_TIMEOUT,
+    LIMIT_MEMORY,
+    LIMIT_DISK,
+    LIMIT_FILE_SIZE,
+    LIMIT_PIDS,
+    LIMIT_OUTPUT,
+    LIMIT_CPUS, /* in thousandths */
+    LIMIT_IO,
+    LIMIT_COUNT,
+};
+
+/* Sets of limits are masks of these. */
+#define LIMIT_BIT(limit) (1U << (limit))

@@ -174,7 +174,11 @@ static void obey(struct relay *relay, const struct frame *frame)
         buffer_clear(&relay->answers);
         forks_signal(&relay->forks, frame->request, INIT_WAKE_FORK);
         break;
-    case FRAME_ANSWER:
+    case FRAME_RETURN:
+        if (frame->request) {
+            frame_append(&relay->requests, frame->type, frame->request, frame->payload);
+            break;
+        }
         buffer_append(&relay->answers, frame->payload);
         buffer_append(&relay->answers, SLICE("\n"));
         break;

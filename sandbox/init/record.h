@@ -1,35 +1,11 @@
-/*
- * Records: how the worker's frames reach init.
- *
- * Threads, signal handlers, finalizers and forked children all write to one pipe, with no lock.
- * A record fits in PIPE_BUF, so it arrives whole or not at all. A larger frame is a run of records
- * from one sender, which init joins; a run that is abandoned half way is never passed on.
- *
- * A record is six little-endian words (RECORD_MAGIC, kind, frame type, request id, sender, size)
- * and that many bytes. worker/protocol/channel.py has the same numbers.
- */
+/* Joins the worker's records into frames; common/protocol.h has their form. */
 #pragma once
 
 #include "common/frame.h"
 #include "sandbox/init/stdout_shm.h"
 
-#define RECORD_MAGIC 0x54424452u
 #define RECORD_MAX_SIZE (4096 - 24)
 #define RECORD_MAX_RUNS 1024
-
-enum record_kind {
-    RECORD_WHOLE,
-    RECORD_FIRST,
-    RECORD_MIDDLE,
-    RECORD_LAST,
-    RECORD_ABANDON,
-    RECORD_DRAIN, /* the sender waits until what is on the stdout and stderr pipes has been sent */
-    RECORD_FORK,  /* the "sender" is the pid of a new fork */
-    RECORD_RESTORED, /* it is the pid of the interpreter that a checkpoint has started */
-    RECORD_OPEN_SHM,
-    RECORD_CLOSE_SHM,
-    RECORD_KIND_END,
-};
 
 /* The runs that are not yet whole, oldest first. All zeroes is none. */
 struct record_runs {

@@ -4,28 +4,13 @@
 #include "common/buffer.h"
 #include "common/strlist.h"
 #include "common/units.h"
+#include "sandbox/init/init.h"
 
 enum profile { PROFILE_NOTEBOOK, PROFILE_AGENT, PROFILE_BATCH, PROFILE_COUNT };
 enum files_mode { FILES_GUARDED, FILES_SCRATCH, FILES_RO, FILES_RW, FILES_NONE };
 enum active_output { ACTIVE_OUTPUT_ISOLATE, ACTIVE_OUTPUT_ALLOW, ACTIVE_OUTPUT_STRIP };
 enum heal_mode { HEAL_AUTO, HEAL_SUGGEST, HEAL_OFF };
 enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP };
-
-/* Those that can be hit come in the order in which one is named when several were. */
-enum limit {
-    LIMIT_TIMEOUT,
-    LIMIT_MEMORY,
-    LIMIT_DISK,
-    LIMIT_FILE_SIZE,
-    LIMIT_PIDS,
-    LIMIT_OUTPUT,
-    LIMIT_CPUS, /* in thousandths */
-    LIMIT_IO,
-    LIMIT_COUNT,
-};
-
-/* Sets of limits are masks of these. */
-#define LIMIT_BIT(limit) (1U << (limit))
 
 enum mount_item { MOUNT_SOURCE, MOUNT_TARGET, MOUNT_ACCESS, MOUNT_AS_GIVEN, MOUNT_ITEMS };
 

@@ -3,7 +3,6 @@
 #include "common/os/path.h"
 #include "common/os/tree.h"
 #include "sandbox/layers/rewrites.h"
-#include "sandbox/state/session_dir.h"
 #include "sandbox/workspace/change_watch.h"
 #include "sandbox/workspace/copy_up.h"
 #include "sandbox/workspace/databases.h"

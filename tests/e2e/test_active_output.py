@@ -197,9 +197,10 @@ def test_a_type_without_a_rule_is_left_out_with_a_word(kernel):
 
 def test_an_escaped_key_does_not_get_past(kernel):
     code = r"""
+from redoubt_protocol import Frame
 from redoubt_worker.protocol import channel
 content = rb'{"d\u0061ta": {"text/html": "<embed>"}, "data": {"text\/html": "<embed>"}}'
-channel.send(channel.PUBLISH, 0, channel.join_parts([b"display_data", b"{}", content]))
+channel.send(Frame.PUBLISH, 0, channel.join_parts([b"display_data", b"{}", content]))
 """
     (output,) = kernel.ok(code).of_type("display_data")
     assert "<embed>" not in json.dumps(output)

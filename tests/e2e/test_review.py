@@ -4,7 +4,7 @@ import pytest
 
 from folders import beside, changes, contents, fill, listed
 
-ASK = "from redoubt_worker.protocol import channel; from redoubt_worker.output import prompts; import json"
+ASK = "from redoubt_worker.protocol import calls; import json"
 
 
 @pytest.fixture
@@ -71,10 +71,7 @@ def test_cell_code_cannot_answer(holder):
 
 
 def test_the_answer_to_a_cells_own_prompt_is_not_taken_for_consent(holder):
-    own = (
-        "channel.send(channel.PROMPT, 0, json.dumps({'prompt': 'Go on?', "
-        "'password': False}).encode())"
-    )
+    own = "calls.send(0, 0, json.dumps({'prompt': 'Go on?', 'password': False}).encode())"
     request = holder.submit(f"{ASK}; {own}\n%redoubt changes apply", allow_stdin=True)
     assert holder.prompt()["content"]["prompt"] == "Go on?"
     holder.await_message(

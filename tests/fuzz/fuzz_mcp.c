@@ -35,9 +35,9 @@ static void try_message(const struct rpc_message *message)
 {
     struct buffer out = {0};
     if (message->code != RPC_OK)
-        rpc_append_error(&out, message->id, message->code, message->problem, SLICE(""));
+        rpc_append_error(&out, message->id, message->code, message->problem, NULL);
     else
-        rpc_append_result(&out, message->id, true, SLICE(""));
+        rpc_append_result(&out, message->id, true, json_object());
     check_line(&out);
     for (size_t i = 0; message->code == RPC_OK && i < COUNT_OF(TOOLS); i++)
         try_arguments(tools_find(slice_of(TOOLS[i])), message->params);
@@ -60,11 +60,9 @@ static void try_outputs(struct slice text, const struct tool *tool)
     for (size_t i = text.size; slice_take_line(&text, &line); i++)
         output_buffer_add(&output, OUTPUTS[i % COUNT_OF(OUTPUTS)], line);
     AUTO_TOOL_RESULT struct tool_result result = {0};
-    AUTO_BUFFER struct buffer members = {0};
     struct buffer out = {0};
     tool->judge(&result, &(struct answer){line, line, &output});
-    tool_result_append(&result, SLICE(""), &members);
-    rpc_append_result(&out, SLICE("1"), false, buffer_slice(&members));
+    rpc_append_result(&out, SLICE("1"), false, tool_result_encode(&result, SLICE("")));
     check_line(&out);
     output_buffer_free(&output);
 }

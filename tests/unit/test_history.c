@@ -158,12 +158,12 @@ static void undo_latest(struct history *history)
 {
     AUTO_INDEXES struct indexes keys = {0};
     AUTO_BUFFER struct buffer bytes = {0};
-    uint32_t number = undo_find_latest(history);
+    uint32_t number = undo_plan_find_latest(history);
     AUTO_FREE char *effect = alloc_format("z%u:execution", number);
-    undo_list_keys(history, number - 1, &keys);
+    undo_plan_list_keys(history, number - 1, &keys);
     encode_cell((struct event){.kind = EVENT_NOTE}, effect, &bytes);
     history_add(history, buffer_slice(&bytes));
-    undo_make_wait(history, &keys);
+    undo_plan_make_wait(history, &keys);
 }
 
 static void add_numbered(struct history *history, const char *cell, const char *text)
@@ -185,7 +185,7 @@ TEST(an_undo_gives_back_old_versions_and_their_sharing)
     assert_false(history.keys[history_find_key(&history, SLICE("other"))].waiting);
     assert_plan(&history, "b", "0 > a b");
     undo_latest(&history);
-    assert_int_equal(undo_find_latest(&history), 0);
+    assert_int_equal(undo_plan_find_latest(&history), 0);
 }
 
 TEST(undo_a_rerun_makes_stale_names_fresh_again)

@@ -43,6 +43,7 @@ class Analysis:
         self.stores: set[str] = set()  # all that it may bind or delete
         self.usage = NOTHING  # of the functions that it defines
         self.calls: set[str] = set()
+        self.magics: set[str] = set()
         self.words: set[str] = set()
         self.texts: set[str] = set()
         self.imports: list[str] = []
@@ -329,6 +330,7 @@ class Analysis:
             self._load(IDENTIFIER.findall(match[1] or match[2] or ""))
 
     def _magic(self, name: str, line: str, body: str = "") -> None:
+        self.magics.add(name)
         self._expand(line)
         if name in known_names.CODE_MAGICS:
             self.calls.add("perf_counter" if name == "timeit" else "")
@@ -350,6 +352,16 @@ class Analysis:
             self.sets_up_shell |= name in known_names.SETTING_MAGICS
             self.sees_all |= name not in known_names.LISTING_MAGICS | known_names.SETTING_MAGICS
             self.calls.add("*" if name in ("pylab", "aimport") else "")
+
+    def uses_history(self) -> bool:
+        """Whether it depends on the numbers of executions, or on the list of them."""
+        names, words = self.loads.keys() | self.usage.loads, self.words | self.usage.words
+        return bool(
+            self.results
+            or self.magics & known_names.HISTORY_MAGICS
+            or words & {"execution_count", "history_manager"}
+            or any(map(known_names.HISTORY_NAME.fullmatch, names))
+        )
 
     def only_deletes(self, name: str) -> bool:
         """Whether the first statement that uses the name is a plain `del`."""

@@ -54,3 +54,8 @@ PLAIN_MAGICS = frozenset(
     | {"lsmagic", "magic", "quickref", "history", "hist", "clear", "less", "more", "man", "pycat"}
     | {"redoubt", "sx", "system", "connect_info", "autosave", "load"}
 )
+# What IPython offers of its history.
+HISTORY_NAME = re.compile(r"In|Out|___?|_[io]h|_i?\d+|_i{1,3}")
+HISTORY_MAGICS = frozenset(
+    {"hist", "history", "rerun", "recall", "rep", "macro", "save", "notebook", "tb"}
+)

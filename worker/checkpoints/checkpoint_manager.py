@@ -6,6 +6,8 @@ import mmap
 import os
 import time
 
+from redoubt_protocol import Effect
+
 from ..protocol import effects
 from ..protocol.effects import Effects
 from ..protocol.encoding import Json
@@ -106,8 +108,8 @@ class CheckpointManager:
         external_resources.report(self._tracker, ended, out)
         for path in self._set_back:
             if not path.startswith(b"/proc/"):
-                out.add(effects.FLAG, "file", path.removeprefix(os.fsencode(self._folder + "/")))
+                out.add(Effect.FLAG, "file", path.removeprefix(os.fsencode(self._folder + "/")))
         if ended.processes:
-            out.add(effects.FLAG, "processes")
+            out.add(Effect.FLAG, "processes")
         if self._tracker.background.is_running:
-            out.add(effects.FLAG, "tasks")
+            out.add(Effect.FLAG, "tasks")

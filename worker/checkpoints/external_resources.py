@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..protocol import effects
+from redoubt_protocol import Effect
+
 from ..protocol.effects import Effects
 from ..tracking.tracker import Tracker
 from ..values.kinds import ident, loaded, module_of
@@ -97,4 +98,4 @@ def report(tracker: Tracker, ended: Ended, out: Effects) -> None:
         if handles := facts.of[key].handles:
             lost |= {each: cause for each in facts.group(key) if facts.of[each].handles & handles}
     for key in sorted(lost):
-        out.add(effects.LOST, key, lost[key])
+        out.add(Effect.LOST, key, lost[key])

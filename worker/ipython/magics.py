@@ -12,19 +12,29 @@ from IPython.core.magic import Magics, line_magic, magics_class
 from IPython.display import SVG, Javascript, clear_output, display
 from IPython.utils.openpy import read_py_file
 
+from redoubt_protocol import Call
+
 from ..analysis import continuation
-from ..output import prompts, streams
+from ..output import streams
+from ..protocol import calls, channel
+from ..protocol.encoding import Json, encode_json, encode_text
+
+_MAX_LINE_SIZE = 16 << 10
 
 
-def ask(question: str, values: object = None) -> None:
-    """Shows the kernel's answer."""
-    answer = prompts.consult(question, values)
-    if answer.startswith("<svg"):
-        display(SVG(answer))
-    elif answer.startswith("!"):
-        raise UsageError(answer[1:].rstrip())
+def show(result: Json) -> None:
+    """The kernel's answer to a `%redoubt`."""
+    if "error" in result:
+        raise UsageError(result["error"].rstrip())
+    if "svg" in result:
+        display(SVG(result["svg"]))
     else:
-        print(answer, end="")
+        print(result.get("text") or "", end="")
+
+
+def _check_size(line: bytes) -> None:
+    if len(line) > _MAX_LINE_SIZE:
+        raise UsageError(f"that line is longer than {_MAX_LINE_SIZE} bytes")
 
 
 def _review(line: str) -> None:
@@ -33,8 +43,10 @@ def _review(line: str) -> None:
         action, *paths = shlex.split(line)[1:] or ["list"]
     except ValueError as error:
         raise UsageError(f"`%redoubt changes`: {error}") from None
+    parts = [encode_text(word) for word in (action, *map(os.path.abspath, paths))]
+    _check_size(channel.join_parts(parts))
     streams.flush()
-    ask("\n".join(["changes", action, *map(os.path.abspath, paths)]))
+    show(calls.call(Call.REVIEW, 0, *parts))
 
 
 @magics_class
@@ -52,11 +64,13 @@ class KernelMagics(Magics):
         %redoubt context [--json] [--budget CHARS] [--cell ID]
         """
         words = line.split() or ["status"]
+        _check_size(text := encode_text(" ".join(words)))
         if words[0] == "changes":
             _review(line)
             return
         if words[0] not in continuation.VERBS:
-            ask(" ".join(words), self.shell.list_variables() if words[0] == "context" else None)
+            values = self.shell.list_variables() if words[0] == "context" else {}
+            show(calls.call(Call.QUERY, 0, text, encode_json(values)))
             return
         if words[0] == "restore" and "--rerun" in words:
             words = ["restore", "--rerun", *(word for word in words[1:] if word != "--rerun")]

@@ -13,12 +13,14 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets import Bool, Type, default
 
+from redoubt_protocol import Call
+
 from ..analysis.continuation import Suspension
-from ..output import errors, parents, prompts, streams
+from ..output import errors, parents, streams
 from ..output.display import KernelDisplayHook, KernelDisplayPublisher
 from ..output.publishing import publish
-from ..protocol import channel
-from ..protocol.encoding import Json
+from ..protocol import calls, channel
+from ..protocol.encoding import Json, encode_text
 from ..tracking import audit
 from . import forks
 from .magics import KernelMagics
@@ -255,7 +257,8 @@ class ZMQInteractiveShell(InteractiveShell):
         streams.flush()
         if type(evalue) is NameError and type(evalue.name) is str:
             self.lacked = evalue.name
-            if self.has_offers and (offer := prompts.consult(f"offer {evalue.name}")):
+            query = encode_text(f"offer {evalue.name[:1000]}")
+            if self.has_offers and (offer := calls.call(Call.QUERY, 0, query, b"{}").get("text")):
                 stb = [*stb, offer]
         self.shown_error = errors.describe(evalue, stb) | {"ename": etype.__name__}
         self.result_failed |= self.displayhook.formatting

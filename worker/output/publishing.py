@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Iterable
 
+from redoubt_protocol import Frame
+
 from ..protocol import channel
 from ..protocol.encoding import Json, encode_json, encode_output
 from . import parents
@@ -23,7 +25,7 @@ def publish(
 ) -> None:
     parts: list[channel.Part] = [kind.encode(), encode_json(metadata or {}), encode_output(content)]
     payload = channel.join_parts([*parts, *map(_as_bytes, buffers or ())])
-    channel.send(channel.PUBLISH, parents.pinned.get()[0], payload)
+    channel.send(Frame.PUBLISH, parents.pinned.get()[0], payload)
 
 
 class Hooks(threading.local):

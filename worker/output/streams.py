@@ -6,6 +6,8 @@ import os
 import sys
 from typing import Any
 
+from redoubt_protocol import Child, Frame
+
 from ..protocol import channel
 from ..protocol.encoding import encode_text
 from ..protocol.stdout_shm import StdoutShm
@@ -52,7 +54,7 @@ class OutStream(Publisher, io.TextIOBase):
         self._kind = kind
         self._hooks = Hooks()
         self._line: list[str] | None = None
-        self._shm = StdoutShm(self._transcribe) if kind == channel.STDOUT else None
+        self._shm = StdoutShm(self._transcribe) if kind == Frame.STDOUT else None
         self._put: Any = self._shm and self._shm.put
         self._burst: parents.Pin | None = None  # whose text the shared buffer may be open for
         self.transcript: list[str] | None = None  # while it is a list, it gets all the text
@@ -121,8 +123,8 @@ class OutStream(Publisher, io.TextIOBase):
 
 
 def install() -> None:
-    sys.stdout = OutStream("stdout", channel.STDOUT_FD, channel.STDOUT)
-    sys.stderr = OutStream("stderr", channel.STDERR_FD, channel.STDERR)
+    sys.stdout = OutStream("stdout", Child.STDOUT, Frame.STDOUT)
+    sys.stderr = OutStream("stderr", Child.STDERR, Frame.STDERR)
 
 
 def flush() -> None:

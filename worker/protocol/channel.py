@@ -1,7 +1,4 @@
-"""The descriptors to init: frames in, records out.
-
-The numbers here are those of common/frame.h and of child.h and record.h in sandbox/init.
-"""
+"""The descriptors to init: frames in, records out."""
 
 import contextlib
 import itertools
@@ -10,14 +7,10 @@ import select
 import struct
 from collections.abc import Callable, Iterable, Iterator
 
-STDOUT_FD, STDERR_FD, REQUESTS_FD, RECORDS_FD, ANSWERS_FD = range(1, 6)
-CRASH_FD, PENDING_FD, DRAINED_FD, SHM_FD = range(6, 10)
-READY, STDOUT, STDERR, PUBLISH, STARTED, AWAITING, PROMPT, DONE, FINGERPRINTS = range(16, 25)
+from redoubt_protocol import Child, Record
+
 MAX_FRAME_SIZE = 256 << 20
 
-_WHOLE, _FIRST, _MIDDLE, _LAST, _ABANDON, _DRAIN, _FORK, _RESTORED = range(8)
-OPEN_SHM, CLOSE_SHM = range(8, 10)
-_MAGIC = 0x54424452
 _RECORD = struct.Struct("<6I")
 _FRAME = struct.Struct("<3I")
 _SIZE = struct.Struct("<I")
@@ -31,13 +24,13 @@ copying = False  # a fork that is made now is the worker's own, not a cell's
 close_shm: Callable[[], None] | None = None  # while that is open
 
 _worker_pid = os.getpid()
-_pending = select.epoll.fromfd(PENDING_FD).poll
+_pending = select.epoll.fromfd(Child.PENDING).poll
 _serials = itertools.count()
 _write = os.write  # cells may patch the module
 
 
 def keep_from_programs() -> None:
-    for fd in range(REQUESTS_FD, DRAINED_FD + 1):
+    for fd in range(Child.REQUESTS, Child.DRAINED + 1):
         os.set_inheritable(fd, False)
 
 
@@ -46,7 +39,7 @@ def in_forked_child() -> bool:
 
 
 def tell_init(kind: int, request: int = 0, pid: int = 0) -> None:
-    _write(RECORDS_FD, _RECORD.pack(_MAGIC, kind, 0, request, pid, 0))
+    _write(Child.RECORDS, _RECORD.pack(Record.MAGIC, kind, 0, request, pid, 0))
 
 
 def end_burst() -> None:
@@ -57,25 +50,25 @@ def end_burst() -> None:
 
 def announce_fork(pid: int) -> None:
     """So that init lets it outlive the worker."""
-    tell_init(_FORK, pid=pid)
+    tell_init(Record.FORK, pid=pid)
 
 
 def take_over() -> None:
     """Make this process the worker, without what the dead one had not read."""
     global _worker_pid
     _worker_pid = os.getpid()
-    while select.select([REQUESTS_FD], [], [], 0)[0] and os.read(REQUESTS_FD, _READ_SIZE):
+    while select.select([Child.REQUESTS], [], [], 0)[0] and os.read(Child.REQUESTS, _READ_SIZE):
         continue
     end_burst()
-    tell_init(_RESTORED, pid=_worker_pid)
+    tell_init(Record.RESTORED, pid=_worker_pid)
 
 
 def _await_drain() -> None:
     """Let what C code and children wrote to fds 1 and 2 go out first."""
     # Twice at most: a child that never stops writing would never let the pipes be seen empty.
     for _ in range(2):
-        tell_init(_DRAIN)
-        os.eventfd_read(DRAINED_FD)
+        tell_init(Record.DRAIN)
+        os.eventfd_read(Child.DRAINED)
         if not _pending(0, 1):
             return
 
@@ -86,13 +79,16 @@ def _send_run(kind: int, request: int, payload: memoryview) -> None:
         for start in range(0, len(payload), _RECORD_SIZE):
             piece = payload[start : start + _RECORD_SIZE]
             last = start + _RECORD_SIZE >= len(payload)
-            place = _LAST if last else _MIDDLE if start else _FIRST
+            place = Record.LAST if last else Record.MIDDLE if start else Record.FIRST
             _write(
-                RECORDS_FD, _RECORD.pack(_MAGIC, place, kind, request, sender, len(piece)) + piece
+                Child.RECORDS,
+                _RECORD.pack(Record.MAGIC, place, kind, request, sender, len(piece)) + piece,
             )
     except BaseException:
         with contextlib.suppress(OSError):
-            _write(RECORDS_FD, _RECORD.pack(_MAGIC, _ABANDON, kind, request, sender, 0))
+            _write(
+                Child.RECORDS, _RECORD.pack(Record.MAGIC, Record.ABANDON, kind, request, sender, 0)
+            )
         raise
 
 
@@ -103,7 +99,10 @@ def send(kind: int, request: int, payload: bytes = b"") -> None:
         _await_drain()
     size = len(payload)
     if size <= _RECORD_SIZE:
-        _write(RECORDS_FD, _RECORD.pack(_MAGIC, _WHOLE, kind, request, 0, size) + payload)
+        _write(
+            Child.RECORDS,
+            _RECORD.pack(Record.MAGIC, Record.WHOLE, kind, request, 0, size) + payload,
+        )
     elif size <= MAX_FRAME_SIZE:
         _send_run(kind, request, memoryview(payload))
     else:
@@ -134,7 +133,7 @@ def split_parts(payload: memoryview) -> Iterator[memoryview]:
 def _read_exactly(size: int) -> bytes:
     pieces = []
     while size:
-        piece = os.read(REQUESTS_FD, min(size, _READ_SIZE))
+        piece = os.read(Child.REQUESTS, min(size, _READ_SIZE))
         if not piece:
             raise EOFError
         pieces.append(piece)
@@ -142,7 +141,7 @@ def _read_exactly(size: int) -> bytes:
     return b"".join(pieces)
 
 
-def receive() -> tuple[int, list[memoryview]]:
-    """Read one request, as its id and parts. Raises EOFError when the kernel asks for the end."""
-    size, _, request = _FRAME.unpack(_read_exactly(_FRAME.size))
-    return request, list(split_parts(memoryview(_read_exactly(size))))
+def receive() -> tuple[int, int, list[memoryview]]:
+    """Read one frame: its type, id and parts. Raises EOFError when the kernel asks for the end."""
+    size, kind, request = _FRAME.unpack(_read_exactly(_FRAME.size))
+    return kind, request, list(split_parts(memoryview(_read_exactly(size))))

@@ -1,14 +1,11 @@
-"""Lists of facts about keys, both ways. kernel/history/effects.h has the form and the same tags."""
+"""Writes and reads lists of effects; common/protocol.h has their form and their tags."""
 
 from collections.abc import Iterator
 
+from redoubt_protocol import Effect
+
 from . import channel, passwords
 from .encoding import encode_text
-
-READ, BOUND, MUTATED, ASSUMED, DELETED, GROUPED, STATE = "rbmadgs"
-PROMISED, LACKED, WOULD_CHANGE, SAVED, ANCHOR, FLAG, ACCESS = "plwunfi"
-FILES, INITIAL, FINGERPRINT, LOST, COMMAND, WHOLE_GROUP, DENIED = "jqheCcD"
-FRESH, BORROWED, ABSENT, LOAD, KEEP, WAITING, SOURCE = "FBALKWS"
 
 UNKNOWN, LITERAL = "?", "-"
 MAX_KEY_SIZE = 1000
@@ -21,7 +18,7 @@ class Effects:
     def add(self, tag: str, key: str, data: str | bytes = b"", number: int = 0) -> None:
         data = encode_text(data) if isinstance(data, str) else data
         name = encode_text(key)
-        if tag in (ACCESS, DENIED):  # which have paths
+        if tag in (Effect.ACCESS, Effect.DENIED):  # which have paths
             name, data = passwords.hide(name), passwords.hide(data)
         self._parts += f"{tag}{number or ''}".encode(), name, data
 

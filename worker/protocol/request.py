@@ -12,7 +12,9 @@ from .encoding import Json, decode_json
 class Request:
     id: int
     options: Json
-    arguments: list[memoryview]
+    code: memoryview
+    effects: memoryview
+    parts: list[memoryview]  # of the client's message
     began: float = field(default_factory=time.monotonic)
 
     def await_files(self) -> None:
@@ -23,7 +25,7 @@ class Request:
             self.began = time.monotonic()
 
     def message(self) -> Json:
-        header, parent, metadata, content = map(decode_json, self.arguments[:4])
+        header, parent, metadata, content = map(decode_json, self.parts[:4])
         return {
             "header": header,
             "msg_id": header.get("msg_id"),
@@ -31,5 +33,5 @@ class Request:
             "parent_header": parent,
             "metadata": metadata,
             "content": content,
-            "buffers": self.arguments[4:],
+            "buffers": self.parts[4:],
         }

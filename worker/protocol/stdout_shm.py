@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from redoubt_protocol import Child, Record
+
 from . import channel
 
 _TAKEN, _RIVALED, _TEXT = range(3)
@@ -17,8 +19,8 @@ _BURST_SECONDS = 0.01
 class StdoutShm:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         """`on_text` gets what it has held, as it closes."""
-        self._memory = mmap.mmap(channel.SHM_FD, 0)
-        os.close(channel.SHM_FD)
+        self._memory = mmap.mmap(Child.SHM, 0)
+        os.close(Child.SHM)
         self._memory.seek(0, os.SEEK_END)
         # It raises ValueError, and takes nothing, once the shared buffer is full or closed.
         self.put = self._memory.write
@@ -43,7 +45,7 @@ class StdoutShm:
             if self._memory[_TAKEN]:
                 return False
             self._memory[_TAKEN] = 1
-            channel.tell_init(channel.OPEN_SHM, request)
+            channel.tell_init(Record.OPEN_SHM, request)
             channel.close_shm = self._close
             self._memory.seek(_TEXT)
             return True
@@ -56,6 +58,6 @@ class StdoutShm:
         self._since = time.monotonic()
         text = self._memory[_TEXT:end].partition(b"\0")[0]
         if not channel.in_forked_child():
-            channel.tell_init(channel.CLOSE_SHM)
+            channel.tell_init(Record.CLOSE_SHM)
         channel.close_shm = None
         self._on_text(text.decode(errors="replace"))

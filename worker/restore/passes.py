@@ -48,9 +48,9 @@ class Passes:
         open_files.reenter_folder()
         return names
 
-    def serve(self, options: Json, arguments: list[memoryview]) -> tuple[Json, bytes]:
+    def serve(self, options: Json, code: memoryview, facts: memoryview) -> tuple[Json, bytes]:
         """The reply, and the effects."""
-        verb, (*code, facts) = options["do"], arguments
+        verb = options["do"]
         if verb == "open":
             self._open(options, facts)
             return {}, b""
@@ -59,7 +59,7 @@ class Passes:
         if verb == "detach":
             return {"ended": self._detach(options, facts)}, b""
         names = self.prepare_step(options, facts)
-        self._remember(mend_text(decode_json(code[0])), options["count"])
+        self._remember(mend_text(decode_json(code)), options["count"])
         if verb == "load":
             return {}, self.restorer.load(names, options["forks"])
         audit.begin()

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from redoubt_protocol import Effect
+
 from ..ipython import cells
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN, Effects
@@ -76,7 +78,7 @@ class Restorer:
         """Those that open a pass: the sources, and the keys to drop while the replay overlay is up."""
         dropped = []
         for tag, key, data in effects.decode(facts):
-            if tag == effects.SOURCE:
+            if tag == Effect.SOURCE:
                 self._shell.pad_inputs(int(key))
                 code = mend_text(decode_json(data))
                 source = cells.transform(self._shell, code)
@@ -97,12 +99,12 @@ class Restorer:
             self._clear()
         self._outputs, files = {}, []
         for tag, key, data in effects.decode(facts):
-            if tag == effects.LOAD:
+            if tag == Effect.LOAD:
                 files.append(key)
-            elif tag == effects.KEEP:
+            elif tag == Effect.KEEP:
                 self._outputs[key] = bool(data)
-            elif tag != effects.STATE:
-                source = {effects.FRESH: self._made, effects.BORROWED: self._live}.get(tag, {})
+            elif tag != Effect.STATE:
+                source = {Effect.FRESH: self._made, Effect.BORROWED: self._live}.get(tag, {})
                 self._namespace.put(key, source.get(key, MISSING))
         self.prepare_state(facts)
         self._namespace.point_underscores(self._tracker.process_state.recent)
@@ -111,7 +113,7 @@ class Restorer:
     def prepare_state(self, facts: memoryview) -> None:
         """Gives the process the hidden state among the requests."""
         for tag, key, data in effects.decode(facts):
-            if tag == effects.STATE:
+            if tag == Effect.STATE:
                 self._tracker.process_state.expect(key, data)
         self._unset = self._tracker.process_state.apply()
 
@@ -122,7 +124,7 @@ class Restorer:
         for key in values:
             self._prints[key] = prints.get(key) or UNKNOWN
             if values[key] is not MISSING or prints.get(key):
-                out.add(effects.BOUND, key, self._prints[key])
+                out.add(Effect.BOUND, key, self._prints[key])
 
     def _observe(self, keys: set[str]) -> dict[str, ValueInfo]:
         values = {key: self._namespace.get(key) for key in keys}
@@ -139,9 +141,9 @@ class Restorer:
         if seen.may_have_opened:
             self._tracker.holders.note_opened(lambda: self._observe(keys | self._outputs.keys()))
         if seen.files:
-            out.add(effects.FILES, seen.files)
+            out.add(Effect.FILES, seen.files)
         if seen.cause:
-            out.add(effects.FLAG, "volatile")
+            out.add(Effect.FLAG, "volatile")
         self._keep({key: self._namespace.get(key) for key in self._outputs}, may_fork, out)
         self._outputs = {}
         return out.encode()
@@ -159,7 +161,7 @@ class Restorer:
 
     def drop_unkept(self, facts: memoryview) -> None:
         """While the replay overlay is up, since a finalizer may write or delete files."""
-        kept = {key for tag, key, _ in effects.decode(facts) if tag == effects.KEEP}
+        kept = {key for tag, key, _ in effects.decode(facts) if tag == Effect.KEEP}
         self._made = {key: value for key, value in self._made.items() if key in kept}
         self._fill(self._live | self._made)
 
@@ -167,7 +169,7 @@ class Restorer:
         """Puts the live names back, but for those that an undo has taken, and adds the kept."""
         values = self._live
         for tag, key, _ in effects.decode(facts):
-            values[key] = self._made.get(key, MISSING) if tag == effects.KEEP else MISSING
+            values[key] = self._made.get(key, MISSING) if tag == Effect.KEEP else MISSING
         self._fill(values)
         self._tracker.drop({key for key, value in values.items() if value is MISSING})
         self._live, self._made = {}, {}
@@ -176,15 +178,15 @@ class Restorer:
         """Adds the fingerprint of each key that is kept. One that is missing is lost."""
         tracker = self._tracker
         entries = list(effects.decode(facts))
-        kept = [key for tag, key, _ in entries if tag == effects.KEEP]
-        tracker.waiting = {key for tag, key, _ in entries if tag == effects.WAITING}
+        kept = [key for tag, key, _ in entries if tag == Effect.KEEP]
+        tracker.waiting = {key for tag, key, _ in entries if tag == Effect.WAITING}
         tracker.lost.texts = {
-            key: data.decode() for tag, key, data in entries if tag == effects.LOST
+            key: data.decode() for tag, key, data in entries if tag == Effect.LOST
         }
         tracker.lost_variables |= {key for key in self._unset if key.startswith("os.environ")}
         tracker.lost.arm(tracker.waiting)
         for tag, key, data in entries:
-            if tag == effects.STATE and key == RECENT:
+            if tag == Effect.STATE and key == RECENT:
                 tracker.process_state.recent = pickle.loads(data) if data else ()
                 self._namespace.point_underscores(tracker.process_state.recent)
         self._namespace.take_changes()
@@ -193,11 +195,11 @@ class Restorer:
         held = tracker.background.list_held()  # they go on with the object that this one replaces
         for key, fact in seen.items():
             if fact and key in held and fact.mutable and key in self._prints:
-                out.add(effects.LOST, key, "threads")
+                out.add(Effect.LOST, key, "threads")
             elif fact:
                 found = self._prints.get(key, UNKNOWN) if fact.print == UNKNOWN else fact.print
-                out.add(effects.BOUND, key, UNKNOWN if tracker.is_secret(key) else found)
+                out.add(Effect.BOUND, key, UNKNOWN if tracker.is_secret(key) else found)
         tracker.background.note_started(set(kept))
         for key in self._unset:
-            out.add(effects.STATE, key)
+            out.add(Effect.STATE, key)
         self._unset, self._prints = [], {}

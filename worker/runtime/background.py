@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import os
+import signal
 import threading
 import time
+from typing import Any
 
 from .forking import FORK_NAME
 
@@ -38,6 +40,12 @@ def list_processes() -> set[object]:
 def count(loop: asyncio.AbstractEventLoop) -> int:
     tasks = asyncio.all_tasks(loop) - {asyncio.current_task(loop)}
     return threading.active_count() - 1 + len(tasks) + len(list_processes())
+
+
+def has_more_to_do(loop: Any) -> bool:
+    """Whether a process runs, or a timer is set."""
+    timers = (handle for handle in getattr(loop, "_scheduled", ()) if not handle.cancelled())
+    return bool(list_processes() or any(timers) or signal.getitimer(signal.ITIMER_REAL)[0])
 
 
 def list_working() -> set[object]:

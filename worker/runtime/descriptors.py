@@ -8,7 +8,7 @@ import re
 import stat
 from dataclasses import dataclass
 
-from ..protocol import channel
+from redoubt_protocol import Child
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) .(.).s (\w+) \S+ (\d+) *(.*)", re.M)
 _IS_SHARED = re.compile(rb"s [0-9a-f]{8}")
@@ -66,7 +66,7 @@ def list_open() -> list[Descriptor]:
     for fd in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
             path = os.readlink(f"/proc/self/fd/{fd}")
-            if not channel.REQUESTS_FD <= fd <= channel.DRAINED_FD and not path.startswith(_OWN):
+            if not Child.REQUESTS <= fd <= Child.DRAINED and not path.startswith(_OWN):
                 found.append(Descriptor(fd, path, os.fstat(fd), fcntl.fcntl(fd, fcntl.F_GETFL)))
     return found
 

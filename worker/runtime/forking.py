@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import NoReturn, TypeVar
 
+from redoubt_protocol import Child
+
 from ..protocol import channel
 from . import preload
 from .warning_filter import ignoring_warnings
@@ -82,7 +84,7 @@ def _work_and_end(work: Callable[[], object]) -> NoReturn:
     try:
         is_saver = True
         with open(os.devnull, "w") as nowhere:
-            for fd in (channel.STDOUT_FD, channel.STDERR_FD, channel.CRASH_FD):
+            for fd in (Child.STDOUT, Child.STDERR, Child.CRASH):
                 os.dup2(nowhere.fileno(), fd)
             sys.stdout = sys.stderr = nowhere
             signal.signal(signal.SIGALRM, signal.SIG_DFL)

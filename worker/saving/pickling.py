@@ -17,12 +17,13 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from ..protocol import passwords
-from ..tracking import libraries
 from ..values import kinds
 from ..values.kinds import ATOMS, ident
+from ..values.known_libraries import is_known
 from ..values.namespace import Namespace
 from . import store
 
+_NAME_IN_FORMAT_1 = "redoubt_worker.tracking.saving"
 # A copy of these would have lost its tie to a file, a process or the page.
 _TIED_PACKAGES = {
     *("asyncio", "comm", "concurrent", "ipywidgets", "mmap", "multiprocessing"),
@@ -223,7 +224,7 @@ class _Guard:
             if not value.is_leaf:
                 raise UnfitError
             extras = {} if value.grad is None else {"grad": value.grad}
-        elif libraries.is_known(kinds.library_of(kinds.module_of(kind))) or kinds.is_users(kind):
+        elif is_known(kinds.library_of(kinds.module_of(kind))) or kinds.is_users(kind):
             self._fit.add(kind)
         elif not isinstance(value, (type, enum.Enum)) and _is_part_of_library(value):
             raise UnfitError
@@ -275,6 +276,9 @@ def dump(file: IO[bytes], unit: Unit, namespace: Namespace, room: int, seconds: 
 
 def load(name: str, namespace: Namespace) -> dict[str, Any]:
     class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class(__name__ if module == _NAME_IN_FORMAT_1 else module, name)
+
         def persistent_load(self, reference: Any) -> Any:
             kind, name, *member = reference
             if kind == "key":

@@ -8,7 +8,9 @@ import types
 from collections.abc import Callable, Iterable
 from typing import IO, Any
 
-from ..protocol import channel, effects
+from redoubt_protocol import Effect, Frame
+
+from ..protocol import channel
 from ..protocol.effects import UNKNOWN, Effects
 from ..runtime import forking
 from ..values import fingerprint, kinds, library_values
@@ -133,9 +135,9 @@ class Saver:
     @staticmethod
     def _report(unit: Unit, number: int, out: Effects) -> None:
         for key in unit.keys:
-            out.add(effects.SAVED, key, number=number)
+            out.add(Effect.SAVED, key, number=number)
         for key in unit.anchors.values():
-            out.add(effects.ANCHOR, key, number=number)
+            out.add(Effect.ANCHOR, key, number=number)
 
     def _send_prints(self, keys: Iterable[str]) -> None:
         out = Effects()
@@ -144,8 +146,8 @@ class Saver:
             self._prints[key] = found = None if value is MISSING else fingerprint.take_whole(value)
             serial = self.unhashed.pop(key)
             if found:
-                out.add(effects.FINGERPRINT, key, found, serial)
-        channel.send(channel.FINGERPRINTS, 0, out.encode())
+                out.add(Effect.FINGERPRINT, key, found, serial)
+        channel.send(Frame.FINGERPRINTS, 0, out.encode())
 
     def _print_all(self, wanted: Iterable[str]) -> None:
         """The smallest first, since a kill may come at any time."""

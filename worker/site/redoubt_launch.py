@@ -1,4 +1,4 @@
-"""A warm Python's wait for its launch request; see sandbox/pool/warm.h. It may be any Python 3.8 or later.
+"""A warm Python's wait for its request; see sandbox/pool/warm.h. It may be any Python from 3.8.
 
 It imports only what is built in or loaded at each start, so that it takes no module's name.
 """
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from types import CodeType, TracebackType
     from typing import Any
 
-# As in worker/protocol/channel.py.
+# As in common/protocol.h.
 REQUESTS_FD, RECORDS_FD = 3, 4
 EMPTY_READY = b"".join(word.to_bytes(4, "little") for word in (0x54424452, 0, 16, 0, 0, 0))
 OWN_FRAMES = 2

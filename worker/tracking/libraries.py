@@ -11,41 +11,15 @@ import sys
 import types
 from dataclasses import dataclass, field
 
+from redoubt_protocol import Effect
+
 from ..analysis.read_set import ReadSet
 from ..protocol import effects
 from ..values import kinds
 from ..values.bytecode import ASSIGNS_TO
+from ..values.known_libraries import REPEATABLE, STATELESS, is_known
 from ..values.namespace import MISSING, MODULE, Namespace
 from .audit import Observation
-
-# They keep nothing from call to call but by their setters below, or what hidden.py keeps by value.
-_STATELESS_IN_PYTHON = {
-    "abc", "argparse", "array", "ast", "asyncio", "base64", "binascii", "bisect", "builtins", "bz2",
-    "cmath", "collections", "colorsys", "concurrent", "configparser", "contextlib", "contextvars",
-    "copy", "csv", "ctypes", "dataclasses", "datetime", "decimal", "difflib", "dis", "email",
-    "enum", "errno", "fcntl", "filecmp", "fnmatch", "fractions", "functools", "genericpath",
-    "getpass", "codecs", "encodings",
-    "glob", "graphlib", "gzip", "hashlib", "heapq", "hmac", "html", "http", "importlib", "inspect",
-    "io", "ipaddress", "itertools", "json", "keyword", "logging", "lzma", "marshal", "math", "mmap",
-    "multiprocessing", "numbers", "operator", "os", "pathlib", "pickle", "platform", "posix",
-    "posixpath", "pprint", "queue", "random", "re", "reprlib", "secrets", "select", "selectors",
-    "shelve", "shlex", "shutil", "signal", "socket", "socketserver", "sqlite3", "ssl", "stat",
-    "statistics", "string", "struct", "subprocess", "sys", "tarfile", "tempfile", "textwrap",
-    "threading", "_thread", "time", "timeit", "tokenize", "tomllib", "traceback", "types", "typing",
-    "unicodedata", "unittest", "urllib", "uuid", "warnings", "weakref", "wsgiref", "xml", "zipfile",
-    "zlib", "zoneinfo", "__future__", "doctest", "dbm", "pdb", "cProfile", "pstats", "wave",
-}  # fmt: skip
-# The same; and what they draw or read goes through generators that are kept, or through libc.
-_REPEATABLE = {
-    "IPython", "PIL", "bs4", "cloudpickle", "comm", "dateutil", "filelock", "h5py", "httpx",
-    "ipykernel", "ipywidgets", "joblib", "matplotlib", "mpl_toolkits", "networkx", "numpy",
-    "openpyxl", "pandas", "pydantic", "pytz", "redoubt_worker", "requests", "rich", "scipy",
-    "seaborn", "sklearn", "statsmodels", "sympy", "torch", "tqdm", "traitlets", "yaml",
-}  # fmt: skip
-# The order of their rows, or their draws, may differ each time.
-_STATELESS = _STATELESS_IN_PYTHON | _REPEATABLE | {
-    "catboost", "dask", "lightgbm", "plotly", "polars", "pyarrow", "xgboost",
-}  # fmt: skip
 
 _SETTER = re.compile(
     r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|config(?!_context)|basicConfig"
@@ -56,7 +30,7 @@ _SETTER = re.compile(
 )
 _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "addFilter"})
 _FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
-# What hidden.py keeps by value needs no replay.
+# What process_state.py keeps by value needs no replay.
 _KEPT_BY_VALUE = frozenset(
     {"environ", "path", "rcParams", "options", "set_option", "reset_option", "set_printoptions"}
     | {"seterr", "setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
@@ -72,15 +46,11 @@ class Calls:
     cause: str = ""  # why a replay need not give the same
 
 
-def is_known(library: str) -> bool:
-    return library in _STATELESS or kinds.is_local(library) or library not in sys.modules
-
-
 def may_look_up_names(module: str) -> bool:
     """In its caller's frame, as DuckDB does for a table that it lacks."""
     library = kinds.library_of(module)
     return not (
-        library in _STATELESS or library in sys.stdlib_module_names or kinds.is_local(module)
+        library in STATELESS or library in sys.stdlib_module_names or kinds.is_local(module)
     )
 
 
@@ -141,10 +111,10 @@ class Libraries:
         self._seeded: set[str] = set()
 
     def _is_repeatable(self, library: str) -> bool:
-        if library in _REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
+        if library in REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
             return True
         return not (
-            library in _STATELESS
+            library in STATELESS
             or library in self._seeded
             or _has_native_code(library, len(sys.modules))
         )
@@ -156,7 +126,7 @@ class Libraries:
             known = calls.writes.get(MODULE + library)
             is_literal &= not known or known[1] == effects.LITERAL
             calls.writes[MODULE + library] = (
-                effects.MUTATED,
+                Effect.MUTATED,
                 effects.LITERAL if is_literal else effects.UNKNOWN,
             )
 
@@ -188,7 +158,7 @@ class Libraries:
         if unrepeatable := sorted(each for each in called if not self._is_repeatable(each)):
             calls.cause = f"library {unrepeatable[0]}"
         unknown = {each for each in called if not is_known(each)}
-        calls.writes = {MODULE + each: (effects.ASSUMED, effects.UNKNOWN) for each in unknown}
+        calls.writes = {MODULE + each: (Effect.ASSUMED, effects.UNKNOWN) for each in unknown}
         self._note_setters(reading, seen, calls)
         dropped = {
             library_at(self._namespace, path[0]) for path in reading.analysis.commands if path

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 
+from redoubt_protocol import Effect
+
 from ..analysis import read_only
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN, Effects
@@ -44,7 +46,7 @@ class Reporter:
     def report(self, outcome: Outcome) -> bytes:
         out = Effects()
         for key in sorted(outcome.found.keys):
-            out.add(effects.READ, key)
+            out.add(Effect.READ, key)
         self._report_hidden(outcome, out)
         self._report_values(outcome, out)
         self._report_outside(outcome, out)
@@ -66,24 +68,24 @@ class Reporter:
             analysis.imports, outcome.secret, may_differ
         )
         for key, data in changes.items():
-            out.add(effects.STATE, key, data)
+            out.add(Effect.STATE, key, data)
         drawn = {
             key: data for key, data in self._hidden.initial.items() if changes.get(key) != data
         }
         for key, data in drawn.items():
-            out.add(effects.INITIAL, key, data)
+            out.add(Effect.INITIAL, key, data)
         if drawn:
-            out.add(effects.FLAG, "no-catch-up")
+            out.add(Effect.FLAG, "no-catch-up")
         # Showing a traceback imports modules, which bring their state along.
         is_own = changes.keys() - {RECENT} - (self._hidden.initial.keys() - drawn.keys())
         if changes and not (asks and is_own):
-            out.add(effects.FLAG, "same-state")
+            out.add(Effect.FLAG, "same-state")
         words = outcome.found.usage.words
         for key in sorted(is_own.intersection(GENERATORS)) if asks else ():
-            out.add(effects.FLAG, "draws" if words.isdisjoint(_SEEDERS) else "seeds", key)
+            out.add(Effect.FLAG, "draws" if words.isdisjoint(_SEEDERS) else "seeds", key)
         for start in list_settings_used(words, outcome.calls.libraries):
-            out.add(effects.FLAG, "uses", start)
-        writes = {MODULE + name: (effects.MUTATED, effects.LITERAL) for name in unpicklable}
+            out.add(Effect.FLAG, "uses", start)
+        writes = {MODULE + name: (Effect.MUTATED, effects.LITERAL) for name in unpicklable}
         for key, (tag, setting) in sorted((writes | outcome.calls.writes).items()):
             is_compared = key.removeprefix(MODULE) in library_values.WITH_STATE
             out.add(tag, key, UNKNOWN if is_compared else setting)
@@ -94,7 +96,7 @@ class Reporter:
             for key in sorted(group):
                 has_print = facts[key].print != UNKNOWN and self._has_print(key)
                 out.add(
-                    tags.get(key, effects.GROUPED),
+                    tags.get(key, Effect.GROUPED),
                     key,
                     facts[key].print if has_print else UNKNOWN,
                     number,
@@ -104,16 +106,16 @@ class Reporter:
         ):
             whole = self._values.group(other)
             numbers = (n for n, group in enumerate(outcome.groups, 1) if next(iter(group)) in whole)
-            out.add(effects.WHOLE_GROUP, other, UNKNOWN if changed else "", next(numbers, spare))
-        for key in sorted(key for key, tag in tags.items() if tag == effects.DELETED):
-            out.add(effects.DELETED, key)
+            out.add(Effect.WHOLE_GROUP, other, UNKNOWN if changed else "", next(numbers, spare))
+        for key in sorted(key for key, tag in tags.items() if tag == Effect.DELETED):
+            out.add(Effect.DELETED, key)
 
     def _seems_to_look(self, outcome: Outcome) -> bool:
         found, results = outcome.found, outcome.ending.results
         if any(access[0] != "r" for access in outcome.seen.accesses):
             return False
         values = [self._namespace.get(key) for key in found.keys - found.quoted]
-        unsure = {key for key, tag in outcome.tags.items() if tag == effects.ASSUMED}
+        unsure = {key for key, tag in outcome.tags.items() if tag == Effect.ASSUMED}
         if read_only.gives_command(found, values, unsure):
             return False
         key = result_key(results[-1]) if results else ""
@@ -123,14 +125,14 @@ class Reporter:
     def _report_outside(self, outcome: Outcome, out: Effects) -> None:
         found, seen, options = outcome.found, outcome.seen, outcome.ending.options
         for access in sorted(seen.accesses):
-            out.add(effects.ACCESS, access)
+            out.add(Effect.ACCESS, access)
         if seen.files:
-            out.add(effects.FILES, seen.files)
+            out.add(Effect.FILES, seen.files)
         for path in seen.written if outcome.ending.failed else ():
-            out.add(effects.DENIED, "written", os.fsencode(path))
+            out.add(Effect.DENIED, "written", os.fsencode(path))
         for path in seen.absent:
             is_named = _is_named(path, found.analysis.texts)
-            out.add(effects.DENIED, "named" if is_named else "probed", os.fsencode(path))
+            out.add(Effect.DENIED, "named" if is_named else "probed", os.fsencode(path))
         flags = {
             "sees-all": found.sees_all or found.analysis.lists_all,
             "outside": seen.accesses,
@@ -140,16 +142,16 @@ class Reporter:
             or outcome.has_background
             or options["do"] == "rerun",
             "configures": outcome.calls.configures,
-            "looks": effects.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
+            "looks": Effect.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
         }
         for flag in (flag for flag, holds in flags.items() if holds):
-            out.add(effects.FLAG, flag)
+            out.add(Effect.FLAG, flag)
         if outcome.cause:
-            out.add(effects.FLAG, "volatile", outcome.cause)
-        out.add(effects.FLAG, "serial", number=options["serial"])
+            out.add(Effect.FLAG, "volatile", outcome.cause)
+        out.add(Effect.FLAG, "serial", number=options["serial"])
         for flag, line in (("from", options["from_line"]), ("until", outcome.ending.stopped_at)):
             if line:
-                out.add(effects.FLAG, flag, number=line)
+                out.add(Effect.FLAG, flag, number=line)
 
     def _report_failure(self, outcome: Outcome, out: Effects) -> None:
         analysis, ending = outcome.found.analysis, outcome.ending
@@ -160,28 +162,28 @@ class Reporter:
                 if statement >= ending.completed and not libraries.library_at(
                     self._namespace, name
                 ):
-                    out.add(effects.WOULD_CHANGE, name)
+                    out.add(Effect.WOULD_CHANGE, name)
             elif name in analysis.stores:
-                out.add(effects.PROMISED, name)
+                out.add(Effect.PROMISED, name)
         if ending.lacked:
-            out.add(effects.LACKED, ending.lacked)
+            out.add(Effect.LACKED, ending.lacked)
         # What cannot be checked is trusted only if the very first statement to run code failed.
-        changed = {effects.MUTATED, effects.DELETED}
+        changed = {Effect.MUTATED, Effect.DELETED}
         if any(index < ending.completed for index in analysis.active):
-            changed.add(effects.ASSUMED)
+            changed.add(Effect.ASSUMED)
         if all(access[0] == "r" for access in outcome.seen.accesses) and not any(
-            tag in changed or (tag == effects.BOUND and key in analysis.loads)
+            tag in changed or (tag == Effect.BOUND and key in analysis.loads)
             for key, tag in outcome.tags.items()
         ):
-            out.add(effects.FLAG, "harmless")
+            out.add(Effect.FLAG, "harmless")
 
     def _save(self, outcome: Outcome, out: Effects) -> None:
         tags, options, facts = outcome.tags, outcome.ending.options, self._values.of
 
         def is_worth_it(key: str) -> bool:
-            tag = tags.get(key, effects.GROUPED)
-            return tag != effects.GROUPED and (
-                tag != effects.ASSUMED or facts[key].size < _MAX_RESAVED_SIZE
+            tag = tags.get(key, Effect.GROUPED)
+            return tag != Effect.GROUPED and (
+                tag != Effect.ASSUMED or facts[key].size < _MAX_RESAVED_SIZE
             )
 
         def can_be_checked(key: str) -> bool:
@@ -198,7 +200,7 @@ class Reporter:
         wanted = [
             g for g in outcome.groups if any(map(is_worth_it, g)) and all(map(can_be_checked, g))
         ]
-        written = {key for key, tag in tags.items() if tag in (effects.BOUND, effects.MUTATED)}
+        written = {key for key, tag in tags.items() if tag in (Effect.BOUND, Effect.MUTATED)}
         worth = max(
             outcome.ending.seconds, _UNREPEATABLE_SECONDS if outcome.is_unrepeatable else 0.0
         )

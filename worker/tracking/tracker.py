@@ -8,6 +8,8 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from redoubt_protocol import Effect
+
 from ..analysis import known_names, read_only, read_set
 from ..analysis.analysis import Analysis
 from ..analysis.read_set import ReadSet
@@ -250,17 +252,17 @@ class Tracker:
     def _classify(self, key: str, new: ValueInfo | None, surely_bound: bool, at_risk: bool) -> str:
         old = self.values.of.get(key)
         if not new:
-            return effects.DELETED
+            return Effect.DELETED
         if key.startswith(MODULE) and not old:
-            return effects.MUTATED if at_risk else effects.GROUPED
+            return Effect.MUTATED if at_risk else Effect.GROUPED
         if not old or old.ident != new.ident or surely_bound:
-            return effects.BOUND
+            return Effect.BOUND
         if _is_unsure(old.print) or _is_unsure(new.print):
-            return effects.ASSUMED if at_risk else effects.GROUPED
+            return Effect.ASSUMED if at_risk else Effect.GROUPED
         reshaped = old.shape != new.shape and not old.vague and not new.vague
         if old.print != new.print or reshaped:
-            return effects.MUTATED
-        return effects.ASSUMED if at_risk and new.vague else effects.GROUPED
+            return Effect.MUTATED
+        return Effect.ASSUMED if at_risk and new.vague else Effect.GROUPED
 
     def _list_exposed(self, found: ReadSet) -> set[str]:
         """The keys whose objects the code has had at hand."""
@@ -288,8 +290,8 @@ class Tracker:
                 key in exposed and bool(analysis.active and fact and fact.mutable)
             )
             tags[key] = self._classify(key, fact, sure, at_risk)
-            if tags[key] == effects.ASSUMED and key in assigned and not ending.failed:
-                tags[key] = effects.MUTATED
+            if tags[key] == Effect.ASSUMED and key in assigned and not ending.failed:
+                tags[key] = Effect.MUTATED
         return tags
 
     def _note_written(self, written: set[str]) -> None:
@@ -306,7 +308,7 @@ class Tracker:
         }
         used = self._channels & (outcome.exposed | outcome.written)
         for key in used - outcome.written if outcome.found.analysis.active else ():
-            outcome.tags[key] = effects.ASSUMED
+            outcome.tags[key] = Effect.ASSUMED
         return bool(used)
 
     def _find_changes(self, outcome: Outcome) -> set[str]:
@@ -324,7 +326,7 @@ class Tracker:
             found.keys |= set(filter(is_name, self.values.of))
         seen = outcome.facts = self._observe(candidates | exposed, held, ending)
         outcome.tags = self._tag_all(seen, exposed, found, ending)
-        outcome.written = {key for key, tag in outcome.tags.items() if tag != effects.GROUPED}
+        outcome.written = {key for key, tag in outcome.tags.items() if tag != Effect.GROUPED}
         if only_looks and any(fact and fact.mutable for fact in seen.values()):
             exposed = self.values.with_groups(found.keys)
             seen |= {key: self.values.of[key] for key in exposed - seen.keys()}
@@ -383,14 +385,14 @@ class Tracker:
         out, keys, tie = effects.Effects(), set(self.namespace.keys()), new_tie()
         gone = {key for key in self.values.of if not key.startswith(MODULE)} - keys
         for key in sorted(self.values.of):
-            out.add(effects.READ, key)
+            out.add(Effect.READ, key)
         for key in sorted(keys):
-            out.add(effects.MUTATED if key in self.values.of else effects.BOUND, key, UNKNOWN, 1)
+            out.add(Effect.MUTATED if key in self.values.of else Effect.BOUND, key, UNKNOWN, 1)
         for key in sorted(gone):
-            out.add(effects.DELETED, key)
-        out.add(effects.FLAG, "sees-all")
-        out.add(effects.FLAG, "volatile", "volatile")
-        out.add(effects.FLAG, "serial", number=ending.options["serial"])
+            out.add(Effect.DELETED, key)
+        out.add(Effect.FLAG, "sees-all")
+        out.add(Effect.FLAG, "volatile", "volatile")
+        out.add(Effect.FLAG, "serial", number=ending.options["serial"])
         self.namespace.take_changes()
         facts = {key: ValueInfo(ident(self.namespace.get(key)), objects=tie) for key in keys}
         self.values.update({**facts, **dict.fromkeys(gone)}, keys)
@@ -403,7 +405,7 @@ class Tracker:
         outcome = Outcome(found, ending, audit.finish(self.holders.take_writes()))
         deleted = self.lost.take_deleted()
         disturbed = bool(self._find_changes(outcome))
-        outcome.tags |= dict.fromkeys(deleted, effects.DELETED)
+        outcome.tags |= dict.fromkeys(deleted, Effect.DELETED)
         self._note_written(outcome.written | deleted)
         disturbed |= self.background.note_started(found.keys | outcome.written | found.stores)
         disturbed |= self._note_channels(outcome)
@@ -444,7 +446,7 @@ class Tracker:
             keys = [key for key in keys if key not in values]
         saver.unhashed |= dict.fromkeys(keys, int(options["serial"]))
         may_only_look = not (analysis.stores or analysis.settings) and any(
-            outcome.tags.get(key, effects.ASSUMED) == effects.ASSUMED for key in keys
+            outcome.tags.get(key, Effect.ASSUMED) == Effect.ASSUMED for key in keys
         )
         saver.is_urgent |= bool(keys and (outcome.is_unrepeatable or may_only_look))
 

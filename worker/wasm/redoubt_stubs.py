@@ -37,6 +37,7 @@ def fit_worker() -> None:
     vars(select)["epoll"] = SimpleNamespace(fromfd=lambda fd: pending)
     vars(os)["eventfd_read"] = lambda fd: descriptors.awaitDrain()
     vars(signal).update(ITIMER_REAL=0, setitimer=lambda *times: (0.0, 0.0))
+    vars(signal)["getitimer"] = signal.setitimer
     vars(time)["thread_time"] = time.perf_counter
     __import__("redoubt_worker.protocol.channel")
     del vars(select)["epoll"]  # or libraries would take it for the real one

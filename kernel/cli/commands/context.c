@@ -4,6 +4,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/client/kernel_manager.h"
 
+#include "common/json/jsontree.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
@@ -26,12 +27,12 @@ static const struct option OPTIONS[] = {
 struct query {
     struct loop *loop;
     struct slice content;
+    struct client_request request;
     bool as_json;
     struct candidate {
         struct query *query;
         struct kernel_manager *manager;
         enum { CANDIDATE_SILENT, CANDIDATE_READY, CANDIDATE_ASKED, CANDIDATE_LOST } state;
-        uint64_t request;
     } candidates[MAX_CANDIDATES];
     size_t count;
     struct timer grace, deadline;
@@ -55,8 +56,8 @@ static void ask_newest(struct query *self)
             return;
         if (each->state == CANDIDATE_READY) {
             each->state = CANDIDATE_ASKED;
-            each->request = client_send(kernel_manager_client(each->manager), CHANNEL_SHELL,
-                                        "redoubt_context_request", SLICE("{}"), self->content);
+            client_ask(kernel_manager_client(each->manager), &self->request,
+                       "redoubt_context_request", SLICE("{}"), self->content);
             return;
         }
     }
@@ -93,20 +94,16 @@ static void on_lost(void *context, const char *cause)
     ask_newest(self->query);
 }
 
-static void on_message(void *context, const struct client_message *message)
+static void on_done(void *context)
 {
-    struct candidate *self = context;
-    struct query *query = self->query;
-    if (self->state != CANDIDATE_ASKED || message->channel != CHANNEL_SHELL ||
-        message->request != self->request)
-        return;
+    struct query *query = context;
+    struct slice reply = buffer_slice(&query->request.reply);
     AUTO_BUFFER struct buffer text = {0};
-    struct slice json = jsontext_member(message->content, "context");
+    struct slice json = jsontext_member(reply, "context");
     if (json.size && query->as_json)
         buffer_printf(&text, "%.*s\n", SLICE_ARGS(json));
     else
-        jsontext_append_decoded(&text,
-                                jsontext_member(message->content, json.size ? "text" : "evalue"));
+        jsontext_append_decoded(&text, jsontext_member(reply, json.size ? "text" : "evalue"));
     if (!json.size)
         end(query, error_set(query->error, "%s", buffer_string(&text)));
     else
@@ -116,7 +113,7 @@ static void on_message(void *context, const struct client_message *message)
 
 static int ask(struct query *self, const struct strlist *files)
 {
-    static const struct client_events events = {on_ready, on_message, on_lost};
+    static const struct client_events events = {on_ready, NULL, on_lost};
     for (size_t i = 0; i < files->count && self->count < MAX_CANDIDATES; i++) {
         struct candidate *candidate = &self->candidates[self->count];
         candidate->query = self;
@@ -124,6 +121,7 @@ static int ask(struct query *self, const struct strlist *files)
             kernel_manager_attach(self->loop, files->items[i], &events, candidate, self->error);
         self->count += candidate->manager != NULL;
     }
+    self->request = (struct client_request){.done = on_done, .context = self};
     self->grace = (struct timer){.callback = on_grace_over, .context = self};
     self->deadline = (struct timer){.callback = on_deadline, .context = self};
     loop_start_timer(self->loop, &self->grace, self->count ? 500 * MSEC : 0);
@@ -131,6 +129,8 @@ static int ask(struct query *self, const struct strlist *files)
     loop_run(self->loop);
     for (size_t i = 0; i < self->count; i++)
         kernel_manager_free(self->candidates[i].manager);
+    buffer_free(&self->request.reply);
+    buffer_free(&self->request.metadata);
     return self->result;
 }
 
@@ -146,9 +146,10 @@ static int run(struct arguments *arguments, struct error *error)
         return EXIT_USAGE;
     }
     AUTO_BUFFER struct buffer content = {0};
-    buffer_printf(&content, "{\"budget\":%" PRIu64 ",\"cell_id\":", options.budget);
-    jsontext_append_string(&content, slice_of(values[OPTION_CELL] ? values[OPTION_CELL] : ""));
-    buffer_printf(&content, "}");
+    jsontree_append_new(
+        &content,
+        json_pack("{s:I, s:o}", "budget", (json_int_t)options.budget, "cell_id",
+                  jsontree_string(slice_of(values[OPTION_CELL] ? values[OPTION_CELL] : ""))));
     AUTO_STRLIST struct strlist files = {0};
     if (values[OPTION_EXISTING])
         strlist_add(&files, values[OPTION_EXISTING]);

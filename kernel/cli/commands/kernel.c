@@ -91,7 +91,7 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
                                     struct error *error)
 {
     struct arguments *arguments = self->arguments;
-    struct journal_file *journal = &self->base.journal;
+    struct journal *journal = &self->base.journal;
     const char *shared = self->shared;
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)

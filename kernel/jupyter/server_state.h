@@ -1,10 +1,11 @@
-/* What server.c, which orders the requests, shares with handlers.c, which serves each type. */
+/* What a server has, and how its requests are submitted and concluded. */
 #pragma once
 
 #include "kernel/jupyter/comms.h"
 #include "kernel/jupyter/parents.h"
 #include "kernel/jupyter/server.h"
 #include "kernel/jupyter/stdin.h"
+#include "kernel/output/comm_filter.h"
 
 enum server_phase {
     SERVER_STARTING, /* requests wait in their sockets */
@@ -21,6 +22,7 @@ struct server {
     struct iopub *iopub;
     struct session *session;
     struct comms *comms;
+    struct comm_filter filter;
     struct stdin_channel input;
     struct parents parents;
     enum server_phase phase;
@@ -39,19 +41,9 @@ struct server {
     } held;
 };
 
-/* Whether the request is served at once, even while a cell runs. */
-bool handlers_is_urgent(const struct request *request);
-bool handlers_is_comm(const struct request *request);
-/* Publishes `busy` and serves the request, which ends in server_conclude or server_submit. */
-void handlers_serve(struct server *server, struct request *request);
-/* Answers the requests for context that have waited. */
-void handlers_on_variables_listed(void *server);
-
 /* Sends the reply and `idle`, and frees the request. */
 void server_conclude(struct server *server, struct request *request, struct slice metadata,
                      struct slice content);
 void server_announce_fault(struct server *server, const struct request *request,
                            const struct kernel_error *fault, struct slice reply);
-/* While no request runs. The session may be another one afterwards. */
-void server_learn_notebook(struct server *server, const char *path);
 void server_submit(struct server *server, struct request *request, enum job_kind kind);
