@@ -1,7 +1,13 @@
-/* The one allocator, which aborts when memory runs out, and scope-bound cleanup. */
+/*
+ * The one allocator, which aborts when memory runs out, and scope-bound cleanup.
+ * Nearly every file has it, so it also brings the C headers that nearly every file needs.
+ */
 #pragma once
 
+#include <errno.h>
 #include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))

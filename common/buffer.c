@@ -1,11 +1,8 @@
 #include "common/buffer.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* An emptied buffer larger than this gives its memory back, so one big message leaves no mark. */

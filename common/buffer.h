@@ -50,7 +50,7 @@ struct buffer {
     size_t start, end, capacity;
 };
 
-#define AUTO_BUFFER CLEANUP(buffer_free)
+#define AUTO_BUFFER CLEANUP(buffer_free) struct buffer
 
 void buffer_free(struct buffer *buffer);
 size_t buffer_size(const struct buffer *buffer);

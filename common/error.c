@@ -1,9 +1,7 @@
 #include "common/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 static void append(struct error *error, const char *separator, const char *text)
 {
@@ -13,20 +11,14 @@ static void append(struct error *error, const char *separator, const char *text)
 
 int error_set(struct error *error, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error->text, sizeof error->text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(error->text, format);
     return -EINVAL;
 }
 
 int error_errno(struct error *error, const char *format, ...)
 {
     int code = errno > 0 ? errno : EIO;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error->text, sizeof error->text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(error->text, format);
     append(error, ": ", strerror(code));
     return -code;
 }
@@ -34,10 +26,7 @@ int error_errno(struct error *error, const char *format, ...)
 int error_wrap(struct error *error, const char *format, ...)
 {
     struct error cause = *error;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error->text, sizeof error->text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(error->text, format);
     append(error, ": ", cause.text);
     return -EINVAL;
 }
@@ -51,10 +40,7 @@ int error_advise(struct error *error, const char *remedy)
 void log_line(const char *format, ...)
 {
     char line[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(line, format);
     for (char *c = line; *c; c++)
         if (((unsigned char)*c < ' ' && *c != '\n') || *c == 0x7f)
             *c = '?';

@@ -2,10 +2,24 @@
 #pragma once
 
 #include "common/alloc.h"
+#include <stdarg.h>
+#include <stdio.h>
 
 struct error {
     char text[2048];
 };
+
+/* In a function that takes a format and its arguments. */
+#define FORMAT_INTO(array, format)                                                                 \
+    ({                                                                                             \
+        va_list list;                                                                              \
+        va_start(list, format);                                                                    \
+        vsnprintf(array, sizeof(array), format, list);                                             \
+        va_end(list);                                                                              \
+    })
+
+/* For a caller that has no use for the text. */
+#define ERROR_IGNORED (&(struct error){""})
 
 /* Each returns a negative errno, so that a failing function can `return error_...(...)`. */
 int error_set(struct error *error, const char *format, ...) PRINTF(2, 3);

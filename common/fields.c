@@ -1,9 +1,6 @@
 #include "common/fields.h"
 
 #include "common/frame.h"
-#include "common/strlist.h"
-
-#include <string.h>
 
 static void encode_field(const struct field *field, const void *value, struct buffer *part)
 {
@@ -19,7 +16,7 @@ static void encode_field(const struct field *field, const void *value, struct bu
 
 void fields_encode(const struct field *fields, const void *value, struct buffer *payload)
 {
-    AUTO_BUFFER struct buffer part = {0};
+    AUTO_BUFFER part = {0};
     for (; fields->kind; fields++) {
         encode_field(fields, (const char *)value + fields->offset, &part);
         frame_append_part(payload, buffer_slice(&part));

@@ -1,7 +1,5 @@
 #include "common/frame.h"
 
-#include <errno.h>
-
 int frame_take(struct slice *bytes, struct frame *frame)
 {
     struct slice rest = *bytes;

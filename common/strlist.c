@@ -1,8 +1,5 @@
 #include "common/strlist.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 void strlist_adopt(struct strlist *list, char *text)
 {
     list->items = alloc_grow(list->items, list->count + 1, sizeof *list->items);
@@ -19,6 +16,12 @@ void strlist_add_all(struct strlist *list, const char *const *texts, size_t coun
 {
     for (size_t i = 0; i < count; i++)
         strlist_add(list, texts[i]);
+}
+
+void strlist_add_once(struct strlist *list, const char *text)
+{
+    if (!strlist_contains(list, text))
+        strlist_add(list, text);
 }
 
 void strlist_extend(struct strlist *list, const struct strlist *more)

@@ -2,10 +2,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
-#include <time.h>
 
 struct unit {
     const char *spellings[3]; /* the first is the one that is printed */

@@ -4,8 +4,6 @@
 #include "kernel/cli/command.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const struct command *const COMMANDS[] = {
     &COMMAND_KERNEL, &COMMAND_INSTALL, &COMMAND_EXEC,    &COMMAND_RUN,      &COMMAND_CONTEXT,

@@ -3,8 +3,6 @@
 #include "kernel/cli/command.h"
 #include "sandbox/launcher/launcher.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 int main(int argc, char **argv)

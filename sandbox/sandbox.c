@@ -9,8 +9,6 @@
 #include "sandbox/pool/client.h"
 
 #include "sandbox/limits/host_memory.h"
-#include <errno.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 /* The way of a warm one into service; see pool/warm.h. If it ends on the way, a cold one starts. */
@@ -59,7 +57,7 @@ static void send_unsent(struct sandbox *self)
 
 static void blame_runtime(struct sandbox *self)
 {
-    AUTO_BUFFER struct buffer words = {0};
+    AUTO_BUFFER words = {0};
     runtime_ns_append_last_words(self->spec.session_dir, &words);
     error_set(&self->failure, "the back end %s has ended%s%s", BACKENDS[self->spec.backend]->name,
               self->status.hits & LIMIT_BIT(LIMIT_MEMORY) ? " at the limit of --memory" : "",
@@ -122,7 +120,7 @@ static void on_frame(void *context, const struct frame *frame)
 static void send_with_options(struct sandbox *self, enum launcher_frame type, uint32_t request,
                               const struct step_options *options)
 {
-    AUTO_BUFFER struct buffer payload = {0};
+    AUTO_BUFFER payload = {0};
     if (options)
         fields_encode(STEP_FIELDS, options, &payload);
     frame_socket_send(&self->control, type, request, buffer_slice(&payload));
@@ -229,36 +227,34 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
     return self;
 }
 
-void sandbox_free(struct sandbox *sandbox)
+void sandbox_free(struct sandbox *self)
 {
-    if (!sandbox)
+    if (!self)
         return;
-    loop_stop_timer(sandbox->loop, &sandbox->over);
-    frame_socket_free(&sandbox->stream);
-    let_go(sandbox, true);
-    frame_socket_free(&sandbox->control);
-    if (sandbox->leaves_tidying || !sandbox->spec.folder_state)
-        session_dir_release(&sandbox->held.session_dir);
+    loop_stop_timer(self->loop, &self->over);
+    frame_socket_free(&self->stream);
+    let_go(self, true);
+    frame_socket_free(&self->control);
+    if (self->leaves_tidying || !self->spec.folder_state)
+        session_dir_release(&self->held.session_dir);
     else
-        session_dir_close(&sandbox->held.session_dir, &sandbox->spec);
-    buffer_free(&sandbox->launch_request);
-    buffer_free(&sandbox->unsent);
-    status_report_free(&sandbox->status);
-    status_report_free(&sandbox->last);
-    spec_free(&sandbox->spec);
-    free(sandbox);
+        session_dir_close(&self->held.session_dir, &self->spec);
+    buffer_free(&self->launch_request);
+    buffer_free(&self->unsent);
+    status_report_free(&self->status);
+    status_report_free(&self->last);
+    spec_free(&self->spec);
+    free(self);
 }
 
-uint32_t sandbox_seed(const struct sandbox *sandbox)
+uint32_t sandbox_seed(const struct sandbox *self)
 {
-    return sandbox->held.seed;
+    return self->held.seed;
 }
 
-int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice code,
-                     struct error *error)
+int sandbox_add_code(struct sandbox *self, const char *name, struct slice code, struct error *error)
 {
-    AUTO_FREE char *path =
-        alloc_format("%s/" SESSION_DIR_CODE "/%s", sandbox->spec.session_dir, name);
+    AUTO_FREE char *path = alloc_format("%s/" SESSION_DIR_CODE "/%s", self->spec.session_dir, name);
     if (path_write(path, 0644, code, error) < 0)
         return -EIO;
     return chmod(path, 0644) < 0 ? error_errno(error, "cannot open %s to the sandbox", path) : 0;
@@ -266,7 +262,7 @@ int sandbox_add_code(struct sandbox *sandbox, const char *name, struct slice cod
 
 static void adopt(struct sandbox *self)
 {
-    AUTO_BUFFER struct buffer encoded = {0};
+    AUTO_BUFFER encoded = {0};
     spec_encode(&self->spec, &encoded);
     self->adoption = ADOPTION_REFRESHING;
     if (buffer_size(&self->launch_request))
@@ -275,72 +271,72 @@ static void adopt(struct sandbox *self)
         send_end(self, false, NULL);
 }
 
-void sandbox_start(struct sandbox *sandbox, const struct sandbox_events *events, void *context)
+void sandbox_start(struct sandbox *self, const struct sandbox_events *events, void *context)
 {
-    struct launcher_handle *handle = &sandbox->held.handle;
-    bool is_warm = sandbox->adoption == ADOPTION_OWED;
-    sandbox->events = events;
-    sandbox->context = context;
-    sandbox->processes_ended = sandbox->end_wanted = sandbox->has_spoken = false;
-    sandbox->end = (struct sandbox_end){.status = &sandbox->status};
-    if (!is_warm && launcher_handle_start(&sandbox->spec, handle, &sandbox->failure) < 0) {
-        sandbox->end.failure = sandbox->failure.text;
-        on_processes_ended(sandbox, 0);
+    struct launcher_handle *handle = &self->held.handle;
+    bool is_warm = self->adoption == ADOPTION_OWED;
+    self->events = events;
+    self->context = context;
+    self->processes_ended = self->end_wanted = self->has_spoken = false;
+    self->end = (struct sandbox_end){.status = &self->status};
+    if (!is_warm && launcher_handle_start(&self->spec, handle, &self->failure) < 0) {
+        self->end.failure = self->failure.text;
+        on_processes_ended(self, 0);
         return;
     }
-    frame_socket_open(&sandbox->control, sandbox->loop, take_fd(&handle->control));
-    frame_socket_open(&sandbox->stream, sandbox->loop, take_fd(&handle->stream));
-    sandbox->spec.restarted = true;
+    frame_socket_open(&self->control, self->loop, take_fd(&handle->control));
+    frame_socket_open(&self->stream, self->loop, take_fd(&handle->stream));
+    self->spec.restarted = true;
     if (is_warm)
-        adopt(sandbox);
+        adopt(self);
 }
 
-void sandbox_send(struct sandbox *sandbox, enum frame_type type, uint32_t request,
+void sandbox_send(struct sandbox *self, enum frame_type type, uint32_t request,
                   struct slice payload)
 {
-    if (sandbox->adoption == ADOPTION_NONE)
-        frame_socket_send(&sandbox->stream, type, request, payload);
+    if (self->adoption == ADOPTION_NONE)
+        frame_socket_send(&self->stream, type, request, payload);
     else
-        frame_append(&sandbox->unsent, type, request, payload);
+        frame_append(&self->unsent, type, request, payload);
 }
 
-void sandbox_exempt(struct sandbox *sandbox, struct slice pids)
+static void sandbox_exempt(struct sandbox *self, struct slice pids)
 {
-    frame_socket_send(&sandbox->control, LAUNCHER_FORKS, 0, pids);
+    frame_socket_send(&self->control, LAUNCHER_FORKS, 0, pids);
 }
 
-void sandbox_pause(struct sandbox *sandbox, bool paused)
+static void sandbox_pause(struct sandbox *self, bool paused)
 {
-    frame_socket_pause(&sandbox->stream, paused);
+    frame_socket_pause(&self->stream, paused);
 }
 
-void sandbox_take_step(struct sandbox *sandbox, enum sandbox_step step,
-                       const struct step_options *options)
+static void sandbox_take_step(struct sandbox *self, enum sandbox_step step,
+                              const struct step_options *options)
 {
-    send_with_options(sandbox, LAUNCHER_STEP, step, options);
+    send_with_options(self, LAUNCHER_STEP, step, options);
 }
 
-const struct review_answer *sandbox_answer(const struct sandbox *sandbox)
+static const struct review_answer *sandbox_answer(const struct sandbox *self)
 {
-    return &sandbox->last.answer;
+    return &self->last.answer;
 }
 
-const struct status_report *sandbox_status(const struct sandbox *sandbox)
+static const struct status_report *sandbox_status(const struct sandbox *self)
 {
-    return &sandbox->status;
+    return &self->status;
 }
 
-struct status_report sandbox_take_status(struct sandbox *sandbox)
+struct status_report sandbox_take_status(struct sandbox *self)
 {
-    struct status_report status = sandbox->status;
-    sandbox->status = (struct status_report){0};
+    struct status_report status = self->status;
+    self->status = (struct status_report){0};
     return status;
 }
 
-void sandbox_end(struct sandbox *sandbox, bool in_order, const struct step_options *options)
+void sandbox_end(struct sandbox *self, bool in_order, const struct step_options *options)
 {
-    sandbox->end_wanted = true;
-    send_end(sandbox, in_order, options);
+    self->end_wanted = true;
+    send_end(self, in_order, options);
 }
 
 const struct sandbox_ops SANDBOX_OPS = {sandbox_start,  sandbox_send,        sandbox_exempt,

@@ -2,8 +2,6 @@
 
 #include "common/json/jsontext.h"
 
-#include <string.h>
-
 /* Deeper levels are not indented further, since that would multiply the size. */
 static const char INDENTATION[] = "\n                                ";
 
@@ -43,7 +41,7 @@ static void set_quoted(struct buffer *object, struct slice key, struct slice val
 
 void json_edit_set(struct buffer *object, const char *key, struct slice value)
 {
-    AUTO_BUFFER struct buffer quoted = {0};
+    AUTO_BUFFER quoted = {0};
     jsontext_append_string(&quoted, slice_of(key));
     set_quoted(object, buffer_slice(&quoted), value);
 }

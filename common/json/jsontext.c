@@ -3,8 +3,6 @@
 #include "common/utf8.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct scanner {
     struct slice text;
@@ -388,9 +386,8 @@ void jsontext_append_changed(struct buffer *out, struct slice json,
             buffer_append(out, piece);
             continue;
         }
-        AUTO_BUFFER struct buffer text = {0};
-        AUTO_BUFFER struct buffer changed = {0};
-        jsontext_append_decoded(&text, piece);
+        AUTO_BUFFER changed = {0};
+        AUTO_BUFFER text = jsontext_decode(piece);
         change(context, buffer_slice(&text), &changed);
         jsontext_append_string(out, buffer_slice(&changed));
     }
@@ -418,4 +415,11 @@ void jsontext_append_string(struct buffer *out, struct slice bytes)
             slice_take(&bytes, append_special(out, bytes), &run);
     }
     buffer_append(out, SLICE("\""));
+}
+
+struct buffer jsontext_decode(struct slice value)
+{
+    struct buffer text = {0};
+    jsontext_append_decoded(&text, value);
+    return text;
 }

@@ -45,6 +45,7 @@ bool jsontext_bool(struct slice value, bool otherwise);
 struct slice jsontext_unquoted(struct slice value);
 /* Appends a string's text, with U+FFFD for half a surrogate pair. Nothing for any other value. */
 void jsontext_append_decoded(struct buffer *out, struct slice value);
+struct buffer jsontext_decode(struct slice value);
 /* A whole number without a sign, or `otherwise`. */
 uint64_t jsontext_count(struct slice value, uint64_t otherwise);
 

@@ -9,7 +9,7 @@ json_t *jsontree_load(struct slice text, size_t limit, size_t flags)
 
 json_t *jsontree_string(struct slice bytes)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     utf8_append_repaired(&text, bytes);
     return json_stringn(buffer_string(&text), buffer_size(&text));
 }

@@ -1,7 +1,5 @@
 #include "common/os/fd_passing.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -43,8 +41,8 @@ bool fd_passing_receive(int socket, size_t limit, struct buffer *bytes, struct f
     return !(message.msg_flags & (MSG_CTRUNC | MSG_TRUNC));
 }
 
-void fd_passing_close(struct fd_passing *passed)
+void fd_passing_close(struct fd_passing *self)
 {
-    while (passed->count)
-        alloc_close_at(&passed->fds[--passed->count]);
+    while (self->count)
+        alloc_close_at(&self->fds[--self->count]);
 }

@@ -1,6 +1,5 @@
 #include "common/os/frame_socket.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/epoll.h>
 

@@ -2,7 +2,6 @@
 
 #include "common/os/path.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>

@@ -3,14 +3,11 @@
 #include "common/units.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -131,8 +128,7 @@ void path_list_links(const char *path, struct strlist *links)
         char text[PATH_MAX] = "";
         if (readlink(step, text, sizeof text - 1) > 0) {
             AUTO_FREE char *next = alloc_format("%s/%s", text[0] == '/' ? "" : folder, text);
-            strlist_add(links, step);
-            strlist_add(links, text);
+            STRLIST_ADD(links, step, text);
             path_list_links(next, links);
         }
         free(folder);
@@ -238,7 +234,7 @@ int path_replace(const char *path, mode_t mode, struct slice contents, struct er
 char *path_read_setting(int at, const char *path)
 {
     AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     while (fd >= 0 && buffer_size(&text) < MIB && buffer_read(&text, fd, 4 * KIB) > 0)
         continue;
     return slice_copy(buffer_slice(&text));
@@ -258,16 +254,18 @@ int path_lock(int at, const char *path, int how)
     return fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, how)) == 0 ? take_fd(&fd) : -1;
 }
 
-void path_list(int at, const char *path, struct strlist *names)
+struct strlist path_list(int at, const char *path)
 {
+    struct strlist names = {0};
     int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
     if (!entries)
-        return;
+        return names;
     for (const struct dirent *entry; (entry = readdir(entries));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            strlist_add(names, entry->d_name);
+            strlist_add(&names, entry->d_name);
     closedir(entries);
+    return names;
 }
 
 char *path_identify(const char *path)

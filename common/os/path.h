@@ -50,8 +50,8 @@ char *path_read_setting(int at, const char *path);
 uint64_t path_find_number(const char *text, const char *label);
 /* Opens a folder and takes a flock on it. Returns -1 with errno set if it cannot. */
 int path_lock(int at, const char *path, int how);
-/* Adds the names in a folder. */
-void path_list(int at, const char *path, struct strlist *names);
+/* The names in a folder. */
+struct strlist path_list(int at, const char *path);
 /* What a rename keeps: its inode, which may be used again, and its birth. "" where that is not
  * known. */
 char *path_identify(const char *path);

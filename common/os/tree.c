@@ -3,13 +3,9 @@
 #include "common/os/fd_passing.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A folder deeper than this is moved to the top, so that the stack and open descriptors stay few.
@@ -106,7 +102,7 @@ static void remove_folder(struct removal *removal, int at, const char *name, int
 
 /*
  * The last close of a removed folder frees its block, and waits for a disk that is told of that at
- * once. Sent to a socket that only its own queue refers to, they are closed by Linux's mux.
+ * once. Sent to a socket that only its own queue refers to, they are closed by Linux's collector.
  */
 static void close_in_background(struct fd_passing *folders)
 {
@@ -115,7 +111,7 @@ static void close_in_background(struct fd_passing *folders)
         AUTO_CLOSE int sender = ends[0];
         folders->fds[folders->count++] = ends[1];
         fd_passing_send(sender, SLICE("."), folders);
-        fd_passing_close(folders); /* before the sender, whose end starts the mux */
+        fd_passing_close(folders); /* before the sender, whose end starts the collector */
     }
     fd_passing_close(folders);
 }

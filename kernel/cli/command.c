@@ -6,10 +6,7 @@
 
 #include "sandbox/backends/backends.h"
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* One flag as it was written. */
 struct flag {
@@ -30,18 +27,18 @@ static void print_flag(char letter, const char *name, const char *value_name, co
     printf("  %-36s %s\n", flag, help);
 }
 
-static void print_help(const struct command *command)
+static void print_help(const struct command *self)
 {
-    printf("Usage: redoubt %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
-    for (const struct option *option = command->options; option->name; option++)
+    printf("Usage: redoubt %s %s\n\n%s\n\n", self->name, self->usage, self->summary);
+    for (const struct option *option = self->options; option->name; option++)
         print_flag(option->letter, option->name, option->value_name, option->help);
-    if (command->takes & TAKES_IPYTHON)
+    if (self->takes & TAKES_IPYTHON)
         print_flag(0, "Class.trait=VALUE", NULL, "an option for IPython");
-    if (!(command->takes & TAKES_POLICY))
+    if (!(self->takes & TAKES_POLICY))
         return;
     printf("\nPolicy (sizes read 512M or 2G, times 30s or 10m, and 0 is no limit):\n");
     for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++) {
-        const char *value = setting->defaults[command->profile];
+        const char *value = setting->defaults[self->profile];
         AUTO_FREE char *help =
             value ? alloc_format("%s (%s)", setting->help, value) : alloc_string(setting->help);
         print_flag(0, setting->name, setting->value_name, help);
@@ -78,9 +75,7 @@ static int apply_pair(const struct option *option, struct strlist *pairs, struct
 {
     if (take_value(flag, rest, error) < 0 || !**rest)
         return error_set(error, "%s needs two words: %s", flag->word, option->value_name);
-    strlist_add(pairs, option->name);
-    strlist_add(pairs, flag->value);
-    strlist_add(pairs, *(*rest)++);
+    STRLIST_ADD(pairs, option->name, flag->value, *(*rest)++);
     return 0;
 }
 
@@ -122,89 +117,89 @@ static int apply_ipython_option(struct arguments *arguments, struct flag *flag, 
     return 0;
 }
 
-static void take_words(const struct command *command, struct arguments *arguments,
-                       const char *first, char ***rest)
+static void take_words(const struct command *self, struct arguments *arguments, const char *first,
+                       char ***rest)
 {
     bool is_word = strcmp(first, "--") != 0;
     if (is_word)
         strlist_add(&arguments->words, first);
-    while ((!is_word || (command->takes & TAKES_CODE)) && **rest)
+    while ((!is_word || (self->takes & TAKES_CODE)) && **rest)
         strlist_add(&arguments->rest, *(*rest)++);
 }
 
-static int apply_word(const struct command *command, struct arguments *arguments, char ***rest,
+static int apply_word(const struct command *self, struct arguments *arguments, char ***rest,
                       struct error *error)
 {
     const char *word = *(*rest)++;
     bool is_flag = word[0] == '-' && word[1] && strcmp(word, "--") != 0;
-    if (!is_flag && !(command->takes & TAKES_WORDS))
+    if (!is_flag && !(self->takes & TAKES_WORDS))
         return error_set(error, "unexpected argument '%s'", word);
     if (!is_flag) {
-        take_words(command, arguments, word, rest);
+        take_words(self, arguments, word, rest);
         return 0;
     }
     struct flag flag = split_flag(word);
-    for (size_t i = 0; command->options[i].name; i++) {
-        const struct option *option = &command->options[i];
+    for (size_t i = 0; self->options[i].name; i++) {
+        const struct option *option = &self->options[i];
         if (!slice_equals(flag.name, option->name) &&
             (flag.name.size != 1 || flag.name.data[0] != option->letter))
             continue;
         if (option->value_name && strchr(option->value_name, ' '))
             return apply_pair(option, &arguments->pairs, &flag, rest, error);
         int result = apply_option(option, &arguments->values[i], &flag, rest, error);
-        if (option->letter == 'c' && (command->takes & TAKES_CODE))
-            take_words(command, arguments, "--", rest);
+        if (option->letter == 'c' && (self->takes & TAKES_CODE))
+            take_words(self, arguments, "--", rest);
         return result;
     }
     /* Any user can read a command line, so the Python API has NAME=VALUE in that variable. */
     if (slice_equals(flag.name, "env-in") && flag.value && getenv(flag.value))
         flag = (struct flag){word, SLICE("env"), getenv(flag.value)};
     const struct policy_setting *setting = policy_find_setting(flag.name);
-    if (setting && (command->takes & TAKES_POLICY))
+    if (setting && (self->takes & TAKES_POLICY))
         return apply_setting(setting, arguments, &flag, rest, error);
-    if (!(command->takes & TAKES_IPYTHON))
+    if (!(self->takes & TAKES_IPYTHON))
         return error_set(error, "unknown option '%s'", word);
     return apply_ipython_option(arguments, &flag, rest, error);
 }
 
 /* `words` has to last as long as the arguments. */
-static int apply_installed_flags(const struct command *command, struct arguments *arguments,
+static int apply_installed_flags(const struct command *self, struct arguments *arguments,
                                  struct strlist *words, struct error *error)
 {
     if (installed_flags_read(words, error) < 0)
         return -EINVAL;
     int result = 0;
     for (char **rest = words->items; result == 0 && rest && *rest;)
-        result = apply_word(command, arguments, &rest, error);
+        result = apply_word(self, arguments, &rest, error);
     return result;
 }
 
-static int parse_and_run(const struct command *command, struct arguments *arguments, char **argv)
+static int parse_and_run(const struct command *self, struct arguments *arguments, char **argv)
 {
     struct error error;
-    AUTO_STRLIST struct strlist words = {0};
+    AUTO_STRLIST words = {0};
     bool is_as_installed =
-        (command->takes & TAKES_INSTALLED) && *argv && !strcmp(*argv, INSTALLED_FLAGS_OPTION);
-    int result = is_as_installed ? apply_installed_flags(command, arguments, &words, &error) : 0;
+        (self->takes & TAKES_INSTALLED) && *argv && !strcmp(*argv, INSTALLED_FLAGS_OPTION);
+    int result = is_as_installed ? apply_installed_flags(self, arguments, &words, &error) : 0;
     argv += is_as_installed;
     while (result == 0 && *argv) {
         if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) {
-            print_help(command);
+            print_help(self);
             return EXIT_SUCCESS;
         }
-        result = apply_word(command, arguments, &argv, &error);
+        result = apply_word(self, arguments, &argv, &error);
     }
-    if (result == 0 && (command->takes & TAKES_POLICY))
-        result = config_resolve(&arguments->policy, command->profile, BACKENDS, ".",
+    if (result == 0 && (self->takes & TAKES_POLICY))
+        result = config_resolve(&arguments->policy, self->profile, BACKENDS, ".",
                                 &arguments->policy_flags, &error);
     if (result < 0) {
-        log_line("%s\nSee `redoubt %s --help`.", error.text, command->name);
-        return command->failure ? command->failure : EXIT_USAGE;
+        log_line("%s\nSee `redoubt %s --help`.", error.text, self->name);
+        return self->failure ? self->failure : EXIT_USAGE;
     }
-    int status = command->run(arguments, &error);
+    int status = self->run(arguments, &error);
     if (status < 0)
         log_line("%s", error.text);
-    return status >= 0 ? status : command->failure ? command->failure : EXIT_FAILURE;
+    return status >= 0 ? status : self->failure ? self->failure : EXIT_FAILURE;
 }
 
 const struct command *command_find(const struct command *const *command, const char *name)

@@ -4,7 +4,6 @@
 
 #include "common/os/program.h"
 #include <jansson.h>
-#include <string.h>
 #include <unistd.h>
 
 #define FOLDER "kernels/redoubt"

@@ -3,9 +3,7 @@
 #include "common/json/jsontext.h"
 #include "common/os/path.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -60,16 +58,16 @@ static int check(const struct blocking_client *self, struct error *error)
     return self->loss ? error_set(error, "%s", self->loss) : 0;
 }
 
-int blocking_client_open(struct blocking_client *client, struct error *error)
+int blocking_client_open(struct blocking_client *self, struct error *error)
 {
-    client->signals = (struct watch){.callback = on_signal, .context = client, .fd = -1};
-    client->grace = (struct timer){.callback = quit, .context = client};
-    if (!(client->loop = loop_new(error)))
+    self->signals = (struct watch){.callback = on_signal, .context = self, .fd = -1};
+    self->grace = (struct timer){.callback = quit, .context = self};
+    if (!(self->loop = loop_new(error)))
         return -ENOMEM;
     int signals = loop_open_signals();
     if (signals < 0)
         return error_errno(error, "cannot watch for signals");
-    loop_watch(client->loop, &client->signals, signals, EPOLLIN);
+    loop_watch(self->loop, &self->signals, signals, EPOLLIN);
     return 0;
 }
 
@@ -88,7 +86,7 @@ static char *anchor_flag(const char *flag)
 static int launch(struct blocking_client *self, struct error *error)
 {
     static const struct client_events events = {on_ready, NULL, on_lost};
-    AUTO_STRLIST struct strlist flags = {0};
+    AUTO_STRLIST flags = {0};
     for (size_t i = 0; i < self->flags->count; i++)
         strlist_adopt(&flags, anchor_flag(self->flags->items[i]));
     kernel_manager_free(self->manager);
@@ -106,48 +104,48 @@ static int launch(struct blocking_client *self, struct error *error)
     return self->ready ? 0 : -EIO;
 }
 
-int blocking_client_start(struct blocking_client *client, struct error *error)
+int blocking_client_start(struct blocking_client *self, struct error *error)
 {
-    if (launch(client, error) < 0)
+    if (launch(self, error) < 0)
         return -EIO;
-    if (!client->policy->session)
+    if (!self->policy->session)
         return 0;
     /* A named session goes on from where it was killed, and starts empty after a clean end. */
-    if (blocking_client_ask(client, "redoubt_context_request", SLICE("{}"), SLICE("{}"), error) < 0)
+    if (blocking_client_ask(self, "redoubt_context_request", SLICE("{}"), SLICE("{}"), error) < 0)
         return -EIO;
-    struct slice context = jsontext_member(buffer_slice(&client->request.reply), "context");
-    return jsontext_inside(jsontext_member(context, "executions")).size ? launch(client, error) : 0;
+    struct slice context = jsontext_member(buffer_slice(&self->request.reply), "context");
+    return jsontext_inside(jsontext_member(context, "executions")).size ? launch(self, error) : 0;
 }
 
-int blocking_client_ask(struct blocking_client *client, const char *type, struct slice metadata,
+int blocking_client_ask(struct blocking_client *self, const char *type, struct slice metadata,
                         struct slice content, struct error *error)
 {
-    buffer_clear(&client->request.reply);
-    buffer_clear(&client->request.metadata);
-    if (check(client, error) < 0)
+    buffer_clear(&self->request.reply);
+    buffer_clear(&self->request.metadata);
+    if (check(self, error) < 0)
         return -EINTR;
-    client->request.output = on_output;
-    client->request.done = quit;
-    client->request.context = client;
-    client_ask(kernel_manager_client(client->manager), &client->request, type, metadata, content);
-    client->is_asking = true;
-    loop_run(client->loop);
-    client->is_asking = false;
-    return check(client, error);
+    self->request.output = on_output;
+    self->request.done = quit;
+    self->request.context = self;
+    client_ask(kernel_manager_client(self->manager), &self->request, type, metadata, content);
+    self->is_asking = true;
+    loop_run(self->loop);
+    self->is_asking = false;
+    return check(self, error);
 }
 
-bool blocking_client_succeeded(const struct blocking_client *client)
+bool blocking_client_succeeded(const struct blocking_client *self)
 {
-    return slice_equals(jsontext_member(buffer_slice(&client->request.reply), "status"), "\"ok\"");
+    return slice_equals(jsontext_member(buffer_slice(&self->request.reply), "status"), "\"ok\"");
 }
 
-void blocking_client_close(struct blocking_client *client)
+void blocking_client_close(struct blocking_client *self)
 {
-    kernel_manager_free(client->manager);
-    alloc_close_at(&client->signals.fd);
-    loop_free(client->loop);
-    alloc_free_at(&client->loss);
-    buffer_free(&client->info);
-    buffer_free(&client->request.reply);
-    buffer_free(&client->request.metadata);
+    kernel_manager_free(self->manager);
+    alloc_close_at(&self->signals.fd);
+    loop_free(self->loop);
+    alloc_free_at(&self->loss);
+    buffer_free(&self->info);
+    buffer_free(&self->request.reply);
+    buffer_free(&self->request.metadata);
 }

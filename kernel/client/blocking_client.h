@@ -27,12 +27,12 @@ struct blocking_client {
     char *loss; /* why the kernel is gone, or NULL */
 };
 
-int blocking_client_open(struct blocking_client *client, struct error *error);
+int blocking_client_open(struct blocking_client *self, struct error *error);
 /* Starts a kernel with no past, in place of the present one. */
-int blocking_client_start(struct blocking_client *client, struct error *error);
+int blocking_client_start(struct blocking_client *self, struct error *error);
 /* Waits for the reply and for all output. A signal interrupts the request. */
-int blocking_client_ask(struct blocking_client *client, const char *type, struct slice metadata,
+int blocking_client_ask(struct blocking_client *self, const char *type, struct slice metadata,
                         struct slice content, struct error *error);
 /* Whether the latest reply has the status "ok". */
-bool blocking_client_succeeded(const struct blocking_client *client);
-void blocking_client_close(struct blocking_client *client);
+bool blocking_client_succeeded(const struct blocking_client *self);
+void blocking_client_close(struct blocking_client *self);

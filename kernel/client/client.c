@@ -3,9 +3,6 @@
 #include "common/json/jsontext.h"
 #include "kernel/transport/transport.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* After a reply whose status has not come, IOPub is taken to be still connecting. */
 #define GREETING_PAUSE (20 * MSEC)
 
@@ -31,13 +28,13 @@ static void look_soon(void *context)
         loop_start_timer(self->loop, &self->look, 0);
 }
 
-static uint64_t send_message(struct client *client, enum channel channel, const char *type,
+static uint64_t send_message(struct client *self, enum channel channel, const char *type,
                              struct slice metadata, struct slice content)
 {
-    transport_send(client->transport, channel,
+    transport_send(self->transport, channel,
                    &(struct outgoing){NULL, 0, type, SLICE("{}"), metadata, content, SLICE("")});
-    look_soon(client);
-    return transport_author(client->transport)->serial;
+    look_soon(self);
+    return transport_author(self->transport)->serial;
 }
 
 /* On control, which a kernel answers even while a cell runs. */
@@ -84,7 +81,7 @@ static void take_greeting(struct client *self, enum channel channel,
     }
     if (!self->subscribed || !buffer_size(&self->info))
         return;
-    AUTO_BUFFER struct buffer info = self->info;
+    AUTO_BUFFER info = self->info;
     self->info = (struct buffer){0};
     self->phase = CLIENT_READY;
     loop_stop_timer(self->loop, &self->greet);
@@ -179,33 +176,33 @@ struct client *client_new(struct loop *loop, const char *connection_file, usec_t
     return self;
 }
 
-void client_free(struct client *client)
+void client_free(struct client *self)
 {
-    if (!client)
+    if (!self)
         return;
-    loop_stop_timer(client->loop, &client->look);
-    loop_stop_timer(client->loop, &client->greet);
-    loop_stop_timer(client->loop, &client->patience);
-    transport_close(client->transport);
-    buffer_free(&client->info);
-    free(client);
+    loop_stop_timer(self->loop, &self->look);
+    loop_stop_timer(self->loop, &self->greet);
+    loop_stop_timer(self->loop, &self->patience);
+    transport_close(self->transport);
+    buffer_free(&self->info);
+    free(self);
 }
 
-void client_ask(struct client *client, struct client_request *request, const char *type,
+void client_ask(struct client *self, struct client_request *request, const char *type,
                 struct slice metadata, struct slice content)
 {
-    request->serial = send_message(client, CHANNEL_SHELL, type, metadata, content);
+    request->serial = send_message(self, CHANNEL_SHELL, type, metadata, content);
     request->stage = REQUEST_SENT;
-    request->next = client->requests;
-    client->requests = request;
+    request->next = self->requests;
+    self->requests = request;
 }
 
-void client_tell(struct client *client, const char *type, struct slice content)
+void client_tell(struct client *self, const char *type, struct slice content)
 {
-    send_message(client, CHANNEL_SHELL, type, SLICE("{}"), content);
+    send_message(self, CHANNEL_SHELL, type, SLICE("{}"), content);
 }
 
-void client_interrupt(struct client *client)
+void client_interrupt(struct client *self)
 {
-    send_message(client, CHANNEL_CONTROL, "interrupt_request", SLICE("{}"), SLICE("{}"));
+    send_message(self, CHANNEL_CONTROL, "interrupt_request", SLICE("{}"), SLICE("{}"));
 }

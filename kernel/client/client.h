@@ -44,10 +44,10 @@ struct client;
 /* The kernel has `patience` to become ready. */
 struct client *client_new(struct loop *loop, const char *connection_file, usec_t patience,
                           const struct client_events *events, void *context, struct error *error);
-void client_free(struct client *client);
+void client_free(struct client *self);
 /* None of these blocks. `metadata` and `content` are JSON objects. */
-void client_ask(struct client *client, struct client_request *request, const char *type,
+void client_ask(struct client *self, struct client_request *request, const char *type,
                 struct slice metadata, struct slice content);
 /* For a message that has no reply. */
-void client_tell(struct client *client, const char *type, struct slice content);
-void client_interrupt(struct client *client);
+void client_tell(struct client *self, const char *type, struct slice content);
+void client_interrupt(struct client *self);

@@ -8,14 +8,11 @@
 #include "common/digest.h"
 #include "common/json/jsontree.h"
 #include "common/os/program.h"
-#include <errno.h>
+#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
@@ -64,7 +61,7 @@ static void on_ready(void *context, struct slice info)
 {
     struct kernel_manager *self = context;
     struct slice name = jsontext_unquoted(jsontext_member(info, "implementation"));
-    AUTO_BUFFER struct buffer cause = {0};
+    AUTO_BUFFER cause = {0};
     self->ready = true;
     pass_log_on(self);
     if (slice_equals(name, "redoubt")) {
@@ -148,8 +145,8 @@ static int write_connection(const struct kernel_manager *self, const char *path,
     if (getrandom(key, sizeof key, 0) != sizeof key)
         return error_errno(error, "cannot draw a key");
     AUTO_FREE char *address = alloc_format("/proc/%d/fd/%d/socket", getpid(), self->lock);
-    AUTO_BUFFER struct buffer hex = {0};
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER hex = {0};
+    AUTO_BUFFER text = {0};
     digest_append(&hex, (struct slice){key, sizeof key}, sizeof key);
     jsontree_append_new(&text, json_pack("{s:s, s:s, s:s, s:i, s:i, s:i, s:i, s:i}", "transport",
                                          "ipc", "ip", address, "key", buffer_string(&hex),
@@ -160,7 +157,7 @@ static int write_connection(const struct kernel_manager *self, const char *path,
 
 static int spawn(struct kernel_manager *self, char **argv, struct error *error)
 {
-    AUTO_STRLIST struct strlist env = {0};
+    AUTO_STRLIST env = {0};
     strlist_adopt(&env, alloc_format("JPY_PARENT_PID=%d", getpid()));
     /* Started from within a notebook, it is still no part of that. */
     for (char **entry = environ; *entry; entry++)
@@ -171,20 +168,11 @@ static int spawn(struct kernel_manager *self, char **argv, struct error *error)
         return error_errno(error, "cannot create a pipe");
     AUTO_CLOSE int theirs = ends[1];
     loop_watch(self->loop, &self->log, ends[0], EPOLLIN);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, theirs, STDERR_FILENO);
     /* Ctrl-C is for its client to pass on. */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    errno = posix_spawn(&self->pid, program_link(), &actions, &attributes, argv, env.items);
-    int result = errno ? error_errno(error, "cannot start a kernel") : 0;
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
+    pid_t pid = spawn_start(&(struct spawn){
+        argv, {SPAWN_NULL, SPAWN_NULL, theirs}, POSIX_SPAWN_SETSID, program_link(), env.items});
+    self->pid = GREATER(pid, 0);
+    return pid < 0 ? error_errno(error, "cannot start a kernel") : 0;
 }
 
 static int start(struct kernel_manager *self, struct error *error)
@@ -202,8 +190,7 @@ static int launch(struct kernel_manager *self, const struct policy *policy,
         return -EIO;
     struct strlist *argv = &self->argv;
     self->file = alloc_format("%s/kernel.json", self->folder);
-    strlist_add(argv, "redoubt");
-    strlist_add(argv, "kernel");
+    STRLIST_ADD(argv, "redoubt", "kernel");
     strlist_adopt(argv, alloc_format("--connection-file=%s", self->file));
     strlist_adopt(argv, alloc_format("--profile=%s", policy_profile_name(policy->profile)));
     if (!policy->session)
@@ -246,15 +233,15 @@ struct kernel_manager *kernel_manager_attach(struct loop *loop, const char *file
     return self;
 }
 
-struct client *kernel_manager_client(const struct kernel_manager *manager)
+struct client *kernel_manager_client(const struct kernel_manager *self)
 {
-    return manager->client;
+    return self->client;
 }
 
-void kernel_manager_end(struct kernel_manager *manager)
+void kernel_manager_end(struct kernel_manager *self)
 {
-    if (manager && manager->pid)
-        kill(manager->pid, SIGTERM);
+    if (self && self->pid)
+        kill(self->pid, SIGTERM);
 }
 
 /* Returns the wait status of one that it has started, else 0. */
@@ -268,7 +255,7 @@ static int stop(struct kernel_manager *self)
         AUTO_CLOSE int process = pidfd_open(self->pid, 0);
         if (poll(&(struct pollfd){process, POLLIN, 0}, 1, END_PATIENCE_MS) <= 0)
             kill(self->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(self->pid, &status, 0));
+        status = spawn_wait(self->pid);
     }
     self->pid = 0;
     loop_watch(self->loop, &self->log, self->log.fd, 0);
@@ -276,32 +263,32 @@ static int stop(struct kernel_manager *self)
     return status;
 }
 
-bool kernel_manager_revive(struct kernel_manager *manager)
+bool kernel_manager_revive(struct kernel_manager *self)
 {
     struct error error;
-    int status = stop(manager);
+    int status = stop(self);
     if (!WIFSIGNALED(status))
         return false;
-    manager->ready = manager->lost = false;
-    if (start(manager, &error) == 0)
+    self->ready = self->lost = false;
+    if (start(self, &error) == 0)
         return true;
     log_line("%s", error.text);
     return false;
 }
 
-void kernel_manager_free(struct kernel_manager *manager)
+void kernel_manager_free(struct kernel_manager *self)
 {
-    if (!manager)
+    if (!self)
         return;
-    stop(manager);
-    if (manager->lock >= 0)
-        tree_remove(AT_FDCWD, manager->folder);
-    alloc_close_at(&manager->lock);
-    buffer_free(&manager->early_log);
-    strlist_free(&manager->argv);
-    free(manager->file);
-    free(manager->folder);
-    free(manager);
+    stop(self);
+    if (self->lock >= 0)
+        tree_remove(AT_FDCWD, self->folder);
+    alloc_close_at(&self->lock);
+    buffer_free(&self->early_log);
+    strlist_free(&self->argv);
+    free(self->file);
+    free(self->folder);
+    free(self);
 }
 
 static uint64_t date_of(const char *path)
@@ -321,8 +308,7 @@ static int newest_first(const void *left, const void *right)
 void kernel_manager_list_files(struct strlist *files)
 {
     AUTO_FREE char *runtime = find_runtime_folder();
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, runtime, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, runtime);
     for (size_t i = 0; i < names.count; i++)
         if (fnmatch("kernel-*.json", names.items[i], 0) == 0)
             strlist_adopt(files, alloc_format("%s/%s", runtime, names.items[i]));

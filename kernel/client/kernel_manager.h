@@ -22,16 +22,16 @@ struct kernel_manager *kernel_manager_launch(struct loop *loop, const struct pol
 struct kernel_manager *kernel_manager_attach(struct loop *loop, const char *file,
                                              const struct client_events *events, void *context,
                                              struct error *error);
-struct client *kernel_manager_client(const struct kernel_manager *manager);
+struct client *kernel_manager_client(const struct kernel_manager *self);
 /*
  * After `lost`: starts it again if it was started here and then killed, so that it goes on from its
  * journal. The events then begin anew. If it returns false, the manager can only be freed.
  */
-bool kernel_manager_revive(struct kernel_manager *manager);
+bool kernel_manager_revive(struct kernel_manager *self);
 /* Tells one that it has started to end, so that several can do so at the same time. */
-void kernel_manager_end(struct kernel_manager *manager);
+void kernel_manager_end(struct kernel_manager *self);
 /* The same, and waits for that: up to 2 s if a cell is deaf. It accepts NULL. */
-void kernel_manager_free(struct kernel_manager *manager);
+void kernel_manager_free(struct kernel_manager *self);
 
 /* Adds the connection files in Jupyter's runtime folder, the newest first. */
 void kernel_manager_list_files(struct strlist *files);

@@ -6,8 +6,6 @@
 #include "kernel/history/annotations.h"
 #include "kernel/planning/planner.h"
 
-#include <stdlib.h>
-
 /* For the headings and the count of what is left out, in either form. */
 #define FRAME_SIZE 130
 #define LEAST_TEXT_SIZE 60
@@ -46,9 +44,9 @@ struct chooser {
     size_t count, misfits;
 };
 
-int context_check_options(const struct context_options *options, struct error *error)
+int context_check_options(const struct context_options *self, struct error *error)
 {
-    if (options->budget < CONTEXT_LEAST_BUDGET || options->budget > CONTEXT_MOST_BUDGET)
+    if (self->budget < CONTEXT_LEAST_BUDGET || self->budget > CONTEXT_MOST_BUDGET)
         return error_set(error, "the budget is not a number of characters from %d to %d",
                          CONTEXT_LEAST_BUDGET, CONTEXT_MOST_BUDGET);
     return 0;
@@ -119,8 +117,8 @@ static void offer_cell(struct chooser *self, struct slice id)
 {
     const struct history *history = self->history;
     uint32_t last = history->cells[history_find_cell(history, id)].last;
-    AUTO_INDEXES struct indexes read = {0};
-    AUTO_INDEXES struct indexes upstream = {0};
+    AUTO_INDEXES read = {0};
+    AUTO_INDEXES upstream = {0};
     if (!last)
         return;
     history_list_read(history, &history->executions[last - 1], &read);
@@ -139,7 +137,7 @@ static void offer_error_and_cell(struct chooser *self, struct slice id)
 {
     const struct history *history = self->history;
     const struct last_error *last_error = self->maker.sources->last_error;
-    AUTO_INDEXES struct indexes upstream = {0};
+    AUTO_INDEXES upstream = {0};
     bool failed = has_error(self->maker.sources);
     if (failed) {
         uint32_t failed_writer =

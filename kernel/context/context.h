@@ -1,7 +1,6 @@
 /* The true state of a session, for an assistant. docs/context.md has the schema. */
 #pragma once
 
-#include "common/error.h"
 #include "kernel/context/last_error.h"
 #include "kernel/history/history.h"
 
@@ -23,7 +22,7 @@ struct context_options {
     struct slice cell; /* the id of the cell to centre on, as in an event; or empty */
 };
 
-int context_check_options(const struct context_options *options, struct error *error);
+int context_check_options(const struct context_options *self, struct error *error);
 /* Each form is within the budget by itself. */
 void context_append(const struct context_sources *sources, const struct context_options *options,
                     struct buffer *text, struct buffer *json);

@@ -5,8 +5,6 @@
 #include "kernel/history/annotations.h"
 #include "kernel/output/summary.h"
 
-#include <string.h>
-
 #define MAX_CHANGERS 5
 #define MAX_LISTED 12
 #define MAX_ID_SIZE 64
@@ -14,14 +12,14 @@
 
 static json_t *masked(struct slice text, size_t size)
 {
-    AUTO_BUFFER struct buffer shown = {0};
+    AUTO_BUFFER shown = {0};
     masking_append(&shown, text, size);
     return json_string(buffer_string(&shown));
 }
 
 static json_t *masked_string(struct slice json, size_t size)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (json.size > MAX_CODE_SIZE)
         return json_string("...");
     jsontext_append_decoded(&text, json);
@@ -41,9 +39,8 @@ static void append_member(struct entry *self, const char *before, const char *me
 static json_t *id_of(const struct event *event)
 {
     AUTO_FREE char *quoted = alloc_format("\"%.*s\"", SLICE_ARGS(event->cell));
-    AUTO_BUFFER struct buffer id = {0};
-    AUTO_BUFFER struct buffer shown = {0};
-    jsontext_append_decoded(&id, slice_of(quoted));
+    AUTO_BUFFER shown = {0};
+    AUTO_BUFFER id = jsontext_decode(slice_of(quoted));
     buffer_append_masked(&shown, slice_head(buffer_slice(&id), MAX_ID_SIZE));
     json_t *string = event->cell.size ? json_string(buffer_string(&shown)) : NULL;
     return string ? string : json_null();
@@ -72,8 +69,8 @@ uint32_t entry_find_binder(const struct history *history, uint32_t key)
 /* With its name, which may be what gives a secret away. */
 static json_t *value_of(const char *name, struct slice json, size_t size)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer shown = {0};
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER shown = {0};
     buffer_printf(&text, "%s=", name);
     jsontext_append_decoded(&text, json);
     masking_append(&shown, buffer_slice(&text), size + strlen(name));
@@ -84,7 +81,7 @@ static json_t *value_of(const char *name, struct slice json, size_t size)
 static void add_changers(struct entry *self, const struct history *history, uint32_t key,
                          enum effect_tag tag)
 {
-    AUTO_INDEXES struct indexes changers = {0};
+    AUTO_INDEXES changers = {0};
     bool sure = tag == EFFECT_MUTATED;
     find_binding(history, key, tag, &changers);
     if (!changers.count)

@@ -11,8 +11,7 @@
 static void guess_read(const struct history *history, struct slice json_code,
                        struct indexes *versions)
 {
-    AUTO_BUFFER struct buffer code = {0};
-    jsontext_append_decoded(&code, json_code);
+    AUTO_BUFFER code = jsontext_decode(json_code);
     struct slice text = slice_head(buffer_slice(&code), 64 * KIB);
     for (size_t start = 0, end = 0; start < text.size; start = ++end) {
         while (end < text.size && (isalnum((unsigned char)text.data[end]) ||
@@ -27,34 +26,33 @@ static void guess_read(const struct history *history, struct slice json_code,
     indexes_sort(versions);
 }
 
-void last_error_note(struct last_error *last_error, const struct history *history, uint32_t index,
+void last_error_note(struct last_error *self, const struct history *history, uint32_t index,
                      const struct kernel_error *fault, struct slice reply)
 {
     const struct execution *execution = &history->executions[index];
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (!history_is_numbered(execution))
         return;
-    last_error_free(last_error);
-    last_error->execution = index + 1;
+    last_error_free(self);
+    self->execution = index + 1;
     if (fault) {
-        buffer_append(&last_error->name, slice_of(fault->name));
+        buffer_append(&self->name, slice_of(fault->name));
         buffer_append(&text, buffer_slice(&fault->text));
     } else {
-        jsontext_append_decoded(&last_error->name,
-                                slice_head(jsontext_member(reply, "ename"), KIB));
+        jsontext_append_decoded(&self->name, slice_head(jsontext_member(reply, "ename"), KIB));
         jsontext_append_decoded(&text, jsontext_member(reply, "evalue"));
     }
-    buffer_append(&last_error->text, slice_head(buffer_slice(&text), MAX_MESSAGE_SIZE));
+    buffer_append(&self->text, slice_head(buffer_slice(&text), MAX_MESSAGE_SIZE));
     if (execution->event.kind == EVENT_FATAL)
-        guess_read(history, execution->event.code, &last_error->read);
+        guess_read(history, execution->event.code, &self->read);
     else
-        history_list_read(history, execution, &last_error->read);
+        history_list_read(history, execution, &self->read);
 }
 
-void last_error_free(struct last_error *last_error)
+void last_error_free(struct last_error *self)
 {
-    buffer_free(&last_error->name);
-    buffer_free(&last_error->text);
-    indexes_free(&last_error->read);
-    last_error->execution = 0;
+    buffer_free(&self->name);
+    buffer_free(&self->text);
+    indexes_free(&self->read);
+    self->execution = 0;
 }

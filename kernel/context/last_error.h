@@ -16,6 +16,6 @@ struct last_error {
  * Takes the failure of the execution with that index, unless it is one without a count. The error
  * is `fault` or, if that is NULL, the one in the interpreter's `reply`.
  */
-void last_error_note(struct last_error *last_error, const struct history *history, uint32_t index,
+void last_error_note(struct last_error *self, const struct history *history, uint32_t index,
                      const struct kernel_error *fault, struct slice reply);
-void last_error_free(struct last_error *last_error);
+void last_error_free(struct last_error *self);

@@ -80,8 +80,8 @@ static const regex_t *compile_once(void)
 
 void masking_append(struct buffer *out, struct slice text, size_t size)
 {
-    AUTO_BUFFER struct buffer plain = {0};
-    AUTO_BUFFER struct buffer masked = {0};
+    AUTO_BUFFER plain = {0};
+    AUTO_BUFFER masked = {0};
     const regex_t *patterns = compile_once();
     terminal_append_plain(&plain, slice_head(text, size + MARGIN));
     for (size_t i = 0; i < COUNT_OF(PATTERNS); i++)

@@ -4,8 +4,6 @@
 #include "common/utf8.h"
 #include "kernel/history/indexes.h"
 
-#include <string.h>
-
 #define MAX_ROWS 100
 #define TITLE_SIZE 48
 #define MAX_PARSED (1 * MIB)
@@ -69,9 +67,9 @@ static void draw_box(const struct history *history, uint32_t index, unsigned y, 
                        : *status == 'f' ? "#fbdcdc"
                        : *status == 's' ? "#fdf0c4"
                                         : "#eeeeee";
-    AUTO_BUFFER struct buffer title = {0};
-    AUTO_BUFFER struct buffer names = {0};
-    AUTO_BUFFER struct buffer shown = {0};
+    AUTO_BUFFER title = {0};
+    AUTO_BUFFER names = {0};
+    AUTO_BUFFER shown = {0};
     graph_svg_append_title(execution, &title);
     FOR_RANGE (i, execution->versions)
         if (history->keys[history->versions[i].key].kind == KEY_NAME &&
@@ -95,7 +93,7 @@ static void draw_box(const struct history *history, uint32_t index, unsigned y, 
 static void draw_arcs(const struct history *history, const struct indexes *rows, unsigned row,
                       struct buffer *out)
 {
-    AUTO_INDEXES struct indexes sources = {0};
+    AUTO_INDEXES sources = {0};
     FOR_RANGE (i, history->executions[rows->items[row]].inputs) {
         uint32_t version = history->inputs[i].version;
         while (version &&
@@ -119,7 +117,7 @@ static void draw_arcs(const struct history *history, const struct indexes *rows,
 
 void graph_svg_draw(const struct history *history, struct buffer *out)
 {
-    AUTO_INDEXES struct indexes rows = {0};
+    AUTO_INDEXES rows = {0};
     uint32_t i = history->count;
     for (; i > history->epoch && rows.count < MAX_ROWS; i--)
         if (history_is_numbered(&history->executions[i - 1]))

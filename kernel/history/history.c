@@ -6,43 +6,42 @@ static uint32_t look_up(const json_t *index, struct slice name)
                      : 0;
 }
 
-uint32_t history_find_key(const struct history *history, struct slice name)
+uint32_t history_find_key(const struct history *self, struct slice name)
 {
-    return look_up(history->key_index, name);
+    return look_up(self->key_index, name);
 }
 
-uint32_t history_find_cell(const struct history *history, struct slice id)
+uint32_t history_find_cell(const struct history *self, struct slice id)
 {
-    return look_up(history->cell_index, id);
+    return look_up(self->cell_index, id);
 }
 
-void history_list_read(const struct history *history, const struct execution *execution,
+void history_list_read(const struct history *self, const struct execution *execution,
                        struct indexes *versions)
 {
     FOR_RANGE (i, execution->inputs)
-        if (history->inputs[i].version)
-            indexes_add(versions, history->inputs[i].version);
+        if (self->inputs[i].version)
+            indexes_add(versions, self->inputs[i].version);
 }
 
-void history_list_names(const struct history *history, const struct indexes *keys,
+void history_list_names(const struct history *self, const struct indexes *keys,
                         struct strlist *names)
 {
     for (size_t i = 0; i < keys->count; i++)
-        if (history->keys[keys->items[i]].kind == KEY_NAME)
-            strlist_add(names, history->keys[keys->items[i]].name);
+        if (self->keys[keys->items[i]].kind == KEY_NAME)
+            strlist_add(names, self->keys[keys->items[i]].name);
 }
 
-uint32_t history_find_unhashed(const struct history *history, uint32_t execution, struct slice name)
+uint32_t history_find_unhashed(const struct history *self, uint32_t execution, struct slice name)
 {
-    uint32_t key = history_find_key(history, name);
-    uint32_t current = history->keys[key].current;
+    uint32_t key = history_find_key(self, name);
+    uint32_t current = self->keys[key].current;
     struct range made =
-        execution < history->count ? history->executions[execution].versions : (struct range){0};
+        execution < self->count ? self->executions[execution].versions : (struct range){0};
     if (current >= made.first && current < made.end)
         made = (struct range){current, current + 1};
     FOR_RANGE (i, made)
-        if (history->versions[i].key == key &&
-            slice_equals(history->versions[i].data, EFFECT_UNKNOWN))
+        if (self->versions[i].key == key && slice_equals(self->versions[i].data, EFFECT_UNKNOWN))
             return i;
     return 0;
 }
@@ -73,33 +72,33 @@ bool history_same_value(const struct version *one, const struct version *other)
     return history_can_compare(one->data, other->data) && slice_is_same(one->data, other->data);
 }
 
-uint32_t history_last_change(const struct history *history, uint32_t version)
+uint32_t history_last_change(const struct history *self, uint32_t version)
 {
-    for (const struct version *one; (one = &history->versions[version])->tag == EFFECT_ASSUMED;
+    for (const struct version *one; (one = &self->versions[version])->tag == EFFECT_ASSUMED;
          version = one->previous) {
-        const struct version *before = &history->versions[one->previous];
+        const struct version *before = &self->versions[one->previous];
         if (history_can_compare(one->data, before->data)
                 ? !slice_is_same(one->data, before->data)
-                : history->keys[one->key].kind != KEY_MODULE &&
-                      !history->executions[one->execution].looks)
+                : self->keys[one->key].kind != KEY_MODULE &&
+                      !self->executions[one->execution].looks)
             break;
     }
     return version;
 }
 
-uint32_t history_latest_of_cell(const struct history *history, uint32_t execution)
+uint32_t history_latest_of_cell(const struct history *self, uint32_t execution)
 {
-    uint32_t last = history->cells[history->executions[execution].cell].last;
+    uint32_t last = self->cells[self->executions[execution].cell].last;
     return last ? last - 1 : execution;
 }
 
-void history_summarise(const struct history *history, struct buffer *effects)
+void history_summarise(const struct history *self, struct buffer *effects)
 {
-    for (uint32_t i = 1; i < history->key_count; i++) {
-        const struct key *key = &history->keys[i];
+    for (uint32_t i = 1; i < self->key_count; i++) {
+        const struct key *key = &self->keys[i];
         if (key->current && key->kind != KEY_MODULE)
-            effect_append(effects, (struct effect){
-                                       key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_BOUND, 0,
-                                       slice_of(key->name), history->versions[key->current].data});
+            effect_append(effects,
+                          (struct effect){key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_BOUND, 0,
+                                          slice_of(key->name), self->versions[key->current].data});
     }
 }

@@ -140,16 +140,15 @@ void history_init(struct history *history);
 void history_free(struct history *history);
 /* Copies an encoded event in. Returns false if it is none. */
 bool history_add(struct history *history, struct slice bytes);
-uint32_t history_find_key(const struct history *history, struct slice name);
-uint32_t history_find_cell(const struct history *history, struct slice id);
+uint32_t history_find_key(const struct history *self, struct slice name);
+uint32_t history_find_cell(const struct history *self, struct slice id);
 /* The version that an execution has made of a key, if that has no fingerprint. Else 0. */
-uint32_t history_find_unhashed(const struct history *history, uint32_t execution,
-                               struct slice name);
+uint32_t history_find_unhashed(const struct history *self, uint32_t execution, struct slice name);
 /* Adds the versions that it has read. */
-void history_list_read(const struct history *history, const struct execution *execution,
+void history_list_read(const struct history *self, const struct execution *execution,
                        struct indexes *versions);
 /* Adds the names of those keys that are names of the user's. */
-void history_list_names(const struct history *history, const struct indexes *keys,
+void history_list_names(const struct history *self, const struct indexes *keys,
                         struct strlist *names);
 /* Whether it ran a cell's code, and to its end or an exception. */
 bool history_ran_code(const struct execution *execution);
@@ -163,8 +162,8 @@ bool history_same_value(const struct version *one, const struct version *other);
  * The version itself, or the latest before it that counts as a change. Where no fingerprint tells,
  * that is none of a cell that only looks, and none that a library may have made inside itself.
  */
-uint32_t history_last_change(const struct history *history, uint32_t version);
+uint32_t history_last_change(const struct history *self, uint32_t version);
 /* The latest execution of its cell, which is itself if the client names no cells. */
-uint32_t history_latest_of_cell(const struct history *history, uint32_t execution);
+uint32_t history_latest_of_cell(const struct history *self, uint32_t execution);
 /* Appends effects that make all that exists now, and from which none of it can be restored. */
-void history_summarise(const struct history *history, struct buffer *effects);
+void history_summarise(const struct history *self, struct buffer *effects);

@@ -3,9 +3,6 @@
 
 #include "kernel/history/staleness.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* What an entry in one of the two indexes costs besides its text. */
 #define INDEX_ENTRY_SIZE 100
 
@@ -166,18 +163,17 @@ static void add_fingerprint(struct history *self, const struct effect *effect)
 static void revert_keys(struct history *self, uint32_t first_undo_record, struct indexes *states)
 {
     while (self->undo_record_count > first_undo_record) {
-        const struct undo_record *undo_record = &self->undo_records[--self->undo_record_count];
-        struct key *key = &self->keys[undo_record->key];
-        key->waiting =
-            undo_record->current &&
-            (key->waiting || (undo_record->waiting && key->current != undo_record->current));
-        key->current = undo_record->current;
-        key->failed_writer = undo_record->failed_writer;
-        key->lost = undo_record->lost;
-        key->group = undo_record->group;
+        const struct undo_record *record = &self->undo_records[--self->undo_record_count];
+        struct key *key = &self->keys[record->key];
+        key->waiting = record->current &&
+                       (key->waiting || (record->waiting && key->current != record->current));
+        key->current = record->current;
+        key->failed_writer = record->failed_writer;
+        key->lost = record->lost;
+        key->group = record->group;
         self->versions[key->current].next = 0;
         if (key->kind == KEY_STATE)
-            indexes_add(states, undo_record->key);
+            indexes_add(states, record->key);
     }
 }
 
@@ -187,7 +183,7 @@ static void take_back(struct history *self, uint32_t first)
     uint32_t note = self->count - 1;
     if (first < self->epoch || first >= note || self->executions[first].undone)
         return;
-    AUTO_INDEXES struct indexes states = {0};
+    AUTO_INDEXES states = {0};
     bool outdates = false;
     for (uint32_t i = note; i-- > first;) {
         struct execution *execution = &self->executions[i];

@@ -1,7 +1,5 @@
 #include "kernel/history/indexes.h"
 
-#include <stdlib.h>
-
 void indexes_add(struct indexes *list, uint32_t index)
 {
     list->items = alloc_grow(list->items, list->count, sizeof index);

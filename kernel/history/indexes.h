@@ -11,7 +11,7 @@ struct indexes {
     size_t count;
 };
 
-#define AUTO_INDEXES CLEANUP(indexes_free)
+#define AUTO_INDEXES CLEANUP(indexes_free) struct indexes
 
 void indexes_add(struct indexes *list, uint32_t index);
 bool indexes_contain(const struct indexes *list, uint32_t index);

@@ -1,7 +1,6 @@
 /* Which names were made from the old result of a cell that has since been run again. */
 #pragma once
 
-#include "common/strlist.h"
 #include "kernel/history/history.h"
 #include "kernel/history/indexes.h"
 

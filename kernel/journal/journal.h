@@ -26,6 +26,6 @@ struct journal {
 };
 
 /* When this returns, no kill can lose it. */
-void journal_record(struct journal *journal, const struct event *event);
+void journal_record(struct journal *self, const struct event *event);
 /* Starts the history anew if it has grown too large. Indexes into it do not outlast that. */
-void journal_keep_within_bounds(struct journal *journal);
+void journal_keep_within_bounds(struct journal *self);

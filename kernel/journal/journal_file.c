@@ -11,10 +11,8 @@
 #include "sandbox/policy/environment.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -39,7 +37,7 @@ static char *name_for(const struct layer_owner *owner)
 static bool is_newer_format(int journal)
 {
     AUTO_CLOSE int file = openat(journal, JOURNAL, O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer title = {0};
+    AUTO_BUFFER title = {0};
     struct history none;
     history_init(&none);
     buffer_read(&title, file, 32);
@@ -51,8 +49,7 @@ static bool is_newer_format(int journal)
 /* The name of the latest unused journal of that notebook, or NULL. The caller frees it. */
 static char *find_latest(int journals, const char *notebook)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(journals, ".", &names);
+    AUTO_STRLIST names = path_list(journals, ".");
     const char *best = NULL;
     usec_t least_age = UINT64_MAX;
     for (size_t i = 0; i < names.count; i++) {
@@ -108,7 +105,7 @@ static void warn(struct journal *self, const char *cause)
 /* Writes all events that the file lacks, so it catches up once there is room again. */
 static void flush(struct journal *self)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     if (self->file < 0)
         return;
     if (!self->size)
@@ -144,8 +141,7 @@ static void start_anew(struct journal *self)
         alloc_close_at(&self->file);
     /* The files are named by index. The folder itself may be mounted. */
     AUTO_CLOSE int saved = openat(self->lock, SAVED, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(saved, ".", &names);
+    AUTO_STRLIST names = path_list(saved, ".");
     for (size_t i = 0; i < names.count; i++)
         tree_remove(saved, names.items[i]);
 }
@@ -163,7 +159,7 @@ static int open_journal(const char *path, bool shared, struct error *error)
 /* The events stay as they are, and so does the size of the first line. */
 static int raise_format(const char *path, struct error *error)
 {
-    AUTO_BUFFER struct buffer title = {0};
+    AUTO_BUFFER title = {0};
     journal_append_format(&title);
     AUTO_CLOSE int file = open(path, O_WRONLY | O_CLOEXEC);
     return buffer_write(&title, file) < 0 ? error_errno(error, "cannot write %s", path) : 0;
@@ -172,7 +168,7 @@ static int raise_format(const char *path, struct error *error)
 static int load(struct journal *self, bool inherited, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" JOURNAL, self->path);
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     AUTO_CLOSE int file = open_journal(path, self->is_shared, error);
     int result = file < 0 ? file : path_read(path, 2 * HISTORY_MAX_SIZE, &bytes, error);
     if (result < 0)
@@ -223,19 +219,18 @@ static int furnish(struct journal *self, const struct layer_owner *owner, struct
 static void note_machine(struct journal *self)
 {
     struct utsname host = {0};
-    struct error ignored;
     uname(&host);
-    AUTO_FREE char *state = state_dir_find(&ignored);
+    AUTO_FREE char *state = state_dir_find(ERROR_IGNORED);
     AUTO_FREE char *here = alloc_format("%s:%s", host.nodename, state ? state : "");
     AUTO_FREE char *note = alloc_format("%s/" MACHINE, self->path);
-    AUTO_BUFFER struct buffer last = {0};
-    if (self->history.count && path_read(note, KIB * 8, &last, &ignored) >= 0 &&
+    AUTO_BUFFER last = {0};
+    if (self->history.count && path_read(note, KIB * 8, &last, ERROR_IGNORED) >= 0 &&
         strcmp(buffer_string(&last), here) != 0)
         buffer_printf(&self->notices,
                       "The session has moved to another machine. Changes to files that were not "
                       "published, /tmp and %%pip packages have stayed behind, in %s. ",
                       buffer_string(&last));
-    path_write(note, 0600, slice_of(here), &ignored);
+    path_write(note, 0600, slice_of(here), ERROR_IGNORED);
 }
 
 int journal_file_open(struct journal *journal, const char *shared, const char *folder,
@@ -274,10 +269,9 @@ int journal_file_open(struct journal *journal, const char *shared, const char *f
 
 bool journal_file_note_notebook(struct journal *journal, const char *path)
 {
-    struct error ignored;
     if (journal->file < 0)
         return false;
-    notebook_note_write(journal->path, path, &ignored);
+    notebook_note_write(journal->path, path, ERROR_IGNORED);
     if (journal->history.has_offers || journal->history.next_count > 1 ||
         strncmp(basename(journal->path), "kernel-", strlen("kernel-")) != 0)
         return false;
@@ -289,9 +283,8 @@ bool journal_file_note_notebook(struct journal *journal, const char *path)
 
 static void note_shutdown(const struct journal *self)
 {
-    struct error ignored;
     AUTO_FREE char *note = alloc_format("%s/" SHUT_DOWN, self->path);
-    path_write(note, 0600, SLICE("\n"), &ignored);
+    path_write(note, 0600, SLICE("\n"), ERROR_IGNORED);
 }
 
 void journal_file_close(struct journal *journal)

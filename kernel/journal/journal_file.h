@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "common/error.h"
 #include "kernel/journal/journal.h"
 #include "sandbox/policy/spec.h"
 

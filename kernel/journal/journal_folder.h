@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "common/error.h"
 #include "common/units.h"
 
 #include <stdbool.h>

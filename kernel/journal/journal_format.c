@@ -2,9 +2,6 @@
 
 #include "common/digest.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define TITLE "redoubt journal "
 #define MAX_TITLE_SIZE 100
 #define CHECKSUM_SIZE 8

@@ -11,7 +11,7 @@ void kernel_events_record(struct journal *journal, const struct buffer *effects)
 
 void kernel_events_mark(struct journal *journal, enum effect_tag tag, uint32_t execution)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     effect_append(&effects, (struct effect){tag, execution + 1, SLICE("execution"), SLICE("")});
     kernel_events_record(journal, &effects);
 }
@@ -28,7 +28,7 @@ static uint32_t find_serial(const struct history *history, uint32_t serial)
 
 void kernel_events_take_fingerprints(struct journal *journal, struct slice reported)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     for (struct effect effect; effect_take(&reported, &effect);) {
         uint32_t index = find_serial(&journal->history, effect.number);
         if (effect.data.size > HISTORY_OLD_PRINT_SIZE && effect.data.size <= MAX_FINGERPRINT_SIZE &&

@@ -3,7 +3,6 @@
 #include "common/os/path.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #define PATH_NOTE "notebook"
 #define FILE_NOTE "notebook-file"
@@ -17,8 +16,7 @@ static char *identify_notebook(const char *notebook)
 static bool lies_beside(const char *ids, const char *notebook)
 {
     AUTO_FREE char *folder = *notebook == '/' ? path_parent(notebook) : alloc_string(".");
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, folder, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, folder);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
         AUTO_FREE char *its = strstr(names.items[i], ".ipynb") ? path_identify(path) : NULL;
@@ -43,11 +41,10 @@ int notebook_note_write(const char *folder, const char *notebook, struct error *
 
 void notebook_note_renew(const char *folder)
 {
-    struct error ignored;
     AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
     AUTO_FREE char *notebook = path_read_setting(AT_FDCWD, path_note);
     if (*notebook)
-        notebook_note_write(folder, notebook, &ignored);
+        notebook_note_write(folder, notebook, ERROR_IGNORED);
 }
 
 static bool is_untitled(const char *notebook)

@@ -6,9 +6,7 @@
 #include "kernel/journal/saved_files.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -80,8 +78,7 @@ static void sweep_session(struct sweep *self, int journals, const char *parent, 
 static void sweep_folder(struct sweep *self, const char *parent)
 {
     AUTO_CLOSE int journals = path_lock(AT_FDCWD, parent, LOCK_EX);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(journals, ".", &names);
+    AUTO_STRLIST names = path_list(journals, ".");
     for (size_t i = 0; i < names.count; i++)
         sweep_session(self, journals, parent, names.items[i]);
 }
@@ -92,8 +89,7 @@ static int sweep_all(struct sweep *self, struct error *error)
     if (!state)
         return -ENOENT;
     AUTO_FREE char *folders = alloc_format("%s/" STATE_DIR_FOLDERS, state);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, folders, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, folders);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *parent = alloc_format("%s/%s/" JOURNALS, folders, names.items[i]);
         sweep_folder(self, parent);
@@ -117,26 +113,23 @@ int retention_forget(const char *shared, const char *folder, struct forgetting *
 /* A shared folder may hold thousands of sessions, too many to look at for each start. */
 static bool claim_sweep(const char *shared)
 {
-    struct error ignored;
     AUTO_FREE char *mark = alloc_format("%s/" SWEPT, shared);
     return journal_folder_age_of(AT_FDCWD, mark) >= SWEEP_INTERVAL &&
-           path_write(mark, 0600, SLICE("\n"), &ignored) >= 0;
+           path_write(mark, 0600, SLICE("\n"), ERROR_IGNORED) >= 0;
 }
 
 uint64_t retention_expire(const char *shared)
 {
-    struct error ignored;
     CLEANUP(sweep_free) struct sweep sweep = {.shared = shared, .lifetime = LIFETIME};
     if (!shared || claim_sweep(shared))
-        sweep_all(&sweep, &ignored);
+        sweep_all(&sweep, ERROR_IGNORED);
     return sweep.total;
 }
 
 uint64_t retention_measure(const char *shared)
 {
-    struct error ignored;
     CLEANUP(sweep_free) struct sweep sweep = {.shared = shared, .lifetime = FOREVER};
-    sweep_all(&sweep, &ignored);
+    sweep_all(&sweep, ERROR_IGNORED);
     return sweep.total;
 }
 
@@ -160,9 +153,8 @@ static uint64_t fit(const char *shared, const struct holder *holder, uint64_t ro
 
 void retention_trim(const char *shared)
 {
-    struct error ignored;
     CLEANUP(sweep_free) struct sweep sweep = {.shared = shared, .lifetime = FOREVER};
-    sweep_all(&sweep, &ignored);
+    sweep_all(&sweep, ERROR_IGNORED);
     if (sweep.total <= RETENTION_SAVED_LIMIT)
         return;
     qsort(sweep.holders, sweep.count, sizeof *sweep.holders, latest_first);

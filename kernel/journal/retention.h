@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "common/error.h"
 #include "common/units.h"
 
 #define RETENTION_SAVED_LIMIT ((uint64_t)4 << 30)

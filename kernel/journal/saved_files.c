@@ -6,9 +6,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #define SIZE_NOTE "saved-size"
 #define SIZE_LABEL "bytes "

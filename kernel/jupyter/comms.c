@@ -3,9 +3,6 @@
 #include "common/json/jsontext.h"
 #include "common/json/jsontree.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 struct comms {
     json_t *open; /* as comm_info_reply has them */
 };
@@ -76,7 +73,7 @@ void comms_close_others(struct comms *comms, struct slice kept, struct iopub *io
     json_t *comm;
     json_object_foreach (closing, id, comm) {
         json_auto_t *content = json_pack("{s:s, s:{}}", "comm_id", id, "data");
-        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER text = {0};
         jsontree_append(&text, content, 0);
         iopub_announce(iopub, parent, "comm_close", buffer_slice(&text));
     }

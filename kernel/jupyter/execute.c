@@ -6,8 +6,6 @@
 #include "kernel/jupyter/vscode.h"
 #include "kernel/output/summary.h"
 
-#include <string.h>
-
 #define MAX_TRACEBACK_SIZE (256 * KIB)
 /* Longer than any session, and far from overflowing. */
 #define MAX_TIMEOUT_SECONDS 1e9

@@ -5,14 +5,12 @@
 #include "common/version.h"
 #include "kernel/jupyter/execute.h"
 
-#include <string.h>
-
 #define MAX_CONTEXT_REQUESTS_SIZE (1 * MIB)
 
 static void answer(struct server *server, struct request *request, const char *status,
                    struct slice content)
 {
-    AUTO_BUFFER struct buffer metadata = {0};
+    AUTO_BUFFER metadata = {0};
     execute_append_metadata(request, status, NULL, &metadata);
     server_conclude(server, request, buffer_slice(&metadata), content);
 }
@@ -20,7 +18,7 @@ static void answer(struct server *server, struct request *request, const char *s
 /* Takes over `content`. */
 static void answer_ok(struct server *server, struct request *request, json_t *content)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     json_object_set_new(content, "status", json_string("ok"));
     jsontree_append_new(&text, content);
     answer(server, request, "ok", buffer_slice(&text));
@@ -30,8 +28,8 @@ static void refuse(struct server *server, struct request *request, const char *n
                    const char *why)
 {
     AUTO_FREE char *text = alloc_format("the kernel refused this %s: %s", request->wire.type, why);
-    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_KERNEL_ERROR fault = {0};
+    AUTO_BUFFER content = {0};
     log_line("refused a %s on %s: %s", request->wire.type, CHANNEL_NAMES[request->channel], why);
     request->count = session_count_for(server->session, &(struct job){0});
     kernel_error_set(&fault, name, text);
@@ -57,7 +55,7 @@ static void serve_kernel_info(struct server *server, struct request *request)
 static void serve_shutdown(struct server *server, struct request *request)
 {
     bool restart = jsontext_bool(request_field(request, "restart"), false);
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     jsontree_append_new(&content, json_pack("{s:s, s:b}", "status", "ok", "restart", restart));
     /* So that the other clients learn of it. */
     iopub_announce(server->iopub, request_header(request), "shutdown_reply",
@@ -74,7 +72,7 @@ static void serve_interrupt(struct server *server, struct request *request)
 
 static void serve_comm_info(struct server *server, struct request *request)
 {
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     comms_append_info(server->comms, request->wire.parts[WIRE_CONTENT], &content);
     answer(server, request, "ok", buffer_slice(&content));
 }
@@ -98,7 +96,7 @@ static void serve_execute(struct server *server, struct request *request)
     }
     request->count = session_count_for(server->session, &request->job);
     if (!request->job.silent) {
-        AUTO_BUFFER struct buffer input = {0};
+        AUTO_BUFFER input = {0};
         execute_append_input(request, &input);
         iopub_announce(server->iopub, request_header(request), "execute_input",
                        buffer_slice(&input));
@@ -147,8 +145,8 @@ static struct context_options options_of(const struct request *request)
 
 static void answer_context(struct server *server, struct request *request)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER content = {0};
     struct context_options options = options_of(request);
     session_append_context(server->session, &options, &text, &content);
     answer_ok(server, request,

@@ -3,8 +3,6 @@
 #include "common/json/jsontext.h"
 #include "kernel/jupyter/subscribers.h"
 
-#include <stdlib.h>
-
 #define MERGE_TIME (25 * MSEC)
 #define MERGE_SIZE (1 * MIB)
 
@@ -105,7 +103,7 @@ static void note_dropping(struct iopub *self, struct slice parent)
         alloc_format("\n[redoubt] Output is being dropped, because a client has left "
                      "%s of it unread.\n",
                      units_size(MAX_BACKLOG).text);
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     append_stream(&content, true, slice_of(note));
     struct publication stream = plain("stream", buffer_slice(&content));
     broadcast(self, parent, &stream);
@@ -134,18 +132,18 @@ static void flush_stream(struct iopub *self, bool is_stderr)
     struct buffer *text = &self->text[is_stderr];
     if (!buffer_size(text))
         return;
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     append_stream(&content, is_stderr, buffer_slice(text));
     buffer_clear(text);
     struct publication stream = plain("stream", buffer_slice(&content));
     send_output(self, buffer_slice(&self->parent), &stream);
 }
 
-void iopub_flush(struct iopub *iopub)
+void iopub_flush(struct iopub *self)
 {
-    loop_stop_timer(iopub->loop, &iopub->merge_timer);
-    flush_stream(iopub, iopub->stderr_first);
-    flush_stream(iopub, !iopub->stderr_first);
+    loop_stop_timer(self->loop, &self->merge_timer);
+    flush_stream(self, self->stderr_first);
+    flush_stream(self, !self->stderr_first);
 }
 
 static void on_merge_time(void *context)
@@ -164,47 +162,46 @@ static bool can_afford_switch(struct iopub *self)
     return true;
 }
 
-void iopub_write(struct iopub *iopub, struct slice parent, bool is_stderr, struct slice bytes)
+void iopub_write(struct iopub *self, struct slice parent, bool is_stderr, struct slice bytes)
 {
-    if (!slice_is_same(buffer_slice(&iopub->parent), parent)) {
-        iopub_flush(iopub);
-        buffer_set(&iopub->parent, parent);
-        iopub->switches_paid_until = 0;
-    } else if (buffer_size(&iopub->text[!is_stderr]) && can_afford_switch(iopub)) {
-        iopub_flush(iopub);
+    if (!slice_is_same(buffer_slice(&self->parent), parent)) {
+        iopub_flush(self);
+        buffer_set(&self->parent, parent);
+        self->switches_paid_until = 0;
+    } else if (buffer_size(&self->text[!is_stderr]) && can_afford_switch(self)) {
+        iopub_flush(self);
     }
-    if (!iopub->merge_timer.running) {
-        iopub->stderr_first = is_stderr;
-        loop_start_timer(iopub->loop, &iopub->merge_timer, MERGE_TIME);
+    if (!self->merge_timer.running) {
+        self->stderr_first = is_stderr;
+        loop_start_timer(self->loop, &self->merge_timer, MERGE_TIME);
     }
-    buffer_append(&iopub->text[is_stderr], bytes);
-    if (buffer_size(&iopub->text[is_stderr]) >= MERGE_SIZE)
-        iopub_flush(iopub);
+    buffer_append(&self->text[is_stderr], bytes);
+    if (buffer_size(&self->text[is_stderr]) >= MERGE_SIZE)
+        iopub_flush(self);
 }
 
-void iopub_publish(struct iopub *iopub, struct slice parent, const struct publication *publication)
+void iopub_publish(struct iopub *self, struct slice parent, const struct publication *publication)
 {
-    iopub_flush(iopub);
-    send_output(iopub, parent, publication);
+    iopub_flush(self);
+    send_output(self, parent, publication);
 }
 
-void iopub_announce(struct iopub *iopub, struct slice parent, const char *type,
-                    struct slice content)
+void iopub_announce(struct iopub *self, struct slice parent, const char *type, struct slice content)
 {
-    iopub_flush(iopub);
+    iopub_flush(self);
     struct publication message = plain(type, content);
-    broadcast(iopub, parent, &message);
+    broadcast(self, parent, &message);
 }
 
-void iopub_status(struct iopub *iopub, struct slice parent, const char *state)
+void iopub_status(struct iopub *self, struct slice parent, const char *state)
 {
     AUTO_FREE char *content = alloc_format("{\"execution_state\":\"%s\"}", state);
-    iopub_announce(iopub, parent, "status", slice_of(content));
+    iopub_announce(self, parent, "status", slice_of(content));
 }
 
 static void welcome(struct iopub *self, struct slice topic)
 {
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     buffer_append(&content, SLICE("{\"subscription\":"));
     jsontext_append_string(&content, topic);
     buffer_append(&content, SLICE("}"));
@@ -216,14 +213,14 @@ static void welcome(struct iopub *self, struct slice topic)
         iopub_status(self, SLICE("{}"), "starting");
 }
 
-bool iopub_poll(struct iopub *iopub)
+bool iopub_poll(struct iopub *self)
 {
     struct packet packet;
-    if (!transport_receive(iopub->transport, CHANNEL_IOPUB, &packet))
+    if (!transport_receive(self->transport, CHANNEL_IOPUB, &packet))
         return false;
     struct slice topic = packet.frames[0];
     if (slice_skip(&topic, "\x01") && topic.size <= KIB)
-        welcome(iopub, topic);
+        welcome(self, topic);
     packet_free(&packet);
     return true;
 }
@@ -245,15 +242,15 @@ struct iopub *iopub_new(struct loop *loop, struct transport *transport,
     return self;
 }
 
-void iopub_free(struct iopub *iopub)
+void iopub_free(struct iopub *self)
 {
-    if (!iopub)
+    if (!self)
         return;
-    iopub_flush(iopub);
-    loop_stop_timer(iopub->loop, &iopub->backlog_timer);
-    buffer_free(&iopub->parent);
-    buffer_free(&iopub->text[0]);
-    buffer_free(&iopub->text[1]);
-    buffer_free(&iopub->noted_parent);
-    free(iopub);
+    iopub_flush(self);
+    loop_stop_timer(self->loop, &self->backlog_timer);
+    buffer_free(&self->parent);
+    buffer_free(&self->text[0]);
+    buffer_free(&self->text[1]);
+    buffer_free(&self->noted_parent);
+    free(self);
 }

@@ -15,7 +15,7 @@ struct parents {
 };
 
 /* Returns the id, which is fit for a job: neither 0 nor one of the two highest. */
-uint32_t parents_add(struct parents *parents, struct slice header);
+uint32_t parents_add(struct parents *self, struct slice header);
 /* Returns false for an id that was never given out or has been forgotten. */
-bool parents_find(const struct parents *parents, uint32_t id, struct slice *header);
-void parents_free(struct parents *parents);
+bool parents_find(const struct parents *self, uint32_t id, struct slice *header);
+void parents_free(struct parents *self);

@@ -3,9 +3,6 @@
 #include "common/json/jsontext.h"
 #include "common/utf8.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 struct request *request_new(struct transport *transport, enum channel channel,
                             struct packet *packet)
 {
@@ -20,65 +17,65 @@ struct request *request_new(struct transport *transport, enum channel channel,
     return request;
 }
 
-void request_free(struct request *request)
+void request_free(struct request *self)
 {
-    if (!request)
+    if (!self)
         return;
-    packet_free(&request->packet);
-    buffer_free(&request->header);
-    buffer_free(&request->message);
-    free(request);
+    packet_free(&self->packet);
+    buffer_free(&self->header);
+    buffer_free(&self->message);
+    free(self);
 }
 
-int request_check(const struct request *request, struct error *error)
+int request_check(const struct request *self, struct error *error)
 {
     static const char *const names[] = {"header", "parent header", "metadata", "content"};
-    if (request->packet.oversized)
+    if (self->packet.oversized)
         return error_set(error, "it is over the limit of %s or %d frames",
                          units_size(TRANSPORT_MAX_MESSAGE_SIZE).text, TRANSPORT_MAX_FRAMES);
     for (size_t part = WIRE_PARENT; part <= WIRE_CONTENT; part++)
-        if (!jsontext_is_object(request->wire.parts[part], JSONTEXT_LENIENT))
+        if (!jsontext_is_object(self->wire.parts[part], JSONTEXT_LENIENT))
             return error_set(error, "its %s is not a valid JSON object (nested at most %d deep)",
                              names[part], JSONTEXT_MAX_DEPTH);
     return 0;
 }
 
-struct slice request_header(const struct request *request)
+struct slice request_header(const struct request *self)
 {
-    return buffer_slice(&request->header);
+    return buffer_slice(&self->header);
 }
 
-struct slice request_field(const struct request *request, const char *key)
+struct slice request_field(const struct request *self, const char *key)
 {
-    return jsontext_member(request->wire.parts[WIRE_CONTENT], key);
+    return jsontext_member(self->wire.parts[WIRE_CONTENT], key);
 }
 
-void request_make_job(struct request *request, uint32_t id, enum job_kind kind)
+void request_make_job(struct request *self, uint32_t id, enum job_kind kind)
 {
-    for (size_t i = 0; i < request->wire.part_count; i++)
-        frame_append_part(&request->message, request->wire.parts[i]);
-    request->job.id = id;
-    request->job.kind = kind;
-    request->job.type = request->wire.type;
-    request->job.message = buffer_slice(&request->message);
+    for (size_t i = 0; i < self->wire.part_count; i++)
+        frame_append_part(&self->message, self->wire.parts[i]);
+    self->job.id = id;
+    self->job.kind = kind;
+    self->job.type = self->wire.type;
+    self->job.message = buffer_slice(&self->message);
 }
 
-void request_reply(const struct request *request, struct transport *transport,
-                   struct slice metadata, struct slice content)
+void request_reply(const struct request *self, struct transport *transport, struct slice metadata,
+                   struct slice content)
 {
-    const struct wire *wire = &request->wire;
+    const struct wire *wire = &self->wire;
     const char *suffix = strrchr(wire->type, '_');
     if (!suffix || strcmp(suffix, "_request") != 0)
         return;
     AUTO_FREE char *type = alloc_format("%.*s_reply", (int)(suffix - wire->type), wire->type);
-    struct outgoing reply = {wire->routes, wire->route_count, type,     request_header(request),
+    struct outgoing reply = {wire->routes, wire->route_count, type,     request_header(self),
                              metadata,     content,           SLICE("")};
-    transport_send(transport, request->channel, &reply);
+    transport_send(transport, self->channel, &reply);
 }
 
-static size_t weight(const struct request *request)
+static size_t weight(const struct request *self)
 {
-    return request->packet.size + 128 * request->packet.count + sizeof *request;
+    return self->packet.size + 128 * self->packet.count + sizeof *self;
 }
 
 void request_queue_push(struct request_queue *queue, struct request *request)

@@ -28,17 +28,17 @@ struct request_queue {
 /* Takes over the packet. Returns NULL for a bad one. */
 struct request *request_new(struct transport *transport, enum channel channel,
                             struct packet *packet);
-void request_free(struct request *request);
+void request_free(struct request *self);
 /* Checks what the signature does not: that the request has a bearable size and is JSON. */
-int request_check(const struct request *request, struct error *error);
-struct slice request_header(const struct request *request);
+int request_check(const struct request *self, struct error *error);
+struct slice request_header(const struct request *self);
 /* A member of the content, as jsontext_member gives it. */
-struct slice request_field(const struct request *request, const char *key);
+struct slice request_field(const struct request *self, const char *key);
 /* Fills in the part of the job that all kinds have. */
-void request_make_job(struct request *request, uint32_t id, enum job_kind kind);
+void request_make_job(struct request *self, uint32_t id, enum job_kind kind);
 /* Does nothing for a message that has no reply, like comm_msg. */
-void request_reply(const struct request *request, struct transport *transport,
-                   struct slice metadata, struct slice content);
+void request_reply(const struct request *self, struct transport *transport, struct slice metadata,
+                   struct slice content);
 
 void request_queue_push(struct request_queue *queue, struct request *request);
 /* Removes the first request that is `wanted` (NULL: any). Returns NULL if there is none. */

@@ -5,9 +5,6 @@
 #include "kernel/journal/journal_file.h"
 #include "kernel/jupyter/vscode.h"
 #include "kernel/output/bundles.h"
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* With this much queued, requests stay in their socket, and the senders have to wait. */
 #define MAX_QUEUE_SIZE (512 * MIB)
@@ -154,7 +151,7 @@ static bool filter(struct server *self, uint32_t id, struct publication *message
 static void on_publish(void *context, uint32_t id, const struct publication *publication)
 {
     struct server *self = context;
-    AUTO_BUFFER struct buffer room = {0};
+    AUTO_BUFFER room = {0};
     struct publication shown = *publication;
     if (!filter(self, id, &shown, &room))
         return;
@@ -179,9 +176,9 @@ static void on_done(void *context, struct job *job, const struct job_result *res
     }
     self->beside = NULL;
 
-    AUTO_BUFFER struct buffer error = {0};
-    AUTO_BUFFER struct buffer metadata = {0};
-    AUTO_BUFFER struct buffer filtered = {0};
+    AUTO_BUFFER error = {0};
+    AUTO_BUFFER metadata = {0};
+    AUTO_BUFFER filtered = {0};
     struct slice reply = result->reply;
     if (self->policy->active_output != ACTIVE_OUTPUT_ALLOW && reply.size) {
         bundles_filter_reply(self->policy, reply, &filtered);
@@ -251,23 +248,23 @@ static int open_session(struct server *self, const char *notebook, struct error 
 }
 
 /* A journal comes with its seed and its saved values, so it needs a sandbox of its own. */
-static void learn_notebook(struct server *server, const struct request *request)
+static void learn_notebook(struct server *self, const struct request *request)
 {
-    bool is_helper = execute_is(request) && !request->aborted && server->phase == SERVER_SERVING &&
+    bool is_helper = execute_is(request) && !request->aborted && self->phase == SERVER_SERVING &&
                      (jsontext_bool(request_field(request, "silent"), false) ||
                       !jsontext_bool(request_field(request, "store_history"), true));
     AUTO_FREE char *path = is_helper ? vscode_find_notebook(request_field(request, "code")) : NULL;
-    struct journal *journal = &server->source->journal;
+    struct journal *journal = &self->source->journal;
     struct error error;
     if (!path || !journal_file_note_notebook(journal, path))
         return;
-    handlers_on_variables_listed(server);
-    session_free(server->session);
+    handlers_on_variables_listed(self);
+    session_free(self->session);
     journal->transient = true;
     journal_file_close(journal);
-    if (open_session(server, path, &error) < 0) {
-        server->failure = alloc_string(error.text);
-        loop_quit(server->loop);
+    if (open_session(self, path, &error) < 0) {
+        self->failure = alloc_string(error.text);
+        loop_quit(self->loop);
     }
 }
 
@@ -301,24 +298,24 @@ struct server *server_new(struct loop *loop, const struct connection *connection
     return self;
 }
 
-void server_free(struct server *server)
+void server_free(struct server *self)
 {
-    loop_before_wait(server->loop, NULL, NULL);
-    session_free(server->session);
-    server->session = NULL;
-    stdin_channel_reset(&server->input);
-    iopub_free(server->iopub);
-    transport_close(server->transport);
-    comms_free(server->comms);
-    comm_filter_free(&server->filter);
-    parents_free(&server->parents);
-    buffer_free(&server->info);
-    buffer_free(&server->last_cell);
-    free(server->failure);
-    free(server);
+    loop_before_wait(self->loop, NULL, NULL);
+    session_free(self->session);
+    self->session = NULL;
+    stdin_channel_reset(&self->input);
+    iopub_free(self->iopub);
+    transport_close(self->transport);
+    comms_free(self->comms);
+    comm_filter_free(&self->filter);
+    parents_free(&self->parents);
+    buffer_free(&self->info);
+    buffer_free(&self->last_cell);
+    free(self->failure);
+    free(self);
 }
 
-const char *server_failure(const struct server *server)
+const char *server_failure(const struct server *self)
 {
-    return server->failure;
+    return self->failure;
 }

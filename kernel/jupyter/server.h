@@ -19,8 +19,8 @@ struct server_source {
 struct server *server_new(struct loop *loop, const struct connection *connection,
                           struct server_source *source, const struct policy *policy,
                           struct error *error);
-void server_free(struct server *server);
+void server_free(struct server *self);
 void server_interrupt(struct server *server);
 void server_shut_down(struct server *server);
 /* Why the sandbox could not start, or NULL. */
-const char *server_failure(const struct server *server);
+const char *server_failure(const struct server *self);

@@ -42,8 +42,8 @@ struct server {
 };
 
 /* Sends the reply and `idle`, and frees the request. */
-void server_conclude(struct server *server, struct request *request, struct slice metadata,
+void server_conclude(struct server *self, struct request *request, struct slice metadata,
                      struct slice content);
-void server_announce_fault(struct server *server, const struct request *request,
+void server_announce_fault(struct server *self, const struct request *request,
                            const struct kernel_error *fault, struct slice reply);
-void server_submit(struct server *server, struct request *request, enum job_kind kind);
+void server_submit(struct server *self, struct request *request, enum job_kind kind);

@@ -2,9 +2,6 @@
 
 #include "common/json/jsontext.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* A client's sockets connect one by one, so its stdin may come a moment after its first cell. */
 #define RETRY_TIME (100 * MSEC)
 
@@ -21,16 +18,16 @@ static void send_prompt(void *context)
     self->serial = transport_author(self->transport)->serial;
 }
 
-void stdin_channel_ask(struct stdin_channel *input, const struct request *asker,
+void stdin_channel_ask(struct stdin_channel *self, const struct request *asker,
                        struct slice content)
 {
-    stdin_channel_reset(input);
-    while (stdin_channel_poll(input, NULL))
+    stdin_channel_reset(self);
+    while (stdin_channel_poll(self, NULL))
         continue;
-    input->asker = asker;
-    input->retry = (struct timer){.callback = send_prompt, .context = input};
-    buffer_append(&input->content, content);
-    send_prompt(input);
+    self->asker = asker;
+    self->retry = (struct timer){.callback = send_prompt, .context = self};
+    buffer_append(&self->content, content);
+    send_prompt(self);
 }
 
 /* JupyterLab names the prompt that it answers; jupyter_client does not. */
@@ -65,21 +62,21 @@ static void take_reply(struct stdin_channel *self, const struct request *reply,
     session_answer(session, value);
 }
 
-bool stdin_channel_poll(struct stdin_channel *input, struct session *session)
+bool stdin_channel_poll(struct stdin_channel *self, struct session *session)
 {
     struct packet packet;
-    if (!transport_receive(input->transport, CHANNEL_STDIN, &packet))
+    if (!transport_receive(self->transport, CHANNEL_STDIN, &packet))
         return false;
-    struct request *reply = request_new(input->transport, CHANNEL_STDIN, &packet);
+    struct request *reply = request_new(self->transport, CHANNEL_STDIN, &packet);
     if (reply)
-        take_reply(input, reply, session);
+        take_reply(self, reply, session);
     request_free(reply);
     return true;
 }
 
-void stdin_channel_reset(struct stdin_channel *input)
+void stdin_channel_reset(struct stdin_channel *self)
 {
-    loop_stop_timer(input->loop, &input->retry);
-    buffer_free(&input->content);
-    input->asker = NULL;
+    loop_stop_timer(self->loop, &self->retry);
+    buffer_free(&self->content);
+    self->asker = NULL;
 }

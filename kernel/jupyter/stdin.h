@@ -13,9 +13,9 @@ struct stdin_channel {
     struct timer retry;
 };
 
-void stdin_channel_ask(struct stdin_channel *input, const struct request *asker,
+void stdin_channel_ask(struct stdin_channel *self, const struct request *asker,
                        struct slice content);
 /* Takes a message if one waits, and passes it to the session if it is the expected reply. */
-bool stdin_channel_poll(struct stdin_channel *input, struct session *session);
+bool stdin_channel_poll(struct stdin_channel *self, struct session *session);
 /* Expects no reply any more. */
-void stdin_channel_reset(struct stdin_channel *input);
+void stdin_channel_reset(struct stdin_channel *self);

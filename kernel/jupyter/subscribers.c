@@ -5,8 +5,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/un.h>
 
 static bool is_subscriber(int fd, const struct connection *connection)
@@ -31,9 +29,8 @@ static bool is_subscriber(int fd, const struct connection *connection)
 /* Returns how many read, and hangs up on the others if it is to. */
 static size_t visit(const struct connection *connection, bool hangs_up, size_t *stalled)
 {
-    AUTO_STRLIST struct strlist numbers = {0};
+    AUTO_STRLIST numbers = path_list(AT_FDCWD, "/proc/self/fd");
     size_t reading = 0;
-    path_list(AT_FDCWD, "/proc/self/fd", &numbers);
     for (size_t i = 0; i < numbers.count; i++) {
         /* A duplicate, since libzmq's thread may close the number and use it again. */
         AUTO_CLOSE int fd = fcntl((int)strtol(numbers.items[i], NULL, 10), F_DUPFD_CLOEXEC, 0);

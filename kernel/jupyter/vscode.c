@@ -13,8 +13,8 @@ bool vscode_is_introspection(struct slice code)
 
 char *vscode_find_notebook(struct slice code)
 {
-    AUTO_BUFFER struct buffer source = {0};
-    AUTO_BUFFER struct buffer path = {0};
+    AUTO_BUFFER source = {0};
+    AUTO_BUFFER path = {0};
     if (slice_contains(code, NOTEBOOK_NAME))
         jsontext_append_decoded(&source, code);
     for (struct slice lines = buffer_slice(&source), line; slice_take_line(&lines, &line);) {

@@ -2,9 +2,6 @@
 
 #include "common/json/jsontext.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* As long as a cell has to yield at its time limit. */
 #define YIELD_PATIENCE (2 * SECOND)
 

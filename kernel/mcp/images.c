@@ -3,8 +3,6 @@
 #include "common/json/jsontext.h"
 #include "common/units.h"
 
-#include <string.h>
-
 #define ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 /* By the bytes and not by what the cell calls them: a wrong label can fail a whole conversation. */
@@ -32,9 +30,8 @@ static bool is_base64(struct buffer *text)
 
 void images_add(struct images *images, struct slice base64, struct buffer *caption)
 {
-    AUTO_BUFFER struct buffer lines = {0};
-    AUTO_BUFFER struct buffer digits = {0};
-    jsontext_append_decoded(&lines, base64);
+    AUTO_BUFFER digits = {0};
+    AUTO_BUFFER lines = jsontext_decode(base64);
     for (struct slice rest = buffer_slice(&lines), line; slice_take_line(&rest, &line);)
         buffer_append(&digits, line);
     const char *type = find_type(buffer_string(&digits));

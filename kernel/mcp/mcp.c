@@ -2,7 +2,6 @@
 
 #include "kernel/mcp/methods.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 
 /* For the calls in flight when the input ends. Clients send SIGTERM after 2 s. */

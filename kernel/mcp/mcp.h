@@ -2,7 +2,7 @@
  * The MCP server on standard input and output.
  *
  *   stdio -> rpc -> methods -> session_table -> mcp_session -> call -> a kernel
- *   a kernel -> output_buffer -> result -> call -> stdio
+ *   a kernel -> output_buffer -> tool_result -> call -> stdio
  */
 #pragma once
 

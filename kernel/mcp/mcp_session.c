@@ -1,30 +1,27 @@
 #include "kernel/mcp/mcp_session.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define TICK (500 * MSEC)
 /* So long does a context wait for the cell before it, and then tells of it as running. */
 #define OVERTAKE_AFTER (1 * SECOND)
 /* A kernel ends within 2 s, unless it is stuck. */
 #define END_PATIENCE (5 * SECOND)
 
-void mcp_session_tell(struct mcp_session *session, const char *text)
+void mcp_session_tell(struct mcp_session *self, const char *text)
 {
     AUTO_FREE char *line = alloc_format("[redoubt] %s", text);
-    truncated_add_lines(&session->notices, slice_of(line));
+    truncated_add_lines(&self->notices, slice_of(line));
 }
 
-void mcp_session_advance_soon(struct mcp_session *session)
+void mcp_session_advance_soon(struct mcp_session *self)
 {
-    loop_start_timer(session->server->loop, &session->advance, 0);
+    loop_start_timer(self->server->loop, &self->advance, 0);
 }
 
 /* Calls */
 
 static void conclude(struct mcp_session *self, struct call *call, struct tool_result *result)
 {
-    AUTO_BUFFER struct buffer notices = {0};
+    AUTO_BUFFER notices = {0};
     if (!call->cancelled) {
         truncated_move(&self->notices, &notices);
         call_reply(call, result, buffer_slice(&notices));
@@ -44,7 +41,7 @@ static void conclude(struct mcp_session *self, struct call *call, struct tool_re
 /* Ends the first call without a kernel's answer. */
 static void dismiss(struct mcp_session *self, bool failed, const char *state)
 {
-    AUTO_TOOL_RESULT struct tool_result result = {.failed = failed};
+    AUTO_TOOL_RESULT result = {.failed = failed};
     if (failed)
         output_buffer_move(&self->output, &result.text, &result.images);
     buffer_printf(&result.state, " %s", state);
@@ -69,31 +66,31 @@ static void on_output(void *context, const struct client_message *message)
 static void on_done(void *context)
 {
     struct call *call = context;
-    AUTO_TOOL_RESULT struct tool_result result = {0};
+    AUTO_TOOL_RESULT result = {0};
     call_judge(call, &call->session->output, &result);
     conclude(call->session, call, &result);
 }
 
-void mcp_session_submit(struct mcp_session *session, struct call *call)
+void mcp_session_submit(struct mcp_session *self, struct call *call)
 {
-    call->session = session;
+    call->session = self;
     call->request = (struct client_request){on_output, on_done, .context = call};
-    struct call **link = &session->calls;
+    struct call **link = &self->calls;
     while (*link)
         link = &(*link)->next;
     *link = call;
-    mcp_session_advance_soon(session);
+    mcp_session_advance_soon(self);
 }
 
-void mcp_session_cancel(struct mcp_session *session, struct call *call)
+void mcp_session_cancel(struct mcp_session *self, struct call *call)
 {
     call->cancelled = true;
     if (call->request.stage == REQUEST_UNSENT) {
-        AUTO_TOOL_RESULT struct tool_result result = {0};
+        AUTO_TOOL_RESULT result = {0};
         buffer_printf(&result.state, " It did not run.");
-        conclude(session, call, &result);
-    } else if (session->state == MCP_SESSION_READY) {
-        call_press(call, kernel_manager_client(session->manager));
+        conclude(self, call, &result);
+    } else if (self->state == MCP_SESSION_READY) {
+        call_press(call, kernel_manager_client(self->manager));
     }
 }
 
@@ -169,26 +166,24 @@ static void on_lost(void *context, const char *cause)
         vacate(self);
 }
 
-void mcp_session_open(struct mcp_session *session)
+void mcp_session_open(struct mcp_session *self)
 {
     static const struct client_events events = {on_ready, on_late_output, on_lost};
-    const struct mcp_settings *settings = session->server->settings;
-    struct loop *loop = session->server->loop;
-    AUTO_STRLIST struct strlist flags = {0};
+    const struct mcp_settings *settings = self->server->settings;
+    struct loop *loop = self->server->loop;
+    AUTO_STRLIST flags = {0};
     strlist_extend(&flags, settings->flags);
     strlist_add(&flags, "apart");
     /* Only one kernel at a time can have a name. */
-    if (settings->policy->session && strcmp(session->name, MCP_SESSION_DEFAULT_NAME) != 0)
-        strlist_adopt(&flags,
-                      alloc_format("session=%s.%s", settings->policy->session, session->name));
-    session->state = MCP_SESSION_STARTING;
-    session->manager =
+    if (settings->policy->session && strcmp(self->name, MCP_SESSION_DEFAULT_NAME) != 0)
+        strlist_adopt(&flags, alloc_format("session=%s.%s", settings->policy->session, self->name));
+    self->state = MCP_SESSION_STARTING;
+    self->manager =
         settings->existing
-            ? kernel_manager_attach(loop, settings->existing, &events, session, &session->failure)
-            : kernel_manager_launch(loop, settings->policy, &flags, &events, session,
-                                    &session->failure);
-    if (!session->manager)
-        fail_start(session);
+            ? kernel_manager_attach(loop, settings->existing, &events, self, &self->failure)
+            : kernel_manager_launch(loop, settings->policy, &flags, &events, self, &self->failure);
+    if (!self->manager)
+        fail_start(self);
 }
 
 /* The clocks */
@@ -267,16 +262,16 @@ struct mcp_session *mcp_session_new(const struct mcp_server *server, const char 
     return self;
 }
 
-void mcp_session_free(struct mcp_session *session)
+void mcp_session_free(struct mcp_session *self)
 {
-    kernel_manager_free(session->manager);
-    for (struct call *call; (call = session->calls); call_free(call))
-        session->calls = call->next;
-    loop_stop_timer(session->server->loop, &session->advance);
-    loop_stop_timer(session->server->loop, &session->tick);
-    loop_stop_timer(session->server->loop, &session->expiry);
-    output_buffer_free(&session->output);
-    truncated_free(&session->notices);
-    free(session->name);
-    free(session);
+    kernel_manager_free(self->manager);
+    for (struct call *call; (call = self->calls); call_free(call))
+        self->calls = call->next;
+    loop_stop_timer(self->server->loop, &self->advance);
+    loop_stop_timer(self->server->loop, &self->tick);
+    loop_stop_timer(self->server->loop, &self->expiry);
+    output_buffer_free(&self->output);
+    truncated_free(&self->notices);
+    free(self->name);
+    free(self);
 }

@@ -38,14 +38,14 @@ struct mcp_session {
 
 struct mcp_session *mcp_session_new(const struct mcp_server *server, const char *name);
 /* Waits for the end of a kernel that it has started. */
-void mcp_session_free(struct mcp_session *session);
+void mcp_session_free(struct mcp_session *self);
 
 /* Starts or joins its kernel. If that fails, now or later, it is left empty with a `failure`. */
-void mcp_session_open(struct mcp_session *session);
+void mcp_session_open(struct mcp_session *self);
 /* Takes over the call. */
-void mcp_session_submit(struct mcp_session *session, struct call *call);
-void mcp_session_cancel(struct mcp_session *session, struct call *call);
+void mcp_session_submit(struct mcp_session *self, struct call *call);
+void mcp_session_cancel(struct mcp_session *self, struct call *call);
 /* Has it look whether its next call can go ahead. */
-void mcp_session_advance_soon(struct mcp_session *session);
+void mcp_session_advance_soon(struct mcp_session *self);
 /* Adds a line to its next result. */
-void mcp_session_tell(struct mcp_session *session, const char *text);
+void mcp_session_tell(struct mcp_session *self, const char *text);

@@ -82,7 +82,7 @@ static void describe_policy(const struct policy *policy, struct buffer *out)
 
 static json_t *instruct(const struct mcp_settings *settings)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (settings->existing)
         buffer_printf(&text, "Runs Python in the live kernel of the user's notebook, whose "
                              "variables you share. Call `context` first to see them.");
@@ -135,7 +135,7 @@ static void submit(struct exchange *self, const struct tool *tool, struct slice 
             session, call_new(self->table->server.stdio, tool, self->message, self->stateless));
         return;
     }
-    AUTO_TOOL_RESULT struct tool_result result = {.failed = true};
+    AUTO_TOOL_RESULT result = {.failed = true};
     buffer_printf(&result.state, " Nothing ran or changed: %s.", error.text);
     answer(self, tool_result_encode(&result, SLICE("")));
 }

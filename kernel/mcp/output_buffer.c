@@ -4,8 +4,6 @@
 #include "common/utf8.h"
 #include "kernel/output/terminal.h"
 
-#include <string.h>
-
 #define MAX_OPEN_LINE (64 * KIB)
 #define MAX_LATEST_SIZE 200
 #define MAX_UPDATE_SIZE (2 * IMAGES_MAX_IMAGE_SIZE)
@@ -31,7 +29,7 @@ static void drop_redrawn(struct buffer *line)
 static void fold_rises(struct buffer *text)
 {
     static const char rise[] = "\033[A\n";
-    AUTO_BUFFER struct buffer folded = {0};
+    AUTO_BUFFER folded = {0};
     struct slice rest = buffer_slice(text);
     struct slice part;
     for (const char *found; (found = memmem(rest.data, rest.size, rise, strlen(rise)));) {
@@ -46,7 +44,7 @@ static void fold_rises(struct buffer *text)
 
 static void note_latest(struct output_buffer *self, struct slice text)
 {
-    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_BUFFER plain = {0};
     text.size -= text.size && text.data[text.size - 1] == '\n';
     const char *newline = memrchr(text.data, '\n', text.size);
     struct slice older;
@@ -92,7 +90,7 @@ static void show(struct output_buffer *self, struct slice bundle)
     /* Beside the first two, the plain text only names the object. */
     static const char *const texts[] = {"text/markdown", "application/json", "text/plain",
                                         "text/html", NULL};
-    AUTO_BUFFER struct buffer words = {0};
+    AUTO_BUFFER words = {0};
     struct slice image = find_first(bundle, images);
     struct slice text = find_first(bundle, texts);
     if (image.size) {
@@ -137,8 +135,8 @@ static bool is_decoration(struct slice line)
 
 static void take_error(struct output_buffer *self, struct slice content)
 {
-    AUTO_BUFFER struct buffer coloured = {0};
-    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_BUFFER coloured = {0};
+    AUTO_BUFFER plain = {0};
     struct slice items = jsontext_inside(jsontext_member(content, "traceback"));
     for (struct slice item; jsontext_take_item(&items, &item);) {
         jsontext_append_decoded(&coloured, item);
@@ -182,44 +180,44 @@ void output_buffer_add(struct output_buffer *output, const char *type, struct sl
     }
 }
 
-void output_buffer_add_reply(struct output_buffer *output, struct slice reply)
+void output_buffer_add_reply(struct output_buffer *self, struct slice reply)
 {
     struct slice payloads = jsontext_inside(jsontext_member(reply, "payload"));
     for (struct slice payload; jsontext_take_item(&payloads, &payload);)
-        take_display(output, payload);
+        take_display(self, payload);
     if (!jsontext_member(reply, "ename").size)
         return;
     /* The error that ended the cell takes the place of those that it showed and survived. */
-    truncated_free(&output->errors);
-    take_error(output, reply);
+    truncated_free(&self->errors);
+    take_error(self, reply);
 }
 
-void output_buffer_move(struct output_buffer *output, struct buffer *text, struct images *images)
+void output_buffer_move(struct output_buffer *self, struct buffer *text, struct images *images)
 {
-    for (size_t i = 0; i < COUNT_OF(output->open_lines); i++) {
-        close_line(output, &output->open_lines[i]);
-        truncated_add_lines(&output->text, SLICE(""));
+    for (size_t i = 0; i < COUNT_OF(self->open_lines); i++) {
+        close_line(self, &self->open_lines[i]);
+        truncated_add_lines(&self->text, SLICE(""));
     }
     for (size_t i = 0; i < OUTPUT_BUFFER_MAX_UPDATES; i++)
-        show(output, buffer_slice(&output->updates[i].bundle));
-    truncated_move(&output->text, text);
-    truncated_move(&output->errors, text);
-    *images = output->images;
-    output->images = (struct images){0};
-    output_buffer_free(output);
+        show(self, buffer_slice(&self->updates[i].bundle));
+    truncated_move(&self->text, text);
+    truncated_move(&self->errors, text);
+    *images = self->images;
+    self->images = (struct images){0};
+    output_buffer_free(self);
 }
 
-void output_buffer_free(struct output_buffer *output)
+void output_buffer_free(struct output_buffer *self)
 {
-    truncated_free(&output->text);
-    truncated_free(&output->errors);
-    images_free(&output->images);
-    for (size_t i = 0; i < COUNT_OF(output->open_lines); i++)
-        buffer_free(&output->open_lines[i]);
+    truncated_free(&self->text);
+    truncated_free(&self->errors);
+    images_free(&self->images);
+    for (size_t i = 0; i < COUNT_OF(self->open_lines); i++)
+        buffer_free(&self->open_lines[i]);
     for (size_t i = 0; i < OUTPUT_BUFFER_MAX_UPDATES; i++) {
-        buffer_free(&output->updates[i].id);
-        buffer_free(&output->updates[i].bundle);
+        buffer_free(&self->updates[i].id);
+        buffer_free(&self->updates[i].bundle);
     }
-    buffer_free(&output->latest);
-    output->clear_owed = false;
+    buffer_free(&self->latest);
+    self->clear_owed = false;
 }

@@ -23,7 +23,7 @@ struct output_buffer {
 /* Takes a message of IOPub. */
 void output_buffer_add(struct output_buffer *output, const char *type, struct slice content);
 /* Takes an execute_reply, for the help that it pages and for an error that was not published. */
-void output_buffer_add_reply(struct output_buffer *output, struct slice reply);
+void output_buffer_add_reply(struct output_buffer *self, struct slice reply);
 /* Hands all over, to an empty `images`, and leaves it empty. */
-void output_buffer_move(struct output_buffer *output, struct buffer *text, struct images *images);
-void output_buffer_free(struct output_buffer *output);
+void output_buffer_move(struct output_buffer *self, struct buffer *text, struct images *images);
+void output_buffer_free(struct output_buffer *self);

@@ -12,8 +12,7 @@
 
 bool rpc_says(struct slice string, const char *text)
 {
-    AUTO_BUFFER struct buffer decoded = {0};
-    jsontext_append_decoded(&decoded, string);
+    AUTO_BUFFER decoded = jsontext_decode(string);
     return jsontext_is_string(string) && slice_equals(buffer_slice(&decoded), text);
 }
 
@@ -117,7 +116,7 @@ static void outline(struct rpc_reader *self, struct slice bytes)
 static void extend_line(struct rpc_reader *self, struct slice bytes)
 {
     if (!self->oversized && buffer_size(&self->line) + bytes.size > RPC_MAX_LINE) {
-        AUTO_BUFFER struct buffer start = self->line;
+        AUTO_BUFFER start = self->line;
         *self = (struct rpc_reader){.oversized = true};
         outline(self, buffer_slice(&start));
     }
@@ -127,26 +126,26 @@ static void extend_line(struct rpc_reader *self, struct slice bytes)
         buffer_append(&self->line, bytes);
 }
 
-bool rpc_take(struct rpc_reader *reader, struct slice *bytes, struct rpc_message *message)
+bool rpc_take(struct rpc_reader *self, struct slice *bytes, struct rpc_message *message)
 {
     for (;;) {
-        if (reader->handed_out)
-            rpc_free(reader);
+        if (self->handed_out)
+            rpc_free(self);
         size_t size = bytes->size;
         struct slice part;
         if (!slice_take_line(bytes, &part))
             return false;
-        extend_line(reader, part);
-        reader->handed_out = part.size < size;
-        if (reader->handed_out && parse(buffer_slice(&reader->line), reader->oversized, message))
+        extend_line(self, part);
+        self->handed_out = part.size < size;
+        if (self->handed_out && parse(buffer_slice(&self->line), self->oversized, message))
             return true;
     }
 }
 
-void rpc_free(struct rpc_reader *reader)
+void rpc_free(struct rpc_reader *self)
 {
-    buffer_free(&reader->line);
-    *reader = (struct rpc_reader){0};
+    buffer_free(&self->line);
+    *self = (struct rpc_reader){0};
 }
 
 /* An id or a token stays as the client wrote it, since jansson refuses some. */
@@ -183,7 +182,7 @@ void rpc_append_result(struct buffer *out, struct slice id, bool stateless, json
 
 void rpc_append_progress(struct buffer *out, struct slice token, double seconds, struct slice text)
 {
-    AUTO_BUFFER struct buffer params = {0};
+    AUTO_BUFFER params = {0};
     jsontree_append_new(
         &params, json_pack("{s:f, s:o}", "progress", seconds, "message", jsontree_string(text)));
     json_edit_set(&params, "progressToken", token);

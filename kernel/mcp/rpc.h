@@ -33,8 +33,8 @@ struct rpc_reader {
 };
 
 /* Moves `bytes` up to the end of the next message. Returns false if they run out before that. */
-bool rpc_take(struct rpc_reader *reader, struct slice *bytes, struct rpc_message *message);
-void rpc_free(struct rpc_reader *reader);
+bool rpc_take(struct rpc_reader *self, struct slice *bytes, struct rpc_message *message);
+void rpc_free(struct rpc_reader *self);
 
 /* Whether a JSON string reads `text`, however it is escaped. */
 bool rpc_says(struct slice string, const char *text);

@@ -3,8 +3,6 @@
 #include "common/json/jsontext.h"
 #include "common/os/path.h"
 
-#include <string.h>
-
 #define MAX_CALLS 1024
 #define MAX_QUEUED_SIZE (64 * MIB)
 /* Sessions that have ended, and are kept only to say so. */
@@ -39,7 +37,7 @@ static int check_queue(const struct session_table *self, size_t more, struct err
 
 static int check_room(const struct session_table *self, struct error *error)
 {
-    AUTO_BUFFER struct buffer names = {0};
+    AUTO_BUFFER names = {0};
     uint64_t most = self->server.settings->max_sessions;
     uint64_t count = 0;
     for (const struct mcp_session *session = self->sessions; session; session = session->next)
@@ -62,7 +60,7 @@ static int check_options(const struct session_table *self, const struct tool *to
                                 "restart it; `undo` takes cells back");
     if (existing && !slice_equals(buffer_slice(name), MCP_SESSION_DEFAULT_NAME))
         return error_set(error, "there is only the user's own kernel (--existing); omit `session`");
-    AUTO_BUFFER struct buffer masked = {0};
+    AUTO_BUFFER masked = {0};
     buffer_append_masked(&masked, slice_head(buffer_slice(name), 200));
     return path_check_name(buffer_string(&masked), error) < 0 ? error_wrap(error, "\"session\"")
                                                               : 0;
@@ -84,60 +82,58 @@ static void forget_ended(struct session_table *self)
     }
 }
 
-struct mcp_session *session_table_admit(struct session_table *table, const struct tool *tool,
+struct mcp_session *session_table_admit(struct session_table *self, const struct tool *tool,
                                         struct slice arguments, struct error *error)
 {
-    AUTO_BUFFER struct buffer name = {0};
-    jsontext_append_decoded(&name, rpc_member(arguments, "session"));
+    AUTO_BUFFER name = jsontext_decode(rpc_member(arguments, "session"));
     if (!buffer_size(&name))
         buffer_printf(&name, MCP_SESSION_DEFAULT_NAME);
-    if (check_options(table, tool, &name, error) < 0 ||
-        check_queue(table, arguments.size, error) < 0)
+    if (check_options(self, tool, &name, error) < 0 || check_queue(self, arguments.size, error) < 0)
         return NULL;
-    forget_ended(table);
-    struct mcp_session **link = &table->sessions;
+    forget_ended(self);
+    struct mcp_session **link = &self->sessions;
     while (*link && strcmp((*link)->name, buffer_string(&name)) != 0)
         link = &(*link)->next;
-    if (tool->request && !(*link && has_place(*link)) && check_room(table, error) < 0)
+    if (tool->request && !(*link && has_place(*link)) && check_room(self, error) < 0)
         return NULL;
     if (*link)
         return *link;
-    *link = mcp_session_new(&table->server, buffer_string(&name));
+    *link = mcp_session_new(&self->server, buffer_string(&name));
     /* A misspelt name would otherwise look like lost variables. */
     if (tool->request && strcmp((*link)->name, MCP_SESSION_DEFAULT_NAME) != 0)
         mcp_session_tell(*link, "This is a new session.");
     return *link;
 }
 
-struct call *session_table_find_call(const struct session_table *table, struct slice id,
+struct call *session_table_find_call(const struct session_table *self, struct slice id,
                                      struct mcp_session **session)
 {
-    for (*session = table->sessions; *session; *session = (*session)->next)
+    for (*session = self->sessions; *session; *session = (*session)->next)
         for (struct call *call = (*session)->calls; call; call = call->next)
             if (!call->cancelled && slice_equals(id, call->id))
                 return call;
     return NULL;
 }
 
-bool session_table_has_calls(const struct session_table *table)
+bool session_table_has_calls(const struct session_table *self)
 {
-    const struct mcp_session *session = table->sessions;
+    const struct mcp_session *session = self->sessions;
     while (session && !session->calls)
         session = session->next;
     return session != NULL;
 }
 
-bool session_table_is_starting(const struct session_table *table)
+bool session_table_is_starting(const struct session_table *self)
 {
-    const struct mcp_session *session = table->sessions;
+    const struct mcp_session *session = self->sessions;
     while (session && !(session->calls && session->state == MCP_SESSION_STARTING))
         session = session->next;
     return session != NULL;
 }
 
-void session_table_abandon(struct session_table *table, const char *reason)
+void session_table_abandon(struct session_table *self, const char *reason)
 {
-    for (struct mcp_session *session = table->sessions; session; session = session->next) {
+    for (struct mcp_session *session = self->sessions; session; session = session->next) {
         for (struct call *call = session->calls, *next; call; call = next) {
             next = call->next;
             if (!call->cancelled)
@@ -148,10 +144,10 @@ void session_table_abandon(struct session_table *table, const char *reason)
     }
 }
 
-void session_table_free(struct session_table *table)
+void session_table_free(struct session_table *self)
 {
-    for (struct mcp_session *session = table->sessions; session; session = session->next)
+    for (struct mcp_session *session = self->sessions; session; session = session->next)
         kernel_manager_end(session->manager);
-    for (struct mcp_session *session; (session = table->sessions); mcp_session_free(session))
-        table->sessions = session->next;
+    for (struct mcp_session *session; (session = self->sessions); mcp_session_free(session))
+        self->sessions = session->next;
 }

@@ -1,6 +1,5 @@
 #include "kernel/mcp/stdio.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -10,9 +9,9 @@
 #define CONGESTION (4 * MIB)
 #define CLOSE_PATIENCE_MS 500
 
-bool stdio_is_congested(const struct stdio *stdio)
+bool stdio_is_congested(const struct stdio *self)
 {
-    return buffer_size(&stdio->unwritten) >= CONGESTION;
+    return buffer_size(&self->unwritten) >= CONGESTION;
 }
 
 static void watch_input(struct stdio *self)
@@ -29,7 +28,7 @@ static void watch_input(struct stdio *self)
 static void read_some(void *context)
 {
     struct stdio *self = context;
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     ssize_t count = buffer_read(&bytes, STDIN_FILENO, READ_SIZE);
     if (count == -EAGAIN)
         return;
@@ -70,33 +69,33 @@ static void write_some(void *context)
         self->on_drained(self->context);
 }
 
-void stdio_open(struct stdio *stdio)
+void stdio_open(struct stdio *self)
 {
-    stdio->is_file = !loop_can_watch(STDIN_FILENO);
-    stdio->in = (struct watch){.callback = read_some, .context = stdio};
-    stdio->out = (struct watch){.callback = write_some, .context = stdio};
-    stdio->read_soon = (struct timer){.callback = read_some, .context = stdio};
-    stdio->write_soon = (struct timer){.callback = write_some, .context = stdio};
+    self->is_file = !loop_can_watch(STDIN_FILENO);
+    self->in = (struct watch){.callback = read_some, .context = self};
+    self->out = (struct watch){.callback = write_some, .context = self};
+    self->read_soon = (struct timer){.callback = read_some, .context = self};
+    self->write_soon = (struct timer){.callback = write_some, .context = self};
 }
 
-void stdio_set_reading(struct stdio *stdio, bool reading)
+void stdio_set_reading(struct stdio *self, bool reading)
 {
-    stdio->reading = reading;
-    watch_input(stdio);
+    self->reading = reading;
+    watch_input(self);
 }
 
-struct buffer *stdio_output(struct stdio *stdio)
+struct buffer *stdio_output(struct stdio *self)
 {
-    if (!stdio->write_soon.running)
-        loop_start_timer(stdio->loop, &stdio->write_soon, 0);
-    return &stdio->unwritten;
+    if (!self->write_soon.running)
+        loop_start_timer(self->loop, &self->write_soon, 0);
+    return &self->unwritten;
 }
 
-void stdio_close(struct stdio *stdio)
+void stdio_close(struct stdio *self)
 {
-    stdio_set_reading(stdio, false);
-    loop_watch(stdio->loop, &stdio->out, STDOUT_FILENO, 0);
-    loop_stop_timer(stdio->loop, &stdio->write_soon);
-    flush(stdio, CLOSE_PATIENCE_MS);
-    buffer_free(&stdio->unwritten);
+    stdio_set_reading(self, false);
+    loop_watch(self->loop, &self->out, STDOUT_FILENO, 0);
+    loop_stop_timer(self->loop, &self->write_soon);
+    flush(self, CLOSE_PATIENCE_MS);
+    buffer_free(&self->unwritten);
 }

@@ -11,7 +11,7 @@ struct stdio {
     void (*on_drained)(void *context); /* it is not congested any more */
     void (*on_broken)(void *context);  /* nobody reads the output */
     void *context;
-    /* The stdio's own. */
+    /* Its own. */
     bool reading;
     bool is_file; /* the input, which epoll then refuses */
     struct watch in, out;
@@ -19,10 +19,10 @@ struct stdio {
     struct buffer unwritten;
 };
 
-void stdio_open(struct stdio *stdio);
-void stdio_set_reading(struct stdio *stdio, bool reading);
+void stdio_open(struct stdio *self);
+void stdio_set_reading(struct stdio *self, bool reading);
 /* Returns the buffer to append output to, before the loop's next turn. */
-struct buffer *stdio_output(struct stdio *stdio);
-bool stdio_is_congested(const struct stdio *stdio);
+struct buffer *stdio_output(struct stdio *self);
+bool stdio_is_congested(const struct stdio *self);
 /* Writes the rest, for as long as the reader keeps taking it. */
-void stdio_close(struct stdio *stdio);
+void stdio_close(struct stdio *self);

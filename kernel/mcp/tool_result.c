@@ -19,8 +19,7 @@ static uint64_t count_in(const struct answer *answer, const char *key)
 
 static void append_name(struct buffer *out, struct slice string)
 {
-    AUTO_BUFFER struct buffer name = {0};
-    jsontext_append_decoded(&name, string);
+    AUTO_BUFFER name = jsontext_decode(string);
     buffer_append_masked(out, slice_head(buffer_slice(&name), MAX_NAME_SIZE));
 }
 
@@ -71,27 +70,27 @@ static bool take_output(struct tool_result *self, const struct answer *answer)
     return false;
 }
 
-void tool_result_on_execute(struct tool_result *result, const struct answer *answer)
+void tool_result_on_execute(struct tool_result *self, const struct answer *answer)
 {
-    if (!take_output(result, answer))
+    if (!take_output(self, answer))
         return;
-    buffer_printf(&result->state, " Execution %" PRIu64 " %s", count_in(answer, "execution_count"),
-                  result->failed ? "failed with " : "is done");
-    append_name(&result->state, jsontext_member(answer->reply, "ename"));
-    buffer_printf(&result->state, ".");
-    bool wrote = add_list(result, answer, "writes",
-                          result->failed ? " It had already changed" : " It changed");
+    buffer_printf(&self->state, " Execution %" PRIu64 " %s", count_in(answer, "execution_count"),
+                  self->failed ? "failed with " : "is done");
+    append_name(&self->state, jsontext_member(answer->reply, "ename"));
+    buffer_printf(&self->state, ".");
+    bool wrote =
+        add_list(self, answer, "writes", self->failed ? " It had already changed" : " It changed");
     if (!wrote)
-        buffer_printf(&result->state, " Your variables are as they were before it.");
-    if (result->failed && (add_list(result, answer, "settings", " It had already set") || wrote))
-        buffer_printf(&result->state,
+        buffer_printf(&self->state, " Your variables are as they were before it.");
+    if (self->failed && (add_list(self, answer, "settings", " It had already set") || wrote))
+        buffer_printf(&self->state,
                       " That stays, as do all other variables; `undo` takes it back.");
-    add_doubts(result, answer);
+    add_doubts(self, answer);
 }
 
 static void take_error(struct tool_result *self, const struct answer *answer)
 {
-    AUTO_BUFFER struct buffer line = {0};
+    AUTO_BUFFER line = {0};
     struct truncated truncated = {0};
     self->failed = true;
     append_name(&line, jsontext_member(answer->reply, "ename"));
@@ -101,63 +100,62 @@ static void take_error(struct tool_result *self, const struct answer *answer)
     truncated_move(&truncated, &self->text);
 }
 
-void tool_result_on_undo(struct tool_result *result, const struct answer *answer)
+void tool_result_on_undo(struct tool_result *self, const struct answer *answer)
 {
-    if (!take_output(result, answer))
+    if (!take_output(self, answer))
         return;
     if (slice_equals(jsontext_member(answer->reply, "ename"), "\"UsageError\"")) {
-        buffer_clear(&result->text);
-        buffer_printf(&result->state, " There is no cell left to undo, so nothing has changed.");
-    } else if (result->failed) {
-        buffer_printf(&result->state, " The undo was cut short; `context` shows what holds now.");
+        buffer_clear(&self->text);
+        buffer_printf(&self->state, " There is no cell left to undo, so nothing has changed.");
+    } else if (self->failed) {
+        buffer_printf(&self->state, " The undo was cut short; `context` shows what holds now.");
     } else {
-        buffer_printf(&result->state, " One cell is undone.");
+        buffer_printf(&self->state, " One cell is undone.");
     }
-    add_doubts(result, answer);
+    add_doubts(self, answer);
 }
 
-void tool_result_on_context(struct tool_result *result, const struct answer *answer)
+void tool_result_on_context(struct tool_result *self, const struct answer *answer)
 {
     if (has_status(answer, "ok"))
-        jsontext_append_decoded(&result->text, jsontext_member(answer->reply, "text"));
+        jsontext_append_decoded(&self->text, jsontext_member(answer->reply, "text"));
     else
-        take_error(result, answer);
+        take_error(self, answer);
 }
 
-void tool_result_on_read(struct tool_result *result, const struct answer *answer)
+void tool_result_on_read(struct tool_result *self, const struct answer *answer)
 {
     struct slice image = jsontext_member(answer->reply, "image");
     struct slice content = jsontext_member(answer->reply, "content");
     uint64_t size = count_in(answer, "size");
     uint64_t end = count_in(answer, "end");
     if (!has_status(answer, "ok")) {
-        take_error(result, answer);
+        take_error(self, answer);
         return;
     }
     if (image.size) {
-        images_add(&result->images, image, &result->text);
+        images_add(&self->images, image, &self->text);
         return;
     }
     /* Cell code can have changed how the sandbox answers. */
-    AUTO_BUFFER struct buffer text = {0};
-    jsontext_append_decoded(&text, content);
-    buffer_append(&result->text, slice_head(buffer_slice(&text), 2 * TOOL_RESULT_MAX_READ));
-    result->verbatim = buffer_size(&text) > 0;
-    if (!result->verbatim || end < size)
-        buffer_printf(&result->state, " The file has %" PRIu64 " bytes.", size);
+    AUTO_BUFFER text = jsontext_decode(content);
+    buffer_append(&self->text, slice_head(buffer_slice(&text), 2 * TOOL_RESULT_MAX_READ));
+    self->verbatim = buffer_size(&text) > 0;
+    if (!self->verbatim || end < size)
+        buffer_printf(&self->state, " The file has %" PRIu64 " bytes.", size);
     if (end < size)
-        buffer_printf(&result->state, " Read on with offset %" PRIu64 ".", end);
+        buffer_printf(&self->state, " Read on with offset %" PRIu64 ".", end);
 }
 
-void tool_result_on_write(struct tool_result *result, const struct answer *answer)
+void tool_result_on_write(struct tool_result *self, const struct answer *answer)
 {
     if (has_status(answer, "ok")) {
-        buffer_printf(&result->state, " Wrote %" PRIu64 " bytes.", count_in(answer, "size"));
+        buffer_printf(&self->state, " Wrote %" PRIu64 " bytes.", count_in(answer, "size"));
     } else {
-        take_error(result, answer);
-        buffer_printf(&result->state, " The file was not written, or only in part.");
+        take_error(self, answer);
+        buffer_printf(&self->state, " The file was not written, or only in part.");
     }
-    add_doubts(result, answer);
+    add_doubts(self, answer);
 }
 
 static void add_block(json_t *blocks, const struct buffer *text)
@@ -166,26 +164,26 @@ static void add_block(json_t *blocks, const struct buffer *text)
                                             jsontree_string(buffer_slice(text))));
 }
 
-json_t *tool_result_encode(const struct tool_result *result, struct slice notices)
+json_t *tool_result_encode(const struct tool_result *self, struct slice notices)
 {
-    AUTO_BUFFER struct buffer words = {0};
-    struct slice state = buffer_slice(&result->state);
+    AUTO_BUFFER words = {0};
+    struct slice state = buffer_slice(&self->state);
     buffer_append(&words, notices);
-    if (!result->verbatim)
-        buffer_append(&words, buffer_slice(&result->text));
+    if (!self->verbatim)
+        buffer_append(&words, buffer_slice(&self->text));
     if (state.size)
         buffer_printf(&words, "[redoubt]%.*s", SLICE_ARGS(state));
     json_t *blocks = json_array();
-    add_block(blocks, result->verbatim ? &result->text : &words);
-    if (result->verbatim && buffer_size(&words))
+    add_block(blocks, self->verbatim ? &self->text : &words);
+    if (self->verbatim && buffer_size(&words))
         add_block(blocks, &words);
-    json_array_extend(blocks, result->images.blocks);
-    return json_pack("{s:o, s:b}", "content", blocks, "isError", result->failed);
+    json_array_extend(blocks, self->images.blocks);
+    return json_pack("{s:o, s:b}", "content", blocks, "isError", self->failed);
 }
 
-void tool_result_free(struct tool_result *result)
+void tool_result_free(struct tool_result *self)
 {
-    buffer_free(&result->text);
-    buffer_free(&result->state);
-    images_free(&result->images);
+    buffer_free(&self->text);
+    buffer_free(&self->state);
+    images_free(&self->images);
 }

@@ -15,7 +15,7 @@ struct tool_result {
     struct images images;
 };
 
-#define AUTO_TOOL_RESULT CLEANUP(tool_result_free)
+#define AUTO_TOOL_RESULT CLEANUP(tool_result_free) struct tool_result
 
 struct answer {
     struct slice reply;   /* its content */
@@ -23,12 +23,12 @@ struct answer {
     struct output_buffer *output;
 };
 
-void tool_result_on_execute(struct tool_result *result, const struct answer *answer);
-void tool_result_on_undo(struct tool_result *result, const struct answer *answer);
-void tool_result_on_context(struct tool_result *result, const struct answer *answer);
-void tool_result_on_read(struct tool_result *result, const struct answer *answer);
-void tool_result_on_write(struct tool_result *result, const struct answer *answer);
+void tool_result_on_execute(struct tool_result *self, const struct answer *answer);
+void tool_result_on_undo(struct tool_result *self, const struct answer *answer);
+void tool_result_on_context(struct tool_result *self, const struct answer *answer);
+void tool_result_on_read(struct tool_result *self, const struct answer *answer);
+void tool_result_on_write(struct tool_result *self, const struct answer *answer);
 
 /* The result of a tools/call. */
-json_t *tool_result_encode(const struct tool_result *result, struct slice notices);
-void tool_result_free(struct tool_result *result);
+json_t *tool_result_encode(const struct tool_result *self, struct slice notices);
+void tool_result_free(struct tool_result *self);

@@ -6,7 +6,6 @@
 
 #include "common/json/json_edit.h"
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 
 #define DEFAULT_READ (32 * KIB)
@@ -25,7 +24,7 @@ static void pass_on(struct slice arguments, const char *name, uint64_t otherwise
 
 static void compose_execute(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
-    AUTO_BUFFER struct buffer ours = {0};
+    AUTO_BUFFER ours = {0};
     buffer_set(&ours, SLICE("{\"keep_alive\":true}"));
     pass_on(arguments, "timeout", 0, "timeout", &ours);
     json_edit_set(metadata, "redoubt", buffer_slice(&ours));
@@ -166,7 +165,7 @@ static int check_value(const struct parameter *parameter, struct slice value, st
 
 static int check_key(const struct tool *tool, struct slice key, struct error *error)
 {
-    AUTO_BUFFER struct buffer names = {0};
+    AUTO_BUFFER names = {0};
     for (const struct parameter *each = tool->parameters; each->name; each++) {
         if (rpc_says(key, each->name))
             return 0;

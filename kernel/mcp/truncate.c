@@ -4,29 +4,26 @@
 #include "kernel/output/terminal.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* A cut moves by up to this much to fall between two lines. */
 #define MAX_SHIFT ((size_t)200)
 
-void truncated_add(struct truncated *truncated, struct slice text)
+void truncated_add(struct truncated *self, struct slice text)
 {
-    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_BUFFER plain = {0};
     terminal_append_plain(&plain, text);
     struct slice rest = buffer_slice(&plain);
     struct slice part;
     if (!rest.size)
         return;
-    truncated->in_line = rest.data[rest.size - 1] != '\n';
-    slice_take(&rest, LESSER(rest.size, TRUNCATED_PART_SIZE - buffer_size(&truncated->head)),
-               &part);
-    buffer_append(&truncated->head, part);
+    self->in_line = rest.data[rest.size - 1] != '\n';
+    slice_take(&rest, LESSER(rest.size, TRUNCATED_PART_SIZE - buffer_size(&self->head)), &part);
+    buffer_append(&self->head, part);
     slice_take(&rest, rest.size - LESSER(rest.size, TRUNCATED_PART_SIZE), &part);
-    buffer_append(&truncated->tail, rest);
-    size_t excess =
-        GREATER(buffer_size(&truncated->tail), TRUNCATED_PART_SIZE) - TRUNCATED_PART_SIZE;
-    buffer_consume(&truncated->tail, excess);
-    truncated->dropped += part.size + excess;
+    buffer_append(&self->tail, rest);
+    size_t excess = GREATER(buffer_size(&self->tail), TRUNCATED_PART_SIZE) - TRUNCATED_PART_SIZE;
+    buffer_consume(&self->tail, excess);
+    self->dropped += part.size + excess;
 }
 
 static void end_line(struct truncated *self)
@@ -35,11 +32,11 @@ static void end_line(struct truncated *self)
         truncated_add(self, SLICE("\n"));
 }
 
-void truncated_add_lines(struct truncated *truncated, struct slice text)
+void truncated_add_lines(struct truncated *self, struct slice text)
 {
-    end_line(truncated);
-    truncated_add(truncated, text);
-    end_line(truncated);
+    end_line(self);
+    truncated_add(self, text);
+    end_line(self);
 }
 
 static void append_with_gap(const struct truncated *self, struct buffer *out)
@@ -58,21 +55,21 @@ static void append_with_gap(const struct truncated *self, struct buffer *out)
                   SLICE_ARGS(tail));
 }
 
-void truncated_move(struct truncated *truncated, struct buffer *out)
+void truncated_move(struct truncated *self, struct buffer *out)
 {
-    end_line(truncated);
-    if (truncated->dropped) {
-        append_with_gap(truncated, out);
+    end_line(self);
+    if (self->dropped) {
+        append_with_gap(self, out);
     } else {
-        buffer_append(out, buffer_slice(&truncated->head));
-        buffer_append(out, buffer_slice(&truncated->tail));
+        buffer_append(out, buffer_slice(&self->head));
+        buffer_append(out, buffer_slice(&self->tail));
     }
-    truncated_free(truncated);
+    truncated_free(self);
 }
 
-void truncated_free(struct truncated *truncated)
+void truncated_free(struct truncated *self)
 {
-    buffer_free(&truncated->head);
-    buffer_free(&truncated->tail);
-    *truncated = (struct truncated){0};
+    buffer_free(&self->head);
+    buffer_free(&self->tail);
+    *self = (struct truncated){0};
 }

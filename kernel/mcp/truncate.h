@@ -13,9 +13,9 @@ struct truncated {
     bool in_line; /* the text so far does not end in a newline */
 };
 
-void truncated_add(struct truncated *truncated, struct slice text);
+void truncated_add(struct truncated *self, struct slice text);
 /* The same, on lines of its own. */
-void truncated_add_lines(struct truncated *truncated, struct slice text);
+void truncated_add_lines(struct truncated *self, struct slice text);
 /* Appends it as whole lines, and leaves it empty. */
-void truncated_move(struct truncated *truncated, struct buffer *out);
-void truncated_free(struct truncated *truncated);
+void truncated_move(struct truncated *self, struct buffer *out);
+void truncated_free(struct truncated *self);

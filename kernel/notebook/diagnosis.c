@@ -46,7 +46,7 @@ static int explain_syntax(struct slice text, struct error *error)
         return error_set(error, "it is truncated: its JSON breaks off in line %zu", line);
     if (utf8_character_size(rest) <= 0)
         return error_set(error, "line %zu is not UTF-8, as a notebook has to be", line);
-    AUTO_BUFFER struct buffer shown = {0};
+    AUTO_BUFFER shown = {0};
     buffer_append_masked(&shown, slice_head(rest, (size_t)utf8_character_size(rest)));
     return error_set(error, "it is not valid JSON: line %zu, column %zu: '%s' cannot stand there",
                      line, column, buffer_string(&shown));

@@ -3,13 +3,11 @@
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 
-#include <errno.h>
-
 #define MAX_SHOWN 80
 
 static int refuse_answer(struct slice answer, struct error *error)
 {
-    AUTO_BUFFER struct buffer start = {0};
+    AUTO_BUFFER start = {0};
     buffer_append_masked(&start, slice_head(answer, MAX_SHOWN));
     return error_set(error, "the repair command printed %s%s%s in place of JSON like %s",
                      answer.size ? "'" : "nothing", buffer_string(&start),
@@ -22,7 +20,7 @@ static int refuse_answer(struct slice answer, struct error *error)
 static int check_edit(const struct notebook *notebook, struct slice edit, bool *seen,
                       struct error *error)
 {
-    AUTO_BUFFER struct buffer source = {0};
+    AUTO_BUFFER source = {0};
     struct slice cell = jsontext_member(edit, "cell");
     uint64_t index = jsontext_count(cell, UINT64_MAX);
     if (!cell.size)
@@ -44,7 +42,7 @@ static void apply_edit(struct notebook *notebook, struct slice edit, bool *chang
 {
     size_t index = jsontext_count(jsontext_member(edit, "cell"), 0);
     struct notebook_cell *cell = &notebook->cells[index];
-    AUTO_BUFFER struct buffer before = cell->source;
+    AUTO_BUFFER before = cell->source;
     cell->source = (struct buffer){0};
     json_edit_append_joined(&cell->source, jsontext_member(edit, "source"));
     if (slice_is_same(buffer_slice(&cell->source), buffer_slice(&before)))

@@ -6,11 +6,8 @@
 #include "kernel/notebook/diagnosis.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* In metadata: its record of a run, which is no longer true. */
 #define PAPERMILL "papermill"
@@ -59,17 +56,17 @@ static int parse_cell(struct notebook_cell *cell, struct slice text, struct erro
     return 0;
 }
 
-int notebook_insert(struct notebook *notebook, size_t index, struct slice text, struct error *error)
+int notebook_insert(struct notebook *self, size_t index, struct slice text, struct error *error)
 {
-    if (notebook->count == NOTEBOOK_MAX_CELLS)
+    if (self->count == NOTEBOOK_MAX_CELLS)
         return error_set(error, "it has more than %d cells", NOTEBOOK_MAX_CELLS);
-    notebook->cells = alloc_grow(notebook->cells, notebook->count, sizeof *notebook->cells);
-    struct notebook_cell *cell = &notebook->cells[index];
-    memmove(cell + 1, cell, (notebook->count++ - index) * sizeof *cell);
+    self->cells = alloc_grow(self->cells, self->count, sizeof *self->cells);
+    struct notebook_cell *cell = &self->cells[index];
+    memmove(cell + 1, cell, (self->count++ - index) * sizeof *cell);
     return parse_cell(cell, text, error) < 0 ? error_wrap(error, "cell %zu", index) : 0;
 }
 
-int notebook_parse(struct notebook *notebook, struct slice text, struct error *error)
+int notebook_parse(struct notebook *self, struct slice text, struct error *error)
 {
     slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     if (!jsontext_is_object(text, JSONTEXT_NON_FINITE))
@@ -80,42 +77,42 @@ int notebook_parse(struct notebook *notebook, struct slice text, struct error *e
         return -EINVAL;
     if (!jsontext_opens_array(cells))
         return error_set(error, "it has no list \"cells\"");
-    notebook->text = text;
-    notebook->minor = jsontext_count(jsontext_member(text, "nbformat_minor"), 0);
-    buffer_append(&notebook->metadata, metadata);
+    self->text = text;
+    self->minor = jsontext_count(jsontext_member(text, "nbformat_minor"), 0);
+    buffer_append(&self->metadata, metadata);
     cells = jsontext_inside(cells);
     for (struct slice cell; jsontext_take_item(&cells, &cell);) {
-        if (notebook_insert(notebook, notebook->count, cell, error) < 0)
+        if (notebook_insert(self, self->count, cell, error) < 0)
             return -EINVAL;
         if (jsontext_member(cell, "id").size)
-            notebook->minor = GREATER(notebook->minor, FIRST_MINOR_WITH_IDS);
+            self->minor = GREATER(self->minor, FIRST_MINOR_WITH_IDS);
     }
     return 0;
 }
 
-void notebook_remove(struct notebook *notebook, size_t index)
+void notebook_remove(struct notebook *self, size_t index)
 {
-    struct notebook_cell *cell = &notebook->cells[index];
+    struct notebook_cell *cell = &self->cells[index];
     buffer_free(&cell->source);
     outputs_free(&cell->outputs);
-    memmove(cell, cell + 1, (--notebook->count - index) * sizeof *cell);
+    memmove(cell, cell + 1, (--self->count - index) * sizeof *cell);
 }
 
-void notebook_free(struct notebook *notebook)
+void notebook_free(struct notebook *self)
 {
-    while (notebook->count)
-        notebook_remove(notebook, notebook->count - 1);
-    free(notebook->cells);
-    buffer_free(&notebook->metadata);
-    *notebook = (struct notebook){0};
+    while (self->count)
+        notebook_remove(self, self->count - 1);
+    free(self->cells);
+    buffer_free(&self->metadata);
+    *self = (struct notebook){0};
 }
 
-void notebook_forget_papermill(struct notebook *notebook)
+void notebook_forget_papermill(struct notebook *self)
 {
-    for (size_t i = notebook->count; i-- > 0;)
-        if (notebook_has_tag(&notebook->cells[i], "papermill-error-cell-tag"))
-            notebook_remove(notebook, i);
-    json_edit_remove(&notebook->metadata, PAPERMILL);
+    for (size_t i = self->count; i-- > 0;)
+        if (notebook_has_tag(&self->cells[i], "papermill-error-cell-tag"))
+            notebook_remove(self, i);
+    json_edit_remove(&self->metadata, PAPERMILL);
 }
 
 bool notebook_has_tag(const struct notebook_cell *cell, const char *tag)
@@ -170,7 +167,7 @@ static void set_results(const struct notebook_cell *cell, struct buffer *object)
         jsontext_opens_array(jsontext_member(cell->text, "outputs")) &&
         jsontext_member(cell->text, "execution_count").size)
         return;
-    AUTO_BUFFER struct buffer outputs = {0};
+    AUTO_BUFFER outputs = {0};
     AUTO_FREE char *count = cell->count ? alloc_format("%u", cell->count) : alloc_string("null");
     outputs_append(cell->count ? &cell->outputs : &none, cell->count, true, &outputs);
     json_edit_set(object, "execution_count", slice_of(count));
@@ -181,12 +178,12 @@ static void append_cell(const struct notebook *self, size_t index, json_t *owner
                         struct buffer *out)
 {
     const struct notebook_cell *cell = &self->cells[index];
-    AUTO_BUFFER struct buffer object = {0};
-    AUTO_BUFFER struct buffer source = {0};
+    AUTO_BUFFER object = {0};
+    AUTO_BUFFER source = {0};
     buffer_append(&object, cell->text);
     if (self->minor >= FIRST_MINOR_WITH_IDS)
         ensure_id(&object, index, owners);
-    AUTO_BUFFER struct buffer metadata = {0};
+    AUTO_BUFFER metadata = {0};
     buffer_append(&metadata, json_edit_as_object(jsontext_member(cell->text, "metadata")));
     json_edit_remove(&metadata, PAPERMILL);
     json_edit_set(&object, "metadata", buffer_slice(&metadata));
@@ -200,19 +197,19 @@ static void append_cell(const struct notebook *self, size_t index, json_t *owner
     buffer_append(out, buffer_slice(&object));
 }
 
-void notebook_append(const struct notebook *notebook, struct buffer *out)
+void notebook_append(const struct notebook *self, struct buffer *out)
 {
-    json_auto_t *owners = index_ids(notebook);
-    AUTO_FREE char *minor = alloc_format("%" PRIu64, notebook->minor);
-    AUTO_BUFFER struct buffer whole = {0};
-    AUTO_BUFFER struct buffer cells = {0};
+    json_auto_t *owners = index_ids(self);
+    AUTO_FREE char *minor = alloc_format("%" PRIu64, self->minor);
+    AUTO_BUFFER whole = {0};
+    AUTO_BUFFER cells = {0};
     buffer_append(&cells, SLICE("["));
-    for (size_t i = 0; i < notebook->count; i++)
-        append_cell(notebook, i, owners, &cells);
+    for (size_t i = 0; i < self->count; i++)
+        append_cell(self, i, owners, &cells);
     buffer_append(&cells, SLICE("]"));
-    buffer_append(&whole, notebook->text);
+    buffer_append(&whole, self->text);
     json_edit_set(&whole, "nbformat_minor", slice_of(minor));
-    json_edit_set(&whole, "metadata", buffer_slice(&notebook->metadata));
+    json_edit_set(&whole, "metadata", buffer_slice(&self->metadata));
     json_edit_set(&whole, "cells", buffer_slice(&cells));
     json_edit_append_indented(out, buffer_slice(&whole));
 }

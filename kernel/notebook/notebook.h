@@ -27,16 +27,15 @@ struct notebook {
 };
 
 /* The error goes on from "FILE: ". */
-int notebook_parse(struct notebook *notebook, struct slice text, struct error *error);
+int notebook_parse(struct notebook *self, struct slice text, struct error *error);
 /* `text` is the JSON object of a cell. */
-int notebook_insert(struct notebook *notebook, size_t index, struct slice text,
-                    struct error *error);
-void notebook_remove(struct notebook *notebook, size_t index);
+int notebook_insert(struct notebook *self, size_t index, struct slice text, struct error *error);
+void notebook_remove(struct notebook *self, size_t index);
 /* Removes the error cells and the record of a run by papermill. */
-void notebook_forget_papermill(struct notebook *notebook);
+void notebook_forget_papermill(struct notebook *self);
 bool notebook_has_tag(const struct notebook_cell *cell, const char *tag);
 /* Whether it has code, and is not to be skipped. */
 bool notebook_runs(const struct notebook_cell *cell);
 /* Appends the whole file, with what nbformat demands and the input lacked. */
-void notebook_append(const struct notebook *notebook, struct buffer *out);
-void notebook_free(struct notebook *notebook);
+void notebook_append(const struct notebook *self, struct buffer *out);
+void notebook_free(struct notebook *self);

@@ -3,11 +3,9 @@
 #include "common/os/path.h"
 #include "common/units.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,7 +28,7 @@ static int write_draft(const struct output_file *self, struct buffer *contents, 
 static int open_folder(struct output_file *self, const struct stat *existing)
 {
     AUTO_FREE char *real = path_resolve(self->path);
-    AUTO_BUFFER struct buffer probe = {0};
+    AUTO_BUFFER probe = {0};
     char *name = strrchr(real, '/') + 1;
     mode_t mask = umask(0);
     umask(mask);
@@ -62,10 +60,10 @@ static int report(const struct output_file *self, int result, struct error *erro
     return result < 0 ? error_errno(error, "cannot write %s", self->path) : 0;
 }
 
-int output_file_open(struct output_file *output_file, const char *path, const char *input,
+int output_file_open(struct output_file *self, const char *path, const char *input,
                      struct error *error)
 {
-    *output_file = (struct output_file){.path = path, .fd = -1};
+    *self = (struct output_file){.path = path, .fd = -1};
     if (!path)
         return 0;
     struct stat source = {0};
@@ -78,21 +76,20 @@ int output_file_open(struct output_file *output_file, const char *path, const ch
         return error_advise(error, "Give -o another file.");
     }
     if (!is_stdout)
-        return report(output_file, open_path(output_file, exists ? &target : NULL), error);
-    output_file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    return report(output_file, output_file->fd < 0 ? -errno : 0, error);
+        return report(self, open_path(self, exists ? &target : NULL), error);
+    self->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    return report(self, self->fd < 0 ? -errno : 0, error);
 }
 
-int output_file_write(const struct output_file *output_file, struct buffer *contents,
-                      struct error *error)
+int output_file_write(const struct output_file *self, struct buffer *contents, struct error *error)
 {
-    int result = output_file->name ? write_draft(output_file, contents, output_file->name)
-                                   : buffer_write(contents, output_file->fd);
-    return report(output_file, result == 0 && buffer_size(contents) ? -EAGAIN : result, error);
+    int result =
+        self->name ? write_draft(self, contents, self->name) : buffer_write(contents, self->fd);
+    return report(self, result == 0 && buffer_size(contents) ? -EAGAIN : result, error);
 }
 
-void output_file_close(struct output_file *output_file)
+void output_file_close(struct output_file *self)
 {
-    alloc_close_at(&output_file->fd);
-    alloc_free_at(&output_file->name);
+    alloc_close_at(&self->fd);
+    alloc_free_at(&self->name);
 }

@@ -15,8 +15,7 @@ struct output_file {
  * Fails now if it cannot be written later, or is the file `input`. Links are followed only here,
  * so no cell can steer the writing. "-" is standard output.
  */
-int output_file_open(struct output_file *output_file, const char *path, const char *input,
+int output_file_open(struct output_file *self, const char *path, const char *input,
                      struct error *error);
-int output_file_write(const struct output_file *output_file, struct buffer *contents,
-                      struct error *error);
-void output_file_close(struct output_file *output_file);
+int output_file_write(const struct output_file *self, struct buffer *contents, struct error *error);
+void output_file_close(struct output_file *self);

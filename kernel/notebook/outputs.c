@@ -6,8 +6,6 @@
 #include "common/utf8.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum output_kind { OUTPUT_STDOUT, OUTPUT_STDERR, OUTPUT_RESULT, OUTPUT_OTHER };
 
@@ -17,14 +15,14 @@ struct output {
     char *display_id;   /* or NULL */
 };
 
-void outputs_free(struct outputs *outputs)
+void outputs_free(struct outputs *self)
 {
-    for (size_t i = 0; i < outputs->count; i++) {
-        buffer_free(&outputs->items[i].text);
-        free(outputs->items[i].display_id);
+    for (size_t i = 0; i < self->count; i++) {
+        buffer_free(&self->items[i].text);
+        free(self->items[i].display_id);
     }
-    free(outputs->items);
-    *outputs = (struct outputs){0};
+    free(self->items);
+    *self = (struct outputs){0};
 }
 
 /* The output that is to be filled next, which for a stream may be the last one. */
@@ -52,7 +50,7 @@ static void append_bundle(struct buffer *out, struct slice data)
     buffer_append(out, SLICE("{"));
     for (struct slice key, value; jsontext_take_member(&rest, &key, &value);) {
         AUTO_FREE char *type = slice_copy(jsontext_unquoted(key));
-        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER text = {0};
         jsontext_append_separator(out);
         buffer_printf(out, "%.*s:", SLICE_ARGS(key));
         if (!strcmp(type, "application/json") || fnmatch("application/*+json", type, 0) == 0)
@@ -141,41 +139,41 @@ static void add(struct outputs *self, const struct output_type *type, struct sli
     output->display_id = id.size ? slice_copy(id) : NULL;
 }
 
-void outputs_take(struct outputs *outputs, const char *type, struct slice content)
+void outputs_take(struct outputs *self, const char *type, struct slice content)
 {
     if (!strcmp(type, "clear_output") && jsontext_bool(jsontext_member(content, "wait"), false))
-        outputs->clear_next = true;
+        self->clear_next = true;
     else if (!strcmp(type, "clear_output"))
-        outputs_free(outputs);
+        outputs_free(self);
     for (size_t i = 0; i < COUNT_OF(TYPES); i++)
         if (!strcmp(type, TYPES[i].name))
-            add(outputs, &TYPES[i], content);
+            add(self, &TYPES[i], content);
 }
 
-bool outputs_update(struct outputs *outputs, struct slice content)
+bool outputs_update(struct outputs *self, struct slice content)
 {
-    struct slice id = outputs->count ? outputs_display_id(content) : SLICE("");
+    struct slice id = self->count ? outputs_display_id(content) : SLICE("");
     bool any = false;
-    for (size_t i = 0; id.size && i < outputs->count; i++) {
-        if (!outputs->items[i].display_id || !slice_equals(id, outputs->items[i].display_id))
+    for (size_t i = 0; id.size && i < self->count; i++) {
+        if (!self->items[i].display_id || !slice_equals(id, self->items[i].display_id))
             continue;
         any = true;
-        size_t room = outputs->items[i].text.capacity;
-        if (content.size > room && !charge(outputs, content.size - room))
+        size_t room = self->items[i].text.capacity;
+        if (content.size > room && !charge(self, content.size - room))
             break;
-        buffer_clear(&outputs->items[i].text);
-        fill_display(&outputs->items[i], content);
+        buffer_clear(&self->items[i].text);
+        fill_display(&self->items[i], content);
     }
     return any;
 }
 
-void outputs_load(struct outputs *outputs, struct slice array)
+void outputs_load(struct outputs *self, struct slice array)
 {
     struct slice rest = jsontext_inside(array);
-    outputs_free(outputs);
+    outputs_free(self);
     for (struct slice item; jsontext_take_item(&rest, &item);) {
         AUTO_FREE char *type = slice_copy(jsontext_unquoted(jsontext_member(item, "output_type")));
-        outputs_take(outputs, type, item);
+        outputs_take(self, type, item);
     }
 }
 
@@ -192,7 +190,7 @@ static void append_stream(const struct output *output, bool in_lines, struct buf
 
 static void append_object(const struct output *output, uint32_t count, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer object = {0};
+    AUTO_BUFFER object = {0};
     AUTO_FREE char *number = count ? alloc_format("%u", count) : alloc_string("null");
     utf8_append_repaired(&object, buffer_slice(&output->text));
     if (output->kind == OUTPUT_RESULT)
@@ -200,16 +198,15 @@ static void append_object(const struct output *output, uint32_t count, struct bu
     buffer_append(out, buffer_slice(&object));
 }
 
-void outputs_append(const struct outputs *outputs, uint32_t count, bool in_lines,
-                    struct buffer *out)
+void outputs_append(const struct outputs *self, uint32_t count, bool in_lines, struct buffer *out)
 {
     buffer_append(out, SLICE("["));
-    for (size_t i = 0; i < outputs->count; i++) {
+    for (size_t i = 0; i < self->count; i++) {
         jsontext_append_separator(out);
-        if (outputs->items[i].kind <= OUTPUT_STDERR)
-            append_stream(&outputs->items[i], in_lines, out);
+        if (self->items[i].kind <= OUTPUT_STDERR)
+            append_stream(&self->items[i], in_lines, out);
         else
-            append_object(&outputs->items[i], count, out);
+            append_object(&self->items[i], count, out);
     }
     buffer_append(out, SLICE("]"));
 }

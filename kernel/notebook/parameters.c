@@ -5,7 +5,6 @@
 #include "common/utf8.h"
 
 #include <regex.h>
-#include <string.h>
 
 /* What Python's int() and float() accept. */
 #define DIGITS "[0-9](_?[0-9])*"
@@ -33,7 +32,7 @@ static bool matches(const char *text, const char *pattern, int flags)
 
 static bool is_utf8(const char *text)
 {
-    AUTO_BUFFER struct buffer repaired = {0};
+    AUTO_BUFFER repaired = {0};
     utf8_append_repaired(&repaired, slice_of(text));
     return slice_equals(buffer_slice(&repaired), text);
 }
@@ -43,7 +42,7 @@ static void append_string(struct buffer *out, const char *value)
 {
     static const char *const breaks[][2] = {
         {"\xc2\x85", "\\x85"}, {"\xe2\x80\xa8", "\\u2028"}, {"\xe2\x80\xa9", "\\u2029"}};
-    AUTO_BUFFER struct buffer quoted = {0};
+    AUTO_BUFFER quoted = {0};
     jsontext_append_string(&quoted, slice_of(value));
     struct slice rest = buffer_slice(&quoted);
     for (struct slice piece; rest.size; buffer_append(out, piece)) {

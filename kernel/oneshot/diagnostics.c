@@ -11,10 +11,7 @@
 #include "sandbox/python/embedded.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -75,8 +72,7 @@ static void tell_error(const struct diagnostics *self, const char *name, enum fi
 static void sweep(const char *temporary)
 {
     AUTO_CLOSE int folder = open(temporary, O_PATH | O_CLOEXEC);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(folder, ".", &names);
+    AUTO_STRLIST names = path_list(folder, ".");
     for (size_t i = 0; i < names.count; i++) {
         if (strncmp(names.items[i], PREFIX, strlen(PREFIX)) != 0)
             continue;
@@ -121,13 +117,12 @@ static int make_targets(struct diagnostics *self, struct error *error)
 /* It has only the limit that is being tried, so that a warning is about that one. */
 static void make_policy(struct policy *policy, const struct diagnostics *self, const char *setting)
 {
-    struct error none;
     *policy = (struct policy){.files = FILES_SCRATCH,
                               .limits_mode = self->policy->limits_mode,
                               .limits[LIMIT_TIMEOUT] = 60 * SECOND};
     strlist_extend(&policy->env, &self->policy->env);
     if (setting)
-        policy_apply(policy, setting, &none);
+        policy_apply(policy, setting, ERROR_IGNORED);
 }
 
 static int run_probe(const struct diagnostics *self, const struct probe *probe,
@@ -142,9 +137,8 @@ static int run_probe(const struct diagnostics *self, const struct probe *probe,
                           .code = embedded_script(),
                           .input = -1,
                           .capture = true};
-    strlist_add(&run.command, self->python.executable);
-    strlist_add(&run.command, EMBEDDED_CODE "/diagnostics.py");
-    strlist_add(&run.command, probe->name);
+    STRLIST_ADD(&run.command, self->python.executable, EMBEDDED_CODE "/diagnostics.py",
+                probe->name);
     strlist_adopt(&run.command, alloc_format("%u", self->port));
     int failure = oneshot_run(&run, result, error);
     strlist_free(&run.command);

@@ -5,7 +5,6 @@
 #include "kernel/output/terminal.h"
 #include "sandbox/sandbox.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -36,7 +35,7 @@ struct runner {
 static void send_input(void *context)
 {
     struct runner *self = context;
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     /* A job in the background that reads its terminal is suspended, so it gets no input. */
     bool in_background = isatty(self->run->input) && tcgetpgrp(self->run->input) > 0 &&
                          tcgetpgrp(self->run->input) != getpgrp();
@@ -72,7 +71,7 @@ static int write_all(const struct runner *self, int fd, struct slice bytes)
 /* A terminal can be told to set the clipboard, or to type an answer into the user's shell. */
 static int pass_on(struct runner *self, int fd, struct slice bytes)
 {
-    AUTO_BUFFER struct buffer harmless = {0};
+    AUTO_BUFFER harmless = {0};
     if (!isatty(fd))
         return write_all(self, fd, bytes);
     terminal_append_harmless(&harmless, bytes, &self->last_byte);
@@ -223,10 +222,10 @@ int oneshot_run(const struct oneshot *run, struct oneshot_result *result, struct
     return failure;
 }
 
-void oneshot_result_free(struct oneshot_result *result)
+void oneshot_result_free(struct oneshot_result *self)
 {
-    buffer_free(&result->out);
-    buffer_free(&result->err);
-    buffer_free(&result->warning);
-    status_report_free(&result->status);
+    buffer_free(&self->out);
+    buffer_free(&self->err);
+    buffer_free(&self->warning);
+    status_report_free(&self->status);
 }

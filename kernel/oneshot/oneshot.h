@@ -33,4 +33,4 @@ struct oneshot_result {
 
 /* Waits for it. It fails only if the sandbox does. */
 int oneshot_run(const struct oneshot *run, struct oneshot_result *result, struct error *error);
-void oneshot_result_free(struct oneshot_result *result);
+void oneshot_result_free(struct oneshot_result *self);

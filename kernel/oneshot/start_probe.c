@@ -2,8 +2,6 @@
 
 #include "kernel/worker/process.h"
 
-#include <errno.h>
-
 /* Not the current folder, which may be unfit and says nothing about those of the notebooks. */
 #define FOLDER "/usr/share"
 
@@ -24,7 +22,7 @@ static void on_message(void *context, const struct worker_message *message)
 static void on_died(void *context, const struct exit_status *death)
 {
     struct probe *self = context;
-    AUTO_BUFFER struct buffer cause = {0};
+    AUTO_BUFFER cause = {0};
     exit_status_describe(death, &(struct crash_site){.policy = self->policy}, &cause);
     self->result = error_set(self->error, "the sandbox cannot start: %s", buffer_string(&cause));
     loop_quit(self->loop);

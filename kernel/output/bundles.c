@@ -9,7 +9,6 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <string.h>
 
 #define STRIPPED "[redoubt] An output was removed (--active-output strip)."
 #define MAX_TYPE_SIZE 200
@@ -69,7 +68,7 @@ static bool claim_html(struct filter *self)
 static void append_html(const struct policy *policy, enum markup_type type, struct slice text,
                         struct buffer *out)
 {
-    AUTO_BUFFER struct buffer html = {0};
+    AUTO_BUFFER html = {0};
     if (markup_sanitize(type, text, &policy->hosts, &html))
         buffer_append(out, buffer_slice(&html));
     else
@@ -78,7 +77,7 @@ static void append_html(const struct policy *policy, enum markup_type type, stru
 
 static void filter_html(struct filter *self, struct slice type, struct slice value)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     (void)type;
     decode_text(value, &text);
     if (claim_html(self))
@@ -88,7 +87,7 @@ static void filter_html(struct filter *self, struct slice type, struct slice val
 /* Clients' parsers differ, so all but the plainest is turned into HTML here. */
 static void filter_markdown(struct filter *self, struct slice type, struct slice value)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     decode_text(value, &text);
     bool has_unknown_tex =
         tex_has_delimiter(buffer_slice(&text)) && !tex_is_static(buffer_slice(&text), true);
@@ -100,8 +99,8 @@ static void filter_markdown(struct filter *self, struct slice type, struct slice
 
 static void filter_svg(struct filter *self, struct slice type, struct slice value)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer image = {0};
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER image = {0};
     decode_text(value, &text);
     if (markup_sanitize(MARKUP_SVG, buffer_slice(&text), &self->policy->hosts, &image))
         keep_text(self, type, buffer_slice(&image));
@@ -117,7 +116,7 @@ static void draw(struct filter *self, const char *library, struct slice json)
 
 static void draw_text(struct filter *self, const char *library, struct slice text)
 {
-    AUTO_BUFFER struct buffer json = {0};
+    AUTO_BUFFER json = {0};
     jsontext_append_string(&json, text);
     draw(self, library, buffer_slice(&json));
 }
@@ -126,8 +125,8 @@ static void draw_text(struct filter *self, const char *library, struct slice tex
  * it. */
 static void filter_latex(struct filter *self, struct slice type, struct slice value)
 {
-    AUTO_BUFFER struct buffer decoded = {0};
-    AUTO_BUFFER struct buffer spaced = {0};
+    AUTO_BUFFER decoded = {0};
+    AUTO_BUFFER spaced = {0};
     decode_text(value, &decoded);
     for (struct slice rest = buffer_slice(&decoded), next; slice_take(&rest, 1, &next);) {
         buffer_append(&spaced, next);
@@ -144,7 +143,7 @@ static void filter_latex(struct filter *self, struct slice type, struct slice va
 
 static void frame_script(struct filter *self, struct slice type, struct slice value)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     (void)type;
     decode_text(value, &text);
     draw_text(self, "javascript", buffer_slice(&text));
@@ -229,7 +228,7 @@ static void add_plain_text(struct filter *self, struct slice bundle)
             keep(self, SLICE("text/plain"), plain);
         return;
     }
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     decode_text(plain, &text);
     if (strips)
         buffer_printf(&text, STRIPPED);
@@ -255,7 +254,7 @@ static void append_bundle(const struct policy *policy, struct slice bundle, stru
     buffer_free(&self.html);
 }
 
-static void filter_each(const struct policy *policy, struct slice outputs, struct buffer *out)
+void bundles_filter_each(const struct policy *policy, struct slice outputs, struct buffer *out)
 {
     bool is_array = jsontext_opens_array(outputs);
     struct slice inside = jsontext_inside(outputs);
@@ -290,7 +289,7 @@ static void filter_object(const struct policy *policy, struct slice object, bool
             append_bundle(policy, value, out);
         else if (is_reply &&
                  (slice_equals(key, "payload") || slice_equals(key, "user_expressions")))
-            filter_each(policy, value, out);
+            bundles_filter_each(policy, value, out);
         else
             buffer_append(out, value);
     }
@@ -309,9 +308,8 @@ void bundles_filter_reply(const struct policy *policy, struct slice reply, struc
 
 void bundles_isolate_html(const struct policy *policy, struct slice html, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer isolated = {0};
-    jsontext_append_decoded(&text, html);
+    AUTO_BUFFER isolated = {0};
+    AUTO_BUFFER text = jsontext_decode(html);
     append_html(policy, MARKUP_HTML, buffer_slice(&text), &isolated);
     jsontext_append_string(out, buffer_slice(&isolated));
 }

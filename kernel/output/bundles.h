@@ -13,3 +13,5 @@ void bundles_filter_output(const struct policy *policy, struct slice output, str
 void bundles_filter_reply(const struct policy *policy, struct slice reply, struct buffer *out);
 /* Takes and appends a JSON string: HTML as it may stand in a page. */
 void bundles_isolate_html(const struct policy *policy, struct slice html, struct buffer *out);
+/* Each output of an array or an object. */
+void bundles_filter_each(const struct policy *policy, struct slice outputs, struct buffer *out);

@@ -4,8 +4,6 @@
 #include "kernel/output/bundles.h"
 #include "kernel/output/widget_state.h"
 
-#include <string.h>
-
 #define TARGET "jupyter.widget"
 #define MAX_ID_SIZE 100
 #define SNIFFED_SIZE KIB
@@ -133,7 +131,7 @@ static void append_states(struct comm_filter *self, struct slice states, struct 
     struct slice value;
     buffer_printf(out, "{");
     while (jsontext_take_member(&members, &key, &value)) {
-        AUTO_BUFFER struct buffer state = {0};
+        AUTO_BUFFER state = {0};
         struct slice id = jsontext_unquoted(key);
         if (!find_record(self, id))
             continue;
@@ -160,8 +158,7 @@ static bool find_setting_method(struct slice data, struct buffer *method)
     struct slice key;
     struct slice value;
     while (jsontext_take_member(&members, &key, &value)) {
-        AUTO_BUFFER struct buffer name = {0};
-        jsontext_append_decoded(&name, key);
+        AUTO_BUFFER name = jsontext_decode(key);
         if (!slice_equals(buffer_slice(&name), "method"))
             continue;
         buffer_clear(method);
@@ -174,7 +171,7 @@ static bool find_setting_method(struct slice data, struct buffer *method)
 static bool append_data(struct comm_filter *self, const struct publication *message,
                         struct slice id, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer method = {0};
+    AUTO_BUFFER method = {0};
     struct slice data = jsontext_member(message->content, "data");
     struct slice state = jsontext_member(data, "state");
     if (!find_setting_method(data, &method)) {
@@ -221,11 +218,11 @@ static bool append_opening(struct comm_filter *self, const struct publication *m
     return find_record(self, id);
 }
 
-bool comm_filter_apply(struct comm_filter *filter, const struct publication *message,
+bool comm_filter_apply(struct comm_filter *self, const struct publication *message,
                        struct buffer *out)
 {
     struct slice id = jsontext_member(message->content, "comm_id");
-    filter->notice = NULL;
+    self->notice = NULL;
     if (!jsontext_is_string(id))
         return false;
     buffer_printf(out, "{\"comm_id\":%.*s,", SLICE_ARGS(id));
@@ -233,12 +230,12 @@ bool comm_filter_apply(struct comm_filter *filter, const struct publication *mes
     if (!opens)
         buffer_printf(out, "\"data\":");
     bool is_kept =
-        (opens ? append_opening : append_data)(filter, message, jsontext_unquoted(id), out);
+        (opens ? append_opening : append_data)(self, message, jsontext_unquoted(id), out);
     buffer_printf(out, "}");
     return is_kept;
 }
 
-void comm_filter_free(struct comm_filter *filter)
+void comm_filter_free(struct comm_filter *self)
 {
-    json_decref(filter->kinds);
+    json_decref(self->kinds);
 }

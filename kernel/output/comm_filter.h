@@ -17,6 +17,6 @@ struct comm_filter {
 };
 
 /* Appends the content that the message may have. Returns false if it is to be dropped. */
-bool comm_filter_apply(struct comm_filter *filter, const struct publication *message,
+bool comm_filter_apply(struct comm_filter *self, const struct publication *message,
                        struct buffer *out);
-void comm_filter_free(struct comm_filter *filter);
+void comm_filter_free(struct comm_filter *self);

@@ -4,7 +4,6 @@
 #include "sandbox/mounts/denials.h"
 
 #include <limits.h>
-#include <string.h>
 
 static const struct {
     const char *mark;

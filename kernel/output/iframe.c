@@ -3,8 +3,6 @@
 #include "common/embed.h"
 #include "sandbox/network/endpoint.h"
 
-#include <string.h>
-
 EMBED(frame_script, "kernel/output/iframe.js")
 EMBED(drawing_script, "kernel/output/drawing.js")
 
@@ -81,7 +79,7 @@ static void append_outer_document(struct slice html, const struct strlist *hosts
 
 void iframe_append(struct slice html, const struct strlist *hosts, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer outer = {0};
+    AUTO_BUFFER outer = {0};
     append_outer_document(html, hosts, &outer);
     buffer_printf(out, "<iframe " SANDBOX " referrerpolicy=\"no-referrer\" "
                        "style=\"display:block;width:100%%;height:300px;border:0;background:white\" "
@@ -93,7 +91,7 @@ void iframe_append(struct slice html, const struct strlist *hosts, struct buffer
 void iframe_append_drawing(const char *library, struct slice json, const struct strlist *hosts,
                            struct buffer *out)
 {
-    AUTO_BUFFER struct buffer html = {0};
+    AUTO_BUFFER html = {0};
     buffer_printf(&html, "<div></div><script>%.*sdraw.%s(document.body.firstChild,",
                   SLICE_ARGS(embedded_drawing_script()), library);
     /* JSON has a < only in strings, where it could end the script. */

@@ -3,7 +3,6 @@
 #include "common/json/jsontree.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define MAX_LISTED 5
 #define MAX_IN_METADATA 1000
@@ -97,8 +96,8 @@ static void append_files(const struct status_report *status, struct buffer *out)
 static void append_refusals(const struct status_report *status, const struct policy *policy,
                             struct buffer *out)
 {
-    AUTO_STRLIST struct strlist denied = {0};
-    AUTO_STRLIST struct strlist direct = {0};
+    AUTO_STRLIST denied = {0};
+    AUTO_STRLIST direct = {0};
     /* A lookup has no port, and is made only by code that passes the proxy by. */
     for (char **host = status->refused.items; host && *host; host++)
         strlist_add(policy->hosts.count && !strchr(*host, ':') ? &direct : &denied, *host);
@@ -141,7 +140,7 @@ void notice_append(const struct status_report *status, const struct policy *poli
 void notice_set_metadata(json_t *metadata, const struct status_report *status, usec_t wall_time)
 {
     json_t *held = json_array();
-    AUTO_CHANGE_INDEX struct change_index paths = {0};
+    AUTO_CHANGE_INDEX paths = {0};
     for (size_t kind = 0; kind < HELD_KINDS; kind++)
         for (char **path = status->held[kind].paths.items; path && *path; path++)
             change_index_add_path(&paths, *path);

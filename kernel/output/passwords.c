@@ -3,7 +3,6 @@
 #include "common/json/jsontext.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #define STAND_IN "<password>"
 
@@ -41,17 +40,15 @@ static void append_byte(int c, enum escape escape, struct buffer *out)
 
 static void add_form(struct passwords *self, struct buffer *text)
 {
-    if (!strlist_contains(&self->forms, buffer_string(text)))
-        strlist_add(&self->forms, buffer_string(text));
+    strlist_add_once(&self->forms, buffer_string(text));
     buffer_clear(text);
 }
 
-void passwords_add(struct passwords *passwords, struct slice answer)
+void passwords_add(struct passwords *self, struct slice answer)
 {
-    AUTO_BUFFER struct buffer decoded = {0};
-    jsontext_append_decoded(&decoded, answer);
+    AUTO_BUFFER decoded = jsontext_decode(answer);
     struct slice password = slice_trim(slice_of(buffer_string(&decoded)), " \t\r\n");
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (password.size < PASSWORDS_MIN_SIZE)
         return;
     for (const struct form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++) {
@@ -65,10 +62,10 @@ void passwords_add(struct passwords *passwords, struct slice answer)
                                     : form->escape,
                         &text);
         }
-        add_form(passwords, &text);
+        add_form(self, &text);
     }
     buffer_append_xml(&text, password);
-    add_form(passwords, &text);
+    add_form(self, &text);
 }
 
 /* The size of the form, or of enough of its start, that stands at `at`; else 0. */
@@ -98,12 +95,13 @@ static void append_hidden(const void *context, struct slice text, struct buffer 
     }
 }
 
-struct slice passwords_hide(const struct passwords *passwords, struct slice text,
-                            struct buffer *room)
+/* These return what they are given, or else what `room` now holds. */
+static struct slice passwords_hide(const struct passwords *self, struct slice text,
+                                   struct buffer *room)
 {
-    if (!passwords->forms.count)
+    if (!self->forms.count)
         return text;
-    append_hidden(&passwords->forms, text, room);
+    append_hidden(&self->forms, text, room);
     return buffer_slice(room);
 }
 
@@ -126,29 +124,29 @@ static void append_object(const struct passwords *self, struct slice object, boo
     buffer_append(out, SLICE("}"));
 }
 
-struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
+struct slice passwords_hide_in_json(const struct passwords *self, struct slice object,
                                     struct buffer *room)
 {
-    if (!passwords->forms.count || !jsontext_opens_object(slice_trim(object, " \t\r\n")))
+    if (!self->forms.count || !jsontext_opens_object(slice_trim(object, " \t\r\n")))
         return object;
-    append_object(passwords, object, true, room);
+    append_object(self, object, true, room);
     return buffer_slice(room);
 }
 
-void passwords_hide_in_message(const struct passwords *passwords, bool in_all,
+void passwords_hide_in_message(const struct passwords *self, bool in_all,
                                struct worker_message *message, struct buffer *room)
 {
     struct publication *publication = &message->publication;
     struct completion *completion = &message->completion;
     if (message->type == FRAME_STDERR || (message->type == FRAME_STDOUT && in_all))
-        message->text = passwords_hide(passwords, message->text, room);
+        message->text = passwords_hide(self, message->text, room);
     else if (message->type == FRAME_PUBLISH && (in_all || !strcmp(publication->type, "error")))
-        publication->content = passwords_hide_in_json(passwords, publication->content, room);
+        publication->content = passwords_hide_in_json(self, publication->content, room);
     else if (message->type == FRAME_DONE && (in_all || completion->failed))
-        completion->reply = passwords_hide_in_json(passwords, completion->reply, room);
+        completion->reply = passwords_hide_in_json(self, completion->reply, room);
 }
 
-void passwords_free(struct passwords *passwords)
+void passwords_free(struct passwords *self)
 {
-    strlist_free(&passwords->forms);
+    strlist_free(&self->forms);
 }

@@ -1,7 +1,6 @@
 /* The answers to getpass, which are kept only in memory, so that they can be taken out of text. */
 #pragma once
 
-#include "common/buffer.h"
 #include "common/strlist.h"
 #include "kernel/worker/decode.h"
 
@@ -14,14 +13,11 @@ struct passwords {
 };
 
 /* `answer` is a JSON string. */
-void passwords_add(struct passwords *passwords, struct slice answer);
-/* These return what they are given, or else what `room` now holds. */
-struct slice passwords_hide(const struct passwords *passwords, struct slice text,
-                            struct buffer *room);
+void passwords_add(struct passwords *self, struct slice answer);
 /* In the values of an object, but for its "status" and for the types and pictures in its "data". */
-struct slice passwords_hide_in_json(const struct passwords *passwords, struct slice object,
+struct slice passwords_hide_in_json(const struct passwords *self, struct slice object,
                                     struct buffer *room);
 /* In its errors, or `in_all` its output. */
-void passwords_hide_in_message(const struct passwords *passwords, bool in_all,
+void passwords_hide_in_message(const struct passwords *self, bool in_all,
                                struct worker_message *message, struct buffer *room);
-void passwords_free(struct passwords *passwords);
+void passwords_free(struct passwords *self);

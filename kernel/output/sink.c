@@ -3,8 +3,6 @@
 #include "common/utf8.h"
 #include "kernel/output/notice.h"
 
-#include <string.h>
-
 void sink_begin_cell(struct sink *sink)
 {
     sink->printed = 0;
@@ -25,7 +23,7 @@ static void overflow(struct sink *self, uint32_t id)
     if (self->overflowed)
         return;
     self->overflowed = true;
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     buffer_printf(&text, "\n");
     notice_append(&(struct status_report){.hits = LIMIT_BIT(LIMIT_OUTPUT)}, self->policy, &text);
     self->text(self->context, id, true, buffer_slice(&text));
@@ -71,7 +69,7 @@ void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status)
     status->hits |= sink->overflowed ? LIMIT_BIT(LIMIT_OUTPUT) : 0;
     if (!id)
         return;
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     notice_append(&sink->untold, sink->policy, &text);
     if (buffer_size(&text))
         sink->text(sink->context, id, true, buffer_slice(&text));

@@ -4,8 +4,6 @@
 #include "kernel/output/notice.h"
 #include "kernel/planning/healing.h"
 
-#include <string.h>
-
 #define NOTICEABLE_WAIT (2 * SECOND)
 #define MAX_LISTED 20
 
@@ -22,7 +20,7 @@ static struct indexes counts_of(const struct history *history, const struct inde
 void summary_append_counts(const struct history *history, const struct indexes *executions,
                            struct buffer *out)
 {
-    AUTO_INDEXES struct indexes counts = counts_of(history, executions);
+    AUTO_INDEXES counts = counts_of(history, executions);
     buffer_printf(out, "%s",
                   !counts.count       ? "earlier code"
                   : counts.count == 1 ? "execution "
@@ -104,7 +102,7 @@ void summary_forecast(const struct history *history, const struct plan *plan, st
 {
     if (plan->duration < NOTICEABLE_WAIT)
         return;
-    AUTO_INDEXES struct indexes executions = {0};
+    AUTO_INDEXES executions = {0};
     for (size_t i = 0; i < plan->count; i++)
         if (plan->steps[i].run && !plan->steps[i].skips)
             indexes_add(&executions, plan->steps[i].execution);
@@ -192,7 +190,7 @@ void summary_suggestion(const struct history *history, uint32_t key, struct buff
                             "or uses what a later cell has changed.",
         [BLOCKER_UPSTREAM] = "What it lacked is still missing.",
     };
-    AUTO_INDEXES struct indexes executions = {0};
+    AUTO_INDEXES executions = {0};
     enum blocker blocker = healing_plan(history, key, &executions);
     if (blocker == BLOCKER_NO_CELL)
         return;
@@ -212,7 +210,7 @@ static json_t *to_array(const struct strlist *names)
 
 json_t *summary_list_counts(const struct history *history, const struct indexes *executions)
 {
-    AUTO_INDEXES struct indexes counts = counts_of(history, executions);
+    AUTO_INDEXES counts = counts_of(history, executions);
     json_t *array = json_array();
     for (size_t i = 0; i < counts.count; i++)
         json_array_append_new(array, json_integer(counts.items[i]));
@@ -222,7 +220,7 @@ json_t *summary_list_counts(const struct history *history, const struct indexes 
 /* Takes over `keys`. */
 static json_t *to_names(const struct history *history, struct indexes keys)
 {
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_STRLIST names = {0};
     indexes_sort(&keys);
     history_list_names(history, &keys, &names);
     indexes_free(&keys);
@@ -253,7 +251,7 @@ json_t *summary_metadata(const struct reply_metadata *parts)
     const struct execution *execution = parts->execution ? parts->execution : &no_execution;
     struct indexes reads = {0};
     struct indexes writes = {0};
-    AUTO_STRLIST struct strlist stale = {0};
+    AUTO_STRLIST stale = {0};
     for (uint32_t i = execution->inputs.first; i < execution->named_inputs_end; i++)
         if (history->inputs[i].version)
             indexes_add(&reads, history->inputs[i].key);

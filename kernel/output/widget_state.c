@@ -6,7 +6,6 @@
 #include "sandbox/markup/tex.h"
 
 #include <ctype.h>
-#include <string.h>
 
 static const char MODULES[] = "@jupyter-widgets/base @jupyter-widgets/controls "
                               "@jupyter-widgets/output jupyter-js-widgets";
@@ -154,22 +153,10 @@ void widget_state_append_disarmed(struct slice value, struct buffer *out)
     jsontext_append_changed(out, value, disarm, NULL);
 }
 
-static void append_outputs(const struct policy *policy, struct slice outputs, struct buffer *out)
-{
-    struct slice items = jsontext_opens_array(outputs) ? jsontext_inside(outputs) : SLICE("");
-    buffer_append(out, SLICE("["));
-    for (struct slice item; jsontext_take_item(&items, &item);) {
-        jsontext_append_separator(out);
-        bundles_filter_output(policy, item, out);
-    }
-    buffer_append(out, SLICE("]"));
-}
-
 static bool is_static_css(struct slice value)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer unused = {0};
-    jsontext_append_decoded(&text, value);
+    AUTO_BUFFER unused = {0};
+    AUTO_BUFFER text = jsontext_decode(value);
     return !jsontext_opens_array(value) && !jsontext_opens_object(value) &&
            css_sanitize_declarations(buffer_slice(&text), "", &unused);
 }
@@ -196,7 +183,7 @@ static bool append_value(const struct policy *policy, struct widget_attribute at
         bundles_isolate_html(policy, value, out);
         return true;
     case RULE_OUTPUTS:
-        append_outputs(policy, value, out);
+        bundles_filter_each(policy, jsontext_opens_array(value) ? value : SLICE("[]"), out);
         return true;
     case RULE_CLASSES:
         buffer_append(out, slice_contains(value, "\"widget-interact\"")
@@ -230,7 +217,7 @@ const char *widget_state_filter(const struct policy *policy, enum widget_kind ki
     struct slice value;
     buffer_append(out, SLICE("{"));
     while (jsontext_take_member(&members, &key, &value)) {
-        AUTO_BUFFER struct buffer filtered = {0};
+        AUTO_BUFFER filtered = {0};
         struct widget_attribute attribute = {kind, jsontext_unquoted(key)};
         if (!is_name(attribute.name))
             continue;

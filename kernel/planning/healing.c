@@ -154,7 +154,7 @@ bool healing_overreached(const struct history *history, uint32_t failed)
             !has_lacked(history, &history->executions[failed], made->key))
             return true;
     }
-    AUTO_INDEXES struct indexes changers = {0};
+    AUTO_INDEXES changers = {0};
     external_inputs_list_changers(history, rerun, &changers);
     for (size_t i = 0; i < changers.count; i++)
         if (comes_after(history, changers.items[i], failed) &&

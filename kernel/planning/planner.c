@@ -1,7 +1,5 @@
 #include "kernel/planning/planner.h"
 
-#include <stdlib.h>
-
 /* A step that took longer is not run unless what it gives can be of use. */
 #define SLOW (500 * MSEC)
 

@@ -2,8 +2,6 @@
 
 #include "kernel/planning/reuse.h"
 
-#include <string.h>
-
 static bool is_undo(const struct execution *execution)
 {
     struct slice rest = execution->event.effects;

@@ -86,7 +86,7 @@ static bool reads_too_new(const struct history *history, const struct indexes *r
 static bool has_newer_external_inputs(const struct history *history,
                                       const struct execution *execution)
 {
-    AUTO_INDEXES struct indexes changers = {0};
+    AUTO_INDEXES changers = {0};
     external_inputs_list_changers(history, execution, &changers);
     for (size_t i = 0; i < changers.count; i++)
         if (compare_places(&history->executions[changers.items[i]], execution) > 0)

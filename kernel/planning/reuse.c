@@ -2,8 +2,6 @@
 
 #include "kernel/history/io_log.h"
 
-#include <string.h>
-
 /* Hidden state, by the start of its key, that matters only to a cell which changes it. */
 static const char *const USED_BY_CHANGING[] = {"random.", "numpy.random.", "warnings."};
 static const char *const NEVER_USED[] = {"import ", "the latest results"};

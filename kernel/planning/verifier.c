@@ -1,8 +1,5 @@
 #include "kernel/planning/verifier.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static struct doubt *doubt_of(struct verifier *self, uint32_t version)
 {
     uint32_t size = self->history->version_count;
@@ -100,14 +97,14 @@ bool verifier_needs_check(struct verifier *verifier, uint32_t version)
             doubt_inputs(verifier, self->execution).cause.size);
 }
 
-void verifier_note_run(struct verifier *verifier, const struct step *step, bool failed,
+void verifier_note_run(struct verifier *self, const struct step *step, bool failed,
                        struct slice reported)
 {
-    const struct history *history = verifier->history;
+    const struct history *history = self->history;
     const struct execution *execution = &history->executions[step->execution];
     AUTO_FREE struct slice *prints = verifier_collect(history, reported, EFFECT_BOUND);
     struct doubt last_error = {find_last_error(history, step, failed), step->execution};
-    struct doubt upstream = doubt_inputs(verifier, step->execution);
+    struct doubt upstream = doubt_inputs(self, step->execution);
     struct doubt doubt = {find_other_input(execution, reported), step->execution};
     /* That it ends in another way may follow from what it has read. */
     if (last_error.cause.size && (!doubt.cause.size || !slice_equals(last_error.cause, "diverged")))
@@ -116,11 +113,11 @@ void verifier_note_run(struct verifier *verifier, const struct step *step, bool 
     FOR_RANGE (i, execution->versions) {
         const struct version *version = &history->versions[i];
         if (slice_equals(version->data, EFFECT_LITERAL))
-            *doubt_of(verifier, i) = upstream.cause.size ? upstream : last_error;
+            *doubt_of(self, i) = upstream.cause.size ? upstream : last_error;
         else if (prints[version->key].size)
-            *doubt_of(verifier, i) = check(version, prints[version->key], doubt);
+            *doubt_of(self, i) = check(version, prints[version->key], doubt);
         else
-            *doubt_of(verifier, i) = doubt;
+            *doubt_of(self, i) = doubt;
     }
 }
 
@@ -131,9 +128,9 @@ static bool has_loaded_equal(const struct version *version, struct slice print)
            (version->data.size <= HISTORY_OLD_PRINT_SIZE || slice_is_same(version->data, print));
 }
 
-bool verifier_note_load(struct verifier *verifier, const struct step *step, struct slice reported)
+bool verifier_note_load(struct verifier *self, const struct step *step, struct slice reported)
 {
-    struct history *history = verifier->history;
+    struct history *history = self->history;
     struct range members = history->executions[step->execution].members;
     AUTO_FREE struct slice *prints = verifier_collect(history, reported, EFFECT_BOUND);
     struct doubt anchors = {0};
@@ -141,14 +138,14 @@ bool verifier_note_load(struct verifier *verifier, const struct step *step, stru
     FOR_RANGE (i, members)
         if (history->members[i].is_anchor && (step->units & 1U << history->members[i].unit) &&
             !anchors.cause.size)
-            anchors = *doubt_of(verifier, history->members[i].version);
+            anchors = *doubt_of(self, history->members[i].version);
     FOR_RANGE (i, members) {
         const struct member member = history->members[i];
         const struct version *version = &history->versions[member.version];
         if (!planner_loads(history, step, &member))
             continue;
         bool is_checked = slice_is_same(version->data, prints[version->key]);
-        *doubt_of(verifier, member.version) = is_checked ? (struct doubt){0} : anchors;
+        *doubt_of(self, member.version) = is_checked ? (struct doubt){0} : anchors;
         if (has_loaded_equal(version, prints[version->key]))
             continue;
         are_equal = false;
@@ -158,13 +155,13 @@ bool verifier_note_load(struct verifier *verifier, const struct step *step, stru
     return are_equal;
 }
 
-void verifier_note_abandoned(struct verifier *verifier, struct indexes *keys)
+void verifier_note_abandoned(struct verifier *self, struct indexes *keys)
 {
     indexes_sort(keys);
     for (size_t i = 0; i < keys->count; i++) {
-        uint32_t version = verifier->history->keys[keys->items[i]].current;
-        *doubt_of(verifier, version) =
-            (struct doubt){SLICE("abandoned"), verifier->history->versions[version].execution};
+        uint32_t version = self->history->keys[keys->items[i]].current;
+        *doubt_of(self, version) =
+            (struct doubt){SLICE("abandoned"), self->history->versions[version].execution};
     }
 }
 
@@ -178,8 +175,8 @@ struct doubt verifier_judge(struct verifier *verifier, uint32_t key, struct slic
                : check(&verifier->history->versions[self->current], print, doubt);
 }
 
-void verifier_free(struct verifier *verifier)
+void verifier_free(struct verifier *self)
 {
-    alloc_free_at(&verifier->doubts);
-    verifier->size = 0;
+    alloc_free_at(&self->doubts);
+    self->size = 0;
 }

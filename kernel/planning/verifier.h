@@ -23,15 +23,15 @@ struct verifier {
 /* Whether a step has to take the whole fingerprint of that version, which may be slow. */
 bool verifier_needs_check(struct verifier *verifier, uint32_t version);
 /* `reported` are the worker's effects: the fingerprints, and the files that were used. */
-void verifier_note_run(struct verifier *verifier, const struct step *step, bool failed,
+void verifier_note_run(struct verifier *self, const struct step *step, bool failed,
                        struct slice reported);
 /* Returns false if a value did not load back equal. That is marked, for the next plan. */
-bool verifier_note_load(struct verifier *verifier, const struct step *step, struct slice reported);
+bool verifier_note_load(struct verifier *self, const struct step *step, struct slice reported);
 /* For keys whose steps have been run only in part. */
-void verifier_note_abandoned(struct verifier *verifier, struct indexes *keys);
+void verifier_note_abandoned(struct verifier *self, struct indexes *keys);
 /* Of a key's present version. `print` is what it has now, or empty if it is missing. */
 struct doubt verifier_judge(struct verifier *verifier, uint32_t key, struct slice print);
 /* By key, the data of the reported effects that have that tag. The caller frees it. */
 struct slice *verifier_collect(const struct history *history, struct slice reported,
                                enum effect_tag tag);
-void verifier_free(struct verifier *verifier);
+void verifier_free(struct verifier *self);

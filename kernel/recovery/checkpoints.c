@@ -5,8 +5,6 @@
 #include "kernel/worker/request.h"
 #include "sandbox/policy/backend.h"
 
-#include <string.h>
-
 /* Copies count against --pids. Below this, cells would miss them. */
 #define LEAST_PIDS 32
 /* Forks that are only for speed or certainty take one part in this many of the cells' time. */
@@ -29,16 +27,16 @@
 /* Threads and tasks may have done this much work that a take-over repeats. */
 #define BACKGROUND_LAG (20 * MSEC)
 
-bool checkpoints_can_fork(const struct checkpoints *checkpoints)
+bool checkpoints_can_fork(const struct checkpoints *self)
 {
-    uint64_t pids = checkpoints->policy->limits[LIMIT_PIDS];
-    return (checkpoints->policy->backends[checkpoints->policy->backend]->traits & BACKEND_FORKS) &&
+    uint64_t pids = self->policy->limits[LIMIT_PIDS];
+    return (self->policy->backends[self->policy->backend]->traits & BACKEND_FORKS) &&
            (!pids || pids >= LEAST_PIDS);
 }
 
-bool checkpoints_are_on(const struct checkpoints *checkpoints)
+static bool checkpoints_are_on(const struct checkpoints *self)
 {
-    return checkpoints->policy->checkpoints && checkpoints_can_fork(checkpoints);
+    return self->policy->checkpoints && checkpoints_can_fork(self);
 }
 
 /* The lists */
@@ -112,13 +110,12 @@ static void keep_within_bounds(struct checkpoints *self)
     }
 }
 
-void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since)
+void checkpoints_drop_from(struct checkpoints *self, uint32_t since)
 {
-    while (checkpoints->kept.count &&
-           checkpoints->kept.items[checkpoints->kept.count - 1].since >= since)
-        drop_at(checkpoints, &checkpoints->kept, checkpoints->kept.count - 1);
-    if (checkpoints->request == FORK_REQUESTED && checkpoints->requested.since >= since)
-        checkpoints->request = FORK_VOID;
+    while (self->kept.count && self->kept.items[self->kept.count - 1].since >= since)
+        drop_at(self, &self->kept, self->kept.count - 1);
+    if (self->request == FORK_REQUESTED && self->requested.since >= since)
+        self->request = FORK_VOID;
 }
 
 /* When to fork */
@@ -150,7 +147,7 @@ static bool bars_catching_up(const struct execution *execution)
 }
 
 /*
- * A cell that writes all over a large array has Linux fork it, and so is slow only for the fork.
+ * A cell that writes all over a large array has Linux copy it, and so is slow only for the fork.
  * Taking that for work would lead to a fork after each such cell.
  */
 static usec_t time_of_copying(const struct checkpoints *self, const struct completion *completion)
@@ -180,32 +177,31 @@ static enum urgency judge(struct checkpoints *self, struct execution *execution,
                : URGENCY_WHEN_IDLE;
 }
 
-void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
+void checkpoints_note(struct checkpoints *self, const struct completion *completion,
                       struct execution *execution)
 {
     enum urgency urgency =
-        execution ? judge(checkpoints, execution, time_of_copying(checkpoints, completion))
-                  : URGENCY_NONE;
-    checkpoints->memory = completion->memory;
-    checkpoints->system_time = completion->system_time;
-    checkpoints->unsaved = completion->unsaved;
-    checkpoints->unhashed = completion->unhashed;
-    checkpoints->has_background = completion->background;
+        execution ? judge(self, execution, time_of_copying(self, completion)) : URGENCY_NONE;
+    self->memory = completion->memory;
+    self->system_time = completion->system_time;
+    self->unsaved = completion->unsaved;
+    self->unhashed = completion->unhashed;
+    self->has_background = completion->background;
     /* An idle fork would push out one that an undo could use. */
     if (urgency == URGENCY_WHEN_IDLE && execution->versions.first == execution->versions.end)
         urgency = URGENCY_NONE;
     /* No restored worker can repeat what a comm's message did. But a slider sends many a second. */
-    if (checkpoints->called_back)
+    if (self->called_back)
         urgency = GREATER(urgency, URGENCY_BEFORE_CELL);
-    if (checkpoints_are_on(checkpoints))
-        checkpoints->urgency = GREATER(checkpoints->urgency, urgency);
+    if (checkpoints_are_on(self))
+        self->urgency = GREATER(self->urgency, urgency);
 }
 
-void checkpoints_note_restored(struct checkpoints *checkpoints)
+void checkpoints_note_restored(struct checkpoints *self)
 {
-    checkpoints_drop_from(checkpoints, 0);
-    checkpoints_drop_aside(checkpoints);
-    checkpoints->urgency = checkpoints_are_on(checkpoints) ? URGENCY_NOW : URGENCY_NONE;
+    checkpoints_drop_from(self, 0);
+    checkpoints_drop_aside(self);
+    self->urgency = checkpoints_are_on(self) ? URGENCY_NOW : URGENCY_NONE;
 }
 
 static void set_blocker(struct checkpoints *self, struct slice text)
@@ -216,7 +212,7 @@ static void set_blocker(struct checkpoints *self, struct slice text)
 
 static void send_request(struct checkpoints *self, const struct request_options *options)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     if (self->policy->files == FILES_RW)
         effect_append(&effects, (struct effect){EFFECT_REAL, 0, SLICE("folder"), SLICE(".")});
     for (char **mount = self->policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
@@ -226,9 +222,8 @@ static void send_request(struct checkpoints *self, const struct request_options 
                     &(struct worker_request){"fork", *options, .effects = buffer_slice(&effects)});
 }
 
-bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
+bool checkpoints_fork(struct checkpoints *self, enum urgency least)
 {
-    struct checkpoints *self = checkpoints;
     bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
                      checkpoints_are_on(self) &&
                      now(self) - self->requested_at > BACKGROUND_LAG + self->fork_time;
@@ -266,15 +261,15 @@ bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least)
     return true;
 }
 
-bool checkpoints_are_busy(struct checkpoints *checkpoints)
+bool checkpoints_are_busy(struct checkpoints *self)
 {
-    prune(checkpoints, &checkpoints->savers);
-    return checkpoints->request != FORK_NONE || checkpoints->savers.count;
+    prune(self, &self->savers);
+    return self->request != FORK_NONE || self->savers.count;
 }
 
-bool checkpoints_await_idle(const struct checkpoints *checkpoints)
+bool checkpoints_await_idle(const struct checkpoints *self)
 {
-    return checkpoints->urgency != URGENCY_NONE || checkpoints->unhashed;
+    return self->urgency != URGENCY_NONE || self->unhashed;
 }
 
 static void add_fork(struct checkpoints *self, struct fork_list *list, struct slice pid)
@@ -288,16 +283,15 @@ static void add_fork(struct checkpoints *self, struct fork_list *list, struct sl
 static void exempt_forks(const struct checkpoints *self)
 {
     const struct fork_list *lists[] = {&self->kept, &self->for_redo, &self->savers};
-    AUTO_BUFFER struct buffer pids = {0};
+    AUTO_BUFFER pids = {0};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (size_t j = 0; j < lists[i]->count; j++)
             buffer_append_u32(&pids, lists[i]->items[j].pid);
     self->process->ops->exempt(self->process->sandbox, buffer_slice(&pids));
 }
 
-bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct worker_message *message)
+bool checkpoints_take_answer(struct checkpoints *self, const struct worker_message *message)
 {
-    struct checkpoints *self = checkpoints;
     if (self->request == FORK_NONE || message->type != FRAME_DONE ||
         message->request != PROCESS_OWN_REQUEST)
         return false;
@@ -338,68 +332,65 @@ static usec_t time_to_catch_up(const struct history *history, uint32_t since)
     return time;
 }
 
-const struct fork *checkpoints_find(struct checkpoints *checkpoints)
+const struct fork *checkpoints_find(struct checkpoints *self)
 {
-    struct fork_list *kept = &checkpoints->kept;
-    prune(checkpoints, kept);
+    struct fork_list *kept = &self->kept;
+    prune(self, kept);
     const struct fork *newest = kept->count ? &kept->items[kept->count - 1] : NULL;
-    return newest && time_to_catch_up(checkpoints->history, newest->since) != UINT64_MAX ? newest
-                                                                                         : NULL;
+    return newest && time_to_catch_up(self->history, newest->since) != UINT64_MAX ? newest : NULL;
 }
 
-uint32_t checkpoints_choose(struct checkpoints *checkpoints)
+uint32_t checkpoints_choose(struct checkpoints *self)
 {
-    const struct fork *found = checkpoints_find(checkpoints);
-    checkpoints->chosen = found ? *found : (struct fork){0};
+    const struct fork *found = checkpoints_find(self);
+    self->chosen = found ? *found : (struct fork){0};
     if (!found)
-        checkpoints->kept.count = checkpoints->for_redo.count = 0;
-    const struct indexes *alive = &checkpoints->process->forks;
+        self->kept.count = self->for_redo.count = 0;
+    const struct indexes *alive = &self->process->forks;
     for (size_t i = 0; i < alive->count; i++)
-        if (!find_pid(&checkpoints->kept, alive->items[i]) &&
-            !find_pid(&checkpoints->for_redo, alive->items[i]) &&
-            !find_pid(&checkpoints->savers, alive->items[i]))
-            process_send(checkpoints->process, FRAME_DROP, alive->items[i]);
-    return checkpoints->chosen.pid;
+        if (!find_pid(&self->kept, alive->items[i]) &&
+            !find_pid(&self->for_redo, alive->items[i]) &&
+            !find_pid(&self->savers, alive->items[i]))
+            process_send(self->process, FRAME_DROP, alive->items[i]);
+    return self->chosen.pid;
 }
 
-uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t execution)
+uint32_t checkpoints_set_aside(struct checkpoints *self, uint32_t execution)
 {
-    const struct fork *found = checkpoints_find(checkpoints);
-    struct fork_list *aside = &checkpoints->for_redo;
+    const struct fork *found = checkpoints_find(self);
+    struct fork_list *aside = &self->for_redo;
     if (!found || found->since <= execution)
         return 0;
     if (aside->count == CHECKPOINTS_FOR_REDO)
-        drop_at(checkpoints, aside, 0);
+        drop_at(self, aside, 0);
     aside->items[aside->count++] = *found;
-    checkpoints->kept.count--;
+    self->kept.count--;
     return found->pid;
 }
 
-const struct fork *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid)
+const struct fork *checkpoints_find_aside(struct checkpoints *self, uint32_t pid)
 {
-    prune(checkpoints, &checkpoints->for_redo);
-    return find_pid(&checkpoints->for_redo, pid);
+    prune(self, &self->for_redo);
+    return find_pid(&self->for_redo, pid);
 }
 
-void checkpoints_bring_back(struct checkpoints *checkpoints, const struct fork *fork,
-                            uint32_t since)
+void checkpoints_bring_back(struct checkpoints *self, const struct fork *fork, uint32_t since)
 {
-    struct fork_list *kept = &checkpoints->kept;
+    struct fork_list *kept = &self->kept;
     kept->items[kept->count] = *fork;
     kept->items[kept->count++].since = since;
-    remove_at(&checkpoints->for_redo, (size_t)(fork - checkpoints->for_redo.items));
-    keep_within_bounds(checkpoints);
+    remove_at(&self->for_redo, (size_t)(fork - self->for_redo.items));
+    keep_within_bounds(self);
 }
 
-void checkpoints_drop_aside(struct checkpoints *checkpoints)
+void checkpoints_drop_aside(struct checkpoints *self)
 {
-    while (checkpoints->for_redo.count)
-        drop_at(checkpoints, &checkpoints->for_redo, 0);
+    while (self->for_redo.count)
+        drop_at(self, &self->for_redo, 0);
 }
 
-void checkpoints_on_death(struct checkpoints *checkpoints, const struct exit_status *death)
+void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death)
 {
-    struct checkpoints *self = checkpoints;
     self->request = FORK_NONE;
     self->uncovered =
         death->has_checkpoint ? time_to_catch_up(self->history, self->chosen.since) : 0;
@@ -415,26 +406,26 @@ void checkpoints_on_death(struct checkpoints *checkpoints, const struct exit_sta
     self->fork_time = self->memory = self->system_time = 0;
 }
 
-void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out)
+void checkpoints_describe(struct checkpoints *self, struct buffer *out)
 {
-    const struct fork *newest = checkpoints_find(checkpoints);
-    bool hindered = buffer_size(&checkpoints->blocker);
-    if (!checkpoints_are_on(checkpoints)) {
+    const struct fork *newest = checkpoints_find(self);
+    bool hindered = buffer_size(&self->blocker);
+    if (!checkpoints_are_on(self)) {
         buffer_printf(out, "off");
-        if (checkpoints->policy->checkpoints)
+        if (self->policy->checkpoints)
             buffer_printf(out, ", since --pids is below %d", LEAST_PIDS);
         return;
     }
     if (newest)
-        buffer_printf(out, "%zu", checkpoints->kept.count);
+        buffer_printf(out, "%zu", self->kept.count);
     else
-        buffer_printf(out, "none%s", checkpoints->kept.count ? " that is recent enough" : "");
+        buffer_printf(out, "none%s", self->kept.count ? " that is recent enough" : "");
     if (hindered)
         buffer_printf(out, "; no new one can be taken, since %s. Saved values and replay stand in",
-                      buffer_string(&checkpoints->blocker));
+                      buffer_string(&self->blocker));
 }
 
-void checkpoints_free(struct checkpoints *checkpoints)
+void checkpoints_free(struct checkpoints *self)
 {
-    buffer_free(&checkpoints->blocker);
+    buffer_free(&self->blocker);
 }

@@ -61,38 +61,36 @@ struct checkpoints {
     struct buffer blocker;
 };
 
-bool checkpoints_can_fork(const struct checkpoints *checkpoints);
-bool checkpoints_are_on(const struct checkpoints *checkpoints);
+bool checkpoints_can_fork(const struct checkpoints *self);
 /* Whether a background saver is at work, or a request to fork is open. */
-bool checkpoints_are_busy(struct checkpoints *checkpoints);
+bool checkpoints_are_busy(struct checkpoints *self);
 /* Whether there is a fork to request once the session is idle. */
-bool checkpoints_await_idle(const struct checkpoints *checkpoints);
+bool checkpoints_await_idle(const struct checkpoints *self);
 /* After each request. `execution` is what has been recorded of it, or NULL. */
-void checkpoints_note(struct checkpoints *checkpoints, const struct completion *completion,
+void checkpoints_note(struct checkpoints *self, const struct completion *completion,
                       struct execution *execution);
 /* After a restore pass, which no restored worker could repeat. */
-void checkpoints_note_restored(struct checkpoints *checkpoints);
+void checkpoints_note_restored(struct checkpoints *self);
 /* Requests the forks that are at least that urgent, if any. The next request may follow at once. */
-bool checkpoints_fork(struct checkpoints *checkpoints, enum urgency least);
+bool checkpoints_fork(struct checkpoints *self, enum urgency least);
 /* Returns false if that is not the answer to such a request. */
-bool checkpoints_take_answer(struct checkpoints *checkpoints, const struct worker_message *message);
+bool checkpoints_take_answer(struct checkpoints *self, const struct worker_message *message);
 
 /* The one that leads to the state which the history has now, or NULL. */
-const struct fork *checkpoints_find(struct checkpoints *checkpoints);
+const struct fork *checkpoints_find(struct checkpoints *self);
 /* For a death: returns its pid, or 0. It drops those that are of no use from then on. */
-uint32_t checkpoints_choose(struct checkpoints *checkpoints);
+uint32_t checkpoints_choose(struct checkpoints *self);
 /* Drops those whose `since` is at least that. */
-void checkpoints_drop_from(struct checkpoints *checkpoints, uint32_t since);
+void checkpoints_drop_from(struct checkpoints *self, uint32_t since);
 /* Before an undo of that execution: keeps one of the present state. Returns its pid, or 0. */
-uint32_t checkpoints_set_aside(struct checkpoints *checkpoints, uint32_t execution);
+uint32_t checkpoints_set_aside(struct checkpoints *self, uint32_t execution);
 /* That one, if it is still there. Else NULL. */
-const struct fork *checkpoints_find_aside(struct checkpoints *checkpoints, uint32_t pid);
+const struct fork *checkpoints_find_aside(struct checkpoints *self, uint32_t pid);
 /* After a redo: makes it the newest. `since` counts the executions that have been recorded anew. */
-void checkpoints_bring_back(struct checkpoints *checkpoints, const struct fork *fork,
-                            uint32_t since);
-void checkpoints_drop_aside(struct checkpoints *checkpoints);
+void checkpoints_bring_back(struct checkpoints *self, const struct fork *fork, uint32_t since);
+void checkpoints_drop_aside(struct checkpoints *self);
 /* For every death. */
-void checkpoints_on_death(struct checkpoints *checkpoints, const struct exit_status *death);
+void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death);
 /* Appends a clause for `%redoubt status`. */
-void checkpoints_describe(struct checkpoints *checkpoints, struct buffer *out);
-void checkpoints_free(struct checkpoints *checkpoints);
+void checkpoints_describe(struct checkpoints *self, struct buffer *out);
+void checkpoints_free(struct checkpoints *self);

@@ -14,7 +14,7 @@ static uint64_t owe(struct file_undo *self, enum sandbox_step step, uint64_t sub
     return self->mark;
 }
 
-bool file_undo_take_back(struct file_undo *files, const struct history *history, uint32_t first)
+bool file_undo_take_back(struct file_undo *self, const struct history *history, uint32_t first)
 {
     uint64_t from = 0;
     bool is_whole = true;
@@ -25,38 +25,38 @@ bool file_undo_take_back(struct file_undo *files, const struct history *history,
                     !(io_log_has_write(execution) || execution->event.kind == EVENT_FATAL);
     }
     if (from)
-        owe(files, STEP_TAKE_BACK, from);
+        owe(self, STEP_TAKE_BACK, from);
     return is_whole;
 }
 
-uint64_t file_undo_make_again(struct file_undo *files, const struct execution *execution)
+uint64_t file_undo_make_again(struct file_undo *self, const struct execution *execution)
 {
-    return execution->changed_files ? owe(files, STEP_MAKE_AGAIN, execution->file_mark)
-                                    : ++files->mark;
+    return execution->changed_files ? owe(self, STEP_MAKE_AGAIN, execution->file_mark)
+                                    : ++self->mark;
 }
 
-bool file_undo_proceed(struct file_undo *files, struct process *process)
+bool file_undo_proceed(struct file_undo *self, struct process *process)
 {
-    if (files->done == files->count) {
-        file_undo_free(files);
+    if (self->done == self->count) {
+        file_undo_free(self);
         return false;
     }
-    const struct file_step *next = &files->owed[files->done];
-    if (!files->is_waiting)
+    const struct file_step *next = &self->owed[self->done];
+    if (!self->is_waiting)
         process_take_step(process, next->step,
                           &(struct step_options){next->mark, next->subject, {0}});
-    files->is_waiting = true;
+    self->is_waiting = true;
     return true;
 }
 
-void file_undo_on_step_taken(struct file_undo *files)
+void file_undo_on_step_taken(struct file_undo *self)
 {
-    files->done += files->is_waiting;
-    files->is_waiting = false;
+    self->done += self->is_waiting;
+    self->is_waiting = false;
 }
 
-void file_undo_free(struct file_undo *files)
+void file_undo_free(struct file_undo *self)
 {
-    alloc_free_at(&files->owed);
-    files->count = files->done = 0;
+    alloc_free_at(&self->owed);
+    self->count = self->done = 0;
 }

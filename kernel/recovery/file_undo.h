@@ -18,10 +18,10 @@ struct file_undo {
 /* Whether an undo covers the project's files under this policy. */
 bool file_undo_is_on(const struct policy *policy);
 /* Returns false if those executions may have written files under an earlier kernel, which stay. */
-bool file_undo_take_back(struct file_undo *files, const struct history *history, uint32_t first);
+bool file_undo_take_back(struct file_undo *self, const struct history *history, uint32_t first);
 /* Returns the mark that they get. */
-uint64_t file_undo_make_again(struct file_undo *files, const struct execution *execution);
+uint64_t file_undo_make_again(struct file_undo *self, const struct execution *execution);
 /* Takes the next step. Returns false once none is owed. */
-bool file_undo_proceed(struct file_undo *files, struct process *process);
-void file_undo_on_step_taken(struct file_undo *files);
-void file_undo_free(struct file_undo *files);
+bool file_undo_proceed(struct file_undo *self, struct process *process);
+void file_undo_on_step_taken(struct file_undo *self);
+void file_undo_free(struct file_undo *self);

@@ -2,8 +2,6 @@
 
 #include "kernel/history/graph_svg.h"
 
-#include <string.h>
-
 #define MAX_DETAIL_SIZE 100
 
 /* By the first word of a cause. What follows that word is put after the text. */
@@ -32,7 +30,8 @@ static const struct {
     {"connection", "left it with a connection or a child process, which has ended", true},
 };
 
-const char *loss_message_name(const struct key *key)
+/* The name by which the user knows a key: that of a module is without its prefix. */
+static const char *loss_message_name(const struct key *key)
 {
     return key->name + (key->kind == KEY_MODULE ? strlen(EFFECT_MODULE_PREFIX) : 0);
 }

@@ -5,5 +5,3 @@
 
 /* For a key that is lost: appends the text of its StateLost. */
 void loss_message_explain(const struct history *history, const struct key *key, struct buffer *out);
-/* The name by which the user knows a key: that of a module is without its prefix. */
-const char *loss_message_name(const struct key *key);

@@ -61,7 +61,7 @@ static void send_request(struct recovery *self, enum recovery_state state, const
 
 static void send_open(struct recovery *self)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     const struct history *history = &self->journal->history;
     if (self->is_first || self->from_checkpoint)
         step_encoder_append_sources(
@@ -73,7 +73,7 @@ static void send_open(struct recovery *self)
 
 static void send_close(struct recovery *self)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     step_encoder_append_lost(&self->journal->history, &effects);
     /* A checkpoint for a redo lacks the cells that have only shown something since the undo. */
     if (self->from_checkpoint &&
@@ -87,7 +87,7 @@ static void send_close(struct recovery *self)
 /* `has_run` says that the code of the current step is done with. */
 static void take_step(struct recovery *self, bool has_run)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     const struct step *step =
         self->abandoned || self->step == self->plan.count ? NULL : &self->plan.steps[self->step];
     if (!needs_overlay(self)) {
@@ -217,104 +217,104 @@ static void leave_out(struct recovery *self, size_t step)
     kernel_events_mark(self->journal, EFFECT_UNREPEATABLE, self->plan.steps[step].execution);
 }
 
-void recovery_start_over(struct recovery *recovery)
+void recovery_start_over(struct recovery *self)
 {
-    struct history *history = &recovery->journal->history;
-    recovery->state = RECOVERY_IDLE;
-    recovery->from_checkpoint = recovery->forgets = false;
-    indexes_free(&recovery->retracted);
-    recovery->is_first = recovery->owed = history->epoch < history->count;
+    struct history *history = &self->journal->history;
+    self->state = RECOVERY_IDLE;
+    self->from_checkpoint = self->forgets = false;
+    indexes_free(&self->retracted);
+    self->is_first = self->owed = history->epoch < history->count;
     for (uint32_t i = 1; i < history->key_count; i++) {
         history->keys[i].waiting = history->keys[i].current && history->keys[i].kind != KEY_STATE;
         history->keys[i].is_half_made = false;
     }
 }
 
-bool recovery_is_running(const struct recovery *recovery)
+bool recovery_is_running(const struct recovery *self)
 {
-    return recovery->state != RECOVERY_IDLE;
+    return self->state != RECOVERY_IDLE;
 }
 
-void recovery_begin(struct recovery *recovery, uint32_t counter)
+void recovery_begin(struct recovery *self, uint32_t counter)
 {
-    plan_free(&recovery->plan);
-    step_encoder_free(&recovery->encoder);
-    recovery->encoder.history = &recovery->journal->history;
-    struct history *history = &recovery->journal->history;
-    verifier_free(&recovery->verifier);
-    recovery->verifier.history = history;
-    if (recovery->from_checkpoint)
-        planner_catch_up(history, recovery->checkpoints->chosen.since, &recovery->plan);
-    else if (!recovery->forgets)
-        planner_plan(history, &recovery->wanted, recovery->accepted.count, &recovery->plan);
-    for (size_t i = 0; i < recovery->plan.kept.count; i++)
-        history->keys[recovery->plan.kept.items[i]].waiting = true;
-    recovery->counter = counter;
-    recovery->abandoned = false;
-    recovery->step = recovery->suspect = 0;
-    if (needs_overlay(recovery))
-        move_overlay(recovery, RECOVERY_RAISING_OVERLAY);
+    plan_free(&self->plan);
+    step_encoder_free(&self->encoder);
+    self->encoder.history = &self->journal->history;
+    struct history *history = &self->journal->history;
+    verifier_free(&self->verifier);
+    self->verifier.history = history;
+    if (self->from_checkpoint)
+        planner_catch_up(history, self->checkpoints->chosen.since, &self->plan);
+    else if (!self->forgets)
+        planner_plan(history, &self->wanted, self->accepted.count, &self->plan);
+    for (size_t i = 0; i < self->plan.kept.count; i++)
+        history->keys[self->plan.kept.items[i]].waiting = true;
+    self->counter = counter;
+    self->abandoned = false;
+    self->step = self->suspect = 0;
+    if (needs_overlay(self))
+        move_overlay(self, RECOVERY_RAISING_OVERLAY);
     else
-        send_open(recovery);
+        send_open(self);
 }
 
-void recovery_on_overlay_moved(struct recovery *recovery)
+void recovery_on_overlay_moved(struct recovery *self)
 {
-    if (recovery->state == RECOVERY_RAISING_OVERLAY)
-        send_open(recovery);
-    else if (recovery->state == RECOVERY_LOWERING_OVERLAY)
-        send_close(recovery);
+    if (self->state == RECOVERY_RAISING_OVERLAY)
+        send_open(self);
+    else if (self->state == RECOVERY_LOWERING_OVERLAY)
+        send_close(self);
 }
 
-void recovery_on_prompt(struct recovery *recovery)
+void recovery_on_prompt(struct recovery *self)
 {
     struct slice answer = SLICE("null");
-    if (recovery->state == RECOVERY_RUNNING)
-        frame_take_part(&recovery->answers, &answer);
-    process_return_text(recovery->process, answer);
+    if (self->state == RECOVERY_RUNNING)
+        frame_take_part(&self->answers, &answer);
+    process_return_text(self->process, answer);
 }
 
-void recovery_on_done(struct recovery *recovery, const struct completion *completion)
+void recovery_on_done(struct recovery *self, const struct completion *completion)
 {
-    timeout_end(recovery->timeout);
-    checkpoints_note(recovery->checkpoints, completion, NULL);
-    bool of_step = recovery->state == RECOVERY_RUNNING || recovery->state == RECOVERY_LOADING;
-    bool timed_out = recovery->timeout->pressure == PRESSURE_TIMED_OUT;
-    if (recovery->state == RECOVERY_RUNNING && timed_out && !recovery->from_checkpoint) {
-        leave_out(recovery, recovery->step);
-        recovery->abandoned = true;
+    timeout_end(self->timeout);
+    checkpoints_note(self->checkpoints, completion, NULL);
+    bool of_step = self->state == RECOVERY_RUNNING || self->state == RECOVERY_LOADING;
+    bool timed_out = self->timeout->pressure == PRESSURE_TIMED_OUT;
+    if (self->state == RECOVERY_RUNNING && timed_out && !self->from_checkpoint) {
+        leave_out(self, self->step);
+        self->abandoned = true;
     }
     /* The worker's own code has failed, or the checkpoint is not sound. */
-    if ((completion->failed && !of_step) || (timed_out && recovery->from_checkpoint)) {
-        process_kill(recovery->process);
-    } else if (recovery->state == RECOVERY_OPENING) {
-        recovery->background = completion->background;
-        take_step(recovery, false);
-    } else if (recovery->state == RECOVERY_RUNNING) {
-        end_run(recovery, completion);
-    } else if (recovery->state == RECOVERY_LOADING) {
-        end_load(recovery, completion);
-    } else if (recovery->state == RECOVERY_DETACHING) {
-        recovery->report->left_running |=
+    if ((completion->failed && !of_step) || (timed_out && self->from_checkpoint)) {
+        process_kill(self->process);
+    } else if (self->state == RECOVERY_OPENING) {
+        self->background = completion->background;
+        take_step(self, false);
+    } else if (self->state == RECOVERY_RUNNING) {
+        end_run(self, completion);
+    } else if (self->state == RECOVERY_LOADING) {
+        end_load(self, completion);
+    } else if (self->state == RECOVERY_DETACHING) {
+        self->report->left_running |=
             !jsontext_bool(jsontext_member(completion->reply, "ended"), false);
-        move_overlay(recovery, RECOVERY_LOWERING_OVERLAY);
-    } else if (recovery->state == RECOVERY_CLOSING) {
-        close_pass(recovery, completion->effects);
+        move_overlay(self, RECOVERY_LOWERING_OVERLAY);
+    } else if (self->state == RECOVERY_CLOSING) {
+        close_pass(self, completion->effects);
     }
 }
 
-void recovery_cancel(struct recovery *recovery)
+void recovery_cancel(struct recovery *self)
 {
-    if (!recovery_is_running(recovery) || recovery->state >= RECOVERY_DETACHING ||
-        recovery->from_checkpoint || recovery->forgets)
+    if (!recovery_is_running(self) || self->state >= RECOVERY_DETACHING || self->from_checkpoint ||
+        self->forgets)
         return;
-    bool again = recovery->abandoned;
-    recovery->abandoned = true;
+    bool again = self->abandoned;
+    self->abandoned = true;
     /* A first pass has nothing to keep alive, and may have configured libraries by half. */
-    if (recovery->is_first || (again && recovery->state != RECOVERY_RUNNING))
-        kill_process(recovery);
-    else if (recovery->state == RECOVERY_RUNNING)
-        timeout_interrupt(recovery->timeout);
+    if (self->is_first || (again && self->state != RECOVERY_RUNNING))
+        kill_process(self);
+    else if (self->state == RECOVERY_RUNNING)
+        timeout_interrupt(self->timeout);
 }
 
 /* Between steps, and after the last, only what an earlier one left running can be the cause. */
@@ -343,28 +343,28 @@ static bool blame(struct recovery *self, const struct exit_status *death)
     return true;
 }
 
-bool recovery_on_death(struct recovery *recovery, const struct exit_status *death)
+bool recovery_on_death(struct recovery *self, const struct exit_status *death)
 {
-    bool blamed = recovery->from_checkpoint || recovery->starts_over || blame(recovery, death);
-    recovery->starts_over = false;
+    bool blamed = self->from_checkpoint || self->starts_over || blame(self, death);
+    self->starts_over = false;
     if (death->has_checkpoint)
-        recovery->from_checkpoint = true;
+        self->from_checkpoint = true;
     else
-        recovery_start_over(recovery);
+        recovery_start_over(self);
     return blamed;
 }
 
-void recovery_want_none(struct recovery *recovery)
+void recovery_want_none(struct recovery *self)
 {
-    indexes_free(&recovery->wanted);
-    indexes_free(&recovery->accepted);
+    indexes_free(&self->wanted);
+    indexes_free(&self->accepted);
 }
 
-void recovery_free(struct recovery *recovery)
+void recovery_free(struct recovery *self)
 {
-    verifier_free(&recovery->verifier);
-    plan_free(&recovery->plan);
-    step_encoder_free(&recovery->encoder);
-    recovery_want_none(recovery);
-    indexes_free(&recovery->retracted);
+    verifier_free(&self->verifier);
+    plan_free(&self->plan);
+    step_encoder_free(&self->encoder);
+    recovery_want_none(self);
+    indexes_free(&self->retracted);
 }

@@ -56,18 +56,18 @@ struct recovery {
 };
 
 /* For a new interpreter: every key waits. */
-void recovery_start_over(struct recovery *recovery);
-bool recovery_is_running(const struct recovery *recovery);
+void recovery_start_over(struct recovery *self);
+bool recovery_is_running(const struct recovery *self);
 /* `counter` is the next execution count. */
-void recovery_begin(struct recovery *recovery, uint32_t counter);
+void recovery_begin(struct recovery *self, uint32_t counter);
 /* While it runs, these events are the recovery's. */
-void recovery_on_overlay_moved(struct recovery *recovery);
-void recovery_on_prompt(struct recovery *recovery);
-void recovery_on_done(struct recovery *recovery, const struct completion *completion);
+void recovery_on_overlay_moved(struct recovery *self);
+void recovery_on_prompt(struct recovery *self);
+void recovery_on_done(struct recovery *self, const struct completion *completion);
 /* Winds up a pass that is running. What was alive before it stays so, if its step yields. */
-void recovery_cancel(struct recovery *recovery);
+void recovery_cancel(struct recovery *self);
 /* For every death. Returns true if a step or the checkpoint was to blame, and is now left out. */
-bool recovery_on_death(struct recovery *recovery, const struct exit_status *death);
+bool recovery_on_death(struct recovery *self, const struct exit_status *death);
 /* Gives up on the keys that are wanted. */
-void recovery_want_none(struct recovery *recovery);
-void recovery_free(struct recovery *recovery);
+void recovery_want_none(struct recovery *self);
+void recovery_free(struct recovery *self);

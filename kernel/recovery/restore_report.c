@@ -2,8 +2,6 @@
 
 #include "kernel/journal/kernel_events.h"
 
-#include <string.h>
-
 /* A list of names is searched for repeats only while that is quick. */
 #define MAX_SEARCHED 1000
 #define MAX_CAUSE_SIZE 20
@@ -75,7 +73,7 @@ static void take_remark(struct verdicts *self, const struct effect *effect)
         report->tasks_set_back |= slice_equals(effect->key, "tasks");
         report->processes_ended |= slice_equals(effect->key, "processes");
         if (slice_equals(effect->key, "file") && report->files.count < MAX_SEARCHED) {
-            AUTO_BUFFER struct buffer path = {0};
+            AUTO_BUFFER path = {0};
             buffer_append_masked(&path, slice_head(effect->data, MAX_PATH_SIZE));
             note(&report->files, buffer_string(&path));
         }
@@ -89,14 +87,14 @@ static void take_remark(struct verdicts *self, const struct effect *effect)
     }
 }
 
-bool restore_report_verify(struct restore_report *report, struct journal *journal,
+bool restore_report_verify(struct restore_report *self, struct journal *journal,
                            struct verifier *verifier, const struct indexes *kept,
                            const struct indexes *accepted, struct slice reported)
 {
     struct history *history = &journal->history;
     AUTO_FREE struct slice *prints = verifier_collect(history, reported, EFFECT_BOUND);
     AUTO_FREE struct slice *losses = verifier_collect(history, reported, EFFECT_LOST);
-    struct verdicts verdicts = {report, history, {0}, false};
+    struct verdicts verdicts = {self, history, {0}, false};
     for (struct effect effect; effect_take(&reported, &effect);)
         take_remark(&verdicts, &effect);
     for (size_t i = 0; i < kept->count; i++) {
@@ -110,22 +108,22 @@ bool restore_report_verify(struct restore_report *report, struct journal *journa
     return verdicts.any_lost;
 }
 
-bool restore_report_have_doubts(const struct restore_report *report)
+bool restore_report_have_doubts(const struct restore_report *self)
 {
-    return report->lost.count || report->changed.count || report->unverified.count ||
-           report->skipped.count || report->diverged.count || report->left_running ||
-           report->tasks_set_back || report->processes_ended || report->files.count;
+    return self->lost.count || self->changed.count || self->unverified.count ||
+           self->skipped.count || self->diverged.count || self->left_running ||
+           self->tasks_set_back || self->processes_ended || self->files.count;
 }
 
-void restore_report_free(struct restore_report *report)
+void restore_report_free(struct restore_report *self)
 {
-    struct indexes *executions[] = {&report->replayed, &report->loaded, &report->healed,
-                                    &report->skipped, &report->diverged};
-    struct strlist *names[] = {&report->restored, &report->lost, &report->changed,
-                               &report->unverified, &report->files};
+    struct indexes *executions[] = {&self->replayed, &self->loaded, &self->healed, &self->skipped,
+                                    &self->diverged};
+    struct strlist *names[] = {&self->restored, &self->lost, &self->changed, &self->unverified,
+                               &self->files};
     for (size_t i = 0; i < COUNT_OF(executions); i++)
         indexes_free(executions[i]);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_free(names[i]);
-    *report = (struct restore_report){0};
+    *self = (struct restore_report){0};
 }

@@ -1,7 +1,6 @@
 /* What restoring has done and found since the user was last told. All zeroes is nothing. */
 #pragma once
 
-#include "common/strlist.h"
 #include "kernel/journal/journal.h"
 #include "kernel/planning/verifier.h"
 
@@ -24,8 +23,8 @@ struct restore_report {
  * Judges the kept keys by what the worker has reported of them. They wait no more, and the history
  * learns which are lost, and which of the `accepted` are different. Returns whether any is lost.
  */
-bool restore_report_verify(struct restore_report *report, struct journal *journal,
+bool restore_report_verify(struct restore_report *self, struct journal *journal,
                            struct verifier *verifier, const struct indexes *kept,
                            const struct indexes *accepted, struct slice reported);
-bool restore_report_have_doubts(const struct restore_report *report);
-void restore_report_free(struct restore_report *report);
+bool restore_report_have_doubts(const struct restore_report *self);
+void restore_report_free(struct restore_report *self);

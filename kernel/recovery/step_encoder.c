@@ -50,44 +50,44 @@ static void begin_step(struct step_encoder *self, const struct execution *execut
     append_state(self, execution->versions.first, out);
 }
 
-void step_encoder_append_run(struct step_encoder *encoder, struct verifier *verifier,
+void step_encoder_append_run(struct step_encoder *self, struct verifier *verifier,
                              const struct step *step, struct buffer *out)
 {
-    const struct history *history = encoder->history;
+    const struct history *history = self->history;
     const struct execution *execution = &history->executions[step->execution];
-    begin_step(encoder, execution, out);
+    begin_step(self, execution, out);
     struct slice rest = execution->event.effects;
     for (struct effect effect; effect_take(&rest, &effect);)
         if (effect.tag == EFFECT_INITIAL)
             effect_append(out, (struct effect){EFFECT_STATE, 0, effect.key, effect.data});
     /* If it does not get as far this time, no older value must stand in for what it bound. */
     FOR_RANGE (i, execution->versions)
-        append_input(encoder, history->versions[i].key, 0, out);
+        append_input(self, history->versions[i].key, 0, out);
     FOR_RANGE (i, execution->inputs)
-        append_input(encoder, history->inputs[i].key, history->inputs[i].version, out);
+        append_input(self, history->inputs[i].key, history->inputs[i].version, out);
     FOR_RANGE (i, execution->versions) {
         const struct version *version = &history->versions[i];
         if (step->skips && version->tag == EFFECT_BOUND)
-            append_input(encoder, version->key, 0, out);
+            append_input(self, version->key, 0, out);
         if (version->tag != EFFECT_STATE)
             add(out, EFFECT_KEEP, &history->keys[version->key],
                 verifier_needs_check(verifier, i) ? version->data : SLICE(""));
     }
     planner_note_step(history, &(struct step){.execution = step->execution, .run = true},
-                      encoder->made);
+                      self->made);
 }
 
-void step_encoder_append_load(struct step_encoder *encoder, const struct step *step,
+void step_encoder_append_load(struct step_encoder *self, const struct step *step,
                               struct buffer *out)
 {
-    const struct history *history = encoder->history;
+    const struct history *history = self->history;
     const struct execution *execution = &history->executions[step->execution];
-    begin_step(encoder, execution, out);
+    begin_step(self, execution, out);
     FOR_RANGE (i, execution->members) {
         const struct member *member = &history->members[i];
         const struct version *version = &history->versions[member->version];
         if (member->is_anchor && (step->units & 1U << member->unit))
-            append_input(encoder, version->key, member->version, out);
+            append_input(self, version->key, member->version, out);
         if (planner_loads(history, step, member))
             add(out, EFFECT_KEEP, &history->keys[version->key], version->data);
     }
@@ -97,12 +97,12 @@ void step_encoder_append_load(struct step_encoder *encoder, const struct step *s
             effect_append(out, (struct effect){EFFECT_LOAD, 0, slice_of(file), SLICE("")});
     }
     planner_note_step(history, &(struct step){.execution = step->execution, .units = step->units},
-                      encoder->made);
+                      self->made);
 }
 
-void step_encoder_append_present(struct step_encoder *encoder, struct buffer *out)
+void step_encoder_append_present(struct step_encoder *self, struct buffer *out)
 {
-    append_state(encoder, encoder->history->version_count, out);
+    append_state(self, self->history->version_count, out);
 }
 
 void step_encoder_append_close(const struct history *history, const struct indexes *kept,
@@ -122,7 +122,7 @@ void step_encoder_append_close(const struct history *history, const struct index
 void step_encoder_append_lost(const struct history *history, struct buffer *out)
 {
     for (uint32_t i = 1; i < history->key_count; i++) {
-        AUTO_BUFFER struct buffer text = {0};
+        AUTO_BUFFER text = {0};
         if (!history->keys[i].lost)
             continue;
         loss_message_explain(history, &history->keys[i], &text);
@@ -139,8 +139,8 @@ void step_encoder_append_retracted(const struct history *history, const struct i
             add(out, EFFECT_ABSENT, &history->keys[keys->items[i]], SLICE(""));
 }
 
-void step_encoder_free(struct step_encoder *encoder)
+void step_encoder_free(struct step_encoder *self)
 {
-    alloc_free_at(&encoder->made);
-    encoder->told = 0;
+    alloc_free_at(&self->made);
+    self->told = 0;
 }

@@ -12,12 +12,12 @@ struct step_encoder {
 
 /* The code of each execution since the last clean shutdown, for `In` and the history. */
 void step_encoder_append_sources(const struct history *history, uint32_t since, struct buffer *out);
-void step_encoder_append_run(struct step_encoder *encoder, struct verifier *verifier,
+void step_encoder_append_run(struct step_encoder *self, struct verifier *verifier,
                              const struct step *step, struct buffer *out);
 /* After the run, if there is one. */
-void step_encoder_append_load(struct step_encoder *encoder, const struct step *step,
+void step_encoder_append_load(struct step_encoder *self, const struct step *step,
                               struct buffer *out);
-void step_encoder_append_present(struct step_encoder *encoder, struct buffer *out);
+void step_encoder_append_present(struct step_encoder *self, struct buffer *out);
 void step_encoder_append_close(const struct history *history, const struct indexes *kept,
                                struct buffer *out);
 /* Each with the text of its error. */
@@ -25,4 +25,4 @@ void step_encoder_append_lost(const struct history *history, struct buffer *out)
 /* Also for closing: those of the keys that an undo has left without a version. */
 void step_encoder_append_retracted(const struct history *history, const struct indexes *keys,
                                    struct buffer *out);
-void step_encoder_free(struct step_encoder *encoder);
+void step_encoder_free(struct step_encoder *self);

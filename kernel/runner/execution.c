@@ -6,7 +6,6 @@
 #include "kernel/output/terminal.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #define MAX_HEADLINE_SIZE 500
 #define MAX_FRAMES_SIZE (16 * KIB)
@@ -36,7 +35,7 @@ static void append_renumbered(const struct runner *self, struct slice text, stru
 
 static void renumber_traceback(const struct runner *self, struct buffer *content)
 {
-    AUTO_BUFFER struct buffer traceback = {0};
+    AUTO_BUFFER traceback = {0};
     if (self->has_rewound)
         append_renumbered(self, jsontext_member(buffer_slice(content), "traceback"), &traceback);
     if (buffer_size(&traceback))
@@ -56,7 +55,7 @@ static void update_displays(struct runner *self, struct slice content)
 
 static void take_output(struct runner *self, struct client_message message)
 {
-    AUTO_BUFFER struct buffer error = {0};
+    AUTO_BUFFER error = {0};
     if (!strcmp(message.type, "error")) {
         buffer_append(&error, message.content);
         renumber_traceback(self, &error);
@@ -89,10 +88,8 @@ static void note_held(struct runner *self, struct slice paths)
 {
     struct slice rest = jsontext_inside(paths);
     for (struct slice item; self->held.count < MAX_HELD && jsontext_take_item(&rest, &item);) {
-        AUTO_BUFFER struct buffer path = {0};
-        jsontext_append_decoded(&path, item);
-        if (!strlist_contains(&self->held, buffer_string(&path)))
-            strlist_add(&self->held, buffer_string(&path));
+        AUTO_BUFFER path = jsontext_decode(item);
+        strlist_add_once(&self->held, buffer_string(&path));
     }
 }
 
@@ -115,10 +112,10 @@ int execution_run(struct runner *self, struct error *error)
 {
     struct notebook_cell *cell = &self->notebook->cells[self->current];
     struct trace *trace = &self->traces[self->current];
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     /* Contexts then name each cell by its index. A clean run would have nothing to restore. */
     AUTO_FREE char *id = alloc_format("%zu", self->current);
-    AUTO_BUFFER struct buffer metadata = {0};
+    AUTO_BUFFER metadata = {0};
     jsontree_append_new(&metadata, json_pack("{s:s, s:{s:b, s:b}}", "cellId", id, "redoubt",
                                              "keep_alive", true, "quiet", self->has_rewound));
     jsontree_append_new(&content, json_pack("{s:o, s:b}", "code",
@@ -146,8 +143,8 @@ int execution_run(struct runner *self, struct error *error)
 /* The end of a traceback says the most. */
 static void append_frames(struct slice traceback, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer raw = {0};
-    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_BUFFER raw = {0};
+    AUTO_BUFFER plain = {0};
     struct slice rest = jsontext_inside(traceback);
     for (struct slice frame; jsontext_take_item(&rest, &frame);) {
         buffer_append(&raw, SLICE("\n"));
@@ -163,9 +160,9 @@ static void append_frames(struct slice traceback, struct buffer *out)
 
 void execution_append_error(struct runner *self, bool frames, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer reply = {0};
-    AUTO_BUFFER struct buffer raw = {0};
-    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_BUFFER reply = {0};
+    AUTO_BUFFER raw = {0};
+    AUTO_BUFFER plain = {0};
     buffer_append(&reply, buffer_slice(&self->reply));
     jsontext_append_decoded(&raw, jsontext_member(buffer_slice(&reply), "ename"));
     buffer_append(&raw, SLICE(": "));

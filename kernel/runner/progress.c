@@ -1,8 +1,6 @@
 #include "kernel/runner/progress.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -24,27 +22,27 @@ static void draw(void *context)
     loop_start_timer(self->loop, &self->tick, SECOND);
 }
 
-void progress_init(struct progress *progress, struct loop *loop)
+void progress_init(struct progress *self, struct loop *loop)
 {
     const char *kind = getenv("TERM");
     bool can_draw = isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
-    *progress = (struct progress){.loop = can_draw ? loop : NULL,
-                                  .tick = {.callback = draw, .context = progress},
-                                  .began = units_now()};
+    *self = (struct progress){.loop = can_draw ? loop : NULL,
+                              .tick = {.callback = draw, .context = self},
+                              .began = units_now()};
 }
 
-void progress_show(struct progress *progress, size_t done, size_t total)
+void progress_show(struct progress *self, size_t done, size_t total)
 {
-    progress->done = done;
-    progress->total = total;
-    if (progress->loop)
-        draw(progress);
+    self->done = done;
+    self->total = total;
+    if (self->loop)
+        draw(self);
 }
 
-void progress_hide(struct progress *progress)
+void progress_hide(struct progress *self)
 {
-    if (!progress->tick.running)
+    if (!self->tick.running)
         return;
-    loop_stop_timer(progress->loop, &progress->tick);
+    loop_stop_timer(self->loop, &self->tick);
     fputs(ERASE_LINE, stderr);
 }

@@ -3,8 +3,6 @@
 
 #include "common/os/loop.h"
 
-#include <stddef.h>
-
 struct progress {
     struct loop *loop; /* NULL if there is no terminal */
     struct timer tick;
@@ -12,8 +10,8 @@ struct progress {
     size_t done, total;
 };
 
-void progress_init(struct progress *progress, struct loop *loop);
+void progress_init(struct progress *self, struct loop *loop);
 /* It stays, with its clock running, until it is hidden. */
-void progress_show(struct progress *progress, size_t done, size_t total);
+void progress_show(struct progress *self, size_t done, size_t total);
 /* Before anything else is printed, and at the end. */
-void progress_hide(struct progress *progress);
+void progress_hide(struct progress *self);

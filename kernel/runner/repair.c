@@ -7,7 +7,6 @@
 
 #include "kernel/runner/execution.h"
 #include "kernel/runner/rewind.h"
-#include <errno.h>
 #include <inttypes.h>
 
 #define CONTEXT_BUDGET 8000
@@ -34,7 +33,7 @@ static json_t *list_upstream(const struct runner *self, const json_t *counts)
 /* As plain text: its first line alone, or with `frames`. */
 static json_t *encode_error(struct runner *self, bool frames)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     execution_append_error(self, frames, &text);
     return jsontree_string(buffer_slice(&text));
 }
@@ -69,8 +68,8 @@ static int append_request(struct runner *self, struct buffer *out, struct error 
 void repair_conclude(struct runner *self)
 {
     struct buffer *metadata = &self->notebook->metadata;
-    AUTO_BUFFER struct buffer ours = {0};
-    AUTO_BUFFER struct buffer records = {0};
+    AUTO_BUFFER ours = {0};
+    AUTO_BUFFER records = {0};
     if (!self->repair)
         return;
     buffer_append(&ours, json_edit_as_object(jsontext_member(buffer_slice(metadata), "redoubt")));
@@ -90,8 +89,8 @@ void repair_conclude(struct runner *self)
 
 static int get_edits(struct runner *self, bool *changed, struct error *error)
 {
-    AUTO_BUFFER struct buffer request = {0};
-    AUTO_BUFFER struct buffer answer = {0};
+    AUTO_BUFFER request = {0};
+    AUTO_BUFFER answer = {0};
     if (append_request(self, &request, error) < 0 ||
         repair_command_ask(&self->client, self->options->repair, self->options->repair_timeout,
                            &request, &answer, error) < 0 ||
@@ -103,7 +102,7 @@ static int get_edits(struct runner *self, bool *changed, struct error *error)
 
 static void announce(struct runner *self, const bool *changed)
 {
-    AUTO_BUFFER struct buffer cells = {0};
+    AUTO_BUFFER cells = {0};
     for (size_t i = 0; i < self->notebook->count; i++)
         if (changed[i])
             buffer_printf(&cells, "%scell %zu", buffer_size(&cells) ? ", " : "", i);

@@ -1,10 +1,8 @@
 #include "kernel/runner/repair_command.h"
 
-#include <errno.h>
+#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
@@ -60,31 +58,6 @@ static void on_deadline(void *context)
     loop_quit(self->loop);
 }
 
-/* In a group of its own, and with the signals that a shell expects. */
-static int spawn(struct repair_command *self, const char *command, int input, int output)
-{
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    char *argv[] = {"sh", "-c", (char *)command, NULL};
-    int code = posix_spawn(&self->pid, "/bin/sh", &actions, &attributes, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = code;
-    return -code;
-}
-
 /* Its stdin is a file, so that it may read as little as it likes. Returns its stdout, or -1. */
 static int start(struct repair_command *self, const char *command, struct buffer *request)
 {
@@ -95,8 +68,14 @@ static int start(struct repair_command *self, const char *command, struct buffer
         return -1;
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || spawn(self, command, input, theirs) < 0)
+    struct spawn shell = {(char *[]){"sh", "-c", (char *)command, NULL},
+                          {input, theirs},
+                          POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF,
+                          .program = "/bin/sh"};
+    pid_t pid = fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? -1 : spawn_start(&shell);
+    if (pid < 0)
         return -1;
+    self->pid = pid;
     return take_fd(&ours);
 }
 

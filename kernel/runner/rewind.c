@@ -2,11 +2,6 @@
 
 #include "common/json/jsontext.h"
 
-#include "kernel/runner/execution.h"
-#include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
-
 static int ask_about(struct runner *self, const char *type, size_t index, struct error *error)
 {
     return runner_ask(self, type,

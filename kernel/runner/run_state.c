@@ -7,7 +7,7 @@
 
 int runner_ask(struct runner *self, const char *type, json_t *content, struct error *error)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     jsontree_append_new(&text, content);
     return blocking_client_ask(&self->client, type, SLICE("{}"), buffer_slice(&text), error);
 }
@@ -15,10 +15,7 @@ int runner_ask(struct runner *self, const char *type, json_t *content, struct er
 void runner_say(struct runner *self, const char *format, ...)
 {
     char text[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     progress_hide(&self->progress);
     log_line("%s", text);
 }
@@ -26,8 +23,8 @@ void runner_say(struct runner *self, const char *format, ...)
 int runner_save(struct runner *self, struct error *error)
 {
     struct notebook *notebook = self->notebook;
-    AUTO_BUFFER struct buffer widgets = {0};
-    AUTO_BUFFER struct buffer contents = {0};
+    AUTO_BUFFER widgets = {0};
+    AUTO_BUFFER contents = {0};
     struct slice language = jsontext_member(buffer_slice(&self->client.info), "language_info");
     if (!self->options->output_file->path)
         return 0;
@@ -52,10 +49,7 @@ size_t runner_find_cell(const struct runner *self, uint64_t execution)
 void runner_doubt(struct runner *self, const char *format, ...)
 {
     char text[400];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     if (!self->doubt)
         self->doubt = alloc_string(text);
 }

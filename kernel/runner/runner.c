@@ -1,14 +1,9 @@
-#include "common/json/json_edit.h"
-#include "common/json/jsontext.h"
 #include "kernel/runner/execution.h"
 #include "kernel/runner/repair.h"
 #include "kernel/runner/rewind.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define EXIT_BY_SIGNAL 128
 
@@ -16,7 +11,7 @@ enum verdict { GO_ON, STOP };
 
 static void tell_of_failure(struct runner *self, bool with_frames)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     execution_append_error(self, with_frames, &text);
     struct slice rest = buffer_slice(&text);
     struct slice headline = SLICE("");
@@ -88,7 +83,7 @@ static int run_cells(struct runner *self, struct error *error)
 
 static void tell_of_held(struct runner *self)
 {
-    AUTO_BUFFER struct buffer paths = {0};
+    AUTO_BUFFER paths = {0};
     for (size_t i = 0; i < self->held.count; i++)
         buffer_printf(&paths, "%s%s", i ? ", " : "", self->held.items[i]);
     if (self->held.count)

@@ -2,12 +2,10 @@
 
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
-#include "common/units.h"
 #include "common/utf8.h"
 #include "kernel/notebook/outputs.h"
 
 #include <openssl/evp.h>
-#include <stdlib.h>
 
 struct widget {
     char *id; /* as a JSON string */
@@ -86,45 +84,44 @@ static void follow_capture(struct widgets *self, const struct widget *widget, st
     }
 }
 
-void widgets_take_comm(struct widgets *widgets, const struct client_message *message)
+void widgets_take_comm(struct widgets *self, const struct client_message *message)
 {
     struct slice data = jsontext_member(message->content, "data");
     struct slice state = jsontext_member(data, "state");
     struct slice request = jsontext_member(state, "msg_id");
     struct slice outputs = jsontext_member(state, "outputs");
-    struct widget *widget =
-        find_or_add(widgets, jsontext_member(message->content, "comm_id"), state);
+    struct widget *widget = find_or_add(self, jsontext_member(message->content, "comm_id"), state);
     if (widget && widget->is_output && request.size)
-        follow_capture(widgets, widget, request);
-    if (!widget || is_full(widgets))
+        follow_capture(self, widget, request);
+    if (!widget || is_full(self))
         return;
     size_t before = size_of(widget);
     json_edit_merge(&widget->state, state);
     take_buffers(widget, jsontext_member(data, "buffer_paths"), message);
     if (widget->is_output && outputs.size)
         outputs_load(&widget->outputs, outputs);
-    note_growth(widgets, widget, before);
+    note_growth(self, widget, before);
 }
 
-bool widgets_capture(struct widgets *widgets, const struct client_message *message)
+bool widgets_capture(struct widgets *self, const struct client_message *message)
 {
-    if (!widgets->depth || is_full(widgets))
-        return widgets->depth > 0;
-    struct widget *widget = &widgets->items[widgets->capturing[widgets->depth - 1]];
+    if (!self->depth || is_full(self))
+        return self->depth > 0;
+    struct widget *widget = &self->items[self->capturing[self->depth - 1]];
     size_t before = size_of(widget);
     outputs_update(&widget->outputs, message->content);
     outputs_take(&widget->outputs, message->type, message->content);
     widget->unsent = true;
-    note_growth(widgets, widget, before);
+    note_growth(self, widget, before);
     return true;
 }
 
-void widgets_end_cell(struct widgets *widgets, struct client *client)
+void widgets_end_cell(struct widgets *self, struct client *client)
 {
-    widgets->depth = 0;
-    for (size_t i = 0; i < widgets->count; i++) {
-        struct widget *widget = &widgets->items[i];
-        AUTO_BUFFER struct buffer content = {0};
+    self->depth = 0;
+    for (size_t i = 0; i < self->count; i++) {
+        struct widget *widget = &self->items[i];
+        AUTO_BUFFER content = {0};
         if (!widget->unsent)
             continue;
         widget->unsent = false;
@@ -152,8 +149,8 @@ static void append_buffers(const struct widget *widget, struct buffer *out)
 static void append_widget(const struct widget *widget, struct buffer *out)
 {
     static const char *const lifted[] = {"_model_module", "_model_module_version", "_model_name"};
-    AUTO_BUFFER struct buffer state = {0};
-    AUTO_BUFFER struct buffer outputs = {0};
+    AUTO_BUFFER state = {0};
+    AUTO_BUFFER outputs = {0};
     utf8_append_repaired(&state, json_edit_as_object(buffer_slice(&widget->state)));
     outputs_append(&widget->outputs, 0, false, &outputs);
     if (widget->is_output)
@@ -170,26 +167,26 @@ static void append_widget(const struct widget *widget, struct buffer *out)
     buffer_printf(out, "\"state\":%s}", buffer_string(&state));
 }
 
-void widgets_append_state(const struct widgets *widgets, struct buffer *out)
+void widgets_append_state(const struct widgets *self, struct buffer *out)
 {
     buffer_append(out, SLICE("{\"application/vnd.jupyter.widget-state+json\":{\"state\":{"));
-    for (size_t i = 0; i < widgets->count; i++) {
+    for (size_t i = 0; i < self->count; i++) {
         jsontext_append_separator(out);
-        append_widget(&widgets->items[i], out);
+        append_widget(&self->items[i], out);
     }
     buffer_append(out, SLICE("},\"version_major\":2,\"version_minor\":0}}"));
 }
 
-void widgets_free(struct widgets *widgets)
+void widgets_free(struct widgets *self)
 {
-    for (size_t i = 0; i < widgets->count; i++) {
-        free(widgets->items[i].id);
-        buffer_free(&widgets->items[i].state);
-        buffer_free(&widgets->items[i].buffers);
-        outputs_free(&widgets->items[i].outputs);
+    for (size_t i = 0; i < self->count; i++) {
+        free(self->items[i].id);
+        buffer_free(&self->items[i].state);
+        buffer_free(&self->items[i].buffers);
+        outputs_free(&self->items[i].outputs);
     }
-    free(widgets->items);
-    free(widgets->capturing);
-    json_decref(widgets->index);
-    *widgets = (struct widgets){0};
+    free(self->items);
+    free(self->capturing);
+    json_decref(self->index);
+    *self = (struct widgets){0};
 }

@@ -15,11 +15,11 @@ struct widgets {
 };
 
 /* Takes a comm_open or a comm_msg. */
-void widgets_take_comm(struct widgets *widgets, const struct client_message *message);
+void widgets_take_comm(struct widgets *self, const struct client_message *message);
 /* Gives any other message to the Output widget that captures it. Returns false if none does. */
-bool widgets_capture(struct widgets *widgets, const struct client_message *message);
+bool widgets_capture(struct widgets *self, const struct client_message *message);
 /* Ends all capturing, and tells the kernel what has been captured. */
-void widgets_end_cell(struct widgets *widgets, struct client *client);
+void widgets_end_cell(struct widgets *self, struct client *client);
 /* Appends the value of a notebook's `metadata.widgets`. */
-void widgets_append_state(const struct widgets *widgets, struct buffer *out);
-void widgets_free(struct widgets *widgets);
+void widgets_append_state(const struct widgets *self, struct buffer *out);
+void widgets_free(struct widgets *self);

@@ -17,7 +17,7 @@ struct crash {
 
 enum crash_action { CRASH_KEEP_JOB, CRASH_RETRY_JOB, CRASH_FAIL_JOB };
 
-enum crash_action crash_handler_decide(const struct crash *crash);
+enum crash_action crash_handler_decide(const struct crash *self);
 /* `is_shown` says that the job's own error tells of it. */
-void crash_handler_note(const struct crash *crash, bool is_shown, const char *cause,
+void crash_handler_note(const struct crash *self, bool is_shown, const char *cause,
                         struct buffer *notices);

@@ -9,8 +9,6 @@
 #include "kernel/planning/refresh.h"
 #include "kernel/session/magics.h"
 
-#include <string.h>
-
 #define FORKING_SHARE 30
 
 static bool has_begun(const struct jobs *self)
@@ -71,7 +69,7 @@ static void take_up(struct jobs *self, struct job *job, enum session_state state
 static void append_kept(const struct prerequisites *before, struct buffer *effects)
 {
     const struct history *history = before->history;
-    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_INDEXES keys = {0};
     if (!before->is_healing)
         refresh_list_kept(history, &before->reruns, before->reruns.items[before->rerun], &keys);
     for (size_t i = 0; i < keys.count; i++)
@@ -88,7 +86,7 @@ static void send_job(struct jobs *self, const struct job *job)
     struct event event = recorder_draft(&self->recorder, job, rerun);
     bool goes_on = job == self->job && !rerun && attempt->line;
     bool may_call = !rerun && job_shows_notices(job);
-    AUTO_BUFFER struct buffer kept = {0};
+    AUTO_BUFFER kept = {0};
     if (rerun)
         append_kept(&attempt->prerequisites, &kept);
     if (goes_on)
@@ -193,8 +191,7 @@ static json_t *take_metadata(struct jobs *self, const struct job_result *result)
     const struct history *history = self->undo->history;
     struct restore_report *report = self->recovery->report;
     bool told = has_begun(self) && job->kind == JOB_EXECUTE;
-    AUTO_STATUS_REPORT struct status_report status =
-        self->process->ops->take_status(self->process->sandbox);
+    AUTO_STATUS_REPORT status = self->process->ops->take_status(self->process->sandbox);
     unsigned in_fault = result->fault ? result->fault->limit : 0;
     if (result->failed)
         notice_add_causes(&status, self->policy,
@@ -248,7 +245,7 @@ static void end_beside(struct jobs *self, struct job_result result)
 
 void jobs_fail(struct jobs *self, const char *name, const char *text)
 {
-    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
+    AUTO_KERNEL_ERROR fault = {0};
     kernel_error_set(&fault, name, text);
     end(self, (struct job_result){.fault = &fault});
 }
@@ -269,12 +266,11 @@ void jobs_serve_rewind_or_reuse(struct jobs *self)
         return;
     }
     /* The reply tells of them, and no later cell. */
-    AUTO_STATUS_REPORT struct status_report status =
-        self->process->ops->take_status(self->process->sandbox);
+    AUTO_STATUS_REPORT status = self->process->ops->take_status(self->process->sandbox);
     bool has_files =
         !status.reversed[REVERSED_CHANGED].count && !status.reversed[REVERSED_GONE].count;
     json_t *content = undo_rewind_or_reuse(self->undo, rewinds, number - 1, has_files);
-    AUTO_BUFFER struct buffer reply = {0};
+    AUTO_BUFFER reply = {0};
     json_object_set_new(content, "status", json_string("ok"));
     jsontree_append_new(&reply, content);
     end(self, (struct job_result){.reply = buffer_slice(&reply)});
@@ -376,7 +372,7 @@ void jobs_on_done(struct jobs *self, const struct worker_message *message)
         recorder_follow_up(&self->recorder);
     bool rolls_back =
         recorded && completion->failed && self->policy->rollback && history_is_numbered(recorded);
-    AUTO_BUFFER struct buffer notice = {0};
+    AUTO_BUFFER notice = {0};
     if (rolls_back)
         undo_roll_back(self->undo, &notice);
     sink_tell(self->sink, &notice);
@@ -417,8 +413,8 @@ void jobs_conclude(struct jobs *self)
     if (self->state < SESSION_FLUSHING)
         return;
     self->process->clock->stop(self->process->clock, &self->forking);
-    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
-    AUTO_BUFFER struct buffer reply = self->attempt.reply;
+    AUTO_KERNEL_ERROR fault = {0};
+    AUTO_BUFFER reply = self->attempt.reply;
     struct job_result result = self->attempt.result;
     self->attempt.reply = (struct buffer){0};
     result.reply = buffer_slice(&reply);
@@ -438,7 +434,7 @@ void jobs_on_crash(struct jobs *self, enum crash_action action, const struct exi
     }
     if (action != CRASH_FAIL_JOB)
         return;
-    AUTO_KERNEL_ERROR struct kernel_error fault = {0};
+    AUTO_KERNEL_ERROR fault = {0};
     const struct history *history = self->undo->history;
     const struct execution *rerun = jobs_is_running(self) ? current_rerun(self) : NULL;
     struct crash_site site = {rerun ? rerun->event.code : self->job->code,

@@ -10,8 +10,6 @@
 #include "kernel/recovery/loss_message.h"
 #include "kernel/session/restore_command.h"
 
-#include <string.h>
-
 #define MAX_LINES 200
 
 struct query {
@@ -41,7 +39,7 @@ static bool is_alive(const struct key *key)
 static void append_names_that(const struct query *self, const char *label,
                               bool (*test)(const struct key *))
 {
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_STRLIST names = {0};
     for (uint32_t i = 1; i < self->history->key_count; i++)
         if (self->history->keys[i].kind == KEY_NAME && test(&self->history->keys[i]))
             strlist_add(&names, self->history->keys[i].name);
@@ -52,9 +50,9 @@ static void append_names_that(const struct query *self, const char *label,
 
 static void stale(const struct query *self)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    AUTO_INDEXES struct indexes cells = {0};
-    AUTO_INDEXES struct indexes blocked = {0};
+    AUTO_STRLIST names = {0};
+    AUTO_INDEXES cells = {0};
+    AUTO_INDEXES blocked = {0};
     staleness_list_names(self->history, &names);
     refresh_plan(self->history, &cells, &blocked);
     buffer_printf(self->out, "Stale: %s", names.count ? "" : "none");
@@ -91,7 +89,7 @@ static void status(const struct query *self)
 
 static void append_keys(const struct query *self, const char *label, struct indexes *keys)
 {
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_STRLIST names = {0};
     indexes_sort(keys);
     history_list_names(self->history, keys, &names);
     buffer_printf(self->out, "%s", names.count ? label : "");
@@ -103,8 +101,8 @@ static void append_line(const struct query *self, uint32_t index)
     const struct history *history = self->history;
     const struct execution *execution = &history->executions[index];
     const char *state = graph_svg_status(history, index);
-    AUTO_INDEXES struct indexes reads = {0};
-    AUTO_INDEXES struct indexes writes = {0};
+    AUTO_INDEXES reads = {0};
+    AUTO_INDEXES writes = {0};
     FOR_RANGE (i, execution->inputs)
         indexes_add(&reads, history->inputs[i].version ? history->inputs[i].key : 0);
     FOR_RANGE (i, execution->versions)
@@ -137,7 +135,7 @@ static void append_lines(const struct query *self, const struct indexes *executi
 
 static void history(const struct query *self)
 {
-    AUTO_INDEXES struct indexes executions = {0};
+    AUTO_INDEXES executions = {0};
     for (uint32_t i = self->history->epoch; i < self->history->count; i++) {
         if (history_is_numbered(&self->history->executions[i]))
             indexes_add(&executions, i);
@@ -165,7 +163,7 @@ static void why(const struct query *self)
 {
     uint32_t number = history_find_key(self->history, self->words);
     const struct key *key = &self->history->keys[number];
-    AUTO_INDEXES struct indexes executions = {0};
+    AUTO_INDEXES executions = {0};
     if (!self->words.size || memchr(self->words.data, ' ', self->words.size)) {
         buffer_printf(call_result_fail(self->result), "`%%redoubt why` takes one name");
         return;
@@ -231,7 +229,7 @@ static void context(const struct query *self)
         buffer_printf(call_result_fail(self->result), "%s", error.text);
         return;
     }
-    AUTO_BUFFER struct buffer other = {0};
+    AUTO_BUFFER other = {0};
     context_append(self->sources, &options, as_json ? &other : self->out,
                    as_json ? self->out : &other);
     buffer_printf(self->out, "%s", as_json ? "\n" : "");

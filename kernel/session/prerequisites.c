@@ -22,7 +22,7 @@ bool prerequisites_is_healing(const struct prerequisites *self)
 /* Takes over `executions`. */
 static void add_reruns(struct prerequisites *self, struct indexes executions, const char *purpose)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     indexes_free(&self->reruns);
     self->reruns = executions;
     self->rerun = 0;
@@ -37,8 +37,8 @@ static void add_reruns(struct prerequisites *self, struct indexes executions, co
 void prerequisites_refresh(struct prerequisites *self)
 {
     struct indexes cells = {0};
-    AUTO_INDEXES struct indexes blocked = {0};
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_INDEXES blocked = {0};
+    AUTO_BUFFER text = {0};
     refresh_plan(self->history, &cells, &blocked);
     if (blocked.count) {
         buffer_printf(&text, "Not re-running ");
@@ -53,7 +53,7 @@ void prerequisites_refresh(struct prerequisites *self)
 
 static void stop_healing(struct prerequisites *self)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     uint32_t index = self->reruns.items[self->rerun];
     self->history->executions[index].unhealable = true;
     self->recovery->report->healed.count =
@@ -123,7 +123,7 @@ bool prerequisites_end_rerun(struct prerequisites *self, const struct completion
         self->rerun++;
         return false;
     }
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct indexes *healed = &self->recovery->report->healed;
     struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
     buffer_printf(&text, "Execution %u failed this time with ",

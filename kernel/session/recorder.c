@@ -7,8 +7,6 @@
 #include "kernel/output/summary.h"
 #include "kernel/planning/undo_plan.h"
 
-#include <string.h>
-
 #define MAX_DELETED_SIZE (1 * MIB)
 
 uint32_t recorder_count_for(const struct recorder *self, const struct job *job)
@@ -20,7 +18,7 @@ uint32_t recorder_count_for(const struct recorder *self, const struct job *job)
 void recorder_note_deleted_cells(struct recorder *self, const struct job *job)
 {
     json_auto_t *ids = jsontree_load(job->deleted_cells, MAX_DELETED_SIZE, 0);
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
         if (id)
@@ -69,9 +67,9 @@ static bool has_writes(struct slice effects)
 static void tell_of_stale(struct recorder *self, const struct strlist *before)
 {
     const struct history *history = &self->journal->history;
-    AUTO_STRLIST struct strlist now = {0};
-    AUTO_STRLIST struct strlist added = {0};
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_STRLIST now = {0};
+    AUTO_STRLIST added = {0};
+    AUTO_BUFFER text = {0};
     staleness_list_names(history, &now);
     /* Both lists are in the order of the keys. */
     for (size_t i = 0, j = 0; i < now.count; i++) {
@@ -92,7 +90,7 @@ static void tell_of_stale(struct recorder *self, const struct strlist *before)
 void recorder_add(struct recorder *self, const struct event *event, bool is_cell)
 {
     struct history *history = &self->journal->history;
-    AUTO_STRLIST struct strlist stale = {0};
+    AUTO_STRLIST stale = {0};
     if (!(event->flags & EVENT_IN_HISTORY) && event->kind != EVENT_RERUN &&
         !has_writes(event->effects))
         return;
@@ -138,7 +136,7 @@ void recorder_note_files(struct recorder *self, bool has_begun, bool have_change
 void recorder_follow_up(struct recorder *self)
 {
     const struct history *history = &self->journal->history;
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     uint32_t lacked = history->executions[self->recorded - 1].lacked;
     const struct key *key = &history->keys[lacked];
     if (key->waiting) {

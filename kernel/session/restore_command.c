@@ -6,7 +6,7 @@
 static void add_retry(struct recovery *self, uint32_t number, bool accepts, struct buffer *effects)
 {
     struct history *history = &self->journal->history;
-    AUTO_INDEXES struct indexes upstream = {0};
+    AUTO_INDEXES upstream = {0};
     uint32_t version = history->versions[history->keys[number].lost].previous;
     effect_append(effects, (struct effect){EFFECT_RETRIED, 0, slice_of(history->keys[number].name),
                                            SLICE("")});
@@ -37,7 +37,7 @@ static void retry(struct recovery *self, struct slice name, bool accepts, struct
 static void accept_library(struct recovery *self, struct slice name)
 {
     AUTO_FREE char *text = alloc_format(EFFECT_MODULE_PREFIX "%.*s", SLICE_ARGS(name));
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     uint32_t number = history_find_key(&self->journal->history, slice_of(text));
     bool is_made = self->journal->history.keys[number].lost &&
                    self->journal->history.keys[number].is_half_made;
@@ -54,7 +54,7 @@ static void accept_library(struct recovery *self, struct slice name)
 
 void restore_command_run(struct recovery *self, struct slice names)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     bool accepts = slice_skip(&names, "--rerun ");
     previous_session_take_up(&self->journal->history, names, &effects, &self->wanted);
     for (struct slice name; slice_take_until(&names, ' ', &name) && name.size;) {

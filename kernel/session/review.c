@@ -1,12 +1,9 @@
 #include "kernel/session/review.h"
 
-#include "common/json/jsontext.h"
 #include "common/json/jsontree.h"
 #include "sandbox/state/changes.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Of the list, in the prompt itself: a cell could clear or imitate what stands above that. */
 #define LINES_IN_PROMPT 20
@@ -60,7 +57,7 @@ void review_begin(struct review *self, struct slice words)
         finish(self, obstacle);
         return;
     }
-    AUTO_STRLIST struct strlist listing = {0};
+    AUTO_STRLIST listing = {0};
     strlist_add(&listing, needs_consent(self) ? "list" : action_of(self));
     strlist_add_all(&listing, (const char *const *)self->options.words.items + 1,
                     self->options.words.count - 1);
@@ -71,7 +68,7 @@ void review_begin(struct review *self, struct slice words)
 static void ask(struct review *self, const struct review_answer *answer)
 {
     bool applies = !strcmp(action_of(self), "apply");
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct slice rest = slice_of(answer->text.items[0]);
     struct slice line;
     for (int left = LINES_IN_PROMPT; left-- && slice_take_line(&rest, &line);)
@@ -99,7 +96,7 @@ void review_on_step_taken(struct review *self)
         ask(self, answer);
         return;
     }
-    AUTO_BUFFER struct buffer failures = {0};
+    AUTO_BUFFER failures = {0};
     for (size_t i = 0; i < answer->failures.count; i++)
         buffer_printf(&failures, "%s\n", answer->failures.items[i]);
     if (answer->handled && self->stage == REVIEW_ACTING)

@@ -7,9 +7,6 @@
 #include "kernel/session/jobs.h"
 #include "kernel/session/magics.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* Jupyter's manager sends SIGTERM after 2.5 s. */
 #define FINISH_PATIENCE (2 * SECOND)
 /* A worker that a task or a thread keeps busy is not waited for. */
@@ -45,7 +42,7 @@ static bool is_open(const struct session *self)
 
 static void begin_pass(struct session *self)
 {
-    AUTO_BUFFER struct buffer forecast = {0};
+    AUTO_BUFFER forecast = {0};
     recovery_begin(&self->recovery, self->jobs.recorder.counter);
     summary_forecast(&self->journal->history, &self->recovery.plan, &forecast);
     sink_tell(&self->sink, &forecast);
@@ -155,7 +152,7 @@ static void on_ready(struct session *self, struct slice info)
 static void on_started(struct session *self, struct slice file_name)
 {
     const struct job *job = self->jobs.job;
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     buffer_set(&self->jobs.attempt.file_name, file_name);
     if (self->timeout.started)
         return;
@@ -218,7 +215,7 @@ static bool is_comm(const struct worker_message *message)
 /* A replay shows no old output. Clients do have to learn of the widgets that it makes anew. */
 static void take_from_pass(struct session *self, const struct worker_message *message)
 {
-    AUTO_BUFFER struct buffer progress = {0};
+    AUTO_BUFFER progress = {0};
     if (is_comm(message)) {
         sink_publish(&self->sink, 0, &message->publication);
     } else if (message->type == FRAME_STARTED) {
@@ -286,7 +283,7 @@ static void end_listing(void *context)
 static void on_message(void *context, const struct worker_message *received)
 {
     struct session *self = context;
-    AUTO_BUFFER struct buffer room = {0};
+    AUTO_BUFFER room = {0};
     struct worker_message message = *received;
     passwords_hide_in_message(&self->passwords, self->jobs.job && self->jobs.job->hides_passwords,
                               &message, &room);
@@ -369,7 +366,7 @@ static void on_died(void *context, const struct exit_status *death)
 {
     struct session *self = context;
     struct jobs *jobs = &self->jobs;
-    AUTO_BUFFER struct buffer cause = {0};
+    AUTO_BUFFER cause = {0};
     exit_status_describe(death, &(struct crash_site){SLICE(""), SLICE(""), jobs->policy}, &cause);
     if (!self->was_ready && !jobs->is_closing) {
         jobs->events->finished(jobs->context, buffer_string(&cause));
@@ -461,42 +458,42 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
     return self;
 }
 
-void session_free(struct session *session)
+void session_free(struct session *self)
 {
-    if (!session)
+    if (!self)
         return;
-    struct timer *timers[] = {&session->idle, &session->deadline, &session->listing};
+    struct timer *timers[] = {&self->idle, &self->deadline, &self->listing};
     for (size_t i = 0; i < COUNT_OF(timers); i++)
-        session->clock->stop(session->clock, timers[i]);
-    timeout_end(&session->timeout);
-    jobs_free(&session->jobs);
-    process_free(&session->process);
-    recovery_free(&session->recovery);
-    redo_clear(&session->undo.redo);
-    file_undo_free(&session->undo.files);
-    buffer_free(&session->variables.values);
-    checkpoints_free(&session->checkpoints);
-    restore_report_free(&session->report);
-    sink_free(&session->sink);
-    passwords_free(&session->passwords);
-    buffer_free(&session->notices);
-    free(session);
+        self->clock->stop(self->clock, timers[i]);
+    timeout_end(&self->timeout);
+    jobs_free(&self->jobs);
+    process_free(&self->process);
+    recovery_free(&self->recovery);
+    redo_clear(&self->undo.redo);
+    file_undo_free(&self->undo.files);
+    buffer_free(&self->variables.values);
+    checkpoints_free(&self->checkpoints);
+    restore_report_free(&self->report);
+    sink_free(&self->sink);
+    passwords_free(&self->passwords);
+    buffer_free(&self->notices);
+    free(self);
 }
 
-enum session_state session_state(const struct session *session)
+enum session_state session_state(const struct session *self)
 {
-    return session->jobs.state;
+    return self->jobs.state;
 }
 
-uint32_t session_count_for(const struct session *session, const struct job *job)
+uint32_t session_count_for(const struct session *self, const struct job *job)
 {
-    return recorder_count_for(&session->jobs.recorder, job);
+    return recorder_count_for(&self->jobs.recorder, job);
 }
 
-bool session_has_room_beside(const struct session *session)
+bool session_has_room_beside(const struct session *self)
 {
-    return session->jobs.state == SESSION_AWAITING && !session->jobs.beside &&
-           session->process.state == PROCESS_READY;
+    return self->jobs.state == SESSION_AWAITING && !self->jobs.beside &&
+           self->process.state == PROCESS_READY;
 }
 
 static void keep_history_within_bounds(struct session *self)
@@ -513,76 +510,76 @@ static void keep_history_within_bounds(struct session *self)
     journal_keep_within_bounds(self->journal);
 }
 
-void session_submit(struct session *session, struct job *job)
+void session_submit(struct session *self, struct job *job)
 {
-    if (session->jobs.state == SESSION_IDLE) {
+    if (self->jobs.state == SESSION_IDLE) {
         bool of_comm = !strncmp(job->type, "comm_", 5);
-        session->checkpoints.traffic += of_comm;
-        session->checkpoints.called_back |= of_comm;
-        keep_history_within_bounds(session);
-        if (job->kind == JOB_EXECUTE && is_open(session))
-            recorder_note_deleted_cells(&session->jobs.recorder, job);
+        self->checkpoints.traffic += of_comm;
+        self->checkpoints.called_back |= of_comm;
+        keep_history_within_bounds(self);
+        if (job->kind == JOB_EXECUTE && is_open(self))
+            recorder_note_deleted_cells(&self->jobs.recorder, job);
     }
-    jobs_submit(&session->jobs, job);
+    jobs_submit(&self->jobs, job);
 }
 
-bool session_list_variables(struct session *session)
+bool session_list_variables(struct session *self)
 {
-    const struct job *job = session->jobs.job;
-    if ((job && job->kind == JOB_EXECUTE) || !is_open(session) ||
-        (session->variables.stage == VARIABLES_REQUESTED && !session->listing.running))
+    const struct job *job = self->jobs.job;
+    if ((job && job->kind == JOB_EXECUTE) || !is_open(self) ||
+        (self->variables.stage == VARIABLES_REQUESTED && !self->listing.running))
         return false;
-    if (!session->listing.running)
-        session->clock->start(session->clock, &session->listing, VARIABLES_PATIENCE);
-    session->variables.stage = GREATER(session->variables.stage, VARIABLES_WANTED);
-    jobs_advance_soon(&session->jobs);
+    if (!self->listing.running)
+        self->clock->start(self->clock, &self->listing, VARIABLES_PATIENCE);
+    self->variables.stage = GREATER(self->variables.stage, VARIABLES_WANTED);
+    jobs_advance_soon(&self->jobs);
     return true;
 }
 
-void session_append_context(const struct session *session, const struct context_options *options,
+void session_append_context(const struct session *self, const struct context_options *options,
                             struct buffer *text, struct buffer *json)
 {
-    const struct jobs *jobs = &session->jobs;
+    const struct jobs *jobs = &self->jobs;
     bool is_shown = job_shows_notices(jobs->job) && !jobs->recorder.recorded;
     struct event running = {0};
     if (is_shown)
         running = (struct event){
             .count = jobs->recorder.count, .code = jobs->job->code, .cell = jobs->job->cell};
-    struct context_sources sources = list_sources(session, is_shown ? &running : NULL);
+    struct context_sources sources = list_sources(self, is_shown ? &running : NULL);
     context_append(&sources, options, text, json);
 }
 
-void session_answer(struct session *session, struct slice value)
+void session_answer(struct session *self, struct slice value)
 {
-    struct attempt *attempt = &session->jobs.attempt;
-    if (prompts_answer(&attempt->prompts, &session->passwords, value))
+    struct attempt *attempt = &self->jobs.attempt;
+    if (prompts_answer(&attempt->prompts, &self->passwords, value))
         review_on_answer(&attempt->review, value);
 }
 
-void session_interrupt(struct session *session)
+void session_interrupt(struct session *self)
 {
-    jobs_interrupt(&session->jobs);
+    jobs_interrupt(&self->jobs);
 }
 
-void session_pause(struct session *session, bool paused)
+void session_pause(struct session *self, bool paused)
 {
-    session->process.ops->pause(session->process.sandbox, paused && !session->jobs.is_closing);
+    self->process.ops->pause(self->process.sandbox, paused && !self->jobs.is_closing);
 }
 
-void session_finish(struct session *session)
+void session_finish(struct session *self)
 {
-    if (session->jobs.is_closing)
+    if (self->jobs.is_closing)
         return;
-    session->jobs.is_closing = true;
-    session_pause(session, false);
-    if (recovery_is_running(&session->recovery) || session->process.state != PROCESS_READY)
-        process_kill(&session->process);
-    session->recovery.abandoned = true; /* so that no step is blamed for that */
-    if (session->journal->history.epoch < session->journal->history.count)
-        journal_record(session->journal, &(struct event){.kind = EVENT_CLEAN});
-    if (jobs_is_running(&session->jobs))
-        timeout_interrupt(&session->timeout);
-    process_finish(&session->process);
-    session->clock->start(session->clock, &session->deadline, FINISH_PATIENCE);
-    jobs_advance_soon(&session->jobs);
+    self->jobs.is_closing = true;
+    session_pause(self, false);
+    if (recovery_is_running(&self->recovery) || self->process.state != PROCESS_READY)
+        process_kill(&self->process);
+    self->recovery.abandoned = true; /* so that no step is blamed for that */
+    if (self->journal->history.epoch < self->journal->history.count)
+        journal_record(self->journal, &(struct event){.kind = EVENT_CLEAN});
+    if (jobs_is_running(&self->jobs))
+        timeout_interrupt(&self->timeout);
+    process_finish(&self->process);
+    self->clock->start(self->clock, &self->deadline, FINISH_PATIENCE);
+    jobs_advance_soon(&self->jobs);
 }

@@ -22,24 +22,24 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
                             struct sandbox *sandbox, struct journal *journal,
                             const struct policy *policy, const struct session_events *events,
                             void *context);
-void session_free(struct session *session);
-enum session_state session_state(const struct session *session);
+void session_free(struct session *self);
+enum session_state session_state(const struct session *self);
 
 /* The execution count that a JOB_EXECUTE gets if it is submitted next. */
-uint32_t session_count_for(const struct session *session, const struct job *job);
+uint32_t session_count_for(const struct session *self, const struct job *job);
 /* One job runs at a time. While a cell is suspended in an await, a JOB_OTHER may run beside it. */
-bool session_has_room_beside(const struct session *session);
-void session_submit(struct session *session, struct job *job);
+bool session_has_room_beside(const struct session *self);
+void session_submit(struct session *self, struct job *job);
 /* Has the interpreter show its values. Returns false if it cannot now; else `variables_listed`
  * follows. */
-bool session_list_variables(struct session *session);
+bool session_list_variables(struct session *self);
 /* With the values of the last listing that still hold. */
-void session_append_context(const struct session *session, const struct context_options *options,
+void session_append_context(const struct session *self, const struct context_options *options,
                             struct buffer *text, struct buffer *json);
 /* The reply to a prompt, as a JSON string. */
-void session_answer(struct session *session, struct slice value);
-void session_interrupt(struct session *session);
+void session_answer(struct session *self, struct slice value);
+void session_interrupt(struct session *self);
 /* Stops taking output, so that code which prints has to wait. */
-void session_pause(struct session *session, bool paused);
+void session_pause(struct session *self, bool paused);
 /* Gives Python a moment to exit in good order. Jobs that were submitted still get their `done`. */
-void session_finish(struct session *session);
+void session_finish(struct session *self);

@@ -23,8 +23,8 @@ static bool is_sure_of_change(const struct history *history, uint32_t index)
 static void describe(const struct undo *self, uint32_t index, struct buffer *out)
 {
     const struct history *history = self->history;
-    AUTO_INDEXES struct indexes keys = {0};
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_INDEXES keys = {0};
+    AUTO_STRLIST names = {0};
     undo_plan_list_keys(history, index, &keys);
     history_list_names(history, &keys, &names);
     bool sure = !names.count || is_sure_of_change(history, index);
@@ -88,7 +88,7 @@ void undo_command(struct undo *self, struct slice count, struct call_result *res
 
 static void record_again(struct undo *self, uint32_t index, uint64_t file_mark)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     struct event event = redo_make_event(self->history, index, &effects);
     journal_record(self->recovery->journal, &event);
     struct execution *all = self->history->executions;
@@ -154,7 +154,7 @@ void undo_roll_back(struct undo *self, struct buffer *notice)
 static bool reuse(struct undo *self, uint32_t index)
 {
     struct history *history = self->history;
-    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_INDEXES keys = {0};
     if (!reuse_is_sound(history, index))
         return false;
     record_again(self, index, self->files.mark);

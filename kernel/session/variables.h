@@ -13,6 +13,6 @@ struct variables {
 };
 
 /* Asks the worker for them, if they are wanted. */
-void variables_request(struct variables *variables, struct process *process);
-void variables_keep(struct variables *variables, const struct history *history,
+void variables_request(struct variables *self, struct process *process);
+void variables_keep(struct variables *self, const struct history *history,
                     const struct passwords *passwords, struct slice values);

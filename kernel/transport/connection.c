@@ -3,10 +3,7 @@
 #include "common/os/path.h"
 #include "common/utf8.h"
 
-#include <errno.h>
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_FILE_SIZE (1 * MIB)
 #define CURVE_KEY_SIZE 40
@@ -25,7 +22,7 @@ static int get_string(const json_t *fields, const char *name, const char **value
     return 0;
 }
 
-static int read_endpoints(struct connection *connection, const json_t *fields, struct error *error)
+static int read_endpoints(struct connection *self, const json_t *fields, struct error *error)
 {
     const char *transport = "tcp";
     const char *ip = "127.0.0.1";
@@ -40,16 +37,15 @@ static int read_endpoints(struct connection *connection, const json_t *fields, s
     for (size_t i = 0; i < CHANNEL_COUNT; i++) {
         AUTO_FREE char *name = alloc_format("%s_port", CHANNEL_NAMES[i]);
         json_int_t port = json_integer_value(json_object_get(fields, name));
-        connection->ports[i] = (unsigned)port;
+        self->ports[i] = (unsigned)port;
         if (port < 1 || port > UINT16_MAX)
             return error_set(error, "\"%s\" is missing, or not a number from 1 to 65535", name);
-        connection->endpoints[i] =
-            alloc_format("%s://%s%c%lld", transport, ip, tcp ? ':' : '-', port);
+        self->endpoints[i] = alloc_format("%s://%s%c%lld", transport, ip, tcp ? ':' : '-', port);
     }
     return 0;
 }
 
-static int read_signing(struct connection *connection, const json_t *fields, struct error *error)
+static int read_signing(struct connection *self, const json_t *fields, struct error *error)
 {
     static const char prefix[] = "hmac-";
     const char *key = NULL;
@@ -61,12 +57,12 @@ static int read_signing(struct connection *connection, const json_t *fields, str
         return error_set(error, "\"key\" is missing (an empty one turns signing off)");
     if (*key && strncmp(scheme, prefix, strlen(prefix)) != 0)
         return error_set(error, "\"signature_scheme\" is '%s', not one like hmac-sha256", scheme);
-    connection->key = alloc_string(key);
-    connection->digest = alloc_string(*key ? scheme + strlen(prefix) : "");
+    self->key = alloc_string(key);
+    self->digest = alloc_string(*key ? scheme + strlen(prefix) : "");
     return 0;
 }
 
-static int read_curve(struct connection *connection, const json_t *fields, struct error *error)
+static int read_curve(struct connection *self, const json_t *fields, struct error *error)
 {
     const char *public = NULL;
     const char *secret = NULL;
@@ -77,11 +73,11 @@ static int read_curve(struct connection *connection, const json_t *fields, struc
         return 0;
     if (!secret || strlen(secret) != CURVE_KEY_SIZE)
         return error_set(error, "\"curve_secretkey\" is missing, or not 40 characters of Z85");
-    connection->curve_secret = alloc_string(secret);
+    self->curve_secret = alloc_string(secret);
     return 0;
 }
 
-static int parse(struct connection *connection, struct slice text, struct error *error)
+static int parse(struct connection *self, struct slice text, struct error *error)
 {
     slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     json_error_t syntax;
@@ -92,28 +88,27 @@ static int parse(struct connection *connection, struct slice text, struct error 
                          syntax.column);
     if (!json_is_object(fields))
         return error_set(error, "it is not a JSON object");
-    if (read_endpoints(connection, fields, error) < 0 ||
-        read_signing(connection, fields, error) < 0)
+    if (read_endpoints(self, fields, error) < 0 || read_signing(self, fields, error) < 0)
         return -EINVAL;
-    return read_curve(connection, fields, error);
+    return read_curve(self, fields, error);
 }
 
-int connection_read(struct connection *connection, const char *path, struct error *error)
+int connection_read(struct connection *self, const char *path, struct error *error)
 {
-    *connection = (struct connection){0};
-    AUTO_BUFFER struct buffer text = {0};
+    *self = (struct connection){0};
+    AUTO_BUFFER text = {0};
     if (path_read(path, MAX_FILE_SIZE, &text, error) < 0)
         return error_wrap(error, "connection file");
-    if (parse(connection, buffer_slice(&text), error) < 0)
+    if (parse(self, buffer_slice(&text), error) < 0)
         return error_wrap(error, "connection file %s", path);
     return 0;
 }
 
-void connection_free(struct connection *connection)
+void connection_free(struct connection *self)
 {
     for (size_t i = 0; i < CHANNEL_COUNT; i++)
-        free(connection->endpoints[i]);
-    free(connection->key);
-    free(connection->digest);
-    free(connection->curve_secret);
+        free(self->endpoints[i]);
+    free(self->key);
+    free(self->digest);
+    free(self->curve_secret);
 }

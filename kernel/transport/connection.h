@@ -22,5 +22,5 @@ struct connection {
     char *curve_secret; /* Z85, or NULL for no encryption */
 };
 
-int connection_read(struct connection *connection, const char *path, struct error *error);
-void connection_free(struct connection *connection);
+int connection_read(struct connection *self, const char *path, struct error *error);
+void connection_free(struct connection *self);

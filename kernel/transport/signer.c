@@ -4,8 +4,6 @@
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Enough of a signature that two messages never share it. */
 #define REMEMBERED_DIGITS 32

@@ -2,11 +2,8 @@
 
 #include "common/frame.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <zmq.h>
 
@@ -212,37 +209,37 @@ struct transport *transport_connect(struct loop *loop, const struct connection *
     return self;
 }
 
-bool transport_take_hangup(struct transport *transport)
+bool transport_take_hangup(struct transport *self)
 {
     struct packet packet;
-    bool found = transport_receive(transport, CHANNEL_HEARTBEAT, &packet);
+    bool found = transport_receive(self, CHANNEL_HEARTBEAT, &packet);
     packet_free(&packet);
     return found;
 }
 
-void transport_close(struct transport *transport)
+void transport_close(struct transport *self)
 {
-    if (!transport)
+    if (!self)
         return;
-    for (size_t i = 0; i < COUNT_OF(transport->watches); i++)
-        loop_watch(transport->loop, &transport->watches[i], transport->watches[i].fd, 0);
-    if (transport->sockets[CHANNEL_CONTROL])
-        zmq_socket_monitor(transport->sockets[CHANNEL_CONTROL], NULL, 0);
-    if (transport->beating) {
-        zmq_ctx_shutdown(transport->zmq);
-        pthread_join(transport->heartbeat, NULL);
+    for (size_t i = 0; i < COUNT_OF(self->watches); i++)
+        loop_watch(self->loop, &self->watches[i], self->watches[i].fd, 0);
+    if (self->sockets[CHANNEL_CONTROL])
+        zmq_socket_monitor(self->sockets[CHANNEL_CONTROL], NULL, 0);
+    if (self->beating) {
+        zmq_ctx_shutdown(self->zmq);
+        pthread_join(self->heartbeat, NULL);
     }
-    for (size_t i = 0; i < CHANNEL_COUNT && transport->sockets[i]; i++)
-        zmq_close(transport->sockets[i]);
-    if (transport->zmq)
-        zmq_ctx_term(transport->zmq);
-    signer_free(transport->signer);
-    free(transport);
+    for (size_t i = 0; i < CHANNEL_COUNT && self->sockets[i]; i++)
+        zmq_close(self->sockets[i]);
+    if (self->zmq)
+        zmq_ctx_term(self->zmq);
+    signer_free(self->signer);
+    free(self);
 }
 
-const struct wire_author *transport_author(const struct transport *transport)
+const struct wire_author *transport_author(const struct transport *self)
 {
-    return &transport->author;
+    return &self->author;
 }
 
 static void keep_frame(struct packet *packet, zmq_msg_t *frame)
@@ -263,28 +260,28 @@ static void keep_frame(struct packet *packet, zmq_msg_t *frame)
     packet->frames[packet->count++] = (struct slice){zmq_msg_data(kept), zmq_msg_size(kept)};
 }
 
-bool transport_receive(struct transport *transport, enum channel channel, struct packet *packet)
+bool transport_receive(struct transport *self, enum channel channel, struct packet *packet)
 {
     *packet = (struct packet){0};
-    if (transport->is_settled[channel])
+    if (self->is_settled[channel])
         return false;
     zmq_msg_t frame;
     zmq_msg_init(&frame);
     for (bool more = true;
-         more && zmq_msg_recv(&frame, transport->sockets[channel], ZMQ_DONTWAIT) >= 0;) {
+         more && zmq_msg_recv(&frame, self->sockets[channel], ZMQ_DONTWAIT) >= 0;) {
         more = zmq_msg_more(&frame);
         keep_frame(packet, &frame);
     }
     zmq_msg_close(&frame);
-    transport->is_settled[channel] = transport->beating && !packet->count;
+    self->is_settled[channel] = self->beating && !packet->count;
     return packet->count > 0;
 }
 
-bool transport_parse(struct transport *transport, enum channel channel, const struct packet *packet,
+bool transport_parse(struct transport *self, enum channel channel, const struct packet *packet,
                      struct wire *wire)
 {
     struct error error;
-    if (wire_parse(wire, packet->frames, packet->count, transport->signer, &error) == 0)
+    if (wire_parse(wire, packet->frames, packet->count, self->signer, &error) == 0)
         return true;
     log_line("dropped a message on %s: %s", CHANNEL_NAMES[channel], error.text);
     return false;
@@ -328,30 +325,29 @@ static bool send_frame(struct transport *self, enum channel channel, struct slic
     return true;
 }
 
-bool transport_send(struct transport *transport, enum channel channel,
-                    const struct outgoing *message)
+bool transport_send(struct transport *self, enum channel channel, const struct outgoing *message)
 {
-    AUTO_BUFFER struct buffer header = {0};
-    transport->is_settled[channel] = false;
-    wire_append_header(&transport->author, message->type, &header);
+    AUTO_BUFFER header = {0};
+    self->is_settled[channel] = false;
+    wire_append_header(&self->author, message->type, &header);
     struct slice parts[] = {buffer_slice(&header), message->parent, message->metadata,
                             message->content};
-    struct signature signature = signer_sign(transport->signer, parts);
+    struct signature signature = signer_sign(self->signer, parts);
 
     for (size_t i = 0; i < message->route_count; i++)
-        if (!send_frame(transport, channel, message->routes[i], true))
+        if (!send_frame(self, channel, message->routes[i], true))
             return false;
-    send_frame(transport, channel, SLICE(WIRE_DELIMITER), true);
-    send_frame(transport, channel, slice_of(signature.hex), true);
+    send_frame(self, channel, SLICE(WIRE_DELIMITER), true);
+    send_frame(self, channel, slice_of(signature.hex), true);
     struct slice buffers = message->buffers;
     for (size_t i = 0; i < SIGNED_PARTS; i++)
-        send_frame(transport, channel, parts[i], i + 1 < SIGNED_PARTS || buffers.size);
+        send_frame(self, channel, parts[i], i + 1 < SIGNED_PARTS || buffers.size);
     for (struct slice part; frame_take_part(&buffers, &part);)
-        send_frame(transport, channel, part, buffers.size);
+        send_frame(self, channel, part, buffers.size);
     return true;
 }
 
-size_t transport_backlog(const struct transport *transport)
+size_t transport_backlog(const struct transport *self)
 {
-    return atomic_load(&transport->backlog);
+    return atomic_load(&self->backlog);
 }

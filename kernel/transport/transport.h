@@ -40,23 +40,22 @@ struct transport *transport_open(struct loop *loop, const struct connection *con
 struct transport *transport_connect(struct loop *loop, const struct connection *connection,
                                     loop_callback *on_edge, void *context, struct error *error);
 /* For a client: whether the kernel has hung up since the last call. */
-bool transport_take_hangup(struct transport *transport);
+bool transport_take_hangup(struct transport *self);
 /* Waits a moment for unsent messages. */
-void transport_close(struct transport *transport);
-const struct wire_author *transport_author(const struct transport *transport);
+void transport_close(struct transport *self);
+const struct wire_author *transport_author(const struct transport *self);
 
 /*
  * Takes a message if one waits. libzmq's descriptors are edge-triggered, so they only wake the
  * loop: call this for each channel before every wait.
  */
-bool transport_receive(struct transport *transport, enum channel channel, struct packet *packet);
+bool transport_receive(struct transport *self, enum channel channel, struct packet *packet);
 /* Checks a packet. A bad one is logged. */
-bool transport_parse(struct transport *transport, enum channel channel, const struct packet *packet,
+bool transport_parse(struct transport *self, enum channel channel, const struct packet *packet,
                      struct wire *wire);
 void packet_free(struct packet *packet);
 
 /* Never blocks. Returns false only on stdin, if that client is not connected. */
-bool transport_send(struct transport *transport, enum channel channel,
-                    const struct outgoing *message);
+bool transport_send(struct transport *self, enum channel channel, const struct outgoing *message);
 /* The bytes that wait for IOPub's slowest subscriber. */
-size_t transport_backlog(const struct transport *transport);
+size_t transport_backlog(const struct transport *self);

@@ -3,10 +3,8 @@
 #include "common/json/jsontext.h"
 #include "common/units.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/random.h>
 #include <time.h>
 

@@ -2,7 +2,6 @@
 
 #include "common/json/jsontext.h"
 
-#include <errno.h>
 #include <jansson.h>
 
 /* Of a `%redoubt`. The worker refuses a line of 16 KiB, to which escapes and folders add. */

@@ -1,7 +1,6 @@
 /* What a sandbox reports: the frames that it may send in each state, checked and taken apart. */
 #pragma once
 
-#include "common/error.h"
 #include "common/frame.h"
 #include "common/units.h"
 

@@ -2,8 +2,6 @@
 
 #include "common/json/jsontree.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #define QUOTE_SIZE 200
@@ -69,32 +67,32 @@ static void append_place(const char *message, const struct crash_site *site, str
     append_library_frame(innermost, out);
 }
 
-static void describe_exit(const struct exit_status *death, const struct crash_site *site,
+static void describe_exit(const struct exit_status *self, const struct crash_site *site,
                           struct buffer *out)
 {
-    int number = WTERMSIG(death->wait_status);
-    if (WIFEXITED(death->wait_status))
-        buffer_printf(out, "Python exited with status %d", WEXITSTATUS(death->wait_status));
+    int number = WTERMSIG(self->wait_status);
+    if (WIFEXITED(self->wait_status))
+        buffer_printf(out, "Python exited with status %d", WEXITSTATUS(self->wait_status));
     else if (sigabbrev_np(number))
         buffer_printf(out, "Python was killed by SIG%s (%s)", sigabbrev_np(number),
                       sigdescr_np(number));
     else
         buffer_printf(out, "Python was killed by signal %d", number);
-    if (death->was_ready)
-        append_place(death->detail, site, out);
+    if (self->was_ready)
+        append_place(self->detail, site, out);
     else
-        buffer_printf(out, " while starting%s%s", *death->detail ? ":\n" : "", death->detail);
+        buffer_printf(out, " while starting%s%s", *self->detail ? ":\n" : "", self->detail);
 }
 
-void exit_status_describe(const struct exit_status *death, const struct crash_site *site,
+void exit_status_describe(const struct exit_status *self, const struct crash_site *site,
                           struct buffer *out)
 {
-    switch (death->cause) {
+    switch (self->cause) {
     case DEATH_VANISHED:
         buffer_printf(out, "the sandbox was killed from outside");
         break;
     case DEATH_EXITED:
-        describe_exit(death, site, out);
+        describe_exit(self, site, out);
         break;
     case DEATH_OUT_OF_MEMORY:
         if (site->policy->limits[LIMIT_MEMORY])
@@ -110,10 +108,10 @@ void exit_status_describe(const struct exit_status *death, const struct crash_si
     case DEATH_BAD_FRAME:
         buffer_printf(out,
                       "Python was stopped because code wrote %s into its channel to the kernel",
-                      death->detail);
+                      self->detail);
         break;
     case DEATH_SANDBOX_FAILED:
-        buffer_printf(out, "%s", death->detail);
+        buffer_printf(out, "%s", self->detail);
         break;
     }
 }

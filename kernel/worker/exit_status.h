@@ -29,5 +29,5 @@ struct crash_site {
 };
 
 /* Appends a clause such as "Python was killed by SIGSEGV (Segmentation fault) at line 3: ...". */
-void exit_status_describe(const struct exit_status *death, const struct crash_site *site,
+void exit_status_describe(const struct exit_status *self, const struct crash_site *site,
                           struct buffer *out);

@@ -1,9 +1,6 @@
 #include "kernel/worker/process.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #define START_PATIENCE (120 * SECOND)
@@ -197,91 +194,90 @@ static void on_patience_over(void *context)
     process_kill(self);
 }
 
-void process_free(struct process *process)
+void process_free(struct process *self)
 {
-    process->ops->free(process->sandbox);
-    process->clock->stop(process->clock, &process->patience);
-    indexes_free(&process->forks);
-    buffer_free(&process->detail);
+    self->ops->free(self->sandbox);
+    self->clock->stop(self->clock, &self->patience);
+    indexes_free(&self->forks);
+    buffer_free(&self->detail);
 }
 
-void process_start(struct process *process)
+void process_start(struct process *self)
 {
     static const struct sandbox_events events = {on_frame, on_step_taken, NULL, on_ended};
-    process->killed = false;
-    process->patience.callback = on_patience_over;
-    process->patience.context = process;
-    begin_life(process, START_PATIENCE);
-    process->ops->start(process->sandbox, &events, process);
+    self->killed = false;
+    self->patience.callback = on_patience_over;
+    self->patience.context = self;
+    begin_life(self, START_PATIENCE);
+    self->ops->start(self->sandbox, &events, self);
 }
 
-void process_request(struct process *process, uint32_t id, const struct worker_request *request)
+void process_request(struct process *self, uint32_t id, const struct worker_request *request)
 {
-    AUTO_BUFFER struct buffer payload = {0};
+    AUTO_BUFFER payload = {0};
     struct worker_request sent = *request;
-    bool returns = id == process->suspended;
+    bool returns = id == self->suspended;
     if (returns) {
         sent.message = SLICE("");
-        process->suspended = 0;
+        self->suspended = 0;
     }
     worker_request_append(&payload, &sent);
     /* Only one that withholds its answers can use them up, and its next is then rejected. */
-    uint32_t *place = find_request(process, 0);
+    uint32_t *place = find_request(self, 0);
     if (place)
         *place = id;
-    process->ops->send(process->sandbox, returns ? FRAME_RETURN : FRAME_REQUEST, id,
-                       buffer_slice(&payload));
+    self->ops->send(self->sandbox, returns ? FRAME_RETURN : FRAME_REQUEST, id,
+                    buffer_slice(&payload));
 }
 
-void process_return(struct process *process, const struct call_result *result)
+void process_return(struct process *self, const struct call_result *result)
 {
-    AUTO_BUFFER struct buffer payload = {0};
+    AUTO_BUFFER payload = {0};
     call_result_append(&payload, result);
-    process->ops->send(process->sandbox, FRAME_RETURN, 0, buffer_slice(&payload));
+    self->ops->send(self->sandbox, FRAME_RETURN, 0, buffer_slice(&payload));
 }
 
-void process_return_text(struct process *process, struct slice value)
+void process_return_text(struct process *self, struct slice value)
 {
     AUTO_FREE char *payload = alloc_format("{\"text\":%.*s}", SLICE_ARGS(value));
-    process->ops->send(process->sandbox, FRAME_RETURN, 0, slice_of(payload));
+    self->ops->send(self->sandbox, FRAME_RETURN, 0, slice_of(payload));
 }
 
-void process_send(struct process *process, enum frame_type type, uint32_t request)
+void process_send(struct process *self, enum frame_type type, uint32_t request)
 {
-    process->ops->send(process->sandbox, type, request, SLICE(""));
+    self->ops->send(self->sandbox, type, request, SLICE(""));
 }
 
-void process_take_step(struct process *process, enum sandbox_step step,
+void process_take_step(struct process *self, enum sandbox_step step,
                        const struct step_options *options)
 {
-    process->ops->take_step(process->sandbox, step, options);
+    self->ops->take_step(self->sandbox, step, options);
 }
 
-void process_finish(struct process *process)
+void process_finish(struct process *self)
 {
-    process->finishing = true;
-    process_send(process, FRAME_FINISH, 0);
+    self->finishing = true;
+    process_send(self, FRAME_FINISH, 0);
 }
 
-void process_stop(struct process *process)
+void process_stop(struct process *self)
 {
-    if (process->state != PROCESS_READY || !process->forks.count) {
-        process_kill(process);
+    if (self->state != PROCESS_READY || !self->forks.count) {
+        process_kill(self);
         return;
     }
-    process->state = PROCESS_DYING;
-    process->clock->start(process->clock, &process->patience, TAKE_OVER_PATIENCE);
-    process_send(process, FRAME_STOP, 0);
+    self->state = PROCESS_DYING;
+    self->clock->start(self->clock, &self->patience, TAKE_OVER_PATIENCE);
+    process_send(self, FRAME_STOP, 0);
 }
 
-void process_kill(struct process *process)
+void process_kill(struct process *self)
 {
-    if (process->state == PROCESS_DOWN)
+    if (self->state == PROCESS_DOWN)
         return;
-    const struct exit_status *death = &process->death;
-    process->state = PROCESS_DYING;
-    process->killed = true;
-    process->ops->end(process->sandbox,
-                      process->finishing && death->cause == DEATH_EXITED && !death->wait_status,
-                      NULL);
+    const struct exit_status *death = &self->death;
+    self->state = PROCESS_DYING;
+    self->killed = true;
+    self->ops->end(self->sandbox,
+                   self->finishing && death->cause == DEATH_EXITED && !death->wait_status, NULL);
 }

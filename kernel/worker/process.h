@@ -57,21 +57,21 @@ struct process {
 };
 
 /* With its sandbox. */
-void process_free(struct process *process);
-void process_start(struct process *process);
+void process_free(struct process *self);
+void process_start(struct process *self);
 /* If that request is suspended, this is the return of its call. At most four are open at a time. */
-void process_request(struct process *process, uint32_t id, const struct worker_request *request);
+void process_request(struct process *self, uint32_t id, const struct worker_request *request);
 /* Ends a call that blocks. */
-void process_return(struct process *process, const struct call_result *result);
+void process_return(struct process *self, const struct call_result *result);
 /* The same, with a JSON string or null as its text. */
-void process_return_text(struct process *process, struct slice value);
+void process_return_text(struct process *self, struct slice value);
 /* A frame that has no payload. */
-void process_send(struct process *process, enum frame_type type, uint32_t request);
-void process_take_step(struct process *process, enum sandbox_step step,
+void process_send(struct process *self, enum frame_type type, uint32_t request);
+void process_take_step(struct process *self, enum sandbox_step step,
                        const struct step_options *options);
 /* Asks it to exit, so that atexit handlers run and files are flushed. */
-void process_finish(struct process *process);
+void process_finish(struct process *self);
 /* Kills the process, and leaves its forks. */
-void process_stop(struct process *process);
+void process_stop(struct process *self);
 /* Ends the whole sandbox. */
-void process_kill(struct process *process);
+void process_kill(struct process *self);

@@ -47,7 +47,7 @@ void worker_request_append(struct buffer *out, const struct worker_request *requ
 {
     const struct event *event = request->event;
     json_t *options = encode_options(request->verb, &request->options);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (event)
         json_object_update_new(
             options,

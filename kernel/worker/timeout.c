@@ -59,66 +59,66 @@ static void stop_clock(struct timeout *self)
     clock->stop(clock, &self->nudge);
 }
 
-void timeout_begin(struct timeout *timeout, usec_t limit)
+void timeout_begin(struct timeout *self, usec_t limit)
 {
-    stop_clock(timeout);
-    timeout->expiry = (struct timer){.callback = on_limit, .context = timeout};
-    timeout->patience = (struct timer){.callback = on_patience_over, .context = timeout};
-    timeout->nudge = (struct timer){.callback = on_nudge_due, .context = timeout};
-    timeout->pressure = PRESSURE_NONE;
-    timeout->limit = limit;
-    timeout->elapsed = timeout->interrupted_at = 0;
-    timeout->started = false;
-    timeout_resume(timeout);
+    stop_clock(self);
+    self->expiry = (struct timer){.callback = on_limit, .context = self};
+    self->patience = (struct timer){.callback = on_patience_over, .context = self};
+    self->nudge = (struct timer){.callback = on_nudge_due, .context = self};
+    self->pressure = PRESSURE_NONE;
+    self->limit = limit;
+    self->elapsed = self->interrupted_at = 0;
+    self->started = false;
+    timeout_resume(self);
 }
 
-void timeout_note_start(struct timeout *timeout)
+void timeout_note_start(struct timeout *self)
 {
-    bool owed = !timeout->started && timeout->pressure != PRESSURE_NONE;
-    timeout->started = true;
+    bool owed = !self->started && self->pressure != PRESSURE_NONE;
+    self->started = true;
     if (owed)
-        send_interrupt(timeout);
+        send_interrupt(self);
 }
 
-void timeout_pause(struct timeout *timeout)
+void timeout_pause(struct timeout *self)
 {
-    if (timeout->pressure == PRESSURE_TIMED_OUT)
+    if (self->pressure == PRESSURE_TIMED_OUT)
         return;
-    stop_clock(timeout);
-    timeout->interrupted_at = 0; /* code that asks for input, like pdb, has responded */
+    stop_clock(self);
+    self->interrupted_at = 0; /* code that asks for input, like pdb, has responded */
 }
 
-void timeout_resume(struct timeout *timeout)
+void timeout_resume(struct timeout *self)
 {
-    if (timeout->running_since)
+    if (self->running_since)
         return;
-    timeout->running_since = timeout->process->clock->now(timeout->process->clock);
-    usec_t limit = timeout->limit;
+    self->running_since = self->process->clock->now(self->process->clock);
+    usec_t limit = self->limit;
     if (limit)
-        start(timeout, &timeout->expiry, limit > timeout->elapsed ? limit - timeout->elapsed : 0);
+        start(self, &self->expiry, limit > self->elapsed ? limit - self->elapsed : 0);
 }
 
-void timeout_interrupt(struct timeout *timeout)
+void timeout_interrupt(struct timeout *self)
 {
-    if (timeout->pressure == PRESSURE_TIMED_OUT || timeout->pressure == PRESSURE_FORCED)
+    if (self->pressure == PRESSURE_TIMED_OUT || self->pressure == PRESSURE_FORCED)
         return;
-    usec_t now = timeout->process->clock->now(timeout->process->clock);
-    if (timeout->interrupted_at && now - timeout->interrupted_at >= INTERRUPT_PATIENCE) {
-        timeout->pressure = PRESSURE_FORCED;
-        stop_clock(timeout);
-        process_stop(timeout->process);
+    usec_t now = self->process->clock->now(self->process->clock);
+    if (self->interrupted_at && now - self->interrupted_at >= INTERRUPT_PATIENCE) {
+        self->pressure = PRESSURE_FORCED;
+        stop_clock(self);
+        process_stop(self->process);
         return;
     }
-    timeout->pressure = PRESSURE_INTERRUPTED;
-    timeout_resume(timeout);
-    send_interrupt(timeout);
-    if (!timeout->interrupted_at) {
-        timeout->interrupted_at = now;
-        start(timeout, &timeout->patience, INTERRUPT_PATIENCE);
+    self->pressure = PRESSURE_INTERRUPTED;
+    timeout_resume(self);
+    send_interrupt(self);
+    if (!self->interrupted_at) {
+        self->interrupted_at = now;
+        start(self, &self->patience, INTERRUPT_PATIENCE);
     }
 }
 
-void timeout_end(struct timeout *timeout)
+void timeout_end(struct timeout *self)
 {
-    stop_clock(timeout);
+    stop_clock(self);
 }

@@ -31,11 +31,11 @@ struct timeout {
 };
 
 /* A limit of 0 is none. */
-void timeout_begin(struct timeout *timeout, usec_t limit);
+void timeout_begin(struct timeout *self, usec_t limit);
 /* The worker has taken the request up. An interrupt that came earlier is delivered now. */
-void timeout_note_start(struct timeout *timeout);
+void timeout_note_start(struct timeout *self);
 /* While the code waits for input. */
-void timeout_pause(struct timeout *timeout);
-void timeout_resume(struct timeout *timeout);
-void timeout_interrupt(struct timeout *timeout);
-void timeout_end(struct timeout *timeout);
+void timeout_pause(struct timeout *self);
+void timeout_resume(struct timeout *self);
+void timeout_interrupt(struct timeout *self);
+void timeout_end(struct timeout *self);

@@ -4,14 +4,10 @@
 #include "common/os/tree.h"
 #include "sandbox/python/cache.h"
 
-#include <errno.h>
+#include "common/os/spawn.h"
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define MAX_OUTPUT (1 * MIB)
@@ -19,7 +15,7 @@
 char *dependencies_find_program(struct spec *spec, const char *name, const char *package,
                                 struct error *error)
 {
-    AUTO_STRLIST struct strlist folders = {0};
+    AUTO_STRLIST folders = {0};
     path_list_searched(&folders);
     for (size_t i = 0; i < folders.count; i++) {
         AUTO_FREE char *path = alloc_format("%s/%s", folders.items[i], name);
@@ -42,23 +38,15 @@ int dependencies_run(const char *const *argv, struct buffer *output, struct erro
     if (output && pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot create a pipe");
     AUTO_CLOSE int reader = ends[0];
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (output)
-        posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    pid_t pid;
-    int code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    pid_t pid = spawn_start(
+        &(struct spawn){(char *const *)argv, .fds = {SPAWN_NULL, output ? ends[1] : SPAWN_KEEP}});
     alloc_close_at(&ends[1]);
-    if ((errno = code))
+    if (pid < 0)
         return error_errno(error, "cannot run %s", argv[0]);
     while (output && buffer_size(output) < MAX_OUTPUT && buffer_read(output, reader, 64 * KIB) > 0)
         continue;
     alloc_close_at(&reader);
-    int status = -1;
-    waitpid(pid, &status, 0);
-    return status ? error_set(error, "%s has failed", argv[0]) : 0;
+    return spawn_wait(pid) ? error_set(error, "%s has failed", argv[0]) : 0;
 }
 
 char *dependencies_locate(const char *name, struct error *error)

@@ -4,8 +4,6 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 static void align(struct buffer *archive)
@@ -32,7 +30,7 @@ static void add(struct buffer *archive, const char *name, struct slice contents)
 
 static int add_file(struct buffer *archive, const char *path, struct error *error)
 {
-    AUTO_BUFFER struct buffer contents = {0};
+    AUTO_BUFFER contents = {0};
     if (path_read(path, GUEST_INITRAMFS_MAX_SIZE, &contents, error) < 0)
         return -EIO;
     add(archive, strrchr(path, '/') + 1, buffer_slice(&contents));
@@ -41,8 +39,8 @@ static int add_file(struct buffer *archive, const char *path, struct error *erro
 
 int guest_initramfs_write(const char *path, const struct guest_config *config, struct error *error)
 {
-    AUTO_BUFFER struct buffer archive = {0};
-    AUTO_BUFFER struct buffer encoded = {0};
+    AUTO_BUFFER archive = {0};
+    AUTO_BUFFER encoded = {0};
     int result = add_file(&archive, EMBEDDED_INIT, error);
     for (size_t i = 0; result == 0 && i < config->modules.count; i++) {
         AUTO_FREE char *module = alloc_format(BACKEND_RUNTIME "/%s", config->modules.items[i]);

@@ -4,10 +4,8 @@
 #include "common/os/tree.h"
 #include "sandbox/backends/dependencies.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <string.h>
 #include <unistd.h>
 
 #define META_PACKAGE "linux-image-amd64"
@@ -36,7 +34,7 @@ static const struct packing {
 /* The first match of a pattern beneath a folder, whose own name is no pattern; or NULL. */
 static char *find_file(const char *folder, const char *pattern)
 {
-    AUTO_BUFFER struct buffer whole = {0};
+    AUTO_BUFFER whole = {0};
     for (const char *each = folder; *each; each++)
         buffer_printf(&whole, "%s%c", *each == '/' ? "" : "\\", *each);
     buffer_printf(&whole, "/%s", pattern);
@@ -50,7 +48,7 @@ static char *find_file(const char *folder, const char *pattern)
 static char *name_package(struct error *error)
 {
     const char *const ask[] = {"apt-cache", "depends", META_PACKAGE, NULL};
-    AUTO_BUFFER struct buffer answer = {0};
+    AUTO_BUFFER answer = {0};
     if (dependencies_run(ask, &answer, error) == 0) {
         const char *found = strstr(buffer_string(&answer), " linux-image-");
         if (found)
@@ -118,7 +116,7 @@ static int take_image(const char *scratch, const char *folder, struct error *err
 {
     AUTO_FREE char *source = find_file(scratch, "boot/vmlinuz-*");
     AUTO_FREE char *target = alloc_format("%s/" GUEST_KERNEL_FILE, folder);
-    AUTO_BUFFER struct buffer image = {0};
+    AUTO_BUFFER image = {0};
     struct slice payload;
     if (source && path_read(source, MAX_IMAGE_SIZE, &image, error) < 0)
         return -EIO;
@@ -134,7 +132,7 @@ static int take_module(const char *scratch, const char *name, const char *folder
         alloc_format("{,usr/}lib/modules/*/kernel/{drivers,fs,net}/*/%s.ko*", name);
     AUTO_FREE char *source = find_file(scratch, pattern);
     AUTO_FREE char *target = alloc_format("%s/%s.ko", folder, name);
-    AUTO_BUFFER struct buffer module = {0};
+    AUTO_BUFFER module = {0};
     if (!source)
         return 0;
     if (path_read(source, MAX_IMAGE_SIZE, &module, error) < 0)

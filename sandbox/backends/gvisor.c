@@ -4,7 +4,6 @@
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/backends/runtime_ns.h"
 
-#include <errno.h>
 #include <jansson.h>
 
 /* Tasks of the host that runsc may need for one process of the code. 7 to 14 were measured. */
@@ -82,18 +81,10 @@ static int list_command(const struct spec *spec, const struct mount_plan *plan,
         return error_set(error, "gVisor takes only UTF-8 in paths, arguments and variables");
     if (json_dump_file(bundle, RUNTIME_NS_FOLDER "/config.json", 0) < 0)
         return error_errno(error, "cannot write the bundle");
-    const char *const words[] = {spec->notes.items[0],
-                                 ("--root=" RUNTIME_NS_FOLDER "/state"),
-                                 "--rootless",
-                                 "--ignore-cgroups",
-                                 "--platform=ptrace",
-                                 "--network=none",
-                                 "--file-access=shared",
-                                 "--file-access-mounts=exclusive",
-                                 "run",
-                                 ("--bundle=" RUNTIME_NS_FOLDER),
-                                 "redoubt"};
-    strlist_add_all(command, words, COUNT_OF(words));
+    STRLIST_ADD(command, spec->notes.items[0], ("--root=" RUNTIME_NS_FOLDER "/state"), "--rootless",
+                "--ignore-cgroups", "--platform=ptrace", "--network=none", "--file-access=shared",
+                "--file-access-mounts=exclusive", "run", ("--bundle=" RUNTIME_NS_FOLDER),
+                "redoubt");
     return 0;
 }
 

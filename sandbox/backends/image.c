@@ -3,10 +3,7 @@
 #include "sandbox/backends/dependencies.h"
 #include "sandbox/policy/environment.h"
 
-#include <errno.h>
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* One start builds several specs, and Podman takes a tenth of a second to answer. */
@@ -23,7 +20,7 @@ static json_t *inspect(const char *podman, const char *name, struct error *error
     static char *asked;
     static usec_t time;
     if (!answer || strcmp(asked, name) != 0 || units_now() > time + MEMORY_TIME) {
-        AUTO_BUFFER struct buffer output = {0};
+        AUTO_BUFFER output = {0};
         json_decref(answer);
         free(asked);
         asked = alloc_string(name);
@@ -38,8 +35,8 @@ static int unpack(const char *folder, const void *context, struct error *error)
 {
     const struct image *image = context;
     AUTO_FREE char *archive = alloc_format("%s.tar", folder);
-    AUTO_BUFFER struct buffer created = {0};
-    AUTO_BUFFER struct buffer ignored = {0};
+    AUTO_BUFFER created = {0};
+    AUTO_BUFFER ignored = {0};
     if (dependencies_run((const char *[]){image->podman, "create", "--pull=never", "--network=none",
                                           image->id, "/", NULL},
                          &created, error) < 0)

@@ -10,8 +10,6 @@
 #include "sandbox/init/init.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -96,8 +94,8 @@ static void list_constants(const struct spec *spec, const struct mount_plan *pla
 static int write_initramfs(const struct spec *spec, const struct mount_plan *plan,
                            const struct strlist *init, struct error *error)
 {
-    AUTO_STRLIST struct strlist modules = {0};
-    AUTO_STRLIST struct strlist constants = {0};
+    AUTO_STRLIST modules = {0};
+    AUTO_STRLIST constants = {0};
     struct rlimit open_files = {0};
     guest_kernel_list_modules(BACKEND_RUNTIME, &modules);
     list_constants(spec, plan, &constants);

@@ -9,11 +9,8 @@
 #include "sandbox/python/embedded.h"
 #include "sandbox/seccomp/syscalls.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mount.h>
 
 #define SETTINGS RUNTIME_NS_FOLDER "/containers.conf"
@@ -75,7 +72,7 @@ static int show_cgroups(struct error *error)
 /* Not as arguments, which all users of the host can read. */
 static int write_variables(const struct spec *spec, struct error *error)
 {
-    AUTO_BUFFER struct buffer lines = {0};
+    AUTO_BUFFER lines = {0};
     for (char **entry = spec->env.items; *entry; entry++) {
         if (strpbrk(*entry, "\r\n"))
             return error_set(error, "--env: Podman cannot pass %.*s, which has a line break",
@@ -158,8 +155,7 @@ static int list_command(const struct spec *spec, const struct mount_plan *plan,
     if (show_cgroups(error) < 0 || write_variables(spec, error) < 0 || write_settings(error) < 0 ||
         syscalls_export(FILTER, error) < 0 || add_plan(spec, plan, command, error) < 0)
         return -EIO;
-    const char *const last[] = {"--rootfs", BACKEND_RUNTIME, EMBEDDED_INIT, INIT_FILTER};
-    strlist_add_all(command, last, COUNT_OF(last));
+    STRLIST_ADD(command, "--rootfs", BACKEND_RUNTIME, EMBEDDED_INIT, INIT_FILTER);
     for (size_t i = 1; i < init->count; i++)
         strlist_add(command, init->items[i]);
     return 0;

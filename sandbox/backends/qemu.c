@@ -4,7 +4,6 @@
 #include "sandbox/init/guest_config.h"
 #include "sandbox/init/init.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/kvm.h>
@@ -123,7 +122,7 @@ static void add_share(struct strlist *command, const char *tag, const char *path
 void vmm_list_command(const struct spec *spec, const struct machine *machine,
                       struct strlist *command)
 {
-    AUTO_BUFFER struct buffer options = {0};
+    AUTO_BUFFER options = {0};
     strlist_add(command, spec->notes.items[0]);
     add_words(command, MACHINE);
     buffer_printf(&options, "%s", KERNEL_OPTIONS);

@@ -2,10 +2,8 @@
 
 #include "common/os/path.h"
 #include "sandbox/mounts/mounts.h"
-#include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -58,7 +56,7 @@ void runtime_ns_append_last_words(const char *session_dir, struct buffer *out)
 {
     AUTO_FREE char *path = alloc_format("%s/" RUNTIME_NS_LOG, session_dir);
     AUTO_CLOSE int log = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     lseek(log, -LAST_WORDS_SIZE, SEEK_END);
     buffer_read(&text, log, LAST_WORDS_SIZE);
     for (struct slice rest = buffer_slice(&text), line; slice_take_line(&rest, &line);) {

@@ -8,9 +8,6 @@
 #include "sandbox/init/init.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
-#include <string.h>
-
 /* The adapter reaches into Pyodide, so the version is exact. */
 #define PYODIDE "pyodide@314.0.8"
 /* Pyodide can address 4 GiB. With a limit near that, a runaway would not meet the limit. */
@@ -94,8 +91,7 @@ static void replace_command(struct spec *spec, const char *node, size_t first_ar
     if (spec->once)
         strlist_add(&command, INIT_PLAIN_AND_WARM); /* a cold one has to say when it is ready too */
     strlist_add(&command, node);
-    strlist_add(&command, EMBEDDED_ADAPTER "/main.mjs");
-    strlist_add(&command, "--runtime=" BACKEND_RUNTIME);
+    STRLIST_ADD(&command, EMBEDDED_ADAPTER "/main.mjs", "--runtime=" BACKEND_RUNTIME);
     if (spec->once)
         strlist_add(&command, "--once");
     add_places(&command, spec);

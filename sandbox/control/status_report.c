@@ -6,42 +6,36 @@
 #define MAX_PATHS 1000
 #define MAX_OTHERS 10
 
-#define FIELD(kind, name)                                                                          \
-    {                                                                                              \
-        FIELD_##kind, offsetof(struct status_report, name)                                         \
-    }
-
-static const struct field FIELDS[] = {
-    FIELD(NUMBER, hits),
-    FIELD(NUMBER, stopped),
-    FIELD(NUMBER, writes_stopped),
-    FIELD(NUMBER, unreachable),
-    FIELD(NUMBER, pids_uncounted),
-    FIELD(NUMBER, cpu),
-    FIELD(NUMBER, peak_memory),
-    FIELD(NUMBER, changed_files),
-    FIELD(LIST, held[HELD_NEW].paths),
-    FIELD(NUMBER, held[HELD_NEW].count),
-    FIELD(LIST, held[HELD_OVERWRITTEN].paths),
-    FIELD(NUMBER, held[HELD_OVERWRITTEN].count),
-    FIELD(LIST, held[HELD_DELETED].paths),
-    FIELD(NUMBER, held[HELD_DELETED].count),
-    FIELD(LIST, reversed[REVERSED_DONE].paths),
-    FIELD(NUMBER, reversed[REVERSED_DONE].count),
-    FIELD(LIST, reversed[REVERSED_CHANGED].paths),
-    FIELD(NUMBER, reversed[REVERSED_CHANGED].count),
-    FIELD(LIST, reversed[REVERSED_GONE].paths),
-    FIELD(NUMBER, reversed[REVERSED_GONE].count),
-    FIELD(LIST, conflicts),
-    FIELD(LIST, refused),
-    FIELD(LIST, problems),
-    FIELD(LIST, hints),
-    FIELD(LIST, answer.text),
-    FIELD(LIST, answer.failures),
-    FIELD(NUMBER, answer.handled),
-    FIELD(NUMBER, answer.token),
-    {FIELD_END, 0},
-};
+#define FIELD(name) FIELD_OF(status_report, name)
+static const struct field FIELDS[] = {FIELD(hits),
+                                      FIELD(stopped),
+                                      FIELD(writes_stopped),
+                                      FIELD(unreachable),
+                                      FIELD(pids_uncounted),
+                                      FIELD(cpu),
+                                      FIELD(peak_memory),
+                                      FIELD(changed_files),
+                                      FIELD(held[HELD_NEW].paths),
+                                      FIELD(held[HELD_NEW].count),
+                                      FIELD(held[HELD_OVERWRITTEN].paths),
+                                      FIELD(held[HELD_OVERWRITTEN].count),
+                                      FIELD(held[HELD_DELETED].paths),
+                                      FIELD(held[HELD_DELETED].count),
+                                      FIELD(reversed[REVERSED_DONE].paths),
+                                      FIELD(reversed[REVERSED_DONE].count),
+                                      FIELD(reversed[REVERSED_CHANGED].paths),
+                                      FIELD(reversed[REVERSED_CHANGED].count),
+                                      FIELD(reversed[REVERSED_GONE].paths),
+                                      FIELD(reversed[REVERSED_GONE].count),
+                                      FIELD(conflicts),
+                                      FIELD(refused),
+                                      FIELD(problems),
+                                      FIELD(hints),
+                                      FIELD(answer.text),
+                                      FIELD(answer.failures),
+                                      FIELD(answer.handled),
+                                      FIELD(answer.token),
+                                      {FIELD_END, 0}};
 
 /* Returns false if the list had it already. */
 static bool add_once(struct strlist *list, const char *text, size_t most)
@@ -65,7 +59,7 @@ static void add_path(struct path_list *list, const struct spec *spec, const char
     list->count += add_once(&list->paths, name, MAX_PATHS);
 }
 
-void status_report_add_held(struct status_report *status, const struct spec *spec,
+void status_report_add_held(struct status_report *self, const struct spec *spec,
                             const struct change_index *changes, const struct change *change)
 {
     enum held_kind kind = change->kind == CHANGE_DELETION ? HELD_DELETED
@@ -73,35 +67,35 @@ void status_report_add_held(struct status_report *status, const struct spec *spe
                                                           : HELD_NEW;
     if (change_index_is_pending(changes, change) &&
         (change->kind != CHANGE_FOLDER || change->lower))
-        add_path(&status->held[kind], spec, change->path);
+        add_path(&self->held[kind], spec, change->path);
 }
 
-void status_report_add_reversed(struct status_report *status, const struct spec *spec,
+void status_report_add_reversed(struct status_report *self, const struct spec *spec,
                                 const char *path, enum reversed how)
 {
-    add_path(&status->reversed[how], spec, path);
+    add_path(&self->reversed[how], spec, path);
 }
 
-void status_report_add_conflict(struct status_report *status, const struct spec *spec,
+void status_report_add_conflict(struct status_report *self, const struct spec *spec,
                                 const char *path)
 {
     AUTO_FREE char *name = name_for_user(spec, path);
-    add_once(&status->conflicts, name, MAX_OTHERS);
+    add_once(&self->conflicts, name, MAX_OTHERS);
 }
 
-void status_report_add_refused(struct status_report *status, const char *host)
+void status_report_add_refused(struct status_report *self, const char *host)
 {
-    add_once(&status->refused, host, MAX_OTHERS);
+    add_once(&self->refused, host, MAX_OTHERS);
 }
 
-void status_report_add_problem(struct status_report *status, const char *text)
+void status_report_add_problem(struct status_report *self, const char *text)
 {
-    add_once(&status->problems, text, MAX_OTHERS);
+    add_once(&self->problems, text, MAX_OTHERS);
 }
 
-void status_report_add_hint(struct status_report *status, const char *text)
+void status_report_add_hint(struct status_report *self, const char *text)
 {
-    add_once(&status->hints, text, MAX_OTHERS);
+    add_once(&self->hints, text, MAX_OTHERS);
 }
 
 static void merge_paths(struct path_list *list, const struct path_list *later)
@@ -117,38 +111,38 @@ static void merge_others(struct strlist *list, const struct strlist *later)
         add_once(list, later->items[i], MAX_OTHERS);
 }
 
-void status_report_merge(struct status_report *status, const struct status_report *later)
+void status_report_merge(struct status_report *self, const struct status_report *later)
 {
-    status->hits |= later->hits;
-    status->stopped |= later->stopped;
-    status->writes_stopped |= later->writes_stopped;
-    status->unreachable |= later->unreachable;
-    status->pids_uncounted |= later->pids_uncounted;
-    status->cpu += later->cpu;
-    status->peak_memory = GREATER(status->peak_memory, later->peak_memory);
-    status->changed_files |= later->changed_files;
+    self->hits |= later->hits;
+    self->stopped |= later->stopped;
+    self->writes_stopped |= later->writes_stopped;
+    self->unreachable |= later->unreachable;
+    self->pids_uncounted |= later->pids_uncounted;
+    self->cpu += later->cpu;
+    self->peak_memory = GREATER(self->peak_memory, later->peak_memory);
+    self->changed_files |= later->changed_files;
     for (size_t i = 0; i < HELD_KINDS; i++)
-        merge_paths(&status->held[i], &later->held[i]);
+        merge_paths(&self->held[i], &later->held[i]);
     for (size_t i = 0; i < REVERSED_KINDS; i++)
-        merge_paths(&status->reversed[i], &later->reversed[i]);
-    merge_others(&status->conflicts, &later->conflicts);
-    merge_others(&status->refused, &later->refused);
-    merge_others(&status->problems, &later->problems);
-    merge_others(&status->hints, &later->hints);
+        merge_paths(&self->reversed[i], &later->reversed[i]);
+    merge_others(&self->conflicts, &later->conflicts);
+    merge_others(&self->refused, &later->refused);
+    merge_others(&self->problems, &later->problems);
+    merge_others(&self->hints, &later->hints);
 }
 
-void status_report_free(struct status_report *status)
+void status_report_free(struct status_report *self)
 {
-    fields_free(FIELDS, status);
-    *status = (struct status_report){0};
+    fields_free(FIELDS, self);
+    *self = (struct status_report){0};
 }
 
-void status_report_encode(const struct status_report *status, struct buffer *payload)
+void status_report_encode(const struct status_report *self, struct buffer *payload)
 {
-    fields_encode(FIELDS, status, payload);
+    fields_encode(FIELDS, self, payload);
 }
 
-bool status_report_decode(struct status_report *status, struct slice payload)
+bool status_report_decode(struct status_report *self, struct slice payload)
 {
-    return fields_decode(FIELDS, status, payload);
+    return fields_decode(FIELDS, self, payload);
 }

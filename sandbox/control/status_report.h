@@ -1,8 +1,6 @@
 /* What the trusted side has seen of a sandbox since it was last asked. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/strlist.h"
 #include "sandbox/layers/change_index.h"
 #include "sandbox/policy/spec.h"
 
@@ -41,23 +39,23 @@ struct status_report {
     struct review_answer answer; /* it is not merged */
 };
 
-#define AUTO_STATUS_REPORT CLEANUP(status_report_free)
+#define AUTO_STATUS_REPORT CLEANUP(status_report_free) struct status_report
 
 /* Paths count from the spec's project. This passes over an empty new folder, and what is no change.
  */
-void status_report_add_held(struct status_report *status, const struct spec *spec,
+void status_report_add_held(struct status_report *self, const struct spec *spec,
                             const struct change_index *changes, const struct change *change);
-void status_report_add_reversed(struct status_report *status, const struct spec *spec,
+void status_report_add_reversed(struct status_report *self, const struct spec *spec,
                                 const char *path, enum reversed how);
-void status_report_add_conflict(struct status_report *status, const struct spec *spec,
+void status_report_add_conflict(struct status_report *self, const struct spec *spec,
                                 const char *path);
-void status_report_add_refused(struct status_report *status, const char *host);
-void status_report_add_problem(struct status_report *status, const char *text);
-void status_report_add_hint(struct status_report *status, const char *text);
-void status_report_merge(struct status_report *status, const struct status_report *later);
+void status_report_add_refused(struct status_report *self, const char *host);
+void status_report_add_problem(struct status_report *self, const char *text);
+void status_report_add_hint(struct status_report *self, const char *text);
+void status_report_merge(struct status_report *self, const struct status_report *later);
 /* Leaves it empty. */
-void status_report_free(struct status_report *status);
+void status_report_free(struct status_report *self);
 
 /* As a frame's payload. */
-void status_report_encode(const struct status_report *status, struct buffer *payload);
-bool status_report_decode(struct status_report *status, struct slice payload);
+void status_report_encode(const struct status_report *self, struct buffer *payload);
+bool status_report_decode(struct status_report *self, struct slice payload);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/fields.h"
-#include "common/strlist.h"
 
 enum sandbox_step {
     STEP_REFRESH,    /* before one: let it see what others have changed */

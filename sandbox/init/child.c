@@ -3,12 +3,9 @@
 #include "common/buffer.h"
 #include "sandbox/init/init.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -89,17 +86,17 @@ static _Noreturn void become_interpreter(int *theirs, const struct child *child,
     _exit(status);
 }
 
-int child_start(struct child *child, int shm, char **command)
+int child_start(struct child *self, int shm, char **command)
 {
     int theirs[CHILD_FD_END] = {[CHILD_SHM] = shm};
-    int result = make_pipes(child->fds, theirs);
-    if (result < 0 || (result = make_ordering_fds(child->fds, theirs)) < 0)
+    int result = make_pipes(self->fds, theirs);
+    if (result < 0 || (result = make_ordering_fds(self->fds, theirs)) < 0)
         return result;
-    child->pid = fork();
-    if (child->pid < 0)
+    self->pid = fork();
+    if (self->pid < 0)
         return -errno;
-    if (child->pid == 0)
-        become_interpreter(theirs, child, command);
+    if (self->pid == 0)
+        become_interpreter(theirs, self, command);
     /* init keeps the writing ends of the pipes that it reads, so that those never hang up. */
     close(theirs[CHILD_REQUESTS]);
     close(theirs[CHILD_ANSWERS]);

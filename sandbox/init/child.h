@@ -13,4 +13,4 @@ struct child {
 };
 
 /* Returns 0 or a negative errno. A command that cannot run says why on its stderr and exits. */
-int child_start(struct child *child, int shm, char **command);
+int child_start(struct child *self, int shm, char **command);

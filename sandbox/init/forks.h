@@ -9,10 +9,10 @@ struct forks {
     size_t count;
 };
 
-void forks_add(struct forks *forks, uint32_t pid, struct buffer *out);
+void forks_add(struct forks *self, uint32_t pid, struct buffer *out);
 /* For each child that has been reaped. */
-void forks_forget(struct forks *forks, uint32_t pid, struct buffer *out);
+void forks_forget(struct forks *self, uint32_t pid, struct buffer *out);
 /* It passes over a pid that is no fork's. */
-void forks_signal(const struct forks *forks, uint32_t pid, int number);
+void forks_signal(const struct forks *self, uint32_t pid, int number);
 /* Kills every other process of the sandbox. Returns false once none is left, not even a zombie. */
-bool forks_kill_others(const struct forks *forks);
+bool forks_kill_others(const struct forks *self);

@@ -11,8 +11,6 @@
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -33,7 +31,7 @@
 static int read_orders(struct guest_config *config, struct error *error)
 {
     AUTO_CLOSE int fd = open(GUEST_CONFIG_FILE, O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     while (buffer_read(&bytes, fd, 64 * KIB) > 0)
         continue;
     if (!fields_decode(GUEST_CONFIG_FIELDS, config, buffer_slice(&bytes)))
@@ -99,7 +97,7 @@ static _Noreturn void switch_off(void)
  */
 static void push_out_stream(void)
 {
-    AUTO_BUFFER struct buffer filler = {0};
+    AUTO_BUFFER filler = {0};
     fcntl(INIT_STREAM_FD, F_SETFL, 0);
     for (int i = 0; i <= GUEST_PORT_QUEUE; i++) {
         frame_append(&filler, FRAME_HITS, 0, SLICE(""));

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/fields.h"
-#include "common/strlist.h"
 
 #define GUEST_CONFIG_FILE "config"
 /* Both 9p shares show the sandbox's root. The second is read-only, and for what may be cached. */

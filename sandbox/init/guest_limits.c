@@ -3,12 +3,8 @@
 #include "common/frame.h"
 #include "sandbox/init/init.h"
 
-#include "common/units.h"
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>

@@ -1,6 +1,5 @@
 #include "sandbox/init/guest_root.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>

@@ -12,14 +12,11 @@
 #include "sandbox/init/reaper.h"
 #include "sandbox/init/writes.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -111,7 +108,7 @@ static void report_exit(struct relay *relay, int status)
     gather(relay);
     output_mux_reset(&relay->mux, &relay->child, &relay->to_kernel);
     relay->child.pid = 0;
-    AUTO_BUFFER struct buffer report = {0};
+    AUTO_BUFFER report = {0};
     buffer_append_u32(&report, (uint32_t)status);
     buffer_read(&report, relay->child.fds[CHILD_CRASH], CRASH_REPORT_SIZE);
     frame_append(&relay->to_kernel, FRAME_EXITED, 0, buffer_slice(&report));
@@ -145,7 +142,7 @@ static bool catches_interrupts(pid_t pid)
     static const char field[] = "\nSigCgt:";
     AUTO_FREE char *path = alloc_format("/proc/%d/status", pid);
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer status = {0};
+    AUTO_BUFFER status = {0};
     buffer_read(&status, file, 16 * KIB);
     const char *mask = strstr(buffer_string(&status), field);
     return mask && strtoull(mask + strlen(field), NULL, 16) & (1U << (SIGINT - 1));

@@ -1,8 +1,5 @@
 #include "sandbox/init/record.h"
 
-#include <errno.h>
-#include <string.h>
-
 struct record {
     uint32_t kind, type, request, sender;
     struct slice bytes;

@@ -3,9 +3,7 @@
 #include "common/frame.h"
 #include "common/utf8.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

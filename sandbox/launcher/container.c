@@ -1,6 +1,5 @@
 #include "sandbox/launcher/container.h"
 
-#include "common/os/path.h"
 #include "common/os/tree.h"
 #include "sandbox/launcher/container_setup.h"
 #include "sandbox/launcher/handles.h"
@@ -19,14 +18,11 @@
 #include "sandbox/workspace/workspace.h"
 
 #include "sandbox/mounts/mount_rules.h"
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
@@ -62,9 +58,9 @@ struct container {
 };
 
 /* What a child wrote before it closed `fd` is its error. */
-static int read_verdict(int fd, struct error *error)
+static int read_error(int fd, struct error *error)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     while (buffer_read(&text, fd, sizeof error->text) > 0)
         continue;
     return buffer_size(&text) ? error_set(error, "%s", buffer_string(&text)) : 0;
@@ -118,7 +114,7 @@ static struct overlay overlay_of(const struct container *self)
 
 static int open_workspace(struct container *self, struct error *error)
 {
-    AUTO_STRLIST struct strlist masked = {0};
+    AUTO_STRLIST masked = {0};
     strlist_extend(&masked, &self->plan.whiteouts);
     for (size_t i = 0; i < self->plan.stand_in_count; i++)
         strlist_add(&masked, self->plan.stand_ins[i].path);
@@ -148,24 +144,23 @@ static int guide_child(struct container *self, int child, struct buffer *warning
 {
     if (idmap_map(&self->ids, self->pid, error) < 0)
         return error_advise(error, hints_for_namespaces());
-    dprintf(child, CONTAINER_SETUP_GO);
+    dprintf(child, SETUP_GO);
     /* Meanwhile the child builds its file system. */
-    AUTO_FD_PASSING struct fd_passing doors = {0};
+    AUTO_FD_PASSING entries = {0};
     if (!(self->limits = limits_new(self->spec, warning, error)))
         return -EIO;
     struct error joining;
-    int joined = limits_attach(self->limits, self->pid, &doors, &joining);
+    int joined = limits_attach(self->limits, self->pid, &entries, &joining);
     if (handles_receive(child, self->spec, &self->plan, self->handles, error) < 0)
         return -EIO;
     if (joined < 0)
         return error_set(error, "%s", joining.text);
     if (serve(self, error) < 0)
         return -EIO;
-    fd_passing_send(child,
-                    slice_of(limits_need_process_rlimit(self->limits) ? CONTAINER_SETUP_GO_AND_COUNT
-                                                                      : CONTAINER_SETUP_GO),
-                    &doors);
-    return read_verdict(child, error);
+    fd_passing_send(
+        child, slice_of(limits_need_process_rlimit(self->limits) ? SETUP_GO_AND_COUNT : SETUP_GO),
+        &entries);
+    return read_error(child, error);
 }
 
 struct container *container_new(struct loop *loop, struct spec *spec, struct status_report *status)
@@ -182,32 +177,31 @@ struct container *container_new(struct loop *loop, struct spec *spec, struct sta
     return self;
 }
 
-int container_start(struct container *container, int stream, struct buffer *warning,
-                    struct error *error)
+int container_start(struct container *self, int stream, struct buffer *warning, struct error *error)
 {
-    struct spec *spec = container->spec;
-    AUTO_FREE char *transient = transient_folder(container);
+    struct spec *spec = self->spec;
+    AUTO_FREE char *transient = transient_folder(self);
     tree_remove(AT_FDCWD, transient);
-    if (mount_rules_apply(&container->plan, spec, error) < 0)
+    if (mount_rules_apply(&self->plan, spec, error) < 0)
         return -EINVAL;
-    if (container->ids.privileged)
-        rootfs_lend(&container->plan, &container->ids);
-    if (spec_has_overlay(spec) && open_workspace(container, error) < 0)
+    if (self->ids.privileged)
+        rootfs_lend(&self->plan, &self->ids);
+    if (spec_has_overlay(spec) && open_workspace(self, error) < 0)
         return -EIO;
-    struct confinement confinement = {.spec = spec,
-                                      .plan = &container->plan,
-                                      .ids = container->ids,
-                                      .stream = stream,
-                                      .launcher = -1,
-                                      .log = -1};
-    container->pid = container_setup_start(&confinement, error);
-    if (container->pid < 0)
+    struct container_setup setup = {.spec = spec,
+                                    .plan = &self->plan,
+                                    .ids = self->ids,
+                                    .stream = stream,
+                                    .launcher = -1,
+                                    .log = -1};
+    self->pid = container_setup_start(&setup, error);
+    if (self->pid < 0)
         return -EIO;
-    AUTO_CLOSE int child = confinement.launcher;
-    container->init = pidfd_open(container->pid, 0);
-    if (container->init < 0)
+    AUTO_CLOSE int child = setup.launcher;
+    self->init = pidfd_open(self->pid, 0);
+    if (self->init < 0)
         return error_errno(error, "cannot watch the sandbox");
-    return guide_child(container, child, warning, error);
+    return guide_child(self, child, warning, error);
 }
 
 static bool has_ended(const struct container *self)
@@ -222,7 +216,7 @@ static int visit(struct container *self, int (*task)(struct mount_plan *, struct
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot create a pipe");
-    AUTO_CLOSE int verdict = ends[0];
+    AUTO_CLOSE int reader = ends[0];
     limits_hold(self->limits, true);
     pid_t pid = fork();
     if (pid == 0) {
@@ -239,7 +233,7 @@ static int visit(struct container *self, int (*task)(struct mount_plan *, struct
     int status;
     if (pid < 0 || waitpid(pid, &status, 0) < 0)
         return error_errno(error, "cannot run a helper");
-    return status ? error_set(error, "a helper was killed") : read_verdict(verdict, error);
+    return status ? error_set(error, "a helper was killed") : read_error(reader, error);
 }
 
 static int follow_secrets(struct container *self, struct error *error)
@@ -267,7 +261,7 @@ static int refresh(struct container *self, uint64_t mark, struct error *error)
 
 static void explain(struct container *self, const struct step_options *options)
 {
-    AUTO_STRLIST struct strlist refused = {0};
+    AUTO_STRLIST refused = {0};
     proxy_take_refusals(self->proxy, &refused);
     for (size_t i = 0; i < refused.count; i++)
         status_report_add_refused(self->status, refused.items[i]);
@@ -330,8 +324,8 @@ static int move_overlay(struct container *self, bool raise, struct error *error)
     return 0;
 }
 
-static int settle(struct container *self, bool after_death, const struct step_options *options,
-                  struct error *error)
+static int flush(struct container *self, bool after_death, const struct step_options *options,
+                 struct error *error)
 {
     if (after_death && self->overlaid && move_overlay(self, false, error) < 0)
         return -EIO;
@@ -351,85 +345,85 @@ static int settle(struct container *self, bool after_death, const struct step_op
     return self->status->changed_files && !after_death ? follow_secrets(self, error) : 0;
 }
 
-int container_take_step(struct container *container, enum sandbox_step step,
+int container_take_step(struct container *self, enum sandbox_step step,
                         const struct step_options *options, struct error *error)
 {
     switch (step) {
     case STEP_REFRESH:
-        return refresh(container, options->mark, error);
+        return refresh(self, options->mark, error);
     case STEP_FLUSH:
     case STEP_HOLD:
-        return settle(container, step == STEP_HOLD, options, error);
+        return flush(self, step == STEP_HOLD, options, error);
     case STEP_TAKE_BACK:
     case STEP_MAKE_AGAIN:
-        workspace_reverse(container->workspace, step, options);
+        workspace_reverse(self->workspace, step, options);
         return 0;
     case STEP_REVIEW:
-        review(container, options);
+        review(self, options);
         return 0;
     default:
-        return move_overlay(container, step == STEP_RAISE_OVERLAY, error);
+        return move_overlay(self, step == STEP_RAISE_OVERLAY, error);
     }
 }
 
-int container_adopt(struct container *container, const struct spec *clients, struct error *error)
+int container_adopt(struct container *self, const struct spec *adopted, struct error *error)
 {
-    struct spec *spec = container->spec;
-    limits_hold(container->limits, true);
-    spec_adopt(spec, clients);
-    limits_hold(container->limits, false);
-    container->has_new_hidden = true;
-    workspace_announce(container->workspace);
+    struct spec *spec = self->spec;
+    limits_hold(self->limits, true);
+    spec_adopt(spec, adopted);
+    limits_hold(self->limits, false);
+    self->has_new_hidden = true;
+    workspace_announce(self->workspace);
     return spec->files == FILES_GUARDED
                ? layer_note_hidden(spec->held, spec->project, &spec->hidden, error)
                : 0;
 }
 
-void container_exempt(struct container *container, struct slice pids)
+void container_exempt(struct container *self, struct slice pids)
 {
-    limits_exempt(container->limits, pids);
+    limits_exempt(self->limits, pids);
 }
 
-bool container_runs_command(const struct container *container)
+bool container_runs_command(const struct container *self)
 {
     /* It is init's first child. init outlasts it for as long as output waits to be read. */
-    return faccessat(container->handles[HANDLE_PROC], "2", F_OK, 0) == 0;
+    return faccessat(self->handles[HANDLE_PROC], "2", F_OK, 0) == 0;
 }
 
-void container_stop(struct container *container)
+void container_stop(struct container *self)
 {
-    if (container->init < 0 || has_ended(container))
+    if (self->init < 0 || has_ended(self))
         return;
     /* First, since what dies with init is counted nowhere. */
-    if (container->limits)
-        limits_report(container->limits, container->status);
-    pidfd_send_signal(container->init, SIGKILL, NULL, 0);
+    if (self->limits)
+        limits_report(self->limits, self->status);
+    pidfd_send_signal(self->init, SIGKILL, NULL, 0);
 }
 
-void container_end(struct container *container, bool in_order, const struct step_options *options)
+void container_end(struct container *self, bool in_order, const struct step_options *options)
 {
-    container_stop(container);
+    container_stop(self);
     /* Linux ends every other process of the namespace before init can be reaped. */
     struct rusage usage;
-    if (container->init >= 0 && wait4(container->pid, NULL, 0, &usage) > 0 && container->limits) {
-        limits_conclude(container->limits, &usage, container->status);
-        explain(container, options);
-        workspace_finish(container->workspace, choose_publishing(container, in_order));
+    if (self->init >= 0 && wait4(self->pid, NULL, 0, &usage) > 0 && self->limits) {
+        limits_conclude(self->limits, &usage, self->status);
+        explain(self, options);
+        workspace_finish(self->workspace, choose_publishing(self, in_order));
     }
 }
 
-void container_free(struct container *container)
+void container_free(struct container *self)
 {
-    loop_stop_timer(container->loop, &container->baseline);
-    limits_free(container->limits);
-    proxy_stop(container->proxy);
-    loop_watch(container->loop, &container->lookups, container->lookups.fd, 0);
+    loop_stop_timer(self->loop, &self->baseline);
+    limits_free(self->limits);
+    proxy_stop(self->proxy);
+    loop_watch(self->loop, &self->lookups, self->lookups.fd, 0);
     /* These keep the overlay mounted, so they go before its layer is given up. */
     for (size_t i = 0; i < HANDLE_COUNT; i++)
-        alloc_close_at(&container->handles[i]);
-    workspace_free(container->workspace);
-    alloc_close_at(&container->init);
-    mount_plan_free(&container->plan);
-    denials_free(&container->denials);
-    free(container);
+        alloc_close_at(&self->handles[i]);
+    workspace_free(self->workspace);
+    alloc_close_at(&self->init);
+    mount_plan_free(&self->plan);
+    denials_free(&self->denials);
+    free(self);
 }

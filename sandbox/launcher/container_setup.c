@@ -10,15 +10,12 @@
 #include "sandbox/python/embedded.h"
 #include "sandbox/seccomp/syscalls.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -31,23 +28,23 @@
 #define NAMESPACES                                                                                 \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
-static int await_launcher(struct confinement *self, struct error *error)
+static int await_launcher(struct container_setup *self, struct error *error)
 {
     char go;
     return read(self->launcher, &go, 1) == 1 ? 0 : error_set(error, "the launcher has gone");
 }
 
-static int await_limits(struct confinement *self, struct error *error)
+static int await_limits(struct container_setup *self, struct error *error)
 {
-    AUTO_FD_PASSING struct fd_passing doors = {0};
-    AUTO_BUFFER struct buffer go = {0};
-    if (!fd_passing_receive(self->launcher, 1, &go, &doors))
+    AUTO_FD_PASSING entries = {0};
+    AUTO_BUFFER go = {0};
+    if (!fd_passing_receive(self->launcher, 1, &go, &entries))
         return error_set(error, "the launcher has gone");
-    self->count_processes = slice_equals(buffer_slice(&go), CONTAINER_SETUP_GO_AND_COUNT);
-    return cgroups_enter(&doors, error);
+    self->count_processes = slice_equals(buffer_slice(&go), SETUP_GO_AND_COUNT);
+    return cgroups_enter(&entries, error);
 }
 
-static int name_host(struct confinement *self, struct error *error)
+static int name_host(struct container_setup *self, struct error *error)
 {
     static const char name[] = "redoubt";
     (void)self;
@@ -58,7 +55,7 @@ static int name_host(struct confinement *self, struct error *error)
     return error_advise(error, hints_for_namespaces());
 }
 
-static int raise_loopback(struct confinement *self, struct error *error)
+static int raise_loopback(struct container_setup *self, struct error *error)
 {
     (void)self;
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
@@ -68,7 +65,7 @@ static int raise_loopback(struct confinement *self, struct error *error)
     return 0;
 }
 
-static int open_log(struct confinement *self, struct error *error)
+static int open_log(struct container_setup *self, struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s/" RUNTIME_NS_LOG, self->spec->session_dir);
     if ((self->spec->traits & BACKEND_IS_NESTED) &&
@@ -77,26 +74,26 @@ static int open_log(struct confinement *self, struct error *error)
     return 0;
 }
 
-static int enter_files(struct confinement *self, struct error *error)
+static int enter_files(struct container_setup *self, struct error *error)
 {
     umask(022);
     return rootfs_enter(self->plan, self->spec, &self->ids, error);
 }
 
-static int send_handles(struct confinement *self, struct error *error)
+static int send_handles(struct container_setup *self, struct error *error)
 {
     return handles_send(self->launcher, self->spec, self->plan, error);
 }
 
 /* After the change of uid, which clears this, and before a wait that proves the launcher alive. */
-static int die_with_launcher(struct confinement *self, struct error *error)
+static int die_with_launcher(struct container_setup *self, struct error *error)
 {
     (void)self;
     return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_errno(error, "cannot follow the launcher")
                                                 : 0;
 }
 
-static int hide_cgroups(struct confinement *self, struct error *error)
+static int hide_cgroups(struct container_setup *self, struct error *error)
 {
     (void)self;
     return unshare(CLONE_NEWCGROUP) < 0 ? error_errno(error, "cannot create a cgroup namespace")
@@ -113,7 +110,7 @@ static int lower_rlimit(int resource, uint64_t value)
     return setrlimit(resource, &limit);
 }
 
-static int set_rlimits(struct confinement *self, struct error *error)
+static int set_rlimits(struct container_setup *self, struct error *error)
 {
     const uint64_t *limits = self->spec->limits;
     /* At 1, Linux writes no core file and starts no core handler on the host either. */
@@ -125,7 +122,7 @@ static int set_rlimits(struct confinement *self, struct error *error)
     return 0;
 }
 
-static int drop_capabilities(struct confinement *self, struct error *error)
+static int drop_capabilities(struct container_setup *self, struct error *error)
 {
     (void)self;
     const int root_is_ordinary = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED;
@@ -139,7 +136,7 @@ static int drop_capabilities(struct confinement *self, struct error *error)
     return 0;
 }
 
-static int keep_only_stream(struct confinement *self, struct error *error)
+static int keep_only_stream(struct container_setup *self, struct error *error)
 {
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int result = null;
@@ -151,7 +148,7 @@ static int keep_only_stream(struct confinement *self, struct error *error)
     return 0;
 }
 
-static int refuse_set_id(struct confinement *self, struct error *error)
+static int refuse_set_id(struct container_setup *self, struct error *error)
 {
     /*
      * What cells write in such a folder belongs to its owner, and the host honours the bits. Users
@@ -161,14 +158,14 @@ static int refuse_set_id(struct confinement *self, struct error *error)
                                                : 0;
 }
 
-static int restrict_syscalls(struct confinement *self, struct error *error)
+static int restrict_syscalls(struct container_setup *self, struct error *error)
 {
     return refuse_set_id(self, error) < 0 ? -EIO : syscalls_restrict(error);
 }
 
-static int run_init(struct confinement *self, struct error *error)
+static int run_init(struct container_setup *self, struct error *error)
 {
-    AUTO_STRLIST struct strlist argv = {0};
+    AUTO_STRLIST argv = {0};
     umask((mode_t)self->spec->umask);
     strlist_add(&argv, EMBEDDED_INIT);
     if (self->spec->traits & BACKEND_IS_NESTED)
@@ -179,7 +176,7 @@ static int run_init(struct confinement *self, struct error *error)
     return error_errno(error, "cannot run init");
 }
 
-static int run_runtime(struct confinement *self, struct error *error)
+static int run_runtime(struct container_setup *self, struct error *error)
 {
     const struct backend *backend = BACKENDS[self->spec->backend];
     clearenv();
@@ -187,10 +184,9 @@ static int run_runtime(struct confinement *self, struct error *error)
     for (const char *const *name = (const char *[]){"HOME", "XDG_RUNTIME_DIR", "TMPDIR", NULL};
          *name; name++)
         setenv(*name, RUNTIME_NS_FOLDER, true);
-    AUTO_STRLIST struct strlist init = {0};
-    AUTO_STRLIST struct strlist argv = {0};
-    strlist_add(&init, EMBEDDED_INIT);
-    strlist_add(&init, INIT_NESTED);
+    AUTO_STRLIST init = {0};
+    AUTO_STRLIST argv = {0};
+    STRLIST_ADD(&init, EMBEDDED_INIT, INIT_NESTED);
     strlist_extend(&init, &self->spec->command);
     if (runtime_ns_enter(error) < 0 ||
         backend->list_command(self->spec, self->plan, &init, &argv, error) < 0 ||
@@ -208,7 +204,7 @@ static int run_runtime(struct confinement *self, struct error *error)
 }
 
 /* Returns in the child only with an error. */
-static int start_runtime(struct confinement *self, struct error *error)
+static int start_runtime(struct container_setup *self, struct error *error)
 {
     if (!(self->spec->traits & BACKEND_IS_NESTED))
         return 0;
@@ -218,14 +214,14 @@ static int start_runtime(struct confinement *self, struct error *error)
     return pid ? 0 : run_runtime(self, error);
 }
 
-static int (*const STEPS[])(struct confinement *, struct error *) = {
+static int (*const STEPS[])(struct container_setup *, struct error *) = {
     await_launcher, /* for the ids */
     name_host,         raise_loopback,   open_log,          enter_files, send_handles,
     die_with_launcher, await_limits,     hide_cgroups,      set_rlimits, start_runtime,
     drop_capabilities, keep_only_stream, restrict_syscalls, run_init,
 };
 
-pid_t container_setup_start(struct confinement *confinement, struct error *error)
+pid_t container_setup_start(struct container_setup *self, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -236,15 +232,15 @@ pid_t container_setup_start(struct confinement *confinement, struct error *error
         return error_advise(error, hints_for_namespaces());
     }
     close(ends[pid == 0]);
-    confinement->launcher = ends[pid != 0];
+    self->launcher = ends[pid != 0];
     if (pid > 0)
         return pid;
-    for (size_t i = 0; i < COUNT_OF(STEPS) && STEPS[i](confinement, error) == 0; i++)
+    for (size_t i = 0; i < COUNT_OF(STEPS) && STEPS[i](self, error) == 0; i++)
         continue;
-    send(confinement->launcher, error->text, strlen(error->text), MSG_NOSIGNAL);
+    send(self->launcher, error->text, strlen(error->text), MSG_NOSIGNAL);
     /* To close it with a byte unread would reset it, and the launcher would miss the text. */
-    shutdown(confinement->launcher, SHUT_WR);
-    while (await_launcher(confinement, error) == 0)
+    shutdown(self->launcher, SHUT_WR);
+    while (await_launcher(self, error) == 0)
         continue;
     _exit(EXIT_FAILURE);
 }

@@ -5,18 +5,18 @@
 #include "sandbox/mounts/mount_plan.h"
 
 /* The bytes that the launcher sends; see below. Only its second can be the latter. */
-#define CONTAINER_SETUP_GO "."
-#define CONTAINER_SETUP_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
+#define SETUP_GO "."
+#define SETUP_GO_AND_COUNT "#" /* processes, by an rlimit in place of a cgroup */
 
-struct confinement {
+struct container_setup {
     const struct spec *spec;
     struct mount_plan *plan;
     struct idmap ids;
     int stream;
     /*
      * A socket to the launcher, which sends one byte once the ids are mapped and one, with the
-     * doors of its cgroups, once the limits are ready. It gets back the handles, and the end of the
-     * socket when init runs; in place of either, the text of an error.
+     * entries of its cgroups, once the limits are ready. It gets back the handles, and the end of
+     * the socket when init runs; in place of either, the text of an error.
      */
     int launcher;
     /* The process's own. */
@@ -25,4 +25,4 @@ struct confinement {
 };
 
 /* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */
-pid_t container_setup_start(struct confinement *confinement, struct error *error);
+pid_t container_setup_start(struct container_setup *self, struct error *error);

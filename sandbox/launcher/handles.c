@@ -55,7 +55,7 @@ static int open_handle(const struct spec *spec, const struct mount_plan *plan, i
 int handles_send(int socket, const struct spec *spec, const struct mount_plan *plan,
                  struct error *error)
 {
-    AUTO_FD_PASSING struct fd_passing passed = {0};
+    AUTO_FD_PASSING passed = {0};
     for (int handle = 0; handle < HANDLE_COUNT; handle++)
         if (is_wanted(spec, plan, handle) &&
             (passed.fds[passed.count++] = open_handle(spec, plan, handle)) < 0)
@@ -68,8 +68,8 @@ int handles_send(int socket, const struct spec *spec, const struct mount_plan *p
 int handles_receive(int socket, const struct spec *spec, const struct mount_plan *plan,
                     int handles[HANDLE_COUNT], struct error *error)
 {
-    AUTO_FD_PASSING struct fd_passing passed = {0};
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FD_PASSING passed = {0};
+    AUTO_BUFFER text = {0};
     if (!fd_passing_receive(socket, sizeof error->text, &text, &passed))
         return error_set(error, "the sandbox ended while it was being set up");
     if (!passed.count)

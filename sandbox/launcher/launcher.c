@@ -6,10 +6,7 @@
 #include "sandbox/limits/delegation.h"
 #include "sandbox/policy/backend.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #define START_ALLOWANCE (120 * SECOND)
 #define LOOK_AGAIN (20 * MSEC)
@@ -30,7 +27,7 @@ struct launcher {
 
 static void send_status(struct launcher *self, enum launcher_frame type, uint32_t request)
 {
-    AUTO_BUFFER struct buffer payload = {0};
+    AUTO_BUFFER payload = {0};
     status_report_encode(&self->status, &payload);
     status_report_free(&self->status);
     frame_socket_send(&self->control, type, request, buffer_slice(&payload));
@@ -61,7 +58,7 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
     AUTO_CLOSE int stream = LAUNCHER_STREAM_FD;
     if (!spec_decode(&self->spec, encoded))
         return error_set(error, "the launcher cannot read its request");
-    AUTO_BUFFER struct buffer warning = {0};
+    AUTO_BUFFER warning = {0};
     self->container = container_new(self->loop, &self->spec, &self->status);
     int result = container_start(self->container, stream, &warning, error);
     if (buffer_size(&warning))

@@ -14,4 +14,4 @@ struct launcher_handle {
 int launcher_handle_start(const struct spec *spec, struct launcher_handle *handle,
                           struct error *error);
 /* Closes what is still open, and may wait for the launcher's end. */
-void launcher_handle_cut(struct launcher_handle *handle, bool wait);
+void launcher_handle_cut(struct launcher_handle *self, bool wait);

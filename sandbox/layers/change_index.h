@@ -53,19 +53,19 @@ struct change_index {
     size_t count;
 };
 
-#define AUTO_CHANGE_INDEX CLEANUP(change_index_free)
+#define AUTO_CHANGE_INDEX CLEANUP(change_index_free) struct change_index
 
 /* A missing or damaged file is an empty change index, which errs on the side of holding. */
-int change_index_load(struct change_index *index, const char *path, struct error *error);
-int change_index_save(const struct change_index *index, const char *path, struct error *error);
+int change_index_load(struct change_index *self, const char *path, struct error *error);
+int change_index_save(const struct change_index *self, const char *path, struct error *error);
 /* Takes over the path. The result is valid until the next call. */
-struct change *change_index_add(struct change_index *index, struct change change);
-void change_index_sort(struct change_index *index);
-struct change *change_index_find(const struct change_index *sorted, const char *path);
+struct change *change_index_add(struct change_index *self, struct change change);
+void change_index_sort(struct change_index *self);
+struct change *change_index_find(const struct change_index *self, const char *path);
 /* For a change index that is only a set of paths: adds a copy. */
-struct change *change_index_add_path(struct change_index *index, const char *path);
+struct change *change_index_add_path(struct change_index *self, const char *path);
 /* The order in which each folder is followed by all that is in it. */
 int change_index_compare_paths(const char *one, const char *other);
 /* Whether the user has to know of it. A new folder counts only if nothing in it does. */
-bool change_index_is_pending(const struct change_index *sorted, const struct change *change);
-void change_index_free(struct change_index *index);
+bool change_index_is_pending(const struct change_index *self, const struct change *change);
+void change_index_free(struct change_index *self);

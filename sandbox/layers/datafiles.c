@@ -4,8 +4,6 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Each is a list of patterns in lower case. YAML and TOML are left out: tools run what they say. */
 static const char DATA[] =
@@ -45,7 +43,7 @@ static bool matches(const char *name, const char *patterns)
 /* A shell would take a name with a dash first for an option, and a terminal obeys controls. */
 static bool is_plain(const char *name)
 {
-    AUTO_BUFFER struct buffer masked = {0};
+    AUTO_BUFFER masked = {0};
     buffer_append_masked(&masked, slice_of(name));
     return *name != '.' && *name != '-' && slice_equals(buffer_slice(&masked), name);
 }

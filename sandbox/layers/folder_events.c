@@ -2,8 +2,6 @@
 
 #include "common/buffer.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/inotify.h>
 #include <sys/utsname.h>
 
@@ -32,22 +30,22 @@ static void watch(struct folder_events *self, int folder, uint32_t events)
     self->broken |= inotify_add_watch(self->fd, path, events) < 0;
 }
 
-void folder_events_watch(struct folder_events *events, int upper, int lower)
+void folder_events_watch(struct folder_events *self, int upper, int lower)
 {
     /* A file that is opened may be mapped, and writes to a mapping raise no event. */
-    if (events)
-        watch(events, upper, CHANGES | IN_OPEN);
-    if (events && lower >= 0)
-        watch(events, lower, CHANGES);
+    if (self)
+        watch(self, upper, CHANGES | IN_OPEN);
+    if (self && lower >= 0)
+        watch(self, lower, CHANGES);
 }
 
-bool folder_events_check(struct folder_events *events)
+bool folder_events_check(struct folder_events *self)
 {
-    if (!events || events->broken)
+    if (!self || self->broken)
         return true;
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     bool tripped = false;
-    for (; buffer_read(&bytes, events->fd, 64 * KIB) > 0; buffer_clear(&bytes)) {
+    for (; buffer_read(&bytes, self->fd, 64 * KIB) > 0; buffer_clear(&bytes)) {
         struct inotify_event event;
         for (struct slice rest = buffer_slice(&bytes), part;
              slice_take(&rest, sizeof event, &part);) {
@@ -59,9 +57,9 @@ bool folder_events_check(struct folder_events *events)
     return tripped;
 }
 
-void folder_events_free(struct folder_events *events)
+void folder_events_free(struct folder_events *self)
 {
-    if (events)
-        alloc_close_at(&events->fd);
-    free(events);
+    if (self)
+        alloc_close_at(&self->fd);
+    free(self);
 }

@@ -5,7 +5,6 @@
 #include "common/units.h"
 #include "sandbox/layers/rewrites.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
@@ -25,7 +24,7 @@ static bool is_spare(const struct held *self, const struct change *change)
 /* The host's last connection moves the log into the database, which changes none of its rows. */
 static void follow_checkpoint(struct scan *scan, struct change *change)
 {
-    AUTO_SOURCE struct source real = transfer_open_source(scan->lower.real, change->path);
+    AUTO_SOURCE real = transfer_open_source(scan->lower.real, change->path);
     if (real.file < 0 || sqlite_digest(&real) != change->digest)
         return;
     change->base = change->lower;
@@ -191,8 +190,7 @@ int held_add_deletion(struct held *held, int model, const char *path)
 static int hide_real_entries(struct held *self, const char *path, uint64_t since)
 {
     AUTO_CLOSE int real = transfer_open_folder(self->scan.lower.real, path, O_PATH);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(real, ".", &names);
+    AUTO_STRLIST names = path_list(real, ".");
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
         struct stat status;

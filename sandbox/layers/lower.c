@@ -3,7 +3,6 @@
 #include "common/os/path.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool is_there(int folder, const char *name)
@@ -42,7 +41,7 @@ struct lower_entry lower_find(struct lower lower, const char *path)
 {
     const char *slash = strrchr(path, '/');
     AUTO_FREE char *parent = path_parent(path);
-    AUTO_LOWER struct lower opened = slash ? lower_open_folder(lower, parent) : LOWER_NONE;
+    AUTO_LOWER opened = slash ? lower_open_folder(lower, parent) : LOWER_NONE;
     struct lower folder = slash ? opened : lower;
     const char *name = slash ? slash + 1 : path;
     struct lower_entry entry = {.root = lower.held};
@@ -64,10 +63,8 @@ struct source lower_open_source(struct lower lower, const char *path)
 
 void lower_list(struct lower folder, struct strlist *names)
 {
-    AUTO_STRLIST struct strlist held = {0};
-    AUTO_STRLIST struct strlist real = {0};
-    path_list(folder.held, ".", &held);
-    path_list(folder.real, ".", &real);
+    AUTO_STRLIST real = path_list(folder.real, ".");
+    AUTO_STRLIST held = path_list(folder.held, ".");
     for (size_t i = 0; i < held.count; i++)
         if (lower_find(folder, held.items[i]).stamp)
             strlist_add(names, held.items[i]);

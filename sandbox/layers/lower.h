@@ -17,7 +17,7 @@ struct lower_entry {
 };
 
 #define LOWER_NONE ((struct lower){-1, -1})
-#define AUTO_LOWER CLEANUP(lower_close)
+#define AUTO_LOWER CLEANUP(lower_close) struct lower
 
 /* Paths are as in transfer.h, and "" is the folder itself. */
 struct lower lower_open_folder(struct lower lower, const char *path);

@@ -2,7 +2,6 @@
 
 #include "common/os/path.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -43,7 +42,7 @@ static struct shard *load_shard(struct published *self, size_t number)
 /* What is known of a path already stays. */
 static void import_file(struct published *self, const char *file, const char *prefix)
 {
-    AUTO_CHANGE_INDEX struct change_index found = {0};
+    AUTO_CHANGE_INDEX found = {0};
     load(self, &found, file);
     for (size_t i = 0; i < found.count; i++) {
         struct change change = found.items[i];
@@ -106,44 +105,43 @@ static void open_once(struct published *self)
         unlink(single);
 }
 
-enum origin published_find(struct published *published, const char *path, uint64_t stamp)
+enum origin published_find(struct published *self, const char *path, uint64_t stamp)
 {
-    open_once(published);
+    open_once(self);
     const struct change *found =
-        change_index_find(&load_shard(published, find_number(path))->sorted, path);
-    if (!found || found->base != stamp || published->has_failed)
+        change_index_find(&load_shard(self, find_number(path))->sorted, path);
+    if (!found || found->base != stamp || self->has_failed)
         return ORIGIN_USER;
     return found->state == CHANGE_HELD ? ORIGIN_APPLIED : ORIGIN_PUBLISHED;
 }
 
-void published_add(struct published *published, const char *path, uint64_t stamp,
-                   enum origin origin)
+void published_add(struct published *self, const char *path, uint64_t stamp, enum origin origin)
 {
-    open_once(published);
+    open_once(self);
     struct change *change =
-        change_index_add_path(&load_shard(published, find_number(path))->added, path);
+        change_index_add_path(&load_shard(self, find_number(path))->added, path);
     change->base = stamp;
     change->state = origin == ORIGIN_APPLIED ? CHANGE_HELD : CHANGE_FRESH;
 }
 
-void published_import(struct published *published, const char *state, const char *prefix)
+void published_import(struct published *self, const char *state, const char *prefix)
 {
-    open_once(published);
+    open_once(self);
     for (size_t i = 0; i < PUBLISHED_SHARDS; i++) {
         AUTO_FREE char *path = find_shard_path(state, i);
-        import_file(published, path, prefix);
+        import_file(self, path, prefix);
     }
     AUTO_FREE char *single = alloc_format("%s/" SINGLE, state);
-    import_file(published, single, prefix);
+    import_file(self, single, prefix);
 }
 
-int published_close(struct published *published, struct error *error)
+int published_close(struct published *self, struct error *error)
 {
-    if (!published->is_open)
+    if (!self->is_open)
         return 0;
-    save(published);
+    save(self);
     for (size_t i = 0; i < PUBLISHED_SHARDS; i++)
-        change_index_free(&published->shards[i].sorted);
-    alloc_close_at(&published->lock);
-    return published->has_failed ? error_set(error, "%s", published->failure.text) : 0;
+        change_index_free(&self->shards[i].sorted);
+    alloc_close_at(&self->lock);
+    return self->has_failed ? error_set(error, "%s", self->failure.text) : 0;
 }

@@ -25,10 +25,9 @@ struct published {
 };
 
 /* Where the real version with that stamp is from. That of a folder is FILE_VERSION_CONSTANT. */
-enum origin published_find(struct published *published, const char *path, uint64_t stamp);
+enum origin published_find(struct published *self, const char *path, uint64_t stamp);
 /* It counts once this has been closed. */
-void published_add(struct published *published, const char *path, uint64_t stamp,
-                   enum origin origin);
+void published_add(struct published *self, const char *path, uint64_t stamp, enum origin origin);
 /* Adds what another state has, for the folder `prefix` of this one's project. */
-void published_import(struct published *published, const char *state, const char *prefix);
-int published_close(struct published *published, struct error *error);
+void published_import(struct published *self, const char *state, const char *prefix);
+int published_close(struct published *self, struct error *error);

@@ -4,8 +4,6 @@
 #include "common/units.h"
 #include "sandbox/layers/datafiles.h"
 
-#include <string.h>
-
 static char *find_dataset(const struct change *change)
 {
     bool is_partition = change->kind == CHANGE_DELETION && strchr(basename(change->path), '=');
@@ -28,7 +26,7 @@ static bool is_overtaken(const struct change *change)
  */
 static void list_datasets(const struct change_index *changes, struct change_index *datasets)
 {
-    AUTO_CHANGE_INDEX struct change_index all = {0};
+    AUTO_CHANGE_INDEX all = {0};
     for (const struct change *each = changes->items; each < changes->items + changes->count;
          each++) {
         char *dataset = each->kind == CHANGE_FILE || is_overtaken(each) ? find_dataset(each) : NULL;
@@ -96,8 +94,8 @@ static void cover(struct scan *scan, const struct change *dataset, const char *p
         cover_part(scan, path, &lower, added);
     if (*path && !(is_entered && (is_partition || path_within(dataset->path, path))))
         return;
-    AUTO_LOWER struct lower folder = lower_open_folder(scan->lower, path);
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_LOWER folder = lower_open_folder(scan->lower, path);
+    AUTO_STRLIST names = {0};
     lower_list(folder, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
@@ -107,8 +105,8 @@ static void cover(struct scan *scan, const struct change *dataset, const char *p
 
 void rewrites_keep_apart(struct scan *scan)
 {
-    AUTO_CHANGE_INDEX struct change_index datasets = {0};
-    AUTO_CHANGE_INDEX struct change_index added = {0};
+    AUTO_CHANGE_INDEX datasets = {0};
+    AUTO_CHANGE_INDEX added = {0};
     list_datasets(&scan->changes, &datasets);
     for (const struct change *each = datasets.items; each < datasets.items + datasets.count;
          each++) {

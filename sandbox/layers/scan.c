@@ -6,9 +6,7 @@
 #include "sandbox/layers/datafiles.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -104,7 +102,7 @@ static struct change deletion_of(char *path, uint64_t date)
 static void add_hidden(struct walk *walk, const struct tree_entry *folder, int upper,
                        struct lower lower)
 {
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_STRLIST names = {0};
     lower_list(lower, &names);
     uint64_t made = units_nanoseconds(folder->status.st_ctim);
     uint64_t horizon = LESSER(made, walk->horizons[folder->depth + 1]);
@@ -178,7 +176,7 @@ static void add_vanished(struct walk *walk)
             continue;
         AUTO_FREE char *folder = path_parent(known->path);
         const struct change *parent = change_index_find(&sorted, folder);
-        AUTO_LOWER struct lower lower =
+        AUTO_LOWER lower =
             parent && is_merged(parent) ? lower_open_folder(walk->scan->lower, folder) : LOWER_NONE;
         if (lower_find(lower, slash + 1).stamp)
             add(walk, deletion_of(alloc_string(known->path), units_date()), walk->scan->horizon,
@@ -282,8 +280,7 @@ bool scan_gives_way(const struct change *change)
 
 static void remove_caches(int folder)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(folder, ".", &names);
+    AUTO_STRLIST names = path_list(folder, ".");
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         if (datafiles_is_cache(names.items[i]) && transfer_stat(folder, names.items[i], &status) &&

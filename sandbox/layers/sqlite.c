@@ -4,8 +4,6 @@
 #include "common/units.h"
 
 #include <endian.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -14,7 +14,7 @@ struct source {
     int file, wal, journal;
 };
 
-#define AUTO_SOURCE CLEANUP(source_close)
+#define AUTO_SOURCE CLEANUP(source_close) struct source
 
 /* The endings of the files that go with a database. It ends in NULL. */
 extern const char *const SQLITE_LOGS[];

@@ -3,14 +3,12 @@
 #include "common/buffer.h"
 #include "common/units.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/limits.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/sendfile.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>

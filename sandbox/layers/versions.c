@@ -5,12 +5,9 @@
 #include "common/units.h"
 
 #include "common/fields.h"
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define LOG "log"
@@ -21,28 +18,12 @@
 /* What a file counts for at least. */
 #define ENTRY_SIZE (4 * KIB)
 
-#define NUMBER(name)                                                                               \
-    {                                                                                              \
-        FIELD_NUMBER, offsetof(struct version_record, name)                                        \
-    }
-
+#define FIELD(name) FIELD_OF(version_record, name)
 static const struct field FIELDS[] = {
-    {FIELD_STRING, offsetof(struct version_record, path)},
-    NUMBER(mark),
-    NUMBER(before.stamp),
-    NUMBER(before.mode),
-    NUMBER(before.size),
-    NUMBER(before.date),
-    NUMBER(before.is_real),
-    NUMBER(after.stamp),
-    NUMBER(after.mode),
-    NUMBER(after.size),
-    NUMBER(after.date),
-    NUMBER(after.is_real),
-    NUMBER(is_append),
-    NUMBER(origin),
-    {FIELD_END, 0},
-};
+    FIELD(path),        FIELD(mark),        FIELD(before.stamp),   FIELD(before.mode),
+    FIELD(before.size), FIELD(before.date), FIELD(before.is_real), FIELD(after.stamp),
+    FIELD(after.mode),  FIELD(after.size),  FIELD(after.date),     FIELD(after.is_real),
+    FIELD(is_append),   FIELD(origin),      {FIELD_END, 0}};
 
 struct versions {
     char *folder;
@@ -59,26 +40,26 @@ struct versions *versions_new(const char *folder, uint64_t room, uint64_t since)
     return self;
 }
 
-void versions_free_records(struct version_records *records)
+void versions_free_records(struct version_records *self)
 {
-    for (size_t i = 0; i < records->count; i++)
-        free(records->items[i].path);
-    free(records->items);
-    *records = (struct version_records){0};
+    for (size_t i = 0; i < self->count; i++)
+        free(self->items[i].path);
+    free(self->items);
+    *self = (struct version_records){0};
 }
 
-void versions_free(struct versions *versions)
+void versions_free(struct versions *self)
 {
-    if (!versions)
+    if (!self)
         return;
-    versions_free_records(&versions->begun);
-    free(versions->folder);
-    free(versions);
+    versions_free_records(&self->begun);
+    free(self->folder);
+    free(self);
 }
 
-const char *versions_folder(const struct versions *versions)
+const char *versions_folder(const struct versions *self)
 {
-    return versions->folder;
+    return self->folder;
 }
 
 static struct version_record *add(struct version_records *records, struct version_record record)
@@ -105,9 +86,9 @@ static void sort(struct version_records *records)
 
 /* Contents */
 
-char *versions_find_contents(const struct versions *versions, uint64_t stamp)
+char *versions_find_contents(const struct versions *self, uint64_t stamp)
 {
-    return alloc_format("%s/" CONTENTS "/%016" PRIx64, versions->folder, stamp);
+    return alloc_format("%s/" CONTENTS "/%016" PRIx64, self->folder, stamp);
 }
 
 static int by_date(const void *left, const void *right)
@@ -122,9 +103,8 @@ static void keep_within_room(struct versions *self)
 {
     AUTO_FREE char *path = alloc_format("%s/" CONTENTS, self->folder);
     AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
-    AUTO_STRLIST struct strlist names = {0};
-    AUTO_CHANGE_INDEX struct change_index files = {0};
-    path_list(folder, ".", &names);
+    AUTO_CHANGE_INDEX files = {0};
+    AUTO_STRLIST names = path_list(folder, ".");
     self->used = 0;
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
@@ -142,7 +122,7 @@ static void keep_within_room(struct versions *self)
 
 static int copy_from_other_disk(int parent, const char *name, const char *kept, mode_t mode)
 {
-    AUTO_SOURCE struct source source = transfer_open_source(parent, name);
+    AUTO_SOURCE source = transfer_open_source(parent, name);
     AUTO_CLOSE int copy =
         source.file < 0 ? -1 : open(kept, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (copy >= 0 && fchmod(copy, mode & ACCESSPERMS) == 0 && transfer_fill(&source, copy) == 0)
@@ -151,27 +131,26 @@ static int copy_from_other_disk(int parent, const char *name, const char *kept, 
     return -1;
 }
 
-void versions_keep(struct versions *versions, int root, const char *path)
+void versions_keep(struct versions *self, int root, const char *path)
 {
     const char *name;
-    AUTO_CLOSE int parent = versions ? transfer_open_parent(root, path, &name) : -1;
+    AUTO_CLOSE int parent = self ? transfer_open_parent(root, path, &name) : -1;
     struct stat status;
     uint64_t stamp = parent < 0 ? FILE_VERSION_ABSENT : transfer_stat(parent, name, &status);
     /* One with a further name could still be changed. */
     if (!stamp || !(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) || status.st_nlink != 1 ||
-        (uint64_t)status.st_size > versions->room)
+        (uint64_t)status.st_size > self->room)
         return;
-    struct error ignored;
-    AUTO_FREE char *kept = versions_find_contents(versions, stamp);
+    AUTO_FREE char *kept = versions_find_contents(self, stamp);
     AUTO_FREE char *folder = path_parent(kept);
-    if (versions->used == UINT64_MAX && path_make_folders(folder, 0700, &ignored) == 0)
-        keep_within_room(versions);
+    if (self->used == UINT64_MAX && path_make_folders(folder, 0700, ERROR_IGNORED) == 0)
+        keep_within_room(self);
     if (linkat(parent, name, AT_FDCWD, kept, 0) < 0 &&
         (errno == EEXIST || copy_from_other_disk(parent, name, kept, status.st_mode) < 0))
         return;
-    versions->used += GREATER((uint64_t)status.st_size, ENTRY_SIZE);
-    if (versions->used > versions->room)
-        keep_within_room(versions);
+    self->used += GREATER((uint64_t)status.st_size, ENTRY_SIZE);
+    if (self->used > self->room)
+        keep_within_room(self);
 }
 
 /* The log */
@@ -194,33 +173,31 @@ static struct version_record *begin(struct versions *self, struct lower lower, c
                                                      .before = versions_find_state(lower, path)});
 }
 
-struct version_record *versions_begin(struct versions *versions, struct lower lower,
-                                      const char *path)
+struct version_record *versions_begin(struct versions *self, struct lower lower, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
-    if (versions && *parent && !S_ISDIR(lower_find(lower, parent).status.st_mode))
-        versions_begin(versions, lower, parent);
-    return versions ? begin(versions, lower, path) : NULL;
+    if (self && *parent && !S_ISDIR(lower_find(lower, parent).status.st_mode))
+        versions_begin(self, lower, parent);
+    return self ? begin(self, lower, path) : NULL;
 }
 
-void versions_begin_within(struct versions *versions, struct lower lower, const char *path)
+void versions_begin_within(struct versions *self, struct lower lower, const char *path)
 {
-    AUTO_LOWER struct lower folder = versions ? lower_open_folder(lower, path) : LOWER_NONE;
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_LOWER folder = self ? lower_open_folder(lower, path) : LOWER_NONE;
+    AUTO_STRLIST names = {0};
     lower_list(folder, &names);
-    for (size_t i = 0; versions && i < names.count; i++) {
+    for (size_t i = 0; self && i < names.count; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
-        if (S_ISDIR(begin(versions, lower, child)->before.mode) && strlen(child) < PATH_MAX)
-            versions_begin_within(versions, lower, child);
+        if (S_ISDIR(begin(self, lower, child)->before.mode) && strlen(child) < PATH_MAX)
+            versions_begin_within(self, lower, child);
     }
 }
 
 /* A log that is full, or cannot be written, starts anew. */
 static void append_to_log(const struct versions *self, struct buffer *bytes, uint64_t mark)
 {
-    struct error ignored;
     AUTO_FREE char *path = alloc_format("%s/" LOG, self->folder);
-    path_make_folders(self->folder, 0700, &ignored);
+    path_make_folders(self->folder, 0700, ERROR_IGNORED);
     AUTO_CLOSE int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if ((uint64_t)lseek(log, 0, SEEK_END) + buffer_size(bytes) <= MAX_LOG_SIZE &&
         buffer_write(bytes, log) == 0)
@@ -228,7 +205,7 @@ static void append_to_log(const struct versions *self, struct buffer *bytes, uin
     AUTO_FREE char *first = alloc_format("%s/" FIRST, self->folder);
     AUTO_FREE char *text = alloc_format("%" PRIu64, mark + 1);
     unlink(path);
-    path_write(first, 0600, slice_of(text), &ignored);
+    path_write(first, 0600, slice_of(text), ERROR_IGNORED);
 }
 
 static int64_t count_size(const struct file_state *state)
@@ -236,21 +213,21 @@ static int64_t count_size(const struct file_state *state)
     return state->stamp ? (int64_t)GREATER(state->size, ENTRY_SIZE) : 0;
 }
 
-int64_t versions_take_growth(struct versions *versions)
+int64_t versions_take_growth(struct versions *self)
 {
-    int64_t growth = versions->growth;
-    versions->growth = 0;
+    int64_t growth = self->growth;
+    self->growth = 0;
     return growth;
 }
 
-bool versions_commit(struct versions *versions, struct lower lower, uint64_t mark,
+bool versions_commit(struct versions *self, struct lower lower, uint64_t mark,
                      const struct change_index *origins)
 {
-    if (!versions)
+    if (!self)
         return false;
-    AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_BUFFER struct buffer part = {0};
-    struct version_records *begun = &versions->begun;
+    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER part = {0};
+    struct version_records *begun = &self->begun;
     sort(begun);
     for (size_t i = 0; i < begun->count; i++) {
         struct version_record *record = &begun->items[i];
@@ -262,8 +239,8 @@ bool versions_commit(struct versions *versions, struct lower lower, uint64_t mar
         record->origin = origin ? origin->base : 0;
         if (record->after.stamp == record->before.stamp)
             continue;
-        bool is_own = record->before.date + FILE_VERSION_DATE_LAG >= versions->since;
-        versions->growth += count_size(&record->after) - (is_own ? count_size(&record->before) : 0);
+        bool is_own = record->before.date + FILE_VERSION_DATE_LAG >= self->since;
+        self->growth += count_size(&record->after) - (is_own ? count_size(&record->before) : 0);
         fields_encode(FIELDS, record, &part);
         frame_append_part(&bytes, buffer_slice(&part));
         buffer_clear(&part);
@@ -271,23 +248,22 @@ bool versions_commit(struct versions *versions, struct lower lower, uint64_t mar
     versions_free_records(begun);
     bool any = buffer_size(&bytes);
     if (any && mark != CHANGE_NO_UNDO)
-        append_to_log(versions, &bytes, mark);
+        append_to_log(self, &bytes, mark);
     return any;
 }
 
-uint64_t versions_load(const struct versions *versions, struct version_records *records)
+uint64_t versions_load(const struct versions *self, struct version_records *records)
 {
-    struct error ignored;
-    AUTO_FREE char *path = alloc_format("%s/" LOG, versions->folder);
-    AUTO_BUFFER struct buffer bytes = {0};
-    path_read(path, MAX_LOG_SIZE, &bytes, &ignored);
+    AUTO_FREE char *path = alloc_format("%s/" LOG, self->folder);
+    AUTO_BUFFER bytes = {0};
+    path_read(path, MAX_LOG_SIZE, &bytes, ERROR_IGNORED);
     struct slice rest = buffer_slice(&bytes);
     struct slice part;
     for (struct version_record record = {0};
          frame_take_part(&rest, &part) && fields_decode(FIELDS, &record, part);)
         add(records, record);
     sort(records);
-    AUTO_FREE char *first = alloc_format("%s/" FIRST, versions->folder);
+    AUTO_FREE char *first = alloc_format("%s/" FIRST, self->folder);
     AUTO_FREE char *text = path_read_setting(AT_FDCWD, first);
     return strtoull(text, NULL, 10);
 }

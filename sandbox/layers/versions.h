@@ -35,25 +35,24 @@ struct versions;
 
 /* `folder` lasts for the session that began at `since`. The rest accept NULL, and keep nothing. */
 struct versions *versions_new(const char *folder, uint64_t room, uint64_t since);
-void versions_free(struct versions *versions);
-const char *versions_folder(const struct versions *versions);
+void versions_free(struct versions *self);
+const char *versions_folder(const struct versions *self);
 
 struct file_state versions_find_state(struct lower lower, const char *path);
 /* Before a path is changed. The result is valid until the next call, and NULL if none are kept. */
-struct version_record *versions_begin(struct versions *versions, struct lower lower,
-                                      const char *path);
+struct version_record *versions_begin(struct versions *self, struct lower lower, const char *path);
 /* Before a folder is removed or covered: the same for all that is in it. */
-void versions_begin_within(struct versions *versions, struct lower lower, const char *path);
+void versions_begin_within(struct versions *self, struct lower lower, const char *path);
 /* Before that file or link is replaced or removed. This gives it another stamp. */
-void versions_keep(struct versions *versions, int root, const char *path);
+void versions_keep(struct versions *self, int root, const char *path);
 /* After the changes. The bases of `origins` are those of the records. Returns if there were any. */
-bool versions_commit(struct versions *versions, struct lower lower, uint64_t mark,
+bool versions_commit(struct versions *self, struct lower lower, uint64_t mark,
                      const struct change_index *origins);
 /* By how much the session's files have grown since the last call. */
-int64_t versions_take_growth(struct versions *versions);
+int64_t versions_take_growth(struct versions *self);
 
 /* By path, and each path's in the order of time. Returns the first mark that is wholly there. */
-uint64_t versions_load(const struct versions *versions, struct version_records *records);
-void versions_free_records(struct version_records *records);
+uint64_t versions_load(const struct versions *self, struct version_records *records);
+void versions_free_records(struct version_records *self);
 /* Where those contents are, if they still are. The caller frees it. */
-char *versions_find_contents(const struct versions *versions, uint64_t stamp);
+char *versions_find_contents(const struct versions *self, uint64_t stamp);

@@ -3,13 +3,10 @@
 #include "common/os/path.h"
 #include "sandbox/limits/delegation.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <libcgroup.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -136,8 +133,7 @@ static int explain(int code, const struct group *group, struct error *error)
 /* Those of launchers that were killed. A group that still has a process cannot be removed. */
 static void sweep(int parent)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(parent, ".", &names);
+    AUTO_STRLIST names = path_list(parent, ".");
     for (size_t i = 0; i < names.count; i++) {
         if (fnmatch("redoubt-[0-9]*-*", names.items[i], 0) != 0)
             continue;
@@ -212,41 +208,41 @@ struct cgroups *cgroups_create(const struct spec *spec, struct error *cause)
     return self;
 }
 
-unsigned cgroups_held(const struct cgroups *groups)
+unsigned cgroups_held(const struct cgroups *self)
 {
-    return groups->held;
+    return self->held;
 }
 
-int cgroups_attach(struct cgroups *groups, pid_t pid, struct fd_passing *doors, struct error *error)
+int cgroups_attach(struct cgroups *self, pid_t pid, struct fd_passing *entries, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(CONTROLLERS); i++) {
-        const struct group *group = &groups->groups[i];
+        const struct group *group = &self->groups[i];
         if (group->lock < 0)
             continue;
         if (!group->v1 && put_number(group, "cgroup.procs", (uint64_t)pid, error) < 0)
             return -EPERM;
-        if (group->v1 &&
-            (doors->fds[doors->count++] = openat(group->lock, "tasks", O_WRONLY | O_CLOEXEC)) < 0)
+        if (group->v1 && (entries->fds[entries->count++] =
+                              openat(group->lock, "tasks", O_WRONLY | O_CLOEXEC)) < 0)
             return error_errno(error, "cannot join the cgroup %s", group->folder);
     }
     return 0;
 }
 
-int cgroups_enter(const struct fd_passing *doors, struct error *error)
+int cgroups_enter(const struct fd_passing *entries, struct error *error)
 {
-    for (size_t i = 0; i < doors->count; i++)
-        if (write(doors->fds[i], "0", 1) < 0)
+    for (size_t i = 0; i < entries->count; i++)
+        if (write(entries->fds[i], "0", 1) < 0)
             return error_errno(error, "cannot join a cgroup");
     return 0;
 }
 
-unsigned cgroups_take_hits(struct cgroups *groups)
+unsigned cgroups_take_hits(struct cgroups *self)
 {
     unsigned hits = 0;
     for (size_t i = 0; i < COUNT_OF(CONTROLLERS); i++) {
         const struct controller *controller = &CONTROLLERS[i];
-        struct group *group = &groups->groups[i];
-        if (!controller->counter || !(groups->held & LIMIT_BIT(controller->limit)))
+        struct group *group = &self->groups[i];
+        if (!controller->counter || !(self->held & LIMIT_BIT(controller->limit)))
             continue;
         AUTO_FREE char *path =
             alloc_format("%s/%s", group->folder, controller->counter_files[group->version]);
@@ -266,26 +262,26 @@ static const struct group *find_memory_group(const struct cgroups *self)
     return NULL;
 }
 
-void cgroups_set_memory(struct cgroups *groups, uint64_t size)
+void cgroups_set_memory(struct cgroups *self, uint64_t size)
 {
-    const struct group *group = find_memory_group(groups);
+    const struct group *group = find_memory_group(self);
     struct error error;
     if (group && put_memory(group, size, &error) < 0)
         log_line("%s", error.text);
 }
 
-uint64_t cgroups_measure_shared(const struct cgroups *groups)
+uint64_t cgroups_measure_shared(const struct cgroups *self)
 {
-    const struct group *group = find_memory_group(groups);
+    const struct group *group = find_memory_group(self);
     AUTO_FREE char *path = group ? alloc_format("%s/memory.stat", group->folder) : NULL;
     AUTO_FREE char *text = path ? path_read_setting(AT_FDCWD, path) : NULL;
     return text ? path_find_number(text, "shmem ") : 0;
 }
 
-void cgroups_remove(struct cgroups *groups)
+void cgroups_remove(struct cgroups *self)
 {
     for (size_t i = 0; i < COUNT_OF(CONTROLLERS); i++) {
-        struct group *group = &groups->groups[i];
+        struct group *group = &self->groups[i];
         /* Not libcgroup's removal, which would first move any survivor out of its limits. */
         if (group->lock >= 0)
             rmdir(group->folder);
@@ -294,6 +290,6 @@ void cgroups_remove(struct cgroups *groups)
         alloc_close_at(&group->lock);
         free(group->folder);
     }
-    free(groups->name);
-    free(groups);
+    free(self->name);
+    free(self);
 }

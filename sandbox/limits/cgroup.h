@@ -11,18 +11,18 @@ struct cgroups;
 /* Sets those of the spec's limits that it can. `cause` says why the first of the others failed. */
 struct cgroups *cgroups_create(const struct spec *spec, struct error *cause);
 /* The mask of the limits that they hold. */
-unsigned cgroups_held(const struct cgroups *groups);
+unsigned cgroups_held(const struct cgroups *self);
 /*
- * On v1 it only adds `doors`, which that process has to enter. A lone thread that moves itself is
+ * On v1 it only adds `entries`, which that process has to enter. A lone thread that moves itself is
  * the one case in which Linux does not wait some milliseconds for all processors.
  */
-int cgroups_attach(struct cgroups *groups, pid_t pid, struct fd_passing *doors,
+int cgroups_attach(struct cgroups *self, pid_t pid, struct fd_passing *entries,
                    struct error *error);
-int cgroups_enter(const struct fd_passing *doors, struct error *error);
+int cgroups_enter(const struct fd_passing *entries, struct error *error);
 /* The mask of the limits that have killed a process, or refused one, since the last call. */
-unsigned cgroups_take_hits(struct cgroups *groups);
+unsigned cgroups_take_hits(struct cgroups *self);
 /* These two do nothing where no cgroup holds the memory limit. */
-void cgroups_set_memory(struct cgroups *groups, uint64_t size);
-uint64_t cgroups_measure_shared(const struct cgroups *groups);
+void cgroups_set_memory(struct cgroups *self, uint64_t size);
+uint64_t cgroups_measure_shared(const struct cgroups *self);
 /* Call it once the processes are gone. */
-void cgroups_remove(struct cgroups *groups);
+void cgroups_remove(struct cgroups *self);

@@ -2,15 +2,11 @@
 
 #include "common/os/path.h"
 
-#include <errno.h>
+#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <linux/magic.h>
-#include <spawn.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/statfs.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -102,30 +98,10 @@ static bool has_own_limits(const char *group)
     return false;
 }
 
-static bool succeeds(char *const *argv)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t pid;
-    int status = -1;
-    if (posix_spawn(&pid, argv[0], &actions, NULL, argv, environ) == 0)
-        waitpid(pid, &status, 0);
-    posix_spawn_file_actions_destroy(&actions);
-    return status == 0;
-}
-
 static void list_scope_command(struct strlist *command, char *const *argv)
 {
-    const char *const words[] = {SYSTEMD_RUN,
-                                 geteuid() ? "--user" : "--system",
-                                 "--scope",
-                                 "--quiet",
-                                 "--collect",
-                                 "--property=Delegate=yes",
-                                 "--description=Redoubt sandbox",
-                                 "--"};
-    strlist_add_all(command, words, COUNT_OF(words));
+    STRLIST_ADD(command, SYSTEMD_RUN, geteuid() ? "--user" : "--system", "--scope", "--quiet",
+                "--collect", "--property=Delegate=yes", "--description=Redoubt sandbox", "--");
     for (; *argv; argv++)
         strlist_add(command, *argv);
 }
@@ -139,11 +115,12 @@ void delegation_seek_scope(char *const *argv)
     if (was_divisible || !argv || has_own_limits(own))
         return;
     /* There is no way back from the real one, so a trial goes first. */
-    AUTO_STRLIST struct strlist trial = {0};
-    AUTO_STRLIST struct strlist command = {0};
+    AUTO_STRLIST trial = {0};
+    AUTO_STRLIST command = {0};
     list_scope_command(&trial, (char *[]){"/bin/true", NULL});
     list_scope_command(&command, argv);
-    if (succeeds(trial.items))
+    if (spawn_wait(spawn_start(&(struct spawn){trial.items, .fds[STDERR_FILENO] = SPAWN_NULL})) ==
+        0)
         execv(command.items[0], command.items);
 }
 

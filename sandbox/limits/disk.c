@@ -7,9 +7,7 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/statvfs.h>
 
@@ -86,7 +84,7 @@ static void follow_growth(struct disk *self, uint64_t free_now)
 {
     if (!self->writable.count)
         return;
-    AUTO_PROC_STATS struct proc_stats stats;
+    AUTO_PROC_STATS stats;
     proc_stats_take(&stats, self->proc, NULL);
     uint64_t written = GREATER(stats.written, self->written) - self->written;
     uint64_t cancelled = GREATER(stats.cancelled, self->cancelled) - self->cancelled;

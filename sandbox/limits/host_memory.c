@@ -3,7 +3,6 @@
 #include "common/os/path.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 
 #define RESERVE (128 * MIB)
 

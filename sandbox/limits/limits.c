@@ -7,8 +7,6 @@
 #include "sandbox/limits/watchdog.h"
 #include "sandbox/policy/hints.h"
 
-#include <stdlib.h>
-
 static const struct {
     enum limit limit;
     const char *how;
@@ -34,7 +32,7 @@ struct limits *limits_new(const struct spec *spec, struct buffer *warning, struc
     self->watchdog = (struct watchdog){
         .spec = spec, .duties = spec->limits[LIMIT_IO] ? LIMIT_BIT(LIMIT_IO) : 0, .proc = -1};
     self->disk.spec = spec;
-    AUTO_BUFFER struct buffer weaker = {0};
+    AUTO_BUFFER weaker = {0};
     for (size_t i = 0; i < COUNT_OF(FALLBACKS); i++) {
         unsigned bit = LIMIT_BIT(FALLBACKS[i].limit);
         if (!spec->limits[FALLBACKS[i].limit] || (cgroups_held(self->cgroups) & bit))
@@ -53,42 +51,42 @@ struct limits *limits_new(const struct spec *spec, struct buffer *warning, struc
     return self;
 }
 
-bool limits_need_process_rlimit(const struct limits *limits)
+bool limits_need_process_rlimit(const struct limits *self)
 {
-    return limits->watchdog.duties & LIMIT_BIT(LIMIT_PIDS);
+    return self->watchdog.duties & LIMIT_BIT(LIMIT_PIDS);
 }
 
-int limits_attach(struct limits *limits, pid_t pid, struct fd_passing *doors, struct error *error)
+int limits_attach(struct limits *self, pid_t pid, struct fd_passing *entries, struct error *error)
 {
-    return cgroups_attach(limits->cgroups, pid, doors, error);
+    return cgroups_attach(self->cgroups, pid, entries, error);
 }
 
-int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error)
+int limits_watch(struct limits *self, int init, int proc, int shm, struct error *error)
 {
-    limits->watchdog.proc = limits->disk.proc = proc;
-    limits->watchdog.shm = shm;
-    limits->disk.init = init;
-    if (((limits->watchdog.duties || limits->watchdog.spec->forks) &&
-         !(limits->watchdog_poller = poller_start(watchdog_look, &limits->watchdog))) ||
-        !(limits->disk_poller = poller_start(disk_look, &limits->disk)))
+    self->watchdog.proc = self->disk.proc = proc;
+    self->watchdog.shm = shm;
+    self->disk.init = init;
+    if (((self->watchdog.duties || self->watchdog.spec->forks) &&
+         !(self->watchdog_poller = poller_start(watchdog_look, &self->watchdog))) ||
+        !(self->disk_poller = poller_start(disk_look, &self->disk)))
         return error_errno(error, "cannot start a thread to watch the limits");
     return 0;
 }
 
-void limits_hold(struct limits *limits, bool held)
+void limits_hold(struct limits *self, bool held)
 {
-    poller_hold(limits->watchdog_poller, held);
-    poller_hold(limits->disk_poller, held);
+    poller_hold(self->watchdog_poller, held);
+    poller_hold(self->disk_poller, held);
 }
 
-void limits_exempt(struct limits *limits, struct slice pids)
+void limits_exempt(struct limits *self, struct slice pids)
 {
     struct ordered_forks forks = {0};
-    for (size_t i = 0; limits->watchdog.spec->forks && i < COUNT_OF(forks.pids); i++)
+    for (size_t i = 0; self->watchdog.spec->forks && i < COUNT_OF(forks.pids); i++)
         slice_take_u32(&pids, &forks.pids[i]);
-    limits_hold(limits, true);
-    limits->watchdog.forks = forks;
-    limits_hold(limits, false);
+    limits_hold(self, true);
+    self->watchdog.forks = forks;
+    limits_hold(self, false);
 }
 
 static void add_usage(struct limits *self, usec_t cpu, uint64_t peak, struct status_report *status)
@@ -120,37 +118,36 @@ static void make_room_for_forks(struct limits *self, const struct proc_stats *st
     cgroups_set_memory(self->cgroups, limit + self->allowance);
 }
 
-void limits_glance(struct limits *limits, struct status_report *status)
+void limits_glance(struct limits *self, struct status_report *status)
 {
-    limits_hold(limits, true);
-    disk_look(&limits->disk);
-    add_usage(limits, 0, 0, status);
-    limits_hold(limits, false);
+    limits_hold(self, true);
+    disk_look(&self->disk);
+    add_usage(self, 0, 0, status);
+    limits_hold(self, false);
 }
 
-void limits_report(struct limits *limits, struct status_report *status)
+void limits_report(struct limits *self, struct status_report *status)
 {
-    if (!limits->disk_poller)
+    if (!self->disk_poller)
         return;
-    AUTO_PROC_STATS struct proc_stats stats;
-    proc_stats_take(&stats, limits->watchdog.proc, &limits->watchdog.forks);
-    make_room_for_forks(limits, &stats);
-    limits_hold(limits, true);
-    disk_look(&limits->disk);
-    if (limits_need_process_rlimit(limits) &&
-        stats.threads >= limits->disk.spec->limits[LIMIT_PIDS])
+    AUTO_PROC_STATS stats;
+    proc_stats_take(&stats, self->watchdog.proc, &self->watchdog.forks);
+    make_room_for_forks(self, &stats);
+    limits_hold(self, true);
+    disk_look(&self->disk);
+    if (limits_need_process_rlimit(self) && stats.threads >= self->disk.spec->limits[LIMIT_PIDS])
         status->hits |= LIMIT_BIT(LIMIT_PIDS);
-    add_usage(limits, stats.cpu, stats.peak, status);
-    limits_hold(limits, false);
+    add_usage(self, stats.cpu, stats.peak, status);
+    limits_hold(self, false);
 }
 
-bool limits_is_clogged(struct limits *limits)
+bool limits_is_clogged(struct limits *self)
 {
-    limits_hold(limits, true);
-    uint64_t shared = GREATER(watchdog_measure_shared(&limits->watchdog),
-                              cgroups_measure_shared(limits->cgroups));
-    limits_hold(limits, false);
-    return shared > limits->watchdog.spec->limits[LIMIT_MEMORY] / 4;
+    limits_hold(self, true);
+    uint64_t shared =
+        GREATER(watchdog_measure_shared(&self->watchdog), cgroups_measure_shared(self->cgroups));
+    limits_hold(self, false);
+    return shared > self->watchdog.spec->limits[LIMIT_MEMORY] / 4;
 }
 
 static usec_t as_time(struct timeval time)
@@ -158,25 +155,24 @@ static usec_t as_time(struct timeval time)
     return (usec_t)time.tv_sec * SECOND + (usec_t)time.tv_usec;
 }
 
-void limits_conclude(struct limits *limits, const struct rusage *usage,
-                     struct status_report *status)
+void limits_conclude(struct limits *self, const struct rusage *usage, struct status_report *status)
 {
-    limits_hold(limits, true);
-    if (limits->disk_poller && limits->disk.spec->once)
-        disk_count(&limits->disk);
-    add_usage(limits, as_time(usage->ru_utime) + as_time(usage->ru_stime),
+    limits_hold(self, true);
+    if (self->disk_poller && self->disk.spec->once)
+        disk_count(&self->disk);
+    add_usage(self, as_time(usage->ru_utime) + as_time(usage->ru_stime),
               (uint64_t)usage->ru_maxrss * KIB, status);
-    limits_hold(limits, false);
+    limits_hold(self, false);
 }
 
-void limits_free(struct limits *limits)
+void limits_free(struct limits *self)
 {
-    if (!limits)
+    if (!self)
         return;
-    poller_stop(limits->watchdog_poller);
-    poller_stop(limits->disk_poller);
-    watchdog_free(&limits->watchdog);
-    disk_free(&limits->disk);
-    cgroups_remove(limits->cgroups);
-    free(limits);
+    poller_stop(self->watchdog_poller);
+    poller_stop(self->disk_poller);
+    watchdog_free(&self->watchdog);
+    disk_free(&self->disk);
+    cgroups_remove(self->cgroups);
+    free(self);
 }

@@ -11,23 +11,22 @@ struct limits;
 
 /* Before the sandbox exists. It appends to `warning` which limits are weaker than asked for. */
 struct limits *limits_new(const struct spec *spec, struct buffer *warning, struct error *error);
-bool limits_need_process_rlimit(const struct limits *limits);
+bool limits_need_process_rlimit(const struct limits *self);
 /* See cgroups_attach. */
-int limits_attach(struct limits *limits, pid_t pid, struct fd_passing *doors, struct error *error);
+int limits_attach(struct limits *self, pid_t pid, struct fd_passing *entries, struct error *error);
 /* Starts threads. The descriptors are a pidfd and two handles, and stay the caller's. */
-int limits_watch(struct limits *limits, int init, int proc, int shm, struct error *error);
+int limits_watch(struct limits *self, int init, int proc, int shm, struct error *error);
 /* Stills the threads, for a fork. */
-void limits_hold(struct limits *limits, bool held);
+void limits_hold(struct limits *self, bool held);
 /* `pids` are words: all the copies that the kernel has ordered. Only they are beyond --memory. */
-void limits_exempt(struct limits *limits, struct slice pids);
+void limits_exempt(struct limits *self, struct slice pids);
 /* Adds what was hit and used since the last call. */
-void limits_report(struct limits *limits, struct status_report *status);
+void limits_report(struct limits *self, struct status_report *status);
 /* The same, but for what takes a look at each process. */
-void limits_glance(struct limits *limits, struct status_report *status);
+void limits_glance(struct limits *self, struct status_report *status);
 /* Whether much of the memory limit is taken by what no process's end frees. */
-bool limits_is_clogged(struct limits *limits);
+bool limits_is_clogged(struct limits *self);
 /* The last report, given what init had used when it was reaped. */
-void limits_conclude(struct limits *limits, const struct rusage *usage,
-                     struct status_report *status);
+void limits_conclude(struct limits *self, const struct rusage *usage, struct status_report *status);
 /* Call it once the processes are gone. It accepts NULL. */
-void limits_free(struct limits *limits);
+void limits_free(struct limits *self);

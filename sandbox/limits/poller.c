@@ -1,8 +1,6 @@
 #include "sandbox/limits/poller.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
 
 /* A slow check, as over many files, is followed by a rest of this many times its length. */
 #define REST_FACTOR 3
@@ -48,20 +46,20 @@ struct poller *poller_start(usec_t (*check)(void *context), void *context)
     return self;
 }
 
-void poller_hold(struct poller *poller, bool held)
+void poller_hold(struct poller *self, bool held)
 {
-    if (poller)
-        (held ? pthread_mutex_lock : pthread_mutex_unlock)(&poller->lock);
+    if (self)
+        (held ? pthread_mutex_lock : pthread_mutex_unlock)(&self->lock);
 }
 
-void poller_stop(struct poller *poller)
+void poller_stop(struct poller *self)
 {
-    if (!poller)
+    if (!self)
         return;
-    poller_hold(poller, true);
-    poller->stopping = true;
-    pthread_cond_signal(&poller->changed);
-    poller_hold(poller, false);
-    pthread_join(poller->thread, NULL);
-    free(poller);
+    poller_hold(self, true);
+    self->stopping = true;
+    pthread_cond_signal(&self->changed);
+    poller_hold(self, false);
+    pthread_join(self->thread, NULL);
+    free(self);
 }

@@ -11,5 +11,5 @@ struct poller;
 struct poller *poller_start(usec_t (*check)(void *context), void *context);
 /* The rest accept NULL. While it is held no check runs, so its state may be used, or a fork made.
  */
-void poller_hold(struct poller *poller, bool held);
-void poller_stop(struct poller *poller);
+void poller_hold(struct poller *self, bool held);
+void poller_stop(struct poller *self);

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <search.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -30,7 +28,7 @@ static uint32_t as_pid(const char *name)
     return (uint32_t)strtoul(name, NULL, 10);
 }
 
-static void add_times(struct proc_stats *stats, struct resident *resident, int proc)
+static void add_times(struct proc_stats *self, struct resident *resident, int proc)
 {
     AUTO_FREE char *stat = read_of(proc, resident->pid, "stat");
     char *rest = strrchr(stat, ')'); /* the name before it may hold anything */
@@ -41,7 +39,7 @@ static void add_times(struct proc_stats *stats, struct resident *resident, int p
     const char *word;
     for (int index = 0; index <= STAT_LAST_TIME && (word = strsep(&rest, " ")); index++)
         if (index >= STAT_FIRST_TIME)
-            stats->cpu += strtoull(word, NULL, 10) * SECOND / (usec_t)sysconf(_SC_CLK_TCK);
+            self->cpu += strtoull(word, NULL, 10) * SECOND / (usec_t)sysconf(_SC_CLK_TCK);
 }
 
 /* A process whose first thread has ended shows its memory only in the others. */
@@ -51,8 +49,7 @@ static char *read_status(int proc, uint32_t pid)
     if (strstr(status, "\nRssAnon:") || path_find_number(status, "Threads:") < 2)
         return status;
     AUTO_FREE char *tasks = alloc_format("%" PRIu32 "/task", pid);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(proc, tasks, &names);
+    AUTO_STRLIST names = path_list(proc, tasks);
     free(status);
     return read_of(proc, names.count ? as_pid(names.items[names.count - 1]) : pid, "status");
 }
@@ -71,7 +68,7 @@ static bool is_ordered(const char *status, const struct ordered_forks *forks)
     return false;
 }
 
-static void add_resident(struct proc_stats *stats, int proc, uint32_t pid,
+static void add_resident(struct proc_stats *self, int proc, uint32_t pid,
                          const struct ordered_forks *forks)
 {
     AUTO_FREE char *status = read_status(proc, pid);
@@ -84,37 +81,36 @@ static void add_resident(struct proc_stats *stats, int proc, uint32_t pid,
     };
     resident.is_copy = resident.has_name_of_copy && is_ordered(status, forks);
     resident.memory = resident.anonymous + KIB * path_find_number(status, "RssShmem:");
-    add_times(stats, &resident, proc);
+    add_times(self, &resident, proc);
     uint64_t peak = KIB * path_find_number(status, "VmHWM:");
-    *(resident.is_copy ? &stats->in_forks : &stats->memory) += resident.memory;
-    stats->peak = GREATER(stats->peak, GREATER(peak, stats->memory));
-    stats->threads += path_find_number(status, "Threads:");
-    stats->read += path_find_number(io, "read_bytes:");
-    stats->written += path_find_number(io, "write_bytes:");
-    stats->cancelled += path_find_number(io, "cancelled_write_bytes:");
-    stats->residents = alloc_grow(stats->residents, stats->count, sizeof resident);
-    stats->residents[stats->count++] = resident;
+    *(resident.is_copy ? &self->in_forks : &self->memory) += resident.memory;
+    self->peak = GREATER(self->peak, GREATER(peak, self->memory));
+    self->threads += path_find_number(status, "Threads:");
+    self->read += path_find_number(io, "read_bytes:");
+    self->written += path_find_number(io, "write_bytes:");
+    self->cancelled += path_find_number(io, "cancelled_write_bytes:");
+    self->residents = alloc_grow(self->residents, self->count, sizeof resident);
+    self->residents[self->count++] = resident;
 }
 
-void proc_stats_take(struct proc_stats *stats, int proc, const struct ordered_forks *forks)
+void proc_stats_take(struct proc_stats *self, int proc, const struct ordered_forks *forks)
 {
-    *stats = (struct proc_stats){0};
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(proc, ".", &names);
+    *self = (struct proc_stats){0};
+    AUTO_STRLIST names = path_list(proc, ".");
     for (size_t i = 0; i < names.count; i++)
         if (as_pid(names.items[i]))
-            add_resident(stats, proc, as_pid(names.items[i]), forks);
+            add_resident(self, proc, as_pid(names.items[i]), forks);
 }
 
-bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm)
+bool proc_stats_refine(struct proc_stats *self, int proc, uint64_t in_shm)
 {
     uint64_t all = 0;
     uint64_t shared = 0;
     uint64_t only_in_one_copy = 0;
     uint64_t unshared = 0; /* as if those that are no copies shared nothing */
     unsigned forks = 0;
-    for (size_t i = 0; i < stats->count; i++) {
-        const struct resident *resident = &stats->residents[i];
+    for (size_t i = 0; i < self->count; i++) {
+        const struct resident *resident = &self->residents[i];
         AUTO_FREE char *sums = read_of(proc, resident->pid, "smaps_rollup");
         /* A process can close that file to others. It then counts in full, unless it has ended. */
         AUTO_FREE char *status = *sums ? NULL : read_status(proc, resident->pid);
@@ -131,8 +127,8 @@ bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm)
             unshared += status ? share : resident->anonymous;
     }
     uint64_t own = LESSER(unshared, all - only_in_one_copy);
-    stats->memory = own + GREATER(shared, in_shm);
-    stats->in_forks = all - own;
+    self->memory = own + GREATER(shared, in_shm);
+    self->in_forks = all - own;
     return forks > 1;
 }
 
@@ -169,15 +165,13 @@ static void add_unnamed(struct unnamed *sum, int fds, const char *number)
 void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
 {
     struct unnamed sum = {0};
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(proc, ".", &names);
+    AUTO_STRLIST names = path_list(proc, ".");
     for (size_t i = 0; i < names.count; i++) {
         if (!as_pid(names.items[i]))
             continue;
         AUTO_FREE char *path = alloc_format("%s/fd", names.items[i]);
         AUTO_CLOSE int fds = openat(proc, path, O_PATH | O_CLOEXEC);
-        AUTO_STRLIST struct strlist numbers = {0};
-        path_list(fds, ".", &numbers);
+        AUTO_STRLIST numbers = path_list(fds, ".");
         for (size_t j = 0; j < numbers.count; j++)
             add_unnamed(&sum, fds, numbers.items[j]);
     }
@@ -193,8 +187,8 @@ void proc_stats_signal(int proc, uint32_t pid, int number)
     pidfd_send_signal(process, number, NULL, 0);
 }
 
-void proc_stats_free(struct proc_stats *stats)
+void proc_stats_free(struct proc_stats *self)
 {
-    alloc_free_at(&stats->residents);
-    stats->count = 0;
+    alloc_free_at(&self->residents);
+    self->count = 0;
 }

@@ -27,7 +27,7 @@ struct proc_stats {
     uint64_t cancelled; /* what they have deleted before it had reached the disk */
 };
 
-#define AUTO_PROC_STATS CLEANUP(proc_stats_free)
+#define AUTO_PROC_STATS CLEANUP(proc_stats_free) struct proc_stats
 
 /* The forks that the kernel has ordered, by their pids in the worker's namespace. */
 struct ordered_forks {
@@ -35,13 +35,13 @@ struct ordered_forks {
 };
 
 /* Without `forks`, no process counts as one. */
-void proc_stats_take(struct proc_stats *stats, int proc, const struct ordered_forks *forks);
+void proc_stats_take(struct proc_stats *self, int proc, const struct ordered_forks *forks);
 /*
  * Counts shared memory once, with `in_shm` bytes in /dev/shm. It reads every page table. Returns
  * whether `memory` may still hold pages that only copies have, since several of those share them.
  */
-bool proc_stats_refine(struct proc_stats *stats, int proc, uint64_t in_shm);
+bool proc_stats_refine(struct proc_stats *self, int proc, uint64_t in_shm);
 /* Of the files that are open but have no name: the size of those on disk, and of memfds. */
 void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
 void proc_stats_signal(int proc, uint32_t pid, int number);
-void proc_stats_free(struct proc_stats *stats);
+void proc_stats_free(struct proc_stats *self);

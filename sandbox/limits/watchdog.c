@@ -1,7 +1,6 @@
 #include "sandbox/limits/watchdog.h"
 
 #include "sandbox/limits/host_memory.h"
-#include "sandbox/limits/proc_stats.h"
 
 #include <signal.h>
 #include <sys/statvfs.h>
@@ -20,16 +19,16 @@ static bool has_duty(const struct watchdog *self, enum limit limit)
     return self->duties & LIMIT_BIT(limit);
 }
 
-uint64_t watchdog_measure_shared(struct watchdog *watchdog)
+uint64_t watchdog_measure_shared(struct watchdog *self)
 {
     uint64_t on_disk;
-    if (watchdog->looked - watchdog->searched > SEARCH_TICK) {
-        proc_stats_measure_unnamed(watchdog->proc, &on_disk, &watchdog->in_memfds);
-        watchdog->searched = watchdog->looked;
+    if (self->looked - self->searched > SEARCH_TICK) {
+        proc_stats_measure_unnamed(self->proc, &on_disk, &self->in_memfds);
+        self->searched = self->looked;
     }
     struct statvfs shm = {0};
-    fstatvfs(watchdog->shm, &shm);
-    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize + watchdog->in_memfds;
+    fstatvfs(self->shm, &shm);
+    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize + self->in_memfds;
 }
 
 /* Pids rise, until they wrap around. */
@@ -135,7 +134,7 @@ usec_t watchdog_look(void *watchdog)
 {
     struct watchdog *self = watchdog;
     const uint64_t *limits = self->spec->limits;
-    AUTO_PROC_STATS struct proc_stats stats;
+    AUTO_PROC_STATS stats;
     proc_stats_take(&stats, self->proc, &self->forks);
     usec_t now = units_now();
     usec_t elapsed = now - self->looked;
@@ -161,8 +160,8 @@ usec_t watchdog_look(void *watchdog)
     return busy || ahead ? BUSY_TICK : IDLE_TICK;
 }
 
-void watchdog_free(struct watchdog *watchdog)
+void watchdog_free(struct watchdog *self)
 {
-    alloc_free_at(&watchdog->paused);
-    watchdog->paused_count = 0;
+    alloc_free_at(&self->paused);
+    self->paused_count = 0;
 }

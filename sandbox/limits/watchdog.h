@@ -36,5 +36,5 @@ struct watchdog {
 /* A poller's check. */
 usec_t watchdog_look(void *watchdog);
 /* What is in /dev/shm and in memfds. */
-uint64_t watchdog_measure_shared(struct watchdog *watchdog);
-void watchdog_free(struct watchdog *watchdog);
+uint64_t watchdog_measure_shared(struct watchdog *self);
+void watchdog_free(struct watchdog *self);

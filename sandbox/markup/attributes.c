@@ -4,8 +4,6 @@
 #include "sandbox/markup/css.h"
 #include "sandbox/network/allowlist.h"
 
-#include <string.h>
-
 #define MAX_SHOWN_URL 300
 
 static const char TEXTS[] =
@@ -101,7 +99,7 @@ enum attribute_verdict attributes_append(const GumboAttribute *attribute, struct
 {
     const char *scope = context->scope;
     AUTO_FREE char *name = find_name(attribute);
-    AUTO_BUFFER struct buffer css = {0};
+    AUTO_BUFFER css = {0};
     struct slice key = slice_of(name);
     struct slice value = slice_of(attribute->value);
     bool is_input = slice_equals(element, "input");

@@ -1,8 +1,6 @@
 #include "sandbox/markup/css.h"
 
 #include <ctype.h>
-#include <string.h>
-#include <strings.h>
 
 #define MAX_DEPTH 16
 #define MAX_FUNCTION_NAME 32
@@ -105,7 +103,7 @@ static bool track_bracket(char c, struct buffer *open)
 /* Copies up to one of `ends` outside of brackets, and drops comments. */
 static bool copy_until(struct slice *from, const char *ends, const char *scope, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer open = {0};
+    AUTO_BUFFER open = {0};
     for (struct slice next; from->size;) {
         char c = from->data[0];
         if (!buffer_size(&open) && c && strchr(ends, c))
@@ -175,7 +173,7 @@ static bool append_selectors(struct slice list, const char *scope, bool is_neste
                              struct buffer *out)
 {
     for (;;) {
-        AUTO_BUFFER struct buffer selector = {0};
+        AUTO_BUFFER selector = {0};
         if (!copy_until(&list, ",", scope, &selector) ||
             !append_selector(buffer_slice(&selector), scope, is_nested, out))
             return false;
@@ -189,7 +187,7 @@ static bool copy_rules(struct slice *from, const char *scope, unsigned depth, bo
                        struct buffer *out)
 {
     while (from->size && !slice_skip(from, "}")) {
-        AUTO_BUFFER struct buffer copied = {0};
+        AUTO_BUFFER copied = {0};
         if (!copy_until(from, "{};", scope, &copied))
             return false;
         struct slice head = slice_trim(buffer_slice(&copied), SPACES);

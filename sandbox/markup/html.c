@@ -7,7 +7,6 @@
 #include "sandbox/markup/tex.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #define MAX_DEPTH 200
 #define SCOPE_BYTES 8
@@ -86,7 +85,7 @@ static void write_text(struct writer *self, const GumboNode *node)
 
 static bool write_sheet(struct writer *self, const GumboVector *children)
 {
-    AUTO_BUFFER struct buffer sheet = {0};
+    AUTO_BUFFER sheet = {0};
     for (unsigned i = 0; i < children->length; i++) {
         const GumboNode *child = children->data[i];
         if (!is_text(child))
@@ -291,7 +290,7 @@ static void append_contained(const struct writer *self, struct buffer *out)
 
 bool html_sanitize(struct slice text, bool is_svg, const struct strlist *hosts, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer scope = {0};
+    AUTO_BUFFER scope = {0};
     digest_append(&scope, text, SCOPE_BYTES);
     struct writer self = {.context = {buffer_string(&scope), hosts, text}, .is_svg = is_svg};
     bool is_static =

@@ -4,8 +4,6 @@
 
 #include <cmark-gfm-core-extensions.h>
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_FORMULA_SIZE (16 * KIB)
 #define MAX_OPENING_SIZE 40
@@ -77,8 +75,8 @@ static void put_formulas_back(const char *html, const struct strlist *formulas, 
 void markdown_append_html(struct slice text, struct buffer *out)
 {
     static const char *const extensions[] = {"table", "strikethrough", "tasklist", "autolink"};
-    AUTO_BUFFER struct buffer source = {0};
-    AUTO_STRLIST struct strlist formulas = {0};
+    AUTO_BUFFER source = {0};
+    AUTO_STRLIST formulas = {0};
     take_out_formulas(text, &formulas, &source);
     cmark_gfm_core_extensions_ensure_registered();
     cmark_parser *parser = cmark_parser_new(CMARK_OPT_UNSAFE | CMARK_OPT_FOOTNOTES);

@@ -5,8 +5,6 @@
 #include "sandbox/markup/tex.h"
 #include "sandbox/seccomp/syscalls.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -27,7 +25,7 @@ struct task {
 
 static bool carry_out(const struct task *task, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer rendered = {0};
+    AUTO_BUFFER rendered = {0};
     struct slice text = task->text;
     if (task->is_file)
         return html_is_static_file(text, task->type == MARKUP_SVG, task->hosts);
@@ -86,6 +84,6 @@ bool markup_sanitize(enum markup_type type, struct slice text, const struct strl
 
 bool markup_is_static_file(enum markup_type type, struct slice text, const struct strlist *hosts)
 {
-    AUTO_BUFFER struct buffer unused = {0};
+    AUTO_BUFFER unused = {0};
     return run_in_child(&(struct task){type, text, hosts, true}, &unused) == VERDICT_STATIC;
 }

@@ -8,8 +8,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_LINKS 8
 #define MAX_TOLD 1000
@@ -23,7 +21,7 @@ struct explainer {
 /* As a shell would need it. */
 static char *quote(const char *path)
 {
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER out = {0};
     if (!strpbrk(path, " \t\n\"'$&()*;<>?[\\`|!#"))
         return alloc_string(path);
     for (const char *c = path; *c; c++)
@@ -131,7 +129,7 @@ static char *explain_import(const struct explainer *self)
     const char *users = getenv("PYTHONPATH");
     bool is_passed = strchr(given, ':') || !users || !*users;
     AUTO_FREE char *folders = alloc_string(is_passed ? given : users);
-    AUTO_BUFFER struct buffer flags = {0};
+    AUTO_BUFFER flags = {0};
     buffer_printf(&flags, "%s", is_passed ? "" : " --env PYTHONPATH");
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
         AUTO_FREE char *path = find_host_path(self->spec, folder);
@@ -181,17 +179,16 @@ void denials_explain(struct denials *denials, const struct spec *spec,
 }
 
 /* Names with a dot first are libraries' own. */
-void denials_look_at_home(struct denials *denials, const struct spec *spec,
+void denials_look_at_home(struct denials *self, const struct spec *spec,
                           struct status_report *status)
 {
     AUTO_FREE char *home = spec_find_stored_home(spec);
     uint64_t stamp = file_version_of_path(home);
-    if (stamp == denials->stamp_of_home || !spec_refuses_stray_writes(spec))
+    if (stamp == self->stamp_of_home || !spec_refuses_stray_writes(spec))
         return;
-    struct strlist names = {0};
-    path_list(AT_FDCWD, home, &names);
-    for (size_t i = 0; denials->stamp_of_home && i < LESSER(names.count, MAX_TOLD); i++) {
-        if (*names.items[i] == '.' || strlist_contains(&denials->home, names.items[i]))
+    struct strlist names = path_list(AT_FDCWD, home);
+    for (size_t i = 0; self->stamp_of_home && i < LESSER(names.count, MAX_TOLD); i++) {
+        if (*names.items[i] == '.' || strlist_contains(&self->home, names.items[i]))
             continue;
         AUTO_FREE char *text = alloc_format(
             "~/%s is in the sandbox's own home, not in yours. That is %s, and %s", names.items[i],
@@ -199,13 +196,13 @@ void denials_look_at_home(struct denials *denials, const struct spec *spec,
         status_report_add_hint(status, text);
         break;
     }
-    strlist_free(&denials->home);
-    denials->home = names;
-    denials->stamp_of_home = stamp;
+    strlist_free(&self->home);
+    self->home = names;
+    self->stamp_of_home = stamp;
 }
 
-void denials_free(struct denials *denials)
+void denials_free(struct denials *self)
 {
-    strlist_free(&denials->told);
-    strlist_free(&denials->home);
+    strlist_free(&self->told);
+    strlist_free(&self->home);
 }

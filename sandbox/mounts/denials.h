@@ -27,6 +27,6 @@ void denials_explain(struct denials *denials, const struct spec *spec,
                      const struct mount_plan *plan, const struct strlist *words,
                      struct status_report *status);
 /* Says where the names are that have come to the sandbox's home. The first look only notes them. */
-void denials_look_at_home(struct denials *denials, const struct spec *spec,
+void denials_look_at_home(struct denials *self, const struct spec *spec,
                           struct status_report *status);
-void denials_free(struct denials *denials);
+void denials_free(struct denials *self);

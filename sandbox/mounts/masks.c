@@ -10,10 +10,7 @@
 #include "sandbox/policy/secrets.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* Hides the outermost of `relative` and its folders that is missing, so that none is made up. */
@@ -43,7 +40,7 @@ static void add_mask(struct mount_plan *plan, const char *target)
 
 static void hide(struct mount_plan *plan, const struct spec *spec, const char *path)
 {
-    AUTO_STRLIST struct strlist masks = {0};
+    AUTO_STRLIST masks = {0};
     for (size_t i = 0; i < plan->count; i++) {
         const struct mount_entry *entry = &plan->entries[i];
         bool users = mount_plan_is_read_only(entry) || entry->kind == MOUNT_WRITABLE ||
@@ -137,8 +134,8 @@ static void put_stand_in(struct mount_plan *plan, const struct spec *spec, const
 static void clean_config(struct mount_plan *plan, const struct spec *spec, const char *path,
                          struct strlist *secrets)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_STRLIST struct strlist targets = {0};
+    AUTO_BUFFER text = {0};
+    AUTO_STRLIST targets = {0};
     strlist_add(&plan->stamped, path);
     bool has_secrets = git_clean_config(path, &text);
     if (has_secrets)
@@ -160,7 +157,7 @@ static void clean_config(struct mount_plan *plan, const struct spec *spec, const
 /* Without an overlay they are empty files. This filter has Git take them for what it has. */
 static void add_filter(struct mount_plan *plan, const struct strlist *tracked)
 {
-    AUTO_BUFFER struct buffer attributes = {0};
+    AUTO_BUFFER attributes = {0};
     for (size_t i = 0; i < tracked->count; i++)
         if (!strpbrk(tracked->items[i], "\"\\\n"))
             buffer_printf(&attributes, "\"/%s\" filter=redoubt -text\n", tracked->items[i]);
@@ -181,7 +178,7 @@ static void plan_for_repository(struct mount_plan *plan, const struct spec *spec
     if (!path_within(folder, spec->project) || masked_paths_covers(spec, folder))
         return;
     clean_config(plan, spec, config, secrets);
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     size_t before = tracked->count;
     strlist_add(&plan->stamped, index);
     git_mark_index(index, top, &spec->hidden, &bytes, tracked);
@@ -222,9 +219,9 @@ static void list_secrets(const struct mount_plan *plan, struct spec *spec,
 
 static int hide_all(struct mount_plan *plan, struct spec *spec, struct error *error)
 {
-    AUTO_STRLIST struct strlist repositories = {0};
-    AUTO_STRLIST struct strlist places = {0};
-    AUTO_STRLIST struct strlist tracked = {0};
+    AUTO_STRLIST repositories = {0};
+    AUTO_STRLIST places = {0};
+    AUTO_STRLIST tracked = {0};
     uint64_t began = units_date();
     strlist_free(&plan->stamped);
     if (plan->index)

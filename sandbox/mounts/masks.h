@@ -8,7 +8,7 @@
 /* The letters of one name whose cases can all be hidden. Each doubles the number of whiteouts. */
 #define MASKS_MAX_CASELESS_LETTERS 16
 
-/* Last in planning a mount plan. Both add the secrets that they find to what the spec hides. */
+/* Last in making a plan. Both add the secrets that they find to what the spec hides. */
 int masks_plan(struct mount_plan *plan, struct spec *spec, struct error *error);
 /* Plans for secrets that have appeared since. Returns whether any has to be hidden anew. */
 int masks_follow(struct mount_plan *plan, struct spec *spec, bool has_new_hidden,

@@ -3,9 +3,6 @@
 #include "common/os/path.h"
 #include "sandbox/policy/secret_index.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 const struct mount_entry *mount_plan_find_cover(const struct mount_plan *plan, const char *path)
 {
     for (size_t i = plan->count; i-- > 0;)
@@ -21,12 +18,12 @@ const struct mount_entry *mount_plan_find_holder(const struct mount_plan *plan, 
     return mount_plan_find_cover(plan, parent);
 }
 
-char *mount_plan_find_target(const struct mount_entry *entry, const char *path)
+char *mount_plan_find_target(const struct mount_entry *self, const char *path)
 {
-    if (!path_within(path, entry->source) || !strcmp(path, entry->source))
+    if (!path_within(path, self->source) || !strcmp(path, self->source))
         return NULL;
-    size_t skipped = strcmp(entry->source, "/") != 0 ? strlen(entry->source) : 0;
-    return alloc_format("%s%s", entry->target, path + skipped);
+    size_t skipped = strcmp(self->source, "/") != 0 ? strlen(self->source) : 0;
+    return alloc_format("%s%s", self->target, path + skipped);
 }
 
 bool mount_plan_holds_others(const struct mount_plan *plan, const struct mount_entry *entry)
@@ -37,9 +34,9 @@ bool mount_plan_holds_others(const struct mount_plan *plan, const struct mount_e
     return false;
 }
 
-bool mount_plan_is_mask(const struct mount_entry *entry)
+bool mount_plan_is_mask(const struct mount_entry *self)
 {
-    return entry->kind == MOUNT_MASK || entry->kind == MOUNT_FRAME;
+    return self->kind == MOUNT_MASK || self->kind == MOUNT_FRAME;
 }
 
 bool mount_plan_has_writable(const struct mount_plan *plan)
@@ -50,9 +47,9 @@ bool mount_plan_has_writable(const struct mount_plan *plan)
     return false;
 }
 
-bool mount_plan_is_read_only(const struct mount_entry *entry)
+bool mount_plan_is_read_only(const struct mount_entry *self)
 {
-    return entry && (entry->kind == MOUNT_SYSTEM || entry->kind == MOUNT_READABLE);
+    return self && (self->kind == MOUNT_SYSTEM || self->kind == MOUNT_READABLE);
 }
 
 /* Keeps the entries in order of length, which puts each after those that contain it. */

@@ -58,14 +58,14 @@ void mount_plan_add(struct mount_plan *plan, enum mount_kind kind, const char *t
                     const char *source);
 /* The innermost entry that is or contains `path`, or NULL. */
 const struct mount_entry *mount_plan_find_cover(const struct mount_plan *plan, const char *path);
-bool mount_plan_is_read_only(const struct mount_entry *entry);
+bool mount_plan_is_read_only(const struct mount_entry *self);
 /* The innermost entry that holds `target` and is not at it, or NULL. */
 const struct mount_entry *mount_plan_find_holder(const struct mount_plan *plan, const char *target);
 /* Where the host's real `path` appears beneath `entry`, or NULL. The caller frees it. */
-char *mount_plan_find_target(const struct mount_entry *entry, const char *path);
+char *mount_plan_find_target(const struct mount_entry *self, const char *path);
 /* Whether further entries lie within `entry`, which is one of the mount plan's. */
 bool mount_plan_holds_others(const struct mount_plan *plan, const struct mount_entry *entry);
-bool mount_plan_is_mask(const struct mount_entry *entry);
+bool mount_plan_is_mask(const struct mount_entry *self);
 bool mount_plan_has_writable(const struct mount_plan *plan);
 /* Whether the way to an entry leads only through folders that are the sandbox's own. */
 bool mount_plan_is_own_ground(const struct mount_plan *plan, const struct mount_entry *entry);

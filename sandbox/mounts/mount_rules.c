@@ -6,16 +6,12 @@
 #include "sandbox/mounts/submounts.h"
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/masked_paths.h"
-#include "sandbox/policy/secret_index.h"
 #include "sandbox/policy/state_dir.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define CPU_PERIOD 100000
@@ -73,7 +69,7 @@ static void add_unless_covered(struct mount_plan *plan, enum mount_kind kind, co
 /* Recreates each symbolic link that is passed on the way to `path`. */
 static void add_links(struct mount_plan *plan, const char *path)
 {
-    AUTO_STRLIST struct strlist links = {0};
+    AUTO_STRLIST links = {0};
     path_list_links(path, &links);
     for (size_t i = 0; i < links.count; i += 2)
         add_unless_covered(plan, MOUNT_LINK, links.items[i], links.items[i + 1]);
@@ -166,7 +162,7 @@ static void sort_outer_first(struct strlist *paths)
 
 static void add_python(struct mount_plan *plan, const struct spec *spec)
 {
-    AUTO_STRLIST struct strlist outer_first = {0};
+    AUTO_STRLIST outer_first = {0};
     for (size_t i = 0; i < spec->exposed.count; i++)
         strlist_adopt(&outer_first, path_resolve(spec->exposed.items[i]));
     sort_outer_first(&outer_first);

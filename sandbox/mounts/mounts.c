@@ -3,10 +3,7 @@
 #include "common/os/path.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -56,7 +53,7 @@ static int mount_layers(const char *stage, bool has_lower, const char *upper, co
                         const struct strlist *between, struct error *error)
 {
     AUTO_FREE char *lower = path_join(stage, "lower");
-    AUTO_BUFFER struct buffer options = {0};
+    AUTO_BUFFER options = {0};
     /*
      * volatile: without it, unmounting waits for a sync of the host's whole file system.
      * The features that are off tie a layer to lower files, which the host is free to change.

@@ -1,7 +1,6 @@
 /* Mounts as descriptors. A "tree" is a detached mount, which ends with its descriptor. */
 #pragma once
 
-#include "common/error.h"
 #include "common/strlist.h"
 #include "sandbox/python/embedded.h"
 

@@ -6,9 +6,7 @@
 #include "sandbox/policy/secrets.h"
 
 #include "common/os/program.h"
-#include <errno.h>
 #include <libgen.h>
-#include <string.h>
 #include <sys/stat.h>
 
 /* Pins `target` and the folders above it, as far as they lie in a writable one. */
@@ -44,7 +42,7 @@ static void pin_way(struct mount_plan *plan, const char *path)
     if (lstat(path, &status) < 0)
         return;
     pin_names(plan, path);
-    AUTO_STRLIST struct strlist links = {0};
+    AUTO_STRLIST links = {0};
     path_list_links(path, &links);
     for (size_t i = 0; i < links.count; i += 2) {
         const char *text = links.items[i + 1];

@@ -3,7 +3,6 @@
 #include "common/os/path.h"
 #include "sandbox/mounts/mounts.h"
 
-#include <errno.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 

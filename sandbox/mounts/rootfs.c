@@ -12,10 +12,7 @@
 #include "sandbox/policy/state_dir.h"
 #include <ctype.h>
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -60,17 +57,16 @@ static int open_source(const struct mount_entry *entry, struct error *error)
 void rootfs_lend(struct mount_plan *plan, const struct idmap *ids)
 {
     /* Where this fails, the sandbox sees the folder with the rights of any other user. */
-    struct error ignored;
     struct loan loan = {.namespace = -1};
     for (size_t i = 0; i < plan->count; i++) {
         struct mount_entry *entry = &plan->entries[i];
         if (entry->kind == MOUNT_FOLDER) /* the mounts beneath it have overlays of their own */
-            entry->tree = mounts_clone(entry->source, false, READ_ONLY, &ignored);
+            entry->tree = mounts_clone(entry->source, false, READ_ONLY, ERROR_IGNORED);
         else if (entry->kind == MOUNT_READABLE || entry->kind == MOUNT_WRITABLE ||
                  !strcmp(entry->target, BACKEND_RUNTIME))
-            entry->tree = open_source(entry, &ignored);
+            entry->tree = open_source(entry, ERROR_IGNORED);
         if (entry->tree >= 0)
-            idmap_lend_tree(ids, &loan, entry->tree, &ignored);
+            idmap_lend_tree(ids, &loan, entry->tree, ERROR_IGNORED);
     }
     alloc_close_at(&loan.namespace);
 }
@@ -244,7 +240,7 @@ static int place_folder(const struct mount_plan *plan, const struct spec *spec,
     const char *relative = path_beneath(entry->target, spec->project);
     AUTO_FREE char *upper = path_join(MOUNTS_LAYER "/" LAYER_UPPER, relative);
     AUTO_FREE char *work = alloc_format(MOUNTS_LAYER "/" LAYER_WORK "/%td", entry - plan->entries);
-    AUTO_STRLIST struct strlist between = {0};
+    AUTO_STRLIST between = {0};
     if (spec_lays_held(spec))
         strlist_adopt(&between, path_join(MOUNTS_HELD "/" LAYER_UPPER, relative));
     strlist_adopt(&between, path_join(WHITEOUTS, relative));
@@ -369,7 +365,7 @@ int rootfs_enter(struct mount_plan *plan, const struct spec *spec, const struct 
         session_dir < 0 ? -1 : mounts_clone(spec->layer, false, MOUNT_ATTR_NODEV, error);
     AUTO_CLOSE int held =
         spec_lays_held(spec) ? mounts_clone(spec->held, false, READ_ONLY, error) : -1;
-    AUTO_BUFFER struct buffer bytecode = {0};
+    AUTO_BUFFER bytecode = {0};
     python_cache_read(spec->bytecode, &bytecode); /* Python can do without */
     if (layer < 0 || (held < 0 && spec_lays_held(spec)) ||
         open_sources(plan, is_from_host, error) < 0 || idmap_assume(ids, error) < 0 ||

@@ -1,4 +1,4 @@
-/* Builds the file system that a mount plan plans. */
+/* Builds the file system of a mount plan. */
 #pragma once
 
 #include "common/os/idmap.h"

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <mntent.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 /* A larger file beside a mount is shown read-only, and not as a copy. */
@@ -28,7 +27,7 @@ static bool holds_files(const char *type)
 static void list_mounts(struct spec *spec, struct strlist *points)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
-    AUTO_STRLIST struct strlist unfit = {0};
+    AUTO_STRLIST unfit = {0};
     for (const struct mntent *entry; table && (entry = getmntent(table));) {
         if (!path_within(entry->mnt_dir, spec->project) || !strcmp(entry->mnt_dir, spec->project))
             continue;
@@ -73,8 +72,7 @@ static void add_entry(struct mount_plan *plan, const struct spec *spec, const ch
 static void add_entries(struct mount_plan *plan, const struct spec *spec,
                         const struct strlist *points, const char *folder)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, folder, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, folder);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
         if (!has_mount_beneath(points, path))
@@ -86,7 +84,7 @@ static void add_entries(struct mount_plan *plan, const struct spec *spec,
 
 int submounts_plan(struct mount_plan *plan, struct spec *spec, struct error *error)
 {
-    AUTO_STRLIST struct strlist points = {0};
+    AUTO_STRLIST points = {0};
     list_mounts(spec, &points);
     plan->lacks_top = points.count && geteuid() != 0;
     if (plan->lacks_top)

@@ -1,7 +1,6 @@
 #include "sandbox/network/allowlist.h"
 
 #include <ctype.h>
-#include <string.h>
 
 static bool parse_entry(const char *entry, struct endpoint *endpoint, bool *beneath)
 {

@@ -5,7 +5,7 @@
 
 bool dns_parse(struct slice query, struct endpoint *wanted)
 {
-    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER name = {0};
     struct slice part;
     if (!slice_take(&query, NS_HFIXEDSZ, &part))
         return false;

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <string.h>
 
 #define MAX_HOST 253
 
@@ -81,41 +80,40 @@ static bool parse_ipv6(struct slice text, char *host)
            inet_ntop(AF_INET6, &address, host, INET6_ADDRSTRLEN);
 }
 
-bool endpoint_parse(struct endpoint *endpoint, struct slice text)
+bool endpoint_parse(struct endpoint *self, struct slice text)
 {
-    *endpoint = (struct endpoint){0};
+    *self = (struct endpoint){0};
     struct slice host;
     struct slice mark;
     bool bracketed = slice_equals(slice_head(text, 1), "[");
     const char *end = text.size ? memchr(text.data, bracketed ? ']' : ':', text.size) : NULL;
     slice_take(&text, end ? (size_t)(end - text.data) : text.size, &host);
     if (bracketed ? !slice_take(&text, 1, &mark) || !slice_take(&host, 1, &mark) ||
-                        !parse_ipv6(host, endpoint->host)
-                  : !parse_name(host, endpoint->host))
+                        !parse_ipv6(host, self->host)
+                  : !parse_name(host, self->host))
         return false;
     return !slice_take(&text, 1, &mark) ||
-           (slice_equals(mark, ":") && parse_port(text, &endpoint->port));
+           (slice_equals(mark, ":") && parse_port(text, &self->port));
 }
 
-bool endpoint_is_loopback(const struct endpoint *endpoint)
+bool endpoint_is_loopback(const struct endpoint *self)
 {
-    return !strcmp(endpoint->host, "localhost") || lies_in(endpoint->host, LOOPBACK);
+    return !strcmp(self->host, "localhost") || lies_in(self->host, LOOPBACK);
 }
 
-bool endpoint_is_public(const struct endpoint *address)
+bool endpoint_is_public(const struct endpoint *self)
 {
-    struct endpoint reached = *address;
+    struct endpoint reached = *self;
     unsigned char bytes[16];
-    if (lies_in(address->host, NAT64) && to_bytes(address->host, bytes))
+    if (lies_in(self->host, NAT64) && to_bytes(self->host, bytes))
         inet_ntop(AF_INET, bytes + 12, reached.host, sizeof reached.host);
     return lies_in(reached.host, UNICAST) && !lies_in(reached.host, NOT_PUBLIC);
 }
 
-char *endpoint_text(const struct endpoint *endpoint)
+char *endpoint_text(const struct endpoint *self)
 {
-    AUTO_FREE char *host =
-        alloc_format(strchr(endpoint->host, ':') ? "[%s]" : "%s", endpoint->host);
-    return endpoint->port ? alloc_format("%s:%u", host, endpoint->port) : alloc_string(host);
+    AUTO_FREE char *host = alloc_format(strchr(self->host, ':') ? "[%s]" : "%s", self->host);
+    return self->port ? alloc_format("%s:%u", host, self->port) : alloc_string(host);
 }
 
 struct endpoint endpoint_of_address(const struct sockaddr *address)

@@ -11,10 +11,10 @@ struct endpoint {
     uint16_t port; /* 0 if none was given */
 };
 
-bool endpoint_parse(struct endpoint *endpoint, struct slice text);
-bool endpoint_is_loopback(const struct endpoint *endpoint);
+bool endpoint_parse(struct endpoint *self, struct slice text);
+bool endpoint_is_loopback(const struct endpoint *self);
 /* False for a name, and for an address of a special purpose. */
-bool endpoint_is_public(const struct endpoint *address);
+bool endpoint_is_public(const struct endpoint *self);
 /* With brackets around an IPv6 address, and the port unless it is 0. The caller frees it. */
-char *endpoint_text(const struct endpoint *endpoint);
+char *endpoint_text(const struct endpoint *self);
 struct endpoint endpoint_of_address(const struct sockaddr *address);

@@ -3,8 +3,6 @@
 #include "common/units.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <string.h>
 #include <strings.h>
 
 #define SCHEME "http://"
@@ -104,7 +102,7 @@ static int pass_header(struct slice line, struct buffer *forward, struct error *
 int http_take_request(struct slice *bytes, struct http_request *request, struct buffer *forward,
                       struct error *error)
 {
-    AUTO_BUFFER struct buffer head = {0};
+    AUTO_BUFFER head = {0};
     const struct slice window = slice_head(*bytes, HTTP_MAX_HEAD);
     struct slice rest = window;
     struct slice line;

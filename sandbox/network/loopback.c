@@ -9,8 +9,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -26,12 +24,11 @@ union address {
 
 static bool settle_in(int listener, int channel, const struct idmap *ids)
 {
-    struct error ignored;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     int network = ioctl(listener, SIOCGSKNS);
     return setns(ioctl(network, NS_GET_USERNS), CLONE_NEWUSER) == 0 &&
-           setns(network, CLONE_NEWNET) == 0 && idmap_assume(ids, &ignored) == 0 &&
+           setns(network, CLONE_NEWNET) == 0 && idmap_assume(ids, ERROR_IGNORED) == 0 &&
            syscall(SYS_capset, &header, none) == 0 && dup2(channel, CHANNEL_FD) >= 0 &&
            close_range(CHANNEL_FD + 1, ~0U, 0) == 0;
 }
@@ -46,7 +43,7 @@ static void make_sockets(void)
     }
 }
 
-int loopback_start(struct loopback *loopback, int listener, const struct idmap *ids,
+int loopback_start(struct loopback *self, int listener, const struct idmap *ids,
                    struct error *error)
 {
     int ends[2];
@@ -62,15 +59,15 @@ int loopback_start(struct loopback *loopback, int listener, const struct idmap *
             make_sockets();
         _exit(EXIT_SUCCESS);
     }
-    *loopback = (struct loopback){pid, take_fd(&ours)};
+    *self = (struct loopback){pid, take_fd(&ours)};
     return 0;
 }
 
 static int fetch_socket(int channel, int family)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    AUTO_BUFFER struct buffer byte = {0};
-    AUTO_FD_PASSING struct fd_passing passed = {0};
+    AUTO_BUFFER byte = {0};
+    AUTO_FD_PASSING passed = {0};
     pthread_mutex_lock(&turn);
     bool answered = write(channel, &family, sizeof family) > 0 &&
                     fd_passing_receive(channel, 1, &byte, &passed);
@@ -92,22 +89,22 @@ static int connect_inside(int channel, const char *host, uint16_t port)
     return endpoint_of_address(&own.any).port == port ? -1 : take_fd(&fd);
 }
 
-int loopback_connect(const struct loopback *loopback, const struct endpoint *wanted)
+int loopback_connect(const struct loopback *self, const struct endpoint *wanted)
 {
-    if (!loopback->pid || !endpoint_is_loopback(wanted))
+    if (!self->pid || !endpoint_is_loopback(wanted))
         return -1;
     if (strcmp(wanted->host, "localhost") != 0)
-        return connect_inside(loopback->channel, wanted->host, wanted->port);
-    int fd = connect_inside(loopback->channel, "127.0.0.1", wanted->port);
-    return fd >= 0 ? fd : connect_inside(loopback->channel, "::1", wanted->port);
+        return connect_inside(self->channel, wanted->host, wanted->port);
+    int fd = connect_inside(self->channel, "127.0.0.1", wanted->port);
+    return fd >= 0 ? fd : connect_inside(self->channel, "::1", wanted->port);
 }
 
-void loopback_stop(struct loopback *loopback)
+void loopback_stop(struct loopback *self)
 {
-    if (!loopback->pid)
+    if (!self->pid)
         return;
-    kill(loopback->pid, SIGKILL);
-    waitpid(loopback->pid, NULL, 0);
-    close(loopback->channel);
-    *loopback = (struct loopback){0};
+    kill(self->pid, SIGKILL);
+    waitpid(self->pid, NULL, 0);
+    close(self->channel);
+    *self = (struct loopback){0};
 }

@@ -15,8 +15,8 @@ struct loopback {
 };
 
 /* Serves the namespace of `listener`. */
-int loopback_start(struct loopback *loopback, int listener, const struct idmap *ids,
+int loopback_start(struct loopback *self, int listener, const struct idmap *ids,
                    struct error *error);
 /* A connection to the sandbox's own server at `wanted`, or -1. Any thread may call it. */
-int loopback_connect(const struct loopback *loopback, const struct endpoint *wanted);
-void loopback_stop(struct loopback *loopback);
+int loopback_connect(const struct loopback *self, const struct endpoint *wanted);
+void loopback_stop(struct loopback *self);

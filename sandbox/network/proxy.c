@@ -4,7 +4,6 @@
 #include "sandbox/network/http.h"
 #include "sandbox/network/loopback.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -14,8 +13,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
@@ -226,7 +223,7 @@ static void relay(struct client *self, bool outward)
 /* Leaves in the upward flow all that the server is to get so far. */
 static bool read_request(struct client *self, struct http_request *request)
 {
-    AUTO_BUFFER struct buffer received = {0};
+    AUTO_BUFFER received = {0};
     struct error error;
     set_patience(self->up.from, SO_RCVTIMEO, HEAD_SECONDS);
     while (buffer_read(&received, self->up.from, CHUNK_SIZE) > 0) {
@@ -286,14 +283,14 @@ static void *run_client(void *context)
     return NULL;
 }
 
-static _Noreturn void accept_clients(struct proxy *proxy)
+static _Noreturn void accept_clients(struct proxy *self)
 {
-    sem_init(&proxy->room, 0, MAX_CONNECTIONS);
+    sem_init(&self->room, 0, MAX_CONNECTIONS);
     for (;;) {
-        sem_wait(&proxy->room);
+        sem_wait(&self->room);
         int fd = accept4(LISTENER_FD, NULL, NULL, SOCK_CLOEXEC);
         struct client *client = alloc_zeroed(sizeof *client);
-        *client = (struct client){proxy, {.from = fd, .to = -1}, {.from = -1, .to = fd}};
+        *client = (struct client){self, {.from = fd, .to = -1}, {.from = -1, .to = fd}};
         pthread_t thread;
         if (fd >= 0 && pthread_create(&thread, NULL, run_client, client) == 0)
             pthread_detach(thread);
@@ -316,53 +313,52 @@ static bool keep_only(int *fds, int count)
 
 static bool settle_in(const struct idmap *ids, pid_t launcher)
 {
-    struct error ignored;
     struct idmap outside = *ids;
     outside.uid = ids->host_uid;
     outside.gid = ids->host_gid;
-    return idmap_assume(&outside, &ignored) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launcher;
+    return idmap_assume(&outside, ERROR_IGNORED) == 0 &&
+           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+           getppid() == launcher;
 }
 
-static int spawn(struct proxy *proxy, struct error *error)
+static int spawn(struct proxy *self, struct error *error)
 {
-    if (allowlist_names_loopback(proxy->hosts) &&
-        loopback_start(&proxy->loopback, proxy->listener, proxy->ids, error) < 0)
+    if (allowlist_names_loopback(self->hosts) &&
+        loopback_start(&self->loopback, self->listener, self->ids, error) < 0)
         return -EIO;
     pid_t launcher = getpid();
     pid_t pid = fork();
     if (pid < 0)
         return error_errno(error, "cannot start the proxy");
     if (pid == 0) {
-        int fds[] = {proxy->listener, proxy->refusals[1], proxy->loopback.channel};
-        proxy->loopback.channel = LOOPBACK_FD;
-        if (keep_only(fds, proxy->loopback.pid ? 3 : 2) && settle_in(proxy->ids, launcher))
-            accept_clients(proxy);
+        int fds[] = {self->listener, self->refusals[1], self->loopback.channel};
+        self->loopback.channel = LOOPBACK_FD;
+        if (keep_only(fds, self->loopback.pid ? 3 : 2) && settle_in(self->ids, launcher))
+            accept_clients(self);
         _exit(EXIT_FAILURE);
     }
-    proxy->pid = pid;
-    const pid_t pids[] = {pid, proxy->loopback.pid};
+    self->pid = pid;
+    const pid_t pids[] = {pid, self->loopback.pid};
     for (size_t i = 0; i < COUNT_OF(pids) && pids[i]; i++) {
         int process = pidfd_open(pids[i], 0);
-        loop_watch(proxy->loop, &proxy->deaths[i], process, process < 0 ? 0 : EPOLLIN);
+        loop_watch(self->loop, &self->deaths[i], process, process < 0 ? 0 : EPOLLIN);
     }
     return 0;
 }
 
-static void end_processes(struct proxy *proxy)
+static void end_processes(struct proxy *self)
 {
-    for (struct watch *each = proxy->deaths; each < proxy->deaths + COUNT_OF(proxy->deaths);
-         each++) {
+    for (struct watch *each = self->deaths; each < self->deaths + COUNT_OF(self->deaths); each++) {
         AUTO_CLOSE int process = each->events ? each->fd : -1;
-        loop_watch(proxy->loop, each, process, 0);
+        loop_watch(self->loop, each, process, 0);
     }
-    if (proxy->pid) {
-        kill(proxy->pid, SIGKILL);
-        waitpid(proxy->pid, NULL, 0);
+    if (self->pid) {
+        kill(self->pid, SIGKILL);
+        waitpid(self->pid, NULL, 0);
     }
-    loopback_stop(&proxy->loopback);
-    proxy->pid = 0;
-    proxy->loopback = (struct loopback){0};
+    loopback_stop(&self->loopback);
+    self->pid = 0;
+    self->loopback = (struct loopback){0};
 }
 
 /* Connections wait at the listener meanwhile. */
@@ -402,31 +398,31 @@ struct proxy *proxy_start(struct loop *loop, int listener, const struct strlist 
     return NULL;
 }
 
-void proxy_set_closed(struct proxy *proxy, bool closed)
+void proxy_set_closed(struct proxy *self, bool closed)
 {
-    if (proxy)
-        *proxy->closed = closed;
+    if (self)
+        *self->closed = closed;
 }
 
-void proxy_take_refusals(struct proxy *proxy, struct strlist *refused)
+void proxy_take_refusals(struct proxy *self, struct strlist *refused)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    if (proxy)
-        buffer_read(&text, proxy->refusals[0], 64 * KIB); /* all that a pipe holds */
+    AUTO_BUFFER text = {0};
+    if (self)
+        buffer_read(&text, self->refusals[0], 64 * KIB); /* all that a pipe holds */
     for (struct slice lines = buffer_slice(&text), line; slice_take_line(&lines, &line);)
         strlist_adopt(refused, slice_copy(line));
 }
 
-void proxy_stop(struct proxy *proxy)
+void proxy_stop(struct proxy *self)
 {
-    if (!proxy)
+    if (!self)
         return;
-    end_processes(proxy);
-    loop_stop_timer(proxy->loop, &proxy->restart);
-    alloc_close_at(&proxy->listener);
-    alloc_close_at(&proxy->refusals[0]);
-    alloc_close_at(&proxy->refusals[1]);
-    if (proxy->closed != MAP_FAILED)
-        munmap(proxy->closed, sizeof *proxy->closed);
-    free(proxy);
+    end_processes(self);
+    loop_stop_timer(self->loop, &self->restart);
+    alloc_close_at(&self->listener);
+    alloc_close_at(&self->refusals[0]);
+    alloc_close_at(&self->refusals[1]);
+    if (self->closed != MAP_FAILED)
+        munmap(self->closed, sizeof *self->closed);
+    free(self);
 }

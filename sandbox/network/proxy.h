@@ -19,7 +19,7 @@ struct proxy;
 struct proxy *proxy_start(struct loop *loop, int listener, const struct strlist *hosts,
                           const struct idmap *ids, struct error *error);
 /* The rest accept NULL. While it is closed, nothing leaves the sandbox. */
-void proxy_set_closed(struct proxy *proxy, bool closed);
+void proxy_set_closed(struct proxy *self, bool closed);
 /* Adds the HOST:PORT of each refusal since the last call. */
-void proxy_take_refusals(struct proxy *proxy, struct strlist *refused);
-void proxy_stop(struct proxy *proxy);
+void proxy_take_refusals(struct proxy *self, struct strlist *refused);
+void proxy_stop(struct proxy *self);

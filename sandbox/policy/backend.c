@@ -1,7 +1,5 @@
 #include "sandbox/policy/backend.h"
 
-#include <string.h>
-
 int backend_check(const struct policy *policy, struct error *error)
 {
     const struct backend *backend = policy->backends[policy->backend];

@@ -3,10 +3,8 @@
 #include "common/os/path.h"
 #include "sandbox/policy/backend.h"
 
-#include <errno.h>
 #include <iconv.h>
 #include <jansson.h>
-#include <string.h>
 
 #define MAX_SIZE (1 * MIB)
 
@@ -99,7 +97,7 @@ static int check_projects(json_t *projects, struct error *error)
         return error_set(error,
                          "it must map paths to flags, like {\"~/work\": {\"memory\": \"8G\"}}");
     json_object_foreach (projects, key, value) {
-        AUTO_STRLIST struct strlist unused = {0};
+        AUTO_STRLIST unused = {0};
         if (key[0] != '/' && !path_within(key, "~"))
             return error_set(error, "\"%s\" needs to be a path that starts with / or ~/", key);
         if (!json_is_object(value))
@@ -116,13 +114,12 @@ static void add_projects(json_t *projects, const char *folder, struct strlist *a
     AUTO_FREE char *parent = path_parent(folder);
     const char *key;
     json_t *value;
-    struct error none;
     if (*folder)
         add_projects(projects, parent, assignments);
     json_object_foreach (projects, key, value) {
         AUTO_FREE char *path = resolve_project(key);
         if (!strcmp(path, *folder ? folder : "/"))
-            add_members(value, assignments, &none);
+            add_members(value, assignments, ERROR_IGNORED);
     }
 }
 
@@ -157,7 +154,7 @@ static int parse(struct slice bytes, const char *folder, struct strlist *assignm
 static int read_file(const char *path, const char *folder, struct strlist *assignments,
                      struct error *error)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     int result = path_read(path, MAX_SIZE, &bytes, error);
     if (result < 0)
         return result == -ENOENT || result == -ENOTDIR ? 0 : result;
@@ -205,7 +202,7 @@ static bool is_files_fault(const struct error *refusal, enum profile profile,
                            const struct strlist *flags)
 {
     AUTO_FREE char *flag = slice_copy((struct slice){refusal->text, strcspn(refusal->text, ": ")});
-    AUTO_STRLIST struct strlist others = {0};
+    AUTO_STRLIST others = {0};
     for (size_t i = 0; i < stored->count; i++) {
         const char *item = stored->items[i];
         AUTO_FREE char *its_flag = alloc_format("--%.*s", (int)strcspn(item, "="), item);
@@ -225,7 +222,7 @@ int config_resolve(struct policy *policy, enum profile profile,
 {
     AUTO_FREE char *config = config_folder();
     AUTO_FREE char *path = config ? alloc_format("%s/config.json", config) : NULL;
-    AUTO_STRLIST struct strlist stored = {0};
+    AUTO_STRLIST stored = {0};
     policy_init(policy, profile, backends, 0);
     if ((path && read_file(path, folder, &stored, error) < 0) ||
         apply_both(policy, &stored, path, flags, error) < 0)

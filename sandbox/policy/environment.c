@@ -7,8 +7,6 @@
 
 #include <inttypes.h>
 #include <libgen.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -81,9 +79,8 @@ static void set_basics(struct spec *spec, const struct python *python, uint32_t 
     strlist_add(&spec->env, "LANG=C.UTF-8");
     if (getenv("TZ"))
         strlist_adopt(&spec->env, alloc_format("TZ=%s", getenv("TZ")));
-    strlist_add(&spec->env, "XDG_CACHE_HOME=" SPEC_KEPT "/cache");
-    strlist_add(&spec->env, "PIP_DISABLE_PIP_VERSION_CHECK=1");
-    strlist_add(&spec->env, "PIP_ROOT_USER_ACTION=ignore");
+    STRLIST_ADD(&spec->env, "XDG_CACHE_HOME=" SPEC_KEPT "/cache", "PIP_DISABLE_PIP_VERSION_CHECK=1",
+                "PIP_ROOT_USER_ACTION=ignore");
     /* Or `git status` would write the index, which would then be a change. */
     strlist_add(&spec->env, "GIT_OPTIONAL_LOCKS=0");
     if (access("/bin/bash", X_OK) == 0)
@@ -94,10 +91,10 @@ static void set_basics(struct spec *spec, const struct python *python, uint32_t 
 static void set_spare_folders(struct spec *spec)
 {
     if (path_within(spec->home, spec->project)) {
-        strlist_add(&spec->env, "IPYTHONDIR=" SPEC_SPARE_HOME "/.ipython");
-        strlist_add(&spec->env, "XDG_CONFIG_HOME=" SPEC_SPARE_HOME "/.config");
-        strlist_add(&spec->env, "XDG_DATA_HOME=" SPEC_SPARE_HOME "/.local/share");
-        strlist_add(&spec->env, "XDG_STATE_HOME=" SPEC_SPARE_HOME "/.local/state");
+        STRLIST_ADD(&spec->env, "IPYTHONDIR=" SPEC_SPARE_HOME "/.ipython",
+                    "XDG_CONFIG_HOME=" SPEC_SPARE_HOME "/.config",
+                    "XDG_DATA_HOME=" SPEC_SPARE_HOME "/.local/share",
+                    "XDG_STATE_HOME=" SPEC_SPARE_HOME "/.local/state");
     }
     if (path_within("/tmp", spec->project))
         strlist_add(&spec->env, "TMPDIR=" SPEC_SPARE_TMP);

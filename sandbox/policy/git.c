@@ -4,7 +4,6 @@
 #include "common/os/path.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,7 +46,7 @@ static bool read_path(const char *path, size_t limit, struct buffer *out)
 
 char *git_find_folder(const char *dot_git)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct slice rest =
         read_path(dot_git, MAX_CONFIG_SIZE, &text) ? buffer_slice(&text) : SLICE("");
     struct slice line;
@@ -94,7 +93,7 @@ static bool append_without_users(const char *line, struct buffer *out)
 
 bool git_clean_config(const char *path, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     bool had_secrets = false;
     bool is_dropped = false;
     read_path(path, MAX_CONFIG_SIZE, &text);
@@ -110,7 +109,7 @@ bool git_clean_config(const char *path, struct buffer *out)
 
 bool git_config_has_secrets(const char *path)
 {
-    AUTO_BUFFER struct buffer unused = {0};
+    AUTO_BUFFER unused = {0};
     return is_in_repository(path, "config") && git_clean_config(path, &unused);
 }
 
@@ -226,7 +225,7 @@ void git_mark_index(const char *path, const char *top, const struct strlist *hid
         buffer_append(out, buffer_slice(&index.bytes));
         return;
     }
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_STRLIST names = {0};
     for (size_t i = 0; i < hidden->count; i++)
         if (path_within(hidden->items[i], top) && *path_beneath(hidden->items[i], top))
             strlist_add(&names, path_beneath(hidden->items[i], top));
@@ -247,8 +246,8 @@ void git_unmark_index(int *index, int old)
 {
     CLEANUP(free_index) struct index ours = {0};
     CLEANUP(free_index) struct index theirs = {0};
-    AUTO_STRLIST struct strlist kept = {0};
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_STRLIST kept = {0};
+    AUTO_BUFFER bytes = {0};
     struct stat status;
     if (!read_whole(*index, MAX_INDEX_SIZE, &ours.bytes) || !open_index(&ours) ||
         fstat(*index, &status) < 0)

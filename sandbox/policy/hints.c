@@ -3,7 +3,6 @@
 #include "common/os/path.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 

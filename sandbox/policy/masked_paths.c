@@ -5,10 +5,7 @@
 #include "sandbox/policy/secrets.h"
 #include "sandbox/python/cache.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 static bool is_within_any(const char *path, const struct strlist *places)
@@ -24,7 +21,7 @@ static int check_mounts(const struct spec *spec, const struct strlist *writable,
                         struct error *error)
 {
     for (char **mount = spec->mounts.items; mount && *mount; mount += MOUNT_ITEMS) {
-        AUTO_STRLIST struct strlist links = {0};
+        AUTO_STRLIST links = {0};
         path_list_links(mount[MOUNT_AS_GIVEN], &links);
         for (size_t i = 0; i < links.count; i += 2) {
             if (!is_within_any(links.items[i], writable))
@@ -87,8 +84,7 @@ static int check_closed(const char *folder, const struct strlist *writable, stru
 /* People keep such files elsewhere and link to them. Two levels reach each kernel.json. */
 static void hide_linked(struct spec *spec, const char *folder, int levels)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, folder, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, folder);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = alloc_format("%s/%s", folder, names.items[i]);
         struct stat status;
@@ -103,7 +99,7 @@ static void hide_linked(struct spec *spec, const char *folder, int levels)
 static int hide_policy_folders(struct spec *spec, const struct strlist *writable,
                                struct error *error)
 {
-    AUTO_STRLIST struct strlist folders = {0};
+    AUTO_STRLIST folders = {0};
     AUTO_FREE char *config = config_folder();
     AUTO_FREE char *cache = python_cache_folder();
     if (config)
@@ -125,7 +121,7 @@ static int hide_policy_folders(struct spec *spec, const struct strlist *writable
 static int hide_jupyter_folders(struct spec *spec, const struct strlist *writable,
                                 struct error *error)
 {
-    AUTO_STRLIST struct strlist folders = {0};
+    AUTO_STRLIST folders = {0};
     const char *runtime = getenv("JUPYTER_RUNTIME_DIR");
     AUTO_FREE char *data = path_jupyter_data();
     if (runtime && *runtime)
@@ -142,7 +138,7 @@ int masked_paths_plan(struct spec *spec, const struct strlist *given, struct err
 {
     for (size_t i = 0; i < given->count; i++)
         secrets_add(&spec->hidden, given->items[i]);
-    AUTO_STRLIST struct strlist writable = {0};
+    AUTO_STRLIST writable = {0};
     spec_list_writable(spec, &writable);
     if (check_mounts(spec, &writable, error) < 0 || hide_policy_folders(spec, &writable, error) < 0)
         return -EINVAL;

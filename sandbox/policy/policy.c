@@ -5,11 +5,8 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const char *const PROFILES[] = {"notebook", "agent", "batch", NULL};
@@ -91,9 +88,10 @@ static int set_limit(struct policy *policy, enum limit limit, const char *text, 
     return 0;
 }
 
-int policy_choose(const char *const *words, const char *value, struct error *error)
+/* Returns the index of `value` among `words`, which end in NULL. */
+static int policy_choose(const char *const *words, const char *value, struct error *error)
 {
-    AUTO_BUFFER struct buffer all = {0};
+    AUTO_BUFFER all = {0};
     for (int i = 0; words[i]; i++) {
         if (!strcmp(words[i], value))
             return i;
@@ -174,7 +172,7 @@ static int set_python(struct policy *policy, const char *value, struct error *er
 int policy_choose_backend(const struct backend *const *backends, const char *name,
                           struct error *error)
 {
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_STRLIST names = {0};
     for (; *backends; backends++)
         strlist_add(&names, (*backends)->name);
     return policy_choose((const char *const *)names.items, name, error);
@@ -266,9 +264,7 @@ static int add_mount(struct policy *policy, const char *value, struct error *err
         path_within(target, EMBEDDED_FOLDER))
         return error_set(error, "nothing can be mounted at %s; give another place as SRC:DST",
                          target);
-    strlist_add(&policy->mounts, real);
-    strlist_add(&policy->mounts, target);
-    strlist_add(&policy->mounts, writable ? "rw" : "ro");
+    STRLIST_ADD(&policy->mounts, real, target, writable ? "rw" : "ro");
     strlist_adopt(&policy->mounts, path_absolute(source));
     return 0;
 }
@@ -386,18 +382,17 @@ void policy_init(struct policy *policy, enum profile profile, const struct backe
                  unsigned backend)
 {
     *policy = (struct policy){.profile = profile, .backends = backends};
-    struct error none;
     for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++) {
         if (!setting->defaults[profile])
             continue;
         AUTO_FREE char *assignment =
             alloc_format("%s=%s", setting->name, setting->defaults[profile]);
-        policy_apply(policy, assignment, &none);
+        policy_apply(policy, assignment, ERROR_IGNORED);
     }
     policy->backend = backend;
     policy->checkpoints = backends[backend]->traits & BACKEND_FORKS;
     for (const char *const *each = backends[backend]->defaults; each && *each; each++)
-        policy_apply(policy, *each, &none);
+        policy_apply(policy, *each, ERROR_IGNORED);
     strlist_free(&policy->given);
 }
 

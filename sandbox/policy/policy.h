@@ -49,8 +49,6 @@ struct policy_setting {
 extern const struct policy_setting POLICY_SETTINGS[];
 
 const struct policy_setting *policy_find_setting(struct slice name);
-/* Returns the index of `value` among `words`, which end in NULL. */
-int policy_choose(const char *const *words, const char *value, struct error *error);
 int policy_choose_backend(const struct backend *const *backends, const char *name,
                           struct error *error);
 /* Applies a NAME=VALUE. The error does not repeat the name. */

@@ -2,7 +2,6 @@
 
 #include "common/os/path.h"
 
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -9,13 +9,9 @@
 #include "sandbox/policy/state_dir.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
-#include <unistd.h>
 
 /* In the project's state. It can always be made again. */
 #define CACHE "secrets"
@@ -34,14 +30,9 @@ struct folder {
     struct strlist suspects, folders; /* names */
 };
 
-static const struct field FIELDS[] = {
-    {FIELD_STRING, offsetof(struct folder, path)},
-    {FIELD_NUMBER, offsetof(struct folder, stamp)},
-    {FIELD_NUMBER, offsetof(struct folder, entry_count)},
-    {FIELD_LIST, offsetof(struct folder, suspects)},
-    {FIELD_LIST, offsetof(struct folder, folders)},
-    {FIELD_END, 0},
-};
+static const struct field FIELDS[] = {FIELD_OF(folder, path),        FIELD_OF(folder, stamp),
+                                      FIELD_OF(folder, entry_count), FIELD_OF(folder, suspects),
+                                      FIELD_OF(folder, folders),     {FIELD_END, 0}};
 
 struct folders {
     struct folder *items;
@@ -173,7 +164,7 @@ static void visit(struct secret_index *self, const char *path, uint64_t now, uns
 
 static void append_title(const struct secret_index *self, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer title = {0};
+    AUTO_BUFFER title = {0};
     buffer_printf(&title, "%s ", self->spec->home);
     secrets_describe(&title);
     frame_append_part(out, buffer_slice(&title));
@@ -182,11 +173,10 @@ static void append_title(const struct secret_index *self, struct buffer *out)
 static void load(struct secret_index *self)
 {
     AUTO_FREE char *path = path_join(self->spec->project_state, CACHE);
-    AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_BUFFER struct buffer title = {0};
-    struct error ignored;
+    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER title = {0};
     struct slice part;
-    if (path_read(path, MAX_CACHE_SIZE, &bytes, &ignored) < 0)
+    if (path_read(path, MAX_CACHE_SIZE, &bytes, ERROR_IGNORED) < 0)
         return;
     struct slice rest = buffer_slice(&bytes);
     append_title(self, &title);
@@ -202,20 +192,19 @@ static void load(struct secret_index *self)
 static void save(const struct secret_index *self)
 {
     AUTO_FREE char *path = path_join(self->spec->project_state, CACHE);
-    AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_BUFFER struct buffer part = {0};
-    struct error ignored;
+    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER part = {0};
     append_title(self, &bytes);
     for (size_t i = 0; i < self->known.count; i++) {
         fields_encode(FIELDS, &self->known.items[i], &part);
         frame_append_part(&bytes, buffer_slice(&part));
         buffer_clear(&part);
     }
-    if (path_make_folders(self->spec->project_state, 0700, &ignored) < 0)
+    if (path_make_folders(self->spec->project_state, 0700, ERROR_IGNORED) < 0)
         return;
     AUTO_CLOSE int lock = path_lock(AT_FDCWD, self->spec->project_state, LOCK_EX | LOCK_NB);
     if (lock >= 0)
-        path_replace(path, 0600, buffer_slice(&bytes), &ignored);
+        path_replace(path, 0600, buffer_slice(&bytes), ERROR_IGNORED);
 }
 
 static void search(struct secret_index *self)
@@ -265,7 +254,7 @@ struct secret_index *secret_index_new(const struct spec *spec)
 
 static bool has_telling_event(const struct secret_index *self)
 {
-    AUTO_BUFFER struct buffer events = {0};
+    AUTO_BUFFER events = {0};
     bool has_home = path_within(self->spec->home, self->spec->project);
     bool tells = false;
     for (; buffer_read(&events, self->events, 64 * KIB) > 0; buffer_clear(&events)) {
@@ -281,28 +270,28 @@ static bool has_telling_event(const struct secret_index *self)
     return tells;
 }
 
-bool secret_index_follow(struct secret_index *index)
+bool secret_index_follow(struct secret_index *self)
 {
-    uint64_t before = index->stamp;
-    if (index->events >= 0 && !has_telling_event(index))
+    uint64_t before = self->stamp;
+    if (self->events >= 0 && !has_telling_event(self))
         return false;
-    if (is_large(index))
-        ask_for_events(index);
-    search(index);
-    return index->stamp != before;
+    if (is_large(self))
+        ask_for_events(self);
+    search(self);
+    return self->stamp != before;
 }
 
-const struct strlist *secret_index_suspects(const struct secret_index *index)
+const struct strlist *secret_index_suspects(const struct secret_index *self)
 {
-    return &index->suspects;
+    return &self->suspects;
 }
 
-void secret_index_free(struct secret_index *index)
+void secret_index_free(struct secret_index *self)
 {
-    if (!index)
+    if (!self)
         return;
-    free_folders(&index->known);
-    strlist_free(&index->suspects);
-    alloc_close_at(&index->events);
-    free(index);
+    free_folders(&self->known);
+    strlist_free(&self->suspects);
+    alloc_close_at(&self->events);
+    free(self);
 }

@@ -7,9 +7,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <libgen.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* A key is at the start of its file, or after a few certificates. */
 #define SEARCHED_SIZE (64 * KIB)
@@ -126,7 +124,7 @@ static bool is_named_so(const char *name)
 static bool has_mark(const char *path)
 {
     AUTO_CLOSE int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct stat status;
     if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
         buffer_read(&text, file, SEARCHED_SIZE) <= 0)
@@ -204,6 +202,5 @@ void secrets_add(struct strlist *hidden, const char *path)
     AUTO_FREE char *located = strcmp(real, absolute) ? secrets_locate(path) : path_normal(real);
     const char *const forms[] = {absolute, located, real};
     for (size_t i = 0; i < COUNT_OF(forms); i++)
-        if (!strlist_contains(hidden, forms[i]))
-            strlist_add(hidden, forms[i]);
+        strlist_add_once(hidden, forms[i]);
 }

@@ -4,69 +4,59 @@
 #include "common/os/path.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#define FIELD(kind, name)                                                                          \
-    {                                                                                              \
-        FIELD_##kind, offsetof(struct spec, name)                                                  \
-    }
-
-static const struct field FIELDS[] = {
-    FIELD(LIST, command),
-    FIELD(LIST, env),
-    FIELD(LIST, exposed),
-    FIELD(LIST, mounts),
-    FIELD(LIST, hosts),
-    FIELD(LIST, hidden),
-    FIELD(NUMBER, forks),
-    FIELD(STRING, folder),
-    FIELD(STRING, project),
-    FIELD(STRING, home),
-    FIELD(STRING, own_home),
-    FIELD(STRING, user),
-    FIELD(STRING, bytecode),
-    FIELD(STRING, session_dir),
-    FIELD(STRING, folder_state),
-    FIELD(STRING, project_state),
-    FIELD(STRING, layer),
-    FIELD(STRING, held),
-    FIELD(NUMBER, shares),
-    FIELD(STRING, saved),
-    FIELD(NUMBER, save),
-    FIELD(NUMBER, limits[LIMIT_TIMEOUT]),
-    FIELD(NUMBER, limits[LIMIT_MEMORY]),
-    FIELD(NUMBER, limits[LIMIT_DISK]),
-    FIELD(NUMBER, limits[LIMIT_FILE_SIZE]),
-    FIELD(NUMBER, limits[LIMIT_PIDS]),
-    FIELD(NUMBER, limits[LIMIT_CPUS]),
-    FIELD(NUMBER, limits[LIMIT_IO]),
-    FIELD(NUMBER, backend),
-    FIELD(NUMBER, traits),
-    FIELD(STRING, runtime),
-    FIELD(LIST, notes),
-    FIELD(LIST, devices),
-    FIELD(NUMBER, asked[LIMIT_MEMORY]),
-    FIELD(NUMBER, asked[LIMIT_PIDS]),
-    FIELD(NUMBER, asked[LIMIT_FILE_SIZE]),
-    FIELD(NUMBER, limits_mode),
-    FIELD(NUMBER, files),
-    FIELD(NUMBER, active_output),
-    FIELD(NUMBER, width),
-    FIELD(NUMBER, umask),
-    FIELD(NUMBER, since),
-    FIELD(NUMBER, restarted),
-    FIELD(NUMBER, once),
-    FIELD(NUMBER, is_warm),
-    FIELD(NUMBER, apart),
-    {FIELD_END, 0},
-};
+#define FIELD(name) FIELD_OF(spec, name)
+static const struct field FIELDS[] = {FIELD(command),
+                                      FIELD(env),
+                                      FIELD(exposed),
+                                      FIELD(mounts),
+                                      FIELD(hosts),
+                                      FIELD(hidden),
+                                      FIELD(forks),
+                                      FIELD(folder),
+                                      FIELD(project),
+                                      FIELD(home),
+                                      FIELD(own_home),
+                                      FIELD(user),
+                                      FIELD(bytecode),
+                                      FIELD(session_dir),
+                                      FIELD(folder_state),
+                                      FIELD(project_state),
+                                      FIELD(layer),
+                                      FIELD(held),
+                                      FIELD(shares),
+                                      FIELD(saved),
+                                      FIELD(save),
+                                      FIELD(limits[LIMIT_TIMEOUT]),
+                                      FIELD(limits[LIMIT_MEMORY]),
+                                      FIELD(limits[LIMIT_DISK]),
+                                      FIELD(limits[LIMIT_FILE_SIZE]),
+                                      FIELD(limits[LIMIT_PIDS]),
+                                      FIELD(limits[LIMIT_CPUS]),
+                                      FIELD(limits[LIMIT_IO]),
+                                      FIELD(backend),
+                                      FIELD(traits),
+                                      FIELD(runtime),
+                                      FIELD(notes),
+                                      FIELD(devices),
+                                      FIELD(asked[LIMIT_MEMORY]),
+                                      FIELD(asked[LIMIT_PIDS]),
+                                      FIELD(asked[LIMIT_FILE_SIZE]),
+                                      FIELD(limits_mode),
+                                      FIELD(files),
+                                      FIELD(active_output),
+                                      FIELD(width),
+                                      FIELD(umask),
+                                      FIELD(since),
+                                      FIELD(restarted),
+                                      FIELD(once),
+                                      FIELD(is_warm),
+                                      FIELD(apart),
+                                      {FIELD_END, 0}};
 
 void spec_adopt(struct spec *spec, const struct spec *clients)
 {
     for (size_t i = 0; i < clients->hidden.count; i++)
-        if (!strlist_contains(&spec->hidden, clients->hidden.items[i]))
-            strlist_add(&spec->hidden, clients->hidden.items[i]);
+        strlist_add_once(&spec->hidden, clients->hidden.items[i]);
     free(spec->saved);
     spec->saved = alloc_string(clients->saved);
     spec->limits[LIMIT_TIMEOUT] = clients->limits[LIMIT_TIMEOUT];

@@ -7,10 +7,7 @@
 #include "sandbox/policy/project.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
 #include <pwd.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,9 +67,8 @@ static void set_command(struct spec *spec, const struct python *python,
                         const struct spec_extras *extras)
 {
     if (extras->once && extras->is_warm) {
-        const char *const words[] = {INIT_PLAIN_AND_WARM, python->executable, "-c",
-                                     "__import__('sys').modules.pop('redoubt_launch').run()"};
-        strlist_add_all(&spec->command, words, COUNT_OF(words));
+        STRLIST_ADD(&spec->command, INIT_PLAIN_AND_WARM, python->executable, "-c",
+                    "__import__('sys').modules.pop('redoubt_launch').run()");
     } else if (extras->once) {
         strlist_add(&spec->command, INIT_PLAIN);
     } else {

@@ -22,7 +22,7 @@ char *state_dir_find(struct error *error)
 
 char *state_dir_of_folder_in(const char *state, const char *folder)
 {
-    AUTO_BUFFER struct buffer path = {0};
+    AUTO_BUFFER path = {0};
     buffer_printf(&path, "%s/" STATE_DIR_FOLDERS "/", state);
     digest_append(&path, slice_of(folder), FOLDER_KEY_BYTES);
     return path_resolve(buffer_string(&path));
@@ -36,8 +36,7 @@ char *state_dir_of_folder(const char *folder, struct error *error)
 
 void state_dir_sweep(int sessions)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(sessions, ".", &names);
+    AUTO_STRLIST names = path_list(sessions, ".");
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int unused = path_lock(sessions, names.items[i], LOCK_EX | LOCK_NB);
         if (unused >= 0)

@@ -10,10 +10,7 @@
 #include "sandbox/pool/socket.h"
 #include "sandbox/pool/warm.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -79,7 +76,7 @@ static void fail(struct place *place, const char *cause)
 
 static void append_texts(struct buffer *out, int socket, uint32_t type)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     struct frame frame;
     while (buffer_size(&bytes) < MIB && buffer_read(&bytes, socket, 64 * KIB) > 0)
         continue;
@@ -111,7 +108,7 @@ static void on_stream(void *context)
         }
         return;
     }
-    AUTO_BUFFER struct buffer cause = {0};
+    AUTO_BUFFER cause = {0};
     shutdown(handle->control, SHUT_WR);
     append_texts(&cause, handle->stream, FRAME_STDERR);
     append_texts(&cause, handle->control, LAUNCHER_FAILURE);
@@ -205,9 +202,8 @@ static void clear_outdated(struct pool *self)
 {
     for (struct place *place = self->places; place < self->places + self->count; place++) {
         struct digest now;
-        struct error ignored;
         if (place->state == PLACE_WARM &&
-            (find_pool_key(place, &now, &ignored) < 0 || !is_like(place, &now)))
+            (find_pool_key(place, &now, ERROR_IGNORED) < 0 || !is_like(place, &now)))
             clear(place, false);
     }
 }

@@ -4,7 +4,6 @@
 #include "common/units.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -60,16 +59,15 @@ int pool_socket_accept(int listener)
     return is_patient(fd) && has_our_user(fd) ? take_fd(&fd) : -1;
 }
 
-void pool_socket_list(const char *folder_state, struct strlist *names)
+struct strlist pool_socket_list(const char *folder_state)
 {
     AUTO_FREE char *path = locate(folder_state);
-    path_list(AT_FDCWD, path, names);
+    return path_list(AT_FDCWD, path);
 }
 
 static void remove_dead(const char *folder_state, int folder)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    pool_socket_list(folder_state, &names);
+    AUTO_STRLIST names = pool_socket_list(folder_state);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int fd = pool_socket_connect(folder_state, names.items[i]);
         if (fd < 0 && errno == ECONNREFUSED)

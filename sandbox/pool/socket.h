@@ -11,7 +11,7 @@
  */
 int pool_socket_open(const char *folder_state, struct error *error);
 void pool_socket_close(const char *folder_state, int listener);
-void pool_socket_list(const char *folder_state, struct strlist *names);
+struct strlist pool_socket_list(const char *folder_state);
 /* These return -1, or a socket on which no call waits for long. */
 int pool_socket_accept(int listener);
 int pool_socket_connect(const char *folder_state, const char *name);

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/resource.h>
 
 enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_SESSION_DIR, FD_LAYER };
@@ -40,7 +39,7 @@ static void append_identity(struct buffer *out, const char *path)
 
 struct digest warm_find_pool_key(const struct spec *model, const char *folder_state)
 {
-    AUTO_BUFFER struct buffer facts = {0};
+    AUTO_BUFFER facts = {0};
     AUTO_FREE char *kept = alloc_format("%s/" SESSION_DIR_KEPT, folder_state);
     struct spec timeless = *model;
     timeless.since = 0;
@@ -71,7 +70,7 @@ static void append_word(struct buffer *words, const char *word)
 void warm_append_launch_request(const struct spec *model, const struct spec *real,
                                 struct buffer *payload)
 {
-    AUTO_BUFFER struct buffer words = {0};
+    AUTO_BUFFER words = {0};
     for (size_t i = 0; i < real->env.count; i++)
         if (!strlist_contains(&model->env, real->env.items[i]))
             append_word(&words, real->env.items[i]);
@@ -85,7 +84,7 @@ void warm_append_launch_request(const struct spec *model, const struct spec *rea
 bool warm_send(int socket, const struct warm *warm)
 {
     const struct session_dir *session_dir = &warm->session_dir;
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     struct fd_passing passed = {{warm->handle.launcher, warm->handle.control, warm->handle.stream,
                                  session_dir->lock, session_dir->layer.lock},
                                 session_dir->layer.path ? FD_LAYER + 1 : FD_LAYER};
@@ -98,8 +97,8 @@ bool warm_send(int socket, const struct warm *warm)
 
 bool warm_receive(int socket, struct warm *warm)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_FD_PASSING struct fd_passing passed = {0};
+    AUTO_BUFFER bytes = {0};
+    AUTO_FD_PASSING passed = {0};
     if (!fd_passing_receive(socket, 3 * (size_t)PATH_MAX, &bytes, &passed) ||
         passed.count < FD_LAYER)
         return false;

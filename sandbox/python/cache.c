@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define MAX_SIZE (16 * MIB)
@@ -32,7 +31,7 @@ char *python_cache_locate(const char *executable, const char *topic)
     AUTO_FREE char *facts = alloc_format("%s\n%s\n%s\n%" PRIx64 " %" PRIx64, path, home ? home : "",
                                          user_base ? user_base : "", file_version_of_path(path),
                                          file_version_of_path(program_link()));
-    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER name = {0};
     digest_append(&name, slice_of(facts), 16);
     return folder ? alloc_format("%s/%s.%s", folder, buffer_string(&name), topic) : NULL;
 }
@@ -45,12 +44,11 @@ static void append_watch(struct buffer *out, const char *path)
 /* Its parts are the text, each watch, and an empty one. */
 bool python_cache_read(const char *entry, struct buffer *text)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
-    struct error ignored;
+    AUTO_BUFFER bytes = {0};
     struct stat status;
     /* Another user's, as under sudo with the home kept, could have any path exposed. */
     if (!entry || stat(entry, &status) < 0 || status.st_uid != geteuid() ||
-        path_read(entry, MAX_SIZE, &bytes, &ignored) < 0)
+        path_read(entry, MAX_SIZE, &bytes, ERROR_IGNORED) < 0)
         return false;
     struct slice rest = buffer_slice(&bytes);
     struct slice kept;
@@ -58,7 +56,7 @@ bool python_cache_read(const char *entry, struct buffer *text)
     if (!frame_take_part(&rest, &kept))
         return false;
     while (frame_take_part(&rest, &watch) && watch.size) {
-        AUTO_BUFFER struct buffer now = {0};
+        AUTO_BUFFER now = {0};
         struct slice after = watch;
         struct slice stamp;
         slice_take_until(&after, ' ', &stamp);
@@ -80,8 +78,7 @@ static uint64_t date_of(int at, const char *path)
 
 static void remove_old(int folder)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(folder, ".", &names);
+    AUTO_STRLIST names = path_list(folder, ".");
     for (size_t i = 0; i < names.count; i++)
         if (date_of(folder, names.items[i]) + LIFETIME < units_date())
             unlinkat(folder, names.items[i], 0);
@@ -90,22 +87,21 @@ static void remove_old(int folder)
 void python_cache_write(const char *entry, struct slice text, const struct strlist *watched,
                         uint64_t since)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     frame_append_part(&bytes, text);
     for (size_t i = 0; i < watched->count; i++) {
-        AUTO_BUFFER struct buffer watch = {0};
+        AUTO_BUFFER watch = {0};
         append_watch(&watch, watched->items[i]);
         frame_append_part(&bytes, buffer_slice(&watch));
         if (date_of(AT_FDCWD, watched->items[i]) + FILE_VERSION_DATE_LAG > since)
             return;
     }
     frame_append_part(&bytes, SLICE(""));
-    struct error ignored;
     AUTO_FREE char *path = entry ? alloc_string(entry) : NULL;
     const char *folder = path ? dirname(path) : NULL;
-    if (!folder || path_make_folders(folder, 0700, &ignored) < 0)
+    if (!folder || path_make_folders(folder, 0700, ERROR_IGNORED) < 0)
         return;
     AUTO_CLOSE int lock = path_lock(AT_FDCWD, folder, LOCK_EX);
     remove_old(lock);
-    path_replace(entry, 0600, buffer_slice(&bytes), &ignored);
+    path_replace(entry, 0600, buffer_slice(&bytes), ERROR_IGNORED);
 }

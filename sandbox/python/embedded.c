@@ -5,9 +5,7 @@
 #include "common/os/path.h"
 #include "sandbox/init/init.h"
 
-#include <errno.h>
 #include <libgen.h>
-#include <string.h>
 
 /* The Makefile writes a EMBEDDED_FILE line for init and for each file of the worker. */
 #define EMBEDDED_FILE(symbol, name, source) EMBED(symbol, source)

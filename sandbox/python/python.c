@@ -8,10 +8,7 @@
 #include "sandbox/python/script.h"
 
 #include "common/os/program.h"
-#include <errno.h>
 #include <libgen.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 EMBED(probe, "sandbox/python/probe.py")
@@ -42,8 +39,8 @@ static bool is_itself(const char *executable, const struct strlist *fields)
 
 static int probe(const char *executable, struct strlist *fields, struct error *error)
 {
-    AUTO_BUFFER struct buffer output = {0};
-    AUTO_STRLIST struct strlist watched = {0};
+    AUTO_BUFFER output = {0};
+    AUTO_STRLIST watched = {0};
     AUTO_FREE char *entry = python_cache_locate(executable, "probe");
     uint64_t since = units_date();
     bool recalled = python_cache_read(entry, &output);
@@ -58,7 +55,7 @@ static int probe(const char *executable, struct strlist *fields, struct error *e
 static int try_python(struct python *python, const char *executable, bool plain,
                       struct error *error)
 {
-    AUTO_STRLIST struct strlist fields = {0};
+    AUTO_STRLIST fields = {0};
     if (probe(executable, &fields, error) < 0)
         return -ENOENT;
     if (fields.count < 3 || fields.items[1][0] != '/')
@@ -111,13 +108,13 @@ void python_list_environments(struct strlist *prefixes)
 
 static void list_candidates(struct strlist *candidates)
 {
-    AUTO_STRLIST struct strlist prefixes = {0};
+    AUTO_STRLIST prefixes = {0};
     python_list_environments(&prefixes);
     for (size_t i = 0; i < prefixes.count; i++) {
         AUTO_FREE char *bin = alloc_format("%s/bin", prefixes.items[i]);
         add_candidate(candidates, bin);
     }
-    AUTO_STRLIST struct strlist folders = {0};
+    AUTO_STRLIST folders = {0};
     path_list_searched(&folders);
     for (size_t i = 0; i < folders.count; i++)
         add_candidate(candidates, folders.items[i]);
@@ -131,8 +128,8 @@ int python_find(struct python *python, const char *wanted, bool plain, struct er
         error_wrap(error, "--python");
         return plain ? -ENOENT : error_advise(error, HOW_TO_GET_ONE);
     }
-    AUTO_STRLIST struct strlist candidates = {0};
-    AUTO_BUFFER struct buffer reasons = {0};
+    AUTO_STRLIST candidates = {0};
+    AUTO_BUFFER reasons = {0};
     list_candidates(&candidates);
     for (size_t i = 0; i < candidates.count; i++) {
         if (try_python(python, candidates.items[i], plain, error) == 0)

@@ -2,33 +2,15 @@
 
 #include "common/units.h"
 
-#include <errno.h>
+#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define PATIENCE (20 * SECOND)
 #define MAX_OUTPUT (8 * MIB)
-
-static int spawn(const char *executable, struct slice script, int input, int output, pid_t *pid)
-{
-    AUTO_FREE char *text = slice_copy(script);
-    /* -E: the sandbox has no PYTHONPATH, and it could name code that a cell wrote. So could
-     * site, which the probe therefore runs itself. */
-    char *argv[] = {(char *)executable, "-E", "-S", "-c", text, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int code = posix_spawnp(pid, executable, &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return code;
-}
 
 static bool read_to_end(int fd, struct buffer *output)
 {
@@ -50,15 +32,17 @@ int script_run(const char *executable, struct slice script, struct slice input,
     if (file < 0 || pwrite(file, input.data, input.size, 0) < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot create a pipe");
     AUTO_CLOSE int reader = ends[0];
-    pid_t pid;
-    int code = spawn(executable, script, file, ends[1], &pid);
-    close(ends[1]);
-    if ((errno = code))
+    AUTO_FREE char *text = slice_copy(script);
+    /* -E: the sandbox has no PYTHONPATH, and it could name code that a cell wrote. So could
+     * site, which the probe therefore runs itself. */
+    char *argv[] = {(char *)executable, "-E", "-S", "-c", text, NULL};
+    pid_t pid = spawn_start(&(struct spawn){argv, .fds = {file, ends[1], SPAWN_NULL}});
+    alloc_close_at(&ends[1]);
+    if (pid < 0)
         return error_errno(error, "cannot run %s", executable);
     if (!read_to_end(reader, output))
         kill(pid, SIGKILL);
-    int status = 0;
-    waitpid(pid, &status, 0);
+    int status = spawn_wait(pid);
     if (status != 0)
         buffer_clear(output);
     return 0;

@@ -8,10 +8,7 @@
 #include "sandbox/state/review.h"
 #include "sandbox/workspace/layer.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct view_in_review {
     const char *project, *state;
@@ -53,7 +50,7 @@ static void print_change(const struct reviewer *self, const struct view_in_revie
                          const char *label, const struct change *change, const char *remark)
 {
     AUTO_FREE char *path = path_join(view->project, change->path);
-    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER name = {0};
     append_name(self, path, &name);
     bool folder = change->kind == CHANGE_FOLDER ||
                   (change->kind == CHANGE_DELETION && S_ISDIR(change->lower_mode));
@@ -63,7 +60,7 @@ static void print_change(const struct reviewer *self, const struct view_in_revie
 
 static void fail(struct reviewer *self, const char *path, const char *cause)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     append_name(self, path, &text);
     buffer_printf(&text, ": %s", cause);
     strlist_add(&self->changes->failures, buffer_string(&text));
@@ -117,7 +114,7 @@ static int list(struct reviewer *self, struct view_in_review *view, struct chang
 {
     (void)error;
     AUTO_FREE char *notebook = layer_notebook(view->path);
-    AUTO_BUFFER struct buffer remark = {0};
+    AUTO_BUFFER remark = {0};
     if (self->count > 1) {
         buffer_printf(&remark, "  [session %s%s", session_of(view), *notebook ? ": " : "");
         buffer_append_masked(&remark, slice_of(basename(notebook)));
@@ -171,7 +168,7 @@ static int check(const struct reviewer *self, const struct view_in_review *view,
     AUTO_FREE char *hidden = is_for_cell || !strlist_contains(&self->wanted, path)
                                  ? find_hidden(self, view, change)
                                  : NULL;
-    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER name = {0};
     if (!hidden)
         return review_check(&view->held.scan, change, error);
     append_name(self, hidden, &name);
@@ -237,7 +234,7 @@ static bool is_wanted(struct reviewer *self, const char *path)
 /* A deleted folder is one change, so a path in it cannot be taken alone. */
 static void refuse_parts(struct reviewer *self, const char *path)
 {
-    AUTO_BUFFER struct buffer cause = {0};
+    AUTO_BUFFER cause = {0};
     buffer_printf(&cause, "it is deleted with all of ");
     append_name(self, path, &cause);
     buffer_printf(&cause, "; name that folder");
@@ -264,7 +261,7 @@ static char *find_dataset(const struct change_index *changes, const struct chang
 static void spread_choice(struct view_in_review *view, const bool *marked, bool choice)
 {
     const struct change_index *changes = &view->held.scan.changes;
-    AUTO_CHANGE_INDEX struct change_index datasets = {0};
+    AUTO_CHANGE_INDEX datasets = {0};
     for (size_t i = 0; i < changes->count; i++) {
         char *dataset = marked[i] ? find_dataset(changes, &changes->items[i]) : NULL;
         if (dataset)
@@ -397,7 +394,7 @@ static int open_views(struct reviewer *self, struct error *error)
 {
     const struct changes *changes = self->changes;
     for (char **pair = changes->projects.items; pair && *pair; pair += 2) {
-        AUTO_STRLIST struct strlist paths = {0};
+        AUTO_STRLIST paths = {0};
         layer_list(pair[1], &paths);
         for (size_t i = 0; i < paths.count; i++)
             if ((!changes->session || !strcmp(changes->session, basename(paths.items[i]))) &&

@@ -3,18 +3,15 @@
 #include "common/buffer.h"
 #include "common/os/tree.h"
 
-#include <errno.h>
+#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <limits.h>
-#include <spawn.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static void print_line(FILE *out, struct slice line)
 {
-    AUTO_BUFFER struct buffer masked = {0};
+    AUTO_BUFFER masked = {0};
     /* That of a CRLF hides nothing. */
     bool returns = line.size && line.data[line.size - 1] == '\r';
     buffer_append_masked(&masked, slice_head(line, line.size - returns));
@@ -27,9 +24,9 @@ static void say(FILE *out, const char *path, const char *what, const char *detai
     print_line(out, slice_of(line));
 }
 
-static int spawn_diff(const char *path, int lower, int upper, int output, pid_t *pid)
+static pid_t spawn_diff(const char *path, int lower, int upper, int output)
 {
-    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER name = {0};
     buffer_append_masked(&name, slice_of(path));
     AUTO_FREE char *old_label = alloc_format("--label=a/%s", buffer_string(&name));
     AUTO_FREE char *new_label = alloc_format("--label=b/%s", buffer_string(&name));
@@ -44,17 +41,12 @@ static int spawn_diff(const char *path, int lower, int upper, int output, pid_t 
                     old_file,
                     new_file,
                     NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    int code = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return code;
+    return spawn_start(&(struct spawn){argv, .fds[STDOUT_FILENO] = output});
 }
 
 static void print_lines(FILE *out, int fd)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     for (ssize_t count; (count = buffer_read(&text, fd, 64 * KIB)) > 0;) {
         struct slice rest = buffer_slice(&text);
         const char *last = memrchr(rest.data + rest.size - count, '\n', (size_t)count);
@@ -72,14 +64,12 @@ static int print_contents(FILE *out, const char *path, int lower, int upper, str
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot create a pipe");
     AUTO_CLOSE int reader = ends[0];
-    pid_t pid = -1;
-    errno = spawn_diff(path, lower, upper, ends[1], &pid);
+    pid_t pid = spawn_diff(path, lower, upper, ends[1]);
     alloc_close_at(&ends[1]);
-    if (errno)
+    if (pid < 0)
         return error_errno(error, "cannot run diff");
     print_lines(out, reader);
-    int status = -1;
-    waitpid(pid, &status, 0);
+    int status = spawn_wait(pid);
     return WIFEXITED(status) && WEXITSTATUS(status) <= 1 ? WEXITSTATUS(status)
                                                          : error_set(error, "diff failed");
 }

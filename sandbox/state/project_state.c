@@ -10,8 +10,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -39,8 +37,8 @@ static char *find_folder(const char *state)
     AUTO_FREE char *location = read_location(state);
     if (strchr(location, '\n'))
         return alloc_string(strchr(location, '\n') + 1);
-    AUTO_STRLIST struct strlist views = {0};
-    AUTO_STRLIST struct strlist hidden = {0};
+    AUTO_STRLIST views = {0};
+    AUTO_STRLIST hidden = {0};
     layer_list(state, &views);
     for (size_t i = 0; i < views.count; i++)
         layer_list_hidden(views.items[i], &hidden);
@@ -57,8 +55,7 @@ static char *find_folder(const char *state)
 static void list_other_states(const char *state, struct strlist *paths)
 {
     AUTO_FREE char *folders = path_parent(state);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, folders, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, folders);
     for (size_t i = 0; i < names.count; i++)
         if (strcmp(names.items[i], basename(state)) != 0)
             strlist_adopt(paths, path_join(folders, names.items[i]));
@@ -103,7 +100,6 @@ static bool move_entries(struct held *from, struct held *into, const char *prefi
     struct change_index *changes = &from->scan.changes;
     AUTO_FREE bool *moves = alloc_zeroed(changes->count + 1);
     AUTO_FREE char *way = path_join(prefix, ".");
-    struct error ignored;
     bool is_whole = true;
     for (size_t i = 0; i < changes->count; i++)
         moves[i] = can_move(into, prefix, &changes->items[i]);
@@ -117,7 +113,7 @@ static bool move_entries(struct held *from, struct held *into, const char *prefi
     }
     change_index_sort(&into->scan.changes);
     into->scan.altered = into->is_touched = true;
-    if (scan_save(&into->scan, &ignored) < 0 ||
+    if (scan_save(&into->scan, ERROR_IGNORED) < 0 ||
         transfer_make_way(into->scan.lower.real, into->scan.upper, way) < 0)
         return false;
     for (size_t i = 0; i < changes->count; i++) {
@@ -145,7 +141,7 @@ static void merge_view(const char *view, const char *target, const char *project
         return;
     bool is_whole = false;
     if (held_open(&into, &error) == 0) {
-        AUTO_STRLIST struct strlist hidden = {0};
+        AUTO_STRLIST hidden = {0};
         layer_list_hidden(view, &hidden);
         is_whole = layer_note_hidden(target, project, &hidden, &error) == 0 &&
                    move_entries(&from, &into, prefix) && !from.scan.partial;
@@ -162,11 +158,10 @@ static void merge_view(const char *view, const char *target, const char *project
 static void import_published(const char *state, const char *project, const char *other,
                              const char *prefix)
 {
-    struct error ignored;
     AUTO_CLOSE int real = open(project, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct published published = {.state = state, .real = real};
     published_import(&published, other, prefix);
-    published_close(&published, &ignored);
+    published_close(&published, ERROR_IGNORED);
 }
 
 /* Moves */
@@ -174,7 +169,7 @@ static void import_published(const char *state, const char *project, const char 
 static bool take_over_views(const char *state, const char *project, const char *old)
 {
     AUTO_FREE char *views = layer_find_views(state);
-    AUTO_STRLIST struct strlist paths = {0};
+    AUTO_STRLIST paths = {0};
     layer_list(old, &paths);
     for (size_t i = 0; i < paths.count; i++)
         if (layer_is_in_use(paths.items[i]))
@@ -205,16 +200,15 @@ static bool take_over_state(const char *state, const char *project, const char *
 
 static int lock_views(const char *state)
 {
-    struct error ignored;
     AUTO_FREE char *views = layer_find_views(state);
-    path_make_folders(views, 0700, &ignored);
+    path_make_folders(views, 0700, ERROR_IGNORED);
     return path_lock(AT_FDCWD, views, LOCK_EX);
 }
 
 /* Returns a state that has the same identity under a path which no longer leads to it, or NULL. */
 static char *find_left_behind(const char *state, const char *ids)
 {
-    AUTO_STRLIST struct strlist others = {0};
+    AUTO_STRLIST others = {0};
     list_other_states(state, &others);
     for (size_t i = 0; *ids && i < others.count; i++) {
         AUTO_FREE char *location = read_location(others.items[i]);
@@ -237,11 +231,10 @@ void project_state_follow_move(const char *state, const char *project, bool is_f
     AUTO_FREE char *old = find_left_behind(state, ids);
     if (!old && !is_for_sandbox)
         return;
-    struct error ignored;
     AUTO_CLOSE __attribute__((unused)) int guard = lock_views(state);
     AUTO_FREE char *path = path_join(state, LOCATION);
     if (!old || take_over_state(state, project, old))
-        path_replace(path, 0600, slice_of(location), &ignored);
+        path_replace(path, 0600, slice_of(location), ERROR_IGNORED);
 }
 
 /* Folders within the project */
@@ -258,7 +251,7 @@ static void gather_views(const char *state, const char *project, const char *oth
 {
     AUTO_FREE char *views = layer_find_views(state);
     AUTO_FREE char *target = path_join(views, owner->session ? owner->session : LAYER_SHARED);
-    AUTO_STRLIST struct strlist paths = {0};
+    AUTO_STRLIST paths = {0};
     layer_list(other, &paths);
     for (int own = 1; own >= 0; own--) {
         for (size_t i = 0; i < paths.count; i++) {
@@ -278,7 +271,6 @@ static void gather_folder(const char *state, const char *project, const char *fo
     AUTO_FREE char *other = find_state_of(state, folder);
     AUTO_FREE char *views = layer_find_views(other);
     AUTO_FREE char *note = path_join(other, GATHERED "-by-project");
-    struct error ignored;
     if (!strcmp(other, state) || access(views, F_OK) < 0)
         return;
     layer_tidy_all(other, folder);
@@ -286,7 +278,7 @@ static void gather_folder(const char *state, const char *project, const char *fo
     gather_views(state, project, other, folder, owner);
     if (access(note, F_OK) < 0)
         import_published(state, project, other, path_beneath(folder, project));
-    path_write(note, 0600, SLICE(""), &ignored);
+    path_write(note, 0600, SLICE(""), ERROR_IGNORED);
 }
 
 void project_state_gather(const char *state, const char *project, const char *folder,
@@ -298,7 +290,7 @@ void project_state_gather(const char *state, const char *project, const char *fo
     gather_views(state, project, state, project, owner);
     if (owner->session || access(note, F_OK) == 0)
         return;
-    AUTO_STRLIST struct strlist others = {0};
+    AUTO_STRLIST others = {0};
     list_other_states(state, &others);
     for (size_t i = 0; i < others.count; i++) {
         AUTO_FREE char *child = find_folder(others.items[i]);
@@ -306,22 +298,19 @@ void project_state_gather(const char *state, const char *project, const char *fo
         if (its && !strcmp(its, project))
             gather_folder(state, project, child, owner);
     }
-    struct error ignored;
-    path_write(note, 0600, SLICE(""), &ignored);
+    path_write(note, 0600, SLICE(""), ERROR_IGNORED);
 }
 
 void project_state_list(const char *state, const char *project, struct strlist *pairs)
 {
-    AUTO_STRLIST struct strlist others = {0};
-    strlist_add(pairs, project);
-    strlist_add(pairs, state);
+    AUTO_STRLIST others = {0};
+    STRLIST_ADD(pairs, project, state);
     list_other_states(state, &others);
     for (size_t i = 0; i < others.count; i++) {
         AUTO_FREE char *folder = find_folder(others.items[i]);
         AUTO_FREE char *its = folder && path_within(folder, project) ? project_find(folder) : NULL;
         if (folder && (its ? !strcmp(its, project) : path_within(project, folder))) {
-            strlist_add(pairs, folder);
-            strlist_add(pairs, others.items[i]);
+            STRLIST_ADD(pairs, folder, others.items[i]);
         }
     }
 }

@@ -1,14 +1,11 @@
 #include "sandbox/state/review.h"
 
-#include "common/os/path.h"
 #include "common/os/tree.h"
 #include "common/units.h"
 #include "sandbox/policy/git.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <string.h>
 #include <unistd.h>
 
 #define CONFLICT "it has been changed in the real folder since; see `diff`, then `discard`"
@@ -93,7 +90,7 @@ static void remove_logs(const struct scan *scan, struct change *change)
 
 static int apply_file(const struct scan *scan, struct change *change)
 {
-    AUTO_SOURCE struct source source = transfer_open_source(scan->upper, change->path);
+    AUTO_SOURCE source = transfer_open_source(scan->upper, change->path);
     if (source.file < 0 || (S_ISDIR(change->lower_mode) && remove_lower(scan, change) < 0))
         return -1;
     if (git_is_index(change->path)) {

@@ -7,12 +7,10 @@
 #include "sandbox/policy/secrets.h"
 #include "sandbox/state/project_state.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 
-static int make_session_dir(struct session_dir *session_dir, const char *state, struct error *error)
+static int make_session_dir(struct session_dir *self, const char *state, struct error *error)
 {
     AUTO_FREE char *sessions = path_join(state, STATE_DIR_SESSIONS);
     int result = path_make_folders(sessions, 0700, error);
@@ -24,9 +22,9 @@ static int make_session_dir(struct session_dir *session_dir, const char *state, 
         return error_errno(error, "cannot lock %s", sessions);
     state_dir_sweep(guard);
     AUTO_FREE char *path = alloc_format("%s/XXXXXX", sessions);
-    if (!mkdtemp(path) || (session_dir->lock = path_lock(AT_FDCWD, path, LOCK_EX)) < 0)
+    if (!mkdtemp(path) || (self->lock = path_lock(AT_FDCWD, path, LOCK_EX)) < 0)
         return error_errno(error, "cannot create a folder in %s", sessions);
-    session_dir->path = alloc_string(path);
+    self->path = alloc_string(path);
     return idmap_make_folder(path, 0700, error);
 }
 
@@ -83,78 +81,76 @@ static int check_apart(const struct spec *spec, const char *state, struct error 
     return 0;
 }
 
-static void enter_paths(const struct session_dir *session_dir, struct spec *spec, const char *state,
+static void enter_paths(const struct session_dir *self, struct spec *spec, const char *state,
                         struct error *error)
 {
     secrets_add(&spec->hidden, state);
-    spec->session_dir = alloc_string(session_dir->path);
+    spec->session_dir = alloc_string(self->path);
     spec->folder_state = state_dir_of_folder(spec->folder, error);
     spec->project_state = state_dir_of_folder(spec->project, error);
 }
 
-static void enter_layer(const struct session_dir *session_dir, struct spec *spec)
+static void enter_layer(const struct session_dir *self, struct spec *spec)
 {
-    spec->layer = session_dir->layer.path
-                      ? alloc_string(session_dir->layer.path)
-                      : alloc_format("%s/" SESSION_DIR_LAYER, session_dir->path);
-    spec->held = session_dir->layer.path      ? layer_find_view(&session_dir->layer)
-                 : holds_in_session_dir(spec) ? path_join(session_dir->path, SESSION_DIR_HELD)
+    spec->layer = self->layer.path ? alloc_string(self->layer.path)
+                                   : alloc_format("%s/" SESSION_DIR_LAYER, self->path);
+    spec->held = self->layer.path             ? layer_find_view(&self->layer)
+                 : holds_in_session_dir(spec) ? path_join(self->path, SESSION_DIR_HELD)
                                               : alloc_string("");
 }
 
-static int open_layer(struct session_dir *session_dir, const struct spec *spec,
+static int open_layer(struct session_dir *self, const struct spec *spec,
                       const struct layer_owner *owner, struct error *error)
 {
     if (spec->shares)
         project_state_gather(spec->project_state, spec->project, spec->folder, owner);
-    return layer_open(&session_dir->layer, spec->project_state, spec->project, owner, spec->shares,
-                      error);
+    return layer_open(&self->layer, spec->project_state, spec->project, owner, spec->shares, error);
 }
 
-int session_dir_open(struct session_dir *session_dir, struct spec *spec,
-                     const struct layer_owner *owner, struct error *error)
+int session_dir_open(struct session_dir *self, struct spec *spec, const struct layer_owner *owner,
+                     struct error *error)
 {
-    *session_dir = SESSION_DIR_NONE;
+    *self = SESSION_DIR_NONE;
     AUTO_FREE char *named = state_dir_find(error);
     AUTO_FREE char *state = named ? path_resolve(named) : NULL;
     if (!state || check_apart(spec, state, error) < 0)
         return -EINVAL;
-    if (make_session_dir(session_dir, state, error) < 0)
+    if (make_session_dir(self, state, error) < 0)
         return error_advise(error, STATE_DIR_REMEDY);
-    enter_paths(session_dir, spec, named, error);
+    enter_paths(self, spec, named, error);
     if (spec->files == FILES_GUARDED)
         project_state_follow_move(spec->project_state, spec->project, true);
     if (make_entries(spec, error) < 0)
         return error_advise(error, STATE_DIR_REMEDY);
-    if (spec->files == FILES_GUARDED && open_layer(session_dir, spec, owner, error) < 0)
+    if (spec->files == FILES_GUARDED && open_layer(self, spec, owner, error) < 0)
         return -EIO;
-    enter_layer(session_dir, spec);
+    enter_layer(self, spec);
     return 0;
 }
 
-int session_dir_adopt(const struct session_dir *session_dir, struct spec *spec,
+int session_dir_adopt(const struct session_dir *self, struct spec *spec,
                       const struct layer_owner *owner, struct error *error)
 {
     AUTO_FREE char *state = state_dir_find(error);
-    enter_paths(session_dir, spec, state, error);
-    enter_layer(session_dir, spec);
-    return session_dir->layer.path ? layer_assign(&session_dir->layer, owner, error) : 0;
+    enter_paths(self, spec, state, error);
+    enter_layer(self, spec);
+    return self->layer.path ? layer_assign(&self->layer, owner, error) : 0;
 }
 
-void session_dir_close(struct session_dir *session_dir, const struct spec *spec)
+void session_dir_close(struct session_dir *self, const struct spec *spec)
 {
-    bool guarded = session_dir->layer.path != NULL;
-    layer_close(&session_dir->layer);
+    bool guarded = self->layer.path != NULL;
+    layer_close(&self->layer);
     if (guarded)
         layer_tidy_all(spec->project_state, spec->project);
-    if (session_dir->path)
-        tree_remove(AT_FDCWD, session_dir->path);
-    session_dir_release(session_dir);
+    if (self->path)
+        tree_remove(AT_FDCWD, self->path);
+    session_dir_release(self);
 }
 
-void session_dir_release(struct session_dir *session_dir)
+void session_dir_release(struct session_dir *self)
 {
-    layer_close(&session_dir->layer);
-    alloc_close_at(&session_dir->lock);
-    alloc_free_at(&session_dir->path);
+    layer_close(&self->layer);
+    alloc_close_at(&self->lock);
+    alloc_free_at(&self->path);
 }

@@ -16,12 +16,12 @@ struct session_dir {
 #define SESSION_DIR_NONE ((struct session_dir){.lock = -1, .layer.lock = -1})
 
 /* Creates it, enters its paths in the spec, and removes those that no session holds. */
-int session_dir_open(struct session_dir *session_dir, struct spec *spec,
-                     const struct layer_owner *owner, struct error *error);
+int session_dir_open(struct session_dir *self, struct spec *spec, const struct layer_owner *owner,
+                     struct error *error);
 /* Enters the paths of one that a pool has made. */
-int session_dir_adopt(const struct session_dir *session_dir, struct spec *spec,
+int session_dir_adopt(const struct session_dir *self, struct spec *spec,
                       const struct layer_owner *owner, struct error *error);
 /* Leaves it to another process. */
-void session_dir_release(struct session_dir *session_dir);
+void session_dir_release(struct session_dir *self);
 /* Removes it. */
-void session_dir_close(struct session_dir *session_dir, const struct spec *spec);
+void session_dir_close(struct session_dir *self, const struct spec *spec);

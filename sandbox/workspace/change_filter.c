@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -41,8 +40,7 @@ static void take_stamp(struct change *change, int file, struct strlist *mapped)
         /* A write to a mapping sets the date only if the page was clean. */
         if (!only_appends)
             sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
-        if (!strlist_contains(mapped, change->path))
-            strlist_add(mapped, change->path);
+        strlist_add_once(mapped, change->path);
     }
     /* Dates move in ticks of some milliseconds, so the next cell could write at the same one. */
     if (fstat(file, &status) < 0)
@@ -94,7 +92,7 @@ static bool is_same_link(const struct scan *scan, const struct change *change, i
 
 static bool is_same_file(const struct change *change, const struct source *upper, int root)
 {
-    AUTO_SOURCE struct source lower = transfer_open_source(root, change->path);
+    AUTO_SOURCE lower = transfer_open_source(root, change->path);
     struct stat status;
     if (fstat(lower.file, &status) < 0 ||
         (status.st_mode != change->upper_mode && !git_is_index(change->path)))
@@ -110,7 +108,7 @@ static bool is_same_file(const struct change *change, const struct source *upper
 static bool is_earlier_database(const struct scan *scan, const struct change *change,
                                 const struct source *upper)
 {
-    AUTO_SOURCE struct source lower = lower_open_source(scan->lower, change->path);
+    AUTO_SOURCE lower = lower_open_source(scan->lower, change->path);
     if (change->base == change->lower || !sqlite_is_database(upper) || lower.file < 0)
         return false;
     struct stat log = {0};
@@ -124,7 +122,7 @@ static bool is_earlier_database(const struct scan *scan, const struct change *ch
 static bool sift_file(struct scan *scan, struct sifted_change *found, struct strlist *mapped)
 {
     struct change *change = found->change;
-    AUTO_SOURCE struct source upper = transfer_open_source(scan->upper, change->path);
+    AUTO_SOURCE upper = transfer_open_source(scan->upper, change->path);
     struct lower_entry lower = lower_find(scan->lower, change->path);
     struct stat status;
     if (fstat(upper.file, &status) < 0)
@@ -168,7 +166,7 @@ static void pass_to_databases(struct scan *scan)
             database->since = scan->horizon;
         }
         AUTO_CLOSE int file = only_locks ? -1 : transfer_open(scan->upper, log->path, O_RDONLY);
-        AUTO_STRLIST struct strlist unused = {0};
+        AUTO_STRLIST unused = {0};
         if (file >= 0)
             take_stamp(log, file, &unused);
         uint64_t base = log->base;

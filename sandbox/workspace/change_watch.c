@@ -23,12 +23,12 @@ static uint64_t sum_stamps(const struct change_watch *self, const struct strlist
     return sum | 1;
 }
 
-bool change_watch_is_quiet(struct change_watch *watch)
+bool change_watch_is_quiet(struct change_watch *self)
 {
-    if (watch->way == WATCH_STAMPS)
-        return watch->stamp == sum_stamps(watch, &watch->paths, COUNT_OF(watch->roots), 0);
-    return watch->way == WATCH_EVENTS && !folder_events_check(watch->events) &&
-           watch->stamp == sum_stamps(watch, &watch->mapped, 1, 0);
+    if (self->way == WATCH_STAMPS)
+        return self->stamp == sum_stamps(self, &self->paths, COUNT_OF(self->roots), 0);
+    return self->way == WATCH_EVENTS && !folder_events_check(self->events) &&
+           self->stamp == sum_stamps(self, &self->mapped, 1, 0);
 }
 
 static void forget_closed(struct change_watch *self)
@@ -41,14 +41,14 @@ static void forget_closed(struct change_watch *self)
     self->mapped = kept;
 }
 
-void change_watch_begin(struct change_watch *watch)
+void change_watch_begin(struct change_watch *self)
 {
-    watch->way = WATCH_OFF;
-    watch->began = units_date();
-    watch->has_events = watch->events != NULL;
-    forget_closed(watch);
-    folder_events_check(watch->events);
-    watch->stamp = sum_stamps(watch, &watch->mapped, 1, 0);
+    self->way = WATCH_OFF;
+    self->began = units_date();
+    self->has_events = self->events != NULL;
+    forget_closed(self);
+    folder_events_check(self->events);
+    self->stamp = sum_stamps(self, &self->mapped, 1, 0);
 }
 
 /* A commit to the host's database changes only its log. */
@@ -58,32 +58,31 @@ static void add_paths(struct change_watch *self, const struct scan *scan)
         const struct change *change = &scan->changes.items[i];
         AUTO_FREE char *wal = alloc_format("%s-wal", change->path);
         struct stat status;
-        if (!strlist_contains(&self->paths, change->path))
-            strlist_add(&self->paths, change->path);
+        strlist_add_once(&self->paths, change->path);
         if (change->kind == CHANGE_FILE && transfer_stat(scan->lower.real, wal, &status))
             strlist_add(&self->paths, wal);
     }
 }
 
-void change_watch_arm(struct change_watch *watch, const struct scan *own, const struct scan *held)
+void change_watch_arm(struct change_watch *self, const struct scan *own, const struct scan *held)
 {
-    strlist_free(&watch->paths);
+    strlist_free(&self->paths);
     if (own->changes.count + (held ? held->changes.count : 0) > CHANGE_WATCH_FEW) {
-        watch->way = watch->has_events ? WATCH_EVENTS : WATCH_OFF;
-        watch->events = watch->events ? watch->events : folder_events_new();
+        self->way = self->has_events ? WATCH_EVENTS : WATCH_OFF;
+        self->events = self->events ? self->events : folder_events_new();
         return;
     }
-    strlist_add(&watch->paths, ".");
-    add_paths(watch, own);
-    add_paths(watch, held);
-    watch->stamp = sum_stamps(watch, &watch->paths, COUNT_OF(watch->roots),
-                              watch->began - FILE_VERSION_DATE_LAG);
-    watch->way = watch->stamp && !own->partial ? WATCH_STAMPS : WATCH_OFF;
+    strlist_add(&self->paths, ".");
+    add_paths(self, own);
+    add_paths(self, held);
+    self->stamp =
+        sum_stamps(self, &self->paths, COUNT_OF(self->roots), self->began - FILE_VERSION_DATE_LAG);
+    self->way = self->stamp && !own->partial ? WATCH_STAMPS : WATCH_OFF;
 }
 
-void change_watch_free(struct change_watch *watch)
+void change_watch_free(struct change_watch *self)
 {
-    folder_events_free(watch->events);
-    strlist_free(&watch->mapped);
-    strlist_free(&watch->paths);
+    folder_events_free(self->events);
+    strlist_free(&self->mapped);
+    strlist_free(&self->paths);
 }

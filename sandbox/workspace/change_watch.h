@@ -22,8 +22,8 @@ struct change_watch {
     bool has_events;
 };
 
-bool change_watch_is_quiet(struct change_watch *watch);
+bool change_watch_is_quiet(struct change_watch *self);
 /* Before the scans, and after them. `held` may be NULL. */
-void change_watch_begin(struct change_watch *watch);
-void change_watch_arm(struct change_watch *watch, const struct scan *own, const struct scan *held);
-void change_watch_free(struct change_watch *watch);
+void change_watch_begin(struct change_watch *self);
+void change_watch_arm(struct change_watch *self, const struct scan *own, const struct scan *held);
+void change_watch_free(struct change_watch *self);

@@ -1,17 +1,14 @@
 #include "sandbox/workspace/copy_up.h"
 
 #include "common/os/path.h"
-#include "common/units.h"
 #include "sandbox/layers/attributes.h"
 #include "sandbox/layers/held.h"
 #include "sandbox/policy/masked_paths.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -53,7 +50,7 @@ static struct source open_lower(const struct scan *scan, const struct spec *spec
 
 bool copy_up_update(struct scan *scan, const struct spec *spec, struct change *change)
 {
-    AUTO_SOURCE struct source lower = open_lower(scan, spec, change->path);
+    AUTO_SOURCE lower = open_lower(scan, spec, change->path);
     AUTO_CLOSE int upper =
         lower.file < 0 || change->shared ? -1 : transfer_open(scan->upper, change->path, O_RDWR);
     struct stat status;
@@ -111,7 +108,7 @@ static int place(const struct copy_up *self, struct change *copy, const struct l
         return transfer_read_link(lower->root, copy->path, text, sizeof text) < 0
                    ? -1
                    : transfer_place_link(scan->upper, copy, text);
-    AUTO_SOURCE struct source source = open_lower(scan, self->spec, copy->path);
+    AUTO_SOURCE source = open_lower(scan, self->spec, copy->path);
     if (lower->is_held && lower->status.st_size >= (off_t)HELD_LINK_SIZE &&
         !sqlite_is_database(&source))
         return transfer_place_hard_link(scan->upper, copy, lower->root);
@@ -163,8 +160,8 @@ static void copy_tree(struct copy_up *self, const char *path, const struct lower
 {
     if (!copy_entry(self, path, lower) || !S_ISDIR(lower->status.st_mode))
         return;
-    AUTO_LOWER struct lower folder = lower_open_folder(self->scan->lower, path);
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_LOWER folder = lower_open_folder(self->scan->lower, path);
+    AUTO_STRLIST names = {0};
     lower_list(folder, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
@@ -276,7 +273,7 @@ void copy_up_foreign_folders(struct scan *scan, const struct spec *spec)
     if (!is_foreign(scan->lower.real))
         return;
     struct copy_up self = {.scan = scan, .spec = spec};
-    AUTO_STRLIST struct strlist queue = {0};
+    AUTO_STRLIST queue = {0};
     strlist_add(&queue, "");
     for (size_t i = 0; i < queue.count; i++)
         copy_folders(&self, queue.items[i], &queue);

@@ -1,6 +1,5 @@
 #include "sandbox/workspace/databases.h"
 
-#include "common/os/path.h"
 #include "sandbox/workspace/copy_up.h"
 
 #include <fcntl.h>
@@ -88,9 +87,8 @@ static void update(const struct database *self, const struct spec *spec)
     for (int tries = 3; tries--;) {
         struct stat before = {0};
         struct stat after = {0};
-        AUTO_SOURCE struct source lower = database
-                                              ? lower_open_source(self->scan->lower, database->path)
-                                              : (struct source){-1, -1, -1};
+        AUTO_SOURCE lower = database ? lower_open_source(self->scan->lower, database->path)
+                                     : (struct source){-1, -1, -1};
         fstat(lower.file, &before);
         if (database && !copy_up_update(self->scan, spec, database))
             continue;

@@ -2,12 +2,10 @@
 
 #include "common/os/path.h"
 #include "common/os/tree.h"
-#include "common/units.h"
 #include "sandbox/layers/attributes.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #define ASIDE "aside"
@@ -49,8 +47,7 @@ static bool has_logs(const struct scan *scan, const struct change *change)
 static bool is_empty(const struct scan *scan, const char *path)
 {
     AUTO_CLOSE int folder = transfer_open_folder(scan->upper, path, O_PATH);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(folder, ".", &names);
+    AUTO_STRLIST names = path_list(folder, ".");
     return !names.count;
 }
 

@@ -6,10 +6,7 @@
 #include "common/os/tree.h"
 #include "sandbox/workspace/publisher.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -45,8 +42,7 @@ static int by_name(const void *left, const void *right)
 
 static void list_paths(const char *folder, struct strlist *paths)
 {
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(AT_FDCWD, folder, &names);
+    AUTO_STRLIST names = path_list(AT_FDCWD, folder);
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, by_name);
     for (size_t i = 0; i < names.count; i++)
@@ -93,7 +89,7 @@ bool layer_is_of_first_format(const char *path)
 /* Under format 1 a sandbox had the view itself for its layer. */
 bool layer_is_in_use(const char *path)
 {
-    AUTO_STRLIST struct strlist running = {0};
+    AUTO_STRLIST running = {0};
     list_running(path, &running);
     for (size_t i = 0; i < running.count; i++)
         if (!is_unused(running.items[i]))
@@ -121,9 +117,8 @@ char *layer_notebook(const char *path)
 void layer_list_hidden(const char *path, struct strlist *hidden)
 {
     AUTO_FREE char *note = alloc_format("%s/hidden", path);
-    AUTO_BUFFER struct buffer contents = {0};
-    struct error ignored;
-    path_read(note, MAX_NOTE_SIZE, &contents, &ignored);
+    AUTO_BUFFER contents = {0};
+    path_read(note, MAX_NOTE_SIZE, &contents, ERROR_IGNORED);
     for (struct slice rest = buffer_slice(&contents), part; frame_take_part(&rest, &part);)
         strlist_adopt(hidden, slice_copy(part));
 }
@@ -131,13 +126,13 @@ void layer_list_hidden(const char *path, struct strlist *hidden)
 int layer_note_hidden(const char *path, const char *project, const struct strlist *hidden,
                       struct error *error)
 {
-    AUTO_STRLIST struct strlist all = {0};
+    AUTO_STRLIST all = {0};
     layer_list_hidden(path, &all);
     size_t before = all.count;
     for (size_t i = 0; i < hidden->count; i++)
         if (path_within(hidden->items[i], project) && !strlist_contains(&all, hidden->items[i]))
             strlist_add(&all, hidden->items[i]);
-    AUTO_BUFFER struct buffer contents = {0};
+    AUTO_BUFFER contents = {0};
     for (size_t i = 0; i < all.count; i++)
         frame_append_part(&contents, slice_of(all.items[i]));
     AUTO_FREE char *note = alloc_format("%s/hidden", path);
@@ -148,15 +143,14 @@ int layer_note_hidden(const char *path, const char *project, const struct strlis
 static void remove_running(const char *layer, struct held *held)
 {
     struct scan scan = {.layer = layer, .lower = held_lower(held)};
-    AUTO_STATUS_REPORT struct status_report unsaid = {0};
-    AUTO_STRLIST struct strlist mapped = {0};
-    struct error ignored;
-    int result = scan_open(&scan, &ignored);
+    AUTO_STATUS_REPORT unsaid = {0};
+    AUTO_STRLIST mapped = {0};
+    int result = scan_open(&scan, ERROR_IGNORED);
     if (result == 0) {
         scan_drop_drafts(&scan);
         struct publisher publisher = {&scan, held,  NULL,    PUBLISH_NONE,
                                       true,  false, &mapped, &unsaid};
-        result = publisher_flush(&publisher) ? scan_save(&held->scan, &ignored) : -EIO;
+        result = publisher_flush(&publisher) ? scan_save(&held->scan, ERROR_IGNORED) : -EIO;
         scan_close(&scan);
     }
     if (result == 0 || result == -ENOENT)
@@ -179,14 +173,13 @@ static void remove_idle_folders(struct held *held)
 static void tidy(const char *view, int real)
 {
     struct held held = {.scan = {.layer = view, .lower = {-1, real}}};
-    AUTO_STRLIST struct strlist running = {0};
-    struct error ignored;
-    AUTO_STRLIST struct strlist unused = {0};
+    AUTO_STRLIST running = {0};
+    AUTO_STRLIST unused = {0};
     list_running(view, &running);
     for (size_t i = 0; i < running.count; i++)
         if (is_unused(running.items[i]))
             strlist_add(&unused, running.items[i]);
-    if ((!unused.count && layer_is_in_use(view)) || held_open(&held, &ignored) < 0)
+    if ((!unused.count && layer_is_in_use(view)) || held_open(&held, ERROR_IGNORED) < 0)
         return;
     for (size_t i = 0; i < unused.count; i++)
         remove_running(unused.items[i], &held);
@@ -199,7 +192,7 @@ static void tidy(const char *view, int real)
     }
     if (!running.count && !held.scan.changes.count && !held.scan.partial)
         tree_remove(AT_FDCWD, view);
-    held_close(&held, &ignored);
+    held_close(&held, ERROR_IGNORED);
 }
 
 void layer_tidy_all(const char *state, const char *project)
@@ -207,7 +200,7 @@ void layer_tidy_all(const char *state, const char *project)
     AUTO_FREE char *views = layer_find_views(state);
     AUTO_CLOSE int guard = path_lock(AT_FDCWD, views, LOCK_EX);
     AUTO_CLOSE int real = open(project, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_STRLIST struct strlist paths = {0};
+    AUTO_STRLIST paths = {0};
     layer_list(state, &paths);
     for (size_t i = 0; guard >= 0 && real >= 0 && i < paths.count; i++)
         tidy(paths.items[i], real);
@@ -245,7 +238,7 @@ static const char *find_claimed(const struct strlist *paths, const struct layer_
 bool layer_fits_pool(const char *state, const char *project, const struct layer_owner *owner,
                      bool shares)
 {
-    AUTO_STRLIST struct strlist paths = {0};
+    AUTO_STRLIST paths = {0};
     layer_tidy_all(state, project);
     layer_list(state, &paths);
     return !owner->session && (shares || !find_claimed(&paths, owner));
@@ -266,7 +259,7 @@ static char *choose_view(const char *state, const struct layer_owner *owner, boo
     AUTO_FREE char *views = layer_find_views(state);
     if (owner->session || shares)
         return path_join(views, owner->session ? owner->session : LAYER_SHARED);
-    AUTO_STRLIST struct strlist paths = {0};
+    AUTO_STRLIST paths = {0};
     layer_list(state, &paths);
     const char *claimed = find_claimed(&paths, owner);
     return claimed ? alloc_string(claimed) : find_free_number(views);

@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include "common/error.h"
-#include "common/strlist.h"
 #include "sandbox/policy/spec.h"
 #include "sandbox/policy/state_dir.h"
 

@@ -5,15 +5,15 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 
-void overlay_forget_lookups(const struct overlay *overlay)
+void overlay_forget_lookups(const struct overlay *self)
 {
-    for (size_t i = 0; i < overlay->count; i++)
-        fsconfig(overlay->refreshers[i], FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+    for (size_t i = 0; i < self->count; i++)
+        fsconfig(self->refreshers[i], FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }
 
-int overlay_copy_up(const struct overlay *overlay, const char *folder)
+int overlay_copy_up(const struct overlay *self, const char *folder)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(overlay->root, *folder ? folder : ".", &name);
+    AUTO_CLOSE int parent = transfer_open_parent(self->root, *folder ? folder : ".", &name);
     return utimensat(parent, name, NULL, AT_SYMLINK_NOFOLLOW);
 }

@@ -12,6 +12,6 @@ struct overlay {
 };
 
 /* An overlay remembers each lookup, failed ones too. This drops those that are not in use. */
-void overlay_forget_lookups(const struct overlay *overlay);
+void overlay_forget_lookups(const struct overlay *self);
 /* Has the overlay copy a folder up, which it then knows to be in the layer. */
-int overlay_copy_up(const struct overlay *overlay, const char *folder);
+int overlay_copy_up(const struct overlay *self, const char *folder);

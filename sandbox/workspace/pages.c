@@ -4,7 +4,6 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 bool pages_admit(const struct spec *spec, const char *path, struct source *source)
 {
@@ -14,7 +13,7 @@ bool pages_admit(const struct spec *spec, const char *path, struct source *sourc
         return true;
     if (fstat(source->file, &status) < 0 || (size_t)status.st_size > MARKUP_MAX_SIZE)
         return false;
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     while (buffer_size(&text) <= MARKUP_MAX_SIZE && buffer_read(&text, source->file, MIB) > 0)
         continue;
     if (!markup_is_static_file(type, buffer_slice(&text), &spec->hosts))

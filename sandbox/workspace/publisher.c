@@ -8,10 +8,7 @@
 #include "sandbox/workspace/pages.h"
 #include "sandbox/workspace/real_folder.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define EXECUTABLE (S_IXUSR | S_IXGRP | S_IXOTH)
 
@@ -55,7 +52,7 @@ static void fail(const struct flush *self, const struct item *item, const char *
 static void remake_folders(struct flush *self, const struct sifted *sifted)
 {
     struct held *held = self->held;
-    AUTO_STRLIST struct strlist remade = {0};
+    AUTO_STRLIST remade = {0};
     for (size_t i = 0; i < sifted->count; i++) {
         const struct change *change = sifted->items[i].change;
         struct stat old;
@@ -143,7 +140,7 @@ static bool is_superseded(const struct flush *self, const char *path)
 
 static void add_held_of_same_datasets(struct flush *self)
 {
-    AUTO_CHANGE_INDEX struct change_index datasets = {0};
+    AUTO_CHANGE_INDEX datasets = {0};
     FOR_EACH_ITEM (self)
         if (item->dataset)
             change_index_add_path(&datasets, item->dataset);
@@ -210,7 +207,7 @@ static bool blocks_dataset(const struct flush *self, const struct item *item)
 
 static void decide(struct flush *self)
 {
-    AUTO_CHANGE_INDEX struct change_index blocked = {0};
+    AUTO_CHANGE_INDEX blocked = {0};
     FOR_EACH_ITEM (self) {
         item->way = item->found.is_as_real || may_publish(self, item) ? WAY_PUBLISH : WAY_HOLD;
         if (blocks_dataset(self, item))
@@ -261,7 +258,7 @@ static void publish(struct flush *self, struct item *item)
     if (is_file && self->publisher->spec) {
         mode_t mode =
             (change->upper_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
-        AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
+        AUTO_SOURCE source = transfer_open_source(root_of(self, item), change->path);
         if (!pages_admit(self->publisher->spec, change->path, &source)) {
             item->way = WAY_HOLD;
             return;
@@ -279,7 +276,7 @@ static void publish(struct flush *self, struct item *item)
     transfer_stat(self->held->scan.lower.real, change->path, &real);
     item->way = WAY_DONE;
     if (is_file && item->is_fresh && transfer_is_foreign(&real)) {
-        AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
+        AUTO_SOURCE source = transfer_open_source(root_of(self, item), change->path);
         held_add(self->held, root_of(self, item), change, &source);
     }
 }
@@ -303,7 +300,7 @@ static int hold_file(struct flush *self, struct item *item)
 {
     const struct publisher *publisher = self->publisher;
     struct change *change = &item->change;
-    AUTO_SOURCE struct source source = transfer_open_source(root_of(self, item), change->path);
+    AUTO_SOURCE source = transfer_open_source(root_of(self, item), change->path);
     if (item->found.is_linked && !sqlite_is_database(&source)) {
         struct version_record *record =
             versions_begin(self->held->versions, held_lower(self->held), change->path);
@@ -402,7 +399,7 @@ static void note_held(struct flush *self, const struct item *item, struct change
         held->base = FILE_VERSION_UNKNOWN;
     else if (!item->has_conflict && item->change.lower == held->lower)
         held->base = held->lower;
-    AUTO_SOURCE struct source real = transfer_open_source(scan->lower.real, held->path);
+    AUTO_SOURCE real = transfer_open_source(scan->lower.real, held->path);
     if (real.wal >= 0 && !held->digest && held->base == held->lower)
         held->digest = sqlite_digest(&real);
     note_remade(self, item);

@@ -4,9 +4,7 @@
 #include "common/os/tree.h"
 #include "sandbox/layers/datafiles.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 static int real_of(const struct real_folder *self)
@@ -17,8 +15,7 @@ static int real_of(const struct real_folder *self)
 static void list(const struct real_folder *self, const char *path, struct strlist *paths)
 {
     AUTO_CLOSE int folder = transfer_open_folder(real_of(self), path, O_PATH);
-    AUTO_STRLIST struct strlist names = {0};
-    path_list(folder, ".", &names);
+    AUTO_STRLIST names = path_list(folder, ".");
     for (size_t i = 0; i < names.count; i++)
         strlist_adopt(paths, path_join(path, names.items[i]));
 }
@@ -29,22 +26,22 @@ static bool is_cache(const char *path, const struct stat *status)
 }
 
 /* Whoever has it open for writing would go on writing to a file that is gone. */
-bool real_folder_is_ours(struct real_folder *folder, const char *path)
+bool real_folder_is_ours(struct real_folder *self, const char *path)
 {
     struct stat status;
-    uint64_t stamp = transfer_stat(real_of(folder), path, &status);
+    uint64_t stamp = transfer_stat(real_of(self), path, &status);
     if (!stamp || is_cache(path, &status))
         return true;
     if (!S_ISDIR(status.st_mode))
-        return published_find(&folder->published, path, stamp) == ORIGIN_PUBLISHED &&
-               !transfer_is_being_written(real_of(folder), path);
-    AUTO_STRLIST struct strlist paths = {0};
-    list(folder, path, &paths);
+        return published_find(&self->published, path, stamp) == ORIGIN_PUBLISHED &&
+               !transfer_is_being_written(real_of(self), path);
+    AUTO_STRLIST paths = {0};
+    list(self, path, &paths);
     for (size_t i = 0; i < paths.count; i++)
-        if (!real_folder_is_ours(folder, paths.items[i]))
+        if (!real_folder_is_ours(self, paths.items[i]))
             return false;
     return paths.count ||
-           published_find(&folder->published, path, FILE_VERSION_CONSTANT) == ORIGIN_PUBLISHED;
+           published_find(&self->published, path, FILE_VERSION_CONSTANT) == ORIGIN_PUBLISHED;
 }
 
 /* Gives the stamp that it has afterwards. */
@@ -59,10 +56,10 @@ static int keep_version(struct real_folder *self, const char *path, uint64_t *st
     return 0;
 }
 
-int real_folder_remove(struct real_folder *folder, const char *path)
+int real_folder_remove(struct real_folder *self, const char *path)
 {
     const char *name;
-    AUTO_CLOSE int parent = transfer_open_parent(real_of(folder), path, &name);
+    AUTO_CLOSE int parent = transfer_open_parent(real_of(self), path, &name);
     struct stat status;
     uint64_t stamp = transfer_stat(parent, name, &status);
     if (!stamp)
@@ -71,13 +68,13 @@ int real_folder_remove(struct real_folder *folder, const char *path)
         tree_remove(parent, name);
         return 0;
     }
-    versions_begin(folder->held->versions, held_lower(folder->held), path);
+    versions_begin(self->held->versions, held_lower(self->held), path);
     if (!S_ISDIR(status.st_mode))
-        return keep_version(folder, path, &stamp) < 0 ? -1 : unlinkat(parent, name, 0);
-    AUTO_STRLIST struct strlist paths = {0};
-    list(folder, path, &paths);
+        return keep_version(self, path, &stamp) < 0 ? -1 : unlinkat(parent, name, 0);
+    AUTO_STRLIST paths = {0};
+    list(self, path, &paths);
     for (size_t i = 0; i < paths.count; i++)
-        if (real_folder_remove(folder, paths.items[i]) < 0)
+        if (real_folder_remove(self, paths.items[i]) < 0)
             return -1;
     return unlinkat(parent, name, AT_REMOVEDIR);
 }
@@ -97,29 +94,29 @@ static int make_way(struct real_folder *self, int from, const char *path)
     return 0;
 }
 
-int real_folder_put(struct real_folder *folder, int from, const struct change *change,
+int real_folder_put(struct real_folder *self, int from, const struct change *change,
                     const struct source *source, mode_t mode, bool is_append)
 {
     struct change target = *change;
     struct stat status;
-    if (source->file < 0 || make_way(folder, from, change->path) < 0)
+    if (source->file < 0 || make_way(self, from, change->path) < 0)
         return -1;
     struct version_record *record =
-        versions_begin(folder->held->versions, held_lower(folder->held), change->path);
-    target.lower = transfer_stat(real_of(folder), change->path, &status);
+        versions_begin(self->held->versions, held_lower(self->held), change->path);
+    target.lower = transfer_stat(real_of(self), change->path, &status);
     int result = is_append && target.lower == change->lower
-                     ? transfer_append(real_of(folder), &target, source->file)
+                     ? transfer_append(real_of(self), &target, source->file)
                      : -1;
     if (result == 0 && record)
         record->is_append = true;
-    if (result < 0 && keep_version(folder, change->path, &target.lower) < 0)
+    if (result < 0 && keep_version(self, change->path, &target.lower) < 0)
         return -1;
     if (result < 0)
-        result = transfer_place_file(real_of(folder), &target, source, mode, false);
+        result = transfer_place_file(real_of(self), &target, source, mode, false);
     int code = errno;
     /* Also after a failure, since keeping the old version has changed its stamp. */
     if (target.lower)
-        published_add(&folder->published, change->path, target.lower, ORIGIN_PUBLISHED);
+        published_add(&self->published, change->path, target.lower, ORIGIN_PUBLISHED);
     errno = code;
     return result;
 }

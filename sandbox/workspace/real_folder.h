@@ -10,9 +10,9 @@ struct real_folder {
 };
 
 /* Whether there is nothing, or only what Redoubt has published and nobody has changed since. */
-bool real_folder_is_ours(struct real_folder *folder, const char *path);
+bool real_folder_is_ours(struct real_folder *self, const char *path);
 /* Removes what is there, as far as it is ours. */
-int real_folder_remove(struct real_folder *folder, const char *path);
+int real_folder_remove(struct real_folder *self, const char *path);
 /* Publishes the file that `from` has at the change's path, or only adds its new end. */
-int real_folder_put(struct real_folder *folder, int from, const struct change *change,
+int real_folder_put(struct real_folder *self, int from, const struct change *change,
                     const struct source *source, mode_t mode, bool is_append);

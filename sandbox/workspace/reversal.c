@@ -5,11 +5,8 @@
 #include "sandbox/layers/datafiles.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define STAGE "stage"
@@ -116,8 +113,8 @@ static struct target *find_target(const struct reversal *self, const char *path)
 /* Whether all that the folder shows is to go as well. */
 static bool is_emptied(const struct reversal *self, const char *path)
 {
-    AUTO_LOWER struct lower folder = lower_open_folder(held_lower(self->held), path);
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_LOWER folder = lower_open_folder(held_lower(self->held), path);
+    AUTO_STRLIST names = {0};
     lower_list(folder, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
@@ -190,7 +187,7 @@ static bool stays(const struct target *target)
 /* Those with a file that stays, if that is named like a part or a deleted one is to come back. */
 static void list_blocked(const struct reversal *self, struct change_index *blocked)
 {
-    AUTO_CHANGE_INDEX struct change_index rewritten = {0};
+    AUTO_CHANGE_INDEX rewritten = {0};
     FOR_EACH_TARGET (self) {
         char *dataset = !target->expected && S_ISREG(target->wanted.mode)
                             ? datafiles_find_dataset(path_of(target), NULL, "")
@@ -212,7 +209,7 @@ static void list_blocked(const struct reversal *self, struct change_index *block
 /* A dataset goes back as a whole, or not at all. */
 static void keep_datasets_whole(struct reversal *self)
 {
-    AUTO_CHANGE_INDEX struct change_index blocked = {0};
+    AUTO_CHANGE_INDEX blocked = {0};
     list_blocked(self, &blocked);
     FOR_EACH_TARGET (self) {
         AUTO_FREE char *dataset =
@@ -258,7 +255,7 @@ static int make_way(const struct reversal *self, const char *path)
 static int stage_file(const struct target *target, int contents, int parent, const char *name)
 {
     AUTO_FREE char *link = alloc_format("/proc/self/fd/%d", contents);
-    AUTO_SOURCE struct source source = {open(link, O_RDONLY | O_CLOEXEC), -1, -1};
+    AUTO_SOURCE source = {open(link, O_RDONLY | O_CLOEXEC), -1, -1};
     struct stat status;
     if (fstat(source.file, &status) < 0)
         return -1;
@@ -300,7 +297,7 @@ static int stage(const struct reversal *self, const struct target *target)
 static void flush_stage(const struct reversal *self)
 {
     struct scan scan = {.layer = self->stage, .lower = held_lower(self->held)};
-    AUTO_STRLIST struct strlist mapped = {0};
+    AUTO_STRLIST mapped = {0};
     struct publisher publisher = *self->publisher;
     struct error error;
     if (scan_open(&scan, &error) < 0) {

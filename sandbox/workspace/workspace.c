@@ -10,12 +10,8 @@
 #include "sandbox/workspace/layer.h"
 #include "sandbox/workspace/reversal.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 /* With fewer entries in the layer, surveying them costs less than taking them out. */
 #define EVICTION_THRESHOLD 32
@@ -146,7 +142,7 @@ static void list_uploads(const struct workspace *self, const struct scan *scan,
 static void show(struct workspace *self, bool with_uploads)
 {
     const struct change_index *held = &self->held.scan.changes;
-    AUTO_STRLIST struct strlist paths = {0};
+    AUTO_STRLIST paths = {0};
     uint64_t stamp = 0;
     for (size_t i = 0; i < held->count; i++)
         for (const char *c = held->items[i].path; *c; c++)
@@ -186,11 +182,10 @@ static void note_size(struct workspace *self)
     for (size_t i = 0; i < self->own.changes.count; i++)
         if (self->own.changes.items[i].kind != CHANGE_DELETION)
             outside -= LESSER(outside, GREATER(self->own.changes.items[i].size, 4 * KIB));
-    struct error ignored;
     AUTO_FREE char *path = alloc_format("%s/" LAYER_SIZES, self->spec->layer);
     AUTO_FREE char *text =
         alloc_format("all %" PRIu64 "\noutside %" PRIu64 "\n", self->passed_on, outside);
-    path_write(path, 0600, slice_of(text), &ignored);
+    path_write(path, 0600, slice_of(text), ERROR_IGNORED);
 }
 
 static void end(struct workspace *self)
@@ -255,69 +250,68 @@ static void follow_reversal(struct workspace *self)
     end_with_changes(self);
 }
 
-void workspace_refresh(struct workspace *workspace, uint64_t mark)
+void workspace_refresh(struct workspace *self, uint64_t mark)
 {
-    if (!workspace)
+    if (!self)
         return;
     uint64_t now = units_date();
-    workspace->mark = mark ? mark : workspace->mark;
-    if (change_watch_is_quiet(&workspace->watch)) {
-        scan_set_horizon(workspace->spec->layer, now);
-        overlay_forget_lookups(&workspace->overlay);
-    } else if (begin(workspace)) {
-        show(workspace, true);
-        end(workspace);
+    self->mark = mark ? mark : self->mark;
+    if (change_watch_is_quiet(&self->watch)) {
+        scan_set_horizon(self->spec->layer, now);
+        overlay_forget_lookups(&self->overlay);
+    } else if (begin(self)) {
+        show(self, true);
+        end(self);
     }
-    workspace->refreshed = now;
+    self->refreshed = now;
 }
 
-void workspace_flush(struct workspace *workspace, enum publishing publishing, uint64_t take_back)
+void workspace_flush(struct workspace *self, enum publishing publishing, uint64_t take_back)
 {
-    if (!workspace || (change_watch_is_quiet(&workspace->watch) && !workspace->unjudged) ||
-        !begin(workspace))
+    if (!self || (change_watch_is_quiet(&self->watch) && !self->unjudged) || !begin(self))
         return;
-    struct publisher publisher = make_publisher(workspace, publishing);
-    if (!take_back || !workspace->versions) {
-        flush(workspace, &publisher);
-        end_with_changes(workspace);
+    struct publisher publisher = make_publisher(self, publishing);
+    if (!take_back || !self->versions) {
+        flush(self, &publisher);
+        end_with_changes(self);
         return;
     }
     /* Nobody needs to hear that they were held for a moment. */
-    AUTO_STATUS_REPORT struct status_report unsaid = {0};
-    struct publisher holder = make_publisher(workspace, PUBLISH_NONE);
+    AUTO_STATUS_REPORT unsaid = {0};
+    struct publisher holder = make_publisher(self, PUBLISH_NONE);
     holder.status = &unsaid;
-    bool had_changed = workspace->status->changed_files;
-    flush(workspace, &holder);
-    workspace->status->changed_files = had_changed;
-    reversal_take_back(&publisher, take_back, workspace->mark);
-    follow_reversal(workspace);
+    bool had_changed = self->status->changed_files;
+    flush(self, &holder);
+    self->status->changed_files = had_changed;
+    reversal_take_back(&publisher, take_back, self->mark);
+    follow_reversal(self);
 }
 
-void workspace_finish(struct workspace *workspace, enum publishing publishing)
+void workspace_finish(struct workspace *self, enum publishing publishing)
 {
-    if (!workspace || !has_held(workspace) || !begin(workspace))
+    if (!self || !has_held(self) || !begin(self))
         return;
-    struct publisher publisher = make_publisher(workspace, publishing);
-    publisher.is_last = workspace->spec->once;
-    flush(workspace, &publisher);
-    if (workspace->versions)
-        note_size(workspace);
-    end(workspace);
+    struct publisher publisher = make_publisher(self, publishing);
+    publisher.is_last = self->spec->once;
+    flush(self, &publisher);
+    if (self->versions)
+        note_size(self);
+    end(self);
 }
 
-void workspace_reverse(struct workspace *workspace, enum sandbox_step step,
+void workspace_reverse(struct workspace *self, enum sandbox_step step,
                        const struct step_options *options)
 {
-    if (!workspace || !workspace->versions || !begin(workspace))
+    if (!self || !self->versions || !begin(self))
         return;
-    struct publisher publisher = make_publisher(workspace, PUBLISH_ALL);
-    flush(workspace, &publisher);
-    workspace->mark = options->mark;
+    struct publisher publisher = make_publisher(self, PUBLISH_ALL);
+    flush(self, &publisher);
+    self->mark = options->mark;
     if (step == STEP_TAKE_BACK)
         reversal_take_back(&publisher, options->subject, options->mark);
     else
         reversal_make_again(&publisher, options->subject, options->mark);
-    follow_reversal(workspace);
+    follow_reversal(self);
 }
 
 /* Starting */
@@ -377,14 +371,14 @@ static int take_over(struct workspace *self, const struct workspace_plan *plan, 
     return 0;
 }
 
-void workspace_announce(struct workspace *workspace)
+void workspace_announce(struct workspace *self)
 {
-    if (!workspace || workspace->spec->files != FILES_GUARDED || !begin(workspace))
+    if (!self || self->spec->files != FILES_GUARDED || !begin(self))
         return;
-    const struct change_index *changes = &workspace->held.scan.changes;
+    const struct change_index *changes = &self->held.scan.changes;
     for (size_t i = 0; i < changes->count; i++)
-        status_report_add_held(workspace->status, workspace->spec, changes, &changes->items[i]);
-    end(workspace);
+        status_report_add_held(self->status, self->spec, changes, &changes->items[i]);
+    end(self);
 }
 
 static int open_upper(const char *layer)
@@ -428,29 +422,29 @@ struct workspace *workspace_new(const struct spec *spec, const struct workspace_
     return NULL;
 }
 
-void workspace_attach(struct workspace *workspace, struct overlay overlay)
+void workspace_attach(struct workspace *self, struct overlay overlay)
 {
-    if (!workspace)
+    if (!self)
         return;
-    workspace->overlay = overlay;
-    bool lacks_held = has_held(workspace) && !spec_lays_held(workspace->spec);
-    if ((overlay.lacks_top || lacks_held) && begin(workspace)) {
-        workspace->refreshed = 0;
-        show(workspace, true);
-        end(workspace);
+    self->overlay = overlay;
+    bool lacks_held = has_held(self) && !spec_lays_held(self->spec);
+    if ((overlay.lacks_top || lacks_held) && begin(self)) {
+        self->refreshed = 0;
+        show(self, true);
+        end(self);
     }
 }
 
-void workspace_free(struct workspace *workspace)
+void workspace_free(struct workspace *self)
 {
-    if (!workspace)
+    if (!self)
         return;
-    alloc_close_at(&workspace->watch.roots[0]);
-    alloc_close_at(&workspace->watch.roots[1]);
-    change_watch_free(&workspace->watch);
-    versions_free(workspace->versions);
-    strlist_free(&workspace->evicted);
-    alloc_close_at(&workspace->mounted);
-    alloc_close_at(&workspace->real);
-    free(workspace);
+    alloc_close_at(&self->watch.roots[0]);
+    alloc_close_at(&self->watch.roots[1]);
+    change_watch_free(&self->watch);
+    versions_free(self->versions);
+    strlist_free(&self->evicted);
+    alloc_close_at(&self->mounted);
+    alloc_close_at(&self->real);
+    free(self);
 }

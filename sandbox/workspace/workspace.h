@@ -21,16 +21,16 @@ struct workspace_plan {
 struct workspace *workspace_new(const struct spec *spec, const struct workspace_plan *plan,
                                 struct status_report *status, struct error *error);
 /* The rest accept NULL. The descriptors stay the caller's. */
-void workspace_attach(struct workspace *workspace, struct overlay overlay);
+void workspace_attach(struct workspace *self, struct overlay overlay);
 /* Tells of all that is held. */
-void workspace_announce(struct workspace *workspace);
+void workspace_announce(struct workspace *self);
 /* What follows is recorded under `mark`, unless that is 0. */
-void workspace_refresh(struct workspace *workspace, uint64_t mark);
+void workspace_refresh(struct workspace *self, uint64_t mark);
 /* With `take_back`, the changes from that mark on are undone at once. */
-void workspace_flush(struct workspace *workspace, enum publishing publishing, uint64_t take_back);
+void workspace_flush(struct workspace *self, enum publishing publishing, uint64_t take_back);
 /* The same, once no process is left. */
-void workspace_finish(struct workspace *workspace, enum publishing publishing);
+void workspace_finish(struct workspace *self, enum publishing publishing);
 /* For STEP_TAKE_BACK and STEP_MAKE_AGAIN. */
-void workspace_reverse(struct workspace *workspace, enum sandbox_step step,
+void workspace_reverse(struct workspace *self, enum sandbox_step step,
                        const struct step_options *options);
-void workspace_free(struct workspace *workspace);
+void workspace_free(struct workspace *self);

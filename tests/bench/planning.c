@@ -9,7 +9,7 @@
 int main(void)
 {
     struct history history;
-    AUTO_INDEXES struct indexes keys = {0};
+    AUTO_INDEXES keys = {0};
     history_init(&history);
     add_cell(&history, "", "m:module~m b1:x0 b1:log");
     for (unsigned i = 1; i < EXECUTIONS; i++) {

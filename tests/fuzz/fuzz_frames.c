@@ -25,7 +25,7 @@ static void take_message(const struct frame *frame)
         require(effect.key.size && effect.key.size <= EFFECT_MAX_KEY);
 
     AUTO_FREE char *detail = slice_copy(message.text);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct exit_status death = {DEATH_EXITED, true, false, message.wait_status, detail};
     exit_status_describe(&death, &(struct crash_site){SLICE("\"\\na\\nb\""), SLICE("f"), 0}, &text);
 }
@@ -47,8 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (uint32_t type = FRAME_READY; type < FRAME_TYPE_END; type++)
         take_message(&(struct frame){type, 1, bytes});
 
-    AUTO_BUFFER struct buffer in = {0};
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER in = {0};
+    AUTO_BUFFER out = {0};
     buffer_append(&in, bytes);
     record_join(&runs, &LISTENER, &in, &out);
     record_runs_free(&runs);

@@ -24,7 +24,7 @@ static void check_endpoint(const struct endpoint *endpoint)
     require(!strcmp(again.host, endpoint->host) && again.port == endpoint->port);
 
     struct error error;
-    AUTO_STRLIST struct strlist entries = {0};
+    AUTO_STRLIST entries = {0};
     strlist_add(&entries, text);
     require(allowlist_check_entry(text, &error) == 0 && allowlist_has(&entries, endpoint));
     AUTO_FREE char *beneath = alloc_format("a.%s", text);
@@ -59,7 +59,7 @@ static void check_forwarded(struct slice head, const struct endpoint *checked)
 
 static void check_request(struct slice input)
 {
-    AUTO_BUFFER struct buffer forward = {0};
+    AUTO_BUFFER forward = {0};
     struct http_request request;
     struct error error;
     struct slice rest = input;
@@ -87,8 +87,8 @@ static void check_request(struct slice input)
 /* No byte is lost or changed, and at most the one header is added. */
 static void check_response(struct slice input)
 {
-    AUTO_BUFFER struct buffer forward = {0};
-    AUTO_BUFFER struct buffer expected = {0};
+    AUTO_BUFFER forward = {0};
+    AUTO_BUFFER expected = {0};
     struct slice rest = input;
     bool done = http_take_response(&rest, &forward);
     require(done || rest.size < HTTP_MAX_HEAD);

@@ -18,8 +18,8 @@ static void build_journal(struct slice bytes, struct buffer *journal)
     journal_append_title(journal, 1);
     for (struct slice head, item; slice_take(&bytes, 3, &head);) {
         const uint8_t *h = (const uint8_t *)head.data;
-        AUTO_BUFFER struct buffer effects = {0};
-        AUTO_BUFFER struct buffer encoded = {0};
+        AUTO_BUFFER effects = {0};
+        AUTO_BUFFER encoded = {0};
         for (unsigned i = 0; i < h[0] / 32U && slice_take(&bytes, 3, &item); i++) {
             const uint8_t *e = (const uint8_t *)item.data;
             effect_append(&effects,
@@ -38,8 +38,8 @@ static void build_journal(struct slice bytes, struct buffer *journal)
 
 static void plan_for(struct history *history, uint32_t key)
 {
-    AUTO_INDEXES struct indexes list = {0};
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_INDEXES list = {0};
+    AUTO_BUFFER out = {0};
     struct step_encoder encoder = {.history = history};
     struct verifier verifier = {.history = history};
     struct plan plan;
@@ -59,7 +59,7 @@ static void plan_for(struct history *history, uint32_t key)
     planner_trace(history,
                   &(struct indexes){&history->keys[key].current, history->keys[key].current != 0},
                   &list);
-    AUTO_INDEXES struct indexes blocked = {0};
+    AUTO_INDEXES blocked = {0};
     indexes_free(&list);
     refresh_plan(history, &list, &blocked);
     verifier_free(&verifier);
@@ -70,8 +70,8 @@ static void plan_for(struct history *history, uint32_t key)
 static struct journal_reading use(struct slice journal)
 {
     struct history history;
-    AUTO_INDEXES struct indexes cells = {0};
-    AUTO_BUFFER struct buffer graph = {0};
+    AUTO_INDEXES cells = {0};
+    AUTO_BUFFER graph = {0};
     history_init(&history);
     struct journal_reading reading = journal_read(journal, &history);
     require(reading.sound_size <= journal.size);
@@ -89,7 +89,7 @@ static struct journal_reading use(struct slice journal)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct slice bytes = {(const char *)data, size};
-    AUTO_BUFFER struct buffer journal = {0};
+    AUTO_BUFFER journal = {0};
     use(bytes);
     build_journal(bytes, &journal);
     require(use(buffer_slice(&journal)).status == JOURNAL_WHOLE);

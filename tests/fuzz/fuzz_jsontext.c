@@ -26,8 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(!accepted || jsontext_is_object(text, JSONTEXT_LENIENT));
     jsontext_is_blank_string(jsontext_member(text, "code"));
 
-    AUTO_BUFFER struct buffer quoted = {0};
-    AUTO_BUFFER struct buffer repaired = {0};
+    AUTO_BUFFER quoted = {0};
+    AUTO_BUFFER repaired = {0};
     jsontext_append_string(&quoted, text);
     utf8_append_repaired(&repaired, text);
     json_auto_t *string =

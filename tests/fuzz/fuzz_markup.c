@@ -57,7 +57,7 @@ static void check_node(const GumboNode *node)
 
 static void check_markup(struct slice input, bool is_svg)
 {
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER out = {0};
     if (!html_sanitize(input, is_svg, &NO_HOSTS, &out)) {
         require(!buffer_size(&out));
         return;
@@ -97,7 +97,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (sigsetjmp(parser_has_failed, 0))
         return 0;
     struct slice input = {(const char *)data, size};
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (css_sanitize_sheet(input, "scope", &text))
         check_css(buffer_slice(&text));
     buffer_clear(&text);

@@ -21,8 +21,8 @@ static void check_line(struct buffer *out)
 
 static void try_arguments(const struct tool *tool, struct slice arguments)
 {
-    AUTO_BUFFER struct buffer metadata = {0};
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER metadata = {0};
+    AUTO_BUFFER content = {0};
     struct error error;
     if (tools_check(tool, arguments, &error) < 0)
         return;
@@ -59,7 +59,7 @@ static void try_outputs(struct slice text, const struct tool *tool)
     struct slice line = SLICE("");
     for (size_t i = text.size; slice_take_line(&text, &line); i++)
         output_buffer_add(&output, OUTPUTS[i % COUNT_OF(OUTPUTS)], line);
-    AUTO_TOOL_RESULT struct tool_result result = {0};
+    AUTO_TOOL_RESULT result = {0};
     struct buffer out = {0};
     tool->judge(&result, &(struct answer){line, line, &output});
     rpc_append_result(&out, SLICE("1"), false, tool_result_encode(&result, SLICE("")));

@@ -11,7 +11,7 @@
 static void require_same_when_read_again(const struct notebook *notebook)
 {
     struct error error;
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     CLEANUP(notebook_free) struct notebook again = {0};
     notebook_append(notebook, &text);
     require(notebook_parse(&again, buffer_slice(&text), &error) == 0);
@@ -34,7 +34,7 @@ static void take_message(struct notebook *notebook, struct slice content)
     static const char *const types[] = {"stream", "clear_output", "execute_result", "display_data",
                                         "error"};
     CLEANUP(widgets_free) struct widgets widgets = {0};
-    AUTO_BUFFER struct buffer state = {0};
+    AUTO_BUFFER state = {0};
     struct slice buffer = SLICE("bytes");
     struct client_message message = {.content = content, .buffers = &buffer, .buffer_count = 1};
     widgets_take_comm(&widgets, &message);
@@ -53,7 +53,7 @@ static void try_as_message_and_repair(struct slice text)
 {
     struct error error;
     bool changed = false;
-    AUTO_BUFFER struct buffer record = {0};
+    AUTO_BUFFER record = {0};
     CLEANUP(notebook_free) struct notebook notebook = {0};
     struct slice one_cell =
         SLICE("{\"nbformat\":4,\"cells\":[{\"cell_type\":\"code\",\"source\":\"1\"}]}");

@@ -16,7 +16,7 @@ static void check_comms(const struct policy *policy, struct slice state)
     static const char *const kinds[] = {"Label", "Text", "Image", "Layout", "Link", "Output"};
     struct comm_filter filter = {.policy = policy};
     for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
-        AUTO_BUFFER struct buffer out = {0};
+        AUTO_BUFFER out = {0};
         AUTO_FREE char *opening = alloc_format(
             "{\"comm_id\":\"%zu\",\"target_name\":\"jupyter.widget\",\"data\":{\"state\":{"
             "\"_model_module\":\"@jupyter-widgets/base\",\"_model_name\":\"%sModel\"}}}",
@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct slice input = {(const char *)data, size};
     struct policy policy = {.active_output = ACTIVE_OUTPUT_ISOLATE};
     struct passwords passwords = {0};
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER out = {0};
     if (!jsontext_is_object(input, JSONTEXT_STRICT))
         return 0;
     AUTO_FREE char *display = alloc_format("{\"data\":%.*s}", SLICE_ARGS(input));

@@ -6,8 +6,8 @@
 
 static void check_accepted(struct request *request)
 {
-    AUTO_BUFFER struct buffer echoed = {0};
-    AUTO_BUFFER struct buffer header = {0};
+    AUTO_BUFFER echoed = {0};
+    AUTO_BUFFER header = {0};
     utf8_append_repaired(&echoed, request->wire.parts[WIRE_HEADER]);
     require(jsontext_is_object(buffer_slice(&echoed), JSONTEXT_STRICT));
     wire_append_header(&(struct wire_author){0}, request->wire.type, &header);
@@ -16,7 +16,7 @@ static void check_accepted(struct request *request)
     struct error error;
     if (request_check(request, &error) < 0 || execute_parse(request, &error) < 0)
         return;
-    AUTO_BUFFER struct buffer input = {0};
+    AUTO_BUFFER input = {0};
     execute_append_input(request, &input);
     require(jsontext_is_object(buffer_slice(&input), JSONTEXT_STRICT));
 }

@@ -8,7 +8,7 @@
 
 static inline void encode_cell(struct event event, const char *text, struct buffer *bytes)
 {
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER effects = {0};
     AUTO_FREE char *words = alloc_string(text);
     for (char *rest = words, *word; (word = strsep(&rest, " ")) && *word;) {
         const char *tag = strsep(&word, ":");
@@ -26,7 +26,7 @@ static inline void encode_cell(struct event event, const char *text, struct buff
 
 static inline void add_cell(struct history *history, const char *cell, const char *text)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     encode_cell((struct event){.cell = slice_of(cell)}, text, &bytes);
     history_add(history, buffer_slice(&bytes));
 }

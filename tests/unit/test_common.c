@@ -11,7 +11,7 @@
 
 TEST(a_buffer_keeps_its_bytes_in_order_as_it_moves_and_grows)
 {
-    AUTO_BUFFER struct buffer buffer = {0};
+    AUTO_BUFFER buffer = {0};
     uint32_t next = 0;
     for (uint32_t i = 0; i < 30000; i++) {
         buffer_append_u32(&buffer, i);
@@ -28,7 +28,7 @@ TEST(a_buffer_keeps_its_bytes_in_order_as_it_moves_and_grows)
 
 TEST(a_frame_is_taken_only_when_whole)
 {
-    AUTO_BUFFER struct buffer buffer = {0};
+    AUTO_BUFFER buffer = {0};
     frame_append(&buffer, FRAME_STDOUT, 7, SLICE("text"));
     struct frame frame;
     for (size_t size = 0; size < buffer_size(&buffer); size++) {
@@ -104,7 +104,7 @@ TEST(a_member_is_the_last_of_its_name_in_the_outermost_object)
 
 TEST(any_bytes_can_be_quoted)
 {
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER out = {0};
     jsontext_append_string(&out, SLICE("12345678\"\\\n\0\xc3\xa9\xff\xe2\x82"));
     assert_slice(buffer_slice(&out), "\"12345678\\\"\\\\\\n\\u0000\xc3\xa9\\ufffd\\ufffd\\ufffd\"");
 }
@@ -140,7 +140,7 @@ TEST(paths_are_compared_and_tidied_by_component)
 
 TEST(json_text_is_taken_apart_and_decoded)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct slice inside = jsontext_inside(
         SLICE(" {\"a\" : [1, NaN], \"b\":\"\\\\n\\n\\u00e9\\ud83d\\ude00\\ud83d\"} "));
     struct slice key;
@@ -158,7 +158,7 @@ TEST(json_text_is_taken_apart_and_decoded)
 
 TEST(terminal_text_loses_its_colours_links_and_redrawn_lines)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     terminal_append_plain(
         &text,
         SLICE("\033[0;31mred\033[0m\r\n\n1%\r50%\r\033[K100%\n\033]8;;x\033\\a\033(B\tb\033"));

@@ -6,7 +6,7 @@
 #include "tests/unit/events.h"
 #include "tests/unit/unit.h"
 
-#define AUTO_HISTORY CLEANUP(history_free)
+#define AUTO_HISTORY CLEANUP(history_free) struct history
 #define CELLS(...) history_of((const char *[]){__VA_ARGS__, NULL})
 
 static struct history history_of(const char *const *cells)
@@ -22,8 +22,8 @@ static struct history history_of(const char *const *cells)
 /* Also carries it out. `expected` reads "steps > kept", with an L after a step that only loads. */
 static void assert_plan(struct history *history, const char *name, const char *expected)
 {
-    AUTO_INDEXES struct indexes keys = {0};
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_INDEXES keys = {0};
+    AUTO_BUFFER text = {0};
     struct plan plan;
     indexes_add(&keys, history_find_key(history, slice_of(name)));
     planner_plan(history, &keys, false, &plan);
@@ -40,7 +40,7 @@ static void assert_plan(struct history *history, const char *name, const char *e
 
 static void assert_indexes(struct indexes *list, const char *expected)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     for (size_t i = 0; i < list->count; i++)
         buffer_printf(&text, "%s%u", i ? " " : "", list->items[i]);
     indexes_free(list);
@@ -49,7 +49,7 @@ static void assert_indexes(struct indexes *list, const char *expected)
 
 TEST(only_ancestors_are_run_and_what_is_alive_is_borrowed)
 {
-    AUTO_HISTORY struct history history = CELLS("b:a", "r:a b:b", "r:a b:side", "r:b b:c");
+    AUTO_HISTORY history = CELLS("b:a", "r:a b:b", "r:a b:side", "r:b b:c");
     assert_plan(&history, "c", "0 1 3 > a b c");
     assert_plan(&history, "side", "2 > side");
     assert_plan(&history, "side", ">");
@@ -57,29 +57,28 @@ TEST(only_ancestors_are_run_and_what_is_alive_is_borrowed)
 
 TEST(an_old_version_is_made_but_not_kept_and_a_deleted_name_stays_so)
 {
-    AUTO_HISTORY struct history history = CELLS("b:a b:gone", "r:a r:gone b:b", "b:a", "d:gone");
+    AUTO_HISTORY history = CELLS("b:a b:gone", "r:a r:gone b:b", "b:a", "d:gone");
     assert_plan(&history, "a", "2 > a");
     assert_plan(&history, "b", "0 1 > b");
 }
 
 TEST(names_that_share_come_back_together_or_not_at_all)
 {
-    AUTO_HISTORY struct history history = CELLS("b:a b:n", "r:a b1:b g1:a", "r:b m1:b m1:a");
+    AUTO_HISTORY history = CELLS("b:a b:n", "r:a b1:b g1:a", "r:b m1:b m1:a");
     assert_plan(&history, "n", "0 > n");
     assert_plan(&history, "a", "0 1 2 > a b");
 }
 
 TEST(inputs_that_shared_are_not_part_borrowed_and_part_made)
 {
-    AUTO_HISTORY struct history history =
-        CELLS("b:x", "r:x b1:y g1:x", "r:x r:y b:same", "b1:x g2:y");
+    AUTO_HISTORY history = CELLS("b:x", "r:x b1:y g1:x", "r:x r:y b:same", "b1:x g2:y");
     assert_plan(&history, "y", "0 1 > y");
     assert_plan(&history, "same", "0 1 2 > same");
 }
 
 TEST(a_saved_value_stands_in_for_its_ancestors_until_it_proves_broken)
 {
-    AUTO_HISTORY struct history history = CELLS("b:K", "b:raw", "r:K r:raw b:v u:v n:K", "r:v b:w");
+    AUTO_HISTORY history = CELLS("b:K", "b:raw", "r:K r:raw b:v u:v n:K", "r:v b:w");
     assert_plan(&history, "w", "0 2L 3 > K v w");
     make_all_wait(&history);
     history.members[0].is_broken = true;
@@ -88,7 +87,7 @@ TEST(a_saved_value_stands_in_for_its_ancestors_until_it_proves_broken)
 
 TEST(a_configured_module_comes_first_with_what_saw_it_before)
 {
-    AUTO_HISTORY struct history history =
+    AUTO_HISTORY history =
         CELLS("r:module~m b:early", "m:module~m", "r:module~m b:late", "b:other");
     assert_plan(&history, "other", "0 1 3 > module m early other");
     assert_plan(&history, "late", "2 > late");
@@ -96,7 +95,7 @@ TEST(a_configured_module_comes_first_with_what_saw_it_before)
 
 TEST(staleness_follows_a_rerun_with_another_result)
 {
-    AUTO_HISTORY struct history history;
+    AUTO_HISTORY history;
     struct indexes cells = {0};
     history_init(&history);
     const char *const script[][2] = {{"A", "b:a=1"}, {"B", "r:a b:b=1"}, {"C", "r:b b:c=1"},
@@ -115,7 +114,7 @@ TEST(staleness_follows_a_rerun_with_another_result)
 
 TEST(healing_goes_upstream_and_stops_at_what_is_not_safe)
 {
-    AUTO_HISTORY struct history history =
+    AUTO_HISTORY history =
         CELLS("l:a p:b f:harmless", "l:b p:c f:harmless", "l:a p:d", "p:e f:harmless");
     struct indexes list = {0};
     uint32_t c = history_find_key(&history, SLICE("c"));
@@ -131,7 +130,7 @@ TEST(healing_goes_upstream_and_stops_at_what_is_not_safe)
 
 static void assert_reading(struct slice bytes, enum journal_status status, uint32_t events)
 {
-    AUTO_HISTORY struct history history;
+    AUTO_HISTORY history;
     history_init(&history);
     assert_int_equal(journal_read(bytes, &history).status, status);
     assert_int_equal(history.count, events);
@@ -139,8 +138,8 @@ static void assert_reading(struct slice bytes, enum journal_status status, uint3
 
 TEST(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format)
 {
-    AUTO_BUFFER struct buffer event = {0};
-    AUTO_BUFFER struct buffer journal = {0};
+    AUTO_BUFFER event = {0};
+    AUTO_BUFFER journal = {0};
     encode_cell((struct event){0}, "b:a", &event);
     journal_append_title(&journal, 7);
     journal_append_event(&journal, buffer_slice(&event));
@@ -156,8 +155,8 @@ TEST(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format)
 
 static void undo_latest(struct history *history)
 {
-    AUTO_INDEXES struct indexes keys = {0};
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_INDEXES keys = {0};
+    AUTO_BUFFER bytes = {0};
     uint32_t number = undo_plan_find_latest(history);
     AUTO_FREE char *effect = alloc_format("z%u:execution", number);
     undo_plan_list_keys(history, number - 1, &keys);
@@ -168,14 +167,14 @@ static void undo_latest(struct history *history)
 
 static void add_numbered(struct history *history, const char *cell, const char *text)
 {
-    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_BUFFER bytes = {0};
     encode_cell((struct event){.flags = EVENT_IN_HISTORY, .cell = slice_of(cell)}, text, &bytes);
     history_add(history, buffer_slice(&bytes));
 }
 
 TEST(an_undo_gives_back_old_versions_and_their_sharing)
 {
-    AUTO_HISTORY struct history history;
+    AUTO_HISTORY history;
     history_init(&history);
     add_numbered(&history, "", "b1:a b1:b b2:other");
     add_numbered(&history, "", "r:other g3:other b1:a g2:b b4:new");
@@ -190,8 +189,8 @@ TEST(an_undo_gives_back_old_versions_and_their_sharing)
 
 TEST(undo_a_rerun_makes_stale_names_fresh_again)
 {
-    AUTO_HISTORY struct history history;
-    AUTO_STRLIST struct strlist stale = {0};
+    AUTO_HISTORY history;
+    AUTO_STRLIST stale = {0};
     history_init(&history);
     add_numbered(&history, "one", "b:a=1");
     add_numbered(&history, "two", "r:a b:b");

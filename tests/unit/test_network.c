@@ -56,7 +56,7 @@ TEST(an_entry_matches_whole_labels_and_its_port)
         {"localhost", "127.0.0.1:80", false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_STRLIST struct strlist entries = {0};
+        AUTO_STRLIST entries = {0};
         struct endpoint wanted = endpoint_of(cases[i].wanted);
         assert_false(allowlist_has(&entries, &wanted));
         strlist_add(&entries, cases[i].entry);
@@ -67,7 +67,7 @@ TEST(an_entry_matches_whole_labels_and_its_port)
 
 static bool admits(const char *name, const char *address, const char *entry)
 {
-    AUTO_STRLIST struct strlist entries = {0};
+    AUTO_STRLIST entries = {0};
     strlist_add(&entries, name);
     if (entry)
         strlist_add(&entries, entry);
@@ -102,7 +102,7 @@ TEST(a_request_is_rewritten_for_the_host_that_was_checked)
 {
     struct slice bytes = SLICE("POST HTTP://A.org?q HTTP/1.1\nhost: b.org\r\nAccept: */*\r\n"
                                "Proxy-Authorization: x\r\nConnection: keep-alive\r\n\r\nbody");
-    AUTO_BUFFER struct buffer forward = {0};
+    AUTO_BUFFER forward = {0};
     struct http_request request;
     struct error error;
     assert_int_equal(http_take_request(&bytes, &request, &forward, &error), 1);
@@ -114,7 +114,7 @@ TEST(a_request_is_rewritten_for_the_host_that_was_checked)
 
 static int take(struct slice bytes)
 {
-    AUTO_BUFFER struct buffer forward = {0};
+    AUTO_BUFFER forward = {0};
     struct http_request request;
     struct error error;
     return http_take_request(&bytes, &request, &forward, &error);
@@ -136,7 +136,7 @@ TEST(a_malformed_or_endless_head_is_refused)
     for (size_t i = 0; i < COUNT_OF(heads); i++)
         if (take(slice_of(heads[i])) >= 0)
             fail_msg("%s", heads[i]);
-    AUTO_BUFFER struct buffer endless = {0};
+    AUTO_BUFFER endless = {0};
     buffer_printf(&endless, "CONNECT a:1 HTTP/1.1\r\nA:%*s", (int)HTTP_MAX_HEAD, "");
     assert_int_equal(take(slice_head(buffer_slice(&endless), HTTP_MAX_HEAD - 1)), 0);
     assert_true(take(buffer_slice(&endless)) < 0);
@@ -146,7 +146,7 @@ TEST(only_the_final_response_is_marked_wherever_it_is_cut)
 {
     const struct slice whole = SLICE("HTTP/1.1 100 Continue\r\nA: b\r\n\r\nHTTP/1.1 200 OK\r\n");
     for (size_t cut = 0; cut < whole.size; cut++) {
-        AUTO_BUFFER struct buffer forward = {0};
+        AUTO_BUFFER forward = {0};
         struct slice bytes = slice_head(whole, cut);
         assert_false(http_take_response(&bytes, &forward));
         bytes.size += whole.size - cut;

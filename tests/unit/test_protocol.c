@@ -93,8 +93,8 @@ static void add_record(struct buffer *in, enum record_kind kind, uint32_t sender
 TEST(interleaved_runs_are_joined_and_abandoned_ones_dropped)
 {
     static struct record_runs runs;
-    AUTO_BUFFER struct buffer in = {0};
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER in = {0};
+    AUTO_BUFFER out = {0};
     add_record(&in, RECORD_FIRST, 1, "a");
     add_record(&in, RECORD_FIRST, 2, "x");
     add_record(&in, RECORD_FIRST, 3, "torn");
@@ -121,8 +121,8 @@ TEST(interleaved_runs_are_joined_and_abandoned_ones_dropped)
 TEST(runs_of_killed_senders_are_bounded)
 {
     static struct record_runs runs;
-    AUTO_BUFFER struct buffer in = {0};
-    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER in = {0};
+    AUTO_BUFFER out = {0};
     for (uint32_t sender = 0; sender < 2 * RECORD_MAX_RUNS; sender++)
         add_record(&in, RECORD_FIRST, sender, "a");
     add_record(&in, RECORD_LAST, 0, "the rest of a run that made room");

@@ -66,8 +66,8 @@ static void worker_sends(enum frame_type type, uint32_t request, struct slice pa
 /* A DONE of the latest request or, with a `call` that is not 0, that. It reads or binds `x`. */
 static void worker_answers(enum call_type call, const char *reply, enum effect_tag tag)
 {
-    AUTO_BUFFER struct buffer payload = {0};
-    AUTO_BUFFER struct buffer effects = {0};
+    AUTO_BUFFER payload = {0};
+    AUTO_BUFFER effects = {0};
     AUTO_FREE char *summary = alloc_format(
         "{\"failed\":false,\"exit\":false,\"unsaved\":false,\"unhashed\":false,\"undisturbed\":0,"
         "\"background\":0,\"memory\":1,\"system_time\":0,\"count\":%u}",
@@ -84,7 +84,7 @@ static void worker_answers(enum call_type call, const char *reply, enum effect_t
 
 static void worker_calls(enum call_type call, const char *first, const char *second)
 {
-    AUTO_BUFFER struct buffer payload = {0};
+    AUTO_BUFFER payload = {0};
     buffer_append_u32(&payload, call);
     frame_append_part(&payload, slice_of(first));
     frame_append_part(&payload, slice_of(second));

@@ -1,14 +1,9 @@
 /* `redoubt changes`: the held changes of the current project. */
 #include "sandbox/state/changes.h"
-#include "common/os/path.h"
 #include "kernel/cli/command.h"
 #include "sandbox/policy/project.h"
 #include "sandbox/state/project_state.h"
 #include "sandbox/state/session_dir.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { OPTION_SESSION };
 
@@ -36,20 +31,20 @@ static int list_projects(const char *folder, struct strlist *projects, struct er
     return 0;
 }
 
-static int review(struct changes *changes, struct error *error)
+static int review(struct changes *self, struct error *error)
 {
-    if (list_projects(changes->folder, &changes->projects, error) < 0)
+    if (list_projects(self->folder, &self->projects, error) < 0)
         return -ENOENT;
-    tidy(&changes->projects);
-    int result = changes_review(changes, error);
-    tidy(&changes->projects);
+    tidy(&self->projects);
+    int result = changes_review(self, error);
+    tidy(&self->projects);
     fflush(stdout);
-    for (size_t i = 0; i < changes->failures.count; i++)
-        log_line("%s", changes->failures.items[i]);
-    if (result == 0 && !changes->handled && !changes->failures.count)
-        log_line("no changes are held for %s%s%s", changes->projects.items[0],
-                 changes->session ? " in session " : "", changes->session ? changes->session : "");
-    return result < 0 ? result : changes->failures.count > 0;
+    for (size_t i = 0; i < self->failures.count; i++)
+        log_line("%s", self->failures.items[i]);
+    if (result == 0 && !self->handled && !self->failures.count)
+        log_line("no changes are held for %s%s%s", self->projects.items[0],
+                 self->session ? " in session " : "", self->session ? self->session : "");
+    return result < 0 ? result : self->failures.count > 0;
 }
 
 static int run(struct arguments *arguments, struct error *error)

@@ -3,8 +3,6 @@
 #include "sandbox/backends/backends.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const struct option OPTIONS[] = {{0}};
 

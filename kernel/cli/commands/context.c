@@ -5,8 +5,6 @@
 #include "kernel/client/kernel_manager.h"
 
 #include "common/json/jsontree.h"
-#include <errno.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #define PATIENCE (20 * SECOND)
@@ -98,7 +96,7 @@ static void on_done(void *context)
 {
     struct query *query = context;
     struct slice reply = buffer_slice(&query->request.reply);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     struct slice json = jsontext_member(reply, "context");
     if (json.size && query->as_json)
         buffer_printf(&text, "%.*s\n", SLICE_ARGS(json));
@@ -145,12 +143,12 @@ static int run(struct arguments *arguments, struct error *error)
         log_line("--budget: %s", error->text);
         return EXIT_USAGE;
     }
-    AUTO_BUFFER struct buffer content = {0};
+    AUTO_BUFFER content = {0};
     jsontree_append_new(
         &content,
         json_pack("{s:I, s:o}", "budget", (json_int_t)options.budget, "cell_id",
                   jsontree_string(slice_of(values[OPTION_CELL] ? values[OPTION_CELL] : ""))));
-    AUTO_STRLIST struct strlist files = {0};
+    AUTO_STRLIST files = {0};
     if (values[OPTION_EXISTING])
         strlist_add(&files, values[OPTION_EXISTING]);
     else

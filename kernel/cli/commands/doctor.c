@@ -1,14 +1,11 @@
 /* `redoubt doctor`: what holds on this machine, and the remedy for what does not. */
 #include "common/embed.h"
 #include "common/json/jsontree.h"
-#include "common/os/path.h"
 #include "kernel/cli/command.h"
 #include "kernel/oneshot/diagnostics.h"
 
 #include "common/os/program.h"
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 EMBED(profile, "packaging/apparmor.profile")
 

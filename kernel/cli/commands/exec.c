@@ -7,12 +7,9 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -86,8 +83,7 @@ static int list_command(struct oneshot *run, const struct arguments *arguments,
     if (is_python)
         strlist_add(&run->command, python->executable);
     if (text) {
-        strlist_add(&run->command, "-c");
-        strlist_add(&run->command, text);
+        STRLIST_ADD(&run->command, "-c", text);
     } else if (is_python && add_script(run, words->items[0], code, error) < 0) {
         return -EIO;
     }
@@ -108,7 +104,7 @@ static void print_json(const struct oneshot_result *result, const char *failure)
 
 static void print_notices(struct oneshot_result *result, const struct policy *policy)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (buffer_size(&result->warning))
         log_line("%s", buffer_string(&result->warning));
     notice_append(&result->status, policy, &text);
@@ -118,7 +114,7 @@ static void print_notices(struct oneshot_result *result, const struct policy *po
 static int run(struct arguments *arguments, struct error *error)
 {
     struct python python = {0};
-    AUTO_BUFFER struct buffer code = {0};
+    AUTO_BUFFER code = {0};
     struct oneshot_result result = {0};
     struct oneshot oneshot = {.policy = &arguments->policy,
                               .python = &python,

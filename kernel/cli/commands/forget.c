@@ -2,9 +2,7 @@
 #include "kernel/cli/command.h"
 #include "kernel/journal/retention.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { OPTION_ALL, OPTION_STATE };
 

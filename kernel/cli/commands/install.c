@@ -8,11 +8,8 @@
 #include "sandbox/policy/backend.h"
 
 #include "common/os/program.h"
-#include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define DEFAULT_NAME "redoubt"
@@ -72,8 +69,7 @@ static char *find_folder(const struct arguments *arguments, const char *name)
 static char *spell_mount(const char *assignment)
 {
     struct policy alone = {0};
-    struct error none;
-    char **mount = policy_apply(&alone, assignment, &none) == 0 ? alone.mounts.items : NULL;
+    char **mount = policy_apply(&alone, assignment, ERROR_IGNORED) == 0 ? alone.mounts.items : NULL;
     char *flag = mount ? alloc_format("--mount=%s:%s:%s", mount[MOUNT_SOURCE], mount[MOUNT_TARGET],
                                       mount[MOUNT_ACCESS])
                        : alloc_format("--%s", assignment);
@@ -128,7 +124,7 @@ static char *make_spec(const struct arguments *arguments, const char *python, co
         return NULL;
     json_t *words = json_object_get(spec, "argv");
     json_array_clear(words);
-    AUTO_STRLIST struct strlist argv = {0};
+    AUTO_STRLIST argv = {0};
     list_command(&argv, arguments, python);
     for (size_t i = 0; i < argv.count; i++) {
         if (json_array_append_new(words, json_string(argv.items[i])) < 0) {
@@ -170,7 +166,7 @@ static int write_files(const char *folder, const char *spec, struct error *error
 static void settle_rivals(const struct arguments *arguments, const char *name, const char *spec)
 {
     AUTO_FREE char *own = python_find_own_environment();
-    AUTO_STRLIST struct strlist prefixes = {0}, seen = {0};
+    AUTO_STRLIST prefixes = {0}, seen = {0};
     if (!arguments->values[OPTION_PREFIX])
         python_list_environments(&prefixes);
     for (size_t i = 0; i < prefixes.count; i++) {
@@ -179,9 +175,8 @@ static void settle_rivals(const struct arguments *arguments, const char *name, c
         if (access(folder, F_OK) < 0 || strlist_contains(&seen, prefix))
             continue;
         strlist_add(&seen, prefix);
-        struct error ignored;
         bool is_pips = own && !strcmp(prefix, own) && !strcmp(name, DEFAULT_NAME);
-        if (is_pips && write_files(folder, spec, &ignored) == 0)
+        if (is_pips && write_files(folder, spec, ERROR_IGNORED) == 0)
             printf("It also replaces the one in %s.\n", folder);
         else
             log_line("Jupyter may take the kernel in %s instead, with its own policy.\n"
@@ -212,7 +207,7 @@ static int install(struct arguments *arguments, const struct python *python, con
     if (!spec || start_probe_run(&arguments->policy, python, &arguments->ipython, error) < 0 ||
         write_files(folder, spec, error) < 0)
         return -EINVAL;
-    AUTO_BUFFER struct buffer policy = {0};
+    AUTO_BUFFER policy = {0};
     policy_describe(&arguments->policy, &policy);
     printf("The sandbox works. Installed the kernel '%s' in %s\n  python    %s\n%s", name, folder,
            python->executable, buffer_string(&policy));

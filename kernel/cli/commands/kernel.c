@@ -4,10 +4,7 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/state_dir.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
@@ -96,8 +93,8 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
         return NULL;
-    AUTO_STRLIST struct strlist env = {0};
-    AUTO_STRLIST struct strlist hidden = {0};
+    AUTO_STRLIST env = {0};
+    AUTO_STRLIST hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
     strlist_add(&hidden, self->connection_file);
     if (shared)

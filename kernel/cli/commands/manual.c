@@ -4,7 +4,6 @@
 #include "kernel/cli/command.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 EMBED(page, "kernel/cli/commands/manual.roff")
 
@@ -49,7 +48,7 @@ static void print_command(const struct command *command)
 static void print_setting(const struct policy_setting *setting)
 {
     AUTO_FREE char *flag = command_spell_flag(0, setting->name, setting->value_name);
-    AUTO_BUFFER struct buffer help = {0};
+    AUTO_BUFFER help = {0};
     buffer_printf(&help, "%s%s", setting->help, setting->repeatable ? "; repeatable" : "");
     for (enum profile profile = 0; setting->defaults[0] && profile < PROFILE_COUNT; profile++)
         buffer_printf(&help, "%s%s: %s%s", profile ? ", " : " (", policy_profile_name(profile),

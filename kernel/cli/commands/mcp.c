@@ -2,8 +2,6 @@
 #include "kernel/mcp/mcp.h"
 #include "kernel/cli/command.h"
 
-#include <string.h>
-
 /* Each kernel takes about twenty of the usual 1,024 descriptors. */
 #define MOST_SESSIONS 32
 

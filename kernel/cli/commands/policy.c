@@ -3,7 +3,6 @@
 
 #include <jansson.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { OPTION_JSON };
 
@@ -39,7 +38,7 @@ static int run(struct arguments *arguments, struct error *error)
 {
     if (arguments->values[OPTION_JSON])
         return print_json(&arguments->policy, error);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER text = {0};
     if (arguments->policy.python)
         printf("  python    %s\n", arguments->policy.python);
     policy_describe(&arguments->policy, &text);

@@ -6,7 +6,6 @@
 #include "sandbox/policy/config.h"
 #include "sandbox/python/python.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>

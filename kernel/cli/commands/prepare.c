@@ -3,9 +3,7 @@
 #include "sandbox/backends/backends.h"
 #include "sandbox/backends/dependencies.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 static const struct option OPTIONS[] = {{0}};
 

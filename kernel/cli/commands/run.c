@@ -6,9 +6,7 @@
 #include "sandbox/policy/config.h"
 
 #include "sandbox/backends/backends.h"
-#include <errno.h>
 #include <libgen.h>
-#include <string.h>
 
 #define DEFAULT_ATTEMPTS 3
 #define LEAST_REPAIR_TIMEOUT (10 * SECOND)
@@ -78,8 +76,8 @@ static int read_arguments(struct arguments *arguments, struct run_options *optio
 static int run_file(const char *path, const char *out, struct slice parameters,
                     struct run_options options, struct error *error)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer injected = {0};
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER injected = {0};
     CLEANUP(notebook_free) struct notebook notebook = {0};
     CLEANUP(output_file_close) struct output_file output_file = {.fd = -1};
     AUTO_FREE char *absolute = path_absolute(path);
@@ -107,7 +105,7 @@ _Static_assert(COUNT_OF(OPTIONS) <= COMMAND_MAX_OPTIONS + 1, "this command has t
 
 static int run(struct arguments *arguments, struct error *error)
 {
-    AUTO_BUFFER struct buffer parameters = {0};
+    AUTO_BUFFER parameters = {0};
     struct run_options options = {.policy = &arguments->policy, .flags = &arguments->policy_flags};
     if (read_arguments(arguments, &options, &parameters, error) < 0) {
         log_line("%s\nSee `redoubt run --help`.", error->text);
