@@ -45,6 +45,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
     def start_shell(self, prompts: Prompts) -> Any:
         # No database file means no thread that writes it, and no second entries from a replay.
         self.config.HistoryManager.setdefault("hist_file", ":memory:")
+        # tqdm, and much code that is passed around, tell a notebook by this section.
+        self.config.IPKernelApp.setdefault("name", self.name)
         shell: Any = ZMQInteractiveShell.instance(
             parent=self, profile_dir=self.profile_dir, compiler_class=CellCompiler
         )

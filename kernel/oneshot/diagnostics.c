@@ -117,7 +117,8 @@ static int make_targets(struct diagnostics *self, struct error *error)
 /* It has only the limit that is being tried, so that a warning is about that one. */
 static void make_policy(struct policy *policy, const struct diagnostics *self, const char *setting)
 {
-    *policy = (struct policy){.files = FILES_SCRATCH,
+    *policy = (struct policy){.backends = BACKENDS,
+                              .files = FILES_SCRATCH,
                               .limits_mode = self->policy->limits_mode,
                               .limits[LIMIT_TIMEOUT] = 60 * SECOND};
     strlist_extend(&policy->env, &self->policy->env);

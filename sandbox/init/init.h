@@ -6,7 +6,7 @@
 /* init takes the interpreter's command as its arguments, and the stream on this descriptor. */
 #define INIT_STREAM_FD 3
 /* In place of a command: it only outwaits its one child, a back end's runtime. */
-#define INIT_REAPER "--keeper"
+#define INIT_REAPER "--reaper"
 /* In place of a command: it is the first process of a virtual machine; see guest.h. */
 #define INIT_GUEST "--guest"
 /* Before all else: it loads that seccomp filter. */

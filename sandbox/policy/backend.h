@@ -14,7 +14,7 @@ struct mount_plan;
 /* Where a sandbox finds its spec's `runtime`. */
 #define BACKEND_RUNTIME "/.redoubt/runtime"
 /* The runtime's own, in memory. */
-#define RUNTIME_NS_FOLDER "/.redoubt/nest"
+#define RUNTIME_NS_FOLDER "/.redoubt/runtime-ns"
 
 enum backend_trait {
     BACKEND_FORKS = 1 << 0,         /* it can have checkpoints */

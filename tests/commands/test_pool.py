@@ -218,12 +218,14 @@ def test_run_and_mcp_draw_on_it(place, base):
 
 def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
     pool = place.start_pool()
-    (door,) = place.state.glob("redoubt/folders/*/pools/*")
-    assert mode_of(door.parent) == 0o700
-    assert place.exec("-c", f"import os; print(os.path.exists({str(door)!r}))").stdout == "False\n"
-    folder = os.open(door.parent, os.O_PATH)
+    (address,) = place.state.glob("redoubt/folders/*/pools/*")
+    assert mode_of(address.parent) == 0o700
+    assert (
+        place.exec("-c", f"import os; print(os.path.exists({str(address)!r}))").stdout == "False\n"
+    )
+    folder = os.open(address.parent, os.O_PATH)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
-        stranger.connect(f"/proc/self/fd/{folder}/{door.name}")
+        stranger.connect(f"/proc/self/fd/{folder}/{address.name}")
         stranger.send(b"rubbish")
         assert stranger.recv(1) == b""
     os.close(folder)
@@ -231,7 +233,7 @@ def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
     pool.await_full()
     others = descendants(pool.process.pid)
     pool.stop()
-    assert (pool.process.returncode, door.exists()) == (0, False)
+    assert (pool.process.returncode, address.exists()) == (0, False)
     await_end(others)
     assert not list((place.state / "redoubt/sessions").iterdir())
 

@@ -126,8 +126,8 @@ def test_what_is_remembered_of_a_python_follows_its_packages(start, base):
     (base / "source/edited.py").write_text("value = 1")
     (packages / "edited.pth").write_text(str(base / "source"))
     assert start(python=python, env=cache).value("import edited; edited.value") == "1"
-    for memo in base.glob("cache/redoubt/*"):
-        memo.write_bytes(memo.read_bytes()[:-7])
+    for entry in base.glob("cache/redoubt/*"):
+        entry.write_bytes(entry.read_bytes()[:-7])
     assert start(python=python, env=cache).value("import edited; edited.value") == "1"
 
 

@@ -18,7 +18,7 @@ def test_the_interpreter_is_confined_from_the_start(kernel):
     held = [os.readlink(link) for link in Path(f"/proc/{worker}/fd").iterdir()]
     assert {target for target in held if target.startswith("/")} == {
         "/dev/null",
-        "/memfd:tray (deleted)",
+        "/memfd:stdout (deleted)",
     }
 
 

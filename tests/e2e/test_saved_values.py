@@ -81,3 +81,15 @@ def test_a_class_of_a_slow_cell_comes_back_with_its_instances(fresh):
     fresh.crash()
     result = fresh.run("k.a(), type(k) is K")
     assert (result.value, doubts(result)) == ("(2, True)", {})
+
+
+def test_values_that_name_the_module_of_format_1_load(fresh):
+    fresh.ok("import os; get = (lambda kept: lambda: kept)(os.urandom(8))")
+    expected = fresh.value("get()")
+    fresh.crash()
+    (path,) = saved_files(fresh)
+    now, then = b"redoubt_worker.saving.pickling", b"redoubt_worker.tracking.saving"
+    assert now in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(now, then))
+    result = fresh.run("get()")
+    assert (result.value, "saved" in result.details["restored"]) == (expected, True)

@@ -293,12 +293,12 @@ class Kernel:
         self.ok("__import__('os').listdir();")
 
     def copies(self):
-        """The pids of its checkpoints and scribes."""
+        """The pids of its checkpoints and background savers."""
         self.ok("", silent=True)  # which waits for a fork that is under way
         return [pid for pid in descendants(self.process.pid) if name_of(pid) == "redoubt-copy"]
 
     def await_saves(self):
-        """Scribes yield to other work, so on a busy machine no pause is long enough for them."""
+        """Savers yield to other work, so on a busy machine no pause is long enough for them."""
 
         def is_saving(pid):
             with contextlib.suppress(ProcessLookupError):
@@ -306,7 +306,7 @@ class Kernel:
             return False
 
         own = os.getpriority(os.PRIO_PROCESS, 0)
-        wait_until(lambda: not any(map(is_saving, descendants(self.process.pid))), "the scribes")
+        wait_until(lambda: not any(map(is_saving, descendants(self.process.pid))), "the savers")
 
     def crash(self):
         assert self.run(SEGFAULT).ename == "InterpreterCrashed"

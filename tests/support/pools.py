@@ -18,7 +18,7 @@ class Pool:
         assert "ready" in self.process.stdout.readline()
 
     def list_waiting(self):
-        """The pids of the Pythons that wait for an errand, which they do by reading fd 3."""
+        """The pids of the Pythons that wait for their request, which they do by reading fd 3."""
         found = []
         for pid in descendants(self.process.pid):
             with contextlib.suppress(OSError), open(f"/proc/{pid}/syscall") as call:

@@ -12,7 +12,7 @@ from redoubt_protocol import Child
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) .(.).s (\w+) \S+ (\d+) *(.*)", re.M)
 _IS_SHARED = re.compile(rb"s [0-9a-f]{8}")
-_OWN = "/memfd:shm"
+_OWN = "/memfd:stdout"
 
 
 @dataclass(eq=False, repr=False)
