@@ -59,7 +59,7 @@ LIBRARIES = $(shell pkg-config --libs jansson libmd libseccomp libcgroup libzmq 
 	$(foreach name,gumbo cmark-gfm-extensions cmark-gfm,$(call built_in,$(name)))
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-MAINS := kernel/redoubt.c kernel/main.c sandbox/init/main.c
+MAINS := kernel/redoubt.c kernel/redoubt_main.c sandbox/init/main.c
 INIT_SOURCES := $(wildcard sandbox/init/*.c) \
 	$(addprefix common/,alloc.c buffer.c error.c fields.c frame.c strlist.c utf8.c)
 LIBRARY_SOURCES := $(filter-out $(MAINS),$(sort $(shell find common kernel sandbox -name '*.c')))
@@ -143,7 +143,7 @@ $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/redoubt: $(BUILD)/kernel/redoubt.o $(BUILD)/libredoubt.a | $(BUILD)/redoubt-main
-$(BUILD)/redoubt-main: $(BUILD)/kernel/main.o $(BUILD)/libredoubt.a
+$(BUILD)/redoubt-main: $(BUILD)/kernel/redoubt_main.o $(BUILD)/libredoubt.a
 $(BUILD)/redoubt $(BUILD)/redoubt-main:
 	@echo "  LD  $@"
 	@$(LINK) -pie $(filter %.o,$^) $(BUILD)/libredoubt.a $(LIBRARIES) -o $@

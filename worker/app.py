@@ -20,7 +20,7 @@ from .ipython import forks, ipykernel_shim, spawning
 from .ipython.compiler import CellCompiler
 from .ipython.kernel import Kernel
 from .ipython.shell import ZMQInteractiveShell
-from .output import isolation, streams
+from .output import standalone_outputs, streams
 from .output.prompts import Prompts
 from .protocol import channel
 from .runtime import nested_asyncio
@@ -101,7 +101,7 @@ def main() -> None:
     for name in ("pdb", _DEBUGGER):
         after_import(name, _use_ipythons_debugger)
     if os.environ.pop("REDOUBT_ISOLATED_OUTPUT", None):
-        isolation.install()
+        standalone_outputs.install()
     streams.install()
     prompts = Prompts()
     prompts.install()

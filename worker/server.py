@@ -274,7 +274,7 @@ class Server:
         if self._is_introspection:
             awaited = set(filter(is_name, tracker.waiting & found.analysis.loads.keys()))
         flags = []
-        if options["hashes"] and self._may_save_later(request) and tracker.lacks_prints(found):
+        if options["hashes"] and self._may_save_later(request) and tracker.lacks_hashes(found):
             tracker.saver.is_urgent = True
             flags.append("hashes")
         if options["overlaid"] and tracker.uses_resources(found):

@@ -220,8 +220,7 @@ struct jsontext_fault jsontext_find_fault(struct slice text, enum jsontext_lenie
     bool is_value = scan_value(&scanner, 0);
     if (is_value)
         skip_space(&scanner);
-    return (struct jsontext_fault){is_value && scanner.at == text.size, scanner.is_too_deep,
-                                   scanner.at};
+    return (struct jsontext_fault){is_value, scanner.is_too_deep, scanner.at};
 }
 
 struct slice jsontext_member(struct slice object, const char *key)

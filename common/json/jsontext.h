@@ -20,7 +20,8 @@ enum jsontext_leniency {
 
 bool jsontext_is_object(struct slice text, enum jsontext_leniency leniency);
 struct jsontext_fault {
-    bool is_valid, is_too_deep;
+    bool has_value; /* a whole one, though more may follow */
+    bool is_too_deep;
     size_t offset; /* at which it stops being JSON */
 };
 

@@ -31,7 +31,9 @@ int program_init(bool is_main, struct error *error)
     if (!is_main)
         return 0;
     prctl(PR_SET_NAME, PROGRAM_NAME);
-    AUTO_FREE char *path = program_find(PROGRAM_NAME);
+    const char *inherited = getenv(PROGRAM_LINK_VARIABLE);
+    AUTO_FREE char *path = inherited ? alloc_string(inherited) : program_find(PROGRAM_NAME);
+    unsetenv(PROGRAM_LINK_VARIABLE);
     int fd = open(path, O_PATH | O_CLOEXEC);
     snprintf(link_path, sizeof link_path, "/proc/%d/fd/%d", getpid(), fd);
     return fd < 0 ? error_errno(error, "cannot find %s", path) : 0;

@@ -10,6 +10,8 @@
 
 #define PROGRAM_NAME "redoubt"
 #define PROGRAM_MAIN_NAME "redoubt-main"
+/* For a `redoubt-main` that another starts: the program_link of that one. */
+#define PROGRAM_LINK_VARIABLE "REDOUBT_PROGRAM_LINK"
 
 /* Call it first in either. */
 int program_init(bool is_main, struct error *error);

@@ -75,7 +75,8 @@ static int apply_pair(const struct option *option, struct strlist *pairs, struct
 {
     if (take_value(flag, rest, error) < 0 || !**rest)
         return error_set(error, "%s needs two words: %s", flag->word, option->value_name);
-    STRLIST_ADD(pairs, option->name, flag->value, *(*rest)++);
+    STRLIST_ADD(pairs, option->name, flag->value, **rest);
+    ++*rest;
     return 0;
 }
 

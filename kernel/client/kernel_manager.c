@@ -159,6 +159,7 @@ static int spawn(struct kernel_manager *self, char **argv, struct error *error)
 {
     AUTO_STRLIST env = {0};
     strlist_adopt(&env, alloc_format("JPY_PARENT_PID=%d", getpid()));
+    strlist_adopt(&env, alloc_format(PROGRAM_LINK_VARIABLE "=%s", program_link()));
     /* Started from within a notebook, it is still no part of that. */
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "JPY_", strlen("JPY_")) != 0)
@@ -170,7 +171,7 @@ static int spawn(struct kernel_manager *self, char **argv, struct error *error)
     loop_watch(self->loop, &self->log, ends[0], EPOLLIN);
     /* Ctrl-C is for its client to pass on. */
     pid_t pid = spawn_start(&(struct spawn){
-        argv, {SPAWN_NULL, SPAWN_NULL, theirs}, POSIX_SPAWN_SETSID, program_link(), env.items});
+        argv, {SPAWN_NULL, SPAWN_NULL, theirs}, POSIX_SPAWN_SETSID, "/proc/self/exe", env.items});
     self->pid = GREATER(pid, 0);
     return pid < 0 ? error_errno(error, "cannot start a kernel") : 0;
 }

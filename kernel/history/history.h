@@ -131,7 +131,7 @@ struct history {
         undo_record_count;
     uint32_t epoch; /* the first execution since the last clean shutdown */
     uint32_t next_count;
-    bool has_offers, has_promises, has_stale;
+    bool has_offers, has_failed_writers, has_stale;
     size_t size;
     json_t *key_index, *cell_index;
 };

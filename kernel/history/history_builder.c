@@ -271,7 +271,7 @@ static void add_remark(struct history *self, struct execution *execution,
         uint32_t key = intern_key(self, effect);
         remember(self, key);
         self->keys[key].failed_writer = self->count;
-        self->has_promises = true;
+        self->has_failed_writers = true;
     } else if (effect->tag == EFFECT_LACKED) {
         execution->lacked = intern_key(self, effect);
     } else if (effect->tag == EFFECT_FLAG) {
@@ -322,7 +322,7 @@ static void clean_slate(struct history *self)
     for (uint32_t i = 1; i < self->cell_count; i++)
         self->cells[i] = (struct cell){0};
     self->has_offers |= any;
-    self->has_promises = self->has_stale = false;
+    self->has_failed_writers = self->has_stale = false;
     self->epoch = self->count;
     self->next_count = 1;
 }

@@ -6,7 +6,7 @@
 #include "common/os/tree.h"
 #include "kernel/journal/journal_folder.h"
 #include "kernel/journal/journal_format.h"
-#include "kernel/journal/notebook_note.h"
+#include "kernel/journal/notebook_identity.h"
 #include "kernel/journal/retention.h"
 #include "sandbox/policy/environment.h"
 #include "sandbox/policy/state_dir.h"
@@ -55,7 +55,7 @@ static char *find_latest(int journals, const char *notebook)
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int unused = journal_folder_lock_unused(journals, names.items[i]);
         if (unused >= 0 && !strncmp(names.items[i], "kernel-", strlen("kernel-")) &&
-            notebook_note_names(unused, notebook) &&
+            notebook_identity_names(unused, notebook) &&
             journal_folder_age_of(unused, JOURNAL) < least_age && !is_newer_format(unused)) {
             best = names.items[i];
             least_age = journal_folder_age_of(unused, JOURNAL);
@@ -212,7 +212,7 @@ static int furnish(struct journal *self, const struct layer_owner *owner, struct
     if (idmap_make_folder(saved, 0700, error) < 0)
         return -EIO;
     self->saved = alloc_string(saved);
-    return notebook_note_write(self->path, owner->notebook ? owner->notebook : "", error);
+    return notebook_identity_write(self->path, owner->notebook ? owner->notebook : "", error);
 }
 
 /* The journal is all that moves, so a cell may find older files than those that it wrote. */
@@ -271,7 +271,7 @@ bool journal_file_note_notebook(struct journal *journal, const char *path)
 {
     if (journal->file < 0)
         return false;
-    notebook_note_write(journal->path, path, ERROR_IGNORED);
+    notebook_identity_write(journal->path, path, ERROR_IGNORED);
     if (journal->history.has_offers || journal->history.next_count > 1 ||
         strncmp(basename(journal->path), "kernel-", strlen("kernel-")) != 0)
         return false;
@@ -294,7 +294,7 @@ void journal_file_close(struct journal *journal)
     if (was_open && clean && journal->is_shared)
         note_shutdown(journal);
     if (was_open)
-        notebook_note_renew(journal->path);
+        notebook_identity_renew(journal->path);
     alloc_close_at(&journal->file); /* NFS keeps the folder of an open file */
     /* One that holds nothing to offer is not worth a week. */
     if (was_open && (journal->transient || (!journal->history.has_offers && clean)))

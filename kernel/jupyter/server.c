@@ -40,7 +40,7 @@ static bool receive_from_shell(struct server *self)
     return self->queue.size < MAX_QUEUE_SIZE && receive(self, CHANNEL_SHELL);
 }
 
-static void learn_notebook(struct server *server, const struct request *request);
+static void learn_notebook(struct server *self, const struct request *request);
 
 static bool serve_next(struct server *self)
 {

@@ -20,7 +20,7 @@ struct server *server_new(struct loop *loop, const struct connection *connection
                           struct server_source *source, const struct policy *policy,
                           struct error *error);
 void server_free(struct server *self);
-void server_interrupt(struct server *server);
-void server_shut_down(struct server *server);
+void server_interrupt(struct server *self);
+void server_shut_down(struct server *self);
 /* Why the sandbox could not start, or NULL. */
 const char *server_failure(const struct server *self);

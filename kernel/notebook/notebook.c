@@ -3,7 +3,7 @@
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 #include "common/utf8.h"
-#include "kernel/notebook/diagnosis.h"
+#include "kernel/notebook/parse_error.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -70,7 +70,7 @@ int notebook_parse(struct notebook *self, struct slice text, struct error *error
 {
     slice_skip(&text, UTF8_BYTE_ORDER_MARK);
     if (!jsontext_is_object(text, JSONTEXT_NON_FINITE))
-        return diagnosis_explain(text, error);
+        return parse_error_explain(text, error);
     struct slice metadata = json_edit_as_object(jsontext_member(text, "metadata"));
     struct slice cells = jsontext_member(text, "cells");
     if (check_format(text, error) < 0 || check_language(metadata, error) < 0)

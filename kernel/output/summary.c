@@ -65,8 +65,8 @@ static void append_subject(const struct execution *execution, struct buffer *out
         buffer_printf(out, "An unnumbered execution");
 }
 
-static void append_mishaps(const struct history *history, const struct restore_report *report,
-                           struct buffer *out)
+static void append_irregular_steps(const struct history *history,
+                                   const struct restore_report *report, struct buffer *out)
 {
     for (size_t i = 0; i < report->skipped.count && i < MAX_LISTED; i++) {
         const struct execution *execution = &history->executions[report->skipped.items[i]];
@@ -170,7 +170,7 @@ void summary_result(const struct history *history, const struct restore_report *
             summary_append_counts(history, &report->replayed, out);
         buffer_printf(out, ". ");
     }
-    append_mishaps(history, report, out);
+    append_irregular_steps(history, report, out);
     append_lost(history, &report->lost, out);
     append_list("Came back different", &report->changed, out);
     append_list("Could not be checked", &report->unverified, out);

@@ -2,7 +2,7 @@
 
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
-#include "kernel/notebook/edits.h"
+#include "kernel/notebook/repair_edits.h"
 #include "kernel/runner/repair_command.h"
 
 #include "kernel/runner/execution.h"
@@ -94,8 +94,8 @@ static int get_edits(struct runner *self, bool *changed, struct error *error)
     if (append_request(self, &request, error) < 0 ||
         repair_command_ask(&self->client, self->options->repair, self->options->repair_timeout,
                            &request, &answer, error) < 0 ||
-        edits_apply(self->notebook, buffer_slice(&answer), changed,
-                    json_object_get(self->repair, "edits"), error) < 0)
+        repair_edits_apply(self->notebook, buffer_slice(&answer), changed,
+                           json_object_get(self->repair, "edits"), error) < 0)
         return -EINVAL;
     return 0;
 }

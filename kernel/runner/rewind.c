@@ -12,7 +12,7 @@ static int ask_about(struct runner *self, const char *type, size_t index, struct
 /* Files */
 
 /* In the other modes, a new kernel finds the folder as the first one did. */
-static bool writes_last(const struct runner *self)
+static bool write_limit_last(const struct runner *self)
 {
     enum files_mode mode = self->options->policy->files;
     return mode == FILES_GUARDED || mode == FILES_RW;
@@ -33,7 +33,7 @@ static void note_writers(struct runner *self, struct slice reply)
 
 static void tell_of_files(struct runner *self, size_t index)
 {
-    if (!self->traces[index].wrote_files || !writes_last(self))
+    if (!self->traces[index].wrote_files || !write_limit_last(self))
         return;
     self->traces[index].wrote_files = false;
     runner_say(self, "whatever cell %zu wrote to files before the repair is not taken back", index);
@@ -47,7 +47,7 @@ void rewind_supersede(struct runner *self)
     if (trace->wrote_code)
         runner_doubt(self, "cell %zu had written Python source, which may have been imported",
                      self->current);
-    if (trace->wrote_files && !writes_last(self))
+    if (trace->wrote_files && !write_limit_last(self))
         runner_doubt(self, "cell %zu had written files", self->current);
     tell_of_files(self, self->current);
 }

@@ -103,8 +103,8 @@ static void send_job(struct jobs *self, const struct job *job)
         .saves_first = journal->is_shared,
         .allow_stdin = job->allow_stdin,
         .offers = journal->history.has_offers,
-        .heal = may_call && self->policy->heal == HEAL_AUTO && journal->history.has_promises &&
-                !attempt->prerequisites.healed,
+        .heal = may_call && self->policy->heal == HEAL_AUTO &&
+                journal->history.has_failed_writers && !attempt->prerequisites.healed,
         .hashes = may_call && !attempt->prerequisites.hashed,
         .introspects = job->is_introspection && !rerun,
         .waits = job == self->job,
@@ -380,8 +380,11 @@ void jobs_on_done(struct jobs *self, const struct worker_message *message)
         flush(self, completion, rolls_back);
         return;
     }
-    if (prerequisites_end_rerun(&self->attempt.prerequisites, completion,
-                                recorded && self->undo->stage == UNDO_NONE))
+    bool stands = recorded && self->undo->stage == UNDO_NONE;
+    /* Or the part that has run would count as the cell's latest result. */
+    bool is_cut_short =
+        stands && completion->failed && self->timeout->pressure == PRESSURE_INTERRUPTED;
+    if (prerequisites_end_rerun(&self->attempt.prerequisites, completion, stands) || is_cut_short)
         undo_take_back(self->undo, self->undo->history->count - 1);
     wait_again(self);
 }

@@ -3,16 +3,16 @@
 #pragma once
 
 #include "kernel/context/last_error.h"
+#include "kernel/session/changes_magic.h"
 #include "kernel/session/crash_handler.h"
 #include "kernel/session/prerequisites.h"
 #include "kernel/session/recorder.h"
-#include "kernel/session/review.h"
 
 /* All that lasts as long as one job. */
 struct attempt {
     struct prerequisites prerequisites;
     struct prompts prompts;
-    struct review review;
+    struct changes_magic review;
     bool retried, interrupted; /* the latter before it could run */
     bool has_moved_files;      /* for a JOB_REWIND or JOB_REUSE */
     struct strlist denials;    /* see sandbox/mounts/denials.h */

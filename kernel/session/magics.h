@@ -1,4 +1,5 @@
-/* The kernel's side of `%redoubt`, but for `changes`; see review.h. `words` are those after it. */
+/* The kernel's side of `%redoubt`, but for `changes`; see changes_magic.h. `words` are those after
+ * it. */
 #pragma once
 
 #include "kernel/context/context.h"

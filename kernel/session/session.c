@@ -201,7 +201,7 @@ static void on_call(struct session *self, const struct worker_message *message)
         prompts_ask(&attempt->prompts, is_password ? PROMPT_PASSWORD : PROMPT_PLAIN, message->text);
     } else if (message->call == CALL_REVIEW && may_ask &&
                !prerequisites_rerun(&attempt->prerequisites)) {
-        review_begin(&attempt->review, message->text);
+        changes_magic_begin(&attempt->review, message->text);
     } else {
         process_return_text(&self->process, SLICE("null"));
     }
@@ -226,8 +226,8 @@ static void take_from_pass(struct session *self, const struct worker_message *me
         sink_tell(&self->sink, &progress);
     } else if (message->type == FRAME_CALL && message->call == CALL_INPUT) {
         recovery_on_prompt(&self->recovery);
-    } else if (message->type == FRAME_CALL) {
-        process_return_text(&self->process, SLICE("null"));
+    } else if (message->type == FRAME_CALL && !message->suspends) {
+        on_call(self, message);
     } else if (message->type == FRAME_DONE) {
         recovery_on_done(&self->recovery, &message->completion);
     }
@@ -335,7 +335,7 @@ static void on_step_taken(void *context, enum sandbox_step step)
     } else if (step != STEP_REVIEW) {
         jobs_on_refreshed(jobs);
     } else if (jobs_is_running(jobs)) {
-        review_on_step_taken(&jobs->attempt.review);
+        changes_magic_on_step_taken(&jobs->attempt.review);
     }
 }
 
@@ -553,7 +553,7 @@ void session_answer(struct session *self, struct slice value)
 {
     struct attempt *attempt = &self->jobs.attempt;
     if (prompts_answer(&attempt->prompts, &self->passwords, value))
-        review_on_answer(&attempt->review, value);
+        changes_magic_on_answer(&attempt->review, value);
 }
 
 void session_interrupt(struct session *self)

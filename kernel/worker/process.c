@@ -143,7 +143,7 @@ static void blame_memory(struct process *self, const struct status_report *statu
         set_cause(self, DEATH_OUT_OF_MEMORY, SLICE(""));
 }
 
-static void worker_message_death(struct process *self)
+static void report_death(struct process *self)
 {
     AUTO_FREE char *detail = slice_copy(buffer_slice(&self->detail));
     struct exit_status death = self->death;
@@ -161,7 +161,7 @@ static void on_step_taken(void *context, enum sandbox_step step)
     struct process *self = context;
     if (step == STEP_HOLD && !self->killed) {
         blame_memory(self, self->ops->status(self->sandbox));
-        worker_message_death(self);
+        report_death(self);
     } else if (self->state == PROCESS_READY) {
         self->events->step_taken(self->context, step);
     }
@@ -181,7 +181,7 @@ static void on_ended(void *context, const struct sandbox_end *end)
     self->clock->stop(self->clock, &self->patience);
     self->state = PROCESS_DOWN;
     self->forks.count = self->chosen = 0;
-    worker_message_death(self);
+    report_death(self);
 }
 
 static void on_patience_over(void *context)

@@ -1,7 +1,7 @@
 /*
  * The machine monitor: the program that runs a guest. qemu.c is the one driver there is.
  *
- * Its machine has the shares and the port of init/guest_orders.h, and no network. The port leads
+ * Its machine has the shares and the port of init/guest_config.h, and no network. The port leads
  * to INIT_STREAM_FD, and the console to stdout. The monitor ends when the guest restarts.
  */
 #pragma once

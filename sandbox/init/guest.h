@@ -1,7 +1,7 @@
 /*
- * The first process of a virtual machine. It makes there what confine.c makes on the host: a root,
- * limits, and a pid namespace whose process 1 has the stream and no powers. Then it outwaits that
- * process, and switches the machine off.
+ * The first process of a virtual machine. It makes there what container_setup.c makes on the host:
+ * a root, limits, and a pid namespace whose process 1 has the stream and no powers. Then it
+ * outwaits that process, and switches the machine off.
  */
 #pragma once
 

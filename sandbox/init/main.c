@@ -10,7 +10,7 @@
 #include "sandbox/init/init.h"
 #include "sandbox/init/output_mux.h"
 #include "sandbox/init/reaper.h"
-#include "sandbox/init/writes.h"
+#include "sandbox/init/write_limit.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -68,7 +68,7 @@ static void read_signals(struct relay *relay)
 {
     struct signalfd_siginfo signal;
     while (read(relay->signals, &signal, sizeof signal) > 0)
-        writes_obey((int)signal.ssi_signo, (pid_t)signal.ssi_pid);
+        write_limit_obey((int)signal.ssi_signo, (pid_t)signal.ssi_pid);
 }
 
 /* Returns true if the interpreter was among them. */

@@ -1,7 +1,7 @@
 #include "sandbox/init/reaper.h"
 
 #include "sandbox/init/init.h"
-#include "sandbox/init/writes.h"
+#include "sandbox/init/write_limit.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +18,6 @@ void reaper_run(void)
             if (pid == RUNTIME_PID)
                 return;
         if (sigwaitinfo(&all, &signal) > 0)
-            writes_obey(signal.si_signo, signal.si_pid);
+            write_limit_obey(signal.si_signo, signal.si_pid);
     }
 }

@@ -3,7 +3,7 @@
 #include "common/os/tree.h"
 #include "sandbox/launcher/container_setup.h"
 #include "sandbox/launcher/handles.h"
-#include "sandbox/launcher/pids.h"
+#include "sandbox/launcher/pid_reuse.h"
 #include "sandbox/limits/limits.h"
 #include "sandbox/mounts/denials.h"
 #include "sandbox/mounts/masks.h"
@@ -331,7 +331,7 @@ static int flush(struct container *self, bool after_death, const struct step_opt
         return -EIO;
     if (after_death && !(self->spec->traits & BACKEND_IS_NESTED)) {
         limits_hold(self->limits, true);
-        pids_rewind(self->init);
+        pid_reuse_rewind(self->init);
         limits_hold(self->limits, false);
     }
     report_limits(self, after_death);

@@ -16,7 +16,7 @@ int container_start(struct container *self, int stream, struct buffer *warning,
 int container_take_step(struct container *self, enum sandbox_step step,
                         const struct step_options *options, struct error *error);
 /* Hands a warm sandbox to the one whose spec this is. A STEP_REFRESH has to follow. */
-int container_adopt(struct container *self, const struct spec *clients, struct error *error);
+int container_adopt(struct container *self, const struct spec *adopted, struct error *error);
 /* See limits_exempt. */
 void container_exempt(struct container *self, struct slice pids);
 /* Whether the command that init has started is still there. */

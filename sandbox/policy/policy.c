@@ -175,7 +175,7 @@ int policy_choose_backend(const struct backend *const *backends, const char *nam
     AUTO_STRLIST names = {0};
     for (; *backends; backends++)
         strlist_add(&names, (*backends)->name);
-    return policy_choose((const char *const *)names.items, name, error);
+    return names.items ? policy_choose((const char *const *)names.items, name, error) : -EINVAL;
 }
 
 static int set_backend(struct policy *policy, const char *value, struct error *error)

@@ -26,7 +26,7 @@ struct spec {
     char *own_home;               /* what cells take for it */
     char *user;
     char *bytecode;               /* as struct python has it, or "" */
-    char *session_dir;            /* see store.h */
+    char *session_dir;            /* see state_dir.h */
     char *folder_state;           /* the state that belongs to the working folder */
     char *saved;                  /* the folder of saved values, or "" */
     uint64_t save;                /* what of that is outside the disk limit */

@@ -4,8 +4,8 @@
 #include "common/os/tree.h"
 #include "sandbox/layers/datafiles.h"
 #include "sandbox/policy/secrets.h"
+#include "sandbox/state/change_actions.h"
 #include "sandbox/state/difference.h"
-#include "sandbox/state/review.h"
 #include "sandbox/workspace/layer.h"
 
 #include <fcntl.h>
@@ -120,7 +120,7 @@ static int list(struct reviewer *self, struct view_in_review *view, struct chang
         buffer_append_masked(&remark, slice_of(basename(notebook)));
         buffer_printf(&remark, "]");
     }
-    if (review_has_conflict(&view->held.scan, change))
+    if (change_actions_has_conflict(&view->held.scan, change))
         buffer_printf(&remark, "  (conflict: changed in the real folder since)");
     print_change(self, view,
                  change->kind == CHANGE_DELETION        ? "deleted"
@@ -170,7 +170,7 @@ static int check(const struct reviewer *self, const struct view_in_review *view,
                                  : NULL;
     AUTO_BUFFER name = {0};
     if (!hidden)
-        return review_check(&view->held.scan, change, error);
+        return change_actions_check(&view->held.scan, change, error);
     append_name(self, hidden, &name);
     return error_set(
         error,
@@ -183,7 +183,7 @@ static int apply(struct reviewer *self, struct view_in_review *view, struct chan
                  struct error *error)
 {
     if (check(self, view, change, error) < 0 ||
-        review_apply(&view->held, &self->published, change, error) < 0)
+        change_actions_apply(&view->held, &self->published, change, error) < 0)
         return -EIO;
     print_change(self, view, "applied", change, "");
     return 0;
@@ -193,7 +193,7 @@ static int discard(struct reviewer *self, struct view_in_review *view, struct ch
                    struct error *error)
 {
     struct change before = *change;
-    if (review_discard(&view->held, change, error) < 0)
+    if (change_actions_discard(&view->held, change, error) < 0)
         return -EIO;
     print_change(self, view, "discarded", &before, "");
     return 0;
@@ -330,8 +330,8 @@ static void take(struct reviewer *self, struct view_in_review *view, const struc
         fail(self, path, error.text);
 }
 
-static void review_view(struct reviewer *self, struct view_in_review *view,
-                        const struct action *action)
+static void change_actions_view(struct reviewer *self, struct view_in_review *view,
+                                const struct action *action)
 {
     const struct change_index *changes = &view->held.scan.changes;
     struct error error;
@@ -427,7 +427,7 @@ int changes_review(struct changes *changes, struct error *error)
     if (result == 0 && changes->expected && changes->expected != changes->token)
         result = error_set(error, "the held changes are no longer those that were shown");
     for (size_t i = 0; result == 0 && i < self.count; i++)
-        review_view(&self, &self.views[i], find_action(changes->action));
+        change_actions_view(&self, &self.views[i], find_action(changes->action));
     for (size_t i = 0; i < self.count; i++) {
         struct error closing;
         if (held_close(&self.views[i].held, &closing) < 0)

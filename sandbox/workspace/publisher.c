@@ -5,7 +5,7 @@
 #include "sandbox/layers/datafiles.h"
 #include "sandbox/policy/masked_paths.h"
 #include "sandbox/workspace/change_filter.h"
-#include "sandbox/workspace/pages.h"
+#include "sandbox/workspace/html_files.h"
 #include "sandbox/workspace/real_folder.h"
 
 #include <fcntl.h>
@@ -259,7 +259,7 @@ static void publish(struct flush *self, struct item *item)
         mode_t mode =
             (change->upper_mode & DEFFILEMODE & ~(mode_t)self->publisher->spec->umask) | S_IRUSR;
         AUTO_SOURCE source = transfer_open_source(root_of(self, item), change->path);
-        if (!pages_admit(self->publisher->spec, change->path, &source)) {
+        if (!html_files_admit(self->publisher->spec, change->path, &source)) {
             item->way = WAY_HOLD;
             return;
         }

@@ -20,7 +20,7 @@ struct publisher {
     enum publishing publishing;
     bool is_last;   /* nothing writes to the layer any more, so its files need not be copied */
     bool is_staged; /* an undo has made the layer, of hard links to earlier versions */
-    struct strlist *mapped; /* see sifting.h */
+    struct strlist *mapped; /* see change_filter.h */
     struct status_report *status;
 };
 

@@ -8,7 +8,7 @@
 #include "sandbox/workspace/databases.h"
 #include "sandbox/workspace/eviction.h"
 #include "sandbox/workspace/layer.h"
-#include "sandbox/workspace/reversal.h"
+#include "sandbox/workspace/undo_files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -283,7 +283,7 @@ void workspace_flush(struct workspace *self, enum publishing publishing, uint64_
     bool had_changed = self->status->changed_files;
     flush(self, &holder);
     self->status->changed_files = had_changed;
-    reversal_take_back(&publisher, take_back, self->mark);
+    undo_files_take_back(&publisher, take_back, self->mark);
     follow_reversal(self);
 }
 
@@ -308,9 +308,9 @@ void workspace_reverse(struct workspace *self, enum sandbox_step step,
     flush(self, &publisher);
     self->mark = options->mark;
     if (step == STEP_TAKE_BACK)
-        reversal_take_back(&publisher, options->subject, options->mark);
+        undo_files_take_back(&publisher, options->subject, options->mark);
     else
-        reversal_make_again(&publisher, options->subject, options->mark);
+        undo_files_make_again(&publisher, options->subject, options->mark);
     follow_reversal(self);
 }
 

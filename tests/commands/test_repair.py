@@ -26,6 +26,15 @@ CASES = {
         [{1: "items.append(3)"}],
         None,
     ),
+    "history and threads that are only spoken of, or are over": (
+        [
+            "import threading  # no Thread( of Out[1] or %history\nIn_ = 'In, Out'",
+            "t = threading.Thread(target=print); t.start(); t.join(); del t",
+            "1 / 0",
+        ],
+        [{2: "In_"}],
+        None,
+    ),
     "a crash": (
         ["items = [1]", "items.append(2); import os; os.abort()", "items"],
         [{1: "items.append(3)"}],
@@ -102,6 +111,31 @@ CASES = {
         ],
         [{1: "pass"}],
         "in the background",
+    ),
+    "a timer of the loop": (
+        ["import asyncio", "asyncio.get_running_loop().call_at(1e12, print); 1 / 0"],
+        [{1: "pass"}],
+        "in the background",
+    ),
+    "a process": (
+        ["import os", "os.system('sleep 99 &'); 1 / 0"],
+        [{1: "pass"}],
+        "in the background",
+    ),
+    "history in a function that has not run": (
+        ["1 / 0", "def f(): return len(In)", "f()"],
+        [{0: "pass"}],
+        "history of executions",
+    ),
+    "history in a magic within a function": (
+        ["def f():\n  %history -n", "1 / 0", "f()"],
+        [{1: "2"}],
+        "history of executions",
+    ),
+    "history in a string that is run": (
+        ["7", "1 / 0", "eval('Out[2]')"],
+        [{1: "2"}],
+        "history of executions",
     ),
     "a module": (
         ["%%writefile /tmp/m.py\na = 0", "%cd -q /tmp\nimport m; m.a", "1 / m.a"],

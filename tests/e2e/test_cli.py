@@ -1,6 +1,7 @@
 """The command line, and `redoubt install`."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -12,6 +13,11 @@ from harness import REDOUBT, ROOT, redoubt
 def private_folders(base, monkeypatch):
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(base / "jupyter"))
     monkeypatch.setenv("XDG_STATE_HOME", str(base / "state"))
+
+
+def test_the_program_without_its_other_half_says_so(base):
+    done = subprocess.run([shutil.copy(REDOUBT, base), "policy"], capture_output=True, text=True)
+    assert (done.returncode, "redoubt-main, which has to lie beside" in done.stderr) == (1, True)
 
 
 def test_install_writes_a_kernelspec_with_the_policy_and_prints_it(base, python):

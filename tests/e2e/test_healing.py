@@ -278,3 +278,18 @@ def test_refresh_follows_a_value_through_a_file(fresh):
         fresh, ["open('c', 'w').write(str(x))", "y = open('c').read()", "z = y * 2"]
     )
     assert (fresh.value("z"), result.details["stale"]) == ("'55'", [])
+
+
+def test_a_refresh_that_was_interrupted_can_be_given_again(fresh):
+    fresh.cell("a", "m = 1")
+    fresh.cell(
+        "b", "import os, time\nwhile os.path.exists('wait'): print('go'); time.sleep(9)\nn = m + 1"
+    )
+    fresh.cell("a", "m = 2")
+    (fresh.folder / "wait").touch()
+    request = fresh.submit("%redoubt refresh")
+    fresh.await_text(request, "go")
+    fresh.interrupt()
+    assert fresh.collect(request).ename == "KeyboardInterrupt"
+    (fresh.folder / "wait").unlink()
+    assert fresh.value("%redoubt refresh\nn") == "3"

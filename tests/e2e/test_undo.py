@@ -258,3 +258,11 @@ def test_a_change_that_shows_a_result_is_not_passed_over(fresh, setup, change):
     for code in (setup, "x = 1", change, "%redoubt undo"):
         fresh.ok(code)
     assert fresh.value("x") == "1"
+
+
+@pytest.mark.no_checkpoints
+def test_a_mistyped_magic_stops_its_cell_in_a_replay_too(fresh):
+    assert fresh.run("made = (n for n in [1])\n%redoubt bogus\nmade = None").ename == "UsageError"
+    fresh.crash()
+    result = fresh.run("next(made)")
+    assert (result.value, "had failed" in result.stderr) == ("1", False)

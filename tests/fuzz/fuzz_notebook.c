@@ -1,7 +1,7 @@
 /* Whatever the notebook, the messages and the repair, what is written is a notebook again. */
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
-#include "kernel/notebook/edits.h"
+#include "kernel/notebook/repair_edits.h"
 #include "kernel/runner/widgets.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -53,14 +53,14 @@ static void try_as_message_and_repair(struct slice text)
 {
     struct error error;
     bool changed = false;
-    AUTO_BUFFER record = {0};
+    json_auto_t *record = json_array();
     CLEANUP(notebook_free) struct notebook notebook = {0};
     struct slice one_cell =
         SLICE("{\"nbformat\":4,\"cells\":[{\"cell_type\":\"code\",\"source\":\"1\"}]}");
     require(notebook_parse(&notebook, one_cell, &error) == 0);
     if (jsontext_is_object(text, JSONTEXT_LENIENT))
         take_message(&notebook, text);
-    require(edits_apply(&notebook, text, &changed, &record, &error) == 0 || !changed);
+    require(repair_edits_apply(&notebook, text, &changed, record, &error) == 0 || !changed);
     require_same_when_read_again(&notebook);
 }
 

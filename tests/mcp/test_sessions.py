@@ -1,10 +1,12 @@
 """Order, cancellation, and the lives of sessions."""
 
 import os
+import shutil
 import signal
 
 import pytest
 
+import assistants
 from assistants import SLEEP
 from harness import PATIENCE, descendants, is_running, wait_until
 
@@ -123,3 +125,16 @@ def test_nothing_is_left_behind(serve, end):
     assert not any(map(is_running, processes))
     for pattern in ("connections/*", "sessions/*", "folders/*/journals/*"):
         assert list(server.state.glob(pattern)) == []
+
+
+def test_a_server_starts_kernels_after_its_program_has_been_removed(base, monkeypatch):
+    (base / "bin").mkdir()
+    shutil.copy(f"{assistants.REDOUBT}-main", base / "bin")
+    monkeypatch.setattr(assistants, "REDOUBT", shutil.copy(assistants.REDOUBT, base / "bin"))
+    server = assistants.Assistant(base)
+    try:
+        assert not server.call("execute", code="1").failed
+        shutil.rmtree(base / "bin")
+        assert "2" in server.call("execute", code="1 + 1", session="b").text.splitlines()
+    finally:
+        server.stop()

@@ -356,11 +356,14 @@ class Analysis:
     def uses_history(self) -> bool:
         """Whether it depends on the numbers of executions, or on the list of them."""
         names, words = self.loads.keys() | self.usage.loads, self.words | self.usage.words
+        quoted: set[str] = set()
+        if words & known_names.USE_TEXT_AS_NAMES:  # as a magic within a function does too
+            quoted.update(*map(IDENTIFIER.findall, self.texts | self.usage.texts))
         return bool(
             self.results
-            or self.magics & known_names.HISTORY_MAGICS
-            or words & {"execution_count", "history_manager"}
-            or any(map(known_names.HISTORY_NAME.fullmatch, names))
+            or (self.magics | quoted) & known_names.HISTORY_MAGICS
+            or (words | quoted) & {"execution_count", "history_manager"}
+            or any(map(known_names.HISTORY_NAME.fullmatch, names | quoted))
         )
 
     def only_deletes(self, name: str) -> bool:

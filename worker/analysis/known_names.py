@@ -59,3 +59,4 @@ HISTORY_NAME = re.compile(r"In|Out|___?|_[io]h|_i?\d+|_i{1,3}")
 HISTORY_MAGICS = frozenset(
     {"hist", "history", "rerun", "recall", "rep", "macro", "save", "notebook", "tb"}
 )
+USE_TEXT_AS_NAMES = SEES_ALL | REACHES_ALL | EVALUATORS | {"getattr", "vars"}

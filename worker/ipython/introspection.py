@@ -6,7 +6,7 @@ from typing import Any
 from ..analysis.known_names import IDENTIFIER
 from ..protocol.encoding import Json, mend_text
 from ..protocol.request import Request
-from . import transfers
+from . import file_requests
 
 
 def awaited(request: Request, waiting: set[str]) -> set[str]:
@@ -26,7 +26,7 @@ def serve(request: Request, kernel: Any) -> Json:
     if verb == "history_request":
         return dict(kernel.do_history(**content))
     if verb == "redoubt_file_request":
-        return transfers.serve(content)
+        return file_requests.serve(content)
     code = content.get("code")
     if not isinstance(code, str):
         raise TypeError('"code" is missing or not a string')
@@ -35,5 +35,7 @@ def serve(request: Request, kernel: Any) -> Json:
         return dict(kernel.do_is_complete(code))
     if verb == "complete_request":
         return dict(kernel.do_complete(code, content.get("cursor_pos")))
+    if verb != "inspect_request":
+        raise NotImplementedError(verb)
     detail = content.get("detail_level", 0), content.get("omit_sections", ())
     return dict(kernel.do_inspect(code, content.get("cursor_pos"), *detail))

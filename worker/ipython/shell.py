@@ -25,7 +25,7 @@ from ..tracking import audit
 from . import forks
 from .magics import KernelMagics
 from .output_history import OutputHistory
-from .progress import Progress
+from .statements import Progress
 
 _ENVIRONMENT = {
     "TERM": "xterm-color",

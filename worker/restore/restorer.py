@@ -75,7 +75,7 @@ class Restorer:
         self._tracker.process_state.rewind()
 
     def take_effects(self, facts: memoryview) -> None:
-        """Those that open a pass: the sources, and the keys to drop while the replay overlay is up."""
+        """Those that open a pass: the sources, and the keys to drop beneath the overlay."""
         dropped = []
         for tag, key, data in effects.decode(facts):
             if tag == Effect.SOURCE:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from typing import Any
@@ -43,9 +44,11 @@ def count(loop: asyncio.AbstractEventLoop) -> int:
 
 
 def has_more_to_do(loop: Any) -> bool:
-    """Whether a process runs, or a timer is set."""
-    timers = (handle for handle in getattr(loop, "_scheduled", ()) if not handle.cancelled())
-    return bool(list_processes() or any(timers) or signal.getitimer(signal.ITIMER_REAL)[0])
+    """Whether a process or a thread unknown to `threading` runs, or a timer is set."""
+    handles = (each for each in getattr(loop, "_scheduled", ()) if not each.cancelled())
+    alarms = (signal.getitimer(kind)[0] for kind in range(3))  # real, virtual and profiling
+    threads = sys._current_frames().keys() - {each.ident for each in threading.enumerate()}
+    return bool(list_processes() or threads or any(handles) or any(alarms))
 
 
 def list_working() -> set[object]:

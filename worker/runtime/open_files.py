@@ -89,7 +89,7 @@ def _connect(copy: Descriptor) -> None:
 
 
 class OpenFiles:
-    """Made once the replay overlay is up. The files that are open then are real, and so are muted."""
+    """Made once the replay overlay is up. Files that are open then are real, and so are muted."""
 
     def __init__(self) -> None:
         older = descriptors.list_open()

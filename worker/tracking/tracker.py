@@ -166,7 +166,7 @@ class Tracker:
             used.add(MODULE + "builtins")
         return self.lost.find_among(used)
 
-    def lacks_prints(self, found: ReadSet) -> bool:
+    def lacks_hashes(self, found: ReadSet) -> bool:
         """Whether an undo would need them as they are now, to tell that this cell only looked."""
         analysis = found.analysis
         if not self.saver.unhashed or not analysis.active or analysis.stores or analysis.settings:

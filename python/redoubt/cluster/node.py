@@ -1,7 +1,7 @@
 """The Ray task that a node runs for each kernel or notebook, for as long as that lasts.
 
-Ray's own traffic may be readable, so it carries only the address of a control, and the control's public
-key. The request, with its code and keys, comes through that socket under CurveZMQ.
+Ray's own traffic may be readable, so it carries only the address of a control socket, and its
+public key. The request, with its code and keys, comes through that socket under CurveZMQ.
 """
 
 import contextlib

@@ -4,7 +4,7 @@
 #include "kernel/output/sink.h"
 #include "kernel/session/prompts.h"
 
-struct review {
+struct changes_magic {
     /* Set by the owner. */
     struct process *process;
     struct prompts *prompts;
@@ -16,7 +16,7 @@ struct review {
 };
 
 /* Takes the parts of a CALL_REVIEW, which returns when all is done. */
-void review_begin(struct review *self, struct slice words);
-void review_on_step_taken(struct review *self);
+void changes_magic_begin(struct changes_magic *self, struct slice words);
+void changes_magic_on_step_taken(struct changes_magic *self);
 /* `value` is the user's reply, as JSON. */
-void review_on_answer(struct review *self, struct slice value);
+void changes_magic_on_answer(struct changes_magic *self, struct slice value);

@@ -11,6 +11,6 @@
  * held changes, its spec and nothing of its scan.
  */
 /* All changes from the mark `from` on, but for the files that others have changed since. */
-void reversal_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark);
+void undo_files_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark);
 /* Those of the mark `of`, which have been taken back: all of them, or none. */
-void reversal_make_again(const struct publisher *publisher, uint64_t of, uint64_t mark);
+void undo_files_make_again(const struct publisher *publisher, uint64_t of, uint64_t mark);

@@ -8,4 +8,4 @@
  * Returns false for a page that has to be held. For one that is static, `source` becomes the copy
  * that was checked, since cells may still write to the file.
  */
-bool pages_admit(const struct spec *spec, const char *path, struct source *source);
+bool html_files_admit(const struct spec *spec, const char *path, struct source *source);

@@ -4,4 +4,4 @@
 #include <sys/types.h>
 
 /* It takes INIT_STOP_WRITES and INIT_ALLOW_WRITES from the launcher, and ignores the rest. */
-void writes_obey(int signal, pid_t sender);
+void write_limit_obey(int signal, pid_t sender);

@@ -1,4 +1,4 @@
-#include "kernel/notebook/edits.h"
+#include "kernel/notebook/repair_edits.h"
 
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
@@ -53,8 +53,8 @@ static void apply_edit(struct notebook *notebook, struct slice edit, bool *chang
                                             jsontree_string(buffer_slice(&cell->source))));
 }
 
-int edits_apply(struct notebook *notebook, struct slice answer, bool *changed, json_t *record,
-                struct error *error)
+int repair_edits_apply(struct notebook *notebook, struct slice answer, bool *changed,
+                       json_t *record, struct error *error)
 {
     struct slice edits = jsontext_member(answer, "edits");
     if (!jsontext_is_object(answer, JSONTEXT_NON_FINITE) || !jsontext_opens_array(edits))

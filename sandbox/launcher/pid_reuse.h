@@ -8,4 +8,4 @@
  * Has the next process of a sandbox get the lowest free pid, which is the worker's. `init` is a
  * pidfd. Where Linux refuses, as with a read-only /proc/sys, the worker just gets another pid.
  */
-void pids_rewind(int init);
+void pid_reuse_rewind(int init);

@@ -1,4 +1,4 @@
-#include "sandbox/workspace/reversal.h"
+#include "sandbox/workspace/undo_files.h"
 
 #include "common/os/path.h"
 #include "common/os/tree.h"
@@ -371,7 +371,7 @@ static void end(struct reversal *self)
     free(self->stage);
 }
 
-void reversal_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark)
+void undo_files_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark)
 {
     CLEANUP(end) struct reversal self = begin(publisher, from);
     plan(&self, plan_taking_back, from);
@@ -381,7 +381,7 @@ void reversal_take_back(const struct publisher *publisher, uint64_t from, uint64
     report(&self);
 }
 
-void reversal_make_again(const struct publisher *publisher, uint64_t of, uint64_t mark)
+void undo_files_make_again(const struct publisher *publisher, uint64_t of, uint64_t mark)
 {
     CLEANUP(end) struct reversal self = begin(publisher, of);
     bool is_whole = true;

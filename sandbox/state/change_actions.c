@@ -1,4 +1,4 @@
-#include "sandbox/state/review.h"
+#include "sandbox/state/change_actions.h"
 
 #include "common/os/tree.h"
 #include "common/units.h"
@@ -25,7 +25,7 @@ static bool find_newer(void *context, const struct tree_entry *entry)
     return !search->found;
 }
 
-bool review_has_conflict(const struct scan *scan, const struct change *change)
+bool change_actions_has_conflict(const struct scan *scan, const struct change *change)
 {
     if (change->lower != change->base)
         return true;
@@ -124,11 +124,11 @@ static int apply_change(const struct scan *scan, struct change *change)
     }
 }
 
-int review_check(const struct scan *scan, const struct change *change, struct error *error)
+int change_actions_check(const struct scan *scan, const struct change *change, struct error *error)
 {
     if (change->kind == CHANGE_SPECIAL)
         return error_set(error, "a pipe or socket can only be discarded");
-    if (review_has_conflict(scan, change))
+    if (change_actions_has_conflict(scan, change))
         return error_set(error, CONFLICT);
     if (is_being_written(scan, change))
         return error_set(error, "a program has it open for writing, and would lose what it writes; "
@@ -136,11 +136,11 @@ int review_check(const struct scan *scan, const struct change *change, struct er
     return 0;
 }
 
-int review_apply(struct held *held, struct published *published, struct change *change,
-                 struct error *error)
+int change_actions_apply(struct held *held, struct published *published, struct change *change,
+                         struct error *error)
 {
     struct scan *scan = &held->scan;
-    if (review_check(scan, change, error) < 0)
+    if (change_actions_check(scan, change, error) < 0)
         return -EINVAL;
     if (change->kind != CHANGE_DELETION &&
         transfer_make_way(scan->upper, scan->lower.real, change->path) < 0)
@@ -157,7 +157,7 @@ int review_apply(struct held *held, struct published *published, struct change *
     return 0;
 }
 
-int review_discard(struct held *held, const struct change *change, struct error *error)
+int change_actions_discard(struct held *held, const struct change *change, struct error *error)
 {
     struct scan *scan = &held->scan;
     AUTO_FREE char *path = alloc_string(change->path);

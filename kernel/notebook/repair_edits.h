@@ -8,5 +8,5 @@
  * Makes all of its edits or, if anything is wrong with it, none. For each that changes a cell,
  * `record` gets an item with the cell and both sources, and `changed` is set at that index.
  */
-int edits_apply(struct notebook *notebook, struct slice answer, bool *changed, json_t *record,
-                struct error *error);
+int repair_edits_apply(struct notebook *notebook, struct slice answer, bool *changed,
+                       json_t *record, struct error *error);

@@ -1,4 +1,4 @@
-#include "sandbox/launcher/pids.h"
+#include "sandbox/launcher/pid_reuse.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -26,7 +26,7 @@ static _Noreturn void write_from_within(int init)
     _exit(EXIT_SUCCESS);
 }
 
-void pids_rewind(int init)
+void pid_reuse_rewind(int init)
 {
     pid_t pid = fork();
     if (pid == 0)

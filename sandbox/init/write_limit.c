@@ -1,4 +1,4 @@
-#include "sandbox/init/writes.h"
+#include "sandbox/init/write_limit.h"
 
 #include "sandbox/init/init.h"
 
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-void writes_obey(int signal, pid_t sender)
+void write_limit_obey(int signal, pid_t sender)
 {
     bool allowed = signal == INIT_ALLOW_WRITES;
     /* The sender's pid is 0 if it is outside the sandbox. */

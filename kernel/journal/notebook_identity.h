@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 /* `notebook` is its path, or "" for none. */
-int notebook_note_write(const char *folder, const char *notebook, struct error *error);
+int notebook_identity_write(const char *folder, const char *notebook, struct error *error);
 /* For a notebook whose file has been replaced meanwhile. */
-void notebook_note_renew(const char *folder);
+void notebook_identity_renew(const char *folder);
 /* `folder` is an open one. */
-bool notebook_note_names(int folder, const char *notebook);
+bool notebook_identity_names(int folder, const char *notebook);

@@ -5,4 +5,4 @@
 #include "common/error.h"
 
 /* Sets the error, which starts "it ...", and returns a negative errno. */
-int diagnosis_explain(struct slice text, struct error *error);
+int parse_error_explain(struct slice text, struct error *error);

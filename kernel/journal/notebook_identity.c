@@ -1,4 +1,4 @@
-#include "kernel/journal/notebook_note.h"
+#include "kernel/journal/notebook_identity.h"
 
 #include "common/os/path.h"
 
@@ -26,7 +26,7 @@ static bool lies_beside(const char *ids, const char *notebook)
     return false;
 }
 
-int notebook_note_write(const char *folder, const char *notebook, struct error *error)
+int notebook_identity_write(const char *folder, const char *notebook, struct error *error)
 {
     AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
     AUTO_FREE char *file_note = path_join(folder, FILE_NOTE);
@@ -39,12 +39,12 @@ int notebook_note_write(const char *folder, const char *notebook, struct error *
     return path_write(path_note, 0600, slice_of(notebook), error);
 }
 
-void notebook_note_renew(const char *folder)
+void notebook_identity_renew(const char *folder)
 {
     AUTO_FREE char *path_note = path_join(folder, PATH_NOTE);
     AUTO_FREE char *notebook = path_read_setting(AT_FDCWD, path_note);
     if (*notebook)
-        notebook_note_write(folder, notebook, ERROR_IGNORED);
+        notebook_identity_write(folder, notebook, ERROR_IGNORED);
 }
 
 static bool is_untitled(const char *notebook)
@@ -53,7 +53,7 @@ static bool is_untitled(const char *notebook)
     return slice_skip(&name, "Untitled") && slice_equals(slice_trim(name, "-0123456789"), ".ipynb");
 }
 
-bool notebook_note_names(int folder, const char *notebook)
+bool notebook_identity_names(int folder, const char *notebook)
 {
     AUTO_FREE char *path = path_read_setting(folder, PATH_NOTE);
     AUTO_FREE char *noted = path_read_setting(folder, FILE_NOTE);

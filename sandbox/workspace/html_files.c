@@ -1,11 +1,11 @@
-#include "sandbox/workspace/pages.h"
+#include "sandbox/workspace/html_files.h"
 
 #include "sandbox/layers/datafiles.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-bool pages_admit(const struct spec *spec, const char *path, struct source *source)
+bool html_files_admit(const struct spec *spec, const char *path, struct source *source)
 {
     enum markup_type type;
     struct stat status;

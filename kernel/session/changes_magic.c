@@ -1,4 +1,4 @@
-#include "kernel/session/review.h"
+#include "kernel/session/changes_magic.h"
 
 #include "common/json/jsontree.h"
 #include "sandbox/state/changes.h"
@@ -10,7 +10,7 @@
 #define MAX_ANSWER_SIZE 100
 
 /* With a cause, the magic raises it. */
-static void finish(struct review *self, const char *cause)
+static void finish(struct changes_magic *self, const char *cause)
 {
     struct call_result result = {*cause ? RESULT_ERROR : RESULT_TEXT, {0}};
     buffer_append(&result.text, slice_of(cause));
@@ -21,17 +21,17 @@ static void finish(struct review *self, const char *cause)
     self->stage = REVIEW_NONE;
 }
 
-static const char *action_of(const struct review *self)
+static const char *action_of(const struct changes_magic *self)
 {
     return self->options.words.items[0];
 }
 
-static bool needs_consent(const struct review *self)
+static bool needs_consent(const struct changes_magic *self)
 {
     return !strcmp(action_of(self), "apply") || !strcmp(action_of(self), "discard");
 }
 
-static const char *find_obstacle(const struct review *self)
+static const char *find_obstacle(const struct changes_magic *self)
 {
     if (!changes_has_action(action_of(self)))
         return "`%redoubt changes` takes list, diff, apply or discard, and then paths";
@@ -48,7 +48,7 @@ static const char *find_obstacle(const struct review *self)
     return NULL;
 }
 
-void review_begin(struct review *self, struct slice words)
+void changes_magic_begin(struct changes_magic *self, struct slice words)
 {
     for (struct slice word; frame_take_part(&words, &word);)
         strlist_adopt(&self->options.words, slice_copy(word));
@@ -65,7 +65,7 @@ void review_begin(struct review *self, struct slice words)
     process_take_step(self->process, STEP_REVIEW, &(struct step_options){.words = listing});
 }
 
-static void ask(struct review *self, const struct review_answer *answer)
+static void ask(struct changes_magic *self, const struct review_answer *answer)
 {
     bool applies = !strcmp(action_of(self), "apply");
     AUTO_BUFFER text = {0};
@@ -87,7 +87,7 @@ static void ask(struct review *self, const struct review_answer *answer)
 }
 
 /* The text goes to the client alone. */
-void review_on_step_taken(struct review *self)
+void changes_magic_on_step_taken(struct changes_magic *self)
 {
     const struct review_answer *answer = self->process->ops->answer(self->process->sandbox);
     if (self->stage == REVIEW_NONE)
@@ -106,7 +106,7 @@ void review_on_step_taken(struct review *self)
     finish(self, buffer_string(&failures));
 }
 
-void review_on_answer(struct review *self, struct slice value)
+void changes_magic_on_answer(struct changes_magic *self, struct slice value)
 {
     json_auto_t *answer = jsontree_load(value, MAX_ANSWER_SIZE, JSON_DECODE_ANY);
     const char *text = json_is_string(answer) ? json_string_value(answer) : "";
