@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/units.h"
+
 #include <stdbool.h>
 
 struct timer {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/alloc.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 

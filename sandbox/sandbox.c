@@ -5,10 +5,10 @@
 #include "sandbox/backends/backends.h"
 #include "sandbox/backends/runtime_ns.h"
 #include "sandbox/launcher/launcher.h"
+#include "sandbox/limits/host_memory.h"
 #include "sandbox/policy/environment.h"
 #include "sandbox/pool/client.h"
 
-#include "sandbox/limits/host_memory.h"
 #include <sys/stat.h>
 
 /* The way of a warm one into service; see pool/warm.h. If it ends on the way, a cold one starts. */

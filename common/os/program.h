@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/error.h"
+
 #include <stdbool.h>
 
 #define PROGRAM_NAME "redoubt"

@@ -2,9 +2,9 @@
 
 #include "common/os/path.h"
 #include "kernel/cli/installed_flags.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/policy/config.h"
 
-#include "sandbox/backends/backends.h"
 #include <ctype.h>
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 #include "kernel/cli/installed_flags.h"
 
 #include "common/os/path.h"
-
 #include "common/os/program.h"
+
 #include <jansson.h>
 #include <unistd.h>
 

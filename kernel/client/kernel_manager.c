@@ -1,14 +1,14 @@
 #include "kernel/client/kernel_manager.h"
 
+#include "common/digest.h"
 #include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
 #include "common/os/path.h"
+#include "common/os/program.h"
+#include "common/os/spawn.h"
 #include "common/os/tree.h"
 #include "sandbox/policy/state_dir.h"
 
-#include "common/digest.h"
-#include "common/json/jsontree.h"
-#include "common/os/program.h"
-#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <poll.h>

@@ -1,10 +1,10 @@
 #include "kernel/mcp/rpc.h"
 
+#include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 #include "common/utf8.h"
-
-#include "common/json/json_edit.h"
 #include "common/version.h"
+
 #include <ctype.h>
 
 #define MAX_ID_SIZE 256

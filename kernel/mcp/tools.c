@@ -1,10 +1,10 @@
 #include "kernel/mcp/tools.h"
 
+#include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 #include "kernel/context/context.h"
 #include "kernel/mcp/rpc.h"
 
-#include "common/json/json_edit.h"
 #include <ctype.h>
 #include <inttypes.h>
 

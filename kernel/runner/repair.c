@@ -3,10 +3,10 @@
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
 #include "kernel/notebook/repair_edits.h"
-#include "kernel/runner/repair_command.h"
-
 #include "kernel/runner/execution.h"
+#include "kernel/runner/repair_command.h"
 #include "kernel/runner/rewind.h"
+
 #include <inttypes.h>
 
 #define CONTEXT_BUDGET 8000

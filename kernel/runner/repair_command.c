@@ -1,6 +1,7 @@
 #include "kernel/runner/repair_command.h"
 
 #include "common/os/spawn.h"
+
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/epoll.h>

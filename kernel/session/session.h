@@ -11,10 +11,6 @@
 #include "kernel/journal/journal.h"
 #include "kernel/session/job.h"
 
-#include "kernel/context/context.h"
-#include "kernel/journal/journal.h"
-#include "kernel/session/job.h"
-
 struct session;
 
 /* Takes over the sandbox, and starts it. The journal stays the caller's. */

@@ -1,10 +1,10 @@
 #include "sandbox/backends/dependencies.h"
 
 #include "common/os/path.h"
+#include "common/os/spawn.h"
 #include "common/os/tree.h"
 #include "sandbox/python/cache.h"
 
-#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>

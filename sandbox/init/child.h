@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/protocol.h"
+
 #include <stdbool.h>
 #include <sys/types.h>
 

@@ -7,6 +7,7 @@
 #include "sandbox/limits/limits.h"
 #include "sandbox/mounts/denials.h"
 #include "sandbox/mounts/masks.h"
+#include "sandbox/mounts/mount_rules.h"
 #include "sandbox/mounts/replay_overlay.h"
 #include "sandbox/mounts/rootfs.h"
 #include "sandbox/network/dns.h"
@@ -17,7 +18,6 @@
 #include "sandbox/state/session_dir.h"
 #include "sandbox/workspace/workspace.h"
 
-#include "sandbox/mounts/mount_rules.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>

@@ -1,10 +1,10 @@
 #include "sandbox/launcher/launcher_handle.h"
 
 #include "common/frame.h"
-#include "sandbox/launcher/launcher.h"
-
 #include "common/os/program.h"
 #include "common/os/spawn.h"
+#include "sandbox/launcher/launcher.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/pidfd.h>

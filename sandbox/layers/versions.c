@@ -1,10 +1,10 @@
 #include "sandbox/layers/versions.h"
 
+#include "common/fields.h"
 #include "common/frame.h"
 #include "common/os/path.h"
 #include "common/units.h"
 
-#include "common/fields.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>

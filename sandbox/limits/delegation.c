@@ -1,8 +1,8 @@
 #include "sandbox/limits/delegation.h"
 
 #include "common/os/path.h"
-
 #include "common/os/spawn.h"
+
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <linux/magic.h>

@@ -1,11 +1,11 @@
 #include "sandbox/mounts/pinned_paths.h"
 
 #include "common/os/path.h"
+#include "common/os/program.h"
 #include "sandbox/mounts/mounts.h"
 #include "sandbox/policy/project.h"
 #include "sandbox/policy/secrets.h"
 
-#include "common/os/program.h"
 #include <libgen.h>
 #include <sys/stat.h>
 

@@ -7,9 +7,9 @@
 #include "sandbox/network/dns.h"
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/hints.h"
+#include "sandbox/policy/state_dir.h"
 #include "sandbox/python/cache.h"
 
-#include "sandbox/policy/state_dir.h"
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 #include "common/frame.h"
 #include "common/os/fd_passing.h"
 #include "common/os/file_version.h"
-
 #include "common/os/program.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>

@@ -4,9 +4,9 @@
 #include "common/frame.h"
 #include "common/os/file_version.h"
 #include "common/os/path.h"
+#include "common/os/program.h"
 #include "common/units.h"
 
-#include "common/os/program.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>

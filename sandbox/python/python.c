@@ -2,12 +2,12 @@
 
 #include "common/embed.h"
 #include "common/os/path.h"
+#include "common/os/program.h"
 #include "common/units.h"
 #include "sandbox/python/bytecode.h"
 #include "sandbox/python/cache.h"
 #include "sandbox/python/script.h"
 
-#include "common/os/program.h"
 #include <libgen.h>
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 #include "sandbox/python/script.h"
 
+#include "common/os/spawn.h"
 #include "common/units.h"
 
-#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

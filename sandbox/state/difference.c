@@ -1,9 +1,9 @@
 #include "sandbox/state/difference.h"
 
 #include "common/buffer.h"
+#include "common/os/spawn.h"
 #include "common/os/tree.h"
 
-#include "common/os/spawn.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/wait.h>

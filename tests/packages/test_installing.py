@@ -94,7 +94,7 @@ def test_a_source_archive_has_all_that_the_build_needs(made, base):
     shutil.unpack_archive(base / name.decode().strip(), base / "source")
     (tree,) = (base / "source").iterdir()
     assert "Name: redoubt" in (tree / "PKG-INFO").read_text()
-    subprocess.run(["make", "-s", "build/payload_files.h"], cwd=tree, check=True)
+    subprocess.run(["make", "-s", "build/embedded_files.h"], cwd=tree, check=True)
     subprocess.run(["make", "-sn", "install"], cwd=tree, env=without_checkout(), check=True)
 
 

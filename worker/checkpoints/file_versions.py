@@ -35,7 +35,7 @@ class _Copy:
 
 
 @contextlib.contextmanager
-def _read_set(path: str, opened: list[Descriptor]) -> Iterator[int]:
+def _reading(path: str, opened: list[Descriptor]) -> Iterator[int]:
     """Closing a second descriptor would drop the locks that the process has on the file."""
     if readable := [each.fd for each in opened if each.flags & os.O_ACCMODE != os.O_WRONLY]:
         yield readable[0]
@@ -147,7 +147,7 @@ class FileVersions:
             for number in numbers:
                 os.link(f"{old.blocks}{number}", f"{blocks}{number}")
         elif numbers:
-            with _read_set(path, opened) as fd:
+            with _reading(path, opened) as fd:
                 for number in numbers:
                     _copy_block(fd, number, f"{blocks}{number}", old)
 

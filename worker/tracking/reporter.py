@@ -36,18 +36,18 @@ class Reporter:
         self,
         namespace: Namespace,
         facts: ValueCache,
-        hidden: ProcessState,
+        process_state: ProcessState,
         saver: Saver,
         has_print: Callable[[str], bool],
     ) -> None:
-        self._namespace, self._values, self._hidden = namespace, facts, hidden
+        self._namespace, self._values, self._process_state = namespace, facts, process_state
         self._saver, self._has_print = saver, has_print
 
     def report(self, outcome: Outcome) -> bytes:
         out = Effects()
         for key in sorted(outcome.found.keys):
             out.add(Effect.READ, key)
-        self._report_hidden(outcome, out)
+        self._report_process_state(outcome, out)
         self._report_values(outcome, out)
         self._report_outside(outcome, out)
         self._report_failure(outcome, out)
@@ -56,28 +56,30 @@ class Reporter:
             self._save(outcome, out)
         return out.encode()
 
-    def _report_hidden(self, outcome: Outcome, out: Effects) -> None:
+    def _report_process_state(self, outcome: Outcome, out: Effects) -> None:
         analysis, ending = outcome.found.analysis, outcome.ending
-        self._hidden.recent = (*reversed(ending.results), *self._hidden.recent)[:3]
+        self._process_state.recent = (*reversed(ending.results), *self._process_state.recent)[:3]
         asks = analysis.calls or analysis.imports or analysis.settings
         ran_code = asks or analysis.active or ending.failed or ending.results
         may_differ = (
             bool(ran_code or outcome.has_background) or ending.options["do"] != "execute_request"
         )
-        changes, unpicklable = self._hidden.take_changes(
+        changes, unpicklable = self._process_state.take_changes(
             analysis.imports, outcome.secret, may_differ
         )
         for key, data in changes.items():
             out.add(Effect.STATE, key, data)
         drawn = {
-            key: data for key, data in self._hidden.initial.items() if changes.get(key) != data
+            key: data
+            for key, data in self._process_state.initial.items()
+            if changes.get(key) != data
         }
         for key, data in drawn.items():
             out.add(Effect.INITIAL, key, data)
         if drawn:
             out.add(Effect.FLAG, "no-catch-up")
         # Showing a traceback imports modules, which bring their state along.
-        is_own = changes.keys() - {RECENT} - (self._hidden.initial.keys() - drawn.keys())
+        is_own = changes.keys() - {RECENT} - (self._process_state.initial.keys() - drawn.keys())
         if changes and not (asks and is_own):
             out.add(Effect.FLAG, "same-state")
         words = outcome.found.usage.words

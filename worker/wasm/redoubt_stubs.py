@@ -44,7 +44,7 @@ def fit_worker() -> None:
     # WebAssembly's memory cannot be shared with init, and the streams can do without.
     _add_module("redoubt_worker.protocol.stdout_shm", StdoutShm=lambda on_text: None)
     # Its /proc shows the open files alone, and it has no locks or shared memory to show.
-    open_files = __import__("redoubt_worker.runtime.descriptors").descriptors
+    open_files = __import__("redoubt_worker.runtime.descriptors").runtime.descriptors
     open_files.list_shared = list
     open_files.Descriptor.list_locks = lambda self: []
 

@@ -1,10 +1,10 @@
 /* `redoubt context`: asks a live kernel for its state. */
 #include "kernel/context/context.h"
 #include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
 #include "kernel/cli/command.h"
 #include "kernel/client/kernel_manager.h"
 
-#include "common/json/jsontree.h"
 #include <unistd.h>
 
 #define PATIENCE (20 * SECOND)

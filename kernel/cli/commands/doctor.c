@@ -1,10 +1,10 @@
 /* `redoubt doctor`: what holds on this machine, and the remedy for what does not. */
 #include "common/embed.h"
 #include "common/json/jsontree.h"
+#include "common/os/program.h"
 #include "kernel/cli/command.h"
 #include "kernel/oneshot/diagnostics.h"
 
-#include "common/os/program.h"
 #include <stdio.h>
 
 EMBED(profile, "packaging/apparmor.profile")

@@ -1,13 +1,13 @@
 /* `redoubt install`: tries the sandbox, then writes a kernelspec. */
 #include "common/embed.h"
 #include "common/os/path.h"
+#include "common/os/program.h"
 #include "kernel/cli/command.h"
 #include "kernel/cli/installed_flags.h"
 #include "kernel/oneshot/start_probe.h"
 #include "sandbox/network/endpoint.h"
 #include "sandbox/policy/backend.h"
 
-#include "common/os/program.h"
 #include <jansson.h>
 #include <stdio.h>
 #include <unistd.h>

@@ -3,9 +3,9 @@
 #include "kernel/cli/command.h"
 #include "kernel/notebook/parameters.h"
 #include "kernel/runner/runner.h"
+#include "sandbox/backends/backends.h"
 #include "sandbox/policy/config.h"
 
-#include "sandbox/backends/backends.h"
 #include <libgen.h>
 
 #define DEFAULT_ATTEMPTS 3
