@@ -250,3 +250,25 @@ def test_a_queue_stays_tied_to_its_thread_however_many_others_start(fresh):
     fresh.ok("inbox.put(1); inbox.join()")
     fresh.crash()
     assert fresh.run("inbox").ename == "StateLost"
+
+
+@pytest.mark.parametrize(
+    "change, use, expected",
+    [
+        ("import yaml\nyaml.add_constructor('!n', lambda *_: 7)", "yaml.full_load('!n x')", "7"),
+        (
+            "import yaml\ndef set_up(): yaml.SafeLoader.add_constructor('!n', lambda *_: 7)\nset_up()",
+            "yaml.safe_load('!n x')",
+            "7",
+        ),
+        (
+            "from email import charset\ncharset.add_alias('mine', 'utf-8')",
+            "charset.Charset('mine')",
+            "utf-8",
+        ),
+    ],
+)
+def test_a_known_library_is_seen_to_change_whatever_the_call_is_named(fresh, change, use, expected):
+    fresh.ok(change)
+    fresh.crash()
+    assert fresh.value(use) == expected

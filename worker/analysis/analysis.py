@@ -49,6 +49,7 @@ class Analysis:
         self.imports: list[str] = []
         self.settings: list[list[str]] = []  # the paths that it assigns to
         self.commands: list[list[str]] = []  # the paths that it calls for their effect alone
+        self.decorators: list[list[str]] = []
         # For each call and each assignment to a path: the statement, the path, and which it is.
         self.effects: list[tuple[int, list[str], bool]] = []
         self.changes: dict[str, int] = {}  # the last statement that may change each name
@@ -194,6 +195,7 @@ class Analysis:
 
     def _note_registrations(self, decorators: list[ast.expr]) -> None:
         for path in map(_path_of, decorators):
+            self.decorators.append(path)
             self._note_effect(path, assigns=False)
 
     def _visit_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:

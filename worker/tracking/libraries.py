@@ -20,6 +20,7 @@ from ..values.bytecode import ASSIGNS_TO
 from ..values.known_libraries import REPEATABLE, STATELESS, is_known
 from ..values.namespace import MISSING, MODULE, Namespace
 from .audit import Observation
+from .library_members import LibraryMembers
 
 _SETTER = re.compile(
     r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|config(?!_context)|basicConfig"
@@ -109,6 +110,16 @@ class Libraries:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
         self._seeded: set[str] = set()
+        self._members: LibraryMembers | None = None
+
+    def watch(self, reading: ReadSet | None) -> None:
+        """Before an execution, or with None before one that is only replayed."""
+        self._members = reading and LibraryMembers(reading, self._namespace)
+        self.note_import()
+
+    def note_import(self) -> None:
+        if self._members:
+            self._members.look()
 
     def _is_repeatable(self, library: str) -> bool:
         if library in REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
@@ -130,6 +141,7 @@ class Libraries:
                 effects.LITERAL if is_literal else effects.UNKNOWN,
             )
 
+        changed = self._members.list_changed() if self._members else set()
         if analysis.sets_up_shell:
             note("IPython", True)
         for statement, path, assigns in analysis.effects:
@@ -137,7 +149,8 @@ class Libraries:
             is_magic = library == "IPython" and path[-1].startswith(("run_", "system"))
             if not library or is_magic or not _KEPT_BY_VALUE.isdisjoint(path):
                 continue
-            if assigns or _is_setter(path):
+            is_for_effect = path in analysis.commands or path in analysis.decorators
+            if assigns or _is_setter(path) or (library in changed and is_for_effect):
                 others = {
                     name
                     for name in analysis.names[statement] & analysis.stores
@@ -147,7 +160,8 @@ class Libraries:
                 is_literal = not (others or statement == seen.first_unrepeatable)
                 # A generator that is not kept by value moves on with each draw.
                 note(library, (is_repeatable or is_literal) and "seed" not in path[-1])
-        for library in _list_setters_in_functions(reading, self._namespace):
+        unexplained = {library for library in changed if MODULE + library not in calls.writes}
+        for library in _list_setters_in_functions(reading, self._namespace) | unexplained:
             note(library, not (seen.cause or calls.cause))
 
     def judge(self, reading: ReadSet, called: set[str], seen: Observation) -> Calls:

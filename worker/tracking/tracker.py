@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import contextlib
 import os
 import sys
 import time
@@ -105,10 +106,18 @@ class Tracker:
             self.background.begin()
         known = self.namespace, self.values, self.process_state.recent, self.all_code
         try:
-            return read_set.find(analysis, *known, libraries.may_look_up_names)
+            found = read_set.find(analysis, *known, libraries.may_look_up_names)
+            self._libraries.watch(None if self._shell.is_replaying else found)
         except Exception:
             analysis.give_up()
             return ReadSet(analysis, sees_all=True)
+        return found
+
+    def note_import(self) -> None:
+        """After each import statement of a cell."""
+        self.process_state.note_new_generators()
+        with contextlib.suppress(Exception):
+            self._libraries.note_import()
 
     def is_introspection(self, found: ReadSet) -> bool:
         """Whether an editor's question leaves the user's names alone, as it is said to."""

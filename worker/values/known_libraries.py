@@ -4,7 +4,7 @@ import sys
 
 from . import kinds
 
-# They keep nothing from call to call but by their setters, or what process_state.py keeps.
+# They change only by calls that are made for that effect, or in what process_state.py keeps.
 _STATELESS_IN_PYTHON = {
     "abc", "argparse", "array", "ast", "asyncio", "base64", "binascii", "bisect", "builtins", "bz2",
     "cmath", "collections", "colorsys", "concurrent", "configparser", "contextlib", "contextvars",
