@@ -11,7 +11,7 @@
 #pragma once
 
 #define FRAME_MAX_SIZE (256 * MIB)
-#define FRAME_MAX_FORKS 16
+#define FRAME_MAX_FORKS 48
 
 enum frame_type {
     /* From the kernel. */
@@ -124,6 +124,7 @@ enum effect_tag {
     EFFECT_FINGERPRINT = 'h',  /* the same: what it made of the key has that one, taken later */
     EFFECT_LOST = 'e',         /* the same: for that one's sake; the data is the cause */
     EFFECT_RETRIED = 'y',      /* the key was lost, and waits again */
+    EFFECT_SNAPSHOT = 't',     /* the key is its name, and the number an enum snapshot_action */
     /* In requests to the worker, and in its answers. */
     /* The data is a path that was "written", or absent and "probed" or "named". */
     EFFECT_DENIED = 'D',

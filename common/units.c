@@ -117,3 +117,8 @@ struct quantity units_time(usec_t time)
 {
     return format(time, TIMES);
 }
+
+struct timespec units_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
+}

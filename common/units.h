@@ -16,6 +16,7 @@ usec_t units_now(void);
 /* The calendar, in nanoseconds, which is what files carry. */
 uint64_t units_date(void);
 uint64_t units_nanoseconds(struct timespec time);
+struct timespec units_timespec(uint64_t nanoseconds);
 
 /* 512M, 2G, 1.5GiB: all in powers of 1024. A bare number is bytes. */
 int units_parse_size(const char *text, uint64_t *bytes, struct error *error);

@@ -29,6 +29,8 @@ struct sandbox {
     unsigned signs;               /* empty FRAME_READYs of a warm one */
     struct buffer launch_request; /* empty if it has turned out unfit */
     struct buffer unsent;
+    char *paused_at; /* these two as in struct spec_extras */
+    const bool *is_paused;
     /* Of the current run. It is over when both the stream and the processes have ended. */
     const struct sandbox_events *events;
     void *context;
@@ -207,6 +209,8 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
     *self = (struct sandbox){
         .loop = loop,
         .held = WARM_NONE,
+        .paused_at = extras->paused_at ? alloc_string(extras->paused_at) : NULL,
+        .is_paused = extras->is_paused,
         .stream = {.on_frame = on_frame, .on_end = on_stream_end, .context = self},
         .control = {.on_frame = on_report, .on_end = on_processes_ended, .context = self},
         .over = {.callback = on_over, .context = self},
@@ -218,9 +222,9 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
     seeded.has_seed = true;
     seeded.seed = self->held.seed;
     if (spec_build(&self->spec, policy, python, &seeded, error) < 0 ||
-        (is_warm
-             ? take_warm(self, policy, python, &seeded, error)
-             : session_dir_open(&self->held.session_dir, &self->spec, &extras->owner, error)) < 0) {
+        (is_warm ? take_warm(self, policy, python, &seeded, error)
+                 : session_dir_open(&self->held.session_dir, &self->spec, &extras->owner,
+                                    self->paused_at, error)) < 0) {
         sandbox_free(self);
         return NULL;
     }
@@ -232,6 +236,10 @@ void sandbox_free(struct sandbox *self)
     if (!self)
         return;
     loop_stop_timer(self->loop, &self->over);
+    /* First, since a launcher that loses its kernel removes the folder. */
+    if (self->paused_at && *self->is_paused)
+        session_dir_keep(&self->held.session_dir, self->paused_at);
+    free(self->paused_at);
     frame_socket_free(&self->stream);
     let_go(self, true);
     frame_socket_free(&self->control);

@@ -18,7 +18,7 @@ LAYERS = """
     kernel/jupyter kernel/transport kernel/session kernel/oneshot kernel/context kernel/output
     kernel/recovery kernel/worker kernel/journal kernel/planning kernel/history
     sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/mounts sandbox/limits
-    sandbox/state sandbox/workspace sandbox/control
+    sandbox/state sandbox/workspace sandbox/snapshots sandbox/control
     worker worker/restore worker/checkpoints worker/ipython worker/output worker/tracking
     worker/saving worker/analysis worker/values worker/runtime worker/protocol worker/wasm
     worker/site worker/overlay worker/preload

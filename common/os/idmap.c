@@ -6,6 +6,7 @@
 #include <grp.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -35,6 +36,15 @@ int idmap_make_folder(const char *path, mode_t mode, struct error *error)
     if (lchown(path, ids.host_uid, ids.host_gid) < 0 || chmod(path, mode) < 0)
         return error_errno(error, "cannot hand %s to the sandbox's user", path);
     return 0;
+}
+
+void idmap_act_as_sandbox(bool on)
+{
+    struct idmap ids = idmap_of_sandbox();
+    if (!ids.privileged)
+        return;
+    setfsgid(on ? ids.host_gid : getegid());
+    setfsuid(on ? ids.host_uid : geteuid());
 }
 
 static int write_setting(pid_t pid, const char *name, const char *text, struct error *error)

@@ -23,6 +23,8 @@ struct loan {
 struct idmap idmap_of_sandbox(void);
 /* Makes a folder, if it is missing, and gives it to that user. */
 int idmap_make_folder(const char *path, mode_t mode, struct error *error);
+/* For root: this thread uses files as that user from now on, or as itself again. */
+void idmap_act_as_sandbox(bool on);
 /* Writes the id maps of the user namespace that `pid` has just created. */
 int idmap_map(const struct idmap *ids, pid_t pid, struct error *error);
 /* From inside that namespace: takes on the identity. Capabilities stay. */

@@ -96,7 +96,8 @@ static int launch(struct blocking_client *self, struct error *error)
     AUTO_CLOSE int here = open(".", O_PATH | O_CLOEXEC);
     if (here < 0 || chdir(self->folder) < 0)
         return error_errno(error, "cannot enter %s", self->folder);
-    self->manager = kernel_manager_launch(self->loop, self->policy, &flags, &events, self, error);
+    self->manager =
+        kernel_manager_launch(self->loop, self->policy, &flags, NULL, &events, self, error);
     if (fchdir(here) < 0)
         return error_errno(error, "cannot go back to the current folder");
     while (self->manager && !self->ready && check(self, error) == 0)

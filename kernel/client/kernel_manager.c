@@ -37,6 +37,7 @@ struct kernel_manager {
     struct strlist argv;
     int lock;
     pid_t pid;
+    int wait_status; /* of the last one that has ended */
     struct watch log;
     struct buffer early_log;
 };
@@ -176,16 +177,22 @@ static int spawn(struct kernel_manager *self, char **argv, struct error *error)
     return pid < 0 ? error_errno(error, "cannot start a kernel") : 0;
 }
 
-static int start(struct kernel_manager *self, struct error *error)
+/* `origin` is a flag for this start alone, or NULL. */
+static int start(struct kernel_manager *self, const char *origin, struct error *error)
 {
-    if (spawn(self, self->argv.items, error) < 0)
+    AUTO_STRLIST argv = {0};
+    strlist_extend(&argv, &self->argv);
+    if (origin)
+        strlist_add(&argv, origin);
+    self->ready = self->lost = false;
+    if (spawn(self, argv.items, error) < 0)
         return -EIO;
     self->client = client_new(self->loop, self->file, LAUNCH_PATIENCE, &CLIENT_EVENTS, self, error);
     return self->client ? 0 : -EIO;
 }
 
 static int launch(struct kernel_manager *self, const struct policy *policy,
-                  const struct strlist *flags, struct error *error)
+                  const struct strlist *flags, const char *origin, struct error *error)
 {
     if (make_folder(self, error) < 0)
         return -EIO;
@@ -198,16 +205,16 @@ static int launch(struct kernel_manager *self, const struct policy *policy,
         strlist_add(argv, "--transient");
     for (size_t i = 0; i < flags->count; i++)
         strlist_adopt(argv, alloc_format("--%s", flags->items[i]));
-    return write_connection(self, self->file, error) < 0 ? -EIO : start(self, error);
+    return write_connection(self, self->file, error) < 0 ? -EIO : start(self, origin, error);
 }
 
 struct kernel_manager *kernel_manager_launch(struct loop *loop, const struct policy *policy,
-                                             const struct strlist *flags,
+                                             const struct strlist *flags, const char *origin,
                                              const struct client_events *events, void *context,
                                              struct error *error)
 {
     struct kernel_manager *self = create(loop, events, context);
-    if (launch(self, policy, flags, error) == 0)
+    if (launch(self, policy, flags, origin, error) == 0)
         return self;
     kernel_manager_free(self);
     return NULL;
@@ -245,10 +252,8 @@ void kernel_manager_end(struct kernel_manager *self)
         kill(self->pid, SIGTERM);
 }
 
-/* Returns the wait status of one that it has started, else 0. */
-static int stop(struct kernel_manager *self)
+bool kernel_manager_stop(struct kernel_manager *self)
 {
-    int status = 0;
     client_free(self->client);
     self->client = NULL;
     kernel_manager_end(self);
@@ -256,22 +261,31 @@ static int stop(struct kernel_manager *self)
         AUTO_CLOSE int process = pidfd_open(self->pid, 0);
         if (poll(&(struct pollfd){process, POLLIN, 0}, 1, END_PATIENCE_MS) <= 0)
             kill(self->pid, SIGKILL);
-        status = spawn_wait(self->pid);
+        self->wait_status = spawn_wait(self->pid);
     }
     self->pid = 0;
     loop_watch(self->loop, &self->log, self->log.fd, 0);
     alloc_close_at(&self->log.fd);
-    return status;
+    return WIFSIGNALED(self->wait_status);
+}
+
+int kernel_manager_resume(struct kernel_manager *self, struct error *error)
+{
+    kernel_manager_stop(self);
+    return start(self, "--resume", error);
+}
+
+const char *kernel_manager_file(const struct kernel_manager *self)
+{
+    return self->file;
 }
 
 bool kernel_manager_revive(struct kernel_manager *self)
 {
     struct error error;
-    int status = stop(self);
-    if (!WIFSIGNALED(status))
+    if (!kernel_manager_stop(self))
         return false;
-    self->ready = self->lost = false;
-    if (start(self, &error) == 0)
+    if (start(self, NULL, &error) == 0)
         return true;
     log_line("%s", error.text);
     return false;
@@ -281,7 +295,7 @@ void kernel_manager_free(struct kernel_manager *self)
 {
     if (!self)
         return;
-    stop(self);
+    kernel_manager_stop(self);
     if (self->lock >= 0)
         tree_remove(AT_FDCWD, self->folder);
     alloc_close_at(&self->lock);

@@ -83,14 +83,15 @@ struct range {
 struct execution {
     struct event event; /* it borrows from the bytes */
     struct slice bytes;
-    struct range inputs, versions, members;
+    struct range inputs, versions, members, undo_records;
     /* Before the one and from the other lie those that EFFECT_WHOLE_GROUP has not added. */
     uint32_t named_inputs_end, first_named_version;
     uint32_t cell, lacked;
     uint32_t origin; /* 1 + the undone execution whose results and saved values it has, or 0 */
     bool has_serial; /* as none of format 1 has */
     uint32_t serial; /* what the worker knows it by, and names its saved values for */
-    uint32_t first_undo_record, previous_of_cell; /* the latter is its cell's `last` before it */
+    uint32_t parent; /* 1 + the latest before it that was not undone then, or 0 */
+    uint32_t previous_of_cell; /* its cell's `last` before it */
     /* A cell is cut in two at a `%redoubt` that acts. The lines of those around this part, or 0. */
     uint32_t from_line, until_line;
     struct slice files;          /* see EFFECT_FILES */
@@ -119,6 +120,14 @@ struct cell {
     bool deleted;
 };
 
+struct snapshot {
+    char *name;
+    uint32_t note;            /* the index of the one that took it */
+    struct undo_record *keys; /* each as it was then */
+    uint32_t key_count;
+    struct indexes outdated; /* pairs of a version and its `outdated_by` */
+};
+
 struct history {
     struct execution *executions;
     struct key *keys;
@@ -126,9 +135,10 @@ struct history {
     struct input *inputs;
     struct member *members;
     struct cell *cells;
-    struct undo_record *undo_records; /* of the executions that are not undone */
+    struct undo_record *undo_records;
+    struct snapshot *snapshots; /* oldest first */
     uint32_t count, key_count, version_count, input_count, member_count, cell_count,
-        undo_record_count;
+        undo_record_count, snapshot_count;
     uint32_t epoch; /* the first execution since the last clean shutdown */
     uint32_t next_count;
     bool has_offers, has_failed_writers, has_stale;

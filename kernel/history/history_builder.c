@@ -1,24 +1,20 @@
 /* Turns events into the graph: history_init, history_add and history_free. */
 #include "kernel/history/history.h"
 
+#include "kernel/history/branches.h"
+#include "kernel/history/key_changes.h"
 #include "kernel/history/staleness.h"
 
 /* What an entry in one of the two indexes costs besides its text. */
 #define INDEX_ENTRY_SIZE 100
 
-/* Gives the index of a new item, all zeroes, at the end of one of the history's arrays. */
-#define APPEND(history, array, count)                                                              \
-    ((history)->array = alloc_grow((history)->array, (history)->count, sizeof *(history)->array),  \
-     memset(&(history)->array[(history)->count], 0, sizeof *(history)->array),                     \
-     (history)->size += sizeof *(history)->array, (history)->count++)
-
 void history_init(struct history *history)
 {
     *history =
         (struct history){.next_count = 1, .key_index = json_object(), .cell_index = json_object()};
-    APPEND(history, keys, key_count);
-    APPEND(history, versions, version_count);
-    APPEND(history, cells, cell_count);
+    HISTORY_APPEND(history, keys, key_count);
+    HISTORY_APPEND(history, versions, version_count);
+    HISTORY_APPEND(history, cells, cell_count);
     history->keys[0].kind = KEY_STATE;
 }
 
@@ -28,8 +24,10 @@ void history_free(struct history *history)
         free((char *)history->executions[i].bytes.data);
     for (uint32_t i = 0; i < history->key_count; i++)
         free(history->keys[i].name);
-    void *arrays[] = {history->executions, history->keys,  history->versions,    history->inputs,
-                      history->members,    history->cells, history->undo_records};
+    branches_delete_snapshots(history);
+    void *arrays[] = {history->executions,   history->keys,     history->versions,
+                      history->inputs,       history->members,  history->cells,
+                      history->undo_records, history->snapshots};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     json_decref(history->key_index);
@@ -49,7 +47,7 @@ static uint32_t intern_key(struct history *self, const struct effect *effect)
     uint32_t index = history_find_key(self, effect->key);
     if (index)
         return index;
-    index = APPEND(self, keys, key_count);
+    index = HISTORY_APPEND(self, keys, key_count);
     self->keys[index].name = slice_copy(effect->key);
     self->keys[index].kind = effect->tag == EFFECT_STATE                            ? KEY_STATE
                              : slice_starts_with(effect->key, "Out[")               ? KEY_RESULT
@@ -61,41 +59,16 @@ static uint32_t intern_key(struct history *self, const struct effect *effect)
 static uint32_t intern_cell(struct history *self, struct slice id)
 {
     uint32_t index = history_find_cell(self, id);
-    return index || !id.size ? index
-                             : enter(self, self->cell_index, id, APPEND(self, cells, cell_count));
+    return index || !id.size
+               ? index
+               : enter(self, self->cell_index, id, HISTORY_APPEND(self, cells, cell_count));
 }
 
 static void add_input(struct history *self, const struct effect *effect)
 {
     uint32_t key = intern_key(self, effect);
-    uint32_t index = APPEND(self, inputs, input_count);
+    uint32_t index = HISTORY_APPEND(self, inputs, input_count);
     self->inputs[index] = (struct input){key, self->keys[key].current, self->keys[key].group};
-}
-
-static void remember(struct history *self, uint32_t number)
-{
-    const struct key *key = &self->keys[number];
-    uint32_t index = APPEND(self, undo_records, undo_record_count);
-    self->undo_records[index] = (struct undo_record){number,    key->current, key->failed_writer,
-                                                     key->lost, key->waiting, key->group};
-}
-
-static void add_version(struct history *self, uint32_t number, enum effect_tag tag,
-                        struct slice data)
-{
-    uint32_t index = APPEND(self, versions, version_count);
-    struct key *key = &self->keys[number];
-    self->versions[index] = (struct version){.key = number,
-                                             .execution = self->count - 1,
-                                             .previous = key->current,
-                                             .tag = tag,
-                                             .data = data};
-    if (key->current)
-        self->versions[key->current].next = index;
-    key->current = tag == EFFECT_DELETED || (tag == EFFECT_STATE && !data.size) ? 0 : index;
-    key->group = key->current ? key->group : 0;
-    key->waiting = false;
-    key->failed_writer = key->lost = 0;
 }
 
 static void add_write(struct history *self, const struct effect *effect)
@@ -104,9 +77,9 @@ static void add_write(struct history *self, const struct effect *effect)
     struct key *key = &self->keys[number];
     if ((key->kind == KEY_STATE) != (effect->tag == EFFECT_STATE))
         return;
-    remember(self, number);
+    key_changes_remember(self, number);
     if (effect->tag != EFFECT_GROUPED)
-        add_version(self, number, effect->tag, effect->data);
+        key_changes_add_version(self, number, effect->tag, effect->data);
     if (effect->number)
         key->group = (uint64_t)self->count << 32 | effect->number;
 }
@@ -116,10 +89,10 @@ static void revive(struct history *self, const struct effect *effect)
     struct key *key = &self->keys[history_find_key(self, effect->key)];
     if (!key->offered || key->current)
         return;
-    remember(self, (uint32_t)(key - self->keys));
+    key_changes_remember(self, (uint32_t)(key - self->keys));
     if (key->kind == KEY_STATE) {
-        add_version(self, (uint32_t)(key - self->keys), EFFECT_STATE,
-                    self->versions[key->offered].data);
+        key_changes_add_version(self, (uint32_t)(key - self->keys), EFFECT_STATE,
+                                self->versions[key->offered].data);
         return;
     }
     key->current = key->offered;
@@ -134,8 +107,8 @@ static void lose(struct history *self, const struct effect *effect)
     struct key *key = &self->keys[number];
     if (!key->current || key->kind == KEY_STATE || !effect->number || effect->number > self->count)
         return;
-    remember(self, number);
-    add_version(self, number, EFFECT_LOST, effect->data);
+    key_changes_remember(self, number);
+    key_changes_add_version(self, number, EFFECT_LOST, effect->data);
     self->versions[key->current].culprit = effect->number - 1;
     key->lost = key->current;
     key->current = 0;
@@ -147,7 +120,7 @@ static void retry(struct history *self, const struct effect *effect)
     struct key *key = &self->keys[number];
     if (!key->lost)
         return;
-    remember(self, number);
+    key_changes_remember(self, number);
     key->current = self->versions[key->lost].previous;
     key->lost = 0;
     key->waiting = true;
@@ -160,58 +133,12 @@ static void add_fingerprint(struct history *self, const struct effect *effect)
         self->versions[version].data = effect->data;
 }
 
-static void revert_keys(struct history *self, uint32_t first_undo_record, struct indexes *states)
-{
-    while (self->undo_record_count > first_undo_record) {
-        const struct undo_record *record = &self->undo_records[--self->undo_record_count];
-        struct key *key = &self->keys[record->key];
-        key->waiting = record->current &&
-                       (key->waiting || (record->waiting && key->current != record->current));
-        key->current = record->current;
-        key->failed_writer = record->failed_writer;
-        key->lost = record->lost;
-        key->group = record->group;
-        self->versions[key->current].next = 0;
-        if (key->kind == KEY_STATE)
-            indexes_add(states, record->key);
-    }
-}
-
-/* Each key gets its old version back, so that no later one depends on what is undone. */
-static void take_back(struct history *self, uint32_t first)
-{
-    uint32_t note = self->count - 1;
-    if (first < self->epoch || first >= note || self->executions[first].undone)
-        return;
-    AUTO_INDEXES states = {0};
-    bool outdates = false;
-    for (uint32_t i = note; i-- > first;) {
-        struct execution *execution = &self->executions[i];
-        if (execution->undone)
-            continue;
-        execution->undone = true;
-        outdates |= execution->outdates;
-        self->cells[execution->cell].last = execution->previous_of_cell;
-    }
-    revert_keys(self, self->executions[first].first_undo_record, &states);
-    self->executions[note].first_undo_record = self->undo_record_count;
-    if (outdates)
-        staleness_revise(self);
-    /* Hidden state is told in the order of its versions, so the old value has to be the newest. */
-    indexes_sort(&states);
-    for (size_t i = 0; i < states.count; i++) {
-        uint32_t key = states.items[i];
-        remember(self, key);
-        add_version(self, key, EFFECT_STATE, self->versions[self->keys[key].current].data);
-    }
-}
-
 static void add_member(struct history *self, const struct effect *effect)
 {
     const struct key *key = &self->keys[history_find_key(self, effect->key)];
     if (!key->current || effect->number >= HISTORY_MAX_UNITS)
         return;
-    uint32_t index = APPEND(self, members, member_count);
+    uint32_t index = HISTORY_APPEND(self, members, member_count);
     self->members[index] = (struct member){key->current,
                                            effect->number,
                                            key->group,
@@ -269,7 +196,7 @@ static void add_remark(struct history *self, struct execution *execution,
         add_member(self, effect);
     } else if (effect->tag == EFFECT_PROMISED) {
         uint32_t key = intern_key(self, effect);
-        remember(self, key);
+        key_changes_remember(self, key);
         self->keys[key].failed_writer = self->count;
         self->has_failed_writers = true;
     } else if (effect->tag == EFFECT_LACKED) {
@@ -293,7 +220,9 @@ static void add_remark(struct history *self, struct execution *execution,
     } else if (effect->tag == EFFECT_RETRIED) {
         retry(self, effect);
     } else if (effect->tag == EFFECT_UNDONE) {
-        take_back(self, effect->number - 1);
+        branches_take_back(self, effect->number - 1);
+    } else if (effect->tag == EFFECT_SNAPSHOT) {
+        branches_apply(self, (enum snapshot_action)effect->number, effect->key);
     } else if (effect->tag == EFFECT_CELL_DELETED) {
         self->cells[history_find_cell(self, effect->key)].deleted = true;
         self->cells[0].deleted = false;
@@ -316,11 +245,13 @@ static void clean_slate(struct history *self)
             key->offered_group = key->group;
         }
         if (key->current)
-            add_version(self, i, key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_DELETED, SLICE(""));
+            key_changes_add_version(self, i, key->kind == KEY_STATE ? EFFECT_STATE : EFFECT_DELETED,
+                                    SLICE(""));
         key->failed_writer = key->lost = 0;
     }
     for (uint32_t i = 1; i < self->cell_count; i++)
         self->cells[i] = (struct cell){0};
+    branches_delete_snapshots(self);
     self->has_offers |= any;
     self->has_failed_writers = self->has_stale = false;
     self->epoch = self->count;
@@ -341,11 +272,11 @@ static void add_whole_group(struct history *self, const struct effect *effect)
         struct key *key = &self->keys[i];
         if (key->group != group || !key->current)
             continue;
-        remember(self, i);
+        key_changes_remember(self, i);
         if (effect->data.size) {
-            uint32_t index = APPEND(self, inputs, input_count);
+            uint32_t index = HISTORY_APPEND(self, inputs, input_count);
             self->inputs[index] = (struct input){i, key->current, group};
-            add_version(self, i, EFFECT_ASSUMED, SLICE(EFFECT_UNKNOWN));
+            key_changes_add_version(self, i, EFFECT_ASSUMED, SLICE(EFFECT_UNKNOWN));
         }
         key->group = (uint64_t)self->count << 32 | effect->number;
     }
@@ -371,12 +302,19 @@ static void add_effects(struct history *self, struct execution *execution)
         add_remark(self, execution, &effect);
 }
 
+static uint32_t find_parent(const struct history *self, uint32_t number)
+{
+    while (number > self->epoch && self->executions[number - 1].undone)
+        number--;
+    return number > self->epoch ? number : 0;
+}
+
 bool history_add(struct history *history, struct slice bytes)
 {
     struct event event;
     if (!event_decode(&event, bytes))
         return false;
-    uint32_t index = APPEND(history, executions, count);
+    uint32_t index = HISTORY_APPEND(history, executions, count);
     struct execution *execution = &history->executions[index];
     execution->bytes = (struct slice){
         memcpy(alloc_resize(NULL, bytes.size, 1), bytes.data, bytes.size), bytes.size};
@@ -384,7 +322,7 @@ bool history_add(struct history *history, struct slice bytes)
     event_decode(&execution->event, execution->bytes);
     execution->cell = intern_cell(history, execution->event.cell);
     execution->serial = index;
-    execution->first_undo_record = history->undo_record_count;
+    execution->undo_records.first = history->undo_record_count;
     execution->previous_of_cell = history->cells[execution->cell].last;
     execution->inputs.first = history->input_count;
     execution->versions.first = history->version_count;
@@ -396,6 +334,8 @@ bool history_add(struct history *history, struct slice bytes)
     execution->inputs.end = history->input_count;
     execution->versions.end = history->version_count;
     execution->members.end = history->member_count;
+    execution->undo_records.end = history->undo_record_count;
+    execution->parent = find_parent(history, index);
     staleness_update(history);
     if (execution->cell)
         history->cells[execution->cell] = (struct cell){history->count, false};

@@ -1,5 +1,12 @@
 #include "kernel/journal/journal.h"
 
+#include "sandbox/policy/policy.h"
+
+uint64_t journal_files_of_fork(const struct journal *self)
+{
+    return self->pause.files == FILES_GUARDED ? FILES_SCRATCH : self->pause.files;
+}
+
 void journal_record(struct journal *self, const struct event *event)
 {
     AUTO_BUFFER bytes = {0};
@@ -30,6 +37,6 @@ void journal_keep_within_bounds(struct journal *self)
     }
     buffer_printf(&self->notices,
                   "The history has passed %s and starts anew: a crash would lose the variables "
-                  "that were made until now. ",
+                  "that were made until now, and the snapshots are gone. ",
                   units_size(HISTORY_MAX_SIZE).text);
 }

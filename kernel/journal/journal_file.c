@@ -26,7 +26,7 @@
 static char *name_for(const struct layer_owner *owner)
 {
     if (owner->session)
-        return alloc_format("session-%s", owner->session);
+        return alloc_format(NAMED_PREFIX "%s", owner->session);
     AUTO_FREE char *path = path_normal(owner->kernel);
     struct digest digest = digest_of(slice_of(path));
     uint64_t head;
@@ -72,7 +72,8 @@ static bool inherit(int journals, const char *name, const char *notebook)
 
 /* Returns 1 if it was another kernel's, or a negative errno: EWOULDBLOCK if it is in use. */
 static int claim(struct journal *self, const char *shared, const char *folder,
-                 const struct layer_owner *owner, struct error *error)
+                 const struct layer_owner *owner, const struct resumption *from,
+                 struct error *error)
 {
     AUTO_FREE char *parent = journal_folder_find_parent(shared, folder, error);
     if (!parent || path_make_folders(parent, 0700, error) < 0)
@@ -80,6 +81,9 @@ static int claim(struct journal *self, const char *shared, const char *folder,
     AUTO_CLOSE int journals = path_lock(AT_FDCWD, parent, LOCK_EX);
     AUTO_FREE char *name = name_for(owner);
     const char *notebook = owner->notebook ? owner->notebook : "";
+    int taken = paused_session_take(self, journals, name, from, error);
+    if (taken < 0)
+        return taken;
     bool inherited = *notebook && !owner->session && faccessat(journals, name, F_OK, 0) < 0 &&
                      inherit(journals, name, notebook);
     self->path = alloc_format("%s/%s", parent, name);
@@ -198,7 +202,7 @@ static int load(struct journal *self, bool inherited, struct error *error)
                       "empty. `%%redoubt restore` brings back what it does hold. ");
     if (!self->history.count || (!self->resumed && reading.sound_size > MAX_OFFER_SIZE))
         start_anew(self);
-    else
+    if (self->history.count || (self->was_paused && reading.sound_size))
         self->seed = reading.seed;
     if (!self->resumed && self->history.epoch < self->history.count)
         journal_record(self, &(struct event){.kind = EVENT_CLEAN});
@@ -224,7 +228,8 @@ static void note_machine(struct journal *self)
     AUTO_FREE char *here = alloc_format("%s:%s", host.nodename, state ? state : "");
     AUTO_FREE char *note = alloc_format("%s/" MACHINE, self->path);
     AUTO_BUFFER last = {0};
-    if (self->history.count && path_read(note, KIB * 8, &last, ERROR_IGNORED) >= 0 &&
+    if (self->history.count && !self->was_paused &&
+        path_read(note, KIB * 8, &last, ERROR_IGNORED) >= 0 &&
         strcmp(buffer_string(&last), here) != 0)
         buffer_printf(&self->notices,
                       "The session has moved to another machine. Changes to files that were not "
@@ -233,10 +238,28 @@ static void note_machine(struct journal *self)
     path_write(note, 0600, slice_of(here), ERROR_IGNORED);
 }
 
+static int take_up(struct journal *self, const struct resumption *from, struct error *error)
+{
+    self->exported = path_join(self->path, EXPORTED);
+    if (self->was_paused)
+        return paused_session_load(self, error);
+    if (from->fork)
+        return error_set(error, "--fork: there is no fork '%s' in this state folder", from->fork);
+    if (!from->resumes || self->resumed)
+        return 0;
+    error_set(error, "--resume: no session of this name is paused in this folder");
+    return error_advise(error, "Leave --resume out to start it anew.");
+}
+
 int journal_file_open(struct journal *journal, const char *shared, const char *folder,
-                      const struct layer_owner *owner, struct error *error)
+                      const struct layer_owner *owner, const struct resumption *from,
+                      struct error *error)
 {
     *journal = (struct journal){.is_shared = shared != NULL,
+                                .note_pause = paused_session_note,
+                                .make_fork = paused_session_make_fork,
+                                .read_fork = paused_session_read_fork,
+                                .remove = paused_session_remove,
                                 .clear = start_anew,
                                 .flush = flush,
                                 .lock = -1,
@@ -245,9 +268,11 @@ int journal_file_open(struct journal *journal, const char *shared, const char *f
     history_init(&journal->history);
     AUTO_FREE char *real = path_resolve(folder);
     uint64_t retained = retention_expire(shared);
-    int result = claim(journal, shared, real, owner, error);
+    int result = claim(journal, shared, real, owner, from, error);
     if (result >= 0 && (result = load(journal, result, error)) == 0)
         result = furnish(journal, owner, error);
+    if (result == 0 && take_up(journal, from, error) < 0)
+        return -ENOENT;
     if (result == 0 && shared) {
         unlinkat(journal->lock, SHUT_DOWN, 0);
         note_machine(journal);
@@ -262,6 +287,8 @@ int journal_file_open(struct journal *journal, const char *shared, const char *f
                          owner->kernel);
     if (result < 0 && shared)
         return error_wrap(error, "--state");
+    if (result < 0 && (from->resumes || from->fork))
+        return result;
     if (result < 0 && result != -EPROTO)
         warn(journal, error->text);
     return result == -EPROTO ? result : 0;
@@ -281,6 +308,15 @@ bool journal_file_note_notebook(struct journal *journal, const char *path)
     return latest != NULL;
 }
 
+char *journal_file_find_paused(const struct layer_owner *owner, const char *fork)
+{
+    AUTO_FREE char *folder = path_resolve(".");
+    AUTO_FREE char *parent = journal_folder_find_parent(NULL, folder, ERROR_IGNORED);
+    AUTO_FREE char *name = fork ? alloc_string(fork) : name_for(owner);
+    return parent ? alloc_format("%s/%s%s", parent, fork ? FORK_PREFIX : PAUSED_PREFIX, name)
+                  : alloc_string("");
+}
+
 static void note_shutdown(const struct journal *self)
 {
     AUTO_FREE char *note = alloc_format("%s/" SHUT_DOWN, self->path);
@@ -291,19 +327,22 @@ void journal_file_close(struct journal *journal)
 {
     bool was_open = journal->file >= 0;
     bool clean = journal->history.epoch == journal->history.count;
-    if (was_open && clean && journal->is_shared)
+    if (was_open && clean && journal->is_shared && !journal->is_paused)
         note_shutdown(journal);
     if (was_open)
         notebook_identity_renew(journal->path);
     alloc_close_at(&journal->file); /* NFS keeps the folder of an open file */
     /* One that holds nothing to offer is not worth a week. */
-    if (was_open && (journal->transient || (!journal->history.has_offers && clean)))
+    if (journal->is_paused)
+        paused_session_store(journal);
+    else if (was_open && (journal->transient || (!journal->history.has_offers && clean)))
         tree_remove(AT_FDCWD, journal->path);
     history_free(&journal->history);
     buffer_free(&journal->notices);
     alloc_close_at(&journal->lock);
     alloc_free_at(&journal->path);
     alloc_free_at(&journal->saved);
+    alloc_free_at(&journal->exported);
     /* Without the lock, its own values count too. A shared folder waits for its hourly sweep. */
     if (was_open && !journal->is_shared)
         retention_trim(NULL);

@@ -12,10 +12,17 @@
 
 /* In the state of a working folder. It has a folder for each session. */
 #define JOURNALS "journals"
+/* How its name starts for a --session, while it is paused, or for a fork that has not started. */
+#define NAMED_PREFIX "session-"
+#define PAUSED_PREFIX "paused-"
+#define FORK_PREFIX "fork-"
 /* In a session's folder. */
 #define JOURNAL "journal"
 #define SAVED "saved"
-#define SHUT_DOWN "shut-down" /* in a shared one: nobody is going to resume it */
+#define PAUSE "pause"
+#define PAUSED_SANDBOX "sandbox" /* the folder that its sandbox had */
+#define EXPORTED "files"         /* or in place of that, a file store */
+#define SHUT_DOWN "shut-down"    /* in a shared one: nobody is going to resume it */
 
 /* The JOURNALS of a working folder, which may not exist. The caller frees it. */
 char *journal_folder_find_parent(const char *shared, const char *folder, struct error *error);

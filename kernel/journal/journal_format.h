@@ -6,8 +6,8 @@
 
 #include "kernel/history/history.h"
 
-/* The events of format 1 are valid in format 2, which has further effects. */
-#define JOURNAL_VERSION 2
+/* The events of each format are valid in the next, which has further effects. */
+#define JOURNAL_VERSION 3
 
 enum journal_status {
     JOURNAL_WHOLE,

@@ -16,6 +16,14 @@ void kernel_events_mark(struct journal *journal, enum effect_tag tag, uint32_t e
     kernel_events_record(journal, &effects);
 }
 
+void kernel_events_note_snapshot(struct journal *journal, enum snapshot_action action,
+                                 struct slice name)
+{
+    AUTO_BUFFER effects = {0};
+    effect_append(&effects, (struct effect){EFFECT_SNAPSHOT, action, name, SLICE("")});
+    kernel_events_record(journal, &effects);
+}
+
 /* Only notes come between a request's serial and the index that its execution gets. */
 static uint32_t find_serial(const struct history *history, uint32_t serial)
 {

@@ -13,6 +13,7 @@
 #define SWEPT "swept"
 #define SWEEP_INTERVAL (SECOND * 3600)
 #define LIFETIME (SECOND * 3600 * 24 * 7)
+#define PAUSED_LIFETIME (SECOND * 3600 * 24 * 90)
 #define FOREVER UINT64_MAX
 
 /* An ended session whose saved values count towards the limit. */
@@ -61,12 +62,16 @@ static void sweep_session(struct sweep *self, int journals, const char *parent, 
         return;
     }
     usec_t idle = idle_time(session);
-    if (self->lifetime != FOREVER && idle >= self->lifetime) {
+    bool is_paused = slice_starts_with(slice_of(name), PAUSED_PREFIX);
+    bool is_named = slice_starts_with(slice_of(name), PAUSED_PREFIX NAMED_PREFIX);
+    if (self->lifetime != FOREVER &&
+        idle >= (is_named && self->lifetime ? PAUSED_LIFETIME : self->lifetime)) {
         tree_remove(journals, name);
         self->counts.removed++;
         return;
     }
-    uint64_t size = is_limited(self->shared, session) ? saved_files_measure(session) : 0;
+    uint64_t size =
+        !is_paused && is_limited(self->shared, session) ? saved_files_measure(session) : 0;
     if (!size)
         return;
     self->holders = alloc_grow(self->holders, self->count, sizeof *self->holders);

@@ -1,6 +1,7 @@
 /*
  * What stays of ended sessions: each for a week, and their saved values within one limit for all.
- * A session that is in use is never touched.
+ * A session that is in use is never touched, and one that is paused stays whole: for 90 days, if it
+ * has a name.
  *
  * `shared` is a state folder that other machines use too, or NULL for the user's own. In a shared
  * one, a killed session is about to move and its saved values are all the state that it has. So

@@ -135,6 +135,28 @@ static void serve_reuse(struct server *server, struct request *request)
     serve_history_job(server, request, JOB_REUSE);
 }
 
+static void serve_pause(struct server *server, struct request *request)
+{
+    server_submit(server, request, JOB_PAUSE);
+}
+
+static void serve_fork(struct server *server, struct request *request)
+{
+    uint64_t count = jsontext_count(request_field(request, "count"), 0);
+    AUTO_FREE char *why = alloc_format("its \"count\" has to be from 1 to %d", JOB_MAX_FORKS);
+    request->job.count = (uint32_t)count;
+    if (!count || count > JOB_MAX_FORKS)
+        refuse(server, request, "BadRequest", why);
+    else
+        server_submit(server, request, JOB_FORK);
+}
+
+static void serve_adopt(struct server *server, struct request *request)
+{
+    request->job.fork = jsontext_unquoted(request_field(request, "fork"));
+    server_submit(server, request, JOB_ADOPT);
+}
+
 static struct context_options options_of(const struct request *request)
 {
     struct slice budget = request_field(request, "budget");
@@ -200,6 +222,9 @@ static const struct handler {
     {"kernel_info_request", URGENT_ON_CONTROL, serve_kernel_info},
     {"redoubt_rewind_request", IN_TURN, serve_rewind},
     {"redoubt_reuse_request", IN_TURN, serve_reuse},
+    {"redoubt_pause_request", IN_TURN, serve_pause},
+    {"redoubt_fork_request", IN_TURN, serve_fork},
+    {"redoubt_adopt_request", IN_TURN, serve_adopt},
     {"redoubt_file_request", IN_TURN, serve_other},
     {"redoubt_analyse_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},

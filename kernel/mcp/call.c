@@ -10,12 +10,14 @@ struct call *call_new(struct stdio *stdio, const struct tool *tool,
 {
     struct slice token = rpc_member(rpc_member(message->params, "_meta"), "progressToken");
     struct call *self = alloc_zeroed(sizeof *self);
-    *self = (struct call){.stdio = stdio,
-                          .tool = tool,
-                          .id = slice_copy(message->id),
-                          .progress_token = slice_copy(rpc_is_id(token) ? token : SLICE("")),
-                          .stateless = stateless,
-                          .arrived = units_now()};
+    *self = (struct call){
+        .stdio = stdio,
+        .tool = tool,
+        .id = slice_copy(message->id),
+        .progress_token = slice_copy(rpc_is_id(token) ? token : SLICE("")),
+        .name = jsontext_decode(rpc_member(rpc_member(message->params, "arguments"), "name")),
+        .stateless = stateless,
+        .arrived = units_now()};
     buffer_set(&self->metadata, SLICE("{}"));
     buffer_set(&self->content, SLICE("{}"));
     if (tool->compose)
@@ -29,6 +31,7 @@ void call_free(struct call *call)
     buffer_free(&call->request.metadata);
     buffer_free(&call->metadata);
     buffer_free(&call->content);
+    buffer_free(&call->name);
     free(call->id);
     free(call->progress_token);
     free(call);

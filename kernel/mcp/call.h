@@ -12,6 +12,7 @@ struct call {
     struct stdio *stdio;
     const struct tool *tool;
     char *id, *progress_token; /* JSON; the second is empty if the client wants none */
+    struct buffer name;        /* that argument */
     bool stateless;            /* it came by 2026-07-28 */
     bool cancelled;
     struct client_request request;

@@ -108,7 +108,7 @@ int mcp_serve(const struct mcp_settings *settings, struct error *error)
                   .on_drained = on_drained,
                   .on_broken = on_broken,
                   .context = &self},
-        .table.server = {loop, &self.stdio, settings, on_change, &self},
+        .table.server = {loop, &self.stdio, settings, on_change, &self, session_table_add_forks},
         .signals = {.callback = close_down, .context = &self},
         .patience = {.callback = close_down, .context = &self},
         .error = error,

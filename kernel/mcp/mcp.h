@@ -14,7 +14,8 @@ struct mcp_settings {
     const struct policy *policy;
     const struct strlist *flags;
     uint64_t max_sessions;
-    usec_t idle; /* after which a session ends; 0 is never */
+    usec_t idle;  /* after which a session is paused; 0 is never */
+    bool resumes; /* a session goes on from where an earlier server has paused it */
 };
 
 /* Serves until the input ends or a signal comes. Returns 0 or a negative errno. */

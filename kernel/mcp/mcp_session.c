@@ -1,4 +1,7 @@
 #include "kernel/mcp/mcp_session.h"
+#include "common/json/jsontext.h"
+#include "kernel/journal/journal_file.h"
+#include <unistd.h>
 
 #define TICK (500 * MSEC)
 /* So long does a context wait for the cell before it, and then tells of it as running. */
@@ -68,6 +71,8 @@ static void on_done(void *context)
     struct call *call = context;
     AUTO_TOOL_RESULT result = {0};
     call_judge(call, &call->session->output, &result);
+    if (call->tool->forks && !result.failed)
+        call->session->server->add_forks(call->session->server, call, &result);
     conclude(call->session, call, &result);
 }
 
@@ -96,6 +101,35 @@ void mcp_session_cancel(struct mcp_session *self, struct call *call)
 
 /* The kernel */
 
+/* Its kernel's --session, or NULL. Only one kernel at a time can have a name. The caller frees it.
+ */
+static char *name_kernel(const struct mcp_session *self)
+{
+    const char *given = self->server->settings->policy->session;
+    bool is_default = !strcmp(self->name, MCP_SESSION_DEFAULT_NAME);
+    return !given       ? NULL
+           : is_default ? alloc_string(given)
+                        : alloc_format("%s.%s", given, self->name);
+}
+
+/* Where its state is while it is paused, or a fork that has not started. The caller frees it. */
+static char *find_stored(const struct mcp_session *self)
+{
+    AUTO_FREE char *name = name_kernel(self);
+    const char *file = self->manager ? kernel_manager_file(self->manager) : NULL;
+    return name || file || self->fork
+               ? journal_file_find_paused(&(struct layer_owner){name, .kernel = file}, self->fork)
+               : alloc_string("");
+}
+
+static void discard_stored(struct mcp_session *self)
+{
+    AUTO_FREE char *folder = find_stored(self);
+    paused_session_remove(folder);
+    alloc_free_at(&self->fork);
+    alloc_free_at(&self->files);
+}
+
 static void vacate(struct mcp_session *self)
 {
     kernel_manager_free(self->manager);
@@ -118,7 +152,12 @@ static void fail_start(struct mcp_session *self)
     AUTO_FREE char *text =
         alloc_format("Nothing ran, since the kernel cannot be %s: %s",
                      self->server->settings->existing ? "joined" : "started", self->failure.text);
-    vacate(self);
+    if (self->state == MCP_SESSION_RESUMING) {
+        kernel_manager_stop(self->manager);
+        self->state = MCP_SESSION_PAUSED;
+    } else {
+        vacate(self);
+    }
     if (self->calls)
         dismiss(self, true, text);
 }
@@ -127,7 +166,12 @@ static void on_ready(void *context, struct slice info)
 {
     struct mcp_session *self = context;
     (void)info;
+    if (self->state == MCP_SESSION_RESUMING)
+        mcp_session_tell(self, "This session was paused while it was idle. Its variables and files "
+                               "are kept, but its threads and processes have ended.");
     self->state = MCP_SESSION_READY;
+    alloc_free_at(&self->fork);
+    alloc_free_at(&self->files);
     mcp_session_advance_soon(self);
 }
 
@@ -152,15 +196,25 @@ static void survive_loss(struct mcp_session *self)
     mcp_session_advance_soon(self);
 }
 
+static bool has_paused(struct mcp_session *self)
+{
+    AUTO_FREE char *folder = find_stored(self);
+    if (!kernel_manager_stop(self->manager) && access(folder, F_OK) == 0)
+        self->state = MCP_SESSION_PAUSED;
+    return self->state == MCP_SESSION_PAUSED;
+}
+
 static void on_lost(void *context, const char *cause)
 {
     struct mcp_session *self = context;
     error_set(&self->failure, "%s", cause);
     if (self->state == MCP_SESSION_REVIVING)
         mcp_session_tell(self, "The kernel could not be started again, so the variables are gone.");
-    if (self->state == MCP_SESSION_READY)
+    if (self->state == MCP_SESSION_PAUSING && has_paused(self))
+        mcp_session_advance_soon(self);
+    else if (self->state == MCP_SESSION_READY || self->state == MCP_SESSION_PAUSING)
         survive_loss(self);
-    else if (self->state == MCP_SESSION_STARTING)
+    else if (self->state == MCP_SESSION_STARTING || self->state == MCP_SESSION_RESUMING)
         fail_start(self);
     else
         vacate(self);
@@ -174,14 +228,22 @@ void mcp_session_open(struct mcp_session *self)
     AUTO_STRLIST flags = {0};
     strlist_extend(&flags, settings->flags);
     strlist_add(&flags, "apart");
-    /* Only one kernel at a time can have a name. */
-    if (settings->policy->session && strcmp(self->name, MCP_SESSION_DEFAULT_NAME) != 0)
-        strlist_adopt(&flags, alloc_format("session=%s.%s", settings->policy->session, self->name));
+    AUTO_FREE char *name = name_kernel(self);
+    AUTO_FREE char *stored = find_stored(self);
+    AUTO_FREE char *origin = self->fork ? alloc_format("--fork=%s", self->fork)
+                             : settings->resumes && access(stored, F_OK) == 0
+                                 ? alloc_string("--resume")
+                                 : NULL;
+    if (name)
+        strlist_adopt(&flags, alloc_format("session=%s", name));
+    if (self->fork)
+        strlist_adopt(&flags, alloc_format("files=%s", self->files));
     self->state = MCP_SESSION_STARTING;
     self->manager =
         settings->existing
             ? kernel_manager_attach(loop, settings->existing, &events, self, &self->failure)
-            : kernel_manager_launch(loop, settings->policy, &flags, &events, self, &self->failure);
+            : kernel_manager_launch(loop, settings->policy, &flags, origin, &events, self,
+                                    &self->failure);
     if (!self->manager)
         fail_start(self);
 }
@@ -191,7 +253,15 @@ void mcp_session_open(struct mcp_session *self)
 static void take_up(struct mcp_session *self, struct call *call)
 {
     bool is_reset = !call->tool->request;
-    if (is_reset && self->state == MCP_SESSION_EMPTY) {
+    if (is_reset &&
+        (self->state == MCP_SESSION_PAUSED || (self->state == MCP_SESSION_EMPTY && self->fork))) {
+        discard_stored(self);
+        vacate(self);
+    } else if (self->state == MCP_SESSION_PAUSED) {
+        self->state = MCP_SESSION_RESUMING;
+        if (kernel_manager_resume(self->manager, &self->failure) < 0)
+            fail_start(self);
+    } else if (is_reset && self->state == MCP_SESSION_EMPTY) {
         dismiss(self, false, "The session has ended, and its variables are gone.");
     } else if (self->state == MCP_SESSION_EMPTY) {
         mcp_session_open(self);
@@ -236,22 +306,31 @@ static void tick(void *context)
         call_send(second, kernel_manager_client(self->manager));
 }
 
+/* One that cannot be paused, as on a full disk, goes on. */
+static void on_pause_answered(void *context)
+{
+    struct mcp_session *self = context;
+    if (!slice_equals(jsontext_member(buffer_slice(&self->pause.reply), "status"), "\"ok\""))
+        self->state = MCP_SESSION_READY;
+    mcp_session_advance_soon(self);
+}
+
 static void expire(void *context)
 {
     struct mcp_session *self = context;
     if (self->state == MCP_SESSION_ENDING) {
         vacate(self);
     } else if (self->state == MCP_SESSION_READY && !self->calls) {
-        AUTO_FREE char *text =
-            alloc_format("This session expired after %s without a call (--idle), "
-                         "so its variables are gone. It starts anew.",
-                         units_time(self->server->settings->idle).text);
-        mcp_session_tell(self, text);
-        begin_ending(self);
+        buffer_free(&self->pause.reply);
+        buffer_free(&self->pause.metadata);
+        self->pause = (struct client_request){.done = on_pause_answered, .context = self};
+        self->state = MCP_SESSION_PAUSING;
+        client_ask(kernel_manager_client(self->manager), &self->pause, "redoubt_pause_request",
+                   SLICE("{}"), SLICE("{}"));
     }
 }
 
-struct mcp_session *mcp_session_new(const struct mcp_server *server, const char *name)
+struct mcp_session *mcp_session_new(struct mcp_server *server, const char *name)
 {
     struct mcp_session *self = alloc_zeroed(sizeof *self);
     *self = (struct mcp_session){.server = server,
@@ -264,7 +343,13 @@ struct mcp_session *mcp_session_new(const struct mcp_server *server, const char 
 
 void mcp_session_free(struct mcp_session *self)
 {
+    if (self->manager)
+        kernel_manager_stop(self->manager);
+    if (self->fork || !self->server->settings->policy->session)
+        discard_stored(self);
     kernel_manager_free(self->manager);
+    buffer_free(&self->pause.reply);
+    buffer_free(&self->pause.metadata);
     for (struct call *call; (call = self->calls); call_free(call))
         self->calls = call->next;
     loop_stop_timer(self->server->loop, &self->advance);

@@ -15,20 +15,28 @@ struct mcp_server {
     /* From the event loop, after a session has changed its state or ended a call. */
     void (*on_change)(void *context);
     void *context;
+    /* Makes sessions of the forks in the reply to that call, and tells of them in its result. */
+    void (*add_forks)(struct mcp_server *server, const struct call *call,
+                      struct tool_result *result);
 };
 
 struct mcp_session {
     struct mcp_session *next;
-    const struct mcp_server *server;
+    struct mcp_server *server;
     char *name;
     enum {
         MCP_SESSION_EMPTY,
         MCP_SESSION_STARTING,
         MCP_SESSION_REVIVING,
         MCP_SESSION_READY,
+        MCP_SESSION_PAUSING,
+        MCP_SESSION_PAUSED,
+        MCP_SESSION_RESUMING,
         MCP_SESSION_ENDING
     } state;
     struct kernel_manager *manager;
+    char *fork, *files; /* of a fork that has not started: its id, and its --files */
+    struct client_request pause;
     struct error failure; /* why its last start has failed */
     struct call *calls;   /* those that have been sent come first */
     struct output_buffer output;
@@ -36,7 +44,7 @@ struct mcp_session {
     struct timer advance, tick, expiry;
 };
 
-struct mcp_session *mcp_session_new(const struct mcp_server *server, const char *name);
+struct mcp_session *mcp_session_new(struct mcp_server *server, const char *name);
 /* Waits for the end of a kernel that it has started. */
 void mcp_session_free(struct mcp_session *self);
 

@@ -2,15 +2,18 @@
 
 #include "common/json/jsontext.h"
 #include "common/os/path.h"
+#include "kernel/journal/journal_file.h"
 
 #define MAX_CALLS 1024
 #define MAX_QUEUED_SIZE (64 * MIB)
 /* Sessions that have ended, and are kept only to say so. */
 #define MAX_REMEMBERED 256
+/* With those that are paused, and forks that have not started. */
+#define MAX_OPEN 256
 
 static bool is_open(const struct mcp_session *session)
 {
-    return session->state != MCP_SESSION_EMPTY || session->calls;
+    return session->state != MCP_SESSION_EMPTY || session->calls || session->fork;
 }
 
 /* Whether it has a kernel, or is about to. A reset starts none. */
@@ -19,7 +22,7 @@ static bool has_place(const struct mcp_session *session)
     const struct call *call = session->calls;
     while (call && !call->tool->request)
         call = call->next;
-    return call || session->state != MCP_SESSION_EMPTY;
+    return call || (session->state != MCP_SESSION_EMPTY && session->state != MCP_SESSION_PAUSED);
 }
 
 static int check_queue(const struct session_table *self, size_t more, struct error *error)
@@ -51,6 +54,25 @@ static int check_room(const struct session_table *self, struct error *error)
                      (uintmax_t)most, buffer_string(&names));
 }
 
+static int check_total(const struct session_table *self, size_t more, struct error *error)
+{
+    for (const struct mcp_session *session = self->sessions; session; session = session->next)
+        more += is_open(session);
+    return more <= MAX_OPEN ? 0
+                            : error_set(error,
+                                        "there would be more than %d sessions, with those that are "
+                                        "paused; `reset` some",
+                                        MAX_OPEN);
+}
+
+static struct mcp_session **find(struct session_table *self, const char *name)
+{
+    struct mcp_session **link = &self->sessions;
+    while (*link && strcmp((*link)->name, name) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
 static int check_options(const struct session_table *self, const struct tool *tool,
                          struct buffer *name, struct error *error)
 {
@@ -58,6 +80,8 @@ static int check_options(const struct session_table *self, const struct tool *to
     if (existing && !tool->request)
         return error_set(error, "this kernel is the user's own (--existing), so only they can "
                                 "restart it; `undo` takes cells back");
+    if (existing && tool->forks)
+        return error_set(error, "there is only the user's own kernel (--existing); use `snapshot`");
     if (existing && !slice_equals(buffer_slice(name), MCP_SESSION_DEFAULT_NAME))
         return error_set(error, "there is only the user's own kernel (--existing); omit `session`");
     AUTO_BUFFER masked = {0};
@@ -91,9 +115,9 @@ struct mcp_session *session_table_admit(struct session_table *self, const struct
     if (check_options(self, tool, &name, error) < 0 || check_queue(self, arguments.size, error) < 0)
         return NULL;
     forget_ended(self);
-    struct mcp_session **link = &self->sessions;
-    while (*link && strcmp((*link)->name, buffer_string(&name)) != 0)
-        link = &(*link)->next;
+    struct mcp_session **link = find(self, buffer_string(&name));
+    if (tool->request && !(*link && is_open(*link)) && check_total(self, 1, error) < 0)
+        return NULL;
     if (tool->request && !(*link && has_place(*link)) && check_room(self, error) < 0)
         return NULL;
     if (*link)
@@ -103,6 +127,53 @@ struct mcp_session *session_table_admit(struct session_table *self, const struct
     if (tool->request && strcmp((*link)->name, MCP_SESSION_DEFAULT_NAME) != 0)
         mcp_session_tell(*link, "This is a new session.");
     return *link;
+}
+
+static int name_forks(struct session_table *self, const struct call *call, size_t count,
+                      struct strlist *names, struct error *error)
+{
+    struct slice given = buffer_slice(&call->name);
+    AUTO_FREE char *start = given.size ? slice_copy(given) : alloc_string("fork");
+    for (size_t number = 1; names->count < count; number++) {
+        AUTO_FREE char *name =
+            given.size && count == 1 ? alloc_string(start) : alloc_format("%s-%zu", start, number);
+        const struct mcp_session *other = *find(self, name);
+        if (path_check_name(name, error) < 0)
+            return -EINVAL;
+        if (!other || !is_open(other))
+            strlist_add(names, name);
+        else if (given.size)
+            return error_set(error, "there is a session '%s' already", name);
+    }
+    return check_total(self, count, error);
+}
+
+void session_table_add_forks(struct mcp_server *server, const struct call *call,
+                             struct tool_result *result)
+{
+    struct session_table *self = (struct session_table *)server;
+    struct slice reply = buffer_slice(&call->request.reply);
+    struct slice rest = jsontext_inside(jsontext_member(reply, "forks"));
+    AUTO_STRLIST ids = {0};
+    AUTO_STRLIST names = {0};
+    struct error error = {0};
+    for (struct slice id; jsontext_take_item(&rest, &id);)
+        strlist_adopt(&ids, slice_copy(jsontext_unquoted(id)));
+    result->failed = call->cancelled || name_forks(self, call, ids.count, &names, &error) < 0;
+    buffer_printf(&result->state,
+                  result->failed ? " No fork was made. %s" : " The new sessions are%s", error.text);
+    for (size_t i = 0; i < ids.count; i++) {
+        if (result->failed) {
+            AUTO_FREE char *folder = journal_file_find_paused(NULL, ids.items[i]);
+            paused_session_remove(folder);
+            continue;
+        }
+        struct mcp_session **link = find(self, names.items[i]);
+        *link = *link ? *link : mcp_session_new(server, names.items[i]);
+        (*link)->fork = alloc_string(ids.items[i]);
+        (*link)->files = slice_copy(jsontext_unquoted(jsontext_member(reply, "files")));
+        buffer_printf(&result->state, " %s%s", names.items[i], i + 1 < ids.count ? "," : ".");
+    }
 }
 
 struct call *session_table_find_call(const struct session_table *self, struct slice id,
@@ -126,7 +197,10 @@ bool session_table_has_calls(const struct session_table *self)
 bool session_table_is_starting(const struct session_table *self)
 {
     const struct mcp_session *session = self->sessions;
-    while (session && !(session->calls && session->state == MCP_SESSION_STARTING))
+    while (session &&
+           !(session->calls &&
+             (session->state == MCP_SESSION_STARTING || session->state >= MCP_SESSION_PAUSING) &&
+             session->state != MCP_SESSION_ENDING))
         session = session->next;
     return session != NULL;
 }

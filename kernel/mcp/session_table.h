@@ -4,13 +4,16 @@
 #include "kernel/mcp/mcp_session.h"
 
 struct session_table {
-    struct mcp_server server;
+    struct mcp_server server;     /* first, so that it leads back here */
     struct mcp_session *sessions; /* the oldest first */
 };
 
 /* Finds or makes the session of a call with these checked arguments. NULL if it may have none. */
 struct mcp_session *session_table_admit(struct session_table *self, const struct tool *tool,
                                         struct slice arguments, struct error *error);
+/* For the server's `add_forks`. */
+void session_table_add_forks(struct mcp_server *server, const struct call *call,
+                             struct tool_result *result);
 /* The call in flight that has this id, and its session; or NULL. */
 struct call *session_table_find_call(const struct session_table *self, struct slice id,
                                      struct mcp_session **session);

@@ -115,6 +115,18 @@ void tool_result_on_undo(struct tool_result *self, const struct answer *answer)
     add_doubts(self, answer);
 }
 
+void tool_result_on_magic(struct tool_result *self, const struct answer *answer)
+{
+    if (take_output(self, answer))
+        add_doubts(self, answer);
+}
+
+void tool_result_on_fork(struct tool_result *self, const struct answer *answer)
+{
+    if (!has_status(answer, "ok"))
+        take_error(self, answer);
+}
+
 void tool_result_on_context(struct tool_result *self, const struct answer *answer)
 {
     if (has_status(answer, "ok"))

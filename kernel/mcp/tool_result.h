@@ -25,6 +25,8 @@ struct answer {
 
 void tool_result_on_execute(struct tool_result *self, const struct answer *answer);
 void tool_result_on_undo(struct tool_result *self, const struct answer *answer);
+void tool_result_on_magic(struct tool_result *self, const struct answer *answer);
+void tool_result_on_fork(struct tool_result *self, const struct answer *answer);
 void tool_result_on_context(struct tool_result *self, const struct answer *answer);
 void tool_result_on_read(struct tool_result *self, const struct answer *answer);
 void tool_result_on_write(struct tool_result *self, const struct answer *answer);

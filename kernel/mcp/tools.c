@@ -5,11 +5,14 @@
 #include "kernel/context/context.h"
 #include "kernel/mcp/rpc.h"
 
+#include "common/json/jsontree.h"
+#include "common/os/path.h"
 #include <ctype.h>
 #include <inttypes.h>
 
 #define DEFAULT_READ (32 * KIB)
 #define MAX_NUMBER_SIZE 32
+#define MAX_FORKS 32
 #define MAX_OFFSET ((UINT64_C(1) << 53) - 1)
 
 /* As the client wrote it, or `otherwise` if that is not 0. */
@@ -33,12 +36,40 @@ static void compose_execute(struct slice arguments, struct buffer *metadata, str
     pass_on(arguments, "code", 0, "code", content);
 }
 
+/* A name has been checked, and so is one word. */
+static void compose_magic(const char *verb, struct slice arguments, struct buffer *content)
+{
+    AUTO_BUFFER name = jsontext_decode(rpc_member(arguments, "name"));
+    buffer_clear(content);
+    jsontree_append_new(content, json_pack("{s:s+++, s:b, s:b}", "code", "%redoubt ", verb,
+                                           buffer_size(&name) ? " " : "", buffer_string(&name),
+                                           "store_history", false, "stop_on_error", false));
+}
+
 static void compose_undo(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
-    (void)arguments, (void)metadata;
-    buffer_set(
-        content,
-        SLICE("{\"code\":\"%redoubt undo\",\"store_history\":false,\"stop_on_error\":false}"));
+    (void)metadata;
+    compose_magic("undo", arguments, content);
+}
+
+static void compose_snapshot(struct slice arguments, struct buffer *metadata,
+                             struct buffer *content)
+{
+    (void)metadata;
+    compose_magic("snapshot", arguments, content);
+}
+
+static void compose_rollback(struct slice arguments, struct buffer *metadata,
+                             struct buffer *content)
+{
+    (void)metadata;
+    compose_magic("rollback", arguments, content);
+}
+
+static void compose_fork(struct slice arguments, struct buffer *metadata, struct buffer *content)
+{
+    (void)metadata;
+    pass_on(arguments, "n", 1, "count", content);
 }
 
 static void compose_context(struct slice arguments, struct buffer *metadata, struct buffer *content)
@@ -97,12 +128,40 @@ static const struct tool TOOLS[] = {
      .compose = compose_context,
      .judge = tool_result_on_context},
     {.name = "undo",
-     .help = "Set the variables back to before the latest cell that changed any. Repeat it to go "
-             "further back. Files are not undone, unless they were open before that cell.",
+     .help = "Set the variables and the working folder's files back to before the latest cell that "
+             "changed any. Repeat it to go further back.",
      .parameters = {SESSION},
      .request = "execute_request",
      .compose = compose_undo,
      .judge = tool_result_on_undo},
+    {.name = "snapshot",
+     .help = "Keep the present state under a name: variables, imports, threads, files and "
+             "packages. Take one before you try something that you may want to take back.",
+     .parameters = {{"name", PARAMETER_NAME,
+                     .help = "It replaces a snapshot of the same name. Omit it to get a new one."},
+                    SESSION},
+     .request = "execute_request",
+     .compose = compose_snapshot,
+     .judge = tool_result_on_magic},
+    {.name = "rollback",
+     .help = "Return to a snapshot, variables and files together. All snapshots stay, so you can "
+             "go back and forth among them.",
+     .parameters = {{"name", PARAMETER_NAME, true, .help = "The snapshot's."}, SESSION},
+     .request = "execute_request",
+     .compose = compose_rollback,
+     .judge = tool_result_on_magic},
+    {.name = "fork",
+     .help = "Make new sessions that start with this one's variables and files, to try several "
+             "things side by side. What one of them changes stays its own. Returns their names, to "
+             "give as `session`.",
+     .parameters = {{"n", PARAMETER_COUNT, false, "How many (1).", 1, MAX_FORKS},
+                    {"name", PARAMETER_NAME,
+                     .help = "For the new session. Several get -1, -2 and so on after it."},
+                    SESSION},
+     .forks = true,
+     .request = "redoubt_fork_request",
+     .compose = compose_fork,
+     .judge = tool_result_on_fork},
     {.name = "reset",
      .help = "End the session, with its variables, processes and temporary files. Its next call "
              "starts an empty one.",
@@ -143,14 +202,24 @@ const struct tool *tools_find(struct slice name)
     return NULL;
 }
 
+static int check_name(struct slice value, struct error *error)
+{
+    AUTO_BUFFER name = jsontext_decode(value);
+    AUTO_BUFFER masked = {0};
+    buffer_append_masked(&masked, slice_head(buffer_slice(&name), 200));
+    return path_check_name(buffer_string(&masked), error);
+}
+
 static int check_value(const struct parameter *parameter, struct slice value, struct error *error)
 {
     const char *name = parameter->name;
     uint64_t count = jsontext_count(value, UINT64_MAX);
     if (!value.size)
         return parameter->required ? error_set(error, "\"%s\" is missing", name) : 0;
-    if (parameter->kind == PARAMETER_STRING && !jsontext_is_string(value))
+    if (parameter->kind <= PARAMETER_NAME && !jsontext_is_string(value))
         return error_set(error, "\"%s\" has to be a string", name);
+    if (parameter->kind == PARAMETER_NAME && check_name(value, error) < 0)
+        return error_wrap(error, "\"name\"");
     if (parameter->kind == PARAMETER_SECONDS &&
         (!isdigit((unsigned char)value.data[0]) || value.size > MAX_NUMBER_SIZE))
         return error_set(error, "\"%s\" has to be a number of seconds, like 2.5", name);

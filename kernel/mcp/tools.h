@@ -8,7 +8,13 @@
 
 struct parameter {
     const char *name;
-    enum { PARAMETER_STRING, PARAMETER_SECONDS, PARAMETER_COUNT, PARAMETER_ENCODING } kind;
+    enum {
+        PARAMETER_STRING,
+        PARAMETER_NAME,
+        PARAMETER_SECONDS,
+        PARAMETER_COUNT,
+        PARAMETER_ENCODING
+    } kind;
     bool required;
     const char *help;
     uint64_t least, most; /* of a count */
@@ -19,6 +25,7 @@ struct tool {
     struct parameter parameters[TOOL_MAX_PARAMETERS + 1];
     bool read_only;
     bool overtakes;      /* the kernel answers it beside a running cell */
+    bool forks;          /* its reply has the ids of forks, which become sessions */
     const char *request; /* its message type; NULL for the one that ends a session */
     /* Fills in the JSON objects of that message, from arguments that have been checked. */
     void (*compose)(struct slice arguments, struct buffer *metadata, struct buffer *content);

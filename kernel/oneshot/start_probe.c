@@ -38,7 +38,7 @@ static void on_unfit_output(void *context, uint32_t request, const char *reason)
 static int try_here(struct probe *self, const struct python *python,
                     const struct strlist *arguments)
 {
-    static const struct process_events events = {on_message, on_unfit_output, NULL, on_died, NULL};
+    static const struct process_events events = {on_message, on_unfit_output, .died = on_died};
     struct spec_extras extras = {.folder = FOLDER, .arguments = *arguments};
     struct policy policy = *self->policy;
     policy.files = policy.files == FILES_NONE ? FILES_NONE : FILES_SCRATCH;

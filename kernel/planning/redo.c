@@ -1,14 +1,7 @@
 #include "kernel/planning/redo.h"
 
+#include "kernel/history/branches.h"
 #include "kernel/planning/reuse.h"
-
-static bool is_undo(const struct execution *execution)
-{
-    struct slice rest = execution->event.effects;
-    struct effect first;
-    return execution->event.kind == EVENT_NOTE && effect_take(&rest, &first) &&
-           first.tag == EFFECT_UNDONE;
-}
 
 struct redo *redo_push(struct redo_stack *stack, const struct history *history, uint32_t first)
 {
@@ -20,11 +13,10 @@ struct redo *redo_push(struct redo_stack *stack, const struct history *history, 
     *redo = (struct redo){.note = history->count};
     for (uint32_t i = first; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
-        uint32_t end =
-            i + 1 < history->count ? execution[1].first_undo_record : history->undo_record_count;
         bool has_effect =
             execution->event.kind == EVENT_NOTE
-                ? end != execution->first_undo_record && !is_undo(execution)
+                ? execution->undo_records.end > execution->undo_records.first &&
+                      !branches_is_move(execution)
                 : execution->versions.end > execution->versions.first || execution->changed_files;
         if (!execution->undone && has_effect)
             indexes_add(&redo->undone, i);

@@ -55,11 +55,14 @@ bool undo_plan_lacks_fingerprints(const struct history *history)
 
 void undo_plan_list_keys(const struct history *history, uint32_t execution, struct indexes *keys)
 {
-    for (uint32_t i = history->executions[execution].first_undo_record;
-         i < history->undo_record_count; i++) {
-        const struct undo_record *undo_record = &history->undo_records[i];
-        if (undo_record->current != history->keys[undo_record->key].current)
-            indexes_add(keys, undo_record->key);
+    for (uint32_t i = execution; i < history->count; i++) {
+        if (history->executions[i].undone)
+            continue;
+        FOR_RANGE (j, history->executions[i].undo_records) {
+            const struct undo_record *undo_record = &history->undo_records[j];
+            if (undo_record->current != history->keys[undo_record->key].current)
+                indexes_add(keys, undo_record->key);
+        }
     }
     indexes_sort(keys);
 }

@@ -7,6 +7,8 @@
 
 /* Copies count against --pids. Below this, cells would miss them. */
 #define LEAST_PIDS 32
+/* Snapshots get this share of it. */
+#define PIDS_SHARE 4
 /* Forks that are only for speed or certainty take one part in this many of the cells' time. */
 #define SHARE 100
 /* So many may come ahead of that share. */
@@ -48,10 +50,42 @@ static void remove_at(struct fork_list *list, size_t index)
             (list->count - index) * sizeof *list->items);
 }
 
+static const struct fork *find_pid(const struct fork_list *list, uint32_t pid)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].pid == pid)
+            return &list->items[i];
+    return NULL;
+}
+
+static void drop_if_unlisted(struct checkpoints *self, uint32_t pid)
+{
+    if (!find_pid(&self->kept, pid) && !find_pid(&self->for_redo, pid) &&
+        !find_pid(&self->savers, pid) &&
+        snapshot_forks_find_pid(&self->snapshots, pid) == self->snapshots.count)
+        process_send(self->process, FRAME_DROP, pid);
+}
+
 static void drop_at(struct checkpoints *self, struct fork_list *list, size_t index)
 {
-    process_send(self->process, FRAME_DROP, list->items[index].pid);
+    uint32_t pid = list->items[index].pid;
     remove_at(list, index);
+    drop_if_unlisted(self, pid);
+}
+
+static void drop_snapshot_at(struct checkpoints *self, size_t index)
+{
+    uint32_t pid = self->snapshots.items[index].fork.pid;
+    snapshot_forks_remove(&self->snapshots, index);
+    drop_if_unlisted(self, pid);
+}
+
+/* The launcher ends them if memory runs short. */
+static void prune_snapshots(struct checkpoints *self)
+{
+    for (size_t i = self->snapshots.count; i-- > 0;)
+        if (!indexes_contain(&self->process->forks, self->snapshots.items[i].fork.pid))
+            snapshot_forks_remove(&self->snapshots, i);
 }
 
 /* Forgets those that have ended. Returns the size of the rest. */
@@ -67,12 +101,10 @@ static uint64_t prune(const struct checkpoints *self, struct fork_list *list)
     return size;
 }
 
-static const struct fork *find_pid(const struct fork_list *list, uint32_t pid)
+static void forget_snapshots(struct checkpoints *self)
 {
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].pid == pid)
-            return &list->items[i];
-    return NULL;
+    while (self->snapshots.count)
+        snapshot_forks_remove(&self->snapshots, 0);
 }
 
 /* Together, copies may come to hold as much as the limit again. */
@@ -253,6 +285,7 @@ bool checkpoints_fork(struct checkpoints *self, enum urgency least)
     send_request(self, &options);
     self->requested =
         (struct fork){0, self->history->count, self->history->count, self->memory, self->traffic};
+    self->requested_for = 0;
     self->requested_at = now(self);
     self->requested_when_idle = least == URGENCY_WHEN_IDLE;
     self->request = FORK_REQUESTED;
@@ -280,14 +313,34 @@ static void add_fork(struct checkpoints *self, struct fork_list *list, struct sl
         list->items[list->count++] = fork;
 }
 
+static void append_pids(const struct fork_list *list, struct buffer *pids)
+{
+    for (size_t i = 0; i < list->count; i++)
+        buffer_append_u32(pids, list->items[i].pid);
+}
+
+/* In the order in which they are to go if memory runs short. */
 static void exempt_forks(const struct checkpoints *self)
 {
-    const struct fork_list *lists[] = {&self->kept, &self->for_redo, &self->savers};
     AUTO_BUFFER pids = {0};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (size_t j = 0; j < lists[i]->count; j++)
-            buffer_append_u32(&pids, lists[i]->items[j].pid);
+    append_pids(&self->for_redo, &pids);
+    append_pids(&self->kept, &pids);
+    for (size_t i = 0; i < self->snapshots.count; i++)
+        buffer_append_u32(&pids, self->snapshots.items[i].fork.pid);
+    append_pids(&self->savers, &pids);
+    if (self->kept.count)
+        buffer_append_u32(&pids, self->kept.items[self->kept.count - 1].pid);
     self->process->ops->exempt(self->process->sandbox, buffer_slice(&pids));
+}
+
+static void keep_for_snapshot(struct checkpoints *self, struct fork fork)
+{
+    uint64_t pids = self->policy->limits[LIMIT_PIDS];
+    prune_snapshots(self);
+    if (self->snapshots.count ==
+        (pids ? LESSER(pids / PIDS_SHARE, SNAPSHOT_FORKS_MAX) : SNAPSHOT_FORKS_MAX))
+        drop_snapshot_at(self, 0);
+    snapshot_forks_add(&self->snapshots, self->history, self->requested_for - 1, fork);
 }
 
 bool checkpoints_take_answer(struct checkpoints *self, const struct worker_message *message)
@@ -307,6 +360,8 @@ bool checkpoints_take_answer(struct checkpoints *self, const struct worker_messa
         self->urgency = GREATER(self->urgency, URGENCY_WHEN_IDLE);
     if (self->kept.count > before)
         self->fork_time = LESSER(now(self) - self->requested_at, REQUEST_SLOW);
+    if (self->kept.count > before && self->requested_for)
+        keep_for_snapshot(self, self->kept.items[before]);
     if (self->kept.count > before && self->request == FORK_VOID)
         drop_at(self, &self->kept, before);
     self->request = FORK_NONE;
@@ -344,14 +399,13 @@ uint32_t checkpoints_choose(struct checkpoints *self)
 {
     const struct fork *found = checkpoints_find(self);
     self->chosen = found ? *found : (struct fork){0};
-    if (!found)
+    if (!found) {
         self->kept.count = self->for_redo.count = 0;
+        forget_snapshots(self);
+    }
     const struct indexes *alive = &self->process->forks;
     for (size_t i = 0; i < alive->count; i++)
-        if (!find_pid(&self->kept, alive->items[i]) &&
-            !find_pid(&self->for_redo, alive->items[i]) &&
-            !find_pid(&self->savers, alive->items[i]))
-            process_send(self->process, FRAME_DROP, alive->items[i]);
+        drop_if_unlisted(self, alive->items[i]);
     return self->chosen.pid;
 }
 
@@ -389,6 +443,47 @@ void checkpoints_drop_aside(struct checkpoints *self)
         drop_at(self, &self->for_redo, 0);
 }
 
+void checkpoints_fork_snapshot(struct checkpoints *self, uint32_t note)
+{
+    if (!checkpoints_are_on(self))
+        return;
+    self->urgency = URGENCY_NOW;
+    checkpoints_fork(self, URGENCY_NOW);
+    self->requested_for = note + 1;
+}
+
+bool checkpoints_hold_snapshot(struct checkpoints *self, uint32_t note)
+{
+    prune_snapshots(self);
+    return snapshot_forks_find_note(&self->snapshots, note) < self->snapshots.count;
+}
+
+void checkpoints_drop_snapshot(struct checkpoints *self, uint32_t note)
+{
+    if (checkpoints_hold_snapshot(self, note))
+        drop_snapshot_at(self, snapshot_forks_find_note(&self->snapshots, note));
+}
+
+void checkpoints_drop_snapshots(struct checkpoints *self)
+{
+    while (self->snapshots.count)
+        drop_snapshot_at(self, 0);
+}
+
+void checkpoints_roll_back(struct checkpoints *self, uint32_t note, bool was_behind)
+{
+    bool is_held = checkpoints_hold_snapshot(self, note);
+    /* Those of another branch could not catch up, since restore passes may lie between. */
+    checkpoints_drop_from(self, is_held && was_behind ? note + 1 : 0);
+    if (!is_held)
+        return;
+    size_t index = snapshot_forks_find_note(&self->snapshots, note);
+    self->kept.items[self->kept.count++] =
+        snapshot_forks_use(&self->snapshots, index, self->history);
+    keep_within_bounds(self);
+    exempt_forks(self);
+}
+
 void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death)
 {
     self->request = FORK_NONE;
@@ -403,6 +498,7 @@ void checkpoints_on_death(struct checkpoints *self, const struct exit_status *de
     }
     /* The next sandbox has the same pids. */
     self->kept.count = self->savers.count = self->for_redo.count = 0;
+    forget_snapshots(self);
     self->fork_time = self->memory = self->system_time = 0;
 }
 
@@ -427,5 +523,6 @@ void checkpoints_describe(struct checkpoints *self, struct buffer *out)
 
 void checkpoints_free(struct checkpoints *self)
 {
+    forget_snapshots(self);
     buffer_free(&self->blocker);
 }

@@ -8,20 +8,12 @@
  */
 #pragma once
 
-#include "kernel/history/history.h"
+#include "kernel/recovery/snapshot_forks.h"
 #include "kernel/worker/process.h"
 
 #define CHECKPOINTS_KEPT 4
 #define CHECKPOINTS_MAX_SAVERS 4
 #define CHECKPOINTS_FOR_REDO 2
-
-struct fork {
-    uint32_t pid;
-    uint32_t since;   /* the first execution that it does not hold */
-    uint32_t sources; /* the first whose source it does not have */
-    uint64_t size;    /* what it comes to hold alone, at worst */
-    uint64_t traffic; /* the comm messages until then */
-};
 
 /* Oldest first. */
 struct fork_list {
@@ -45,20 +37,23 @@ struct checkpoints {
     /* Others only read these. */
     enum urgency urgency;
     struct fork chosen; /* the latest that was chosen */
+    enum { FORK_NONE, FORK_REQUESTED, FORK_VOID } request;
+    bool unsaved;          /* the worker has values that wait for a request to fork */
+    struct buffer blocker; /* why the latest could not be taken */
     /* Its own. */
     struct fork_list kept, savers;
-    struct fork_list for_redo; /* of states that have been undone */
+    struct fork_list for_redo;       /* of states that have been undone */
+    struct snapshot_forks snapshots; /* one of these may be in another list too */
     struct fork requested;
-    enum { FORK_NONE, FORK_REQUESTED, FORK_VOID } request;
+    uint32_t requested_for; /* 1 + the note of a snapshot, or 0 */
     usec_t requested_at;
     bool requested_when_idle;
     uint64_t memory; /* the interpreter's */
-    bool unsaved, unhashed;
+    bool unhashed;
     bool has_background; /* threads or tasks change the state between cells */
     uint64_t covered_traffic;
     usec_t uncovered, fork_time, system_time;
     usec_t debt; /* what forks have cost beyond their share of the cells' time */
-    struct buffer blocker;
 };
 
 bool checkpoints_can_fork(const struct checkpoints *self);
@@ -89,6 +84,14 @@ const struct fork *checkpoints_find_aside(struct checkpoints *self, uint32_t pid
 /* After a redo: makes it the newest. `since` counts the executions that have been recorded anew. */
 void checkpoints_bring_back(struct checkpoints *self, const struct fork *fork, uint32_t since);
 void checkpoints_drop_aside(struct checkpoints *self);
+/* While no request to fork is open: requests one for the snapshot that has just been recorded. */
+void checkpoints_fork_snapshot(struct checkpoints *self, uint32_t note);
+bool checkpoints_hold_snapshot(struct checkpoints *self, uint32_t note);
+void checkpoints_drop_snapshot(struct checkpoints *self, uint32_t note);
+void checkpoints_drop_snapshots(struct checkpoints *self);
+/* After a rollback: makes that snapshot's the newest. `was_behind`: it lay on the way to the state.
+ */
+void checkpoints_roll_back(struct checkpoints *self, uint32_t note, bool was_behind);
 /* For every death. */
 void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death);
 /* Appends a clause for `%redoubt status`. */

@@ -7,10 +7,12 @@ bool file_undo_is_on(const struct policy *policy)
     return policy->files == FILES_GUARDED || policy->files == FILES_SCRATCH;
 }
 
-static uint64_t owe(struct file_undo *self, enum sandbox_step step, uint64_t subject)
+uint64_t file_undo_owe(struct file_undo *self, enum sandbox_step step, uint64_t subject,
+                       struct strlist words)
 {
+    buffer_clear(&self->failure);
     self->owed = alloc_grow(self->owed, self->count, sizeof *self->owed);
-    self->owed[self->count++] = (struct file_step){step, subject, ++self->mark};
+    self->owed[self->count++] = (struct file_step){step, {++self->mark, subject, words}};
     return self->mark;
 }
 
@@ -25,38 +27,51 @@ bool file_undo_take_back(struct file_undo *self, const struct history *history, 
                     !(io_log_has_write(execution) || execution->event.kind == EVENT_FATAL);
     }
     if (from)
-        owe(self, STEP_TAKE_BACK, from);
+        file_undo_owe(self, STEP_TAKE_BACK, from, (struct strlist){0});
     return is_whole;
 }
 
 uint64_t file_undo_make_again(struct file_undo *self, const struct execution *execution)
 {
-    return execution->changed_files ? owe(self, STEP_MAKE_AGAIN, execution->file_mark)
-                                    : ++self->mark;
+    return execution->changed_files
+               ? file_undo_owe(self, STEP_MAKE_AGAIN, execution->file_mark, (struct strlist){0})
+               : ++self->mark;
+}
+
+static void forget_steps(struct file_undo *self)
+{
+    while (self->count)
+        strlist_free(&self->owed[--self->count].options.words);
+    alloc_free_at(&self->owed);
+    self->done = 0;
 }
 
 bool file_undo_proceed(struct file_undo *self, struct process *process)
 {
     if (self->done == self->count) {
-        file_undo_free(self);
+        forget_steps(self);
         return false;
     }
-    const struct file_step *next = &self->owed[self->done];
     if (!self->is_waiting)
-        process_take_step(process, next->step,
-                          &(struct step_options){next->mark, next->subject, {0}});
+        process_take_step(process, self->owed[self->done].step, &self->owed[self->done].options);
     self->is_waiting = true;
     return true;
 }
 
-void file_undo_on_step_taken(struct file_undo *self)
+void file_undo_on_step_taken(struct file_undo *self, const struct process *process)
 {
-    self->done += self->is_waiting;
+    if (!self->is_waiting)
+        return;
     self->is_waiting = false;
+    if (self->owed[self->done++].step < STEP_SNAPSHOT)
+        return;
+    const struct strlist *failures = &process->ops->answer(process->sandbox)->failures;
+    if (failures->count)
+        buffer_append_masked(&self->failure, slice_of(failures->items[0]));
 }
 
 void file_undo_free(struct file_undo *self)
 {
-    alloc_free_at(&self->owed);
-    self->count = self->done = 0;
+    forget_steps(self);
+    buffer_free(&self->failure);
 }

@@ -3,6 +3,8 @@
 
 #include "kernel/output/kernel_error.h"
 
+#define JOB_MAX_FORKS 64
+
 enum job_kind {
     JOB_EXECUTE,
     JOB_LOOKUP, /* it reads the namespace, like completion */
@@ -10,6 +12,9 @@ enum job_kind {
     /* The session serves these itself. */
     JOB_REWIND, /* undo all from an execution on */
     JOB_REUSE,  /* take over the results of one that has been rewound, if that is sound */
+    JOB_PAUSE,  /* keep the state for a later kernel, and end */
+    JOB_FORK,   /* prepare it for other kernels to start from */
+    JOB_ADOPT,  /* make that of a fork this session's */
 };
 
 /* A request for the interpreter. It and what it points to live until its `done`. */
@@ -19,6 +24,8 @@ struct job {
     const char *type;
     struct slice message; /* parts, which the session passes on unread */
     uint32_t execution;   /* for JOB_REWIND and JOB_REUSE: its count */
+    uint32_t count;       /* for JOB_FORK: how many */
+    struct slice fork;    /* for JOB_ADOPT: its id */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */
     struct slice cell;          /* its id, from between the quotes; or empty */

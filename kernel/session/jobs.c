@@ -33,8 +33,10 @@ void jobs_advance_soon(struct jobs *self)
 
 /* Starting */
 
-static void free_attempt(struct attempt *attempt)
+static void free_attempt(struct jobs *self)
 {
+    struct attempt *attempt = &self->attempt;
+    pausing_free(&attempt->pausing, self->recorder.journal);
     struct buffer *buffers[] = {&attempt->prompts.answers, &attempt->file_name, &attempt->command,
                                 &attempt->command_result.text, &attempt->reply};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
@@ -47,7 +49,7 @@ static void free_attempt(struct attempt *attempt)
 /* `job` is NULL for none. */
 static void take_up(struct jobs *self, struct job *job, enum session_state state)
 {
-    free_attempt(&self->attempt);
+    free_attempt(self);
     self->attempt = (struct attempt){
         .prerequisites = {.history = self->undo->history,
                           .recovery = self->recovery,
@@ -90,8 +92,7 @@ static void send_job(struct jobs *self, const struct job *job)
     if (rerun)
         append_kept(&attempt->prerequisites, &kept);
     if (goes_on)
-        magics_conclude(&journal->history, buffer_slice(&attempt->command),
-                        &attempt->command_result);
+        magics_conclude(self->undo, buffer_slice(&attempt->command), &attempt->command_result);
     struct request_options options = {
         .counter = self->recorder.counter,
         .serial = journal->history.count,
@@ -169,7 +170,8 @@ void jobs_on_awaiting(struct jobs *self)
 
 void jobs_interrupt(struct jobs *self)
 {
-    if (self->state == SESSION_IDLE || self->state >= SESSION_FLUSHING)
+    if (self->state == SESSION_IDLE || self->state >= SESSION_FLUSHING ||
+        self->attempt.pausing.has_begun)
         return;
     if (jobs_is_running(self)) {
         timeout_interrupt(self->timeout);
@@ -274,6 +276,21 @@ void jobs_serve_rewind_or_reuse(struct jobs *self)
     json_object_set_new(content, "status", json_string("ok"));
     jsontree_append_new(&reply, content);
     end(self, (struct job_result){.reply = buffer_slice(&reply)});
+}
+
+void jobs_serve_pausing(struct jobs *self)
+{
+    json_auto_t *content = json_pack("{s:s}", "status", "ok");
+    AUTO_BUFFER reply = {0};
+    struct error error;
+    int result = pausing_serve(&self->attempt.pausing, self->undo, self->job, content, &error);
+    self->recorder.counter = GREATER(self->recorder.counter, self->undo->history->next_count);
+    jsontree_append_new(&reply, json_incref(content));
+    if (result < 0)
+        jobs_fail(self, "Refused", error.text);
+    else if (result > 0)
+        end(self, (struct job_result){.exit = self->job->kind == JOB_PAUSE,
+                                      .reply = buffer_slice(&reply)});
 }
 
 /* Returns the execution, if that is one for the history. */
@@ -462,6 +479,6 @@ void jobs_free(struct jobs *self)
 {
     self->process->clock->stop(self->process->clock, &self->advance);
     self->process->clock->stop(self->process->clock, &self->forking);
-    free_attempt(&self->attempt);
+    free_attempt(self);
     last_error_free(&self->last_error);
 }

@@ -5,14 +5,18 @@
 #include "kernel/context/last_error.h"
 #include "kernel/session/changes_magic.h"
 #include "kernel/session/crash_handler.h"
+#include "kernel/session/pausing.h"
 #include "kernel/session/prerequisites.h"
 #include "kernel/session/recorder.h"
+#include "kernel/session/snapshots.h"
 
 /* All that lasts as long as one job. */
 struct attempt {
     struct prerequisites prerequisites;
     struct prompts prompts;
     struct changes_magic review;
+    struct snapshot_taking snapshot;
+    struct pausing pausing;
     bool retried, interrupted; /* the latter before it could run */
     bool has_moved_files;      /* for a JOB_REWIND or JOB_REUSE */
     struct strlist denials;    /* see sandbox/mounts/denials.h */
@@ -59,6 +63,7 @@ void jobs_interrupt(struct jobs *self);
 /* For a job that waits. */
 void jobs_run(struct jobs *self);
 void jobs_serve_rewind_or_reuse(struct jobs *self);
+void jobs_serve_pausing(struct jobs *self);
 void jobs_fail(struct jobs *self, const char *name, const char *text);
 
 /* The sandbox's events. */

@@ -187,6 +187,11 @@ static void why(const struct query *self)
     append_lines(self, &executions);
 }
 
+static void snapshots(const struct query *self)
+{
+    snapshots_list(self->recovery->checkpoints, self->out);
+}
+
 static void graph(const struct query *self)
 {
     graph_svg_draw(self->history, self->out);
@@ -241,8 +246,9 @@ void magics_answer(struct recovery *recovery, const struct context_sources *sour
     static const struct {
         const char *verb;
         void (*answer)(const struct query *self);
-    } verbs[] = {{"status", status}, {"history", history}, {"why", why},    {"graph", graph},
-                 {"stale", stale},   {"context", context}, {"offer", offer}};
+    } verbs[] = {{"status", status}, {"history", history},    {"why", why},
+                 {"graph", graph},   {"stale", stale},        {"context", context},
+                 {"offer", offer},   {"snapshots", snapshots}};
     struct slice verb = {0};
     slice_take_until(&words, ' ', &verb);
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
@@ -254,11 +260,12 @@ void magics_answer(struct recovery *recovery, const struct context_sources *sour
     }
     buffer_printf(call_result_fail(result),
                   "%%redoubt takes status, history, why NAME, graph, stale, refresh, restore "
-                  "[--rerun] [NAME...], undo [N], redo, changes or context");
+                  "[--rerun] [NAME...], undo [N], redo, snapshot [NAME], snapshots, rollback NAME, "
+                  "changes or context");
 }
 
-bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct slice words,
-                 struct call_result *result)
+bool magics_obey(struct undo *undo, struct prerequisites *prerequisites,
+                 struct snapshot_taking *taking, struct slice words, struct call_result *result)
 {
     struct slice verb = {0};
     slice_take_until(&words, ' ', &verb);
@@ -267,7 +274,11 @@ bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct 
         return false;
     buffer_clear(&result->text);
     result->kind = RESULT_TEXT;
-    if (slice_equals(verb, "restore"))
+    if (slice_equals(verb, "snapshot"))
+        return snapshots_take(undo, taking, words, result);
+    if (slice_equals(verb, "rollback"))
+        snapshots_roll_back(undo, words, result);
+    else if (slice_equals(verb, "restore"))
         restore_command_run(undo->recovery, words);
     else if (slice_equals(verb, "undo"))
         undo_command(undo, words, result);
@@ -278,11 +289,13 @@ bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct 
     return true;
 }
 
-void magics_conclude(const struct history *history, struct slice words, struct call_result *result)
+void magics_conclude(const struct undo *undo, struct slice words, struct call_result *result)
 {
     struct slice verb = {0};
     slice_take_until(&words, ' ', &verb);
-    struct query query = {history, words, result, &result->text, NULL, NULL};
+    struct query query = {undo->history, words, result, &result->text, NULL, NULL};
+    if (slice_equals(verb, "rollback"))
+        snapshots_conclude_rollback(undo, result);
     if (!slice_is_among(verb, "restore refresh"))
         return;
     buffer_clear(&result->text);

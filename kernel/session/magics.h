@@ -4,13 +4,13 @@
 
 #include "kernel/context/context.h"
 #include "kernel/session/prerequisites.h"
-#include "kernel/session/undo.h"
+#include "kernel/session/snapshots.h"
 
 /* Answers a CALL_QUERY. */
 void magics_answer(struct recovery *recovery, const struct context_sources *sources,
                    struct slice words, struct call_result *result);
-/* Carries out a CALL_COMMAND. Returns false if that has to wait for a background saver. */
-bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct slice words,
-                 struct call_result *result);
+/* Carries out a CALL_COMMAND. Returns false if it has to be called again, after a wait. */
+bool magics_obey(struct undo *undo, struct prerequisites *prerequisites,
+                 struct snapshot_taking *taking, struct slice words, struct call_result *result);
 /* Completes its result, once what it has set off is done. */
-void magics_conclude(const struct history *history, struct slice words, struct call_result *result);
+void magics_conclude(const struct undo *undo, struct slice words, struct call_result *result);

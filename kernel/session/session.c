@@ -93,12 +93,14 @@ static void prepare(struct session *self)
         return;
     }
     variables_request(&self->variables, &self->process);
-    if (jobs->job && jobs->job->kind >= JOB_REWIND) {
+    if (jobs->job && jobs->job->kind >= JOB_PAUSE) {
+        jobs_serve_pausing(jobs);
+    } else if (jobs->job && jobs->job->kind >= JOB_REWIND) {
         jobs_serve_rewind_or_reuse(jobs);
     } else if (!attempt->is_commanded) {
         restore_or_run(self);
-    } else if (magics_obey(&self->undo, &attempt->prerequisites, buffer_slice(&attempt->command),
-                           &attempt->command_result)) {
+    } else if (magics_obey(&self->undo, &attempt->prerequisites, &attempt->snapshot,
+                           buffer_slice(&attempt->command), &attempt->command_result)) {
         attempt->is_commanded = false;
         jobs_advance_soon(jobs);
     }
@@ -141,6 +143,9 @@ static void on_ready(struct session *self, struct slice info)
     struct jobs *jobs = &self->jobs;
     if (!self->was_ready && !jobs->is_closing) {
         self->was_ready = true;
+        self->journal->is_paused = false;
+        if (self->journal->was_paused)
+            self->journal->remove(self->journal->exported);
         jobs->events->ready(jobs->context, info);
     } else if (self->recovery.from_checkpoint) {
         jobs->events->comms_lost(jobs->context, jsontext_member(info, "comms"));
@@ -329,8 +334,8 @@ static void on_step_taken(void *context, enum sandbox_step step)
         jobs_advance_soon(jobs);
     } else if (step == STEP_FLUSH) {
         jobs_on_flushed(jobs);
-    } else if (step == STEP_TAKE_BACK || step == STEP_MAKE_AGAIN) {
-        file_undo_on_step_taken(&self->undo.files);
+    } else if (step >= STEP_TAKE_BACK && step <= STEP_IMPORT) {
+        file_undo_on_step_taken(&self->undo.files, &self->process);
         jobs_advance_soon(jobs);
     } else if (step != STEP_REVIEW) {
         jobs_on_refreshed(jobs);
@@ -347,6 +352,12 @@ static uint32_t choose_checkpoint(void *context)
         (self->unproven && self->undo.stage == UNDO_NONE))
         checkpoints_drop_from(&self->checkpoints, 0);
     return checkpoints_choose(&self->checkpoints);
+}
+
+static bool take_owed_step(void *context)
+{
+    struct session *self = context;
+    return file_undo_proceed(&self->undo.files, &self->process);
 }
 
 static void forget_worker(struct session *self, const struct exit_status *death)
@@ -421,8 +432,8 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
                             const struct policy *policy, const struct session_events *events,
                             void *context)
 {
-    static const struct process_events handlers = {on_message, on_unfit_output, on_step_taken,
-                                                   on_died, choose_checkpoint};
+    static const struct process_events handlers = {on_message, on_unfit_output,   on_step_taken,
+                                                   on_died,    choose_checkpoint, take_owed_step};
     struct session *self = alloc_zeroed(sizeof *self);
     struct process *process = &self->process;
     *self = (struct session){
@@ -444,15 +455,17 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
         .recovery = {process, &self->timeout, journal, &self->report, &self->checkpoints,
                      .limit = policy->limits[LIMIT_TIMEOUT]},
         .checkpoints = {policy, &journal->history, .process = process},
-        .undo = {policy, &journal->history, &self->recovery, .variables = &self->variables},
+        .undo = {policy, &journal->history, &self->recovery, .variables = &self->variables,
+                 .files.mark = journal->pause.mark},
         .idle = {.callback = on_idle, .context = self},
         .deadline = {.callback = on_deadline, .context = process},
         .listing = {.callback = end_listing, .context = self},
     };
     recovery_start_over(&self->recovery);
-    if (journal->resumed)
+    bool was_killed = journal->resumed && !journal->was_paused;
+    if (was_killed)
         buffer_printf(&self->notices, "The kernel was killed, and goes on from where it was. ");
-    if (journal->resumed && (policy->files == FILES_SCRATCH || policy->files == FILES_NONE))
+    if (was_killed && (policy->files == FILES_SCRATCH || policy->files == FILES_NONE))
         buffer_printf(&self->notices, "What cells had written to the working folder is gone. ");
     process_start(process);
     return self;
@@ -502,6 +515,7 @@ static void keep_history_within_bounds(struct session *self)
         self->recovery.retracted.count)
         return;
     checkpoints_note_restored(&self->checkpoints);
+    checkpoints_drop_snapshots(&self->checkpoints);
     last_error_free(&self->jobs.last_error);
     self->variables.since = 0;
     restore_report_free(&self->report);
@@ -572,10 +586,12 @@ void session_finish(struct session *self)
         return;
     self->jobs.is_closing = true;
     session_pause(self, false);
-    if (recovery_is_running(&self->recovery) || self->process.state != PROCESS_READY)
+    /* At a pause too, since exit handlers would remove files that the session is to go on with. */
+    if (recovery_is_running(&self->recovery) || self->process.state != PROCESS_READY ||
+        self->journal->is_paused)
         process_kill(&self->process);
     self->recovery.abandoned = true; /* so that no step is blamed for that */
-    if (self->journal->history.epoch < self->journal->history.count)
+    if (self->journal->history.epoch < self->journal->history.count && !self->journal->is_paused)
         journal_record(self->journal, &(struct event){.kind = EVENT_CLEAN});
     if (jobs_is_running(&self->jobs))
         timeout_interrupt(&self->timeout);

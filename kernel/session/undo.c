@@ -79,8 +79,8 @@ void undo_command(struct undo *self, struct slice count, struct call_result *res
     describe(self, number - 1, answer);
     buffer_printf(answer, "\n");
     if (!file_undo_take_back(&self->files, history, number - 1) && file_undo_is_on(self->policy))
-        buffer_printf(answer,
-                      "Files that were written before the kernel was killed stay as they are.\n");
+        buffer_printf(answer, "Files that were written in a fork, or before the kernel was killed, "
+                              "stay as they are.\n");
     redo_push(&self->redo, history, number - 1)->checkpoint =
         checkpoints_set_aside(self->recovery->checkpoints, number - 1);
     undo_take_back(self, number - 1);

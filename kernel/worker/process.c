@@ -128,6 +128,7 @@ static void begin_life(struct process *self, usec_t patience)
     self->state = PROCESS_STARTING;
     memset(self->open_requests, 0, sizeof self->open_requests);
     self->suspended = 0;
+    self->is_held = false;
     self->death = (struct exit_status){0};
     set_cause(self, DEATH_VANISHED, SLICE(""));
     self->clock->start(self->clock, &self->patience, patience);
@@ -159,12 +160,18 @@ static void report_death(struct process *self)
 static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct process *self = context;
-    if (step == STEP_HOLD && !self->killed) {
-        blame_memory(self, self->ops->status(self->sandbox));
-        report_death(self);
-    } else if (self->state == PROCESS_READY) {
+    bool is_owed = step >= STEP_TAKE_BACK && step <= STEP_IMPORT;
+    if (self->state == PROCESS_READY || is_owed)
         self->events->step_taken(self->context, step);
-    }
+    self->is_held |= step == STEP_HOLD;
+    if (!self->is_held || self->killed)
+        return;
+    /* It takes as long as the files need. */
+    self->clock->stop(self->clock, &self->patience);
+    if (self->events->take_owed_step(self->context))
+        return;
+    blame_memory(self, self->ops->status(self->sandbox));
+    report_death(self);
 }
 
 static void on_ended(void *context, const struct sandbox_end *end)

@@ -30,6 +30,8 @@ struct process_events {
      * or 0. Without one, the sandbox lasts until the forks that have not been dropped have ended.
      */
     uint32_t (*choose_checkpoint)(void *context);
+    /* While no code runs, before that one takes over. Returns true if it has asked for a step. */
+    bool (*take_owed_step)(void *context);
 };
 
 struct process {
@@ -50,6 +52,7 @@ struct process {
     bool finishing;
     bool killed; /* the sandbox has been told to end */
     struct timer patience;
+    bool is_held;    /* the launcher has dealt with the files that the dead one has left */
     uint32_t chosen; /* the checkpoint that is to take over, until it has answered */
     /* Gathered for the report of its death. */
     struct exit_status death;

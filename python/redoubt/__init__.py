@@ -9,7 +9,7 @@ from redoubt.blocking import Session
 from redoubt.cluster import Cluster
 from redoubt.errors import RedoubtError, StartError
 from redoubt.policy import Policy
-from redoubt.results import CellError, Context, NotebookResult, Result, State, Usage
+from redoubt.results import CellError, Context, NotebookResult, Result, Snapshot, State, Usage
 from redoubt.session import AsyncSession
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "RedoubtError",
     "Result",
     "Session",
+    "Snapshot",
     "StartError",
     "State",
     "Usage",

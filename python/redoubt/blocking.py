@@ -10,7 +10,7 @@ from redoubt import background
 from redoubt.errors import RedoubtError
 from redoubt.mapping import list_items
 from redoubt.policy import AnyPath, Policy
-from redoubt.results import Context, NotebookResult, Result
+from redoubt.results import Context, NotebookResult, Result, Snapshot
 from redoubt.session import AsyncSession
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ class Session:
 
     It works in `folder`, by default the current one, under the `agent` profile and the config file
     unless the keywords say otherwise. It starts at once. Calls from several threads take turns,
-    and Ctrl-C stops the cell that is waited for.
+    and Ctrl-C stops the cell that is waited for. With `resume`, it goes on from where the `session`
+    of that name was paused.
     """
 
     def __init__(
@@ -34,10 +35,11 @@ class Session:
         *,
         cluster: Executor | None = None,
         folder: AnyPath = ".",
+        resume: bool = False,
         **policy: Unpack[Policy],
     ) -> None:
         self._owner = os.getpid()
-        self._session = AsyncSession(cluster=cluster, folder=folder, **policy)
+        self._session = AsyncSession(cluster=cluster, folder=folder, resume=resume, **policy)
         self._call(self._session.__aenter__())
 
     def __enter__(self) -> Session:
@@ -56,8 +58,36 @@ class Session:
         return self._call(self._session.run(code, timeout=timeout, cell_id=cell_id))
 
     def undo(self, execution: int | None = None) -> Result:
-        """Takes back the latest cell that changed variables, or all from that execution on."""
+        """Takes back the latest cell that changed anything, or all from that execution on."""
         return self._call(self._session.undo(execution))
+
+    def snapshot(self, name: str | None = None) -> Snapshot:
+        """Keeps the variables, threads, files and packages. It replaces one of the same name."""
+        return self._call(self._session.snapshot(name))
+
+    def rollback(self, snapshot: Snapshot | str) -> Result:
+        """Returns to it. All snapshots stay, also the later ones."""
+        return self._call(self._session.rollback(snapshot))
+
+    def delete_snapshot(self, snapshot: Snapshot | str) -> None:
+        """Frees its place, its memory and its files."""
+        self._call(self._session.delete_snapshot(snapshot))
+
+    def fork(self, n: int = 1, *, reseed: bool = False) -> list[Session]:
+        """Starts n sessions from the present state. See `AsyncSession.fork`."""
+        forks = []
+        for started in self._call(self._session.fork(n, reseed=reseed)):
+            forks.append(fork := object.__new__(Session))
+            fork._owner, fork._session = self._owner, started
+        return forks
+
+    def adopt(self, fork: Session) -> None:
+        """Makes the variables and files of a fork this session's. The fork stays open."""
+        self._call(self._session.adopt(fork._session if isinstance(fork, Session) else fork))
+
+    def pause(self) -> None:
+        """Keeps the state on disk, and ends all processes. The next call goes on from there."""
+        self._call(self._session.pause())
 
     def context(self, budget: int = 4000, *, cell_id: str | None = None) -> Context:
         """The variables, the history and the last error, in at most `budget` characters."""

@@ -96,6 +96,9 @@ class Client:
         finally:
             self.kernel.stop()
 
+    async def await_end(self) -> None:
+        await asyncio.wait([self._ended])
+
     def close(self) -> None:
         self._ended.cancel()
         self._close_sockets()

@@ -18,6 +18,12 @@ from redoubt.results import NotebookResult
 
 
 @dataclass(frozen=True)
+class Node:
+    identity: str
+    address: str
+
+
+@dataclass(frozen=True)
 class Plan:
     """Options that have been checked, and the room that they need."""
 
@@ -28,12 +34,8 @@ class Plan:
     """Whether it waits for room without a time limit."""
     kernel_flags: list[str] = field(default_factory=list)
     """Those that `redoubt run` does not take."""
-
-
-@dataclass(frozen=True)
-class Node:
-    identity: str
-    address: str
+    near: Node | None = None
+    """Where a first kernel is best started."""
 
 
 class Kernel:

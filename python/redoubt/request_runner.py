@@ -1,6 +1,7 @@
 """Sees each request of a session through, whatever becomes of the kernel or the caller."""
 
 import asyncio
+import contextlib
 import dataclasses
 import uuid
 import warnings
@@ -19,13 +20,16 @@ T = TypeVar("T")
 
 # A second interrupt stops a cell by force, once the first has had a second.
 FORCE_SECONDS = 2
+RESUME = "--resume"
 DOUBTS = ("lost", "changed", "unverified")
 
 
 class RequestRunner:
-    def __init__(self, place: Executor, plan: Plan) -> None:
-        named = values_of("session", plan.options.flags)
-        flags = ["--apart"] if named else ["--apart", "--transient"]
+    def __init__(self, place: Executor, plan: Plan, origin: str = "") -> None:
+        """`origin` is the flag that says what the first kernel goes on from."""
+        self._is_named = bool(values_of("session", plan.options.flags))
+        self._origin = origin
+        flags = ["--apart"] if self._is_named else ["--apart", "--transient"]
         self._place, self._plan = place, dataclasses.replace(plan, kernel_flags=flags)
         self._name = uuid.uuid4().hex
         self._keys = make_keys()
@@ -55,6 +59,11 @@ class RequestRunner:
             raise
 
     async def close(self) -> None:
+        if self._origin == RESUME and not self._is_named and not self._closed:
+            # Only its kernel knows where the state is, which nobody could ask for any more.
+            with contextlib.suppress(RedoubtError):
+                async with self._turn:
+                    await self._reach()
         self._closed = True
         if self._client and self._loop is not asyncio.get_running_loop():
             self._client.kernel.stop()
@@ -79,6 +88,42 @@ class RequestRunner:
             except Gone:
                 raise RedoubtError(f"the kernel has ended: {self._cause(client)}") from None
 
+    async def _ask_for(self, client: Client, verb: str, content: dict[str, Any]) -> dict[str, Any]:
+        try:
+            reply = await client.ask(f"redoubt_{verb}_request", content, {}, self._outputs)
+        except Gone:
+            raise RedoubtError(f"the kernel has ended: {self._cause(client)}") from None
+        if error := read_error(reply.content):
+            raise RedoubtError(f"cannot {verb}: {error.message}")
+        return reply.content
+
+    async def _insist(self, verb: str, **content: object) -> dict[str, Any]:
+        async with self._turn:
+            return await self._see_through(self._ask_for(await self._reach(), verb, content))
+
+    async def pause(self) -> None:
+        async def ask_and_wait(client: Client) -> None:
+            await self._ask_for(client, "pause", {})
+            self._origin = RESUME
+            await client.await_end()
+            client.close()
+
+        async with self._turn:
+            if self._origin != RESUME or self._closed:
+                await self._see_through(ask_and_wait(await self._reach()))
+
+    async def fork(self, count: int) -> list["RequestRunner"]:
+        """They have not been started."""
+        reply = await self._insist("fork", count=count)
+        own = [flag for flag in self._plan.options.flags if not flag.startswith("--session=")]
+        options = dataclasses.replace(self._plan.options, flags=[*own, f"--files={reply['files']}"])
+        near = self._client.kernel.node if self._client else None
+        plan = dataclasses.replace(self._plan, options=options, near=near)
+        return [RequestRunner(self._place, plan, f"--fork={each}") for each in reply["forks"]]
+
+    async def adopt(self, fork: "RequestRunner") -> None:
+        await self._insist("adopt", fork=(await fork._insist("fork", count=1))["forks"][0])
+
     async def _see_through(self, work: Coroutine[Any, Any, T]) -> T:
         """If the caller is cancelled, the work goes on, and the next call waits for it."""
         task = self._unfinished = asyncio.create_task(work)
@@ -101,8 +146,11 @@ class RequestRunner:
 
     async def _start(self) -> None:
         previous = self._client.kernel if self._client else None
+        flags = self._plan.kernel_flags + ([self._origin] if self._origin else [])
+        plan = dataclasses.replace(self._plan, kernel_flags=flags)
         with starting():
-            kernel = await self._place.start_kernel(self._plan, self._name, self._keys, previous)
+            kernel = await self._place.start_kernel(plan, self._name, self._keys, previous)
+            self._origin = ""
             client = Client(kernel)
         if self._client:
             self._client.close()

@@ -108,6 +108,13 @@ class Context:
         return self.text
 
 
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A state that its session can return to."""
+
+    name: str
+
+
 @dataclass(frozen=True)
 class NotebookResult:
     path: Path

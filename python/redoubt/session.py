@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 import math
 import os
+import re
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from redoubt.errors import StartError, starting
+from redoubt import reseeding
+from redoubt.errors import RedoubtError, StartError, starting
 from redoubt.executors import Executor, Plan, ThisMachine
 from redoubt.mapping import list_items, run_all
 from redoubt.outputs import read_error
 from redoubt.policy import AnyPath, Policy, spell
-from redoubt.request_runner import RequestRunner
-from redoubt.results import CellError, Context, NotebookResult, Result
+from redoubt.request_runner import RESUME, RequestRunner
+from redoubt.results import CellError, Context, NotebookResult, Result, Snapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,6 +31,17 @@ def _check_code(code: str) -> None:
     code.encode()  # no message can hold a lone surrogate
 
 
+def _check_name(name: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a snapshot's name has to be a str, not {name!r}")
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
+        raise ValueError(
+            f"a snapshot's name has to be 1 to 100 letters, digits, '_', '.' and '-', and not start "
+            f"with one of the last two, unlike {name!r}"
+        )
+
+
+MAX_FORKS = 64
 _CLEAN_EXITS = [f"SystemExit: {status}" for status in ("", 0, None, False)]
 
 
@@ -55,7 +70,8 @@ class AsyncSession:
 
     It works in `folder`, by default the current one, under the `agent` profile and the config file
     unless the keywords say otherwise. It starts with `async with` or the first call. Calls take
-    turns, and cancelling one stops its cell.
+    turns, and cancelling one stops its cell. With `resume`, it goes on from where the `session` of
+    that name was paused.
     """
 
     def __init__(
@@ -63,9 +79,18 @@ class AsyncSession:
         *,
         cluster: Executor | None = None,
         folder: AnyPath = ".",
+        resume: bool = False,
         **policy: Unpack[Policy],
     ) -> None:
-        self._runner = RequestRunner(*_plan(cluster, "agent", folder, policy))
+        if resume and not policy.get("session"):
+            raise ValueError('resume needs the name of a session, as in session="NAME"')
+        place, plan = _plan(cluster, "agent", folder, policy)
+        self._begin(RequestRunner(place, plan, RESUME if resume else ""))
+
+    def _begin(self, runner: RequestRunner) -> AsyncSession:
+        self._runner = runner
+        self._snapshots: dict[str, Snapshot] = {}
+        return self
 
     async def __aenter__(self) -> AsyncSession:
         await self._runner.open()
@@ -92,14 +117,77 @@ class AsyncSession:
         return await self._runner.execute({"code": code, "store_history": True}, metadata)
 
     async def undo(self, execution: int | None = None) -> Result:
-        """Takes back the latest cell that changed variables, or all from that execution on.
+        """Takes back the latest cell that changed anything, or all from that execution on.
 
-        Files are not undone. If there is nothing to undo, the result's error is a UsageError.
+        If there is nothing to undo, the result's error is a UsageError.
         """
         if execution is not None and type(execution) is not int:
             raise TypeError(f"the execution has to be its count, not {execution!r}")
         code = "%redoubt undo" if execution is None else f"%redoubt undo {execution:d}"
         return await self._runner.execute({"code": code, "store_history": False}, {})
+
+    async def snapshot(self, name: str | None = None) -> Snapshot:
+        """Keeps the variables, threads, files and packages. It replaces one of the same name."""
+        name = f"snapshot-{uuid.uuid4().hex[:8]}" if name is None else name
+        _check_name(name)
+        await self._command(f"%redoubt snapshot {name}")
+        self._snapshots[name] = Snapshot(name)
+        return self._snapshots[name]
+
+    async def rollback(self, snapshot: Snapshot | str) -> Result:
+        """Returns to it. All snapshots stay, also the later ones."""
+        return await self._command(f"%redoubt rollback {self._name_of(snapshot)}")
+
+    async def delete_snapshot(self, snapshot: Snapshot | str) -> None:
+        """Frees its place, its memory and its files."""
+        await self._command(f"%redoubt snapshot --delete {self._name_of(snapshot)}")
+
+    def _name_of(self, snapshot: Snapshot | str) -> str:
+        name = snapshot.name if isinstance(snapshot, Snapshot) else snapshot
+        _check_name(name)
+        if isinstance(snapshot, Snapshot) and self._snapshots.get(name) is not snapshot:
+            raise RedoubtError(f"the snapshot {name} has been replaced, or is another session's")
+        return name
+
+    async def _command(self, code: str) -> Result:
+        result = await self._runner.execute({"code": code, "store_history": False}, {})
+        if result.error:
+            raise RedoubtError(result.error.message or result.error.name)
+        return result
+
+    async def fork(self, n: int = 1, *, reseed: bool = False) -> list[AsyncSession]:
+        """Starts n sessions from the present state. Each has its own sandbox, limits and files.
+
+        Their random generators go on as they were, unless `reseed`.
+        """
+        if type(n) is not int or not 1 <= n <= MAX_FORKS:
+            raise ValueError(f"n has to be a whole number from 1 to {MAX_FORKS}, not {n!r}")
+
+        async def start(fork: AsyncSession) -> None:
+            fork._snapshots = dict(self._snapshots)
+            await fork._runner.open()
+            if reseed:
+                await fork._command(reseeding.make_cell())
+
+        forks = [object.__new__(AsyncSession)._begin(each) for each in await self._runner.fork(n)]
+        try:
+            for outcome in await asyncio.gather(*map(start, forks), return_exceptions=True):
+                if outcome:
+                    raise outcome
+        except BaseException:
+            await asyncio.gather(*(fork.close() for fork in forks))
+            raise
+        return forks
+
+    async def adopt(self, fork: AsyncSession) -> None:
+        """Makes the variables and files of a fork this session's. The fork stays open."""
+        if not isinstance(fork, AsyncSession):
+            raise TypeError(f"this takes one of the sessions that fork() has given, not {fork!r}")
+        await self._runner.adopt(fork._runner)
+
+    async def pause(self) -> None:
+        """Keeps the state on disk, and ends all processes. The next call goes on from there."""
+        await self._runner.pause()
 
     async def context(self, budget: int = 4000, *, cell_id: str | None = None) -> Context:
         """The variables, the history and the last error, in at most `budget` characters."""

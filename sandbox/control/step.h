@@ -9,7 +9,12 @@ enum sandbox_step {
     STEP_HOLD,       /* the same after a death that the sandbox outlives: open files are held */
     STEP_TAKE_BACK,  /* undo the changes to files from the mark `subject` on */
     STEP_MAKE_AGAIN, /* redo those of that mark */
-    STEP_REVIEW,     /* of held changes; the words are the action and the paths */
+    /* These tell why they have failed in the `failures` of their answer. */
+    STEP_SNAPSHOT, /* name the files' present state by the mark; the words are the others to keep */
+    STEP_ROLL_BACK, /* to the mark `subject`; with 0, to when the kernel started */
+    STEP_EXPORT,    /* to each folder among the words; with a `subject`, saved values too */
+    STEP_IMPORT,    /* from the first word; the rest are pairs of a saved value and its new name */
+    STEP_REVIEW,    /* of held changes; the words are the action and the paths */
     /* While the replay overlay is up the network is closed, and writes are undone when it comes
        down. */
     STEP_RAISE_OVERLAY,

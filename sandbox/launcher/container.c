@@ -18,6 +18,7 @@
 #include "sandbox/state/session_dir.h"
 #include "sandbox/workspace/workspace.h"
 
+#include "sandbox/launcher/snapshot_steps.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
@@ -45,6 +46,7 @@ struct container {
     struct idmap ids;
     struct limits *limits;
     struct workspace *workspace;
+    struct snapshot_steps snapshots;
     struct proxy *proxy;
     pid_t pid;
     int init; /* a pidfd */
@@ -129,6 +131,12 @@ static int serve(struct container *self, struct error *error)
 {
     const int *handles = self->handles;
     workspace_attach(self->workspace, overlay_of(self));
+    self->snapshots = (struct snapshot_steps){self->spec, self->workspace, .status = self->status};
+    if (!self->spec->is_warm)
+        snapshot_steps_open(&self->snapshots, &self->plan, handles[HANDLE_SHM]);
+    if (*self->spec->imported && !self->spec->restarted &&
+        snapshot_steps_import_all(&self->snapshots, error) < 0)
+        return -EIO;
     denials_look_at_home(&self->denials, self->spec, self->status);
     self->lookups = (struct watch){.callback = on_lookup, .context = self};
     loop_watch(self->loop, &self->lookups, handles[HANDLE_DNS], EPOLLIN);
@@ -358,6 +366,12 @@ int container_take_step(struct container *self, enum sandbox_step step,
     case STEP_MAKE_AGAIN:
         workspace_reverse(self->workspace, step, options);
         return 0;
+    case STEP_SNAPSHOT:
+    case STEP_ROLL_BACK:
+    case STEP_EXPORT:
+    case STEP_IMPORT:
+        snapshot_steps_take(&self->snapshots, step, options);
+        return 0;
     case STEP_REVIEW:
         review(self, options);
         return 0;
@@ -373,6 +387,7 @@ int container_adopt(struct container *self, const struct spec *adopted, struct e
     spec_adopt(spec, adopted);
     limits_hold(self->limits, false);
     self->has_new_hidden = true;
+    snapshot_steps_open(&self->snapshots, &self->plan, self->handles[HANDLE_SHM]);
     workspace_announce(self->workspace);
     return spec->files == FILES_GUARDED
                ? layer_note_hidden(spec->held, spec->project, &spec->hidden, error)
@@ -417,6 +432,7 @@ void container_free(struct container *self)
     loop_stop_timer(self->loop, &self->baseline);
     limits_free(self->limits);
     proxy_stop(self->proxy);
+    snapshot_steps_free(&self->snapshots);
     loop_watch(self->loop, &self->lookups, self->lookups.fd, 0);
     /* These keep the overlay mounted, so they go before its layer is given up. */
     for (size_t i = 0; i < HANDLE_COUNT; i++)

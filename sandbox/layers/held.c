@@ -64,7 +64,8 @@ static void follow_real(struct held *self)
         struct change *change = &scan->changes.items[i];
         if (change->digest && change->lower != change->base && change->state != CHANGE_SETTLED)
             follow_checkpoint(scan, change);
-        if (change->is_log || !(scan_gives_way(change) || is_spare(self, change)))
+        bool stays = self->is_fork && (change->lower || change->kind != CHANGE_DELETION);
+        if (change->is_log || stays || !(scan_gives_way(change) || is_spare(self, change)))
             continue;
         remove_logs(self, change->path);
         scan_evict(scan, change);

@@ -16,6 +16,7 @@ struct held {
     struct scan scan;
     struct versions *versions; /* or NULL */
     bool is_scratch;           /* nobody reviews them, so the real folder's changes win */
+    bool is_fork;              /* but not in a fork, where those may be its parent's */
     /* Its own. */
     bool is_touched;
 };

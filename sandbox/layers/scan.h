@@ -13,6 +13,7 @@ struct scan {
     const char *layer;
     struct lower lower;
     struct folder_events *events; /* if not NULL, it is laid in each folder */
+    bool pins;                    /* a file counts as changed even if the real one is the same */
     /* The scan's. */
     int lock, upper;
     uint64_t horizon; /* a change that the change index does not have was made after this date */

@@ -86,6 +86,7 @@ void limits_exempt(struct limits *self, struct slice pids)
         slice_take_u32(&pids, &forks.pids[i]);
     limits_hold(self, true);
     self->watchdog.forks = forks;
+    self->watchdog.counted_twice = 0;
     limits_hold(self, false);
 }
 

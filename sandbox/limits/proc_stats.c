@@ -55,17 +55,17 @@ static char *read_status(int proc, uint32_t pid)
 }
 
 /* The last of its pids is that of the innermost namespace, where a back end has one of its own. */
-static bool is_ordered(const char *status, const struct ordered_forks *forks)
+static size_t find_rank(const char *status, const struct ordered_forks *forks)
 {
     const char *field = strstr(status, "\nNSpid:");
     struct slice rest = slice_of(field ? field + 1 : "");
     struct slice line = SLICE("");
     slice_take_line(&rest, &line);
     const char *tab = memrchr(line.data, '\t', line.size);
-    for (size_t i = 0; tab && i < COUNT_OF(forks->pids); i++)
-        if (forks->pids[i] == as_pid(tab))
-            return true;
-    return false;
+    size_t rank = tab ? COUNT_OF(forks->pids) : 0;
+    while (rank && forks->pids[rank - 1] != as_pid(tab))
+        rank--;
+    return rank;
 }
 
 static void add_resident(struct proc_stats *self, int proc, uint32_t pid,
@@ -79,7 +79,8 @@ static void add_resident(struct proc_stats *self, int proc, uint32_t pid,
         .anonymous =
             KIB * (path_find_number(status, "RssAnon:") + path_find_number(status, "VmSwap:")),
     };
-    resident.is_copy = resident.has_name_of_copy && is_ordered(status, forks);
+    resident.rank = resident.has_name_of_copy ? find_rank(status, forks) : 0;
+    resident.is_copy = resident.rank;
     resident.memory = resident.anonymous + KIB * path_find_number(status, "RssShmem:");
     add_times(self, &resident, proc);
     uint64_t peak = KIB * path_find_number(status, "VmHWM:");

@@ -11,6 +11,7 @@ struct resident {
     bool stopped;
     bool has_name_of_copy; /* which any process can take; see init.h */
     bool is_copy;          /* and the kernel has ordered it */
+    size_t rank;           /* 1 + its last place among those */
     uint64_t memory, anonymous;
 };
 
@@ -29,7 +30,8 @@ struct proc_stats {
 
 #define AUTO_PROC_STATS CLEANUP(proc_stats_free) struct proc_stats
 
-/* The forks that the kernel has ordered, by their pids in the worker's namespace. */
+/* The forks that the kernel has ordered, by their pids in the worker's namespace, the least useful
+ * first. */
 struct ordered_forks {
     uint32_t pids[FRAME_MAX_FORKS];
 };

@@ -31,14 +31,15 @@ uint64_t watchdog_measure_shared(struct watchdog *self)
     return (shm.f_blocks - shm.f_bfree) * shm.f_frsize + self->in_memfds;
 }
 
-/* Pids rise, until they wrap around. */
-static void kill_oldest_copy(const struct watchdog *self, const struct proc_stats *stats)
+static void kill_least_useful_copy(const struct watchdog *self, const struct proc_stats *stats)
 {
-    uint32_t oldest = UINT32_MAX;
-    for (size_t i = 0; i < stats->count; i++)
-        if (stats->residents[i].is_copy && stats->residents[i].memory)
-            oldest = LESSER(oldest, stats->residents[i].pid);
-    proc_stats_signal(self->proc, oldest, SIGKILL);
+    const struct resident *least = NULL;
+    for (const struct resident *each = stats->residents; each < stats->residents + stats->count;
+         each++)
+        if (each->is_copy && each->memory && (!least || each->rank < least->rank))
+            least = each;
+    if (least)
+        proc_stats_signal(self->proc, least->pid, SIGKILL);
 }
 
 /* A fork that a request has made for itself costs less than the interpreter. */
@@ -82,16 +83,23 @@ static uint64_t keep_memory(struct watchdog *self, struct proc_stats *stats)
     uint64_t shared = watchdog_measure_shared(self);
     uint64_t headroom = stats->in_forks ? host_memory_measure() : UINT64_MAX;
     uint64_t own = stats->memory + shared;
-    if (own <= limit && own + stats->in_forks <= 2 * limit && headroom)
-        return LESSER(LESSER(limit - own, 2 * limit - own - stats->in_forks), headroom);
+    /* Snapshots can come to hold more than the limit, and have to go before the cgroup is full. */
+    uint64_t most = stats->in_forks > limit ? 2 * limit - limit / 4 : 2 * limit;
+    uint64_t counted_twice = stats->in_forks < self->in_forks ? 0 : self->counted_twice;
+    uint64_t in_forks = stats->in_forks - counted_twice;
+    if (own <= limit && own + in_forks <= most && headroom)
+        return LESSER(LESSER(limit - own, most - own - in_forks), headroom);
     if (has_one_over(stats, shared, limit)) {
         kill_largest(self, stats);
         return 0;
     }
+    self->in_forks = stats->in_forks;
     bool unsure = proc_stats_refine(stats, self->proc, shared);
-    if (!headroom || (stats->in_forks > limit && stats->memory + stats->in_forks > 2 * limit) ||
+    uint64_t all = stats->memory + stats->in_forks;
+    self->counted_twice = self->in_forks - LESSER(all, self->in_forks);
+    if (!headroom || (stats->in_forks > most - limit && all > most) ||
         (stats->memory > limit && unsure))
-        kill_oldest_copy(self, stats);
+        kill_least_useful_copy(self, stats);
     else if (stats->memory > limit)
         kill_largest(self, stats);
     return 0;

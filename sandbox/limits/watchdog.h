@@ -25,9 +25,12 @@ struct watchdog {
     /* Both write these. */
     unsigned hits; /* the caller clears it */
     uint64_t peak; /* it only grows */
+    /* Of the forks' summed memory, as last measured. The caller clears it when they change. */
+    uint64_t counted_twice;
     /* The watchdog's own. */
     usec_t looked, searched;
     uint64_t in_memfds;
+    uint64_t in_forks; /* that sum */
     struct account cpu, io;
     uint32_t *paused;
     size_t paused_count;

@@ -413,6 +413,19 @@ const char *policy_profile_name(enum profile profile)
     return PROFILES[profile];
 }
 
+const char *policy_files_name(uint64_t files)
+{
+    return FILE_MODES[LESSER(files, FILES_NONE)];
+}
+
+bool policy_writes_real_files(const struct policy *policy)
+{
+    bool any = policy->files == FILES_RW;
+    for (char **mount = policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
+        any |= !strcmp(mount[MOUNT_ACCESS], "rw");
+    return any;
+}
+
 const char *policy_limit_name(enum limit limit)
 {
     return LIMITS[limit].name;

@@ -7,6 +7,7 @@
 #include "sandbox/init/init.h"
 
 enum profile { PROFILE_NOTEBOOK, PROFILE_AGENT, PROFILE_BATCH, PROFILE_COUNT };
+/* A paused session stores the number. */
 enum files_mode { FILES_GUARDED, FILES_SCRATCH, FILES_RO, FILES_RW, FILES_NONE };
 enum active_output { ACTIVE_OUTPUT_ISOLATE, ACTIVE_OUTPUT_ALLOW, ACTIVE_OUTPUT_STRIP };
 enum heal_mode { HEAL_AUTO, HEAL_SUGGEST, HEAL_OFF };
@@ -59,6 +60,9 @@ void policy_init(struct policy *policy, enum profile profile, const struct backe
 void policy_free(struct policy *policy);
 
 const char *policy_profile_name(enum profile profile);
+const char *policy_files_name(uint64_t files);
+/* Under --files rw, or with a writable --mount. */
+bool policy_writes_real_files(const struct policy *policy);
 /* Its flag, without the dashes. */
 const char *policy_limit_name(enum limit limit);
 /* The name of the first limit in a mask, or NULL. */

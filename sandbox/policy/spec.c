@@ -51,6 +51,8 @@ static const struct field FIELDS[] = {FIELD(command),
                                       FIELD(once),
                                       FIELD(is_warm),
                                       FIELD(apart),
+                                      FIELD(is_fork),
+                                      FIELD(imported),
                                       {FIELD_END, 0}};
 
 void spec_adopt(struct spec *spec, const struct spec *clients)

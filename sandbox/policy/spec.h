@@ -48,6 +48,8 @@ struct spec {
     uint64_t restarted; /* the session has had a sandbox before */
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
     uint64_t is_warm;   /* it waits in a pool */
+    uint64_t is_fork;   /* of another session, whose later changes to files must not undo its own */
+    char *imported;     /* a file store that it starts from, or "" */
     uint64_t apart;     /* its caches and packages are its own, and end with it */
 };
 
@@ -71,6 +73,11 @@ struct spec_extras {
     struct strlist hidden;
     const char *saved; /* or NULL */
     struct layer_owner owner;
+    bool is_fork;
+    const char *imported; /* or NULL */
+    /* If not NULL, where the session's folder lies whenever it has no sandbox and `*is_paused`. */
+    const char *paused_at;
+    const bool *is_paused;
 };
 
 /* `python` may be all zeroes with `once`. The paths of the store are left for the caller. */

@@ -92,6 +92,8 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .once = extras->once,
         .is_warm = extras->is_warm,
         .apart = extras->apart,
+        .is_fork = extras->is_fork,
+        .imported = alloc_string(extras->imported ? extras->imported : ""),
         .shares = policy->profile != PROFILE_AGENT,
         .forks = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),

@@ -12,8 +12,9 @@
 #define SESSION_DIR_TRANSIENT "transient" /* writes that are to be thrown away */
 #define SESSION_DIR_VERSIONS "versions"   /* of open files, for checkpoints */
 #define SESSION_DIR_SPARE "spare" /* copies that the trusted side makes, outside the disk limit */
-#define SESSION_DIR_HELD SESSION_DIR_SPARE "/held"       /* under --files scratch */
-#define SESSION_DIR_EARLIER SESSION_DIR_SPARE "/earlier" /* versions of files, for an undo */
+#define SESSION_DIR_HELD SESSION_DIR_SPARE "/held"           /* under --files scratch */
+#define SESSION_DIR_EARLIER SESSION_DIR_SPARE "/earlier"     /* versions of files, for an undo */
+#define SESSION_DIR_SNAPSHOTS SESSION_DIR_SPARE "/snapshots" /* see file_store.h */
 #define SESSION_DIR_SAVED "saved" /* of a warm sandbox, until its hand-over */
 /* In the state folder: the state of each working folder and project. */
 #define STATE_DIR_FOLDERS "folders"

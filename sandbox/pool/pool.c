@@ -143,8 +143,8 @@ static int warm_up(struct place *place, struct error *error)
     struct warm *warm = &place->warm;
     warm->seed = place->kind->once ? environment_draw_seed() : place->pool->seed;
     if (build_spec(place, warm->seed, spec, error) < 0 ||
-        session_dir_open(&warm->session_dir, spec, &(struct layer_owner){.is_pool = true}, error) <
-            0 ||
+        session_dir_open(&warm->session_dir, spec, &(struct layer_owner){.is_pool = true}, NULL,
+                         error) < 0 ||
         find_pool_key(place, &place->pool_key, error) < 0)
         return -EIO;
     if (!spec->once) {

@@ -8,9 +8,11 @@
 #include "sandbox/state/project_state.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 
-static int make_session_dir(struct session_dir *self, const char *state, struct error *error)
+static int make_session_dir(struct session_dir *self, const char *state, const char *paused,
+                            struct error *error)
 {
     AUTO_FREE char *sessions = path_join(state, STATE_DIR_SESSIONS);
     int result = path_make_folders(sessions, 0700, error);
@@ -22,7 +24,8 @@ static int make_session_dir(struct session_dir *self, const char *state, struct 
         return error_errno(error, "cannot lock %s", sessions);
     state_dir_sweep(guard);
     AUTO_FREE char *path = alloc_format("%s/XXXXXX", sessions);
-    if (!mkdtemp(path) || (self->lock = path_lock(AT_FDCWD, path, LOCK_EX)) < 0)
+    if (!mkdtemp(path) || (paused && rename(paused, path) < 0 && errno != ENOENT) ||
+        (self->lock = path_lock(AT_FDCWD, path, LOCK_EX)) < 0)
         return error_errno(error, "cannot create a folder in %s", sessions);
     self->path = alloc_string(path);
     return idmap_make_folder(path, 0700, error);
@@ -108,14 +111,14 @@ static int open_layer(struct session_dir *self, const struct spec *spec,
 }
 
 int session_dir_open(struct session_dir *self, struct spec *spec, const struct layer_owner *owner,
-                     struct error *error)
+                     const char *paused, struct error *error)
 {
     *self = SESSION_DIR_NONE;
     AUTO_FREE char *named = state_dir_find(error);
     AUTO_FREE char *state = named ? path_resolve(named) : NULL;
     if (!state || check_apart(spec, state, error) < 0)
         return -EINVAL;
-    if (make_session_dir(self, state, error) < 0)
+    if (make_session_dir(self, state, paused, error) < 0)
         return error_advise(error, STATE_DIR_REMEDY);
     enter_paths(self, spec, named, error);
     if (spec->files == FILES_GUARDED)
@@ -135,6 +138,12 @@ int session_dir_adopt(const struct session_dir *self, struct spec *spec,
     enter_paths(self, spec, state, error);
     enter_layer(self, spec);
     return self->layer.path ? layer_assign(&self->layer, owner, error) : 0;
+}
+
+void session_dir_keep(struct session_dir *self, const char *paused)
+{
+    if (self->path && rename(self->path, paused) < 0)
+        log_line("cannot keep the session's files in %s: %s", paused, strerror(errno));
 }
 
 void session_dir_close(struct session_dir *self, const struct spec *spec)

@@ -138,6 +138,8 @@ static bool sift_file(struct scan *scan, struct sifted_change *found, struct str
     take_stamp(change, upper.file, mapped);
     if (found->is_append && lower.status.st_size != status.st_size)
         return true;
+    if (scan->pins)
+        return true;
     if (found->is_append || (!found->is_linked && is_same_file(change, &upper, lower.root))) {
         scan_resolve(scan, change);
         return false;
@@ -199,6 +201,7 @@ struct sifted change_filter_list_changes(struct scan *scan, const struct spec *s
         struct sifted_change found = {.change = &scan->changes.items[i]};
         if (found.change->state != CHANGE_FRESH || !sift(scan, spec, &found, mapped))
             continue;
+        found.is_as_real &= !(spec && spec->is_fork);
         all.items = alloc_grow(all.items, all.count, sizeof found);
         all.items[all.count++] = found;
     }

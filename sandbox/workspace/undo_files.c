@@ -1,15 +1,13 @@
 #include "sandbox/workspace/undo_files.h"
 
 #include "common/os/path.h"
-#include "common/os/tree.h"
 #include "sandbox/layers/datafiles.h"
-#include "sandbox/policy/state_dir.h"
+#include "sandbox/workspace/stage.h"
 
+#include "common/units.h"
 #include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
-
-#define STAGE "stage"
 
 /* What one path is to show. */
 struct target {
@@ -23,12 +21,11 @@ struct target {
 struct reversal {
     const struct publisher *publisher;
     struct held *held;
+    const struct manifest *spared;
     struct version_records records;
     struct target *targets; /* in the order of their paths */
     size_t count;
     struct change_index paths; /* the same */
-    char *stage;
-    int upper;
 };
 
 #define FOR_EACH_TARGET(self)                                                                      \
@@ -96,7 +93,8 @@ static void plan(struct reversal *self, bool (*choose)(struct target *, uint64_t
         target = (struct target){.first = target.end, .end = target.end};
         while (target.end < end && !strcmp(target.end->path, target.first->path))
             target.end++;
-        if (!choose(&target, mark))
+        if ((self->spared && manifest_find(self->spared, path_of(&target))) ||
+            !choose(&target, mark))
             continue;
         self->targets = alloc_grow(self->targets, self->count, sizeof target);
         self->targets[self->count++] = target;
@@ -238,16 +236,6 @@ static void judge_all(struct reversal *self)
 
 /* Staging */
 
-static int make_way(const struct reversal *self, const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-    const char *name;
-    if (*parent && make_way(self, parent) < 0)
-        return -1;
-    AUTO_CLOSE int folder = transfer_open_parent(self->upper, parent, &name);
-    return !*parent || mkdirat(folder, name, ACCESSPERMS) == 0 || errno == EEXIST ? 0 : -1;
-}
-
 /*
  * It keeps its date, which a replay knows it by. A database does not: it lacks what its connection
  * had not committed, which a checkpoint then has to put back.
@@ -264,22 +252,18 @@ static int stage_file(const struct target *target, int contents, int parent, con
         linkat(AT_FDCWD, link, parent, name, AT_SYMLINK_FOLLOW) == 0)
         return 0;
     AUTO_CLOSE int copy = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    uint64_t date = target->wanted.date;
-    struct timespec dates[] = {{.tv_nsec = UTIME_OMIT},
-                               {(time_t)(date / 1000000000), (long)(date % 1000000000)}};
+    struct timespec dates[] = {{.tv_nsec = UTIME_OMIT}, units_timespec(target->wanted.date)};
     if (transfer_copy(source.file, copy) < 0 || ftruncate(copy, (off_t)target->wanted.size) < 0 ||
         fchmod(copy, target->wanted.mode & ACCESSPERMS) < 0)
         return -1;
     return is_database ? 0 : futimens(copy, dates);
 }
 
-static int stage(const struct reversal *self, const struct target *target)
+static int stage_target(const struct reversal *self, const struct stage *stage,
+                        const struct target *target)
 {
     const char *name;
-    /* ENOTDIR: it goes with a folder. */
-    if (make_way(self, path_of(target)) < 0)
-        return errno == EBADF || errno == ENOTDIR ? 0 : -1;
-    AUTO_CLOSE int parent = transfer_open_parent(self->upper, path_of(target), &name);
+    AUTO_CLOSE int parent = stage_open_parent(stage, path_of(target), &name);
     if (parent < 0)
         return errno == ENOTDIR ? 0 : -1;
     if (!target->wanted.stamp)
@@ -294,33 +278,9 @@ static int stage(const struct reversal *self, const struct target *target)
     return stage_file(target, contents, parent, name);
 }
 
-static void flush_stage(const struct reversal *self)
-{
-    struct scan scan = {.layer = self->stage, .lower = held_lower(self->held)};
-    AUTO_STRLIST mapped = {0};
-    struct publisher publisher = *self->publisher;
-    struct error error;
-    if (scan_open(&scan, &error) < 0) {
-        status_report_add_problem(publisher.status, error.text);
-        return;
-    }
-    /* They were made against the present state, whatever the dates of the links say. */
-    for (size_t i = 0; i < scan.changes.count; i++)
-        scan.changes.items[i].base = scan.changes.items[i].lower;
-    publisher.scan = &scan;
-    publisher.publishing = PUBLISH_ALL;
-    publisher.is_staged = true;
-    publisher.mapped = &mapped;
-    publisher_flush(&publisher);
-    scan_close(&scan);
-}
-
 static void carry_out(struct reversal *self, uint64_t mark)
 {
-    struct error error;
-    AUTO_FREE char *upper = alloc_format("%s/" LAYER_UPPER, self->stage);
-    path_make_folders(upper, 0700, &error);
-    self->upper = open(upper, O_PATH | O_CLOEXEC);
+    AUTO_STAGE stage = stage_open(self->held->versions);
     FOR_EACH_TARGET (self) {
         self->paths.items[target - self->targets].base = find_origin(target, target->wanted.stamp);
         if (target->state != TARGET_OPEN ||
@@ -328,11 +288,11 @@ static void carry_out(struct reversal *self, uint64_t mark)
             continue;
         if (uncovers(self, target))
             held_remove(self->held, path_of(target));
-        else if (stage(self, target) < 0)
+        else if (stage_target(self, &stage, target) < 0)
             target->state = TARGET_GONE;
     }
     held_update(self->held);
-    flush_stage(self);
+    stage_flush(&stage, self->publisher, false);
     versions_commit(self->held->versions, held_lower(self->held), mark, &self->paths);
 }
 
@@ -353,9 +313,7 @@ static void report(const struct reversal *self)
 
 static struct reversal begin(const struct publisher *publisher, uint64_t mark)
 {
-    struct reversal self = {.publisher = publisher, .held = publisher->held, .upper = -1};
-    self.stage = alloc_format("%s/" STAGE, versions_folder(self.held->versions));
-    tree_remove(AT_FDCWD, self.stage);
+    struct reversal self = {.publisher = publisher, .held = publisher->held};
     if (versions_load(self.held->versions, &self.records) > mark)
         status_report_add_reversed(publisher->status, publisher->spec, "", REVERSED_GONE);
     return self;
@@ -363,17 +321,16 @@ static struct reversal begin(const struct publisher *publisher, uint64_t mark)
 
 static void end(struct reversal *self)
 {
-    tree_remove(AT_FDCWD, self->stage);
-    alloc_close_at(&self->upper);
     versions_free_records(&self->records);
     change_index_free(&self->paths);
     free(self->targets);
-    free(self->stage);
 }
 
-void undo_files_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark)
+void undo_files_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark,
+                          const struct manifest *spared)
 {
     CLEANUP(end) struct reversal self = begin(publisher, from);
+    self.spared = spared;
     plan(&self, plan_taking_back, from);
     judge_all(&self);
     if (self.count)

@@ -10,6 +10,7 @@
 #include "sandbox/workspace/layer.h"
 #include "sandbox/workspace/undo_files.h"
 
+#include "sandbox/workspace/project_export.h"
 #include <fcntl.h>
 #include <inttypes.h>
 
@@ -100,6 +101,7 @@ static int open_layers(struct workspace *self, struct error *error)
         {.layer = self->spec->held, .lower = {-1, self->real}, .events = events, .upper = -1},
         self->versions,
         self->spec->files != FILES_GUARDED,
+        self->spec->is_fork,
         false};
     if (has_held(self) && held_open(&self->held, error) < 0)
         return -EIO;
@@ -283,7 +285,7 @@ void workspace_flush(struct workspace *self, enum publishing publishing, uint64_
     bool had_changed = self->status->changed_files;
     flush(self, &holder);
     self->status->changed_files = had_changed;
-    undo_files_take_back(&publisher, take_back, self->mark);
+    undo_files_take_back(&publisher, take_back, self->mark, NULL);
     follow_reversal(self);
 }
 
@@ -299,16 +301,46 @@ void workspace_finish(struct workspace *self, enum publishing publishing)
     end(self);
 }
 
+/* Passes on what is pending. What follows is recorded under `mark`, unless that is 0. */
+static bool begin_under(struct workspace *self, uint64_t mark, struct publisher *publisher)
+{
+    if (!self || !self->versions || !begin(self))
+        return false;
+    *publisher = make_publisher(self, PUBLISH_ALL);
+    flush(self, publisher);
+    self->mark = mark ? mark : self->mark;
+    return true;
+}
+
+int workspace_export(struct workspace *self, struct file_store *store, struct error *error)
+{
+    struct publisher publisher;
+    if (!begin_under(self, 0, &publisher))
+        return self && self->versions ? error_set(error, "cannot read the project's changes") : 0;
+    int result = project_export_write(&self->held, store, error);
+    end_with_changes(self);
+    return result;
+}
+
+int workspace_import(struct workspace *self, const struct file_store *source, uint64_t mark,
+                     struct error *error)
+{
+    struct publisher publisher;
+    if (!begin_under(self, mark, &publisher))
+        return self && self->versions ? error_set(error, "cannot read the project's changes") : 0;
+    int result = project_export_apply(&publisher, source, mark, error);
+    follow_reversal(self);
+    return result;
+}
+
 void workspace_reverse(struct workspace *self, enum sandbox_step step,
                        const struct step_options *options)
 {
-    if (!self || !self->versions || !begin(self))
+    struct publisher publisher;
+    if (!begin_under(self, options->mark, &publisher))
         return;
-    struct publisher publisher = make_publisher(self, PUBLISH_ALL);
-    flush(self, &publisher);
-    self->mark = options->mark;
     if (step == STEP_TAKE_BACK)
-        undo_files_take_back(&publisher, options->subject, options->mark);
+        undo_files_take_back(&publisher, options->subject, options->mark, NULL);
     else
         undo_files_make_again(&publisher, options->subject, options->mark);
     follow_reversal(self);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sandbox/control/step.h"
+#include "sandbox/snapshots/file_store.h"
 #include "sandbox/workspace/overlay.h"
 #include "sandbox/workspace/publisher.h"
 
@@ -33,4 +34,8 @@ void workspace_finish(struct workspace *self, enum publishing publishing);
 /* For STEP_TAKE_BACK and STEP_MAKE_AGAIN. */
 void workspace_reverse(struct workspace *self, enum sandbox_step step,
                        const struct step_options *options);
+/* See project_export.h. */
+int workspace_export(struct workspace *self, struct file_store *store, struct error *error);
+int workspace_import(struct workspace *self, const struct file_store *source, uint64_t mark,
+                     struct error *error);
 void workspace_free(struct workspace *self);

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from api_sessions import kernel_of
 
 import redoubt
 from harness import PATIENCE, ROOT, SEGFAULT, await_end, descendants, wait_until
@@ -26,14 +27,6 @@ LOOP = "open('started', 'w').close()\nwhile True: pass"
 def session(policy):
     with redoubt.Session(files="rw", timeout=PATIENCE, **policy) as made:
         yield made
-
-
-def kernel_of(session):
-    """The pid of its kernel process."""
-    name = session._session._runner._client.kernel.journal.encode()
-    return next(
-        pid for pid in descendants(os.getpid()) if name in Path(f"/proc/{pid}/cmdline").read_bytes()
-    )
 
 
 def await_start(folder):

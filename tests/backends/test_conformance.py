@@ -150,3 +150,15 @@ def test_a_one_shot_run_is_timed_from_its_codes_start_also_from_a_pool(backend, 
         pool.stop()
     reports.append(json.loads(redoubt("exec", *pool.flags, *run, **options).stdout))
     assert [(each["stdout"], each["exit_code"]) for each in reports] == [("begun\n", 124)] * 2
+
+
+def test_a_rollback_brings_back_variables_and_files(kernel):
+    paths = "['/tmp/snapshot.txt', 'snapshot.csv']"
+    write = "for path in {}:\n    with open(path, 'w') as file: file.write(word := {!r})"
+    for word in ("one", "three"):
+        kernel.ok(write.format(paths, word))
+        kernel.ok(f"%redoubt snapshot {word}")
+    kernel.ok(f"for path in {paths}: os.remove(path)")
+    for word in ("one", "three", "one"):
+        kernel.ok(f"%redoubt rollback {word}")
+        assert kernel.value(f"[word, *(open(path).read() for path in {paths})]") == str([word] * 3)

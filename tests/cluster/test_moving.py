@@ -28,6 +28,19 @@ def test_it_goes_on_on_the_other_node_with_every_variable(rig):
         assert session.run("next(squares)").value == "1"
 
 
+def test_a_paused_session_resumes_on_the_other_node_with_its_files_and_forks(rig):
+    look = "token, open('/tmp/a').read(), open('b.txt').read()"
+    with redoubt.Session(cluster=rig.cluster) as session:
+        session.run("import os; token = os.urandom(8)\n!echo 1 | tee /tmp/a > b.txt")
+        before = session.run(look)
+        with session.fork()[0] as fork:
+            assert fork.run(look).value == before.value
+        session.pause()
+        rig.kill(before.node)
+        after = session.run(look)
+        assert (after.value, [after.node]) == (before.value, list(rig.nodes))
+
+
 def test_it_goes_on_once_ray_has_given_up_a_node_that_fell_silent(rig):
     with redoubt.Session(cluster=rig.cluster) as session:
         before = session.run("import os; token = os.urandom(8); token")

@@ -130,3 +130,13 @@ def test_a_reused_cell_gets_its_files_back_after_a_rewind(fresh):
     assert fresh.ok("open('rows.csv', 'a').write('fixed')").stderr == ""
     assert fresh.ask("redoubt_reuse_request", execution=2).content["reused"]
     assert contents(fresh.folder) == {"rows.csv": "fixed", "other.csv": "later"}
+
+
+def test_a_rollback_leaves_a_home_that_another_kernel_has_used(start):
+    kernel = start()
+    kernel.ok("%redoubt snapshot empty\n!echo 1 > ~/mine")
+    assert kernel.ok("%redoubt rollback empty\n!ls ~/mine").stdout.count("No such file") == 1
+    start().ok("!echo 2 > ~/theirs")
+    result = kernel.ok("%redoubt rollback empty\n!cat ~/theirs")
+    assert result.stdout.split()[-1] == "2"
+    assert "stays as it is, since another session has used it" in result.stderr

@@ -97,7 +97,7 @@ def test_a_newer_format_is_refused_and_a_damaged_one_is_only_offered(again, base
     first.kill()
     (journal,) = journals(base)
     sound = journal.read_bytes()
-    journal.write_bytes(newer := sound.replace(b"journal 2", b"journal 3", 1))
+    journal.write_bytes(newer := sound.replace(b"journal 3", b"journal 4", 1))
     refused = again(ready=False)
     assert (refused.process.wait(), "a newer Redoubt" in refused.log) == (1, True)
     assert journal.read_bytes() == newer
@@ -142,7 +142,7 @@ def test_a_journal_of_format_1_opens_whole(again, base, marker):
     assert (result.details["restored"], result.details["stale"]) == (["saved", "replay"], ["twice"])
     assert doubts(result) == {}
     old = (ROOT / "tests/data/journal-1/journal").read_bytes()
-    assert journals(base)[0].read_bytes().startswith(old.replace(b"journal 1", b"journal 2", 1))
+    assert journals(base)[0].read_bytes().startswith(old.replace(b"journal 1", b"journal 3", 1))
 
 
 @pytest.mark.slow

@@ -10,7 +10,17 @@ import pytest
 from assistants import POLICY, STATELESS, prepare, request
 from harness import PATIENCE, REDOUBT, redoubt, status_of
 
-TOOLS = ["execute", "context", "undo", "reset", "read_file", "write_file"]
+TOOLS = [
+    "execute",
+    "context",
+    "undo",
+    "snapshot",
+    "rollback",
+    "fork",
+    "reset",
+    "read_file",
+    "write_file",
+]
 
 
 @pytest.mark.parametrize(

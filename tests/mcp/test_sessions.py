@@ -80,13 +80,53 @@ def test_sessions_are_apart_and_bounded(serve):
     assert server.output(look) == "(False, False)"
 
 
-def test_an_idle_session_expires_and_says_so(serve):
-    server = serve("--idle=300ms")
-    server.output("old = __import__('time').sleep(0.6)")
+def test_an_idle_session_is_paused_and_gives_up_its_place(serve, base):
+    server = serve("--idle=300ms", "--max-sessions=1")
+    server.output("old = open('/tmp/a', 'w').write('abc')")
     wait_until(lambda: not server.kernels(), "the kernel's end")
-    text = server.run("old").text
-    assert "expired after 300 ms" in text
-    assert "NameError" in text
+    assert server.output("2", session="other").endswith("2")
+    wait_until(lambda: not server.kernels(), "the kernel's end")
+    assert "has ended" in server.call("reset", session="other").text
+    text = server.run("old, open('/tmp/a').read()").text
+    assert "was paused" in text
+    assert "(3, 'abc')" in text
+    wait_until(lambda: not server.kernels(), "the kernel's end")
+    server.stop()
+    assert not list(base.glob("**/journals/*"))
+
+
+def test_a_later_server_resumes_a_named_session(serve):
+    server = serve("--idle=100ms", "--session=work")
+    server.output("n = 7")
+    wait_until(lambda: not server.kernels(), "the kernel's end")
+    server.stop()
+    assert serve("--session=work", "--resume").output("n").endswith("7")
+
+
+def test_snapshots_rollbacks_and_forks(serve, base):
+    server = serve()
+    server.output("n = open('a.txt', 'w').write('1')")
+    assert "snapshot-1" in server.call("snapshot").text
+    server.output("n = open('a.txt', 'w').write('22')")
+    assert "sessions are try-1, try-2, try-3." in server.call("fork", n=3, name="try").text
+    assert not server.call("rollback", name="snapshot-1").failed
+    server.output("n += 10", session="try-1")
+    for session, expected in (
+        ("default", "(1, '1')"),
+        ("try-1", "(12, '22')"),
+        ("try-2", "(2, '22')"),
+    ):
+        assert server.output("n, open('a.txt').read()", session=session).endswith(expected)
+    for tool, name, cause in (
+        ("rollback", "other", "no snapshot 'other'; the latest are snapshot-1"),
+        ("snapshot", "a\nn = 0", "letters, digits"),
+        ("fork", "try-3", "a session 'try-3' already"),
+    ):
+        outcome = server.call(tool, name=name)
+        assert outcome.failed
+        assert cause in outcome.text
+    server.stop()
+    assert not list(base.glob("**/journals/*"))
 
 
 def test_a_killed_kernel_is_reported_and_its_variables_come_back(serve):

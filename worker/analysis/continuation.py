@@ -11,7 +11,7 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-VERBS = ("restore", "refresh", "undo", "redo")
+VERBS = ("restore", "refresh", "undo", "redo", "snapshot", "rollback")
 
 _RETURNING = {"POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST", "NOP"}
 _CANNOT = (

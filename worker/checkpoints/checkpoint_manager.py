@@ -86,6 +86,7 @@ class CheckpointManager:
         if pid := forking.take_checkpoint(plan):
             self._versions.keep(pid)
             return pid
+        self._versions.keep_inodes()
         versions = plan.versions[: plan.version_count]
         self._set_back = [
             each.path for each in versions if each.is_set_back and each.state != preload.LOST

@@ -77,6 +77,7 @@ class FileVersions:
         self._newest: dict[str, _Copy] = {}
         self._drafted: dict[str, _Copy] = {}
         self._room = 0
+        self._inodes: dict[str, int] = {}  # of the files that are open for writing
 
     def plan(self, room: int, real_folders: tuple[str, ...]) -> preload.Checkpoint:
         """`room` is how much may be copied. What lies in `real_folders` is never written."""
@@ -85,6 +86,7 @@ class FileVersions:
             path = each.path if each.is_named else f"/proc/self/fd/{each.fd}"
             opened.setdefault(path, []).append(each)
         written = {path for path, each in opened.items() if any(d.writes_file for d in each)}
+        self._inodes = {path: opened[path][0].status.st_ino for path in written}
         shared = descriptors.list_shared()
         writable = [each for each in shared if each.protection & mmap.PROT_WRITE]
         written |= {each.path for each in writable if each.is_named}
@@ -159,6 +161,15 @@ class FileVersions:
                 found.contents = memory.read(mapping.size)
                 self._room -= mapping.size
         return found
+
+    def keep_inodes(self) -> None:
+        """In a restored worker; see preload/inodes.h."""
+        preload.library.redoubt_forget_inodes()
+        for path, inode in self._inodes.items():
+            with contextlib.suppress(OSError):
+                now = os.stat(path)
+                numbers = map(ctypes.c_uint64, (now.st_dev, now.st_ino, inode))
+                preload.library.redoubt_swap_inodes(*numbers)
 
     def keep(self, pid: int) -> None:
         """In the worker, once that checkpoint has been taken with the last plan."""

@@ -60,6 +60,7 @@ class KernelMagics(Magics):
         %redoubt status | history | why NAME | graph | stale | refresh
         %redoubt restore [--rerun] [NAME...]
         %redoubt undo [N] | redo
+        %redoubt snapshot [--delete] [NAME] | snapshots | rollback NAME
         %redoubt changes [list | diff | apply | discard] [PATH...]
         %redoubt context [--json] [--budget CHARS] [--cell ID]
         """

@@ -4,12 +4,22 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/state_dir.h"
 
+#include "common/os/path.h"
+#include "kernel/journal/journal_folder.h"
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
 
-enum { OPTION_CONNECTION_FILE, OPTION_TRANSIENT, OPTION_APART, OPTION_STATE, OPTION_RESUMABLE };
+enum {
+    OPTION_CONNECTION_FILE,
+    OPTION_TRANSIENT,
+    OPTION_APART,
+    OPTION_STATE,
+    OPTION_RESUMABLE,
+    OPTION_RESUME,
+    OPTION_FORK
+};
 
 static const struct option OPTIONS[] = {
     [OPTION_CONNECTION_FILE] = {"connection-file", 'f', "FILE", "Jupyter's connection file"},
@@ -20,6 +30,8 @@ static const struct option OPTIONS[] = {
                       "keep the journal and saved values there, for other machines"},
     [OPTION_RESUMABLE] = {"resumable", 0, "ID",
                           "be known by ID, not by FILE, and take SIGTERM for a kill"},
+    [OPTION_RESUME] = {"resume", 0, NULL, "go on from where this session was paused"},
+    [OPTION_FORK] = {"fork", 0, "ID", "start as the fork that another kernel has prepared"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -99,18 +111,25 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
     strlist_add(&hidden, self->connection_file);
     if (shared)
         strlist_adopt(&hidden, alloc_format("%s/" STATE_DIR_FOLDERS, shared));
+    AUTO_FREE char *paused_at =
+        journal->path && !shared ? path_join(journal->path, PAUSED_SANDBOX) : NULL;
+    bool imports = journal->was_paused && access(journal->exported, F_OK) == 0;
     struct spec_extras extras = {.folder = ".",
-                                 .apart = arguments->values[OPTION_APART] != NULL,
+                                 .apart = journal->pause.apart,
                                  .arguments = arguments->ipython,
                                  .env = env,
                                  .hidden = hidden,
                                  .saved = journal->saved,
                                  /* A warm sandbox has its saved values on this machine. */
-                                 .may_be_pooled = !shared,
+                                 .may_be_pooled = !shared && !journal->was_paused,
                                  /* A replay must order sets as the first run did. */
-                                 .has_seed = journal->size > 0,
+                                 .has_seed = journal->size > 0 || journal->was_paused,
                                  .seed = journal->seed,
-                                 .owner = *owner};
+                                 .owner = *owner,
+                                 .is_fork = journal->pause.is_fork,
+                                 .imported = imports ? journal->exported : NULL,
+                                 .paused_at = paused_at,
+                                 .is_paused = &journal->is_paused};
     struct sandbox *sandbox = sandbox_new(self->loop, &arguments->policy, &python, &extras, error);
     python_free(&python);
     journal->seed = sandbox ? sandbox_seed(sandbox) : journal->seed;
@@ -126,9 +145,19 @@ static struct sandbox *open_source(struct server_source *base, const char *noteb
                                 values[OPTION_RESUMABLE] ? values[OPTION_RESUMABLE]
                                                          : self->connection_file,
                                 notebook ? notebook : getenv("JPY_SESSION_NAME"), false};
-    if (journal_file_open(&base->journal, self->shared, ".", &owner, error) < 0)
+    struct journal *journal = &base->journal;
+    uint64_t files = self->arguments->policy.files;
+    struct resumption from = {values[OPTION_RESUME], values[OPTION_FORK]};
+    if (journal_file_open(journal, self->shared, ".", &owner, &from, error) < 0)
         return NULL;
-    base->journal.transient = values[OPTION_TRANSIENT] != NULL;
+    journal->transient = values[OPTION_TRANSIENT] != NULL;
+    if (!journal->was_paused)
+        journal->pause = (struct pause){files, .apart = values[OPTION_APART] != NULL};
+    if (journal->pause.files != files) {
+        error_set(error, "this session can go on only under --files %s, as before",
+                  policy_files_name(journal->pause.files));
+        return NULL;
+    }
     return open_sandbox(self, &owner, error);
 }
 

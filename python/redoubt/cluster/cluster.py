@@ -112,7 +112,7 @@ class Cluster:
         self, plan: Plan, name: str, keys: Connection, previous: Kernel | None
     ) -> Kernel:
         if not previous:
-            return await self._place(plan, name, keys, None)
+            return await self._place(plan, name, keys, plan.near)
         flags = [flag for flag in plan.options.flags if not flag.startswith("--session=")]
         nameless = dataclasses.replace(plan, options=dataclasses.replace(plan.options, flags=flags))
         plan = plan if previous.journal == name else nameless

@@ -1,0 +1,76 @@
+"""Snapshots, rollbacks, forks and pauses with 1 GiB of state, beside a cold, empty session.
+
+Usage: REDOUBT=build/redoubt python tests/bench/snapshots.py, in conda-forge's environment.
+"""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "python"))
+
+from api_sessions import value
+
+import redoubt
+
+ROUNDS = 9
+STATE = """
+import numpy as np, polars as pl
+array = np.random.default_rng(0).random(120 << 20)
+frame = pl.DataFrame({"k": np.arange(4 << 20) % 7, "v": np.ones(4 << 20)})
+frame.group_by("k").sum().height
+"""
+
+
+def timed(work, *arguments):
+    began = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - began, result
+
+
+def answer(session, code):
+    value(session, code)
+    return session
+
+
+def resume(session):
+    session.pause()
+    value(session, "len(array)")
+
+
+def main():
+    times = {name: [] for name in ("cold", "snapshot", "rollback", "fork", "fork with its array")}
+    with redoubt.Session(memory="4G", cpus=0, timeout=0) as session:
+        value(session, STATE)
+        for number in range(ROUNDS):
+            value(session, f"array[{number}] = 0")
+            time.sleep(2)
+            seconds, cold = timed(lambda: answer(redoubt.Session(), "1"))
+            cold.close()
+            times["cold"].append(seconds)
+            seconds, snapshot = timed(session.snapshot)
+            times["snapshot"].append(seconds)
+            value(session, "other = frame.group_by('k').sum()")
+            times["rollback"].append(timed(session.rollback, snapshot)[0])
+            if number % 3 == 0:
+                seconds, (fork,) = timed(session.fork)
+                times["fork"].append(seconds)
+                times["fork with its array"].append(seconds + timed(value, fork, "len(array)")[0])
+                fork.close()
+        times["pause, and resume with its array"] = [timed(resume, session)[0]]
+    cold = statistics.median(times["cold"])
+    for name, found in times.items():
+        median = statistics.median(found)
+        print(f"{name}: {median * 1000:.0f} ms, {median / cold:.2f} of a cold session")
+
+
+if __name__ == "__main__":
+    os.environ["REDOUBT"] = os.path.abspath(os.environ["REDOUBT"])
+    with tempfile.TemporaryDirectory() as base:
+        os.environ["XDG_STATE_HOME"] = f"{base}/state"
+        os.mkdir(f"{base}/work")
+        os.chdir(f"{base}/work")
+        main()
