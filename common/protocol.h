@@ -73,6 +73,7 @@ enum call_type {
     CALL_INPUT,  /* the content of an input_request */
     CALL_QUERY,  /* the words of a `%redoubt` that only tells; the names' short values, or {} */
     CALL_REVIEW, /* the action of a `%redoubt changes`, and each path */
+    CALL_HOLD, /* {}, in a request to fork that `holds`: all threads stand still until the return */
     /*
      * These suspend a client's request, and have the parts of a DONE. The worker serves others
      * until the RETURN, which has the options, code and effects to go on with. If it has been

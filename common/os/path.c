@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define MAX_LINKS 40
-#define MAX_NAME 100
 
 bool path_within(const char *path, const char *folder)
 {
@@ -22,17 +21,6 @@ bool path_within(const char *path, const char *folder)
     if (!strcmp(folder, "/"))
         return true;
     return !strncmp(path, folder, size) && (path[size] == '\0' || path[size] == '/');
-}
-
-int path_check_name(const char *name, struct error *error)
-{
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-    if (!*name || *name == '.' || name[strspn(name, allowed)] || strlen(name) > MAX_NAME)
-        return error_set(
-            error, "'%s' must be 1 to %d letters, digits, '.', '_' and '-', and not start with '.'",
-            name, MAX_NAME);
-    return 0;
 }
 
 char *path_absolute(const char *path)

@@ -7,8 +7,6 @@
 
 /* Whether `path` is `folder` or lies beneath it. Both are absolute and normal. */
 bool path_within(const char *path, const char *folder);
-/* Fails unless a name that the user chose is plain enough to be that of a folder. */
-int path_check_name(const char *name, struct error *error);
 /* `path` from the root, with its symbolic links left as they are. */
 char *path_absolute(const char *path);
 /* The same, and without ".", ".." or doubled slashes. */

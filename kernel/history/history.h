@@ -100,6 +100,7 @@ struct execution {
     bool looks;           /* all that its code does is to show values */
     bool configures;      /* what it has done to a library may show in any other */
     bool moves_generator; /* it has seeded a random generator, or drawn from one */
+    bool is_upload;       /* a note of a file that no cell has written */
     bool is_tied;         /* it has used an open file, a connection or the like */
     /* No restored worker is to run it again: it is slow, or need not do the same. Others set this
      * too. */

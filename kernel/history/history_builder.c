@@ -174,8 +174,9 @@ static void add_flag(struct execution *execution, const struct effect *effect)
         {"volatile", &execution->is_volatile},  {"no-catch-up", &execution->is_volatile},
         {"same-state", &execution->same_state}, {"harmless", &execution->harmless},
         {"looks", &execution->looks},           {"configures", &execution->configures},
-        {"tied", &execution->is_tied},          {"serial", &execution->has_serial},
-        {"seeds", &execution->moves_generator}, {"draws", &execution->moves_generator},
+        {"tied", &execution->is_tied},          {"upload", &execution->is_upload},
+        {"serial", &execution->has_serial},     {"seeds", &execution->moves_generator},
+        {"draws", &execution->moves_generator},
     };
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         *flags[i].value |= slice_equals(effect->key, flags[i].name);

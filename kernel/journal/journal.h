@@ -8,8 +8,8 @@
 
 /* What is known of a paused session, or of a fork that has not started, besides its history. */
 struct pause {
-    uint64_t files, apart, is_fork; /* as in struct spec */
-    uint64_t mark;                  /* the latest; see sandbox/control/step.h */
+    uint64_t files, apart, forked; /* as in struct spec */
+    uint64_t mark;                 /* the latest; see sandbox/control/step.h */
 };
 
 struct journal {
@@ -25,6 +25,7 @@ struct journal {
     bool is_paused;  /* it is closed as that: after a pause, and until a worker has gone on from one
                       */
     char *exported;  /* where the files are, if they do not stay in the sandbox's own folder */
+    struct strlist transient_forks; /* folders that are removed when it is closed */
     /* See paused_session.h. */
     int (*note_pause)(const struct journal *journal, struct error *error);
     char *(*make_fork)(const struct journal *journal, struct error *error);

@@ -337,6 +337,9 @@ void journal_file_close(struct journal *journal)
         paused_session_store(journal);
     else if (was_open && (journal->transient || (!journal->history.has_offers && clean)))
         tree_remove(AT_FDCWD, journal->path);
+    for (size_t i = 0; i < journal->transient_forks.count; i++)
+        paused_session_remove(journal->transient_forks.items[i]);
+    strlist_free(&journal->transient_forks);
     history_free(&journal->history);
     buffer_free(&journal->notices);
     alloc_close_at(&journal->lock);

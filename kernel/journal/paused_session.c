@@ -2,6 +2,7 @@
 
 #include "common/fields.h"
 #include "common/frame.h"
+#include "common/name.h"
 #include "common/os/path.h"
 #include "common/os/tree.h"
 #include "kernel/journal/journal_folder.h"
@@ -16,7 +17,7 @@
 /* The note is a part with these, and then two words for each execution. */
 #define FIELD(name) FIELD_OF(pause, name)
 static const struct field FIELDS[] = {
-    FIELD(files), FIELD(apart), FIELD(is_fork), FIELD(mark), {FIELD_END, 0}};
+    FIELD(files), FIELD(apart), FIELD(forked), FIELD(mark), {FIELD_END, 0}};
 
 int paused_session_take(struct journal *self, int journals, const char *name,
                         const struct resumption *from, struct error *error)
@@ -103,7 +104,8 @@ char *paused_session_make_fork(const struct journal *self, struct error *error)
     }
     AUTO_FREE char *path = path_join(folder, JOURNAL);
     AUTO_BUFFER bytes = {0};
-    struct pause pause = {journal_files_of_fork(self), true, true, 0};
+    struct pause pause = {journal_files_of_fork(self), true,
+                          self->pause.forked ? self->pause.forked : units_date(), 0};
     journal_append_title(&bytes, self->seed);
     for (uint32_t i = 0; i < self->history.count; i++)
         journal_append_event(&bytes, self->history.executions[i].bytes);
@@ -117,7 +119,7 @@ char *paused_session_make_fork(const struct journal *self, struct error *error)
 char *paused_session_read_fork(const struct journal *self, const char *id, struct history *history,
                                struct error *error)
 {
-    if (path_check_name(id, error) < 0)
+    if (name_check(id, error) < 0)
         return NULL;
     AUTO_FREE char *parent = path_parent(self->path ? self->path : "");
     AUTO_FREE char *folder = alloc_format("%s/" FORK_PREFIX "%s", parent, id);

@@ -145,6 +145,7 @@ static void serve_fork(struct server *server, struct request *request)
     uint64_t count = jsontext_count(request_field(request, "count"), 0);
     AUTO_FREE char *why = alloc_format("its \"count\" has to be from 1 to %d", JOB_MAX_FORKS);
     request->job.count = (uint32_t)count;
+    request->job.is_transient = jsontext_bool(request_field(request, "transient"), false);
     if (!count || count > JOB_MAX_FORKS)
         refuse(server, request, "BadRequest", why);
     else

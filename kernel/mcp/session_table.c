@@ -1,7 +1,7 @@
 #include "kernel/mcp/session_table.h"
 
 #include "common/json/jsontext.h"
-#include "common/os/path.h"
+#include "common/name.h"
 #include "kernel/journal/journal_file.h"
 
 #define MAX_CALLS 1024
@@ -86,8 +86,7 @@ static int check_options(const struct session_table *self, const struct tool *to
         return error_set(error, "there is only the user's own kernel (--existing); omit `session`");
     AUTO_BUFFER masked = {0};
     buffer_append_masked(&masked, slice_head(buffer_slice(name), 200));
-    return path_check_name(buffer_string(&masked), error) < 0 ? error_wrap(error, "\"session\"")
-                                                              : 0;
+    return name_check(buffer_string(&masked), error) < 0 ? error_wrap(error, "\"session\"") : 0;
 }
 
 static void forget_ended(struct session_table *self)
@@ -138,7 +137,7 @@ static int name_forks(struct session_table *self, const struct call *call, size_
         AUTO_FREE char *name =
             given.size && count == 1 ? alloc_string(start) : alloc_format("%s-%zu", start, number);
         const struct mcp_session *other = *find(self, name);
-        if (path_check_name(name, error) < 0)
+        if (name_check(name, error) < 0)
             return -EINVAL;
         if (!other || !is_open(other))
             strlist_add(names, name);
@@ -163,7 +162,7 @@ void session_table_add_forks(struct mcp_server *server, const struct call *call,
     buffer_printf(&result->state,
                   result->failed ? " No fork was made. %s" : " The new sessions are%s", error.text);
     for (size_t i = 0; i < ids.count; i++) {
-        if (result->failed) {
+        if (result->failed || i >= names.count) {
             AUTO_FREE char *folder = journal_file_find_paused(NULL, ids.items[i]);
             paused_session_remove(folder);
             continue;

@@ -117,8 +117,14 @@ void tool_result_on_undo(struct tool_result *self, const struct answer *answer)
 
 void tool_result_on_magic(struct tool_result *self, const struct answer *answer)
 {
-    if (take_output(self, answer))
-        add_doubts(self, answer);
+    if (!take_output(self, answer))
+        return;
+    /* IPython both prints it and shows it as an error. */
+    if (slice_equals(jsontext_member(answer->reply, "ename"), "\"UsageError\"")) {
+        buffer_clear(&self->text);
+        take_error(self, answer);
+    }
+    add_doubts(self, answer);
 }
 
 void tool_result_on_fork(struct tool_result *self, const struct answer *answer)

@@ -6,7 +6,7 @@
 #include "kernel/mcp/rpc.h"
 
 #include "common/json/jsontree.h"
-#include "common/os/path.h"
+#include "common/name.h"
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -207,7 +207,7 @@ static int check_name(struct slice value, struct error *error)
     AUTO_BUFFER name = jsontext_decode(value);
     AUTO_BUFFER masked = {0};
     buffer_append_masked(&masked, slice_head(buffer_slice(&name), 200));
-    return path_check_name(buffer_string(&masked), error);
+    return name_check(buffer_string(&masked), error);
 }
 
 static int check_value(const struct parameter *parameter, struct slice value, struct error *error)

@@ -268,6 +268,7 @@ bool checkpoints_fork(struct checkpoints *self, enum urgency least)
     uint64_t savers = prune(self, &self->savers);
     struct request_options options = {
         .checkpoint = due && self->memory <= headroom,
+        .holds = self->holds,
         .file_room = disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM,
         .saver = saves && self->savers.count < CHECKPOINTS_MAX_SAVERS && self->memory <= headroom &&
                  fits(self, self->policy->checkpoints ? savers + 2 * self->memory
@@ -285,7 +286,6 @@ bool checkpoints_fork(struct checkpoints *self, enum urgency least)
     send_request(self, &options);
     self->requested =
         (struct fork){0, self->history->count, self->history->count, self->memory, self->traffic};
-    self->requested_for = 0;
     self->requested_at = now(self);
     self->requested_when_idle = least == URGENCY_WHEN_IDLE;
     self->request = FORK_REQUESTED;
@@ -333,16 +333,6 @@ static void exempt_forks(const struct checkpoints *self)
     self->process->ops->exempt(self->process->sandbox, buffer_slice(&pids));
 }
 
-static void keep_for_snapshot(struct checkpoints *self, struct fork fork)
-{
-    uint64_t pids = self->policy->limits[LIMIT_PIDS];
-    prune_snapshots(self);
-    if (self->snapshots.count ==
-        (pids ? LESSER(pids / PIDS_SHARE, SNAPSHOT_FORKS_MAX) : SNAPSHOT_FORKS_MAX))
-        drop_snapshot_at(self, 0);
-    snapshot_forks_add(&self->snapshots, self->history, self->requested_for - 1, fork);
-}
-
 bool checkpoints_take_answer(struct checkpoints *self, const struct worker_message *message)
 {
     if (self->request == FORK_NONE || message->type != FRAME_DONE ||
@@ -360,8 +350,9 @@ bool checkpoints_take_answer(struct checkpoints *self, const struct worker_messa
         self->urgency = GREATER(self->urgency, URGENCY_WHEN_IDLE);
     if (self->kept.count > before)
         self->fork_time = LESSER(now(self) - self->requested_at, REQUEST_SLOW);
-    if (self->kept.count > before && self->requested_for)
-        keep_for_snapshot(self, self->kept.items[before]);
+    if (self->kept.count > before && self->holds)
+        self->held_pid = self->kept.items[before].pid;
+    self->holds = false;
     if (self->kept.count > before && self->request == FORK_VOID)
         drop_at(self, &self->kept, before);
     self->request = FORK_NONE;
@@ -443,13 +434,29 @@ void checkpoints_drop_aside(struct checkpoints *self)
         drop_at(self, &self->for_redo, 0);
 }
 
-void checkpoints_fork_snapshot(struct checkpoints *self, uint32_t note)
+void checkpoints_fork_for_snapshot(struct checkpoints *self)
 {
+    self->held_pid = 0;
     if (!checkpoints_are_on(self))
         return;
+    self->holds = true;
     self->urgency = URGENCY_NOW;
     checkpoints_fork(self, URGENCY_NOW);
-    self->requested_for = note + 1;
+}
+
+void checkpoints_keep_for_snapshot(struct checkpoints *self, uint32_t note)
+{
+    uint64_t pids = self->policy->limits[LIMIT_PIDS];
+    const struct fork *fork = find_pid(&self->kept, self->held_pid);
+    self->held_pid = 0;
+    if (!fork)
+        return;
+    prune_snapshots(self);
+    if (self->snapshots.count ==
+        (pids ? LESSER(pids / PIDS_SHARE, SNAPSHOT_FORKS_MAX) : SNAPSHOT_FORKS_MAX))
+        drop_snapshot_at(self, 0);
+    snapshot_forks_add(&self->snapshots, self->history, note, *fork);
+    exempt_forks(self);
 }
 
 bool checkpoints_hold_snapshot(struct checkpoints *self, uint32_t note)
@@ -474,10 +481,12 @@ void checkpoints_roll_back(struct checkpoints *self, uint32_t note, bool was_beh
 {
     bool is_held = checkpoints_hold_snapshot(self, note);
     /* Those of another branch could not catch up, since restore passes may lie between. */
-    checkpoints_drop_from(self, is_held && was_behind ? note + 1 : 0);
+    if (!is_held || !was_behind)
+        checkpoints_drop_from(self, 0);
     if (!is_held)
         return;
     size_t index = snapshot_forks_find_note(&self->snapshots, note);
+    checkpoints_drop_from(self, self->snapshots.items[index].fork.since);
     self->kept.items[self->kept.count++] =
         snapshot_forks_use(&self->snapshots, index, self->history);
     keep_within_bounds(self);
@@ -487,6 +496,8 @@ void checkpoints_roll_back(struct checkpoints *self, uint32_t note, bool was_beh
 void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death)
 {
     self->request = FORK_NONE;
+    self->holds = false;
+    self->held_pid = 0;
     self->uncovered =
         death->has_checkpoint ? time_to_catch_up(self->history, self->chosen.since) : 0;
     self->urgency = self->uncovered ? URGENCY_WHEN_IDLE : URGENCY_NONE;

@@ -45,7 +45,8 @@ struct checkpoints {
     struct fork_list for_redo;       /* of states that have been undone */
     struct snapshot_forks snapshots; /* one of these may be in another list too */
     struct fork requested;
-    uint32_t requested_for; /* 1 + the note of a snapshot, or 0 */
+    bool holds;        /* the request to fork is for a snapshot */
+    uint32_t held_pid; /* of the checkpoint that the latest such request has made, or 0 */
     usec_t requested_at;
     bool requested_when_idle;
     uint64_t memory; /* the interpreter's */
@@ -84,8 +85,11 @@ const struct fork *checkpoints_find_aside(struct checkpoints *self, uint32_t pid
 /* After a redo: makes it the newest. `since` counts the executions that have been recorded anew. */
 void checkpoints_bring_back(struct checkpoints *self, const struct fork *fork, uint32_t since);
 void checkpoints_drop_aside(struct checkpoints *self);
-/* While no request to fork is open: requests one for the snapshot that has just been recorded. */
-void checkpoints_fork_snapshot(struct checkpoints *self, uint32_t note);
+/* While no request to fork is open: requests one that leads to a CALL_HOLD, if checkpoints are on.
+ */
+void checkpoints_fork_for_snapshot(struct checkpoints *self);
+/* Gives that one, if it has been made, to the snapshot that has just been recorded. */
+void checkpoints_keep_for_snapshot(struct checkpoints *self, uint32_t note);
 bool checkpoints_hold_snapshot(struct checkpoints *self, uint32_t note);
 void checkpoints_drop_snapshot(struct checkpoints *self, uint32_t note);
 void checkpoints_drop_snapshots(struct checkpoints *self);

@@ -63,10 +63,12 @@ static void send_open(struct recovery *self)
 {
     AUTO_BUFFER effects = {0};
     const struct history *history = &self->journal->history;
-    if (self->is_first || self->from_checkpoint)
-        step_encoder_append_sources(
-            history, self->from_checkpoint ? self->checkpoints->chosen.sources : history->epoch,
-            &effects);
+    uint32_t since = self->from_checkpoint ? self->checkpoints->chosen.sources
+                     : self->is_first      ? history->epoch
+                     : self->untold        ? self->untold - 1
+                                           : history->count;
+    self->untold = 0;
+    step_encoder_append_sources(history, since, &effects);
     step_encoder_append_lost(history, &effects);
     send_request(self, RECOVERY_OPENING, "open", &effects);
 }

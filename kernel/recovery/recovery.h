@@ -37,6 +37,7 @@ struct recovery {
     struct indexes wanted;
     struct indexes accepted;  /* those of them that the user wants whatever a replay gives */
     struct indexes retracted; /* keys that the interpreter holds as an undone cell left them */
+    uint32_t untold;          /* 1 + the first execution whose source the interpreter lacks, or 0 */
     bool owed;                /* a pass is due even if nothing is wanted */
     /* Others only read these. */
     enum recovery_state state;

@@ -25,6 +25,7 @@ struct job {
     struct slice message; /* parts, which the session passes on unread */
     uint32_t execution;   /* for JOB_REWIND and JOB_REUSE: its count */
     uint32_t count;       /* for JOB_FORK: how many */
+    bool is_transient;    /* and whether those that have not started go at this kernel's end */
     struct slice fork;    /* for JOB_ADOPT: its id */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */

@@ -16,6 +16,11 @@ static bool has_begun(const struct jobs *self)
     return self->state >= SESSION_REFRESHING;
 }
 
+static bool is_upload(const struct job *job)
+{
+    return !strcmp(job->type, "redoubt_file_request");
+}
+
 bool jobs_is_running(const struct jobs *self)
 {
     return has_begun(self) && self->state < SESSION_FLUSHING;
@@ -144,10 +149,9 @@ void jobs_run(struct jobs *self)
     timeout_pause(self->timeout);
     self->overlay =
         prerequisites_is_healing(&self->attempt.prerequisites) ? OVERLAY_UP : OVERLAY_DOWN;
-    bool is_upload = !strcmp(self->job->type, "redoubt_file_request");
-    process_take_step(
-        self->process, self->overlay ? STEP_RAISE_OVERLAY : STEP_REFRESH,
-        &(struct step_options){.mark = is_upload ? CHANGE_NO_UNDO : ++self->undo->files.mark});
+    process_take_step(self->process, self->overlay ? STEP_RAISE_OVERLAY : STEP_REFRESH,
+                      &(struct step_options){.mark = ++self->undo->files.mark |
+                                                     (is_upload(self->job) ? CHANGE_UPLOAD : 0)});
     send_job(self, self->job);
     if (self->attempt.interrupted)
         timeout_interrupt(self->timeout);
@@ -171,7 +175,7 @@ void jobs_on_awaiting(struct jobs *self)
 void jobs_interrupt(struct jobs *self)
 {
     if (self->state == SESSION_IDLE || self->state >= SESSION_FLUSHING ||
-        self->attempt.pausing.has_begun)
+        self->attempt.pausing.has_begun || self->attempt.snapshot.has_begun)
         return;
     if (jobs_is_running(self)) {
         timeout_interrupt(self->timeout);
@@ -199,7 +203,10 @@ static json_t *take_metadata(struct jobs *self, const struct job_result *result)
         notice_add_causes(&status, self->policy,
                           notice_find_clues(jsontext_member(result->reply, "evalue")));
     status.hits &= ~in_fault;
-    sink_conclude(self->sink, job_shows_notices(job) && job->store_history ? job->id : 0, &status);
+    bool has_rolled_back = slice_starts_with(buffer_slice(&self->attempt.command), "rollback");
+    sink_conclude(self->sink,
+                  job_shows_notices(job) && (job->store_history || has_rolled_back) ? job->id : 0,
+                  &status);
     status.hits = in_fault ? in_fault : status.hits;
     uint32_t recorded = self->recorder.recorded;
     json_t *metadata = summary_metadata(&(struct reply_metadata){
@@ -224,6 +231,8 @@ static void end(struct jobs *self, struct job_result result)
     recorder_add_unfinished(recorder, job, !self->is_closing);
     if (recorder->recorded)
         recorder_note_files(recorder, has_begun(self), changed_files);
+    if (is_upload(job) && changed_files && !self->is_closing)
+        recorder_add_upload(recorder);
     if (result.failed && recorder->recorded)
         last_error_note(&self->last_error, self->undo->history, recorder->recorded - 1,
                         result.fault, result.reply);

@@ -68,6 +68,8 @@ static void graft_history(struct undo *undo, const struct history *theirs, struc
     if (first == history->count)
         return;
     undo_plan_list_keys(history, first, &undo->recovery->retracted);
+    if (!undo->recovery->untold)
+        undo->recovery->untold = first + 1;
     undo->stage = UNDO_OWED;
     undo->variables->since = 0;
 }
@@ -115,6 +117,8 @@ static int conclude(struct pausing *self, struct undo *undo, const struct job *j
         json_object_set_new(reply, "forks", ids);
         json_object_set_new(reply, "files",
                             json_string(policy_files_name(journal_files_of_fork(journal))));
+        if (job->is_transient)
+            strlist_extend(&journal->transient_forks, &self->folders);
         strlist_free(&self->folders);
     }
     return 1;

@@ -133,6 +133,15 @@ void recorder_note_files(struct recorder *self, bool has_begun, bool have_change
         undo_forget_redo(self->undo);
 }
 
+void recorder_add_upload(struct recorder *self)
+{
+    struct history *history = &self->journal->history;
+    AUTO_BUFFER effects = {0};
+    effect_append(&effects, (struct effect){EFFECT_FLAG, 0, SLICE("upload"), SLICE("")});
+    kernel_events_record(self->journal, &effects);
+    history->executions[history->count - 1].file_mark = self->undo->files.mark;
+}
+
 void recorder_follow_up(struct recorder *self)
 {
     const struct history *history = &self->journal->history;

@@ -201,6 +201,10 @@ static void on_call(struct session *self, const struct worker_message *message)
     bool may_ask = jobs_is_running(&self->jobs) && attempt->review.stage == REVIEW_NONE;
     if (message->call == CALL_QUERY) {
         answer_query(self, message);
+    } else if (message->call == CALL_HOLD && attempt->snapshot.has_begun &&
+               !attempt->snapshot.mark) {
+        attempt->snapshot.is_held = true;
+        jobs_advance_soon(&self->jobs);
     } else if (message->call == CALL_INPUT && may_ask && self->jobs.job->allow_stdin) {
         bool is_password = jsontext_bool(jsontext_member(message->text, "password"), false);
         prompts_ask(&attempt->prompts, is_password ? PROMPT_PASSWORD : PROMPT_PLAIN, message->text);

@@ -1,6 +1,6 @@
 #include "kernel/session/snapshots.h"
 
-#include "common/os/path.h"
+#include "common/name.h"
 #include "kernel/history/io_log.h"
 #include "kernel/journal/kernel_events.h"
 
@@ -56,7 +56,7 @@ static int check(const struct history *history, const char *name, struct error *
 {
     if (*name == '-')
         return error_set(error, "`%%redoubt snapshot` takes a name, or --delete and a name");
-    if (path_check_name(name, error) < 0)
+    if (name_check(name, error) < 0)
         return error_wrap(error, "a snapshot's name");
     if (history->snapshot_count < BRANCHES_MAX_SNAPSHOTS ||
         branches_find_snapshot(history, slice_of(name)))
@@ -88,9 +88,7 @@ static uint32_t record(struct undo *undo, const char *name, uint64_t mark)
         checkpoints_drop_snapshot(recovery->checkpoints, replaced->note);
     kernel_events_note_snapshot(recovery->journal, SNAPSHOT_TAKE, slice_of(name));
     undo->history->executions[note].file_mark = mark;
-    /* Else the worker has just been replaced, and lacks the state. */
-    if (!recovery->owed)
-        checkpoints_fork_snapshot(recovery->checkpoints, note);
+    checkpoints_keep_for_snapshot(recovery->checkpoints, note);
     return note;
 }
 
@@ -108,35 +106,48 @@ static void describe(struct undo *undo, uint32_t note, struct buffer *out)
     buffer_printf(out, "\n");
 }
 
+/* The files are copied while the worker's threads stand still, so that the two agree. */
+static bool take_fork_and_files(struct undo *undo, struct snapshot_taking *taking)
+{
+    struct recovery *recovery = undo->recovery;
+    struct checkpoints *checkpoints = recovery->checkpoints;
+    if (!taking->has_begun && checkpoints->request != FORK_NONE)
+        return false;
+    /* A worker that has just been replaced lacks the state. */
+    if (!taking->has_begun && !recovery->owed)
+        checkpoints_fork_for_snapshot(checkpoints);
+    taking->has_begun = true;
+    bool is_forking = checkpoints->request != FORK_NONE;
+    if (!taking->mark && (taking->is_held || !is_forking)) {
+        taking->mark = copy_files(undo);
+        return false;
+    }
+    if (taking->is_held && is_forking)
+        process_return_text(recovery->process, SLICE("null"));
+    taking->is_held = false;
+    return !is_forking;
+}
+
 bool snapshots_take(struct undo *undo, struct snapshot_taking *taking, struct slice words,
                     struct call_result *result)
 {
-    struct checkpoints *checkpoints = undo->recovery->checkpoints;
     AUTO_FREE char *name = choose_name(undo->history, words);
     struct error error;
     if (slice_skip(&words, "--delete ")) {
         delete (undo, words, result);
         return true;
     }
-    if (taking->stage == TAKING_NEW && check(undo->history, name, &error) < 0) {
+    if (!taking->has_begun && check(undo->history, name, &error) < 0) {
         buffer_printf(call_result_fail(result), "%s", error.text);
         return true;
     }
-    if (checkpoints->request != FORK_NONE)
+    if (!take_fork_and_files(undo, taking))
         return false;
-    if (taking->stage == TAKING_NEW) {
-        *taking = (struct snapshot_taking){TAKING_FILES, copy_files(undo), 0};
-        return false;
-    }
-    if (buffer_size(&undo->files.failure)) {
+    if (buffer_size(&undo->files.failure))
         buffer_printf(call_result_fail(result), "no snapshot was taken: %s",
                       buffer_string(&undo->files.failure));
-    } else if (taking->stage == TAKING_FILES) {
-        *taking = (struct snapshot_taking){TAKING_FORK, 0, record(undo, name, taking->mark)};
-        return snapshots_take(undo, taking, words, result);
-    } else {
-        describe(undo, taking->note, &result->text);
-    }
+    else
+        describe(undo, record(undo, name, taking->mark), &result->text);
     *taking = (struct snapshot_taking){0};
     return true;
 }
@@ -150,8 +161,8 @@ static bool has_lost_files(const struct history *history, const struct snapshot 
         return false;
     for (uint32_t i = history->epoch; i < history->count; i++) {
         const struct execution *execution = &history->executions[i];
-        if (!execution->file_mark &&
-            (io_log_has_write(execution) || execution->event.kind == EVENT_FATAL))
+        if (!execution->file_mark && (execution->is_upload || io_log_has_write(execution) ||
+                                      execution->event.kind == EVENT_FATAL))
             return true;
     }
     return false;

@@ -5,9 +5,9 @@
 
 /* All zeroes is one that has not begun. */
 struct snapshot_taking {
-    enum { TAKING_NEW, TAKING_FILES, TAKING_FORK } stage;
-    uint64_t mark;
-    uint32_t note;
+    bool has_begun;
+    bool is_held;  /* the worker waits in a CALL_HOLD; others set this */
+    uint64_t mark; /* once the files have been asked for */
 };
 
 /* Returns false if it has to be called again, once the launcher or the worker has answered. */

@@ -90,7 +90,7 @@ static int parse_call(struct slice payload, struct worker_message *message)
         frame_take_part(&payload, &message->values);
         if (type == CALL_QUERY && message->text.size > MAX_WORDS_SIZE)
             return -EPROTO;
-        return parse_object(type == CALL_INPUT ? message->text : message->values, message);
+        return parse_object(type == CALL_QUERY ? message->values : message->text, message);
     }
     if (parse_completion(payload, message) < 0)
         return -EPROTO;

@@ -31,6 +31,7 @@ struct request_options {
     bool forks;       /* large values are not saved or hashed until a request to fork has come */
     bool checkpoint;  /* that request is to make one */
     bool saver;       /* and to leave the saving to another fork */
+    bool holds;       /* and to make a CALL_HOLD once the checkpoint is there */
     bool resumes;     /* the pass runs on a checkpoint's own namespace */
     bool resync;      /* the page's widgets may show what came after that checkpoint */
     /* For a cell that goes on after a CALL_COMMAND. */

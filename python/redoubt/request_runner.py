@@ -114,7 +114,7 @@ class RequestRunner:
 
     async def fork(self, count: int) -> list["RequestRunner"]:
         """They have not been started."""
-        reply = await self._insist("fork", count=count)
+        reply = await self._insist("fork", count=count, transient=True)
         own = [flag for flag in self._plan.options.flags if not flag.startswith("--session=")]
         options = dataclasses.replace(self._plan.options, flags=[*own, f"--files={reply['files']}"])
         near = self._client.kernel.node if self._client else None
@@ -122,7 +122,8 @@ class RequestRunner:
         return [RequestRunner(self._place, plan, f"--fork={each}") for each in reply["forks"]]
 
     async def adopt(self, fork: "RequestRunner") -> None:
-        await self._insist("adopt", fork=(await fork._insist("fork", count=1))["forks"][0])
+        reply = await fork._insist("fork", count=1, transient=True)
+        await self._insist("adopt", fork=reply["forks"][0])
 
     async def _see_through(self, work: Coroutine[Any, Any, T]) -> T:
         """If the caller is cancelled, the work goes on, and the next call waits for it."""

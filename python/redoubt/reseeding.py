@@ -17,7 +17,7 @@ for _, value in sorted(names.items()):
     if issubclass(kind, random.Random) or (numpy and kind is numpy.random.RandomState):
         value.seed(seeds.getrandbits(32))
     elif numpy and kind is numpy.random.Generator:
-        value.bit_generator.state = type(value.bit_generator)(seeds.getrandbits(128)).state
+        value.bit_generator.__init__(seeds.getrandbits(128))
     elif torch and kind is torch.Generator:
         value.manual_seed(seeds.getrandbits(63))
 """

@@ -36,8 +36,8 @@ def _check_name(name: str) -> None:
         raise TypeError(f"a snapshot's name has to be a str, not {name!r}")
     if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
         raise ValueError(
-            f"a snapshot's name has to be 1 to 100 letters, digits, '_', '.' and '-', and not start "
-            f"with one of the last two, unlike {name!r}"
+            f"a snapshot's name has to be 1 to 100 letters, digits, '_', '.' and '-', and not "
+            f"start with one of the last two, unlike {name!r}"
         )
 
 

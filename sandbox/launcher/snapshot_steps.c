@@ -77,8 +77,7 @@ static int roll_back(struct snapshot_steps *self, const struct step_options *opt
 {
     AUTO_FREE char *name = alloc_format("%" PRIu64, options->subject);
     const struct path_list *gone = &self->status->reversed[REVERSED_GONE];
-    workspace_reverse(self->workspace, STEP_TAKE_BACK,
-                      &(struct step_options){options->mark, GREATER(options->subject, 1), {0}});
+    workspace_reverse(self->workspace, STEP_ROLL_BACK, options);
     if (restore_own_folders(self, open_store(self), options->subject ? name : NULL, error) < 0)
         return -EIO;
     return gone->count ? error_set(error, "the old version of %.200s is no longer kept",

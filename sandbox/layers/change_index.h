@@ -8,8 +8,10 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* The mark of changes that are the user's, and that nothing takes back. */
+/* The mark of changes that nothing takes back. */
 #define CHANGE_NO_UNDO UINT64_MAX
+/* Added to the mark of those that no cell has made. A rollback takes them back, and no undo. */
+#define CHANGE_UPLOAD (UINT64_C(1) << 62)
 
 /* The numbers of both are stored. */
 enum change_kind { CHANGE_FILE, CHANGE_LINK, CHANGE_SPECIAL, CHANGE_FOLDER, CHANGE_DELETION };

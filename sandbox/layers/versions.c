@@ -203,7 +203,7 @@ static void append_to_log(const struct versions *self, struct buffer *bytes, uin
         buffer_write(bytes, log) == 0)
         return;
     AUTO_FREE char *first = alloc_format("%s/" FIRST, self->folder);
-    AUTO_FREE char *text = alloc_format("%" PRIu64, mark + 1);
+    AUTO_FREE char *text = alloc_format("%" PRIu64, (mark & ~CHANGE_UPLOAD) + 1);
     unlink(path);
     path_write(first, 0600, slice_of(text), ERROR_IGNORED);
 }
@@ -252,7 +252,8 @@ bool versions_commit(struct versions *self, struct lower lower, uint64_t mark,
     return any;
 }
 
-uint64_t versions_load(const struct versions *self, struct version_records *records)
+uint64_t versions_load(const struct versions *self, bool with_uploads,
+                       struct version_records *records)
 {
     AUTO_FREE char *path = alloc_format("%s/" LOG, self->folder);
     AUTO_BUFFER bytes = {0};
@@ -260,10 +261,32 @@ uint64_t versions_load(const struct versions *self, struct version_records *reco
     struct slice rest = buffer_slice(&bytes);
     struct slice part;
     for (struct version_record record = {0};
-         frame_take_part(&rest, &part) && fields_decode(FIELDS, &record, part);)
-        add(records, record);
+         frame_take_part(&rest, &part) && fields_decode(FIELDS, &record, part);) {
+        bool is_wanted = with_uploads || !(record.mark & CHANGE_UPLOAD);
+        record.mark &= ~CHANGE_UPLOAD;
+        if (is_wanted)
+            add(records, record);
+        else
+            free(record.path);
+    }
     sort(records);
     AUTO_FREE char *first = alloc_format("%s/" FIRST, self->folder);
     AUTO_FREE char *text = path_read_setting(AT_FDCWD, first);
     return strtoull(text, NULL, 10);
+}
+
+static int is_of_path(const void *path, const void *record)
+{
+    return change_index_compare_paths(path, ((const struct version_record *)record)->path);
+}
+
+const struct version_record *versions_find_first(const struct version_records *records,
+                                                 const char *path)
+{
+    const struct version_record *found =
+        records->count ? bsearch(path, records->items, records->count, sizeof *found, is_of_path)
+                       : NULL;
+    while (found && found > records->items && !strcmp(found[-1].path, path))
+        found--;
+    return found;
 }

@@ -52,7 +52,11 @@ bool versions_commit(struct versions *self, struct lower lower, uint64_t mark,
 int64_t versions_take_growth(struct versions *self);
 
 /* By path, and each path's in the order of time. Returns the first mark that is wholly there. */
-uint64_t versions_load(const struct versions *self, struct version_records *records);
+uint64_t versions_load(const struct versions *self, bool with_uploads,
+                       struct version_records *records);
+/* Among those, the first of that path, or NULL. */
+const struct version_record *versions_find_first(const struct version_records *records,
+                                                 const char *path);
 void versions_free_records(struct version_records *self);
 /* Where those contents are, if they still are. The caller frees it. */
 char *versions_find_contents(const struct versions *self, uint64_t stamp);

@@ -1,5 +1,6 @@
 #include "sandbox/policy/policy.h"
 
+#include "common/name.h"
 #include "common/os/path.h"
 #include "sandbox/network/allowlist.h"
 #include "sandbox/policy/backend.h"
@@ -196,7 +197,7 @@ static int set_image(struct policy *policy, const char *value, struct error *err
 
 static int set_session(struct policy *policy, const char *value, struct error *error)
 {
-    if (path_check_name(value, error) < 0)
+    if (name_check(value, error) < 0)
         return -EINVAL;
     free(policy->session);
     policy->session = alloc_string(value);

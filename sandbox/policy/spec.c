@@ -51,7 +51,7 @@ static const struct field FIELDS[] = {FIELD(command),
                                       FIELD(once),
                                       FIELD(is_warm),
                                       FIELD(apart),
-                                      FIELD(is_fork),
+                                      FIELD(forked),
                                       FIELD(imported),
                                       {FIELD_END, 0}};
 

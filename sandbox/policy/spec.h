@@ -48,9 +48,10 @@ struct spec {
     uint64_t restarted; /* the session has had a sandbox before */
     uint64_t once;      /* a plain command: it leaves no caches, and has the time limit in all */
     uint64_t is_warm;   /* it waits in a pool */
-    uint64_t is_fork;   /* of another session, whose later changes to files must not undo its own */
-    char *imported;     /* a file store that it starts from, or "" */
-    uint64_t apart;     /* its caches and packages are its own, and end with it */
+    uint64_t
+        forked;     /* for a fork, the date at which its line left a session that is none; else 0 */
+    char *imported; /* a file store that it starts from, or "" */
+    uint64_t apart; /* its caches and packages are its own, and end with it */
 };
 
 struct layer_owner {
@@ -73,7 +74,7 @@ struct spec_extras {
     struct strlist hidden;
     const char *saved; /* or NULL */
     struct layer_owner owner;
-    bool is_fork;
+    uint64_t forked;
     const char *imported; /* or NULL */
     /* If not NULL, where the session's folder lies whenever it has no sandbox and `*is_paused`. */
     const char *paused_at;

@@ -92,7 +92,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .once = extras->once,
         .is_warm = extras->is_warm,
         .apart = extras->apart,
-        .is_fork = extras->is_fork,
+        .forked = extras->forked,
         .imported = alloc_string(extras->imported ? extras->imported : ""),
         .shares = policy->profile != PROFILE_AGENT,
         .forks = policy->checkpoints && !extras->once,

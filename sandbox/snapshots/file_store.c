@@ -130,7 +130,7 @@ static void list_contents(const struct file_store *self, const char *snapshot,
     for (size_t i = 0; i < manifests.count; i++) {
         AUTO_MANIFEST manifest = {0};
         manifest_load(&manifest, folder, manifests.items[i]);
-        FOR_EACH_ENTRY (entry, &manifest)
+        FOR_EACH_ENTRY (&manifest)
             if (entry->contents)
                 change_index_add_path(names, name_of(entry->contents).text);
     }
@@ -195,7 +195,7 @@ int file_store_export(const struct file_store *self, const char *folder, struct 
     for (size_t i = 0; i < names.count; i++) {
         AUTO_MANIFEST manifest = {0};
         manifest_load(&manifest, from, names.items[i]);
-        FOR_EACH_ENTRY (entry, &manifest)
+        FOR_EACH_ENTRY (&manifest)
             if (entry->contents && share(self, &other, entry->contents) < 0)
                 return error_errno(error, "cannot copy %.200s to %s", entry->path, folder);
         if (manifest_save(&manifest, to, names.items[i], error) < 0)

@@ -48,7 +48,7 @@ int folder_sync_capture(struct file_store *store, const struct synced_folder *fo
                          TREE_MAX_DEPTH);
     if (result < 0)
         return error_set(error, "cannot read %s: %s", folder->shown, strerror(-result));
-    FOR_EACH_ENTRY (entry, captured) {
+    FOR_EACH_ENTRY (captured) {
         const struct manifest_entry *earlier = manifest_find(&latest, entry->path);
         if (!S_ISREG(entry->mode) || file_store_reuse(store, entry, earlier) ||
             is_large_and_old(folder, entry, since))
@@ -85,7 +85,7 @@ static bool leads_to_mount(const struct synced_folder *folder, const char *path)
 static void remove_others(const struct synced_folder *folder, const struct manifest *found,
                           const struct manifest *wanted)
 {
-    FOR_EACH_ENTRY (entry, found) {
+    FOR_EACH_ENTRY (found) {
         bool stays = has_same_kind(entry, manifest_find(wanted, entry->path));
         if ((stays && (!S_ISDIR(entry->mode) || (entry->mode & S_IRWXU) == S_IRWXU)) ||
             leads_to_mount(folder, entry->path))
@@ -197,7 +197,7 @@ void folder_sync_restore(const struct file_store *store, const struct file_store
     manifest_scan(&found, folder->root);
     idmap_act_as_sandbox(true);
     remove_others(folder, &found, wanted);
-    FOR_EACH_ENTRY (entry, wanted) {
+    FOR_EACH_ENTRY (wanted) {
         const struct manifest_entry *there = manifest_find(&found, entry->path);
         struct manifest_entry *latest = manifest_find(&before, entry->path);
         if (there && leads_to_mount(folder, entry->path))

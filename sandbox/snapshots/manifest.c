@@ -114,7 +114,7 @@ int manifest_save(const struct manifest *self, const char *folder, const char *n
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_BUFFER bytes = {0};
     AUTO_BUFFER part = {0};
-    FOR_EACH_ENTRY (entry, self) {
+    FOR_EACH_ENTRY (self) {
         buffer_clear(&part);
         fields_encode(FIELDS, entry, &part);
         frame_append_part(&bytes, buffer_slice(&part));
@@ -128,7 +128,7 @@ int manifest_save(const struct manifest *self, const char *folder, const char *n
 
 void manifest_free(struct manifest *self)
 {
-    FOR_EACH_ENTRY (entry, self)
+    FOR_EACH_ENTRY (self)
         fields_free(FIELDS, entry);
     free(self->items);
     *self = (struct manifest){0};

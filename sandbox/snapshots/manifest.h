@@ -23,9 +23,9 @@ struct manifest {
 };
 
 #define AUTO_MANIFEST CLEANUP(manifest_free) struct manifest
-#define FOR_EACH_ENTRY(entry, manifest)                                                            \
+#define FOR_EACH_ENTRY(manifest)                                                                   \
     for (struct manifest_entry *entry = (manifest)->items;                                         \
-         (entry) < (manifest)->items + (manifest)->count; (entry)++)
+         entry < (manifest)->items + (manifest)->count; entry++)
 
 /* For what `root` has at that path. The result is valid until the next call. */
 struct manifest_entry *manifest_add(struct manifest *self, int root, const char *path,

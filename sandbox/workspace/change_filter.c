@@ -201,7 +201,7 @@ struct sifted change_filter_list_changes(struct scan *scan, const struct spec *s
         struct sifted_change found = {.change = &scan->changes.items[i]};
         if (found.change->state != CHANGE_FRESH || !sift(scan, spec, &found, mapped))
             continue;
-        found.is_as_real &= !(spec && spec->is_fork);
+        found.is_as_real &= !(spec && spec->forked);
         all.items = alloc_grow(all.items, all.count, sizeof found);
         all.items[all.count++] = found;
     }

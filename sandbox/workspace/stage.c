@@ -24,7 +24,8 @@ int stage_open_parent(const struct stage *self, const char *path, const char **n
     return transfer_open_parent(self->upper, path, name);
 }
 
-void stage_flush(const struct stage *self, const struct publisher *publisher, bool pins)
+void stage_flush(const struct stage *self, const struct publisher *publisher,
+                 const struct change_index *conflicts, bool pins)
 {
     struct scan scan = {.layer = self->path, .lower = held_lower(publisher->held), .pins = pins};
     AUTO_STRLIST mapped = {0};
@@ -35,8 +36,11 @@ void stage_flush(const struct stage *self, const struct publisher *publisher, bo
         return;
     }
     /* They were made against the present state, whatever the dates of the links say. */
-    for (size_t i = 0; i < scan.changes.count; i++)
-        scan.changes.items[i].base = scan.changes.items[i].lower;
+    for (size_t i = 0; i < scan.changes.count; i++) {
+        struct change *change = &scan.changes.items[i];
+        bool has_conflict = conflicts && change_index_find(conflicts, change->path);
+        change->base = has_conflict ? FILE_VERSION_CONSTANT : change->lower;
+    }
     staged.scan = &scan;
     staged.publishing = PUBLISH_ALL;
     staged.is_staged = true;

@@ -17,6 +17,7 @@ struct stage {
 struct stage stage_open(const struct versions *versions);
 /* Makes the folders on the way, as transfer_open_parent opens them. ENOTDIR: one of them goes. */
 int stage_open_parent(const struct stage *self, const char *path, const char **name);
-/* With `pins`, a file is held even if the real one is the same. */
-void stage_flush(const struct stage *self, const struct publisher *publisher, bool pins);
+/* `conflicts` are paths, or NULL. With `pins`, a file is held even if the real one is the same. */
+void stage_flush(const struct stage *self, const struct publisher *publisher,
+                 const struct change_index *conflicts, bool pins);
 void stage_close(struct stage *self);

@@ -292,7 +292,7 @@ static void carry_out(struct reversal *self, uint64_t mark)
             target->state = TARGET_GONE;
     }
     held_update(self->held);
-    stage_flush(&stage, self->publisher, false);
+    stage_flush(&stage, self->publisher, NULL, false);
     versions_commit(self->held->versions, held_lower(self->held), mark, &self->paths);
 }
 
@@ -311,10 +311,11 @@ static void report(const struct reversal *self)
     }
 }
 
-static struct reversal begin(const struct publisher *publisher, uint64_t mark)
+static struct reversal begin(const struct publisher *publisher, uint64_t mark,
+                             const struct manifest *spared)
 {
-    struct reversal self = {.publisher = publisher, .held = publisher->held};
-    if (versions_load(self.held->versions, &self.records) > mark)
+    struct reversal self = {.publisher = publisher, .held = publisher->held, .spared = spared};
+    if (versions_load(self.held->versions, spared, &self.records) > mark)
         status_report_add_reversed(publisher->status, publisher->spec, "", REVERSED_GONE);
     return self;
 }
@@ -329,8 +330,7 @@ static void end(struct reversal *self)
 void undo_files_take_back(const struct publisher *publisher, uint64_t from, uint64_t mark,
                           const struct manifest *spared)
 {
-    CLEANUP(end) struct reversal self = begin(publisher, from);
-    self.spared = spared;
+    CLEANUP(end) struct reversal self = begin(publisher, from, spared);
     plan(&self, plan_taking_back, from);
     judge_all(&self);
     if (self.count)
@@ -340,7 +340,7 @@ void undo_files_take_back(const struct publisher *publisher, uint64_t from, uint
 
 void undo_files_make_again(const struct publisher *publisher, uint64_t of, uint64_t mark)
 {
-    CLEANUP(end) struct reversal self = begin(publisher, of);
+    CLEANUP(end) struct reversal self = begin(publisher, of, NULL);
     bool is_whole = true;
     plan(&self, plan_making_again, of);
     judge_all(&self);

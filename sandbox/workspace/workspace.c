@@ -101,7 +101,7 @@ static int open_layers(struct workspace *self, struct error *error)
         {.layer = self->spec->held, .lower = {-1, self->real}, .events = events, .upper = -1},
         self->versions,
         self->spec->files != FILES_GUARDED,
-        self->spec->is_fork,
+        self->spec->forked != 0,
         false};
     if (has_held(self) && held_open(&self->held, error) < 0)
         return -EIO;
@@ -317,7 +317,7 @@ int workspace_export(struct workspace *self, struct file_store *store, struct er
     struct publisher publisher;
     if (!begin_under(self, 0, &publisher))
         return self && self->versions ? error_set(error, "cannot read the project's changes") : 0;
-    int result = project_export_write(&self->held, store, error);
+    int result = project_export_write(&self->held, self->spec->forked, store, error);
     end_with_changes(self);
     return result;
 }
@@ -339,8 +339,9 @@ void workspace_reverse(struct workspace *self, enum sandbox_step step,
     struct publisher publisher;
     if (!begin_under(self, options->mark, &publisher))
         return;
-    if (step == STEP_TAKE_BACK)
-        undo_files_take_back(&publisher, options->subject, options->mark, NULL);
+    if (step != STEP_MAKE_AGAIN)
+        undo_files_take_back(&publisher, GREATER(options->subject, 1), options->mark,
+                             step == STEP_ROLL_BACK ? &(struct manifest){0} : NULL);
     else
         undo_files_make_again(&publisher, options->subject, options->mark);
     follow_reversal(self);

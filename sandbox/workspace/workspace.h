@@ -31,7 +31,7 @@ void workspace_refresh(struct workspace *self, uint64_t mark);
 void workspace_flush(struct workspace *self, enum publishing publishing, uint64_t take_back);
 /* The same, once no process is left. */
 void workspace_finish(struct workspace *self, enum publishing publishing);
-/* For STEP_TAKE_BACK and STEP_MAKE_AGAIN. */
+/* For STEP_TAKE_BACK, STEP_MAKE_AGAIN and STEP_ROLL_BACK. */
 void workspace_reverse(struct workspace *self, enum sandbox_step step,
                        const struct step_options *options);
 /* See project_export.h. */

@@ -8,6 +8,7 @@ from api_sessions import value
 
 import redoubt
 from harness import SEGFAULT
+from harness import redoubt as command
 
 FILES = "{p: open(p).read() for p in sorted(glob.glob('*.*') + glob.glob('/tmp/*.txt'))}"
 
@@ -49,8 +50,15 @@ def test_each_goes_its_own_way_and_outlives_its_parent(start, base):
 def test_generators_go_on_unless_they_are_reseeded(start, reseed):
     code = "import random, numpy as np; rng = np.random.default_rng(); own = random.Random()"
     sessions = start(code, 2, reseed)
-    for draw in ("random.random()", "np.random.rand()", "rng.random()", "own.random()"):
+    for draw in (
+        "random.random()",
+        "np.random.rand()",
+        "rng.random()",
+        "own.random()",
+    ):
         assert len({value(each, draw) for each in sessions}) == (3 if reseed else 1)
+    if reseed:  # which is what spawn() draws from
+        assert len({value(each, "rng.bit_generator._seed_seq.entropy") for each in sessions}) == 3
 
 
 def test_under_guarded_only_the_adopted_files_reach_the_real_folder(start, folder):
@@ -70,6 +78,36 @@ def test_under_guarded_only_the_adopted_files_reach_the_real_folder(start, folde
     assert value(parent, FILES) == wanted
     assert real() == {"mine.csv": "mine", "a.csv": "good", "c.csv": "0", "new.csv": "good"}
     assert value(bad, "open('a.csv').read(), open('b.csv').read()") == "('bad', '0')"
+
+
+def test_adopting_overwrites_nothing_that_the_user_has_changed_meanwhile(start, folder):
+    names = "edited.txt", "deleted.txt", "new.csv", "published.txt"
+    for name in names[:2]:
+        (folder / name).write_text("old")
+    parent, fork = start("!echo 1 | tee published.txt > gone.txt", 1, files="guarded")
+    value(fork, "!echo 2 | tee -a edited.txt > new.csv; rm deleted.txt")
+    for name in names:
+        (folder / name).write_text("mine")
+    (folder / "gone.txt").unlink()
+    parent.adopt(fork)
+    applied = command("changes", "apply", cwd=folder)
+    assert applied.returncode == 1
+    assert {path.name: path.read_text() for path in folder.iterdir()} == dict.fromkeys(
+        names, "mine"
+    )
+    assert (
+        value(parent, "open('published.txt').read(), open('new.csv').read()") == "('mine', '2\\n')"
+    )
+
+
+def test_a_module_that_a_cell_has_written_and_the_inputs_go_along(start):
+    parent, _ = start("%%writefile helper.py\ndef f(): return 2", 1)
+    value(parent, "import helper")
+    with parent.fork()[0] as fork:
+        value(parent, "discarded = 1")
+        assert value(fork, "(n := helper.f())") == "2"
+        parent.adopt(fork)
+    assert value(parent, "helper.f(), n, In[3]") == "(2, 2, '(n := helper.f())')"
 
 
 def test_adopting_keeps_the_parents_snapshots_and_can_be_repeated(start):

@@ -21,7 +21,8 @@ atexit.register(os.remove, '/tmp/a');
 """
 SHOW = """
 import added
-token, rows, random.random(), added.n, [open(os.path.expanduser(p)).read() for p in ('/tmp/a', 'b.csv', 'c.py', '~/d')]
+paths = map(os.path.expanduser, ('/tmp/a', 'b.csv', 'c.py', '~/d'))
+token, rows, random.random(), added.n, [open(path).read() for path in paths]
 """
 
 

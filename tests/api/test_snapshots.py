@@ -95,6 +95,26 @@ def test_all_files_that_cells_can_write_go_back(policy, folder, files):
         )
 
 
+def test_files_are_of_the_same_moment_as_the_threads_that_write_them(session):
+    value(
+        session,
+        "import itertools, threading, time\n"
+        "stop, kept = threading.Event(), open('/tmp/kept', 'a', buffering=1)\n"
+        "def work():\n"
+        "    for n in itertools.takewhile(lambda _: not stop.wait(0.001), itertools.count()):\n"
+        "        print(n, file=kept)\n"
+        "        with open('log.txt', 'a') as file: file.write(f'{n}\\n')\n"
+        "(thread := threading.Thread(target=work)).start(); time.sleep(0.05)",
+    )
+    snapshot = session.snapshot()
+    value(session, "time.sleep(0.05)")
+    session.rollback(snapshot)
+    value(session, "time.sleep(0.05); stop.set(); thread.join()")
+    for path in ("/tmp/kept", "log.txt"):
+        numbers = value(session, f"open({path!r}).read().replace('\\n', ' ')").strip("'").split()
+        assert numbers == list(map(str, range(len(numbers)))) != []
+
+
 def test_a_rollback_follows_no_link_that_a_cell_has_left(session, base):
     (outside := base / "outside").mkdir()
     (outside / "file").write_text("mine")
@@ -153,7 +173,7 @@ def test_after_a_kill_of_the_kernel_only_a_snapshot_without_files_is_left(sessio
     assert value(session, "import os; n, os.path.exists('/tmp/f')") == "(1, False)"
     value(session, "n = open('/tmp/f', 'w').write('abc')")
     os.kill(kernel_of(session), signal.SIGKILL)
-    with pytest.raises(redoubt.RedoubtError, match="files of the snapshot .* are gone"):
+    with pytest.raises(redoubt.RedoubtError, match=r"files of the snapshot .* are gone"):
         session.rollback(snapshot)
     assert value(session, "'n' in dir()") == "True"
 

@@ -136,7 +136,8 @@ def test_a_rollback_leaves_a_home_that_another_kernel_has_used(start):
     kernel = start()
     kernel.ok("%redoubt snapshot empty\n!echo 1 > ~/mine")
     assert kernel.ok("%redoubt rollback empty\n!ls ~/mine").stdout.count("No such file") == 1
-    start().ok("!echo 2 > ~/theirs")
+    other = start(cwd=kernel.folder, env={"XDG_STATE_HOME": str(kernel.state.parent)})
+    other.ok("!echo 2 > ~/theirs")
     result = kernel.ok("%redoubt rollback empty\n!cat ~/theirs")
     assert result.stdout.split()[-1] == "2"
     assert "stays as it is, since another session has used it" in result.stderr

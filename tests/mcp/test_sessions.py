@@ -109,7 +109,8 @@ def test_snapshots_rollbacks_and_forks(serve, base):
     assert "snapshot-1" in server.call("snapshot").text
     server.output("n = open('a.txt', 'w').write('22')")
     assert "sessions are try-1, try-2, try-3." in server.call("fork", n=3, name="try").text
-    assert not server.call("rollback", name="snapshot-1").failed
+    server.call("write_file", path="a.txt", content="333")
+    assert "as they were then: a.txt" in server.call("rollback", name="snapshot-1").text
     server.output("n += 10", session="try-1")
     for session, expected in (
         ("default", "(1, '1')"),
@@ -124,7 +125,7 @@ def test_snapshots_rollbacks_and_forks(serve, base):
     ):
         outcome = server.call(tool, name=name)
         assert outcome.failed
-        assert cause in outcome.text
+        assert outcome.text.count(cause) == 1
     server.stop()
     assert not list(base.glob("**/journals/*"))
 

@@ -150,7 +150,7 @@ TEST(a_journal_tells_a_torn_tail_from_damage_and_from_a_newer_format)
         assert_reading(slice_head(buffer_slice(&journal), size), JOURNAL_TORN, 1);
     journal.memory[first - 1] ^= 1;
     assert_reading(buffer_slice(&journal), JOURNAL_DAMAGED, 0);
-    assert_reading(SLICE("redoubt journal 3 and anything"), JOURNAL_NEWER, 0);
+    assert_reading(SLICE("redoubt journal 4 and anything"), JOURNAL_NEWER, 0);
 }
 
 static void undo_latest(struct history *history)

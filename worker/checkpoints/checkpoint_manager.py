@@ -8,7 +8,7 @@ import time
 
 from redoubt_protocol import Effect
 
-from ..protocol import effects
+from ..protocol import calls, effects
 from ..protocol.effects import Effects
 from ..protocol.encoding import Json
 from ..runtime import background, forking, open_files, preload
@@ -67,22 +67,24 @@ class CheckpointManager:
         real = (os.path.join(self._folder, os.fsdecode(path)) for *_, path in effects.decode(facts))
         try:
             pid = self._take_checkpoint(
-                options["file_room"], tuple(f"{os.path.normpath(each)}/" for each in real)
+                options, tuple(f"{os.path.normpath(each)}/" for each in real)
             )
         except OSError as error:
             return reply | {"blocker": str(error)}
         return reply | {"checkpoint": pid} if pid else None
 
-    def _take_checkpoint(self, room: int, real_folders: tuple[str, ...]) -> int:
+    def _take_checkpoint(self, options: Json, real_folders: tuple[str, ...]) -> int:
         if not preload.library:
             raise OSError(forking.NO_LIBRARY)
         # A fork would hold on to free memory, and to use it again would then mean copying it.
         if self._memory > _TRIM_ABOVE and (trim := getattr(preload.library, "malloc_trim", None)):
             trim(None)
-        plan, worker = self._versions.plan(room, real_folders), os.getpid()
+        plan, worker = self._versions.plan(options["file_room"], real_folders), os.getpid()
         plan.folder = os.fsencode(open_files.current_folder(self._folder))
         plan.fallback_folder = os.fsencode(self._folder)
         plan.last_process = background.find_last_process()
+        record = calls.prepare_hold() if options["holds"] else b""
+        plan.call, plan.call_size = record, len(record)
         if pid := forking.take_checkpoint(plan):
             self._versions.keep(pid)
             return pid

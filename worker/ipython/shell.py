@@ -146,6 +146,17 @@ class ZMQInteractiveShell(InteractiveShell):
         for inputs in (history.input_hist_parsed, history.input_hist_raw):
             inputs.extend([""] * (count - len(inputs)))
 
+    def put_input(self, count: int, source: str, code: str) -> None:
+        """That of a cell which this process has not run. A fork's may have the count of another."""
+        history: Any = self.history_manager
+        self.pad_inputs(count)
+        if count == len(history.input_hist_raw):
+            history.store_inputs(count, source, code)
+        else:
+            history.input_hist_parsed[count] = source.rstrip("\n")
+            history.input_hist_raw[count] = code.rstrip("\n")
+            self.push({f"_i{count}": code.rstrip("\n")}, interactive=False)
+
     def _tee(self, channel: str) -> Any:
         return OutputHistory(self, channel)
 

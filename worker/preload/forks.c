@@ -2,6 +2,7 @@
  * The forks of the worker: checkpoints and background savers. Each is init's child, so cells do not
  * notice it. A checkpoint never leaves this file, since a stopped thread may hold any lock.
  */
+#include "common/protocol.h"
 #include "sandbox/init/init.h"
 #include "worker/preload/descriptors.h"
 #include "worker/preload/observer.h"
@@ -24,6 +25,8 @@ struct checkpoint {
     const char *versions_folder; /* it has one for each checkpoint, named for its pid */
     const char *folder, *fallback_folder;
     int32_t last_process; /* the highest pid of those that cells have left running, or 0 */
+    uint32_t call_size;   /* of a record with a call to make before the threads go on, or 0 */
+    const char *call;
 };
 
 /* Both return the fork's pid or a negative errno, and 0 in the process that goes on from there. */
@@ -102,6 +105,18 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
         _exit(EXIT_FAILURE);
 }
 
+static void make_call(const struct checkpoint *checkpoint)
+{
+    if (system_call(SYS_write, CHILD_RECORDS, (long)checkpoint->call, checkpoint->call_size, 0, 0,
+                    0) < 0)
+        return;
+    for (char last = 0; last != '\n';) {
+        ssize_t count = read(CHILD_ANSWERS, &last, 1);
+        if (!count || (count < 0 && errno != EINTR))
+            return;
+    }
+}
+
 int redoubt_fork_checkpoint(struct checkpoint *checkpoint)
 {
     int result = threads_stop();
@@ -110,6 +125,8 @@ int redoubt_fork_checkpoint(struct checkpoint *checkpoint)
     for (size_t i = 0; i < checkpoint->version_count; i++)
         file_version_confirm(&checkpoint->versions[i]);
     if ((result = fork_stopped())) {
+        if (result > 0 && checkpoint->call_size)
+            make_call(checkpoint);
         threads_resume();
         return result;
     }

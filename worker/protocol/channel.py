@@ -92,6 +92,11 @@ def _send_run(kind: int, request: int, payload: memoryview) -> None:
         raise
 
 
+def make_record(kind: int, request: int, payload: bytes) -> bytes:
+    """For a frame that fits into one."""
+    return _RECORD.pack(Record.MAGIC, Record.WHOLE, kind, request, 0, len(payload)) + payload
+
+
 def send(kind: int, request: int, payload: bytes = b"") -> None:
     """Send one frame. Safe in any thread, signal handler or forked child, and to interrupt."""
     end_burst()
@@ -99,10 +104,7 @@ def send(kind: int, request: int, payload: bytes = b"") -> None:
         _await_drain()
     size = len(payload)
     if size <= _RECORD_SIZE:
-        _write(
-            Child.RECORDS,
-            _RECORD.pack(Record.MAGIC, Record.WHOLE, kind, request, 0, size) + payload,
-        )
+        _write(Child.RECORDS, make_record(kind, request, payload))
     elif size <= MAX_FRAME_SIZE:
         _send_run(kind, request, memoryview(payload))
     else:

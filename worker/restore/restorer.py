@@ -79,10 +79,9 @@ class Restorer:
         dropped = []
         for tag, key, data in effects.decode(facts):
             if tag == Effect.SOURCE:
-                self._shell.pad_inputs(int(key))
                 code = mend_text(decode_json(data))
                 source = cells.transform(self._shell, code)
-                self._shell.history_manager.store_inputs(int(key), source or code, code)
+                self._shell.put_input(int(key), source or code, code)
             elif key in self._tracker.values.of and not key.startswith(MODULE):
                 dropped.append(key)
         if dropped:

@@ -61,6 +61,8 @@ class Checkpoint(ctypes.Structure):
         ("folder", c_char_p),
         ("fallback_folder", c_char_p),
         ("last_process", c_int32),
+        ("call_size", ctypes.c_uint32),
+        ("call", c_char_p),
     )
 
 

@@ -114,7 +114,7 @@ class Libraries:
 
     def watch(self, reading: ReadSet | None) -> None:
         """Before an execution, or with None before one that is only replayed."""
-        self._members = reading and LibraryMembers(reading, self._namespace)
+        self._members = LibraryMembers(reading, self._namespace) if reading else None
         self.note_import()
 
     def note_import(self) -> None:

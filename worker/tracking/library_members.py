@@ -89,7 +89,7 @@ def _is_library(value: Any) -> bool:
 def _returns_nothing(code: types.CodeType) -> bool:
     steps = [(each.opname, each.argval) for each in dis.get_instructions(code)]
     return not code.co_flags & inspect.CO_GENERATOR and all(
-        ("LOAD_CONST", None) == before if step[0] == "RETURN_VALUE" else step[1] is None
+        before == ("LOAD_CONST", None) if step[0] == "RETURN_VALUE" else step[1] is None
         for before, step in itertools.pairwise(steps)
         if step[0] in ("RETURN_VALUE", "RETURN_CONST")
     )

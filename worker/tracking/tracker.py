@@ -19,7 +19,7 @@ from ..protocol.effects import UNKNOWN
 from ..protocol.encoding import Json
 from ..runtime import preload
 from ..saving.saver import Saver
-from ..values import kinds, library_values
+from ..values import kinds, library_values, sources
 from ..values.bytecode import NOTHING, usage_of
 from ..values.fingerprint import PARTIAL
 from ..values.kinds import ATOMS, ident
@@ -117,6 +117,7 @@ class Tracker:
         """After each import statement of a cell."""
         self.process_state.note_new_generators()
         with contextlib.suppress(Exception):
+            sources.note_imports()
             self._libraries.note_import()
 
     def is_introspection(self, found: ReadSet) -> bool:

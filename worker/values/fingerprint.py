@@ -14,7 +14,6 @@ import io
 import itertools
 import logging
 import math
-import os
 import pickle
 import sys
 import time
@@ -22,7 +21,7 @@ import types
 import typing
 from typing import Any
 
-from . import kinds, library_values
+from . import kinds, library_values, sources
 from .bytecode import script_globals
 from .kinds import (
     ATOMS,
@@ -80,18 +79,9 @@ class _Checksum:
         self.hash.update(view)
 
 
-def _source_state(path: object) -> object:
-    """A replay imports a module of the user's as its file is then, which need not be as it was."""
-    try:
-        status = os.stat(path) if type(path) is str and kinds.is_local_file(path) else None
-    except (OSError, ValueError):
-        return None
-    return status and (status.st_size, status.st_mtime_ns)
-
-
 def _module_state(module: object) -> object:
     found = members(module) if module is not None else {}
-    return found.get("__name__"), _source_state(found.get("__file__"))
+    return found.get("__name__"), sources.describe(found.get("__file__"), found)
 
 
 def _class_state(kind: type) -> object:
@@ -117,7 +107,7 @@ def _function_state(function: types.FunctionType) -> object:
     closure = [gc.get_referents(cell) for cell in function.__closure__ or ()]
     if home_of(function) != USER_MODULE:
         wrapped = (closure, vars(function)) if is_made_for_user(function) else None
-        source = _source_state(function.__code__.co_filename)
+        source = sources.describe(function.__code__.co_filename, function.__globals__)
         return function.__module__, function.__qualname__, source, wrapped
     defaults = function.__defaults__, function.__kwdefaults__
     names = function.__name__, function.__doc__

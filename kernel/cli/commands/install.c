@@ -1,5 +1,6 @@
 /* `redoubt install`: tries the sandbox, then writes a kernelspec. */
 #include "common/embed.h"
+#include "common/name.h"
 #include "common/os/path.h"
 #include "common/os/program.h"
 #include "kernel/cli/command.h"
@@ -53,7 +54,7 @@ static int check_options(const struct arguments *arguments, const char *name, st
         return error_set(error, "--cluster: give the head's HOST:PORT or auto, not '%s'", cluster);
     if (state && (!cluster || *state != '/'))
         return error_set(error, "--state needs --cluster, and an absolute path");
-    return path_check_name(name, error) < 0 ? error_wrap(error, "--name") : 0;
+    return name_check(name, error) < 0 ? error_wrap(error, "--name") : 0;
 }
 
 static char *find_folder(const struct arguments *arguments, const char *name)

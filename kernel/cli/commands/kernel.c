@@ -126,7 +126,7 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
                                  .has_seed = journal->size > 0 || journal->was_paused,
                                  .seed = journal->seed,
                                  .owner = *owner,
-                                 .is_fork = journal->pause.is_fork,
+                                 .forked = journal->pause.forked,
                                  .imported = imports ? journal->exported : NULL,
                                  .paused_at = paused_at,
                                  .is_paused = &journal->is_paused};
