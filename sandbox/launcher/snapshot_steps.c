@@ -101,7 +101,9 @@ static int export(struct snapshot_steps *self, const struct step_options *option
                   struct error *error)
 {
     struct file_store *store = open_store(self);
-    store->room = UINT64_MAX;
+    uint64_t disk = self->spec->limits[LIMIT_DISK];
+    /* For the snapshots, the files and the saved values. */
+    store->room = disk ? 2 * disk + self->spec->save : UINT64_MAX;
     int result = own_folders_capture(&self->folders, store, FILE_STORE_EXPORTED, 0, error);
     if (result == 0)
         result = workspace_export(self->workspace, store, error);

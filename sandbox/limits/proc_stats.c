@@ -109,6 +109,7 @@ bool proc_stats_refine(struct proc_stats *self, int proc, uint64_t in_shm)
     uint64_t shared = 0;
     uint64_t only_in_one_copy = 0;
     uint64_t unshared = 0; /* as if those that are no copies shared nothing */
+    uint64_t in_no_copy = 0;
     unsigned forks = 0;
     for (size_t i = 0; i < self->count; i++) {
         const struct resident *resident = &self->residents[i];
@@ -122,14 +123,15 @@ bool proc_stats_refine(struct proc_stats *self, int proc, uint64_t in_shm)
         all += share;
         shared += KIB * path_find_number(sums, "Pss_Shmem:");
         forks += resident->is_copy;
-        if (resident->is_copy)
-            only_in_one_copy += LESSER(share, KIB * path_find_number(sums, "Private_Dirty:"));
-        else
+        *(resident->is_copy ? &only_in_one_copy : &in_no_copy) +=
+            LESSER(share, KIB * path_find_number(sums, "Private_Dirty:"));
+        if (!resident->is_copy)
             unshared += status ? share : resident->anonymous;
     }
     uint64_t own = LESSER(unshared, all - only_in_one_copy);
     self->memory = own + GREATER(shared, in_shm);
     self->in_forks = all - own;
+    self->kept_by_forks = all - in_no_copy;
     return forks > 1;
 }
 

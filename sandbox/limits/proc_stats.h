@@ -19,9 +19,10 @@ struct proc_stats {
     struct resident *residents;
     size_t count;
     uint64_t threads;
-    uint64_t memory;   /* not files or copies; what forks share counts for each of them */
-    uint64_t in_forks; /* the same for those */
-    uint64_t peak;     /* the greater of that and of the most that one of them has had in all */
+    uint64_t memory;        /* not files or copies; what forks share counts for each of them */
+    uint64_t in_forks;      /* the same for those */
+    uint64_t kept_by_forks; /* once refined: all that they may come to hold alone */
+    uint64_t peak; /* the greater of that and of the most that one of them has had in all */
     /* With those of the children that they have waited for. */
     usec_t cpu;
     uint64_t read, written;

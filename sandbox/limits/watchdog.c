@@ -83,22 +83,20 @@ static uint64_t keep_memory(struct watchdog *self, struct proc_stats *stats)
     uint64_t shared = watchdog_measure_shared(self);
     uint64_t headroom = stats->in_forks ? host_memory_measure() : UINT64_MAX;
     uint64_t own = stats->memory + shared;
-    /* Snapshots can come to hold more than the limit, and have to go before the cgroup is full. */
-    uint64_t most = stats->in_forks > limit ? 2 * limit - limit / 4 : 2 * limit;
     uint64_t counted_twice = stats->in_forks < self->in_forks ? 0 : self->counted_twice;
     uint64_t in_forks = stats->in_forks - counted_twice;
-    if (own <= limit && own + in_forks <= most && headroom)
-        return LESSER(LESSER(limit - own, most - own - in_forks), headroom);
+    if (own <= limit && in_forks <= limit && headroom)
+        return LESSER(limit - own, headroom);
     if (has_one_over(stats, shared, limit)) {
         kill_largest(self, stats);
         return 0;
     }
     self->in_forks = stats->in_forks;
     bool unsure = proc_stats_refine(stats, self->proc, shared);
-    uint64_t all = stats->memory + stats->in_forks;
-    self->counted_twice = self->in_forks - LESSER(all, self->in_forks);
-    if (!headroom || (stats->in_forks > most - limit && all > most) ||
-        (stats->memory > limit && unsure))
+    self->counted_twice = self->in_forks - LESSER(stats->kept_by_forks, self->in_forks);
+    bool are_too_many = self->in_forks > limit && stats->kept_by_forks > limit;
+    if (!headroom || (stats->in_forks > limit && stats->memory + stats->in_forks > 2 * limit) ||
+        ((stats->memory > limit || are_too_many) && unsure))
         kill_least_useful_copy(self, stats);
     else if (stats->memory > limit)
         kill_largest(self, stats);

@@ -2,8 +2,8 @@
  * Keeps limits by looking and acting: it kills at the memory limit, and pauses processes that run
  * ahead of their rate. It stands in for cgroups, and always keeps the rate of writes, since a
  * cgroup slows those only once they leave the page cache. It also keeps the memory limit where the
- * interpreter has copies, which a cgroup cannot tell from the rest, and kills those when all
- * together pass twice that limit, or the host runs short.
+ * interpreter has copies, which a cgroup cannot tell from the rest, and kills those when they
+ * pass that limit too, or the host runs short.
  */
 #pragma once
 

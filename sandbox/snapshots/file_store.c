@@ -17,6 +17,8 @@
 #define ENTRY_SIZE (4 * KIB)
 /* Of the host's free space. */
 #define RESERVE (256 * MIB)
+/* Copying a file passes over its holes, and comparing it does not. */
+#define MAX_COMPARED_HOLES (256 * MIB)
 
 struct name {
     char text[17];
@@ -69,6 +71,16 @@ static uint64_t size_of(const struct stat *status)
     return GREATER((uint64_t)status->st_blocks * S_BLKSIZE, ENTRY_SIZE);
 }
 
+bool file_store_has_same(const struct file_store *self, const struct manifest_entry *entry,
+                         int file)
+{
+    AUTO_CLOSE int contents = file_store_read(self, entry);
+    struct stat status;
+    return fstat(contents, &status) == 0 &&
+           (uint64_t)status.st_size <= size_of(&status) + MAX_COMPARED_HOLES &&
+           transfer_is_same(contents, file);
+}
+
 static bool count(void *context, const struct tree_entry *entry)
 {
     *(uint64_t *)context += size_of(&entry->status);
@@ -104,8 +116,7 @@ int file_store_add(struct file_store *self, struct manifest_entry *entry,
                    const struct manifest_entry *earlier, const struct source *source)
 {
     bool has_logs = source->wal >= 0 || source->journal >= 0;
-    AUTO_CLOSE int old = earlier && !has_logs ? file_store_read(self, earlier) : -1;
-    if (old >= 0 && transfer_is_same(old, source->file)) {
+    if (earlier && !has_logs && file_store_has_same(self, earlier, source->file)) {
         entry->contents = earlier->contents;
         return 0;
     }

@@ -28,8 +28,10 @@ struct file_store file_store_open(const char *folder);
 void file_store_close(struct file_store *self);
 /* The folder of that snapshot's manifests. The caller frees it. */
 char *file_store_find(const struct file_store *self, const char *snapshot);
-/* It may be called with the sandbox's identity. */
+/* Both may be called with the sandbox's identity. */
 int file_store_read(const struct file_store *self, const struct manifest_entry *entry);
+bool file_store_has_same(const struct file_store *self, const struct manifest_entry *entry,
+                         int file);
 
 /* Gives the entry the contents of `earlier`, which may be NULL, if its stamp shows it unchanged. */
 bool file_store_reuse(const struct file_store *self, struct manifest_entry *entry,

@@ -56,7 +56,7 @@ int folder_sync_capture(struct file_store *store, const struct synced_folder *fo
         result = capture_file(store, folder, entry, earlier);
         if (result == -EDQUOT)
             return error_set(error,
-                             "with %s/%.200s, the files of all snapshots would pass %s (--disk)",
+                             "with %s/%.200s, the copies of files would pass %s (see --disk)",
                              folder->shown, entry->path, units_size(store->room).text);
         if (result < 0)
             return error_set(error, "cannot copy %s/%.200s: %s", folder->shown, entry->path,
@@ -119,7 +119,7 @@ static int write_file(const struct file_store *source, int parent, const char *n
     AUTO_CLOSE int old = found ? transfer_open(parent, name, O_RDONLY) : -1;
     if (contents < 0)
         return -1;
-    if (old >= 0 && transfer_is_same(old, contents))
+    if (old >= 0 && file_store_has_same(source, entry, old))
         return 0;
     AUTO_CLOSE int file =
         found && found->inode == entry->inode ? transfer_open(parent, name, O_WRONLY) : -1;

@@ -214,6 +214,15 @@ def test_files_beyond_the_disk_limit_refuse_a_snapshot_until_one_is_deleted(poli
         assert session.snapshot("second").name == "second"
 
 
+def test_a_file_of_holes_costs_no_time_and_no_room(policy):
+    with redoubt.Session(file_size=0, **policy) as session:
+        for word in ("one", "two"):
+            value(session, f"with open('/tmp/f', 'w') as f: f.write({word!r}); f.truncate(1 << 40)")
+            session.snapshot(word)
+        session.rollback("one")
+        assert value(session, "open('/tmp/f').read(3)") == "'one'"
+
+
 def test_bad_names_are_refused_and_change_nothing(session):
     value(session, "n = 1")
     old = session.snapshot("a")

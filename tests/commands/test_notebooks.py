@@ -28,10 +28,11 @@ def test_each_notebook_has_a_test_that_runs_it():
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS)
-def test_a_notebook_is_valid_for_the_default_kernel_and_has_no_outputs(path):
+def test_a_notebook_is_valid_for_its_kernel_and_has_no_outputs(path):
     notebook = nbformat.read(ROOT / path, as_version=4)
     nbformat.validate(notebook)
-    assert notebook.metadata.kernelspec.name == "redoubt"
+    uses_api = any("import redoubt" in cell.source for cell in notebook.cells)
+    assert notebook.metadata.kernelspec.name == ("python3" if uses_api else "redoubt")
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 

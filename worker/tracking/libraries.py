@@ -21,6 +21,7 @@ from ..values.known_libraries import REPEATABLE, STATELESS, is_known
 from ..values.namespace import MISSING, MODULE, Namespace
 from .audit import Observation
 from .library_members import LibraryMembers
+from .process_state import KEPT_BY_VALUE
 
 _SETTER = re.compile(
     r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|config(?!_context)|basicConfig"
@@ -31,12 +32,6 @@ _SETTER = re.compile(
 )
 _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "addFilter"})
 _FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
-# What process_state.py keeps by value needs no replay.
-_KEPT_BY_VALUE = frozenset(
-    {"environ", "path", "rcParams", "options", "set_option", "reset_option", "set_printoptions"}
-    | {"seterr", "setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
-    | {"set_rng_state", "set_default_dtype", "set_num_threads", "set_grad_enabled", "set_config"}
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -95,7 +90,7 @@ def _list_setters_in_functions(reading: ReadSet, namespace: Namespace) -> set[st
         if isinstance(namespace.get(key), types.ModuleType)
         and (library := library_at(namespace, key))
     ]
-    for word in reading.usage.words - reading.analysis.words - _KEPT_BY_VALUE:
+    for word in reading.usage.words - reading.analysis.words - KEPT_BY_VALUE:
         if word.startswith(ASSIGNS_TO):
             found.add(library_at(namespace, word[1:]))
         elif word in _SETTERS_OF_LOGGERS:
@@ -147,7 +142,7 @@ class Libraries:
         for statement, path, assigns in analysis.effects:
             library = library_at(self._namespace, path[0])
             is_magic = library == "IPython" and path[-1].startswith(("run_", "system"))
-            if not library or is_magic or not _KEPT_BY_VALUE.isdisjoint(path):
+            if not library or is_magic or not KEPT_BY_VALUE.isdisjoint(path):
                 continue
             is_for_effect = path in analysis.commands or path in analysis.decorators
             if assigns or _is_setter(path) or (library in changed and is_for_effect):

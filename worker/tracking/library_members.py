@@ -18,6 +18,7 @@ from ..analysis.read_set import ReadSet
 from ..values import kinds
 from ..values.known_libraries import STATELESS
 from ..values.namespace import Namespace
+from .process_state import KEPT_BY_VALUE
 
 _DEPTH = 3
 _ONLY_SHOW = {"IPython", "ipywidgets", "logging", "pprint", "rich", "seaborn", "tqdm", "traceback"}
@@ -77,6 +78,8 @@ def _home_of(value: Any) -> str:
 
 def _look_up(owner: Any, name: str) -> Any:
     found = inspect.getattr_static(owner, name, None)
+    if type(found) is types.FunctionType and issubclass(type(owner), type):
+        return None  # it is called on an instance, which is a value of the user's
     return found.__func__ if type(found) in (classmethod, staticmethod, types.MethodType) else found
 
 
@@ -109,11 +112,11 @@ def _list_in_functions(way: list[Any], words: frozenset[str]) -> Iterator[list[A
 def _list_calls(found: ReadSet, namespace: Namespace) -> Iterator[list[Any]]:
     """Each as the objects on the way to its function."""
     for path in filter(None, found.analysis.commands + found.analysis.decorators):
-        if _is_library(root := namespace.get(path[0])):
+        if KEPT_BY_VALUE.isdisjoint(path) and _is_library(root := namespace.get(path[0])):
             yield list(itertools.accumulate(path[1:], _look_up, initial=root))
     for key in found.usage.loads:
         if _is_library(root := namespace.get(key)):
-            yield from _list_in_functions([root], found.usage.words)
+            yield from _list_in_functions([root], found.usage.words - KEPT_BY_VALUE)
 
 
 def _list_modules_around(way: list[Any]) -> set[str]:

@@ -20,6 +20,13 @@ from ..values.namespace import MISSING
 RECENT = "the latest results"
 GENERATORS = ("random.getstate()", "numpy.random.get_state()", "torch.get_rng_state()")
 WITHHELD = b"?"
+# Code that has one of these words changes only what is kept here, and so needs no replay.
+KEPT_BY_VALUE = frozenset(
+    {"environ", "path", "rcParams", "options", "set_option", "reset_option", "set_printoptions"}
+    | {"seterr", "setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
+    | {"set_rng_state", "set_default_dtype", "set_num_threads", "set_grad_enabled", "set_config"}
+    | {"simplefilter", "filterwarnings", "resetwarnings", "rc", "rcdefaults"}
+)
 
 _IMPORT = "import "
 _MAX_SIZE = 256 << 10
