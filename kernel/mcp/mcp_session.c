@@ -253,8 +253,7 @@ void mcp_session_open(struct mcp_session *self)
 static void take_up(struct mcp_session *self, struct call *call)
 {
     bool is_reset = !call->tool->request;
-    if (is_reset &&
-        (self->state == MCP_SESSION_PAUSED || (self->state == MCP_SESSION_EMPTY && self->fork))) {
+    if (is_reset && self->state == MCP_SESSION_PAUSED) {
         discard_stored(self);
         vacate(self);
     } else if (self->state == MCP_SESSION_PAUSED) {
@@ -262,6 +261,8 @@ static void take_up(struct mcp_session *self, struct call *call)
         if (kernel_manager_resume(self->manager, &self->failure) < 0)
             fail_start(self);
     } else if (is_reset && self->state == MCP_SESSION_EMPTY) {
+        if (self->fork || self->server->settings->resumes)
+            discard_stored(self);
         dismiss(self, false, "The session has ended, and its variables are gone.");
     } else if (self->state == MCP_SESSION_EMPTY) {
         mcp_session_open(self);

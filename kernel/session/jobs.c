@@ -231,7 +231,10 @@ static void end(struct jobs *self, struct job_result result)
     recorder_add_unfinished(recorder, job, !self->is_closing);
     if (recorder->recorded)
         recorder_note_files(recorder, has_begun(self), changed_files);
-    if (is_upload(job) && changed_files && !self->is_closing)
+    /* The reply to a read has one of these. */
+    if (is_upload(job) && !result.failed && !self->is_closing &&
+        !jsontext_member(result.reply, "content").size &&
+        !jsontext_member(result.reply, "image").size)
         recorder_add_upload(recorder);
     if (result.failed && recorder->recorded)
         last_error_note(&self->last_error, self->undo->history, recorder->recorded - 1,

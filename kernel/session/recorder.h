@@ -30,5 +30,5 @@ void recorder_add_unfinished(struct recorder *self, const struct job *job, bool 
 void recorder_note_files(struct recorder *self, bool has_begun, bool have_changed);
 /* After a NameError: has the name restored, or says which cell would bind it. */
 void recorder_follow_up(struct recorder *self);
-/* After a request that has written a file of the project, and run no cell. */
+/* After a request that has written a file, and run no cell. */
 void recorder_add_upload(struct recorder *self);

@@ -100,7 +100,13 @@ def test_a_later_server_resumes_a_named_session(serve):
     server.output("n = 7")
     wait_until(lambda: not server.kernels(), "the kernel's end")
     server.stop()
-    assert serve("--session=work", "--resume").output("n").endswith("7")
+    server = serve("--idle=100ms", "--session=work", "--resume")
+    assert server.output("n").endswith("7")
+    wait_until(lambda: not server.kernels(), "the kernel's end")
+    server.stop()
+    server = serve("--session=work", "--resume")
+    server.call("reset")
+    assert "NameError" in server.run("n").text
 
 
 def test_snapshots_rollbacks_and_forks(serve, base):
