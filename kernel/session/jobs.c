@@ -175,9 +175,9 @@ void jobs_on_awaiting(struct jobs *self)
 void jobs_interrupt(struct jobs *self)
 {
     if (self->state == SESSION_IDLE || self->state >= SESSION_FLUSHING ||
-        self->attempt.pausing.has_begun || self->attempt.snapshot.has_begun)
+        self->attempt.pausing.has_begun)
         return;
-    if (jobs_is_running(self)) {
+    if (jobs_is_running(self) || self->attempt.snapshot.has_begun) {
         timeout_interrupt(self->timeout);
     } else if (self->process->state == PROCESS_READY && !self->recovery->owed &&
                !self->attempt.is_commanded) {

@@ -8,6 +8,8 @@
 
 #define MAX_SHOWN_SIZE 100
 #define MAX_LISTED 20
+/* Where cells have no time limit. */
+#define FORK_PATIENCE (120 * SECOND)
 
 static const struct snapshot *find(const struct history *history, struct slice name,
                                    struct call_result *result)
@@ -29,7 +31,7 @@ static const struct snapshot *find(const struct history *history, struct slice n
 
 /* Taking */
 
-static void delete (struct undo *undo, struct slice name, struct call_result *result)
+static void delete_snapshot(struct undo *undo, struct slice name, struct call_result *result)
 {
     const struct snapshot *found = find(undo->history, name, result);
     if (!found)
@@ -114,16 +116,23 @@ static bool take_fork_and_files(struct undo *undo, struct snapshot_taking *takin
     if (!taking->has_begun && checkpoints->request != FORK_NONE)
         return false;
     /* A worker that has just been replaced lacks the state. */
-    if (!taking->has_begun && !recovery->owed)
+    if (!taking->has_begun && !recovery->owed) {
+        timeout_begin(recovery->timeout, recovery->limit ? recovery->limit : FORK_PATIENCE);
         checkpoints_fork_for_snapshot(checkpoints);
+    }
     taking->has_begun = true;
     bool is_forking = checkpoints->request != FORK_NONE;
     if (!taking->mark && (taking->is_held || !is_forking)) {
+        timeout_pause(recovery->timeout);
         taking->mark = copy_files(undo);
         return false;
     }
-    if (taking->is_held && is_forking)
+    if (taking->is_held && is_forking) {
+        timeout_resume(recovery->timeout);
         process_return_text(recovery->process, SLICE("null"));
+    }
+    if (!is_forking)
+        timeout_end(recovery->timeout);
     taking->is_held = false;
     return !is_forking;
 }
@@ -134,7 +143,7 @@ bool snapshots_take(struct undo *undo, struct snapshot_taking *taking, struct sl
     AUTO_FREE char *name = choose_name(undo->history, words);
     struct error error;
     if (slice_skip(&words, "--delete ")) {
-        delete (undo, words, result);
+        delete_snapshot(undo, words, result);
         return true;
     }
     if (!taking->has_begun && check(undo->history, name, &error) < 0) {

@@ -223,6 +223,17 @@ def test_a_file_of_holes_costs_no_time_and_no_room(policy):
         assert value(session, "open('/tmp/f').read(3)") == "'one'"
 
 
+def test_a_worker_that_does_not_fork_is_stopped_at_the_time_limit(policy):
+    with redoubt.Session(timeout=2, **policy) as session:
+        value(session, "rows = [1]")
+        hang = "sys.modules['redoubt_worker.protocol.calls'].prepare_hold = lambda: time.sleep(99)"
+        value(session, f"import sys, time; {hang}")
+        assert "no checkpoint" in session.run("%redoubt snapshot a").stdout
+        value(session, "rows.append(2)")
+        session.rollback("a")
+        assert value(session, "rows") == "[1]"
+
+
 def test_bad_names_are_refused_and_change_nothing(session):
     value(session, "n = 1")
     old = session.snapshot("a")
