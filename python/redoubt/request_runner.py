@@ -80,22 +80,19 @@ class RequestRunner:
     async def ask(self, kind: str, content: dict[str, Any]) -> dict[str, Any]:
         """For a request that runs nothing."""
         async with self._turn:
-            client = await self._reach()
-            try:
-                return (
-                    await self._see_through(client.ask(kind, content, {}, self._outputs))
-                ).content
-            except Gone:
-                raise RedoubtError(f"the kernel has ended: {self._cause(client)}") from None
+            return await self._see_through(self._exchange(await self._reach(), kind, content))
 
-    async def _ask_for(self, client: Client, verb: str, content: dict[str, Any]) -> dict[str, Any]:
+    async def _exchange(self, client: Client, kind: str, content: dict[str, Any]) -> dict[str, Any]:
         try:
-            reply = await client.ask(f"redoubt_{verb}_request", content, {}, self._outputs)
+            return (await client.ask(kind, content, {}, self._outputs)).content
         except Gone:
             raise RedoubtError(f"the kernel has ended: {self._cause(client)}") from None
-        if error := read_error(reply.content):
+
+    async def _ask_for(self, client: Client, verb: str, content: dict[str, Any]) -> dict[str, Any]:
+        reply = await self._exchange(client, f"redoubt_{verb}_request", content)
+        if error := read_error(reply):
             raise RedoubtError(f"cannot {verb}: {error.message}")
-        return reply.content
+        return reply
 
     async def _insist(self, verb: str, **content: object) -> dict[str, Any]:
         async with self._turn:

@@ -1,12 +1,12 @@
 #include "sandbox/snapshots/folder_sync.h"
 
+#include "common/buffer.h"
 #include "common/os/idmap.h"
+#include "common/os/path.h"
 #include "common/os/tree.h"
 #include "common/units.h"
 #include "sandbox/layers/transfer.h"
 
-#include "common/buffer.h"
-#include "common/os/path.h"
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -203,10 +203,10 @@ void folder_sync_restore(const struct file_store *store, const struct file_store
         if (there && leads_to_mount(folder, entry->path))
             continue;
         there = has_same_kind(entry, there) ? there : NULL;
-        if (is_unchanged(entry, there, latest) && latest)
+        bool stays = is_unchanged(entry, there, latest);
+        if (stays && latest)
             manifest_copy_entry(&after, latest);
-        else if (!is_unchanged(entry, there, latest) &&
-                 make_entry(source, folder->root, entry, there) < 0)
+        else if (!stays && make_entry(source, folder->root, entry, there) < 0)
             strlist_adopt(failed, alloc_format("%s/%s", folder->shown, entry->path));
         else if (entry->contents)
             note_latest(folder->root, entry, &after);
