@@ -105,7 +105,7 @@ $(BUILD)/init: $(call objects,$(INIT_SOURCES))
 	@$(LINK) $(if $(SANITIZE),-pie,-static-pie -s) $^ -o $@
 
 # They load into the user's programs, so they have no sanitizer, and name no version of a C library.
-$(BUILD)/preload.so: $(PRELOAD_SOURCES) sandbox/init/init.h
+$(BUILD)/preload.so: $(PRELOAD_SOURCES) sandbox/init/init.h common/protocol.h
 $(BUILD)/overlay.so: $(OVERLAY_SOURCES) $(wildcard worker/overlay/*.h) \
 	sandbox/layers/attributes.h
 $(BUILD)/preload.so $(BUILD)/overlay.so: $(wildcard worker/preload/*.h) Makefile

@@ -31,7 +31,7 @@ enum frame_type {
     FRAME_PROCEED, /* the files are up to date, for a request that `waits`; it is the next frame */
 
     /* From the sandbox. */
-    FRAME_READY = 16, /* JSON: its share of kernel_info, or from a checkpoint its comms */
+    FRAME_READY = 16, /* JSON: its share of kernel_info; from a checkpoint or dump, its comms */
     FRAME_STDOUT,     /* text; request 0 stands for the newest */
     FRAME_STDERR,
     FRAME_PUBLISH,      /* parts: message type, metadata, content, binary buffers */

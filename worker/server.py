@@ -82,7 +82,8 @@ class Server:
         self._leave_overlay()
         reply = self._checkpoints.fork(request.options, request.effects)
         if reply is None:
-            channel.send(Frame.READY, 0, encode_json({"comms": list(comms.manager.comms)}))
+            info = self._shell.kernel.info() if request.options["dump"] else {}
+            channel.send(Frame.READY, 0, encode_json(info | {"comms": list(comms.manager.comms)}))
         else:
             self._send_done(request, reply, b"")
 

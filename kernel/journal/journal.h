@@ -1,15 +1,17 @@
 /* A session's history, as it is kept. journal_file.h opens one that is on disk. */
 #pragma once
 
+#include "common/error.h"
+#include "common/strlist.h"
 #include "kernel/history/history.h"
 
-#include "common/error.h"
 #include <sys/types.h>
 
 /* What is known of a paused session, or of a fork that has not started, besides its history. */
 struct pause {
     uint64_t files, apart, forked; /* as in struct spec */
     uint64_t mark;                 /* the latest; see sandbox/control/step.h */
+    struct strlist waiting;        /* the keys that a fork's dump lacks */
 };
 
 struct journal {
@@ -28,7 +30,8 @@ struct journal {
     struct strlist transient_forks; /* folders that are removed when it is closed */
     /* See paused_session.h. */
     int (*note_pause)(const struct journal *journal, struct error *error);
-    char *(*make_fork)(const struct journal *journal, struct error *error);
+    char *(*make_fork)(const struct journal *journal, const struct strlist *waiting,
+                       struct error *error);
     char *(*read_fork)(const struct journal *journal, const char *id, struct history *history,
                        struct error *error);
     void (*remove)(const char *folder);

@@ -10,6 +10,7 @@
 #include "kernel/journal/retention.h"
 #include "sandbox/policy/environment.h"
 #include "sandbox/policy/state_dir.h"
+#include "sandbox/snapshots/saved_values.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -148,6 +149,7 @@ static void start_anew(struct journal *self)
     AUTO_STRLIST names = path_list(saved, ".");
     for (size_t i = 0; i < names.count; i++)
         tree_remove(saved, names.items[i]);
+    tree_remove(self->lock, SAVED SAVED_VALUES_INHERITED);
 }
 
 /* A shared one is synced at each write, since what a machine has only cached dies with it. */
@@ -332,6 +334,8 @@ void journal_file_close(struct journal *journal)
     if (was_open)
         notebook_identity_renew(journal->path);
     alloc_close_at(&journal->file); /* NFS keeps the folder of an open file */
+    if (was_open && clean && !journal->is_paused)
+        tree_remove(journal->lock, SAVED SAVED_VALUES_INHERITED);
     /* One that holds nothing to offer is not worth a week. */
     if (journal->is_paused)
         paused_session_store(journal);
@@ -340,6 +344,7 @@ void journal_file_close(struct journal *journal)
     for (size_t i = 0; i < journal->transient_forks.count; i++)
         paused_session_remove(journal->transient_forks.items[i]);
     strlist_free(&journal->transient_forks);
+    strlist_free(&journal->pause.waiting);
     history_free(&journal->history);
     buffer_free(&journal->notices);
     alloc_close_at(&journal->lock);

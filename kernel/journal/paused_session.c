@@ -16,8 +16,8 @@
 
 /* The note is a part with these, and then two words for each execution. */
 #define FIELD(name) FIELD_OF(pause, name)
-static const struct field FIELDS[] = {
-    FIELD(files), FIELD(apart), FIELD(forked), FIELD(mark), {FIELD_END, 0}};
+static const struct field FIELDS[] = {FIELD(files), FIELD(apart),   FIELD(forked),
+                                      FIELD(mark),  FIELD(waiting), {FIELD_END, 0}};
 
 int paused_session_take(struct journal *self, int journals, const char *name,
                         const struct resumption *from, struct error *error)
@@ -94,7 +94,8 @@ void paused_session_store(const struct journal *self)
         log_line("cannot set %s aside: %s", self->path, strerror(errno));
 }
 
-char *paused_session_make_fork(const struct journal *self, struct error *error)
+char *paused_session_make_fork(const struct journal *self, const struct strlist *waiting,
+                               struct error *error)
 {
     AUTO_FREE char *parent = path_parent(self->path ? self->path : "");
     AUTO_FREE char *folder = alloc_format("%s/" FORK_PREFIX "XXXXXX", parent);
@@ -105,7 +106,7 @@ char *paused_session_make_fork(const struct journal *self, struct error *error)
     AUTO_FREE char *path = path_join(folder, JOURNAL);
     AUTO_BUFFER bytes = {0};
     struct pause pause = {journal_files_of_fork(self), true,
-                          self->pause.forked ? self->pause.forked : units_date(), 0};
+                          self->pause.forked ? self->pause.forked : units_date(), 0, *waiting};
     journal_append_title(&bytes, self->seed);
     for (uint32_t i = 0; i < self->history.count; i++)
         journal_append_event(&bytes, self->history.executions[i].bytes);

@@ -23,7 +23,8 @@ int paused_session_note(const struct journal *self, struct error *error);
 void paused_session_store(const struct journal *self);
 
 /* Makes the folder of a fork, but for its files. Returns its path, or NULL. The caller frees it. */
-char *paused_session_make_fork(const struct journal *self, struct error *error);
+char *paused_session_make_fork(const struct journal *self, const struct strlist *waiting,
+                               struct error *error);
 /* The same for one that has been made, whose history it reads. */
 char *paused_session_read_fork(const struct journal *self, const char *id, struct history *history,
                                struct error *error);

@@ -146,6 +146,7 @@ static void serve_fork(struct server *server, struct request *request)
     AUTO_FREE char *why = alloc_format("its \"count\" has to be from 1 to %d", JOB_MAX_FORKS);
     request->job.count = (uint32_t)count;
     request->job.is_transient = jsontext_bool(request_field(request, "transient"), false);
+    request->job.with_memory = jsontext_bool(request_field(request, "memory"), true);
     if (!count || count > JOB_MAX_FORKS)
         refuse(server, request, "BadRequest", why);
     else

@@ -254,6 +254,22 @@ static void send_request(struct checkpoints *self, const struct request_options 
                     &(struct worker_request){"fork", *options, .effects = buffer_slice(&effects)});
 }
 
+static uint64_t room_for_files(const struct checkpoints *self)
+{
+    uint64_t disk = self->policy->limits[LIMIT_DISK];
+    return disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM;
+}
+
+void checkpoints_request_dump(struct checkpoints *self)
+{
+    if (!checkpoints_can_fork(self) ||
+        (self->policy->backends[self->policy->backend]->traits & BACKEND_IS_NESTED))
+        return;
+    send_request(self, &(struct request_options){
+                           .dump = true, .holds = true, .file_room = room_for_files(self)});
+    self->request = FORK_DUMPING;
+}
+
 bool checkpoints_fork(struct checkpoints *self, enum urgency least)
 {
     bool is_behind = least == URGENCY_BEFORE_CELL && self->has_background &&
@@ -263,13 +279,12 @@ bool checkpoints_fork(struct checkpoints *self, enum urgency least)
     bool saves = self->unsaved || (self->unhashed && least == URGENCY_WHEN_IDLE);
     if (self->request != FORK_NONE || (!due && !saves))
         return false;
-    uint64_t disk = self->policy->limits[LIMIT_DISK];
     uint64_t headroom = self->process->ops->measure_headroom();
     uint64_t savers = prune(self, &self->savers);
     struct request_options options = {
         .checkpoint = due && self->memory <= headroom,
         .holds = self->holds,
-        .file_room = disk ? LESSER(disk / DISK_SHARE, FILE_ROOM) : FILE_ROOM,
+        .file_room = room_for_files(self),
         .saver = saves && self->savers.count < CHECKPOINTS_MAX_SAVERS && self->memory <= headroom &&
                  fits(self, self->policy->checkpoints ? savers + 2 * self->memory
                                                       : SAVER_SHARE * (savers + self->memory)),
@@ -341,6 +356,13 @@ bool checkpoints_take_answer(struct checkpoints *self, const struct worker_messa
     struct slice reply = message->completion.reply;
     struct slice blocker = jsontext_unquoted(jsontext_member(reply, "blocker"));
     size_t before = self->kept.count;
+    if (self->request == FORK_DUMPING) {
+        if (blocker.size)
+            log_line("forks start from saved values, since %.*s",
+                     SLICE_ARGS(slice_head(blocker, MAX_BLOCKER_SIZE)));
+        self->request = FORK_NONE;
+        return true;
+    }
     add_fork(self, &self->savers, jsontext_member(reply, "saver"));
     add_fork(self, &self->kept, jsontext_member(reply, "checkpoint"));
     if (blocker.size)
@@ -491,6 +513,12 @@ void checkpoints_roll_back(struct checkpoints *self, uint32_t note, bool was_beh
         snapshot_forks_use(&self->snapshots, index, self->history);
     keep_within_bounds(self);
     exempt_forks(self);
+}
+
+void checkpoints_note_dump_loaded(struct checkpoints *self)
+{
+    self->chosen = (struct fork){0, self->history->count, self->history->count, 0, self->traffic};
+    self->urgency = checkpoints_are_on(self) ? URGENCY_BEFORE_CELL : URGENCY_NONE;
 }
 
 void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death)

@@ -37,7 +37,7 @@ struct checkpoints {
     /* Others only read these. */
     enum urgency urgency;
     struct fork chosen; /* the latest that was chosen */
-    enum { FORK_NONE, FORK_REQUESTED, FORK_VOID } request;
+    enum { FORK_NONE, FORK_REQUESTED, FORK_VOID, FORK_DUMPING } request;
     bool unsaved;          /* the worker has values that wait for a request to fork */
     struct buffer blocker; /* why the latest could not be taken */
     /* Its own. */
@@ -96,6 +96,10 @@ void checkpoints_drop_snapshots(struct checkpoints *self);
 /* After a rollback: makes that snapshot's the newest. `was_behind`: it lay on the way to the state.
  */
 void checkpoints_roll_back(struct checkpoints *self, uint32_t note, bool was_behind);
+/* While no request to fork is open: requests a dump, with its CALL_HOLD, if there can be one. */
+void checkpoints_request_dump(struct checkpoints *self);
+/* The first worker has come from one, which counts as the checkpoint that was chosen. */
+void checkpoints_note_dump_loaded(struct checkpoints *self);
 /* For every death. */
 void checkpoints_on_death(struct checkpoints *self, const struct exit_status *death);
 /* Appends a clause for `%redoubt status`. */

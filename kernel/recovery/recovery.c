@@ -178,10 +178,13 @@ static void end_load(struct recovery *self, const struct completion *completion)
 
 static void move_overlay(struct recovery *self, enum recovery_state state)
 {
+    struct step_options options = {0};
+    for (size_t i = 0; i < self->plan.count; i++)
+        options.subject |= self->plan.steps[i].units != 0;
     self->state = state;
     process_take_step(self->process,
                       state == RECOVERY_RAISING_OVERLAY ? STEP_RAISE_OVERLAY : STEP_LOWER_OVERLAY,
-                      NULL);
+                      &options);
 }
 
 static void close_pass(struct recovery *self, struct slice reported)
@@ -200,7 +203,7 @@ static void close_pass(struct recovery *self, struct slice reported)
         checkpoints_note_restored(self->checkpoints);
     if (self->from_checkpoint) {
         strlist_cut(&self->report->restored, restored);
-        self->report->from_checkpoint = true;
+        self->report->from_checkpoint = self->checkpoints->chosen.pid != 0; /* else a dump */
     } else if (!self->forgets) {
         self->is_first = false;
         self->owed = self->abandoned;
@@ -230,6 +233,32 @@ void recovery_start_over(struct recovery *self)
         history->keys[i].waiting = history->keys[i].current && history->keys[i].kind != KEY_STATE;
         history->keys[i].is_half_made = false;
     }
+}
+
+bool recovery_list_waiting(const struct recovery *self, struct strlist *keys)
+{
+    const struct history *history = &self->journal->history;
+    bool is_whole = !self->owed && !self->retracted.count && !self->untold;
+    for (uint32_t i = 1; i < history->key_count; i++) {
+        is_whole &= !history->keys[i].is_half_made;
+        if (history->keys[i].waiting)
+            strlist_add(keys, history->keys[i].name);
+    }
+    return is_whole;
+}
+
+void recovery_start_from_dump(struct recovery *self, const struct strlist *waiting)
+{
+    struct history *history = &self->journal->history;
+    self->is_first = self->owed = false;
+    self->from_checkpoint = true;
+    for (uint32_t i = 1; i < history->key_count; i++)
+        history->keys[i].waiting = false;
+    /* 0 is no key. */
+    for (size_t i = 0; i < waiting->count; i++)
+        history->keys[history_find_key(history, slice_of(waiting->items[i]))].waiting = true;
+    history->keys[0].waiting = false;
+    checkpoints_note_dump_loaded(self->checkpoints);
 }
 
 bool recovery_is_running(const struct recovery *self)

@@ -58,6 +58,10 @@ struct recovery {
 
 /* For a new interpreter: every key waits. */
 void recovery_start_over(struct recovery *self);
+/* Returns false if the interpreter differs from the history by more than those. */
+bool recovery_list_waiting(const struct recovery *self, struct strlist *keys);
+/* For a first one that has come from its parent's memory, where those keys were waiting. */
+void recovery_start_from_dump(struct recovery *self, const struct strlist *waiting);
 bool recovery_is_running(const struct recovery *self);
 /* `counter` is the next execution count. */
 void recovery_begin(struct recovery *self, uint32_t counter);

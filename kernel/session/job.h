@@ -26,6 +26,7 @@ struct job {
     uint32_t execution;   /* for JOB_REWIND and JOB_REUSE: its count */
     uint32_t count;       /* for JOB_FORK: how many */
     bool is_transient;    /* and whether those that have not started go at this kernel's end */
+    bool with_memory;     /* and whether they are to start from a dump */
     struct slice fork;    /* for JOB_ADOPT: its id */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */

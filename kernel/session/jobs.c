@@ -177,7 +177,7 @@ void jobs_interrupt(struct jobs *self)
     if (self->state == SESSION_IDLE || self->state >= SESSION_FLUSHING ||
         self->attempt.pausing.has_begun)
         return;
-    if (jobs_is_running(self) || self->attempt.snapshot.has_begun) {
+    if (jobs_is_running(self) || self->attempt.hold.has_begun) {
         timeout_interrupt(self->timeout);
     } else if (self->process->state == PROCESS_READY && !self->recovery->owed &&
                !self->attempt.is_commanded) {
@@ -295,7 +295,8 @@ void jobs_serve_pausing(struct jobs *self)
     json_auto_t *content = json_pack("{s:s}", "status", "ok");
     AUTO_BUFFER reply = {0};
     struct error error;
-    int result = pausing_serve(&self->attempt.pausing, self->undo, self->job, content, &error);
+    int result = pausing_serve(&self->attempt.pausing, self->undo, &self->attempt.hold, self->job,
+                               content, &error);
     self->recorder.counter = GREATER(self->recorder.counter, self->undo->history->next_count);
     jsontree_append_new(&reply, json_incref(content));
     if (result < 0)

@@ -15,7 +15,7 @@ struct attempt {
     struct prerequisites prerequisites;
     struct prompts prompts;
     struct changes_magic review;
-    struct snapshot_taking snapshot;
+    struct hold hold;
     struct pausing pausing;
     bool retried, interrupted; /* the latter before it could run */
     bool has_moved_files;      /* for a JOB_REWIND or JOB_REUSE */

@@ -264,8 +264,8 @@ void magics_answer(struct recovery *recovery, const struct context_sources *sour
                   "changes or context");
 }
 
-bool magics_obey(struct undo *undo, struct prerequisites *prerequisites,
-                 struct snapshot_taking *taking, struct slice words, struct call_result *result)
+bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct hold *hold,
+                 struct slice words, struct call_result *result)
 {
     struct slice verb = {0};
     slice_take_until(&words, ' ', &verb);
@@ -275,7 +275,7 @@ bool magics_obey(struct undo *undo, struct prerequisites *prerequisites,
     buffer_clear(&result->text);
     result->kind = RESULT_TEXT;
     if (slice_equals(verb, "snapshot"))
-        return snapshots_take(undo, taking, words, result);
+        return snapshots_take(undo, hold, words, result);
     if (slice_equals(verb, "rollback"))
         snapshots_roll_back(undo, words, result);
     else if (slice_equals(verb, "restore"))

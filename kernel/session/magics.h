@@ -10,7 +10,7 @@
 void magics_answer(struct recovery *recovery, const struct context_sources *sources,
                    struct slice words, struct call_result *result);
 /* Carries out a CALL_COMMAND. Returns false if it has to be called again, after a wait. */
-bool magics_obey(struct undo *undo, struct prerequisites *prerequisites,
-                 struct snapshot_taking *taking, struct slice words, struct call_result *result);
+bool magics_obey(struct undo *undo, struct prerequisites *prerequisites, struct hold *hold,
+                 struct slice words, struct call_result *result);
 /* Completes its result, once what it has set off is done. */
 void magics_conclude(const struct undo *undo, struct slice words, struct call_result *result);

@@ -5,28 +5,50 @@
 #include "kernel/planning/graft.h"
 #include "kernel/planning/undo_plan.h"
 
-static int export(struct pausing *self, struct undo *undo, const struct job *job,
-                  struct error *error)
+static int make_forks(struct pausing *self, struct undo *undo, const struct job *job,
+                      struct error *error)
 {
     const struct journal *journal = undo->recovery->journal;
-    AUTO_STRLIST stores = {0};
-    if (job->kind == JOB_FORK && policy_writes_real_files(undo->policy))
+    AUTO_STRLIST waiting = {0};
+    if (policy_writes_real_files(undo->policy))
         return error_set(
             error,
             "a fork's files could not be its own under --files rw or with a writable --mount");
-    for (uint32_t i = 0; job->kind == JOB_FORK && i < job->count; i++) {
-        char *folder = journal->make_fork(journal, error);
+    /* A shared folder may be on another machine, where a dump is slow and of no use. */
+    self->dumps =
+        recovery_list_waiting(undo->recovery, &waiting) && job->with_memory && !journal->is_shared;
+    for (uint32_t i = 0; i < job->count; i++) {
+        char *folder = journal->make_fork(journal, &waiting, error);
         if (!folder)
             return -EIO;
         strlist_adopt(&self->folders, folder);
-        strlist_adopt(&stores, alloc_format("%s/" EXPORTED, folder));
     }
-    if (job->kind == JOB_PAUSE && journal->is_shared)
-        strlist_add(&stores, journal->exported);
-    if (stores.count)
-        file_undo_owe(&undo->files, STEP_EXPORT, job->kind == JOB_FORK, stores);
-    stores = (struct strlist){0};
     return 0;
+}
+
+/* Returns false while it waits for the worker or the launcher. */
+static bool fill_forks(struct pausing *self, struct undo *undo, struct hold *hold)
+{
+    enum hold_stage stage =
+        hold_advance(hold, undo->recovery, self->dumps ? checkpoints_request_dump : NULL);
+    if (stage != HOLD_WANTS_FILES)
+        return stage == HOLD_OVER;
+    struct strlist stores = {0};
+    for (size_t i = 0; i < self->folders.count; i++)
+        strlist_adopt(&stores, alloc_format("%s/" EXPORTED, self->folders.items[i]));
+    hold_take_step(hold, &undo->files, undo->recovery->process, STEP_EXPORT,
+                   hold->is_held ? EXPORT_WITH_DUMP : EXPORT_WITH_SAVED_VALUES, stores);
+    return false;
+}
+
+static void export_for_pause(struct undo *undo)
+{
+    const struct journal *journal = undo->recovery->journal;
+    struct strlist stores = {0};
+    if (!journal->is_shared)
+        return;
+    strlist_add(&stores, journal->exported);
+    file_undo_owe(&undo->files, STEP_EXPORT, EXPORT_FILES, stores);
 }
 
 /* Adds the name of each file of its saved values, and the one that it is to have here. */
@@ -124,25 +146,35 @@ static int conclude(struct pausing *self, struct undo *undo, const struct job *j
     return 1;
 }
 
-int pausing_serve(struct pausing *self, struct undo *undo, const struct job *job, json_t *reply,
-                  struct error *error)
+/* Returns 1 once it has begun. */
+static int begin(struct pausing *self, struct undo *undo, const struct job *job,
+                 struct error *error)
 {
     struct recovery *recovery = undo->recovery;
-    if (self->has_begun)
-        return conclude(self, undo, job, reply, error);
     /* All that is to be saved has to be on disk. */
     if (!recovery->owed && recovery->checkpoints->unsaved)
         checkpoints_fork(recovery->checkpoints, URGENCY_NOW);
     if (checkpoints_are_busy(recovery->checkpoints))
         return 0;
     buffer_clear(&undo->files.failure);
-    if ((job->kind == JOB_ADOPT ? adopt(self, undo, job, error) : export(self, undo, job, error)) <
-        0)
+    if (job->kind == JOB_PAUSE)
+        export_for_pause(undo);
+    else if ((job->kind == JOB_ADOPT ? adopt : make_forks)(self, undo, job, error) < 0)
         return -EINVAL;
     self->has_begun = true;
-    return file_undo_proceed(&undo->files, recovery->process)
-               ? 0
-               : conclude(self, undo, job, reply, error);
+    return 1;
+}
+
+int pausing_serve(struct pausing *self, struct undo *undo, struct hold *hold, const struct job *job,
+                  json_t *reply, struct error *error)
+{
+    int result = self->has_begun ? 1 : begin(self, undo, job, error);
+    if (result <= 0)
+        return result;
+    if (job->kind == JOB_FORK ? !fill_forks(self, undo, hold)
+                              : file_undo_proceed(&undo->files, undo->recovery->process))
+        return 0;
+    return conclude(self, undo, job, reply, error);
 }
 
 void pausing_free(struct pausing *self, const struct journal *journal)

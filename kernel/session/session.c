@@ -25,8 +25,9 @@ struct session {
     struct undo undo;
     struct variables variables;
     struct passwords passwords;
-    bool was_ready; /* the first worker has come up */
-    bool unproven;  /* the worker comes from a checkpoint, and has not yet taken up a request */
+    bool was_ready;     /* the first worker has come up */
+    bool may_load_dump; /* that one is a fork's, in its first sandbox */
+    bool unproven;      /* the worker comes from a checkpoint, and has not yet taken up a request */
     struct timer idle, deadline, listing;
     /* What the next cell has to be told. */
     struct buffer notices;
@@ -99,7 +100,7 @@ static void prepare(struct session *self)
         jobs_serve_rewind_or_reuse(jobs);
     } else if (!attempt->is_commanded) {
         restore_or_run(self);
-    } else if (magics_obey(&self->undo, &attempt->prerequisites, &attempt->snapshot,
+    } else if (magics_obey(&self->undo, &attempt->prerequisites, &attempt->hold,
                            buffer_slice(&attempt->command), &attempt->command_result)) {
         attempt->is_commanded = false;
         jobs_advance_soon(jobs);
@@ -146,6 +147,8 @@ static void on_ready(struct session *self, struct slice info)
         self->journal->is_paused = false;
         if (self->journal->was_paused)
             self->journal->remove(self->journal->exported);
+        if (self->may_load_dump && jsontext_member(info, "comms").size)
+            recovery_start_from_dump(&self->recovery, &self->journal->pause.waiting);
         jobs->events->ready(jobs->context, info);
     } else if (self->recovery.from_checkpoint) {
         jobs->events->comms_lost(jobs->context, jsontext_member(info, "comms"));
@@ -201,9 +204,8 @@ static void on_call(struct session *self, const struct worker_message *message)
     bool may_ask = jobs_is_running(&self->jobs) && attempt->review.stage == REVIEW_NONE;
     if (message->call == CALL_QUERY) {
         answer_query(self, message);
-    } else if (message->call == CALL_HOLD && attempt->snapshot.has_begun &&
-               !attempt->snapshot.mark) {
-        attempt->snapshot.is_held = true;
+    } else if (message->call == CALL_HOLD && attempt->hold.has_begun && !attempt->hold.mark) {
+        attempt->hold.is_held = true;
         jobs_advance_soon(&self->jobs);
     } else if (message->call == CALL_INPUT && may_ask && self->jobs.job->allow_stdin) {
         bool is_password = jsontext_bool(jsontext_member(message->text, "password"), false);
@@ -383,6 +385,13 @@ static void on_died(void *context, const struct exit_status *death)
     struct jobs *jobs = &self->jobs;
     AUTO_BUFFER cause = {0};
     exit_status_describe(death, &(struct crash_site){SLICE(""), SLICE(""), jobs->policy}, &cause);
+    if (!self->was_ready && !jobs->is_closing && self->may_load_dump &&
+        death->cause == DEATH_EXITED) {
+        log_line("this fork starts from saved values, since its parent's memory did not load");
+        self->may_load_dump = false;
+        process_start(&self->process);
+        return;
+    }
     if (!self->was_ready && !jobs->is_closing) {
         jobs->events->finished(jobs->context, buffer_string(&cause));
         return;
@@ -443,6 +452,7 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
     *self = (struct session){
         .clock = clock,
         .journal = journal,
+        .may_load_dump = journal->was_paused && !journal->is_paused,
         .jobs = {policy,
                  events,
                  context,

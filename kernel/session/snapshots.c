@@ -8,8 +8,6 @@
 
 #define MAX_SHOWN_SIZE 100
 #define MAX_LISTED 20
-/* Where cells have no time limit. */
-#define FORK_PATIENCE (120 * SECOND)
 
 static const struct snapshot *find(const struct history *history, struct slice name,
                                    struct call_result *result)
@@ -68,7 +66,7 @@ static int check(const struct history *history, const char *name, struct error *
         BRANCHES_MAX_SNAPSHOTS);
 }
 
-static uint64_t copy_files(struct undo *undo)
+static void copy_files(struct undo *undo, struct hold *hold)
 {
     const struct history *history = undo->history;
     struct strlist others = {0};
@@ -76,9 +74,7 @@ static uint64_t copy_files(struct undo *undo)
         strlist_adopt(
             &others,
             alloc_format("%" PRIu64, history->executions[history->snapshots[i].note].file_mark));
-    uint64_t mark = file_undo_owe(&undo->files, STEP_SNAPSHOT, 0, others);
-    file_undo_proceed(&undo->files, undo->recovery->process);
-    return mark;
+    hold_take_step(hold, &undo->files, undo->recovery->process, STEP_SNAPSHOT, 0, others);
 }
 
 static uint32_t record(struct undo *undo, const char *name, uint64_t mark)
@@ -108,36 +104,7 @@ static void describe(struct undo *undo, uint32_t note, struct buffer *out)
     buffer_printf(out, "\n");
 }
 
-/* The files are copied while the worker's threads stand still, so that the two agree. */
-static bool take_fork_and_files(struct undo *undo, struct snapshot_taking *taking)
-{
-    struct recovery *recovery = undo->recovery;
-    struct checkpoints *checkpoints = recovery->checkpoints;
-    if (!taking->has_begun && checkpoints->request != FORK_NONE)
-        return false;
-    /* A worker that has just been replaced lacks the state. */
-    if (!taking->has_begun && !recovery->owed) {
-        timeout_begin(recovery->timeout, recovery->limit ? recovery->limit : FORK_PATIENCE);
-        checkpoints_fork_for_snapshot(checkpoints);
-    }
-    taking->has_begun = true;
-    bool is_forking = checkpoints->request != FORK_NONE;
-    if (!taking->mark && (taking->is_held || !is_forking)) {
-        timeout_pause(recovery->timeout);
-        taking->mark = copy_files(undo);
-        return false;
-    }
-    if (taking->is_held && is_forking) {
-        timeout_resume(recovery->timeout);
-        process_return_text(recovery->process, SLICE("null"));
-    }
-    if (!is_forking)
-        timeout_end(recovery->timeout);
-    taking->is_held = false;
-    return !is_forking;
-}
-
-bool snapshots_take(struct undo *undo, struct snapshot_taking *taking, struct slice words,
+bool snapshots_take(struct undo *undo, struct hold *hold, struct slice words,
                     struct call_result *result)
 {
     AUTO_FREE char *name = choose_name(undo->history, words);
@@ -146,18 +113,21 @@ bool snapshots_take(struct undo *undo, struct snapshot_taking *taking, struct sl
         delete_snapshot(undo, words, result);
         return true;
     }
-    if (!taking->has_begun && check(undo->history, name, &error) < 0) {
+    if (!hold->has_begun && check(undo->history, name, &error) < 0) {
         buffer_printf(call_result_fail(result), "%s", error.text);
         return true;
     }
-    if (!take_fork_and_files(undo, taking))
+    enum hold_stage stage = hold_advance(hold, undo->recovery, checkpoints_fork_for_snapshot);
+    if (stage == HOLD_WANTS_FILES)
+        copy_files(undo, hold);
+    if (stage != HOLD_OVER)
         return false;
     if (buffer_size(&undo->files.failure))
         buffer_printf(call_result_fail(result), "no snapshot was taken: %s",
                       buffer_string(&undo->files.failure));
     else
-        describe(undo, record(undo, name, taking->mark), &result->text);
-    *taking = (struct snapshot_taking){0};
+        describe(undo, record(undo, name, hold->mark), &result->text);
+    *hold = (struct hold){0};
     return true;
 }
 

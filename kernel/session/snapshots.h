@@ -1,17 +1,11 @@
 /* `%redoubt snapshot`, `snapshots` and `rollback`. `words` are those after the verb. */
 #pragma once
 
+#include "kernel/recovery/hold.h"
 #include "kernel/session/undo.h"
 
-/* All zeroes is one that has not begun. */
-struct snapshot_taking {
-    bool has_begun;
-    bool is_held;  /* the worker waits in a CALL_HOLD; others set this */
-    uint64_t mark; /* once the files have been asked for */
-};
-
 /* Returns false if it has to be called again, once the launcher or the worker has answered. */
-bool snapshots_take(struct undo *undo, struct snapshot_taking *taking, struct slice words,
+bool snapshots_take(struct undo *undo, struct hold *hold, struct slice words,
                     struct call_result *result);
 void snapshots_roll_back(struct undo *undo, struct slice words, struct call_result *result);
 /* Once the worker has been replaced. */

@@ -32,6 +32,7 @@ struct request_options {
     bool checkpoint;  /* that request is to make one */
     bool saver;       /* and to leave the saving to another fork */
     bool holds;       /* and to make a CALL_HOLD once the checkpoint is there */
+    bool dump;        /* it is to write a dump during such a call, in place of a checkpoint */
     bool resumes;     /* the pass runs on a checkpoint's own namespace */
     bool resync;      /* the page's widgets may show what came after that checkpoint */
     /* For a cell that goes on after a CALL_COMMAND. */

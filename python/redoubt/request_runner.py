@@ -119,7 +119,7 @@ class RequestRunner:
         return [RequestRunner(self._place, plan, f"--fork={each}") for each in reply["forks"]]
 
     async def adopt(self, fork: "RequestRunner") -> None:
-        reply = await fork._insist("fork", count=1, transient=True)
+        reply = await fork._insist("fork", count=1, transient=True, memory=False)
         await self._insist("adopt", fork=reply["forks"][0])
 
     async def _see_through(self, work: Coroutine[Any, Any, T]) -> T:

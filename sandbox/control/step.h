@@ -12,13 +12,21 @@ enum sandbox_step {
     /* These tell why they have failed in the `failures` of their answer. */
     STEP_SNAPSHOT, /* name the files' present state by the mark; the words are the others to keep */
     STEP_ROLL_BACK, /* to the mark `subject`; with 0, to when the kernel started */
-    STEP_EXPORT,    /* to each folder among the words; with a `subject`, saved values too */
+    STEP_EXPORT,    /* to each folder among the words; `subject` is an enum export_kind */
     STEP_IMPORT,    /* from the first word; the rest are pairs of a saved value and its new name */
     STEP_REVIEW,    /* of held changes; the words are the action and the paths */
-    /* While the replay overlay is up the network is closed, and writes are undone when it comes
-       down. */
+    /*
+     * While the replay overlay is up the network is closed, and writes are undone when it comes
+     * down. With a `subject`, saved values are going to be loaded.
+     */
     STEP_RAISE_OVERLAY,
     STEP_LOWER_OVERLAY,
+};
+
+enum export_kind {
+    EXPORT_FILES,
+    EXPORT_WITH_SAVED_VALUES,
+    EXPORT_WITH_DUMP, /* those too, and the memory that the worker is waiting to write */
 };
 
 /* All zeroes is none. A mark is a number that grows, and names the changes made from then on. */

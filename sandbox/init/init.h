@@ -21,6 +21,9 @@
 
 /* What init preloads into a worker, which takes it out of its environment again. */
 #define INIT_PRELOAD "/.redoubt/worker/preload.so"
+/* In a fork of a session, the memory that its first worker starts from; see worker/preload/dump.h.
+ */
+#define INIT_DUMP "/run/redoubt/dump"
 
 /*
  * These forks of the interpreter outlive it: checkpoints, and background savers that save

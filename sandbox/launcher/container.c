@@ -4,6 +4,7 @@
 #include "sandbox/launcher/container_setup.h"
 #include "sandbox/launcher/handles.h"
 #include "sandbox/launcher/pid_reuse.h"
+#include "sandbox/launcher/snapshot_steps.h"
 #include "sandbox/limits/limits.h"
 #include "sandbox/mounts/denials.h"
 #include "sandbox/mounts/masks.h"
@@ -14,11 +15,11 @@
 #include "sandbox/network/proxy.h"
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/hints.h"
+#include "sandbox/snapshots/saved_values.h"
 #include "sandbox/state/changes.h"
 #include "sandbox/state/session_dir.h"
 #include "sandbox/workspace/workspace.h"
 
-#include "sandbox/launcher/snapshot_steps.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
@@ -376,6 +377,8 @@ int container_take_step(struct container *self, enum sandbox_step step,
         review(self, options);
         return 0;
     default:
+        if (step == STEP_RAISE_OVERLAY && options->subject)
+            saved_values_copy_inherited(self->spec->saved);
         return move_overlay(self, step == STEP_RAISE_OVERLAY, error);
     }
 }

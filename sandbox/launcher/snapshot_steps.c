@@ -1,12 +1,16 @@
 #include "sandbox/launcher/snapshot_steps.h"
 
+#include "common/os/idmap.h"
 #include "common/os/path.h"
 #include "sandbox/policy/state_dir.h"
+#include "sandbox/snapshots/dump_file.h"
+#include "sandbox/snapshots/saved_values.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 
-#define SAVED_VALUES "saved"
+/* Besides --memory, for the code and data of libraries that cells have installed. */
+#define DUMP_ALLOWANCE (256 * MIB)
 /* A later rollback or adoption takes nothing back that a session has started with. */
 #define START_MARK CHANGE_NO_UNDO
 
@@ -16,11 +20,6 @@ static struct file_store *open_store(struct snapshot_steps *self)
     if (!self->store.folder)
         self->store = file_store_open(folder);
     return &self->store;
-}
-
-static int open_saved(const struct snapshot_steps *self)
-{
-    return open(self->spec->saved, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 void snapshot_steps_open(struct snapshot_steps *self, const struct mount_plan *plan, int shm)
@@ -85,80 +84,100 @@ static int roll_back(struct snapshot_steps *self, const struct step_options *opt
                        : 0;
 }
 
-static int capture_saved(struct snapshot_steps *self, struct error *error)
+static char *find_versions(const struct snapshot_steps *self)
+{
+    return alloc_format("%s/" SESSION_DIR_VERSIONS "/" DUMP_VERSIONS, self->spec->session_dir);
+}
+
+static int open_versions(const struct snapshot_steps *self)
+{
+    AUTO_FREE char *path = find_versions(self);
+    return open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* The copies of the open files that go with a dump. */
+static int export_versions(struct snapshot_steps *self, int versions, struct error *error)
 {
     AUTO_FREE char *place = file_store_find(&self->store, FILE_STORE_EXPORTED);
-    AUTO_CLOSE int root = open_saved(self);
+    struct synced_folder folder = {SESSION_DIR_VERSIONS, SPEC_VERSIONS, .root = versions};
     AUTO_MANIFEST captured = {0};
-    if (folder_sync_capture(&self->store,
-                            &(struct synced_folder){SAVED_VALUES, SPEC_SAVED, .root = root}, 0,
-                            &captured, error) < 0)
+    if (folder_sync_capture(&self->store, &folder, 0, &captured, error) < 0)
         return -EIO;
-    return manifest_save(&captured, place, SAVED_VALUES, error);
+    return manifest_save(&captured, place, SESSION_DIR_VERSIONS, error);
+}
+
+static void import_versions(const struct snapshot_steps *self, const struct file_store *source)
+{
+    AUTO_FREE char *place = file_store_find(source, FILE_STORE_EXPORTED);
+    AUTO_FREE char *folder = find_versions(self);
+    AUTO_MANIFEST copies = {0};
+    if (!manifest_load(&copies, place, SESSION_DIR_VERSIONS) ||
+        idmap_make_folder(folder, 0700, ERROR_IGNORED) < 0)
+        return;
+    AUTO_CLOSE int root = open_versions(self);
+    FOR_EACH_ENTRY (&copies)
+        folder_sync_add_file(source, root, entry);
 }
 
 static int export(struct snapshot_steps *self, const struct step_options *options,
                   struct error *error)
 {
+    const struct spec *spec = self->spec;
     struct file_store *store = open_store(self);
-    uint64_t disk = self->spec->limits[LIMIT_DISK];
-    /* For the snapshots, the files and the saved values. */
-    store->room = disk ? 2 * disk + self->spec->save : UINT64_MAX;
+    uint64_t disk = spec->limits[LIMIT_DISK];
+    uint64_t memory = spec->limits[LIMIT_MEMORY];
+    AUTO_CLOSE int versions = options->subject == EXPORT_WITH_DUMP ? open_versions(self) : -1;
+    /* For the snapshots and the files, and for the saved values of this export and the last. */
+    store->room = disk ? 2 * (disk + spec->save) : UINT64_MAX;
     int result = own_folders_capture(&self->folders, store, FILE_STORE_EXPORTED, 0, error);
     if (result == 0)
         result = workspace_export(self->workspace, store, error);
-    if (result == 0 && options->subject && *self->spec->saved)
-        result = capture_saved(self, error);
+    if (result == 0 && options->subject != EXPORT_FILES && *spec->saved)
+        result = saved_values_export(spec->saved, store, error);
+    if (result == 0 && versions >= 0)
+        result = export_versions(self, versions, error);
     for (size_t i = 0; result == 0 && i < options->words.count; i++)
         result = file_store_export(store, options->words.items[i], error);
+    if (result == 0 && versions >= 0)
+        dump_file_receive(versions, &options->words, memory ? memory + DUMP_ALLOWANCE : UINT64_MAX);
     file_store_remove(store, FILE_STORE_EXPORTED);
     return result;
 }
 
-/* `names` are pairs, or NULL for all as they are. One that is missing only means a replay. */
-static void import_saved(const struct snapshot_steps *self, const struct file_store *source,
-                         char *const *names)
+static int import_files(struct snapshot_steps *self, const struct file_store *source, uint64_t mark,
+                        struct error *error)
 {
-    AUTO_FREE char *place = file_store_find(source, FILE_STORE_EXPORTED);
-    AUTO_CLOSE int root = open_saved(self);
-    AUTO_MANIFEST saved = {0};
-    manifest_load(&saved, place, SAVED_VALUES);
-    for (size_t i = 0; !names && i < saved.count; i++)
-        folder_sync_add_file(source, root, &saved.items[i]);
-    for (; names && names[0] && names[1]; names += 2) {
-        struct manifest_entry *found = manifest_find(&saved, names[0]);
-        struct manifest_entry renamed = found ? *found : (struct manifest_entry){0};
-        renamed.path = names[1];
-        folder_sync_add_file(source, root, &renamed);
-    }
+    if (workspace_import(self->workspace, source, mark, error) < 0)
+        return -EIO;
+    return restore_own_folders(self, source, FILE_STORE_EXPORTED, error);
 }
 
-static int import(struct snapshot_steps *self, const char *folder, char *const *saved,
-                  uint64_t mark, struct error *error)
+static int import(struct snapshot_steps *self, const struct step_options *options,
+                  struct error *error)
 {
-    AUTO_FILE_STORE source = file_store_open(folder);
-    import_saved(self, &source, saved);
-    if (workspace_import(self->workspace, &source, mark, error) < 0)
-        return -EIO;
-    return restore_own_folders(self, &source, FILE_STORE_EXPORTED, error);
+    AUTO_FILE_STORE source = file_store_open(options->words.items[0]);
+    saved_values_import(self->spec->saved, &source, options->words.items + 1);
+    return import_files(self, &source, options->mark, error);
 }
 
 void snapshot_steps_take(struct snapshot_steps *self, enum sandbox_step step,
                          const struct step_options *options)
 {
     struct error error;
-    char *const *words = options->words.items;
     int result = step == STEP_SNAPSHOT    ? take_snapshot(self, options, &error)
                  : step == STEP_ROLL_BACK ? roll_back(self, options, &error)
                  : step == STEP_EXPORT    ? export(self, options, &error)
-                                       : import(self, words[0], words + 1, options->mark, &error);
+                                          : import(self, options, &error);
     if (result < 0)
         strlist_add(&self->status->answer.failures, error.text);
 }
 
 int snapshot_steps_import_all(struct snapshot_steps *self, struct error *error)
 {
-    return import(self, self->spec->imported, NULL, START_MARK, error);
+    AUTO_FILE_STORE source = file_store_open(self->spec->imported);
+    saved_values_inherit(self->spec->saved, &source);
+    import_versions(self, &source);
+    return import_files(self, &source, START_MARK, error);
 }
 
 void snapshot_steps_free(struct snapshot_steps *self)

@@ -20,6 +20,6 @@ void snapshot_steps_open(struct snapshot_steps *self, const struct mount_plan *p
 /* From STEP_SNAPSHOT to STEP_IMPORT. */
 void snapshot_steps_take(struct snapshot_steps *self, enum sandbox_step step,
                          const struct step_options *options);
-/* Before any code runs: takes in the spec's `imported`, with all of its saved values. */
+/* Before any code runs: takes in the spec's `imported`. */
 int snapshot_steps_import_all(struct snapshot_steps *self, struct error *error);
 void snapshot_steps_free(struct snapshot_steps *self);

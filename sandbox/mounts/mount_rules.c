@@ -8,6 +8,7 @@
 #include "sandbox/policy/masked_paths.h"
 #include "sandbox/policy/state_dir.h"
 #include "sandbox/python/embedded.h"
+#include "sandbox/snapshots/dump_file.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -204,6 +205,9 @@ static void add_own_folders(struct mount_plan *plan, const struct spec *spec)
         mount_plan_add(plan, MOUNT_PRIVATE, SPEC_SAVED, spec->saved);
     if (spec->forks)
         add_stored(plan, MOUNT_PRIVATE, SPEC_VERSIONS, spec->session_dir, SESSION_DIR_VERSIONS);
+    AUTO_FREE char *dump = path_join(spec->imported, DUMP_FILE);
+    if (*spec->imported && !spec->restarted && access(dump, F_OK) == 0)
+        mount_plan_add(plan, MOUNT_SYSTEM, INIT_DUMP, dump);
     if (spec->once)
         add_stored(plan, MOUNT_SYSTEM, EMBEDDED_CODE, spec->session_dir, SESSION_DIR_CODE);
 }

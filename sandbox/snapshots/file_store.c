@@ -94,19 +94,26 @@ static int create(const struct file_store *self, uint64_t contents)
     return file < 0 || fchmod(file, 0444) < 0 ? -1 : take_fd(&file);
 }
 
+uint64_t file_store_host_room(int file)
+{
+    struct statvfs host;
+    if (fstatvfs(file, &host) < 0 || !host.f_blocks)
+        return UINT64_MAX;
+    return GREATER(host.f_bavail * host.f_frsize, RESERVE) - RESERVE;
+}
+
 static int make_room(struct file_store *self, int file)
 {
     struct stat status;
-    struct statvfs host;
     if (self->used == UINT64_MAX) {
         self->used = 0;
         tree_walk(AT_FDCWD, self->folder, false, count, &self->used);
     }
-    if (fstat(file, &status) < 0 || fstatvfs(self->contents, &host) < 0)
+    if (fstat(file, &status) < 0)
         return -errno;
     if (self->used + size_of(&status) > self->room)
         return -EDQUOT;
-    if (host.f_blocks && host.f_bavail * host.f_frsize < size_of(&status) + RESERVE)
+    if (file_store_host_room(self->contents) < size_of(&status))
         return -ENOSPC;
     self->used += size_of(&status);
     return 0;
@@ -186,7 +193,8 @@ void file_store_remove(struct file_store *self, const char *snapshot)
     file_store_keep_only(self, &others);
 }
 
-static int share(const struct file_store *self, const struct file_store *other, uint64_t contents)
+int file_store_share(const struct file_store *self, const struct file_store *other,
+                     uint64_t contents)
 {
     struct name name = name_of(contents);
     if (linkat(self->contents, name.text, other->contents, name.text, 0) == 0 || errno == EEXIST)
@@ -207,7 +215,7 @@ int file_store_export(const struct file_store *self, const char *folder, struct 
         AUTO_MANIFEST manifest = {0};
         manifest_load(&manifest, from, names.items[i]);
         FOR_EACH_ENTRY (&manifest)
-            if (entry->contents && share(self, &other, entry->contents) < 0)
+            if (entry->contents && file_store_share(self, &other, entry->contents) < 0)
                 return error_errno(error, "cannot copy %.200s to %s", entry->path, folder);
         if (manifest_save(&manifest, to, names.items[i], error) < 0)
             return -EIO;

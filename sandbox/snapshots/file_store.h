@@ -42,5 +42,10 @@ int file_store_add(struct file_store *self, struct manifest_entry *entry,
 /* Removes the other snapshots, with the contents that only they have. */
 void file_store_keep_only(struct file_store *self, const struct strlist *snapshots);
 void file_store_remove(struct file_store *self, const char *snapshot);
+/* Gives the other store those contents, by a hard link where it can. */
+int file_store_share(const struct file_store *self, const struct file_store *other,
+                     uint64_t contents);
+/* What may still be written to the file system that has that file. */
+uint64_t file_store_host_room(int file);
 /* Makes a store at `folder` with FILE_STORE_EXPORTED alone, by hard links where it can. */
 int file_store_export(const struct file_store *self, const char *folder, struct error *error);

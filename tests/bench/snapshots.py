@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "python"))
 from api_sessions import value
 
 import redoubt
+from harness import descendants
 
 ROUNDS = 9
 STATE = """
@@ -41,8 +42,34 @@ def resume(session):
     value(session, "len(array)")
 
 
+def measure_forks(session):
+    """The proportional set size of all their processes, kernels and launchers included."""
+    before = set(descendants(os.getpid()))
+    forks = session.fork(16)
+    for fork in forks:
+        value(fork, "array.sum(), frame.group_by('k').sum().height")
+    tasks = None
+    while tasks != (tasks := set(descendants(os.getpid())) - before):  # until they are at rest
+        time.sleep(5)
+    listings = [Path(f"/proc/{pid}/smaps_rollup") for pid in tasks]
+    size = sum(int(path.read_text().split("Pss:")[1].split()[0]) << 10 for path in listings)
+    for fork in forks:
+        fork.close()
+    return size
+
+
 def main():
-    times = {name: [] for name in ("cold", "snapshot", "rollback", "fork", "fork with its array")}
+    times = {
+        name: []
+        for name in (
+            "cold",
+            "snapshot",
+            "rollback",
+            "fork",
+            "fork with its array",
+            "fork of polars alone",
+        )
+    }
     with redoubt.Session(memory="4G", cpus=0, timeout=0) as session:
         value(session, STATE)
         for number in range(ROUNDS):
@@ -55,11 +82,17 @@ def main():
             times["snapshot"].append(seconds)
             value(session, "other = frame.group_by('k').sum()")
             times["rollback"].append(timed(session.rollback, snapshot)[0])
-            if number % 3 == 0:
-                seconds, (fork,) = timed(session.fork)
-                times["fork"].append(seconds)
-                times["fork with its array"].append(seconds + timed(value, fork, "len(array)")[0])
+            seconds, (fork,) = timed(session.fork)
+            times["fork"].append(seconds)
+            times["fork with its array"].append(seconds + timed(value, fork, "len(array)")[0])
+            fork.close()
+        with redoubt.Session() as small:
+            value(small, "import polars as pl; pl.DataFrame({'k': [1]}).group_by('k').len().height")
+            for _ in range(ROUNDS):
+                seconds, (fork,) = timed(small.fork)
+                times["fork of polars alone"].append(seconds)
                 fork.close()
+        print(f"16 forks that have read it all: {measure_forks(session) / 2**30:.2f} GiB")
         times["pause, and resume with its array"] = [timed(resume, session)[0]]
     cold = statistics.median(times["cold"])
     for name, found in times.items():

@@ -46,7 +46,7 @@ class CheckpointManager:
         self._versions = FileVersions()
         self._memory, self._measured = 0, 0.0
         self._ended: external_resources.Ended | None = None  # in a restored worker
-        self._set_back: list[bytes] = []  # the same
+        self._set_back: list[bytes] | None = None  # the same, unless it has come from a dump
 
     def measure_memory(self) -> int:
         """Not anew after each quick cell, in which it cannot have grown by much."""
@@ -62,37 +62,59 @@ class CheckpointManager:
             with contextlib.suppress(OSError):
                 reply["saver"] = saver.delegate(_LEAST_PRIORITY)
         saver.catch_up()
-        if not options["checkpoint"]:
-            return reply
         real = (os.path.join(self._folder, os.fsdecode(path)) for *_, path in effects.decode(facts))
+        real_folders = tuple(f"{os.path.normpath(each)}/" for each in real)
         try:
-            pid = self._take_checkpoint(
-                options, tuple(f"{os.path.normpath(each)}/" for each in real)
-            )
+            if options["dump"]:
+                return reply if self._write_dump(options, real_folders) else None
+            if options["checkpoint"]:
+                reply["checkpoint"] = self._take_checkpoint(options, real_folders)
         except OSError as error:
             return reply | {"blocker": str(error)}
-        return reply | {"checkpoint": pid} if pid else None
+        return None if reply.get("checkpoint") == 0 else reply
 
-    def _take_checkpoint(self, options: Json, real_folders: tuple[str, ...]) -> int:
+    def _plan(
+        self, versions: FileVersions, options: Json, real_folders: tuple[str, ...]
+    ) -> preload.Checkpoint:
         if not preload.library:
             raise OSError(forking.NO_LIBRARY)
         # A fork would hold on to free memory, and to use it again would then mean copying it.
         if self._memory > _TRIM_ABOVE and (trim := getattr(preload.library, "malloc_trim", None)):
             trim(None)
-        plan, worker = self._versions.plan(options["file_room"], real_folders), os.getpid()
+        plan = versions.plan(options["file_room"], real_folders, options["dump"])
         plan.folder = os.fsencode(open_files.current_folder(self._folder))
         plan.fallback_folder = os.fsencode(self._folder)
         plan.last_process = background.find_last_process()
         record = calls.prepare_hold() if options["holds"] else b""
         plan.call, plan.call_size = record, len(record)
+        return plan
+
+    def _write_dump(self, options: Json, real_folders: tuple[str, ...]) -> bool:
+        versions, worker = FileVersions(), os.getpid()
+        plan = self._plan(versions, options, real_folders)
+        with versions.offer_to_forks() as fifo:
+            if forking.write_dump(plan, fifo):
+                return True
+        self._set_back = None
+        self._note_take_over(versions, plan, worker)
+        return False
+
+    def _take_checkpoint(self, options: Json, real_folders: tuple[str, ...]) -> int:
+        plan, worker = self._plan(self._versions, options, real_folders), os.getpid()
         if pid := forking.take_checkpoint(plan):
             self._versions.keep(pid)
             return pid
-        self._versions.keep_inodes()
-        versions = plan.versions[: plan.version_count]
         self._set_back = [
-            each.path for each in versions if each.is_set_back and each.state != preload.LOST
+            each.path
+            for each in plan.versions[: plan.version_count]
+            if each.is_set_back and each.state != preload.LOST
         ]
+        self._note_take_over(self._versions, plan, worker)
+        return 0
+
+    def _note_take_over(self, kept: FileVersions, plan: preload.Checkpoint, worker: int) -> None:
+        kept.keep_inodes()
+        versions = plan.versions[: plan.version_count]
         self._ended = external_resources.Ended(
             _list_dead_descriptors(),
             [each.start for each in plan.mappings[: plan.mapping_count] if each.is_lost],
@@ -101,7 +123,7 @@ class CheckpointManager:
             pid=os.getpid() != worker,
         )
         libraries.forget_helpers()
-        return 0
+        libraries.reseed_tls()
 
     def report_take_over(self, out: Effects) -> None:
         """Once, in a restored worker that has caught up: what has not outlasted the death."""
@@ -109,10 +131,12 @@ class CheckpointManager:
         if not ended:
             return
         external_resources.report(self._tracker, ended, out)
+        if ended.processes:
+            out.add(Effect.FLAG, "processes")
+        if self._set_back is None:
+            return
         for path in self._set_back:
             if not path.startswith(b"/proc/"):
                 out.add(Effect.FLAG, "file", path.removeprefix(os.fsencode(self._folder + "/")))
-        if ended.processes:
-            out.add(Effect.FLAG, "processes")
         if self._tracker.background.is_running:
             out.add(Effect.FLAG, "tasks")

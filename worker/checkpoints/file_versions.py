@@ -21,6 +21,9 @@ from . import libraries
 
 _FOLDER = "/run/redoubt/versions"  # as in sandbox/policy/spec.h
 _DRAFT = f"{_FOLDER}/draft"
+# As in sandbox/snapshots/dump_file.h.
+_FOR_DUMP = f"{_FOLDER}/0"
+_DUMP_FIFO = f"{_FOR_DUMP}/fifo"
 # A database opens these only while it needs them, and acts on one that it finds.
 _COMPANIONS = ("-journal", "-wal", "-shm", ".wal")
 # Dates move in ticks, so a file that is younger can change again and keep its date.
@@ -72,25 +75,73 @@ def _remove_unused() -> None:
             shutil.rmtree(f"{_FOLDER}/{name}", ignore_errors=True)
 
 
+def _is_unnamed(path: str) -> bool:
+    return path.startswith("/proc/")
+
+
+def _name_unnamed(opened: dict[str, list[Descriptor]], shared: list[Mapping]) -> set[str]:
+    """A dump takes no descriptor along. Returns the unnamed files, whose mappings it renames."""
+    inodes = {
+        each[0].status.st_ino: path
+        for path, each in opened.items()
+        if each[0].path.startswith("/")
+        and not each[0].is_named
+        and stat.S_ISREG(each[0].status.st_mode)
+    }
+    loose = []
+    for each in shared:
+        if not each.is_named and each.inode in inodes:
+            each.path = inodes[each.inode]
+        elif not each.is_named:
+            loose.append(each)
+    if len({each.inode for each in loose if each.protection & mmap.PROT_WRITE}) < len(loose):
+        raise OSError("memory is mapped from a file that is gone")
+    return set(inodes.values())
+
+
+def _is_only_read(mapping: Mapping, written: set[str]) -> bool:
+    return mapping.is_named and mapping.path not in written
+
+
+def _map_again(mapping: Mapping) -> SharedMapping:
+    file = FileVersion(os.fsencode(mapping.path), state=preload.DATED)
+    return SharedMapping(
+        mapping.start, mapping.size, mapping.offset, mapping.protection, file=ctypes.pointer(file)
+    )
+
+
+def _compare_all(versions: "ctypes.Array[FileVersion]") -> None:
+    """A fork gets a database with its log merged or rolled back, under the same date."""
+    sizes = {each.path: each.size for each in versions}
+    for each in versions:
+        each.is_racy = True
+        if each.state == preload.DATED and sizes.get(each.path + b"-journal", 0) > 0:
+            each.state = preload.LOST
+
+
 class FileVersions:
     def __init__(self) -> None:
         self._newest: dict[str, _Copy] = {}
         self._drafted: dict[str, _Copy] = {}
         self._room = 0
-        self._inodes: dict[str, int] = {}  # of the files that are open for writing
+        self._inodes: dict[str, os.stat_result] = {}  # of the files that are open for writing
 
-    def plan(self, room: int, real_folders: tuple[str, ...]) -> preload.Checkpoint:
+    def plan(
+        self, room: int, real_folders: tuple[str, ...], for_dump: bool = False
+    ) -> preload.Checkpoint:
         """`room` is how much may be copied. What lies in `real_folders` is never written."""
         opened: dict[str, list[Descriptor]] = {}
         for each in descriptors.list_open():
             path = each.path if each.is_named else f"/proc/self/fd/{each.fd}"
             opened.setdefault(path, []).append(each)
         written = {path for path, each in opened.items() if any(d.writes_file for d in each)}
-        self._inodes = {path: opened[path][0].status.st_ino for path in written}
+        self._inodes = {path: opened[path][0].status for path in written if not _is_unnamed(path)}
         shared = descriptors.list_shared()
+        if for_dump:
+            written |= _name_unnamed(opened, shared)
         writable = [each for each in shared if each.protection & mmap.PROT_WRITE]
         written |= {each.path for each in writable if each.is_named}
-        written |= {p + end for p in written if not p.startswith("/proc/") for end in _COMPANIONS}
+        written |= {p + end for p in written if not _is_unnamed(p) for end in _COMPANIONS}
         written.update(*(paths for _, paths in libraries.list_closed_databases()))
         self._room, self._drafted = room, {}
         shutil.rmtree(_DRAFT, ignore_errors=True)
@@ -116,6 +167,9 @@ class FileVersions:
             for each in shared
             if each.path in written
         ]
+        if for_dump:
+            mappings += [_map_again(each) for each in shared if _is_only_read(each, written)]
+            _compare_all(versions)
         table = (SharedMapping * len(mappings))(*mappings)
         return preload.Checkpoint(versions, len(versions), table, len(table), _FOLDER.encode())
 
@@ -165,11 +219,23 @@ class FileVersions:
     def keep_inodes(self) -> None:
         """In a restored worker; see preload/inodes.h."""
         preload.library.redoubt_forget_inodes()
-        for path, inode in self._inodes.items():
+        for path, old in self._inodes.items():
             with contextlib.suppress(OSError):
                 now = os.stat(path)
-                numbers = map(ctypes.c_uint64, (now.st_dev, now.st_ino, inode))
+                numbers = map(ctypes.c_uint64, (now.st_dev, now.st_ino, old.st_dev, old.st_ino))
                 preload.library.redoubt_swap_inodes(*numbers)
+
+    @contextlib.contextmanager
+    def offer_to_forks(self) -> Iterator[str]:
+        """Puts the copies of the last plan where the launcher takes them. Yields the dump's FIFO."""
+        try:
+            shutil.rmtree(_FOR_DUMP, ignore_errors=True)
+            os.makedirs(_DRAFT, exist_ok=True)
+            os.rename(_DRAFT, _FOR_DUMP)
+            os.mkfifo(_DUMP_FIFO)
+            yield _DUMP_FIFO
+        finally:
+            shutil.rmtree(_FOR_DUMP, ignore_errors=True)
 
     def keep(self, pid: int) -> None:
         """In the worker, once that checkpoint has been taken with the last plan."""

@@ -23,6 +23,12 @@ def list_closed_databases() -> list[tuple[Any, set[str]]]:
     ]
 
 
+def reseed_tls() -> None:
+    """OpenSSL tells a fork by its pid, which a restored worker keeps. Keys must not repeat."""
+    if add := loaded("_ssl", "RAND_add"):
+        add(os.urandom(48), 48.0)
+
+
 def forget_helpers() -> None:
     """A restored worker starts without their processes."""
     for package in _LOKY:

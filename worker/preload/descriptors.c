@@ -1,5 +1,6 @@
 #include "worker/preload/descriptors.h"
 
+#include "common/protocol.h"
 #include "worker/preload/observer.h"
 
 #include <errno.h>
@@ -19,9 +20,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* Those to init; see sandbox/init/child.h. */
-#define FIRST_OWN 3
-#define LAST_OWN 8
+/* Those to init. */
+#define FIRST_OWN CHILD_REQUESTS
+#define LAST_OWN CHILD_DRAINED
 #define MAX_DESCRIPTORS 16384
 #define ARENA_SIZE (16 << 20)
 
@@ -201,16 +202,89 @@ static void install(struct descriptor *self, int fd)
     fcntl(self->fd, F_SETFL, self->flags);
 }
 
-void descriptors_release(void)
+static int open_dead_socket(void)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         _exit(EXIT_FAILURE);
+    close(ends[1]);
+    return ends[0];
+}
+
+void descriptors_release(void)
+{
+    int dead = open_dead_socket();
     FOR_EACH_DESCRIPTOR ()
         if (each->kind != KIND_KEPT)
-            dup3(ends[0], each->fd, each->is_inherited ? 0 : O_CLOEXEC);
-    close(ends[0]);
-    close(ends[1]);
+            dup3(dead, each->fd, each->is_inherited ? 0 : O_CLOEXEC);
+    close(dead);
+}
+
+static int move_above(int fd, int least)
+{
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, least);
+    if (moved < 0)
+        _exit(EXIT_FAILURE);
+    close(fd);
+    return moved;
+}
+
+/* Its contents come with the versions of files. */
+static int make_unnamed(const struct descriptor *self, const char *folder)
+{
+    const struct descriptor *first = all;
+    while (first->status.st_ino != self->status.st_ino ||
+           first->status.st_dev != self->status.st_dev)
+        first++;
+    int file = first == self ? system_open(folder, O_TMPFILE | O_RDWR, 0600) : dup(first->fd);
+    char path[40];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    int fd = system_open(path, self->flags & O_ACCMODE, 0);
+    close(file);
+    return fd;
+}
+
+/* `given` are this sandbox's stdout, stderr and shared buffer. */
+static int make_kept(const struct descriptor *self, const int *given, ino_t old_stderr,
+                     const char *folder)
+{
+    mode_t mode = self->status.st_mode;
+    if (S_ISFIFO(mode))
+        return dup(given[self->status.st_ino == old_stderr]);
+    if (strstr(self->path, SYSTEM_STDOUT_SHM) == self->path)
+        return dup(given[2]);
+    if (S_ISCHR(mode))
+        return system_open(self->path, self->flags, 0);
+    return S_ISREG(mode) && *self->path == '/' ? make_unnamed(self, folder) : -1;
+}
+
+void descriptors_recreate(const char *folder)
+{
+    int least = CHILD_FD_END;
+    FOR_EACH_DESCRIPTOR ()
+        least = each->fd < least ? least : each->fd + 1;
+    ino_t old_stderr = outputs[1];
+    note_outputs();
+    int given[] = {move_above(CHILD_STDOUT, least), move_above(CHILD_STDERR, least),
+                   move_above(CHILD_SHM, least)};
+    close(STDIN_FILENO);
+    int dead = move_above(open_dead_socket(), least);
+    FOR_EACH_DESCRIPTOR ()
+        if (each->path)
+            dup3(dead, each->fd, each->is_inherited ? 0 : O_CLOEXEC);
+    FOR_EACH_DESCRIPTOR () {
+        if (!each->path || each->kind != KIND_KEPT)
+            continue;
+        int fd = make_kept(each, given, old_stderr, folder);
+        install(each, fd);
+        each->kind = each->is_restored ? KIND_KEPT : KIND_DEAD;
+        close(fd);
+    }
+    for (int fd = FIRST_OWN; fd <= LAST_OWN; fd++)
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+    for (size_t i = 0; i < sizeof given / sizeof *given; i++)
+        close(given[i]);
+    close(dead);
 }
 
 /* Restoring */
@@ -360,9 +434,24 @@ static void watch_again(const struct descriptor *self)
     }
 }
 
+static bool has_lost_contents(const struct descriptor *self, const struct file_version *versions,
+                              size_t version_count)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", self->fd);
+    for (size_t i = 0; i < version_count; i++)
+        if (!strcmp(versions[i].path, path))
+            return versions[i].state == VERSION_LOST;
+    return false;
+}
+
 void descriptors_restore(const struct file_version *versions, size_t version_count)
 {
     FOR_EACH_DESCRIPTOR () {
+        if (each->kind == KIND_KEPT && has_lost_contents(each, versions, version_count)) {
+            each->kind = KIND_DEAD;
+            each->is_restored = false;
+        }
         if ((each->kind == KIND_PIPE || each->kind == KIND_PAIR) && !each->is_restored)
             restore_ends(each);
         int fd = each->kind != KIND_FILE || is_as_it_was(each, versions, version_count) ? make(each)

@@ -13,6 +13,8 @@
 int descriptors_record(void);
 /* In the fork. */
 void descriptors_release(void);
+/* In place of that, in a process that has come from a dump. Unnamed files are made in `folder`. */
+void descriptors_recreate(const char *folder);
 /* After the files have been restored. */
 void descriptors_restore(const struct file_version *versions, size_t count);
 /* Then: the next descriptor after `fd` that has stayed dead, or -1. */

@@ -1,11 +1,14 @@
 /*
- * The forks of the worker: checkpoints and background savers. Each is init's child, so cells do not
- * notice it. A checkpoint never leaves this file, since a stopped thread may hold any lock.
+ * The forks of the worker: checkpoints, background savers and dumps. The first two are children of
+ * init, so cells do not notice them. A checkpoint never leaves this file, since a stopped thread
+ * may hold any lock.
  */
 #include "common/protocol.h"
 #include "sandbox/init/init.h"
 #include "worker/preload/descriptors.h"
+#include "worker/preload/dump.h"
 #include "worker/preload/observer.h"
+#include "worker/preload/settings.h"
 #include "worker/preload/threads.h"
 
 #include <errno.h>
@@ -14,8 +17,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define PIPE_SIZE (1 << 20)
 
 struct checkpoint {
     struct file_version *versions;
@@ -32,6 +38,11 @@ struct checkpoint {
 /* Both return the fork's pid or a negative errno, and 0 in the process that goes on from there. */
 EXPORT int redoubt_fork_checkpoint(struct checkpoint *checkpoint);
 EXPORT int redoubt_fork_saver(bool with_native_threads);
+/*
+ * Makes the checkpoint's call, and until that returns writes a dump to the FIFO. Returns 1 or a
+ * negative errno, and 0 in each process that goes on from the dump.
+ */
+EXPORT int redoubt_dump(struct checkpoint *checkpoint, const char *fifo);
 
 static void set_oom_score(const char *score)
 {
@@ -86,6 +97,7 @@ static void pass_pids(pid_t last)
         system_call(SYS_clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_PIDFD, 0, 1, 0, 0, 0);
 }
 
+/* `pid` is 0 for a dump. */
 static void take_over(const struct checkpoint *checkpoint, pid_t pid)
 {
     setsid(); /* an interrupt goes to the group that has the worker's pid */
@@ -96,8 +108,12 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
         snprintf(blocks, sizeof blocks, "%s/%d/%zu-", checkpoint->versions_folder, pid, i);
         file_version_restore(&checkpoint->versions[i], blocks);
     }
-    for (size_t i = 0; i < checkpoint->mapping_count; i++)
+    for (size_t i = 0; i < checkpoint->mapping_count; i++) {
         shared_mapping_restore(&checkpoint->mappings[i]);
+        /* Native code would find zeroes there. */
+        if (!pid && checkpoint->mappings[i].is_lost)
+            _exit(EXIT_FAILURE);
+    }
     if (chdir(checkpoint->folder) < 0 && chdir(checkpoint->fallback_folder) < 0)
         _exit(EXIT_FAILURE);
     descriptors_restore(checkpoint->versions, checkpoint->version_count);
@@ -105,11 +121,14 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
         _exit(EXIT_FAILURE);
 }
 
-static void make_call(const struct checkpoint *checkpoint)
+static bool send_call(const struct checkpoint *checkpoint)
 {
-    if (system_call(SYS_write, CHILD_RECORDS, (long)checkpoint->call, checkpoint->call_size, 0, 0,
-                    0) < 0)
-        return;
+    return system_call(SYS_write, CHILD_RECORDS, (long)checkpoint->call, checkpoint->call_size, 0,
+                       0, 0) > 0;
+}
+
+static void await_return(void)
+{
     for (char last = 0; last != '\n';) {
         ssize_t count = read(CHILD_ANSWERS, &last, 1);
         if (!count || (count < 0 && errno != EINTR))
@@ -125,8 +144,8 @@ int redoubt_fork_checkpoint(struct checkpoint *checkpoint)
     for (size_t i = 0; i < checkpoint->version_count; i++)
         file_version_confirm(&checkpoint->versions[i]);
     if ((result = fork_stopped())) {
-        if (result > 0 && checkpoint->call_size)
-            make_call(checkpoint);
+        if (result > 0 && checkpoint->call_size && send_call(checkpoint))
+            await_return();
         threads_resume();
         return result;
     }
@@ -149,8 +168,64 @@ int redoubt_fork_saver(bool with_native_threads)
         threads_resume();
         return result;
     }
+    /* Before the threads start, since one may complain of a descriptor that it has lost. */
+    int nowhere = system_open("/dev/null", O_WRONLY, 0);
+    if (dup2(nowhere, CHILD_STDOUT) < 0 || dup2(nowhere, CHILD_STDERR) < 0 ||
+        dup2(nowhere, CHILD_CRASH) < 0)
+        _exit(EXIT_FAILURE);
     observer_confine_threads();
     if (with_native_threads && threads_revive(false) < 0)
         _exit(EXIT_FAILURE);
     return 0;
+}
+
+static void *dump_point[5];
+
+static void resume_from_dump(void *scratch, size_t scratch_size)
+{
+    threads_attach_own();
+    munmap(scratch, scratch_size);
+    __builtin_longjmp(dump_point, 1);
+}
+
+static __attribute__((noinline)) int send_dump(const struct checkpoint *checkpoint,
+                                               const char *fifo)
+{
+    int result = dump_plan(__builtin_frame_address(0), resume_from_dump);
+    if (result < 0 || !dump_has_shared(checkpoint->mapping_count))
+        return result < 0 ? result : -EBUSY;
+    int pipe = system_open(fifo, O_RDWR | O_NONBLOCK, 0);
+    if (pipe < 0)
+        return -errno;
+    fcntl(pipe, F_SETPIPE_SZ, PIPE_SIZE);
+    bool has_called = send_call(checkpoint);
+    if (has_called)
+        dump_write(pipe, CHILD_ANSWERS);
+    close(pipe);
+    if (has_called)
+        await_return();
+    return 1;
+}
+
+int redoubt_dump(struct checkpoint *checkpoint, const char *fifo)
+{
+    int result = system_is_glibc() ? threads_stop() : -ENOTSUP;
+    if (result < 0)
+        return result;
+    for (size_t i = 0; i < checkpoint->version_count; i++) {
+        file_version_confirm(&checkpoint->versions[i]);
+        checkpoint->versions[i].seen = 0; /* the fork's files are all new */
+    }
+    settings_record();
+    result = descriptors_record();
+    if (result == 0 && __builtin_setjmp(dump_point)) {
+        settings_restore();
+        dump_note_loaded();
+        descriptors_recreate(checkpoint->versions_folder);
+        take_over(checkpoint, 0);
+        return 0;
+    }
+    result = result < 0 ? result : send_dump(checkpoint, fifo);
+    threads_resume();
+    return result;
 }

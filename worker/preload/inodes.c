@@ -4,18 +4,19 @@
 
 #define MAX_SWAPS 256
 
-static struct {
-    uint64_t device, one, other;
-} swaps[MAX_SWAPS];
+struct identity {
+    uint64_t device, inode;
+};
+
+static struct identity swaps[MAX_SWAPS][2];
 static size_t swap_count;
 
-void redoubt_swap_inodes(uint64_t device, uint64_t one, uint64_t other)
+void redoubt_swap_inodes(uint64_t device, uint64_t inode, uint64_t old_device, uint64_t old_inode)
 {
-    if (one == other || swap_count == MAX_SWAPS)
+    if ((device == old_device && inode == old_inode) || swap_count == MAX_SWAPS)
         return;
-    swaps[swap_count].device = device;
-    swaps[swap_count].one = one;
-    swaps[swap_count++].other = other;
+    swaps[swap_count][0] = (struct identity){device, inode};
+    swaps[swap_count++][1] = (struct identity){old_device, old_inode};
 }
 
 void redoubt_forget_inodes(void)
@@ -25,10 +26,15 @@ void redoubt_forget_inodes(void)
 
 void inodes_translate(struct stat *status)
 {
-    for (size_t i = 0; i < swap_count; i++)
-        if (status->st_dev == swaps[i].device &&
-            (status->st_ino == swaps[i].one || status->st_ino == swaps[i].other))
-            status->st_ino ^= swaps[i].one ^ swaps[i].other;
+    for (size_t i = 0; i < 2 * swap_count; i++) {
+        const struct identity *one = &swaps[i / 2][i % 2];
+        const struct identity *other = &swaps[i / 2][1 - i % 2];
+        if (status->st_dev == one->device && status->st_ino == one->inode) {
+            status->st_dev = other->device;
+            status->st_ino = other->inode;
+            return;
+        }
+    }
 }
 
 INTERPOSE(int, fstat, int fd, struct stat *status)

@@ -8,6 +8,7 @@
 #include "worker/preload/preload.h"
 
 /* From now on, stat gives each of the two for the other. */
-EXPORT void redoubt_swap_inodes(uint64_t device, uint64_t one, uint64_t other);
+EXPORT void redoubt_swap_inodes(uint64_t device, uint64_t inode, uint64_t old_device,
+                                uint64_t old_inode);
 EXPORT void redoubt_forget_inodes(void);
 void inodes_translate(struct stat *status);

@@ -1,5 +1,6 @@
 #include "worker/preload/observer.h"
 
+#include "worker/preload/dump.h"
 #include "worker/preload/inodes.h"
 
 #include <errno.h>
@@ -211,6 +212,8 @@ INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, lo
 {
     if (number == SYS_getrandom)
         note(OBSERVED_ENTROPY);
+    if (number == SYS_madvise && (c == MADV_DONTNEED || c == MADV_FREE))
+        dump_discard((char *)NULL + a, (size_t)b);
     return system_call(number, a, b, c, d, e, f);
 }
 
@@ -279,6 +282,8 @@ INTERPOSE(int, socketpair, int domain, int type, int protocol, int *ends)
 /* A checkpoint needs all of the memory. The advice is for devices that no sandbox has. */
 INTERPOSE(int, madvise, void *start, size_t size, int advice)
 {
+    if (advice == MADV_DONTNEED || advice == MADV_FREE)
+        dump_discard(start, size);
     return advice == MADV_DONTFORK
                ? 0
                : (int)system_call(SYS_madvise, (long)start, (long)size, advice, 0, 0, 0);

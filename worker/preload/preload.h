@@ -16,6 +16,9 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+/* How /proc shows the buffer that is shared with init. */
+#define SYSTEM_STDOUT_SHM "/memfd:stdout"
+
 #define EXPORT __attribute__((visibility("default")))
 
 /* The function that one of this library stands in front of. */

@@ -36,6 +36,7 @@ struct thread {
 
 static struct thread threads[MAX_THREADS];
 static _Atomic int count, released, changes;
+static pid_t *own_tid_address; /* of the thread that has stopped them */
 
 static pid_t own_tid(void)
 {
@@ -75,6 +76,7 @@ pid_t threads_clone(void)
 #define SA_RESTORER 0x04000000
 #define RSEQ_SIZE 32
 #define RSEQ_SIGNATURE 0x53053053
+#define RSEQ_UNREGISTER 1
 #define SYSCALL_SIZE 2
 #define THREAD_FLAGS                                                                               \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
@@ -218,6 +220,7 @@ int threads_stop(void)
         while (threads[i].state == STOPPED)
             sched_yield();
     count = released = 0;
+    own_tid_address = find_tid_address();
     int result = stop_all();
     if (count) {
         /* Ignoring a signal discards it where it is still pending. */
@@ -234,12 +237,32 @@ void threads_resume(void)
     announce(&released);
 }
 
+static void register_sequences(int flags)
+{
+    if (&rseq_size && rseq_size)
+        system_call(SYS_rseq, (long)__builtin_thread_pointer() + rseq_offset, RSEQ_SIZE, flags,
+                    RSEQ_SIGNATURE, 0, 0);
+}
+
+void threads_detach_own(void)
+{
+    register_sequences(RSEQ_UNREGISTER);
+    system_call(SYS_set_robust_list, 0, sizeof(struct robust_list_head), 0, 0, 0, 0);
+}
+
+void threads_attach_own(void)
+{
+    register_sequences(0);
+    pid_t tid = (pid_t)system_call(SYS_set_tid_address, (long)own_tid_address, 0, 0, 0, 0, 0);
+    if (own_tid_address)
+        *own_tid_address = tid;
+}
+
 static int return_to_frame(void *argument)
 {
     struct thread *self = argument;
     void *frame = self->frame;
-    if (&rseq_size && rseq_size)
-        system_call(SYS_rseq, (long)self->tls + rseq_offset, RSEQ_SIZE, 0, RSEQ_SIGNATURE, 0, 0);
+    register_sequences(0);
     prctl(PR_SET_NAME, self->name);
     sched_setaffinity(0, sizeof self->processors, &self->processors);
     while (!released)
@@ -281,6 +304,11 @@ int threads_stop(void)
 
 void threads_resume(void)
 {
+}
+
+void threads_attach_own(void)
+{
+    (void)own_tid_address;
 }
 
 int threads_revive(bool pythons_too)

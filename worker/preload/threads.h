@@ -19,3 +19,7 @@ pid_t threads_clone(void);
 void threads_resume(void);
 /* In a fork of it. */
 int threads_revive(bool pythons_too);
+/* Before the process is replaced by a dump: Linux is to write to the thread's memory no more. */
+void threads_detach_own(void);
+/* After that, for the thread that had stopped the others. */
+void threads_attach_own(void);

@@ -12,8 +12,6 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import NoReturn, TypeVar
 
-from redoubt_protocol import Child
-
 from ..protocol import channel
 from . import preload
 from .warning_filter import ignoring_warnings
@@ -29,6 +27,7 @@ NO_LIBRARY = "this Python cannot load a shared library"
 _REASONS = {
     errno.ENOTSUP: "a thread is alive, and threads are kept only on x86-64 with glibc",
     errno.ETIMEDOUT: "a thread could not be stopped",
+    errno.EBUSY: "a thread has changed the shared memory meanwhile",
     errno.EAGAIN: "no further process can be started",
 }
 
@@ -79,13 +78,21 @@ def take_checkpoint(plan: preload.Checkpoint) -> int:
     return pid
 
 
+def write_dump(plan: preload.Checkpoint, fifo: str) -> bool:
+    """Returns False in each worker that starts from it."""
+    with _stillness():
+        channel.end_burst()
+        if _check(preload.library.redoubt_dump(ctypes.byref(plan), os.fsencode(fifo))):
+            return True
+        channel.take_over()
+    return False
+
+
 def _work_and_end(work: Callable[[], object]) -> NoReturn:
     global is_saver
     try:
         is_saver = True
         with open(os.devnull, "w") as nowhere:
-            for fd in (Child.STDOUT, Child.STDERR, Child.CRASH):
-                os.dup2(nowhere.fileno(), fd)
             sys.stdout = sys.stderr = nowhere
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])

@@ -1,0 +1,56 @@
+#include "sandbox/snapshots/dump_file.h"
+
+#include "common/buffer.h"
+#include "common/os/path.h"
+#include "common/units.h"
+#include "sandbox/snapshots/file_store.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A mapping that is made to grow must not reach the end of the file. */
+#define HOLE_SIZE ((off_t)1 << 40)
+#define PIECE_SIZE (512 * KIB)
+#define PATIENCE (10 * SECOND)
+/* In bytes a microsecond. */
+#define LEAST_SPEED 10
+
+static bool copy(int fifo, int file, uint64_t room)
+{
+    AUTO_BUFFER piece = {0};
+    usec_t began = units_now();
+    for (uint64_t size = 0; size <= room && units_now() - began < PATIENCE + size / LEAST_SPEED;) {
+        ssize_t count = buffer_read(&piece, fifo, PIECE_SIZE);
+        if (count == -EAGAIN)
+            poll(&(struct pollfd){fifo, POLLIN, 0}, 1, SECOND / MSEC);
+        else if (count <= 0)
+            return !count && ftruncate(file, (off_t)size + HOLE_SIZE) == 0;
+        else if (buffer_write(&piece, file) < 0)
+            return false;
+        else
+            size += (uint64_t)count;
+    }
+    return false;
+}
+
+void dump_file_receive(int versions, const struct strlist *stores, uint64_t room)
+{
+    AUTO_FREE char *first = path_join(stores->items[0], DUMP_FILE);
+    AUTO_CLOSE int fifo =
+        openat(versions, DUMP_FIFO, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    if (fstat(fifo, &status) < 0 || !S_ISFIFO(status.st_mode))
+        return;
+    AUTO_CLOSE int file = open(first, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+    if (fchmod(file, 0444) < 0 || !copy(fifo, file, LESSER(room, file_store_host_room(file)))) {
+        unlink(first);
+        return;
+    }
+    for (size_t i = 1; i < stores->count; i++) {
+        AUTO_FREE char *path = path_join(stores->items[i], DUMP_FILE);
+        if (link(first, path) < 0)
+            log_line("cannot create %s: %s", path, strerror(errno));
+    }
+}

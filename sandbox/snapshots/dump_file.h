@@ -1,0 +1,18 @@
+/* Takes the dump that a worker writes for its forks. To the host it is only bytes. */
+#pragma once
+
+#include "common/strlist.h"
+
+#include <stdint.h>
+
+/* In an exported store. */
+#define DUMP_FILE "dump"
+/* In the folder of versions. It has the copies of the worker's open files, and its FIFO. */
+#define DUMP_VERSIONS "0"
+#define DUMP_FIFO "fifo"
+
+/*
+ * Gives each of the stores a link to one file, which no sandbox can write. They get none if it has
+ * more than `room` bytes, the disk is short of space, or the worker stalls.
+ */
+void dump_file_receive(int versions, const struct strlist *stores, uint64_t room);
