@@ -3,6 +3,7 @@
 Usage: REDOUBT=build/redoubt python tests/bench/snapshots.py, in conda-forge's environment.
 """
 
+import collections
 import os
 import statistics
 import sys
@@ -42,6 +43,14 @@ def resume(session):
     value(session, "len(array)")
 
 
+def write_file():
+    block = os.urandom(1 << 20)
+    with tempfile.TemporaryFile(dir=".") as file:
+        for _ in range(1024):
+            file.write(block)
+        return os.dup(file.fileno())
+
+
 def measure_forks(session):
     """The proportional set size of all their processes, kernels and launchers included."""
     before = set(descendants(os.getpid()))
@@ -59,17 +68,7 @@ def measure_forks(session):
 
 
 def main():
-    times = {
-        name: []
-        for name in (
-            "cold",
-            "snapshot",
-            "rollback",
-            "fork",
-            "fork with its array",
-            "fork of polars alone",
-        )
-    }
+    times = collections.defaultdict(list)
     with redoubt.Session(memory="4G", cpus=0, timeout=0) as session:
         value(session, STATE)
         for number in range(ROUNDS):
@@ -86,6 +85,10 @@ def main():
             times["fork"].append(seconds)
             times["fork with its array"].append(seconds + timed(value, fork, "len(array)")[0])
             fork.close()
+            time.sleep(2)
+            seconds, file = timed(write_file)
+            times["writing 1 GiB to a file"].append(seconds)
+            os.close(file)
         with redoubt.Session() as small:
             value(small, "import polars as pl; pl.DataFrame({'k': [1]}).group_by('k').len().height")
             for _ in range(ROUNDS):
