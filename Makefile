@@ -118,12 +118,16 @@ $(BUILD)/preload.so $(BUILD)/overlay.so: $(wildcard worker/preload/*.h) Makefile
 # In a sandbox, the worker's modules are the package redoubt_worker.
 unpacked = $(if $(filter worker/site/% worker/wasm/% worker/__main__.py,$(1)),$(1),$(1:worker/%=worker/redoubt_worker/%))
 EMBEDDED := worker/redoubt_protocol.py=$(BUILD)/python/redoubt_protocol.py \
+	worker/redoubt_transfer.py=$(BUILD)/python/redoubt_transfer.py \
 	init=$(BUILD)/init worker/preload.so=$(BUILD)/preload.so worker/overlay.so=$(BUILD)/overlay.so \
 	$(foreach file,$(WORKER),$(call unpacked,$(file))=$(file))
 
 $(BUILD)/python/redoubt_protocol.py: common/protocol.h tools/protocol.awk
 	@mkdir -p $(@D)
 	@awk -f tools/protocol.awk $< > $@
+
+$(BUILD)/python/redoubt_transfer.py: python/redoubt/transfer.py
+	@mkdir -p $(@D) && cp $< $@
 
 $(BUILD)/embedded_files.h: Makefile $(sort $(dir $(WORKER)))
 	@mkdir -p $(@D)
@@ -135,7 +139,7 @@ $(BUILD)/sandbox/backends/wasm.o: worker/wasm/prepare.mjs
 $(BUILD)/sandbox/python/python.o: sandbox/python/probe.py
 $(BUILD)/sandbox/python/bytecode.o: sandbox/python/compile.py
 $(BUILD)/kernel/cli/commands/doctor.o: packaging/apparmor.profile
-$(BUILD)/kernel/cli/commands/manual.o: kernel/cli/commands/manual.roff
+$(BUILD)/kernel/cli/manual.o: kernel/cli/manual.roff
 $(BUILD)/kernel/cli/commands/install.o: $(wildcard kernelspec/*)
 $(BUILD)/kernel/oneshot/diagnostics.o: kernel/oneshot/diagnostics.py
 $(BUILD)/kernel/output/iframe.o: kernel/output/iframe.js kernel/output/drawing.js

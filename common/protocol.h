@@ -71,6 +71,7 @@ enum call_type {
      * with one of "text", "svg" and "error". The text is null where there is no answer.
      */
     CALL_INPUT,  /* the content of an input_request */
+    CALL_TOOL,   /* the same, for a function of the client's; see worker/api/tools.py */
     CALL_QUERY,  /* the words of a `%redoubt` that only tells; the names' short values, or {} */
     CALL_REVIEW, /* the action of a `%redoubt changes`, and each path */
     CALL_HOLD, /* {}, in a request to fork that `holds`: all threads stand still until the return */

@@ -29,7 +29,9 @@ dependencies:
   - requests
   - scikit-learn
   - rich
+  - starlette
   - tqdm
+  - uvicorn
   - selenium
   - pytest
   - pytest-timeout

@@ -16,7 +16,8 @@ from IPython.core.shellapp import InteractiveShellApp
 
 from redoubt_protocol import Child
 
-from .ipython import forks, ipykernel_shim, spawning
+from .api import tools, values
+from .ipython import commands, forks, ipykernel_shim, spawning
 from .ipython.compiler import CellCompiler
 from .ipython.kernel import Kernel
 from .ipython.shell import ZMQInteractiveShell
@@ -60,6 +61,9 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         gc.enable()
         if launch := sys.modules.pop("redoubt_launch", None):
             launch.take()
+        tools.install()
+        values.install()
+        commands.install(shell)
         if session := os.environ.get("JPY_SESSION_NAME"):
             shell.user_ns["__session__"] = session
         # Only now, or the shell's own imports would list the working folder, however large.

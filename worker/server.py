@@ -213,7 +213,7 @@ class Server:
         if awaited := introspection.awaited(request, self._tracker.waiting):
             self._call_restore(request, awaited)
             return
-        work = functools.partial(introspection.serve, request, self._shell.kernel)
+        work = functools.partial(introspection.serve, request, self._shell.kernel, self._tracker)
         self._done(request, self._interruptibly(request, work))
 
     def _serve_comm(self, request: Request) -> None:
@@ -400,4 +400,5 @@ class Server:
 
 def _failure(request: Request, error: BaseException) -> Json:
     count = {"execution_count": request.options["count"]} if "count" in request.options else {}
-    return {"status": "error", **errors.describe(error), **count}
+    number = {"errno": error.errno} if isinstance(error, OSError) and error.errno else {}
+    return {"status": "error", **errors.describe(error), **count, **number}

@@ -27,6 +27,13 @@ static void print_flag(char letter, const char *name, const char *value_name, co
     printf("  %-36s %s\n", flag, help);
 }
 
+/* Both are a name, with or without "=" and a value. */
+static bool is_of_setting(const char *flag, const char *name)
+{
+    return slice_is_same((struct slice){flag, strcspn(flag, "=")},
+                         (struct slice){name, strcspn(name, "=")});
+}
+
 static void print_help(const struct command *self)
 {
     printf("Usage: redoubt %s %s\n\n%s\n\n", self->name, self->usage, self->summary);
@@ -39,6 +46,8 @@ static void print_help(const struct command *self)
     printf("\nPolicy (sizes read 512M or 2G, times 30s or 10m, and 0 is no limit):\n");
     for (const struct policy_setting *setting = POLICY_SETTINGS; setting->name; setting++) {
         const char *value = setting->defaults[self->profile];
+        for (const char *const *own = self->defaults; *own; own++)
+            value = is_of_setting(*own, setting->name) ? strchr(*own, '=') + 1 : value;
         AUTO_FREE char *help =
             value ? alloc_format("%s (%s)", setting->help, value) : alloc_string(setting->help);
         print_flag(0, setting->name, setting->value_name, help);
@@ -175,6 +184,28 @@ static int apply_installed_flags(const struct command *self, struct arguments *a
     return result;
 }
 
+/* The command's own defaults count as flags, unless the user has set those anywhere. */
+static int resolve_policy(const struct command *self, struct arguments *arguments,
+                          struct error *error)
+{
+    struct policy *policy = &arguments->policy;
+    struct strlist *flags = &arguments->policy_flags;
+    arguments->given_flags = flags->count;
+    if (config_resolve(policy, self->profile, BACKENDS, ".", flags, error) < 0)
+        return -EINVAL;
+    for (const char *const *own = self->defaults; *own && policy->profile == self->profile; own++) {
+        bool is_set = false;
+        for (size_t i = 0; i < policy->given.count; i++)
+            is_set |= is_of_setting(policy->given.items[i], *own);
+        if (!is_set)
+            strlist_add(flags, *own);
+    }
+    if (flags->count == arguments->given_flags)
+        return 0;
+    policy_free(policy);
+    return config_resolve(policy, self->profile, BACKENDS, ".", flags, error);
+}
+
 static int parse_and_run(const struct command *self, struct arguments *arguments, char **argv)
 {
     struct error error;
@@ -191,8 +222,7 @@ static int parse_and_run(const struct command *self, struct arguments *arguments
         result = apply_word(self, arguments, &argv, &error);
     }
     if (result == 0 && (self->takes & TAKES_POLICY))
-        result = config_resolve(&arguments->policy, self->profile, BACKENDS, ".",
-                                &arguments->policy_flags, &error);
+        result = resolve_policy(self, arguments, &error);
     if (result < 0) {
         log_line("%s\nSee `redoubt %s --help`.", error.text, self->name);
         return self->failure ? self->failure : EXIT_USAGE;

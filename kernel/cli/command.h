@@ -13,7 +13,7 @@ struct option {
     const char *help;
 };
 
-#define COMMAND_MAX_OPTIONS 8
+#define COMMAND_MAX_OPTIONS 10
 
 enum pair_item { PAIR_OPTION, PAIR_NAME, PAIR_VALUE, PAIR_ITEMS };
 
@@ -23,6 +23,7 @@ struct arguments {
     const char *values[COMMAND_MAX_OPTIONS];
     struct policy policy;
     struct strlist policy_flags; /* as name=value */
+    size_t given_flags;          /* those after so many are the command's defaults */
     struct strlist ipython;      /* --Class.trait=value, for IPython */
     struct strlist pairs;        /* PAIR_ITEMS for each use of an option that takes a pair */
     struct strlist words;        /* that are no flags */
@@ -45,6 +46,7 @@ struct command {
     const struct option *options; /* ends in a NULL name */
     unsigned takes;
     enum profile profile;
+    const char *defaults[3]; /* as name=value, where they differ from that profile's */
     int failure; /* the status for each failure of its own, if 1 and 2 mean something else */
     /* Returns the exit status or, with `error` set, a negative errno. */
     int (*run)(struct arguments *arguments, struct error *error);
@@ -52,7 +54,7 @@ struct command {
 
 extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMAND_CHANGES,
     COMMAND_FORGET, COMMAND_POOL, COMMAND_PREPARE, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP,
-    COMMAND_RUN, COMMAND_POLICY, COMMAND_COMPLETE, COMMAND_MANUAL;
+    COMMAND_RUN, COMMAND_POLICY, COMMAND_COMPLETE, COMMAND_MANUAL, COMMAND_SERVE;
 
 /* Searches a table of commands. NULL if there is none of that name. */
 const struct command *command_find(const struct command *const *command, const char *name);

@@ -43,6 +43,7 @@ int execute_parse(struct request *request, struct error *error)
     job->allow_stdin = jsontext_bool(request_field(request, "allow_stdin"), false);
     struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
     job->quiet = jsontext_bool(jsontext_member(ours, "quiet"), false);
+    job->has_tools = jsontext_bool(jsontext_member(ours, "tools"), false);
     job->hides_passwords = jsontext_bool(jsontext_member(ours, "keep_alive"), false);
     job->is_introspection = !job->store_history && vscode_is_introspection(job->code);
     request->stop_on_error =

@@ -4,8 +4,11 @@
 #include "common/json/jsontree.h"
 #include "common/version.h"
 #include "kernel/jupyter/execute.h"
+#include "sandbox/policy/backend.h"
+#include "sandbox/state/changes.h"
 
 #define MAX_CONTEXT_REQUESTS_SIZE (1 * MIB)
+#define MAX_PATHS_SIZE (4 * MIB)
 
 static void answer(struct server *server, struct request *request, const char *status,
                    struct slice content)
@@ -159,6 +162,35 @@ static void serve_adopt(struct server *server, struct request *request)
     server_submit(server, request, JOB_ADOPT);
 }
 
+static void serve_changes(struct server *server, struct request *request)
+{
+    struct step_options *review = &request->job.review;
+    AUTO_FREE char *token = slice_copy(jsontext_unquoted(request_field(request, "token")));
+    json_auto_t *paths = jsontree_load(request_field(request, "paths"), MAX_PATHS_SIZE, 0);
+    bool is_fit = json_is_array(paths);
+    review->subject = strtoull(token, NULL, 10);
+    strlist_adopt(&review->words, slice_copy(jsontext_unquoted(request_field(request, "action"))));
+    for (size_t i = 0; is_fit && i < json_array_size(paths); i++)
+        if ((is_fit = json_string_length(json_array_get(paths, i)) > 0))
+            strlist_add(&review->words, json_string_value(json_array_get(paths, i)));
+    if (!changes_has_action(review->words.items[0]))
+        refuse(server, request, "BadRequest", "its \"action\" is not list, diff, apply or discard");
+    else if (!is_fit)
+        refuse(server, request, "BadRequest", "its \"paths\" are no list of paths, or over 4 MiB");
+    else
+        server_submit(server, request, JOB_REVIEW);
+}
+
+/* Another back end's sandbox may not see at once what the host writes. */
+static void serve_transfer(struct server *server, struct request *request)
+{
+    const struct policy *policy = server->policy;
+    bool is_shared = !(policy->backends[policy->backend]->traits & BACKEND_IS_NESTED);
+    const char *saved = server->source->journal.saved;
+    answer_ok(server, request,
+              json_pack("{s:o?}", "folder", is_shared && saved ? json_string(saved) : NULL));
+}
+
 static struct context_options options_of(const struct request *request)
 {
     struct slice budget = request_field(request, "budget");
@@ -227,6 +259,10 @@ static const struct handler {
     {"redoubt_pause_request", IN_TURN, serve_pause},
     {"redoubt_fork_request", IN_TURN, serve_fork},
     {"redoubt_adopt_request", IN_TURN, serve_adopt},
+    {"redoubt_changes_request", IN_TURN, serve_changes},
+    {"redoubt_transfer_request", IN_TURN, serve_transfer},
+    {"redoubt_value_request", IN_TURN, serve_lookup},
+    {"redoubt_process_request", IN_TURN, serve_other},
     {"redoubt_file_request", IN_TURN, serve_other},
     {"redoubt_analyse_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},

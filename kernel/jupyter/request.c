@@ -24,6 +24,7 @@ void request_free(struct request *self)
     packet_free(&self->packet);
     buffer_free(&self->header);
     buffer_free(&self->message);
+    strlist_free(&self->job.review.words);
     free(self);
 }
 

@@ -5,13 +5,14 @@
 /* As long as a cell has to yield at its time limit. */
 #define YIELD_PATIENCE (2 * SECOND)
 
-struct call *call_new(struct stdio *stdio, const struct tool *tool,
+struct call *call_new(struct stdio *stdio, struct batch *batch, const struct tool *tool,
                       const struct rpc_message *message, bool stateless)
 {
     struct slice token = rpc_member(rpc_member(message->params, "_meta"), "progressToken");
     struct call *self = alloc_zeroed(sizeof *self);
     *self = (struct call){
         .stdio = stdio,
+        .batch = batch_hold(batch),
         .tool = tool,
         .id = slice_copy(message->id),
         .progress_token = slice_copy(rpc_is_id(token) ? token : SLICE("")),
@@ -32,6 +33,7 @@ void call_free(struct call *call)
     buffer_free(&call->metadata);
     buffer_free(&call->content);
     buffer_free(&call->name);
+    batch_release(call->batch);
     free(call->id);
     free(call->progress_token);
     free(call);
@@ -78,6 +80,6 @@ void call_report_progress(const struct call *call, struct slice latest_output)
 
 void call_reply(const struct call *call, const struct tool_result *result, struct slice notices)
 {
-    rpc_append_result(stdio_output(call->stdio), slice_of(call->id), call->stateless,
+    rpc_append_result(batch_output(call->batch, call->stdio), slice_of(call->id), call->stateless,
                       tool_result_encode(result, notices));
 }

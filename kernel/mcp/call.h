@@ -2,14 +2,15 @@
 #pragma once
 
 #include "kernel/client/client.h"
+#include "kernel/mcp/batch.h"
 #include "kernel/mcp/rpc.h"
-#include "kernel/mcp/stdio.h"
 #include "kernel/mcp/tools.h"
 
 struct call {
     struct call *next;
     struct mcp_session *session;
     struct stdio *stdio;
+    struct batch *batch; /* or NULL */
     const struct tool *tool;
     char *id, *progress_token; /* JSON; the second is empty if the client wants none */
     struct buffer name;        /* that argument */
@@ -21,7 +22,7 @@ struct call {
 };
 
 /* `message` is a tools/call whose arguments have been checked. */
-struct call *call_new(struct stdio *stdio, const struct tool *tool,
+struct call *call_new(struct stdio *stdio, struct batch *batch, const struct tool *tool,
                       const struct rpc_message *message, bool stateless);
 void call_free(struct call *call);
 

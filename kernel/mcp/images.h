@@ -7,6 +7,10 @@
 /* As base64. */
 #define IMAGES_MAX_IMAGE_SIZE (1 * MIB)
 
+/* In pixels: what the worker is asked to scale to, and what models refuse to pass. */
+#define IMAGES_WANTED_SIDE 2000
+#define IMAGES_MAX_SIDE 8000
+
 /* All zeroes is an empty one. */
 struct images {
     json_t *blocks; /* an array, or NULL */

@@ -122,6 +122,10 @@ int mcp_serve(const struct mcp_settings *settings, struct error *error)
         begin_serving(&self);
     }
     loop_run(loop);
+    /* A batch may be waiting for a cell that has not yielded. */
+    for (struct mcp_session *session = self.table.sessions; session; session = session->next)
+        for (struct call *call = session->calls; call; call->batch = NULL, call = call->next)
+            batch_release(call->batch);
     stdio_close(&self.stdio);
     session_table_free(&self.table);
     rpc_free(&self.reader);

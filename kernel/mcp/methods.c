@@ -3,6 +3,7 @@
 #include "common/json/jsontext.h"
 
 #define MAX_QUOTED 100
+#define WITH_BATCHES "2025-03-26"
 
 /* The first is the stateless one. The others begin with `initialize`, and the newest is first. */
 static const char *const VERSIONS[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
@@ -11,18 +12,20 @@ static const char *const VERSIONS[] = {"2026-07-28", "2025-11-25", "2025-06-18",
 struct exchange {
     struct session_table *table;
     const struct rpc_message *message;
+    struct batch *batch; /* or NULL */
     bool stateless;
 };
 
 static void answer(const struct exchange *self, json_t *result)
 {
-    rpc_append_result(stdio_output(self->table->server.stdio), self->message->id, self->stateless,
-                      result);
+    rpc_append_result(batch_output(self->batch, self->table->server.stdio), self->message->id,
+                      self->stateless, result);
 }
 
 static void refuse(const struct exchange *self, enum rpc_code code, const char *text, json_t *data)
 {
-    rpc_append_error(stdio_output(self->table->server.stdio), self->message->id, code, text, data);
+    rpc_append_error(batch_output(self->batch, self->table->server.stdio), self->message->id, code,
+                     text, data);
 }
 
 static void refuse_unknown(const struct exchange *self, enum rpc_code code, const char *kind,
@@ -99,6 +102,7 @@ static void serve_initialize(struct exchange *self)
         refuse(self, RPC_INVALID_PARAMS, "\"protocolVersion\" is missing or not a string", NULL);
         return;
     }
+    self->table->takes_batches = rpc_says(wanted, WITH_BATCHES);
     answer(self, json_pack("{s:s, s:{s:{}}, s:o, s:o}", "protocolVersion",
                            VERSIONS[index && index < COUNT_OF(VERSIONS) ? index : 1],
                            "capabilities", "tools", "serverInfo", rpc_server_info(), "instructions",
@@ -131,8 +135,8 @@ static void submit(struct exchange *self, const struct tool *tool, struct slice 
                                       ? NULL
                                       : session_table_admit(self->table, tool, arguments, &error);
     if (session) {
-        mcp_session_submit(
-            session, call_new(self->table->server.stdio, tool, self->message, self->stateless));
+        mcp_session_submit(session, call_new(self->table->server.stdio, self->batch, tool,
+                                             self->message, self->stateless));
         return;
     }
     AUTO_TOOL_RESULT result = {.failed = true};
@@ -198,13 +202,32 @@ static void cancel(struct session_table *table, struct slice params)
         mcp_session_cancel(session, call);
 }
 
-void methods_serve(struct session_table *table, const struct rpc_message *message)
+static void serve_message(struct session_table *table, const struct rpc_message *message,
+                          struct batch *batch)
 {
-    struct exchange self = {table, message, false};
+    struct exchange self = {table, message, batch, false};
     if (message->code != RPC_OK)
         refuse(&self, message->code, message->problem, NULL);
     else if (message->id.size)
         serve_request(&self);
     else if (rpc_says(message->method, "notifications/cancelled"))
         cancel(table, message->params);
+}
+
+void methods_serve(struct session_table *table, const struct rpc_message *message)
+{
+    size_t count = 0;
+    for (struct slice rest = message->batch, item;
+         count <= BATCH_MAX_MESSAGES && jsontext_take_item(&rest, &item);)
+        count++;
+    if (!table->takes_batches || !count || count > BATCH_MAX_MESSAGES) {
+        serve_message(table, message, NULL);
+        return;
+    }
+    struct batch *batch = batch_new(table->server.stdio);
+    struct rpc_message each;
+    for (struct slice rest = message->batch, item; jsontext_take_item(&rest, &item);)
+        if (rpc_parse_item(item, &each))
+            serve_message(table, &each, batch);
+    batch_release(batch);
 }

@@ -59,8 +59,9 @@ static bool refuse_unfit(struct slice line, struct rpc_message *message)
     if (!jsontext_take_item(&line, &value) || line.size || jsontext_opens_object(value))
         return refuse(message, RPC_PARSE_ERROR,
                       "the line is not one JSON value, nested at most 900 deep");
+    message->batch = jsontext_opens_array(value) ? jsontext_inside(value) : SLICE("");
     return refuse(message, RPC_INVALID_REQUEST,
-                  jsontext_opens_array(value) ? "batches are not served; send one message a line"
+                  jsontext_opens_array(value) ? "only 2025-03-26 has batches, of 1 to 100 messages"
                                               : "a message has to be a JSON object");
 }
 
@@ -90,6 +91,11 @@ static bool parse(struct slice line, bool oversized, struct rpc_message *message
         slice_equals(message->params, "null"))
         return true;
     return id.size && refuse(message, RPC_INVALID_PARAMS, "\"params\" has to be an object");
+}
+
+bool rpc_parse_item(struct slice item, struct rpc_message *message)
+{
+    return parse(item, false, message);
 }
 
 /* Keeps the outermost level, with the objects and arrays in it emptied. Clients put the id last. */

@@ -21,6 +21,7 @@ struct rpc_message {
     const char *problem; /* and this */
     struct slice id;     /* empty for a notification, or where none could be read */
     struct slice method, params;
+    struct slice batch; /* if the line is an array, which has a `problem` too: its items */
 };
 
 /* All zeroes is a new one. */
@@ -34,6 +35,8 @@ struct rpc_reader {
 
 /* Moves `bytes` up to the end of the next message. Returns false if they run out before that. */
 bool rpc_take(struct rpc_reader *self, struct slice *bytes, struct rpc_message *message);
+/* For an item of a batch. Returns false for one that needs no attention. */
+bool rpc_parse_item(struct slice item, struct rpc_message *message);
 void rpc_free(struct rpc_reader *self);
 
 /* Whether a JSON string reads `text`, however it is escaped. */

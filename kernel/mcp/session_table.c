@@ -210,8 +210,8 @@ void session_table_abandon(struct session_table *self, const char *reason)
         for (struct call *call = session->calls, *next; call; call = next) {
             next = call->next;
             if (!call->cancelled)
-                rpc_append_error(stdio_output(call->stdio), slice_of(call->id), RPC_UNAVAILABLE,
-                                 reason, NULL);
+                rpc_append_error(batch_output(call->batch, call->stdio), slice_of(call->id),
+                                 RPC_UNAVAILABLE, reason, NULL);
             mcp_session_cancel(session, call);
         }
     }

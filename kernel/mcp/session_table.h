@@ -6,6 +6,7 @@
 struct session_table {
     struct mcp_server server;     /* first, so that it leads back here */
     struct mcp_session *sessions; /* the oldest first */
+    bool takes_batches;           /* by the version that has been agreed on */
 };
 
 /* Finds or makes the session of a call with these checked arguments. NULL if it may have none. */

@@ -42,19 +42,36 @@ static bool add_list(struct tool_result *self, const struct answer *answer, cons
 }
 
 /* The kernel's own notices say as much, but may lie in the part of the output that is left out. */
-static void add_doubts(struct tool_result *self, const struct answer *answer)
+static void add_findings(struct tool_result *self, const struct answer *answer)
 {
     static const struct {
         const char *key, *opening;
     } lists[] = {{"lost", " Lost:"},
                  {"changed", " Came back different:"},
                  {"unverified", " Came back unchecked:"},
+                 {"published", " Now in the real folder:"},
                  {"held", " Held back from the real folder:"}};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         add_list(self, answer, lists[i].key, lists[i].opening);
     struct slice limit = jsontext_unquoted(jsontext_member(answer->details, "limit"));
     if (limit.size)
         buffer_printf(&self->state, " Limit reached: %.*s.", SLICE_ARGS(limit));
+    struct slice timeout = jsontext_member(answer->details, "timeout");
+    if (timeout.size)
+        buffer_printf(&self->state, " The timeout was cut to the server's limit of %.*s s.",
+                      SLICE_ARGS(timeout));
+    if (jsontext_member(answer->details, "temporary").size)
+        buffer_printf(&self->state,
+                      " What it wrote lasts only for the session, and is not in the real folder.");
+    if (limit.size || timeout.size)
+        buffer_printf(&self->state,
+                      " Only the user can raise a limit, with its flag (--%.*s) for this server.",
+                      SLICE_ARGS(limit.size ? limit : SLICE("timeout")));
+    if (jsontext_member(answer->details, "denied").size)
+        buffer_printf(
+            &self->state,
+            " The sandbox has refused something, as said above. Trying again will not help: do "
+            "without it, or ask the user to start this server with the flag that is named.");
 }
 
 /* Returns false if the cell has not been taken up. */
@@ -78,6 +95,10 @@ void tool_result_on_execute(struct tool_result *self, const struct answer *answe
                   self->failed ? "failed with " : "is done");
     append_name(&self->state, jsontext_member(answer->reply, "ename"));
     buffer_printf(&self->state, ".");
+    uint64_t status = count_in(answer, "exit_code");
+    if (status)
+        buffer_printf(&self->state, " A shell command in it failed with exit status %" PRIu64 ".",
+                      status);
     bool wrote =
         add_list(self, answer, "writes", self->failed ? " It had already changed" : " It changed");
     if (!wrote)
@@ -85,7 +106,23 @@ void tool_result_on_execute(struct tool_result *self, const struct answer *answe
     if (self->failed && (add_list(self, answer, "settings", " It had already set") || wrote))
         buffer_printf(&self->state,
                       " That stays, as do all other variables; `undo` takes it back.");
-    add_doubts(self, answer);
+    add_findings(self, answer);
+    self->failed |= status != 0;
+}
+
+void tool_result_on_shell(struct tool_result *self, const struct answer *answer)
+{
+    if (!take_output(self, answer))
+        return;
+    if (self->failed) {
+        buffer_printf(&self->state, " The command was stopped by ");
+        append_name(&self->state, jsontext_member(answer->reply, "ename"));
+        buffer_printf(&self->state, ".");
+    } else {
+        self->failed = count_in(answer, "exit_code") != 0;
+        buffer_printf(&self->state, " Exit status %" PRIu64 ".", count_in(answer, "exit_code"));
+    }
+    add_findings(self, answer);
 }
 
 static void take_error(struct tool_result *self, const struct answer *answer)
@@ -112,7 +149,7 @@ void tool_result_on_undo(struct tool_result *self, const struct answer *answer)
     } else {
         buffer_printf(&self->state, " One cell is undone.");
     }
-    add_doubts(self, answer);
+    add_findings(self, answer);
 }
 
 void tool_result_on_magic(struct tool_result *self, const struct answer *answer)
@@ -124,7 +161,7 @@ void tool_result_on_magic(struct tool_result *self, const struct answer *answer)
         buffer_clear(&self->text);
         take_error(self, answer);
     }
-    add_doubts(self, answer);
+    add_findings(self, answer);
 }
 
 void tool_result_on_fork(struct tool_result *self, const struct answer *answer)
@@ -173,7 +210,7 @@ void tool_result_on_write(struct tool_result *self, const struct answer *answer)
         take_error(self, answer);
         buffer_printf(&self->state, " The file was not written, or only in part.");
     }
-    add_doubts(self, answer);
+    add_findings(self, answer);
 }
 
 static void add_block(json_t *blocks, const struct buffer *text)

@@ -24,6 +24,7 @@ struct answer {
 };
 
 void tool_result_on_execute(struct tool_result *self, const struct answer *answer);
+void tool_result_on_shell(struct tool_result *self, const struct answer *answer);
 void tool_result_on_undo(struct tool_result *self, const struct answer *answer);
 void tool_result_on_magic(struct tool_result *self, const struct answer *answer);
 void tool_result_on_fork(struct tool_result *self, const struct answer *answer);

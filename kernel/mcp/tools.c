@@ -2,11 +2,11 @@
 
 #include "common/json/json_edit.h"
 #include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
+#include "common/name.h"
 #include "kernel/context/context.h"
 #include "kernel/mcp/rpc.h"
 
-#include "common/json/jsontree.h"
-#include "common/name.h"
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -25,15 +25,30 @@ static void pass_on(struct slice arguments, const char *name, uint64_t otherwise
         json_edit_set(object, key, value.size ? value : slice_of(number));
 }
 
+static void set_image_limits(struct buffer *object)
+{
+    pass_on(SLICE(""), "", IMAGES_MAX_IMAGE_SIZE / 4 * 3, "image_limit", object);
+    pass_on(SLICE(""), "", IMAGES_WANTED_SIDE, "image_side", object);
+}
+
 static void compose_execute(struct slice arguments, struct buffer *metadata, struct buffer *content)
 {
     AUTO_BUFFER ours = {0};
     buffer_set(&ours, SLICE("{\"keep_alive\":true}"));
     pass_on(arguments, "timeout", 0, "timeout", &ours);
+    set_image_limits(&ours);
     json_edit_set(metadata, "redoubt", buffer_slice(&ours));
     pass_on(arguments, "cell_id", 0, "cellId", metadata);
     json_edit_set(content, "stop_on_error", SLICE("false"));
     pass_on(arguments, "code", 0, "code", content);
+}
+
+static void compose_shell(struct slice arguments, struct buffer *metadata, struct buffer *content)
+{
+    struct slice command = jsontext_unquoted(rpc_member(arguments, "command"));
+    AUTO_FREE char *code = alloc_format("\"%%%%shell\\n%.*s\\n\"", SLICE_ARGS(command));
+    compose_execute(arguments, metadata, content);
+    json_edit_set(content, "code", slice_of(code));
 }
 
 /* A name has been checked, and so is one word. */
@@ -84,7 +99,7 @@ static void compose_file(struct slice arguments, struct buffer *metadata, struct
     static const char *const names[] = {"path", "encoding", "offset", "content"};
     (void)metadata;
     pass_on(arguments, "limit", DEFAULT_READ, "limit", content);
-    pass_on(SLICE(""), "", IMAGES_MAX_IMAGE_SIZE / 4 * 3, "image_limit", content);
+    set_image_limits(content);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         pass_on(arguments, names[i], 0, names[i], content);
 }
@@ -92,6 +107,11 @@ static void compose_file(struct slice arguments, struct buffer *metadata, struct
 #define SESSION                                                                                    \
     {                                                                                              \
         .name = "session", .help = "A name for a separate sandbox. Omit it for the default one."   \
+    }
+#define TIMEOUT                                                                                    \
+    {                                                                                              \
+        .name = "timeout", .kind = PARAMETER_SECONDS,                                              \
+        .help = "Seconds. It can only shorten the server's limit."                                 \
     }
 #define PATH                                                                                       \
     {                                                                                              \
@@ -108,13 +128,20 @@ static const struct tool TOOLS[] = {
                     {.name = "cell_id",
                      .help = "A name for the cell. Give it again with an edited version, to learn "
                              "which variables that makes stale."},
-                    {.name = "timeout",
-                     .kind = PARAMETER_SECONDS,
-                     .help = "Seconds. It can only shorten the server's limit."},
+                    TIMEOUT,
                     SESSION},
      .request = "execute_request",
      .compose = compose_execute,
      .judge = tool_result_on_execute},
+    {.name = "shell",
+     .help = "Run a bash command in the session's sandbox, in the folder and with the environment "
+             "of its cells, and with no input. Returns the output and the exit status.",
+     .parameters = {{.name = "command", .required = true, .help = "One or more lines."},
+                    TIMEOUT,
+                    SESSION},
+     .request = "execute_request",
+     .compose = compose_shell,
+     .judge = tool_result_on_shell},
     {.name = "context",
      .help = "Show the true state of the session: variables with their types and values, the cells "
              "in the order in which they ran, what is stale, and the last error. Runs no code.",

@@ -10,7 +10,9 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-#define STRIPPED "[redoubt] An output was removed (--active-output strip)."
+#define STRIPPED                                                                                   \
+    "[redoubt] An output was removed (--active-output strip). It was %.*s. For a picture, show a " \
+    "PNG, as matplotlib does, or plotly's fig.show(\"png\") with kaleido."
 #define MAX_TYPE_SIZE 200
 
 /* One bundle on its way. A value that cannot stay under its type may become the HTML. */
@@ -211,6 +213,21 @@ static void apply_rules(struct filter *self, struct slice members)
             RULES[i].apply(self, jsontext_unquoted(found[i].key), found[i].value);
 }
 
+/* Beside a text that has been stripped, the plain one may only name the object. */
+static struct slice find_source(struct slice bundle, struct slice plain)
+{
+    static const char *const types[] = {"text/markdown", "text/latex", "text/html"};
+    if (plain.size && !slice_starts_with(plain, "\"<IPython.core.display."))
+        return SLICE("");
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        struct slice source = jsontext_member(bundle, types[i]);
+        /* A chart's script is of no use as text. */
+        if (source.size && (plain.size || !slice_contains(source, "<script")))
+            return source;
+    }
+    return SLICE("");
+}
+
 /* Where only the plain text is left, it says why. */
 static void add_plain_text(struct filter *self, struct slice bundle)
 {
@@ -223,19 +240,21 @@ static void add_plain_text(struct filter *self, struct slice bundle)
            jsontext_take_member(&members, &key, &value))
         has_lost = !has_type(key, "text/plain");
     bool strips = self->policy->active_output == ACTIVE_OUTPUT_STRIP;
-    if (!has_lost || (strips && plain.size)) {
-        if (plain.size)
-            keep(self, SLICE("text/plain"), plain);
+    struct slice source = has_lost && strips ? find_source(bundle, plain) : SLICE("");
+    if (!has_lost && plain.size)
+        keep(self, SLICE("text/plain"), plain);
+    if (!has_lost)
         return;
-    }
     AUTO_BUFFER text = {0};
-    decode_text(plain, &text);
-    if (strips)
-        buffer_printf(&text, STRIPPED);
-    else
+    struct slice type = utf8_head(jsontext_unquoted(key), MAX_TYPE_SIZE);
+    decode_text(source.size ? source : plain, &text);
+    bool is_chart = !plain.size || slice_contains(type, "vega") || slice_contains(type, "svg") ||
+                    slice_contains(jsontext_member(bundle, "text/html"), "<script");
+    if (!strips)
         buffer_printf(&text, "%s[redoubt] An output of the type %.*s was left out. " BUNDLES_ADVICE,
-                      buffer_size(&text) ? "\n" : "",
-                      SLICE_ARGS(utf8_head(jsontext_unquoted(key), MAX_TYPE_SIZE)));
+                      buffer_size(&text) ? "\n" : "", SLICE_ARGS(type));
+    else if (!source.size && is_chart)
+        buffer_printf(&text, "%s" STRIPPED, buffer_size(&text) ? "\n" : "", SLICE_ARGS(type));
     keep_text(self, SLICE("text/plain"), buffer_slice(&text));
 }
 

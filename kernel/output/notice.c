@@ -137,6 +137,16 @@ void notice_append(const struct status_report *status, const struct policy *poli
     append_files(status, out);
 }
 
+bool notice_are_files_temporary(const struct status_report *status, const struct policy *policy,
+                                bool is_one_file)
+{
+    uint64_t lasting = status->published.count;
+    for (size_t kind = 0; kind < HELD_KINDS; kind++)
+        lasting += status->held[kind].count;
+    return !policy_writes_real_files(policy) &&
+           (policy->files != FILES_GUARDED || (is_one_file && !lasting));
+}
+
 void notice_set_metadata(json_t *metadata, const struct status_report *status, usec_t wall_time)
 {
     json_t *held = json_array();
@@ -148,6 +158,12 @@ void notice_set_metadata(json_t *metadata, const struct status_report *status, u
     for (size_t i = 0; i < LESSER(paths.count, MAX_IN_METADATA); i++)
         if (!i || strcmp(paths.items[i].path, paths.items[i - 1].path) != 0)
             json_array_append_new(held, jsontree_string(slice_of(paths.items[i].path)));
+    json_t *published = json_array();
+    for (char **path = status->published.paths.items; path && *path; path++)
+        json_array_append_new(published, jsontree_string(slice_of(*path)));
+    json_object_set_new(metadata, "published", published);
+    if (status->refused.count || status->unreachable || status->denied)
+        json_object_set_new(metadata, "denied", json_true());
     json_object_update_new(metadata, json_pack("{s:o, s:s?, s:{s:f, s:f, s:I}}", "held", held,
                                                "limit", policy_first_limit((unsigned)status->hits),
                                                "usage", "wall_s", (double)wall_time / SECOND,

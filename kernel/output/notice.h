@@ -9,6 +9,9 @@
 /* Appends a line that starts with "[redoubt] " for each thing worth saying. */
 void notice_append(const struct status_report *status, const struct policy *policy,
                    struct buffer *out);
+/* Whether none of the files that a job has written outlasts the session. */
+bool notice_are_files_temporary(const struct status_report *status, const struct policy *policy,
+                                bool is_one_file);
 /* Sets "held", "limit" and "usage". */
 void notice_set_metadata(json_t *metadata, const struct status_report *status, usec_t wall_time);
 

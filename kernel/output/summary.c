@@ -143,7 +143,8 @@ static void append_background(const struct restore_report *report, struct buffer
                            "repeat what they wrote. ");
     append_list("Open files that have been set back", &report->files, out);
     if (report->processes_ended)
-        buffer_printf(out, "The processes that earlier cells left running have been ended. ");
+        buffer_printf(out, "The processes that earlier cells left running %s. ",
+                      report->from_checkpoint ? "have been ended" : "are not in this fork");
     if (report->tasks_set_back)
         buffer_printf(out, "Threads and tasks go on from where they were at the checkpoint. ");
 }

@@ -120,3 +120,21 @@ void changes_magic_on_answer(struct changes_magic *self, struct slice value)
     self->stage = REVIEW_ACTING;
     process_take_step(self->process, STEP_REVIEW, &self->options);
 }
+
+static json_t *to_array(const struct strlist *texts)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < texts->count; i++)
+        json_array_append_new(array, jsontree_string(slice_of(texts->items[i])));
+    return array;
+}
+
+void changes_magic_append_reply(const struct review_answer *answer, struct buffer *out)
+{
+    AUTO_FREE char *token = alloc_format("%" PRIu64, answer->token);
+    jsontree_append_new(
+        out, json_pack("{s:s, s:o, s:o, s:o, s:s, s:I}", "status", "ok", "text",
+                       jsontree_string(slice_of(answer->text.count ? answer->text.items[0] : "")),
+                       "listed", to_array(&answer->listed), "failures", to_array(&answer->failures),
+                       "token", token, "count", (json_int_t)answer->handled));
+}

@@ -20,3 +20,5 @@ void changes_magic_begin(struct changes_magic *self, struct slice words);
 void changes_magic_on_step_taken(struct changes_magic *self);
 /* `value` is the user's reply, as JSON. */
 void changes_magic_on_answer(struct changes_magic *self, struct slice value);
+/* Appends the reply to a client's own request for a review, which needs no consent. */
+void changes_magic_append_reply(const struct review_answer *answer, struct buffer *out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/output/kernel_error.h"
+#include "sandbox/control/step.h"
 
 #define JOB_MAX_FORKS 64
 
@@ -15,6 +16,7 @@ enum job_kind {
     JOB_PAUSE,  /* keep the state for a later kernel, and end */
     JOB_FORK,   /* prepare it for other kernels to start from */
     JOB_ADOPT,  /* make that of a fork this session's */
+    JOB_REVIEW, /* list, show, apply or discard held changes */
 };
 
 /* A request for the interpreter. It and what it points to live until its `done`. */
@@ -28,12 +30,14 @@ struct job {
     bool is_transient;    /* and whether those that have not started go at this kernel's end */
     bool with_memory;     /* and whether they are to start from a dump */
     struct slice fork;    /* for JOB_ADOPT: its id */
+    struct step_options review; /* for JOB_REVIEW */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */
     struct slice cell;          /* its id, from between the quotes; or empty */
     struct slice deleted_cells; /* a JSON array of ids; or empty */
     bool silent, store_history, allow_stdin;
-    bool quiet; /* its output is to have no notices of what is restored */
+    bool has_tools; /* its client answers their calls */
+    bool quiet;     /* its output is to have no notices of what is restored */
     bool
         is_introspection; /* an editor's question, for which nothing else is restored or recorded */
     bool hides_passwords; /* in all its output, which a program reads; else only in errors */

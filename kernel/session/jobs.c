@@ -21,6 +21,11 @@ static bool is_upload(const struct job *job)
     return !strcmp(job->type, "redoubt_file_request");
 }
 
+static bool has_uploaded(const struct job *job, const struct job_result *result)
+{
+    return is_upload(job) && jsontext_bool(jsontext_member(result->reply, "changed"), false);
+}
+
 bool jobs_is_running(const struct jobs *self)
 {
     return has_begun(self) && self->state < SESSION_FLUSHING;
@@ -175,7 +180,8 @@ void jobs_on_awaiting(struct jobs *self)
 void jobs_interrupt(struct jobs *self)
 {
     if (self->state == SESSION_IDLE || self->state >= SESSION_FLUSHING ||
-        self->attempt.pausing.has_begun)
+        self->attempt.pausing.has_begun ||
+        (self->job->kind == JOB_REVIEW && self->attempt.has_moved_files))
         return;
     if (jobs_is_running(self) || self->attempt.hold.has_begun) {
         timeout_interrupt(self->timeout);
@@ -212,6 +218,12 @@ static json_t *take_metadata(struct jobs *self, const struct job_result *result)
     json_t *metadata = summary_metadata(&(struct reply_metadata){
         history, recorded ? &history->executions[recorded - 1] : NULL, told ? report : NULL,
         &status, has_begun(self) ? self->timeout->elapsed : 0});
+    usec_t limit = self->policy->limits[LIMIT_TIMEOUT];
+    if (limit && job->timeout > limit)
+        json_object_set_new(metadata, "timeout", json_real((double)limit / SECOND));
+    if ((status.changed_files || has_uploaded(job, result)) && has_begun(self) &&
+        notice_are_files_temporary(&status, self->policy, is_upload(job)))
+        json_object_set_new(metadata, "temporary", json_true());
     /* Doubts are repeated until a cell that the user sees has shown them. */
     if (told && job_shows_notices(job) && self->timeout->started &&
         (job->store_history || !restore_report_have_doubts(report)))
@@ -228,13 +240,11 @@ static void end(struct jobs *self, struct job_result result)
     json_auto_t *metadata = take_metadata(self, &result);
     result.metadata = metadata;
     result.failed |= result.fault != NULL;
-    recorder_add_unfinished(recorder, job, !self->is_closing);
+    recorder_add_unfinished(recorder, job, buffer_slice(&self->attempt.prompts.answers),
+                            !self->is_closing);
     if (recorder->recorded)
         recorder_note_files(recorder, has_begun(self), changed_files);
-    /* The reply to a read has one of these. */
-    if (is_upload(job) && !result.failed && !self->is_closing &&
-        !jsontext_member(result.reply, "content").size &&
-        !jsontext_member(result.reply, "image").size)
+    if (has_uploaded(job, &result) && !self->is_closing)
         recorder_add_upload(recorder);
     if (result.failed && recorder->recorded)
         last_error_note(&self->last_error, self->undo->history, recorder->recorded - 1,
@@ -304,6 +314,24 @@ void jobs_serve_pausing(struct jobs *self)
     else if (result > 0)
         end(self, (struct job_result){.exit = self->job->kind == JOB_PAUSE,
                                       .reply = buffer_slice(&reply)});
+}
+
+void jobs_serve_review(struct jobs *self)
+{
+    const struct step_options *wanted = &self->job->review;
+    AUTO_BUFFER reply = self->attempt.reply;
+    struct strlist words = {0};
+    self->attempt.reply = (struct buffer){0};
+    if (self->policy->files != FILES_GUARDED) {
+        jobs_fail(self, "Refused", "changes are held only under --files guarded");
+    } else if (buffer_size(&reply)) {
+        end(self, (struct job_result){.reply = buffer_slice(&reply)});
+    } else {
+        strlist_extend(&words, &wanted->words);
+        file_undo_owe(&self->undo->files, STEP_REVIEW, wanted->subject, words);
+        self->attempt.has_moved_files = true;
+        file_undo_proceed(&self->undo->files, self->process);
+    }
 }
 
 /* Returns the execution, if that is one for the history. */

@@ -18,7 +18,7 @@ struct attempt {
     struct hold hold;
     struct pausing pausing;
     bool retried, interrupted; /* the latter before it could run */
-    bool has_moved_files;      /* for a JOB_REWIND or JOB_REUSE */
+    bool has_moved_files;      /* for a JOB_REWIND, JOB_REUSE or JOB_REVIEW */
     struct strlist denials;    /* see sandbox/mounts/denials.h */
     struct buffer file_name;
     /* The cell has stopped at a CALL_COMMAND, and goes on after that line. */
@@ -64,6 +64,7 @@ void jobs_interrupt(struct jobs *self);
 void jobs_run(struct jobs *self);
 void jobs_serve_rewind_or_reuse(struct jobs *self);
 void jobs_serve_pausing(struct jobs *self);
+void jobs_serve_review(struct jobs *self);
 void jobs_fail(struct jobs *self, const char *name, const char *text);
 
 /* The sandbox's events. */

@@ -106,7 +106,8 @@ void recorder_add(struct recorder *self, const struct event *event, bool is_cell
         tell_of_stale(self, &stale);
 }
 
-void recorder_add_unfinished(struct recorder *self, const struct job *job, bool counts)
+void recorder_add_unfinished(struct recorder *self, const struct job *job, struct slice answers,
+                             bool counts)
 {
     if (job->kind != JOB_EXECUTE || self->recorded || self->count < self->counter)
         return;
@@ -119,7 +120,8 @@ void recorder_add_unfinished(struct recorder *self, const struct job *job, bool 
                                                   .count = self->count,
                                                   .next_count = self->counter,
                                                   .code = job->code,
-                                                  .cell = cell_of(job)});
+                                                  .cell = cell_of(job),
+                                                  .answers = answers});
 }
 
 void recorder_note_files(struct recorder *self, bool has_begun, bool have_changed)

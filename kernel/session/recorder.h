@@ -25,7 +25,8 @@ struct event recorder_draft(const struct recorder *self, const struct job *job,
 /* Records an event that has ended, unless it has no place in the history and changes nothing. */
 void recorder_add(struct recorder *self, const struct event *event, bool is_cell);
 /* For a cell that has no effects, but still has its count and, if `counts`, its place in `In`. */
-void recorder_add_unfinished(struct recorder *self, const struct job *job, bool counts);
+void recorder_add_unfinished(struct recorder *self, const struct job *job, struct slice answers,
+                             bool counts);
 /* The rest are for a job that has been recorded. */
 void recorder_note_files(struct recorder *self, bool has_begun, bool have_changed);
 /* After a NameError: has the name restored, or says which cell would bind it. */

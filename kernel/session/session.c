@@ -94,7 +94,9 @@ static void prepare(struct session *self)
         return;
     }
     variables_request(&self->variables, &self->process);
-    if (jobs->job && jobs->job->kind >= JOB_PAUSE) {
+    if (jobs->job && jobs->job->kind == JOB_REVIEW) {
+        jobs_serve_review(jobs);
+    } else if (jobs->job && jobs->job->kind >= JOB_PAUSE) {
         jobs_serve_pausing(jobs);
     } else if (jobs->job && jobs->job->kind >= JOB_REWIND) {
         jobs_serve_rewind_or_reuse(jobs);
@@ -210,6 +212,10 @@ static void on_call(struct session *self, const struct worker_message *message)
     } else if (message->call == CALL_INPUT && may_ask && self->jobs.job->allow_stdin) {
         bool is_password = jsontext_bool(jsontext_member(message->text, "password"), false);
         prompts_ask(&attempt->prompts, is_password ? PROMPT_PASSWORD : PROMPT_PLAIN, message->text);
+    } else if (message->call == CALL_TOOL && may_ask && self->jobs.job->has_tools &&
+               self->jobs.overlay == OVERLAY_DOWN && self->timeout.pressure == PRESSURE_NONE) {
+        /* Not after an interrupt, or calls could keep the cell's clock from ever running out. */
+        prompts_ask(&attempt->prompts, PROMPT_PLAIN, message->text);
     } else if (message->call == CALL_REVIEW && may_ask &&
                !prerequisites_rerun(&attempt->prerequisites)) {
         changes_magic_begin(&attempt->review, message->text);
@@ -235,7 +241,7 @@ static void take_from_pass(struct session *self, const struct worker_message *me
                              &progress);
         timeout_note_start(&self->timeout);
         sink_tell(&self->sink, &progress);
-    } else if (message->type == FRAME_CALL && message->call == CALL_INPUT) {
+    } else if (message->type == FRAME_CALL && message->call <= CALL_TOOL) {
         recovery_on_prompt(&self->recovery);
     } else if (message->type == FRAME_CALL && !message->suspends) {
         on_call(self, message);
@@ -340,12 +346,16 @@ static void on_step_taken(void *context, enum sandbox_step step)
         jobs_advance_soon(jobs);
     } else if (step == STEP_FLUSH) {
         jobs_on_flushed(jobs);
-    } else if (step >= STEP_TAKE_BACK && step <= STEP_IMPORT) {
+    } else if ((step >= STEP_TAKE_BACK && step <= STEP_IMPORT) ||
+               (step == STEP_REVIEW && self->undo.files.is_waiting)) {
+        if (step == STEP_REVIEW)
+            changes_magic_append_reply(self->process.ops->answer(self->process.sandbox),
+                                       &jobs->attempt.reply);
         file_undo_on_step_taken(&self->undo.files, &self->process);
         jobs_advance_soon(jobs);
     } else if (step != STEP_REVIEW) {
         jobs_on_refreshed(jobs);
-    } else if (jobs_is_running(jobs)) {
+    } else if (jobs_is_running(jobs) && self->process.state == PROCESS_READY) {
         changes_magic_on_step_taken(&jobs->attempt.review);
     }
 }

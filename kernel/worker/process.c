@@ -160,7 +160,7 @@ static void report_death(struct process *self)
 static void on_step_taken(void *context, enum sandbox_step step)
 {
     struct process *self = context;
-    bool is_owed = step >= STEP_TAKE_BACK && step <= STEP_IMPORT;
+    bool is_owed = step >= STEP_TAKE_BACK && step <= STEP_REVIEW;
     if (self->state == PROCESS_READY || is_owed)
         self->events->step_taken(self->context, step);
     self->is_held |= step == STEP_HOLD;

@@ -7,11 +7,14 @@ from collections.abc import Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from redoubt import background
+from redoubt.blocking_files import Changes, Files
 from redoubt.errors import RedoubtError
+from redoubt.listener import OnOutput
 from redoubt.mapping import list_items
 from redoubt.policy import AnyPath, Policy
-from redoubt.results import Context, NotebookResult, Result, Snapshot
+from redoubt.results import CommandResult, Context, NotebookResult, Result, Snapshot
 from redoubt.session import AsyncSession
+from redoubt.tools import Tools
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,7 +30,8 @@ class Session:
     It works in `folder`, by default the current one, under the `agent` profile and the config file
     unless the keywords say otherwise. It starts at once. Calls from several threads take turns,
     and Ctrl-C stops the cell that is waited for. With `resume`, it goes on from where the `session`
-    of that name was paused.
+    of that name was paused. Cells can call the `tools` by their names; plain ones run on the thread
+    that waits for the cell.
     """
 
     def __init__(
@@ -36,10 +40,13 @@ class Session:
         cluster: Executor | None = None,
         folder: AnyPath = ".",
         resume: bool = False,
+        tools: Tools | None = None,
         **policy: Unpack[Policy],
     ) -> None:
         self._owner = os.getpid()
-        self._session = AsyncSession(cluster=cluster, folder=folder, resume=resume, **policy)
+        self._session = AsyncSession(
+            cluster=cluster, folder=folder, resume=resume, tools=tools, **policy
+        )
         self._call(self._session.__aenter__())
 
     def __enter__(self) -> Session:
@@ -53,9 +60,40 @@ class Session:
         """On a cluster, the address of the node that the kernel is on."""
         return self._session.node
 
-    def run(self, code: str, *, timeout: float | None = None, cell_id: str | None = None) -> Result:
+    @property
+    def files(self) -> Files:
+        return Files(self._session.files, self._call)
+
+    def run(
+        self,
+        code: str,
+        *,
+        timeout: float | None = None,
+        cell_id: str | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Result:
         """Runs a cell. Its failure is in the result, and raises nothing. See `AsyncSession.run`."""
-        return self._call(self._session.run(code, timeout=timeout, cell_id=cell_id))
+        return self._call(
+            self._session.run(code, timeout=timeout, cell_id=cell_id, on_output=on_output)
+        )
+
+    def shell(
+        self, command: str, *, timeout: float | None = None, on_output: OnOutput | None = None
+    ) -> CommandResult:
+        """Runs it in bash, as a cell: in the cells' folder and environment, and with no input."""
+        return self._call(self._session.shell(command, timeout=timeout, on_output=on_output))
+
+    def set(self, name: str, value: object) -> None:
+        """Binds a copy of a JSON value, bytes, an array, or a frame or series. It counts as a cell."""
+        self._call(self._session.set(name, value))
+
+    def get(self, name: str) -> Any:
+        """A copy of such a value. It raises NameError if there is none, and TypeError for another."""
+        return self._call(self._session.get(name))
+
+    def changes(self) -> Changes:
+        """Those that are held under `files="guarded"`, to diff, apply or discard."""
+        return Changes(self._call(self._session.changes()), self._call)
 
     def undo(self, execution: int | None = None) -> Result:
         """Takes back the latest cell that changed anything, or all from that execution on."""
@@ -149,3 +187,10 @@ class Session:
             work.close()
             raise RedoubtError("this session is the parent process's; start one in this process")
         return background.wait(work)
+
+
+def exec(
+    code: str, *, cluster: Executor | None = None, folder: AnyPath = ".", **policy: Unpack[Policy]
+) -> CommandResult:
+    """Runs a script once, in plain Python in a fresh sandbox, as `redoubt exec` does."""
+    return background.wait(AsyncSession.exec(code, cluster=cluster, folder=folder, **policy))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import weakref
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import zmq
@@ -11,6 +12,7 @@ import zmq.asyncio
 
 from redoubt.executors import Kernel
 from redoubt.launching import open_client
+from redoubt.listener import Listener
 from redoubt.outputs import Outputs
 
 SHUTDOWN_SECONDS = 5
@@ -29,6 +31,7 @@ class Message:
     content: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     size: int = 0
+    header: dict[str, Any] = field(default_factory=dict)
 
 
 def _close_sockets(context: zmq.asyncio.Context, sockets: list[Any]) -> None:
@@ -38,7 +41,7 @@ def _close_sockets(context: zmq.asyncio.Context, sockets: list[Any]) -> None:
 
 
 class Client:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, has_tools: bool = False) -> None:
         self.kernel = kernel
         self._context = zmq.asyncio.Context()
         self._context.setsockopt(zmq.RCVHWM, BACKLOG)
@@ -48,9 +51,13 @@ class Client:
         sockets: list[Any] = []
         self._close_sockets = weakref.finalize(self, _close_sockets, self._context, sockets)
         self._close_sockets.atexit = False  # type: ignore[misc]
-        for connect in (client.connect_shell, client.connect_control, client.connect_iopub):
-            sockets.append(connect())
-        self._shell, self._control, self._iopub = sockets
+        # The kernel finds the one for input by the identity of the one for requests.
+        for connect in (client.connect_shell, client.connect_control):
+            sockets.append(connect(identity=self._signer.bsession))
+        sockets.append(client.connect_iopub())
+        if has_tools:
+            sockets.append(client.connect_stdin(identity=self._signer.bsession))
+        self._shell, self._control, self._iopub, *self._inputs = sockets
         self._ended = asyncio.wrap_future(kernel.ended)
         self._controlling = asyncio.Lock()
         self._subscribed = False
@@ -71,22 +78,35 @@ class Client:
             await self._command("interrupt_request")
 
     async def ask(
-        self, kind: str, content: dict[str, Any], metadata: dict[str, Any], outputs: Outputs
+        self,
+        kind: str,
+        content: dict[str, Any],
+        metadata: dict[str, Any],
+        outputs: Outputs,
+        listener: Listener | None = None,
     ) -> Message:
         """One at a time. Returns the reply once the kernel is idle, or raises Gone."""
         request = self._send(self._shell, kind, content, metadata)
         reply, idle = None, False
         while reply is None or not idle:
-            socket, message = await self._receive(self._iopub, self._shell)
+            socket, message = await self._receive(self._iopub, self._shell, *self._inputs)
             if socket is self._shell:
                 reply = message
+            elif socket is not self._iopub:
+                if listener and message.parent == request:
+                    listener.serve(message.content.get("redoubt"), partial(self._answer, message))
             elif not message.kind:
                 outputs.note("An output is left out, since Python cannot read its JSON.")
             elif message.kind == "status" and message.parent == request:
                 idle = message.content["execution_state"] == "idle"
-            else:
-                outputs.add(message.kind, message.content, message.size)
+            elif (added := outputs.add(message.kind, message.content, message.size)) and listener:
+                await listener.show(added)
         return reply
+
+    def _answer(self, question: Message, text: str) -> None:
+        reply = self._signer.msg("input_reply", {"value": text}, parent=question.header)
+        if not self._context.closed:
+            self._inputs[0].send_multipart(self._signer.serialize(reply))
 
     async def shut_down(self) -> None:
         try:
@@ -141,4 +161,11 @@ class Client:
             return Message()
         parent = message["parent_header"].get("msg_id", "")
         size = sum(map(len, frames))
-        return Message(message["msg_type"], parent, message["content"], message["metadata"], size)
+        return Message(
+            message["msg_type"],
+            parent,
+            message["content"],
+            message["metadata"],
+            size,
+            message["header"],
+        )

@@ -1,6 +1,7 @@
 """Where kernels and notebooks run: what a place has to do, and this machine as one."""
 
 import asyncio
+import json
 import os
 import shutil
 import tempfile
@@ -11,10 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
+from redoubt.errors import StartError
 from redoubt.launching import Connection, LaunchOptions, Started, launch, with_ports
 from redoubt.policy import is_repeatable, resolve
 from redoubt.program import Child, Ending
-from redoubt.results import NotebookResult
+from redoubt.results import CommandResult, NotebookResult, Usage
+
+NO_SANDBOX = 125
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,33 @@ class Executor(Protocol):
 
     async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult: ...
 
+    async def run_once(self, plan: Plan, code: bytes) -> CommandResult: ...
+
 
 def start_notebook(options: LaunchOptions, path: Path) -> Child:
     return options.start("run", str(path), "-o", "-")
+
+
+def start_once(options: LaunchOptions, code: bytes) -> Child:
+    return options.start("exec", "--json", "-", given=code)
+
+
+def judge_once(ending: Ending, node: Node | None) -> CommandResult:
+    if not ending.output:
+        raise StartError(ending.cause)
+    report = json.loads(ending.output)
+    if report["exit_code"] == NO_SANDBOX and not report["usage"]["wall_s"]:
+        raise StartError(ending.cause)
+    return CommandResult(
+        report["stdout"],
+        report["stderr"] + (f"{ending.log}\n" if ending.log else ""),
+        report["exit_code"],
+        report["limit"],
+        Usage(**report["usage"]),
+        report["held"],
+        report["published"],
+        node.address if node else None,
+    )
 
 
 def judge_notebook(path: Path, ending: Ending, node: Node | None) -> NotebookResult:
@@ -82,6 +110,13 @@ def judge_notebook(path: Path, ending: Ending, node: Node | None) -> NotebookRes
     return NotebookResult(
         path, not ending.status, log, ending.output, node.address if node else None
     )
+
+
+async def _outwait(child: Child) -> Ending:
+    try:
+        return await asyncio.wrap_future(child.ended)
+    finally:
+        child.stop()
 
 
 class ThisMachine:
@@ -121,8 +156,7 @@ class ThisMachine:
         return Kernel(started, child.ended, stop, None, name)
 
     async def run_notebook(self, plan: Plan, path: Path) -> NotebookResult:
-        child = start_notebook(plan.options, path)
-        try:
-            return judge_notebook(path, await asyncio.wrap_future(child.ended), None)
-        finally:
-            child.stop()
+        return judge_notebook(path, await _outwait(start_notebook(plan.options, path)), None)
+
+    async def run_once(self, plan: Plan, code: bytes) -> CommandResult:
+        return judge_once(await _outwait(start_once(plan.options, code)), None)

@@ -33,11 +33,11 @@ class LaunchOptions:
     folder: str
     env: dict[str, str] = field(default_factory=dict)
 
-    def start(self, command: str, *arguments: str) -> Child:
+    def start(self, command: str, *arguments: str, given: bytes = b"") -> Child:
         """Unless the policy names a Python, it is the one that runs this."""
         named = values_of("python", self.flags) or values_of("image", self.flags)
         python = [] if named else [f"--python={sys.executable}"]
-        return Child([command, *python, *self.flags, *arguments], self.folder, self.env)
+        return Child([command, *python, *self.flags, *arguments], self.folder, self.env, given)
 
 
 @dataclass(frozen=True)

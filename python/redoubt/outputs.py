@@ -43,18 +43,24 @@ class Outputs:
     def note(self, text: str) -> None:
         self._add_text("stderr", f"[redoubt] {text}\n")
 
-    def add(self, kind: str, content: dict[str, Any], size: int) -> None:
+    def add(self, kind: str, content: dict[str, Any], size: int) -> Output | None:
+        """Returns what has come, if that is an output: of a stream, only the new text."""
         if kind == "clear_output":
             self._clear(wait=bool(content.get("wait")))
         elif kind == "stream" and self._admit(size):
             name = "stderr" if content.get("name") == "stderr" else "stdout"
-            self._add_text(name, str(content.get("text", "")))
+            self._add_text(name, text := str(content.get("text", "")))
+            return {"output_type": "stream", "name": name, "text": text}
         elif kind == "error" and self._admit(size):
             self._items.append(_error_output(content))
+            return dict(self._items[-1])
         elif kind in ("display_data", "execute_result") and self._admit(size):
             self._add_display(kind, content)
-        elif kind == "update_display_data":
-            self._update(content, size)
+            return dict(self._items[-1])
+        elif kind == "update_display_data" and self._count(size):
+            self._update(content)
+            return {"output_type": "display_data", **_bundle(content)}
+        return None
 
     def add_pages(self, reply: dict[str, Any]) -> None:
         """The answer to `name?` comes with the reply."""
@@ -99,11 +105,9 @@ class Outputs:
         if identity := _identity(content):
             self._displays.setdefault(identity, []).append(output)
 
-    def _update(self, content: dict[str, Any], size: int) -> None:
+    def _update(self, content: dict[str, Any]) -> None:
         """One that an earlier cell has shown is shown anew, since that result is out of reach."""
         shown = self._displays.get(_identity(content))
-        if not self._count(size):
-            return
         if not shown:
             self._add_display("display_data", content)
         for output in shown or []:

@@ -64,7 +64,10 @@ def _hide_values(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 class Child:
     """A run of the program, in a process group of its own so that Ctrl-C does not reach it."""
 
-    def __init__(self, arguments: Sequence[str], folder: str, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, arguments: Sequence[str], folder: str, env: Mapping[str, str], given: bytes = b""
+    ) -> None:
+        """`given` is its standard input."""
         if not os.path.isdir(folder):
             raise StartError(f"there is no folder {folder} to work in")
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed in _await_end
@@ -72,15 +75,17 @@ class Child:
         self._reading = threading.Lock()
         arguments, variables = _hide_values(arguments)
         try:
-            self._process = subprocess.Popen(
-                [find_program(), *arguments],
-                cwd=folder,
-                env={**os.environ, **env, **variables, "JPY_PARENT_PID": str(os.getpid())},
-                stdin=subprocess.DEVNULL,
-                stdout=self._output,
-                stderr=self._log,
-                start_new_session=True,
-            )
+            with tempfile.TemporaryFile() as source:
+                os.pwrite(source.fileno(), given, 0)
+                self._process = subprocess.Popen(
+                    [find_program(), *arguments],
+                    cwd=folder,
+                    env={**os.environ, **env, **variables, "JPY_PARENT_PID": str(os.getpid())},
+                    stdin=source,
+                    stdout=self._output,
+                    stderr=self._log,
+                    start_new_session=True,
+                )
         except (OSError, ValueError) as error:
             raise StartError(f"cannot run redoubt: {error}") from None
         self.ended: Future[Ending] = Future()

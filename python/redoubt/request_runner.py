@@ -12,9 +12,11 @@ from redoubt.client import Client, Gone, Message
 from redoubt.errors import RedoubtError, starting
 from redoubt.executors import Executor, Plan
 from redoubt.launching import make_keys
+from redoubt.listener import Listener, OnOutput
 from redoubt.outputs import Outputs, read_error
 from redoubt.policy import values_of
 from redoubt.results import CellError, Result, State, Usage
+from redoubt.tools import Toolbox
 
 T = TypeVar("T")
 
@@ -25,18 +27,21 @@ DOUBTS = ("lost", "changed", "unverified")
 
 
 class RequestRunner:
-    def __init__(self, place: Executor, plan: Plan, origin: str = "") -> None:
+    def __init__(
+        self, place: Executor, plan: Plan, origin: str = "", toolbox: Toolbox | None = None
+    ) -> None:
         """`origin` is the flag that says what the first kernel goes on from."""
         self._is_named = bool(values_of("session", plan.options.flags))
         self._origin = origin
-        flags = ["--apart"] if self._is_named else ["--apart", "--transient"]
-        self._place, self._plan = place, dataclasses.replace(plan, kernel_flags=flags)
+        self._place, self._plan = place, plan
+        self.toolbox = toolbox or Toolbox(None)
+        self._listener: Listener | None = None
         self._name = uuid.uuid4().hex
         self._keys = make_keys()
         self._client: Client | None = None
         self._closed = False
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._unfinished: asyncio.Task[Any] | None = None
         # What a new kernel has to find in the journal.
         self._executions = 0
@@ -49,6 +54,14 @@ class RequestRunner:
     def node(self) -> str | None:
         node = self._client.kernel.node if self._client else None
         return node.address if node else None
+
+    @property
+    def _turn(self) -> asyncio.Lock:
+        if self._listener and self._listener.is_calling:
+            raise RedoubtError(
+                "a tool or a callback cannot use the session whose cell waits for it"
+            )
+        return self._lock
 
     async def open(self) -> None:
         try:
@@ -91,10 +104,12 @@ class RequestRunner:
     async def _ask_for(self, client: Client, verb: str, content: dict[str, Any]) -> dict[str, Any]:
         reply = await self._exchange(client, f"redoubt_{verb}_request", content)
         if error := read_error(reply):
-            raise RedoubtError(f"cannot {verb}: {error.message}")
+            raise RedoubtError(
+                f"cannot {'review changes' if verb == 'changes' else verb}: {error.message}"
+            )
         return reply
 
-    async def _insist(self, verb: str, **content: object) -> dict[str, Any]:
+    async def insist(self, verb: str, **content: object) -> dict[str, Any]:
         async with self._turn:
             return await self._see_through(self._ask_for(await self._reach(), verb, content))
 
@@ -111,16 +126,19 @@ class RequestRunner:
 
     async def fork(self, count: int) -> list["RequestRunner"]:
         """They have not been started."""
-        reply = await self._insist("fork", count=count, transient=True)
+        reply = await self.insist("fork", count=count, transient=True)
         own = [flag for flag in self._plan.options.flags if not flag.startswith("--session=")]
         options = dataclasses.replace(self._plan.options, flags=[*own, f"--files={reply['files']}"])
         near = self._client.kernel.node if self._client else None
         plan = dataclasses.replace(self._plan, options=options, near=near)
-        return [RequestRunner(self._place, plan, f"--fork={each}") for each in reply["forks"]]
+        return [
+            RequestRunner(self._place, plan, f"--fork={each}", self.toolbox)
+            for each in reply["forks"]
+        ]
 
     async def adopt(self, fork: "RequestRunner") -> None:
-        reply = await fork._insist("fork", count=1, transient=True, memory=False)
-        await self._insist("adopt", fork=reply["forks"][0])
+        reply = await fork.insist("fork", count=1, transient=True, memory=False)
+        await self.insist("adopt", fork=reply["forks"][0])
 
     async def _see_through(self, work: Coroutine[Any, Any, T]) -> T:
         """If the caller is cancelled, the work goes on, and the next call waits for it."""
@@ -144,12 +162,13 @@ class RequestRunner:
 
     async def _start(self) -> None:
         previous = self._client.kernel if self._client else None
-        flags = self._plan.kernel_flags + ([self._origin] if self._origin else [])
+        flags = [*self._plan.kernel_flags, "--apart", *self.toolbox.list_flags()]
+        flags += filter(None, ["" if self._is_named else "--transient", self._origin])
         plan = dataclasses.replace(self._plan, kernel_flags=flags)
         with starting():
             kernel = await self._place.start_kernel(plan, self._name, self._keys, previous)
             self._origin = ""
-            client = Client(kernel)
+            client = Client(kernel, bool(self.toolbox))
         if self._client:
             self._client.close()
         self._client = client
@@ -165,31 +184,54 @@ class RequestRunner:
             )
             self._executions, self._names = 0, set()
 
-    async def execute(self, content: dict[str, Any], metadata: dict[str, Any]) -> Result:
+    async def execute(
+        self,
+        content: dict[str, Any],
+        metadata: dict[str, Any],
+        on_output: OnOutput | None = None,
+        keeps_news: bool = False,
+    ) -> Result:
+        """With `keeps_news`, nobody sees the result, so the next one has its text and its doubts."""
         async with self._turn:
             client = await self._reach()
+            listener = self._listener = Listener(self.toolbox, on_output)
+            running = asyncio.create_task(self._converse(client, content, metadata, listener))
+            self._unfinished = running
+            ends: list[asyncio.Future[Any]] = [running, listener.failure]
             try:
-                result = await self._see_through(self._converse(client, content, metadata))
-            except asyncio.CancelledError:
-                self._unfinished = asyncio.create_task(self._cut_short(client, self._unfinished))
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+                if listener.failure.done():
+                    raise listener.failure.result()
+            except BaseException:
+                self._unfinished = asyncio.create_task(self._cut_short(client, running))
                 raise
+            finally:
+                listener.mute()
+            result = running.result()
+            if keeps_news:
+                for output in result.outputs:
+                    if output["output_type"] == "stream":
+                        self._outputs.add("stream", output, len(output["text"]))
+                return result
             doubts: dict[str, Any] = {kind: sorted(names) for kind, names in self._untold.items()}
             self._untold = {kind: set() for kind in DOUBTS}
             return dataclasses.replace(result, state=dataclasses.replace(result.state, **doubts))
 
     @staticmethod
-    async def _cut_short(client: Client, running: asyncio.Task[Any] | None) -> None:
-        while running and not running.done():
+    async def _cut_short(client: Client, running: asyncio.Task[Any]) -> None:
+        while not running.done():
             await client.interrupt()
             await asyncio.wait([running], timeout=FORCE_SECONDS)
 
     async def _converse(
-        self, client: Client, content: dict[str, Any], metadata: dict[str, Any]
+        self, client: Client, content: dict[str, Any], metadata: dict[str, Any], listener: Listener
     ) -> Result:
         outputs, self._outputs = self._outputs, Outputs()
         request = content | {"silent": False, "allow_stdin": False, "stop_on_error": False}
+        if self.toolbox:
+            metadata = metadata | {"redoubt": metadata.get("redoubt", {}) | {"tools": True}}
         try:
-            reply = await client.ask("execute_request", request, metadata, outputs)
+            reply = await client.ask("execute_request", request, metadata, outputs, listener)
         except Gone:
             message = (
                 f"the kernel ended before it replied: {self._cause(client)}. The cell may have run "
@@ -208,8 +250,9 @@ class RequestRunner:
             self._untold[kind].update(getattr(state, kind))
         outputs.add_pages(reply.content)
         error, usage = read_error(reply.content), Usage(**details.get("usage", {}))
-        limit = details.get("limit")
-        return Result(outputs.finish(), error, state, execution, limit, usage, self.node)
+        limit, status = details.get("limit"), reply.content.get("exit_code")
+        status = status if type(status) is int else None
+        return Result(outputs.finish(), error, state, execution, limit, usage, self.node, status)
 
     def _cause(self, client: Client) -> str:
         return "the session was closed" if self._closed else client.kernel.ended.result().cause

@@ -43,6 +43,8 @@ class State:
     stale: list[str] = field(default_factory=list)
     held: list[str] = field(default_factory=list)
     """Paths whose changes wait for `redoubt changes apply`."""
+    published: list[str] = field(default_factory=list)
+    """Files that have appeared in the real folder."""
 
     @classmethod
     def of(cls, details: dict[str, Any]) -> "State":
@@ -73,6 +75,8 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     node: str | None = None
     """On a cluster, the address of the node that ran it."""
+    exit_code: int | None = None
+    """If the cell has run shell commands: the status of the last one that failed, or 0."""
 
     @property
     def ok(self) -> bool:
@@ -95,6 +99,43 @@ class Result:
 
     def _stream(self, name: str) -> str:
         return "".join(each["text"] for each in self.outputs if each.get("name") == name)
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """Of a shell command, or of a one-shot run."""
+
+    stdout: str
+    stderr: str
+    exit_code: int
+    """128 and its number for a signal, 124 at the time limit, and 125 if the sandbox has failed."""
+    limit: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    held: list[str] = field(default_factory=list)
+    published: list[str] = field(default_factory=list)
+    node: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    @classmethod
+    def of(cls, cell: Result) -> "CommandResult":
+        stderr, status = cell.stderr, cell.exit_code or 0
+        if cell.error:
+            stderr += f"[redoubt] {cell.error}\n"
+            status = {"TimeLimitExceeded": 124, "KeyboardInterrupt": 130}.get(cell.error.name, 125)
+        state = cell.state
+        return cls(
+            cell.stdout,
+            stderr,
+            status,
+            cell.limit,
+            cell.usage,
+            state.held,
+            state.published,
+            cell.node,
+        )
 
 
 @dataclass(frozen=True)

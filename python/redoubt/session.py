@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import json
 import math
 import os
 import re
@@ -12,14 +13,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from redoubt import reseeding
+from redoubt import reseeding, values
+from redoubt.changes import AsyncChanges
 from redoubt.errors import RedoubtError, StartError, starting
 from redoubt.executors import Executor, Plan, ThisMachine
+from redoubt.files import AsyncFiles
+from redoubt.listener import OnOutput
 from redoubt.mapping import list_items, run_all
 from redoubt.outputs import read_error
 from redoubt.policy import AnyPath, Policy, spell
 from redoubt.request_runner import RESUME, RequestRunner
-from redoubt.results import CellError, Context, NotebookResult, Result, Snapshot
+from redoubt.results import CellError, CommandResult, Context, NotebookResult, Result, Snapshot
+from redoubt.tools import Toolbox, Tools
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -42,6 +47,8 @@ def _check_name(name: str) -> None:
 
 
 MAX_FORKS = 64
+_LEAST_BUDGET = 200
+_TOOLS_FRAME = 60  # the heading of their list, and the count of those that it lacks
 _CLEAN_EXITS = [f"SystemExit: {status}" for status in ("", 0, None, False)]
 
 
@@ -71,7 +78,7 @@ class AsyncSession:
     It works in `folder`, by default the current one, under the `agent` profile and the config file
     unless the keywords say otherwise. It starts with `async with` or the first call. Calls take
     turns, and cancelling one stops its cell. With `resume`, it goes on from where the `session` of
-    that name was paused.
+    that name was paused. Cells can call the `tools` by their names.
     """
 
     def __init__(
@@ -80,15 +87,22 @@ class AsyncSession:
         cluster: Executor | None = None,
         folder: AnyPath = ".",
         resume: bool = False,
+        tools: Tools | None = None,
         **policy: Unpack[Policy],
     ) -> None:
         if resume and not policy.get("session"):
             raise ValueError('resume needs the name of a session, as in session="NAME"')
+        toolbox = Toolbox(tools)
         place, plan = _plan(cluster, "agent", folder, policy)
-        self._begin(RequestRunner(place, plan, RESUME if resume else ""))
+        self._begin(RequestRunner(place, plan, RESUME if resume else "", toolbox))
+
+    @classmethod
+    def _of(cls, runner: RequestRunner) -> AsyncSession:
+        return object.__new__(cls)._begin(runner)
 
     def _begin(self, runner: RequestRunner) -> AsyncSession:
         self._runner = runner
+        self.files = AsyncFiles(runner)
         self._snapshots: dict[str, Snapshot] = {}
         return self
 
@@ -105,16 +119,46 @@ class AsyncSession:
         return self._runner.node
 
     async def run(
-        self, code: str, *, timeout: float | None = None, cell_id: str | None = None
+        self,
+        code: str,
+        *,
+        timeout: float | None = None,
+        cell_id: str | None = None,
+        on_output: OnOutput | None = None,
     ) -> Result:
         """Runs a cell. Its failure is in the result, and raises nothing.
 
         `timeout`, in seconds, can only shorten the session's. Code that is run with the `cell_id`
         of an earlier cell is an edit of it, and `state.stale` then says what depends on that.
+        `on_output`, plain or async, gets each output as it comes. If it raises, the cell is stopped.
         """
         _check_code(code)
         metadata = _metadata(timeout, cell_id)
-        return await self._runner.execute({"code": code, "store_history": True}, metadata)
+        if on_output is not None and not callable(on_output):
+            raise TypeError(f"on_output has to be a function, not {on_output!r}")
+        return await self._runner.execute(
+            {"code": code, "store_history": True}, metadata, on_output
+        )
+
+    async def shell(
+        self, command: str, *, timeout: float | None = None, on_output: OnOutput | None = None
+    ) -> CommandResult:
+        """Runs it in bash, as a cell: in the cells' folder and environment, and with no input."""
+        _check_code(command)
+        code = f"%%shell\n{command or ':'}\n"
+        return CommandResult.of(await self.run(code, timeout=timeout, on_output=on_output))
+
+    async def set(self, name: str, value: object) -> None:
+        """Binds a copy of a JSON value, bytes, an array, or a frame or series. It counts as a cell."""
+        await values.put(self._runner, name, value)
+
+    async def get(self, name: str) -> Any:
+        """A copy of such a value. It raises NameError if there is none, and TypeError for another."""
+        return await values.take(self._runner, name)
+
+    async def changes(self) -> AsyncChanges:
+        """Those that are held under `files="guarded"`, to diff, apply or discard."""
+        return await AsyncChanges.of(self._runner)
 
     async def undo(self, execution: int | None = None) -> Result:
         """Takes back the latest cell that changed anything, or all from that execution on.
@@ -169,7 +213,7 @@ class AsyncSession:
             if reseed:
                 await fork._command(reseeding.make_cell())
 
-        forks = [object.__new__(AsyncSession)._begin(each) for each in await self._runner.fork(n)]
+        forks = [AsyncSession._of(each) for each in await self._runner.fork(n)]
         try:
             for outcome in await asyncio.gather(*map(start, forks), return_exceptions=True):
                 if outcome:
@@ -191,11 +235,15 @@ class AsyncSession:
 
     async def context(self, budget: int = 4000, *, cell_id: str | None = None) -> Context:
         """The variables, the history and the last error, in at most `budget` characters."""
+        text, tools = "", None
+        if self._runner.toolbox and type(budget) is int and budget > 2 * _LEAST_BUDGET:
+            text, tools = self._runner.toolbox.list_for_context(budget // 2 - _TOOLS_FRAME)
+            budget -= len(json.dumps(tools)) + _TOOLS_FRAME
         content = {"budget": budget} | ({} if cell_id is None else {"cell_id": cell_id})
         reply = await self._runner.ask("redoubt_context_request", content)
         if error := read_error(reply):
             raise ValueError(error.message)
-        return Context(reply["text"], reply["context"])
+        return Context(text + reply["text"], reply["context"] | ({"tools": tools} if text else {}))
 
     async def interrupt(self) -> None:
         """Raises KeyboardInterrupt in the running cell, if there is one."""
@@ -204,6 +252,20 @@ class AsyncSession:
     async def close(self) -> None:
         """Ends the kernel, also in the middle of a cell."""
         await self._runner.close()
+
+    @staticmethod
+    async def exec(
+        code: str,
+        *,
+        cluster: Executor | None = None,
+        folder: AnyPath = ".",
+        **policy: Unpack[Policy],
+    ) -> CommandResult:
+        """Runs a script once, in plain Python in a fresh sandbox, as `redoubt exec` does."""
+        _check_code(code)
+        place, plan = _plan(cluster, "agent", folder, policy)
+        with starting():
+            return await place.run_once(plan, code.encode())
 
     @staticmethod
     async def map(

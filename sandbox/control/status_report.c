@@ -11,6 +11,7 @@ static const struct field FIELDS[] = {FIELD(hits),
                                       FIELD(stopped),
                                       FIELD(writes_stopped),
                                       FIELD(unreachable),
+                                      FIELD(denied),
                                       FIELD(pids_uncounted),
                                       FIELD(cpu),
                                       FIELD(peak_memory),
@@ -27,12 +28,15 @@ static const struct field FIELDS[] = {FIELD(hits),
                                       FIELD(reversed[REVERSED_CHANGED].count),
                                       FIELD(reversed[REVERSED_GONE].paths),
                                       FIELD(reversed[REVERSED_GONE].count),
+                                      FIELD(published.paths),
+                                      FIELD(published.count),
                                       FIELD(conflicts),
                                       FIELD(refused),
                                       FIELD(problems),
                                       FIELD(hints),
                                       FIELD(answer.text),
                                       FIELD(answer.failures),
+                                      FIELD(answer.listed),
                                       FIELD(answer.handled),
                                       FIELD(answer.token),
                                       {FIELD_END, 0}};
@@ -68,6 +72,12 @@ void status_report_add_held(struct status_report *self, const struct spec *spec,
     if (change_index_is_pending(changes, change) &&
         (change->kind != CHANGE_FOLDER || change->lower))
         add_path(&self->held[kind], spec, change->path);
+}
+
+void status_report_add_published(struct status_report *self, const struct spec *spec,
+                                 const char *path)
+{
+    add_path(&self->published, spec, path);
 }
 
 void status_report_add_reversed(struct status_report *self, const struct spec *spec,
@@ -117,6 +127,7 @@ void status_report_merge(struct status_report *self, const struct status_report 
     self->stopped |= later->stopped;
     self->writes_stopped |= later->writes_stopped;
     self->unreachable |= later->unreachable;
+    self->denied |= later->denied;
     self->pids_uncounted |= later->pids_uncounted;
     self->cpu += later->cpu;
     self->peak_memory = GREATER(self->peak_memory, later->peak_memory);
@@ -125,6 +136,7 @@ void status_report_merge(struct status_report *self, const struct status_report 
         merge_paths(&self->held[i], &later->held[i]);
     for (size_t i = 0; i < REVERSED_KINDS; i++)
         merge_paths(&self->reversed[i], &later->reversed[i]);
+    merge_paths(&self->published, &later->published);
     merge_others(&self->conflicts, &later->conflicts);
     merge_others(&self->refused, &later->refused);
     merge_others(&self->problems, &later->problems);

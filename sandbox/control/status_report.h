@@ -18,6 +18,7 @@ struct path_list {
 struct review_answer {
     struct strlist text; /* one item, or none */
     struct strlist failures;
+    struct strlist listed; /* see struct changes */
     uint64_t handled, token;
 };
 
@@ -27,11 +28,13 @@ struct status_report {
     uint64_t stopped;        /* the same, for a limit at which the whole sandbox was killed */
     uint64_t writes_stopped; /* it was over the disk limit at some time */
     uint64_t unreachable;    /* code has failed to connect to an address */
+    uint64_t denied;         /* or to reach a path, which the hints explain */
     uint64_t pids_uncounted; /* an rlimit keeps that limit, and tells nobody when it is hit */
     uint64_t cpu;            /* microseconds */
     uint64_t peak_memory;
     uint64_t changed_files; /* in a way that an undo can take back */
     struct path_list held[HELD_KINDS], reversed[REVERSED_KINDS];
+    struct path_list published;
     struct strlist conflicts; /* held, and now changed in the real folder too */
     struct strlist refused;   /* hosts */
     struct strlist problems;
@@ -45,6 +48,8 @@ struct status_report {
  */
 void status_report_add_held(struct status_report *self, const struct spec *spec,
                             const struct change_index *changes, const struct change *change);
+void status_report_add_published(struct status_report *self, const struct spec *spec,
+                                 const char *path);
 void status_report_add_reversed(struct status_report *self, const struct spec *spec,
                                 const char *path, enum reversed how);
 void status_report_add_conflict(struct status_report *self, const struct spec *spec,

@@ -310,6 +310,7 @@ static void review(struct container *self, const struct step_options *options)
         strlist_add(&changes.failures, "the rest is left out; run `redoubt changes` in a terminal");
     strlist_add(&answer->text, text);
     answer->failures = changes.failures;
+    answer->listed = changes.listed;
     answer->handled = changes.handled;
     answer->token = changes.token;
     workspace_refresh(self->workspace, 0);

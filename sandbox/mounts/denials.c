@@ -173,6 +173,7 @@ void denials_explain(struct denials *denials, const struct spec *spec,
         bool is_told = text && strlist_contains(&denials->told, text);
         if (text && !is_told && denials->told.count < MAX_TOLD)
             strlist_add(&denials->told, text);
+        status->denied |= text && *word != DENIAL_PROBED;
         if (text && (!is_told || *word != DENIAL_PROBED))
             status_report_add_hint(status, text);
     }

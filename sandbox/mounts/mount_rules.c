@@ -326,6 +326,9 @@ int mount_rules_apply(struct mount_plan *plan, struct spec *spec, struct error *
         protect(plan, program);
     if (strcmp(spec->own_home, spec->home) != 0)
         add_ways_from_home(plan, spec);
+    if (*spec->link && !mount_plan_find_cover(plan, spec->link) &&
+        !path_within(spec->folder, spec->link))
+        mount_plan_add(plan, MOUNT_LINK, spec->link, spec->folder);
     if (spec_refuses_stray_writes(spec))
         close_way(plan, spec->project);
     if (spec_has_overlay(spec) && submounts_plan(plan, spec, error) < 0)

@@ -53,6 +53,7 @@ static const struct field FIELDS[] = {FIELD(command),
                                       FIELD(apart),
                                       FIELD(forked),
                                       FIELD(imported),
+                                      FIELD(link),
                                       {FIELD_END, 0}};
 
 void spec_adopt(struct spec *spec, const struct spec *clients)

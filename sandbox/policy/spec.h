@@ -25,6 +25,7 @@ struct spec {
     char *home;                   /* the user's */
     char *own_home;               /* what cells take for it */
     char *user;
+    char *link;                   /* a further path to the working folder, or "" */
     char *bytecode;               /* as struct python has it, or "" */
     char *session_dir;            /* see state_dir.h */
     char *folder_state;           /* the state that belongs to the working folder */
@@ -75,7 +76,7 @@ struct spec_extras {
     const char *saved; /* or NULL */
     struct layer_owner owner;
     uint64_t forked;
-    const char *imported; /* or NULL */
+    const char *imported, *link; /* or NULL */
     /* If not NULL, where the session's folder lies whenever it has no sandbox and `*is_paused`. */
     const char *paused_at;
     const bool *is_paused;

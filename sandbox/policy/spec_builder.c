@@ -94,6 +94,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .apart = extras->apart,
         .forked = extras->forked,
         .imported = alloc_string(extras->imported ? extras->imported : ""),
+        .link = extras->link ? path_normal(extras->link) : alloc_string(""),
         .shares = policy->profile != PROFILE_AGENT,
         .forks = policy->checkpoints && !extras->once,
         .saved = alloc_string(extras->saved ? extras->saved : ""),

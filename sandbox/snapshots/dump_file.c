@@ -7,15 +7,23 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* A mapping that is made to grow must not reach the end of the file. */
-#define HOLE_SIZE ((off_t)1 << 40)
+#define HOLE_SIZE (UINT64_C(1) << 40)
 #define PIECE_SIZE (512 * KIB)
 #define PATIENCE (10 * SECOND)
 /* In bytes a microsecond. */
 #define LEAST_SPEED 10
+
+static bool add_hole(int file, uint64_t size)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    return ftruncate(file, (off_t)LESSER(size + HOLE_SIZE, limit.rlim_cur)) == 0;
+}
 
 static bool copy(int fifo, int file, uint64_t room)
 {
@@ -26,7 +34,7 @@ static bool copy(int fifo, int file, uint64_t room)
         if (count == -EAGAIN)
             poll(&(struct pollfd){fifo, POLLIN, 0}, 1, SECOND / MSEC);
         else if (count <= 0)
-            return !count && ftruncate(file, (off_t)size + HOLE_SIZE) == 0;
+            return !count && add_hole(file, size);
         else if (buffer_write(&piece, file) < 0)
             return false;
         else

@@ -10,6 +10,8 @@
 
 #include <fcntl.h>
 
+#define MAX_LISTED 10000
+
 struct view_in_review {
     const char *project, *state;
     char *path;
@@ -120,13 +122,17 @@ static int list(struct reviewer *self, struct view_in_review *view, struct chang
         buffer_append_masked(&remark, slice_of(basename(notebook)));
         buffer_printf(&remark, "]");
     }
-    if (change_actions_has_conflict(&view->held.scan, change))
+    bool has_conflict = change_actions_has_conflict(&view->held.scan, change);
+    const char *kind = change->kind == CHANGE_DELETION        ? "deleted"
+                       : change->lower == FILE_VERSION_ABSENT ? "new"
+                                                              : "changed";
+    if (has_conflict)
         buffer_printf(&remark, "  (conflict: changed in the real folder since)");
-    print_change(self, view,
-                 change->kind == CHANGE_DELETION        ? "deleted"
-                 : change->lower == FILE_VERSION_ABSENT ? "new"
-                                                        : "changed",
-                 change, buffer_string(&remark));
+    print_change(self, view, kind, change, buffer_string(&remark));
+    AUTO_FREE char *path = path_join(view->project, change->path);
+    AUTO_FREE char *relative = path_relative(path, self->changes->folder);
+    if (self->changes->handled <= MAX_LISTED)
+        STRLIST_ADD(&self->changes->listed, kind, relative, has_conflict ? "conflict" : "");
     return 0;
 }
 

@@ -19,8 +19,10 @@ struct changes {
     FILE *out;
     /* What has come of it. */
     size_t handled;
-    uint64_t token;          /* stands for the chosen changes, as they are */
-    struct strlist failures; /* the caller frees them */
+    uint64_t token; /* stands for the chosen changes, as they are */
+    /* The caller frees these. */
+    struct strlist failures;
+    struct strlist listed; /* for each of a `list`: its kind, its path, and "conflict" or "" */
 };
 
 bool changes_has_action(const char *name);

@@ -158,3 +158,37 @@ def test_saved_values_and_replay_stand_in(policy, obstacle):
         with fork:
             result = fork.run("rows, open('/tmp/a').read()")
     assert (result.value, result.state.restored) == ("([1], 'a')", ["saved"])
+
+
+def test_threads_that_are_busy_with_files_and_locks_go_on(start):
+    code = """
+import ctypes, os, sqlite3, threading, time
+libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(40); mutex[16] = 1  # recursive
+stop, failures = threading.Event(), []
+def insert():
+    db = sqlite3.connect('a.db'); db.execute('create table t(x)')
+    while not stop.wait(0.001): db.execute('insert into t values (1)'); db.commit()
+def write():
+    with open('out.txt', 'w') as file:
+        while not stop.wait(0.0005): print('x', file=file, flush=True)
+def hold():
+    libc.pthread_mutex_lock(mutex); stop.wait(); assert not libc.pthread_mutex_unlock(mutex)
+threading.excepthook = lambda details: failures.append(details.exc_value)
+os.system('true')
+threads = [threading.Thread(target=work) for work in (insert, write, hold)]
+for each in threads: each.start()
+"""
+    end = "time.sleep(0.05); stop.set(); [each.join() for each in threads]; failures"
+    (parent, _) = start(code, 1)
+    for _ in range(4):
+        with parent.fork()[0] as fork:
+            assert value(fork, end) == "[]"
+            assert value(fork, "set(open('out.txt'))") == r"{'x\n'}"
+
+
+def test_duplicates_share_their_offset_in_a_fork_and_after_a_crash(start):
+    code = "import os; one = os.open('a', os.O_RDWR | os.O_CREAT); two = os.dup(one)"
+    sessions = start(f"{code}; apart = os.open('a', os.O_RDWR)", 1)
+    sessions[0].run(SEGFAULT)
+    use = "os.write(one, b'ab'); os.write(two, b'c'); os.read(apart, 9)"
+    assert [value(each, use) for each in sessions] == ["b'abc'"] * 2

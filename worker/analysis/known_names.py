@@ -52,7 +52,7 @@ PLAIN_MAGICS = frozenset(
     | {"mv", "rm", "mkdir", "rmdir", "writefile", "file", "bash", "sh", "script", "python", "perl"}
     | {"python3", "ruby", "html", "HTML", "markdown", "latex", "javascript", "js", "svg", "SVG"}
     | {"lsmagic", "magic", "quickref", "history", "hist", "clear", "less", "more", "man", "pycat"}
-    | {"redoubt", "sx", "system", "connect_info", "autosave", "load"}
+    | {"redoubt", "sx", "system", "connect_info", "autosave", "load", "shell"}
 )
 # What IPython offers of its history.
 HISTORY_NAME = re.compile(r"In|Out|___?|_[io]h|_i?\d+|_i{1,3}")

@@ -81,7 +81,7 @@ class CheckpointManager:
         # A fork would hold on to free memory, and to use it again would then mean copying it.
         if self._memory > _TRIM_ABOVE and (trim := getattr(preload.library, "malloc_trim", None)):
             trim(None)
-        plan = versions.plan(options["file_room"], real_folders, options["dump"])
+        plan = versions.plan(options["file_room"], real_folders)
         plan.folder = os.fsencode(open_files.current_folder(self._folder))
         plan.fallback_folder = os.fsencode(self._folder)
         plan.last_process = background.find_last_process()
@@ -90,13 +90,13 @@ class CheckpointManager:
         return plan
 
     def _write_dump(self, options: Json, real_folders: tuple[str, ...]) -> bool:
-        versions, worker = FileVersions(), os.getpid()
+        versions, worker = FileVersions(for_dump=True), os.getpid()
         plan = self._plan(versions, options, real_folders)
         with versions.offer_to_forks() as fifo:
             if forking.write_dump(plan, fifo):
                 return True
         self._set_back = None
-        self._note_take_over(versions, plan, worker)
+        self._note_take_over(plan, worker)
         return False
 
     def _take_checkpoint(self, options: Json, real_folders: tuple[str, ...]) -> int:
@@ -109,11 +109,10 @@ class CheckpointManager:
             for each in plan.versions[: plan.version_count]
             if each.is_set_back and each.state != preload.LOST
         ]
-        self._note_take_over(self._versions, plan, worker)
+        self._note_take_over(plan, worker)
         return 0
 
-    def _note_take_over(self, kept: FileVersions, plan: preload.Checkpoint, worker: int) -> None:
-        kept.keep_inodes()
+    def _note_take_over(self, plan: preload.Checkpoint, worker: int) -> None:
         versions = plan.versions[: plan.version_count]
         self._ended = external_resources.Ended(
             _list_dead_descriptors(),

@@ -110,34 +110,32 @@ def _map_again(mapping: Mapping) -> SharedMapping:
     )
 
 
-def _compare_all(versions: "ctypes.Array[FileVersion]") -> None:
-    """A fork gets a database with its log merged or rolled back, under the same date."""
+def _lose_unfinished(versions: "ctypes.Array[FileVersion]") -> None:
+    """A fork gets a database with its journal rolled back, which only a copy could undo."""
     sizes = {each.path: each.size for each in versions}
     for each in versions:
-        each.is_racy = True
         if each.state == preload.DATED and sizes.get(each.path + b"-journal", 0) > 0:
             each.state = preload.LOST
 
 
 class FileVersions:
-    def __init__(self) -> None:
+    def __init__(self, for_dump: bool = False) -> None:
+        """A dump's copies are made by preload/file_versions.c, while the threads stand still."""
+        self._for_dump = for_dump
         self._newest: dict[str, _Copy] = {}
         self._drafted: dict[str, _Copy] = {}
         self._room = 0
-        self._inodes: dict[str, os.stat_result] = {}  # of the files that are open for writing
 
-    def plan(
-        self, room: int, real_folders: tuple[str, ...], for_dump: bool = False
-    ) -> preload.Checkpoint:
+    def plan(self, room: int, real_folders: tuple[str, ...]) -> preload.Checkpoint:
         """`room` is how much may be copied. What lies in `real_folders` is never written."""
         opened: dict[str, list[Descriptor]] = {}
         for each in descriptors.list_open():
             path = each.path if each.is_named else f"/proc/self/fd/{each.fd}"
             opened.setdefault(path, []).append(each)
         written = {path for path, each in opened.items() if any(d.writes_file for d in each)}
-        self._inodes = {path: opened[path][0].status for path in written if not _is_unnamed(path)}
+        named = {path: opened[path][0].status for path in written if not _is_unnamed(path)}
         shared = descriptors.list_shared()
-        if for_dump:
+        if self._for_dump:
             written |= _name_unnamed(opened, shared)
         writable = [each for each in shared if each.protection & mmap.PROT_WRITE]
         written |= {each.path for each in writable if each.is_named}
@@ -153,6 +151,8 @@ class FileVersions:
             inodes = {each.status.st_ino for each in opened.get(path, ())}
             mapped = [each for each in writable if each.path == path or each.inode in inodes]
             versions[index] = self._copy(path, index, opened.get(path, []), mapped)
+            if known := named.get(path):
+                versions[index].device, versions[index].inode = known.st_dev, known.st_ino
             if versions[index].state == preload.COPIED and path.startswith(real_folders):
                 versions[index].state = preload.COMPARED
             writable = [each for each in writable if each not in mapped]
@@ -167,9 +167,9 @@ class FileVersions:
             for each in shared
             if each.path in written
         ]
-        if for_dump:
+        if self._for_dump:
             mappings += [_map_again(each) for each in shared if _is_only_read(each, written)]
-            _compare_all(versions)
+            _lose_unfinished(versions)
         table = (SharedMapping * len(mappings))(*mappings)
         return preload.Checkpoint(versions, len(versions), table, len(table), _FOLDER.encode())
 
@@ -185,7 +185,8 @@ class FileVersions:
         version.state, version.is_racy = preload.DATED, is_racy
         with contextlib.suppress(OSError):
             if stat.S_ISREG(status.st_mode) and status.st_size <= self._room:
-                self._copy_blocks(path, f"{_DRAFT}/{index}-", status, opened)
+                if not self._for_dump:
+                    self._copy_blocks(path, f"{_DRAFT}/{index}-", status, opened)
                 self._drafted[path] = _Copy(f"{index}-", None if is_racy else stamp_of(status))
                 self._room -= status.st_size
                 version.state = preload.COPIED
@@ -216,22 +217,12 @@ class FileVersions:
                 self._room -= mapping.size
         return found
 
-    def keep_inodes(self) -> None:
-        """In a restored worker; see preload/inodes.h."""
-        preload.library.redoubt_forget_inodes()
-        for path, old in self._inodes.items():
-            with contextlib.suppress(OSError):
-                now = os.stat(path)
-                numbers = map(ctypes.c_uint64, (now.st_dev, now.st_ino, old.st_dev, old.st_ino))
-                preload.library.redoubt_swap_inodes(*numbers)
-
     @contextlib.contextmanager
     def offer_to_forks(self) -> Iterator[str]:
-        """Puts the copies of the last plan where the launcher takes them. Yields the dump's FIFO."""
+        """Makes the folder from which the launcher takes the copies. Yields the dump's FIFO."""
         try:
             shutil.rmtree(_FOR_DUMP, ignore_errors=True)
-            os.makedirs(_DRAFT, exist_ok=True)
-            os.rename(_DRAFT, _FOR_DUMP)
+            os.mkdir(_FOR_DUMP)
             os.mkfifo(_DUMP_FIFO)
             yield _DUMP_FIFO
         finally:

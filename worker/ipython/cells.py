@@ -43,7 +43,7 @@ def prepare(shell: Any, cell: Cell) -> None:
         shell.pad_inputs(counter)
     shell.displayhook.count = cell.options["count"]
     shell.progress.begin(cell.options)
-    shell.shown_error = shell.lacked = shell.cause = None
+    shell.shown_error = shell.lacked = shell.cause = shell.exit_status = None
     shell.has_offers = cell.options["offers"]
     shell.displayhook.stored = []
     shell.result_failed = False
@@ -109,4 +109,6 @@ def _reply(shell: Any, cell: Cell, result: Any) -> Json:
 def _finish(shell: Any, cell: Cell, reply: Json) -> Json:
     if payload := shell.payload_manager.read_payload():
         shell.payload_manager.clear_payload()
+    if shell.exit_status is not None:
+        reply = reply | {"exit_code": shell.exit_status}
     return reply | {"execution_count": cell.options["count"], "payload": payload or []}

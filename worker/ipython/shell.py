@@ -51,11 +51,6 @@ _GUIS_WITHOUT_WINDOWS = (
 _IPYTHON_SYNTAX = re.compile(r"[%!?]|^\s*[,;/]", re.M)
 
 
-def _is_for_program() -> bool:
-    wishes = parents.current().get("metadata", {}).get("redoubt")
-    return isinstance(wishes, dict) and bool(wishes.get("keep_alive"))
-
-
 class ZMQInteractiveShell(InteractiveShell):
     """Libraries tell a notebook by this class's name and module, so both are ipykernel's."""
 
@@ -74,8 +69,10 @@ class ZMQInteractiveShell(InteractiveShell):
     shown_error: Json | None = None
     result_failed = False
     lacked: str | None = None  # the name of the NameError that it has shown
+    exit_status: int | None = None  # of its shell commands
     has_offers = False
     is_replaying = False
+    _folded = ""  # what stands for the frames that the traceback being shown has lost
     # What runs in the cell before its code, which then does not if that raises an error.
     prelude: Callable[[], None] | None = None
     after_import: Callable[[], None]
@@ -178,7 +175,7 @@ class ZMQInteractiveShell(InteractiveShell):
         self._add_payload("set_next_input", text=s, replace=replace)
 
     def ask_exit(self) -> None:
-        if parents.current_header().get("msg_id") == "replay" or _is_for_program():
+        if parents.is_unattended():
             # It ends only the cell, and is no success: IPython's exit(1) has no status.
             raise SystemExit("exit() and quit() cannot end this kernel")
         self.exit_now = not self.keepkernel_on_exit
@@ -250,9 +247,10 @@ class ZMQInteractiveShell(InteractiveShell):
         if error and ends_cell and (cause := self.find_cause(error)):
             error = self.cause = cause.with_traceback(errors.cut_after_cells(error.__traceback__))
             exc_tuple = type(error), error, error.__traceback__
-        if isinstance(error, SystemExit) and _is_for_program():
+        if isinstance(error, SystemExit) and parents.is_for_program():
             warnings.filterwarnings("ignore", "To exit: use", UserWarning, "IPython")
         errors.hide_own_frames(error)
+        self._folded = errors.fold_library_frames(error) if parents.is_for_program() else ""
         with audit.unobserved():
             super().showtraceback(exc_tuple, *args, **kwargs)
 
@@ -266,6 +264,8 @@ class ZMQInteractiveShell(InteractiveShell):
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
         streams.flush()
+        if self._folded:
+            stb, self._folded = [*stb[:-1], self._folded, *stb[-1:]], ""
         if type(evalue) is NameError and type(evalue.name) is str:
             self.lacked = evalue.name
             query = encode_text(f"offer {evalue.name[:1000]}")

@@ -7,7 +7,7 @@ from IPython.core.displaypub import DisplayPublisher
 
 from ..protocol import channel
 from ..protocol.encoding import Json
-from . import streams
+from . import images, streams
 from .publishing import Hooks, Publisher
 
 
@@ -27,7 +27,11 @@ class KernelDisplayPublisher(Publisher, DisplayPublisher):
         self._validate_data(data, metadata or {})
         self._hooks.publish(
             "update_display_data" if update else "display_data",
-            {"data": data, "metadata": metadata or {}, "transient": transient or {}},
+            {
+                "data": images.fit_bundle(data),
+                "metadata": metadata or {},
+                "transient": transient or {},
+            },
         )
 
     def clear_output(self, wait: bool = False) -> None:
@@ -75,7 +79,11 @@ class KernelDisplayHook(Publisher, DisplayHook):
 
     def write_format_data(self, format_dict: Json, md_dict: Json | None = None) -> None:
         streams.flush()
-        content = {"execution_count": self.count, "data": format_dict, "metadata": md_dict or {}}
+        content = {
+            "execution_count": self.count,
+            "data": images.fit_bundle(format_dict),
+            "metadata": md_dict or {},
+        }
         self._hooks.publish("execute_result", content)
 
     def finish_displayhook(self) -> None:

@@ -1,10 +1,18 @@
 """Exceptions as clients get them."""
 
+import os
+import re
+from collections.abc import Iterator
 from types import TracebackType
 
 from ..protocol.encoding import Json
 
 _PACKAGE = __file__.rpartition("/redoubt_worker/")[0]
+# With the package's name. Cython gives a path that counts from its source tree.
+_LIBRARY = re.compile(
+    rf"(?:.*/(?:site|dist)-packages/|{re.escape(os.path.dirname(os.__file__))}/|<frozen )(\w+)"
+    r"|(\w+).*\.p(?:yx|xi|xd)$"
+)
 
 
 def describe(error: BaseException, traceback: list[str] | None = None) -> Json:
@@ -39,10 +47,33 @@ def cut_after_cells(first: TracebackType | None) -> TracebackType | None:
     return first
 
 
-def hide_own_frames(error: BaseException | None) -> None:
-    """Take the worker's frames out of the tracebacks of an exception and of its causes."""
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        _unlink_own_frames(error.__traceback__)
+        yield error
         error = error.__context__ if error.__cause__ is None else error.__cause__
+
+
+def hide_own_frames(error: BaseException | None) -> None:
+    """Take the worker's frames out of the tracebacks of an exception and of its causes."""
+    for each in _with_causes(error):
+        _unlink_own_frames(each.__traceback__)
+
+
+def fold_library_frames(error: BaseException | None) -> str:
+    """The same for those of libraries. Returns a line that tells of them, or ""."""
+    libraries = []
+    for each in _with_causes(error):
+        # IPython passes over the first frame of the error itself.
+        head = entry = each.__traceback__
+        while entry and (following := entry.tb_next):
+            if found := _LIBRARY.match(following.tb_frame.f_code.co_filename):
+                libraries.append(found[1] or found[2])
+                entry.tb_next = following.tb_next
+            else:
+                entry = following
+        if each is not error and head and _LIBRARY.match(head.tb_frame.f_code.co_filename):
+            each.__traceback__ = head.tb_next
+    names = ", ".join(name for name in dict.fromkeys(libraries) if name != "IPython")
+    return f"[... frames in {names} left out ...]" if names else ""

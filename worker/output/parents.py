@@ -53,3 +53,17 @@ def current() -> Json:
 def current_header() -> Json:
     header: Json = current().get("header", {})
     return header
+
+
+def options() -> Json:
+    """The present request's `metadata.redoubt`."""
+    found = current().get("metadata", {}).get("redoubt")
+    return found if isinstance(found, dict) else {}
+
+
+def is_for_program() -> bool:
+    return bool(options().get("keep_alive"))
+
+
+def is_unattended() -> bool:
+    return current_header().get("msg_id") == "replay" or is_for_program()

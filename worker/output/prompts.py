@@ -2,7 +2,6 @@
 
 import builtins
 import getpass
-import threading
 
 from IPython.core.error import StdinNotImplementedError
 
@@ -19,7 +18,6 @@ class Prompts:
     def __init__(self) -> None:
         self.allowed = False
         self.got_password = False
-        self._one_at_a_time = threading.RLock()
 
     def install(self) -> None:
         def ask_for_line(prompt: object = "") -> str:
@@ -45,8 +43,7 @@ class Prompts:
         streams.flush()
         content = encode_json({"prompt": str(prompt), "password": password})
         try:
-            with self._one_at_a_time:
-                result = calls.call(Call.INPUT, parents.pinned.get()[0], content)
+            result = calls.call(Call.INPUT, parents.pinned.get()[0], content)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("Interrupted by user") from None
         answer: str | None = result.get("text")

@@ -23,7 +23,6 @@
 /* Those to init. */
 #define FIRST_OWN CHILD_REQUESTS
 #define LAST_OWN CHILD_DRAINED
-#define MAX_DESCRIPTORS 16384
 #define ARENA_SIZE (16 << 20)
 
 enum kind {
@@ -45,8 +44,9 @@ struct descriptor {
     bool is_inherited, is_restored;
     struct stat status;
     off_t offset;
-    const char *path, *details; /* from /proc */
-    const char *unread;         /* of a pipe or a pair */
+    const struct descriptor *original; /* an earlier one that it shares its offset with, or NULL */
+    const char *path, *details;        /* from /proc */
+    const char *unread;                /* of a pipe or a pair */
     size_t unread_size;
     ino_t peer;
     int domain, type, is_listening, is_v6_only;
@@ -55,7 +55,7 @@ struct descriptor {
     struct itimerspec timer;
 };
 
-static struct descriptor all[MAX_DESCRIPTORS];
+static struct descriptor all[SYSTEM_MAX_DESCRIPTORS];
 static size_t count;
 static char arena[ARENA_SIZE];
 static size_t used;
@@ -116,6 +116,14 @@ static enum kind record_pipe(struct descriptor *self)
     return is_whole ? KIND_PIPE : KIND_DEAD;
 }
 
+static bool has_more_messages(int fd, int first_size)
+{
+    setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &first_size, sizeof first_size);
+    bool has_more = recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
+    setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &(int){-1}, sizeof(int));
+    return has_more;
+}
+
 static enum kind record_socket(struct descriptor *self)
 {
     struct sockaddr *address = (struct sockaddr *)&self->address;
@@ -127,7 +135,9 @@ static enum kind record_socket(struct descriptor *self)
     if ((self->peer = observer_find_peer(self->fd, self->status.st_ino))) {
         ssize_t size = recv(self->fd, arena + used, ARENA_SIZE - used, MSG_PEEK | MSG_DONTWAIT);
         self->unread = keep(self->unread_size = size > 0 ? (size_t)size : 0);
-        return KIND_PAIR;
+        return size >= 0 && self->type != SOCK_STREAM && has_more_messages(self->fd, (int)size)
+                   ? KIND_DEAD
+                   : KIND_PAIR;
     }
     if (is_connected)
         return KIND_DEAD;
@@ -158,11 +168,25 @@ static enum kind record_kind(struct descriptor *self)
 
 static int add(int fd)
 {
-    if (count == MAX_DESCRIPTORS)
+    if (count == SYSTEM_MAX_DESCRIPTORS)
         return -EMFILE;
     if (fd < FIRST_OWN || fd > LAST_OWN)
         all[count++] = (struct descriptor){.fd = fd};
     return 0;
+}
+
+/* Duplicates share their flags too. */
+static const struct descriptor *find_original(const struct descriptor *self)
+{
+    const struct descriptor *found = NULL;
+    for (const struct descriptor *each = all; !found && each < self; each++) {
+        if (!each->path || each->status.st_ino != self->status.st_ino || each->flags != self->flags)
+            continue;
+        fcntl(self->fd, F_SETFL, self->flags ^ O_NONBLOCK);
+        found = fcntl(each->fd, F_GETFL) != each->flags ? each : NULL;
+        fcntl(self->fd, F_SETFL, self->flags);
+    }
+    return found;
 }
 
 static int record(struct descriptor *self)
@@ -184,6 +208,7 @@ static int record(struct descriptor *self)
     self->is_inherited = !(fcntl(self->fd, F_GETFD) & FD_CLOEXEC);
     self->offset = lseek(self->fd, 0, SEEK_CUR);
     self->kind = record_kind(self);
+    self->original = S_ISREG(self->status.st_mode) ? find_original(self) : NULL;
     return 0;
 }
 
@@ -194,6 +219,21 @@ int descriptors_record(void)
     FOR_EACH_DESCRIPTOR ()
         result = result < 0 ? result : record(each);
     return result;
+}
+
+int descriptors_find_readable(const char *path)
+{
+    int found = DESCRIPTOR_NONE;
+    FOR_EACH_DESCRIPTOR () {
+        char own[40];
+        snprintf(own, sizeof own, "/proc/self/fd/%d", each->fd);
+        if (!each->path || (strcmp(each->path, path) != 0 && strcmp(own, path) != 0))
+            continue;
+        if ((each->flags & O_ACCMODE) != O_WRONLY)
+            return each->fd;
+        found = strstr(each->details, "POSIX") ? DESCRIPTOR_LOCKED : found;
+    }
+    return found;
 }
 
 static void install(struct descriptor *self, int fd)
@@ -233,6 +273,8 @@ static int move_above(int fd, int least)
 static int make_unnamed(const struct descriptor *self, const char *folder)
 {
     const struct descriptor *first = all;
+    if (self->original)
+        return dup(self->original->fd);
     while (first->status.st_ino != self->status.st_ino ||
            first->status.st_dev != self->status.st_dev)
         first++;
@@ -411,7 +453,8 @@ static int make(const struct descriptor *self)
 {
     switch (self->kind) {
     case KIND_FILE:
-        return system_open(self->path, self->flags | O_NONBLOCK, 0);
+        return self->original ? dup(self->original->fd)
+                              : system_open(self->path, self->flags | O_NONBLOCK, 0);
     case KIND_SOCKET:
         return make_socket(self);
     case KIND_EVENT:

@@ -11,6 +11,8 @@
 
 /* While the threads are stopped. Returns a negative errno or 0. */
 int descriptors_record(void);
+/* Then: see file_version_copy. */
+int descriptors_find_readable(const char *path);
 /* In the fork. */
 void descriptors_release(void);
 /* In place of that, in a process that has come from a dump. Unnamed files are made in `folder`. */

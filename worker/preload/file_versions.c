@@ -26,6 +26,40 @@ void file_version_confirm(struct file_version *version)
         version->state = VERSION_LOST;
 }
 
+static bool copy_blocks(const struct file_version *version, const char *blocks, int file)
+{
+    static char block[VERSION_BLOCK_SIZE];
+    bool is_whole = true;
+    for (int64_t offset = 0; is_whole && offset < version->size; offset += VERSION_BLOCK_SIZE) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%lld", blocks, (long long)offset / VERSION_BLOCK_SIZE);
+        ssize_t size = pread(file, block, sizeof block, offset);
+        int copy = system_open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+        is_whole = size > 0 && pwrite(copy, block, (size_t)size, 0) == size;
+        close(copy);
+    }
+    return is_whole;
+}
+
+void file_version_copy(struct file_version *version, const char *blocks, int readable)
+{
+    struct stat status;
+    bool exists = system_stat(AT_FDCWD, version->path, &status, 0) == 0;
+    version->size = exists ? status.st_size : -1;
+    version->date = exists ? system_date_of(&status) : 0;
+    version->mode = exists ? (int32_t)(status.st_mode & ACCESSPERMS) : 0;
+    /* A fork gets a database with its log merged or rolled back, under the same date. */
+    version->is_racy = true;
+    if (!exists || version->state != VERSION_COPIED)
+        return;
+    int file = readable == DESCRIPTOR_NONE ? system_open(version->path, O_RDONLY | O_NONBLOCK, 0)
+                                           : readable;
+    if (!S_ISREG(status.st_mode) || !copy_blocks(version, blocks, file))
+        version->state = VERSION_DATED;
+    if (readable == DESCRIPTOR_NONE)
+        close(file);
+}
+
 /* By a file that was there before the checkpoint, and whose contents are nowhere else. */
 static bool is_replaced(const struct file_version *version)
 {

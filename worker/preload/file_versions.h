@@ -19,9 +19,10 @@ struct file_version {
     int64_t date;
     int32_t mode;
     int32_t state;
-    int32_t is_racy;     /* it may change without getting another date */
-    int32_t is_set_back; /* restoring has had to change it */
-    int64_t seen;        /* the date that a write would have given it as it was last looked at */
+    int32_t is_racy;        /* it may change without getting another date */
+    int32_t is_set_back;    /* restoring has had to change it */
+    int64_t seen;           /* the date that a write would have given it as it was last looked at */
+    uint64_t device, inode; /* as the process knows them, if it has the file open; else 0 */
 };
 
 struct shared_mapping {
@@ -35,6 +36,13 @@ struct shared_mapping {
 
 /* While the threads are stopped: one of them may have written since the copy was made. */
 void file_version_confirm(struct file_version *version);
+/*
+ * In place of that for a dump, which makes its copies only now. `readable` is a descriptor of the
+ * file, DESCRIPTOR_NONE, or DESCRIPTOR_LOCKED if to open and close another would drop a lock.
+ */
+#define DESCRIPTOR_NONE (-1)
+#define DESCRIPTOR_LOCKED (-2)
+void file_version_copy(struct file_version *version, const char *blocks, int readable);
 /* Afterwards it is as it was, or VERSION_LOST. `blocks` and a number are the path of a copy. */
 void file_version_restore(struct file_version *version, const char *blocks);
 /* After its file. */

@@ -7,6 +7,7 @@
 #include "sandbox/init/init.h"
 #include "worker/preload/descriptors.h"
 #include "worker/preload/dump.h"
+#include "worker/preload/inodes.h"
 #include "worker/preload/observer.h"
 #include "worker/preload/settings.h"
 #include "worker/preload/threads.h"
@@ -86,27 +87,29 @@ static void park(void)
     }
 }
 
-/*
- * The launcher has wound the pids back, so that this process got the worker's. Those of its ended
- * children must not go to anything else, since code may still signal them. A clone that fails on
- * its last argument has used one up.
- */
-static void pass_pids(pid_t last)
+struct blocks {
+    char text[100];
+};
+
+/* `pid` is 0 for a dump, here and below. */
+static struct blocks name_blocks(const struct checkpoint *checkpoint, pid_t pid, size_t index)
 {
-    for (pid_t pid = getpid(); pid < last; pid++)
-        system_call(SYS_clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_PIDFD, 0, 1, 0, 0, 0);
+    struct blocks blocks;
+    snprintf(blocks.text, sizeof blocks.text, "%s/%d/%zu-", checkpoint->versions_folder, pid,
+             index);
+    return blocks;
 }
 
-/* `pid` is 0 for a dump. */
 static void take_over(const struct checkpoint *checkpoint, pid_t pid)
 {
     setsid(); /* an interrupt goes to the group that has the worker's pid */
     set_oom_score("1000");
-    pass_pids(checkpoint->last_process);
+    inodes_forget();
     for (size_t i = 0; i < checkpoint->version_count; i++) {
-        char blocks[100];
-        snprintf(blocks, sizeof blocks, "%s/%d/%zu-", checkpoint->versions_folder, pid, i);
-        file_version_restore(&checkpoint->versions[i], blocks);
+        struct file_version *version = &checkpoint->versions[i];
+        file_version_restore(version, name_blocks(checkpoint, pid, i).text);
+        if (version->inode)
+            inodes_keep(version->path, version->device, version->inode);
     }
     for (size_t i = 0; i < checkpoint->mapping_count; i++) {
         shared_mapping_restore(&checkpoint->mappings[i]);
@@ -117,8 +120,15 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
     if (chdir(checkpoint->folder) < 0 && chdir(checkpoint->fallback_folder) < 0)
         _exit(EXIT_FAILURE);
     descriptors_restore(checkpoint->versions, checkpoint->version_count);
-    if (threads_revive(true) < 0)
+    /* The launcher has wound the pids back, or the sandbox is new, so this one has the worker's. */
+    bool have_their_ids;
+    pid_t last = threads_revive(true, &have_their_ids);
+    if (last < 0 || (!pid && !have_their_ids))
         _exit(EXIT_FAILURE);
+    /* Those of its ended children must not go to anything else, since code may still signal them.
+     */
+    threads_skip_pids(last + 1, checkpoint->last_process);
+    threads_resume();
 }
 
 static bool send_call(const struct checkpoint *checkpoint)
@@ -174,8 +184,9 @@ int redoubt_fork_saver(bool with_native_threads)
         dup2(nowhere, CHILD_CRASH) < 0)
         _exit(EXIT_FAILURE);
     observer_confine_threads();
-    if (with_native_threads && threads_revive(false) < 0)
+    if (with_native_threads && threads_revive(false, &(bool){false}) < 0)
         _exit(EXIT_FAILURE);
+    threads_resume();
     return 0;
 }
 
@@ -212,12 +223,13 @@ int redoubt_dump(struct checkpoint *checkpoint, const char *fifo)
     int result = system_is_glibc() ? threads_stop() : -ENOTSUP;
     if (result < 0)
         return result;
-    for (size_t i = 0; i < checkpoint->version_count; i++) {
-        file_version_confirm(&checkpoint->versions[i]);
-        checkpoint->versions[i].seen = 0; /* the fork's files are all new */
-    }
     settings_record();
     result = descriptors_record();
+    for (size_t i = 0; result == 0 && i < checkpoint->version_count; i++) {
+        struct file_version *version = &checkpoint->versions[i];
+        file_version_copy(version, name_blocks(checkpoint, 0, i).text,
+                          descriptors_find_readable(version->path));
+    }
     if (result == 0 && __builtin_setjmp(dump_point)) {
         settings_restore();
         dump_note_loaded();

@@ -1,25 +1,25 @@
 #include "worker/preload/inodes.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
-
-#define MAX_SWAPS 256
 
 struct identity {
     uint64_t device, inode;
 };
 
-static struct identity swaps[MAX_SWAPS][2];
+static struct identity swaps[SYSTEM_MAX_DESCRIPTORS][2];
 static size_t swap_count;
 
-void redoubt_swap_inodes(uint64_t device, uint64_t inode, uint64_t old_device, uint64_t old_inode)
+void inodes_keep(const char *path, uint64_t device, uint64_t inode)
 {
-    if ((device == old_device && inode == old_inode) || swap_count == MAX_SWAPS)
+    struct stat now;
+    if (system_stat(AT_FDCWD, path, &now, 0) < 0 || (now.st_dev == device && now.st_ino == inode))
         return;
-    swaps[swap_count][0] = (struct identity){device, inode};
-    swaps[swap_count++][1] = (struct identity){old_device, old_inode};
+    swaps[swap_count][0] = (struct identity){now.st_dev, now.st_ino};
+    swaps[swap_count++][1] = (struct identity){device, inode};
 }
 
-void redoubt_forget_inodes(void)
+void inodes_forget(void)
 {
     swap_count = 0;
 }

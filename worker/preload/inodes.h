@@ -7,8 +7,7 @@
 
 #include "worker/preload/preload.h"
 
-/* From now on, stat gives each of the two for the other. */
-EXPORT void redoubt_swap_inodes(uint64_t device, uint64_t inode, uint64_t old_device,
-                                uint64_t old_inode);
-EXPORT void redoubt_forget_inodes(void);
+/* From now on, stat gives the file those numbers, and its own to any that has those. */
+void inodes_keep(const char *path, uint64_t device, uint64_t inode);
+void inodes_forget(void);
 void inodes_translate(struct stat *status);

@@ -16,6 +16,8 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+/* With more, there is no checkpoint. */
+#define SYSTEM_MAX_DESCRIPTORS 16384
 /* How /proc shows the buffer that is shared with init. */
 #define SYSTEM_STDOUT_SHM "/memfd:stdout"
 

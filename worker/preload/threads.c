@@ -58,6 +58,14 @@ static pid_t *find_tid_address(void)
     return system_is_glibc() && prctl(PR_GET_TID_ADDRESS, &address) == 0 ? address : NULL;
 }
 
+/* A clone that fails on its last argument has used one up. */
+void threads_skip_pids(pid_t from, pid_t to)
+{
+    for (pid_t pid = from; pid <= to; pid++)
+        if (kill(pid, 0) < 0 && errno == ESRCH)
+            system_call(SYS_clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_PIDFD, 0, 1, 0, 0, 0);
+}
+
 pid_t threads_clone(void)
 {
     pid_t *tid = find_tid_address();
@@ -77,6 +85,7 @@ pid_t threads_clone(void)
 #define RSEQ_SIZE 32
 #define RSEQ_SIGNATURE 0x53053053
 #define RSEQ_UNREGISTER 1
+#define MAX_SKIPPED_PIDS 200000
 #define SYSCALL_SIZE 2
 #define THREAD_FLAGS                                                                               \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
@@ -273,21 +282,33 @@ static int return_to_frame(void *argument)
     __builtin_unreachable();
 }
 
-int threads_revive(bool pythons_too)
+static struct thread *find_next_to_revive(pid_t after)
 {
-    for (int i = 0; i < count; i++) {
-        struct thread *thread = &threads[i];
-        if (thread->state != STOPPED || (thread->is_python && !pythons_too)) {
-            thread->state = GONE;
-            continue;
-        }
+    struct thread *next = NULL;
+    for (struct thread *each = threads; each < threads + count; each++)
+        if (each->state == STOPPED && each->tid > after && (!next || each->tid < next->tid))
+            next = each;
+    return next;
+}
+
+int threads_revive(bool is_worker, bool *have_their_ids)
+{
+    for (int i = 0; i < count; i++)
+        if (threads[i].state != STOPPED || (threads[i].is_python && !is_worker))
+            threads[i].state = GONE;
+    pid_t last = getpid();
+    *have_their_ids = true;
+    for (struct thread *thread = NULL; (thread = find_next_to_revive(thread ? thread->tid : 0));) {
+        if (is_worker && thread->tid - last < MAX_SKIPPED_PIDS)
+            threads_skip_pids(last + 1, thread->tid - 1);
         /* It starts on the part of the stack that the handler has used. */
-        if (clone(return_to_frame, (char *)thread->frame - 64, THREAD_FLAGS, thread,
-                  thread->tid_address, thread->tls, thread->tid_address) < 0)
+        last = clone(return_to_frame, (char *)thread->frame - 64, THREAD_FLAGS, thread,
+                     thread->tid_address, thread->tls, thread->tid_address);
+        if (last < 0)
             return -errno;
+        *have_their_ids &= last == thread->tid;
     }
-    threads_resume();
-    return 0;
+    return last;
 }
 
 #else
@@ -311,10 +332,11 @@ void threads_attach_own(void)
     (void)own_tid_address;
 }
 
-int threads_revive(bool pythons_too)
+int threads_revive(bool is_worker, bool *have_their_ids)
 {
-    (void)pythons_too;
-    return 0;
+    (void)is_worker;
+    *have_their_ids = true;
+    return getpid();
 }
 
 #endif

@@ -2,6 +2,7 @@
 
 import os
 import select
+import threading
 
 from redoubt_protocol import Call, Child, Frame
 
@@ -9,6 +10,7 @@ from . import channel
 from .encoding import Json, decode_json
 
 _READ_SIZE = 1 << 16
+_one_at_a_time = threading.RLock()
 
 
 def _encode(call: int, *parts: bytes) -> bytes:
@@ -35,11 +37,12 @@ def call(kind: int, request: int, *parts: bytes) -> Json:
     """Blocks until it returns. A forked child gets no answer."""
     if channel.in_forked_child():
         return {}
-    _drop_answers()
-    send(kind, request, *parts)
-    line = bytearray()
-    while b"\n" not in line[-_READ_SIZE:]:
-        if not (piece := os.read(Child.ANSWERS, _READ_SIZE)):
-            return {}
-        line += piece
+    with _one_at_a_time:
+        _drop_answers()
+        send(kind, request, *parts)
+        line = bytearray()
+        while b"\n" not in line[-_READ_SIZE:]:
+            if not (piece := os.read(Child.ANSWERS, _READ_SIZE)):
+                return {}
+            line += piece
     return dict(decode_json(bytes(line.partition(b"\n")[0])))

@@ -36,6 +36,8 @@ class FileVersion(ctypes.Structure):
         ("is_racy", c_int32),
         ("is_set_back", c_int32),
         ("seen", c_int64),
+        ("device", c_uint64),
+        ("inode", c_uint64),
     )
 
 

@@ -188,6 +188,17 @@ def _take_log() -> None:
             accesses.add(ANY_READ)
 
 
+def note_unrepeatable(cause: str) -> None:
+    global _cause
+    _cause = _cause or cause
+
+
+def note_refused_call() -> None:
+    """The code would have acted outside the sandbox."""
+    accesses.add("wnetwork")
+    note_unrepeatable("volatile")
+
+
 def begin_statement() -> int:
     observer.size = observer.seen = 0
     observer.is_on = True

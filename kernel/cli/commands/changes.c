@@ -71,6 +71,7 @@ static int run(struct arguments *arguments, struct error *error)
     int result = review(&changes, error);
     strlist_free(&changes.projects);
     strlist_free(&changes.failures);
+    strlist_free(&changes.listed);
     return result;
 }
 

@@ -18,7 +18,8 @@ enum {
     OPTION_STATE,
     OPTION_RESUMABLE,
     OPTION_RESUME,
-    OPTION_FORK
+    OPTION_FORK,
+    OPTION_LINK
 };
 
 static const struct option OPTIONS[] = {
@@ -32,6 +33,7 @@ static const struct option OPTIONS[] = {
                           "be known by ID, not by FILE, and take SIGTERM for a kill"},
     [OPTION_RESUME] = {"resume", 0, NULL, "go on from where this session was paused"},
     [OPTION_FORK] = {"fork", 0, "ID", "start as the fork that another kernel has prepared"},
+    [OPTION_LINK] = {"link", 0, "PATH", "let cells find the working folder at that path too"},
     {NULL, 0, NULL, NULL},
 };
 
@@ -105,6 +107,7 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
     struct python python;
     if (backend_find_python(&python, &arguments->policy, false, error) < 0)
         return NULL;
+    const char *link = arguments->values[OPTION_LINK];
     AUTO_STRLIST env = {0};
     AUTO_STRLIST hidden = {0};
     strlist_add(&env, "JPY_SESSION_NAME");
@@ -121,7 +124,8 @@ static struct sandbox *open_sandbox(struct source *self, const struct layer_owne
                                  .hidden = hidden,
                                  .saved = journal->saved,
                                  /* A warm sandbox has its saved values on this machine. */
-                                 .may_be_pooled = !shared && !journal->was_paused,
+                                 .may_be_pooled = !shared && !journal->was_paused && !link,
+                                 .link = link,
                                  /* A replay must order sets as the first run did. */
                                  .has_seed = journal->size > 0 || journal->was_paused,
                                  .seed = journal->seed,
@@ -198,6 +202,8 @@ static int run(struct arguments *arguments, struct error *error)
                  "Run `redoubt install`, then pick Redoubt in JupyterLab or VS Code.");
         return EXIT_USAGE;
     }
+    if (arguments->values[OPTION_LINK] && *arguments->values[OPTION_LINK] != '/')
+        return error_set(error, "--link takes an absolute path");
     AUTO_FREE char *path = unquote(arguments->values[OPTION_CONNECTION_FILE]);
     struct connection connection;
     int result = connection_read(&connection, path, error);

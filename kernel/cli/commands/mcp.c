@@ -18,7 +18,7 @@ static const struct option OPTIONS[] = {
 static int check_existing(const struct arguments *arguments, struct error *error)
 {
     const struct strlist *flags = &arguments->policy_flags;
-    const char *flag = flags->count                             ? flags->items[0]
+    const char *flag = arguments->given_flags                   ? flags->items[0]
                        : arguments->values[OPTION_MAX_SESSIONS] ? OPTIONS[OPTION_MAX_SESSIONS].name
                        : arguments->values[OPTION_IDLE]         ? OPTIONS[OPTION_IDLE].name
                        : arguments->values[OPTION_RESUME]       ? OPTIONS[OPTION_RESUME].name
@@ -66,5 +66,7 @@ const struct command COMMAND_MCP = {
     .options = OPTIONS,
     .takes = TAKES_POLICY,
     .profile = PROFILE_AGENT,
+    /* The server keeps the head and the tail of any output. */
+    .defaults = {"files=guarded", "output=0"},
     .run = run,
 };

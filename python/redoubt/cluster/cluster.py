@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 from redoubt.client import Client
 from redoubt.errors import StartError
-from redoubt.executors import Kernel, Node, Plan, judge_notebook
+from redoubt.executors import Kernel, Node, Plan, judge_notebook, judge_once
 from redoubt.launching import Connection, LaunchOptions, Started
 from redoubt.policy import AnyPath, resolve, values_of
 from redoubt.program import Ending
-from redoubt.results import NotebookResult
+from redoubt.results import CommandResult, NotebookResult
 
 if TYPE_CHECKING:
     from redoubt.cluster.node import ControlSocket
@@ -135,6 +135,11 @@ class Cluster:
         contents = path.read_bytes() if _is_without_files(options.flags) else b""
         _, node, answer, output = await self._submit(plan, None, request, contents)
         return judge_notebook(path, Ending(answer["status"], output, answer["log"]), node)
+
+    async def run_once(self, plan: Plan, code: bytes) -> CommandResult:
+        request = {"options": dataclasses.asdict(plan.options), "once": True}
+        _, node, answer, output = await self._submit(plan, None, request, code)
+        return judge_once(Ending(answer["status"], output, answer["log"]), node)
 
     async def _take_over(
         self, plan: Plan, journal: str, keys: Connection, near: Node | None

@@ -1,4 +1,4 @@
-"""The Ray task that a node runs for each kernel or notebook, for as long as that lasts.
+"""The Ray task that a node runs for each kernel, notebook or one-shot run, for as long as that lasts.
 
 Ray's own traffic may be readable, so it carries only the address of a control socket, and its
 public key. The request, with its code and keys, comes through that socket under CurveZMQ.
@@ -19,7 +19,7 @@ import zmq
 from jupyter_client.connect import port_names
 
 from redoubt.errors import RedoubtError, StartError
-from redoubt.executors import Node, start_notebook
+from redoubt.executors import Node, start_notebook, start_once
 from redoubt.launching import Connection, LaunchOptions, launch, with_ports
 from redoubt.program import Child
 
@@ -80,6 +80,10 @@ def _obey(control: Any, address: str) -> Child | None:
     try:
         if "notebook" in request:
             answer, output = _run_notebook(options, Path(request["notebook"]), contents)
+        elif "once" in request:
+            _require(options.folder)
+            ending = start_once(options, contents).ended.result()
+            answer, output = {"status": ending.status, "log": ending.log}, ending.output
         else:
             _require(options.folder)
             child, answer = _start_kernel(options, request["name"], request["connection"], address)

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-EMBED(page, "kernel/cli/commands/manual.roff")
+EMBED(page, "kernel/cli/manual.roff")
 
 static const struct option OPTIONS[] = {{0}};
 

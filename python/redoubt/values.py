@@ -1,0 +1,113 @@
+"""Takes values into and out of a session, as files in its folder of saved values.
+
+On this machine they are written and read in place. Cells can write that folder, so no link in it is
+followed. Elsewhere they pass through the kernel.
+"""
+
+import asyncio
+import base64
+import contextlib
+import os
+import stat
+import tempfile
+import uuid
+from collections.abc import AsyncIterator
+from typing import Any
+
+from redoubt import tools, transfer
+from redoubt.errors import RedoubtError
+from redoubt.files import AsyncFiles, check_reply
+from redoubt.request_runner import RequestRunner
+
+# Such a value is part of its cell's code, so a replay always has it.
+MAX_INLINE_SIZE = 1 << 16
+
+
+def _check_name(name: str) -> None:
+    if not tools.is_name(name):
+        raise ValueError(f"this takes the name of a variable, not {name!r}")
+
+
+def _path_of(fd: int) -> str:
+    return f"/proc/self/fd/{fd}"
+
+
+@contextlib.asynccontextmanager
+async def _reserve(runner: RequestRunner) -> AsyncIterator[tuple[str, str | None]]:
+    """Yields the name of a file, and its path on this machine if it has one."""
+    folder, name = (await runner.insist("transfer"))["folder"], f"value-{uuid.uuid4().hex}"
+    local = os.path.join(folder, name) if folder and not runner.node else None
+    try:
+        yield name, local
+    finally:
+        with contextlib.suppress(OSError, RedoubtError):
+            if local:
+                os.remove(local)
+            else:
+                await AsyncFiles(runner).remove(f"{transfer.FOLDER}/{name}")
+
+
+def _write_in_place(value: object, form: str, path: str) -> None:
+    with open(path, "xb") as file:
+        transfer.write(value, form, _path_of(file.fileno()))
+        os.fchmod(file.fileno(), 0o444)  # under root, the sandbox is another user
+
+
+def _read_in_place(form: str, path: str) -> Any:
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise RedoubtError("the sandbox has answered with something that is no file")
+        transfer.check_size(status.st_size)
+        return _read(form, file.fileno())
+
+
+def _read(form: str, fd: int) -> Any:
+    try:
+        return transfer.read(form, _path_of(fd))
+    except ImportError:
+        raise
+    except Exception as error:
+        raise RedoubtError(f"the sandbox has sent a value that cannot be read: {error}") from None
+
+
+async def _bind(runner: RequestRunner, name: str, form: str, text: str) -> None:
+    code = f"{name} = _redoubt_receive({form!r}, {text!r})"
+    result = await runner.execute({"code": code, "store_history": True}, {}, keeps_news=True)
+    if result.error:
+        raise RedoubtError(f"cannot set {name}: {result.error}")
+
+
+async def put(runner: RequestRunner, name: str, value: object) -> None:
+    _check_name(name)
+    form = transfer.find_form(value)
+    if form == "json" or (isinstance(value, bytes | bytearray) and len(value) < MAX_INLINE_SIZE):
+        text = transfer.encode_json(value)
+        if len(text) <= MAX_INLINE_SIZE:
+            return await _bind(runner, name, "inline", text)
+    async with _reserve(runner) as (file_name, local):
+        if local:
+            await asyncio.to_thread(_write_in_place, value, form, local)
+        else:
+            with tempfile.TemporaryFile() as file:
+                await asyncio.to_thread(transfer.write, value, form, _path_of(file.fileno()))
+                await AsyncFiles(runner).write(f"{transfer.FOLDER}/{file_name}", file.read())
+        await _bind(runner, name, form, file_name)
+
+
+async def take(runner: RequestRunner, name: str) -> Any:
+    _check_name(name)
+    async with _reserve(runner) as (file_name, local):
+        request = {"name": name, "file": file_name}
+        reply = check_reply(await runner.ask("redoubt_value_request", request))
+        form = str(reply.get("form"))
+        if local and "content" not in reply:
+            return await asyncio.to_thread(_read_in_place, form, local)
+        with tempfile.TemporaryFile(buffering=0) as file:
+            if "content" in reply:
+                file.write(base64.b64decode(reply["content"]))
+            else:
+                async for piece in AsyncFiles(runner).read_pieces(f"{transfer.FOLDER}/{file_name}"):
+                    file.write(piece)
+                    transfer.check_size(file.tell())
+            return await asyncio.to_thread(_read, form, file.fileno())

@@ -1,0 +1,1 @@
+"""What programs have besides cells: tools, values, files and processes."""
