@@ -24,7 +24,7 @@ MARKS ?= not slow
 LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies healing journal \
 	active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
-	$(patsubst %,tests/api/test_%.py,examples fork_memory forks pausing session snapshots)
+	$(patsubst %,tests/api/test_%.py,commands examples fork_memory forks pausing session snapshots tools values)
 # `make test-conda` passes over these in the same way, since the Python makes no difference to them.
 KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli file_undo healing journal \
 	lifetime limits network retention review rewinding shared_state) \
@@ -79,7 +79,7 @@ BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths execute healing \
 	journal limits network open_files passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \
-	pool repair run run_input) $(patsubst %,tests/api/test_%.py,fork_memory forks pausing snapshots) tests/mcp
+	pool repair run run_input) $(patsubst %,tests/api/test_%.py,commands fork_memory forks pausing snapshots tools) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
 .PHONY: all check-prefix install uninstall deb wheel demo test unit test-long test-slow test-conda test-mcp \
@@ -291,6 +291,7 @@ bench-state:
 	@$(BENCH) $(SYSTEM_PYTHON) tests/bench/tracking.py
 	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/checkpoints.py
 	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/snapshots.py
+	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/agents.py
 	@$(BENCH) $(SYSTEM_PYTHON) tests/bench/large_folder.py
 
 fuzz:

@@ -49,7 +49,7 @@ def has_caller() -> bool:
 
 
 async def call(function: Callable[[], T]) -> T:
-    """On the thread that waits, whose objects the user's function may need, or else on a new one."""
+    """On the thread that waits, whose objects the user's function may need; else on another."""
     jobs, context = _caller.get(), contextvars.copy_context()
     if not jobs:
         return await asyncio.to_thread(function)

@@ -84,11 +84,11 @@ class Session:
         return self._call(self._session.shell(command, timeout=timeout, on_output=on_output))
 
     def set(self, name: str, value: object) -> None:
-        """Binds a copy of a JSON value, bytes, an array, or a frame or series. It counts as a cell."""
+        """Binds a copy of a JSON value, bytes, an array, a frame or a series, as a cell does."""
         self._call(self._session.set(name, value))
 
     def get(self, name: str) -> Any:
-        """A copy of such a value. It raises NameError if there is none, and TypeError for another."""
+        """A copy of such a value. Raises NameError if there is none, TypeError for another."""
         return self._call(self._session.get(name))
 
     def changes(self) -> Changes:

@@ -52,7 +52,7 @@ class Files:
 
 
 class Changes(Listing):
-    """Each call takes paths or `Change`s. Without any it takes all, unless cells have changed more."""
+    """Each call takes paths or `Change`s. Without any it takes all, if they are still the same."""
 
     def __init__(self, changes: AsyncChanges, wait: Wait) -> None:
         super().__init__(changes.list())

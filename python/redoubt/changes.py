@@ -60,7 +60,7 @@ async def _review(
 
 
 class AsyncChanges(Listing):
-    """Each call takes paths or `Change`s. Without any it takes all, unless cells have changed more."""
+    """Each call takes paths or `Change`s. Without any it takes all, if they are still the same."""
 
     def __init__(self, runner: RequestRunner, reply: dict[str, Any]) -> None:
         words = reply["listed"]

@@ -191,7 +191,7 @@ class RequestRunner:
         on_output: OnOutput | None = None,
         keeps_news: bool = False,
     ) -> Result:
-        """With `keeps_news`, nobody sees the result, so the next one has its text and its doubts."""
+        """With `keeps_news`, nobody sees the result, so the next one has its text and doubts."""
         async with self._turn:
             client = await self._reach()
             listener = self._listener = Listener(self.toolbox, on_output)

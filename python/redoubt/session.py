@@ -130,7 +130,7 @@ class AsyncSession:
 
         `timeout`, in seconds, can only shorten the session's. Code that is run with the `cell_id`
         of an earlier cell is an edit of it, and `state.stale` then says what depends on that.
-        `on_output`, plain or async, gets each output as it comes. If it raises, the cell is stopped.
+        `on_output`, plain or async, gets each output as it comes. If it raises, the cell stops.
         """
         _check_code(code)
         metadata = _metadata(timeout, cell_id)
@@ -149,11 +149,11 @@ class AsyncSession:
         return CommandResult.of(await self.run(code, timeout=timeout, on_output=on_output))
 
     async def set(self, name: str, value: object) -> None:
-        """Binds a copy of a JSON value, bytes, an array, or a frame or series. It counts as a cell."""
+        """Binds a copy of a JSON value, bytes, an array, a frame or a series, as a cell does."""
         await values.put(self._runner, name, value)
 
     async def get(self, name: str) -> Any:
-        """A copy of such a value. It raises NameError if there is none, and TypeError for another."""
+        """A copy of such a value. Raises NameError if there is none, TypeError for another."""
         return await values.take(self._runner, name)
 
     async def changes(self) -> AsyncChanges:

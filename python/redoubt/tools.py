@@ -169,7 +169,7 @@ class Toolbox:
                 raise TypeError(f"the result of {call['tool']} cannot be sent: {error}") from None
             if len(text) > transfer.MAX_TOOL_SIZE + 20:
                 raise ValueError(
-                    f"the result of {call['tool']} passes {transfer.MAX_TOOL_SIZE >> 20} MiB as JSON"
+                    f"the result of {call['tool']} passes {transfer.MAX_TOOL_SIZE >> 20} MiB"
                 )
         except Exception as error:
             text = transfer.encode_json({"error": _describe_error(error)})

@@ -78,7 +78,8 @@ loose = mmap.mmap(-1, 2); number = multiprocessing.Value('i', 1)
 named = np.memmap('/tmp/named', 'u1', 'w+', shape=2)
 np.save('/tmp/fixed.npy', [5]); fixed = np.load('/tmp/fixed.npy', mmap_mode='r')
 """
-    look = "file.seek(0), file.read(), loose[0], number.value, open('/tmp/named').read(), int(fixed[0])"
+    look = "file.seek(0), file.read(), loose[0], number.value, "
+    look += "open('/tmp/named').read(), int(fixed[0])"
     parent, left, right = start(code)
     value(left, "view[0] = loose[0] = number.value = named[0] = 65")
     with left.fork()[0] as deeper:
@@ -108,12 +109,14 @@ def test_the_processs_settings_go_along(start):
     code = """
 import os, signal, ssl, sys
 os.umask(0o27); os.chdir('/tmp'); os.environ['A'] = 'b'; ssl.RAND_bytes(8); seen = []
-signal.signal(signal.SIGUSR1, lambda *_: seen.append(1)); null = open(os.devnull, 'w'); out = os.dup(1)
+signal.signal(signal.SIGUSR1, lambda *_: seen.append(1))
+null = open(os.devnull, 'w'); out = os.dup(1)
 def deep(n): return n and sum(map(deep, [n - 1]))
 """
     _, left, right = start(code)
     result = left.run(
-        "signal.raise_signal(signal.SIGUSR1); print(1, file=null, flush=True); os.write(out, b'-')\n"
+        "signal.raise_signal(signal.SIGUSR1); print(1, file=null, flush=True)\n"
+        "os.write(out, b'-')\n"
         "os.system('echo $A $PWD $(umask) >&2'); sys.setrecursionlimit(9999); deep(700), seen"
     )
     assert (result.value, result.stdout, result.stderr) == ("(0, [1])", "-", "b /tmp 0027\n")

@@ -37,7 +37,13 @@ STEPS = [
 
 
 def check(tools, results, progress):
-    assert set(tools) == {tool for tool, *_ in STEPS} | {"snapshot", "rollback", "fork", "reset"}
+    assert set(tools) == {tool for tool, *_ in STEPS} | {
+        "snapshot",
+        "rollback",
+        "fork",
+        "reset",
+        "shell",
+    }
     outcomes = list(map(Outcome, results))
     for (_, _, fails, words), outcome in zip(STEPS, outcomes, strict=True):
         assert outcome.failed == fails, outcome.text

@@ -80,7 +80,7 @@ def test_file_tools_stay_out_of_the_history(server):
     outcome = server.run("__import__('os').path.getsize('new/a.txt')")
     assert "23" in outcome.text.splitlines()
     assert f"Execution {first + 1} " in outcome.text
-    assert not (server.folder / "new").exists()
+    assert (server.folder / "new/a.txt").read_bytes() == text.encode()
 
 
 def test_bytes_go_as_base64_and_images_as_images(server):

@@ -65,7 +65,7 @@ def test_a_timeout_cannot_be_lengthened(serve):
 
 
 def test_sessions_are_apart_and_bounded(serve):
-    server = serve("--max-sessions=2", "--session=named")
+    server = serve("--max-sessions=2", "--session=named", "--files=scratch")
     places = "['here', '/tmp/there', '/var/lib/redoubt/packages.txt']"
     running = server.start(f"mine = [open(path, 'w') for path in {places}]\n" + SLEEP)
     look = f"'mine' in dir(), any(map(__import__('os').path.exists, {places}))"

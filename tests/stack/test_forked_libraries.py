@@ -11,7 +11,8 @@ from harness import REDOUBT, SEGFAULT
 CASES = {
     "polars": (
         "import polars as pl; frame = pl.DataFrame({'k': np.arange(1 << 21) % 7, 'v': 1})",
-        "frame = frame.sort('k').with_columns(pl.col('v') * 2); frame.group_by('k').sum()['v'].sum()",
+        "frame = frame.sort('k').with_columns(pl.col('v') * 2)\n"
+        "frame.group_by('k').sum()['v'].sum()",
     ),
     "duckdb": (
         "import duckdb; db = duckdb.connect('a.duckdb')\n"

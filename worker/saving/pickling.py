@@ -57,10 +57,18 @@ class _Sink:
         self._file.write(view)
 
 
-def _make_function(code: bytes, cells: tuple[Any, ...]) -> types.FunctionType:
-    return types.FunctionType(
-        marshal.loads(code), vars(sys.modules[kinds.USER_MODULE]), closure=cells
-    )
+def _make_function(
+    code: bytes, cells: tuple[Any, ...], names: dict[str, Any] | None = None
+) -> types.FunctionType:
+    names = vars(sys.modules[kinds.USER_MODULE]) if names is None else names
+    function = types.FunctionType(marshal.loads(code), names, closure=cells)
+    function.__module__ = kinds.USER_MODULE  # the dict may still be empty
+    return function
+
+
+def _has_own_namespace(function: types.FunctionType) -> bool:
+    names = function.__globals__
+    return kinds.is_given_to_exec(names) and names.get("__name__") == kinds.USER_MODULE
 
 
 def _fill(target: object, members: dict[str, Any]) -> None:
@@ -165,10 +173,13 @@ def _pickler_class() -> Any:
 
         def reducer_override(self, value: Any) -> Any:
             # cloudpickle would give a function a copy of the globals, and so bind them early.
-            if type(value) is types.FunctionType and value.__globals__ is self._names:
+            if type(value) is types.FunctionType and (
+                value.__globals__ is self._names or _has_own_namespace(value)
+            ):
                 fields = ("__name__", "__qualname__", "__doc__", "__defaults__", "__kwdefaults__")
                 state = {n: getattr(value, n) for n in (*fields, "__annotations__", "__dict__")}
-                arguments = marshal.dumps(value.__code__), value.__closure__
+                names = None if value.__globals__ is self._names else value.__globals__
+                arguments = marshal.dumps(value.__code__), value.__closure__, names
                 return _make_function, arguments, state, None, None, _fill
             if type(value) is types.CellType:
                 return _make_cell, (), {"cell_contents": value.cell_contents}, None, None, _fill

@@ -247,6 +247,11 @@ class _Walker(pickle.Pickler):
         kind = type(value)
         if kind is not list and kind is not dict and kind is not set and kind is not frozenset:
             return None
+        if kind is dict and ident(value) in self._shared:
+            return self._shared[ident(value)]
+        # Its functions would be taken for a library's.
+        if kind is dict and kinds.is_given_to_exec(value) and value.get("__name__") != USER_MODULE:
+            raise OpaqueError
         if kind is not frozenset:
             if known := self._seen.get(ident(value)):
                 return known[0]

@@ -1,5 +1,6 @@
 """Tells the user's code from libraries', and objects that can change from those that cannot."""
 
+import builtins
 import functools
 import io
 import os
@@ -148,6 +149,12 @@ def shared_objects() -> Iterator[tuple[int, tuple[str, str]]]:
     for place in _SHARED:
         if (value := loaded(*place)) is not None:
             yield ident(value), place
+    yield ident(vars(builtins)), ("builtins", "__dict__")
+
+
+def is_given_to_exec(table: dict[Any, Any]) -> bool:
+    """Whether a dict holds the variables of some code, and is no module's."""
+    return "__builtins__" in table and "__spec__" not in table
 
 
 def is_made_for_user(function: types.FunctionType) -> bool:

@@ -215,7 +215,7 @@ class _Explorer:
         return None
 
     def _open_container(self, value: Any) -> Collection[Any] | None:
-        if type(value) is dict and ("__builtins__" in value or "__spec__" in value):
+        if type(value) is dict and ("__spec__" in value or value is self._namespace):
             return None
         if type(value) is tuple and not value:
             return None
@@ -235,6 +235,11 @@ class _Explorer:
         elif home == kinds.USER_MODULE:
             # %run gives a script's functions globals of their own, which they share.
             self.reach.idents.append(ident(function.__globals__))
+        elif "__name__" not in function.__globals__ and kinds.is_given_to_exec(
+            function.__globals__
+        ):
+            self.reach.idents.append(ident(function.__globals__))
+            self.reach.mutable = True
         else:
             self._note_module(home)
         if not own and not kinds.is_made_for_user(function):

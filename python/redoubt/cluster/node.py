@@ -1,4 +1,4 @@
-"""The Ray task that a node runs for each kernel, notebook or one-shot run, for as long as that lasts.
+"""The Ray task that a node runs for each kernel, notebook or one-shot run, while that lasts.
 
 Ray's own traffic may be readable, so it carries only the address of a control socket, and its
 public key. The request, with its code and keys, comes through that socket under CurveZMQ.

@@ -89,7 +89,7 @@ async def _with_variables(
             with contextlib.suppress(RedoubtError):  # the sandbox has been killed
                 await sandbox.run_quietly(
                     f"[{_ENVIRONMENT}.pop(name, None) for name in _outer_env]\n"
-                    f"{_ENVIRONMENT}.update(each for each in _outer_env.items() if each[1] is not None)\n"
+                    f"{_ENVIRONMENT}.update(p for p in _outer_env.items() if p[1] is not None)\n"
                     "del _outer_env"
                 )
 
