@@ -14,6 +14,7 @@ from redoubt_protocol import Call, Child, Effect, Frame
 from .analysis.analysis import Analysis
 from .analysis.known_names import IDENTIFIER
 from .analysis.read_set import ReadSet
+from .api import values
 from .checkpoints.checkpoint_manager import CheckpointManager
 from .ipython import cells, forks, introspection, magics
 from .ipython.compiler import cell_file_name
@@ -308,6 +309,7 @@ class Server:
     def _start_cell(self, request: Request) -> None:
         cell, options = self._read_cell(request), request.options
         replayed = options["do"] == "replay"
+        values.room = options["save"] if options["do"] == "execute_request" else None
         if replayed:
             self._passes.prepare_step(options, request.effects)
         kept = effects.decode(request.effects) if options["do"] == "rerun" else ()

@@ -178,9 +178,7 @@ static void end_load(struct recovery *self, const struct completion *completion)
 
 static void move_overlay(struct recovery *self, enum recovery_state state)
 {
-    struct step_options options = {0};
-    for (size_t i = 0; i < self->plan.count; i++)
-        options.subject |= self->plan.steps[i].units != 0;
+    struct step_options options = {.subject = self->plan.count && !self->from_checkpoint};
     self->state = state;
     process_take_step(self->process,
                       state == RECOVERY_RAISING_OVERLAY ? STEP_RAISE_OVERLAY : STEP_LOWER_OVERLAY,

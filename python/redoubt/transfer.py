@@ -6,10 +6,11 @@ The worker has this file too, as redoubt_transfer, so it imports nothing of the 
 import base64
 import importlib
 import json
+import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 MAX_VALUE_SIZE = 2 << 30
 MAX_TOOL_SIZE = 8 << 20
@@ -78,14 +79,13 @@ def _import(name: str) -> Any:
     return module
 
 
-def _write_array(array: Any, path: str) -> None:
+def _write_array(array: Any, file: IO[bytes]) -> None:
     if array.dtype.hasobject or _is_of(array, "numpy.ma", "MaskedArray"):
         raise TypeError("an array of Python objects, or a masked one, would have to be pickled")
-    with open(path, "wb") as file:
-        _import("numpy").save(file, array, allow_pickle=False)
+    _import("numpy").save(file, array, allow_pickle=False)
 
 
-def _write_pandas(frame: Any, path: str) -> None:
+def _write_pandas(frame: Any, file: IO[bytes]) -> None:
     arrow = _import("pyarrow")
     if _is_of(frame, "pandas", "Series"):
         frame = frame.to_frame(_SERIES if frame.name is None else frame.name)
@@ -95,29 +95,29 @@ def _write_pandas(frame: Any, path: str) -> None:
             table = arrow.Table.from_pandas(frame)
     except (arrow.ArrowException, UserWarning) as error:
         raise TypeError(f"Arrow cannot hold this frame: {error}") from None
-    with arrow.OSFile(path, "wb") as file, arrow.ipc.new_file(file, table.schema) as writer:
+    with arrow.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table)
 
 
-def _write_polars(frame: Any, path: str) -> None:
+def _write_polars(frame: Any, file: IO[bytes]) -> None:
     frame = frame.to_frame() if _is_of(frame, "polars", "Series") else frame
     if _import("polars").Object in frame.dtypes:
         raise TypeError("a column of Python objects would have to be pickled")
-    with open(path, "wb") as file:
-        frame.write_ipc(file)
+    frame.write_ipc_stream(file)
 
 
-def write(value: Any, form: str, path: str) -> None:
+def write(value: Any, form: str, file: IO[bytes]) -> None:
     """Raises TypeError or ValueError for one that it cannot hold."""
     if form == "numpy":
-        _write_array(value, path)
+        _write_array(value, file)
     elif form.startswith("pandas"):
-        _write_pandas(value, path)
+        _write_pandas(value, file)
     elif form.startswith("polars"):
-        _write_polars(value, path)
+        _write_polars(value, file)
     else:
-        Path(path).write_bytes(value if form == "bytes" else encode_json(value).encode())
-    check_size(Path(path).stat().st_size)
+        file.write(value if form == "bytes" else encode_json(value).encode())
+    file.flush()
+    check_size(os.fstat(file.fileno()).st_size)
 
 
 def check_size(size: int) -> None:
@@ -142,8 +142,10 @@ def read(form: str, path: str) -> Any:
             return _import("numpy.lib.format").read_array(file, allow_pickle=False)
     if form.startswith("pandas"):
         return _read_pandas(path, form.endswith("series"))
-    data = Path(path).read_bytes()
     if form.startswith("polars"):
-        frame = _import("polars").read_ipc(data)
+        # As a stream, since polars may map a file, which the sandbox could then cut short.
+        with open(path, "rb") as file:
+            frame = _import("polars").read_ipc_stream(file)
         return frame.to_series() if form.endswith("series") else frame
+    data = Path(path).read_bytes()
     return data if form == "bytes" else decode_json(data)

@@ -19,7 +19,7 @@ from redoubt.errors import RedoubtError
 from redoubt.files import AsyncFiles, check_reply
 from redoubt.request_runner import RequestRunner
 
-# Such a value is part of its cell's code, so a replay always has it.
+# Such a value is part of its cell's code. A larger one stays among the saved values.
 MAX_INLINE_SIZE = 1 << 16
 
 
@@ -33,23 +33,26 @@ def _path_of(fd: int) -> str:
 
 
 @contextlib.asynccontextmanager
-async def _reserve(runner: RequestRunner) -> AsyncIterator[tuple[str, str | None]]:
+async def _reserve(runner: RequestRunner, keeps: bool) -> AsyncIterator[tuple[str, str | None]]:
     """Yields the name of a file, and its path on this machine if it has one."""
     folder, name = (await runner.insist("transfer"))["folder"], f"value-{uuid.uuid4().hex}"
     local = os.path.join(folder, name) if folder and not runner.node else None
     try:
         yield name, local
+    except Exception:
+        keeps = False
+        raise
     finally:
         with contextlib.suppress(OSError, RedoubtError):
-            if local:
+            if local and not keeps:
                 os.remove(local)
-            else:
+            elif not keeps:
                 await AsyncFiles(runner).remove(f"{transfer.FOLDER}/{name}")
 
 
 def _write_in_place(value: object, form: str, path: str) -> None:
     with open(path, "xb") as file:
-        transfer.write(value, form, _path_of(file.fileno()))
+        transfer.write(value, form, file)
         os.fchmod(file.fileno(), 0o444)  # under root, the sandbox is another user
 
 
@@ -85,19 +88,20 @@ async def put(runner: RequestRunner, name: str, value: object) -> None:
         text = transfer.encode_json(value)
         if len(text) <= MAX_INLINE_SIZE:
             return await _bind(runner, name, "inline", text)
-    async with _reserve(runner) as (file_name, local):
+    async with _reserve(runner, keeps=True) as (file_name, local):
         if local:
             await asyncio.to_thread(_write_in_place, value, form, local)
         else:
             with tempfile.TemporaryFile() as file:
-                await asyncio.to_thread(transfer.write, value, form, _path_of(file.fileno()))
+                await asyncio.to_thread(transfer.write, value, form, file)
+                file.seek(0)
                 await AsyncFiles(runner).write(f"{transfer.FOLDER}/{file_name}", file.read())
         await _bind(runner, name, form, file_name)
 
 
 async def take(runner: RequestRunner, name: str) -> Any:
     _check_name(name)
-    async with _reserve(runner) as (file_name, local):
+    async with _reserve(runner, keeps=False) as (file_name, local):
         request = {"name": name, "file": file_name}
         reply = check_reply(await runner.ask("redoubt_value_request", request))
         form = str(reply.get("form"))

@@ -17,7 +17,7 @@ enum sandbox_step {
     STEP_REVIEW,    /* of held changes; the words are the action and the paths */
     /*
      * While the replay overlay is up the network is closed, and writes are undone when it comes
-     * down. With a `subject`, saved values are going to be loaded.
+     * down. With a `subject`, saved values may be needed.
      */
     STEP_RAISE_OVERLAY,
     STEP_LOWER_OVERLAY,

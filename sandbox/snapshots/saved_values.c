@@ -10,6 +10,8 @@
 
 /* Their manifest, and a snapshot that keeps their copies for the next export. */
 #define NAME "saved"
+/* Of a value that a program has set, and whose cell names it; see python/redoubt/values.py. */
+#define SET_PREFIX "value-"
 
 static int open_folder(const char *saved)
 {
@@ -87,6 +89,10 @@ void saved_values_import(const char *saved, const struct file_store *source, cha
     AUTO_CLOSE int root = open_folder(saved);
     AUTO_MANIFEST manifest = {0};
     list(source, &manifest);
+    FOR_EACH_ENTRY (&manifest)
+        if (slice_starts_with(slice_of(entry->path), SET_PREFIX) && !strchr(entry->path, '/') &&
+            faccessat(root, entry->path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            folder_sync_add_file(source, root, entry);
     for (; names[0] && names[1]; names += 2) {
         const struct manifest_entry *found = manifest_find(&manifest, names[0]);
         struct manifest_entry renamed = found ? *found : (struct manifest_entry){0};

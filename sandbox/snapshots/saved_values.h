@@ -1,6 +1,6 @@
 /*
  * Hands saved values to forks, and takes them from one. A fork leaves those that it has inherited
- * in a store beside its own, and copies them only once it has to load any.
+ * in a store beside its own, and copies them only once it has to restore any.
  */
 #pragma once
 

@@ -42,7 +42,20 @@ def test_values_come_back_as_they_went_in_whatever_happens(policy, checkpoints, 
             fork.set("theirs", np.ones(99_999))
             session.adopt(fork)
         assert session.get("theirs").sum() == 99_999
-        assert not list(base.glob("state/**/value-*"))
+        assert len(list(base.glob("state/**/saved/value-*"))) == 5
+
+
+@pytest.mark.parametrize("save", ["off", "1M"])
+def test_one_that_there_is_no_room_for_is_lost_only_with_its_checkpoint(policy, save, base):
+    with redoubt.Session(save=save, **policy) as session:
+        for name in "abc":
+            session.set(name, name.encode() * 700_000)
+        session.run(SEGFAULT)
+        assert session.get("a") == b"a" * 700_000
+        assert len(list(base.glob("state/**/saved/value-*"))) == (save != "off")
+        session.pause()
+        with pytest.raises(redoubt.RedoubtError, match="StateLost"):
+            session.get("a")
 
 
 def test_a_set_counts_as_a_cell_and_a_get_does_not(policy):

@@ -36,7 +36,7 @@ def through_file(frame):
         pd.read_feather("frame.arrow")
     else:
         frame.write_ipc("frame.arrow")
-        pl.read_ipc(Path("frame.arrow").read_bytes())
+        pl.read_ipc("frame.arrow")
     os.remove("frame.arrow")
 
 
@@ -58,7 +58,7 @@ def main():
             for _ in range(ROUNDS):
                 peers.append(timed(through_file, frame))
                 ours.append(timed(through_session, session, frame))
-                time.sleep(1)  # for the values to be saved
+                time.sleep(1)  # for the values to be hashed
         report(f"100 MB of {name}, in and out", ours, peers, "an Arrow file")
     ours, peers = [], []
     with redoubt.Session(tools={"add": lambda a, b: a + b}) as session:

@@ -9,20 +9,30 @@ from typing import Any
 import redoubt_transfer as transfer
 
 from ..protocol.encoding import Json
+from ..saving import store
 from ..tracking import audit
 from ..tracking.tracker import Tracker
 from ..values.namespace import MISSING
 
 _MAX_INLINE_SIZE = 1 << 16
 
+room: int | None = None  # for saved values, unless the present cell has run before
+
 
 def _receive(form: str, text: str) -> Any:
-    """`text` is the value itself, or the name of a file that is there only for now."""
+    """`text` is the value itself, or the name of a file that a replay needs too."""
     if form == "inline":
         return transfer.decode_json(text)
-    audit.note_unrepeatable("received")
+    audit.note_received()
     with audit.unobserved():
-        return transfer.read(form, f"{transfer.FOLDER}/{text}")
+        try:
+            value = transfer.read(form, f"{transfer.FOLDER}/{text}")
+        except FileNotFoundError:  # in a replay: it has had to make room
+            audit.note_unrepeatable("received")
+            raise
+        if room is not None and not store.admit(text, room):
+            audit.note_unrepeatable("received")
+    return value
 
 
 def install() -> None:
@@ -36,7 +46,8 @@ def _get(request: Json, tracker: Tracker) -> Json:
     if (value := tracker.namespace.get(name)) is MISSING:
         raise NameError(f"name {name!r} is not defined")
     form = transfer.find_form(value)
-    transfer.write(value, form, path)
+    with open(path, "xb") as written:
+        transfer.write(value, form, written)
     if os.path.getsize(path) > _MAX_INLINE_SIZE:
         return {"form": form}
     with open(path, "rb") as file:

@@ -60,5 +60,14 @@ def write(name: str, size: int, limit: int, fill: Callable[[IO[bytes]], object])
     return False
 
 
+def admit(name: str, limit: int) -> bool:
+    """Counts a file that the host has put there, or removes it if it is too large."""
+    if os.path.getsize(path := f"{_folder}/{name}") > limit:
+        os.remove(path)
+        return False
+    _make_room(0, limit)
+    return os.path.exists(path)
+
+
 def reading(name: str) -> io.BufferedReader:
     return open(f"{_folder}/{name}", "rb")

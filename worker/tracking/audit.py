@@ -155,6 +155,7 @@ class Observation:
     cause: str = ""  # why a replay need not give the same; see kernel/recovery/loss_message.c
     first_unrepeatable: int = sys.maxsize  # the top-level statement
     may_have_opened: bool = False
+    has_received: bool = False  # a value from a file that may have to make room
     absent: list[str] = field(default_factory=list)  # the last paths that it has not found
     written: list[str] = field(default_factory=list)  # the last that it has opened for writing
     seeded: set[str] = field(default_factory=set)  # packages whose import has drawn random bytes
@@ -191,6 +192,10 @@ def _take_log() -> None:
 def note_unrepeatable(cause: str) -> None:
     global _cause
     _cause = _cause or cause
+
+
+def note_received() -> None:
+    _current.has_received = True
 
 
 def note_refused_call() -> None:

@@ -141,6 +141,7 @@ class Reporter:
             "tied": outcome.tied,
             "no-catch-up": outcome.tied
             or seen.accesses
+            or seen.has_received
             or outcome.has_background
             or options["do"] == "rerun",
             "configures": outcome.calls.configures,
