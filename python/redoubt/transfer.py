@@ -10,6 +10,7 @@ import os
 import sys
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 MAX_VALUE_SIZE = 2 << 30
@@ -82,7 +83,8 @@ def _import(name: str) -> Any:
 def _write_array(array: Any, file: IO[bytes]) -> None:
     if array.dtype.hasobject or _is_of(array, "numpy.ma", "MaskedArray"):
         raise TypeError("an array of Python objects, or a masked one, would have to be pickled")
-    _import("numpy").save(file, array, allow_pickle=False)
+    # Given a real file it would seek, which a pipe cannot.
+    _import("numpy").save(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 
 def _write_pandas(frame: Any, file: IO[bytes]) -> None:
@@ -143,7 +145,7 @@ def read(form: str, path: str) -> Any:
     if form.startswith("pandas"):
         return _read_pandas(path, form.endswith("series"))
     if form.startswith("polars"):
-        # As a stream, since polars may map a file, which the sandbox could then cut short.
+        # As a stream, since polars may map a file, which could then be cut short.
         with open(path, "rb") as file:
             frame = _import("polars").read_ipc_stream(file)
         return frame.to_series() if form.endswith("series") else frame

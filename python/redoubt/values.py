@@ -1,17 +1,18 @@
 """Takes values into and out of a session, as files in its folder of saved values.
 
-On this machine they are written and read in place. Cells can write that folder, so no link in it is
-followed. Elsewhere they pass through the kernel.
+On this machine they are written in place, and come back through a pipe there. Cells can write that
+folder, so no link in it is followed. Elsewhere they pass through the kernel.
 """
 
 import asyncio
 import base64
 import contextlib
+import fcntl
 import os
 import stat
 import tempfile
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from redoubt import tools, transfer
@@ -21,6 +22,7 @@ from redoubt.request_runner import RequestRunner
 
 # Such a value is part of its cell's code. A larger one stays among the saved values.
 MAX_INLINE_SIZE = 1 << 16
+PIPE_SIZE = 1 << 20
 
 
 def _check_name(name: str) -> None:
@@ -56,13 +58,31 @@ def _write_in_place(value: object, form: str, path: str) -> None:
         os.fchmod(file.fileno(), 0o444)  # under root, the sandbox is another user
 
 
-def _read_in_place(form: str, path: str) -> Any:
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise RedoubtError("the sandbox has answered with something that is no file")
-        transfer.check_size(status.st_size)
-        return _read(form, file.fileno())
+@contextlib.contextmanager
+def _receive_by_pipe(path: str, fd: int) -> Iterator[None]:
+    """Copies to `fd` what is written to `path` meanwhile, so the limits on disk do not apply."""
+    loop = asyncio.get_running_loop()
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as pipe:
+        if not stat.S_ISFIFO(os.fstat(pipe.fileno()).st_mode):
+            raise RedoubtError("the sandbox has replaced the pipe for its value")
+        os.fchmod(pipe.fileno(), 0o622)  # under root, the sandbox is another user
+        with contextlib.suppress(PermissionError):  # the user has too many large pipes
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
+
+        def drain() -> None:
+            with contextlib.suppress(BlockingIOError):
+                if os.fstat(fd).st_size > transfer.MAX_VALUE_SIZE:
+                    pipe.read(PIPE_SIZE)
+                else:
+                    os.splice(pipe.fileno(), fd, PIPE_SIZE)
+
+        loop.add_reader(pipe, drain)
+        try:
+            yield
+            drain()
+        finally:
+            loop.remove_reader(pipe)
 
 
 def _read(form: str, fd: int) -> Any:
@@ -103,15 +123,14 @@ async def take(runner: RequestRunner, name: str) -> Any:
     _check_name(name)
     async with _reserve(runner, keeps=False) as (file_name, local):
         request = {"name": name, "file": file_name}
-        reply = check_reply(await runner.ask("redoubt_value_request", request))
-        form = str(reply.get("form"))
-        if local and "content" not in reply:
-            return await asyncio.to_thread(_read_in_place, form, local)
         with tempfile.TemporaryFile(buffering=0) as file:
+            with _receive_by_pipe(local, file.fileno()) if local else contextlib.nullcontext():
+                reply = check_reply(await runner.ask("redoubt_value_request", request))
             if "content" in reply:
                 file.write(base64.b64decode(reply["content"]))
-            else:
+            elif not local:
                 async for piece in AsyncFiles(runner).read_pieces(f"{transfer.FOLDER}/{file_name}"):
                     file.write(piece)
                     transfer.check_size(file.tell())
-            return await asyncio.to_thread(_read, form, file.fileno())
+            transfer.check_size(file.tell())
+            return await asyncio.to_thread(_read, str(reply.get("form")), file.fileno())

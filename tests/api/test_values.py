@@ -58,6 +58,12 @@ def test_one_that_there_is_no_room_for_is_lost_only_with_its_checkpoint(policy, 
             session.get("a")
 
 
+def test_the_limit_on_files_is_none_on_values(policy):
+    with redoubt.Session(file_size="1M", **policy) as session:
+        session.set("data", b"x" * 3_000_000)
+        assert session.get("data") == b"x" * 3_000_000
+
+
 def test_a_set_counts_as_a_cell_and_a_get_does_not(policy):
     with redoubt.Session(**policy) as session:
         session.set("n", 1)
@@ -93,6 +99,7 @@ class Bomb:
 def forge(request, tracker):
     path = '/run/redoubt/saved/' + request['file']
     if {forgery!r} == 'link':
+        os.remove(path)
         os.symlink({str(base / "secret")!r}, path)
         return {{'form': 'bytes'}}
     with open(path, 'wb') as file: numpy.save(file, numpy.array([Bomb()]))
@@ -101,8 +108,11 @@ sys.modules['redoubt_worker.api.values']._get = forge
 """
     with redoubt.Session(**policy) as session:
         value(session, code)
-        with pytest.raises((redoubt.RedoubtError, OSError), match=r"allow_pickle|symbolic links"):
-            session.get("forge")
+        if forgery == "link":
+            assert session.get("forge") == b""
+        else:
+            with pytest.raises(redoubt.RedoubtError, match="allow_pickle"):
+                session.get("forge")
     assert not (base / "ran").exists()
 
 

@@ -46,9 +46,9 @@ def _get(request: Json, tracker: Tracker) -> Json:
     if (value := tracker.namespace.get(name)) is MISSING:
         raise NameError(f"name {name!r} is not defined")
     form = transfer.find_form(value)
-    with open(path, "xb") as written:
+    with open(path, "wb") as written:
         transfer.write(value, form, written)
-    if os.path.getsize(path) > _MAX_INLINE_SIZE:
+    if not os.path.isfile(path) or os.path.getsize(path) > _MAX_INLINE_SIZE:
         return {"form": form}
     with open(path, "rb") as file:
         os.remove(path)
