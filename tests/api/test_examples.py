@@ -21,9 +21,9 @@ def run(program):
     return subprocess.check_output(command, env=env, text=True, timeout=PATIENCE)
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(5))
 def test_an_example_prints_what_it_promises(number, folder):
-    assert len(EXAMPLES) == 4
+    assert len(EXAMPLES) == 5
     shutil.copytree(ROOT / "notebooks", folder / "notebooks")
     assert run(EXAMPLES[number]) == promised_by(EXAMPLES[number]) != ""
 

@@ -41,6 +41,22 @@ def test_a_paused_session_resumes_on_the_other_node_with_its_files_and_forks(rig
         assert (after.value, [after.node]) == (before.value, list(rig.nodes))
 
 
+def test_tools_values_and_commands_reach_a_node_and_move_with_it(rig):
+    calls = []
+    tools = {"count": lambda: calls.append(1) or len(calls)}
+    with redoubt.Session(cluster=rig.cluster, tools=tools, files="guarded") as session:
+        session.set("data", b"x" * 9_000_000)
+        session.files.write("a.py", "print(1)")
+        assert session.shell("cat a.py; exit 3").exit_code == 3
+        assert "+print(1)" in session.changes().diff()
+        assert session.run("ones = (n for n in [count()])").ok
+        rig.kill(session.node)
+        assert session.get("data") == b"x" * 9_000_000
+        assert session.run("next(ones), count()").value == "(1, 2)"
+    once = redoubt.exec("print(1); exit(2)", cluster=rig.cluster)
+    assert (once.stdout, once.exit_code, [once.node]) == ("1\n", 2, list(rig.nodes))
+
+
 def test_it_goes_on_once_ray_has_given_up_a_node_that_fell_silent(rig):
     with redoubt.Session(cluster=rig.cluster) as session:
         before = session.run("import os; token = os.urandom(8); token")
