@@ -18,6 +18,7 @@ struct call *call_new(struct stdio *stdio, struct batch *batch, const struct too
         .progress_token = slice_copy(rpc_is_id(token) ? token : SLICE("")),
         .name = jsontext_decode(rpc_member(rpc_member(message->params, "arguments"), "name")),
         .stateless = stateless,
+        .has_timeout = rpc_member(rpc_member(message->params, "arguments"), "timeout").size,
         .arrived = units_now()};
     buffer_set(&self->metadata, SLICE("{}"));
     buffer_set(&self->content, SLICE("{}"));
@@ -52,7 +53,7 @@ void call_judge(const struct call *call, struct output_buffer *output, struct to
 {
     struct answer answer = {buffer_slice(&call->request.reply),
                             jsontext_member(buffer_slice(&call->request.metadata), "redoubt"),
-                            output};
+                            output, call->has_timeout};
     call->tool->judge(result, &answer);
 }
 

@@ -15,7 +15,7 @@ struct call {
     char *id, *progress_token; /* JSON; the second is empty if the client wants none */
     struct buffer name;        /* that argument */
     bool stateless;            /* it came by 2026-07-28 */
-    bool cancelled;
+    bool has_timeout, cancelled;
     struct client_request request;
     usec_t arrived, sent, interrupted;
     struct buffer metadata, content; /* until it is sent */

@@ -50,6 +50,7 @@ static void add_findings(struct tool_result *self, const struct answer *answer)
                  {"changed", " Came back different:"},
                  {"unverified", " Came back unchecked:"},
                  {"published", " Now in the real folder:"},
+                 {"removed", " Removed from the real folder:"},
                  {"held", " Held back from the real folder:"}};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         add_list(self, answer, lists[i].key, lists[i].opening);
@@ -63,14 +64,15 @@ static void add_findings(struct tool_result *self, const struct answer *answer)
     if (jsontext_member(answer->details, "temporary").size)
         buffer_printf(&self->state,
                       " What it wrote lasts only for the session, and is not in the real folder.");
-    if (limit.size || timeout.size)
+    bool is_own = answer->has_timeout && slice_equals(limit, "timeout");
+    if ((limit.size && !is_own) || timeout.size)
         buffer_printf(&self->state,
                       " Only the user can raise a limit, with its flag (--%.*s) for this server.",
                       SLICE_ARGS(limit.size ? limit : SLICE("timeout")));
     if (jsontext_member(answer->details, "denied").size)
         buffer_printf(
             &self->state,
-            " The sandbox has refused something, as said above. Trying again will not help: do "
+            " If what the sandbox has refused is needed, trying again will not help: do "
             "without it, or ask the user to start this server with the flag that is named.");
 }
 

@@ -21,6 +21,7 @@ struct answer {
     struct slice reply;   /* its content */
     struct slice details; /* its metadata.redoubt */
     struct output_buffer *output;
+    bool has_timeout; /* the call has set its own */
 };
 
 void tool_result_on_execute(struct tool_result *self, const struct answer *answer);

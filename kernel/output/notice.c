@@ -137,6 +137,14 @@ void notice_append(const struct status_report *status, const struct policy *poli
     append_files(status, out);
 }
 
+static json_t *list_paths(const struct path_list *list)
+{
+    json_t *paths = json_array();
+    for (char **path = list->paths.items; path && *path; path++)
+        json_array_append_new(paths, jsontree_string(slice_of(*path)));
+    return paths;
+}
+
 bool notice_are_files_temporary(const struct status_report *status, const struct policy *policy,
                                 bool is_one_file)
 {
@@ -158,10 +166,9 @@ void notice_set_metadata(json_t *metadata, const struct status_report *status, u
     for (size_t i = 0; i < LESSER(paths.count, MAX_IN_METADATA); i++)
         if (!i || strcmp(paths.items[i].path, paths.items[i - 1].path) != 0)
             json_array_append_new(held, jsontree_string(slice_of(paths.items[i].path)));
-    json_t *published = json_array();
-    for (char **path = status->published.paths.items; path && *path; path++)
-        json_array_append_new(published, jsontree_string(slice_of(*path)));
-    json_object_set_new(metadata, "published", published);
+    json_object_set_new(metadata, "published", list_paths(&status->published));
+    if (status->removed.count)
+        json_object_set_new(metadata, "removed", list_paths(&status->removed));
     if (status->refused.count || status->unreachable || status->denied)
         json_object_set_new(metadata, "denied", json_true());
     json_object_update_new(metadata, json_pack("{s:o, s:s?, s:{s:f, s:f, s:I}}", "held", held,

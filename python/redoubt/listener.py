@@ -70,7 +70,12 @@ class Listener:
                     f"the tool calls of this cell have passed {MAX_ANSWERS_SIZE >> 20} MiB"
                 )
             else:
-                text = await self._toolbox.answer(call)
+                try:
+                    text = await self._toolbox.answer(call)
+                except asyncio.CancelledError:
+                    if self._is_muted or self._tasks["tool"] is not asyncio.current_task():
+                        raise
+                    text = tools.refuse("the tool has been cancelled")
             self._answered += len(text)
             reply(text)
 

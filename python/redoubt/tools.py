@@ -1,5 +1,6 @@
 """The host's functions that cells may call. worker/api/tools.py is the other side."""
 
+import asyncio
 import builtins
 import functools
 import inspect
@@ -148,6 +149,8 @@ class Toolbox:
         def attempt() -> dict[str, Any]:
             try:
                 return {"result": work()}
+            except asyncio.CancelledError:
+                return {"error": _describe_error(RuntimeError("the tool has been cancelled"))}
             except (Exception, SystemExit) as error:
                 return {"error": _describe_error(error)}
 

@@ -4,7 +4,10 @@ The worker has this file too, as redoubt_transfer, so it imports nothing of the 
 """
 
 import base64
+import datetime
+import decimal
 import importlib
+import io
 import json
 import os
 import sys
@@ -20,6 +23,7 @@ FOLDER = "/run/redoubt/saved"  # as in sandbox/policy/spec.h
 
 _BYTES = "\0bytes"
 _SERIES = "__series__"
+_ENCODED = b"redoubt_json"
 _CLASSES = {
     "numpy": ("numpy", "ndarray"),
     "pandas": ("pandas", "DataFrame"),
@@ -87,18 +91,70 @@ def _write_array(array: Any, file: IO[bytes]) -> None:
     _import("numpy").save(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 
+def _fits_arrow(column: Any) -> bool:
+    """For one of Python objects, which Arrow would bring to one type."""
+    values = column.dropna().tolist()
+    if len(kinds := set(map(type, values))) != 1:
+        return not kinds
+    if kinds <= {str, bytes}:
+        return True
+    if _is_of(values[0], "numpy", "ndarray"):
+        forms = {(each.ndim, each.dtype) for each in values}
+        return len(forms) == 1 and values[0].ndim == 1 and values[0].dtype.kind in "iuf"
+    is_scalar = isinstance(values[0], datetime.date | datetime.time | decimal.Decimal)
+    return is_scalar and _import("pyarrow").array(values).to_pylist() == values
+
+
+def _make_table(frame: Any) -> Any:
+    """Other columns of objects go as JSON, and the table says which."""
+    frame, encoded = frame.copy(deep=False), []
+    for place, kind in enumerate(frame.dtypes):
+        if kind == "object" and not _fits_arrow(column := frame.iloc[:, place]):
+            frame.isetitem(place, [encode_json(each) for each in column])
+            encoded.append(place)
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        if level.dtype == "object" and not _fits_arrow(level):
+            raise TypeError("the index has Python objects that Arrow would change")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)  # of names that would become strings
+        table = _import("pyarrow").Table.from_pandas(frame)
+    return table.replace_schema_metadata(table.schema.metadata | {_ENCODED: json.dumps(encoded)})
+
+
+def _write_table(table: Any, file: IO[bytes]) -> None:
+    with _import("pyarrow").ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _make_checked_table(frame: Any) -> Any:
+    """Arrow writes some types and names that it cannot read back."""
+    table = _make_table(frame)
+    _write_table(table.slice(0, 1), trial := io.BytesIO())
+    if _read_table(trial).columns.tolist() != frame.columns.tolist():
+        raise TypeError("the names of the columns would change")
+    return table
+
+
 def _write_pandas(frame: Any, file: IO[bytes]) -> None:
-    arrow = _import("pyarrow")
+    errors = TypeError, ValueError, OverflowError, UserWarning, _import("pyarrow").ArrowException
     if _is_of(frame, "pandas", "Series"):
         frame = frame.to_frame(_SERIES if frame.name is None else frame.name)
+    if frame.columns.dtype == "category":
+        frame = frame.set_axis(frame.columns.astype(frame.columns.categories.dtype), axis=1)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)  # of names that would become strings
-            table = arrow.Table.from_pandas(frame)
-    except (arrow.ArrowException, UserWarning) as error:
-        raise TypeError(f"Arrow cannot hold this frame: {error}") from None
-    with arrow.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
+        table = _make_checked_table(frame)
+    except errors as error:
+        part = "the index, or the names of the columns"
+        for name, column in frame.items():
+            try:
+                _make_checked_table(column.reset_index(drop=True).to_frame("a"))
+            except errors:
+                part = f"the column {name!r:.100}"
+                break
+        raise TypeError(
+            f"Arrow cannot hold {part} ({error}). Convert or rename, as with astype(str)"
+        ) from None
+    _write_table(table, file)
 
 
 def _write_polars(frame: Any, file: IO[bytes]) -> None:
@@ -127,23 +183,33 @@ def check_size(size: int) -> None:
         raise ValueError(f"the value takes {size} bytes, over {MAX_VALUE_SIZE >> 30} GiB")
 
 
-def _read_pandas(path: str, is_series: bool) -> Any:
-    arrow = _import("pyarrow")
-    with arrow.OSFile(path) as file:
-        table = arrow.ipc.open_file(file).read_all()
+def _read_table(file: Any) -> Any:
+    _import("pandas.core.arrays.arrow.extension_types")  # for periods and intervals
+    table = _import("pyarrow").ipc.open_file(file).read_all()
     table.validate(full=True)
     frame = table.to_pandas()
+    for place in json.loads(table.schema.metadata[_ENCODED]):
+        values = [decode_json(each) for each in frame.iloc[:, place]]
+        frame.isetitem(place, _import("pandas").Series(values, frame.index, object))
+    return frame
+
+
+def _read_pandas(path: str, is_series: bool, may_map: bool) -> Any:
+    arrow = _import("pyarrow")
+    with (arrow.memory_map if may_map else arrow.OSFile)(path) as file:
+        frame = _read_table(file)
     if not is_series:
         return frame
     return frame.iloc[:, 0].rename(None) if frame.columns[0] == _SERIES else frame.iloc[:, 0]
 
 
-def read(form: str, path: str) -> Any:
+def read(form: str, path: str, may_map: bool = False) -> Any:
+    """`may_map` is for a file that nothing else can change."""
     if form == "numpy":
         with open(path, "rb") as file:
             return _import("numpy.lib.format").read_array(file, allow_pickle=False)
     if form.startswith("pandas"):
-        return _read_pandas(path, form.endswith("series"))
+        return _read_pandas(path, form.endswith("series"), may_map)
     if form.startswith("polars"):
         # As a stream, since polars may map a file, which could then be cut short.
         with open(path, "rb") as file:

@@ -30,10 +30,6 @@ def _check_name(name: str) -> None:
         raise ValueError(f"this takes the name of a variable, not {name!r}")
 
 
-def _path_of(fd: int) -> str:
-    return f"/proc/self/fd/{fd}"
-
-
 @contextlib.asynccontextmanager
 async def _reserve(runner: RequestRunner, keeps: bool) -> AsyncIterator[tuple[str, str | None]]:
     """Yields the name of a file, and its path on this machine if it has one."""
@@ -87,7 +83,7 @@ def _receive_by_pipe(path: str, fd: int) -> Iterator[None]:
 
 def _read(form: str, fd: int) -> Any:
     try:
-        return transfer.read(form, _path_of(fd))
+        return transfer.read(form, f"/proc/self/fd/{fd}", may_map=True)
     except ImportError:
         raise
     except Exception as error:

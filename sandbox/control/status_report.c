@@ -30,6 +30,8 @@ static const struct field FIELDS[] = {FIELD(hits),
                                       FIELD(reversed[REVERSED_GONE].count),
                                       FIELD(published.paths),
                                       FIELD(published.count),
+                                      FIELD(removed.paths),
+                                      FIELD(removed.count),
                                       FIELD(conflicts),
                                       FIELD(refused),
                                       FIELD(problems),
@@ -72,6 +74,12 @@ void status_report_add_held(struct status_report *self, const struct spec *spec,
     if (change_index_is_pending(changes, change) &&
         (change->kind != CHANGE_FOLDER || change->lower))
         add_path(&self->held[kind], spec, change->path);
+}
+
+void status_report_add_removed(struct status_report *self, const struct spec *spec,
+                               const char *path)
+{
+    add_path(&self->removed, spec, path);
 }
 
 void status_report_add_published(struct status_report *self, const struct spec *spec,
@@ -137,6 +145,7 @@ void status_report_merge(struct status_report *self, const struct status_report 
     for (size_t i = 0; i < REVERSED_KINDS; i++)
         merge_paths(&self->reversed[i], &later->reversed[i]);
     merge_paths(&self->published, &later->published);
+    merge_paths(&self->removed, &later->removed);
     merge_others(&self->conflicts, &later->conflicts);
     merge_others(&self->refused, &later->refused);
     merge_others(&self->problems, &later->problems);

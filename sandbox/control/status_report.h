@@ -34,9 +34,9 @@ struct status_report {
     uint64_t peak_memory;
     uint64_t changed_files; /* in a way that an undo can take back */
     struct path_list held[HELD_KINDS], reversed[REVERSED_KINDS];
-    struct path_list published;
-    struct strlist conflicts; /* held, and now changed in the real folder too */
-    struct strlist refused;   /* hosts */
+    struct path_list published, removed; /* in the real folder */
+    struct strlist conflicts;            /* held, and now changed in the real folder too */
+    struct strlist refused;              /* hosts */
     struct strlist problems;
     struct strlist hints;        /* sentences */
     struct review_answer answer; /* it is not merged */
@@ -48,6 +48,8 @@ struct status_report {
  */
 void status_report_add_held(struct status_report *self, const struct spec *spec,
                             const struct change_index *changes, const struct change *change);
+void status_report_add_removed(struct status_report *self, const struct spec *spec,
+                               const char *path);
 void status_report_add_published(struct status_report *self, const struct spec *spec,
                                  const char *path);
 void status_report_add_reversed(struct status_report *self, const struct spec *spec,

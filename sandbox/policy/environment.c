@@ -72,7 +72,7 @@ uint32_t environment_draw_seed(void)
 static void set_basics(struct spec *spec, const struct python *python, uint32_t seed)
 {
     strlist_adopt(&spec->env, format_path(python));
-    strlist_adopt(&spec->env, alloc_format("HOME=%s", spec->own_home));
+    strlist_adopt(&spec->env, alloc_format("HOME=%s", *spec->link ? spec->link : spec->own_home));
     strlist_adopt(&spec->env, alloc_format("USER=%s", spec->user));
     strlist_adopt(&spec->env, alloc_format("LOGNAME=%s", spec->user));
     strlist_adopt(&spec->env, alloc_format("PYTHONHASHSEED=%u", seed));
@@ -90,12 +90,14 @@ static void set_basics(struct spec *spec, const struct python *python, uint32_t 
 /* What libraries write for themselves must not count as a change to the working folder. */
 static void set_spare_folders(struct spec *spec)
 {
-    if (path_within(spec->home, spec->project)) {
-        STRLIST_ADD(&spec->env, "IPYTHONDIR=" SPEC_SPARE_HOME "/.ipython",
-                    "XDG_CONFIG_HOME=" SPEC_SPARE_HOME "/.config",
-                    "XDG_DATA_HOME=" SPEC_SPARE_HOME "/.local/share",
-                    "XDG_STATE_HOME=" SPEC_SPARE_HOME "/.local/state");
-    }
+    static const char *const folders[][2] = {{"IPYTHONDIR", ".ipython"},
+                                             {"XDG_CONFIG_HOME", ".config"},
+                                             {"XDG_DATA_HOME", ".local/share"},
+                                             {"XDG_STATE_HOME", ".local/state"}};
+    bool holds_home = path_within(spec->home, spec->project);
+    const char *spare = holds_home ? SPEC_SPARE_HOME : spec->own_home;
+    for (size_t i = 0; (holds_home || *spec->link) && i < COUNT_OF(folders); i++)
+        strlist_adopt(&spec->env, alloc_format("%s=%s/%s", folders[i][0], spare, folders[i][1]));
     if (path_within("/tmp", spec->project))
         strlist_add(&spec->env, "TMPDIR=" SPEC_SPARE_TMP);
 }

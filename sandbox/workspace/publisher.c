@@ -274,6 +274,8 @@ static void publish(struct flush *self, struct item *item)
     if (change->kind == CHANGE_FILE && self->publisher->spec && self->real.published.state &&
         (is_file || item->is_fresh))
         status_report_add_published(self->publisher->status, self->publisher->spec, change->path);
+    if (change->kind == CHANGE_DELETION && self->publisher->spec && S_ISREG(item->real.st_mode))
+        status_report_add_removed(self->publisher->status, self->publisher->spec, change->path);
     held_remove(self->held, change->path);
     struct stat real;
     transfer_stat(self->held->scan.lower.real, change->path, &real);

@@ -50,7 +50,7 @@ def test_snippets_may_come_from_a_session(policy):
 
 
 def test_a_lack_of_descriptors_is_that_snippets_result(policy, monkeypatch):
-    def refuse(kernel):
+    def refuse(*arguments):
         raise zmq.ZMQError(errno.EMFILE)
 
     monkeypatch.setattr(request_runner, "Client", refuse)

@@ -149,3 +149,13 @@ def test_cancelling_stops_a_cell_that_keeps_calling(policy):
             return (await session.run("n")).value, threads != [threading.current_thread()]
 
     assert asyncio.run(main()) == ("1", True)
+
+
+def test_a_tool_that_is_cancelled_fails_its_call(policy):
+    async def give_up():
+        raise asyncio.CancelledError
+
+    tools = {"give_up": give_up, "plain": lambda: asyncio.run(give_up())}
+    with redoubt.Session(tools=tools, **policy) as session:
+        for name in tools:
+            assert "cancelled" in session.run(f"{name}()").error.message

@@ -22,7 +22,11 @@ def test_the_shell(server):
         True,
     )
     assert not server.call("shell", command="true").failed
-    assert "TimeLimitExceeded" in server.call("shell", command="sleep 60", timeout=0.2).text
+    text = server.call("shell", command="sleep 60", timeout=0.2).text
+    assert ("TimeLimitExceeded" in text, "Only the user" in text) == (True, False)
+    exact = ">>> 1\n... a\n  \n>>>>>>> b\nIn [1]: c\n%redoubt undo\n"
+    assert not server.call("shell", command=f"  cat > /tmp/a <<'E'\n{exact}E").failed
+    assert server.output("open('/tmp/a').read()") == repr(exact)
 
 
 def test_the_frames_of_libraries_are_folded(server):
@@ -90,6 +94,7 @@ def test_by_default_data_files_appear_and_others_are_held(serve):
     assert "real folder: a.txt." in server.call("write_file", path="a.txt", content="hi").text
     assert "only for the session" in server.call("write_file", path="/tmp/a", content="").text
     assert sorted(path.name for path in server.folder.iterdir()) == ["a.txt", "out.csv"]
+    assert "Removed from the real folder: out.csv." in server.run("!rm out.csv").text
 
 
 def test_the_config_file_comes_before_the_default(serve, base):

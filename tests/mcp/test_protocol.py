@@ -12,6 +12,7 @@ from harness import PATIENCE, REDOUBT, redoubt, status_of
 
 TOOLS = [
     "execute",
+    "shell",
     "context",
     "undo",
     "snapshot",

@@ -48,6 +48,8 @@ def _make_error(details: Json) -> BaseException:
     )
     error = kind.__new__(kind)
     error.args = tuple(details["args"])
+    if isinstance(error, OSError) and len(error.args) == 2:
+        error.errno, error.strerror = error.args
     return error
 
 

@@ -5,9 +5,12 @@ import asyncio
 import contextlib
 import inspect
 import os
+import re
 import shlex
 import signal
 import subprocess
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 from IPython.core import interactiveshell
@@ -18,11 +21,18 @@ from ..api.processes import without_colours
 from ..output import parents, streams
 
 _FOLDER = "__folder__"
+_VERBATIM = re.compile(r"%%(shell|namespace)( .*)?\n")
 
 
 def _note_status(shell: Any, status: int) -> None:
     """As a shell has it. That of a failure stands for the cell."""
     shell.exit_status = (128 - status if status < 0 else status) or shell.exit_status or 0
+
+
+class _Module:
+    """A real one cannot be given its dict."""
+
+    __spec__ = None
 
 
 class _Magics:
@@ -57,11 +67,25 @@ class _Magics:
         outer = os.getcwd()
         os.chdir(names.get(_FOLDER) or (folder[0] if folder else outer))
         try:
-            return self._run(cell, names)
+            with self._as_main(names):
+                return self._run(cell, names)
         finally:
             with contextlib.suppress(FileNotFoundError):
                 names[_FOLDER] = os.getcwd()
             os.chdir(outer)
+
+    @contextlib.contextmanager
+    def _as_main(self, names: dict[str, Any]) -> Iterator[None]:
+        """So that magics and pickle use them too."""
+        shell, module = self.shell, _Module()
+        module.__dict__ = names
+        outer = shell.user_ns, shell.user_module, sys.modules["__main__"]
+        try:
+            shell.user_module = sys.modules["__main__"] = module  # type: ignore[assignment]
+            shell.user_ns = names
+            yield
+        finally:
+            shell.user_ns, shell.user_module, sys.modules["__main__"] = outer
 
     def _run(self, cell: str, names: dict[str, Any]) -> Any:
         source = self.shell.transform_cell(cell)
@@ -90,7 +114,16 @@ def install(shell: Any) -> None:
         _note_status(shell, status or 0)
         return status
 
+    def transform_cell(cell: str) -> Any:
+        """IPython would take what looks like a prompt or an indent out of these."""
+        if not (found := _VERBATIM.match(cell)):
+            return transform(cell)
+        parts = found[1], (found[2] or "").strip(), cell[found.end() :]
+        return f"get_ipython().run_cell_magic{parts!r}\n"
+
     vars(interactiveshell)["system"] = run_line
+    transform = shell.input_transformer_manager.transform_cell
+    shell.input_transformer_manager.transform_cell = transform_cell
     magics = _Magics(shell)
     shell.register_magic_function(magics.run_shell, "cell", "shell")
     shell.register_magic_function(magics.namespace, "cell", "namespace")

@@ -33,7 +33,8 @@ static const struct option OPTIONS[] = {
                           "be known by ID, not by FILE, and take SIGTERM for a kill"},
     [OPTION_RESUME] = {"resume", 0, NULL, "go on from where this session was paused"},
     [OPTION_FORK] = {"fork", 0, "ID", "start as the fork that another kernel has prepared"},
-    [OPTION_LINK] = {"link", 0, "PATH", "let cells find the working folder at that path too"},
+    [OPTION_LINK] = {"link", 0, "PATH",
+                     "let cells have the working folder as their home, at that path"},
     {NULL, 0, NULL, NULL},
 };
 

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import email.parser
+import email.utils
 import os
 import stat
 from collections.abc import AsyncGenerator, Iterator
@@ -56,7 +57,7 @@ async def download(request: Request, sandbox: Sandbox) -> Response:
     return wire.Stream(stream(), _BYTES)
 
 
-def _split_form(kind: str, body: bytes) -> Iterator[tuple[str | None, bytes]]:
+def _split_form(kind: str, body: bytes) -> Iterator[tuple[str, bytes]]:
     """The name and the contents of each file."""
     parse = email.parser.HeaderParser().parsestr
     boundary = parse(f"Content-Type: {kind}").get_boundary("").encode("latin-1", "replace")
@@ -65,8 +66,9 @@ def _split_form(kind: str, body: bytes) -> Iterator[tuple[str | None, bytes]]:
         raise Refusal(400, f"the form is cut short, or has more than {MAX_FILES} files")
     for part in parts:
         head, _, contents = part.partition(b"\r\n\r\n")
-        name = parse(head.decode(errors="replace").lstrip()).get_filename()
-        yield name and name.replace("%22", '"'), contents
+        headers = parse(head.decode(errors="replace").lstrip())
+        name = headers.get_param("filename", "", "content-disposition")
+        yield email.utils.collapse_rfc2231_value(name).replace("%22", '"'), contents
 
 
 async def upload(request: Request, sandbox: Sandbox) -> Response:
@@ -74,13 +76,13 @@ async def upload(request: Request, sandbox: Sandbox) -> Response:
         await wire.read_body(request, wire.MAX_UPLOAD_SIZE),
         request.headers.get("content-type", ""),
     )
-    given = request.query_params.get("path")
+    given = request.query_params.get("path", "")
     files = list(_split_form(kind, body)) if kind.startswith("multipart/") else [(given, body)]
     if not all(given or name for name, _ in files):
         raise Refusal(400, "a file has no path")
     written = []
     for name, contents in files:
-        path = locate(sandbox, given or name or "")
+        path = locate(sandbox, given or name)
         await sandbox.session.files.write(path, contents)
         written.append(
             {"name": os.path.basename(path), "type": "file", "path": os.path.normpath(path)}

@@ -69,6 +69,7 @@ class Sandbox:
             "sandboxID": self.identity,
             "templateID": self.settings.template,
             "clientID": "redoubt",
+            "domain": "redoubt.invalid",  # or getHost() would name one of E2B's
             "envdVersion": ENVD_VERSION,
         }
 
