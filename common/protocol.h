@@ -28,7 +28,9 @@ enum frame_type {
      * signal, so it would not act on one that has come just before the call, or to another thread.
      */
     FRAME_NUDGE,
-    FRAME_PROCEED, /* the files are up to date, for a request that `waits`; it is the next frame */
+    FRAME_PROCEED, /* the files are up to date, for a request that `waits`; no other comes first */
+    FRAME_DEBUG_SETUP, /* JSON: an epoch, and the debug requests that are in force */
+    FRAME_DEBUG,       /* a line for CHILD_DEBUG: the epoch, an id and a debug request */
 
     /* From the sandbox. */
     FRAME_READY = 16, /* JSON: its share of kernel_info; from a checkpoint or dump, its comms */
@@ -40,6 +42,7 @@ enum frame_type {
     FRAME_CALL,         /* an enum call_type as a word, then its parts */
     FRAME_DONE,         /* parts: a summary as JSON (struct completion), the reply, effects */
     FRAME_FINGERPRINTS, /* effects, from a background saver, each with its execution's serial */
+    FRAME_DEBUGGED,     /* JSON: a "body", and an "event" or a request's "id" and any "failure" */
     /* From its init. */
     FRAME_EXITED,      /* the wait status as a word, then faulthandler's report */
     FRAME_INPUT_TAKEN, /* a plain command has been handed all its input so far */
@@ -147,6 +150,7 @@ enum child_fd {
     CHILD_REQUESTS, /* the other frames from the kernel; its end asks the interpreter to exit */
     CHILD_RECORDS,  /* everything that the worker says; see below */
     CHILD_ANSWERS,  /* the returns of calls that block, one on each line */
+    CHILD_DEBUG,    /* debug requests, which a thread reads while a cell runs */
     CHILD_CRASH,    /* faulthandler's report */
     CHILD_PENDING,  /* an epoll set, ready while bytes wait on the stdout or stderr pipe */
     CHILD_DRAINED,  /* a semaphore, raised once for each RECORD_DRAIN */

@@ -7,7 +7,7 @@ import functools
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redoubt_protocol import Call, Child, Effect, Frame
 
@@ -32,6 +32,9 @@ from .tracking import variables
 from .tracking.outcome import Ending
 from .tracking.tracker import Tracker
 from .values.namespace import is_name
+
+if TYPE_CHECKING:
+    from .debugging.debugger import Debugger
 
 _CELLS = ("execute_request", "replay", "rerun")
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
@@ -63,6 +66,8 @@ class Server:
         self._task: asyncio.Task[None] | None = None
         self._finished = False
         self._fork_request: Request | None = None
+        self._debugger: Debugger | None = None
+        self._is_in_callback = False
 
     def run(self) -> None:
         self._interrupts.install()
@@ -97,15 +102,19 @@ class Server:
         if channel.in_forked_child():
             return
         try:
-            kind, number, (options, code, facts, *parts) = channel.receive()
+            kind, number, payload = channel.receive()
         except EOFError:
             self._loop.remove_reader(Child.REQUESTS)
             self._finished = True
             self._loop.stop()
             return
+        if kind == Frame.DEBUG_SETUP:
+            self._set_up_debugger(payload)
+            return
+        options, code, facts, *parts = channel.split_parts(payload)
         if kind == Frame.RETURN:
             parts, self._suspended = self._suspended, []
-        request = Request(number, decode_json(options), code, facts, parts)
+        request = Request(number, decode_json(options), code, facts, parts, self._set_up_debugger)
         if request.options["do"] == "fork":
             # A running loop belongs to its process.
             self._fork_request = request
@@ -114,8 +123,20 @@ class Server:
         context = self._context.copy() if self._cell_running else self._context
         context.run(self._serve, request)
 
+    def _set_up_debugger(self, setup: memoryview) -> None:
+        from .debugging.debugger import Debugger
+
+        self._debugger = self._debugger or Debugger(
+            self._shell, self._tracker, lambda: self._cell_running or self._is_in_callback
+        )
+        self._debugger.set_up(decode_json(setup))
+
     def _serve(self, request: Request) -> None:
         verb = request.options["do"]
+        if self._debugger and not self._cell_running:
+            self._debugger.is_muted = verb in (*VERBS, "replay", "rerun")
+            if verb in _CELLS:
+                self._debugger.begin_cell()
         if not self._cell_running:
             self._interrupts.install()
             self._interrupts.forget_echo()
@@ -229,8 +250,10 @@ class Server:
             return
         token = parents.enter(request.id, message)
         try:
+            self._is_in_callback = True
             self._interruptibly(request, dispatch)
         finally:
+            self._is_in_callback = False
             parents.pinned.reset(token)
             parents.set_newest(newest)
         # Beside a cell, the namespace is half way through what may yet be a fatal one.
@@ -377,6 +400,9 @@ class Server:
         if request.options["overlaid"] and request.options["do"] == "rerun":
             self._passes.detach_files()
             self._was_healed = True
+        if self._debugger and self._debugger.has_edited:
+            self._debugger.has_edited, found.sees_all = False, True
+            found.analysis.give_up()
         line, words = shell.progress.command or (0, "")
         lacked = shell.lacked if reply.get("ename") == "NameError" else None
         ending = Ending(

@@ -46,10 +46,11 @@ static void serve_kernel_info(struct server *server, struct request *request)
 {
     static const char *const shared[] = {"language_info", "banner", "help_links"};
     json_auto_t *info = jsontree_load(buffer_slice(&server->info), SIZE_MAX, 0);
+    bool debugs = json_is_true(json_object_get(info, "debugger"));
     json_t *content =
-        json_pack("{s:s, s:s, s:s, s:b, s:[]}", "protocol_version", WIRE_PROTOCOL_VERSION,
+        json_pack("{s:s, s:s, s:s, s:b, s:[s*]}", "protocol_version", WIRE_PROTOCOL_VERSION,
                   "implementation", "redoubt", "implementation_version", REDOUBT_VERSION,
-                  "debugger", false, "supported_features");
+                  "debugger", debugs, "supported_features", debugs ? "debugger" : NULL);
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         json_object_set(content, shared[i], json_object_get(info, shared[i]));
     answer_ok(server, request, content);
@@ -185,7 +186,7 @@ static void serve_changes(struct server *server, struct request *request)
 static void serve_transfer(struct server *server, struct request *request)
 {
     const struct policy *policy = server->policy;
-    bool is_shared = !(policy->backends[policy->backend]->traits & BACKEND_IS_NESTED);
+    bool is_shared = !policy->backends[policy->backend]->list_command;
     const char *saved = server->source->journal.saved;
     answer_ok(server, request,
               json_pack("{s:o?}", "folder", is_shared && saved ? json_string(saved) : NULL));
@@ -266,6 +267,7 @@ static const struct handler {
     {"redoubt_file_request", IN_TURN, serve_other},
     {"redoubt_analyse_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},
+    {"debug_request", URGENT, debugger_serve},
     {"interrupt_request", URGENT, serve_interrupt},
     {"shutdown_request", URGENT, serve_shutdown},
 };

@@ -5,6 +5,7 @@
 #include "kernel/journal/journal_file.h"
 #include "kernel/jupyter/vscode.h"
 #include "kernel/output/bundles.h"
+#include "kernel/output/news.h"
 
 /* With this much queued, requests stay in their socket, and the senders have to wait. */
 #define MAX_QUEUE_SIZE (512 * MIB)
@@ -159,6 +160,27 @@ static void on_publish(void *context, uint32_t id, const struct publication *pub
     iopub_publish(self->iopub, parent_for(self, id), &shown);
 }
 
+/* A request does not say what its client can show, but these two have their marks. */
+static bool is_from_notebook(const struct request *request)
+{
+    struct slice metadata = request->wire.parts[WIRE_METADATA];
+    return jsontext_member(metadata, "recordTiming").size ||
+           slice_starts_with(jsontext_member(metadata, "cellId"), "\"vscode-notebook-cell:");
+}
+
+static void on_news(void *context, uint32_t id, struct slice headline, struct slice lines)
+{
+    struct server *self = context;
+    const struct request *request = self->running;
+    AUTO_BUFFER content = {0};
+    if (!headline.size || !request || request->job.id != id || !is_from_notebook(request)) {
+        on_text(self, id, true, lines);
+        return;
+    }
+    news_append_display(headline, lines, &content);
+    iopub_announce(self->iopub, request_header(request), "display_data", buffer_slice(&content));
+}
+
 static void on_prompt(void *context, struct slice content)
 {
     struct server *self = context;
@@ -217,6 +239,7 @@ static void on_finished(void *context, const char *failure)
         release_held_reply(self);
     while (serve_next(self))
         continue;
+    debugger_close(self);
     loop_quit(self->loop);
 }
 
@@ -228,14 +251,9 @@ static void on_backlog(void *context, bool paused)
 }
 
 static const struct session_events EVENTS = {
-    on_ready,
-    on_text,
-    on_publish,
-    on_prompt,
-    on_done,
-    on_comms_lost,
-    handlers_on_variables_listed,
-    on_finished,
+    on_ready,    on_text,          on_publish,          on_news,
+    on_prompt,   on_done,          on_comms_lost,       handlers_on_variables_listed,
+    on_finished, debugger_on_life, debugger_on_message,
 };
 
 static int open_session(struct server *self, const char *notebook, struct error *error)
@@ -259,6 +277,7 @@ static void learn_notebook(struct server *self, const struct request *request)
     if (!path || !journal_file_note_notebook(journal, path))
         return;
     handlers_on_variables_listed(self);
+    debugger_on_life(self, false);
     session_free(self->session);
     journal->transient = true;
     journal_file_close(journal);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/jupyter/comms.h"
+#include "kernel/jupyter/debugger.h"
 #include "kernel/jupyter/parents.h"
 #include "kernel/jupyter/server.h"
 #include "kernel/jupyter/stdin.h"
@@ -25,6 +26,7 @@ struct server {
     struct comm_filter filter;
     struct stdin_channel input;
     struct parents parents;
+    struct debugger debugger;
     enum server_phase phase;
     struct buffer info; /* the interpreter's share of kernel_info */
     char *failure;

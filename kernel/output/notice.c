@@ -70,10 +70,33 @@ static void append_reversed(const struct status_report *status, struct buffer *o
     }
 }
 
-static void append_files(const struct status_report *status, struct buffer *out)
+void notice_append_news(const struct status_report *status, struct buffer *headline,
+                        struct buffer *out)
 {
+    uint64_t count = 0;
+    const struct strlist *paths = NULL;
+    for (size_t kind = 0; kind < HELD_KINDS; kind++) {
+        count += status->held[kind].count;
+        paths = status->held[kind].paths.count ? &status->held[kind].paths : paths;
+    }
+    if (count == 1 && paths) {
+        buffer_printf(headline, "A change to ");
+        append_name(paths->items[0], headline);
+        buffer_printf(headline, " waits for your review.");
+    } else if (count) {
+        buffer_printf(headline, "Changes to %" PRIu64 " files wait for your review.", count);
+    } else {
+        bool is_whole =
+            !status->reversed[REVERSED_CHANGED].count && !status->reversed[REVERSED_GONE].count;
+        buffer_printf(headline, is_whole ? "Your files are as they were then."
+                                         : "Some files could not be taken back.");
+    }
     append_reversed(status, out);
     append_held(status, out);
+}
+
+static void append_files(const struct status_report *status, struct buffer *out)
+{
     for (size_t i = 0; i < status->hints.count; i++) {
         buffer_printf(out, "[redoubt] ");
         buffer_append_masked(out, slice_of(status->hints.items[i]));
@@ -122,8 +145,8 @@ static void append_refusals(const struct status_report *status, const struct pol
     }
 }
 
-void notice_append(const struct status_report *status, const struct policy *policy,
-                   struct buffer *out)
+void notice_append_warnings(const struct status_report *status, const struct policy *policy,
+                            struct buffer *out)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
         if (!(status->hits & LIMIT_BIT(limit)))
@@ -135,6 +158,14 @@ void notice_append(const struct status_report *status, const struct policy *poli
     }
     append_refusals(status, policy, out);
     append_files(status, out);
+}
+
+void notice_append(const struct status_report *status, const struct policy *policy,
+                   struct buffer *out)
+{
+    AUTO_BUFFER headline = {0};
+    notice_append_warnings(status, policy, out);
+    notice_append_news(status, &headline, out);
 }
 
 static json_t *list_paths(const struct path_list *list)

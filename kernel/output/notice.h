@@ -9,6 +9,11 @@
 /* Appends a line that starts with "[redoubt] " for each thing worth saying. */
 void notice_append(const struct status_report *status, const struct policy *policy,
                    struct buffer *out);
+/* Its two halves. The second is about files that are held or set back. */
+void notice_append_warnings(const struct status_report *status, const struct policy *policy,
+                            struct buffer *out);
+void notice_append_news(const struct status_report *status, struct buffer *headline,
+                        struct buffer *out);
 /* Whether none of the files that a job has written outlasts the session. */
 bool notice_are_files_temporary(const struct status_report *status, const struct policy *policy,
                                 bool is_one_file);

@@ -63,6 +63,14 @@ void sink_tell(struct sink *sink, const struct buffer *text)
         sink_notify(sink, sink->listener, line);
 }
 
+void sink_tell_news(struct sink *sink, struct slice headline, const struct buffer *text)
+{
+    struct slice words = slice_trim(buffer_slice(text), " ");
+    AUTO_FREE char *line = alloc_format("[redoubt] %.*s\n", SLICE_ARGS(words));
+    if (sink->listener && words.size)
+        sink->news(sink->context, sink->listener, headline, slice_of(line));
+}
+
 void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status)
 {
     status_report_merge(&sink->untold, status);
@@ -70,9 +78,14 @@ void sink_conclude(struct sink *sink, uint32_t id, struct status_report *status)
     if (!id)
         return;
     AUTO_BUFFER text = {0};
-    notice_append(&sink->untold, sink->policy, &text);
+    AUTO_BUFFER headline = {0};
+    notice_append_warnings(&sink->untold, sink->policy, &text);
     if (buffer_size(&text))
         sink->text(sink->context, id, true, buffer_slice(&text));
+    buffer_clear(&text);
+    notice_append_news(&sink->untold, &headline, &text);
+    if (buffer_size(&text))
+        sink->news(sink->context, id, buffer_slice(&headline), buffer_slice(&text));
     status_report_free(&sink->untold);
 }
 

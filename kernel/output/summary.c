@@ -178,6 +178,23 @@ void summary_result(const struct history *history, const struct restore_report *
     append_background(report, out);
 }
 
+void summary_headline(const struct restore_report *report, struct buffer *out)
+{
+    if (report->changed.count || report->unverified.count || report->left_running)
+        return;
+    if (report->lost.count) {
+        buffer_printf(out, "Could not bring back ");
+        summary_append_names(&report->lost, out);
+        buffer_printf(out, ".");
+    } else if (report->from_checkpoint) {
+        buffer_printf(out, "Your variables are back.");
+    } else if (report->restored.count) {
+        buffer_printf(out, "Brought back ");
+        summary_append_names(&report->restored, out);
+        buffer_printf(out, ".");
+    }
+}
+
 void summary_suggestion(const struct history *history, uint32_t key, struct buffer *out)
 {
     static const char *const reasons[] = {

@@ -23,6 +23,8 @@ void summary_progress(const struct history *history, const struct plan *plan, si
 /* What was re-run or loaded, and which names cannot be relied on. */
 void summary_result(const struct history *history, const struct restore_report *report,
                     struct buffer *out);
+/* The gist of that, or nothing where it takes a warning. */
+void summary_headline(const struct restore_report *report, struct buffer *out);
 /* For a name that a cell has lacked: the failed cell that would have bound it. */
 void summary_suggestion(const struct history *history, uint32_t key, struct buffer *out);
 

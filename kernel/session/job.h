@@ -80,6 +80,7 @@ struct session_events {
     /* As a sink has them. */
     void (*text)(void *context, uint32_t id, bool is_stderr, struct slice bytes);
     void (*publish)(void *context, uint32_t id, const struct publication *publication);
+    void (*news)(void *context, uint32_t id, struct slice headline, struct slice lines);
     /* The running job wants a line of input. `content` is that of an input_request. */
     void (*prompt)(void *context, struct slice content);
     void (*done)(void *context, struct job *job, const struct job_result *result);
@@ -89,6 +90,10 @@ struct session_events {
     void (*variables_listed)(void *context);
     /* The last event: after session_finish, or with the `failure` of the first start. */
     void (*finished)(void *context, const char *failure);
+    /* Any interpreter has become ready, or has died. */
+    void (*life)(void *context, bool is_up);
+    /* The payload of a FRAME_DEBUGGED. */
+    void (*debugged)(void *context, struct slice message);
 };
 
 static inline bool job_shows_notices(const struct job *job)

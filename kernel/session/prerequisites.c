@@ -20,7 +20,8 @@ bool prerequisites_is_healing(const struct prerequisites *self)
 }
 
 /* Takes over `executions`. */
-static void add_reruns(struct prerequisites *self, struct indexes executions, const char *purpose)
+static void add_reruns(struct prerequisites *self, struct indexes executions, struct slice headline,
+                       const char *purpose)
 {
     AUTO_BUFFER text = {0};
     indexes_free(&self->reruns);
@@ -30,7 +31,7 @@ static void add_reruns(struct prerequisites *self, struct indexes executions, co
         buffer_printf(&text, "Re-running ");
         summary_append_counts(self->history, &executions, &text);
         buffer_printf(&text, "%s", purpose);
-        sink_tell(self->sink, &text);
+        sink_tell_news(self->sink, headline, &text);
     }
 }
 
@@ -48,7 +49,8 @@ void prerequisites_refresh(struct prerequisites *self)
         sink_tell(self->sink, &text);
     }
     self->is_healing = false;
-    add_reruns(self, cells, " to bring stale names up to date.");
+    add_reruns(self, cells, SLICE("Running the cells that are out of date."),
+               " to bring stale names up to date.");
 }
 
 static void stop_healing(struct prerequisites *self)
@@ -83,6 +85,7 @@ static void heal(struct prerequisites *self, struct slice own_cell, struct slice
         indexes_add(&self->recovery->report->healed, executions.items[i]);
     self->is_healing = true;
     add_reruns(self, executions,
+               SLICE("First running a cell that had failed, since this one needs it."),
                " first: this cell needs a name that an earlier NameError left unbound.");
 }
 

@@ -84,7 +84,7 @@ static void tell_of_stale(struct recorder *self, const struct strlist *before)
     buffer_printf(&text, "Made from an old result of a cell, and so stale: ");
     summary_append_names(&added, &text);
     buffer_printf(&text, ". `%%redoubt refresh` re-runs their cells.");
-    sink_tell(self->sink, &text);
+    sink_tell_news(self->sink, SLICE("Some variables are now out of date."), &text);
 }
 
 void recorder_add(struct recorder *self, const struct event *event, bool is_cell)

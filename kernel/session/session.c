@@ -28,6 +28,9 @@ struct session {
     bool was_ready;     /* the first worker has come up */
     bool may_load_dump; /* that one is a fork's, in its first sandbox */
     bool unproven;      /* the worker comes from a checkpoint, and has not yet taken up a request */
+    bool lost_callbacks; /* with the death that is about to be reported */
+    bool is_wanted;      /* for the debugger, though there may be no job */
+    bool is_stopped;     /* in the debugger */
     struct timer idle, deadline, listing;
     /* What the next cell has to be told. */
     struct buffer notices;
@@ -46,7 +49,7 @@ static void begin_pass(struct session *self)
     AUTO_BUFFER forecast = {0};
     recovery_begin(&self->recovery, self->jobs.recorder.counter);
     summary_forecast(&self->journal->history, &self->recovery.plan, &forecast);
-    sink_tell(&self->sink, &forecast);
+    sink_tell_news(&self->sink, SLICE("Bringing your variables back takes a moment."), &forecast);
 }
 
 static void on_idle(void *context)
@@ -134,7 +137,8 @@ static void advance(void *context)
                   "The next cell that needs their variables tries again.");
     } else if (self->process.state == PROCESS_READY) {
         prepare(self);
-    } else if (self->process.state == PROCESS_DOWN && jobs->job) {
+    } else if (self->process.state == PROCESS_DOWN && (jobs->job || self->is_wanted)) {
+        self->is_wanted = false;
         process_start(&self->process);
     }
 }
@@ -155,6 +159,8 @@ static void on_ready(struct session *self, struct slice info)
     } else if (self->recovery.from_checkpoint) {
         jobs->events->comms_lost(jobs->context, jsontext_member(info, "comms"));
     }
+    self->is_wanted = false;
+    jobs->events->life(jobs->context, true);
     jobs_advance_soon(jobs);
 }
 
@@ -168,16 +174,22 @@ static void on_started(struct session *self, struct slice file_name)
         return;
     timeout_note_start(&self->timeout);
     self->unproven = false;
+    if (self->is_stopped)
+        timeout_pause(&self->timeout);
     if (!job_shows_notices(job) || prerequisites_rerun(&self->jobs.attempt.prerequisites))
         return;
     buffer_append(&text, buffer_slice(&self->journal->notices));
     buffer_append(&text, buffer_slice(&self->notices));
+    /* Those are about a death that the user has not seen, or about the journal. */
+    AUTO_BUFFER headline = {0};
+    if (!buffer_size(&text))
+        summary_headline(&self->report, &headline);
     if (job->store_history) {
         buffer_clear(&self->journal->notices);
         buffer_clear(&self->notices);
     }
     summary_result(&self->journal->history, &self->report, &text);
-    sink_tell(&self->sink, &text);
+    sink_tell_news(&self->sink, buffer_slice(&headline), &text);
 }
 
 static struct context_sources list_sources(const struct session *self, const struct event *running)
@@ -240,7 +252,7 @@ static void take_from_pass(struct session *self, const struct worker_message *me
             summary_progress(&self->journal->history, &self->recovery.plan, self->recovery.step,
                              &progress);
         timeout_note_start(&self->timeout);
-        sink_tell(&self->sink, &progress);
+        sink_tell_news(&self->sink, SLICE("Running a slow cell again."), &progress);
     } else if (message->type == FRAME_CALL && message->call <= CALL_TOOL) {
         recovery_on_prompt(&self->recovery);
     } else if (message->type == FRAME_CALL && !message->suspends) {
@@ -311,6 +323,8 @@ static void on_message(void *context, const struct worker_message *received)
         if (!checkpoints_are_busy(&self->checkpoints) && self->jobs.job &&
             self->process.state == PROCESS_READY)
             jobs_advance_soon(&self->jobs);
+    } else if (message.type == FRAME_DEBUGGED) {
+        self->jobs.events->debugged(self->jobs.context, message.text);
     } else if (message.type == FRAME_DONE && message.request == PROCESS_VARIABLES_REQUEST) {
         self->variables.stage = VARIABLES_IDLE;
         variables_keep(&self->variables, &self->journal->history, &self->passwords,
@@ -367,6 +381,8 @@ static uint32_t choose_checkpoint(void *context)
     if (!is_open(self) || recovery_is_running(&self->recovery) || self->recovery.from_checkpoint ||
         (self->unproven && self->undo.stage == UNDO_NONE))
         checkpoints_drop_from(&self->checkpoints, 0);
+    else if (jobs_is_running(&self->jobs) && !strcmp(self->jobs.job->type, "comm_msg"))
+        self->lost_callbacks = undo_take_back_callbacks(&self->undo);
     return checkpoints_choose(&self->checkpoints);
 }
 
@@ -385,6 +401,8 @@ static void forget_worker(struct session *self, const struct exit_status *death)
     self->undo.stage = UNDO_NONE;
     self->undo.files.is_waiting = false;
     self->variables.stage = LESSER(self->variables.stage, VARIABLES_WANTED);
+    self->is_stopped = false;
+    self->jobs.events->life(self->jobs.context, false);
     if (!death->has_checkpoint)
         self->jobs.events->comms_lost(self->jobs.context, SLICE("[]"));
 }
@@ -422,6 +440,9 @@ static void on_died(void *context, const struct exit_status *death)
     bool fails = action == CRASH_FAIL_JOB;
     crash_handler_note(&crash, fails && job_shows_notices(jobs->job), buffer_string(&cause),
                        &self->notices);
+    if (self->lost_callbacks)
+        buffer_printf(&self->notices, "What widgets had changed just before is undone. ");
+    self->lost_callbacks = false;
     if (fails)
         recovery_want_none(&self->recovery);
     jobs_on_crash(jobs, action, death);
@@ -475,7 +496,7 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
                  .advance = {.callback = advance, .context = self}},
         .process = {clock, ops, sandbox, &handlers, .context = self},
         .timeout = {process, on_unresponsive, .context = self},
-        .sink = {policy, events->text, events->publish, .context = context},
+        .sink = {policy, events->text, events->publish, events->news, .context = context},
         .recovery = {process, &self->timeout, journal, &self->report, &self->checkpoints,
                      .limit = policy->limits[LIMIT_TIMEOUT]},
         .checkpoints = {policy, &journal->history, .process = process},
@@ -592,6 +613,28 @@ void session_answer(struct session *self, struct slice value)
     struct attempt *attempt = &self->jobs.attempt;
     if (prompts_answer(&attempt->prompts, &self->passwords, value))
         changes_magic_on_answer(&attempt->review, value);
+}
+
+bool session_debug(struct session *self, enum frame_type type, struct slice payload)
+{
+    self->is_wanted = self->process.state != PROCESS_READY;
+    if (self->is_wanted)
+        jobs_advance_soon(&self->jobs);
+    else
+        self->process.ops->send(self->process.sandbox, type, 0, payload);
+    return !self->is_wanted;
+}
+
+void session_stop_clock(struct session *self, bool is_stopped)
+{
+    bool has_changed = self->is_stopped != is_stopped;
+    self->is_stopped = is_stopped;
+    if (!has_changed || !jobs_is_running(&self->jobs) || self->timeout.pressure == PRESSURE_FORCED)
+        return;
+    if (is_stopped)
+        timeout_pause(&self->timeout);
+    else if (self->jobs.attempt.prompts.open == PROMPT_NONE)
+        timeout_resume(&self->timeout);
 }
 
 void session_interrupt(struct session *self)

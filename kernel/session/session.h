@@ -34,6 +34,10 @@ void session_append_context(const struct session *self, const struct context_opt
                             struct buffer *text, struct buffer *json);
 /* The reply to a prompt, as a JSON string. */
 void session_answer(struct session *self, struct slice value);
+/* Sends a frame to the interpreter. Returns false if that is not ready, and `life` follows. */
+bool session_debug(struct session *self, enum frame_type type, struct slice payload);
+/* While code is stopped in the debugger. */
+void session_stop_clock(struct session *self, bool is_stopped);
 void session_interrupt(struct session *self);
 /* Stops taking output, so that code which prints has to wait. */
 void session_pause(struct session *self, bool paused);

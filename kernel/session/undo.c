@@ -150,6 +150,25 @@ void undo_roll_back(struct undo *self, struct buffer *notice)
     undo_take_back(self, index);
 }
 
+bool undo_take_back_callbacks(struct undo *self)
+{
+    const struct fork_list *kept = &self->recovery->checkpoints->kept;
+    const struct history *history = self->history;
+    uint32_t first = history->count;
+    for (uint32_t i = first; kept->count && i > kept->items[kept->count - 1].since; i--) {
+        const struct execution *execution = &history->executions[i - 1];
+        if (execution->undone || execution->event.kind >= EVENT_NOTE)
+            continue;
+        if (execution->event.kind != EVENT_CALLBACK)
+            return false;
+        first = i - 1;
+    }
+    if (first == history->count)
+        return false;
+    undo_take_back(self, first);
+    return true;
+}
+
 /* Its names wait, and so come back from its saved values or by a replay. */
 static bool reuse(struct undo *self, uint32_t index)
 {

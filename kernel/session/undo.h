@@ -32,6 +32,11 @@ void undo_forget_redo(struct undo *self);
 void undo_take_back(struct undo *self, uint32_t index);
 /* For --on-error rollback: takes back what has just been recorded, but for its files. */
 void undo_roll_back(struct undo *self, struct buffer *notice);
+/*
+ * After a crash in a widget's callback: takes back those since the last checkpoint, which cannot be
+ * run again. A drag of a slider so counts as one cell. Returns false if there are none, or a cell.
+ */
+bool undo_take_back_callbacks(struct undo *self);
 
 /* 1 + the latest cell with that count, or 0. */
 uint32_t undo_find_count(const struct history *history, uint32_t count);

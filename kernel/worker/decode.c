@@ -126,6 +126,7 @@ static const struct rule {
     [FRAME_CALL] = {DECODE_WHILE_READY, false, FRAME_MAX_SIZE, parse_call},
     [FRAME_DONE] = {DECODE_WHILE_READY, true, FRAME_MAX_SIZE, parse_completion},
     [FRAME_FINGERPRINTS] = {ALWAYS, false, 64 * KIB, NULL},
+    [FRAME_DEBUGGED] = {ALWAYS, false, FRAME_MAX_SIZE, parse_object},
     [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
     [FRAME_FORKS] = {ALWAYS, false, FRAME_MAX_FORKS * sizeof(uint32_t), NULL},
 };

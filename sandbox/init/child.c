@@ -19,7 +19,8 @@ static int make_pipes(int *ours, int *theirs)
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) < 0)
             return -errno;
-        bool we_write = number == CHILD_REQUESTS || number == CHILD_ANSWERS;
+        bool we_write =
+            number == CHILD_REQUESTS || number == CHILD_ANSWERS || number == CHILD_DEBUG;
         ours[number] = ends[we_write];
         theirs[number] = ends[!we_write];
         fcntl(ours[number], F_SETFL, O_NONBLOCK);
@@ -100,5 +101,6 @@ int child_start(struct child *self, int shm, char **command)
     /* init keeps the writing ends of the pipes that it reads, so that those never hang up. */
     close(theirs[CHILD_REQUESTS]);
     close(theirs[CHILD_ANSWERS]);
+    close(theirs[CHILD_DEBUG]);
     return 0;
 }

@@ -35,7 +35,7 @@ struct relay {
     struct forks forks;
     int signals;
     bool feeding; /* the kernel waits to hear that the input has been taken */
-    struct buffer from_kernel, to_kernel, requests, answers;
+    struct buffer from_kernel, to_kernel, requests, answers, debug;
 };
 
 static _Noreturn void send_rest_and_exit(struct relay *relay)
@@ -128,6 +128,8 @@ static void flush_to_child(struct relay *relay)
 {
     if (buffer_write(&relay->requests, relay->child.fds[CHILD_REQUESTS]) < 0)
         buffer_clear(&relay->requests);
+    if (buffer_write(&relay->debug, relay->child.fds[CHILD_DEBUG]) < 0)
+        buffer_clear(&relay->debug);
     if (buffer_write(&relay->answers, relay->child.fds[CHILD_ANSWERS]) < 0) {
         buffer_clear(&relay->answers);
     } else if (relay->feeding && !buffer_size(&relay->answers)) {
@@ -179,6 +181,9 @@ static void obey(struct relay *relay, const struct frame *frame)
         buffer_append(&relay->answers, frame->payload);
         buffer_append(&relay->answers, SLICE("\n"));
         break;
+    case FRAME_DEBUG:
+        buffer_append(&relay->debug, frame->payload);
+        break;
     case FRAME_INPUT:
         buffer_append(&relay->answers, frame->payload);
         relay->feeding = frame->payload.size > 0;
@@ -222,6 +227,7 @@ static void take_turn(struct relay *relay)
         [TEXT] = {only_if(unsent < BACKLOG_SIZE, child[CHILD_PENDING]), POLLIN, 0},
         {only_if(buffer_size(&relay->requests), child[CHILD_REQUESTS]), POLLOUT, 0},
         {only_if(buffer_size(&relay->answers), child[CHILD_ANSWERS]), POLLOUT, 0},
+        {only_if(buffer_size(&relay->debug), child[CHILD_DEBUG]), POLLOUT, 0},
     };
     bool looks = relay->mux.runs.shm.is_open && unsent < BACKLOG_SIZE;
     if (poll(fds, COUNT_OF(fds), looks ? STDOUT_SHM_MILLISECONDS : -1) < 0)

@@ -47,7 +47,7 @@ def test_pick_the_kernel_plot_slide_interrupt_crash_and_go_on(lab):
     lab.output("InterpreterCrashed: Python was killed by SIGSEGV")
 
     lab.run("sum(squares)")
-    lab.output("Restored ")
+    lab.output("Your variables are back.")
     lab.output("285")
 
     lab.run("slider.widget")

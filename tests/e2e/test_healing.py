@@ -116,7 +116,7 @@ def test_the_magic_explains_the_session(fresh):
     fresh.cell("C", "c = nothing")
     fresh.cell("D", "d = 1")
     fresh.cell("A", "a = 2", deleted=["D"])
-    assert "Names: a, b, d\n" in fresh.ok("%redoubt").stdout
+    assert "Names: a, b, d\n" in fresh.ok("%redoubt status").stdout
     assert "[3] c = nothing  (failed;" in fresh.ok("%redoubt history").stdout
     why = fresh.ok("%redoubt why b").stdout.splitlines()
     assert [line[:9] for line in why] == ["b is stal", "[1] a = 1", "[2] b = a"]

@@ -31,6 +31,11 @@ static void on_text(void *context, uint32_t id, bool is_stderr, struct slice byt
     (void)context, (void)id, (void)is_stderr, (void)bytes;
 }
 
+static void on_news(void *context, uint32_t id, struct slice headline, struct slice lines)
+{
+    (void)context, (void)id, (void)headline, (void)lines;
+}
+
 static void on_prompt(void *context, struct slice content)
 {
     (void)context, (void)content;
@@ -42,6 +47,11 @@ static void on_done(void *context, struct job *job, const struct job_result *res
     (void)context, (void)job;
     the.replies++;
     the.error = result->fault ? result->fault->name : "";
+}
+
+static void on_life(void *context, bool is_up)
+{
+    (void)context, (void)is_up;
 }
 
 static void on_finished(void *context, const char *failure)
@@ -148,8 +158,9 @@ static void assert_option(const char *name, const char *value)
 
 static void open_session(void)
 {
-    static const struct session_events events = {on_slice, on_text,  NULL, on_prompt,
-                                                 on_done,  on_slice, NULL, on_finished};
+    static const struct session_events events = {on_slice,    on_text, NULL,     on_news,
+                                                 on_prompt,   on_done, on_slice, NULL,
+                                                 on_finished, on_life, on_slice};
     memset(&the, 0, sizeof the);
     the.time = (struct fake_clock){{fake_now, fake_start_timer, fake_stop_timer}, SECOND, NULL};
     the.journal.flush = fake_flush;

@@ -12,7 +12,7 @@ from ..protocol.encoding import encode_text
 _SEED = 0xC70F6907
 _MULTIPLIER = 0x5BD1E995
 # Not that of a restored worker, where functions from saved values have to find their source.
-_FOLDER = f"/tmp/ipykernel_{os.getpid()}/"
+CELL_FOLDER = f"/tmp/ipykernel_{os.getpid()}/"
 
 
 def _scramble(value: int) -> int:
@@ -35,7 +35,7 @@ def _murmur2(data: bytes) -> int:
 def cell_file_name(code: str) -> str:
     """The same after every restart, since in its pid namespace the worker's pid always is."""
     chosen = os.environ.get("IPYKERNEL_CELL_NAME")
-    return chosen or f"{_FOLDER}{_murmur2(encode_text(code))}.py"
+    return chosen or f"{CELL_FOLDER}{_murmur2(encode_text(code))}.py"
 
 
 class CellCompiler(CachingCompiler):
@@ -44,6 +44,6 @@ class CellCompiler(CachingCompiler):
 
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         name = cell_file_name(raw_code)
-        if self.on_renamed and not name.startswith(_FOLDER):
+        if self.on_renamed and not name.startswith(CELL_FOLDER):
             self.on_renamed(name)
         return name

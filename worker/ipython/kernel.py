@@ -1,5 +1,6 @@
 """`get_ipython().kernel`: the editing aids, and what libraries and VS Code call on ipykernel's."""
 
+import importlib.util
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -14,6 +15,10 @@ from ..protocol.encoding import Json
 
 _LAST_WORD = re.compile(r"(?<![\w.])\w*$")
 _MAX_WORD = 500
+from . import magics
+from .compiler import CELL_FOLDER
+
+_HAS_DEBUGPY = bool(importlib.util.find_spec("debugpy"))
 
 
 class Kernel:
@@ -38,6 +43,8 @@ class Kernel:
                 "nbconvert_exporter": "python",
             },
             "banner": self.shell.banner + "\nCells run in Redoubt's sandbox.\n",
+            "debugger": _HAS_DEBUGPY,
+            "cell_folder": CELL_FOLDER,
             "help_links": [
                 {"text": "Python Reference", "url": python_docs},
                 {"text": "IPython Reference", "url": "https://ipython.readthedocs.io/en/stable/"},
@@ -95,6 +102,16 @@ class Kernel:
         from IPython.core.completer import provisionalcompleter, rectify_completions
 
         cursor = len(code) if cursor_pos is None else max(0, min(cursor_pos, len(code)))
+        line = code[:cursor].rpartition("\n")[2]
+        if line.lstrip().startswith("%redoubt ") and (words := magics.list_words(line)):
+            start = cursor - len(line.rpartition(" ")[2])
+            return {
+                "status": "ok",
+                "matches": words,
+                "cursor_start": start,
+                "cursor_end": cursor,
+                "metadata": {},
+            }
         with provisionalcompleter():
             found = list(rectify_completions(code, self.shell.Completer.completions(code, cursor)))
         fields = ("start", "end", "text", "type", "signature")

@@ -1,6 +1,7 @@
 """The magics that ipykernel adds to IPython's, for clients that have no terminal."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -20,6 +21,30 @@ from ..protocol import calls, channel
 from ..protocol.encoding import Json, encode_json, encode_text
 
 _MAX_LINE_SIZE = 16 << 10
+_HELP = [
+    ("status", "", "which variables are alive, waiting, lost or stale"),
+    ("history", "", "what each execution has read and written"),
+    ("why", "NAME", "where a variable comes from, or why it is lost"),
+    ("graph", "", "draw which executions depend on which"),
+    ("stale", "", "the variables that are out of date"),
+    ("refresh", "", "run their cells again"),
+    ("restore", "[--rerun] [NAME...]", "bring variables back, also after a restart"),
+    ("undo", "[N]", "take back the last cell, or all from execution N"),
+    ("redo", "", "reverse the last undo"),
+    ("snapshot", "[--delete] [NAME]", "keep the present state"),
+    ("snapshots", "", "list those"),
+    ("rollback", "NAME", "return to one"),
+    ("changes", "[diff | apply | discard] [PATH...]", "review the changes to files that are held"),
+    ("context", "[--json] [--budget N] [--cell ID]", "what an assistant should know"),
+]
+
+
+def list_words(line: str) -> list[str]:
+    """Those that can end a line that starts with `%redoubt `."""
+    *before, last = re.split(r" +", line.strip() + " " * line.endswith(" "))[1:]
+    usages = {word: usage for word, usage, _ in _HELP}
+    words = re.findall(r"[a-z-]{2,}", usages.get(before[0], "")) if before else usages
+    return [word for word in words if word.startswith(last) and word not in before]
 
 
 def show(result: Json) -> None:
@@ -55,16 +80,10 @@ class KernelMagics(Magics):
 
     @line_magic
     def redoubt(self, line: str) -> None:
-        """Show or mend the session's state.
-
-        %redoubt status | history | why NAME | graph | stale | refresh
-        %redoubt restore [--rerun] [NAME...]
-        %redoubt undo [N] | redo
-        %redoubt snapshot [--delete] [NAME] | snapshots | rollback NAME
-        %redoubt changes [list | diff | apply | discard] [PATH...]
-        %redoubt context [--json] [--budget CHARS] [--cell ID]
-        """
-        words = line.split() or ["status"]
+        """Show or mend the session's state. `%redoubt` alone lists its words."""
+        if (words := line.split()) in ([], ["help"], ["--help"]):
+            print(*(f"%redoubt {' '.join(row[:2]):<42}{row[2]}" for row in _HELP), sep="\n")
+            return
         _check_size(text := encode_text(" ".join(words)))
         if words[0] == "changes":
             _review(line)

@@ -20,6 +20,8 @@ enum use { USE_PROBE = 's', USE_READ = 'r', USE_UPDATE = 'u', USE_WRITE = 'w', U
 
 struct observer redoubt_observer;
 static bool threads_are_confined;
+static pthread_t unclocked[16];
+static size_t unclocked_count;
 static struct {
     ino_t own, peer;
 } pairs[OBSERVER_MAX_FD];
@@ -231,6 +233,9 @@ INTERPOSE(int, getentropy, void *bytes, size_t size)
 /* The threads of a library's pool read the clock all the time, to know how long to wait. */
 static void note_clock(void)
 {
+    for (size_t i = 0; i < unclocked_count; i++)
+        if (unclocked[i] == pthread_self())
+            return;
     if (redoubt_observer.is_on && system_is_python_thread())
         note(OBSERVED_CLOCK);
 }
@@ -306,6 +311,12 @@ void observer_note_pair(int one, int other)
 ino_t observer_find_peer(int fd, ino_t inode)
 {
     return fd < OBSERVER_MAX_FD && pairs[fd].own == inode ? pairs[fd].peer : 0;
+}
+
+void redoubt_ignore_clock(pthread_t thread)
+{
+    if (unclocked_count < sizeof unclocked / sizeof *unclocked)
+        unclocked[unclocked_count++] = thread;
 }
 
 void observer_confine_threads(void)

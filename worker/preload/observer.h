@@ -6,6 +6,8 @@
 #define OBSERVER_LOG_SIZE (1 << 20)
 #define OBSERVER_MAX_FD 4096
 
+#include <pthread.h>
+
 enum observation {
     OBSERVED_ENTROPY = 1 << 0,
     OBSERVED_CLOCK = 1 << 1,
@@ -30,6 +32,8 @@ struct observer {
 
 EXPORT extern struct observer redoubt_observer;
 
+/* For a thread of the worker's own that never ends. */
+EXPORT void redoubt_ignore_clock(pthread_t thread);
 /* From now on, only the main thread can open a file for writing. */
 void observer_confine_threads(void);
 /* The inode at the other end, if that descriptor comes from socketpair(). Else 0. */

@@ -143,7 +143,7 @@ def _read_exactly(size: int) -> bytes:
     return b"".join(pieces)
 
 
-def receive() -> tuple[int, int, list[memoryview]]:
-    """Read one frame: its type, id and parts. Raises EOFError when the kernel asks for the end."""
+def receive() -> tuple[int, int, memoryview]:
+    """Read one frame: its type, id and payload. Raises EOFError when the kernel asks for the end."""
     size, kind, request = _FRAME.unpack(_read_exactly(_FRAME.size))
-    return kind, request, list(split_parts(memoryview(_read_exactly(size))))
+    return kind, request, memoryview(_read_exactly(size))

@@ -2,7 +2,10 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from redoubt_protocol import Frame
 
 from . import channel
 from .encoding import Json, decode_json
@@ -15,13 +18,15 @@ class Request:
     code: memoryview
     effects: memoryview
     parts: list[memoryview]  # of the client's message
+    on_debug_setup: Callable[[memoryview], None]
     began: float = field(default_factory=time.monotonic)
 
     def await_files(self) -> None:
         """Waits until the sandbox's view of the files, refreshed meanwhile, is up to date."""
         if self.options.pop("waits", False):
             with contextlib.suppress(EOFError):
-                channel.receive()
+                while (frame := channel.receive())[0] != Frame.PROCEED:
+                    self.on_debug_setup(frame[2])
             self.began = time.monotonic()
 
     def message(self) -> Json:

@@ -2,8 +2,8 @@
 import fs from "node:fs";
 import { receiveMessageOnPort } from "node:worker_threads";
 
-export const [STDIN, STDOUT, STDERR, REQUESTS, RECORDS, ANSWERS, CRASH, PENDING, DRAINED] =
-  Array(9).keys();
+export const [STDIN, STDOUT, STDERR, REQUESTS, RECORDS, ANSWERS, DEBUG, CRASH, PENDING, DRAINED] =
+  Array(10).keys();
 // The words that the threads share: a count of events, and a signal that Python has yet to take.
 export const [BELL, INTERRUPT] = [0, 1];
 

@@ -1,0 +1,1 @@
+"""Jupyter's debug protocol. It is imported only once a client uses it."""
