@@ -1,5 +1,6 @@
 # make          build/redoubt, and build/redoubt-main which it runs
 # make install  into PREFIX (/usr/local), beneath DESTDIR; `make uninstall` takes it out again
+# make extension     JupyterLab's extension, which takes Node; `make install` then includes it
 # make deb wheel     the packages, in build/dist
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
@@ -72,6 +73,9 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 C_SOURCES := $(MAINS) $(LIBRARY_SOURCES) $(PRELOAD_SOURCES) $(OVERLAY_SOURCES) $(wildcard tests/*/*.c)
 C_HEADERS := $(shell find common kernel sandbox worker tests -name '*.h')
 
+EXTENSION := $(BUILD)/extension
+LAB_EXTENSION = $(SHARE)/jupyter/labextensions/jupyterlab-redoubt
+
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
@@ -82,7 +86,7 @@ SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input chec
 	pool repair run run_input) $(patsubst %,tests/api/test_%.py,commands fork_memory forks pausing snapshots tools) tests/mcp
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
-.PHONY: all check-prefix install uninstall deb wheel demo test unit test-long test-slow test-conda test-mcp \
+.PHONY: all extension check-prefix install uninstall deb wheel demo test unit test-long test-slow test-conda test-mcp \
 	test-packages test-cluster backends test-backends test-sanitize test-guest bench bench-backends \
 	bench-cluster bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
@@ -162,6 +166,19 @@ $(BUILD)/tests/bench/%: $(BUILD)/tests/bench/%.o $(BUILD)/libredoubt.a
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
+$(EXTENSION)/package-lock.json: extension/package.json extension/package-lock.json
+	@mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
+
+$(EXTENSION)/labextension/package.json: $(EXTENSION)/package-lock.json $(wildcard extension/* extension/*/*)
+	@rm -rf $(addprefix $(EXTENSION)/,src lib labextension) && cp -pr extension/. $(EXTENSION)
+	@touch $<
+	cd $(EXTENSION) && npm run --silent build
+
+extension:
+	@tools/install-deps node
+	@$(MAKE) --no-print-directory $(EXTENSION)/labextension/package.json
+
 # zsh and fish leave the ~ of PREFIX=~/.local as it is.
 check-prefix:
 	@case "$(PREFIX)" in "" | /*) ;; *) \
@@ -180,19 +197,22 @@ install: check-prefix $(BUILD)/redoubt
 	install -Dm644 -t "$(SHARE)/doc/redoubt/docs" docs/*
 	install -Dm644 -t "$(SHARE)/doc/redoubt/notebooks" notebooks/*.ipynb
 	install -D -t "$(SHARE)/doc/redoubt/tools" tools/repair_openai.py
+	if test -d $(EXTENSION)/labextension; then rm -rf "$(LAB_EXTENSION)" && \
+		install -Dm644 -t "$(LAB_EXTENSION)" $(EXTENSION)/labextension/package.json && \
+		install -Dm644 -t "$(LAB_EXTENSION)/static" $(EXTENSION)/labextension/static/*; fi
 
 uninstall: check-prefix
 	rm -rf $(INSTALLED_PROGRAMS) "$(SHARE)/jupyter/kernels/redoubt" \
 		"$(SHARE)/man/man1/redoubt.1" "$(SHARE)/bash-completion/completions/redoubt" \
 		"$(SHARE)/zsh/$(ZSH_FOLDER)/_redoubt" "$(SHARE)/fish/vendor_completions.d/redoubt.fish" \
-		"$(SHARE)/doc/redoubt"
+		"$(SHARE)/doc/redoubt" "$(LAB_EXTENSION)"
 
 deb:
 	@tools/install-deps build package
 	@$(SUBMAKE) all
 	@packaging/make-deb $(BUILD)/dist
 
-wheel:
+wheel: extension
 	@tools/install-deps build package
 	@$(SUBMAKE) all
 	@$(SYSTEM_PYTHON) packaging/wheel_backend.py $(BUILD)/dist
@@ -217,7 +237,7 @@ test-long:
 test-slow:
 	@$(MAKE) --no-print-directory test MARKS=slow LONG_TESTS=
 
-test-conda:
+test-conda: extension
 	@tools/install-deps build demo browser
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all
@@ -283,8 +303,8 @@ bench-cluster: wheel
 	@tools/conda-env $(NODES_ENV) tests/bench/nodes.yml
 	@$(ON_CLUSTER) $(NODES_ENV)/bin/python tests/bench/cluster.py
 
-bench-state:
-	@tools/install-deps build demo test
+bench-state: extension
+	@tools/install-deps build demo test browser
 	@tools/conda-env $(CONDA_ENV)
 	@$(SUBMAKE) all $(BUILD)/tests/bench/planning
 	@$(BUILD)/tests/bench/planning
@@ -292,6 +312,7 @@ bench-state:
 	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/checkpoints.py
 	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/snapshots.py
 	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/agents.py
+	@$(BENCH) $(CONDA_ENV)/bin/python tests/bench/panel.py
 	@$(BENCH) $(SYSTEM_PYTHON) tests/bench/large_folder.py
 
 fuzz:
@@ -304,7 +325,7 @@ run-fuzzers: $(FUZZERS)
 		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/tokens.dict -verbosity=0 \
 			-print_final_stats=1 -artifact_prefix=$$fuzzer. $$fuzzer.corpus || exit 1; done
 
-lint:
+lint: extension
 	@tools/install-deps build test lint
 	@$(SUBMAKE) all
 	@tools/conda-env $(CONDA_ENV)
@@ -318,6 +339,7 @@ lint:
 	$(CONDA_ENV)/bin/ruff format --check
 	$(CONDA_ENV)/bin/ruff check
 	$(CONDA_ENV)/bin/mypy
+	cd $(EXTENSION) && npm run --silent lint
 
 format:
 	@tools/install-deps lint

@@ -34,7 +34,8 @@ TAG = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
 # A wheel cannot know its prefix, so its kernelspec names the program from its own folder.
 RELATIVE_PROGRAM = "{resource_dir}/../../../../bin/redoubt"
 SOURCES = ["common", "kernel", "kernelspec", "packaging", "python", "sandbox", "tools", "worker"]
-SOURCES += ["docs", "notebooks", "CHANGELOG.md", "Makefile", "README.md", "pyproject.toml"]
+SOURCES += ["docs", "extension", "notebooks"]
+SOURCES += ["CHANGELOG.md", "Makefile", "README.md", "pyproject.toml"]
 
 
 def _describe() -> str:

@@ -331,7 +331,7 @@ class Server:
 
     def _start_cell(self, request: Request) -> None:
         cell, options = self._read_cell(request), request.options
-        replayed = options["do"] == "replay"
+        replayed, shows_result = options["do"] == "replay", options["shows_result"]
         values.room = options["save"] if options["do"] == "execute_request" else None
         if replayed:
             self._passes.prepare_step(options, request.effects)
@@ -351,8 +351,8 @@ class Server:
                 return
             self._prepare_cell(request)
         cells.prepare(self._shell, cell)
-        self._shell.displayhook.keeps_results = not self._is_introspection
-        self._shell.displayhook.replayed_source = source if replayed else None
+        self._shell.displayhook.keeps_results = not (self._is_introspection or shows_result)
+        self._shell.displayhook.replayed_source = source if replayed or shows_result else None
         self._prompts.allowed, self._prompts.got_password = request.options["allow_stdin"], False
         self._cell_running = True
         if cells.is_async(self._shell, cell, source):

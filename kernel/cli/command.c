@@ -184,13 +184,10 @@ static int apply_installed_flags(const struct command *self, struct arguments *a
     return result;
 }
 
-/* The command's own defaults count as flags, unless the user has set those anywhere. */
-static int resolve_policy(const struct command *self, struct arguments *arguments,
-                          struct error *error)
+int command_resolve_policy(const struct command *self, struct strlist *flags, struct policy *policy,
+                           struct error *error)
 {
-    struct policy *policy = &arguments->policy;
-    struct strlist *flags = &arguments->policy_flags;
-    arguments->given_flags = flags->count;
+    size_t given = flags->count;
     if (config_resolve(policy, self->profile, BACKENDS, ".", flags, error) < 0)
         return -EINVAL;
     for (const char *const *own = self->defaults; *own && policy->profile == self->profile; own++) {
@@ -200,10 +197,17 @@ static int resolve_policy(const struct command *self, struct arguments *argument
         if (!is_set)
             strlist_add(flags, *own);
     }
-    if (flags->count == arguments->given_flags)
+    if (flags->count == given)
         return 0;
     policy_free(policy);
     return config_resolve(policy, self->profile, BACKENDS, ".", flags, error);
+}
+
+static int resolve_policy(const struct command *self, struct arguments *arguments,
+                          struct error *error)
+{
+    arguments->given_flags = arguments->policy_flags.count;
+    return command_resolve_policy(self, &arguments->policy_flags, &arguments->policy, error);
 }
 
 static int parse_and_run(const struct command *self, struct arguments *arguments, char **argv)

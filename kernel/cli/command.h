@@ -58,6 +58,9 @@ extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMA
 
 /* Searches a table of commands. NULL if there is none of that name. */
 const struct command *command_find(const struct command *const *command, const char *name);
+/* The command's own defaults are added to the flags, unless the user has set those anywhere. */
+int command_resolve_policy(const struct command *self, struct strlist *flags, struct policy *policy,
+                           struct error *error);
 /* As in "-o, --out FILE". The caller frees it. */
 char *command_spell_flag(char letter, const char *name, const char *value_name);
 /* The real path of the existing folder that an option names. It stays NULL if `value` is. */

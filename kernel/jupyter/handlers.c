@@ -98,6 +98,7 @@ static void serve_execute(struct server *server, struct request *request)
         refuse(server, request, "BadRequest", error.text);
         return;
     }
+    request->job.shows_reruns = server->has_extension;
     request->count = session_count_for(server->session, &request->job);
     if (!request->job.silent) {
         AUTO_BUFFER input = {0};
@@ -192,6 +193,12 @@ static void serve_transfer(struct server *server, struct request *request)
               json_pack("{s:o?}", "folder", is_shared && saved ? json_string(saved) : NULL));
 }
 
+static void serve_state(struct server *server, struct request *request)
+{
+    server->has_extension = true;
+    answer_ok(server, request, session_make_overview(server->session));
+}
+
 static struct context_options options_of(const struct request *request)
 {
     struct slice budget = request_field(request, "budget");
@@ -267,6 +274,7 @@ static const struct handler {
     {"redoubt_file_request", IN_TURN, serve_other},
     {"redoubt_analyse_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},
+    {"redoubt_state_request", URGENT, serve_state},
     {"debug_request", URGENT, debugger_serve},
     {"interrupt_request", URGENT, serve_interrupt},
     {"shutdown_request", URGENT, serve_shutdown},

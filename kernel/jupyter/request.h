@@ -17,6 +17,7 @@ struct request {
     uint32_t count;
     bool stop_on_error;
     bool aborted;
+    bool has_rerun; /* clients have been told that its output is another cell's */
 };
 
 /* All zeroes is an empty one. */

@@ -2,6 +2,8 @@
 #include "kernel/jupyter/handlers.h"
 
 #include "common/json/jsontext.h"
+#include "common/json/jsontree.h"
+#include "kernel/context/overview.h"
 #include "kernel/journal/journal_file.h"
 #include "kernel/jupyter/vscode.h"
 #include "kernel/output/bundles.h"
@@ -181,6 +183,19 @@ static void on_news(void *context, uint32_t id, struct slice headline, struct sl
     iopub_announce(self->iopub, request_header(request), "display_data", buffer_slice(&content));
 }
 
+static void on_started(void *context, const struct execution *rerun)
+{
+    struct server *self = context;
+    AUTO_BUFFER content = {0};
+    if (!self->has_extension || (!rerun && !self->running->has_rerun))
+        return;
+    self->running->has_rerun = rerun;
+    jsontree_append_new(&content,
+                        json_pack("{s:o?}", "cell_id", rerun ? overview_name_cell(rerun) : NULL));
+    iopub_announce(self->iopub, request_header(self->running), "redoubt_rerun",
+                   buffer_slice(&content));
+}
+
 static void on_prompt(void *context, struct slice content)
 {
     struct server *self = context;
@@ -251,9 +266,9 @@ static void on_backlog(void *context, bool paused)
 }
 
 static const struct session_events EVENTS = {
-    on_ready,    on_text,          on_publish,          on_news,
-    on_prompt,   on_done,          on_comms_lost,       handlers_on_variables_listed,
-    on_finished, debugger_on_life, debugger_on_message,
+    on_ready,    on_text,          on_publish,    on_news,
+    on_prompt,   on_done,          on_comms_lost, handlers_on_variables_listed,
+    on_finished, debugger_on_life, on_started,    debugger_on_message,
 };
 
 static int open_session(struct server *self, const char *notebook, struct error *error)

@@ -27,6 +27,7 @@ struct server {
     struct stdin_channel input;
     struct parents parents;
     struct debugger debugger;
+    bool has_extension; /* a client has asked for the state, and so knows of redoubt_rerun */
     enum server_phase phase;
     struct buffer info; /* the interpreter's share of kernel_info */
     char *failure;

@@ -222,7 +222,7 @@ static struct slice find_source(struct slice bundle, struct slice plain)
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         struct slice source = jsontext_member(bundle, types[i]);
         /* A chart's script is of no use as text. */
-        if (source.size && (plain.size || !slice_contains(source, "<script")))
+        if (source.size && !slice_contains(source, "<script"))
             return source;
     }
     return SLICE("");

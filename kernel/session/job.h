@@ -42,6 +42,7 @@ struct job {
         is_introspection; /* an editor's question, for which nothing else is restored or recorded */
     bool hides_passwords; /* in all its output, which a program reads; else only in errors */
     usec_t timeout;       /* if it wants less than the policy's; else 0 */
+    bool shows_reruns;    /* its client puts their output into their own cells */
 };
 
 struct job_result {
@@ -74,6 +75,8 @@ enum session_state {
 
 /* `done` and `finished` come from the clock or the sandbox, never from within a call into the
  * session. */
+struct execution;
+
 struct session_events {
     /* The first interpreter is up. `info` is its share of kernel_info. */
     void (*ready)(void *context, struct slice info);
@@ -92,6 +95,8 @@ struct session_events {
     void (*finished)(void *context, const char *failure);
     /* Any interpreter has become ready, or has died. */
     void (*life)(void *context, bool is_up);
+    /* Code of the running job begins: its own, or that of an execution that is run again. */
+    void (*started)(void *context, const struct execution *rerun);
     /* The payload of a FRAME_DEBUGGED. */
     void (*debugged)(void *context, struct slice message);
 };

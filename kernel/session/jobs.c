@@ -118,6 +118,7 @@ static void send_job(struct jobs *self, const struct job *job)
                 journal->history.has_failed_writers && !attempt->prerequisites.healed,
         .hashes = may_call && !attempt->prerequisites.hashed,
         .introspects = job->is_introspection && !rerun,
+        .shows_result = rerun && job->shows_reruns,
         .waits = job == self->job,
         .forks = job == self->job && checkpoints_can_fork(self->recovery->checkpoints),
         .command = buffer_slice(&attempt->command),

@@ -1,6 +1,7 @@
 #include "kernel/session/session.h"
 
 #include "common/json/jsontext.h"
+#include "kernel/context/overview.h"
 #include "kernel/journal/kernel_events.h"
 #include "kernel/output/denied_paths.h"
 #include "kernel/output/summary.h"
@@ -174,6 +175,8 @@ static void on_started(struct session *self, struct slice file_name)
         return;
     timeout_note_start(&self->timeout);
     self->unproven = false;
+    self->jobs.events->started(self->jobs.context,
+                               prerequisites_rerun(&self->jobs.attempt.prerequisites));
     if (self->is_stopped)
         timeout_pause(&self->timeout);
     if (!job_shows_notices(job) || prerequisites_rerun(&self->jobs.attempt.prerequisites))
@@ -606,6 +609,16 @@ void session_append_context(const struct session *self, const struct context_opt
             .count = jobs->recorder.count, .code = jobs->job->code, .cell = jobs->job->cell};
     struct context_sources sources = list_sources(self, is_shown ? &running : NULL);
     context_append(&sources, options, text, json);
+}
+
+json_t *session_make_overview(const struct session *self)
+{
+    json_t *overview = overview_make(&self->journal->history);
+    json_object_update_new(overview, json_pack("{s:I, s:I, s:b}", "memory",
+                                               (json_int_t)self->checkpoints.memory, "memory_limit",
+                                               (json_int_t)self->jobs.policy->limits[LIMIT_MEMORY],
+                                               "can_redo", self->undo.redo.count != 0));
+    return overview;
 }
 
 void session_answer(struct session *self, struct slice value)

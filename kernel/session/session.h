@@ -32,6 +32,8 @@ bool session_list_variables(struct session *self);
 /* With the values of the last listing that still hold. */
 void session_append_context(const struct session *self, const struct context_options *options,
                             struct buffer *text, struct buffer *json);
+/* As overview_make, with the memory and "can_redo". */
+json_t *session_make_overview(const struct session *self);
 /* The reply to a prompt, as a JSON string. */
 void session_answer(struct session *self, struct slice value);
 /* Sends a frame to the interpreter. Returns false if that is not ready, and `life` follows. */

@@ -35,7 +35,7 @@ static json_t *encode_options(const char *verb, const struct request_options *op
     FLAG(saves_first), FLAG(allow_stdin), FLAG(offers), FLAG(heal), FLAG(hashes), FLAG(overlaid),
         FLAG(sees_all);
     FLAG(introspects), FLAG(waits), FLAG(forks), FLAG(checkpoint), FLAG(saver), FLAG(resumes),
-        FLAG(resync), FLAG(holds), FLAG(dump);
+        FLAG(resync), FLAG(holds), FLAG(dump), FLAG(shows_result);
     if (options->result)
         json_object_update_new(all,
                                json_pack("{s:o, s:o}", "command", jsontree_string(options->command),

@@ -26,15 +26,16 @@ struct request_options {
     bool hashes;   /* and so are fingerprints that an undo would compare with */
     bool overlaid; /* the replay overlay is up */
     bool sees_all;
-    bool introspects; /* see struct job */
-    bool waits;       /* no code is to run until a FRAME_PROCEED */
-    bool forks;       /* large values are not saved or hashed until a request to fork has come */
-    bool checkpoint;  /* that request is to make one */
-    bool saver;       /* and to leave the saving to another fork */
-    bool holds;       /* and to make a CALL_HOLD once the checkpoint is there */
-    bool dump;        /* it is to write a dump during such a call, in place of a checkpoint */
-    bool resumes;     /* the pass runs on a checkpoint's own namespace */
-    bool resync;      /* the page's widgets may show what came after that checkpoint */
+    bool shows_result; /* a rerun, which is else silent; it still keeps none */
+    bool introspects;  /* see struct job */
+    bool waits;        /* no code is to run until a FRAME_PROCEED */
+    bool forks;        /* large values are not saved or hashed until a request to fork has come */
+    bool checkpoint;   /* that request is to make one */
+    bool saver;        /* and to leave the saving to another fork */
+    bool holds;        /* and to make a CALL_HOLD once the checkpoint is there */
+    bool dump;         /* it is to write a dump during such a call, in place of a checkpoint */
+    bool resumes;      /* the pass runs on a checkpoint's own namespace */
+    bool resync;       /* the page's widgets may show what came after that checkpoint */
     /* For a cell that goes on after a CALL_COMMAND. */
     struct slice command;
     const struct call_result *result;

@@ -5,7 +5,7 @@
 #include "sandbox/policy/policy.h"
 
 #define POOL_MAX_SIZE 64
-#define POOL_MAX_KINDS 3
+#define POOL_MAX_KINDS 4
 
 struct pool_kind {
     struct policy policy;

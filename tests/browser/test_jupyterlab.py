@@ -1,21 +1,6 @@
 """JupyterLab, used as a person would use it."""
 
-import sys
-from pathlib import Path
-
-import pytest
 from selenium.webdriver import Keys
-
-from harness import BLAS_FLAGS, REDOUBT, redoubt
-from lab import make_environment, open_lab
-
-
-@pytest.fixture
-def lab(base, python):
-    done = redoubt("install", "--python", python, *BLAS_FLAGS, env=make_environment(base))
-    assert done.returncode == 0, done.stderr
-    with open_lab(base, sys.executable, Path(REDOUBT).with_name("jupyterlab.png")) as opened:
-        yield opened
 
 
 def test_pick_the_kernel_plot_slide_interrupt_crash_and_go_on(lab):

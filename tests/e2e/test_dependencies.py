@@ -38,7 +38,7 @@ def test_a_reply_names_what_its_cell_read_and_wrote(kernel, setup, code, reads, 
 def test_the_metadata_is_whole(kernel):
     assert kernel.ok("pass").details.keys() == {
         *("reads", "writes", "restored", "replayed", "healed", "lost", "changed", "unverified"),
-        *("stale", "held", "limit", "usage"),
+        *("stale", "published", "held", "limit", "usage"),
     }
 
 

@@ -1,5 +1,6 @@
 """Each way to install gives an ordinary user a kernel that stock Jupyter runs the tour on."""
 
+import fnmatch
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,13 @@ def check(user, *command, **env):
 
 def list_files(folder):
     return {path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+
+
+def test_the_wheel_has_the_extension(made):
+    with zipfile.ZipFile(made.wheel) as wheel:
+        (name,) = fnmatch.filter(wheel.namelist(), "*/share/jupyter/labextensions/*/package.json")
+        entry = json.loads(wheel.read(name))["jupyterlab"]["_build"]["load"]
+        assert name.replace("package.json", entry) in wheel.namelist()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -15,7 +15,7 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, ROOT, wait_until
 
 CHROMIUM_FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
@@ -47,6 +47,9 @@ def _serve(base, python):
         path = base / f"JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
+    if (extension := ROOT / "build/extension/labextension").exists():
+        (base / "JUPYTER_DATA_DIR/labextensions").mkdir(parents=True, exist_ok=True)
+        (base / "JUPYTER_DATA_DIR/labextensions/jupyterlab-redoubt").symlink_to(extension)
     (base / "work").mkdir()
     flags = [
         "--no-browser",
@@ -129,6 +132,7 @@ class Lab:
         )
         self.driver.get(f"{self.url}lab/tree/a.ipynb")
         self.find("#jp-main-statusbar", "(Redoubt) | Idle")
+        self.driver.find_element(By.CSS_SELECTOR, ".jp-InputPrompt").click()
         self.find(".lm-MenuBar-item", "Run").click()
         self.find('.lm-Menu-item[data-command="runmenu:run-all"]').click()
         self.find(".jp-Cell:last-child .jp-OutputArea-output", last_output)

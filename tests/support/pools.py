@@ -6,7 +6,7 @@ import sys
 
 from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, wait_until
 
-KINDS = 3
+KINDS = 4
 
 
 class Pool:

@@ -49,6 +49,11 @@ static void on_done(void *context, struct job *job, const struct job_result *res
     the.error = result->fault ? result->fault->name : "";
 }
 
+static void on_started(void *context, const struct execution *rerun)
+{
+    (void)context, (void)rerun;
+}
+
 static void on_life(void *context, bool is_up)
 {
     (void)context, (void)is_up;
@@ -158,9 +163,9 @@ static void assert_option(const char *name, const char *value)
 
 static void open_session(void)
 {
-    static const struct session_events events = {on_slice,    on_text, NULL,     on_news,
-                                                 on_prompt,   on_done, on_slice, NULL,
-                                                 on_finished, on_life, on_slice};
+    static const struct session_events events = {on_slice,    on_text, NULL,       on_news,
+                                                 on_prompt,   on_done, on_slice,   NULL,
+                                                 on_finished, on_life, on_started, on_slice};
     memset(&the, 0, sizeof the);
     the.time = (struct fake_clock){{fake_now, fake_start_timer, fake_stop_timer}, SECOND, NULL};
     the.journal.flush = fake_flush;

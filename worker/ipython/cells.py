@@ -26,7 +26,7 @@ class Cell:
     def run_options(self) -> Json:
         options = {
             "store_history": self.options["store_history"],
-            "silent": self.options["silent"],
+            "silent": self.options["silent"] and not self.options["shows_result"],
             "cell_id": self.metadata.get("cellId"),
             "cell_meta": self.metadata,
         }

@@ -12,12 +12,11 @@ from ..output import comms, parents
 from ..output.prompts import Prompts
 from ..output.publishing import publish
 from ..protocol.encoding import Json
-
-_LAST_WORD = re.compile(r"(?<![\w.])\w*$")
-_MAX_WORD = 500
 from . import magics
 from .compiler import CELL_FOLDER
 
+_LAST_WORD = re.compile(r"(?<![\w.])\w*$")
+_MAX_WORD = 500
 _HAS_DEBUGPY = bool(importlib.util.find_spec("debugpy"))
 
 

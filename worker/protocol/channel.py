@@ -144,6 +144,6 @@ def _read_exactly(size: int) -> bytes:
 
 
 def receive() -> tuple[int, int, memoryview]:
-    """Read one frame: its type, id and payload. Raises EOFError when the kernel asks for the end."""
+    """One frame: its type, id and payload. Raises EOFError when the kernel asks for the end."""
     size, kind, request = _FRAME.unpack(_read_exactly(_FRAME.size))
     return kind, request, memoryview(_read_exactly(size))

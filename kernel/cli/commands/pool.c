@@ -3,7 +3,6 @@
 
 #include "kernel/cli/command.h"
 #include "sandbox/backends/backends.h"
-#include "sandbox/policy/config.h"
 #include "sandbox/python/python.h"
 
 #include <signal.h>
@@ -15,18 +14,19 @@
 enum { OPTION_SIZE };
 
 static const struct option OPTIONS[] = {
-    [OPTION_SIZE] = {"size", 0, "N", "how many to keep for exec, for MCP and for kernels each (2)"},
+    [OPTION_SIZE] = {"size", 0, "N", "how many to keep for each kind of use (2)"},
     {0},
 };
 
 /* Kernels first, since they make the folder of packages that the rest see. `run` is one too. */
 static const struct {
-    enum profile profile;
+    const struct command *command; /* whose policy it has */
     bool once, apart;
 } KINDS[POOL_MAX_KINDS] = {
-    {PROFILE_NOTEBOOK, false, false},
-    {PROFILE_AGENT, false, true},
-    {PROFILE_AGENT, true, false},
+    {&COMMAND_KERNEL, false, false},
+    {&COMMAND_MCP, false, true},
+    {&COMMAND_EXEC, false, true}, /* the Python API's sessions */
+    {&COMMAND_EXEC, true, false},
 };
 
 struct process {
@@ -54,7 +54,7 @@ static void on_full(void *context)
 {
     const struct process *self = context;
     printf("The pool is ready, with %ju warm for %s. Ctrl-C ends it.\n", (uintmax_t)self->size,
-           self->kind_count > 1 ? "each of exec, MCP and kernels" : "exec");
+           self->kind_count > 1 ? "each of exec, MCP, sessions and kernels" : "exec");
     fflush(stdout);
 }
 
@@ -83,8 +83,10 @@ static int list_kinds(struct process *self, const struct arguments *arguments)
             continue;
         struct pool_kind *kind = &self->kinds[self->kind_count++];
         *kind = (struct pool_kind){.once = KINDS[i].once, .apart = KINDS[i].apart};
-        if (config_resolve(&kind->policy, KINDS[i].profile, BACKENDS, ".", &arguments->policy_flags,
-                           self->error) < 0)
+        AUTO_STRLIST flags = {0};
+        for (char **flag = arguments->policy_flags.items; flag && *flag; flag++)
+            strlist_add(&flags, *flag);
+        if (command_resolve_policy(KINDS[i].command, &flags, &kind->policy, self->error) < 0)
             return -EINVAL;
     }
     return 0;

@@ -1,0 +1,17 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BLAS_FLAGS, REDOUBT, redoubt
+from lab import make_environment, open_lab
+
+
+@pytest.fixture
+def lab(base, python, request):
+    """It leaves its last picture in the build folder."""
+    done = redoubt("install", "--python", python, *BLAS_FLAGS, env=make_environment(base))
+    assert done.returncode == 0, done.stderr
+    picture = Path(REDOUBT).with_name(f"jupyterlab-{request.node.name[5:25]}.png")
+    with open_lab(base, sys.executable, picture) as opened:
+        yield opened
