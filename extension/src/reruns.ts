@@ -10,7 +10,11 @@ const OUTPUTS = ["stream", "display_data", "execute_result", "error"];
 
 function makeHook(model: Model): (message: KernelMessage.IIOPubMessage) => boolean {
   let target: ICodeCellModel | undefined;
+  // The places of the outputs that have an id, which the kernel may update.
+  const displays = new Map<string, [ICodeCellModel, number][]>();
   return (message) => {
+    const { transient, ...content } = message.content as { transient?: { display_id?: string } };
+    const id = transient?.display_id;
     const type: string = message.header.msg_type;
     if (type === "redoubt_rerun") {
       const { cell_id } = message.content as { cell_id?: string };
@@ -19,10 +23,13 @@ function makeHook(model: Model): (message: KernelMessage.IIOPubMessage) => boole
       target?.outputs.clear();
       if (target) target.trusted = true;
     } else if (target && OUTPUTS.includes(type)) {
-      const output = { ...message.content, output_type: type } as IOutput;
-      delete output.transient;
-      target.outputs.add(output);
+      const count = target.outputs.add({ ...content, output_type: type } as IOutput);
+      if (id) displays.set(id, [...(displays.get(id) ?? []), [target, count - 1]]);
       return false;
+    } else if (id && type === "update_display_data") {
+      for (const [cell, index] of displays.get(id) ?? [])
+        if (index < cell.outputs.length)
+          cell.outputs.set(index, { ...content, output_type: "display_data" } as IOutput);
     } else if (target && KernelMessage.isClearOutputMsg(message)) {
       target.outputs.clear(message.content.wait);
       return false;

@@ -444,7 +444,9 @@ static void on_died(void *context, const struct exit_status *death)
     crash_handler_note(&crash, fails && job_shows_notices(jobs->job), buffer_string(&cause),
                        &self->notices);
     if (self->lost_callbacks)
-        buffer_printf(&self->notices, "What widgets had changed just before is undone. ");
+        buffer_printf(
+            &self->notices,
+            "Variables that widgets had changed just before are set back; files are not. ");
     self->lost_callbacks = false;
     if (fails)
         recovery_want_none(&self->recovery);

@@ -67,13 +67,13 @@ def test_stale_cells_are_marked_and_refreshed_in_their_own_place(lab):
 
 def test_a_healed_cell_shows_its_output_in_its_own_place(lab):
     lab.new_notebook("Python (Redoubt)")
-    lab.run("double = n * 2\nprint('doubled')")
+    lab.run("double = n * 2\ndisplay(1, display_id=True).update('doubled')")
     lab.output("NameError")
     lab.run("n = 4")
     lab.run("double + 1")
     lab.output("9")
     cells = lab.driver.find_elements(By.CSS_SELECTOR, ".jp-CodeCell")
-    await_output(lab, cells[0], "doubled")
+    await_output(lab, cells[0], "'doubled'")
     assert "doubled" not in cells[2].text
     assert "First running a cell that had failed" in cells[2].text
 

@@ -58,6 +58,6 @@ def test_a_slider_works_again_after_its_callback_has_crashed(fresh, moves):
     for value in [*moves, 5, 2]:
         move(fresh, comm, value)
     result = fresh.run("seen, slider.value")
-    is_undone = "widgets had changed just before is undone" in result.stderr
+    is_undone = "widgets had changed just before are set back" in result.stderr
     assert result.value == f"({[2] if is_undone else [*moves, 2]}, 2)"
     assert comm in fresh.ask("comm_info_request").content["comms"]

@@ -117,6 +117,47 @@ def test_what_is_changed_at_a_breakpoint_is_restored_or_refused(start, checkpoin
     assert (result.content.get("ename") or result.value) == expected
 
 
+@pytest.mark.parametrize("way", ["property", "condition"])
+def test_other_code_that_the_debugger_runs_counts_too(start, way):
+    kernel = start("--checkpoints=off", "--save=off")
+    kernel.ok("class A:\n    rows = []\n    grow = property(lambda a: a.rows.append(1))\na = A()")
+    debugger = Debugger(kernel).attach()
+    source = {"path": debugger.break_at(code := "n = 1", 1)}
+    if way == "condition":
+        debugger.ask(
+            "setBreakpoints", source=source, breakpoints=[{"line": 1, "condition": "a.grow"}]
+        )
+    running = kernel.submit(code)
+    if way == "property":
+        debugger.await_stop()
+        debugger.ask("evaluate", expression="a.grow", frameId=debugger.frame)
+        debugger.go_on()
+    kernel.collect(running)
+    kernel.run(SEGFAULT)
+    assert kernel.run("a.rows").content["ename"] == "StateLost"
+
+
+def test_an_evaluation_that_hangs_holds_up_nothing_and_an_interrupt_ends_the_cell(debugger, fresh):
+    debugger.break_at(code := "import time\nn = 1", 2)
+    running = fresh.submit(code)
+    debugger.await_stop()
+    slow = {"expression": "print('begun', flush=True), time.sleep(99)", "frameId": debugger.frame}
+    fresh.send("debug_request", {"command": "evaluate", "arguments": slow}, channel="control")
+    fresh.await_text(running, "begun")
+    assert debugger.ask("threads")["threads"]
+    fresh.interrupt()
+    assert fresh.collect(running).content["ename"] == "KeyboardInterrupt"
+
+
+def test_a_step_ends_with_its_cell(debugger, fresh):
+    debugger.break_at(code := "n = 1", 1)
+    running = fresh.submit(code)
+    debugger.await_stop()
+    debugger.ask("next", threadId=debugger.thread)
+    fresh.collect(running)
+    assert fresh.value("n + 1") == "2"
+
+
 def test_a_cell_that_does_not_stop_stays_repeatable(start):
     kernel = start("--checkpoints=off", "--save=off")
     Debugger(kernel).attach().break_at(FUNCTION, 4)
@@ -182,6 +223,8 @@ def test_bad_requests_say_why(debugger):
     for command, arguments, cause in [
         ("dumpCell", {}, "lacks 'code'"),
         ("nonsense", {}, "nonsense"),
+        ("cancel", {}, "no cancel"),
+        ("evaluate", {"expression": "1"}, "where code is stopped"),
         ("terminate", {}, "no terminate"),
         ("source", {"source": {"path": "/absent.py"}}, "unavailable"),
         ("richInspectVariables", {"variableName": "absent"}, "not defined"),

@@ -41,12 +41,22 @@ class _Socket:
             self._on_message(json.loads(body))
 
 
-def _guard(method: Callable[..., Any], is_muted: Callable[[], bool]) -> Callable[..., Any]:
+def end_steps() -> None:
+    """Lets all threads run."""
+    sys.modules["_pydevd_bundle.pydevd_thread_lifecycle"].resume_threads("*")
+
+
+def _guard(
+    method: Callable[..., Any], is_muted: Callable[[], bool], before: Callable[[], object] = int
+) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
+        if is_muted():
+            return None
         try:
-            return None if is_muted() else method(*args, **kwargs)
+            before()
+            return method(*args, **kwargs)
         except KeyboardInterrupt:  # pydevd would stop again in the next line
-            sys.modules["_pydevd_bundle.pydevd_thread_lifecycle"].resume_threads("*")
+            end_steps()
             raise
 
     return call
@@ -55,7 +65,13 @@ def _guard(method: Callable[..., Any], is_muted: Callable[[], bool]) -> Callable
 class Adapter:
     """Make it on the main thread. No thread stops while it `is_muted`."""
 
-    def __init__(self, on_event: Callable[[Json], None], is_muted: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        on_event: Callable[[Json], None],
+        is_muted: Callable[[], bool],
+        on_expression: Callable[[], None],
+    ) -> None:
+        """`on_expression` is called before a breakpoint's condition or message is evaluated."""
         self._on_event, self._serials = on_event, itertools.count(1)
         self._waiting: dict[int, Callable[[Json], None]] = {}
         self._socket = _Socket(self._receive)
@@ -81,6 +97,9 @@ class Adapter:
             preload.library.redoubt_ignore_clock(ctypes.c_ulong(thread.ident))
         for name in ("set_suspend", "do_wait_suspend"):
             setattr(self._debugger, name, _guard(getattr(self._debugger, name), is_muted))
+        for name in ("handle_breakpoint_condition", "handle_breakpoint_expression"):
+            guarded = _guard(getattr(self._debugger, name), is_muted, on_expression)
+            setattr(self._debugger, name, guarded)
 
     def trace_again(self) -> None:
         """Before Python 3.12, an interrupt at a breakpoint ends the tracing, and so does pdb."""
@@ -99,6 +118,9 @@ class Adapter:
 
     def ask(self, command: str, arguments: Json) -> Json:
         """Returns the response's body, or raises RuntimeError."""
+        module = sys.modules["_pydevd_bundle.pydevd_process_net_command_json"]
+        if not hasattr(module.PyDevJsonCommandProcessor, f"on_{command.lower()}_request"):
+            raise RuntimeError(f"debugpy has no {command}")  # and would not answer
         responses: queue.SimpleQueue[Json] = queue.SimpleQueue()
         self._waiting[serial := next(self._serials)] = responses.put
         request = {"type": "request", "seq": serial, "command": command, "arguments": arguments}

@@ -4,9 +4,11 @@ import contextlib
 import json
 import linecache
 import os
-import re
+import queue
+import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -19,11 +21,14 @@ from ..protocol import channel
 from ..protocol.encoding import Json, encode_json
 from ..tracking.tracker import Tracker
 from ..values.kinds import WORKER_FOLDER
-from .adapter import Adapter
+from .adapter import Adapter, end_steps
 from .explorer import FIRST_REFERENCE, Explorer
 
 _EDITS = ("evaluate", "setVariable", "setExpression", "copyToGlobals", "goto")
-_PLAIN_NAME = re.compile(r"\s*[\w.]*\s*")
+# These run the user's code, which may never end, so other threads serve them.
+_SLOW = (*_EDITS, "variables", "inspectVariables", "richInspectVariables", "completions")
+_SLOW_THREADS = 3
+_ECHO_SECONDS = 0.1  # more than worker/runtime/interrupts.py takes for one
 _MAX_SOURCE_SIZE = 16 << 20
 
 _caught: list[Any] = []  # by an expression in a stopped frame
@@ -31,6 +36,13 @@ _caught: list[Any] = []  # by an expression in a stopped frame
 
 def _send(message: Json) -> None:
     channel.send(Frame.DEBUGGED, 0, encode_json(message))
+
+
+def _start_hidden(work: Callable[[], None]) -> None:
+    """debugpy neither traces it, nor lets `threading` list it."""
+    thread: Any = threading.Thread(target=work, name="debugger", daemon=True)
+    thread.is_pydev_daemon_thread = thread.pydev_do_not_trace = True
+    thread.start()
 
 
 def _check_names(*names: str) -> None:
@@ -69,12 +81,15 @@ class Debugger:
             "modules": self._list_modules,
         }
         try:
-            self._adapter = Adapter(self._on_event, self._may_not_stop)
+            self._adapter = Adapter(self._on_event, self._may_not_stop, self._note_edit)
         except Exception as error:
             self._failure = f"debugpy cannot start: {error!r}"
-        thread: Any = threading.Thread(target=self._read_requests, name="debugger", daemon=True)
-        thread.is_pydev_daemon_thread = thread.pydev_do_not_trace = True
-        thread.start()
+        self._slow: queue.SimpleQueue[tuple[int, Json]] = queue.SimpleQueue()
+        for work in (self._read_requests, *[self._answer_slow] * _SLOW_THREADS):
+            _start_hidden(work)
+
+    def _note_edit(self) -> None:
+        self.has_edited = True
 
     def _may_not_stop(self) -> bool:
         if self.is_muted or not self._is_attached or channel.in_forked_child():
@@ -85,6 +100,8 @@ class Debugger:
         self._explorer.forget()
         if self._adapter and self._is_attached:
             self._adapter.trace_again()
+            if not self._is_stopped:
+                end_steps()  # one may have gone past the end of the last cell
 
     def set_up(self, setup: Json) -> None:
         """A restored worker has the breakpoints of its checkpoint, and a new one has none."""
@@ -100,21 +117,41 @@ class Debugger:
         with open(Child.DEBUG, "rb", closefd=False) as lines:
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError):  # it is empty, or cut off
-                    self._answer(*json.loads(line))
+                    self._take(*json.loads(line))
 
-    def _answer(self, epoch: int, number: int, request: Json) -> None:
+    def _take(self, epoch: int, number: int, request: Json) -> None:
         with self._set_up:
             self._set_up.wait_for(lambda: self._epoch >= epoch)
+        if epoch != self._epoch:
+            return
+        if request["command"] in _SLOW:
+            self._slow.put((number, request))
+        else:
+            self._answer(number, request)
+
+    def _answer_slow(self) -> None:
+        while True:
+            self._answer(*self._slow.get())
+
+    def _answer(self, number: int, request: Json) -> None:
+        progress = self._shell.progress
+        was_undisturbed = progress.undisturbed is None
         try:
-            if epoch == self._epoch:
-                _send({"id": number, "body": self._serve(request)})
+            _send({"id": number, "body": self._serve(request)})
         except BaseException as error:
             text = f"the request lacks {error}" if type(error) is KeyError else str(error)
             _send({"id": number, "failure": text or type(error).__name__})
+        # debugpy takes an interrupt for the failure of an expression, and stays stopped.
+        if request["command"] in _SLOW and was_undisturbed and progress.undisturbed is not None:
+            time.sleep(_ECHO_SECONDS)
+            if self._is_stopped:
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
     def _serve(self, request: Json) -> Json:
         command, arguments = request["command"], request.get("arguments") or {}
-        looks = command == "evaluate" and _PLAIN_NAME.fullmatch(arguments["expression"])
+        looks = command == "evaluate" and arguments["expression"].strip().isidentifier()
+        if command == "evaluate" and not arguments.get("frameId"):
+            raise ValueError("this can be evaluated only where code is stopped")
         self.has_edited |= command in _EDITS and not looks
         if command in ("terminate", "launch", "restart"):
             raise ValueError(f"a kernel has no {command}")

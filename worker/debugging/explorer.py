@@ -3,6 +3,7 @@
 import itertools
 import re
 import reprlib
+from types import MemberDescriptorType
 from typing import Any
 
 from ..protocol.encoding import Json
@@ -21,6 +22,16 @@ _shortener.maxlist = _shortener.maxtuple = _shortener.maxset = _shortener.maxdic
 _shortener.maxlevel = 2
 
 
+def _list_slots(value: object) -> list[str]:
+    members = (
+        item
+        for kind in type(value).__mro__
+        if "__slots__" in vars(kind)
+        for item in vars(kind).items()
+    )
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
+
+
 def _list_parts(value: Any, path: str) -> list[tuple[str, str, Any]]:
     """Each with its name and its expression. It runs no property, and moves no iterator."""
     if isinstance(value, dict):
@@ -31,6 +42,7 @@ def _list_parts(value: Any, path: str) -> list[tuple[str, str, Any]]:
     if isinstance(value, set | frozenset):
         return [(str(n), "", item) for n, item in enumerate(itertools.islice(value, _MAX_CHILDREN))]
     members = list(getattr(value, "__dict__", {}).items())[:_MAX_CHILDREN]
+    members += [(name, getattr(value, name)) for name in _list_slots(value) if hasattr(value, name)]
     return [(name, f"{path}.{name}", item) for name, item in members if str(name)[:2] != "__"]
 
 
@@ -51,7 +63,8 @@ class Explorer:
 
     def _describe(self, name: str, path: str, value: Any) -> Json:
         reference = 0
-        if isinstance(value, dict | list | tuple | set | frozenset) or type(value).__dictoffset__:
+        has_members = type(value).__dictoffset__ or _list_slots(value)
+        if has_members or isinstance(value, dict | list | tuple | set | frozenset):
             self._values[reference := next(self._references)] = value, path
         try:
             text = _shortener.repr(value)
