@@ -22,8 +22,8 @@ struct debugger {
 };
 
 void debugger_serve(struct server *server, struct request *request);
-/* As session_events has them. */
-void debugger_on_message(void *server, struct slice message);
-void debugger_on_life(void *server, bool is_up);
+/* As session_events has them, with the server as the context. */
+void debugger_on_message(void *context, struct slice message);
+void debugger_on_life(void *context, bool is_up);
 /* Answers the requests that are left. */
 void debugger_close(struct server *server);

@@ -189,6 +189,20 @@ for each in threads: each.start()
             assert value(fork, "set(open('out.txt'))") == r"{'x\n'}"
 
 
+def test_a_thread_that_keeps_looking_at_its_file_never_sees_another(start):
+    code = """
+import os, threading
+file, stop, seen = open('a', 'w'), threading.Event(), set()
+def look():
+    while not stop.is_set(): seen.add(os.stat('a').st_ino); seen.add(os.fstat(file.fileno()).st_ino)
+(thread := threading.Thread(target=look)).start()
+"""
+    (parent, _) = start(code, 1)
+    for _ in range(4):
+        with parent.fork()[0] as fork:
+            assert value(fork, "stop.set(); thread.join(); len(seen)") == "1"
+
+
 def test_duplicates_share_their_offset_in_a_fork_and_after_a_crash(start):
     code = "import os; one = os.open('a', os.O_RDWR | os.O_CREAT); two = os.dup(one)"
     sessions = start(f"{code}; apart = os.open('a', os.O_RDWR)", 1)

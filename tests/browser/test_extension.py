@@ -134,7 +134,7 @@ def test_the_panel_shows_what_waits_or_is_lost_and_restores_nothing(lab):
     lab.run("os.kill(-1, 9); os.abort()")
     lab.output("InterpreterCrashed")
     lab.run("next(stream)")
-    lab.output("Could not bring back stream.")
+    lab.output("StateLost")
     open_panel(lab)
     await_variable(lab, "stream", "lost")
     await_variable(lab, "kept", "waiting")

@@ -31,7 +31,9 @@ def screenshot(name):
 
 
 def click_outputs(lab, cell):
-    for output in cell.find_elements(By.CSS_SELECTOR, ".jp-OutputArea-output"):
+    # The path in a warning is a link to the debugger, whose dialog would take all later clicks.
+    outputs = '.jp-OutputArea-output:not([data-mime-type$=".stderr"])'
+    for output in cell.find_elements(By.CSS_SELECTOR, outputs):
         lab.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", output)
         left, top = -output.size["width"] // 2, -output.size["height"] // 2
         ActionChains(lab.driver, duration=0).move_to_element_with_offset(

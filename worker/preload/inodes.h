@@ -10,4 +10,5 @@
 /* From now on, stat gives the file those numbers, and its own to any that has those. */
 void inodes_keep(const char *path, uint64_t device, uint64_t inode);
 void inodes_forget(void);
-void inodes_translate(struct stat *status);
+/* As fstatat, or without a path as fstat, but with the identities that are kept. */
+int inodes_stat(int at, const char *path, struct stat *status, int flags);

@@ -136,9 +136,7 @@ INTERPOSE(void *, opendir, const char *path)
 
 INTERPOSE(int, fstatat, int at, const char *path, struct stat *status, int flags)
 {
-    int result = system_stat(at, path, status, flags);
-    if (result == 0)
-        inodes_translate(status);
+    int result = inodes_stat(at, path, status, flags);
     /* Resolving any path looks at each folder in that way. */
     if (result < 0 || !(flags & AT_SYMLINK_NOFOLLOW) || !S_ISDIR(status->st_mode))
         note_file(USE_PROBE, at, path);
