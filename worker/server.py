@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import errno
 import functools
 import os
 import time
@@ -428,5 +429,7 @@ class Server:
 
 def _failure(request: Request, error: BaseException) -> Json:
     count = {"execution_count": request.options["count"]} if "count" in request.options else {}
-    number = {"errno": error.errno} if isinstance(error, OSError) and error.errno else {}
+    # By name, since WebAssembly has other numbers.
+    name = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else None
+    number = {"errno": name} if name else {}
     return {"status": "error", **errors.describe(error), **count, **number}

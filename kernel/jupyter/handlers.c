@@ -183,11 +183,11 @@ static void serve_changes(struct server *server, struct request *request)
         server_submit(server, request, JOB_REVIEW);
 }
 
-/* Another back end's sandbox may not see at once what the host writes. */
+/* Another back end's sandbox may not see at once what the host writes, nor open its pipes. */
 static void serve_transfer(struct server *server, struct request *request)
 {
-    const struct policy *policy = server->policy;
-    bool is_shared = !policy->backends[policy->backend]->list_command;
+    const struct backend *backend = server->policy->backends[server->policy->backend];
+    bool is_shared = !backend->list_command && !(backend->traits & BACKEND_NEEDS_ADAPTER);
     const char *saved = server->source->journal.saved;
     answer_ok(server, request,
               json_pack("{s:o?}", "folder", is_shared && saved ? json_string(saved) : NULL));

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import builtins
+import errno
 import os
+import re
 import stat
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -60,8 +62,8 @@ def check_reply(reply: dict[str, Any]) -> dict[str, Any]:
     error = read_error(reply)
     if not error:
         return reply
-    if type(number := reply.get("errno")) is int:
-        raise OSError(number, error.message.removeprefix(f"[Errno {number}] "))
+    if type(number := getattr(errno, str(reply.get("errno")), None)) is int:
+        raise OSError(number, re.sub(r"^\[Errno \d+\] ", "", error.message))
     kinds: dict[str, type[Exception]] = {kind.__name__: kind for kind in _ERRORS}
     kinds["ModuleNotFoundError"] = ImportError
     raise kinds[error.name](error.message) if error.name in kinds else RedoubtError(str(error))

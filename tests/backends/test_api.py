@@ -20,7 +20,9 @@ def test_tools_values_and_files_pass_and_outlast_a_crash(backend, base, monkeypa
     with redoubt.Session(folder=base / "folder", tools=tools, **policy) as session:
         session.set("data", b"x" * 100_000)
         session.files.write("/tmp/a", "text")
-        assert session.run("ones = (n for n in [count()]); open('/tmp/a').read()").value == "'text'"
+        with pytest.raises(FileNotFoundError):
+            session.files.read("/tmp/absent")
+        assert session.run("ones = [count()]; open('/tmp/a').read()").value == "'text'"
         assert session.run("import os; os.abort()").error.name == "InterpreterCrashed"
         assert session.get("data") == b"x" * 100_000
-        assert session.run("next(ones), count()").value == "(1, 2)"
+        assert session.run("ones[0], count()").value == "(1, 2)"
