@@ -61,7 +61,7 @@ static void try_outputs(struct slice text, const struct tool *tool)
         output_buffer_add(&output, OUTPUTS[i % COUNT_OF(OUTPUTS)], line);
     AUTO_TOOL_RESULT result = {0};
     struct buffer out = {0};
-    tool->judge(&result, &(struct answer){line, line, &output});
+    tool->judge(&result, &(struct answer){line, line, &output, false});
     rpc_append_result(&out, SLICE("1"), false, tool_result_encode(&result, SLICE("")));
     check_line(&out);
     output_buffer_free(&output);
