@@ -26,6 +26,11 @@ SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
 
+# Each question about an element is a round trip, so the browser leaves out those that lack a word.
+CANDIDATES = """return [...document.querySelectorAll(arguments[0])].filter(each =>
+    arguments[1].toLowerCase().split(/\\s+/).every(word =>
+        each.textContent.toLowerCase().includes(word)))"""
+
 
 def make_environment(base):
     """One in which `redoubt install` and JupyterLab meet, and nothing else does."""
@@ -111,7 +116,7 @@ class Lab:
 
     def find(self, selector, text=""):
         def last_match(driver):
-            found = driver.find_elements(By.CSS_SELECTOR, selector)
+            found = driver.execute_script(CANDIDATES, selector, text)
             return next((e for e in reversed(found) if e.is_displayed() and text in e.text), None)
 
         return self.wait.until(last_match, f"no {selector} with {text!r}")
