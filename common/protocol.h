@@ -6,7 +6,8 @@
  * A payload "of parts" is a run of byte strings, each after its 32-bit size.
  *
  * The kernel calls the worker with a REQUEST, which ends in a DONE. The worker calls the kernel
- * with a CALL, which ends in a RETURN.
+ * with a CALL, which ends in a RETURN. A request that is sent `beside` a cell gets a STARTED before
+ * the DONE of the last that runs, or else no answer at all.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ enum frame_type {
     /*
      * Ends the system call that the interpreter is blocked in, with EINTR. Python only notes a
      * signal, so it would not act on one that has come just before the call, or to another thread.
+     * It also has a running cell's interpreter read the requests that have come.
      */
     FRAME_NUDGE,
     FRAME_PROCEED, /* the files are up to date, for a request that `waits`; no other comes first */

@@ -19,7 +19,7 @@ LAYERS = """
     kernel/recovery kernel/worker kernel/journal kernel/planning kernel/history
     sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/mounts sandbox/limits
     sandbox/state sandbox/workspace sandbox/snapshots sandbox/control
-    worker worker/debugging worker/restore worker/checkpoints
+    worker worker/subshells worker/debugging worker/restore worker/checkpoints
     worker/ipython worker/api worker/output worker/tracking
     worker/saving worker/analysis worker/values worker/runtime worker/protocol worker/wasm
     worker/site worker/overlay worker/preload

@@ -46,6 +46,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
     def start_shell(self, prompts: Prompts) -> Any:
         # No database file means no thread that writes it, and no second entries from a replay.
         self.config.HistoryManager.setdefault("hist_file", ":memory:")
+        # A subshell reads it from another thread.
+        self.config.HistoryManager.setdefault("connection_options", {"check_same_thread": False})
         # tqdm, and much code that is passed around, tell a notebook by this section.
         self.config.IPKernelApp.setdefault("name", self.name)
         shell: Any = ZMQInteractiveShell.instance(
@@ -93,7 +95,7 @@ def _finish() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, lambda number, frame: None)
-    signal.signal(signal.SIGURG, lambda number, frame: None)  # FRAME_NUDGE in common/frame.h
+    signal.signal(signal.SIGURG, lambda number, frame: None)  # FRAME_NUDGE in common/protocol.h
     channel.keep_from_programs()
     faulthandler.enable(Child.CRASH)
     loop = asyncio.new_event_loop()

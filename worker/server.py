@@ -6,11 +6,12 @@ import contextvars
 import errno
 import functools
 import os
+import signal
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from redoubt_protocol import Call, Child, Effect, Frame
+from redoubt_protocol import Call, Effect, Frame
 
 from .analysis.analysis import Analysis
 from .analysis.known_names import IDENTIFIER
@@ -29,6 +30,8 @@ from .protocol.request import Request
 from .restore.passes import VERBS, Passes
 from .runtime import background, open_files
 from .runtime.interrupts import Interrupts
+from .subshells.listener import Listener, Received
+from .subshells.overlap import Overlap
 from .tracking import variables
 from .tracking.outcome import Ending
 from .tracking.tracker import Tracker
@@ -46,8 +49,10 @@ class Server:
         self._shell = shell
         self._loop = loop
         self._prompts = prompts
-        self._interrupts = Interrupts(loop, shell.progress.note_interrupt)
         self._tracker = Tracker(shell, loop)
+        self._overlap = Overlap(shell, self._tracker, loop, self._end_beside)
+        self._listener = Listener(loop, self._receive, self._take_beside)
+        self._interrupts = Interrupts(loop, shell.progress.note_interrupt, self._overlap.interrupt)
         self._checkpoints = CheckpointManager(self._tracker, loop)
         self._passes = Passes(shell, self._tracker, self._checkpoints)
         shell.list_variables = functools.partial(variables.take, self._tracker)
@@ -72,7 +77,8 @@ class Server:
 
     def run(self) -> None:
         self._interrupts.install()
-        self._loop.add_reader(Child.REQUESTS, self._receive)
+        self._listener.listen_on_loop()
+        signal.signal(signal.SIGURG, self._on_nudge)
         channel.send(Frame.READY, 0, encode_json(self._shell.kernel.info()))
         while not self._finished:
             # asyncio lets these two out of a task, which ends only that task.
@@ -99,23 +105,43 @@ class Server:
             self._was_healed = False
             self._passes.leave_overlay()
 
-    def _receive(self) -> None:
-        if channel.in_forked_child():
-            return
-        try:
-            kind, number, payload = channel.receive()
-        except EOFError:
-            self._loop.remove_reader(Child.REQUESTS)
+    def _on_nudge(self, number: int, frame: object) -> None:
+        if self._overlap.has_cell and not channel.in_forked_child() and channel.has_frame():
+            self._listener.start_thread()
+
+    def _read_request(self, number: int, payload: memoryview) -> Request:
+        options, code, facts, *parts = channel.split_parts(payload)
+        return Request(number, decode_json(options), code, facts, parts, self._set_up_debugger)
+
+    def _take_beside(self, frame: Received) -> bool:
+        if frame[0] != Frame.REQUEST:
+            return False
+        request = self._read_request(*frame[1:])
+        if request.options["beside"] and not request.options["on_loop"]:
+            self._overlap.admit(request, self._context.copy())
+            return True
+        return False
+
+    def _end_beside(self, request: Request, reply: Json, facts: bytes) -> None:
+        self._done(request, reply, facts)
+        if not self._overlap.has_cell:
+            self._save_rest(request)
+
+    def _receive(self, frame: Received | None) -> None:
+        if frame is None:
             self._finished = True
             self._loop.stop()
             return
+        kind, number, payload = frame
         if kind == Frame.DEBUG_SETUP:
             self._set_up_debugger(payload)
             return
-        options, code, facts, *parts = channel.split_parts(payload)
+        request = self._read_request(number, payload)
         if kind == Frame.RETURN:
-            parts, self._suspended = self._suspended, []
-        request = Request(number, decode_json(options), code, facts, parts, self._set_up_debugger)
+            request.parts, self._suspended = self._suspended, []
+        if request.options["beside"]:
+            self._overlap.admit(request, self._context.copy())
+            return
         if request.options["do"] == "fork":
             # A running loop belongs to its process.
             self._fork_request = request
@@ -128,7 +154,9 @@ class Server:
         from .debugging.debugger import Debugger
 
         self._debugger = self._debugger or Debugger(
-            self._shell, self._tracker, lambda: self._cell_running or self._is_in_callback
+            self._shell,
+            self._tracker,
+            lambda: self._cell_running or self._is_in_callback or self._overlap.is_open,
         )
         self._debugger.set_up(decode_json(setup))
 
@@ -162,7 +190,10 @@ class Server:
                 self._serve_lookup(request)
         except BaseException as error:
             request.await_files()
-            self._cell_running = self._cell_running and verb in (*_COMM_MESSAGES, "variables")
+            self._cell_running = self._cell_running and verb == "variables"
+            if not self._cell_running:
+                self._overlap.has_cell = False
+                self._listener.stop_thread()
             if verb == "execute_request":
                 publish("error", errors.describe(error))
             self._done(request, _failure(request, error))
@@ -219,7 +250,9 @@ class Server:
     def _may_save_later(self, request: Request) -> bool:
         """Tasks would change the values before the request to fork comes."""
         tasks = asyncio.all_tasks(self._loop) - {self._task}
-        return bool(request.options["forks"]) and not tasks and not request.options["saves_first"]
+        return bool(request.options["forks"]) and not (
+            tasks or request.options["saves_first"] or self._overlap.is_open
+        )
 
     def _save_rest(self, request: Request) -> None:
         if self._tracker.saver.is_behind and not self._may_save_later(request):
@@ -246,7 +279,7 @@ class Server:
 
         message, newest = request.message(), parents.newest()
         # There is no telling what a callback reads.
-        if request.options["do"] == "comm_msg" and self._tracker.waiting and not self._cell_running:
+        if request.options["do"] == "comm_msg" and self._tracker.waiting:
             self._call_restore(request, self._tracker.waiting)
             return
         token = parents.enter(request.id, message)
@@ -257,13 +290,8 @@ class Server:
             self._is_in_callback = False
             parents.pinned.reset(token)
             parents.set_newest(newest)
-        # Beside a cell, the namespace is half way through what may yet be a fatal one.
         seconds = time.monotonic() - request.began
-        self._done(
-            request,
-            {},
-            b"" if self._cell_running else self._tracker.finish_callback(request.options, seconds),
-        )
+        self._done(request, {}, self._tracker.finish_callback(request.options, seconds))
         self._save_rest(request)
 
     def _read_cell(self, request: Request) -> cells.Cell:
@@ -356,6 +384,9 @@ class Server:
         self._shell.displayhook.replayed_source = source if replayed or shows_result else None
         self._prompts.allowed, self._prompts.got_password = request.options["allow_stdin"], False
         self._cell_running = True
+        self._overlap.has_cell = options["do"] == "execute_request" and not self._is_introspection
+        if self._overlap.has_cell and options["listens"]:
+            self._listener.start_thread()
         if cells.is_async(self._shell, cell, source):
             self._task = self._loop.create_task(self._run_async_cell(request, cell, source))
             return
@@ -417,7 +448,9 @@ class Server:
             got_password=self._prompts.got_password,
             stopped_at=line,
         )
-        facts = tracker.finish(found, ending)
+        with self._overlap.ending_cell(needs_all_ended=bool(line)):
+            facts = self._overlap.finish(found, ending)
+        self._listener.stop_thread()
         if request.options["saves_first"]:
             tracker.saver.catch_up()
         if line and request.options["do"] != "replay":

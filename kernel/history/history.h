@@ -107,7 +107,7 @@ struct execution {
     bool is_volatile;
     bool same_state; /* what it changed of the hidden state is none of its code's doing */
     bool undone, outdates, reused;
-    bool unrepeatable; /* it crashed or hung when it was replayed */
+    bool unrepeatable; /* it crashed or hung when it was replayed, or might wait for a subshell */
     bool stale;
     /* Others set these. */
     bool was_killed;    /* while it was replayed, perhaps from outside */

@@ -176,7 +176,7 @@ static void add_flag(struct execution *execution, const struct effect *effect)
         {"looks", &execution->looks},           {"configures", &execution->configures},
         {"tied", &execution->is_tied},          {"upload", &execution->is_upload},
         {"serial", &execution->has_serial},     {"seeds", &execution->moves_generator},
-        {"draws", &execution->moves_generator},
+        {"draws", &execution->moves_generator}, {"no-replay", &execution->unrepeatable},
     };
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         *flags[i].value |= slice_equals(effect->key, flags[i].name);

@@ -24,11 +24,12 @@ void kernel_events_note_snapshot(struct journal *journal, enum snapshot_action a
     kernel_events_record(journal, &effects);
 }
 
-/* Only notes come between a request's serial and the index that its execution gets. */
+/* Its index is later than that by the notes, and by what has run beside it. */
 static uint32_t find_serial(const struct history *history, uint32_t serial)
 {
     uint32_t index = serial;
-    while (index < history->count && history->executions[index].event.kind == EVENT_NOTE)
+    while (index < history->count &&
+           (!history->executions[index].has_serial || history->executions[index].serial < serial))
         index++;
     return index < history->count && history->executions[index].serial == serial ? index
                                                                                  : history->count;

@@ -34,18 +34,19 @@ static int parse_timeout(struct request *request, struct error *error)
 int execute_parse(struct request *request, struct error *error)
 {
     struct job *job = &request->job;
+    bool is_alone = job->place == PLACE_ALONE;
     job->code = request_field(request, "code");
     job->cell = jsontext_unquoted(jsontext_member(request->wire.parts[WIRE_METADATA], "cellId"));
     job->deleted_cells = jsontext_member(request->wire.parts[WIRE_METADATA], "deletedCells");
     job->silent = jsontext_bool(request_field(request, "silent"), false);
     job->store_history =
-        !job->silent && jsontext_bool(request_field(request, "store_history"), true);
-    job->allow_stdin = jsontext_bool(request_field(request, "allow_stdin"), false);
+        is_alone && !job->silent && jsontext_bool(request_field(request, "store_history"), true);
+    job->allow_stdin = is_alone && jsontext_bool(request_field(request, "allow_stdin"), false);
     struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
     job->quiet = jsontext_bool(jsontext_member(ours, "quiet"), false);
     job->has_tools = jsontext_bool(jsontext_member(ours, "tools"), false);
     job->hides_passwords = jsontext_bool(jsontext_member(ours, "keep_alive"), false);
-    job->is_introspection = !job->store_history && vscode_is_introspection(job->code);
+    job->is_introspection = is_alone && !job->store_history && vscode_is_introspection(job->code);
     request->stop_on_error =
         !job->silent && jsontext_bool(request_field(request, "stop_on_error"), true);
     if (!jsontext_is_string(job->code))

@@ -9,6 +9,7 @@
 
 #define MAX_CONTEXT_REQUESTS_SIZE (1 * MIB)
 #define MAX_PATHS_SIZE (4 * MIB)
+#define NO_SUBSHELL "there is no subshell with its \"subshell_id\""
 
 static void answer(struct server *server, struct request *request, const char *status,
                    struct slice content)
@@ -48,9 +49,10 @@ static void serve_kernel_info(struct server *server, struct request *request)
     json_auto_t *info = jsontree_load(buffer_slice(&server->info), SIZE_MAX, 0);
     bool debugs = json_is_true(json_object_get(info, "debugger"));
     json_t *content =
-        json_pack("{s:s, s:s, s:s, s:b, s:[s*]}", "protocol_version", WIRE_PROTOCOL_VERSION,
+        json_pack("{s:s, s:s, s:s, s:b, s:[s*, s*]}", "protocol_version", WIRE_PROTOCOL_VERSION,
                   "implementation", "redoubt", "implementation_version", REDOUBT_VERSION,
-                  "debugger", debugs, "supported_features", debugs ? "debugger" : NULL);
+                  "debugger", debugs, "supported_features", debugs ? "debugger" : NULL,
+                  server->has_threads ? "kernel subshells" : NULL);
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         json_object_set(content, shared[i], json_object_get(info, shared[i]));
     answer_ok(server, request, content);
@@ -91,6 +93,32 @@ static void serve_connect(struct server *server, struct request *request)
     answer_ok(server, request, content);
 }
 
+static void serve_create_subshell(struct server *server, struct request *request)
+{
+    const struct shell *shell = shells_create(&server->shells);
+    AUTO_FREE char *why = alloc_format("there can be at most %d", SHELLS_MAX_SUBSHELLS);
+    if (shell)
+        answer_ok(server, request, json_pack("{s:s}", "subshell_id", shell->id));
+    else
+        refuse(server, request, "Refused", why);
+}
+
+static void serve_delete_subshell(struct server *server, struct request *request)
+{
+    struct shell *shell = shells_find(&server->shells, request_field(request, "subshell_id"));
+    if (!shell || shell == &server->shells.main) {
+        refuse(server, request, "BadRequest", NO_SUBSHELL);
+        return;
+    }
+    shells_delete(shell);
+    answer_ok(server, request, json_object());
+}
+
+static void serve_list_subshells(struct server *server, struct request *request)
+{
+    answer_ok(server, request, json_pack("{s:o}", "subshell_id", shells_list(&server->shells)));
+}
+
 static void serve_execute(struct server *server, struct request *request)
 {
     struct error error;
@@ -100,12 +128,8 @@ static void serve_execute(struct server *server, struct request *request)
     }
     request->job.shows_reruns = server->has_extension;
     request->count = session_count_for(server->session, &request->job);
-    if (!request->job.silent) {
-        AUTO_BUFFER input = {0};
-        execute_append_input(request, &input);
-        iopub_announce(server->iopub, request_header(request), "execute_input",
-                       buffer_slice(&input));
-    }
+    if (request->job.place == PLACE_ALONE)
+        server_announce_input(server, request);
     server_submit(server, request, JOB_EXECUTE);
 }
 
@@ -241,6 +265,7 @@ static void serve_context(struct server *server, struct request *request)
 
 enum turn {
     IN_TURN,
+    BESIDE_CELL, /* if that is of another shell */
     BESIDE_AWAIT,
     URGENT_ON_CONTROL,
     URGENT,
@@ -251,11 +276,11 @@ static const struct handler {
     enum turn turn;
     void (*serve)(struct server *server, struct request *request);
 } HANDLERS[] = {
-    {"execute_request", IN_TURN, serve_execute},
-    {"complete_request", IN_TURN, serve_lookup},
-    {"inspect_request", IN_TURN, serve_lookup},
-    {"history_request", IN_TURN, serve_lookup},
-    {"is_complete_request", IN_TURN, serve_other},
+    {"execute_request", BESIDE_CELL, serve_execute},
+    {"complete_request", BESIDE_CELL, serve_lookup},
+    {"inspect_request", BESIDE_CELL, serve_lookup},
+    {"history_request", BESIDE_CELL, serve_lookup},
+    {"is_complete_request", BESIDE_CELL, serve_other},
     {"comm_open", BESIDE_AWAIT, serve_other},
     {"comm_msg", BESIDE_AWAIT, serve_other},
     {"comm_close", BESIDE_AWAIT, serve_other},
@@ -275,6 +300,9 @@ static const struct handler {
     {"redoubt_analyse_request", IN_TURN, serve_other},
     {"redoubt_context_request", URGENT, serve_context},
     {"redoubt_state_request", URGENT, serve_state},
+    {"create_subshell_request", URGENT, serve_create_subshell},
+    {"delete_subshell_request", URGENT, serve_delete_subshell},
+    {"list_subshell_request", URGENT, serve_list_subshells},
     {"debug_request", URGENT, debugger_serve},
     {"interrupt_request", URGENT, serve_interrupt},
     {"shutdown_request", URGENT, serve_shutdown},
@@ -300,18 +328,26 @@ bool handlers_is_comm(const struct request *request)
     return find_handler(request)->turn == BESIDE_AWAIT;
 }
 
+bool handlers_can_run_beside(const struct request *request)
+{
+    return find_handler(request)->turn != IN_TURN;
+}
+
 void handlers_serve(struct server *server, struct request *request)
 {
     const struct handler *handler = find_handler(request);
     bool too_late =
         !server->session || (server->phase == SERVER_CLOSING && handler->turn < URGENT_ON_CONTROL);
     struct error error;
+    if (!request->started.text[0])
+        iopub_status(server->iopub, request_header(request), "busy");
     request->started = wire_date_now();
-    iopub_status(server->iopub, request_header(request), "busy");
     if (request->aborted || too_late)
         answer(server, request, "aborted", SLICE("{\"status\":\"aborted\"}"));
     else if (!handler->serve)
         refuse(server, request, "UnknownRequest", "it does not know this type of message");
+    else if (!request->shell && !handlers_is_urgent(request))
+        refuse(server, request, "BadRequest", NO_SUBSHELL);
     else if (request_check(request, &error) < 0)
         refuse(server, request, "BadRequest", error.text);
     else

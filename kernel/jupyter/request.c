@@ -53,6 +53,7 @@ struct slice request_field(const struct request *self, const char *key)
 
 void request_make_job(struct request *self, uint32_t id, enum job_kind kind)
 {
+    buffer_clear(&self->message);
     for (size_t i = 0; i < self->wire.part_count; i++)
         frame_append_part(&self->message, self->wire.parts[i]);
     self->job.id = id;
@@ -83,6 +84,17 @@ void request_queue_push(struct request_queue *queue, struct request *request)
 {
     *(queue->first ? &queue->last->next : &queue->first) = request;
     queue->last = request;
+    queue->size += weight(request);
+}
+
+void request_queue_put_back(struct request_queue *queue, struct request *request)
+{
+    struct request **link = &queue->first;
+    while (*link && (*link)->arrival < request->arrival)
+        link = &(*link)->next;
+    request->next = *link;
+    *link = request;
+    queue->last = request->next ? queue->last : request;
     queue->size += weight(request);
 }
 

@@ -7,6 +7,8 @@
 struct request {
     struct job job; /* first, so that a job leads back to its request */
     struct request *next;
+    struct shell *shell; /* NULL for one that is served at once */
+    uint64_t arrival;    /* its place among all that have been queued */
     enum channel channel;
     struct packet packet;
     struct wire wire;
@@ -42,6 +44,8 @@ void request_reply(const struct request *self, struct transport *transport, stru
                    struct slice content);
 
 void request_queue_push(struct request_queue *queue, struct request *request);
+/* For one that has been taken, and has to wait after all. */
+void request_queue_put_back(struct request_queue *queue, struct request *request);
 /* Removes the first request that is `wanted` (NULL: any). Returns NULL if there is none. */
 struct request *request_queue_take(struct request_queue *queue,
                                    bool (*wanted)(const struct request *));

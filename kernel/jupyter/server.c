@@ -5,53 +5,18 @@
 #include "common/json/jsontree.h"
 #include "kernel/context/overview.h"
 #include "kernel/journal/journal_file.h"
+#include "kernel/jupyter/turns.h"
 #include "kernel/jupyter/vscode.h"
 #include "kernel/output/bundles.h"
 #include "kernel/output/news.h"
 
-/* With this much queued, requests stay in their socket, and the senders have to wait. */
-#define MAX_QUEUE_SIZE (512 * MIB)
-
-/*
- * Run All sends its cells one after another, and the first can fail before the last has arrived.
- * So the reply to a failed cell waits for a lull, and each cell that comes until then is aborted.
- */
-#define ABORT_LULL (20 * MSEC)
-#define ABORT_WINDOW (1 * SECOND)
-
 /* Requests */
-
-static bool receive(struct server *self, enum channel channel)
-{
-    struct packet packet;
-    if (!transport_receive(self->transport, channel, &packet))
-        return false;
-    struct request *request = request_new(self->transport, channel, &packet);
-    if (request && handlers_is_urgent(request)) {
-        handlers_serve(self, request);
-    } else if (request) {
-        request_queue_push(&self->queue, request);
-        if (self->held.request && execute_is(request) &&
-            units_now() - self->held.since < ABORT_WINDOW)
-            loop_start_timer(self->loop, &self->held.timer, ABORT_LULL);
-    }
-    return true;
-}
-
-static bool receive_from_shell(struct server *self)
-{
-    return self->queue.size < MAX_QUEUE_SIZE && receive(self, CHANNEL_SHELL);
-}
 
 static void learn_notebook(struct server *self, const struct request *request);
 
 static bool serve_next(struct server *self)
 {
-    struct request *request = NULL;
-    if (!self->running && !self->held.request)
-        request = request_queue_take(&self->queue, NULL);
-    else if (session_has_room_beside(self->session))
-        request = request_queue_take(&self->queue, handlers_is_comm);
+    struct request *request = turns_take(self);
     if (!request)
         return false;
     learn_notebook(self, request);
@@ -69,37 +34,12 @@ static bool poll_sockets(void *context)
     bool active = iopub_poll(self->iopub);
     if (self->phase == SERVER_STARTING)
         return active;
-    active |= receive(self, CHANNEL_CONTROL);
+    active |= turns_receive(self, CHANNEL_CONTROL);
     active |= stdin_channel_poll(&self->input, self->session);
-    active |= receive_from_shell(self);
+    active |= turns_receive(self, CHANNEL_SHELL);
+    active |= turns_release_replies(self, false);
     active |= serve_next(self);
     return active;
-}
-
-static void release_held_reply(void *context)
-{
-    struct server *self = context;
-    struct held_reply *held = &self->held;
-    while (receive_from_shell(self))
-        continue;
-    for (struct request *queued = self->queue.first; queued; queued = queued->next)
-        queued->aborted = execute_is(queued);
-    loop_stop_timer(self->loop, &held->timer);
-    server_conclude(self, held->request, buffer_slice(&held->metadata),
-                    buffer_slice(&held->content));
-    held->request = NULL;
-    buffer_free(&held->metadata);
-    buffer_free(&held->content);
-}
-
-static void hold_reply(struct server *self, struct request *request, struct slice metadata,
-                       struct slice content)
-{
-    self->held.request = request;
-    self->held.since = units_now();
-    buffer_append(&self->held.metadata, metadata);
-    buffer_append(&self->held.content, content);
-    loop_start_timer(self->loop, &self->held.timer, ABORT_LULL);
 }
 
 /* The session's events */
@@ -110,7 +50,7 @@ static struct slice parent_for(const struct server *self, uint32_t id)
     struct slice header;
     if (parents_find(&self->parents, id, &header))
         return header;
-    const struct request *active = self->beside ? self->beside : self->running;
+    const struct request *active = server_running(self);
     if (active && (execute_is(active) || handlers_is_comm(active)))
         return request_header(active);
     return buffer_size(&self->last_cell) ? buffer_slice(&self->last_cell) : SLICE("{}");
@@ -120,6 +60,7 @@ static void on_ready(void *context, struct slice info)
 {
     struct server *self = context;
     buffer_set(&self->info, info);
+    self->has_threads = jsontext_bool(jsontext_member(info, "threads"), false);
     if (self->phase == SERVER_STARTING)
         self->phase = SERVER_SERVING;
 }
@@ -173,7 +114,7 @@ static bool is_from_notebook(const struct request *request)
 static void on_news(void *context, uint32_t id, struct slice headline, struct slice lines)
 {
     struct server *self = context;
-    const struct request *request = self->running;
+    const struct request *request = server_running(self);
     AUTO_BUFFER content = {0};
     if (!headline.size || !request || request->job.id != id || !is_from_notebook(request)) {
         on_text(self, id, true, lines);
@@ -186,32 +127,30 @@ static void on_news(void *context, uint32_t id, struct slice headline, struct sl
 static void on_started(void *context, const struct execution *rerun)
 {
     struct server *self = context;
+    struct request *request = server_running(self);
     AUTO_BUFFER content = {0};
-    if (!self->has_extension || (!rerun && !self->running->has_rerun))
+    if (!self->has_extension || (!rerun && !request->has_rerun))
         return;
-    self->running->has_rerun = rerun;
+    request->has_rerun = rerun;
     jsontree_append_new(&content,
                         json_pack("{s:o?}", "cell_id", rerun ? overview_name_cell(rerun) : NULL));
-    iopub_announce(self->iopub, request_header(self->running), "redoubt_rerun",
-                   buffer_slice(&content));
+    iopub_announce(self->iopub, request_header(request), "redoubt_rerun", buffer_slice(&content));
 }
 
 static void on_prompt(void *context, struct slice content)
 {
     struct server *self = context;
     iopub_flush(self->iopub);
-    stdin_channel_ask(&self->input, self->running, content);
+    stdin_channel_ask(&self->input, server_running(self), content);
 }
 
 static void on_done(void *context, struct job *job, const struct job_result *result)
 {
     struct server *self = context;
     struct request *request = (struct request *)job;
-    if (request == self->running) {
-        self->running = self->beside;
+    request->shell->running--;
+    if (request == self->input.asker)
         stdin_channel_reset(&self->input);
-    }
-    self->beside = NULL;
 
     AUTO_BUFFER error = {0};
     AUTO_BUFFER metadata = {0};
@@ -230,11 +169,24 @@ static void on_done(void *context, struct job *job, const struct job_result *res
     }
     execute_append_metadata(request, result->failed ? "error" : "ok", result->metadata, &metadata);
     if (result->failed && request->stop_on_error && self->phase == SERVER_SERVING)
-        hold_reply(self, request, buffer_slice(&metadata), content);
+        turns_hold_reply(request, buffer_slice(&metadata), content);
     else
         server_conclude(self, request, buffer_slice(&metadata), content);
     if (result->exit)
         server_shut_down(self);
+}
+
+static void on_beside(void *context, struct job *job)
+{
+    struct request *request = (struct request *)job;
+    if (job->has_started) {
+        server_announce_input(context, request);
+        return;
+    }
+    job->place = PLACE_ALONE;
+    request->aborted = request->shell->is_deleted;
+    request->shell->running--;
+    request_queue_put_back(&request->shell->queue, request);
 }
 
 static void on_comms_lost(void *context, struct slice kept)
@@ -250,8 +202,7 @@ static void on_finished(void *context, const char *failure)
     if (failure)
         self->failure = alloc_string(failure);
     handlers_on_variables_listed(self);
-    if (self->held.request)
-        release_held_reply(self);
+    turns_release_replies(self, true);
     while (serve_next(self))
         continue;
     debugger_close(self);
@@ -269,6 +220,7 @@ static const struct session_events EVENTS = {
     on_ready,    on_text,          on_publish,    on_news,
     on_prompt,   on_done,          on_comms_lost, handlers_on_variables_listed,
     on_finished, debugger_on_life, on_started,    debugger_on_message,
+    on_beside,
 };
 
 static int open_session(struct server *self, const char *notebook, struct error *error)
@@ -284,6 +236,7 @@ static int open_session(struct server *self, const char *notebook, struct error 
 static void learn_notebook(struct server *self, const struct request *request)
 {
     bool is_helper = execute_is(request) && !request->aborted && self->phase == SERVER_SERVING &&
+                     !server_running(self) &&
                      (jsontext_bool(request_field(request, "silent"), false) ||
                       !jsontext_bool(request_field(request, "store_history"), true));
     AUTO_FREE char *path = is_helper ? vscode_find_notebook(request_field(request, "code")) : NULL;
@@ -294,6 +247,7 @@ static void learn_notebook(struct server *self, const struct request *request)
     handlers_on_variables_listed(self);
     debugger_on_life(self, false);
     session_free(self->session);
+    self->session = NULL;
     journal->transient = true;
     journal_file_close(journal);
     if (open_session(self, path, &error) < 0) {
@@ -313,8 +267,7 @@ struct server *server_new(struct loop *loop, const struct connection *connection
                             .connection = connection,
                             .policy = policy,
                             .source = source,
-                            .filter.policy = policy,
-                            .held.timer = {.callback = release_held_reply, .context = self}};
+                            .filter.policy = policy};
     /* The session first, so that the sandbox is built while the sockets are. */
     if (open_session(self, NULL, error) < 0) {
         free(self);
@@ -335,8 +288,10 @@ struct server *server_new(struct loop *loop, const struct connection *connection
 void server_free(struct server *self)
 {
     loop_before_wait(self->loop, NULL, NULL);
+    loop_stop_timer(self->loop, &self->wake);
     session_free(self->session);
     self->session = NULL;
+    shells_free(&self->shells);
     stdin_channel_reset(&self->input);
     iopub_free(self->iopub);
     transport_close(self->transport);

@@ -19,10 +19,27 @@ void server_announce_fault(struct server *self, const struct request *request,
     iopub_announce(self->iopub, request_header(request), "error", buffer_slice(&content));
 }
 
+void server_announce_input(struct server *self, const struct request *request)
+{
+    AUTO_BUFFER input = {0};
+    if (!execute_is(request) || request->job.silent)
+        return;
+    execute_append_input(request, &input);
+    iopub_announce(self->iopub, request_header(request), "execute_input", buffer_slice(&input));
+}
+
+struct request *server_running(const struct server *self)
+{
+    return self->session ? (struct request *)session_job(self->session) : NULL;
+}
+
 void server_submit(struct server *self, struct request *request, enum job_kind kind)
 {
     request_make_job(request, parents_add(&self->parents, request_header(request)), kind);
-    *(self->running ? &self->beside : &self->running) = request;
+    request->shell->running++;
+    request->job.has_subshells = self->shells.count > 0;
+    if (request->job.place == PLACE_ALONE)
+        self->busy_since = units_now();
     if (kind == JOB_EXECUTE && (request->job.store_history || !buffer_size(&self->last_cell))) {
         buffer_set(&self->last_cell, request_header(request));
     }

@@ -71,11 +71,14 @@ static void append_irregular_steps(const struct history *history,
     for (size_t i = 0; i < report->skipped.count && i < MAX_LISTED; i++) {
         const struct execution *execution = &history->executions[report->skipped.items[i]];
         append_subject(execution, out);
-        buffer_printf(out, execution->unrepeatable
-                               ? " was left out because it crashed or hung when re-run. "
-                           : execution->event.undisturbed
-                               ? " ran only up to the statement that had been interrupted. "
-                               : " was left out because it had been interrupted. ");
+        buffer_printf(out,
+                      execution->unrepeatable && slice_equals(execution->irreproducible, "beside")
+                          ? " was left out because it ran at the same time as other code. "
+                      : execution->unrepeatable
+                          ? " was left out because it crashed or hung when re-run. "
+                      : execution->event.undisturbed
+                          ? " ran only up to the statement that had been interrupted. "
+                          : " was left out because it had been interrupted. ");
     }
     for (size_t i = 0; i < report->diverged.count && i < MAX_LISTED; i++) {
         const struct execution *execution = &history->executions[report->diverged.items[i]];

@@ -52,7 +52,8 @@ static struct slice find_last_error(const struct history *history, const struct 
     if (!history_ran_code(execution))
         return execution->event.kind == EVENT_CALLBACK ? SLICE("callback") : SLICE("different");
     if (execution->unrepeatable)
-        return SLICE("crashed");
+        return slice_equals(execution->irreproducible, "beside") ? SLICE("beside")
+                                                                 : SLICE("crashed");
     if (execution->event.flags & EVENT_INTERRUPTED)
         return SLICE("interrupted");
     if (step->skips)

@@ -15,6 +15,7 @@ static const struct {
     {"process", "started a process", true},
     {"network", "used the network", false},
     {"threads", "worked with threads or tasks, whose timing cannot be repeated", true},
+    {"beside", "ran at the same time as other code, which cannot be repeated", true},
     {"received", "took a value from outside, for which --save has had no room", false},
     {"password", "used a password, which is never kept", false},
     {"library", "need not give the same when it is run again, since it called ", true},

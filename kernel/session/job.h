@@ -19,17 +19,26 @@ enum job_kind {
     JOB_REVIEW, /* list, show, apply or discard held changes */
 };
 
+enum job_place {
+    PLACE_ALONE,
+    /* Beside a running cell. */
+    PLACE_LOOP, /* while that is in an await */
+    PLACE_THREAD,
+};
+
 /* A request for the interpreter. It and what it points to live until its `done`. */
 struct job {
     uint32_t id; /* neither 0 nor one of the two highest, which are the kernel's own */
     enum job_kind kind;
     const char *type;
     struct slice message; /* parts, which the session passes on unread */
-    uint32_t execution;   /* for JOB_REWIND and JOB_REUSE: its count */
-    uint32_t count;       /* for JOB_FORK: how many */
-    bool is_transient;    /* and whether those that have not started go at this kernel's end */
-    bool with_memory;     /* and whether they are to start from a dump */
-    struct slice fork;    /* for JOB_ADOPT: its id */
+    enum job_place place;
+    bool has_started;   /* beside another; the session sets it */
+    uint32_t execution; /* for JOB_REWIND and JOB_REUSE: its count */
+    uint32_t count;     /* for JOB_FORK: how many */
+    bool is_transient;  /* and whether those that have not started go at this kernel's end */
+    bool with_memory;   /* and whether they are to start from a dump */
+    struct slice fork;  /* for JOB_ADOPT: its id */
     struct step_options review; /* for JOB_REVIEW */
     /* For JOB_EXECUTE. */
     struct slice code;          /* as a JSON string */
@@ -42,6 +51,7 @@ struct job {
         is_introspection; /* an editor's question, for which nothing else is restored or recorded */
     bool hides_passwords; /* in all its output, which a program reads; else only in errors */
     usec_t timeout;       /* if it wants less than the policy's; else 0 */
+    bool has_subshells;   /* so others may come to run beside it */
     bool shows_reruns;    /* its client puts their output into their own cells */
 };
 
@@ -99,6 +109,8 @@ struct session_events {
     void (*started)(void *context, const struct execution *rerun);
     /* The payload of a FRAME_DEBUGGED. */
     void (*debugged)(void *context, struct slice message);
+    /* For a job beside another. One that has not started is given back, and gets no `done`. */
+    void (*beside)(void *context, struct job *job);
 };
 
 static inline bool job_shows_notices(const struct job *job)

@@ -120,7 +120,10 @@ static void send_job(struct jobs *self, const struct job *job)
         .introspects = job->is_introspection && !rerun,
         .shows_result = rerun && job->shows_reruns,
         .waits = job == self->job,
-        .forks = job == self->job && checkpoints_can_fork(self->recovery->checkpoints),
+        .forks = checkpoints_can_fork(self->recovery->checkpoints),
+        .listens = job->has_subshells,
+        .beside = job->place != PLACE_ALONE,
+        .on_loop = job->place == PLACE_LOOP,
         .command = buffer_slice(&attempt->command),
         .result = goes_on ? &attempt->command_result : NULL,
     };
@@ -133,12 +136,14 @@ static void send_job(struct jobs *self, const struct job *job)
 
 void jobs_submit(struct jobs *self, struct job *job)
 {
-    if (self->job) {
-        self->beside = job;
-        send_job(self, job);
+    if (job->place == PLACE_ALONE) {
+        take_up(self, job, SESSION_WAITING);
         return;
     }
-    take_up(self, job, SESSION_WAITING);
+    beside_add(&self->beside, job);
+    send_job(self, job);
+    if (job->place == PLACE_THREAD && !self->job->has_subshells)
+        process_send(self->process, FRAME_NUDGE, 0);
 }
 
 void jobs_run(struct jobs *self)
@@ -251,8 +256,7 @@ static void end(struct jobs *self, struct job_result result)
         last_error_note(&self->last_error, self->undo->history, recorder->recorded - 1,
                         result.fault, result.reply);
     prompts_close(&self->attempt.prompts);
-    take_up(self, self->beside, SESSION_RUNNING);
-    self->beside = NULL;
+    take_up(self, beside_remove(&self->beside, beside_first(&self->beside, true)), SESSION_RUNNING);
     if (self->job) {
         timeout_begin(self->timeout, self->policy->limits[LIMIT_TIMEOUT]);
         timeout_note_start(self->timeout);
@@ -260,12 +264,15 @@ static void end(struct jobs *self, struct job_result result)
     self->events->done(self->context, job, &result);
 }
 
-static void end_beside(struct jobs *self, struct job_result result)
+/* For when the session's own job no longer runs. */
+static void give_back_unstarted(struct jobs *self)
 {
-    struct job *job = self->beside;
-    self->beside = NULL;
-    if (job)
-        self->events->done(self->context, job, &result);
+    if (beside_first(&self->beside, true))
+        return;
+    for (struct job *job; (job = beside_first(&self->beside, false));) {
+        process_withdraw(self->process, job->id);
+        self->events->beside(self->context, beside_remove(&self->beside, job));
+    }
 }
 
 void jobs_fail(struct jobs *self, const char *name, const char *text)
@@ -336,8 +343,25 @@ void jobs_serve_review(struct jobs *self)
 }
 
 /* Returns the execution, if that is one for the history. */
+static struct execution *record_beside(struct jobs *self, const struct job *job,
+                                       const struct completion *completion)
+{
+    struct history *history = self->undo->history;
+    uint32_t index = history->count;
+    struct event event = recorder_draft(&self->recorder, job, NULL);
+    event.flags =
+        (job->kind == JOB_EXECUTE ? EVENT_SILENT : 0) | (completion->failed ? EVENT_FAILED : 0);
+    event.effects = completion->effects;
+    if (!self->is_closing && !self->recovery->is_first)
+        recorder_add(&self->recorder, &event, false);
+    return index < history->count ? &history->executions[index] : NULL;
+}
+
+/* The same, for the session's own job. */
 static struct execution *record(struct jobs *self, const struct worker_message *message)
 {
+    if (self->job->place != PLACE_ALONE)
+        return record_beside(self, self->job, &message->completion);
     const struct completion *completion = &message->completion;
     struct history *history = self->undo->history;
     uint32_t index = history->count;
@@ -411,20 +435,50 @@ static void flush(struct jobs *self, const struct completion *completion, bool r
         &(struct step_options){0, rolls_back ? self->undo->files.mark : 0, attempt->denials});
 }
 
+bool jobs_take_from_beside(struct jobs *self, const struct worker_message *message)
+{
+    const struct completion *completion = &message->completion;
+    struct job *job =
+        message->answers_request ? beside_find(&self->beside, message->request) : NULL;
+    if (job && message->type == FRAME_STARTED && !job->has_started) {
+        job->has_started = true;
+        self->events->beside(self->context, job);
+    } else if (job && (message->type == FRAME_DONE || message->suspends)) {
+        checkpoints_note(self->recovery->checkpoints, completion,
+                         record_beside(self, job, completion));
+        self->events->done(self->context, beside_remove(&self->beside, job),
+                           &(struct job_result){completion->failed, completion->exit,
+                                                completion->reply, NULL, NULL});
+        if (!jobs_is_running(self))
+            give_back_unstarted(self);
+    }
+    return job;
+}
+
+void jobs_fail_beside(struct jobs *self, const char *cause)
+{
+    AUTO_KERNEL_ERROR fault = {0};
+    AUTO_FREE char *text = alloc_format("while this ran beside another cell, %s.", cause);
+    kernel_error_set(&fault, "InterpreterCrashed", text);
+    for (struct job *job; (job = beside_first(&self->beside, true));) {
+        process_withdraw(self->process, job->id);
+        self->events->done(self->context, beside_remove(&self->beside, job),
+                           &(struct job_result){.failed = true, .fault = &fault});
+    }
+    give_back_unstarted(self);
+}
+
 void jobs_on_done(struct jobs *self, const struct worker_message *message)
 {
     const struct completion *completion = &message->completion;
-    if (message->request != self->job->id) {
-        end_beside(self, (struct job_result){completion->failed, completion->exit,
-                                             completion->reply, NULL, NULL});
-        return;
-    }
     timeout_end(self->timeout);
     prompts_close(&self->attempt.prompts);
     if (message->suspends) {
+        jobs_fail_beside(self, "Python went on without it");
         suspend(self, message);
         return;
     }
+    give_back_unstarted(self);
     struct execution *recorded = record(self, message);
     checkpoints_note(self->recovery->checkpoints, completion, recorded);
     if (self->recorder.recorded)
@@ -460,7 +514,7 @@ void jobs_on_flushed(struct jobs *self)
     if (self->state != SESSION_FLUSHING)
         return;
     if (elapsed < REQUEST_SLOW || self->is_closing || self->undo->stage != UNDO_NONE ||
-        self->recovery->owed || self->beside ||
+        self->recovery->owed || self->beside.count ||
         !checkpoints_fork(self->recovery->checkpoints, URGENCY_NOW)) {
         jobs_conclude(self);
         return;
@@ -513,7 +567,6 @@ void jobs_on_crash(struct jobs *self, enum crash_action action, const struct exi
     if (rerun && !self->is_closing)
         kernel_events_mark(self->recorder.journal, EFFECT_UNREPEATABLE,
                            (uint32_t)(rerun - history->executions));
-    end_beside(self, (struct job_result){.failed = true, .fault = &fault});
     end(self, (struct job_result){.fault = &fault});
 }
 

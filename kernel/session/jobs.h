@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernel/context/last_error.h"
+#include "kernel/session/beside.h"
 #include "kernel/session/changes_magic.h"
 #include "kernel/session/crash_handler.h"
 #include "kernel/session/pausing.h"
@@ -46,7 +47,8 @@ struct jobs {
     bool is_closing;
 
     enum session_state state;
-    struct job *job, *beside;
+    struct job *job;
+    struct beside beside;
     struct attempt attempt;
     enum { OVERLAY_DOWN, OVERLAY_UP, OVERLAY_LOWERING } overlay; /* that of a healed cell */
     struct last_error last_error;
@@ -70,6 +72,9 @@ void jobs_fail(struct jobs *self, const char *name, const char *text);
 /* The sandbox's events. */
 void jobs_on_refreshed(struct jobs *self);
 void jobs_on_awaiting(struct jobs *self);
+/* Returns false unless it is the start or the end of a job beside the session's own. */
+bool jobs_take_from_beside(struct jobs *self, const struct worker_message *message);
+void jobs_fail_beside(struct jobs *self, const char *cause);
 /* A DONE, or a call that suspends. */
 void jobs_on_done(struct jobs *self, const struct worker_message *message);
 void jobs_on_flushed(struct jobs *self);

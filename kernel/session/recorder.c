@@ -11,6 +11,8 @@
 
 uint32_t recorder_count_for(const struct recorder *self, const struct job *job)
 {
+    if (job->place != PLACE_ALONE)
+        return self->count;
     bool counted = job->store_history && !jsontext_is_blank_string(job->code);
     return counted ? self->counter : self->counter - 1;
 }
@@ -54,11 +56,13 @@ struct event recorder_draft(const struct recorder *self, const struct job *job,
     };
 }
 
+/* One that "overlaps" is needed too: the next, which runs already, has the serial after its own. */
 static bool has_writes(struct slice effects)
 {
     for (struct effect effect; effect_take(&effects, &effect);)
-        if (effect.tag != EFFECT_GROUPED && effect.tag != EFFECT_READ &&
-            effect.tag != EFFECT_FLAG && effect.tag != EFFECT_DENIED)
+        if (effect.tag == EFFECT_FLAG ? slice_equals(effect.key, "overlaps")
+                                      : effect.tag != EFFECT_GROUPED && effect.tag != EFFECT_READ &&
+                                            effect.tag != EFFECT_DENIED)
             return true;
     return false;
 }
@@ -109,7 +113,8 @@ void recorder_add(struct recorder *self, const struct event *event, bool is_cell
 void recorder_add_unfinished(struct recorder *self, const struct job *job, struct slice answers,
                              bool counts)
 {
-    if (job->kind != JOB_EXECUTE || self->recorded || self->count < self->counter)
+    if (job->kind != JOB_EXECUTE || job->place != PLACE_ALONE || self->recorded ||
+        self->count < self->counter)
         return;
     self->counter = self->count + 1;
     if (!counts)

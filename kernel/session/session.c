@@ -30,6 +30,7 @@ struct session {
     bool may_load_dump; /* that one is a fork's, in its first sandbox */
     bool unproven;      /* the worker comes from a checkpoint, and has not yet taken up a request */
     bool lost_callbacks; /* with the death that is about to be reported */
+    bool had_company;    /* code of the user's has run beside the job */
     bool is_wanted;      /* for the debugger, though there may be no job */
     bool is_stopped;     /* in the debugger */
     struct timer idle, deadline, listing;
@@ -333,6 +334,9 @@ static void on_message(void *context, const struct worker_message *received)
         variables_keep(&self->variables, &self->journal->history, &self->passwords,
                        jsontext_member(message.completion.reply, "values"));
         end_listing(self);
+    } else if (jobs_take_from_beside(&self->jobs, &message)) {
+        const struct job *job = beside_find(&self->jobs.beside, message.request);
+        self->had_company |= job && job->kind != JOB_LOOKUP;
     } else if (checkpoints_take_answer(&self->checkpoints, &message)) {
         on_forked(self);
     } else if (recovery_is_running(&self->recovery)) {
@@ -427,6 +431,7 @@ static void on_died(void *context, const struct exit_status *death)
         jobs->events->finished(jobs->context, buffer_string(&cause));
         return;
     }
+    jobs_fail_beside(jobs, buffer_string(&cause));
     jobs_conclude(jobs);
     timeout_end(&self->timeout);
     struct crash crash = {death,
@@ -447,7 +452,10 @@ static void on_died(void *context, const struct exit_status *death)
         buffer_printf(
             &self->notices,
             "Variables that widgets had changed just before are set back; files are not. ");
-    self->lost_callbacks = false;
+    if (self->had_company && fails)
+        buffer_printf(&self->notices, "What widgets changed while that cell ran is set back with "
+                                      "it, as are the files and settings of other subshells. ");
+    self->lost_callbacks = self->had_company = false;
     if (fails)
         recovery_want_none(&self->recovery);
     jobs_on_crash(jobs, action, death);
@@ -553,10 +561,22 @@ uint32_t session_count_for(const struct session *self, const struct job *job)
     return recorder_count_for(&self->jobs.recorder, job);
 }
 
-bool session_has_room_beside(const struct session *self)
+struct job *session_job(const struct session *self)
 {
-    return self->jobs.state == SESSION_AWAITING && !self->jobs.beside &&
-           self->process.state == PROCESS_READY;
+    return self->jobs.job;
+}
+
+bool session_has_room_beside(const struct session *self, enum job_place place)
+{
+    const struct jobs *jobs = &self->jobs;
+    if (!jobs_is_running(jobs) || self->process.state != PROCESS_READY || !self->timeout.started ||
+        jobs->beside.count == PROCESS_MAX_BESIDE || jobs->is_closing)
+        return false;
+    if (place == PLACE_LOOP)
+        return jobs->state == SESSION_AWAITING;
+    /* A failure that is rolled back could not wait for the others. */
+    return !jobs->policy->rollback && !prerequisites_rerun(&jobs->attempt.prerequisites) &&
+           (jobs->job->place || (jobs->job->kind == JOB_EXECUTE && !jobs->job->is_introspection));
 }
 
 static void keep_history_within_bounds(struct session *self)
@@ -578,6 +598,7 @@ void session_submit(struct session *self, struct job *job)
 {
     if (self->jobs.state == SESSION_IDLE) {
         bool of_comm = !strncmp(job->type, "comm_", 5);
+        self->had_company = false;
         self->checkpoints.traffic += of_comm;
         self->checkpoints.called_back |= of_comm;
         keep_history_within_bounds(self);

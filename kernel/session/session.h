@@ -23,8 +23,10 @@ enum session_state session_state(const struct session *self);
 
 /* The execution count that a JOB_EXECUTE gets if it is submitted next. */
 uint32_t session_count_for(const struct session *self, const struct job *job);
-/* One job runs at a time. While a cell is suspended in an await, a JOB_OTHER may run beside it. */
-bool session_has_room_beside(const struct session *self);
+/* The one whose state the session is in, or NULL. The oldest of those beside it comes next. */
+struct job *session_job(const struct session *self);
+bool session_has_room_beside(const struct session *self, enum job_place place);
+/* One with PLACE_ALONE needs an idle session, and any other needs room. */
 void session_submit(struct session *self, struct job *job);
 /* Has the interpreter show its values. Returns false if it cannot now; else `variables_listed`
  * follows. */

@@ -1,10 +1,10 @@
 /* Takes executions back, or makes them again: first in the history, and then in the worker. */
 #pragma once
 
+#include "kernel/context/variables.h"
 #include "kernel/planning/redo.h"
 #include "kernel/recovery/file_undo.h"
 #include "kernel/recovery/recovery.h"
-#include "kernel/session/variables.h"
 
 struct undo {
     /* Set by the owner. */

@@ -44,13 +44,18 @@ int wire_parse(struct wire *wire, const struct slice *frames, size_t count, stru
     return parse_header(wire, error);
 }
 
-void wire_author_init(struct wire_author *author)
+void wire_make_id(char id[WIRE_ID_SIZE])
 {
     uint16_t r[8] = {0};
     while (getrandom(r, sizeof r, 0) < 0 && errno == EINTR)
         continue;
-    snprintf(author->session, sizeof author->session, "%04x%04x-%04x-4%03x-a%03x-%04x%04x%04x",
-             r[0], r[1], r[2], r[3] & 0xfff, r[4] & 0xfff, r[5], r[6], r[7]);
+    snprintf(id, WIRE_ID_SIZE, "%04x%04x-%04x-4%03x-a%03x-%04x%04x%04x", r[0], r[1], r[2],
+             r[3] & 0xfff, r[4] & 0xfff, r[5], r[6], r[7]);
+}
+
+void wire_author_init(struct wire_author *author)
+{
+    wire_make_id(author->session);
     author->serial = 0;
 }
 

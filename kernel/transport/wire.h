@@ -22,9 +22,11 @@ struct wire {
 int wire_parse(struct wire *wire, const struct slice *frames, size_t count, struct signer *signer,
                struct error *error);
 
+#define WIRE_ID_SIZE 37
+
 /* Makes the headers of the messages that one kernel or client sends. */
 struct wire_author {
-    char session[37];
+    char session[WIRE_ID_SIZE];
     uint64_t serial;
 };
 
@@ -33,6 +35,8 @@ struct wire_date {
     char text[40];
 };
 
+/* A random UUID. */
+void wire_make_id(char id[WIRE_ID_SIZE]);
 void wire_author_init(struct wire_author *author);
 /* `type` must need no escaping. */
 void wire_append_header(struct wire_author *author, const char *type, struct buffer *out);

@@ -237,6 +237,13 @@ void process_request(struct process *self, uint32_t id, const struct worker_requ
                     buffer_slice(&payload));
 }
 
+void process_withdraw(struct process *self, uint32_t id)
+{
+    uint32_t *place = find_request(self, id);
+    if (place)
+        *place = 0;
+}
+
 void process_return(struct process *self, const struct call_result *result)
 {
     AUTO_BUFFER payload = {0};

@@ -10,6 +10,7 @@
 /* The ids of the kernel's own requests. No client's request has them. */
 #define PROCESS_OWN_REQUEST UINT32_MAX
 #define PROCESS_VARIABLES_REQUEST (UINT32_MAX - 1)
+#define PROCESS_MAX_BESIDE 16
 
 enum process_state {
     PROCESS_DOWN,
@@ -47,8 +48,8 @@ struct process {
     struct indexes forks; /* the pids of those that are alive */
 
     /* Its own. */
-    uint32_t open_requests[4]; /* 0 where there is none */
-    uint32_t suspended;        /* the request that waits for the return of a call, or 0 */
+    uint32_t open_requests[PROCESS_MAX_BESIDE + 3]; /* 0 where there is none */
+    uint32_t suspended; /* the request that waits for the return of a call, or 0 */
     bool finishing;
     bool killed; /* the sandbox has been told to end */
     struct timer patience;
@@ -62,8 +63,10 @@ struct process {
 /* With its sandbox. */
 void process_free(struct process *self);
 void process_start(struct process *self);
-/* If that request is suspended, this is the return of its call. At most four are open at a time. */
+/* If that request is suspended, this is the return of its call. */
 void process_request(struct process *self, uint32_t id, const struct worker_request *request);
+/* For one that the worker has passed over. */
+void process_withdraw(struct process *self, uint32_t id);
 /* Ends a call that blocks. */
 void process_return(struct process *self, const struct call_result *result);
 /* The same, with a JSON string or null as its text. */

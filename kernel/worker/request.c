@@ -36,6 +36,7 @@ static json_t *encode_options(const char *verb, const struct request_options *op
         FLAG(sees_all);
     FLAG(introspects), FLAG(waits), FLAG(forks), FLAG(checkpoint), FLAG(saver), FLAG(resumes),
         FLAG(resync), FLAG(holds), FLAG(dump), FLAG(shows_result);
+    FLAG(listens), FLAG(beside), FLAG(on_loop);
     if (options->result)
         json_object_update_new(all,
                                json_pack("{s:o, s:o}", "command", jsontree_string(options->command),

@@ -36,6 +36,9 @@ struct request_options {
     bool dump;         /* it is to write a dump during such a call, in place of a checkpoint */
     bool resumes;      /* the pass runs on a checkpoint's own namespace */
     bool resync;       /* the page's widgets may show what came after that checkpoint */
+    bool listens;      /* requests are to be read while the cell runs */
+    bool beside;       /* it is to run beside a cell, or else be passed over */
+    bool on_loop;      /* and not in a thread */
     /* For a cell that goes on after a CALL_COMMAND. */
     struct slice command;
     const struct call_result *result;

@@ -1,6 +1,7 @@
 """Starts Redoubt as Jupyter does, and talks to it through jupyter_client."""
 
 import contextlib
+import copy
 import json
 import os
 import queue
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import MappingProxyType
 
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
@@ -122,6 +124,8 @@ class Result:
 
 
 class Kernel:
+    _header = MappingProxyType({})
+
     def __init__(
         self,
         base,
@@ -200,9 +204,18 @@ class Kernel:
 
     def send(self, kind, content=None, metadata=None, buffers=None, channel="shell"):
         message = self.client.session.msg(kind, content or {}, metadata=metadata)
+        message["header"] |= self._header
         socket = getattr(self.client, f"{channel}_channel").socket
         self.client.session.send(socket, message, buffers=buffers)
         return message["header"]["msg_id"]
+
+    def subshell(self):
+        """A new one, as a kernel whose requests go to it."""
+        other = copy.copy(self)
+        made = self.ask("create_subshell_request", "control")
+        other.id = made.content["subshell_id"]
+        other._header = {"subshell_id": other.id}
+        return other
 
     def submit(self, code, metadata=None, **content):
         """Unlike a client's default, an error aborts nothing unless the test asks for that."""

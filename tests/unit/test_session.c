@@ -16,6 +16,7 @@ static struct {
     struct policy policy;
     struct session *session;
     struct job job, beside;
+    unsigned given_back;
     unsigned replies, prompts;
     const char *error; /* the name of the kernel's own, in the latest reply; or "" */
     bool is_finished;
@@ -159,13 +160,19 @@ static void assert_option(const char *name, const char *value)
     assert_slice(jsontext_member(buffer_slice(&the.sandbox.options), name), value);
 }
 
+static void on_beside(void *context, struct job *job)
+{
+    (void)context;
+    the.given_back += !job->has_started;
+}
+
 /* Ways to each state */
 
 static void open_session(void)
 {
-    static const struct session_events events = {on_slice,    on_text, NULL,       on_news,
-                                                 on_prompt,   on_done, on_slice,   NULL,
-                                                 on_finished, on_life, on_started, on_slice};
+    static const struct session_events events = {
+        on_slice, on_text,     NULL,    on_news,    on_prompt, on_done,  on_slice,
+        NULL,     on_finished, on_life, on_started, on_slice,  on_beside};
     memset(&the, 0, sizeof the);
     the.time = (struct fake_clock){{fake_now, fake_start_timer, fake_stop_timer}, SECOND, NULL};
     the.journal.flush = fake_flush;
@@ -427,13 +434,30 @@ TEST(after_an_undo_the_rest_of_the_cell_goes_to_the_restored_worker)
     close_session();
 }
 
+TEST(a_job_beside_that_has_not_started_is_given_back)
+{
+    reach(SESSION_RUNNING);
+    assert_false(session_has_room_beside(the.session, PLACE_LOOP));
+    assert_true(session_has_room_beside(the.session, PLACE_THREAD));
+    the.beside = (struct job){99, JOB_OTHER, "comm_msg", .place = PLACE_THREAD};
+    session_submit(the.session, &the.beside);
+    assert_int_equal(the.sandbox.sent[FRAME_NUDGE], 1);
+    the.sandbox.request = the.job.id;
+    worker_answers(0, "{}", 0);
+    launcher_answers(STEP_FLUSH);
+    assert_int_equal(session_state(the.session), SESSION_IDLE);
+    assert_int_equal(the.given_back, 1);
+    assert_int_equal(the.replies, 1);
+    close_session();
+}
+
 TEST(a_comm_message_beside_an_await_outlives_its_cell)
 {
     reach(SESSION_AWAITING);
-    assert_true(session_has_room_beside(the.session));
-    the.beside = (struct job){99, JOB_OTHER, .type = "comm_msg"};
+    assert_true(session_has_room_beside(the.session, PLACE_LOOP));
+    the.beside = (struct job){99, JOB_OTHER, "comm_msg", .place = PLACE_LOOP};
     session_submit(the.session, &the.beside);
-    assert_false(session_has_room_beside(the.session));
+    worker_sends(FRAME_STARTED, the.beside.id, SLICE(""));
     the.sandbox.request = the.job.id;
     worker_answers(0, "{}", 0);
     launcher_answers(STEP_FLUSH);
@@ -500,6 +524,7 @@ int main(void)
         cmocka_unit_test(a_call_to_restore_returns_after_the_pass),
         cmocka_unit_test(a_cancelled_job_is_answered_once_its_pass_is_wound_up),
         cmocka_unit_test(after_an_undo_the_rest_of_the_cell_goes_to_the_restored_worker),
+        cmocka_unit_test(a_job_beside_that_has_not_started_is_given_back),
         cmocka_unit_test(a_comm_message_beside_an_await_outlives_its_cell),
         cmocka_unit_test(a_query_returns_a_typed_result),
         cmocka_unit_test(a_call_out_of_turn_ends_the_sandbox),

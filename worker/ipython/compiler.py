@@ -1,6 +1,7 @@
 """File names for cells: ipykernel's, which joblib.Memory knows and warnings show."""
 
 import functools
+import linecache
 import os
 import struct
 from collections.abc import Callable
@@ -46,4 +47,11 @@ class CellCompiler(CachingCompiler):
         name = cell_file_name(raw_code)
         if self.on_renamed and not name.startswith(CELL_FOLDER):
             self.on_renamed(name)
+        return name
+
+    def cache_aside(self, code: str, source: str, number: int) -> str:
+        """IPython 8's `cache` reads the clock, which would count against a cell that runs."""
+        name = cell_file_name(code)
+        self._filename_map[name] = number
+        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
         return name

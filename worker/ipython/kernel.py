@@ -43,6 +43,7 @@ class Kernel:
             },
             "banner": self.shell.banner + "\nCells run in Redoubt's sandbox.\n",
             "debugger": _HAS_DEBUGPY,
+            "threads": sys.platform != "emscripten",
             "cell_folder": CELL_FOLDER,
             "help_links": [
                 {"text": "Python Reference", "url": python_docs},

@@ -19,6 +19,7 @@ from ..analysis import continuation
 from ..output import streams
 from ..protocol import calls, channel
 from ..protocol.encoding import Json, encode_json, encode_text
+from ..runtime.background import is_beside_cell
 
 _MAX_LINE_SIZE = 16 << 10
 _HELP = [
@@ -85,6 +86,8 @@ class KernelMagics(Magics):
             print(*(f"%redoubt {' '.join(row[:2]):<42}{row[2]}" for row in _HELP), sep="\n")
             return
         _check_size(text := encode_text(" ".join(words)))
+        if is_beside_cell() and words[0] in ("changes", *continuation.VERBS):
+            raise UsageError(f"`%redoubt {words[0]}` cannot be used while another cell runs")
         if words[0] == "changes":
             _review(line)
             return

@@ -1,5 +1,6 @@
 """IPython's shell, fitted to a Jupyter client."""
 
+import contextlib
 import os
 import re
 import sys
@@ -21,6 +22,7 @@ from ..output.display import KernelDisplayHook, KernelDisplayPublisher
 from ..output.publishing import publish
 from ..protocol import calls, channel
 from ..protocol.encoding import Json, encode_text
+from ..runtime.background import is_beside_cell
 from ..tracking import audit
 from . import forks
 from .magics import KernelMagics
@@ -155,7 +157,7 @@ class ZMQInteractiveShell(InteractiveShell):
             self.push({f"_i{count}": code.rstrip("\n")}, interactive=False)
 
     def _tee(self, channel: str) -> Any:
-        return OutputHistory(self, channel)
+        return contextlib.nullcontext() if is_beside_cell() else OutputHistory(self, channel)
 
     def enable_gui(self, gui: str | None = None) -> None:
         if gui not in _GUIS_WITHOUT_WINDOWS:
@@ -196,6 +198,8 @@ class ZMQInteractiveShell(InteractiveShell):
         parents.pinned.reset(token)
 
     async def run_code(self, *args: Any, **kwargs: Any) -> Any:
+        if is_beside_cell():  # in a magic
+            return await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
         progress = self.progress
         is_top, is_import = progress.depth == 1, progress.is_importing
         modules = audit.begin_statement() if is_top else 0
@@ -225,6 +229,8 @@ class ZMQInteractiveShell(InteractiveShell):
         return True
 
     async def run_ast_nodes(self, nodelist: list[Any], *args: Any, **kwargs: Any) -> Any:
+        if is_beside_cell():
+            return await super().run_ast_nodes(nodelist, *args, **kwargs)
         pid = os.getpid()
         # IPython swallows one that strikes in a hook before the cell.
         if not self.progress.depth and self.progress.undisturbed is not None:

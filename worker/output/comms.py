@@ -11,6 +11,7 @@ from traitlets.utils.importstring import import_item
 
 from ..protocol import channel
 from ..protocol.encoding import Json
+from ..runtime.background import is_beside_cell
 from ..tracking import audit
 from . import streams
 from .publishing import publish
@@ -92,7 +93,9 @@ class Comm:
         self._close_callback = callback
 
     def handle_msg(self, message: Json) -> None:
-        if self._msg_callback:
+        if self._msg_callback and is_beside_cell():  # whose figures are not finished
+            self._msg_callback(message)
+        elif self._msg_callback:
             events = InteractiveShell.instance().events
             events.trigger("pre_execute")
             self._msg_callback(message)

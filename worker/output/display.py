@@ -78,13 +78,13 @@ class KernelDisplayHook(Publisher, DisplayHook):
         """The client draws the prompt."""
 
     def write_format_data(self, format_dict: Json, md_dict: Json | None = None) -> None:
-        streams.flush()
-        content = {
-            "execution_count": self.count,
-            "data": images.fit_bundle(format_dict),
-            "metadata": md_dict or {},
-        }
-        self._hooks.publish("execute_result", content)
+        publish_result(format_dict, md_dict, self.count)
 
     def finish_displayhook(self) -> None:
         self._is_active = False
+
+
+def publish_result(data: Json, metadata: Json | None, count: int) -> None:
+    streams.flush()
+    content = {"data": images.fit_bundle(data), "metadata": metadata or {}}
+    KernelDisplayHook._hooks.publish("execute_result", {"execution_count": count, **content})

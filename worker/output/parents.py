@@ -22,13 +22,18 @@ def _message_id(message: Json) -> str:
     return str(message.get("header", message).get("msg_id"))
 
 
-def enter(request: int, message: Json) -> Token[Pin]:
-    """Make `message` the parent in this context, and the newest request."""
+def enter_aside(request: int, message: Json) -> Token[Pin]:
+    """Make `message` the parent in this context."""
     _ids[_message_id(message)] = request
     if len(_ids) > _REMEMBERED:
         del _ids[next(iter(_ids))]
-    set_newest(message)
     return pinned.set((request, message))
+
+
+def enter(request: int, message: Json) -> Token[Pin]:
+    """The same, and make it the newest request."""
+    set_newest(message)
+    return enter_aside(request, message)
 
 
 def set_newest(message: Json) -> None:

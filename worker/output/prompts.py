@@ -9,6 +9,7 @@ from redoubt_protocol import Call
 
 from ..protocol import calls, channel, passwords
 from ..protocol.encoding import encode_json
+from ..runtime.background import is_beside_cell
 from . import parents, streams
 
 _END_OF_INPUT = "\x04"
@@ -34,6 +35,8 @@ class Prompts:
     def ask(self, prompt: object, password: bool) -> str:
         if channel.in_forked_child():
             raise EOFError("a forked process cannot ask for input")
+        if is_beside_cell():
+            raise StdinNotImplementedError("input cannot be asked for while another cell runs.")
         if not self.allowed:
             what = "getpass" if password else "raw_input"
             raise StdinNotImplementedError(

@@ -88,8 +88,8 @@ static struct scratch *map_scratch(int fd, const struct dump_header *header)
     for (uint64_t i = 0, end = 0; i < header->region_count; i++, end = region.start + region.size) {
         if (!read_at(fd, &region, sizeof region, sizeof *header + i * sizeof region))
             break;
-        char *middle =
-            (char *)NULL + (end / 2 + region.start / 2) / DUMP_PAGE_SIZE * DUMP_PAGE_SIZE;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the dump has it as a number
+        char *middle = (char *)((end / 2 + region.start / 2) / DUMP_PAGE_SIZE * DUMP_PAGE_SIZE);
         if (region.start - end > SCRATCH_GAP &&
             mmap(middle, sizeof(struct scratch), PROT_READ | PROT_WRITE,
                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == middle)

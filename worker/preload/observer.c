@@ -213,7 +213,7 @@ INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, lo
     if (number == SYS_getrandom)
         note(OBSERVED_ENTROPY);
     if (number == SYS_madvise && (c == MADV_DONTNEED || c == MADV_FREE))
-        dump_discard((char *)NULL + a, (size_t)b);
+        dump_discard((void *)a, (size_t)b); // NOLINT(performance-no-int-to-ptr)
     return system_call(number, a, b, c, d, e, f);
 }
 

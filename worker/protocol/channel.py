@@ -57,7 +57,7 @@ def take_over() -> None:
     """Make this process the worker, without what the dead one had not read."""
     global _worker_pid
     _worker_pid = os.getpid()
-    while select.select([Child.REQUESTS], [], [], 0)[0] and os.read(Child.REQUESTS, _READ_SIZE):
+    while has_frame() and os.read(Child.REQUESTS, _READ_SIZE):
         continue
     end_burst()
     tell_init(Record.RESTORED, pid=_worker_pid)
@@ -141,6 +141,10 @@ def _read_exactly(size: int) -> bytes:
         pieces.append(piece)
         size -= len(piece)
     return b"".join(pieces)
+
+
+def has_frame() -> bool:
+    return bool(select.select([Child.REQUESTS], [], [], 0)[0])
 
 
 def receive() -> tuple[int, int, memoryview]:

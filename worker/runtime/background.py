@@ -15,6 +15,14 @@ _PATIENCE_SECONDS = 2.0
 _LOOK_SECONDS = 0.01
 
 
+class SubshellThread(threading.Thread):
+    """It runs one request beside a cell."""
+
+
+def is_beside_cell() -> bool:
+    return type(threading.current_thread()) is SubshellThread
+
+
 def is_fork(pid: int | str) -> bool:
     with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as name:
         return name.read().rstrip() == FORK_NAME

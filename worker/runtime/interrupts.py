@@ -14,7 +14,14 @@ _ECHO_SECONDS = 0.05
 
 
 class Interrupts:
-    def __init__(self, loop: asyncio.AbstractEventLoop, on_interrupt: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        on_interrupt: Callable[[], None],
+        interrupt_others: Callable[[], None],
+    ) -> None:
+        """The latter is for when the main thread runs no request."""
+        self._interrupt_others = interrupt_others
         self._loop = loop
         self._on_interrupt = on_interrupt
         self._armed = False
@@ -28,7 +35,10 @@ class Interrupts:
 
     def _on_signal(self, number: int, frame: object) -> None:
         now = time.monotonic()
-        if now - self._last < _ECHO_SECONDS or not (self._armed or self._suspended):
+        if now - self._last < _ECHO_SECONDS:
+            return
+        if not (self._armed or self._suspended):
+            self._interrupt_others()
             return
         self._last = now
         self._on_interrupt()

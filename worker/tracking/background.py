@@ -11,7 +11,8 @@ _MAX_GROUPS = 20
 
 def _is_of_session(thread: threading.Thread) -> bool:
     """Python makes up an object for a thread that it did not start, and never drops it."""
-    return package_of(type(thread)) != "tqdm" and type(thread).__name__ != "_DummyThread"
+    kind = type(thread)
+    return package_of(kind) != "tqdm" and kind.__name__ not in ("_DummyThread", "SubshellThread")
 
 
 class Background:

@@ -10,6 +10,16 @@ from .libraries import Calls
 
 
 @dataclass(eq=False, repr=False)
+class Company:
+    """Of the requests that have run beside an execution."""
+
+    has_run: bool = False  # one that may have changed something
+    goes_on: bool = False
+    reported: set[str] = field(default_factory=set)  # the keys that they have said to be written
+    changing: set[str] = field(default_factory=set)  # those that they may still be writing
+
+
+@dataclass(eq=False, repr=False)
 class Ending:
     options: Json
     seconds: float
@@ -20,6 +30,7 @@ class Ending:
     results: list[int] = field(default_factory=list)
     got_password: bool = False
     stopped_at: int = 0  # the line of a `%redoubt` that acts
+    company: Company = field(default_factory=Company)
 
 
 @dataclass(eq=False, repr=False)

@@ -144,6 +144,8 @@ class Reporter:
             or seen.has_received
             or outcome.has_background
             or options["do"] == "rerun",
+            "overlaps": outcome.ending.company.goes_on,
+            "no-replay": outcome.ending.company.has_run,
             "configures": outcome.calls.configures,
             "looks": Effect.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
         }

@@ -73,6 +73,7 @@ class Tracker:
         self._libraries = Libraries(self.namespace)
         self._secrets: set[str] = set()
         self._channels: set[str] = set()
+        self._changing: set[str] = set()
         self.latest: dict[str, None] = {}  # the keys that have been written, the newest last
         self._reporter = Reporter(
             self.namespace, self.values, self.process_state, self.saver, self._has_print
@@ -97,6 +98,10 @@ class Tracker:
             self.all_code |= analysis.usage
         return analysis
 
+    def find_reads(self, analysis: Analysis) -> ReadSet:
+        known = self.namespace, self.values, self.process_state.recent, self.all_code
+        return read_set.find(analysis, *known, libraries.may_look_up_names)
+
     def begin(self, analysis: Analysis) -> ReadSet:
         audit.begin()
         self.lost.met = None
@@ -104,9 +109,8 @@ class Tracker:
         self.process_state.note_new_generators()
         if not self._shell.is_replaying:
             self.background.begin()
-        known = self.namespace, self.values, self.process_state.recent, self.all_code
         try:
-            found = read_set.find(analysis, *known, libraries.may_look_up_names)
+            found = self.find_reads(analysis)
             self._libraries.watch(None if self._shell.is_replaying else found)
         except Exception:
             analysis.give_up()
@@ -214,7 +218,7 @@ class Tracker:
 
     def _candidates(self, found: ReadSet, ending: Ending) -> set[str]:
         """The keys that may have been bound or deleted."""
-        keys = found.stores | set(map(result_key, ending.results))
+        keys = found.stores | set(map(result_key, ending.results)) | ending.company.reported
         keys |= {LAST_ERROR} if ending.failed and not ending.interrupted else set()
         count = len(self.namespace.names)
         cheap = count < _FEW_NAMES or count * _SECONDS_PER_NAME < ending.seconds
@@ -259,7 +263,7 @@ class Tracker:
         self._result_count = len(self.namespace.results)
         return seen
 
-    def _classify(self, key: str, new: ValueInfo | None, surely_bound: bool, at_risk: bool) -> str:
+    def classify(self, key: str, new: ValueInfo | None, surely_bound: bool, at_risk: bool) -> str:
         old = self.values.of.get(key)
         if not new:
             return Effect.DELETED
@@ -299,7 +303,7 @@ class Tracker:
             at_risk = key in stored or (
                 key in exposed and bool(analysis.active and fact and fact.mutable)
             )
-            tags[key] = self._classify(key, fact, sure, at_risk)
+            tags[key] = self.classify(key, fact, sure, at_risk)
             if tags[key] == Effect.ASSUMED and key in assigned and not ending.failed:
                 tags[key] = Effect.MUTATED
         return tags
@@ -336,6 +340,9 @@ class Tracker:
             found.keys |= set(filter(is_name, self.values.of))
         seen = outcome.facts = self._observe(candidates | exposed, held, ending)
         outcome.tags = self._tag_all(seen, exposed, found, ending)
+        for key in ending.company.reported:
+            if outcome.tags.get(key, Effect.GROUPED) == Effect.GROUPED:
+                outcome.tags[key] = Effect.MUTATED if seen.get(key) else Effect.DELETED
         outcome.written = {key for key, tag in outcome.tags.items() if tag != Effect.GROUPED}
         if only_looks and any(fact and fact.mutable for fact in seen.values()):
             exposed = self.values.with_groups(found.keys)
@@ -373,6 +380,7 @@ class Tracker:
         calls = found.analysis.calls | (found.usage.words - found.analysis.words - {"id", "hash"})
         causes = {
             "password": outcome.secret,
+            "beside": outcome.ending.company.has_run,
             "lost": self.lost.met,
             outcome.calls.cause: outcome.calls.cause,
             outcome.seen.cause: outcome.seen.cause,
@@ -413,7 +421,7 @@ class Tracker:
 
     def _find_effects(self, found: ReadSet, ending: Ending) -> bytes:
         outcome = Outcome(found, ending, audit.finish(self.holders.take_writes()))
-        deleted = self.lost.take_deleted()
+        deleted, self._changing = self.lost.take_deleted(), ending.company.changing
         disturbed = bool(self._find_changes(outcome))
         outcome.tags |= dict.fromkeys(deleted, Effect.DELETED)
         self._note_written(outcome.written | deleted)
@@ -431,7 +439,7 @@ class Tracker:
 
     def _has_print(self, key: str) -> bool:
         """A short checksum of a password would give it away, and none shows an open file."""
-        is_withheld = key in self._secrets or key in self._channels
+        is_withheld = key in self._secrets or key in self._channels or key in self._changing
         return not is_withheld and not self.holders.include(key, self.values.of[key])
 
     def _note_unhashed(self, outcome: Outcome) -> None:

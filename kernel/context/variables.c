@@ -1,4 +1,4 @@
-#include "kernel/session/variables.h"
+#include "kernel/context/variables.h"
 
 #define MAX_VALUES_SIZE (4 * MIB)
 

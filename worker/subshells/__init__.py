@@ -1,0 +1,1 @@
+"""Requests that run beside a cell."""
