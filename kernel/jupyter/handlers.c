@@ -339,8 +339,9 @@ void handlers_serve(struct server *server, struct request *request)
     bool too_late =
         !server->session || (server->phase == SERVER_CLOSING && handler->turn < URGENT_ON_CONTROL);
     struct error error;
-    if (!request->started.text[0])
-        iopub_status(server->iopub, request_header(request), "busy");
+    /* Debug requests overtake a slow one, but clients expect one `busy` at a time on control. */
+    if (handler->serve != debugger_serve)
+        server_announce_busy(server, request);
     request->started = wire_date_now();
     if (request->aborted || too_late)
         answer(server, request, "aborted", SLICE("{\"status\":\"aborted\"}"));

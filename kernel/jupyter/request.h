@@ -15,6 +15,7 @@ struct request {
     struct buffer header;  /* as it is echoed: the client's bytes, made valid UTF-8 */
     struct buffer message; /* what the job points to */
     struct wire_date started;
+    bool is_announced; /* it has had its `busy` */
     /* For an execute_request. */
     uint32_t count;
     bool stop_on_error;

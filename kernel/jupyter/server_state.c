@@ -2,9 +2,17 @@
 
 #include "kernel/jupyter/execute.h"
 
+void server_announce_busy(struct server *self, struct request *request)
+{
+    if (!request->is_announced)
+        iopub_status(self->iopub, request_header(request), "busy");
+    request->is_announced = true;
+}
+
 void server_conclude(struct server *self, struct request *request, struct slice metadata,
                      struct slice content)
 {
+    server_announce_busy(self, request);
     iopub_flush(self->iopub);
     request_reply(request, self->transport, metadata, content);
     iopub_status(self->iopub, request_header(request), "idle");

@@ -41,6 +41,8 @@ struct server {
     struct buffer last_cell;               /* the header that output gets while no request runs */
 };
 
+/* Unless it has been. */
+void server_announce_busy(struct server *self, struct request *request);
 /* Sends the reply and `idle`, and frees the request. */
 void server_conclude(struct server *self, struct request *request, struct slice metadata,
                      struct slice content);

@@ -7,6 +7,13 @@ from harness import BLAS_FLAGS, REDOUBT, redoubt
 from lab import make_environment, open_lab
 
 
+def pytest_collection_modifyitems(items):
+    """A browser and a server take long to start on a busy machine."""
+    for item in items:
+        if "lab" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(300))
+
+
 @pytest.fixture
 def lab(base, python, request):
     """It leaves its last picture in the build folder."""

@@ -14,6 +14,19 @@ def open_panel(lab):
     lab.find('.lm-TabBar-tab[data-id="redoubt-panel"]').click()
 
 
+def use_dark_theme(lab):
+    for selector, text in [
+        (".lm-MenuBar-item", "Settings"),
+        (".lm-Menu-item", "Theme"),
+        (".lm-Menu-item", "JupyterLab Dark"),
+    ]:
+        lab.find(selector, text)
+        found = lab.driver.find_elements(By.CSS_SELECTOR, selector)
+        next(each for each in found if each.text.strip() == text).click()
+    lab.find('body[data-jp-theme-light="false"]')
+    lab.wait.until(lambda d: not d.find_elements(By.ID, "jupyterlab-splash"))
+
+
 def await_cells(lab, mark, expected):
     script = """return [...document.querySelectorAll('.jp-CodeCell')]
         .flatMap((cell, n) => cell.classList.contains(arguments[0]) ? [n] : [])"""
@@ -142,21 +155,13 @@ def test_the_panel_shows_what_waits_or_is_lost_and_restores_nothing(lab):
     lab.output("Waiting to be restored: kept")
 
 
-def test_many_cells_in_the_dark_theme(lab):
+def test_many_cells_in_both_themes(lab):
     sources = ["v0 = 0", *(f"v{n} = v{n // 2} + v{n - 1} % 7" for n in range(1, 199)), "'the end'"]
     lab.run_notebook(sources, "the end")
-    for selector, text in [
-        (".lm-MenuBar-item", "Settings"),
-        (".lm-Menu-item", "Theme"),
-        (".lm-Menu-item", "JupyterLab Dark"),
-    ]:
-        lab.find(selector, text)
-        found = lab.driver.find_elements(By.CSS_SELECTOR, selector)
-        next(each for each in found if each.text.strip() == text).click()
-    lab.find('body[data-jp-theme-light="false"]')
-    lab.wait.until(lambda d: not d.find_elements(By.ID, "jupyterlab-splash"))
     open_panel(lab)
     await_variable(lab, "v198", "alive")
+    keep_picture(lab, "many-light")
+    use_dark_theme(lab)
     assert len(lab.driver.find_elements(By.CSS_SELECTOR, ".rd-node")) == 200
     lab.find(".rd-node", "[4] ").click()
     await_cells(lab, "rd-needed", [0, 1, 2])
@@ -192,3 +197,41 @@ def test_the_debugger_stops_steps_and_goes_on_after_a_crash(lab):
     run_first_to_breakpoint()
     lab.find('[data-command="debugger:continue"]').click()
     lab.output("b is 42")
+
+
+def test_a_slider_and_a_subshell_console_answer_during_a_cell(lab):
+    lab.new_notebook("Python (Redoubt)")
+    lab.run(
+        "import ctypes, time, ipywidgets as w\nslider, label, stop = w.IntSlider(), w.Label(), False\n"
+        "def show(change):\n    label.value = f'at {change.new}'\n"
+        "    if change.new == 2: ctypes.string_at(0)\n"
+        "slider.observe(show, 'value'); w.VBox([slider, label])"
+    )
+    lab.run("print('running')\nwhile not stop: time.sleep(0.05)\nprint('stopped at', slider.value)")
+    lab.output("running")
+    lab.find(".noUi-handle").send_keys(Keys.RIGHT)
+    lab.find(".widget-label", "at 1")
+    ActionChains(lab.driver).context_click(lab.find(".jp-InputPrompt")).perform()
+    lab.find('.lm-Menu-item[data-command="notebook:create-subshell-console"]').click()
+    lab.find(".jp-CodeConsole-promptCell .cm-content").click()
+    lab.driver.execute_cdp_cmd("Input.insertText", {"text": "stop = True; slider.value + 40"})
+    keys = ActionChains(lab.driver).key_down(Keys.SHIFT).send_keys(Keys.ENTER)
+    keys.key_up(Keys.SHIFT).perform()
+    lab.find(".jp-CodeConsole .jp-OutputArea-output", "41")
+    lab.output("stopped at 1")
+    keep_picture(lab, "subshell")
+    lab.find(".noUi-handle").send_keys(Keys.RIGHT)
+    lab.output("InterpreterCrashed")
+    lab.find(".noUi-handle").send_keys(Keys.END)
+    lab.find(".widget-label", "at 100")
+
+
+def test_tab_completes_the_magic_and_an_empty_panel_is_dark(lab):
+    lab.new_notebook("Python (Redoubt)")
+    use_dark_theme(lab)
+    open_panel(lab)
+    lab.find(".rd-empty", "No change waits")
+    keep_picture(lab, "empty-dark")
+    lab.find(".jp-CodeCell .cm-content").click()
+    ActionChains(lab.driver).send_keys("%redoubt re", Keys.TAB).perform()
+    lab.find(".jp-Completer-item", "refresh")

@@ -150,8 +150,6 @@ class Debugger:
     def _serve(self, request: Json) -> Json:
         command, arguments = request["command"], request.get("arguments") or {}
         looks = command == "evaluate" and arguments["expression"].strip().isidentifier()
-        if command == "evaluate" and not arguments.get("frameId"):
-            raise ValueError("this can be evaluated only where code is stopped")
         self.has_edited |= command in _EDITS and not looks
         if command in ("terminate", "launch", "restart"):
             raise ValueError(f"a kernel has no {command}")
