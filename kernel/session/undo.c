@@ -59,6 +59,20 @@ uint32_t undo_find_count(const struct history *history, uint32_t count)
     return 0;
 }
 
+/* What has ended beside a cell stands before it in the history, and goes back with it. */
+static uint32_t with_company(const struct history *history, uint32_t index)
+{
+    for (uint32_t i = index; i > history->epoch; i--) {
+        const struct execution *before = &history->executions[i - 1];
+        if (before->event.kind == EVENT_NOTE)
+            continue;
+        if (before->undone || before->has_serial || !slice_equals(before->irreproducible, "beside"))
+            break;
+        index = i - 1;
+    }
+    return index;
+}
+
 void undo_command(struct undo *self, struct slice count, struct call_result *result)
 {
     const struct history *history = self->history;
@@ -78,12 +92,13 @@ void undo_command(struct undo *self, struct slice count, struct call_result *res
     buffer_printf(answer, "Undone. ");
     describe(self, number - 1, answer);
     buffer_printf(answer, "\n");
-    if (!file_undo_take_back(&self->files, history, number - 1) && file_undo_is_on(self->policy))
+    uint32_t first = with_company(history, number - 1);
+    if (!file_undo_take_back(&self->files, history, first) && file_undo_is_on(self->policy))
         buffer_printf(answer, "Files that were written in a fork, or before the kernel was killed, "
                               "stay as they are.\n");
-    redo_push(&self->redo, history, number - 1)->checkpoint =
-        checkpoints_set_aside(self->recovery->checkpoints, number - 1);
-    undo_take_back(self, number - 1);
+    redo_push(&self->redo, history, first)->checkpoint =
+        checkpoints_set_aside(self->recovery->checkpoints, first);
+    undo_take_back(self, first);
 }
 
 static void record_again(struct undo *self, uint32_t index, uint64_t file_mark)

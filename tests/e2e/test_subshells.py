@@ -190,7 +190,8 @@ def test_one_that_needs_a_waiting_name_waits_for_the_cell(start):
     kernel.ok("rows = [1]")
     kernel.crash()
     cell, third = kernel.start(HOLD), kernel.subshell()
-    waits = console.submit("rows")
+    console.ok("def get(): return rows")
+    waits = console.submit("get()")
     third.ok("gate.set()")
     assert kernel.collect(cell).status == "ok"
     result = console.collect(waits)
@@ -232,3 +233,48 @@ def test_a_snapshot_waits_for_the_others_and_their_files_appear(start, base):
     kernel.ok("x = y = 0")
     kernel.ok("%redoubt rollback both")
     assert kernel.value("x, y") == "(1, 2)"
+
+
+@pytest.mark.parametrize(
+    ("before", "in_cell", "beside", "name", "expected"),
+    [
+        ("rate = 1", "", ["rate = 5", "rate = 1"], "rate", "1"),
+        ("gone = 1", "", ["del gone", "gone = 1"], "gone", "1"),
+        ("a = {'b': [1]}", "", ["b = a['b']", "b.append(5)"], "a", "{'b': [1, 5]}"),
+        ("n = 0", "", ["def bump():\n global n; n += 1", "bump()"], "n", "1"),
+        ("rows = [1]", "view = [rows]", ["view[0].append(2)"], "rows", "[1, 2]"),
+    ],
+)
+def test_no_way_to_a_value_hides_its_change(start, before, in_cell, beside, name, expected):
+    kernel, console = open_both(start)
+    kernel.ok(before)
+    cell = kernel.start(f"{in_cell}\n{HOLD}\n{SEGFAULT}")
+    for code in beside:
+        console.ok(code)
+    console.submit("gate.set()")
+    assert kernel.collect(cell).ename == "InterpreterCrashed"
+    assert_right_or_refused(kernel, name, expected)
+
+
+def test_watching_a_fatal_cell_loses_nothing(start):
+    kernel, console = open_both(start)
+    kernel.ok("losses = [1.0]")
+    cell = kernel.start(f"losses.append(2.0); {HOLD}\n{SEGFAULT}")
+    assert console.ok("print(f'{losses[-1]:.2f}')").stdout == "2.00\n"
+    console.submit("gate.set()")
+    assert kernel.collect(cell).ename == "InterpreterCrashed"
+    assert kernel.value("losses") == "[1.0]"
+
+
+def test_an_undo_takes_back_a_cell_with_what_ran_beside_it(start):
+    kernel, console = open_both(start)
+    kernel.ok("rate, rows = 1, [1]")
+    cell = kernel.start(f"len?\n{HOLD}; made = 1")
+    assert not console.ok("rate = 5\n!true").content["payload"]
+    console.ok("rows.append(2); gate.set()")
+    reply = kernel.collect(cell).content
+    assert (len(reply["payload"]), "exit_code" in reply) == (1, False)
+    kernel.ok("%redoubt undo")
+    assert kernel.value("rate, rows") == "(1, [1])"
+    kernel.ok("%redoubt redo")
+    assert kernel.value("rate, rows, made") == "(5, [1, 2], 1)"

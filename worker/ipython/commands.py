@@ -19,6 +19,7 @@ from IPython.core.magic import no_var_expand
 
 from ..api.processes import without_colours
 from ..output import parents, streams
+from ..runtime.background import is_beside_cell
 
 _FOLDER = "__folder__"
 _VERBATIM = re.compile(r"%%(shell|namespace)( .*)?\n")
@@ -26,7 +27,8 @@ _VERBATIM = re.compile(r"%%(shell|namespace)( .*)?\n")
 
 def _note_status(shell: Any, status: int) -> None:
     """As a shell has it. That of a failure stands for the cell."""
-    shell.exit_status = (128 - status if status < 0 else status) or shell.exit_status or 0
+    if not is_beside_cell():
+        shell.exit_status = (128 - status if status < 0 else status) or shell.exit_status or 0
 
 
 class _Module:

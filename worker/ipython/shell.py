@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +23,7 @@ from ..output.display import KernelDisplayHook, KernelDisplayPublisher
 from ..output.publishing import publish
 from ..protocol import calls, channel
 from ..protocol.encoding import Json, encode_text
-from ..runtime.background import is_beside_cell
+from ..runtime.background import SubshellThread, is_beside_cell
 from ..tracking import audit
 from . import forks
 from .magics import KernelMagics
@@ -167,7 +168,10 @@ class ZMQInteractiveShell(InteractiveShell):
         self.active_eventloop = gui
 
     def _add_payload(self, source: str, **fields: object) -> None:
-        self.payload_manager.write_payload({"source": source, **fields})
+        if isinstance(thread := threading.current_thread(), SubshellThread):
+            thread.payloads += ({"source": source, **fields},)
+        else:
+            self.payload_manager.write_payload({"source": source, **fields})
 
     def _page(self, data: str | Json, start: int = 0, **ignored: object) -> None:
         bundle = data if isinstance(data, dict) else {"text/plain": data}

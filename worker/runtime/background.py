@@ -18,6 +18,8 @@ _LOOK_SECONDS = 0.01
 class SubshellThread(threading.Thread):
     """It runs one request beside a cell."""
 
+    payloads: tuple[dict[str, Any], ...] = ()  # for its reply
+
 
 def is_beside_cell() -> bool:
     return type(threading.current_thread()) is SubshellThread

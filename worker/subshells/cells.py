@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import threading
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -32,11 +33,10 @@ def run(shell: Any, content: Json, options: Json) -> Json:
         data, metadata = shell.display_formatter.format(value)
         if data:
             publish_result(data, metadata, options["count"])
-    if payload := shell.payload_manager.read_payload():
-        shell.payload_manager.clear_payload()
+    payloads = getattr(threading.current_thread(), "payloads", ())
     wanted = content.get("user_expressions")
     values = shell.user_expressions(wanted) if isinstance(wanted, dict) else {}
-    return {"status": "ok", "user_expressions": values, "payload": payload or []}
+    return {"status": "ok", "user_expressions": values, "payload": list(payloads)}
 
 
 def show_error(shell: Any, error: BaseException) -> Json:
@@ -47,7 +47,7 @@ def show_error(shell: Any, error: BaseException) -> Json:
     elif isinstance(error, SyntaxError):
         lines = shell.SyntaxTB.structured_traceback(kind, error, [])
     else:
-        lines = shell.InteractiveTB.structured_traceback(kind, error, frames)
+        lines = shell.InteractiveTB.structured_traceback(kind, error, frames.tb_next, 0)
     described = errors.describe(error, lines)
     streams.flush()
     publish("error", described)

@@ -24,7 +24,8 @@ from ..protocol import channel
 from ..protocol.encoding import Json, mend_text
 from ..protocol.request import Request
 from ..runtime.background import SubshellThread
-from ..tracking import audit, beside
+from ..tracking import audit
+from ..tracking.beside import CellBeside
 from ..tracking.outcome import Company, Ending
 from ..tracking.tracker import Tracker
 from . import cells
@@ -36,8 +37,7 @@ _PATIENCE_SECONDS = 0.2
 @dataclass(eq=False, repr=False)
 class _Member:
     request: Request
-    source: str = ""
-    found: ReadSet | None = None  # of a cell
+    cell: CellBeside | None = None
     may_write: bool = False
     thread: threading.Thread | None = None
     is_armed: bool = False
@@ -92,11 +92,10 @@ class Overlap:
             return not introspection.awaited(request, tracker.waiting)
         content = request.message()["content"]
         expressions = content.get("user_expressions") or {}
-        member.source = transform(self._shell, mend_text(content["code"]))
-        member.source += "".join(f"\n{text}" for text in expressions.values())
-        found = member.found = tracker.find_reads(tracker.analyse(member.source))
-        member.may_write = beside.may_write(tracker, found)
-        return not tracker.awaited(found) and not tracker.find_refusal(found)
+        source = transform(self._shell, mend_text(content["code"]))
+        cell = member.cell = CellBeside(tracker, "\n".join([source, *expressions.values()]))
+        member.may_write = cell.may_write
+        return not tracker.awaited(cell.found) and not tracker.find_refusal(cell.found)
 
     def _run(self, request: Request) -> Json:
         verb, message = request.options["do"], request.message()
@@ -121,8 +120,8 @@ class Overlap:
         except BaseException as error:
             reply = {"status": "error", **errors.describe(error)}
             with contextlib.suppress(Exception):
-                reply = cells.show_error(self._shell, error) if member.found else reply
-        reply |= {"execution_count": request.options["count"]} if member.found else {}
+                reply = cells.show_error(self._shell, error) if member.cell else reply
+        reply |= {"execution_count": request.options["count"]} if member.cell else {}
         with self._lock:
             if self.has_cell:
                 self._end(member, reply)
@@ -131,8 +130,8 @@ class Overlap:
 
     def _end(self, member: _Member, reply: Json) -> None:
         facts = b""
-        if member.found and member.may_write:
-            facts, keys = beside.report(self._tracker, member.found)
+        if member.cell and member.may_write:
+            facts, keys = member.cell.report()
             self._reported |= keys
         self._members.remove(member)
         self._send_done(member.request, reply, facts)
@@ -168,8 +167,12 @@ class Overlap:
         """The tracker's, with all that has run since its last."""
         tracker, going_on = self._tracker, [each for each in self._members if each.may_write]
         for member in self._unreported:
-            beside.merge(tracker, found, member.source, member.found)
-        changing = (beside.list_at_risk(tracker, each.found) for each in going_on if each.found)
+            # As for a thread that has ended. A widget's callback may have changed anything.
+            held = member.cell.at_risk if member.cell else set(tracker.values.of)
+            tracker.background.groups.append((set(), held))
+            if member.cell:
+                member.cell.merge_into(found)
+        changing = (each.cell.at_risk for each in going_on if each.cell)
         ending.company = Company(
             bool(self._unreported), bool(self._members), self._reported, set().union(*changing)
         )

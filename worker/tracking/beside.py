@@ -1,65 +1,83 @@
-"""What a cell that runs beside another may change."""
+"""What a cell that runs beside another may change.
+
+The tracker knows the values as they were before that other one, so those in use are looked at anew.
+"""
+
+import copy
+import time
 
 from redoubt_protocol import Effect
 
 from ..analysis import read_only
 from ..analysis.read_set import ReadSet
 from ..protocol.effects import UNKNOWN, Effects
-from ..values.namespace import MISSING
-from .tracker import Tracker
+from ..values.namespace import MISSING, is_name
+from ..values.value_cache import ValueInfo, observe
+from .tracker import Tracker, classify
 
 _SECONDS = 0.05
 
 
-def _only_looks(tracker: Tracker, found: ReadSet) -> bool:
-    return not found.analysis.active or read_only.is_known_to_look(
-        found, tracker.namespace, tracker.values.of
-    )
+class CellBeside:
+    def __init__(self, tracker: Tracker, source: str) -> None:
+        self._tracker, self._source = tracker, source
+        self._before: dict[str, ValueInfo | None] = {}
+        values, analysis = copy.copy(tracker.values), tracker.analyse(source)
+        values.of = dict(values.of)
+        while unseen := (found := tracker.find_reads(analysis, values)).keys - self._before.keys():
+            self._before |= self._observe(unseen)
+            values.of |= {key: fact for key, fact in self._before.items() if fact}
+        self.found = found
+        only_looks = not analysis.active or read_only.is_known_to_look(
+            found, tracker.namespace, values.of
+        )
+        self.may_write = bool(found.stores) or not only_looks
+        self.at_risk = found.stores | (set() if only_looks else self._list_exposed())
+        self._before |= self._observe(self.at_risk - self._before.keys())
 
+    def _observe(self, keys: set[str]) -> dict[str, ValueInfo | None]:
+        namespace, known = self._tracker.namespace, self._tracker.values.of
+        deadline = time.thread_time() + _SECONDS
+        seen: dict[str, ValueInfo | None] = dict.fromkeys(keys)
+        for key in sorted(keys, key=lambda key: known[key].size if key in known else 0):
+            if (value := namespace.get(key)) is not MISSING:
+                left = deadline - time.thread_time()
+                seen[key] = observe(key, value, known.get(key), namespace.names, left)
+        return seen
 
-def may_write(tracker: Tracker, found: ReadSet) -> bool:
-    return bool(found.stores) or not _only_looks(tracker, found)
+    def _list_exposed(self) -> set[str]:
+        values, found = self._tracker.values, self.found
+        read = {key: fact for key, fact in self._before.items() if fact and fact.mutable}
+        if found.sees_all or "*" in found.analysis.calls:
+            return {*values.of, *self._tracker.namespace.keys()}
+        keys = set(read).union(*(values.list_owners(fact) for fact in read.values()))
+        for key, fact in read.items():
+            old = values.of.get(key)
+            # It is new, and may hold any of the others in the part that has not been seen.
+            if fact.vague and not (old and old.ident == fact.ident):
+                keys |= {key for key, other in values.of.items() if other.mutable and is_name(key)}
+        return keys | values.with_groups(keys)
 
+    def merge_into(self, whole: ReadSet) -> None:
+        whole.analysis.read(self._source)
+        whole.keys |= self.found.keys
+        whole.usage |= self.found.usage
+        whole.modules |= self.found.modules
+        whole.sees_all |= self.found.sees_all
+        whole.sees_results |= self.found.sees_results
 
-def list_at_risk(tracker: Tracker, found: ReadSet) -> set[str]:
-    facts = tracker.values.of
-    if found.sees_all or "*" in found.analysis.calls:
-        return found.stores | {*facts, *tracker.namespace.keys()}
-    exposed = set() if _only_looks(tracker, found) else tracker.values.with_groups(found.keys)
-    return found.stores | {key for key in exposed if facts[key].mutable}
-
-
-def merge(tracker: Tracker, found: ReadSet, source: str, other: ReadSet | None) -> None:
-    """So that `found` covers that cell too, or with None a widget's callback."""
-    tracker.background.groups.append((set(), set() if other else set(tracker.values.of)))
-    if other:
-        found.analysis.read(source)
-        found.keys |= other.keys
-        found.usage |= other.usage
-        found.modules |= other.modules
-        found.sees_all |= other.sees_all
-        found.sees_results |= other.sees_results
-
-
-def report(tracker: Tracker, found: ReadSet) -> tuple[bytes, set[str]]:
-    """The effects, and their keys, that stand if the other cell never gets to report them."""
-    out, keys = Effects(), list_at_risk(tracker, found)
-    try:
-        seen = tracker.observe_all(sorted(keys), _SECONDS, set())
-        tags = {key: tracker.classify(key, fact, False, True) for key, fact in seen.items()}
-    except Exception:  # the other one has changed a value meanwhile
-        seen = {}
-        there = {key for key in keys if tracker.namespace.get(key) is not MISSING}
-        tags = dict.fromkeys(keys, Effect.DELETED) | dict.fromkeys(there, Effect.MUTATED)
-    tags = {key: tag for key, tag in tags.items() if tag != Effect.GROUPED}
-    is_literal = not found.keys and not found.analysis.active
-    for key in sorted(found.keys):
-        out.add(Effect.READ, key)
-    for number, (key, tag) in enumerate(sorted(tags.items()), 1):
-        fact = seen.get(key)
-        out.add(tag, key, fact.print if fact and is_literal else UNKNOWN, number)
-    if not is_literal:
-        out.add(Effect.FLAG, "no-replay")
-    out.add(Effect.FLAG, "volatile", "beside")
-    out.add(Effect.FLAG, "no-catch-up")
-    return out.encode(), set(tags)
+    def report(self) -> tuple[bytes, set[str]]:
+        """The effects, and their keys, that stand if the other cell never gets to report them."""
+        out, written = Effects(), set()
+        is_literal = not self.found.keys and not self.found.analysis.active
+        for key in sorted(self.found.keys):
+            out.add(Effect.READ, key)
+        for key, new in sorted(self._observe(self.at_risk).items()):
+            old = self._before[key]
+            tag = classify(key, old, new, surely_bound=is_literal, at_risk=True)
+            if tag != Effect.GROUPED and (old or new):
+                written.add(key)
+                out.add(tag, key, new.print if new and is_literal else UNKNOWN, len(written))
+        out.add(Effect.FLAG, "volatile", "beside")
+        out.add(Effect.FLAG, "no-catch-up" if is_literal else "no-replay")
+        return out.encode(), written

@@ -57,6 +57,23 @@ def _is_unsure(fingerprint: str) -> bool:
     return fingerprint == UNKNOWN or fingerprint.startswith(PARTIAL)
 
 
+def classify(
+    key: str, old: ValueInfo | None, new: ValueInfo | None, surely_bound: bool, at_risk: bool
+) -> str:
+    if not new:
+        return Effect.DELETED
+    if key.startswith(MODULE) and not old:
+        return Effect.MUTATED if at_risk else Effect.GROUPED
+    if not old or old.ident != new.ident or surely_bound:
+        return Effect.BOUND
+    if _is_unsure(old.print) or _is_unsure(new.print):
+        return Effect.ASSUMED if at_risk else Effect.GROUPED
+    reshaped = old.shape != new.shape and not old.vague and not new.vague
+    if old.print != new.print or reshaped:
+        return Effect.MUTATED
+    return Effect.ASSUMED if at_risk and new.vague else Effect.GROUPED
+
+
 class Tracker:
     def __init__(self, shell: Any, loop: asyncio.AbstractEventLoop) -> None:
         self.namespace = Namespace(shell)
@@ -98,8 +115,8 @@ class Tracker:
             self.all_code |= analysis.usage
         return analysis
 
-    def find_reads(self, analysis: Analysis) -> ReadSet:
-        known = self.namespace, self.values, self.process_state.recent, self.all_code
+    def find_reads(self, analysis: Analysis, values: ValueCache) -> ReadSet:
+        known = self.namespace, values, self.process_state.recent, self.all_code
         return read_set.find(analysis, *known, libraries.may_look_up_names)
 
     def begin(self, analysis: Analysis) -> ReadSet:
@@ -110,7 +127,7 @@ class Tracker:
         if not self._shell.is_replaying:
             self.background.begin()
         try:
-            found = self.find_reads(analysis)
+            found = self.find_reads(analysis, self.values)
             self._libraries.watch(None if self._shell.is_replaying else found)
         except Exception:
             analysis.give_up()
@@ -263,21 +280,6 @@ class Tracker:
         self._result_count = len(self.namespace.results)
         return seen
 
-    def classify(self, key: str, new: ValueInfo | None, surely_bound: bool, at_risk: bool) -> str:
-        old = self.values.of.get(key)
-        if not new:
-            return Effect.DELETED
-        if key.startswith(MODULE) and not old:
-            return Effect.MUTATED if at_risk else Effect.GROUPED
-        if not old or old.ident != new.ident or surely_bound:
-            return Effect.BOUND
-        if _is_unsure(old.print) or _is_unsure(new.print):
-            return Effect.ASSUMED if at_risk else Effect.GROUPED
-        reshaped = old.shape != new.shape and not old.vague and not new.vague
-        if old.print != new.print or reshaped:
-            return Effect.MUTATED
-        return Effect.ASSUMED if at_risk and new.vague else Effect.GROUPED
-
     def _list_exposed(self, found: ReadSet) -> set[str]:
         """The keys whose objects the code has had at hand."""
         modules = {key for key in found.keys if key.startswith(MODULE)}
@@ -303,7 +305,7 @@ class Tracker:
             at_risk = key in stored or (
                 key in exposed and bool(analysis.active and fact and fact.mutable)
             )
-            tags[key] = self.classify(key, fact, sure, at_risk)
+            tags[key] = classify(key, self.values.of.get(key), fact, sure, at_risk)
             if tags[key] == Effect.ASSUMED and key in assigned and not ending.failed:
                 tags[key] = Effect.MUTATED
         return tags

@@ -108,6 +108,10 @@ class ValueCache:
     def group(self, key: str) -> set[str]:
         return self._groups.get(key) or {key}
 
+    def list_owners(self, fact: ValueInfo) -> set[str]:
+        """A key of each group that has one of its objects."""
+        return {self._owners[number] for number in fact.objects if number in self._owners}
+
     def is_in_large_group(self, key: str) -> bool:
         return len(self._groups.get(key, ())) > _LARGE_GROUP
 
