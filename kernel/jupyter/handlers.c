@@ -320,7 +320,11 @@ static const struct handler *find_handler(const struct request *request)
 bool handlers_is_urgent(const struct request *request)
 {
     enum turn turn = find_handler(request)->turn;
-    return turn == URGENT || (turn == URGENT_ON_CONTROL && request->channel == CHANNEL_CONTROL);
+    /* JupyterLab, whose headers all have that member, opens no subshell before it has the reply. */
+    bool is_greeting = !strcmp(request->wire.type, "kernel_info_request") &&
+                       jsontext_member(request_header(request), "subshell_id").size;
+    return turn == URGENT || is_greeting ||
+           (turn == URGENT_ON_CONTROL && request->channel == CHANNEL_CONTROL);
 }
 
 bool handlers_is_comm(const struct request *request)

@@ -213,6 +213,7 @@ def test_a_slider_and_a_subshell_console_answer_during_a_cell(lab):
     lab.find(".widget-label", "at 1")
     ActionChains(lab.driver).context_click(lab.find(".jp-InputPrompt")).perform()
     lab.find('.lm-Menu-item[data-command="notebook:create-subshell-console"]').click()
+    lab.find(".jp-CodeConsole-banner", "Redoubt")
     lab.find(".jp-CodeConsole-promptCell .cm-content").click()
     lab.driver.execute_cdp_cmd("Input.insertText", {"text": "stop = True; slider.value + 40"})
     keys = ActionChains(lab.driver).key_down(Keys.SHIFT).send_keys(Keys.ENTER)
