@@ -24,6 +24,7 @@ struct sandbox {
     struct spec spec;
     struct warm held; /* its handle's sockets move into the links */
     bool warned;
+    struct buffer ports; /* as last told */
     struct status_report status, last;
     enum adoption adoption;
     unsigned signs;               /* empty FRAME_READYs of a warm one */
@@ -152,6 +153,17 @@ static void warn(struct sandbox *self, struct slice text)
     self->warned = true;
 }
 
+static void tell_of_ports(struct sandbox *self, struct slice text)
+{
+    if (slice_is_same(text, buffer_slice(&self->ports)))
+        return;
+    buffer_set(&self->ports, text);
+    if (self->events->ports)
+        self->events->ports(self->context, text);
+    else
+        log_line("%.*s", SLICE_ARGS(text));
+}
+
 static void on_processes_ended(void *context, int code)
 {
     struct sandbox *self = context;
@@ -176,6 +188,8 @@ static void on_report(void *context, const struct frame *frame)
     status_report_free(&self->last);
     if (frame->type == LAUNCHER_WARNING) {
         warn(self, frame->payload);
+    } else if (frame->type == LAUNCHER_PORTS) {
+        tell_of_ports(self, frame->payload);
     } else if (frame->type == LAUNCHER_FAILURE) {
         error_set(&self->failure, "%.*s", SLICE_ARGS(frame->payload));
         self->end.failure = self->failure.text;
@@ -216,7 +230,9 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
         .over = {.callback = on_over, .context = self},
     };
     struct spec_extras seeded = *extras;
-    bool is_warm = extras->may_be_pooled && pool_client_take(&self->held, policy, python, extras);
+    bool is_warm = extras->may_be_pooled && !policy->ports.count &&
+                   !(policy->ipython_dir && *policy->ipython_dir) &&
+                   pool_client_take(&self->held, policy, python, extras);
     if (!is_warm)
         self->held.seed = extras->has_seed ? extras->seed : environment_draw_seed();
     seeded.has_seed = true;
@@ -249,6 +265,7 @@ void sandbox_free(struct sandbox *self)
         session_dir_close(&self->held.session_dir, &self->spec);
     buffer_free(&self->launch_request);
     buffer_free(&self->unsent);
+    buffer_free(&self->ports);
     status_report_free(&self->status);
     status_report_free(&self->last);
     spec_free(&self->spec);

@@ -26,6 +26,8 @@ struct sandbox_events {
     void (*warning)(void *context, struct slice text);
     /* After the last frame, once no process is left. */
     void (*ended)(void *context, const struct sandbox_end *end);
+    /* Where the published ports are, whenever that is new. If this is NULL, that is logged. */
+    void (*ports)(void *context, struct slice text);
 };
 
 struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,

@@ -1,8 +1,10 @@
 import contextlib
 import itertools
+import json
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -13,20 +15,28 @@ from servers import make_certificate
 from users import ORDINARY_UID, User
 
 
+def choose_backend(config_home, backend):
+    (folder := Path(config_home, "redoubt")).mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps({"backend": backend}))
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--without-ipykernel",
         action="store_true",
         help="run the worker in a Python that has every package but ipykernel",
     )
+    parser.addoption("--backend", help="the one for each test that names none")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_config(tmp_path_factory):
+def no_config(tmp_path_factory, request):
     """The tests are kept apart from the config file and the cache of whoever runs them."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        if backend := request.config.getoption("--backend"):
+            choose_backend(os.environ["XDG_CONFIG_HOME"], backend)
         yield
 
 
@@ -111,5 +121,7 @@ def user(request):
     # Not pytest's own folder, which is closed to other users.
     with tempfile.TemporaryDirectory(prefix="redoubt-test-") as base:
         made = User(base, 0 if request.param == "root" else os.geteuid() or ORDINARY_UID)
+        if backend := request.config.getoption("--backend"):
+            choose_backend(made.env["XDG_CONFIG_HOME"], backend)
         yield made
         made.stop()

@@ -17,7 +17,7 @@ from IPython.core.shellapp import InteractiveShellApp
 from redoubt_protocol import Child
 
 from .api import tools, values
-from .ipython import commands, forks, ipykernel_shim, spawning
+from .ipython import commands, forks, ipykernel_shim, spawning, user_profile
 from .ipython.compiler import CellCompiler
 from .ipython.kernel import Kernel
 from .ipython.shell import ZMQInteractiveShell
@@ -72,6 +72,7 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         self.init_path()
         self.init_gui_pylab()
         self.init_extensions()
+        user_profile.run_startup_files(self)
         self.init_code()
         return shell
 
@@ -114,6 +115,7 @@ def main() -> None:
 
     app = IPKernelApp.instance()
     app.initialize(sys.argv[1:])
+    user_profile.load(app)
     del sys.argv[1:]
     Server(app.start_shell(prompts), loop, prompts).run()
     _finish()

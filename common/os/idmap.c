@@ -16,6 +16,8 @@
 
 #define NOBODY 65534
 
+static bool uses_own_ids;
+
 struct idmap idmap_of_sandbox(void)
 {
     bool root = geteuid() == 0;
@@ -28,12 +30,19 @@ struct idmap idmap_of_sandbox(void)
     };
 }
 
+void idmap_use_own_ids(bool on)
+{
+    uses_own_ids = on;
+}
+
 int idmap_make_folder(const char *path, mode_t mode, struct error *error)
 {
     struct idmap ids = idmap_of_sandbox();
     if (mkdir(path, mode) < 0 && errno != EEXIST)
         return error_errno(error, "cannot create %s", path);
-    if (lchown(path, ids.host_uid, ids.host_gid) < 0 || chmod(path, mode) < 0)
+    if (lchown(path, uses_own_ids ? ids.uid : ids.host_uid, uses_own_ids ? ids.gid : ids.host_gid) <
+            0 ||
+        chmod(path, mode) < 0)
         return error_errno(error, "cannot hand %s to the sandbox's user", path);
     return 0;
 }
@@ -41,7 +50,7 @@ int idmap_make_folder(const char *path, mode_t mode, struct error *error)
 void idmap_act_as_sandbox(bool on)
 {
     struct idmap ids = idmap_of_sandbox();
-    if (!ids.privileged)
+    if (!ids.privileged || uses_own_ids)
         return;
     setfsgid(on ? ids.host_gid : getegid());
     setfsuid(on ? ids.host_uid : geteuid());

@@ -21,6 +21,8 @@ struct loan {
 };
 
 struct idmap idmap_of_sandbox(void);
+/* From now on the next two leave root as it is, for a sandbox that has no user namespace. */
+void idmap_use_own_ids(bool on);
 /* Makes a folder, if it is missing, and gives it to that user. */
 int idmap_make_folder(const char *path, mode_t mode, struct error *error);
 /* For root: this thread uses files as that user from now on, or as itself again. */

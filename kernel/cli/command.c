@@ -92,12 +92,14 @@ static int apply_pair(const struct option *option, struct strlist *pairs, struct
 static int apply_setting(const struct policy_setting *setting, struct arguments *arguments,
                          struct flag *flag, char ***rest, struct error *error)
 {
+    if (!setting->value_name && !flag->value)
+        flag->value = "on";
     if (take_value(flag, rest, error) < 0)
         return -EINVAL;
     /* A kernel that gets these flags may start in another folder. */
     AUTO_FREE char *expanded = path_expand(flag->value);
-    bool is_folder =
-        !strcmp(setting->name, "project") && *expanded && strcmp(expanded, "none") != 0;
+    bool is_folder = slice_is_among(slice_of(setting->name), "project ipython-dir") && *expanded &&
+                     strcmp(expanded, "none") != 0;
     AUTO_FREE char *value = is_folder ? path_absolute(expanded) : alloc_string(flag->value);
     strlist_adopt(&arguments->policy_flags, alloc_format("%s=%s", setting->name, value));
     return 0;
@@ -111,15 +113,15 @@ static int apply_ipython_option(struct arguments *arguments, struct flag *flag, 
                                              {"log-level", "Application.log_level"}};
     for (size_t i = 0; i < COUNT_OF(aliases); i++)
         flag->name = slice_equals(flag->name, aliases[i][0]) ? slice_of(aliases[i][1]) : flag->name;
-    bool is_withheld = slice_is_among(flag->name, "profile-dir ipython-dir");
+    bool is_withheld = slice_equals(flag->name, "profile-dir");
     if (!is_withheld &&
         (!isupper((unsigned char)flag->name.data[0]) || !slice_contains(flag->name, ".")))
         return error_set(error, "unknown option '%s'", flag->word);
     if (take_value(flag, rest, error) < 0)
         return -EINVAL;
     if (is_withheld)
-        log_line("--%.*s is ignored, since cells do not see your IPython profiles. Give options as "
-                 "--Class.trait=VALUE.",
+        log_line("--%.*s is ignored, since cells do not see your IPython profiles. Give "
+                 "--ipython-dir, or options as --Class.trait=VALUE.",
                  SLICE_ARGS(flag->name));
     else
         strlist_adopt(&arguments->ipython,

@@ -38,7 +38,7 @@ static void offer_values(const char *typed, const char *prefix, struct slice nam
         offer_backends(typed, prefix, false);
     else if (slice_equals(name, "cluster"))
         offer(typed, prefix, SLICE("auto"));
-    else if (setting)
+    else if (setting && setting->value_name)
         offer_choices(typed, prefix, setting->value_name);
 }
 

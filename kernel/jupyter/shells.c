@@ -65,14 +65,16 @@ size_t shells_queued(const struct shells *self)
 struct shell *shells_choose(struct shells *self)
 {
     struct shell *best = NULL;
+    bool was_main = self->was_main;
     for (struct shell *shell = &self->main; shell; shell = shell->next) {
         if (!shell->queue.first || shell->held.request)
             continue;
-        if (!best || (best == &self->main && self->was_main) ||
+        if (!best || (best == &self->main && was_main) ||
             shell->queue.first->arrival < best->queue.first->arrival)
             best = shell;
     }
-    self->was_main = best ? best == &self->main : self->was_main;
+    if (best)
+        self->was_main = !*best->id;
     return best;
 }
 

@@ -7,7 +7,7 @@
 #include "kernel/oneshot/oneshot.h"
 #include "kernel/oneshot/start_probe.h"
 #include "sandbox/backends/backends.h"
-#include "sandbox/policy/hints.h"
+#include "sandbox/control/hints.h"
 #include "sandbox/python/embedded.h"
 
 #include <arpa/inet.h>

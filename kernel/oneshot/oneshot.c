@@ -178,7 +178,7 @@ static void judge(const struct runner *self)
 
 static int run_in(struct runner *self)
 {
-    static const struct sandbox_events events = {on_frame, NULL, on_warning, on_ended};
+    static const struct sandbox_events events = {on_frame, NULL, on_warning, on_ended, NULL};
     const struct oneshot *run = self->run;
     if (run->code_name &&
         sandbox_add_code(self->sandbox, run->code_name, run->code, self->error) < 0)

@@ -33,7 +33,7 @@ bool checkpoints_can_fork(const struct checkpoints *self)
 {
     uint64_t pids = self->policy->limits[LIMIT_PIDS];
     return (self->policy->backends[self->policy->backend]->traits & BACKEND_FORKS) &&
-           (!pids || pids >= LEAST_PIDS);
+           !self->policy->gpu && (!pids || pids >= LEAST_PIDS);
 }
 
 static bool checkpoints_are_on(const struct checkpoints *self)
@@ -262,8 +262,8 @@ static uint64_t room_for_files(const struct checkpoints *self)
 
 void checkpoints_request_dump(struct checkpoints *self)
 {
-    if (!checkpoints_can_fork(self) ||
-        (self->policy->backends[self->policy->backend]->traits & BACKEND_IS_NESTED))
+    if (!checkpoints_can_fork(self) || (self->policy->backends[self->policy->backend]->traits &
+                                        (BACKEND_IS_NESTED | BACKEND_HAS_BROKER)))
         return;
     send_request(self, &(struct request_options){
                            .dump = true, .holds = true, .file_room = room_for_files(self)});

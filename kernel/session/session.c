@@ -7,6 +7,7 @@
 #include "kernel/output/summary.h"
 #include "kernel/session/jobs.h"
 #include "kernel/session/magics.h"
+#include "sandbox/policy/ipython_dir.h"
 
 /* Jupyter's manager sends SIGTERM after 2.5 s. */
 #define FINISH_PATIENCE (2 * SECOND)
@@ -191,6 +192,8 @@ static void on_started(struct session *self, struct slice file_name)
     if (job->store_history) {
         buffer_clear(&self->journal->notices);
         buffer_clear(&self->notices);
+        sink_tell_news(&self->sink, buffer_slice(&self->process.ports), &self->process.ports);
+        buffer_clear(&self->process.ports);
     }
     summary_result(&self->journal->history, &self->report, &text);
     sink_tell_news(&self->sink, buffer_slice(&headline), &text);
@@ -520,6 +523,7 @@ struct session *session_new(struct clock *clock, const struct sandbox_ops *ops,
         .listing = {.callback = end_listing, .context = self},
     };
     recovery_start_over(&self->recovery);
+    ipython_dir_tell_if_left_out(policy, &self->notices);
     bool was_killed = journal->resumed && !journal->was_paused;
     if (was_killed)
         buffer_printf(&self->notices, "The kernel was killed, and goes on from where it was. ");

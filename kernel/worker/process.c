@@ -191,6 +191,12 @@ static void on_ended(void *context, const struct sandbox_end *end)
     report_death(self);
 }
 
+static void on_ports(void *context, struct slice text)
+{
+    struct process *self = context;
+    buffer_set(&self->ports, text);
+}
+
 static void on_patience_over(void *context)
 {
     struct process *self = context;
@@ -207,11 +213,12 @@ void process_free(struct process *self)
     self->clock->stop(self->clock, &self->patience);
     indexes_free(&self->forks);
     buffer_free(&self->detail);
+    buffer_free(&self->ports);
 }
 
 void process_start(struct process *self)
 {
-    static const struct sandbox_events events = {on_frame, on_step_taken, NULL, on_ended};
+    static const struct sandbox_events events = {on_frame, on_step_taken, NULL, on_ended, on_ports};
     self->killed = false;
     self->patience.callback = on_patience_over;
     self->patience.context = self;

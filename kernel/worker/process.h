@@ -45,6 +45,7 @@ struct process {
 
     /* Others only read these. */
     enum process_state state;
+    struct buffer ports;  /* what the user is yet to be told of them; the owner clears it */
     struct indexes forks; /* the pids of those that are alive */
 
     /* Its own. */

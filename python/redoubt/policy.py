@@ -17,7 +17,7 @@ class Policy(TypedDict, total=False):
 
     profile: Literal["agent", "notebook", "batch"] | None
     python: AnyPath | None
-    backend: Literal["native", "podman", "gvisor", "microvm", "wasm"] | None
+    backend: Literal["native", "landlock", "podman", "gvisor", "microvm", "wasm"] | None
     image: str | None
     timeout: float | str | None
     memory: int | str | None
@@ -39,14 +39,19 @@ class Policy(TypedDict, total=False):
     mount: Sequence[AnyPath] | None
     env: Mapping[str, str] | Sequence[str] | None
     allow_host: Sequence[str] | None
+    publish: Sequence[int] | int | None
+    gpu: bool | None
+    ipython_dir: AnyPath | None
 
 
-REPEATABLE = ("mount", "env", "allow_host")
+REPEATABLE = ("mount", "env", "allow_host", "publish")
 
 
 def _spell_one(name: str, value: object) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
+    if name == "gpu" and isinstance(value, bool):
+        return "on" if value else "off"
     if isinstance(value, int | float) and not isinstance(value, bool):
         return str(value)
     raise TypeError(f"{name} cannot be {value!r}")

@@ -5,4 +5,5 @@
 
 /* A policy and a spec have the index, and the first is the native one. It ends in NULL. */
 extern const struct backend *const BACKENDS[];
-extern const struct backend BACKEND_PODMAN, BACKEND_GVISOR, BACKEND_MICROVM, BACKEND_WASM;
+extern const struct backend BACKEND_PODMAN, BACKEND_GVISOR, BACKEND_MICROVM, BACKEND_WASM,
+    BACKEND_LANDLOCK;

@@ -1,8 +1,10 @@
 #include "sandbox/launcher/container.h"
 
+#include "common/os/descendants.h"
 #include "common/os/tree.h"
+#include "sandbox/control/hints.h"
 #include "sandbox/launcher/container_setup.h"
-#include "sandbox/launcher/handles.h"
+#include "sandbox/launcher/gateway.h"
 #include "sandbox/launcher/pid_reuse.h"
 #include "sandbox/launcher/snapshot_steps.h"
 #include "sandbox/limits/limits.h"
@@ -11,10 +13,7 @@
 #include "sandbox/mounts/mount_rules.h"
 #include "sandbox/mounts/replay_overlay.h"
 #include "sandbox/mounts/rootfs.h"
-#include "sandbox/network/dns.h"
-#include "sandbox/network/proxy.h"
 #include "sandbox/policy/backend.h"
-#include "sandbox/policy/hints.h"
 #include "sandbox/snapshots/saved_values.h"
 #include "sandbox/state/changes.h"
 #include "sandbox/state/session_dir.h"
@@ -25,8 +24,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/epoll.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,11 +47,11 @@ struct container {
     struct limits *limits;
     struct workspace *workspace;
     struct snapshot_steps snapshots;
-    struct proxy *proxy;
-    pid_t pid;
-    int init; /* a pidfd */
+    struct gateway gateway;
+    struct broker_handle *broker; /* or NULL */
+    pid_t pid;                    /* of init, or of the broker */
+    int init;                     /* a pidfd for the same */
     int handles[HANDLE_COUNT];
-    struct watch lookups;
     struct denials denials;
     bool overlaid;
     bool has_new_hidden;
@@ -67,14 +66,6 @@ static int read_error(int fd, struct error *error)
     while (buffer_read(&text, fd, sizeof error->text) > 0)
         continue;
     return buffer_size(&text) ? error_set(error, "%s", buffer_string(&text)) : 0;
-}
-
-static void on_lookup(void *context)
-{
-    struct container *self = context;
-    struct endpoint wanted;
-    if (dns_refuse(self->handles[HANDLE_DNS], &wanted) && !self->overlaid)
-        status_report_add_refused(self->status, wanted.host);
 }
 
 /* What was used until now belongs to no request. */
@@ -139,19 +130,18 @@ static int serve(struct container *self, struct error *error)
         snapshot_steps_import_all(&self->snapshots, error) < 0)
         return -EIO;
     denials_look_at_home(&self->denials, self->spec, self->status);
-    self->lookups = (struct watch){.callback = on_lookup, .context = self};
-    loop_watch(self->loop, &self->lookups, handles[HANDLE_DNS], EPOLLIN);
-    if (handles[HANDLE_PROXY] >= 0 &&
-        !(self->proxy = proxy_start(self->loop, take_fd(&self->handles[HANDLE_PROXY]),
-                                    &self->spec->hosts, &self->ids, error)))
+    int loopback = self->broker ? take_fd(&self->broker->channels[BROKER_LOOPBACK]) : -1;
+    if (gateway_start(&self->gateway, self->handles, loopback, &self->ids, error) < 0)
         return -EIO;
-    return limits_watch(self->limits, self->init, handles[HANDLE_PROC], handles[HANDLE_SHM], error);
+    return limits_watch(self->limits, self->init,
+                        (struct proc){handles[HANDLE_PROC], self->broker ? self->pid : 0},
+                        self->broker ? -1 : handles[HANDLE_SHM], error);
 }
 
 static int guide_child(struct container *self, int child, struct buffer *warning,
                        struct error *error)
 {
-    if (idmap_map(&self->ids, self->pid, error) < 0)
+    if (!self->broker && idmap_map(&self->ids, self->pid, error) < 0)
         return error_advise(error, hints_for_namespaces());
     dprintf(child, SETUP_GO);
     /* Meanwhile the child builds its file system. */
@@ -160,7 +150,7 @@ static int guide_child(struct container *self, int child, struct buffer *warning
         return -EIO;
     struct error joining;
     int joined = limits_attach(self->limits, self->pid, &entries, &joining);
-    if (handles_receive(child, self->spec, &self->plan, self->handles, error) < 0)
+    if (!self->broker && handles_receive(child, self->spec, &self->plan, self->handles, error) < 0)
         return -EIO;
     if (joined < 0)
         return error_set(error, "%s", joining.text);
@@ -178,6 +168,7 @@ struct container *container_new(struct loop *loop, struct spec *spec, struct sta
     *self = (struct container){.loop = loop,
                                .spec = spec,
                                .status = status,
+                               .gateway = {loop, spec, status},
                                .ids = idmap_of_sandbox(),
                                .init = -1,
                                .baseline = {.callback = take_baseline, .context = self}};
@@ -193,11 +184,19 @@ int container_start(struct container *self, int stream, struct buffer *warning, 
     tree_remove(AT_FDCWD, transient);
     if (mount_rules_apply(&self->plan, spec, error) < 0)
         return -EINVAL;
-    if (self->ids.privileged)
+    bool has_broker = spec->traits & BACKEND_HAS_BROKER;
+    idmap_use_own_ids(has_broker);
+    if (self->ids.privileged && !has_broker)
         rootfs_lend(&self->plan, &self->ids);
     if (spec_has_overlay(spec) && open_workspace(self, error) < 0)
         return -EIO;
+    /* So that a sandbox whose broker is killed leaves its processes here. */
+    if (has_broker &&
+        (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+         !(self->broker = broker_handle_new(spec, &self->plan, self->handles, error))))
+        return -EIO;
     struct container_setup setup = {.spec = spec,
+                                    .broker = self->broker,
                                     .plan = &self->plan,
                                     .ids = self->ids,
                                     .stream = stream,
@@ -207,6 +206,8 @@ int container_start(struct container *self, int stream, struct buffer *warning, 
     if (self->pid < 0)
         return -EIO;
     AUTO_CLOSE int child = setup.launcher;
+    if (self->broker)
+        broker_handle_let_go(self->broker);
     self->init = pidfd_open(self->pid, 0);
     if (self->init < 0)
         return error_errno(error, "cannot watch the sandbox");
@@ -250,7 +251,9 @@ static int follow_secrets(struct container *self, struct error *error)
     struct overlay overlay = overlay_of(self);
     int result = masks_follow(&self->plan, self->spec, self->has_new_hidden, error);
     self->has_new_hidden = false;
-    if (result > 0 && (result = visit(self, rootfs_hide, error)) == 0) {
+    if (result > 0 && self->broker) {
+        result = broker_handle_show(self->broker, &self->plan, self->overlaid, error);
+    } else if (result > 0 && (result = visit(self, rootfs_hide, error)) == 0) {
         overlay_forget_lookups(&overlay);
         if (masks_cover_shown(&self->plan, self->spec, overlay.root))
             result = visit(self, rootfs_hide, error);
@@ -270,10 +273,7 @@ static int refresh(struct container *self, uint64_t mark, struct error *error)
 
 static void explain(struct container *self, const struct step_options *options)
 {
-    AUTO_STRLIST refused = {0};
-    proxy_take_refusals(self->proxy, &refused);
-    for (size_t i = 0; i < refused.count; i++)
-        status_report_add_refused(self->status, refused.items[i]);
+    gateway_report(&self->gateway);
     denials_explain(&self->denials, self->spec, &self->plan, &options->words, self->status);
     denials_look_at_home(&self->denials, self->spec, self->status);
 }
@@ -320,10 +320,12 @@ static int move_overlay(struct container *self, bool raise, struct error *error)
 {
     if (raise && refresh(self, 0, error) < 0)
         return -EIO;
-    if (visit(self, raise ? replay_overlay_raise : replay_overlay_lower, error) < 0)
+    if ((self->broker
+             ? broker_handle_show(self->broker, &self->plan, raise, error)
+             : visit(self, raise ? replay_overlay_raise : replay_overlay_lower, error)) < 0)
         return error_wrap(error, "cannot protect the session's files from a replay");
     self->overlaid = raise;
-    proxy_set_closed(self->proxy, raise);
+    gateway_set_closed(&self->gateway, raise);
     if (!raise) {
         /* The user has heard of the limits that these cells hit. */
         struct status_report repeated = {0};
@@ -339,7 +341,7 @@ static int flush(struct container *self, bool after_death, const struct step_opt
 {
     if (after_death && self->overlaid && move_overlay(self, false, error) < 0)
         return -EIO;
-    if (after_death && !(self->spec->traits & BACKEND_IS_NESTED)) {
+    if (after_death && !(self->spec->traits & (BACKEND_IS_NESTED | BACKEND_HAS_BROKER))) {
         limits_hold(self->limits, true);
         pid_reuse_rewind(self->init);
         limits_hold(self->limits, false);
@@ -391,11 +393,19 @@ int container_adopt(struct container *self, const struct spec *adopted, struct e
     spec_adopt(spec, adopted);
     limits_hold(self->limits, false);
     self->has_new_hidden = true;
+    /* The folder of saved values has moved. */
+    if (self->broker && broker_handle_show(self->broker, &self->plan, false, error) < 0)
+        return -EIO;
     snapshot_steps_open(&self->snapshots, &self->plan, self->handles[HANDLE_SHM]);
     workspace_announce(self->workspace);
     return spec->files == FILES_GUARDED
                ? layer_note_hidden(spec->held, spec->project, &spec->hidden, error)
                : 0;
+}
+
+void container_describe_ports(const struct container *self, struct buffer *out)
+{
+    proxy_describe_ports(self->gateway.proxy, out);
 }
 
 void container_exempt(struct container *self, struct slice pids)
@@ -405,6 +415,10 @@ void container_exempt(struct container *self, struct slice pids)
 
 bool container_runs_command(const struct container *self)
 {
+    if (self->broker) {
+        AUTO_STRLIST all = descendants_list(self->pid);
+        return all.count > 1;
+    }
     /* It is init's first child. init outlasts it for as long as output waits to be read. */
     return faccessat(self->handles[HANDLE_PROC], "2", F_OK, 0) == 0;
 }
@@ -424,7 +438,11 @@ void container_end(struct container *self, bool in_order, const struct step_opti
     container_stop(self);
     /* Linux ends every other process of the namespace before init can be reaped. */
     struct rusage usage;
-    if (self->init >= 0 && wait4(self->pid, NULL, 0, &usage) > 0 && self->limits) {
+    bool has_run = self->init >= 0 && wait4(self->pid, NULL, 0, &usage) > 0;
+    gateway_stop(&self->gateway);
+    if (self->broker)
+        descendants_end();
+    if (has_run && self->limits) {
         limits_conclude(self->limits, &usage, self->status);
         explain(self, options);
         workspace_finish(self->workspace, choose_publishing(self, in_order));
@@ -435,9 +453,8 @@ void container_free(struct container *self)
 {
     loop_stop_timer(self->loop, &self->baseline);
     limits_free(self->limits);
-    proxy_stop(self->proxy);
+    broker_handle_free(self->broker);
     snapshot_steps_free(&self->snapshots);
-    loop_watch(self->loop, &self->lookups, self->lookups.fd, 0);
     /* These keep the overlay mounted, so they go before its layer is given up. */
     for (size_t i = 0; i < HANDLE_COUNT; i++)
         alloc_close_at(&self->handles[i]);

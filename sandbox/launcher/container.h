@@ -17,6 +17,7 @@ int container_take_step(struct container *self, enum sandbox_step step,
                         const struct step_options *options, struct error *error);
 /* Hands a warm sandbox to the one whose spec this is. A STEP_REFRESH has to follow. */
 int container_adopt(struct container *self, const struct spec *adopted, struct error *error);
+void container_describe_ports(const struct container *self, struct buffer *out);
 /* See limits_exempt. */
 void container_exempt(struct container *self, struct slice pids);
 /* Whether the command that init has started is still there. */

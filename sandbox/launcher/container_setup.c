@@ -2,11 +2,11 @@
 
 #include "sandbox/backends/backends.h"
 #include "sandbox/backends/runtime_ns.h"
+#include "sandbox/control/hints.h"
 #include "sandbox/init/init.h"
 #include "sandbox/launcher/handles.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/mounts/rootfs.h"
-#include "sandbox/policy/hints.h"
 #include "sandbox/python/embedded.h"
 #include "sandbox/seccomp/syscalls.h"
 
@@ -160,7 +160,7 @@ static int refuse_set_id(struct container_setup *self, struct error *error)
 
 static int restrict_syscalls(struct container_setup *self, struct error *error)
 {
-    return refuse_set_id(self, error) < 0 ? -EIO : syscalls_restrict(error);
+    return refuse_set_id(self, error) < 0 ? -EIO : syscalls_restrict(self->spec->gpu, error);
 }
 
 static int run_init(struct container_setup *self, struct error *error)
@@ -172,7 +172,7 @@ static int run_init(struct container_setup *self, struct error *error)
         strlist_add(&argv, INIT_REAPER);
     else
         strlist_extend(&argv, &self->spec->command);
-    execve(argv.items[0], argv.items, self->spec->env.items);
+    execve(self->broker ? self->broker->init : argv.items[0], argv.items, self->spec->env.items);
     return error_errno(error, "cannot run init");
 }
 
@@ -214,11 +214,26 @@ static int start_runtime(struct container_setup *self, struct error *error)
     return pid ? 0 : run_runtime(self, error);
 }
 
-static int (*const STEPS[])(struct container_setup *, struct error *) = {
+/* Returns only in the child that is to become init. */
+static int start_broker(struct container_setup *self, struct error *error)
+{
+    self->broker->options.counts_processes = self->count_processes;
+    self->count_processes = false;
+    return broker_start(&self->broker->options, (int[]){self->launcher, self->stream}, error);
+}
+
+typedef int setup_step(struct container_setup *, struct error *);
+
+static setup_step *const STEPS_WITH_BROKER[] = {
+    await_launcher,   await_limits,      start_broker, set_rlimits,
+    keep_only_stream, restrict_syscalls, run_init,     NULL,
+};
+
+static setup_step *const STEPS[] = {
     await_launcher, /* for the ids */
     name_host,         raise_loopback,   open_log,          enter_files, send_handles,
     die_with_launcher, await_limits,     hide_cgroups,      set_rlimits, start_runtime,
-    drop_capabilities, keep_only_stream, restrict_syscalls, run_init,
+    drop_capabilities, keep_only_stream, restrict_syscalls, run_init,    NULL,
 };
 
 pid_t container_setup_start(struct container_setup *self, struct error *error)
@@ -226,7 +241,9 @@ pid_t container_setup_start(struct container_setup *self, struct error *error)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, "cannot create a socket pair");
-    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    pid_t pid = self->broker ? fork() : (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0 && self->broker)
+        return error_errno(error, "cannot start the broker");
     if (pid < 0) {
         error_errno(error, "cannot create namespaces");
         return error_advise(error, hints_for_namespaces());
@@ -235,7 +252,8 @@ pid_t container_setup_start(struct container_setup *self, struct error *error)
     self->launcher = ends[pid != 0];
     if (pid > 0)
         return pid;
-    for (size_t i = 0; i < COUNT_OF(STEPS) && STEPS[i](self, error) == 0; i++)
+    for (setup_step *const *step = self->broker ? STEPS_WITH_BROKER : STEPS;
+         *step && (*step)(self, error) == 0; step++)
         continue;
     send(self->launcher, error->text, strlen(error->text), MSG_NOSIGNAL);
     /* To close it with a byte unread would reset it, and the launcher would miss the text. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/os/idmap.h"
-#include "sandbox/mounts/mount_plan.h"
+#include "sandbox/launcher/broker_handle.h"
 
 /* The bytes that the launcher sends; see below. Only its second can be the latter. */
 #define SETUP_GO "."
@@ -10,6 +10,7 @@
 
 struct container_setup {
     const struct spec *spec;
+    struct broker_handle *broker; /* NULL for a sandbox with namespaces */
     struct mount_plan *plan;
     struct idmap ids;
     int stream;
@@ -24,5 +25,6 @@ struct container_setup {
     int log; /* for a back end's runtime */
 };
 
-/* Starts a process in new namespaces that runs the steps. Returns its pid or a negative errno. */
+/* Starts a process in new namespaces, or a broker, that runs the steps. Returns its pid or a
+ * negative errno. */
 pid_t container_setup_start(struct container_setup *self, struct error *error);

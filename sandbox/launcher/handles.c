@@ -2,6 +2,7 @@
 
 #include "common/os/fd_passing.h"
 #include "common/os/path.h"
+#include "sandbox/launcher/connects.h"
 #include "sandbox/network/dns.h"
 #include "sandbox/network/proxy.h"
 
@@ -13,7 +14,8 @@ static bool is_wanted(const struct spec *spec, const struct mount_plan *plan, in
 {
     return handle >= HANDLE_OVERLAY
                ? spec_has_overlay(spec) && handle <= HANDLE_REFRESHER + (int)plan->overlays.count
-               : handle != HANDLE_PROXY || spec->hosts.count;
+           : handle == HANDLE_PROXY ? spec->hosts.count || spec->ports.count
+                                    : handle != HANDLE_CONNECTS || spec->hosts.count;
 }
 
 static int open_socket(int type, const char *host, uint16_t port)
@@ -24,6 +26,13 @@ static int open_socket(int type, const char *host, uint16_t port)
         (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
         return -1;
     return take_fd(&fd);
+}
+
+/* /dev/null stands for none. */
+static int listen_to_connects(void)
+{
+    int listener = connects_listen();
+    return listener < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : listener;
 }
 
 static int pick_overlay(const struct spec *spec, const char *relative)
@@ -43,6 +52,8 @@ static int open_handle(const struct spec *spec, const struct mount_plan *plan, i
         return open_socket(SOCK_DGRAM, DNS_ADDRESS, DNS_PORT);
     case HANDLE_PROXY:
         return open_socket(SOCK_STREAM, PROXY_ADDRESS, PROXY_PORT);
+    case HANDLE_CONNECTS:
+        return listen_to_connects();
     case HANDLE_OVERLAY:
         return open(spec->project, O_PATH | O_CLOEXEC);
     default:
@@ -77,5 +88,8 @@ int handles_receive(int socket, const struct spec *spec, const struct mount_plan
     for (int handle = 0, count = 0; handle < HANDLE_COUNT; handle++)
         if (is_wanted(spec, plan, handle))
             handles[handle] = take_fd(&passed.fds[count++]);
+    struct stat status;
+    if (fstat(handles[HANDLE_CONNECTS], &status) == 0 && S_ISCHR(status.st_mode))
+        alloc_close_at(&handles[HANDLE_CONNECTS]);
     return 0;
 }

@@ -7,7 +7,8 @@ enum handle {
     HANDLE_PROC,
     HANDLE_SHM,
     HANDLE_DNS,
-    HANDLE_PROXY,     /* a listener; only with hosts to reach */
+    HANDLE_PROXY,     /* a listener; only with hosts to reach or ports to publish */
+    HANDLE_CONNECTS,  /* see connects.h; only with hosts to reach, and where that is possible */
     HANDLE_OVERLAY,   /* the project; only if it is an overlay, like the rest */
     HANDLE_REFRESHER, /* its fspick context, and then that of each of the mount plan's `overlays` */
     HANDLE_COUNT = HANDLE_REFRESHER + 1 + SUBMOUNTS_MAX_OVERLAYS,

@@ -63,6 +63,10 @@ static int start(struct launcher *self, struct slice encoded, struct error *erro
     int result = container_start(self->container, stream, &warning, error);
     if (buffer_size(&warning))
         frame_socket_send(&self->control, LAUNCHER_WARNING, 0, buffer_slice(&warning));
+    AUTO_BUFFER ports = {0};
+    container_describe_ports(self->container, &ports);
+    if (buffer_size(&ports))
+        frame_socket_send(&self->control, LAUNCHER_PORTS, 0, buffer_slice(&ports));
     start_clock(self, (self->spec.traits & BACKEND_STARTS_SLOWLY) ? START_ALLOWANCE : 0);
     return result;
 }

@@ -28,6 +28,7 @@ enum launcher_frame {
     LAUNCHER_END,       /* the request id is a mask of the below; the same payload */
     /* From the launcher. */
     LAUNCHER_WARNING,    /* text: a protection is weaker than asked for */
+    LAUNCHER_PORTS,      /* text: where the published ports are */
     LAUNCHER_FAILURE,    /* text: why the sandbox is about to end */
     LAUNCHER_STEP_TAKEN, /* the status report since the last */
     LAUNCHER_OVER,       /* the same, once no process is left and the files are settled */

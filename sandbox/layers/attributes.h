@@ -5,7 +5,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define ATTRIBUTE_PREFIX "user.redoubt."
@@ -13,6 +15,15 @@
 #define ATTRIBUTE_CLOSED ATTRIBUTE_PREFIX "c"
 /* As it was before it was appended to. It is empty if it may have been written in another way. */
 #define ATTRIBUTE_APPENDED ATTRIBUTE_PREFIX "a"
+/* No attribute, but a question to a broker: where the host has this file or folder. */
+#define ATTRIBUTE_HOST_PATH ATTRIBUTE_PREFIX "host"
+
+/* Whether code in a sandbox may use it. */
+static inline bool attribute_is_users(const char *name)
+{
+    return !strncmp(name, "user.", strlen("user.")) &&
+           strncmp(name, "user.overlay.", strlen("user.overlay.")) != 0;
+}
 
 struct attribute {
     int64_t size, date;

@@ -176,7 +176,7 @@ static int make_whiteout(const struct held *self, const char *path)
 {
     const char *name;
     AUTO_CLOSE int parent = transfer_open_parent(self->scan.upper, path, &name);
-    return parent < 0 || (mknodat(parent, name, S_IFCHR, 0) < 0 && errno != EEXIST) ? -1 : 0;
+    return parent < 0 || (transfer_make_whiteout(parent, name) < 0 && errno != EEXIST) ? -1 : 0;
 }
 
 int held_add_deletion(struct held *held, int model, const char *path)

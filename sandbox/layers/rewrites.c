@@ -57,7 +57,7 @@ static bool make_whiteout(const struct scan *scan, int model, const char *path)
     AUTO_CLOSE int parent = transfer_make_way(model, scan->upper, path) < 0
                                 ? -1
                                 : transfer_open_parent(scan->upper, path, &name);
-    return parent >= 0 && mknodat(parent, name, S_IFCHR, 0) == 0;
+    return parent >= 0 && transfer_make_whiteout(parent, name) == 0;
 }
 
 static void cover_part(struct scan *scan, const char *path, const struct lower_entry *lower,

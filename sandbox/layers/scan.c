@@ -11,8 +11,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define OPAQUE "user.overlay.opaque"
-
 struct walk {
     struct scan *scan;
     struct change_index known;
@@ -128,7 +126,7 @@ static void enter(struct walk *walk, const struct tree_entry *entry, struct chan
     bool was_covered = known && known->kind != CHANGE_FOLDER && known->state != CHANGE_SETTLED;
     walk->horizons[entry->depth + 1] = was_covered ? LESSER(above, known->since) : above;
     char value;
-    folder->opaque = fgetxattr(upper, OPAQUE, &value, 1) == 1 && value == 'y';
+    folder->opaque = fgetxattr(upper, TRANSFER_OPAQUE, &value, 1) == 1 && value == 'y';
     walk->opaque[entry->depth + 1] = folder->opaque || walk->opaque[entry->depth];
     if (walk->opaque[entry->depth + 1] && upper >= 0)
         add_hidden(walk, entry, upper, *lower);
@@ -335,11 +333,11 @@ void scan_spell_out(struct scan *scan)
             scan_evict(scan, change);
             change->implied = false;
         } else if (parent >= 0 && change->implied) {
-            change->implied = mknodat(parent, name, S_IFCHR, 0) < 0;
+            change->implied = transfer_make_whiteout(parent, name) < 0;
         } else if (parent >= 0) {
             AUTO_CLOSE int folder =
                 openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-            change->opaque = fremovexattr(folder, OPAQUE) < 0;
+            change->opaque = fremovexattr(folder, TRANSFER_OPAQUE) < 0;
         }
     }
 }

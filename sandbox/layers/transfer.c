@@ -123,9 +123,19 @@ uint64_t transfer_stat(int root, const char *path, struct stat *status)
     return GREATER(stamp + file_version_of(&log), FILE_VERSION_FIRST_FREE);
 }
 
+/* On an overlay, as in a container, none of the usual kind can be made. Only a broker reads these.
+ */
+#define SPARE_WHITEOUT (S_IFSOCK | S_ISVTX)
+
 bool transfer_is_whiteout(const struct stat *status)
 {
-    return S_ISCHR(status->st_mode) && !status->st_rdev;
+    return (S_ISCHR(status->st_mode) && !status->st_rdev) || status->st_mode == SPARE_WHITEOUT;
+}
+
+int transfer_make_whiteout(int parent, const char *name)
+{
+    int result = mknodat(parent, name, S_IFCHR, 0);
+    return result < 0 && errno == EPERM ? mknodat(parent, name, SPARE_WHITEOUT, 0) : result;
 }
 
 int transfer_read_link(int root, const char *path, char *text, size_t room)

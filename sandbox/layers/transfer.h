@@ -7,6 +7,9 @@
 #include "sandbox/layers/change_index.h"
 #include "sandbox/layers/sqlite.h"
 
+/* The attribute of a folder that hides the lower ones. */
+#define TRANSFER_OPAQUE "user.overlay.opaque"
+
 /* Opens the folder that holds `path`, and points `name` at the last component. */
 int transfer_open_parent(int root, const char *path, const char **name);
 /* Only a regular file, and without waiting. */
@@ -20,6 +23,7 @@ int transfer_open_folder(int root, const char *path, int flags);
  */
 uint64_t transfer_stat(int root, const char *path, struct stat *status);
 bool transfer_is_whiteout(const struct stat *status);
+int transfer_make_whiteout(int parent, const char *name);
 /* Gives the text of a link, or fails and gives "". */
 int transfer_read_link(int root, const char *path, char *text, size_t room);
 /* Whether any process has the file open. Where Linux does not tell, it counts as closed. */

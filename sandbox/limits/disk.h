@@ -7,12 +7,14 @@
  */
 #pragma once
 
+#include "sandbox/limits/proc_stats.h"
 #include "sandbox/policy/spec.h"
 
 struct disk {
     /* The caller's. */
     const struct spec *spec;
-    int proc, init;
+    struct proc proc;
+    int init;
     /* The caller clears these masks of limits. */
     unsigned hits, stopped;
     /* Its own. */

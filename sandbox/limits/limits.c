@@ -1,11 +1,11 @@
 #include "sandbox/limits/limits.h"
 
+#include "sandbox/control/hints.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/limits/disk.h"
 #include "sandbox/limits/poller.h"
 #include "sandbox/limits/proc_stats.h"
 #include "sandbox/limits/watchdog.h"
-#include "sandbox/policy/hints.h"
 
 static const struct {
     enum limit limit;
@@ -29,8 +29,9 @@ struct limits *limits_new(const struct spec *spec, struct buffer *warning, struc
 {
     struct limits *self = alloc_zeroed(sizeof *self);
     self->cgroups = cgroups_create(spec, error);
-    self->watchdog = (struct watchdog){
-        .spec = spec, .duties = spec->limits[LIMIT_IO] ? LIMIT_BIT(LIMIT_IO) : 0, .proc = -1};
+    self->watchdog = (struct watchdog){.spec = spec,
+                                       .duties = spec->limits[LIMIT_IO] ? LIMIT_BIT(LIMIT_IO) : 0,
+                                       .proc.folder = -1};
     self->disk.spec = spec;
     AUTO_BUFFER weaker = {0};
     for (size_t i = 0; i < COUNT_OF(FALLBACKS); i++) {
@@ -61,7 +62,7 @@ int limits_attach(struct limits *self, pid_t pid, struct fd_passing *entries, st
     return cgroups_attach(self->cgroups, pid, entries, error);
 }
 
-int limits_watch(struct limits *self, int init, int proc, int shm, struct error *error)
+int limits_watch(struct limits *self, int init, struct proc proc, int shm, struct error *error)
 {
     self->watchdog.proc = self->disk.proc = proc;
     self->watchdog.shm = shm;

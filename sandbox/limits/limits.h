@@ -3,6 +3,7 @@
 
 #include "common/os/fd_passing.h"
 #include "sandbox/control/status_report.h"
+#include "sandbox/limits/proc_stats.h"
 #include "sandbox/policy/spec.h"
 
 #include <sys/resource.h>
@@ -15,7 +16,7 @@ bool limits_need_process_rlimit(const struct limits *self);
 /* See cgroups_attach. */
 int limits_attach(struct limits *self, pid_t pid, struct fd_passing *entries, struct error *error);
 /* Starts threads. The descriptors are a pidfd and two handles, and stay the caller's. */
-int limits_watch(struct limits *self, int init, int proc, int shm, struct error *error);
+int limits_watch(struct limits *self, int init, struct proc proc, int shm, struct error *error);
 /* Stills the threads, for a fork. */
 void limits_hold(struct limits *self, bool held);
 /* `pids` are words: all the copies that the kernel has ordered. Only they are beyond --memory. */

@@ -1,5 +1,6 @@
 #include "sandbox/limits/proc_stats.h"
 
+#include "common/os/descendants.h"
 #include "common/os/path.h"
 #include "sandbox/init/init.h"
 
@@ -17,10 +18,15 @@
 /* In /proc/PID/stat, counted from the state. Four times follow each other there. */
 enum { STAT_FIRST_TIME = 11, STAT_LAST_TIME = 14 };
 
-static char *read_of(int proc, uint32_t pid, const char *name)
+static char *read_of(struct proc proc, uint32_t pid, const char *name)
 {
     AUTO_FREE char *path = alloc_format("%" PRIu32 "/%s", pid, name);
-    return path_read_setting(proc, path);
+    return path_read_setting(proc.folder, path);
+}
+
+static struct strlist list_processes(struct proc proc)
+{
+    return proc.ancestor ? descendants_list(proc.ancestor) : path_list(proc.folder, ".");
 }
 
 static uint32_t as_pid(const char *name)
@@ -28,7 +34,7 @@ static uint32_t as_pid(const char *name)
     return (uint32_t)strtoul(name, NULL, 10);
 }
 
-static void add_times(struct proc_stats *self, struct resident *resident, int proc)
+static void add_times(struct proc_stats *self, struct resident *resident, struct proc proc)
 {
     AUTO_FREE char *stat = read_of(proc, resident->pid, "stat");
     char *rest = strrchr(stat, ')'); /* the name before it may hold anything */
@@ -43,13 +49,13 @@ static void add_times(struct proc_stats *self, struct resident *resident, int pr
 }
 
 /* A process whose first thread has ended shows its memory only in the others. */
-static char *read_status(int proc, uint32_t pid)
+static char *read_status(struct proc proc, uint32_t pid)
 {
     char *status = read_of(proc, pid, "status");
     if (strstr(status, "\nRssAnon:") || path_find_number(status, "Threads:") < 2)
         return status;
     AUTO_FREE char *tasks = alloc_format("%" PRIu32 "/task", pid);
-    AUTO_STRLIST names = path_list(proc, tasks);
+    AUTO_STRLIST names = path_list(proc.folder, tasks);
     free(status);
     return read_of(proc, names.count ? as_pid(names.items[names.count - 1]) : pid, "status");
 }
@@ -68,7 +74,7 @@ static size_t find_rank(const char *status, const struct ordered_forks *forks)
     return rank;
 }
 
-static void add_resident(struct proc_stats *self, int proc, uint32_t pid,
+static void add_resident(struct proc_stats *self, struct proc proc, uint32_t pid,
                          const struct ordered_forks *forks)
 {
     AUTO_FREE char *status = read_status(proc, pid);
@@ -94,16 +100,16 @@ static void add_resident(struct proc_stats *self, int proc, uint32_t pid,
     self->residents[self->count++] = resident;
 }
 
-void proc_stats_take(struct proc_stats *self, int proc, const struct ordered_forks *forks)
+void proc_stats_take(struct proc_stats *self, struct proc proc, const struct ordered_forks *forks)
 {
     *self = (struct proc_stats){0};
-    AUTO_STRLIST names = path_list(proc, ".");
+    AUTO_STRLIST names = list_processes(proc);
     for (size_t i = 0; i < names.count; i++)
         if (as_pid(names.items[i]))
             add_resident(self, proc, as_pid(names.items[i]), forks);
 }
 
-bool proc_stats_refine(struct proc_stats *self, int proc, uint64_t in_shm)
+bool proc_stats_refine(struct proc_stats *self, struct proc proc, uint64_t in_shm)
 {
     uint64_t all = 0;
     uint64_t shared = 0;
@@ -165,15 +171,15 @@ static void add_unnamed(struct unnamed *sum, int fds, const char *number)
         sum->in_memory += (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
-void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory)
+void proc_stats_measure_unnamed(struct proc proc, uint64_t *on_disk, uint64_t *in_memory)
 {
     struct unnamed sum = {0};
-    AUTO_STRLIST names = path_list(proc, ".");
+    AUTO_STRLIST names = list_processes(proc);
     for (size_t i = 0; i < names.count; i++) {
         if (!as_pid(names.items[i]))
             continue;
         AUTO_FREE char *path = alloc_format("%s/fd", names.items[i]);
-        AUTO_CLOSE int fds = openat(proc, path, O_PATH | O_CLOEXEC);
+        AUTO_CLOSE int fds = openat(proc.folder, path, O_PATH | O_CLOEXEC);
         AUTO_STRLIST numbers = path_list(fds, ".");
         for (size_t j = 0; j < numbers.count; j++)
             add_unnamed(&sum, fds, numbers.items[j]);
@@ -183,10 +189,10 @@ void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory
     *in_memory = sum.in_memory;
 }
 
-void proc_stats_signal(int proc, uint32_t pid, int number)
+void proc_stats_signal(struct proc proc, uint32_t pid, int number)
 {
     AUTO_FREE char *name = alloc_format("%" PRIu32, pid);
-    AUTO_CLOSE int process = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int process = openat(proc.folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     pidfd_send_signal(process, number, NULL, 0);
 }
 

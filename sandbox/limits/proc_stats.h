@@ -1,10 +1,17 @@
-/* What a sandbox's processes use, read from its own /proc. */
+/* What a sandbox's processes use, read from /proc. */
 #pragma once
 
 #include "common/frame.h"
 #include "common/units.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
+
+/* A sandbox's own, or the host's with the process that all of the sandbox's descend from. */
+struct proc {
+    int folder;
+    pid_t ancestor; /* or 0 */
+};
 
 struct resident {
     uint32_t pid; /* within the sandbox */
@@ -38,13 +45,13 @@ struct ordered_forks {
 };
 
 /* Without `forks`, no process counts as one. */
-void proc_stats_take(struct proc_stats *self, int proc, const struct ordered_forks *forks);
+void proc_stats_take(struct proc_stats *self, struct proc proc, const struct ordered_forks *forks);
 /*
  * Counts shared memory once, with `in_shm` bytes in /dev/shm. It reads every page table. Returns
  * whether `memory` may still hold pages that only copies have, since several of those share them.
  */
-bool proc_stats_refine(struct proc_stats *self, int proc, uint64_t in_shm);
+bool proc_stats_refine(struct proc_stats *self, struct proc proc, uint64_t in_shm);
 /* Of the files that are open but have no name: the size of those on disk, and of memfds. */
-void proc_stats_measure_unnamed(int proc, uint64_t *on_disk, uint64_t *in_memory);
-void proc_stats_signal(int proc, uint32_t pid, int number);
+void proc_stats_measure_unnamed(struct proc proc, uint64_t *on_disk, uint64_t *in_memory);
+void proc_stats_signal(struct proc proc, uint32_t pid, int number);
 void proc_stats_free(struct proc_stats *self);

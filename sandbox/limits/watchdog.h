@@ -20,7 +20,8 @@ struct watchdog {
     /* The caller's. */
     const struct spec *spec;
     unsigned duties; /* a mask of limits */
-    int proc, shm;
+    struct proc proc;
+    int shm; /* -1 if that is on disk */
     struct ordered_forks forks;
     /* Both write these. */
     unsigned hits; /* the caller clears it */

@@ -1,16 +1,15 @@
 #include "sandbox/mounts/rootfs.h"
 
 #include "common/os/path.h"
+#include "sandbox/control/hints.h"
+#include "sandbox/mounts/made_files.h"
 #include "sandbox/mounts/masks.h"
 #include "sandbox/mounts/mounts.h"
 #include "sandbox/mounts/pinned_paths.h"
-#include "sandbox/network/dns.h"
 #include "sandbox/policy/backend.h"
-#include "sandbox/policy/hints.h"
 #include "sandbox/policy/state_dir.h"
 #include "sandbox/python/cache.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mount.h>
@@ -112,94 +111,6 @@ static int enter_empty_root(struct error *error)
     return 0;
 }
 
-static int write_etc(const struct spec *spec, const struct idmap *ids, struct error *error)
-{
-    /* In a runtime namespace, the one user is root. */
-    const struct idmap root = {0};
-    ids = (spec->traits & BACKEND_IS_NESTED) ? &root : ids;
-    AUTO_FREE char *passwd = alloc_format("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:\n",
-                                          spec->user, ids->uid, ids->gid, spec->own_home);
-    AUTO_FREE char *group = alloc_format("%s:x:%u:\nnogroup:x:65534:\n", spec->user, ids->gid);
-    const char *const files[][2] = {
-        {"/etc/passwd", passwd},
-        {"/etc/group", group},
-        {"/etc/hosts", "127.0.0.1 localhost redoubt\n::1 localhost\n"},
-        {"/etc/resolv.conf", "nameserver " DNS_ADDRESS "\noptions attempts:1\n"},
-        {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-    };
-    int result = path_make_folders("/etc", 0755, error);
-    for (size_t i = 0; result == 0 && i < COUNT_OF(files); i++)
-        result = path_write(files[i][0], 0644, slice_of(files[i][1]), error);
-    return result;
-}
-
-/* A whiteout in a layer of its own hides a name for good, whatever the host puts there later. */
-static int write_whiteout(const char *relative, struct error *error)
-{
-    AUTO_FREE char *path = alloc_format(WHITEOUTS "/%s", relative);
-    const char *name;
-    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
-    if (parent < 0)
-        return parent;
-    if (mknodat(parent, name, S_IFCHR, 0) < 0 && errno != EEXIST)
-        return error_errno(error, "cannot hide %s", relative);
-    return 0;
-}
-
-/* All but the name itself. They are links to one whiteout, since there may be thousands. */
-static int write_other_cases(const char *relative, struct error *error)
-{
-    AUTO_FREE char *path = alloc_format(WHITEOUTS "/%s", relative);
-    AUTO_FREE char *first = masks_swap_case(path);
-    const char *name;
-    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
-    if (parent < 0 || mknod(first, S_IFCHR, 0) < 0)
-        return errno == EEXIST ? 0 : error_errno(error, "cannot hide %s", relative);
-    AUTO_FREE char *other = alloc_string(name);
-    for (;;) {
-        /* Counts in binary, with a swapped letter for each 1. */
-        size_t i = 0;
-        for (; name[i] && (!isalpha((unsigned char)name[i]) || other[i] != name[i]); i++)
-            other[i] = name[i];
-        if (!name[i])
-            return 0;
-        other[i] ^= 'a' - 'A';
-        if (linkat(AT_FDCWD, first, parent, other, 0) < 0 && errno != EEXIST)
-            return error_errno(error, "cannot hide %s", relative);
-    }
-}
-
-/* Git trusts what an index says of the files that are older than it. */
-static int write_stand_in(const struct stand_in *stand_in, struct error *error)
-{
-    AUTO_FREE char *path = alloc_format(WHITEOUTS "/%s", stand_in->path);
-    const struct stat *status = &stand_in->status;
-    const char *name;
-    AUTO_CLOSE int parent = mounts_open_parent(path, &name, error);
-    unlink(path);
-    if (!S_ISREG(status->st_mode))
-        return 0;
-    if (parent < 0 || path_write(path, 0600, buffer_slice(&stand_in->contents), error) < 0)
-        return -EIO;
-    chmod(path, status->st_mode & ACCESSPERMS);
-    utimensat(AT_FDCWD, path, (struct timespec[]){status->st_atim, status->st_mtim}, 0);
-    return 0;
-}
-
-static int write_whiteouts(const struct mount_plan *plan, struct error *error)
-{
-    for (size_t i = 0; i < plan->whiteouts.count; i++)
-        if (write_whiteout(plan->whiteouts.items[i], error) < 0)
-            return -EIO;
-    for (size_t i = 0; plan->whiteouts.count && i < plan->caseless.count; i++)
-        if (write_other_cases(plan->caseless.items[i], error) < 0)
-            return -EIO;
-    for (size_t i = 0; i < plan->stand_in_count; i++)
-        if (write_stand_in(&plan->stand_ins[i], error) < 0)
-            return -EIO;
-    return 0;
-}
-
 static int place_memory(const char *path, struct error *error)
 {
     static const char *const options[] = {"mode", "0755", NULL};
@@ -218,7 +129,7 @@ static int fill_vault(const struct mount_plan *plan, int session_dir, int layer,
         mounts_attach(session_dir, MOUNTS_SESSION_DIR, error) < 0 ||
         mounts_attach(layer, MOUNTS_LAYER, error) < 0 ||
         (held >= 0 && mounts_attach(held, MOUNTS_HELD, error) < 0) ||
-        write_whiteouts(plan, error) < 0)
+        made_files_write_whiteouts(WHITEOUTS, plan, error) < 0)
         return -EIO;
     return chmod(MOUNTS_VAULT, 0) < 0 ? error_errno(error, "cannot close " MOUNTS_VAULT) : 0;
 }
@@ -349,7 +260,7 @@ int rootfs_hide(struct mount_plan *plan, struct error *error)
     }
     return pinned_paths_set(plan, error) < 0 || check_cases(plan, error) < 0
                ? -EIO
-               : write_whiteouts(plan, error);
+               : made_files_write_whiteouts(WHITEOUTS, plan, error);
 }
 
 int rootfs_enter(struct mount_plan *plan, const struct spec *spec, const struct idmap *ids,
@@ -370,9 +281,10 @@ int rootfs_enter(struct mount_plan *plan, const struct spec *spec, const struct 
     if (layer < 0 || (held < 0 && spec_lays_held(spec)) ||
         open_sources(plan, is_from_host, error) < 0 || idmap_assume(ids, error) < 0 ||
         open_sources(plan, is_made_new, error) < 0 || enter_empty_root(error) < 0 ||
-        embedded_unpack(spec->once, (spec->traits & BACKEND_NEEDS_ADAPTER), buffer_slice(&bytecode),
-                        error) < 0 ||
-        write_etc(spec, ids, error) < 0 || fill_vault(plan, session_dir, layer, held, error) < 0)
+        embedded_unpack("", spec->once, (spec->traits & BACKEND_NEEDS_ADAPTER),
+                        buffer_slice(&bytecode), error) < 0 ||
+        made_files_write_etc("", spec, ids, error) < 0 ||
+        fill_vault(plan, session_dir, layer, held, error) < 0)
         return -EIO;
     for (size_t i = 0; i < plan->count; i++) {
         if (mount_plan_is_own_ground(plan, &plan->entries[i]))

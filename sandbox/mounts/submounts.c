@@ -1,6 +1,7 @@
 #include "sandbox/mounts/submounts.h"
 
 #include "common/os/path.h"
+#include "sandbox/policy/backend.h"
 #include "sandbox/policy/masked_paths.h"
 
 #include <fcntl.h>
@@ -86,6 +87,8 @@ int submounts_plan(struct mount_plan *plan, struct spec *spec, struct error *err
 {
     AUTO_STRLIST points = {0};
     list_mounts(spec, &points);
+    if (spec->traits & BACKEND_HAS_BROKER) /* which looks through mounts */
+        return 0;
     plan->lacks_top = points.count && geteuid() != 0;
     if (plan->lacks_top)
         add_entries(plan, spec, &points, spec->project);

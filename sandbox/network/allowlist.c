@@ -41,7 +41,7 @@ bool allowlist_has(const struct strlist *entries, const struct endpoint *wanted)
         struct endpoint entry;
         bool beneath;
         if (!parse_entry(entries->items[i], &entry, &beneath) ||
-            (entry.port && entry.port != wanted->port) || strlen(entry.host) > size)
+            (entry.port && wanted->port && entry.port != wanted->port) || strlen(entry.host) > size)
             continue;
         size_t start = size - strlen(entry.host);
         if (!strcmp(wanted->host + start, entry.host) &&

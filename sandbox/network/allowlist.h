@@ -10,6 +10,7 @@
 
 int allowlist_check_entry(const char *entry, struct error *error);
 bool allowlist_names_loopback(const struct strlist *entries);
+/* Without a port in `wanted`, any counts. */
 bool allowlist_has(const struct strlist *entries, const struct endpoint *wanted);
 /*
  * Whether an allowed name may be followed to `address`. Whoever controls a name decides where it

@@ -1,22 +1,19 @@
 /*
- * The proxy's way back into the sandbox. Where the policy allows a port of the host's loopback,
- * clients send the proxy all that is for "localhost", also what is meant for a cell's own server.
- * A socket belongs to the network namespace that it was made in, so a process there makes them.
+ * The proxy's way into the sandbox: for published ports, and where the policy allows a port of the
+ * host's loopback, since then all that is for "localhost" comes to the proxy. It asks on a channel
+ * for a connection, which only a process in the sandbox's network namespace, or its broker, can
+ * make.
  */
 #pragma once
 
 #include "common/os/idmap.h"
-#include "sandbox/network/endpoint.h"
+#include "sandbox/network/address.h"
 
-/* All zeroes is one that reaches nothing. */
-struct loopback {
-    pid_t pid;
-    int channel;
-};
-
-/* Serves the namespace of `listener`. */
-int loopback_start(struct loopback *self, int listener, const struct idmap *ids,
-                   struct error *error);
+/* Starts the process that serves the namespace of `member`, a socket. Returns its pid or -1. */
+pid_t loopback_start(int channel, int member, const struct idmap *ids);
+/* Answers one request with what `connect_to` gives, or none for -1. Returns false at the channel's
+ * end. */
+bool loopback_serve(int channel, int (*connect_to)(void *context, const union address *),
+                    void *context);
 /* A connection to the sandbox's own server at `wanted`, or -1. Any thread may call it. */
-int loopback_connect(const struct loopback *self, const struct endpoint *wanted);
-void loopback_stop(struct loopback *self);
+int loopback_connect(int channel, const struct endpoint *wanted);

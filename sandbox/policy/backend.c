@@ -1,5 +1,7 @@
 #include "sandbox/policy/backend.h"
 
+#include "common/os/idmap.h"
+
 int backend_check(const struct policy *policy, struct error *error)
 {
     const struct backend *backend = policy->backends[policy->backend];
@@ -10,12 +12,18 @@ int backend_check(const struct policy *policy, struct error *error)
     } needs[] = {
         {policy->checkpoints, BACKEND_FORKS, "--checkpoints auto", "keeps no forks"},
         {policy->hosts.count > 0, BACKEND_REACHES_HOSTS, "--allow-host", "has no network"},
+        {policy->ports.count > 0, BACKEND_REACHES_HOSTS, "--publish", "has no network"},
+        {policy->gpu, BACKEND_HAS_DEVICES, "--gpu", "passes no devices in"},
         {policy->image != NULL, BACKEND_TAKES_IMAGES, "--image", "runs no image"},
     };
     for (size_t i = 0; i < COUNT_OF(needs); i++)
         if (needs[i].is_asked && !(backend->traits & needs[i].trait))
             return error_set(error, "%s: the back end %s %s", needs[i].flag, backend->name,
                              needs[i].lack);
+    if (policy->gpu && policy->checkpoints)
+        return error_set(error,
+                         "--checkpoints auto: with --gpu there are none, since CUDA does not "
+                         "outlast a fork");
     return backend->check ? backend->check(policy, error) : 0;
 }
 
@@ -34,6 +42,7 @@ int backend_configure(struct spec *spec, const struct policy *policy, struct err
     const struct backend *backend = policy->backends[policy->backend];
     uint64_t *limits = spec->limits;
     spec->traits = backend->traits | (backend->list_command ? BACKEND_IS_NESTED : 0);
+    idmap_use_own_ids(backend->traits & BACKEND_HAS_BROKER);
     memcpy(spec->asked, limits, sizeof spec->asked);
     limits[LIMIT_MEMORY] += limits[LIMIT_MEMORY] ? backend->own_memory : 0;
     limits[LIMIT_PIDS] += limits[LIMIT_PIDS] ? backend->own_pids : 0;

@@ -1,9 +1,10 @@
 /*
  * A back end: what stands between the code and the host's kernel.
  *
- * Each runs within the native sandbox, and so has its files, limits, network and clean-up. `native`
- * adds nothing to that. `wasm` gives init another command. The rest put a runtime between the
- * native sandbox and init; see backends/runtime_ns.h. Code elsewhere asks this table, never a name.
+ * `landlock` makes the native sandbox's files and network without namespaces; see broker/broker.h.
+ * Each other runs within the native sandbox, and so has its files, limits, network and clean-up.
+ * `wasm` gives init another command. The rest put a runtime between the native sandbox and init;
+ * see backends/runtime_ns.h. Code elsewhere asks this table, never a name.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct mount_plan;
 
 enum backend_trait {
     BACKEND_FORKS = 1 << 0,         /* it can have checkpoints */
-    BACKEND_REACHES_HOSTS = 1 << 1, /* --allow-host */
+    BACKEND_REACHES_HOSTS = 1 << 1, /* --allow-host and --publish */
     BACKEND_TAKES_IMAGES = 1 << 2,  /* --image; it gets a layer on its runtime folder */
     BACKEND_STARTS_SLOWLY = 1 << 3, /* a one-shot run's clock starts with the first frame */
     BACKEND_MOUNTS = 1 << 4,       /* its runtime keeps the capabilities of the runtime namespace */
@@ -28,6 +29,8 @@ enum backend_trait {
     BACKEND_HAS_CONSOLE = 1 << 8,  /* its runtime reads stdin, which so cannot be the stream */
     BACKEND_NEEDS_ADAPTER = 1 << 9, /* EMBEDDED_ADAPTER is unpacked for it */
     BACKEND_IS_NESTED = 1 << 10,    /* set for each that has a `list_command` */
+    BACKEND_HAS_BROKER = 1 << 11,   /* in place of namespaces */
+    BACKEND_HAS_DEVICES = 1 << 12,  /* --gpu */
 };
 
 struct backend {

@@ -41,11 +41,14 @@ static int add_value(const char *name, const json_t *value, struct strlist *assi
                      struct error *error)
 {
     const char *text = json_string_value(value);
+    if (json_is_boolean(value) && !policy_find_setting(slice_of(name))->value_name)
+        text = json_is_true(value) ? "on" : "off";
     if (!text && !json_is_number(value))
         return error_set(error, "\"%s\" must be a string or a number", name);
     /* A relative path would let the working folder decide what is run or mounted. */
     bool is_path = !strcmp(name, "mount") ||
-                   (!strcmp(name, "project") && (!text || strcmp(text, "none") != 0)) ||
+                   (slice_is_among(slice_of(name), "project ipython-dir") &&
+                    (!text || strcmp(text, "none") != 0)) ||
                    (text && !strcmp(name, "python") && strchr(text, '/'));
     if (is_path && (!text || (text[0] != '/' && text[0] != '~')))
         return error_set(error, "\"%s\" needs a path that starts with / or ~/", name);

@@ -3,6 +3,7 @@
 #include "common/os/path.h"
 #include "sandbox/network/allowlist.h"
 #include "sandbox/network/proxy.h"
+#include "sandbox/policy/backend.h"
 #include "sandbox/python/embedded.h"
 
 #include <inttypes.h>
@@ -150,9 +151,12 @@ void environment_build(struct spec *spec, const struct python *python,
     /* OpenBLAS starts its threads anew after each fork, and they would spin for long. */
     if (spec->forks)
         strlist_add(&spec->env, "OPENBLAS_THREAD_TIMEOUT=16");
+    if (spec->gpu)
+        set_wanted(&spec->env, &(struct strlist){(char *[]){"CUDA_VISIBLE_DEVICES"}, 1});
     set_wanted(&spec->env, &extras->env);
     set_wanted(&spec->env, users);
     put_first(&spec->env, "PYTHONPATH=", EMBEDDED_SITE);
-    if (spec->files == FILES_GUARDED || spec->files == FILES_SCRATCH)
+    if (spec->files == FILES_GUARDED || spec->files == FILES_SCRATCH ||
+        (spec->traits & BACKEND_HAS_BROKER))
         put_first(&spec->env, "LD_PRELOAD=", EMBEDDED_OVERLAY);
 }

@@ -3,12 +3,18 @@
 #include "common/name.h"
 #include "common/os/path.h"
 #include "sandbox/network/allowlist.h"
+#include "sandbox/network/relay.h"
 #include "sandbox/policy/backend.h"
+#include "sandbox/policy/ipython_dir.h"
 #include "sandbox/python/embedded.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
+
+/* No server in a sandbox has the capability for a lower one. */
+#define LEAST_PORT 1024
 
 static const char *const PROFILES[] = {"notebook", "agent", "batch", NULL};
 static const char *const HEAL_MODES[] = {"auto", "suggest", "off", NULL};
@@ -204,18 +210,51 @@ static int set_session(struct policy *policy, const char *value, struct error *e
     return 0;
 }
 
-static int set_project(struct policy *policy, const char *value, struct error *error)
+static int set_folder(char **setting, const char *value, struct error *error)
 {
     AUTO_FREE char *expanded = path_expand(value);
     AUTO_FREE char *folder = alloc_format("%s/", expanded);
-    free(policy->project);
-    policy->project = !strcmp(value, "none") ? alloc_string("")
-                      : *value               ? realpath(folder, NULL)
-                                             : NULL;
-    if (policy->project)
+    free(*setting);
+    *setting = !strcmp(value, "none") ? alloc_string("") : *value ? realpath(folder, NULL) : NULL;
+    if (*setting)
         return 0;
     return *value ? error_errno(error, "cannot find the folder '%s'", expanded)
                   : error_set(error, "the path is empty");
+}
+
+static int set_project(struct policy *policy, const char *value, struct error *error)
+{
+    return set_folder(&policy->project, value, error);
+}
+
+static int set_ipython_dir(struct policy *policy, const char *value, struct error *error)
+{
+    if (set_folder(&policy->ipython_dir, value, error) < 0)
+        return -EINVAL;
+    AUTO_FREE char *profile = path_join(policy->ipython_dir, IPYTHON_PROFILE);
+    return *policy->ipython_dir && access(profile, F_OK) < 0
+               ? error_set(error, "%s has no " IPYTHON_PROFILE ", as ~/.ipython does", value)
+               : 0;
+}
+
+static int set_gpu(struct policy *policy, const char *value, struct error *error)
+{
+    int index = policy_choose((const char *const[]){"off", "on", NULL}, value, error);
+    policy->gpu = index > 0;
+    policy->checkpoints &= !policy->gpu;
+    return index;
+}
+
+static int add_port(struct policy *policy, const char *value, struct error *error)
+{
+    char *end;
+    unsigned long port = strtoul(value, &end, 10);
+    if (!isdigit((unsigned char)*value) || *end || port < LEAST_PORT || port > UINT16_MAX)
+        return error_set(error, "'%s' is not a port from %d to %d", value, LEAST_PORT, UINT16_MAX);
+    strlist_add_once(&policy->ports, show_count(port).text);
+    return policy->ports.count > RELAY_MAX_PUBLISHED
+               ? error_set(error, "at most %d ports can be published", RELAY_MAX_PUBLISHED)
+               : 0;
 }
 
 static int add_host(struct policy *policy, const char *value, struct error *error)
@@ -284,7 +323,7 @@ const struct policy_setting POLICY_SETTINGS[] = {
     {"python", "PATH", "the Python to run", set_python, {NULL}, false},
     {"backend",
      "NAME",
-     "native, podman, gvisor, microvm or wasm",
+     "native, landlock, podman, gvisor, microvm or wasm",
      set_backend,
      {"native", "native", "native"},
      false},
@@ -354,6 +393,14 @@ const struct policy_setting POLICY_SETTINGS[] = {
     {"mount", "SRC[:DST][:rw]", "another file or folder", add_mount, {NULL}, true},
     {"env", "NAME[=VALUE]", "pass or set an environment variable", add_env, {NULL}, true},
     {"allow-host", "HOST[:PORT]", "a host to reach, or *.example.org", add_host, {NULL}, true},
+    {"publish", "PORT", "show a cell's server on the host's loopback", add_port, {NULL}, true},
+    {"gpu", NULL, "pass NVIDIA's devices in", set_gpu, {NULL}, false},
+    {"ipython-dir",
+     "PATH|none",
+     "your IPython's startup files and settings",
+     set_ipython_dir,
+     {NULL},
+     false},
     {NULL, NULL, NULL, NULL, {NULL}, false},
 };
 
@@ -403,6 +450,8 @@ void policy_free(struct policy *policy)
     alloc_free_at(&policy->session);
     alloc_free_at(&policy->image);
     alloc_free_at(&policy->project);
+    alloc_free_at(&policy->ipython_dir);
+    strlist_free(&policy->ports);
     strlist_free(&policy->mounts);
     strlist_free(&policy->env);
     strlist_free(&policy->hosts);
@@ -477,6 +526,12 @@ void policy_describe(const struct policy *policy, struct buffer *out)
         buffer_printf(out, "  network   off\n");
     for (size_t i = 0; i < policy->hosts.count; i++)
         buffer_printf(out, "  network   %s\n", policy->hosts.items[i]);
+    for (size_t i = 0; i < policy->ports.count; i++)
+        buffer_printf(out, "  publish   %s\n", policy->ports.items[i]);
+    if (policy->gpu)
+        buffer_printf(out, "  gpu       on\n");
+    if (policy->ipython_dir && *policy->ipython_dir)
+        buffer_printf(out, "  ipython   %s\n", policy->ipython_dir);
     for (char **mount = policy->mounts.items; mount && *mount; mount += MOUNT_ITEMS)
         buffer_printf(out, "  mount     %s at %s (%s)\n", mount[MOUNT_SOURCE], mount[MOUNT_TARGET],
                       mount[MOUNT_ACCESS]);

@@ -16,10 +16,11 @@ enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP };
 enum mount_item { MOUNT_SOURCE, MOUNT_TARGET, MOUNT_ACCESS, MOUNT_AS_GIVEN, MOUNT_ITEMS };
 
 struct policy {
-    char *python;  /* NULL: find one */
-    char *session; /* or NULL */
-    char *image;   /* or NULL */
-    char *project; /* a real path; "" for none; NULL: as the profile has it */
+    char *python;      /* NULL: find one */
+    char *session;     /* or NULL */
+    char *image;       /* or NULL */
+    char *project;     /* a real path; "" for none; NULL: as the profile has it */
+    char *ipython_dir; /* the same, and NULL if it has not been given */
     const struct backend *const *backends; /* those that there are; see backend.h */
     unsigned backend;
     enum profile profile;
@@ -34,12 +35,14 @@ struct policy {
     struct strlist mounts; /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */
     struct strlist env;    /* NAME=VALUE, or NAME for the caller's value */
     struct strlist hosts;  /* see network/allowlist.h */
-    struct strlist given;  /* each NAME=VALUE that was applied over the profile, in order */
+    struct strlist ports;  /* that are published */
+    bool gpu;
+    struct strlist given; /* each NAME=VALUE that was applied over the profile, in order */
 };
 
 struct policy_setting {
-    const char *name; /* its flag, without the dashes */
-    const char *value_name;
+    const char *name;       /* its flag, without the dashes */
+    const char *value_name; /* NULL for a switch, which alone means "on" */
     const char *help;
     int (*set)(struct policy *policy, const char *value, struct error *error);
     const char *defaults[PROFILE_COUNT];

@@ -17,28 +17,29 @@
 struct spec {
     struct strlist command; /* init's arguments */
     struct strlist env;
-    struct strlist exposed;       /* read-only, besides the system's programs */
-    struct strlist mounts, hosts; /* as in the policy */
-    struct strlist hidden;        /* even where they lie within something that is visible */
-    char *folder;                 /* the working folder */
-    char *project;                /* it, or a folder above it: what cells see */
-    char *home;                   /* the user's */
-    char *own_home;               /* what cells take for it */
+    struct strlist exposed;              /* read-only, besides the system's programs */
+    struct strlist mounts, hosts, ports; /* as in the policy */
+    struct strlist hidden;               /* even where they lie within something that is visible */
+    char *folder;                        /* the working folder */
+    char *project;                       /* it, or a folder above it: what cells see */
+    char *home;                          /* the user's */
+    char *own_home;                      /* what cells take for it */
     char *user;
-    char *link;                   /* a further path to the working folder, or "" */
-    char *bytecode;               /* as struct python has it, or "" */
-    char *session_dir;            /* see state_dir.h */
-    char *folder_state;           /* the state that belongs to the working folder */
-    char *saved;                  /* the folder of saved values, or "" */
-    uint64_t save;                /* what of that is outside the disk limit */
-    char *project_state;          /* the state that belongs to the project */
-    char *layer;                  /* takes the writes to the project, where that is an overlay */
-    char *held;                   /* the layer that they pass to unless they are published, or "" */
-    uint64_t shares;              /* that is the one of all the project's sessions */
-    uint64_t backend, traits;     /* its index in the table, and see backend.h */
-    char *runtime;                /* a folder for the back end, or "" */
-    struct strlist notes;         /* from its `configure` to its `list_command` */
-    struct strlist devices;       /* that its runtime needs */
+    char *link;               /* a further path to the working folder, or "" */
+    char *bytecode;           /* as struct python has it, or "" */
+    char *session_dir;        /* see state_dir.h */
+    char *folder_state;       /* the state that belongs to the working folder */
+    char *saved;              /* the folder of saved values, or "" */
+    uint64_t save;            /* what of that is outside the disk limit */
+    char *project_state;      /* the state that belongs to the project */
+    char *layer;              /* takes the writes to the project, where that is an overlay */
+    char *held;               /* the layer that they pass to unless they are published, or "" */
+    uint64_t shares;          /* that is the one of all the project's sessions */
+    uint64_t backend, traits; /* its index in the table, and see backend.h */
+    char *runtime;            /* a folder for the back end, or "" */
+    struct strlist notes;     /* from its `configure` to its `list_command` */
+    struct strlist devices;   /* that its runtime needs, and those of --gpu */
+    uint64_t gpu;
     uint64_t limits[LIMIT_COUNT]; /* with the runtime's share */
     uint64_t asked[LIMIT_COUNT];  /* without; only those of memory, pids and file size travel */
     uint64_t limits_mode, files, active_output;

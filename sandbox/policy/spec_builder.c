@@ -3,6 +3,8 @@
 #include "sandbox/init/init.h"
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/environment.h"
+#include "sandbox/policy/gpu.h"
+#include "sandbox/policy/ipython_dir.h"
 #include "sandbox/policy/masked_paths.h"
 #include "sandbox/policy/project.h"
 #include "sandbox/python/embedded.h"
@@ -100,6 +102,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .saved = alloc_string(extras->saved ? extras->saved : ""),
         .bytecode = alloc_string(python->bytecode ? python->bytecode : ""),
         .backend = policy->backend,
+        .traits = policy->backends[policy->backend]->traits,
         .runtime = alloc_string(""),
         .save = policy->save,
     };
@@ -112,6 +115,11 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
     strlist_extend(&spec->exposed, &python->paths);
     strlist_extend(&spec->mounts, &policy->mounts);
     strlist_extend(&spec->hosts, &policy->hosts);
+    strlist_extend(&spec->ports, &policy->ports);
+    if (policy->gpu && gpu_show(spec, error) < 0)
+        return -ENOENT;
+    if (policy->ipython_dir && *policy->ipython_dir && !extras->once)
+        ipython_dir_show(policy->ipython_dir, spec);
     set_command(spec, python, extras);
     environment_build(spec, python, extras, &policy->env);
     int result = masked_paths_plan(spec, &extras->hidden, error);

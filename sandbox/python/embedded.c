@@ -29,25 +29,27 @@ static bool is_needed(const char *path, bool plain, bool with_adapter)
            path_within(path, EMBEDDED_SITE);
 }
 
-static int write_file(struct slice name, struct slice contents, struct error *error)
+static int write_file(const char *root, struct slice name, struct slice contents,
+                      struct error *error)
 {
-    AUTO_FREE char *path = slice_copy(name);
-    AUTO_FREE char *for_folder = slice_copy(name);
+    AUTO_FREE char *path = alloc_format("%s%.*s", root, SLICE_ARGS(name));
+    AUTO_FREE char *for_folder = alloc_string(path);
     if (path_make_folders(dirname(for_folder), 0755, error) < 0 ||
         path_write(path, 0555, contents, error) < 0)
         return error_wrap(error, "cannot unpack the worker");
     return 0;
 }
 
-int embedded_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error)
+int embedded_unpack(const char *root, bool plain, bool with_adapter, struct slice bytecode,
+                    struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
         if (is_needed(FILES[i].path, plain, with_adapter) &&
-            write_file(slice_of(FILES[i].path), FILES[i].contents(), error) < 0)
+            write_file(root, slice_of(FILES[i].path), FILES[i].contents(), error) < 0)
             return -EIO;
     for (struct slice name, contents;
          frame_take_part(&bytecode, &name) && frame_take_part(&bytecode, &contents);)
-        if (write_file(name, contents, error) < 0)
+        if (write_file(root, name, contents, error) < 0)
             return -EIO;
     return 0;
 }

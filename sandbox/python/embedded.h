@@ -16,7 +16,9 @@
 /* And the code of a one-shot run. */
 #define EMBEDDED_CODE EMBEDDED_FOLDER "/code"
 
-/* Writes them there, or what a `plain` command needs, and the files of python/bytecode.h. */
-int embedded_unpack(bool plain, bool with_adapter, struct slice bytecode, struct error *error);
+/* Writes them beneath `root`, or what a `plain` command needs, and the files of python/bytecode.h.
+ */
+int embedded_unpack(const char *root, bool plain, bool with_adapter, struct slice bytecode,
+                    struct error *error);
 /* Appends the path and the text of each Python file, as parts. */
 void embedded_append_sources(bool plain, struct buffer *out);

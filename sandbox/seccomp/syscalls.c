@@ -17,7 +17,8 @@
  * That covers mounts, namespaces, ptrace, keyrings, BPF, perf, userfaultfd, modules and io_uring,
  * and clone3, whose flags a filter cannot see. A name that this machine lacks is passed over.
  *
- * A plain allow cancels every condition on the same call, so no call is in two of these tables.
+ * A plain allow cancels every condition on the same call, so no call is in two of these tables. One
+ * that takes a path, a pid or an address also needs a row in sandbox/broker.
  */
 static const char ALLOWED[] =
     /* Descriptors. */
@@ -233,22 +234,38 @@ int syscalls_allow_only_writing(int fd, struct error *error)
     return load(filter, result, -1, error);
 }
 
-static int restrict_all(int file, struct error *error)
+/* The requests of NVIDIA's driver have the type 'F', and those of its module for memory have none.
+ */
+static int allow_gpu(scmp_filter_ctx filter)
+{
+    static const uint32_t requests[][2] = {
+        {0xFF00, 'F' << 8}, {0xCFFFF800, 0}, {0xFF00, 'G' << 8} /* WSL's */};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < COUNT_OF(requests); i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
+                                  SCMP_A1(SCMP_CMP_MASKED_EQ, requests[i][0], requests[i][1]));
+    return result;
+}
+
+static int restrict_all(bool with_gpu, int file, struct error *error)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = filter ? allow_plain(filter) : -ENOMEM;
     if (result == 0)
         result = allow_conditional(filter);
+    if (result == 0 && with_gpu)
+        result = allow_gpu(filter);
     return load(filter, result, file, error);
 }
 
-int syscalls_restrict(struct error *error)
+int syscalls_restrict(bool with_gpu, struct error *error)
 {
-    return restrict_all(-1, error);
+    return restrict_all(with_gpu, -1, error);
 }
 
 int syscalls_export(const char *path, struct error *error)
 {
     AUTO_CLOSE int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    return file < 0 ? error_errno(error, "cannot create %s", path) : restrict_all(file, error);
+    return file < 0 ? error_errno(error, "cannot create %s", path)
+                    : restrict_all(false, file, error);
 }

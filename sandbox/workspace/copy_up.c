@@ -100,7 +100,7 @@ static int place(const struct copy_up *self, struct change *copy, const struct l
     const char *name;
     if (copy->kind == CHANGE_DELETION) {
         AUTO_CLOSE int parent = transfer_open_parent(scan->upper, copy->path, &name);
-        return mknodat(parent, name, S_IFCHR, 0);
+        return transfer_make_whiteout(parent, name);
     }
     if (copy->kind == CHANGE_FOLDER)
         return transfer_place_folder(scan->upper, copy);

@@ -51,7 +51,8 @@ static bool is_in_transaction(const struct database *self, const struct overlay 
 {
     bool has_index = is_file(self->members[INDEX]);
     const struct change *locked = self->members[has_index ? INDEX : DATABASE];
-    AUTO_CLOSE int file = locked ? transfer_open(overlay->root, locked->path, O_RDONLY) : -1;
+    int root = overlay->root < 0 ? self->scan->upper : overlay->root;
+    AUTO_CLOSE int file = locked ? transfer_open(root, locked->path, O_RDONLY) : -1;
     struct flock lock = has_index ? INDEX_LOCKS : DATABASE_LOCKS;
     return file >= 0 && fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }

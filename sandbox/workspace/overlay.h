@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 struct overlay {
-    int root;              /* -1 while there is none */
+    int root; /* -1 while there is none, and for a broker's, which remembers no lookup */
     const int *refreshers; /* the fspick contexts of it, and of those beneath it */
     size_t count;
     bool lacks_top; /* it does not have the real folder for a layer; see mounts/submounts.h */

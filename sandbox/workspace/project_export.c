@@ -71,7 +71,7 @@ static int stage_entry(const struct stage *stage, const struct file_store *sourc
     if (parent < 0)
         return errno == ENOTDIR ? 0 : -1;
     if (!entry->mode)
-        return mknodat(parent, name, S_IFCHR, 0);
+        return transfer_make_whiteout(parent, name);
     if (S_ISDIR(entry->mode))
         return mkdirat(parent, name, (entry->mode & ACCESSPERMS) | S_IRWXU);
     if (!S_ISREG(entry->mode))

@@ -267,7 +267,7 @@ static int stage_target(const struct reversal *self, const struct stage *stage,
     if (parent < 0)
         return errno == ENOTDIR ? 0 : -1;
     if (!target->wanted.stamp)
-        return mknodat(parent, name, S_IFCHR, 0);
+        return transfer_make_whiteout(parent, name);
     if (S_ISDIR(target->wanted.mode))
         return mkdirat(parent, name, (target->wanted.mode & ACCESSPERMS) | S_IRWXU);
     AUTO_CLOSE int contents = open_contents(self, target);

@@ -3,6 +3,7 @@
 #include "common/os/path.h"
 #include "common/os/tree.h"
 #include "sandbox/layers/rewrites.h"
+#include "sandbox/policy/backend.h"
 #include "sandbox/workspace/change_watch.h"
 #include "sandbox/workspace/copy_up.h"
 #include "sandbox/workspace/databases.h"
@@ -146,6 +147,10 @@ static void show(struct workspace *self, bool with_uploads)
     const struct change_index *held = &self->held.scan.changes;
     AUTO_STRLIST paths = {0};
     uint64_t stamp = 0;
+    if (self->spec->traits & BACKEND_HAS_BROKER) {
+        strlist_free(&self->evicted);
+        return;
+    }
     for (size_t i = 0; i < held->count; i++)
         for (const char *c = held->items[i].path; *c; c++)
             stamp = stamp * 31 + held->items[i].upper + (unsigned char)*c;
@@ -169,7 +174,8 @@ static void evict_if_many(struct workspace *self)
 {
     size_t count = self->own.changes.count;
     self->unevictable = LESSER(self->unevictable, count);
-    if (!self->versions || count <= 2 * self->unevictable + EVICTION_THRESHOLD)
+    if (!self->versions || self->overlay.root < 0 ||
+        count <= 2 * self->unevictable + EVICTION_THRESHOLD)
         return;
     eviction_run(&self->own, &self->overlay, self->status);
     scan_repeat(&self->own);
@@ -395,7 +401,7 @@ static int take_over(struct workspace *self, const struct workspace_plan *plan, 
     scan_repeat(&self->own);
     tell_of_conflicts(self);
     follow(self);
-    if (spec->files != FILES_RO)
+    if (spec->files != FILES_RO && !(spec->traits & BACKEND_HAS_BROKER))
         copy_up_foreign_folders(&self->own, spec);
     /* What an earlier sandbox left undecided may be half written. */
     struct publisher publisher = make_publisher(self, PUBLISH_CLOSED);

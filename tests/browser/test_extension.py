@@ -222,7 +222,7 @@ def test_a_slider_and_a_subshell_console_answer_during_a_cell(lab):
     lab.output("stopped at 1")
     keep_picture(lab, "subshell")
     lab.find(".noUi-handle").send_keys(Keys.RIGHT)
-    lab.output("InterpreterCrashed")
+    lab.find(".jp-LogConsoleStatusItem")  # which has the crash
     lab.find(".noUi-handle").send_keys(Keys.END)
     lab.find(".widget-label", "at 100")
 

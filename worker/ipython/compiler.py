@@ -12,8 +12,8 @@ from ..protocol.encoding import encode_text
 
 _SEED = 0xC70F6907
 _MULTIPLIER = 0x5BD1E995
-# Not that of a restored worker, where functions from saved values have to find their source.
-CELL_FOLDER = f"/tmp/ipykernel_{os.getpid()}/"
+# ipykernel's has its pid, but functions from saved values have to find their source.
+CELL_FOLDER = "/tmp/ipykernel_2/"
 
 
 def _scramble(value: int) -> int:
@@ -34,7 +34,6 @@ def _murmur2(data: bytes) -> int:
 
 
 def cell_file_name(code: str) -> str:
-    """The same after every restart, since in its pid namespace the worker's pid always is."""
     chosen = os.environ.get("IPYKERNEL_CELL_NAME")
     return chosen or f"{CELL_FOLDER}{_murmur2(encode_text(code))}.py"
 

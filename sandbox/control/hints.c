@@ -1,11 +1,15 @@
-#include "sandbox/policy/hints.h"
+#include "sandbox/control/hints.h"
 
 #include "common/os/path.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#define WITHOUT_NAMESPACES                                                                         \
+    "To do without namespaces, run: redoubt install --backend landlock (other commands take that " \
+    "flag too)."
 #define FOR_CONTAINER                                                                              \
     "The container's profiles forbid namespaces and mounts. Start it with --security-opt "         \
     "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "                        \
@@ -26,7 +30,7 @@ static bool in_container(void)
     return access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0;
 }
 
-const char *hints_for_namespaces(void)
+static const char *find_remedy(void)
 {
     if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
         return "User namespaces are switched off. Run: sudo sysctl user.max_user_namespaces=10000";
@@ -41,10 +45,17 @@ const char *hints_for_namespaces(void)
            "RestrictNamespaces= may forbid them, or user.max_user_namespaces may be used up.";
 }
 
+const char *hints_for_namespaces(void)
+{
+    static char text[1024];
+    snprintf(text, sizeof text, WITHOUT_NAMESPACES "\nOr allow them: %s", find_remedy());
+    return text;
+}
+
 const char *hints_for_proc(void)
 {
-    return "In a container, /proc must not be masked: with Docker, pass --security-opt "
-           "systempaths=unconfined.";
+    return WITHOUT_NAMESPACES "\nOr allow them: in a container, /proc must not be masked. With "
+                              "Docker, pass --security-opt systempaths=unconfined.";
 }
 
 const char *hints_for_cgroups(void)
