@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <netinet/in.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -28,22 +29,25 @@ static const char MISSING[] = "openat2 inotify_init inotify_init1 inotify_add_wa
 
 static const struct {
     int call, code;
-    struct scmp_arg_cmp test;
+    struct scmp_arg_cmp tests[2]; /* the second may be left out */
 } REFUSED[] = {
     /* It connects. */
-    {SCMP_SYS(sendto), EOPNOTSUPP, HAS(3, MSG_FASTOPEN)},
-    {SCMP_SYS(sendmsg), EOPNOTSUPP, HAS(2, MSG_FASTOPEN)},
-    {SCMP_SYS(sendmmsg), EOPNOTSUPP, HAS(3, MSG_FASTOPEN)},
+    {SCMP_SYS(sendto), EOPNOTSUPP, {HAS(3, MSG_FASTOPEN)}},
+    {SCMP_SYS(sendmsg), EOPNOTSUPP, {HAS(2, MSG_FASTOPEN)}},
+    {SCMP_SYS(sendmmsg), EOPNOTSUPP, {HAS(3, MSG_FASTOPEN)}},
     /* They have a process signalled, or the host's programs wait for a file. */
-    {SCMP_SYS(fcntl), EPERM, IS(1, F_SETOWN)},
-    {SCMP_SYS(fcntl), EPERM, IS(1, F_SETOWN_EX)},
-    {SCMP_SYS(fcntl), EINVAL, IS(1, F_SETLEASE)},
-    {SCMP_SYS(setsockopt), ENOPROTOOPT, IS(2, PASS_PIDFD)},
-    {SCMP_SYS(getsockopt), ENOPROTOOPT, IS(2, PEER_PIDFD)},
+    {SCMP_SYS(fcntl), EPERM, {IS(1, F_SETOWN)}},
+    {SCMP_SYS(fcntl), EPERM, {IS(1, F_SETOWN_EX)}},
+    {SCMP_SYS(fcntl), EINVAL, {IS(1, F_SETLEASE)}},
+    {SCMP_SYS(setsockopt), ENOPROTOOPT, {IS(2, PASS_PIDFD)}},
+    {SCMP_SYS(getsockopt), ENOPROTOOPT, {IS(2, PEER_PIDFD)}},
+    /* See servers.h. */
+    {SCMP_SYS(setsockopt), EPERM, {IS(1, IPPROTO_IP), IS(2, IP_MINTTL)}},
+    {SCMP_SYS(setsockopt), EPERM, {IS(1, IPPROTO_IPV6), IS(2, IPV6_MINHOPCOUNT)}},
     /* Were the broker to die, a second listener could let each call pass. */
-    {SCMP_SYS(seccomp), EBUSY, HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)},
+    {SCMP_SYS(seccomp), EBUSY, {HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
     /* The broker has to read the caller's memory, so this only seems to succeed. */
-    {SCMP_SYS(prctl), 0, IS(0, PR_SET_DUMPABLE)},
+    {SCMP_SYS(prctl), 0, {IS(0, PR_SET_DUMPABLE)}},
 };
 
 int confinement_refuse_rest(scmp_filter_ctx filter)
@@ -57,7 +61,8 @@ int confinement_refuse_rest(scmp_filter_ctx filter)
     }
     for (size_t i = 0; result == 0 && i < COUNT_OF(REFUSED); i++)
         result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO((unsigned)REFUSED[i].code),
-                                        REFUSED[i].call, 1, &REFUSED[i].test);
+                                        REFUSED[i].call, REFUSED[i].tests[1].op ? 2 : 1,
+                                        REFUSED[i].tests);
     return result;
 }
 

@@ -1,9 +1,11 @@
 #include "sandbox/broker/process_calls.h"
 
 #include "common/os/descendants.h"
+#include "sandbox/policy/spec.h"
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 
 #define GROUP_FIELD 5
 #define THREADS_FIELD 20
@@ -44,7 +46,8 @@ static bool is_among(int number, const int *numbers, size_t count)
 
 int process_calls_trap(scmp_filter_ctx filter, bool counts)
 {
-    int result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(kill), 0);
+    int result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(kill), 0)
+                     ?: seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(uname), 0);
     for (size_t i = 0; result == 0 && i < COUNT_OF(BY_PID); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, BY_PID[i], 1, SCMP_A0(SCMP_CMP_NE, 0));
     for (size_t i = 0; result == 0 && i < COUNT_OF(BY_KIND); i++)
@@ -106,11 +109,21 @@ static long serve_start(pid_t init, uint64_t limit)
     return count > limit ? -EAGAIN : NOTIFICATION_CONTINUE;
 }
 
+static long serve_uname(const struct notification *call)
+{
+    struct utsname names;
+    uname(&names);
+    strncpy(names.nodename, SPEC_HOST_NAME, sizeof names.nodename);
+    return notification_write(call, call->arguments[0], &names, sizeof names);
+}
+
 bool process_calls_serve(const struct notification *call, pid_t init, uint64_t limit, long *result)
 {
     int first = (int)call->arguments[0];
     if (call->number == SCMP_SYS(kill))
         *result = serve_kill(call, init);
+    else if (call->number == SCMP_SYS(uname))
+        *result = serve_uname(call);
     else if (IS_AMONG(call->number, BY_PID))
         *result = check(call, init, first);
     else if (IS_AMONG(call->number, STARTING))

@@ -1,4 +1,5 @@
-/* The system calls that name a process: they reach only the sandbox's own, and not its init. */
+/* The system calls that name a process or the host. They reach only the sandbox's own, and not
+ * init. */
 #pragma once
 
 #include "sandbox/seccomp/notification.h"

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -37,6 +38,11 @@ long file_statx(const struct file_call *self)
     return notification_write(self->call, self->rest[2], &status, sizeof status);
 }
 
+static bool is_read_only(const struct node *node)
+{
+    return !node->is_own && (node->mount->kind == VIEW_READ || node->mount->kind == VIEW_EMPTY);
+}
+
 long file_statfs(const struct file_call *self)
 {
     AUTO_NODE(node);
@@ -46,6 +52,8 @@ long file_statfs(const struct file_call *self)
         return result < 0 ? result : -errno;
     if (node.mount->count > 1)
         status.f_type = OVERLAYFS_SUPER_MAGIC;
+    if (is_read_only(&node))
+        status.f_flags |= ST_RDONLY;
     return notification_write(self->call, self->rest[0], &status, sizeof status);
 }
 
@@ -56,8 +64,7 @@ long file_access(const struct file_call *self)
     int result = file_call_find(self, &node);
     if (result < 0 || faccessat(node.fd, "", mode, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return result < 0 ? result : -errno;
-    bool is_read_only = node.mount->kind == VIEW_READ || node.mount->kind == VIEW_EMPTY;
-    return (mode & W_OK) && is_read_only && !node.is_own ? -EROFS : 0;
+    return (mode & W_OK) && is_read_only(&node) ? -EROFS : 0;
 }
 
 /* Cuts it short, as readlink does. */

@@ -1,36 +1,26 @@
 #include "sandbox/broker/servers.h"
 
-#include <linux/filter.h>
-#include <netinet/ip.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 
 #define HOST "127.0.0.1"
 /* No program sets this by chance, and no page in a browser can. */
-#define TIME_TO_LIVE 201
+#define TIME_TO_LIVE 255
 #define MAX_SERVERS 4096
 #define FIRST_FREE_PORT 32768
 #define FREE_PORTS 28000
 
-static int make_filtered(int family, int flags, uint32_t taken)
+int servers_make_socket(int family, int flags)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, SKF_NET_OFF + (int)offsetof(struct iphdr, ttl)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TIME_TO_LIVE, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, taken),
-        BPF_STMT(BPF_RET | BPF_K, 0),
-    };
-    struct sock_fprog program = {COUNT_OF(steps), steps};
+    static const int least = TIME_TO_LIVE;
     AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_LOCK_FILTER, &(int){1}, sizeof(int)) < 0)
+    /* To change the device takes a capability, and confinement.c keeps the other two. */
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo") < 0 ||
+        setsockopt(fd, IPPROTO_IP, IP_MINTTL, &least, sizeof least) < 0 ||
+        (family == AF_INET6 &&
+         setsockopt(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT, &least, sizeof least) < 0))
         return -errno;
     return take_fd(&fd);
-}
-
-int servers_make_deaf(int family, int flags)
-{
-    return make_filtered(family, flags, 0);
 }
 
 /* Adds the inode of each of the host's listeners, between spaces. They come first in the table. */
@@ -110,7 +100,7 @@ int servers_bind(struct servers *self, union address shown, socklen_t size)
         return -EADDRINUSE;
     for (bool is_free = *port; !is_free; is_free = !find_port(self, *port, 0))
         *port = htons((uint16_t)(FIRST_FREE_PORT + serial++ % FREE_PORTS));
-    AUTO_CLOSE int fd = make_filtered(AF_INET, 0, UINT32_MAX);
+    AUTO_CLOSE int fd = servers_make_socket(AF_INET, 0);
     if (fd < 0 || bind(fd, &real.any, sizeof real.four) < 0)
         return fd < 0 ? fd : -errno;
     servers_add(self, fd, &shown, size);

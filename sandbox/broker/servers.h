@@ -21,8 +21,8 @@ struct servers {
     size_t count;
 };
 
-/* A TCP socket that takes nothing, to stand in until it is bound or connected. */
-int servers_make_deaf(int family, int flags);
+/* A TCP socket that takes nothing else either, should it be made to listen without an address. */
+int servers_make_socket(int family, int flags);
 /* Returns a socket for a loopback address, or a negative errno. A port of 0 gets a free one. */
 int servers_bind(struct servers *self, union address shown, socklen_t size);
 /* Notes the name of a Unix socket. */

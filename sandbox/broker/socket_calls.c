@@ -48,7 +48,7 @@ static long serve_socket(const struct notification *call, bool is_pair)
         return -EPERM;
     /* Libraries open one of UDP to learn their address, and expect only `connect` to fail. */
     AUTO_CLOSE int fd = type == SOCK_STREAM
-                            ? servers_make_deaf(family, flags)
+                            ? servers_make_socket(family, flags)
                             : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
     return fd < 0 ? -EAFNOSUPPORT : notification_give(call, fd, call->arguments[1] & SOCK_CLOEXEC);
 }

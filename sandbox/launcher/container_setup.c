@@ -46,7 +46,7 @@ static int await_limits(struct container_setup *self, struct error *error)
 
 static int name_host(struct container_setup *self, struct error *error)
 {
-    static const char name[] = "redoubt";
+    static const char name[] = SPEC_HOST_NAME;
     (void)self;
     if (sethostname(name, strlen(name)) == 0)
         return 0;

@@ -27,7 +27,7 @@ int made_files_write_etc(const char *root, const struct spec *spec, const struct
     const char *const files[][2] = {
         {"passwd", passwd},
         {"group", group},
-        {"hosts", "127.0.0.1 localhost redoubt\n::1 localhost\n"},
+        {"hosts", "127.0.0.1 localhost " SPEC_HOST_NAME "\n::1 localhost\n"},
         {"resolv.conf", resolver},
         {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     };

@@ -14,8 +14,8 @@
 /* The layers of sitecustomize.py, each at the path of its environment's prefix. */
 #define LAYERS SPEC_KEPT "/packages"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-/* Servers announce themselves under these too. The second is the sandbox's host name. */
-#define OWN_NAMES "0.0.0.0,redoubt"
+/* Servers announce themselves under these too. */
+#define OWN_NAMES "0.0.0.0," SPEC_HOST_NAME
 
 /* Left alone, each of these starts a thread or a process for every core of the machine. */
 static const char *const POOL_SIZES[] = {

@@ -4,6 +4,7 @@
 #include "sandbox/policy/policy.h"
 #include "sandbox/python/python.h"
 
+#define SPEC_HOST_NAME "redoubt"
 /* Where a sandbox finds the caches and packages that last between the sessions of one folder. */
 #define SPEC_KEPT "/var/lib/redoubt"
 #define SPEC_SAVED "/run/redoubt/saved"

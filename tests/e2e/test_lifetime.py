@@ -24,7 +24,7 @@ def test_kernel_info_is_complete_on_both_channels(kernel):
     assert (info["protocol_version"], info["implementation"], info["supported_features"]) == (
         "5.5",
         "redoubt",
-        ["debugger"] if importlib.util.find_spec("debugpy") else [],
+        [*["debugger"] * bool(importlib.util.find_spec("debugpy")), "kernel subshells"],
     )
     assert info["language_info"]["version"] == sys.version.split()[0]
     assert info["banner"]

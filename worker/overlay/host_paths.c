@@ -1,10 +1,12 @@
 /*
  * Part of the library that each program of a sandbox loads. A broker cannot run a program or enter
  * a folder for its caller, and says EACCES if the host has it elsewhere. These then ask it where.
+ * They run after a fork, where looking a symbol up could wait for ever, so they do without CALL.
  */
 #include "sandbox/layers/attributes.h"
 #include "worker/preload/preload.h"
 
+#include <alloca.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -14,11 +16,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define MAX_FIRST_LINE 256
+#define BLANKS " \t"
+
 /* It leaves errno as it was. */
 static bool find_on_host(const char *path, char place[PATH_MAX])
 {
     int code = errno;
-    long size = CALL(SYS_getxattr, path, ATTRIBUTE_HOST_PATH, place, PATH_MAX - 1);
+    long size = syscall(SYS_getxattr, path, ATTRIBUTE_HOST_PATH, place, PATH_MAX - 1);
     place[size < 0 ? 0 : size] = '\0';
     errno = code;
     return size > 0;
@@ -33,7 +38,7 @@ static bool search_on_host(const char *name, char place[PATH_MAX])
     for (; folder; folder = strchr(folder, ':'), folder += folder != NULL) {
         int size = (int)strcspn(folder, ":");
         snprintf(path, sizeof path, "%.*s/%s", size ? size : 1, size ? folder : ".", name);
-        if (CALL(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
+        if (syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
             break;
     }
     errno = code;
@@ -49,17 +54,52 @@ static bool has_broker(void)
 INTERPOSE(int, chdir, const char *path)
 {
     char place[PATH_MAX];
-    int result = (int)CALL(SYS_chdir, path);
-    return result < 0 && errno == EACCES && find_on_host(path, place) ? (int)CALL(SYS_chdir, place)
-                                                                      : result;
+    int result = (int)syscall(SYS_chdir, path);
+    return result < 0 && errno == EACCES && find_on_host(path, place)
+               ? (int)syscall(SYS_chdir, place)
+               : result;
+}
+
+static void execute(const char *path, char *const *arguments, char *const *variables)
+{
+    char place[PATH_MAX];
+    syscall(SYS_execve, path, arguments, variables);
+    if (errno == EACCES && find_on_host(path, place))
+        syscall(SYS_execve, place, arguments, variables);
+}
+
+/* Linux would look for its interpreter on the host, and give that the host's path of the script. */
+static void execute_script(const char *path, char *const *arguments, char *const *variables)
+{
+    char line[MAX_FIRST_LINE] = "";
+    int file = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    syscall(SYS_read, file, line, sizeof line - 1);
+    syscall(SYS_close, file);
+    if (line[0] != '#' || line[1] != '!' || syscall(SYS_faccessat, AT_FDCWD, path, X_OK) < 0)
+        return;
+    line[strcspn(line, "\n")] = '\0';
+    char *program = line + 2 + strspn(line + 2, BLANKS);
+    char *end = program + strcspn(program, BLANKS);
+    char *option = end + strspn(end, BLANKS);
+    *end = '\0';
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    char **all = memset(alloca((count + 4) * sizeof *all), 0, (count + 4) * sizeof *all);
+    char **next = all;
+    *next++ = program;
+    if (*option)
+        *next++ = option;
+    *next++ = (char *)path;
+    memcpy(next, arguments + (count > 0), (count - (count > 0)) * sizeof *all);
+    execute(program, all, variables);
 }
 
 INTERPOSE(int, execve, const char *path, char *const *arguments, char *const *variables)
 {
-    char place[PATH_MAX];
-    CALL(SYS_execve, path, arguments, variables);
-    if (errno == EACCES && find_on_host(path, place))
-        CALL(SYS_execve, place, arguments, variables);
+    if (arguments && has_broker())
+        execute_script(path, arguments, variables);
+    execute(path, arguments, variables);
     return -1;
 }
 

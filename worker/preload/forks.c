@@ -79,7 +79,8 @@ static void park(void)
     sigemptyset(&wake);
     sigaddset(&wake, INIT_WAKE_FORK);
     for (siginfo_t signal;;) {
-        pid_t pid = sigwaitinfo(&wake, &signal) > 0 && signal.si_pid == 1 ? threads_clone() : 1;
+        pid_t pid =
+            sigwaitinfo(&wake, &signal) > 0 && signal.si_pid == getppid() ? threads_clone() : 1;
         if (pid < 0)
             _exit(EXIT_FAILURE);
         if (!pid)
