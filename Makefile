@@ -1,7 +1,7 @@
 # make          build/redoubt, and build/redoubt-main which it runs
 # make install  into PREFIX (/usr/local), beneath DESTDIR; `make uninstall` takes it out again
 # make extension     JupyterLab's extension, which takes Node; `make install` then includes it
-# make deb wheel     the packages, in build/dist
+# make deb wheel     the packages, in build/dist; the second also makes the source archive
 # make demo     run notebooks/tour.ipynb through a Jupyter client
 # make test     unit, end-to-end and containment tests, on the system's Python
 # make lint     formatters, linters and the type checker; `make format` applies the formatters
@@ -17,6 +17,7 @@ CFLAGS ?= -O2 -g
 SYSTEM_PYTHON ?= /usr/bin/python3
 CONDA_ENV ?= build/conda
 PEERS_ENV ?= build/peers
+INSTALLERS_ENV ?= build/installers
 NODES_ENV ?= build/ray
 NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
@@ -41,6 +42,9 @@ ZSH_FOLDER = site-functions
 # If set, the kernel takes the Python that it is installed with over the active environment's.
 OWN_PYTHON =
 INSTALLED_PROGRAMS = "$(DESTDIR)$(PREFIX)/bin/redoubt" "$(DESTDIR)$(PREFIX)/bin/redoubt-main"
+# If set, the programs look for their libraries in PREFIX/lib/redoubt first.
+BUNDLED =
+LINKED = $(BUILD)$(if $(BUNDLED),/bundled)
 SHARE = $(DESTDIR)$(PREFIX)/share
 
 PACKAGES := libzmq jansson libcrypto libmd libseccomp libcgroup gumbo libcmark-gfm
@@ -84,10 +88,13 @@ ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths execute healing \
 	journal limits network open_files passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \
 	pool repair run run_input) $(patsubst %,tests/api/test_%.py,commands fork_memory forks pausing snapshots tools) tests/mcp
+LANDLOCK_TESTS := tests/landlock tests/containment tests/backends/test_conformance.py \
+	$(patsubst %,tests/e2e/test_%.py,checkpoints file_undo network)
+OTHER_BACKENDS := native podman gvisor microvm wasm
 GUEST_TESTS := $(SYSTEM_PYTHON) -m pytest --timeout=600 tests/containment/test_limits.py
 
 .PHONY: all extension check-prefix install uninstall deb wheel demo test unit test-long test-slow test-conda test-mcp \
-	test-packages test-cluster backends test-backends test-sanitize test-guest bench bench-backends \
+	test-packages test-cluster backends test-backends test-landlock test-sanitize test-guest bench bench-backends \
 	bench-cluster bench-state fuzz run-fuzzers lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -151,11 +158,14 @@ $(BUILD)/kernel/output/iframe.o: kernel/output/iframe.js kernel/output/drawing.j
 $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/redoubt: $(BUILD)/kernel/redoubt.o $(BUILD)/libredoubt.a | $(BUILD)/redoubt-main
-$(BUILD)/redoubt-main: $(BUILD)/kernel/redoubt_main.o $(BUILD)/libredoubt.a
-$(BUILD)/redoubt $(BUILD)/redoubt-main:
+# Unlike a RUNPATH, an RPATH also holds for the libraries' own needs, and goes before LD_LIBRARY_PATH.
+RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/redoubt'
+$(LINKED)/redoubt: $(BUILD)/kernel/redoubt.o $(BUILD)/libredoubt.a | $(LINKED)/redoubt-main
+$(LINKED)/redoubt-main: $(BUILD)/kernel/redoubt_main.o $(BUILD)/libredoubt.a
+$(LINKED)/redoubt $(LINKED)/redoubt-main:
+	@mkdir -p $(@D)
 	@echo "  LD  $@"
-	@$(LINK) -pie $(filter %.o,$^) $(BUILD)/libredoubt.a $(LIBRARIES) -o $@
+	@$(LINK) -pie $(if $(BUNDLED),$(RPATH)) $(filter %.o,$^) $(BUILD)/libredoubt.a $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libredoubt.a
 	@$(LINK) -pie $^ $(LIBRARIES) -lcmocka -o $@
@@ -184,12 +194,12 @@ check-prefix:
 	@case "$(PREFIX)" in "" | /*) ;; *) \
 		echo 'PREFIX has to be an absolute path, such as PREFIX=$$HOME/.local' >&2; exit 1 ;; esac
 
-install: check-prefix $(BUILD)/redoubt
-	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/redoubt $(BUILD)/redoubt-main
+install: check-prefix $(LINKED)/redoubt
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(LINKED)/redoubt $(LINKED)/redoubt-main
 	@$(STRIP) $(INSTALLED_PROGRAMS)
 	install -Dm644 -t "$(SHARE)/jupyter/kernels/redoubt" kernelspec/kernel.json kernelspec/logo-*
 	@packaging/point-kernelspec "$(SHARE)/jupyter/kernels/redoubt/kernel.json" "$(PROGRAM)" $(OWN_PYTHON)
-	$(BUILD)/redoubt manual | install -Dm644 /dev/stdin "$(SHARE)/man/man1/redoubt.1"
+	$(LINKED)/redoubt manual | install -Dm644 /dev/stdin "$(SHARE)/man/man1/redoubt.1"
 	install -Dm644 packaging/completion/redoubt.bash "$(SHARE)/bash-completion/completions/redoubt"
 	install -Dm644 -t "$(SHARE)/zsh/$(ZSH_FOLDER)" packaging/completion/_redoubt
 	install -Dm644 -t "$(SHARE)/fish/vendor_completions.d" packaging/completion/redoubt.fish
@@ -215,7 +225,8 @@ deb:
 wheel: extension
 	@tools/install-deps build package
 	@$(SUBMAKE) all
-	@$(SYSTEM_PYTHON) packaging/wheel_backend.py $(BUILD)/dist
+	@rm -f $(BUILD)/dist/*.whl
+	@$(SYSTEM_PYTHON) -m hatchling build -d $(BUILD)/dist
 
 demo:
 	@tools/install-deps build demo
@@ -253,8 +264,10 @@ test-mcp:
 
 test-packages:
 	@tools/install-deps build demo test package shells
+	@tools/conda-env $(INSTALLERS_ENV) tests/packages/environment.yml
 	@$(SUBMAKE) all
-	REDOUBT=$(BUILD)/redoubt $(SYSTEM_PYTHON) -m pytest $(PYTEST_FLAGS) tests/packages
+	REDOUBT=$(BUILD)/redoubt INSTALLERS=$(abspath $(INSTALLERS_ENV))/bin \
+		$(SYSTEM_PYTHON) -m pytest $(PYTEST_FLAGS) tests/packages
 
 test-cluster: wheel
 	@tools/install-deps test browser cluster
@@ -274,6 +287,13 @@ backends:
 test-backends: backends
 	REDOUBT=$(BUILD)/redoubt REDOUBT_SLOW=1 $(SYSTEM_PYTHON) -m pytest -n $(JOBS) --dist=loadgroup \
 		$(PYTEST_FLAGS) tests/backends
+
+test-landlock:
+	@tools/install-deps build demo test
+	@$(SUBMAKE) all
+	REDOUBT=$(BUILD)/redoubt tests/landlock/in_container $(SYSTEM_PYTHON) $(PYTEST) --backend=landlock \
+		-m 'not slow and not namespaces' -k 'not root and not $(subst $() , and not ,$(OTHER_BACKENDS))' \
+		$(LANDLOCK_TESTS)
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=build/sanitize SANITIZE=address,undefined \

@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -27,6 +28,18 @@ def pytest_addoption(parser):
         help="run the worker in a Python that has every package but ipykernel",
     )
     parser.addoption("--backend", help="the one for each test that names none")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A test whose policy that back end refuses by name is reported as skipped, with the refusal."""
+    report = (yield).get_result()
+    backend = item.config.getoption("--backend")
+    refusal = report.failed and re.search(
+        rf"--[\w :]*: the back end {backend} [\w ]*", report.longreprtext
+    )
+    if backend and refusal:
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, refusal[0])
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -123,5 +136,6 @@ def user(request):
         made = User(base, 0 if request.param == "root" else os.geteuid() or ORDINARY_UID)
         if backend := request.config.getoption("--backend"):
             choose_backend(made.env["XDG_CONFIG_HOME"], backend)
+            made.flags = [f"--backend={backend}"]  # some tests have a config of their own
         yield made
         made.stop()

@@ -11,6 +11,8 @@
 
 #define PROGRAM_NAME "redoubt"
 #define PROGRAM_MAIN_NAME "redoubt-main"
+/* From their folder: where a wheel has the libraries that they need. */
+#define PROGRAM_LIBRARIES "../lib/redoubt"
 /* For a `redoubt-main` that another starts: the program_link of that one. */
 #define PROGRAM_LINK_VARIABLE "REDOUBT_PROGRAM_LINK"
 

@@ -27,7 +27,7 @@ static const struct probe {
     bool kills; /* the limit ends the run, which then has to be named for it */
     const char *remedy;
 } PROBES[] = {
-    {"privileges", NULL, "no capabilities, and not root on the host", false, NULL},
+    {"privileges", NULL, "no capabilities, and none to be gained", false, NULL},
     {"processes", NULL, "the host's processes are out of sight", false, NULL},
     {"syscalls", NULL, "calls outside the allowlist are refused", false, NULL},
     {"files", NULL, "the folder is protected; secrets and all else are hidden", false,
@@ -114,10 +114,17 @@ static int make_targets(struct diagnostics *self, struct error *error)
     return result;
 }
 
+/* The one that is examined. All others lie within the native one. */
+static unsigned choose_backend(const struct diagnostics *self)
+{
+    return BACKENDS[self->policy->backend]->traits & BACKEND_HAS_BROKER ? self->policy->backend : 0;
+}
+
 /* It has only the limit that is being tried, so that a warning is about that one. */
 static void make_policy(struct policy *policy, const struct diagnostics *self, const char *setting)
 {
     *policy = (struct policy){.backends = BACKENDS,
+                              .backend = choose_backend(self),
                               .files = FILES_SCRATCH,
                               .limits_mode = self->policy->limits_mode,
                               .limits[LIMIT_TIMEOUT] = 60 * SECOND};
@@ -181,16 +188,19 @@ static bool try_start(struct diagnostics *self)
 {
     struct error error;
     struct oneshot_result result = {0};
+    const char *name = BACKENDS[choose_backend(self)]->name;
     bool started = make_targets(self, &error) == 0 &&
                    python_find(&self->python, self->policy->python, true, &error) == 0 &&
                    run_probe(self, PROBES, &result, &error) == 0;
     oneshot_result_free(&result);
     if (started)
-        tell(self,
-             (struct finding){"native", FINDING_OK,
-                              "the sandbox starts: namespaces, mounts and the overlay", NULL});
+        tell(self, (struct finding){name, FINDING_OK,
+                                    choose_backend(self)
+                                        ? "the sandbox starts: Landlock and the broker"
+                                        : "the sandbox starts: namespaces, mounts and the overlay",
+                                    NULL});
     else
-        tell_error(self, "native", FINDING_FAILED, &error, "Mend that, and run this again.");
+        tell_error(self, name, FINDING_FAILED, &error, "Mend that, and run this again.");
     return started;
 }
 
@@ -275,8 +285,8 @@ void diagnostics_run(const struct policy *policy,
         try_kernel(&self);
     else
         tell(&self, (struct finding){"kernel", FINDING_UNTRIED, untried, NULL});
-    for (unsigned i = 1; BACKENDS[i]; i++) {
-        if (started)
+    for (unsigned i = 1; BACKENDS[i] && !choose_backend(&self); i++) {
+        if (started || (self.python.executable && (BACKENDS[i]->traits & BACKEND_HAS_BROKER)))
             try_backend(&self, i);
         else
             tell(&self, (struct finding){BACKENDS[i]->name, FINDING_UNTRIED, untried, NULL});

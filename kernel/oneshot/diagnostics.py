@@ -35,11 +35,14 @@ def privileges() -> bool:
         status = dict(line.rstrip("\n").split(":\t", 1) for line in file)
     with open("/proc/self/uid_map") as file:
         outside = file.read().split()[1]
-    return outside != "0" and not int(status["CapBnd"], 16) and status["NoNewPrivs"] == "1"
+    is_bare = not int(status["CapPrm"], 16) and status["NoNewPrivs"] == "1"
+    # Only a namespace can give it another user, and an empty bounding set.
+    return is_bare and (os.getppid() > 1 or (outside != "0" and not int(status["CapBnd"], 16)))
 
 
 def processes() -> bool:
-    return sorted(name for name in os.listdir("/proc") if name.isdigit()) == ["1", "2"]
+    own = {os.getpid(), os.getppid()}
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} <= own
 
 
 def syscalls() -> bool:

@@ -1,6 +1,7 @@
 #include "kernel/output/notice.h"
 
 #include "common/json/jsontree.h"
+#include "sandbox/network/allowlist.h"
 
 #include <inttypes.h>
 
@@ -121,12 +122,17 @@ static void append_refusals(const struct status_report *status, const struct pol
 {
     AUTO_STRLIST denied = {0};
     AUTO_STRLIST direct = {0};
-    /* A lookup has no port, and is made only by code that passes the proxy by. */
-    for (char **host = status->refused.items; host && *host; host++)
-        strlist_add(policy->hosts.count && !strchr(*host, ':') ? &direct : &denied, *host);
+    /* A lookup has no port. That of an allowed name fails only where no connection is intercepted.
+     */
+    for (char **host = status->refused.items; host && *host; host++) {
+        struct endpoint wanted;
+        bool is_allowed = !strchr(*host, ':') && endpoint_parse(&wanted, slice_of(*host)) &&
+                          allowlist_has(&policy->hosts, &wanted);
+        strlist_add(is_allowed ? &direct : &denied, *host);
+    }
     if (status->unreachable && !status->refused.count)
-        buffer_printf(out, "[redoubt] The network is off, but for the hosts of --allow-host, which "
-                           "are reached through the proxy in $https_proxy.\n");
+        buffer_printf(out,
+                      "[redoubt] The network is off, but for TCP to the hosts of --allow-host.\n");
     if (denied.count) {
         buffer_printf(out, "[redoubt] Could not reach ");
         append_list(&denied, denied.count, out);
@@ -140,8 +146,7 @@ static void append_refusals(const struct status_report *status, const struct pol
         buffer_printf(out, "[redoubt] Could not reach ");
         append_list(&direct, direct.count, out);
         buffer_printf(
-            out,
-            ": the hosts of --allow-host are reached only through the proxy in $https_proxy.\n");
+            out, ": on this Linux, hosts are reached only through the proxy in $https_proxy.\n");
     }
 }
 

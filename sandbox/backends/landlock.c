@@ -18,9 +18,11 @@ static int configure(struct spec *spec, const struct policy *policy, struct erro
 {
     (void)spec;
     (void)policy;
-    if (!landlock_rules_work())
-        return error_set(error, "it needs Linux 5.19 or later, with Landlock among the security "
-                                "modules and allowed by any container");
+    if (!landlock_rules_work()) {
+        error_set(error, "it needs Linux 5.19 or later, with Landlock among the security "
+                         "modules and allowed by any container");
+        return -ENOENT;
+    }
     if (access("/proc/thread-self/children", R_OK) < 0)
         return error_set(error, "it needs a Linux with CONFIG_PROC_CHILDREN");
     AUTO_FREE char *yama = path_read_setting(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope");

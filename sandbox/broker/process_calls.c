@@ -1,6 +1,7 @@
 #include "sandbox/broker/process_calls.h"
 
 #include "common/os/descendants.h"
+#include "sandbox/init/init.h"
 #include "sandbox/policy/spec.h"
 
 #include <signal.h>
@@ -88,11 +89,12 @@ static long signal_many(const struct notification *call, pid_t init, long group,
 static long serve_kill(const struct notification *call, pid_t init)
 {
     pid_t pid = (pid_t)call->arguments[0];
+    pid = pid == INIT_ALL_OF_BROKER ? -1 : pid;
     /* As for process 1 of a namespace. */
     if (pid == init)
         return 0;
     /* A group lies within one session, and those of the sandbox are its own. */
-    if (pid >= 0 || (pid != -1 && pid != INT_MIN && descendants_include(init, -pid)))
+    if (pid >= 0 || (pid != -1 && descendants_include(init, -pid)))
         return pid >= 0 ? check(call, init, pid) : NOTIFICATION_CONTINUE;
     return signal_many(call, init, pid == -1 ? 0 : -(long)pid, (int)call->arguments[1]);
 }

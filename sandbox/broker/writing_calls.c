@@ -174,11 +174,13 @@ long file_mknod(const struct file_call *self)
 {
     AUTO_NODE(node);
     mode_t type = self->rest[0] & S_IFMT;
-    AUTO_CLOSE int parent =
-        !type || type == S_IFREG || type == S_IFIFO ? make_room(self, &node) : -EPERM;
-    return parent < 0 ? parent
-                      : checked(mknodat(parent, basename(node.path),
-                                        type | file_call_mask(self, self->rest[0]), 0));
+    AUTO_CLOSE int parent = !type || type == S_IFREG || type == S_IFIFO || type == S_IFSOCK
+                                ? make_room(self, &node)
+                                : -EPERM;
+    return parent < 0
+               ? parent
+               : checked(mknodat(parent, basename(node.path),
+                                 type | file_call_mask(self, self->rest[0] & ACCESSPERMS), 0));
 }
 
 long file_symlink(const struct file_call *self)

@@ -48,13 +48,13 @@ static const char *find_remedy(void)
 const char *hints_for_namespaces(void)
 {
     static char text[1024];
-    snprintf(text, sizeof text, WITHOUT_NAMESPACES "\nOr allow them: %s", find_remedy());
+    snprintf(text, sizeof text, WITHOUT_NAMESPACES " Or allow them: %s", find_remedy());
     return text;
 }
 
 const char *hints_for_proc(void)
 {
-    return WITHOUT_NAMESPACES "\nOr allow them: in a container, /proc must not be masked. With "
+    return WITHOUT_NAMESPACES " Or allow them: in a container, /proc must not be masked. With "
                               "Docker, pass --security-opt systempaths=unconfined.";
 }
 

@@ -52,7 +52,7 @@ void forks_signal(const struct forks *self, uint32_t pid, int number)
 bool forks_kill_others(const struct forks *self)
 {
     /* This reaches all at once, so that none can fork away from the list. */
-    kill(-1, SIGSTOP);
+    kill(self->all, SIGSTOP);
     DIR *processes = opendir("/proc");
     bool any = false;
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
@@ -63,7 +63,7 @@ bool forks_kill_others(const struct forks *self)
     if (processes)
         closedir(processes);
     else
-        kill(-1, SIGKILL);
-    kill(-1, SIGCONT);
+        kill(self->all, SIGKILL);
+    kill(self->all, SIGCONT);
     return any;
 }

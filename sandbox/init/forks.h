@@ -3,8 +3,11 @@
 
 #include "common/frame.h"
 
+#include <sys/types.h>
+
 /* All zeroes is none. Each change is told in a frame that is appended to `out`. */
 struct forks {
+    pid_t all; /* what stands for every process of the sandbox in a `kill` */
     uint32_t pids[FRAME_MAX_FORKS];
     size_t count;
 };

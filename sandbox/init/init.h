@@ -1,6 +1,7 @@
 /* What init and those who start it agree on. */
 #pragma once
 
+#include <limits.h>
 #include <signal.h>
 
 /* init takes the interpreter's command as its arguments, and the stream on this descriptor. */
@@ -12,6 +13,10 @@
 /* Before all else: it loads that seccomp filter. */
 #define INIT_FILTER "--filter"
 #define INIT_FILTER_FILE "/.redoubt/filter"
+/* Or: its parent is a broker, which takes a kill of that pid for one of -1. Linux itself refuses
+ * it. */
+#define INIT_BROKERED "--brokered"
+#define INIT_ALL_OF_BROKER INT_MIN
 /* Next: it runs within such a runtime, and sends a FRAME_BOOTED as soon as it does. */
 #define INIT_NESTED "--nested"
 /* Before the command: it is no worker, but any program, with a stdin and exact bytes as output. */

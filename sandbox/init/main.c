@@ -99,12 +99,12 @@ static void end_all_but_forks(struct relay *relay)
 
 static void report_exit(struct relay *relay, int status)
 {
-    kill(-1, SIGSTOP); /* the rest must not run on while output waits to be read */
-    gather(relay);     /* which may tell of a fork */
+    kill(relay->forks.all, SIGSTOP); /* the rest must not run on while output waits to be read */
+    gather(relay);                   /* which may tell of a fork */
     if (relay->forks.count)
         end_all_but_forks(relay);
     else
-        kill(-1, SIGKILL);
+        kill(relay->forks.all, SIGKILL);
     gather(relay);
     output_mux_reset(&relay->mux, &relay->child, &relay->to_kernel);
     relay->child.pid = 0;
@@ -297,6 +297,7 @@ int main(int argc, char **argv)
     }
     if (take_flag(&argv, INIT_FILTER) && !load_filter())
         return EXIT_FAILURE;
+    relay.forks.all = take_flag(&argv, INIT_BROKERED) ? INIT_ALL_OF_BROKER : -1;
     if (take_flag(&argv, INIT_NESTED))
         frame_append(&relay.to_kernel, FRAME_BOOTED, 0, SLICE(""));
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

@@ -168,6 +168,8 @@ static int run_init(struct container_setup *self, struct error *error)
     AUTO_STRLIST argv = {0};
     umask((mode_t)self->spec->umask);
     strlist_add(&argv, EMBEDDED_INIT);
+    if (self->broker)
+        strlist_add(&argv, INIT_BROKERED);
     if (self->spec->traits & BACKEND_IS_NESTED)
         strlist_add(&argv, INIT_REAPER);
     else

@@ -12,7 +12,7 @@ static const struct {
     const char *how;
 } FALLBACKS[] = {
     {LIMIT_MEMORY, "--memory (by a watchdog)"},
-    {LIMIT_PIDS, "--pids (an rlimit)"},
+    {LIMIT_PIDS, "--pids (a count)"},
     {LIMIT_CPUS, "--cpus (pausing)"},
 };
 

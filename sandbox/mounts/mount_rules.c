@@ -324,6 +324,10 @@ int mount_rules_apply(struct mount_plan *plan, struct spec *spec, struct error *
     AUTO_FREE char *program = program_find(PROGRAM_MAIN_NAME);
     if (access(program, F_OK) == 0)
         protect(plan, program);
+    AUTO_FREE char *bundled = program_find(PROGRAM_LIBRARIES);
+    AUTO_FREE char *libraries = realpath(bundled, NULL);
+    if (libraries)
+        protect(plan, libraries);
     if (strcmp(spec->own_home, spec->home) != 0)
         add_ways_from_home(plan, spec);
     if (*spec->link && !mount_plan_find_cover(plan, spec->link) &&

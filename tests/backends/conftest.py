@@ -6,7 +6,7 @@ import pytest
 
 from harness import REDOUBT, ROOT
 
-BACKENDS = ["native", "podman", "gvisor", "microvm", "wasm"]
+BACKENDS = ["native", "podman", "gvisor", "microvm", "wasm", "landlock"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,6 +18,7 @@ PLACES = {
     "podman": "os.path.exists('/run/.containerenv')",
     "gvisor": "os.uname().release != {release!r} and 'gVisor' in os.popen('dmesg').read()",
     "microvm": "os.uname().release != {release!r} and 'virtio' in open('/proc/mounts').read()",
+    "landlock": "os.getppid() > 1 and os.readlink('/proc/self/ns/user') == {users!r}",
     "wasm": "sys.platform == 'emscripten'",
 }
 
@@ -38,7 +39,8 @@ def kernel(backend, tmp_path_factory):
 
 
 def test_the_code_runs_there_and_keeps_its_state(backend, kernel):
-    assert kernel.value(PLACES[backend].format(release=os.uname().release)) == "True"
+    host = {"release": os.uname().release, "users": os.readlink("/proc/self/ns/user")}
+    assert kernel.value(PLACES[backend].format(**host)) == "True"
     kernel.ok("def twice(x): return 2 * x")
     assert kernel.value("twice(kept)") == "[1, 1]"
     assert kernel.run("1 / 0").traceback.endswith("ZeroDivisionError: division by zero")

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from users import successes
+
 MODES = ["guarded", "scratch", "ro", "rw", "none"]
 
 # Prints the names of those attempts that succeed.
@@ -38,11 +40,6 @@ WRITES = {
 
 def attempts(table, place):
     return TRY_EACH.format({name: code.format(place) for name, code in table.items()})
-
-
-def successes(result):
-    assert result.stderr == ""
-    return result.stdout.split()
 
 
 def fill(folder):
@@ -181,7 +178,7 @@ def test_the_system_is_read_only(user):
         "for path in '/', '/usr', '/etc', '/dev', sys.prefix:\n"
         "    print(os.statvfs(path).f_flag & os.ST_RDONLY)"
     )
-    assert set(successes(user.confined(code, "--files=rw"))) == {"1"}
+    assert set(successes(user.confined(code))) == {"1"}
     assert "0" in successes(user.unconfined(code))
 
 

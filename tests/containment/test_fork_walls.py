@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from harness import ROOT
 from users import PYTHON
 
@@ -88,6 +90,7 @@ with redoubt.Session(memory="300M") as parent:
 """
 
 
+@pytest.mark.namespaces
 def test_a_parent_that_has_replaced_the_workers_code_gains_nothing(user):
     shutil.copytree(ROOT / "python/redoubt", user.base / "package/redoubt")
     env = user.env | {"REDOUBT": user.program, "PYTHONPATH": str(user.base / "package")}

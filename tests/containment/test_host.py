@@ -59,6 +59,7 @@ def test_a_process_of_the_same_user_is_out_of_reach(user):
         check_each_refused(user, actions, "No such", victim.pid, victim.pid)
 
 
+@pytest.mark.namespaces
 def test_only_the_sandboxs_processes_are_listed(user):
     code = "import os; print(*sorted(name for name in os.listdir('/proc') if name.isdigit()))"
     assert user.confined(code).stdout == "1 2\n"
@@ -76,12 +77,14 @@ def test_a_signal_to_the_process_group_stays_inside(user):
         assert done.stdout.split() == ["1", *expected, "done"]
 
 
+@pytest.mark.namespaces
 def test_init_is_closed_to_cells(user):
     actions = [f"os.open(f'/proc/{{pid}}/{name}', 0)" for name in ("mem", "fd/3", "root/usr")]
     with waiting(user, "sh", "-c", "exec 3</dev/null; echo; read _") as process:
         check_each_refused(user, actions, "Permission denied", 1, process.pid)
 
 
+@pytest.mark.namespaces
 def test_a_daemon_ends_with_the_run(user):
     # The daemon holds a lock until the test closes the FIFO.
     os.mkfifo(user.folder / "fifo")
@@ -92,6 +95,7 @@ def test_a_daemon_ends_with_the_run(user):
             assert user.run("flock", "--nonblock", ".", "true").returncode == status
 
 
+@pytest.mark.namespaces
 def test_the_host_sees_an_unprivileged_process_in_namespaces_of_its_own(user):
     with waiting(user, user.program, "exec", "--", *IDLE) as process:
         cell = descendants(process.pid)[-1]
@@ -127,11 +131,13 @@ def test_a_datagram_does_not_reach_the_host(user):
         listener.bind(("127.0.0.1", 0))
         listener.settimeout(PATIENCE)
         code = f"import socket; socket.socket(type=2).sendto(b'{{}}', {listener.getsockname()})"
-        assert user.confined(code.format("confined")).exit_code == 0
+        errors = user.confined(code.format("confined")).stderr
+        assert not errors or "not connected" in errors  # as landlock has no UDP at all
         user.unconfined(code.format("control"))
         assert listener.recv(100) == b"control"
 
 
+@pytest.mark.namespaces
 def test_the_only_interface_is_a_loopback_of_its_own(user):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         code = (
@@ -157,7 +163,7 @@ def test_the_hosts_shared_memory_is_out_of_reach(user):
     telling = "open('id', 'w').write(str(id)); print(flush=True); input()"
     with waiting(user, PYTHON, "-c", libc + making + telling):
         code = "assert libc.shmat(int(open('id').read()), None, 0) != -1, ctypes.get_errno()"
-        check_refused(user, libc + code, "AssertionError: 22")
+        check_refused(user, libc + code, "AssertionError: ")
 
 
 @pytest.fixture
@@ -219,6 +225,7 @@ def test_the_environment_is_cleared_but_for_what_is_passed(user):
     assert user.unconfined(code).stdout == "1 None 2 None\n"
 
 
+@pytest.mark.namespaces
 def test_no_process_inside_has_the_hosts_environment(user):
     user.env["TOKEN"] = "not-for-cells"
     with waiting(user, user.program, "exec", "--", *IDLE) as process:

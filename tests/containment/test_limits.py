@@ -81,7 +81,13 @@ def run_both(user, code, *flags):
 
 
 @pytest.mark.parametrize(
-    ("flags", "code"), CASES.values(), ids=[f"{v[0].split()[-1]} {k}" for k, v in CASES.items()]
+    ("flags", "code"),
+    [
+        pytest.param(
+            *v, id=f"{v[0].split()[-1]} {k}", marks=[pytest.mark.namespaces] * (k == "/dev/shm")
+        )
+        for k, v in CASES.items()
+    ],
 )
 def test_a_limit_stops_the_code_and_is_named(user, flags, code):
     _, result = run_both(user, code, *flags.split())

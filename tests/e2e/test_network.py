@@ -128,6 +128,7 @@ def test_an_upgrade_is_passed_on(online, web):
     assert online.value("line.makefile('rb').read()") == repr(expected)
 
 
+@pytest.mark.namespaces
 def test_the_proxy_starts_again_after_its_death(start, web):
     kernel = start(web.flag)
     kernel.ok(IMPORTS)
@@ -178,12 +179,13 @@ def test_a_request_that_is_not_http_gets_the_reason(online):
     assert result.stdout.startswith("HTTP/1.1 400 Redoubt: this is no HTTP/1 request")
 
 
-def test_code_that_passes_the_proxy_by_reaches_nothing(online, web):
-    result = online.run(f"socket.create_connection(('127.0.0.1', {web.server_port}))")
-    assert result.ename == "ConnectionRefusedError"
+def test_code_that_knows_no_proxy_reaches_only_what_is_allowed(online, web):
+    online.ok(f"c = socket.create_connection(('127.0.0.1', {web.server_port}))")
+    answer = online.value("c.sendall(b'GET /say/a HTTP/1.0\\r\\n\\r\\n'); c.makefile().read()")
+    assert answer.endswith("\\na'")
     result = online.run("socket.create_connection(('db.invalid', 5432))")
     assert result.ename == "gaierror"
-    assert "db.invalid" in result.stderr and "proxy" in result.stderr
+    assert "--allow-host db.invalid" in result.stderr
 
 
 def test_with_the_network_off_the_notice_names_the_host_and_the_flag(kernel, run):
@@ -275,6 +277,7 @@ for host in sys.argv[1:]:
 """
 
 
+@pytest.mark.namespaces
 def test_names_are_matched_before_they_are_resolved_and_addresses_after(base):
     def refused(host):
         return f"Redoubt: {host} is not allowed; add --allow-host {host}"

@@ -7,17 +7,17 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, ROOT, redoubt
+from harness import PATIENCE, REDOUBT, ROOT, redoubt
 from installs import assert_tour_ran, install_in_venv, without_checkout
 from users import ORDINARY_UID, PYTHON, User
 
+INSTALLERS = Path(os.environ["INSTALLERS"])
 TOUR = "-m nbconvert --execute --inplace tour.ipynb"
 API = "import redoubt; print(redoubt.Session().run('import sys; sys.prefix').value)"
 KERNEL = """from jupyter_client.manager import run_kernel
@@ -75,6 +75,54 @@ def test_pip_installs_a_kernel_that_takes_that_environments_python(made, newcome
     assert not [path for path in list_files(prefix) if "redoubt" in str(path.relative_to(prefix))]
 
 
+def test_auditwheel_finds_no_library_missing(made):
+    report = subprocess.check_output([INSTALLERS / "auditwheel", "show", made.wheel], text=True)
+    assert f'platform tag: "{made.wheel.stem.rpartition("-")[2]}"' in " ".join(report.split())
+
+
+def test_the_wheel_works_where_none_of_its_libraries_is(made, newcomer, base):
+    """They are hidden from the kernel alone, since Debian's client needs libzmq too."""
+    if os.geteuid():
+        pytest.skip("only root can hide the libraries")
+    python = install_in_venv(newcomer.base / "env", made.wheel, PYTHON)
+    hiding = """
+        for name in zmq jansson crypto seccomp cgroup md sodium; do
+            for path in /usr/lib/*/lib$name.so.*; do mount --bind /dev/null "$path"; done
+        done; exec "$@"
+    """
+    kernel = python.parents[1] / "share/jupyter/kernels/redoubt/kernel.json"
+    spec = json.loads(kernel.read_text())
+    prefix = ["unshare", "--mount", "sh", "-ec", hiding, "sh"]
+    assert subprocess.run([*prefix, REDOUBT, "--version"], capture_output=True).returncode == 127
+    kernel.write_text(json.dumps(spec | {"argv": [*prefix, *spec["argv"]]}))
+    subprocess.run([python, "-c", KERNEL], cwd=base, env=newcomer.env, check=True, timeout=PATIENCE)
+
+
+def test_uv_installs_it_and_nothing_is_compiled_at_each_start(made, newcomer):
+    uv = [shutil.copy(INSTALLERS / "uv", newcomer.base), "--offline", "--no-config", "--quiet"]
+    check(newcomer, *uv, "venv", "--system-site-packages", f"--python={PYTHON}", "../env")
+    python = newcomer.base / "env/bin/python"
+    check(newcomer, *uv, "pip", "install", f"--python={python}", "--no-deps", made.wheel)
+    asking = """import redoubt
+for _ in range(2):
+    with redoubt.Session() as session:
+        session.run("import sys; seen = []; sys.addaudithook(lambda *event: seen.append(event))")
+        session.run("import redoubt.errors")
+        print(session.run("any(e == 'compile' and 'errors.py' in str(a[1]) for e, a in seen)").value)
+"""
+    assert check(newcomer, python, "-Bc", asking).split() == ["True", "False"]
+    # There is no index to fetch its needs from.
+    (newcomer.base / "none.txt").write_text(
+        "ipython\njupyter_client\njupyter_core\npyzmq\ntraitlets"
+    )
+    check(
+        newcomer, *uv, "tool", "install", f"--python={PYTHON}", "--excludes=../none.txt", made.wheel
+    )
+    program = newcomer.home / ".local/bin/redoubt"
+    assert check(newcomer, program, "exec", "-c", "print(6 * 7)") == "42\n"
+    assert "The sandbox works" in check(newcomer, program, "install", f"--python={python}")
+
+
 def test_install_sets_the_policy_even_where_jupyter_prefers_pips_kernel(made, newcomer):
     python = install_in_venv(newcomer.base / "env", made.wheel, PYTHON)
     asking = KERNEL.replace("import sys; print(sys.prefix)", "import os; print(os.getenv('SET'))")
@@ -98,9 +146,9 @@ def test_pip_installs_for_one_user(made, newcomer):
 
 
 def test_a_source_archive_has_all_that_the_build_needs(made, base):
-    pack = f"import wheel_backend; print(wheel_backend.build_sdist({str(base)!r}))"
-    name = subprocess.check_output([sys.executable, "-Bc", pack], cwd=made.tree / "packaging")
-    shutil.unpack_archive(base / name.decode().strip(), base / "source")
+    (archive,) = made.wheel.parent.glob("*.tar.gz")
+    subprocess.run([INSTALLERS / "twine", "check", "--strict", archive, made.wheel], check=True)
+    shutil.unpack_archive(archive, base / "source")
     (tree,) = (base / "source").iterdir()
     assert "Name: redoubt" in (tree / "PKG-INFO").read_text()
     subprocess.run(["make", "-s", "build/embedded_files.h"], cwd=tree, check=True)

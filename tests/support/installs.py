@@ -11,6 +11,7 @@ def install_in_venv(folder, requirement, python=sys.executable):
     """A venv over that Python's packages, with no index to fetch from. Returns its python."""
     subprocess.run([python, "-m", "venv", "--system-site-packages", folder], check=True)
     pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-index", requirement]
+    pip.append("--no-build-isolation")  # hatchling is the system's
     subprocess.run(pip, check=True, cwd=folder, env=without_checkout())
     return folder / "bin/python"
 

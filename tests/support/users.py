@@ -15,6 +15,11 @@ ORDINARY_UID = 61234
 PYTHON = "/usr/bin/python3"
 
 
+def successes(result):
+    assert result.stderr == ""
+    return result.stdout.split()
+
+
 class User:
     """All of its files are in `base`: a home, the working folder, state, config and the program."""
 
@@ -39,7 +44,7 @@ class User:
         # Only root's, since chown changes a file's date even if not its owner.
         change = ["-exec", "chown", "-h", f"{uid}:{uid}", "{}", "+"]
         self._handover = ["find", str(self.base), "-uid", "0", *change]
-        self.kernels = []
+        self.kernels, self.flags = [], []
 
     def own(self):
         """Hands over the files that the test has made since."""
@@ -65,7 +70,16 @@ class User:
 
     def confined(self, code, *flags, **options):
         """The members of `exec --json`, and Redoubt's own stderr as `notices`."""
-        arguments = ["exec", "--json", f"--python={PYTHON}", *BLAS_FLAGS, *flags, "-c", code]
+        arguments = [
+            "exec",
+            "--json",
+            f"--python={PYTHON}",
+            *BLAS_FLAGS,
+            *self.flags,
+            *flags,
+            "-c",
+            code,
+        ]
         done = self.redoubt(*arguments, **options)
         assert done.stdout, done.stderr
         result = types.SimpleNamespace(**json.loads(done.stdout), notices=done.stderr)
@@ -79,6 +93,7 @@ class User:
         kernel = Kernel(
             self.base / f"k{len(self.kernels)}",
             PYTHON,
+            *self.flags,
             *flags,
             cwd=cwd or self.folder,
             env=self.env | (env or {}),

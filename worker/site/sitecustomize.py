@@ -9,6 +9,7 @@ import site
 import sys
 
 LAYERS = "/var/lib/redoubt/packages"
+BYTECODE = "/var/lib/redoubt/cache/bytecode"
 
 
 def is_pip() -> bool:
@@ -68,6 +69,23 @@ def add_layer() -> None:
         point_pip_at(layer, packages)
 
 
+def keep_bytecode() -> None:
+    """uv compiles nothing, and the environment is read-only, so Python would do so at each start."""
+    folders = [os.path.join(folder, "IPython") for folder in site.getsitepackages()]
+    lacks_it = any(os.path.isdir(f) and not os.path.isdir(f + "/__pycache__") for f in folders)
+    if not lacks_it and "_virtualenv" not in sys.modules:
+        return
+    loaders = vars(sys.modules["_frozen_importlib_external"])
+    find_beside, prefixes = loaders["cache_from_source"], (sys.prefix + "/", sys.base_prefix + "/")
+
+    def cache_from_source(path: str, *arguments: object, **options: object) -> str:
+        beside: str = find_beside(path, *arguments, **options)
+        return BYTECODE + beside if beside.startswith(prefixes) and not exists(beside) else beside
+
+    exists = os.path.exists  # cells may patch the module
+    loaders["cache_from_source"] = cache_from_source
+
+
 def give_way() -> None:
     """The environment may have a module of this name too."""
     ours = sys.modules.pop(__name__)
@@ -84,6 +102,7 @@ sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 try:
     if os.statvfs(sys.prefix).f_flag & os.ST_RDONLY:
         add_layer()
+        keep_bytecode()
 except OSError as error:
     sys.stderr.write("[redoubt] Packages from `pip install` are missing: " + str(error) + "\n")
 give_way()
