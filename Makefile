@@ -159,7 +159,8 @@ $(BUILD)/libredoubt.a: $(call objects,$(LIBRARY_SOURCES))
 	@rm -f $@ && $(AR) qcs $@ $^
 
 # Unlike a RUNPATH, an RPATH also holds for the libraries' own needs, and goes before LD_LIBRARY_PATH.
-RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/redoubt'
+# The second is where they lie within the wheel, which is how auditwheel looks at it.
+RPATH := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/redoubt:$$ORIGIN/../data/lib/redoubt'
 $(LINKED)/redoubt: $(BUILD)/kernel/redoubt.o $(BUILD)/libredoubt.a | $(LINKED)/redoubt-main
 $(LINKED)/redoubt-main: $(BUILD)/kernel/redoubt_main.o $(BUILD)/libredoubt.a
 $(LINKED)/redoubt $(LINKED)/redoubt-main:
@@ -227,6 +228,7 @@ wheel: extension
 	@$(SUBMAKE) all
 	@rm -f $(BUILD)/dist/*.whl
 	@$(SYSTEM_PYTHON) -m hatchling build -d $(BUILD)/dist
+	@chmod a+r $(BUILD)/dist/*
 
 demo:
 	@tools/install-deps build demo
@@ -354,8 +356,8 @@ lint: extension
 		-fno-caret-diagnostics
 	$(SYSTEM_PYTHON) tools/check_layers.py $(BUILD)
 	shellcheck .ci/run tools/conda-env tools/install-deps tests/guest/init \
-		tests/guest/scenarios tests/cluster/isolated packaging/make-deb packaging/point-kernelspec \
-		packaging/postinst packaging/prerm packaging/completion/redoubt.bash
+		tests/guest/scenarios tests/cluster/isolated tests/landlock/in_container packaging/make-deb \
+		packaging/point-kernelspec packaging/postinst packaging/prerm packaging/completion/redoubt.bash
 	$(CONDA_ENV)/bin/ruff format --check
 	$(CONDA_ENV)/bin/ruff check
 	$(CONDA_ENV)/bin/mypy

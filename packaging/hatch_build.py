@@ -43,7 +43,7 @@ def _find_tag(stage: Path) -> str:
     return f"py3-none-manylinux_2_{minor}_{platform.machine()}"
 
 
-class Hook(BuildHookInterface):  # type: ignore[misc]
+class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if not shutil.which("make"):
             raise SystemExit(

@@ -32,7 +32,7 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
-    """A test whose policy that back end refuses by name is reported as skipped, with the refusal."""
+    """A test whose policy that back end refuses by name counts as skipped, with the refusal."""
     report = (yield).get_result()
     backend = item.config.getoption("--backend")
     refusal = report.failed and re.search(

@@ -38,4 +38,5 @@ dependencies:
   - pytest-xdist
   # Pinned, so that a new rule does not fail an unchanged tree.
   - mypy=1.20
+  - hatchling
   - ruff=0.16

@@ -17,8 +17,8 @@ LAYERS = """
     kernel kernel/cli/commands kernel/cli kernel/mcp kernel/runner kernel/notebook kernel/client
     kernel/jupyter kernel/transport kernel/session kernel/oneshot kernel/context kernel/output
     kernel/recovery kernel/worker kernel/journal kernel/planning kernel/history
-    sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/broker sandbox/mounts sandbox/limits
-    sandbox/state sandbox/workspace sandbox/snapshots sandbox/control
+    sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/broker sandbox/mounts
+    sandbox/limits sandbox/state sandbox/workspace sandbox/snapshots sandbox/control
     worker worker/subshells worker/debugging worker/restore worker/checkpoints
     worker/ipython worker/api worker/output worker/tracking
     worker/saving worker/analysis worker/values worker/runtime worker/protocol worker/wasm

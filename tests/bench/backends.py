@@ -10,7 +10,7 @@ from harness import ROOT
 from pools import Pool
 from racing import REDOUBT_KERNEL, Racer, scratch_folder, sum_of, time_of
 
-BACKENDS = ["native", "podman", "gvisor", "microvm", "wasm"]
+BACKENDS = ["native", "landlock", "podman", "gvisor", "microvm", "wasm"]
 LAUNCHES = 3
 CALLS = """
 import os, time

@@ -202,7 +202,8 @@ def test_the_debugger_stops_steps_and_goes_on_after_a_crash(lab):
 def test_a_slider_and_a_subshell_console_answer_during_a_cell(lab):
     lab.new_notebook("Python (Redoubt)")
     lab.run(
-        "import ctypes, time, ipywidgets as w\nslider, label, stop = w.IntSlider(), w.Label(), False\n"
+        "import ctypes, time, ipywidgets as w\n"
+        "slider, label, stop = w.IntSlider(), w.Label(), False\n"
         "def show(change):\n    label.value = f'at {change.new}'\n"
         "    if change.new == 2: ctypes.string_at(0)\n"
         "slider.observe(show, 'value'); w.VBox([slider, label])"

@@ -34,9 +34,10 @@ SEARCH = """
 import os
 for folder, _, names in os.walk({!r}):
     for name in names:
+        path = os.path.join(folder, name)
         try:
-            if b'signature_scheme' in open(os.path.join(folder, name), 'rb').read():
-                print(os.path.relpath(os.path.join(folder, name), {!r}))
+            if os.path.isfile(path) and b'signature_scheme' in open(path, 'rb').read():
+                print(os.path.relpath(path, {!r}))
         except OSError:
             pass
 """

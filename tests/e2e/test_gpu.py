@@ -8,7 +8,8 @@ import pytest
 from harness import REDOUBT, redoubt
 
 DEVICES = """
-mkdir "$0"; mount -t tmpfs tmpfs "$0"; cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty "$0"
+mkdir "$0"; mount -t tmpfs tmpfs "$0"
+cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty "$0"
 for name in nvidia0 nvidiactl nvidia-uvm; do cp -a /dev/zero "$0/$name"; done
 mount --move "$0" /dev; exec "$@"
 """

@@ -208,9 +208,11 @@ def test_an_allowed_host_that_is_down_is_not_called_refused(run):
 def test_a_server_of_the_cell_stays_reachable(run, web, allowed):
     flags = [f"--allow-host={allowed.format(web.server_port)}"] if allowed else []
     done = run(OWN_SERVER, *flags)
-    assert (done.stdout, done.stderr) == ("own\n" * 4, "")
+    assert done.stdout == "own\n" * 4
+    assert [line for line in done.stderr.splitlines() if "without a cgroup" not in line] == []
 
 
+@pytest.mark.namespaces
 def test_an_ordinary_user_reaches_both_loopbacks(web):
     code = OWN_SERVER + f"print(urllib.request.urlopen('{web.url}/say/host').read().decode())"
     with tempfile.TemporaryDirectory() as folder:

@@ -131,7 +131,8 @@ def test_a_cells_server_takes_no_port_and_no_connection_of_the_host(user):
         kernel.ok("unbound = socket.socket(); unbound.listen()")
         kernel.ok("socket.create_connection(own.getsockname()).send(b'x')")
         assert kernel.value("own.accept()[0].recv(1)") == "b'x'"
-        assert len(ports := list_listening() - before) == 2
+        ports = list_listening() - before
+        assert len(ports) == 2
     for port in ports:
         with pytest.raises(TimeoutError):
             socket.create_connection(("127.0.0.1", port), 0.2)
@@ -172,8 +173,8 @@ def link(path): os.symlink(draw.choice(['a', 'b/c', '../w/c', '.']), path)
 def move(path):
     if not os.path.islink(path) and os.path.isdir(path) and os.path.lexists(to := pick()): return
     os.rename(path, pick() + 'x' if os.path.isdir(path) else pick())
-works = [os.mkdir, os.mkdir, os.rmdir, os.remove, shutil.rmtree, link, move, os.listdir, os.readlink,
-         lambda p: write(p, 'w'), lambda p: write(p, 'a'), lambda p: write(p, 'x'),
+works = [os.mkdir, os.mkdir, os.rmdir, os.remove, shutil.rmtree, link, move, os.listdir,
+         os.readlink, lambda p: write(p, 'w'), lambda p: write(p, 'a'), lambda p: write(p, 'x'),
          lambda p: os.truncate(p, 2), lambda p: os.chmod(p, 0o750), lambda p: open(p).read()]
 for _ in range(300):
     try: result = draw.choice(works)(pick())

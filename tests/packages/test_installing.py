@@ -108,7 +108,8 @@ for _ in range(2):
     with redoubt.Session() as session:
         session.run("import sys; seen = []; sys.addaudithook(lambda *event: seen.append(event))")
         session.run("import redoubt.errors")
-        print(session.run("any(e == 'compile' and 'errors.py' in str(a[1]) for e, a in seen)").value)
+        session.run("compiled = [a[1] for event, a in seen if event == 'compile']")
+        print(session.run("'errors.py' in str(compiled)").value)
 """
     assert check(newcomer, python, "-Bc", asking).split() == ["True", "False"]
     # There is no index to fetch its needs from.

@@ -70,7 +70,7 @@ def add_layer() -> None:
 
 
 def keep_bytecode() -> None:
-    """uv compiles nothing, and the environment is read-only, so Python would do so at each start."""
+    """uv compiles nothing and the environment is read-only, so each start would compile anew."""
     folders = [os.path.join(folder, "IPython") for folder in site.getsitepackages()]
     lacks_it = any(os.path.isdir(f) and not os.path.isdir(f + "/__pycache__") for f in folders)
     if not lacks_it and "_virtualenv" not in sys.modules:
