@@ -10,8 +10,9 @@ static int check(const struct policy *policy, struct error *error)
 {
     if (!policy_writes_real_files(policy))
         return 0;
-    return error_set(error, "%s: the back end landlock lets cells write no real file",
-                     policy->files == FILES_RW ? "--files rw" : "--mount with :rw");
+    error_set(error, "%s: the back end landlock lets cells write no real file",
+              policy->files == FILES_RW ? "--files rw" : "--mount with :rw");
+    return error_advise(error, "It has --files guarded, scratch, ro and none.");
 }
 
 static int configure(struct spec *spec, const struct policy *policy, struct error *error)

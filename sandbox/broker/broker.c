@@ -126,7 +126,7 @@ static int enter_folder(const struct view *view, const char *path, struct error 
     struct lookup lookup = {view, &(struct notification){.thread = getpid()}};
     AUTO_NODE(node);
     int result = lookup_plain(&lookup, path, &node);
-    AUTO_CLOSE int folder = result < 0 ? result : listing_open(&lookup, &node, false);
+    AUTO_CLOSE int folder = result < 0 ? result : listing_open(&lookup, &node);
     errno = folder < 0 ? -folder : 0;
     return folder < 0 || fchdir(folder) < 0 ? error_errno(error, "cannot enter %s", path) : 0;
 }

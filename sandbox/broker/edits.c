@@ -179,8 +179,11 @@ int edits_rename(const struct lookup *lookup, struct node *from, const struct no
         return new < 0 ? new : result;
     bool replaces = is_folder && remove_whiteout(new, name);
     result = replaces ? make_opaque(from->fd) : 0;
-    if (result == 0 && (result = checked(renameat(old, basename(from->path), new, name))) == 0)
+    if (result == 0 && (result = checked(renameat(old, basename(from->path), new, name))) == 0) {
+        if (is_folder)
+            listing_move(lookup->view, from->fd, from->path, to->path);
         return cover_lower(lookup, old, from->path);
+    }
     if (replaces)
         transfer_make_whiteout(new, name);
     return result;

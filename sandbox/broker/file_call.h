@@ -22,7 +22,7 @@ mode_t file_call_mask(const struct file_call *self, uint64_t mode);
 /* Each returns the call's result. These are in reading_calls.c. */
 typedef long file_handler(const struct file_call *self);
 file_handler file_stat, file_statx, file_statfs, file_access, file_readlink, file_getxattr,
-    file_listxattr, file_getcwd, file_chdir, file_execute;
+    file_listxattr, file_getcwd, file_getdents, file_chdir, file_execute;
 /* And these in writing_calls.c. */
 file_handler file_open, file_creat, file_mkdir, file_mknod, file_unlink, file_rename, file_link,
     file_symlink, file_chmod, file_chown, file_utime, file_utimes, file_utimensat, file_truncate,

@@ -41,6 +41,8 @@ static struct row {
     ROW("llistxattr", file_listxattr, NONE, 0, NONE, NOFOLLOW),
     ROW("flistxattr", file_listxattr, 0, NONE, NONE, BY_FD),
     ROW("getcwd", file_getcwd, NONE, NONE, NONE, BY_FD),
+    ROW("getdents64", file_getdents, 0, NONE, NONE, BY_FD),
+    ROW("getdents", file_getdents, 0, NONE, NONE, BY_FD),
     ROW("chdir", file_chdir, NONE, 0, NONE),
     ROW("execve", file_execute, NONE, 0, NONE),
     ROW("execveat", file_execute, 0, 1, 4),

@@ -2,12 +2,14 @@
 
 #include "common/digest.h"
 #include "common/os/path.h"
+#include "common/os/tree.h"
 #include "sandbox/broker/host_parts.h"
 #include "sandbox/layers/transfer.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <search.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define NAME_BYTES 16
@@ -49,7 +51,7 @@ static int add_folder(void **set, int fd, const struct lookup *lookup, enum view
             continue;
         if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
             fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW);
-        add(set, transfer_is_whiteout(&status) ? IS_HIDDEN : type_of(status.st_mode), name);
+        add(set, (char)(transfer_is_whiteout(&status) ? IS_HIDDEN : type_of(status.st_mode)), name);
     }
     closedir(folder);
     return 0;
@@ -142,17 +144,72 @@ static bool is_plain(const struct view *view, const struct node *folder)
            !view_has_mount_beneath(view, folder->path);
 }
 
-int listing_open(const struct lookup *lookup, const struct node *folder, bool needs_entries)
+static char *locate(const struct view *view, const char *folder)
+{
+    AUTO_BUFFER name = {0};
+    digest_append(&name, slice_of(folder), NAME_BYTES);
+    return path_join(view->listings, buffer_string(&name));
+}
+
+static int write_note(const char *listing, const char *folder)
+{
+    AUTO_FREE char *note = alloc_format("%s" VIEW_LISTING_NOTE, listing);
+    return symlink(folder, note) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+int listing_open(const struct lookup *lookup, const struct node *folder)
 {
     if (is_plain(lookup->view, folder))
         return lookup_open_part(folder, folder->mount->count - 1, O_RDONLY | O_DIRECTORY);
-    AUTO_BUFFER path = {0};
-    buffer_printf(&path, "%s/", lookup->view->listings);
-    digest_append(&path, slice_of(folder->path), NAME_BYTES);
-    AUTO_FREE char *note = alloc_format("%s" VIEW_LISTING_NOTE, buffer_string(&path));
-    if (mkdir(buffer_string(&path), S_IRWXU) == 0 && symlink(folder->path, note) < 0)
-        return -errno;
-    AUTO_CLOSE int listing = open(buffer_string(&path), FOLDER);
-    int result = listing < 0 ? -errno : needs_entries ? update(listing, lookup, folder) : 0;
-    return result < 0 ? result : take_fd(&listing);
+    AUTO_FREE char *path = locate(lookup->view, folder->path);
+    int result = mkdir(path, S_IRWXU) == 0 ? write_note(path, folder->path) : 0;
+    int listing = result < 0 ? result : open(path, FOLDER);
+    return listing < 0 && result == 0 ? -errno : listing;
+}
+
+int listing_refresh(const struct lookup *lookup, const struct node *folder, int number)
+{
+    AUTO_FREE char *link = notification_locate(lookup->call, number);
+    AUTO_FREE char *real = view_read_link(AT_FDCWD, link);
+    bool is_listing = path_within(real, lookup->view->listings);
+    bool needs_listing = !is_plain(lookup->view, folder);
+    if (!is_listing && !needs_listing)
+        return 0;
+    AUTO_CLOSE int fd = listing_open(lookup, folder);
+    int result = fd < 0 ? fd : needs_listing ? update(fd, lookup, folder) : 0;
+    return result < 0 || is_listing == needs_listing
+               ? result
+               : notification_replace(lookup->call, number, fd);
+}
+
+struct move {
+    const struct view *view;
+    const char *from, *to;
+};
+
+static void move_one(const struct view *view, const char *from, const char *to)
+{
+    AUTO_FREE char *old = locate(view, from);
+    AUTO_FREE char *new = locate(view, to);
+    if (access(old, F_OK) < 0)
+        return;
+    tree_remove(AT_FDCWD, new);
+    if (write_note(new, to) == 0)
+        rename(old, new);
+}
+
+static bool move_beneath(void *context, const struct tree_entry *entry)
+{
+    const struct move *move = context;
+    AUTO_FREE char *from = path_join(move->from, entry->path);
+    AUTO_FREE char *to = path_join(move->to, entry->path);
+    if (S_ISDIR(entry->status.st_mode))
+        move_one(move->view, from, to);
+    return true;
+}
+
+void listing_move(const struct view *view, int folder, const char *from, const char *to)
+{
+    move_one(view, from, to);
+    tree_walk(folder, ".", false, move_beneath, &(struct move){view, from, to});
 }

@@ -93,7 +93,7 @@ static long give_bytes(const struct notification *call, const uint64_t *place_an
 
 static char *find_host_path(const struct lookup *lookup, const struct node *node)
 {
-    AUTO_CLOSE int folder = S_ISDIR(node->status.st_mode) ? listing_open(lookup, node, false) : -1;
+    AUTO_CLOSE int folder = S_ISDIR(node->status.st_mode) ? listing_open(lookup, node) : -1;
     return view_read_link(AT_FDCWD, view_path_of(folder < 0 ? node->fd : folder).text);
 }
 
@@ -139,6 +139,18 @@ long file_getcwd(const struct file_call *self)
     return self->rest[1] ? give_bytes(self->call, self->rest,
                                       (struct slice){node.path, strlen(node.path) + 1})
                          : -ERANGE;
+}
+
+/* A folder that has been removed has no entries. */
+long file_getdents(const struct file_call *self)
+{
+    AUTO_NODE(node);
+    if (notification_read_offset(self->call, self->at))
+        return NOTIFICATION_CONTINUE;
+    int result = file_call_find(self, &node);
+    if (result == 0 && S_ISDIR(node.status.st_mode))
+        result = listing_refresh(self->lookup, &node, self->at);
+    return result == -ENOENT ? 0 : result < 0 ? result : NOTIFICATION_CONTINUE;
 }
 
 /* What Linux would find for the call's path. */

@@ -108,7 +108,9 @@ static long open_folder(const struct file_call *self, struct node *node, uint64_
     }
     if (!(flags & O_PATH) && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)))
         return -EISDIR;
-    return give(self->call, listing_open(self->lookup, node, !(flags & O_PATH)), flags);
+    if (!(flags & O_PATH) && faccessat(node->fd, "", R_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return -errno;
+    return give(self->call, listing_open(self->lookup, node), flags);
 }
 
 static long open_with(const struct file_call *self, uint64_t mode)

@@ -232,7 +232,7 @@ static int set_ipython_dir(struct policy *policy, const char *value, struct erro
     if (set_folder(&policy->ipython_dir, value, error) < 0)
         return -EINVAL;
     AUTO_FREE char *profile = path_join(policy->ipython_dir, IPYTHON_PROFILE);
-    return *policy->ipython_dir && access(profile, F_OK) < 0
+    return slice_of(policy->ipython_dir).size && access(profile, F_OK) < 0
                ? error_set(error, "%s has no " IPYTHON_PROFILE ", as ~/.ipython does", value)
                : 0;
 }

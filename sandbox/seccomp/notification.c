@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -143,31 +144,44 @@ long notification_give(const struct notification *self, int fd, bool closes_on_e
                                                                         : NOTIFICATION_ANSWERED;
 }
 
-static uint64_t read_number(const char *path, const char *label, int base)
+static uint64_t find_number(const char *text, const char *label, int base)
 {
-    AUTO_FREE char *text = path_read_setting(AT_FDCWD, path);
-    const char *line = slice_starts_with(slice_of(text), label) ? text : NULL;
+    AUTO_FREE char *lines = alloc_format("\n%s", text);
     AUTO_FREE char *start = alloc_format("\n%s", label);
-    if (!line && (line = strstr(text, start)))
-        line++;
-    return line ? strtoull(line + strlen(label), NULL, base) : 0;
+    const char *line = strstr(lines, start);
+    return line ? strtoull(line + strlen(start), NULL, base) : 0;
+}
+
+static char *describe(const struct notification *self, int number)
+{
+    AUTO_FREE char *path = alloc_format("/proc/%d/fdinfo/%d", self->thread, number);
+    return path_read_setting(AT_FDCWD, path);
+}
+
+uint64_t notification_read_offset(const struct notification *self, int number)
+{
+    AUTO_FREE char *text = describe(self, number);
+    return find_number(text, "pos:", 10);
 }
 
 int notification_replace(const struct notification *self, int number, int fd)
 {
-    AUTO_FREE char *path = alloc_format("/proc/%d/fdinfo/%d", self->thread, number);
-    int flags = (int)read_number(path, "flags:", 8);
+    AUTO_FREE char *text = describe(self, number);
+    int flags = (int)find_number(text, "flags:", 8);
     struct seccomp_notif_addfd added = {self->id, SECCOMP_ADDFD_FLAG_SETFD, (uint32_t)fd,
                                         (uint32_t)number, (uint32_t)flags & O_CLOEXEC};
     fcntl(fd, F_SETFL, flags & O_NONBLOCK);
-    lseek(fd, (off_t)read_number(path, "pos:", 10), SEEK_SET);
+    lseek(fd, (off_t)find_number(text, "pos:", 10), SEEK_SET);
+    if (strstr(text, "FLOCK"))
+        flock(fd, LOCK_NB | (strstr(text, "WRITE") ? LOCK_EX : LOCK_SH));
     return ioctl(self->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &added) < 0 ? -errno : 0;
 }
 
 uint64_t notification_read_status(const struct notification *self, const char *label, int base)
 {
     AUTO_FREE char *path = alloc_format("/proc/%d/status", self->thread);
-    return read_number(path, label, base);
+    AUTO_FREE char *text = path_read_setting(AT_FDCWD, path);
+    return find_number(text, label, base);
 }
 
 char *notification_locate(const struct notification *self, int fd)

@@ -41,11 +41,12 @@ int notification_write(const struct notification *self, uint64_t address, const 
                        size_t size);
 /* Answers with a copy of `fd`. */
 long notification_give(const struct notification *self, int fd, bool closes_on_exec);
-/* Puts a copy of `fd` in the place of one of the caller's, with the flags and offset of that. */
+/* Puts a copy of `fd` in the place of one of the caller's, with its flags, offset and flock. */
 int notification_replace(const struct notification *self, int number, int fd);
 
 /* From the caller's /proc. */
 uint64_t notification_read_status(const struct notification *self, const char *label, int base);
+uint64_t notification_read_offset(const struct notification *self, int number);
 /* The path there of a descriptor, or of the working folder for AT_FDCWD. The caller frees it. */
 char *notification_locate(const struct notification *self, int fd);
 /* Whether a descriptor is a socket of one of those protocols, like "TCP TCPv6". */

@@ -15,7 +15,7 @@ OTHERS = ["podman", "gvisor", "microvm", "wasm"]
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
-        (["--backend=docker"], "native, podman, gvisor, microvm or wasm"),
+        (["--backend=docker"], "native, podman, gvisor, microvm, wasm or landlock"),
         (["--image=python"], "--image: the back end native"),
         *[
             ([flag, f"--backend={backend}"], f"{flag.partition('=')[0]}")

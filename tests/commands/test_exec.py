@@ -126,7 +126,7 @@ def test_an_unreachable_address_is_explained(run):
     command = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-current-user"]), *EXEC]
     code = "import socket; socket.create_connection(('192.0.2.1', 80))"
     done = subprocess.run([*command, "-c", code], input=b"", capture_output=True)
-    assert b"[redoubt] The network is off, but for the hosts of --allow-host" in done.stderr
+    assert b"[redoubt] The network is off, but for TCP to the hosts of --allow-host" in done.stderr
 
 
 def test_a_slow_reader_costs_no_output_and_no_time_limit(run):

@@ -24,7 +24,7 @@ with redoubt.Session() as fresh, redoubt.Session() as parent:
 """
 WALLS = [
     "[n for n in open('/proc/self/status') if n.startswith(('Cap', 'NoNew', 'Seccomp:'))]",
-    "[n for n in os.listdir('/proc') if n.isdigit() and 'sleep' in open(f'/proc/{n}/comm').read()]",
+    "[name for name in os.popen('cat /proc/[0-9]*/comm') if 'sleep' in name]",
     "[line.split(':')[0].strip() for line in open('/proc/net/dev') if ':' in line]",
     "os.path.exists('/tmp/out/secret'), open('/sys/fs/cgroup/memory.max').read()",
 ]

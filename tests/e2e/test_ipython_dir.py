@@ -31,10 +31,12 @@ def test_they_apply_also_after_a_crash_and_nothing_else_is_shown(start, base, fo
     )
     flags = f"--ipython-dir={folder}", "--InteractiveShell.ast_node_interactivity=last_expr"
     kernel = start(*flags, "--checkpoints=off")
+    assert "startup file 15.py has failed: ZeroDivisionError" in kernel.ok("1").stderr
     for _ in range(2):
         result = kernel.run("order, 1 / 3, own, get_ipython().cache_size")
         assert result.value == "(['first', 'linked'], 0.33, 1, 7)"
         assert "left out" not in result.stderr
+        assert "error" not in result.types
         kernel.crash()
     assert kernel.ok("!grep -rl secret /run/redoubt/ipython").stdout == ""
     writing = "open('/run/redoubt/ipython/profile_default/startup/10.py', 'w')"

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import tokenize
 from typing import Any
 
 from traitlets.config import Application
 
 _FOLDER = "/run/redoubt/ipython"
 _PROFILE = f"{_FOLDER}/profile_default"
+_STARTUP = f"{_PROFILE}/startup"
 
 
 def load(app: Any) -> None:
@@ -20,9 +22,22 @@ def load(app: Any) -> None:
 
 
 def run_startup_files(app: Any) -> None:
-    if os.path.isdir(startup := f"{_PROFILE}/startup"):
-        for name in sorted(os.listdir(startup)):
-            try:
-                app._exec_file(f"{startup}/{name}")
-            except Exception:
-                app.shell.showtraceback()
+    """The next cell tells of those that fail."""
+    failures: list[str] = []
+
+    def tell(_: object) -> None:
+        while failures:
+            print(failures.pop(0), file=sys.stderr)
+
+    for name in sorted(os.listdir(_STARTUP) if os.path.isdir(_STARTUP) else []):
+        path = f"{_STARTUP}/{name}"
+        try:
+            with tokenize.open(path) as file:
+                code = app.shell.transform_cell(file.read())
+            app.shell.user_ns["__file__"] = path
+            app.shell.ex(compile(code, path, "exec", dont_inherit=True))
+        except (Exception, SystemExit) as error:
+            failures.append(f"[redoubt] Your startup file {name} has failed: {error!r}")
+        app.shell.user_ns.pop("__file__", None)
+    if failures:
+        app.shell.events.register("pre_run_cell", tell)

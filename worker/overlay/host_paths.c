@@ -3,6 +3,8 @@
  * a folder for its caller, and says EACCES if the host has it elsewhere. These then ask it where.
  * They run after a fork, where looking a symbol up could wait for ever, so they do without CALL.
  */
+#include "worker/overlay/host_paths.h"
+
 #include "sandbox/layers/attributes.h"
 #include "worker/preload/preload.h"
 
@@ -29,26 +31,16 @@ static bool find_on_host(const char *path, char place[PATH_MAX])
     return size > 0;
 }
 
-/* The same for the first program of that name on the PATH. */
-static bool search_on_host(const char *name, char place[PATH_MAX])
+bool has_broker(void)
 {
+    static enum { UNKNOWN, WITHOUT, WITH } known;
     int code = errno;
-    char path[PATH_MAX];
-    const char *folder = strchr(name, '/') ? NULL : getenv("PATH");
-    for (; folder; folder = strchr(folder, ':'), folder += folder != NULL) {
-        int size = (int)strcspn(folder, ":");
-        snprintf(path, sizeof path, "%.*s/%s", size ? size : 1, size ? folder : ".", name);
-        if (syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
-            break;
+    while (known == UNKNOWN) {
+        long size = syscall(SYS_getxattr, "/", ATTRIBUTE_HOST_PATH, NULL, 0);
+        known = size > 0 ? WITH : size < 0 && errno == EINTR ? UNKNOWN : WITHOUT;
     }
     errno = code;
-    return (folder || strchr(name, '/')) && find_on_host(folder ? path : name, place);
-}
-
-static bool has_broker(void)
-{
-    char place[PATH_MAX];
-    return find_on_host("/", place);
+    return known == WITH;
 }
 
 INTERPOSE(int, chdir, const char *path)
@@ -60,46 +52,75 @@ INTERPOSE(int, chdir, const char *path)
                : result;
 }
 
-static void execute(const char *path, char *const *arguments, char *const *variables)
+/* The first program of that name on the PATH, or else `name`. */
+static const char *search(const char *name, char path[PATH_MAX])
 {
-    char place[PATH_MAX];
-    syscall(SYS_execve, path, arguments, variables);
-    if (errno == EACCES && find_on_host(path, place))
-        syscall(SYS_execve, place, arguments, variables);
+    const char *folder = strchr(name, '/') ? NULL : getenv("PATH");
+    for (; folder; folder = strchr(folder, ':'), folder += folder != NULL) {
+        int size = (int)strcspn(folder, ":");
+        struct stat status;
+        snprintf(path, PATH_MAX, "%.*s/%s", size ? size : 1, size ? folder : ".", name);
+        if (syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0 &&
+            syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode))
+            return path;
+    }
+    return name;
 }
 
+/* A program and its arguments, as Linux is to get them. */
+struct start {
+    const char *program;
+    char *const *arguments;
+    char line[MAX_FIRST_LINE], place[PATH_MAX];
+};
+
 /* Linux would look for its interpreter on the host, and give that the host's path of the script. */
-static void execute_script(const char *path, char *const *arguments, char *const *variables)
+static void start_interpreter(struct start *self, char **room, size_t count)
 {
-    char line[MAX_FIRST_LINE] = "";
-    int file = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    syscall(SYS_read, file, line, sizeof line - 1);
+    char *line = self->line;
+    int file = (int)syscall(SYS_openat, AT_FDCWD, self->program, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    syscall(SYS_read, file, line, sizeof self->line - 1);
     syscall(SYS_close, file);
-    if (line[0] != '#' || line[1] != '!' || syscall(SYS_faccessat, AT_FDCWD, path, X_OK) < 0)
+    if (line[0] != '#' || line[1] != '!' ||
+        syscall(SYS_faccessat, AT_FDCWD, self->program, X_OK) < 0)
         return;
     line[strcspn(line, "\n")] = '\0';
-    char *program = line + 2 + strspn(line + 2, BLANKS);
-    char *end = program + strcspn(program, BLANKS);
+    char *interpreter = line + 2 + strspn(line + 2, BLANKS);
+    char *end = interpreter + strcspn(interpreter, BLANKS);
     char *option = end + strspn(end, BLANKS);
     *end = '\0';
-    size_t count = 0;
-    while (arguments[count])
-        count++;
-    char **all = memset(alloca((count + 4) * sizeof *all), 0, (count + 4) * sizeof *all);
-    char **next = all;
-    *next++ = program;
+    char **next = room;
+    *next++ = interpreter;
     if (*option)
         *next++ = option;
-    *next++ = (char *)path;
-    memcpy(next, arguments + (count > 0), (count - (count > 0)) * sizeof *all);
-    execute(program, all, variables);
+    *next++ = (char *)self->program;
+    for (size_t i = 1; i < count; i++)
+        *next++ = self->arguments[i];
+    *next = NULL;
+    self->program = interpreter;
+    self->arguments = room;
 }
+
+static size_t count_of(char *const *arguments)
+{
+    size_t count = 0;
+    while (arguments && arguments[count])
+        count++;
+    return count;
+}
+
+/* A macro, since the new arguments lie on its caller's stack. */
+#define PREPARE(start, path, given)                                                                \
+    struct start start = {.program = (path), .arguments = (given)};                                \
+    if (has_broker())                                                                              \
+    start_interpreter(&(start), alloca((count_of(given) + 4) * sizeof(char *)), count_of(given))
 
 INTERPOSE(int, execve, const char *path, char *const *arguments, char *const *variables)
 {
-    if (arguments && has_broker())
-        execute_script(path, arguments, variables);
-    execute(path, arguments, variables);
+    PREPARE(start, path, arguments);
+    syscall(SYS_execve, start.program, start.arguments, variables);
+    if (errno == EACCES && find_on_host(start.program, start.place))
+        syscall(SYS_execve, start.place, start.arguments, variables);
     return -1;
 }
 
@@ -108,11 +129,15 @@ INTERPOSE(int, execv, const char *path, char *const *arguments)
     return observed_execve(path, arguments, environ);
 }
 
+/* The C library still gives the error, and has the shell run a script that names no interpreter. */
 INTERPOSE(int, execvp, const char *name, char *const *arguments)
 {
-    char place[PATH_MAX];
-    return NEXT(int (*)(const char *, char *const *),
-                "execvp")(has_broker() && search_on_host(name, place) ? place : name, arguments);
+    char room[PATH_MAX], place[PATH_MAX];
+    const char *path = has_broker() ? search(name, room) : "";
+    if (strchr(path, '/') && observed_execve(path, arguments, environ) < 0 && errno == ENOEXEC &&
+        find_on_host(path, place))
+        name = place;
+    return NEXT(int (*)(const char *, char *const *), "execvp")(name, arguments);
 }
 
 typedef int spawner(pid_t *, const char *, const posix_spawn_file_actions_t *,
@@ -121,11 +146,11 @@ typedef int spawner(pid_t *, const char *, const posix_spawn_file_actions_t *,
 INTERPOSE(int, posix_spawn, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
           const posix_spawnattr_t *options, char *const *arguments, char *const *variables)
 {
-    char place[PATH_MAX];
+    PREPARE(start, path, arguments);
     spawner *next = NEXT(spawner *, "posix_spawn");
-    int code = next(pid, path, actions, options, arguments, variables);
-    return code == EACCES && find_on_host(path, place)
-               ? next(pid, place, actions, options, arguments, variables)
+    int code = next(pid, start.program, actions, options, start.arguments, variables);
+    return code == EACCES && find_on_host(start.program, start.place)
+               ? next(pid, start.place, actions, options, start.arguments, variables)
                : code;
 }
 
@@ -133,8 +158,9 @@ INTERPOSE(int, posix_spawnp, pid_t *pid, const char *name,
           const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *options,
           char *const *arguments, char *const *variables)
 {
-    char place[PATH_MAX];
-    return NEXT(spawner *,
-                "posix_spawnp")(pid, has_broker() && search_on_host(name, place) ? place : name,
-                                actions, options, arguments, variables);
+    char room[PATH_MAX];
+    const char *path = has_broker() ? search(name, room) : "";
+    return strchr(path, '/')
+               ? observed_posix_spawn(pid, path, actions, options, arguments, variables)
+               : NEXT(spawner *, "posix_spawnp")(pid, name, actions, options, arguments, variables);
 }
