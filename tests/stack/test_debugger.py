@@ -18,7 +18,7 @@ def debugger(fresh):
 
 
 def test_breakpoints_steps_the_stack_and_variables(debugger, fresh):
-    assert fresh.ask("kernel_info_request").content["supported_features"] == ["debugger"]
+    assert "debugger" in fresh.ask("kernel_info_request").content["supported_features"]
     fresh.ok(FUNCTION)
     code = "x = 1\ny = add(x, 2)\nz = y\nz"
     path, function = debugger.break_at(code, 1), debugger.break_at(FUNCTION, 5)
@@ -224,15 +224,15 @@ def test_bad_requests_say_why(debugger):
         ("dumpCell", {}, "lacks 'code'"),
         ("nonsense", {}, "nonsense"),
         ("cancel", {}, "no cancel"),
-        ("evaluate", {"expression": "1"}, "where code is stopped"),
         ("terminate", {}, "no terminate"),
         ("source", {"source": {"path": "/absent.py"}}, "unavailable"),
         ("richInspectVariables", {"variableName": "absent"}, "not defined"),
     ]:
         assert cause in debugger.attempt(command, **arguments)["message"]
+    assert debugger.attempt("evaluate", expression="1")["success"]
 
 
 def test_without_debugpy_it_says_what_to_install(start, base):
     kernel = start(python=make_venv(base / "venv", lambda name: not name.startswith("debugpy")))
-    assert kernel.ask("kernel_info_request").content["supported_features"] == []
+    assert kernel.ask("kernel_info_request").content["supported_features"] == ["kernel subshells"]
     assert "install debugpy" in Debugger(kernel).attempt("initialize")["message"]
