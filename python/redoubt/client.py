@@ -16,6 +16,8 @@ from redoubt.listener import Listener
 from redoubt.outputs import Outputs
 
 SHUTDOWN_SECONDS = 5
+# A kernel ends as soon as it has answered a pause, which can be known before that answer is read.
+LAST_MESSAGE_SECONDS = 2
 # Messages that wait on this side. The kernel bounds the rest in bytes.
 BACKLOG = 16
 
@@ -88,8 +90,9 @@ class Client:
         """One at a time. Returns the reply once the kernel is idle, or raises Gone."""
         request = self._send(self._shell, kind, content, metadata)
         reply, idle = None, False
+        sockets, ends = (self._iopub, self._shell, *self._inputs), kind == "redoubt_pause_request"
         while reply is None or not idle:
-            socket, message = await self._receive(self._iopub, self._shell, *self._inputs)
+            socket, message = await self._receive(*sockets, past_end=ends)
             if socket is self._shell:
                 reply = message
             elif socket is not self._iopub:
@@ -138,17 +141,23 @@ class Client:
         socket.send_multipart(self._signer.serialize(message))
         return str(message["header"]["msg_id"])
 
-    async def _receive(self, *sockets: Any) -> tuple[Any, Message]:
+    async def _receive(self, *sockets: Any, past_end: bool = False) -> tuple[Any, Message]:
         await asyncio.sleep(0)  # a flood of output must not starve other sessions
         while not self._context.closed:
             for socket in sockets:
                 if socket.get(zmq.EVENTS) & zmq.POLLIN:
                     return socket, self._parse(await socket.recv_multipart())
-            if self._ended.done():
+            if not self._ended.done():
+                ending, patience = [self._ended], None
+            elif past_end:
+                ending, patience, past_end = [], LAST_MESSAGE_SECONDS, False
+            else:
                 break
             polls = [socket.poll() for socket in sockets]
             try:
-                await asyncio.wait([*polls, self._ended], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(
+                    [*polls, *ending], timeout=patience, return_when=asyncio.FIRST_COMPLETED
+                )
             finally:
                 for poll in polls:
                     poll.cancel()

@@ -103,15 +103,14 @@ def test_uv_installs_it_and_nothing_is_compiled_at_each_start(made, newcomer):
     check(newcomer, *uv, "venv", "--system-site-packages", f"--python={PYTHON}", "../env")
     python = newcomer.base / "env/bin/python"
     check(newcomer, *uv, "pip", "install", f"--python={python}", "--no-deps", made.wheel)
-    asking = """import redoubt
-for _ in range(2):
-    with redoubt.Session() as session:
-        session.run("import sys; seen = []; sys.addaudithook(lambda *event: seen.append(event))")
-        session.run("import redoubt.errors")
-        session.run("compiled = [a[1] for event, a in seen if event == 'compile']")
-        print(session.run("'errors.py' in str(compiled)").value)
-"""
-    assert check(newcomer, python, "-Bc", asking).split() == ["True", "False"]
+    (packages,) = python.parents[1].glob("lib/*/site-packages")
+    sources = shutil.ignore_patterns("__pycache__")
+    shutil.copytree("/usr/lib/python3/dist-packages/IPython", packages / "IPython", ignore=sources)
+    cell = "import os, redoubt.errors as it; print(os.stat(it.__cached__).st_mtime_ns)"
+    asking = KERNEL.replace("import sys; print(sys.prefix)", cell)
+    first, second = (int(check(newcomer, python, "-Bc", asking)) for _ in range(2))
+    assert first == second
+    assert list(packages.glob("IPython/core/__pycache__/interactiveshell.*"))
     # There is no index to fetch its needs from.
     (newcomer.base / "none.txt").write_text(
         "ipython\njupyter_client\njupyter_core\npyzmq\ntraitlets"
