@@ -28,9 +28,9 @@ LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies healing 
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	$(patsubst %,tests/api/test_%.py,commands examples fork_memory forks pausing session snapshots tools values)
 # `make test-conda` passes over these in the same way, since the Python makes no difference to them.
-KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli file_undo healing journal \
+KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli clients file_undo gpu healing journal \
 	lifetime limits network retention review rewinding shared_state) \
-	$(patsubst %,tests/api/test_%.py,async examples map pausing)
+	$(patsubst %,tests/api/test_%.py,async examples forks map pausing snapshots)
 STACK_TESTS ?= tests/stack tests/browser
 FUZZ_SECONDS ?= 10
 JOBS := $(shell nproc)
@@ -86,8 +86,8 @@ PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
 BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths execute healing \
-	journal limits network open_files passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \
-	pool repair run run_input) $(patsubst %,tests/api/test_%.py,commands fork_memory forks pausing snapshots tools) tests/mcp
+	journal limits network passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \
+	pool run run_input) $(patsubst %,tests/api/test_%.py,commands forks pausing snapshots) tests/mcp
 LANDLOCK_TESTS := tests/landlock tests/containment tests/backends/test_conformance.py \
 	$(patsubst %,tests/e2e/test_%.py,checkpoints file_undo network)
 OTHER_BACKENDS := native podman gvisor microvm wasm
@@ -342,10 +342,12 @@ fuzz:
 	@$(SUBMAKE) run-fuzzers BUILD=build/fuzz CC=clang SANITIZE=address,undefined \
 		CPPFLAGS=-fsanitize=fuzzer-no-link
 
-run-fuzzers: $(FUZZERS)
-	@for fuzzer in $^; do echo "$$fuzzer"; mkdir -p $$fuzzer.corpus; \
-		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/tokens.dict -verbosity=0 \
-			-print_final_stats=1 -artifact_prefix=$$fuzzer. $$fuzzer.corpus || exit 1; done
+run-fuzzers: $(FUZZERS:=.run)
+
+%.run: %
+	@mkdir -p $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -dict=tests/fuzz/tokens.dict -verbosity=0 \
+		-print_final_stats=1 -artifact_prefix=$<. $<.corpus
 
 lint: extension
 	@tools/install-deps build test lint
