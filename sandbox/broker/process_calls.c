@@ -50,7 +50,8 @@ int process_calls_trap(scmp_filter_ctx filter, bool counts)
     int result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(kill), 0)
                      ?: seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(uname), 0);
     for (size_t i = 0; result == 0 && i < COUNT_OF(BY_PID); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, BY_PID[i], 1, SCMP_A0(SCMP_CMP_NE, 0));
+        result =
+            seccomp_rule_add(filter, SCMP_ACT_NOTIFY, BY_PID[i], 1, SCMP_A0(SCMP_CMP_NE, 0, 0));
     for (size_t i = 0; result == 0 && i < COUNT_OF(BY_KIND); i++)
         result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, BY_KIND[i], 0);
     for (size_t i = 0; result == 0 && counts && i < COUNT_OF(STARTING); i++)

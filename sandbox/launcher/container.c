@@ -168,7 +168,7 @@ struct container *container_new(struct loop *loop, struct spec *spec, struct sta
     *self = (struct container){.loop = loop,
                                .spec = spec,
                                .status = status,
-                               .gateway = {loop, spec, status},
+                               .gateway = {.loop = loop, .spec = spec, .status = status},
                                .ids = idmap_of_sandbox(),
                                .init = -1,
                                .baseline = {.callback = take_baseline, .context = self}};
