@@ -16,6 +16,8 @@ from redoubt.listener import Listener
 from redoubt.outputs import Outputs
 
 SHUTDOWN_SECONDS = 5
+# It then deletes its files, which takes a while if many kernels end at once.
+TIDYING_SECONDS = 25
 # A kernel ends as soon as it has answered a pause, which can be known before that answer is read.
 LAST_MESSAGE_SECONDS = 2
 # Messages that wait on this side. The kernel bounds the rest in bytes.
@@ -118,6 +120,7 @@ class Client:
             await asyncio.wait([self._ended], timeout=SHUTDOWN_SECONDS)
         finally:
             self.kernel.stop()
+        await asyncio.wait([self._ended], timeout=TIDYING_SECONDS)
 
     async def await_end(self) -> None:
         await asyncio.wait([self._ended])

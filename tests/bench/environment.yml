@@ -6,3 +6,8 @@ dependencies:
   - jupyter_client
   - nbformat
   - numpy
+  - pandas
+  - polars
+  - pyarrow
+  - scikit-learn
+  - matplotlib-base

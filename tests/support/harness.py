@@ -44,11 +44,15 @@ def wait_until(condition, what):
 
 
 def children(pid):
-    try:
-        tasks = list(Path(f"/proc/{pid}/task").iterdir())
-        return [int(word) for task in tasks for word in (task / "children").read_text().split()]
-    except (FileNotFoundError, ProcessLookupError):
-        return []
+    """A thread that ends meanwhile leaves its children to another, so the search begins anew."""
+    while True:
+        tasks = []
+        try:
+            tasks = list(Path(f"/proc/{pid}/task").iterdir())
+            return [int(word) for task in tasks for word in (task / "children").read_text().split()]
+        except (FileNotFoundError, ProcessLookupError):
+            if not tasks:
+                return []
 
 
 def descendants(pid):
