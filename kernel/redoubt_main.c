@@ -5,11 +5,23 @@
 
 #include <stdio.h>
 
-static const struct command *const COMMANDS[] = {
-    &COMMAND_KERNEL,  &COMMAND_INSTALL, &COMMAND_EXEC,     &COMMAND_RUN,
-    &COMMAND_CONTEXT, &COMMAND_MCP,     &COMMAND_SERVE,    &COMMAND_POOL,
-    &COMMAND_CHANGES, &COMMAND_FORGET,  &COMMAND_PREPARE,  &COMMAND_DOCTOR,
-    &COMMAND_POLICY,  &COMMAND_MANUAL,  &COMMAND_COMPLETE, NULL};
+static const struct command *const COMMANDS[] = {&COMMAND_KERNEL,
+                                                 &COMMAND_INSTALL,
+                                                 &COMMAND_EXEC,
+                                                 &COMMAND_RUN,
+                                                 &COMMAND_CONTEXT,
+                                                 &COMMAND_MCP,
+                                                 &COMMAND_SERVE,
+                                                 &COMMAND_POOL,
+                                                 &COMMAND_CHANGES,
+                                                 &COMMAND_FORGET,
+                                                 &COMMAND_PREPARE,
+                                                 &COMMAND_DOCTOR,
+                                                 &COMMAND_POLICY,
+                                                 &COMMAND_MANUAL,
+                                                 &COMMAND_COMPLETE,
+                                                 &COMMAND_MAP,
+                                                 NULL};
 
 static void print_usage(FILE *out)
 {

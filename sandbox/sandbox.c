@@ -257,7 +257,7 @@ void sandbox_free(struct sandbox *self)
         session_dir_keep(&self->held.session_dir, self->paused_at);
     free(self->paused_at);
     frame_socket_free(&self->stream);
-    let_go(self, true);
+    let_go(self, !self->leaves_tidying);
     frame_socket_free(&self->control);
     if (self->leaves_tidying || !self->spec.folder_state)
         session_dir_release(&self->held.session_dir);
@@ -270,6 +270,11 @@ void sandbox_free(struct sandbox *self)
     status_report_free(&self->last);
     spec_free(&self->spec);
     free(self);
+}
+
+void sandbox_leave_tidying(struct sandbox *self)
+{
+    self->leaves_tidying = true;
 }
 
 uint32_t sandbox_seed(const struct sandbox *self)

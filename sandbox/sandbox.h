@@ -36,6 +36,9 @@ struct sandbox *sandbox_new(struct loop *loop, const struct policy *policy,
 /* Ends it, waits for that, and deletes its files. */
 void sandbox_free(struct sandbox *self);
 
+/* Has sandbox_free leave all that to the launcher, which the caller then has to reap. */
+void sandbox_leave_tidying(struct sandbox *self);
+
 /* That of Python's hashes. */
 uint32_t sandbox_seed(const struct sandbox *self);
 /* For a one-shot run: makes a file that it finds as EMBEDDED_CODE/`name`. */

@@ -29,6 +29,7 @@ from .runtime.importing import after_import
 from .server import Server
 
 _DEBUGGER = "IPython.core.debugger"
+_PRELOAD = "REDOUBT_PRELOAD"
 
 
 class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
@@ -62,7 +63,10 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         gc.unfreeze()  # which leaves all so far in the oldest generation
         gc.enable()
         if launch := sys.modules.pop("redoubt_launch", None):
+            launch.warm_up(_PRELOAD)
             launch.take()
+        if preload := sys.modules.pop("redoubt_preload", None):
+            preload.import_all(_PRELOAD)
         tools.install()
         values.install()
         commands.install(shell)
@@ -117,5 +121,9 @@ def main() -> None:
     app.initialize(sys.argv[1:])
     user_profile.load(app)
     del sys.argv[1:]
-    Server(app.start_shell(prompts), loop, prompts).run()
+    server = Server(app.start_shell(prompts), loop, prompts)
+    if template := sys.modules.pop("redoubt_template", None):
+        channel.end_burst()
+        template.dump()
+    server.run()
     _finish()

@@ -74,6 +74,11 @@ void frame_socket_send(struct frame_socket *link, uint32_t type, uint32_t reques
     flush(link);
 }
 
+size_t frame_socket_count_unsent(const struct frame_socket *link)
+{
+    return buffer_size(&link->out);
+}
+
 void frame_socket_drain(struct frame_socket *link)
 {
     if (!frame_socket_is_open(link))

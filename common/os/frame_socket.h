@@ -24,6 +24,7 @@ bool frame_socket_is_open(const struct frame_socket *link);
 /* Does nothing on a closed link. */
 void frame_socket_send(struct frame_socket *link, uint32_t type, uint32_t request,
                        struct slice payload);
+size_t frame_socket_count_unsent(const struct frame_socket *link);
 /* Waits until all has been sent, for a process that is about to exit. */
 void frame_socket_drain(struct frame_socket *link);
 /* Stops reading, so that the peer has to wait. */

@@ -54,7 +54,7 @@ struct command {
 
 extern const struct command COMMAND_KERNEL, COMMAND_INSTALL, COMMAND_EXEC, COMMAND_CHANGES,
     COMMAND_FORGET, COMMAND_POOL, COMMAND_PREPARE, COMMAND_DOCTOR, COMMAND_CONTEXT, COMMAND_MCP,
-    COMMAND_RUN, COMMAND_POLICY, COMMAND_COMPLETE, COMMAND_MANUAL, COMMAND_SERVE;
+    COMMAND_RUN, COMMAND_POLICY, COMMAND_COMPLETE, COMMAND_MANUAL, COMMAND_SERVE, COMMAND_MAP;
 
 /* Searches a table of commands. NULL if there is none of that name. */
 const struct command *command_find(const struct command *const *command, const char *name);

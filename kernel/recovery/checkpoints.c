@@ -262,8 +262,7 @@ static uint64_t room_for_files(const struct checkpoints *self)
 
 void checkpoints_request_dump(struct checkpoints *self)
 {
-    if (!checkpoints_can_fork(self) || (self->policy->backends[self->policy->backend]->traits &
-                                        (BACKEND_IS_NESTED | BACKEND_HAS_BROKER)))
+    if (!checkpoints_can_fork(self) || !backend_has_dumps(self->policy))
         return;
     send_request(self, &(struct request_options){
                            .dump = true, .holds = true, .file_room = room_for_files(self)});

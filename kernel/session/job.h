@@ -52,6 +52,7 @@ struct job {
     bool hides_passwords; /* in all its output, which a program reads; else only in errors */
     usec_t timeout;       /* if it wants less than the policy's; else 0 */
     bool has_subshells;   /* so others may come to run beside it */
+    bool is_last;         /* no other will follow, so nothing is kept for one */
     bool shows_reruns;    /* its client puts their output into their own cells */
 };
 

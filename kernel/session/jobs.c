@@ -120,7 +120,7 @@ static void send_job(struct jobs *self, const struct job *job)
         .introspects = job->is_introspection && !rerun,
         .shows_result = rerun && job->shows_reruns,
         .waits = job == self->job,
-        .forks = checkpoints_can_fork(self->recovery->checkpoints),
+        .forks = checkpoints_can_fork(self->recovery->checkpoints) && !job->is_last,
         .listens = job->has_subshells,
         .beside = job->place != PLACE_ALONE,
         .on_loop = job->place == PLACE_LOOP,

@@ -15,7 +15,7 @@ from jupyter_core.paths import jupyter_runtime_dir
 
 from redoubt.errors import StartError
 from redoubt.policy import values_of
-from redoubt.program import Child
+from redoubt.program import Child, Input
 
 Connection = dict[str, Any]
 """The members of a connection file."""
@@ -33,7 +33,7 @@ class LaunchOptions:
     folder: str
     env: dict[str, str] = field(default_factory=dict)
 
-    def start(self, command: str, *arguments: str, given: bytes = b"") -> Child:
+    def start(self, command: str, *arguments: str, given: Input = b"") -> Child:
         """Unless the policy names a Python, it is the one that runs this."""
         named = values_of("python", self.flags) or values_of("image", self.flags)
         python = [] if named else [f"--python={sys.executable}"]

@@ -25,18 +25,18 @@ def list_items(items: Iterable[Item], policy: Policy) -> list[Item]:
     return list(items)
 
 
-async def run_all(
-    run_one: Callable[[Item], Awaitable[Outcome]],
-    items: list[Item],
-    room: int,
-    parallel: int | None,
-    shown: bool,
-) -> list[Outcome]:
+def choose_parallel(room: int, parallel: int | None) -> int:
     if parallel is None:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        parallel = max(min(room, descriptors // DESCRIPTORS_PER_SESSION), 1)
+        return max(min(room, descriptors // DESCRIPTORS_PER_SESSION), 1)
     if not isinstance(parallel, int) or parallel < 1:
         raise ValueError(f"parallel has to be a whole number from 1 on, not {parallel!r}")
+    return parallel
+
+
+async def run_all(
+    run_one: Callable[[Item], Awaitable[Outcome]], items: list[Item], parallel: int, shown: bool
+) -> list[Outcome]:
     outcomes: dict[int, Outcome] = {}
     waiting = iter(enumerate(items))
     progress = Progress(len(items), shown)

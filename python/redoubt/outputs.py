@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from redoubt.results import CellError, Output
+from redoubt.results import CellError, Output, Result, State, Usage
 
 MAX_SIZE = 256 << 20
 # What Python needs for a message besides its bytes, so that a flood of small ones is bounded too.
@@ -112,6 +112,24 @@ class Outputs:
             self._add_display("display_data", content)
         for output in shown or []:
             output.update(_bundle(content))
+
+
+def read_result(
+    reply: dict[str, Any], details: dict[str, Any], outputs: Outputs, node: str | None = None
+) -> Result:
+    """`details` is Redoubt's part of the reply's metadata."""
+    outputs.add_pages(reply)
+    status = reply.get("exit_code")
+    return Result(
+        outputs.finish(),
+        read_error(reply),
+        State.of(details),
+        reply.get("execution_count"),
+        details.get("limit"),
+        Usage(**details.get("usage", {})),
+        node,
+        status if type(status) is int else None,
+    )
 
 
 def _bundle(content: dict[str, Any]) -> Output:

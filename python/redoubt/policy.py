@@ -40,11 +40,12 @@ class Policy(TypedDict, total=False):
     env: Mapping[str, str] | Sequence[str] | None
     allow_host: Sequence[str] | None
     publish: Sequence[int] | int | None
+    preload: Sequence[str] | None
     gpu: bool | None
     ipython_dir: AnyPath | None
 
 
-REPEATABLE = ("mount", "env", "allow_host", "publish")
+REPEATABLE = ("mount", "env", "allow_host", "publish", "preload")
 
 
 def _spell_one(name: str, value: object) -> str:

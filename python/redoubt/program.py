@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import threading
@@ -15,6 +16,8 @@ from typing import IO
 from redoubt.errors import StartError
 
 LOG_TAIL = 16384
+
+Input = bytes | socket.socket
 
 
 def find_program() -> str:
@@ -65,7 +68,7 @@ class Child:
     """A run of the program, in a process group of its own so that Ctrl-C does not reach it."""
 
     def __init__(
-        self, arguments: Sequence[str], folder: str, env: Mapping[str, str], given: bytes = b""
+        self, arguments: Sequence[str], folder: str, env: Mapping[str, str], given: Input = b""
     ) -> None:
         """`given` is its standard input."""
         if not os.path.isdir(folder):
@@ -76,12 +79,13 @@ class Child:
         arguments, variables = _hide_values(arguments)
         try:
             with tempfile.TemporaryFile() as source:
-                os.pwrite(source.fileno(), given, 0)
+                if isinstance(given, bytes):
+                    os.pwrite(source.fileno(), given, 0)
                 self._process = subprocess.Popen(
                     [find_program(), *arguments],
                     cwd=folder,
                     env={**os.environ, **env, **variables, "JPY_PARENT_PID": str(os.getpid())},
-                    stdin=source,
+                    stdin=source if isinstance(given, bytes) else given.fileno(),
                     stdout=self._output,
                     stderr=self._log,
                     start_new_session=True,

@@ -13,9 +13,9 @@ from redoubt.errors import RedoubtError, starting
 from redoubt.executors import Executor, Plan
 from redoubt.launching import make_keys
 from redoubt.listener import Listener, OnOutput
-from redoubt.outputs import Outputs, read_error
+from redoubt.outputs import Outputs, read_error, read_result
 from redoubt.policy import values_of
-from redoubt.results import CellError, Result, State, Usage
+from redoubt.results import CellError, Result
 from redoubt.tools import Toolbox
 
 T = TypeVar("T")
@@ -241,18 +241,13 @@ class RequestRunner:
         return self._take_in(reply, outputs, counted=content["store_history"])
 
     def _take_in(self, reply: Message, outputs: Outputs, counted: bool) -> Result:
-        details = reply.metadata.get("redoubt", {})
-        state = State.of(details)
-        execution = reply.content.get("execution_count") if counted else None
-        self._names.update(state.writes)
-        self._executions = execution or self._executions
+        result = read_result(reply.content, reply.metadata.get("redoubt", {}), outputs, self.node)
+        result = result if counted else dataclasses.replace(result, execution=None)
+        self._names.update(result.state.writes)
+        self._executions = result.execution or self._executions
         for kind in DOUBTS:
-            self._untold[kind].update(getattr(state, kind))
-        outputs.add_pages(reply.content)
-        error, usage = read_error(reply.content), Usage(**details.get("usage", {}))
-        limit, status = details.get("limit"), reply.content.get("exit_code")
-        status = status if type(status) is int else None
-        return Result(outputs.finish(), error, state, execution, limit, usage, self.node, status)
+            self._untold[kind].update(getattr(result.state, kind))
+        return result
 
     def _cause(self, client: Client) -> str:
         return "the session was closed" if self._closed else client.kernel.ended.result().cause

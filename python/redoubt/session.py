@@ -9,7 +9,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +19,12 @@ from redoubt.errors import RedoubtError, StartError, starting
 from redoubt.executors import Executor, Plan, ThisMachine
 from redoubt.files import AsyncFiles
 from redoubt.listener import OnOutput
-from redoubt.mapping import list_items, run_all
+from redoubt.mapping import choose_parallel, list_items, run_all
 from redoubt.outputs import read_error
 from redoubt.policy import AnyPath, Policy, spell
 from redoubt.request_runner import RESUME, RequestRunner
 from redoubt.results import CellError, CommandResult, Context, NotebookResult, Result, Snapshot
+from redoubt.snippets import open_mapper
 from redoubt.tools import Toolbox, Tools
 
 if TYPE_CHECKING:
@@ -283,21 +284,31 @@ class AsyncSession:
             _check_code(code)
         place, plan = _plan(cluster, "agent", folder, policy)
         plan = dataclasses.replace(plan, patient=True)
+        count = choose_parallel(place.count_room(plan), parallel)
 
-        async def run_one(code: str) -> Result:
+        async def run_in_kernel(code: str) -> Result:
             runner = RequestRunner(place, plan)
             try:
-                result = await runner.execute(
+                return await runner.execute(
                     {"code": code, "store_history": True}, _metadata(None, None)
                 )
-                has_exited = str(result.error) in _CLEAN_EXITS
-                return dataclasses.replace(result, error=None) if has_exited else result
             except StartError as error:
                 return Result(error=CellError.of("StartError", str(error)))
             finally:
                 await runner.close()
 
-        return await run_all(run_one, codes, place.count_room(plan), parallel, progress)
+        async def run_each(run: Callable[[str], Awaitable[Result]]) -> list[Result]:
+            async def run_one(code: str) -> Result:
+                result = await run(code)
+                has_exited = str(result.error) in _CLEAN_EXITS
+                return dataclasses.replace(result, error=None) if has_exited else result
+
+            return await run_all(run_one, codes, count, progress)
+
+        if cluster or not codes:
+            return await run_each(run_in_kernel)
+        async with open_mapper(plan.options, with_template=len(codes) > count) as mapper:
+            return await run_each(mapper.run)
 
     @staticmethod
     async def map_notebooks(
@@ -323,4 +334,6 @@ class AsyncSession:
             except StartError as error:
                 return NotebookResult(path, False, str(error), b"")
 
-        return await run_all(run_one, notebooks, place.count_room(plan), parallel, progress)
+        return await run_all(
+            run_one, notebooks, choose_parallel(place.count_room(plan), parallel), progress
+        )

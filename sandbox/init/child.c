@@ -67,12 +67,12 @@ static _Noreturn void become_interpreter(int *theirs, const struct child *child,
 {
     for (int number = CHILD_STDOUT; number < CHILD_FD_END; number++)
         theirs[number] = fcntl(theirs[number], F_DUPFD_CLOEXEC, CHILD_FD_END);
-    int end = !child->plain ? CHILD_FD_END : child->warm ? CHILD_ANSWERS : CHILD_REQUESTS;
+    int end = child->with_dumps ? CHILD_FD_END : child->warm ? CHILD_ANSWERS : CHILD_REQUESTS;
     for (int number = CHILD_STDOUT; number < end; number++)
         dup2(theirs[number], number);
     if (child->plain)
         dup2(theirs[CHILD_ANSWERS], STDIN_FILENO);
-    else
+    if (child->with_dumps)
         preload();
     setsid(); /* an interrupt goes to this whole group, as it does with any kernel */
     volunteer_for_oom_kill();

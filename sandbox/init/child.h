@@ -11,6 +11,7 @@ struct child {
     bool warm;
     pid_t pid;             /* 0 between its death and the start of a restored worker */
     int fds[CHILD_FD_END]; /* init's ends; its pipes do not block */
+    bool with_dumps;       /* as a worker is */
 };
 
 /* Returns 0 or a negative errno. A command that cannot run says why on its stderr and exits. */

@@ -23,6 +23,8 @@
 #define INIT_PLAIN "--plain"
 /* The same, but it also has the descriptors for requests and records; see pool/warm.h. */
 #define INIT_PLAIN_AND_WARM "--plain-and-warm"
+/* Before that: it has all of a worker's descriptors and its library, to write or load a dump. */
+#define INIT_WITH_DUMPS "--with-dumps"
 
 /* What init preloads into a worker, which takes it out of its environment again. */
 #define INIT_PRELOAD "/.redoubt/worker/preload.so"

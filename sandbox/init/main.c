@@ -302,9 +302,11 @@ int main(int argc, char **argv)
         frame_append(&relay.to_kernel, FRAME_BOOTED, 0, SLICE(""));
     relay.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay.mux.listener = (struct record_listener){on_process, &relay};
+    relay.child.with_dumps = take_flag(&argv, INIT_WITH_DUMPS);
     relay.child.warm = take_flag(&argv, INIT_PLAIN_AND_WARM);
     relay.child.plain = relay.child.warm || take_flag(&argv, INIT_PLAIN);
-    int shm = relay.child.plain ? -1 : stdout_shm_create(&relay.mux.runs.shm);
+    relay.child.with_dumps |= !relay.child.plain;
+    int shm = !relay.child.with_dumps ? -1 : stdout_shm_create(&relay.mux.runs.shm);
     if (!*argv || relay.signals < 0 || child_start(&relay.child, shm, argv) < 0)
         return EXIT_FAILURE;
     alloc_close_at(&shm);

@@ -208,6 +208,8 @@ static void add_own_folders(struct mount_plan *plan, const struct spec *spec)
     AUTO_FREE char *dump = path_join(spec->imported, DUMP_FILE);
     if (*spec->imported && !spec->restarted && access(dump, F_OK) == 0)
         mount_plan_add(plan, MOUNT_SYSTEM, INIT_DUMP, dump);
+    else if (*spec->template)
+        mount_plan_add(plan, MOUNT_SYSTEM, INIT_DUMP, spec->template);
     if (spec->once)
         add_stored(plan, MOUNT_SYSTEM, EMBEDDED_CODE, spec->session_dir, SESSION_DIR_CODE);
 }

@@ -2,6 +2,13 @@
 
 #include "common/os/idmap.h"
 
+bool backend_has_dumps(const struct policy *policy)
+{
+    unsigned traits = policy->backends[policy->backend]->traits;
+    return (traits & BACKEND_FORKS) && !(traits & (BACKEND_IS_NESTED | BACKEND_HAS_BROKER)) &&
+           !policy->gpu;
+}
+
 int backend_check(const struct policy *policy, struct error *error)
 {
     const struct backend *backend = policy->backends[policy->backend];

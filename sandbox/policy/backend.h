@@ -52,6 +52,8 @@ struct backend {
                         const struct strlist *init, struct strlist *command, struct error *error);
 };
 
+/* Whether its Python can write a dump and start from one; see worker/preload/dump.h. */
+bool backend_has_dumps(const struct policy *policy);
 /* Refuses what the policy's back end cannot honour. The error starts with the flag at fault. */
 int backend_check(const struct policy *policy, struct error *error);
 /* As python_find, but that of an image is not on the host. */

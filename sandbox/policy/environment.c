@@ -131,6 +131,16 @@ void environment_add_from_image(struct spec *spec, const char *entry)
         set(&spec->env, alloc_string(entry));
 }
 
+void environment_add_preload(struct spec *spec, const struct strlist *modules)
+{
+    AUTO_BUFFER entry = {0};
+    buffer_printf(&entry, "%s=", spec->once ? "REDOUBT_PRELOAD_NOW" : "REDOUBT_PRELOAD");
+    for (size_t i = 0; i < modules->count; i++)
+        buffer_printf(&entry, "%s ", modules->items[i]);
+    if (modules->count)
+        set(&spec->env, alloc_string(buffer_string(&entry)));
+}
+
 void environment_build(struct spec *spec, const struct python *python,
                        const struct spec_extras *extras, const struct strlist *users)
 {

@@ -10,3 +10,5 @@ void environment_build(struct spec *spec, const struct python *python,
 uint32_t environment_draw_seed(void);
 /* Adds a NAME=VALUE of an image, which yields to what is set, but for the default search paths. */
 void environment_add_from_image(struct spec *spec, const char *entry);
+/* See worker/site/redoubt_preload.py. */
+void environment_add_preload(struct spec *spec, const struct strlist *modules);

@@ -317,6 +317,18 @@ static int add_env(struct policy *policy, const char *value, struct error *error
     return 0;
 }
 
+static int add_module(struct policy *policy, const char *value, struct error *error)
+{
+    bool is_name = *value && *value != '.';
+    for (const unsigned char *each = (const unsigned char *)value; *each; each++)
+        is_name &= isalnum(*each) || *each == '_' || *each == '.' || *each > SCHAR_MAX;
+    if (!is_name)
+        return error_set(error, "'%s' is not the name of one module, like matplotlib.pyplot",
+                         value);
+    strlist_add_once(&policy->preload, value);
+    return 0;
+}
+
 /* A row without a function is a limit. */
 const struct policy_setting POLICY_SETTINGS[] = {
     {"profile", "notebook|agent|batch", "the defaults of all else", set_profile, {NULL}, false},
@@ -394,6 +406,7 @@ const struct policy_setting POLICY_SETTINGS[] = {
     {"env", "NAME[=VALUE]", "pass or set an environment variable", add_env, {NULL}, true},
     {"allow-host", "HOST[:PORT]", "a host to reach, or *.example.org", add_host, {NULL}, true},
     {"publish", "PORT", "show a cell's server on the host's loopback", add_port, {NULL}, true},
+    {"preload", "MODULE", "import it before any code runs", add_module, {NULL}, true},
     {"gpu", NULL, "pass NVIDIA's devices in", set_gpu, {NULL}, false},
     {"ipython-dir",
      "PATH|none",
@@ -455,6 +468,7 @@ void policy_free(struct policy *policy)
     strlist_free(&policy->mounts);
     strlist_free(&policy->env);
     strlist_free(&policy->hosts);
+    strlist_free(&policy->preload);
     strlist_free(&policy->given);
 }
 
@@ -528,6 +542,8 @@ void policy_describe(const struct policy *policy, struct buffer *out)
         buffer_printf(out, "  network   %s\n", policy->hosts.items[i]);
     for (size_t i = 0; i < policy->ports.count; i++)
         buffer_printf(out, "  publish   %s\n", policy->ports.items[i]);
+    for (size_t i = 0; i < policy->preload.count; i++)
+        buffer_printf(out, "  preload   %s\n", policy->preload.items[i]);
     if (policy->gpu)
         buffer_printf(out, "  gpu       on\n");
     if (policy->ipython_dir && *policy->ipython_dir)

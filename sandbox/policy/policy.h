@@ -30,12 +30,13 @@ struct policy {
     enum heal_mode heal;
     uint64_t save; /* the room for saved values; 0 is none */
     enum active_output active_output;
-    bool checkpoints;      /* whether the interpreter may be forked */
-    bool rollback;         /* a cell that fails is undone */
-    struct strlist mounts; /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */
-    struct strlist env;    /* NAME=VALUE, or NAME for the caller's value */
-    struct strlist hosts;  /* see network/allowlist.h */
-    struct strlist ports;  /* that are published */
+    bool checkpoints;       /* whether the interpreter may be forked */
+    bool rollback;          /* a cell that fails is undone */
+    struct strlist mounts;  /* MOUNT_ITEMS each; the source is resolved, the access "ro" or "rw" */
+    struct strlist env;     /* NAME=VALUE, or NAME for the caller's value */
+    struct strlist hosts;   /* see network/allowlist.h */
+    struct strlist ports;   /* that are published */
+    struct strlist preload; /* modules */
     bool gpu;
     struct strlist given; /* each NAME=VALUE that was applied over the profile, in order */
 };

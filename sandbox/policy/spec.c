@@ -55,6 +55,7 @@ static const struct field FIELDS[] = {FIELD(command),
                                       FIELD(apart),
                                       FIELD(forked),
                                       FIELD(imported),
+                                      FIELD(template),
                                       FIELD(link),
                                       {FIELD_END, 0}};
 

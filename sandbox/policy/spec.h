@@ -54,6 +54,7 @@ struct spec {
     uint64_t
         forked;     /* for a fork, the date at which its line left a session that is none; else 0 */
     char *imported; /* a file store that it starts from, or "" */
+    char *template; /* a dump that its Python starts from, or ""; see pool/template.h */
     uint64_t apart; /* its caches and packages are its own, and end with it */
 };
 
@@ -78,7 +79,7 @@ struct spec_extras {
     const char *saved; /* or NULL */
     struct layer_owner owner;
     uint64_t forked;
-    const char *imported, *link; /* or NULL */
+    const char *imported, *template, *link; /* or NULL */
     /* If not NULL, where the session's folder lies whenever it has no sandbox and `*is_paused`. */
     const char *paused_at;
     const bool *is_paused;

@@ -96,6 +96,7 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         .apart = extras->apart,
         .forked = extras->forked,
         .imported = alloc_string(extras->imported ? extras->imported : ""),
+        .template = alloc_string(extras->template ? extras->template : ""),
         .link = extras->link ? path_normal(extras->link) : alloc_string(""),
         .shares = policy->profile != PROFILE_AGENT,
         .forks = policy->checkpoints && !extras->once,
@@ -122,6 +123,8 @@ int spec_build(struct spec *spec, const struct policy *policy, const struct pyth
         ipython_dir_show(policy->ipython_dir, spec);
     set_command(spec, python, extras);
     environment_build(spec, python, extras, &policy->env);
+    if (!extras->is_warm)
+        environment_add_preload(spec, &policy->preload);
     int result = masked_paths_plan(spec, &extras->hidden, error);
     return result < 0 ? result : backend_configure(spec, policy, error);
 }

@@ -8,6 +8,7 @@
 #include "sandbox/policy/backend.h"
 #include "sandbox/policy/environment.h"
 #include "sandbox/pool/socket.h"
+#include "sandbox/pool/template.h"
 #include "sandbox/pool/warm.h"
 
 #include <poll.h>
@@ -19,9 +20,18 @@
 #define RETRY_DELAY (5 * SECOND)
 #define WARMING_PATIENCE (300 * SECOND)
 
+/* What the sandboxes of one kind start from. */
+struct origin {
+    struct template *template; /* or NULL */
+    struct digest pool_key;
+    uint32_t seed;
+    bool has_served, is_unfit;
+};
+
 struct place {
     struct pool *pool;
     const struct pool_kind *kind;
+    struct origin *origin;
     enum { PLACE_EMPTY, PLACE_WARMING, PLACE_WARM } state;
     struct spec spec;
     struct warm warm;
@@ -37,7 +47,8 @@ struct pool {
     struct place *places; /* the kinds take turns */
     size_t count;
     uint32_t seed; /* of all its kernels, so that one which is restarted can draw on it again */
-    bool has_been_full;
+    struct origin origins[POOL_MAX_KINDS];
+    bool has_been_full, awaits_template;
     struct watch listener;
     struct timer refill;
 };
@@ -59,13 +70,32 @@ static void clear(struct place *place, bool handed_over)
     else
         session_dir_close(&place->warm.session_dir, &place->spec);
     spec_free(&place->spec);
-    *place = (struct place){.pool = place->pool, .kind = place->kind, .warm = WARM_NONE};
+    *place = (struct place){
+        .pool = place->pool, .kind = place->kind, .origin = place->origin, .warm = WARM_NONE};
+}
+
+static void drop_template(struct origin *origin)
+{
+    template_free(origin->template);
+    *origin = (struct origin){0};
+}
+
+/* A Python that comes from a template ends at once if its modules have changed since. */
+static void blame_template(struct place *place)
+{
+    bool has_served = place->origin->has_served;
+    clear(place, false);
+    drop_template(place->origin);
+    place->origin->is_unfit = !has_served;
+    loop_start_timer(place->pool->loop, &place->pool->refill, 0);
 }
 
 static void fail(struct place *place, const char *cause)
 {
     struct pool *self = place->pool;
     clear(place, false);
+    if (place->origin->template && template_failure(place->origin->template))
+        drop_template(place->origin);
     if (!find_place(self, PLACE_WARMING))
         loop_start_timer(self->loop, &self->refill, RETRY_DELAY);
     if (self->has_been_full)
@@ -104,8 +134,13 @@ static void on_stream(void *context)
     if (poll(&(struct pollfd){handle->stream, POLLRDHUP, 0}, 1, 0) == 0) {
         if (place->state == PLACE_WARMING && has_started(handle->stream)) {
             place->state = PLACE_WARM;
+            place->origin->has_served = true;
             loop_start_timer(place->pool->loop, &place->pool->refill, 0);
         }
+        return;
+    }
+    if (place->state == PLACE_WARMING && *place->spec.template) {
+        blame_template(place);
         return;
     }
     AUTO_BUFFER cause = {0};
@@ -137,15 +172,56 @@ static int find_pool_key(const struct place *place, struct digest *pool_key, str
     return result;
 }
 
+static bool is_like(const struct place *place, const struct digest *pool_key)
+{
+    return !memcmp(&place->pool_key, pool_key, sizeof *pool_key);
+}
+
+static void on_template_made(void *context)
+{
+    struct pool *self = context;
+    self->awaits_template = false;
+    loop_start_timer(self->loop, &self->refill, 0);
+}
+
+/* A bare Python starts as quickly as a dump loads, and then has a seed for hashes of its own. */
+static bool wants_template(const struct place *place)
+{
+    const struct pool_kind *kind = place->kind;
+    return backend_has_dumps(&kind->policy) && (!kind->once || kind->policy.preload.count) &&
+           !place->origin->is_unfit;
+}
+
 static int warm_up(struct place *place, struct error *error)
 {
     struct spec *spec = &place->spec;
     struct warm *warm = &place->warm;
-    warm->seed = place->kind->once ? environment_draw_seed() : place->pool->seed;
-    if (build_spec(place, warm->seed, spec, error) < 0 ||
-        session_dir_open(&warm->session_dir, spec, &(struct layer_owner){.is_pool = true}, NULL,
-                         error) < 0 ||
-        find_pool_key(place, &place->pool_key, error) < 0)
+    struct origin *origin = place->origin;
+    if (find_pool_key(place, &place->pool_key, error) < 0)
+        return -EIO;
+    if (origin->template && !is_like(place, &origin->pool_key))
+        drop_template(origin);
+    const char *dump = origin->template ? template_dump(origin->template) : NULL;
+    warm->seed = !place->kind->once ? place->pool->seed
+                 : dump             ? origin->seed
+                                    : environment_draw_seed();
+    if (build_spec(place, warm->seed, spec, error) < 0)
+        return -EIO;
+    environment_add_preload(spec, &place->kind->policy.preload);
+    if (!origin->template && wants_template(place)) {
+        place->pool->awaits_template = true;
+        *origin =
+            (struct origin){template_new(place->pool->loop, spec, on_template_made, place->pool),
+                            place->pool_key, .seed = warm->seed};
+        return 0;
+    }
+    if (dump) {
+        free(spec->template);
+        spec->template = alloc_string(dump);
+        template_equip(spec);
+    }
+    if (session_dir_open(&warm->session_dir, spec, &(struct layer_owner){.is_pool = true}, NULL,
+                         error) < 0)
         return -EIO;
     if (!spec->once) {
         free(spec->saved);
@@ -167,6 +243,8 @@ static void refill(void *context)
     struct pool *self = context;
     struct place *place = find_place(self, PLACE_WARMING);
     struct error error;
+    if (self->awaits_template)
+        return;
     if (place) {
         fail(place, "Python has not started in time");
     } else if ((place = find_place(self, PLACE_EMPTY))) {
@@ -177,11 +255,6 @@ static void refill(void *context)
         self->has_been_full = true;
         self->events->full(self->context);
     }
-}
-
-static bool is_like(const struct place *place, const struct digest *pool_key)
-{
-    return !memcmp(&place->pool_key, pool_key, sizeof *pool_key);
 }
 
 static bool serve(struct pool *self, int socket, const struct warm_wish *wish)
@@ -246,8 +319,10 @@ struct pool *pool_new(struct loop *loop, const struct pool_kind *kinds, size_t k
         .refill = {.callback = refill, .context = self},
     };
     for (size_t i = 0; i < self->count; i++)
-        self->places[i] =
-            (struct place){.pool = self, .kind = &kinds[i % kind_count], .warm = WARM_NONE};
+        self->places[i] = (struct place){.pool = self,
+                                         .kind = &kinds[i % kind_count],
+                                         .origin = &self->origins[i % kind_count],
+                                         .warm = WARM_NONE};
     loop_watch(loop, &self->listener, listener, EPOLLIN);
     loop_start_timer(loop, &self->refill, 0);
     return self;
@@ -262,6 +337,8 @@ void pool_free(struct pool *pool)
     pool_socket_close(pool->folder_state, pool->listener.fd);
     for (size_t i = 0; i < pool->count; i++)
         clear(&pool->places[i], false);
+    for (size_t i = 0; i < COUNT_OF(pool->origins); i++)
+        drop_template(&pool->origins[i]);
     free(pool->places);
     free(pool->folder);
     free(pool->folder_state);

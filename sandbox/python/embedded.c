@@ -26,7 +26,7 @@ static bool is_needed(const char *path, bool plain, bool with_adapter)
     if (path_within(path, EMBEDDED_ADAPTER))
         return with_adapter;
     return !plain || !strcmp(path, EMBEDDED_INIT) || !strcmp(path, EMBEDDED_OVERLAY) ||
-           path_within(path, EMBEDDED_SITE);
+           !strcmp(path, INIT_PRELOAD) || path_within(path, EMBEDDED_SITE);
 }
 
 static int write_file(const char *root, struct slice name, struct slice contents,

@@ -18,7 +18,7 @@
 /* In bytes a microsecond. */
 #define LEAST_SPEED 10
 
-static bool add_hole(int file, uint64_t size)
+bool dump_file_add_hole(int file, uint64_t size)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_FSIZE, &limit);
@@ -34,7 +34,7 @@ static bool copy(int fifo, int file, uint64_t room)
         if (count == -EAGAIN)
             poll(&(struct pollfd){fifo, POLLIN, 0}, 1, SECOND / MSEC);
         else if (count <= 0)
-            return !count && add_hole(file, size);
+            return !count && dump_file_add_hole(file, size);
         else if (buffer_write(&piece, file) < 0)
             return false;
         else

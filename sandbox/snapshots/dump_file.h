@@ -11,6 +11,8 @@
 #define DUMP_VERSIONS "0"
 #define DUMP_FIFO "fifo"
 
+/* After its `size` bytes. */
+bool dump_file_add_hole(int file, uint64_t size);
 /*
  * Gives each of the stores a link to one file, which no sandbox can write. They get none if it has
  * more than `room` bytes, the disk is short of space, or the worker stalls.

@@ -63,8 +63,11 @@ bool dump_is_system_area(const struct area *area);
 /* Fills in what has to be the same where a dump is loaded. */
 void dump_identify(struct dump_header *header);
 
-/* While the other threads are stopped: lists the regions. Returns a negative errno or 0. */
-int dump_plan(void *stack, void (*resume)(void *scratch, size_t scratch_size));
+/*
+ * While the other threads are stopped: lists the regions. Returns a negative errno or 0. Without a
+ * checkpoint's plan, a shared mapping of a read-only file becomes a private one.
+ */
+int dump_plan(bool with_plan, void *stack, void (*resume)(void *scratch, size_t scratch_size));
 /* Whether the plan has that many shared mappings, apart from init's. */
 bool dump_has_shared(size_t count);
 /* Writes it to a pipe that does not block. It gives up once `cancel` can be read. */

@@ -17,6 +17,7 @@
 #define OWN_FILES "/.redoubt/" /* each sandbox makes them anew */
 
 static struct dump_header header;
+static bool has_plan;
 static struct region regions[DUMP_MAX_REGIONS];
 static char paths[DUMP_MAX_PATHS_SIZE];
 static const char zeroes[DUMP_PAGE_SIZE];
@@ -98,9 +99,10 @@ static int add_area(const struct area *area, void *page_map)
     enum region_kind kind = REGION_ANONYMOUS;
     if (!strcmp(area->path, "[vsyscall]"))
         return 0;
+    struct stat status;
     if (dump_is_system_area(area))
         kind = REGION_SYSTEM;
-    else if (area->is_shared)
+    else if (area->is_shared && (has_plan || !is_in_every_sandbox(area, &status)))
         kind = strstr(area->path, SYSTEM_STDOUT_SHM) == area->path ? REGION_OUTPUT : REGION_SHARED;
     else if (!strcmp(area->path, "[stack]"))
         kind = REGION_STACK;
@@ -162,11 +164,12 @@ static int note_layout(void)
                : -ENOSYS;
 }
 
-int dump_plan(void *stack, void (*resume)(void *scratch, size_t scratch_size))
+int dump_plan(bool with_plan, void *stack, void (*resume)(void *scratch, size_t scratch_size))
 {
 #ifndef __x86_64__
     return -ENOTSUP;
 #endif
+    has_plan = with_plan;
     dump_identify(&header);
     header.region_count = header.paths_size = 0;
     header.tls = (uint64_t)__builtin_thread_pointer();

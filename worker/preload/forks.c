@@ -44,6 +44,8 @@ EXPORT int redoubt_fork_saver(bool with_native_threads);
  * negative errno, and 0 in each process that goes on from the dump.
  */
 EXPORT int redoubt_dump(struct checkpoint *checkpoint, const char *fifo);
+/* The same to a file that exists, for a process that has no file open for writing. */
+EXPORT int redoubt_dump_template(const char *path, const char *folder);
 
 static void set_oom_score(const char *score)
 {
@@ -203,15 +205,15 @@ static void resume_from_dump(void *scratch, size_t scratch_size)
 static __attribute__((noinline)) int send_dump(const struct checkpoint *checkpoint,
                                                const char *fifo)
 {
-    int result = dump_plan(__builtin_frame_address(0), resume_from_dump);
+    int result = dump_plan(checkpoint->call_size, __builtin_frame_address(0), resume_from_dump);
     if (result < 0 || !dump_has_shared(checkpoint->mapping_count))
         return result < 0 ? result : -EBUSY;
     int pipe = system_open(fifo, O_RDWR | O_NONBLOCK, 0);
     if (pipe < 0)
         return -errno;
     fcntl(pipe, F_SETPIPE_SZ, PIPE_SIZE);
-    bool has_called = send_call(checkpoint);
-    if (has_called)
+    bool has_called = checkpoint->call_size && send_call(checkpoint);
+    if (has_called || !checkpoint->call_size)
         dump_write(pipe, CHILD_ANSWERS);
     close(pipe);
     if (has_called)
@@ -240,5 +242,19 @@ int redoubt_dump(struct checkpoint *checkpoint, const char *fifo)
     }
     result = result < 0 ? result : send_dump(checkpoint, fifo);
     threads_resume();
+    return result;
+}
+
+int redoubt_dump_template(const char *path, const char *folder)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    int result = redoubt_dump(&(struct checkpoint){.versions_folder = "/tmp",
+                                                   .folder = folder,
+                                                   .fallback_folder = folder},
+                              path);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     return result;
 }

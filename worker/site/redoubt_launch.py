@@ -6,13 +6,17 @@ It imports only what is built in or loaded at each start, so that it takes no mo
 import os
 import sys
 
+import redoubt_preload
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import MutableMapping
     from types import CodeType, TracebackType
     from typing import Any
 
 # As in common/protocol.h.
-REQUESTS_FD, RECORDS_FD = 3, 4
+REQUESTS_FD, RECORDS_FD, ANSWERS_FD, FD_END = 3, 4, 5, 11
+LIBRARY = "/.redoubt/worker/preload.so"
 EMPTY_READY = b"".join(word.to_bytes(4, "little") for word in (0x54424452, 0, 16, 0, 0, 0))
 OWN_FRAMES = 2
 ENOEXEC = 8
@@ -43,17 +47,38 @@ def read_words() -> "list[str]":
     return os.fsdecode(read(int.from_bytes(read(4), "little"))).split("\0")[:-1]
 
 
+def end_if_outdated() -> None:
+    if any(stamp(path) != old for path, old in SEARCHED.items()):
+        os._exit(0)
+
+
+def warm_up(variable: str) -> None:
+    """Imports the modules that it names. A template ends here, and its copies go on."""
+    SEARCHED.update({path: stamp(path) for path in redoubt_preload.import_all(variable)})
+    if template := sys.modules.pop("redoubt_template", None):
+        template.dump()
+        end_if_outdated()
+
+
 def take() -> "tuple[dict[str, str], list[str]]":
     """Returns the variables, which it has set, and the command."""
     os.write(RECORDS_FD, EMPTY_READY)
     read(12)
     variables = dict(word.partition("=")[::2] for word in read_words())
     command = read_words()
-    if any(stamp(path) != old for path, old in SEARCHED.items()):
-        os._exit(0)
+    end_if_outdated()
     os.write(RECORDS_FD, EMPTY_READY)
     os.environ.update(variables)
     return variables, command
+
+
+def drop_library(environment: "MutableMapping[str, str]") -> bool:
+    """Returns whether it was there, as it is for a template and its copies."""
+    first, _, rest = environment.get("LD_PRELOAD", "").partition(":")
+    if first == LIBRARY:
+        del environment["LD_PRELOAD"]
+        environment.update({"LD_PRELOAD": rest} if rest else {})
+    return first == LIBRARY
 
 
 def start_anew(variables: "dict[str, str]", command: "list[str]") -> None:
@@ -62,7 +87,9 @@ def start_anew(variables: "dict[str, str]", command: "list[str]") -> None:
 
     with open("/proc/self/environ", "rb") as file:
         first = dict(word.partition("=")[::2] for word in os.fsdecode(file.read()).split("\0")[:-1])
-    del first["REDOUBT_WARM"]
+    for name in ("REDOUBT_WARM", "REDOUBT_TEMPLATE", "REDOUBT_PRELOAD_NOW"):
+        first.pop(name, None)
+    drop_library(first)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     environment = {**first, **variables}
@@ -115,16 +142,20 @@ def run() -> None:
     """For a one-shot run."""
     import gc
 
+    has_library = drop_library(os.environ)
+    warm_up("REDOUBT_PRELOAD_NOW")
     gc.freeze()  # or Python's end would go through all that its start has made
     variables, command = take()
-    os.close(REQUESTS_FD)
-    os.close(RECORDS_FD)
+    if has_library:
+        os.dup2(ANSWERS_FD, 0)
+    os.closerange(REQUESTS_FD, FD_END if has_library else ANSWERS_FD)
     try:
         code = prepare(variables, command)
     except Exception:  # a new Python meets it too, and says so in its own words
         code = None
     if not code:
         return start_anew(variables, command)
+    redoubt_preload.import_all("REDOUBT_PRELOAD_NOW")
     try:
         exec(code, vars(sys.modules["__main__"]))
     except BaseException:

@@ -96,8 +96,13 @@ def give_way() -> None:
 
 
 is_warm = os.environ.pop("REDOUBT_WARM", None)
+preloads_now = "REDOUBT_PRELOAD_NOW" in os.environ
+if is_warm or preloads_now or "REDOUBT_PRELOAD" in os.environ:
+    import redoubt_preload
 if is_warm:
     import redoubt_launch
+if "REDOUBT_TEMPLATE" in os.environ:
+    __import__("redoubt_template")
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 try:
     if os.statvfs(sys.prefix).f_flag & os.ST_RDONLY:
@@ -108,3 +113,5 @@ except OSError as error:
 give_way()
 if is_warm:
     redoubt_launch.note_packages()
+elif preloads_now:
+    redoubt_preload.import_all("REDOUBT_PRELOAD_NOW")
