@@ -26,7 +26,7 @@ MARKS ?= not slow
 LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies healing journal \
 	active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
-	$(patsubst %,tests/api/test_%.py,commands examples fork_memory forks pausing session snapshots tools values)
+	$(patsubst %,tests/api/test_%.py,commands examples fork_memory forks pausing session snapshots templates tools values)
 # `make test-conda` passes over these in the same way, since the Python makes no difference to them.
 KERNEL_TESTS ?= $(patsubst %,tests/e2e/test_%.py,bad_input cli clients file_undo gpu healing journal \
 	lifetime limits network retention review rewinding shared_state) \
@@ -83,7 +83,7 @@ LAB_EXTENSION = $(SHARE)/jupyter/labextensions/jupyterlab-redoubt
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
-BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support
+BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support:python
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths execute healing \
 	journal limits network passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \

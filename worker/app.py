@@ -27,6 +27,8 @@ from .protocol import channel
 from .runtime import nested_asyncio
 from .runtime.importing import after_import
 from .server import Server
+from .tracking import libraries
+from .values import sources
 
 _DEBUGGER = "IPython.core.debugger"
 _PRELOAD = "REDOUBT_PRELOAD"
@@ -67,6 +69,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
             launch.take()
         if preload := sys.modules.pop("redoubt_preload", None):
             preload.import_all(_PRELOAD)
+            libraries.seeded.update(preload.PACKAGES)  # their import went unobserved
+            sources.note_imports()
         tools.install()
         values.install()
         commands.install(shell)
@@ -87,6 +91,15 @@ def _use_ipythons_debugger() -> None:
     if hasattr(debugger, "set_trace"):
         vars(debugger).update(Pdb=debugger.InterruptiblePdb)
         vars(sys.modules["pdb"]).update(Pdb=debugger.Pdb, set_trace=debugger.set_trace)
+
+
+def _prepare_first_cell(shell: Any) -> None:
+    """In a template: what IPython puts off until then, and each copy would do again."""
+    for name in ("IPython.core.logger", "bdb"):
+        importlib.import_module(name)
+    shell.transform_cell("pass")
+    shell.display_formatter.format(0)
+    sources.note_imports()
 
 
 def _finish() -> None:
@@ -123,6 +136,7 @@ def main() -> None:
     del sys.argv[1:]
     server = Server(app.start_shell(prompts), loop, prompts)
     if template := sys.modules.pop("redoubt_template", None):
+        _prepare_first_cell(app.shell)
         channel.end_burst()
         template.dump()
     server.run()

@@ -77,7 +77,7 @@ static bool filter(struct server *self, uint32_t id, struct publication *message
 {
     enum active_output mode = self->policy->active_output;
     bool is_comm = slice_starts_with(slice_of(message->type), "comm_");
-    bool has_bundle = strstr(message->type, "display_data") || strstr(message->type, "result");
+    bool has_bundle = bundles_come_with(message->type);
     if (mode == ACTIVE_OUTPUT_ALLOW || (!is_comm && !has_bundle))
         return true;
     if (has_bundle)

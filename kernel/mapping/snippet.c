@@ -66,8 +66,7 @@ static void on_publish(void *context, uint32_t id, const struct publication *pub
     (void)id;
     if (slice_starts_with(slice_of(type), "comm_"))
         return;
-    bool filters = self->policy->active_output != ACTIVE_OUTPUT_ALLOW &&
-                   (strstr(type, "display_data") || strstr(type, "result"));
+    bool filters = self->policy->active_output != ACTIVE_OUTPUT_ALLOW && bundles_come_with(type);
     if (filters)
         bundles_filter_output(self->policy, publication->content, &filtered);
     send_message(self, type, filters ? buffer_slice(&filtered) : publication->content);

@@ -315,6 +315,11 @@ static void filter_object(const struct policy *policy, struct slice object, bool
     buffer_append(out, SLICE("}"));
 }
 
+bool bundles_come_with(const char *type)
+{
+    return strstr(type, "display_data") || strstr(type, "result");
+}
+
 void bundles_filter_output(const struct policy *policy, struct slice output, struct buffer *out)
 {
     filter_object(policy, output, false, out);

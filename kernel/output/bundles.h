@@ -5,6 +5,9 @@
 
 #define BUNDLES_ADVICE "--active-output allow shows it, with your rights in the page."
 
+/* Whether an IOPub message of that type has one. */
+bool bundles_come_with(const char *type);
+
 /* These are for a policy that does not allow all. They take and append JSON objects. */
 
 /* A display, a result or a page: an object with a bundle as its "data". */

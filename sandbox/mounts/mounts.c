@@ -126,7 +126,12 @@ static int open_entry(int parent, const char *name, bool folder)
 
 int mounts_open_parent(const char *path, const char **name, struct error *error)
 {
-    AUTO_CLOSE int parent = open("/", O_PATH | O_CLOEXEC);
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_CLOSE int parent = path_open_exactly(folder);
+    *name = strrchr(path, '/') + 1;
+    if (parent >= 0)
+        return take_fd(&parent);
+    parent = open("/", O_PATH | O_CLOEXEC);
     *name = path + 1;
     for (const char *slash; parent >= 0 && (slash = strchr(*name, '/')); *name = slash + 1) {
         AUTO_FREE char *component = slice_copy((struct slice){*name, (size_t)(slash - *name)});

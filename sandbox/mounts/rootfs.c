@@ -277,7 +277,9 @@ int rootfs_enter(struct mount_plan *plan, const struct spec *spec, const struct 
     AUTO_CLOSE int held =
         spec_lays_held(spec) ? mounts_clone(spec->held, false, READ_ONLY, error) : -1;
     AUTO_BUFFER bytecode = {0};
-    python_cache_read(spec->bytecode, &bytecode); /* Python can do without */
+    /* Python can do without, and one from a template has the worker's modules already. */
+    if (spec->once || !*spec->template)
+        python_cache_read(spec->bytecode, &bytecode);
     if (layer < 0 || (held < 0 && spec_lays_held(spec)) ||
         open_sources(plan, is_from_host, error) < 0 || idmap_assume(ids, error) < 0 ||
         open_sources(plan, is_made_new, error) < 0 || enter_empty_root(error) < 0 ||

@@ -3,6 +3,7 @@
 #include "common/frame.h"
 #include "common/os/fd_passing.h"
 #include "common/os/file_version.h"
+#include "common/os/path.h"
 #include "common/os/program.h"
 
 #include <inttypes.h>
@@ -11,6 +12,19 @@
 #include <sys/resource.h>
 
 enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_SESSION_DIR, FD_LAYER };
+
+/* So that an environment's python, python3 and python3.12 draw on one pool. */
+static char *find_usual_name(const struct python *python)
+{
+    AUTO_FREE char *programs = path_parent(python->executable);
+    AUTO_FREE char *prefix = path_parent(programs);
+    AUTO_FREE char *usual = path_join(programs, "python3");
+    AUTO_FREE char *real = path_resolve(python->executable);
+    AUTO_FREE char *usual_real = path_resolve(usual);
+    bool is_same = python->paths.count > 1 && !strcmp(prefix, python->paths.items[1]) &&
+                   !strcmp(real, usual_real);
+    return alloc_string(is_same ? usual : python->executable);
+}
 
 int warm_build_spec(struct spec *spec, const struct policy *policy, const struct python *python,
                     const struct spec_extras *purpose, uint32_t seed, struct error *error)
@@ -24,7 +38,12 @@ int warm_build_spec(struct spec *spec, const struct policy *policy, const struct
         .seed = seed,
         .arguments = purpose->once ? (struct strlist){0} : purpose->arguments,
     };
-    int result = spec_build(spec, policy, python, &extras, error);
+    AUTO_FREE char *executable = find_usual_name(python);
+    AUTO_STRLIST paths = {0};
+    for (size_t i = 0; i < python->paths.count; i++)
+        strlist_add(&paths, i ? python->paths.items[i] : executable);
+    int result = spec_build(spec, policy, &(struct python){executable, paths, python->bytecode},
+                            &extras, error);
     spec->limits[LIMIT_TIMEOUT] = 0;
     return result;
 }

@@ -5,8 +5,6 @@
 #include "common/os/path.h"
 #include "sandbox/init/init.h"
 
-#include <libgen.h>
-
 /* The Makefile writes a EMBEDDED_FILE line for init and for each file of the worker. */
 #define EMBEDDED_FILE(symbol, name, source) EMBED(symbol, source)
 #include "embedded_files.h"
@@ -33,9 +31,10 @@ static int write_file(const char *root, struct slice name, struct slice contents
                       struct error *error)
 {
     AUTO_FREE char *path = alloc_format("%s%.*s", root, SLICE_ARGS(name));
-    AUTO_FREE char *for_folder = alloc_string(path);
-    if (path_make_folders(dirname(for_folder), 0755, error) < 0 ||
-        path_write(path, 0555, contents, error) < 0)
+    if (path_write(path, 0555, contents, error) == 0)
+        return 0;
+    AUTO_FREE char *folder = path_parent(path);
+    if (path_make_folders(folder, 0755, error) < 0 || path_write(path, 0555, contents, error) < 0)
         return error_wrap(error, "cannot unpack the worker");
     return 0;
 }

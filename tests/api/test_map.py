@@ -49,13 +49,13 @@ def test_snippets_may_come_from_a_session(policy):
         assert [result.value for result in redoubt.Session.map(snippets, **policy)] == ["1", "2"]
 
 
-def test_a_lack_of_descriptors_is_that_snippets_result(policy, monkeypatch):
+def test_a_lack_of_descriptors_is_named(policy, monkeypatch):
     def refuse(*arguments):
         raise zmq.ZMQError(errno.EMFILE)
 
     monkeypatch.setattr(request_runner, "Client", refuse)
-    (result,) = redoubt.Session.map(["1"], **policy)
-    assert str(result.error) == "StartError: cannot start a kernel: Too many open files"
+    with pytest.raises(redoubt.StartError, match="cannot start a kernel: Too many open files"):
+        redoubt.Session(**policy).run("1")
 
 
 def test_a_start_that_fails_is_that_snippets_result(capsys):

@@ -17,7 +17,7 @@ from api_sessions import kernel_of
 
 import redoubt
 from harness import PATIENCE, ROOT, SEGFAULT, await_end, descendants, wait_until
-from redoubt import outputs
+from redoubt import client, outputs
 
 # Under files="rw" it shows that the cell is under way.
 LOOP = "open('started', 'w').close()\nwhile True: pass"
@@ -177,6 +177,13 @@ def test_outputs_are_bounded(session, monkeypatch):
     assert result.ok
     assert len(result.outputs) == 11
     assert "The rest are dropped" in result.stderr
+
+
+def test_closing_outlasts_a_kernel_that_is_slow_to_tidy_up(policy, base, monkeypatch):
+    monkeypatch.setattr(client, "SHUTDOWN_SECONDS", 0)
+    with redoubt.Session(**policy) as session:
+        assert session.run("for n in range(3000): open(f'/tmp/{n}', 'w').close()").ok
+    assert not list(base.glob("state/redoubt/sessions/*"))
 
 
 def test_a_killed_kernel_is_started_again_with_its_variables(session):

@@ -149,7 +149,7 @@ def test_a_one_shot_run_is_timed_from_its_codes_start_also_from_a_pool(backend, 
             lambda: warm - set(os.listdir(base / "state/redoubt/sessions")), "one to be used"
         )
     finally:
-        pool.stop()
+        pool.close()
     reports.append(json.loads(redoubt("exec", *pool.flags, *run, **options).stdout))
     assert [(each["stdout"], each["exit_code"]) for each in reports] == [("begun\n", 124)] * 2
 

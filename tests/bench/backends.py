@@ -33,7 +33,7 @@ def time_pooled_launch(base, argv, flag):
     try:
         return time_launch(base, argv)
     finally:
-        pool.stop()
+        pool.close()
 
 
 def measure(base, backend):

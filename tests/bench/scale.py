@@ -1,6 +1,8 @@
-"""Whether anything grows faster than the work: many kernels, runs, cells and bytes."""
+"""Whether anything grows faster than the work: many kernels, runs, snippets, cells and bytes."""
 
+import os
 import resource
+import statistics
 import subprocess
 import tempfile
 import time
@@ -10,30 +12,57 @@ from pathlib import Path
 import nbformat
 import zmq
 
-from harness import REDOUBT
+from harness import REDOUBT, descendants
 from racing import FLAGS, REDOUBT_KERNEL, Racer, scratch_folder, sum_of, time_of
+from redoubt import Session
 
 IDLE_SECONDS = 10
 
 
+def list_held(base):
+    """Processes, sandboxes' folders and cgroups."""
+    sessions = Path(base, "xdg_state_home").glob("redoubt/sessions/*")
+    return {*descendants(os.getpid()), *sessions, *Path("/sys/fs/cgroup").rglob("redoubt-*-*")}
+
+
+def add_up_time(racers):
+    """On a processor, in seconds."""
+    pids = [pid for racer in racers for pid in (racer.pid, *descendants(racer.pid))]
+    paths = [path for pid in pids for path in Path(f"/proc/{pid}").glob("task/*/schedstat")]
+    return sum(int(path.read_text().split()[0]) for path in paths) / 1e9
+
+
 def many_kernels(base):
-    racers = [Racer(base, REDOUBT_KERNEL) for _ in range(100)]
-    first, last = (sum(r.launch_time for r in some) for some in (racers[1:11], racers[-10:]))
-    time.sleep(3)
-    memory = sum(sum_of(racer.pid, "smaps_rollup", "Pss:") for racer in racers) / 1024
+    racers = []
 
-    def count_wakings():
-        return sum(sum_of(racer.pid, "task/*/status", "voluntary_ctxt") for racer in racers)
+    def add_up(file, label):
+        return sum(sum_of(racer.pid, file, label) for racer in racers) / len(racers)
 
-    before = count_wakings()
-    time.sleep(IDLE_SECONDS)
-    print(
-        f"100 kernels: {memory / 100:.1f} MiB each, {count_wakings() - before} wake-ups in "
-        f"{IDLE_SECONDS} s; the last ten launches take {last / first:.2f} of the first ten's time",
-        flush=True,
-    )
+    for count in (10, 100):
+        racers += [Racer(base, REDOUBT_KERNEL) for _ in range(count - len(racers))]
+        time.sleep(3)
+        before = add_up("task/*/status", "voluntary_ctxt"), add_up_time(racers)
+        time.sleep(IDLE_SECONDS)
+        wakings = (add_up("task/*/status", "voluntary_ctxt") - before[0]) / IDLE_SECONDS
+        share = (add_up_time(racers) - before[1]) / IDLE_SECONDS / count
+        launch = statistics.median(racer.launch_time for racer in racers[-9:])
+        print(
+            f"{count} idle kernels, each: {add_up('smaps_rollup', 'Pss:') / 1024:.1f} MiB, "
+            f"{wakings:.1f} wake-ups a second, {share:.3%} of a core; "
+            f"the last took {launch * 1000:.0f} ms to launch",
+            flush=True,
+        )
     for racer in racers:
         racer.stop()
+
+
+def many_snippets():
+    for count in (1000, 10_000):
+        began = time.perf_counter()
+        results = Session.map(["print(1)"] * count, progress=False)
+        each = (time.perf_counter() - began) / count
+        assert all(result.stdout == "1\n" for result in results)
+        print(f"a map of {count} snippets: {each * 1000:.1f} ms each", flush=True)
 
 
 def many_runs():
@@ -87,7 +116,10 @@ def stalled_client(base):
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     with tempfile.TemporaryDirectory() as scratch, scratch_folder(scratch):
+        earlier = list_held(scratch)
         many_kernels(scratch)
         many_runs()
+        many_snippets()
         long_notebook()
         stalled_client(scratch)
+        print(f"left behind: {list_held(scratch) - earlier or 'nothing'}")

@@ -12,12 +12,13 @@ import pytest
 from assistants import request
 from folders import mode_of
 from harness import PATIENCE, REDOUBT, await_end, descendants, redoubt, wait_until
-from pools import KINDS, Pool
+from pools import KINDS, TEMPLATES, Pool
 from pythons import make_venv
 from runs import Folder
 
 # True in a Python that has been started before its code was known.
 IS_WARM = "b'REDOUBT_WARM' in open('/proc/self/environ', 'rb').read()"
+IS_COPY = "'/run/redoubt/dump' in open('/proc/self/maps').read()"
 
 
 class Place:
@@ -51,7 +52,7 @@ def place(base):
     made = Place(base)
     yield made
     for pool in made.pools:
-        pool.stop()
+        pool.close()
 
 
 @pytest.fixture
@@ -79,7 +80,8 @@ RUNS = [
 ]
 
 
-def test_each_kind_of_run_ends_as_a_cold_one_does(place):
+@pytest.mark.parametrize("flags", [[], ["--preload=json"]])
+def test_each_kind_of_run_ends_as_a_cold_one_does(place, flags):
     script = "import sys, beside; print(__file__, sys.argv, sys.path[:2], sorted(globals()))"
     (place.path / "script.py").write_text(script)
     (place.path / "beside.py").touch()
@@ -90,10 +92,10 @@ def test_each_kind_of_run_ends_as_a_cold_one_does(place):
         ends = (place.exec(*run, input=script) for run in RUNS)
         return [(end.returncode, end.stdout, end.stderr) for end in ends]
 
-    pool = place.start_pool()
+    pool = place.start_pool(*flags)
     assert place.is_warm()
     warm = run_all()
-    pool.stop()
+    pool.close()
     assert not place.is_warm()
     assert warm == run_all()
     assert [status for status, _, _ in warm] == [0, 0, 1, 1, 3, 130, 134, 124, 0, 125, 0, 4, 127, 0]
@@ -148,6 +150,38 @@ def test_packages_that_come_later_are_seen(place, base):
     assert place.exec("-c", "import sys; print(sys.late, input())", input="in").stdout == "1 in\n"
 
 
+def test_any_name_of_the_same_python_draws_on_it(place, base, start_here):
+    programs = make_venv(base / "env").parent
+    place.start_pool(f"--python={programs / 'python3'}")
+    for python in (programs / "python", programs / "python3"):
+        run = place.exec(
+            f"--python={python}", "-c", f"import sys; print({IS_WARM}, sys.executable)"
+        )
+        assert run.stdout == f"True {python}\n"
+    kernel = start_here(f"--python={programs / 'python'}")
+    assert kernel.value(f"import sys; {IS_WARM}, sys.executable") == repr(
+        (True, f"{programs}/python")
+    )
+
+
+def test_preloaded_modules_are_there_and_follow_their_files(place, start_here):
+    (place.path / "helper.py").write_text("import random; version = 1")
+    pool = place.start_pool("--preload=helper")
+    look = (
+        "import sys; helper = sys.modules['helper']; "
+        f"print(helper.version, {IS_COPY}, helper.random.random())"
+    )
+    runs = [place.exec("-c", look).stdout.split() for _ in range(2)]
+    runs.append(start_here().ok(look).stdout.split())
+    assert [run[:2] for run in runs] == [["1", "True"]] * 3
+    assert len({run[2] for run in runs}) == 3
+    pool.await_full()
+    (place.path / "helper.py").write_text("import random; version = 22")
+    assert place.exec("-c", look).stdout.startswith("22 ")
+    assert start_here("--preload=helper").ok(look).stdout.startswith("22 ")
+    wait_until(lambda: place.exec("-c", look).stdout.startswith("22 True"), "a new template")
+
+
 def test_a_pool_that_is_suspended_or_dead_means_a_cold_start(place):
     pool = place.start_pool()
     pool.await_full()
@@ -157,7 +191,7 @@ def test_a_pool_that_is_suspended_or_dead_means_a_cold_start(place):
     assert redoubt(*run, cwd=place.path, env=place.env).stdout == "False\n"
     pool = place.start_pool()
     pool.process.send_signal(signal.SIGSTOP)
-    place.pools[0].stop()
+    place.pools[0].close()
     assert redoubt(*run, cwd=place.path, env=place.env).stdout == "False\n"
     others = descendants(pool.process.pid)
     pool.process.kill()
@@ -180,12 +214,13 @@ def test_a_pooled_kernel_has_its_notebook_its_files_and_its_saved_values(place, 
     assert sorted(os.listdir(place.path)) == ["keys.json", "out.csv"]
     kernel.kill()
     pool.await_full()
-    wait_until(lambda: len(os.listdir(place.state / "redoubt/sessions")) == KINDS, "its launcher")
+    sessions = place.state / "redoubt/sessions"
+    wait_until(lambda: len(os.listdir(sessions)) == KINDS + TEMPLATES, "its launcher")
     assert redoubt("changes", "discard", cwd=place.path, env=place.env).returncode == 0
     again = start_here(**options)
     result = again.run(f"noise, hash('a'), {IS_WARM}")
     assert (result.value, result.details["restored"]) == (f"({noise}, {order}, True)", ["saved"])
-    pool.stop()
+    pool.close()
     again.ok("later = os.urandom(1) and 5")
     again.crash()
     assert again.value("later") == "5"
@@ -232,7 +267,7 @@ def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
     assert place.is_warm()
     pool.await_full()
     others = descendants(pool.process.pid)
-    pool.stop()
+    pool.close()
     assert (pool.process.returncode, address.exists()) == (0, False)
     await_end(others)
     assert not list((place.state / "redoubt/sessions").iterdir())
@@ -244,6 +279,7 @@ def test_its_socket_is_private_and_goes_with_all_else_at_its_end(place):
         (["--size=0"], 2, "from 1 to 64"),
         (["--size=many"], 2, "'many'"),
         (["--python=/missing"], 1, "/missing"),
+        (["--preload=absent"], 1, "cannot preload absent"),
         (["--env=PYTHONHOME=/missing"], 1, "encodings"),
     ],
 )

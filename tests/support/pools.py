@@ -6,7 +6,7 @@ import sys
 
 from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, wait_until
 
-KINDS = 4
+KINDS, TEMPLATES = 4, 3
 
 
 class Pool:
@@ -29,6 +29,6 @@ class Pool:
     def await_full(self):
         wait_until(lambda: len(self.list_waiting()) == KINDS * self.size, "the pool to fill")
 
-    def stop(self):
+    def close(self):
         self.process.terminate()
         self.process.communicate(timeout=PATIENCE)

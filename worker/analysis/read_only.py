@@ -15,14 +15,19 @@ _MEASURES = frozenset(
     {"len", "type", "shape", "ndim", "size", "dtype", "dtypes", "columns", "height", "width"}
     | {"schema", "nbytes"}
 )
+_COLUMNS = "[]"  # stands for picking some from a frame
 _SUMMARIES = frozenset(
     {"print", "head", "tail", "describe", "info", "sum", "mean", "min", "max", "std", "count"}
+    | {_COLUMNS, "display", "median", "var", "quantile", "corr", "round", "abs", "any", "all"}
+    | {"index", "T"}
+    | {"unique", "nunique", "n_unique", "value_counts", "isna", "isnull", "notna", "null_count"}
+    | {"memory_usage", "groupby", "nlargest", "nsmallest", "idxmax", "idxmin", "argmax", "argmin"}
 )
+_FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"))
 _DATA = (
     ("numpy", "ndarray"),
-    ("pandas", "DataFrame"),
+    *_FRAMES,
     ("pandas", "Series"),
-    ("polars", "DataFrame"),
     ("polars", "Series"),
     ("torch", "Tensor"),
 )
@@ -43,31 +48,47 @@ _CHANGES_TABLES = re.compile(
 )
 
 
-def _list_words(node: ast.AST, words: set[str]) -> bool:
+def _picks_columns(node: ast.Attribute | ast.Subscript, values: dict[str, Any]) -> bool:
+    frame = values.get(node.value.id) if isinstance(node.value, ast.Name) else None
+    if frame is None or type(frame) not in (loaded(*place) for place in _FRAMES):
+        return False
+    if isinstance(node, ast.Attribute):
+        return not hasattr(type(frame), node.attr) and node.attr not in vars(frame)
+    names = node.slice.elts if isinstance(node.slice, ast.List) else [node.slice]
+    return all(isinstance(each, ast.Constant) for each in names)
+
+
+def _list_words(node: ast.AST, words: set[str], values: dict[str, Any]) -> bool:
     """Adds what an expression calls and gets. False if it does anything else."""
     if isinstance(node, (ast.Name, ast.Constant)):
         return True
     if isinstance(node, ast.Tuple):
-        return all(_list_words(each, words) for each in node.elts)
+        return all(_list_words(each, words, values) for each in node.elts)
+    if isinstance(node, (ast.Attribute, ast.Subscript)) and _picks_columns(node, values):
+        words.add(_COLUMNS)
+        return True
     if isinstance(node, ast.Attribute):
         words.add(node.attr)
-        return _list_words(node.value, words)
-    if not isinstance(node, ast.Call) or node.keywords:
+        return _list_words(node.value, words, values)
+    if not isinstance(node, ast.Call):
+        return False
+    if not all(isinstance(each.value, ast.Constant) for each in node.keywords):
         return False
     if isinstance(node.func, ast.Name):
         words.add(node.func.id)
-        return all(_list_words(each, words) for each in node.args)
+        return all(_list_words(each, words, values) for each in node.args)
     return all(isinstance(each, ast.Constant) for each in node.args) and _list_words(
-        node.func, words
+        node.func, words, values
     )
 
 
 def is_known_to_look(reading: ReadSet, namespace: Namespace, facts: dict[str, ValueInfo]) -> bool:
     """Whether it surely changes none of the values that it reads."""
     words: set[str] = set()
+    values = {key: namespace.get(key) for key in reading.keys - reading.analysis.stores}
     for node in reading.analysis.statements:
         binds = isinstance(node, ast.Assign) and all(type(t) is ast.Name for t in node.targets)
-        if not (binds or isinstance(node, ast.Expr)) or not _list_words(node.value, words):  # type: ignore[attr-defined]
+        if not (binds or isinstance(node, ast.Expr)) or not _list_words(node.value, words, values):  # type: ignore[attr-defined]
             return False
     if not words <= _MEASURES | _SUMMARIES or not words.isdisjoint(facts):
         return False

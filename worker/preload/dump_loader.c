@@ -128,11 +128,16 @@ static bool add_file(struct scratch *self, const struct region *region)
 {
     struct stat status;
     const char *path = self->paths + region->path % DUMP_MAX_PATHS_SIZE;
-    ADD_CALL(self, SYS_open, (uint64_t)path, O_RDONLY);
+    bool is_open =
+        region > self->regions && region[-1].kind == REGION_FILE && region[-1].path == region->path;
+    if (is_open)
+        self->call_count--; /* which would have closed it */
+    else
+        ADD_CALL(self, SYS_open, (uint64_t)path, O_RDONLY);
     add_mapping(self, region, MAP_PRIVATE, self->spare);
     ADD_CALL(self, SYS_close, self->spare);
-    return system_stat(AT_FDCWD, path, &status, 0) == 0 && status.st_ino == region->inode &&
-           system_date_of(&status) == region->date;
+    return is_open || (system_stat(AT_FDCWD, path, &status, 0) == 0 &&
+                       status.st_ino == region->inode && system_date_of(&status) == region->date);
 }
 
 static bool add_region(struct scratch *self, const struct region *region)

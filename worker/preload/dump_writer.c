@@ -86,9 +86,14 @@ static int add_file(const struct area *area)
     if (header.paths_size + size > sizeof paths || add(area, area->start, area->end, REGION_FILE))
         return -E2BIG;
     struct region *added = &regions[header.region_count - 1];
-    added->path = (uint32_t)header.paths_size;
     added->inode = status.st_ino;
     added->date = system_date_of(&status);
+    if (added > regions && added[-1].kind == REGION_FILE &&
+        !strcmp(paths + added[-1].path, area->path)) {
+        added->path = added[-1].path;
+        return 0;
+    }
+    added->path = (uint32_t)header.paths_size;
     memcpy(paths + added->path, area->path, size);
     header.paths_size += size;
     return 0;

@@ -60,6 +60,15 @@ def warm_up(variable: str) -> None:
         end_if_outdated()
 
 
+def take_name(program: str) -> None:
+    """If it is another name of this Python; see find_usual_name in sandbox/pool/warm.c."""
+    own = sys.executable
+    is_beside = program != own and os.path.dirname(program) == os.path.dirname(own)
+    if is_beside and os.path.exists(program) and os.path.samefile(program, own):
+        names = ("executable", "_base_executable")
+        vars(sys).update({name: program for name in names if getattr(sys, name, None) == own})
+
+
 def take() -> "tuple[dict[str, str], list[str]]":
     """Returns the variables, which it has set, and the command."""
     os.write(RECORDS_FD, EMPTY_READY)
@@ -69,6 +78,7 @@ def take() -> "tuple[dict[str, str], list[str]]":
     end_if_outdated()
     os.write(RECORDS_FD, EMPTY_READY)
     os.environ.update(variables)
+    take_name(command[0])
     return variables, command
 
 

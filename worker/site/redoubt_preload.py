@@ -5,6 +5,8 @@ import sys
 
 CANNOT_PRELOAD = 125
 
+PACKAGES: "set[str]" = set()  # all that it has loaded
+
 
 def import_all(variable: str) -> "list[str]":
     """Returns the files, outside the environment, that it has loaded."""
@@ -18,6 +20,7 @@ def import_all(variable: str) -> "list[str]":
             os.write(2, text.encode(errors="replace"))
             os._exit(CANNOT_PRELOAD)
     sys.path[:] = [path for path in sys.path if path is not folder]
+    PACKAGES.update(name.partition(".")[0] for name in sys.modules.keys() - before)
     modules = [module for name, module in sys.modules.items() if name not in before]
     files = [vars(each).get("__file__") for each in modules if type(each) is type(sys)]
     prefixes = (sys.prefix + "/", sys.base_prefix + "/")

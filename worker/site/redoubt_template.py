@@ -74,6 +74,7 @@ def is_alone() -> bool:
 def dump() -> None:
     """Ends the template, and returns in each copy."""
     SEEDS.stop()
+    SEEDS.renew()  # the first time sets OpenSSL up, which the copies are spared
     library, path = ctypes.PyDLL(LIBRARY), FOLDERS[0] + "/.template"
     try:
         files = read_files()

@@ -33,6 +33,8 @@ _SETTER = re.compile(
 _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "addFilter"})
 _FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
 
+seeded: set[str] = set()  # the packages whose import may have drawn random bytes
+
 
 @dataclass(eq=False, repr=False)
 class Calls:
@@ -104,7 +106,6 @@ def _list_setters_in_functions(reading: ReadSet, namespace: Namespace) -> set[st
 class Libraries:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-        self._seeded: set[str] = set()
         self._members: LibraryMembers | None = None
 
     def watch(self, reading: ReadSet | None) -> None:
@@ -120,9 +121,7 @@ class Libraries:
         if library in REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
             return True
         return not (
-            library in STATELESS
-            or library in self._seeded
-            or _has_native_code(library, len(sys.modules))
+            library in STATELESS or library in seeded or _has_native_code(library, len(sys.modules))
         )
 
     def _note_setters(self, reading: ReadSet, seen: Observation, calls: Calls) -> None:
@@ -161,7 +160,7 @@ class Libraries:
 
     def judge(self, reading: ReadSet, called: set[str], seen: Observation) -> Calls:
         """`called` are the libraries whose code or objects the execution has had at hand."""
-        self._seeded |= seen.seeded
+        seeded.update(seen.seeded)
         called = {each for each in called if each in sys.modules and each != kinds.USER_MODULE}
         calls = Calls(libraries=called)
         if unrepeatable := sorted(each for each in called if not self._is_repeatable(each)):
