@@ -98,6 +98,8 @@ static void put_into_service(struct sandbox *self)
 {
     self->leaves_tidying =
         !self->end_wanted && self->spec.once && self->spec.files != FILES_GUARDED;
+    /* So that a Python which starts after a crash has the same. */
+    environment_add_preload(&self->spec, &self->held.preload);
     send_unsent(self);
 }
 
@@ -211,6 +213,8 @@ static int take_warm(struct sandbox *self, const struct policy *policy, const st
         return -EIO;
     if (!extras->saved || pool_client_move_saved(&self->held, extras->saved, error) == 0)
         warm_append_launch_request(&model, &self->spec, &self->launch_request);
+    for (size_t i = 0; i < policy->preload.count; i++)
+        strlist_add_once(&self->held.preload, policy->preload.items[i]);
     self->adoption = ADOPTION_OWED;
     return 0;
 }
@@ -263,6 +267,7 @@ void sandbox_free(struct sandbox *self)
         session_dir_release(&self->held.session_dir);
     else
         session_dir_close(&self->held.session_dir, &self->spec);
+    strlist_free(&self->held.preload);
     buffer_free(&self->launch_request);
     buffer_free(&self->unsent);
     buffer_free(&self->ports);

@@ -66,7 +66,7 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         gc.enable()
         if launch := sys.modules.pop("redoubt_launch", None):
             launch.warm_up(_PRELOAD)
-            launch.take()
+            launch.take(os.getcwd())
         if preload := sys.modules.pop("redoubt_preload", None):
             preload.import_all(_PRELOAD)
             libraries.seeded.update(preload.PACKAGES)  # their import went unobserved
@@ -95,11 +95,17 @@ def _use_ipythons_debugger() -> None:
 
 def _prepare_first_cell(shell: Any) -> None:
     """In a template: what IPython puts off until then, and each copy would do again."""
-    for name in ("IPython.core.logger", "bdb"):
+    for name in ("IPython.core.logger", "bdb", "sqlite3"):
         importlib.import_module(name)
     shell.transform_cell("pass")
     shell.display_formatter.format(0)
     sources.note_imports()
+
+
+def _open_history(shell: Any) -> None:
+    shell.history_manager.enabled = True
+    shell.history_manager.init_db()
+    shell.history_manager.new_session()
 
 
 def _finish() -> None:
@@ -134,10 +140,17 @@ def main() -> None:
     app.initialize(sys.argv[1:])
     user_profile.load(app)
     del sys.argv[1:]
+    # A database seeds SQLite's generator, which a template's copies would then share.
+    history = app.config.HistoryManager
+    if defers_history := "redoubt_template" in sys.modules and not history:
+        history.enabled = False
     server = Server(app.start_shell(prompts), loop, prompts)
     if template := sys.modules.pop("redoubt_template", None):
         _prepare_first_cell(app.shell)
         channel.end_burst()
         template.dump()
+    if defers_history:
+        del history["enabled"]
+        _open_history(app.shell)
     server.run()
     _finish()

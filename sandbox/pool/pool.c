@@ -218,8 +218,9 @@ static int warm_up(struct place *place, struct error *error)
     if (dump) {
         free(spec->template);
         spec->template = alloc_string(dump);
-        template_equip(spec);
     }
+    if (backend_has_dumps(&place->kind->policy) && place->kind->policy.preload.count)
+        template_equip(spec);
     if (session_dir_open(&warm->session_dir, spec, &(struct layer_owner){.is_pool = true}, NULL,
                          error) < 0)
         return -EIO;
@@ -263,7 +264,7 @@ static bool serve(struct pool *self, int socket, const struct warm_wish *wish)
         if (place->state != PLACE_WARM || !is_like(place, &wish->pool_key) ||
             (wish->has_seed && wish->seed != place->warm.seed))
             continue;
-        if (warm_send(socket, &place->warm))
+        if (warm_send(socket, &place->warm, &place->kind->policy.preload))
             clear(place, true);
         return true;
     }

@@ -19,5 +19,5 @@ const char *template_dump(const struct template *self);
 const char *template_failure(const struct template *self);
 /* Sandboxes that have started from it go on. It accepts NULL. */
 void template_free(struct template *self);
-/* For a plain command's spec: lets its Python write or load a dump. */
+/* For a plain command's spec: lets its Python observe imports, and write or load a dump. */
 void template_equip(struct spec *spec);

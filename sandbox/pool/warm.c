@@ -7,9 +7,10 @@
 #include "common/os/program.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <sched.h>
 #include <sys/resource.h>
+
+#define MAX_MESSAGE_SIZE (64 * KIB)
 
 enum { FD_LAUNCHER, FD_CONTROL, FD_STREAM, FD_SESSION_DIR, FD_LAYER };
 
@@ -100,7 +101,7 @@ void warm_append_launch_request(const struct spec *model, const struct spec *rea
     frame_append_part(payload, buffer_slice(&words));
 }
 
-bool warm_send(int socket, const struct warm *warm)
+bool warm_send(int socket, const struct warm *warm, const struct strlist *preload)
 {
     const struct session_dir *session_dir = &warm->session_dir;
     AUTO_BUFFER bytes = {0};
@@ -109,8 +110,9 @@ bool warm_send(int socket, const struct warm *warm)
                                 session_dir->layer.path ? FD_LAYER + 1 : FD_LAYER};
     buffer_append_u32(&bytes, warm->seed);
     frame_append_part(&bytes, slice_of(session_dir->path));
-    if (session_dir->layer.path)
-        frame_append_part(&bytes, slice_of(session_dir->layer.path));
+    frame_append_part(&bytes, slice_of(session_dir->layer.path ? session_dir->layer.path : ""));
+    for (size_t i = 0; i < preload->count; i++)
+        frame_append_part(&bytes, slice_of(preload->items[i]));
     return fd_passing_send(socket, buffer_slice(&bytes), &passed) == 0;
 }
 
@@ -118,8 +120,7 @@ bool warm_receive(int socket, struct warm *warm)
 {
     AUTO_BUFFER bytes = {0};
     AUTO_FD_PASSING passed = {0};
-    if (!fd_passing_receive(socket, 3 * (size_t)PATH_MAX, &bytes, &passed) ||
-        passed.count < FD_LAYER)
+    if (!fd_passing_receive(socket, MAX_MESSAGE_SIZE, &bytes, &passed) || passed.count < FD_LAYER)
         return false;
     struct slice rest = buffer_slice(&bytes);
     struct slice path;
@@ -132,5 +133,7 @@ bool warm_receive(int socket, struct warm *warm)
         (struct session_dir){slice_copy(path), take_fd(&fds[FD_SESSION_DIR]), {NULL, -1}};
     if (frame_take_part(&rest, &path) && passed.count > FD_LAYER)
         warm->session_dir.layer = (struct layer){slice_copy(path), take_fd(&fds[FD_LAYER])};
+    for (struct slice module; frame_take_part(&rest, &module);)
+        strlist_adopt(&warm->preload, slice_copy(module));
     return true;
 }

@@ -17,9 +17,10 @@ struct warm {
     struct launcher_handle handle;
     struct session_dir session_dir;
     uint32_t seed;
+    struct strlist preload; /* the pool's, once it has been received */
 };
 
-#define WARM_NONE ((struct warm){LAUNCHER_HANDLE_NONE, SESSION_DIR_NONE, 0})
+#define WARM_NONE ((struct warm){LAUNCHER_HANDLE_NONE, SESSION_DIR_NONE, 0, {0}})
 
 /* What a client sends to a pool. */
 struct warm_wish {
@@ -36,5 +37,5 @@ void warm_append_launch_request(const struct spec *model, const struct spec *rea
                                 struct buffer *payload);
 
 /* On success, it is only left to the caller to let go of it. */
-bool warm_send(int socket, const struct warm *warm);
+bool warm_send(int socket, const struct warm *warm, const struct strlist *preload);
 bool warm_receive(int socket, struct warm *warm);

@@ -64,20 +64,42 @@ def test_each_has_its_own_limits_and_a_death_costs_only_that_one(run):
     assert results[3].value == "True"
 
 
-def test_generators_differ_unless_a_module_has_seeded_them(run, folder):
-    (folder / "dice.py").write_text(
-        "import random, numpy\n"
-        "free = random.Random(), numpy.random.default_rng(), random, numpy.random\n"
-        "fixed = random.Random(1), numpy.random.default_rng(1)\n"
-    )
-    draw = (
-        "import dice, ssl\n"
-        f"{IS_COPY}, [g.random() for g in dice.fixed], "
-        "[ssl.RAND_bytes(8), *(g.random() for g in dice.free)]"
-    )
-    first, second = values_of(run([draw] * 2, preload=["dice"]))
-    assert first[:2] == second[:2] == (True, values_of(run([draw]))[0][1])
-    assert all(one != other for one, other in zip(first[2], second[2], strict=True))
+@pytest.mark.parametrize(
+    ("code", "draw", "is_copy"),
+    [
+        ("import random, gc; gc.freeze()", "random.random()", True),
+        ("import numpy.random", "numpy.random.randn()", True),
+        ("import ssl", "ssl.RAND_bytes(8)", True),
+        ("import sqlite3", "sqlite3.connect('').execute('select random()').fetchone()", True),
+        ("import numpy; numpy.random.randn()", "numpy.random.randn()", False),
+        ("import numpy; own = numpy.random.default_rng()", "own.random()", False),
+        ("import random; drawn = random.random()", "drawn", False),
+        ("import uuid; drawn = uuid.uuid4().int", "drawn", False),
+        (
+            "import sqlite3; ask = sqlite3.connect(':memory:').execute; ask('select random()')",
+            "ask('select random()').fetchone()",
+            False,
+        ),
+    ],
+)
+def test_no_two_draw_the_same(run, folder, code, draw, is_copy):
+    (folder / "dice.py").write_text(code)
+    first, second = values_of(run([f"from dice import *; {IS_COPY}, {draw}"] * 2, preload=["dice"]))
+    assert (first[0], first[1] != second[1]) == (is_copy, True)
+
+
+@pytest.mark.parametrize(
+    ("code", "draw"),
+    [
+        ("import random; random.seed(1)", "random.random()"),
+        ("import numpy; own = numpy.random.default_rng(1)", "own.random()"),
+        ("from numpy.random import *; set_state(RandomState(1).get_state())", "rand()"),
+    ],
+)
+def test_a_generator_that_a_module_has_seeded_keeps_its_seed(run, folder, code, draw):
+    (folder / "dice.py").write_text(code)
+    snippet = f"from dice import *; {draw}"
+    assert values_of(run([snippet] * 2, preload=["dice"])) == values_of(run([snippet])) * 2
 
 
 @pytest.mark.parametrize(
@@ -122,6 +144,7 @@ def test_results_are_those_of_a_session(run, policy):
         "input()",
         "!echo shell; exit 3",
         "len?",
+        "%history -g history\nget_ipython().history_manager.session_number",
         "",
     ]
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 
@@ -180,6 +181,58 @@ def test_preloaded_modules_are_there_and_follow_their_files(place, start_here):
     assert place.exec("-c", look).stdout.startswith("22 ")
     assert start_here("--preload=helper").ok(look).stdout.startswith("22 ")
     wait_until(lambda: place.exec("-c", look).stdout.startswith("22 True"), "a new template")
+
+
+@pytest.mark.parametrize("more", ["", "import os; own = os.urandom(1)"], ids=["copied", "started"])
+def test_what_a_preloaded_module_has_read_is_never_stale(place, start_here, more):
+    (place.path / "helper.py").write_text(
+        "import glob, sqlite3\n"
+        "seen = open('rate').read(), glob.glob('data/*'), *sqlite3.connect("
+        "'file:a.db?mode=ro', uri=True).execute('pragma user_version')\n" + more
+    )
+    (place.path / "rate").write_text("1")
+    (place.path / "data").mkdir()
+    database = sqlite3.connect(place.path / "a.db")
+    database.execute("pragma user_version = 1")
+    place.start_pool("--preload=helper")
+    look = "import helper; print(*helper.seen)"
+    (place.path / "unrelated.csv").touch()
+    assert place.is_warm()
+    for change, expected in (
+        (lambda: (place.path / "rate").write_text("2"), "2 [] (1,)\n"),
+        ((place.path / "data/a").touch, "2 ['data/a'] (1,)\n"),
+        (lambda: database.execute("pragma user_version = 3"), "2 ['data/a'] (3,)\n"),
+    ):
+        wait_until(place.is_warm, "the pool to follow")
+        place.pools[0].await_full()
+        change()
+        assert place.exec("-c", look).stdout == expected
+    assert start_here().ok(look).stdout == expected
+    database.close()
+
+
+def test_a_preloaded_module_takes_the_place_of_no_other(place, start_here):
+    (place.path / "sub").mkdir()
+    (place.path / "helper.py").write_text("where = 'top'")
+    (place.path / "sub/helper.py").write_text("where = 'sub'")
+    (place.path / "sub/main.py").write_text("import helper; print(helper.where)")
+    pool = place.start_pool("--preload=helper", "--preload=yaml")
+    del pool.flags[-2:]
+    assert place.exec("sub/main.py").stdout == "sub\n"
+    pool.await_full()
+    (place.path / "yaml.py").write_text("where = 'own'")
+    look = "import yaml; print(yaml.where)"
+    assert place.exec("-c", look).stdout == start_here().ok(look).stdout == "own\n"
+    assert place.exec("--preload=yaml", "-c", look).stdout == "own\n"
+
+
+def test_the_preloads_of_the_pool_outlast_a_crash(place, start_here):
+    (place.path / "helper.py").write_text("import decimal; decimal.getcontext().prec = 5")
+    place.start_pool("--preload=helper", "--checkpoints=off")
+    kernel = start_here("--checkpoints=off")
+    kernel.ok("from decimal import Decimal")
+    kernel.crash()
+    assert kernel.value("Decimal(1) / 3") == "Decimal('0.33333')"
 
 
 def test_a_pool_that_is_suspended_or_dead_means_a_cold_start(place):

@@ -9,6 +9,12 @@ from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, wait_un
 KINDS, TEMPLATES = 4, 3
 
 
+def is_running(pid):
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat") as status:
+        return status.read().rpartition(") ")[2][0] in "RD"
+    return False
+
+
 class Pool:
     def __init__(self, *flags, size=1, **options):
         self.flags = [f"--python={sys.executable}", *BLAS_FLAGS, *flags]
@@ -28,6 +34,10 @@ class Pool:
 
     def await_full(self):
         wait_until(lambda: len(self.list_waiting()) == KINDS * self.size, "the pool to fill")
+        # That news goes by way of init to the pool.
+        inits = [pid for pid in descendants(self.process.pid) if name_of(pid) == "init"]
+        for pid in (*inits, self.process.pid):
+            wait_until(lambda pid=pid: not is_running(pid), "the pool to hear of it")
 
     def close(self):
         self.process.terminate()

@@ -23,6 +23,7 @@ _SUMMARIES = frozenset(
     | {"unique", "nunique", "n_unique", "value_counts", "isna", "isnull", "notna", "null_count"}
     | {"memory_usage", "groupby", "nlargest", "nsmallest", "idxmax", "idxmin", "argmax", "argmin"}
 )
+_ITERATING = frozenset({"sum", "min", "max", "any", "all"})
 _FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"))
 _DATA = (
     ("numpy", "ndarray"),
@@ -76,6 +77,9 @@ def _list_words(node: ast.AST, words: set[str], values: dict[str, Any]) -> bool:
         return False
     if isinstance(node.func, ast.Name):
         words.add(node.func.id)
+        # Anything else may be an iterator from within a value.
+        if node.func.id in _ITERATING:
+            return all(getattr(each, "id", None) in values for each in node.args)
         return all(_list_words(each, words, values) for each in node.args)
     return all(isinstance(each, ast.Constant) for each in node.args) and _list_words(
         node.func, words, values

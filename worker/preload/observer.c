@@ -19,6 +19,7 @@
 enum use { USE_PROBE = 's', USE_READ = 'r', USE_UPDATE = 'u', USE_WRITE = 'w', USE_APPEND = 'a' };
 
 struct observer redoubt_observer;
+static _Atomic uint32_t draw_count;
 static bool threads_are_confined;
 static pthread_t unclocked[16];
 static size_t unclocked_count;
@@ -30,6 +31,12 @@ static void note(enum observation what)
 {
     if (redoubt_observer.is_on)
         redoubt_observer.seen |= what;
+}
+
+static void note_entropy(void)
+{
+    draw_count++;
+    note(OBSERVED_ENTROPY);
 }
 
 static bool is_main_thread(void)
@@ -75,13 +82,15 @@ static void log_file(enum use use, int at, const char *path)
 static void note_file(enum use use, int at, const char *path)
 {
     const struct observer *self = &redoubt_observer;
+    if (path && (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random"))) {
+        note_entropy();
+        return;
+    }
     /* IPython's start-up code runs before the folders are set. */
     if (!self->is_on || !self->variable || !path || !*path || (self->seen & OBSERVED_OVERFLOW))
         return;
     int saved = errno;
-    if (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random"))
-        note(OBSERVED_ENTROPY);
-    else if (!lies_in(path, self->constant) || lies_in(path, self->variable))
+    if (!lies_in(path, self->constant) || lies_in(path, self->variable))
         log_file(use, at, path);
     errno = saved;
 }
@@ -211,7 +220,7 @@ ALIAS(__fxstatat64, __fxstatat);
 INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f)
 {
     if (number == SYS_getrandom)
-        note(OBSERVED_ENTROPY);
+        note_entropy();
     if (number == SYS_madvise && (c == MADV_DONTNEED || c == MADV_FREE))
         dump_discard((void *)a, (size_t)b); // NOLINT(performance-no-int-to-ptr)
     return system_call(number, a, b, c, d, e, f);
@@ -224,7 +233,7 @@ INTERPOSE(ssize_t, getrandom, void *bytes, size_t size, unsigned flags)
 
 INTERPOSE(int, getentropy, void *bytes, size_t size)
 {
-    note(OBSERVED_ENTROPY);
+    note_entropy();
     return NEXT(int (*)(void *, size_t), "getentropy")(bytes, size);
 }
 
@@ -315,6 +324,28 @@ void redoubt_ignore_clock(pthread_t thread)
 {
     if (unclocked_count < sizeof unclocked / sizeof *unclocked)
         unclocked[unclocked_count++] = thread;
+}
+
+uint32_t redoubt_count_draws(void)
+{
+    return draw_count;
+}
+
+void redoubt_begin_log(const char *constant)
+{
+    redoubt_observer.constant = constant;
+    redoubt_observer.variable = "";
+    redoubt_observer.seen = 0;
+    redoubt_observer.size = 0;
+    redoubt_observer.is_on = true;
+}
+
+int redoubt_end_log(const char **log)
+{
+    redoubt_observer.is_on = false;
+    redoubt_observer.variable = NULL;
+    *log = redoubt_observer.log;
+    return redoubt_observer.seen & OBSERVED_OVERFLOW ? -1 : (int)redoubt_observer.size;
 }
 
 void observer_confine_threads(void)

@@ -32,6 +32,12 @@ struct observer {
 
 EXPORT extern struct observer redoubt_observer;
 
+/* For a Python that has no worker yet. How often any code has asked Linux for random bytes. */
+EXPORT uint32_t redoubt_count_draws(void);
+/* The same: they log the files outside `constant`. The second returns the size, or -1 if full. */
+EXPORT void redoubt_begin_log(const char *constant);
+EXPORT int redoubt_end_log(const char **log);
+
 /* For a thread of the worker's own that never ends. */
 EXPORT void redoubt_ignore_clock(pthread_t thread);
 /* From now on, only the main thread can open a file for writing. */

@@ -7,6 +7,7 @@ import os
 import sys
 
 import redoubt_preload
+from redoubt_preload import LIBRARY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,14 +15,16 @@ if TYPE_CHECKING:
     from types import CodeType, TracebackType
     from typing import Any
 
+    from redoubt_inputs import Inputs
+
 # As in common/protocol.h.
 REQUESTS_FD, RECORDS_FD, ANSWERS_FD, FD_END = 3, 4, 5, 11
-LIBRARY = "/.redoubt/worker/preload.so"
 EMPTY_READY = b"".join(word.to_bytes(4, "little") for word in (0x54424452, 0, 16, 0, 0, 0))
 OWN_FRAMES = 2
 ENOEXEC = 8
 
 SEARCHED: "dict[str, object]" = {}
+INPUTS: "list[Inputs]" = []
 
 
 def stamp(path: str) -> object:
@@ -48,13 +51,18 @@ def read_words() -> "list[str]":
 
 
 def end_if_outdated() -> None:
-    if any(stamp(path) != old for path, old in SEARCHED.items()):
+    has_new_packages = any(stamp(path) != old for path, old in SEARCHED.items())
+    if has_new_packages or any(inputs.have_changed() for inputs in INPUTS):
         os._exit(0)
 
 
 def warm_up(variable: str) -> None:
-    """Imports the modules that it names. A template ends here, and its copies go on."""
-    SEARCHED.update({path: stamp(path) for path in redoubt_preload.import_all(variable)})
+    """Imports the modules that it names, if that can be observed; else they wait for the request.
+
+    A template ends here, and its copies go on.
+    """
+    if inputs := sys.modules.pop("redoubt_inputs", None):
+        INPUTS.append(inputs.Inputs(lambda: redoubt_preload.import_all(variable)))
     if template := sys.modules.pop("redoubt_template", None):
         template.dump()
         end_if_outdated()
@@ -69,13 +77,15 @@ def take_name(program: str) -> None:
         vars(sys).update({name: program for name in names if getattr(sys, name, None) == own})
 
 
-def take() -> "tuple[dict[str, str], list[str]]":
-    """Returns the variables, which it has set, and the command."""
+def take(folder: str = "") -> "tuple[dict[str, str], list[str]]":
+    """Returns the variables, which it has set, and the command. Code is to import from `folder`."""
     os.write(RECORDS_FD, EMPTY_READY)
     read(12)
     variables = dict(word.partition("=")[::2] for word in read_words())
     command = read_words()
     end_if_outdated()
+    if folder and redoubt_preload.is_shadowed(folder):
+        os._exit(0)
     os.write(RECORDS_FD, EMPTY_READY)
     os.environ.update(variables)
     take_name(command[0])
@@ -133,7 +143,7 @@ def prepare(variables: "dict[str, str]", command: "list[str]") -> "CodeType | No
         sys.path.insert(1, os.getcwd())
     if hasattr(sys, "orig_argv"):
         sys.orig_argv = command
-    return code
+    return None if redoubt_preload.is_shadowed(sys.path[0] or os.getcwd()) else code
 
 
 def hide_own_frames() -> None:

@@ -1,9 +1,9 @@
 """Gives each copy of a template the random generators that a Python of its own would have.
 
-One that the system has seeded is seeded anew. One that a module has given a seed stays as it is.
+That is possible only for the generators of known packages. So there is no template if any other
+code draws random bytes, uses or seeds one of those generators, or is native and may do so unseen.
 """
 
-import gc
 import os
 import random
 import sys
@@ -13,64 +13,75 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# torch does not say where its seed is from. Its own have 64 bits.
-LEAST_SEED_OF_TORCH = 1 << 32
+# Their import seeds no generator that users draw from, but those that `renew` seeds anew.
+KNOWN = {
+    *getattr(sys, "stdlib_module_names", ()),
+    *("numpy", "scipy", "pandas", "pyarrow", "numexpr", "bottleneck", "sklearn", "joblib"),
+    *("polars", "_polars_runtime_32", "_polars_runtime_64", "_polars_runtime_compat"),
+    *("matplotlib", "kiwisolver", "contourpy", "fontTools", "PIL", "torch", "optree"),
+    *("charset_normalizer", "lz4", "markupsafe", "psutil", "regex", "yaml", "zstandard"),
+}
 
 
-class Seeds:
-    """It watches from now until `stop`."""
+def find_loaded(name: str) -> "Any":
+    module = sys.modules.get(name)
+    return module if module and not getattr(module.__spec__, "_initializing", False) else None
 
-    def __init__(self) -> None:
-        self._given: dict[int, random.Random] = {}
-        self._drawn: set[int] = set()
-        self._originals = random.Random.seed, random.Random.setstate, os.urandom
-        self._reseeders: list[Callable[[], object]] = []
-        seed, setstate, urandom = self._originals
 
-        def note_seed(generator: random.Random, a: "Any" = None, version: int = 2) -> None:
-            self._given.pop(id(generator), None)
-            if a is not None:
-                self._given[id(generator)] = generator
-            seed(generator, a, version)
+def read_generators() -> "list[object]":
+    states: list[object] = [random.getstate()]
+    if numpy := find_loaded("numpy.random"):
+        state = numpy.get_state(legacy=False)
+        states += state["has_gauss"], state["state"].get("pos"), bytes(state["state"].get("key", 0))
+    if torch := find_loaded("torch"):
+        states.append(torch.get_rng_state().tolist())
+    return states
 
-        def note_state(generator: random.Random, state: "Any") -> None:
-            self._given[id(generator)] = generator
-            setstate(generator, state)
 
-        def note_entropy(size: int) -> bytes:
-            self._drawn.add(int.from_bytes(drawn := urandom(size), "big"))
-            return drawn
+class Watch:
+    """From now until `stop`."""
 
-        self._install(note_seed, note_state, note_entropy)
+    def __init__(self, count_draws: "Callable[[], int]") -> None:
+        self._count_draws = count_draws
+        self._can_renew, self._is_in_known = True, True
+        self._before: object = None
+        self._importing = vars(sys.modules["_frozen_importlib"])
+        self._load = self._importing["_load_unlocked"]
+        self._importing["_load_unlocked"] = self._load_watched
+        self._enter(False)
 
-    @staticmethod
-    def _install(seed: "Any", setstate: "Any", urandom: "Any") -> None:
-        kind: Any = random.Random
-        kind.seed, kind.setstate = seed, setstate
-        shared = vars(random)["_inst"]
-        vars(random).update(seed=shared.seed, setstate=shared.setstate, _urandom=urandom)
+    def _enter(self, is_known: bool) -> None:
+        if is_known != self._is_in_known:
+            now = self._count_draws(), read_generators()
+            self._can_renew &= self._is_in_known or now == self._before
+            self._before, self._is_in_known = now, is_known
 
-    def stop(self) -> None:
-        self._install(*self._originals)
-        of_numpy = getattr(sys.modules.get("numpy.random"), "BitGenerator", ())
-        for each in gc.get_objects():
-            if issubclass(type(each), random.Random) and id(each) not in self._given:
-                self._reseeders.append(each.seed)
-            elif issubclass(type(each), of_numpy) and self._is_drawn(each._seed_seq):
-                self._reseeders.append(each.__init__)
-        torch = sys.modules.get("torch")
-        if torch and torch.initial_seed() >= LEAST_SEED_OF_TORCH:
-            self._reseeders.append(torch.default_generator.seed)
+    def _load_watched(self, spec: "Any") -> "Any":
+        outer, is_known = self._is_in_known, spec.name.partition(".")[0] in KNOWN
+        self._can_renew &= is_known or not str(spec.origin).endswith(".so")
+        self._enter(is_known)
+        try:
+            return self._load(spec)
+        finally:
+            self._enter(outer)
 
-    def _is_drawn(self, sequence: object) -> bool:
-        entropy = getattr(sequence, "entropy", None)
-        return isinstance(entropy, int) and entropy in self._drawn
+    def stop(self) -> bool:
+        """Returns whether `renew` will do."""
+        self._importing["_load_unlocked"] = self._load
+        self._enter(True)
+        return self._can_renew
 
-    def renew(self) -> None:
-        for reseed in self._reseeders:
-            reseed()
-        # OpenSSL tells a fork by its pid, which a copy keeps.
-        if ssl := sys.modules.get("_ssl"):
-            ssl.RAND_add(os.urandom(48), 48.0)
-        if process := sys.modules.get("multiprocessing.process"):
-            process.current_process().authkey = os.urandom(32)
+
+def renew() -> None:
+    random.seed()
+    if numpy := find_loaded("numpy.random"):
+        numpy.mtrand._rand._bit_generator.__init__()  # which, unlike seed(), lets it spawn
+    if torch := find_loaded("torch"):
+        torch.default_generator.seed()
+    if tempfile := find_loaded("tempfile"):
+        tempfile._name_sequence = None
+    # OpenSSL tells a fork by its pid, which a copy keeps.
+    if ssl := find_loaded("_ssl"):
+        ssl.RAND_add(os.urandom(48), 48.0)
+    if process := find_loaded("multiprocessing.process"):
+        process.current_process().authkey = os.urandom(32)

@@ -6,16 +6,16 @@ import os
 import re
 import stat
 
-from redoubt_seeds import Seeds
+import redoubt_seeds
+from redoubt_preload import LIBRARY
 
-# As in sandbox/init/init.h.
-LIBRARY = "/.redoubt/worker/preload.so"
 # With more in its own folders, there is no dump.
 MAX_FILES_SIZE = 16 << 20
 ENTRY_SIZE = 4096
 
 FOLDERS = list(filter(None, os.environ.pop("REDOUBT_TEMPLATE").split("\n")))
-SEEDS = Seeds()
+FUNCTIONS = ctypes.PyDLL(LIBRARY)
+WATCH = redoubt_seeds.Watch(FUNCTIONS.redoubt_count_draws)
 
 
 def list_mount_points() -> "set[bytes]":
@@ -73,9 +73,10 @@ def is_alone() -> bool:
 
 def dump() -> None:
     """Ends the template, and returns in each copy."""
-    SEEDS.stop()
-    SEEDS.renew()  # the first time sets OpenSSL up, which the copies are spared
-    library, path = ctypes.PyDLL(LIBRARY), FOLDERS[0] + "/.template"
+    if not WATCH.stop():
+        os._exit(1)
+    redoubt_seeds.renew()  # the first time sets OpenSSL up, which the copies are spared
+    path = FOLDERS[0] + "/.template"
     try:
         files = read_files()
     except OSError:
@@ -84,9 +85,9 @@ def dump() -> None:
         os._exit(1)
     gc.collect()
     os.close(os.open(path, os.O_CREAT, 0o600))
-    if result := library.redoubt_dump_template(os.fsencode(path), os.getcwdb()):
+    if result := FUNCTIONS.redoubt_dump_template(os.fsencode(path), os.getcwdb()):
         os._exit(result < 0)
-    if library.redoubt_next_dead_descriptor(0) >= 0:
+    if FUNCTIONS.redoubt_next_dead_descriptor(0) >= 0:
         os._exit(1)
     write_files(files)
-    SEEDS.renew()
+    redoubt_seeds.renew()

@@ -97,10 +97,13 @@ def give_way() -> None:
 
 is_warm = os.environ.pop("REDOUBT_WARM", None)
 preloads_now = "REDOUBT_PRELOAD_NOW" in os.environ
-if is_warm or preloads_now or "REDOUBT_PRELOAD" in os.environ:
+preloads = preloads_now or "REDOUBT_PRELOAD" in os.environ
+if is_warm or preloads:
     import redoubt_preload
 if is_warm:
     import redoubt_launch
+if is_warm and preloads and os.environ.get("LD_PRELOAD", "").startswith(redoubt_preload.LIBRARY):
+    __import__("redoubt_inputs")
 if "REDOUBT_TEMPLATE" in os.environ:
     __import__("redoubt_template")
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
