@@ -9,7 +9,7 @@ from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, wait_un
 KINDS, TEMPLATES = 4, 3
 
 
-def is_running(pid):
+def is_runnable(pid):
     with contextlib.suppress(OSError), open(f"/proc/{pid}/stat") as status:
         return status.read().rpartition(") ")[2][0] in "RD"
     return False
@@ -37,7 +37,7 @@ class Pool:
         # That news goes by way of init to the pool.
         inits = [pid for pid in descendants(self.process.pid) if name_of(pid) == "init"]
         for pid in (*inits, self.process.pid):
-            wait_until(lambda pid=pid: not is_running(pid), "the pool to hear of it")
+            wait_until(lambda pid=pid: not is_runnable(pid), "the pool to hear of it")
 
     def close(self):
         self.process.terminate()
