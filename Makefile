@@ -83,7 +83,7 @@ LAB_EXTENSION = $(SHARE)/jupyter/labextensions/jupyterlab-redoubt
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 # Twice the cores, since many tests wait for a clock.
 PYTEST := -m pytest -n $$((2 * $(JOBS))) -m '$(MARKS)' $(PYTEST_FLAGS)
-BENCH := REDOUBT=$(BUILD)/redoubt PYTHONPATH=tests/support:python
+BENCH := REDOUBT=$(abspath $(BUILD))/redoubt PYTHONPATH=tests/support:python
 ON_CLUSTER := REDOUBT=$(BUILD)/redoubt tests/cluster/isolated
 SANITIZED_TESTS := $(patsubst %,tests/e2e/test_%.py,active_output bad_input checkpoints comms context deaths execute healing \
 	journal limits network passwords recovery rewinding undo vscode) $(patsubst %,tests/commands/test_%.py,changes config exec \

@@ -47,10 +47,15 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
             super().parse_command_line(argv)
 
     def start_shell(self, prompts: Prompts) -> Any:
+        is_default = not self.config.HistoryManager
         # No database file means no thread that writes it, and no second entries from a replay.
         self.config.HistoryManager.setdefault("hist_file", ":memory:")
         # A subshell reads it from another thread.
         self.config.HistoryManager.setdefault("connection_options", {"check_same_thread": False})
+        # A database seeds SQLite's generator, which a template's copies would then share.
+        self._owes_history = "redoubt_template" in sys.modules and is_default
+        if self._owes_history:
+            self.config.HistoryManager.enabled = False
         # tqdm, and much code that is passed around, tell a notebook by this section.
         self.config.IPKernelApp.setdefault("name", self.name)
         shell: Any = ZMQInteractiveShell.instance(
@@ -66,6 +71,8 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         gc.enable()
         if launch := sys.modules.pop("redoubt_launch", None):
             launch.warm_up(_PRELOAD)
+            self.open_history()
+            _prepare_first_cell(shell)
             launch.take(os.getcwd())
         if preload := sys.modules.pop("redoubt_preload", None):
             preload.import_all(_PRELOAD)
@@ -84,6 +91,14 @@ class IPKernelApp(BaseIPythonApplication, InteractiveShellApp):
         self.init_code()
         return shell
 
+    def open_history(self) -> None:
+        if self._owes_history:
+            del self.config.HistoryManager["enabled"]
+            history = self.kernel.shell.history_manager
+            history.enabled = True
+            history.init_db()
+            history.new_session()
+
 
 def _use_ipythons_debugger() -> None:
     """Either module may be imported first, and IPython's imports pdb half way through."""
@@ -94,18 +109,12 @@ def _use_ipythons_debugger() -> None:
 
 
 def _prepare_first_cell(shell: Any) -> None:
-    """In a template: what IPython puts off until then, and each copy would do again."""
+    """Where nobody waits: what IPython puts off until then."""
     for name in ("IPython.core.logger", "bdb", "sqlite3"):
         importlib.import_module(name)
     shell.transform_cell("pass")
     shell.display_formatter.format(0)
     sources.note_imports()
-
-
-def _open_history(shell: Any) -> None:
-    shell.history_manager.enabled = True
-    shell.history_manager.init_db()
-    shell.history_manager.new_session()
 
 
 def _finish() -> None:
@@ -140,17 +149,11 @@ def main() -> None:
     app.initialize(sys.argv[1:])
     user_profile.load(app)
     del sys.argv[1:]
-    # A database seeds SQLite's generator, which a template's copies would then share.
-    history = app.config.HistoryManager
-    if defers_history := "redoubt_template" in sys.modules and not history:
-        history.enabled = False
     server = Server(app.start_shell(prompts), loop, prompts)
     if template := sys.modules.pop("redoubt_template", None):
         _prepare_first_cell(app.shell)
         channel.end_burst()
         template.dump()
-    if defers_history:
-        del history["enabled"]
-        _open_history(app.shell)
+        app.open_history()
     server.run()
     _finish()
