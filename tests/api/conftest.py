@@ -1,19 +1,12 @@
 import os
 
 import pytest
-
-from harness import REDOUBT
+from api_sessions import enter_own_folder
 
 
 @pytest.fixture(autouse=True)
 def folder(base, monkeypatch):
-    """The current one. State and connection files go beside it."""
-    monkeypatch.setenv("REDOUBT", REDOUBT)
-    monkeypatch.setenv("XDG_STATE_HOME", str(base / "state"))
-    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(base / "runtime"))
-    (base / "work").mkdir()
-    monkeypatch.chdir(base / "work")
-    return base / "work"
+    return enter_own_folder(base, monkeypatch)
 
 
 @pytest.fixture

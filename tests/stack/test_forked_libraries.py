@@ -3,10 +3,10 @@
 import sys
 
 import pytest
-from api_sessions import value
+from api_sessions import enter_own_folder, value
 
 import redoubt
-from harness import REDOUBT, SEGFAULT
+from harness import SEGFAULT
 
 CASES = {
     "polars": (
@@ -36,9 +36,7 @@ CASES = {
 
 @pytest.mark.parametrize("library", CASES)
 def test_forks_go_on_as_their_parent_does(library, base, monkeypatch):
-    monkeypatch.setenv("REDOUBT", REDOUBT)
-    monkeypatch.setenv("XDG_STATE_HOME", str(base / "state"))
-    (base / "work").mkdir()
+    enter_own_folder(base, monkeypatch)
     prepare, step = CASES[library]
     with redoubt.Session(folder=base / "work", python=sys.executable, cpus=2) as parent:
         value(parent, f"import numpy as np\n{prepare}\n{step}")

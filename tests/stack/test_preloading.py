@@ -1,9 +1,9 @@
 """Real libraries in a template."""
 
 import pytest
+from api_sessions import enter_own_folder
 
 import redoubt
-from harness import REDOUBT
 
 DRAWS = {
     "pandas": ("pandas.Series(range(10**6)).sample(3).tolist()", True),
@@ -18,9 +18,7 @@ DRAWS = {
 
 @pytest.mark.parametrize("module", DRAWS)
 def test_each_snippet_draws_its_own(module, base, monkeypatch):
-    monkeypatch.setenv("REDOUBT", REDOUBT)
-    monkeypatch.setenv("XDG_STATE_HOME", str(base / "state"))
-    (base / "work").mkdir()
+    enter_own_folder(base, monkeypatch)
     draw, is_copy = DRAWS[module]
     code = f"import {module}; print('redoubt/dump' in open('/proc/self/maps').read()); {draw}"
     first, second = redoubt.Session.map(

@@ -3,7 +3,17 @@
 import os
 from pathlib import Path
 
-from harness import descendants
+from harness import REDOUBT, descendants
+
+
+def enter_own_folder(base, monkeypatch):
+    """Returns the new current one. State and connection files go beside it."""
+    monkeypatch.setenv("REDOUBT", REDOUBT)
+    monkeypatch.setenv("XDG_STATE_HOME", str(base / "state"))
+    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(base / "runtime"))
+    (base / "work").mkdir()
+    monkeypatch.chdir(base / "work")
+    return base / "work"
 
 
 def value(session, code):

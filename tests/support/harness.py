@@ -59,11 +59,16 @@ def descendants(pid):
     return [found for child in children(pid) for found in (child, *descendants(child))]
 
 
-def is_running(pid):
+def state_of(pid):
+    """Its letter in /proc. One that is gone counts as a zombie."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return "Z"
+
+
+def is_running(pid):
+    return state_of(pid) != "Z"
 
 
 def await_end(pids):

@@ -4,15 +4,9 @@ import contextlib
 import subprocess
 import sys
 
-from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, wait_until
+from harness import BLAS_FLAGS, PATIENCE, REDOUBT, descendants, name_of, state_of, wait_until
 
 KINDS, TEMPLATES = 4, 3
-
-
-def is_runnable(pid):
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat") as status:
-        return status.read().rpartition(") ")[2][0] in "RD"
-    return False
 
 
 class Pool:
@@ -37,7 +31,7 @@ class Pool:
         # That news goes by way of init to the pool.
         inits = [pid for pid in descendants(self.process.pid) if name_of(pid) == "init"]
         for pid in (*inits, self.process.pid):
-            wait_until(lambda pid=pid: not is_runnable(pid), "the pool to hear of it")
+            wait_until(lambda pid=pid: state_of(pid) not in "RD", "the pool to hear of it")
 
     def close(self):
         self.process.terminate()
