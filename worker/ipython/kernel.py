@@ -41,7 +41,8 @@ class Kernel:
                 "pygments_lexer": "ipython3",
                 "nbconvert_exporter": "python",
             },
-            "banner": self.shell.banner + "\nCells run in Redoubt's sandbox.\n",
+            # IPython's whole banner has a tip, which it draws from the cells' own `random`.
+            "banner": self.shell.banner1 + self.shell.banner2 + "\nCells run in Redoubt's sandbox.\n",
             "debugger": _HAS_DEBUGPY,
             "threads": sys.platform != "emscripten",
             "cell_folder": CELL_FOLDER,
