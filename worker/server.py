@@ -416,6 +416,7 @@ class Server:
             forks.end_child()
         shell, found, tracker = self._shell, self._read_set, self._tracker
         open_files.flush_appends(map(shell.user_ns.get, found.keys | found.analysis.stores))
+        tracker.note_library_objects(found)
         if request.options["do"] == "replay" and not request.options["resumes"]:
             self._done(
                 request, reply, self._passes.restorer.end_step(found.keys, request.options["forks"])

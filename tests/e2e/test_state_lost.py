@@ -252,28 +252,6 @@ def test_a_queue_stays_tied_to_its_thread_however_many_others_start(fresh):
     assert fresh.run("inbox").ename == "StateLost"
 
 
-@pytest.mark.parametrize(
-    "change, use, expected",
-    [
-        ("import yaml\nyaml.add_constructor('!n', lambda *_: 7)", "yaml.full_load('!n x')", "7"),
-        (
-            "import yaml\ndef f(): yaml.SafeLoader.add_constructor('!n', lambda *_: 7)\nf()",
-            "yaml.safe_load('!n x')",
-            "7",
-        ),
-        (
-            "from email import charset\ncharset.add_alias('mine', 'utf-8')",
-            "charset.Charset('mine')",
-            "utf-8",
-        ),
-    ],
-)
-def test_a_known_library_is_seen_to_change_whatever_the_call_is_named(fresh, change, use, expected):
-    fresh.ok(change)
-    fresh.crash()
-    assert fresh.value(use) == expected
-
-
 @pytest.mark.parametrize("cut", [0, 1, 2])
 def test_an_own_module_is_not_restored_from_a_file_that_has_changed_since_its_import(fresh, cut):
     steps = ["import helper", "open('helper.py', 'w').write('def f(): return 2')", "helper.f()"]

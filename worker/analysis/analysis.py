@@ -50,6 +50,7 @@ class Analysis:
         self.settings: list[list[str]] = []  # the paths that it assigns to
         self.commands: list[list[str]] = []  # the paths that it calls for their effect alone
         self.decorators: list[list[str]] = []
+        self.bases: list[list[str]] = []  # of the classes that it defines
         # For each call and each assignment to a path: the statement, the path, and which it is.
         self.effects: list[tuple[int, list[str], bool]] = []
         self.changes: dict[str, int] = {}  # the last statement that may change each name
@@ -237,6 +238,7 @@ class Analysis:
 
     def _visit_ClassDef(self, node: ast.ClassDef) -> None:
         self._note_registrations(node.decorator_list)
+        self.bases += map(_path_of, node.bases)
         self._visit_all(*node.decorator_list, *node.bases, *node.keywords)
         deferred, outer, self._in_class = set(self._deferred), self._in_class, True
         with self._perhaps():

@@ -42,7 +42,9 @@ class Kernel:
                 "nbconvert_exporter": "python",
             },
             # IPython's whole banner has a tip, which it draws from the cells' own `random`.
-            "banner": self.shell.banner1 + self.shell.banner2 + "\nCells run in Redoubt's sandbox.\n",
+            "banner": self.shell.banner1
+            + self.shell.banner2
+            + "\nCells run in Redoubt's sandbox.\n",
             "debugger": _HAS_DEBUGPY,
             "threads": sys.platform != "emscripten",
             "cell_folder": CELL_FOLDER,

@@ -19,7 +19,7 @@ from ..tracking import audit
 from ..tracking.process_state import RECENT
 from ..tracking.tracker import Tracker
 from ..values.kinds import WORKER_FOLDER
-from ..values.namespace import MISSING, MODULE
+from ..values.namespace import FIGURES, MISSING, MODULE
 from ..values.value_cache import ValueInfo, observe
 
 _GLANCE_SECONDS = 0.1
@@ -96,6 +96,7 @@ class Restorer:
         """Gives it the names and state that it had the first time. Returns the files to load."""
         if sees_all:
             self._clear()
+        self._namespace.put(FIGURES, MISSING)  # a cell has read them only if there were any
         self._outputs, files = {}, []
         for tag, key, data in effects.decode(facts):
             if tag == Effect.LOAD:

@@ -3,7 +3,6 @@
 Saved values name this module and its functions that start with _make or _fill.
 """
 
-import enum
 import functools
 import importlib
 import io
@@ -17,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from ..protocol import passwords
-from ..values import kinds
+from ..values import kinds, library_objects
 from ..values.kinds import ATOMS, ident
 from ..values.known_libraries import is_known
 from ..values.namespace import Namespace
@@ -88,7 +87,8 @@ def _make_view(
         view = numpy.lib.stride_tricks.as_strided(flat[offset // flat.itemsize :], shape, strides)
     else:
         view = numpy.ndarray(shape, dtype, flat.view("u1"), offset, strides)
-    view.flags.writeable &= writeable
+    if not writeable:
+        view.flags.writeable = False
     return view
 
 
@@ -146,13 +146,6 @@ def _reduce_view(array: Any) -> Any:
         array.dtype,
         array.flags.writeable,
     )
-
-
-def _is_part_of_library(value: Any) -> bool:
-    """A copy would not be the object that the library goes on using."""
-    module = kinds.module_of(type(value))
-    homes = (sys.modules.get(name) for name in (module, kinds.library_of(module)))
-    return any(item is value for home in homes if home for item in kinds.members(home).values())
 
 
 @functools.cache
@@ -214,6 +207,11 @@ class _Guard:
             return "member", *self._shared[number]
         if issubclass(kind, types.ModuleType):
             return "module", kinds.members(value)["__name__"]
+        if known := library_objects.held.get(number):
+            if known.place:
+                return "member", *known.place
+            if known.is_given or library_objects.is_table(value):
+                raise UnfitError
         if number in self._unit.held_by_anchors and kind is not tuple:
             raise UnfitError
         if kind is bytearray or issubclass(kind, kinds.loaded("numpy", "ndarray") or ()):
@@ -237,7 +235,7 @@ class _Guard:
             extras = {} if value.grad is None else {"grad": value.grad}
         elif is_known(kinds.library_of(kinds.module_of(kind))) or kinds.is_users(kind):
             self._fit.add(kind)
-        elif not isinstance(value, (type, enum.Enum)) and _is_part_of_library(value):
+        elif library_objects.note_if_single(value):
             raise UnfitError
         if extras:
             self.dropped[ident(value)] = value, extras
@@ -294,8 +292,9 @@ def load(name: str, namespace: Namespace) -> dict[str, Any]:
             kind, name, *member = reference
             if kind == "key":
                 return namespace.names[name]
-            module = importlib.import_module(name)
-            return getattr(module, member[0]) if member else module
+            return (
+                library_objects.look_up(name, *member) if member else importlib.import_module(name)
+            )
 
     values: dict[str, Any] = {}
     with store.reading(name) as file:

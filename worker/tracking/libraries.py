@@ -9,28 +9,33 @@ import logging
 import re
 import sys
 import types
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from redoubt_protocol import Effect
 
 from ..analysis.read_set import ReadSet
 from ..protocol import effects
-from ..values import kinds
+from ..values import kinds, library_objects
 from ..values.bytecode import ASSIGNS_TO
 from ..values.known_libraries import REPEATABLE, STATELESS, is_known
 from ..values.namespace import MISSING, MODULE, Namespace
+from ..values.value_cache import ValueCache
 from .audit import Observation
-from .library_members import LibraryMembers
-from .process_state import KEPT_BY_VALUE
+from .library_members import LibraryMembers, find_objects
+from .process_state import is_kept
 
 _SETTER = re.compile(
     r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|config(?!_context)|basicConfig"
     r"|dictConfig|fileConfig|enable(?!_grad)|disable|init_|install|patch|addHandler|removeHandler"
     r"|addFilter|addfont|addaudithook|addLevelName|captureWarnings|ion$|ioff$|switch_backend|reload"
     r"|field_size_limit|signal$|siginterrupt|umask|nice$|putenv|unsetenv|tzset|stack_size|pandas$"
-    r"|Config$|restore_defaults|load_from|reset_|(add|load)_(type|extension))"
+    r"|Config$|restore_defaults|load_from|reset_|(add|load)_(type|extension)|pthread_sigmask"
+    r"|dup2)"
 )
 _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "addFilter"})
+# Of a frame or a plot that a library's function has just made.
+_SETS_OWN = re.compile(r"(re)?set_(index|axis|names|flags|[xyz]?(title|label|lim|scale|tick))")
 _FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
 
 seeded: set[str] = set()  # the packages whose import may have drawn random bytes
@@ -53,7 +58,7 @@ def may_look_up_names(module: str) -> bool:
 
 
 def library_at(namespace: Namespace, name: str) -> str | None:
-    """The library that a name stands for, if it is a module, or a class or function of one."""
+    """The library that a name stands for, as its module, class, function or object."""
     value = namespace.get(name)
     if name == "get_ipython" and value is MISSING:
         return "IPython"
@@ -64,10 +69,12 @@ def library_at(namespace: Namespace, name: str) -> str | None:
         module = kinds.module_of(value)
     elif kind in (types.FunctionType, types.BuiltinFunctionType):
         module = value.__module__
-    elif issubclass(kind, logging.Logger) or kind.__name__ == "ZMQInteractiveShell":
-        module = "logging" if issubclass(kind, logging.Logger) else "IPython"
+    elif issubclass(kind, (logging.Logger, logging.Handler)):
+        module = "logging"
+    elif kind.__name__ == "ZMQInteractiveShell":
+        module = "IPython"
     else:
-        return None
+        return library_objects.library_of(value)
     if type(module) is not str or module == kinds.USER_MODULE or kinds.is_local(module):
         return None
     return kinds.library_of(module) if module in sys.modules else None
@@ -79,43 +86,78 @@ def _has_native_code(library: str, module_count: int) -> bool:
     return any(str(kinds.loaded(name, "__file__")).endswith(".so") for name in names)
 
 
+def _spell_out(path: list[str], namespace: Namespace) -> list[str]:
+    """With the name that the library has for what the cell has put under one of its own."""
+    value = namespace.get(path[0])
+    if type(value) in (types.FunctionType, types.BuiltinFunctionType):
+        return [value.__name__, *path[1:]]
+    held = library_objects.held.get(kinds.ident(value))
+    return [*(held.place or ("", "")), *path[1:]] if held else path
+
+
 def _is_setter(path: list[str]) -> bool:
-    return bool(_SETTER.match(path[-1])) or (len(path) > 2 and path[-1] in _FILLS)
+    sets = _SETTER.match(path[-1]) and not _SETS_OWN.match(path[-1])
+    return bool(sets) or (len(path) > 2 and path[-1] in _FILLS)
 
 
-def _list_setters_in_functions(reading: ReadSet, namespace: Namespace) -> set[str]:
-    """Their code shows only the words, and not what each is an attribute of."""
+def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
+    """Functions' code, and `getattr`, show only words, and not what each is an attribute of."""
     found: set[str | None] = set()
+    analysis, usage = reading.analysis, reading.usage
+    by_text = usage.texts if "getattr" in usage.words else frozenset()
+    keys = usage.loads.union(*analysis.names if by_text else ())
     modules = [
         (library, kinds.members(namespace.get(key)))
-        for key in reading.usage.loads
+        for key in keys
         if isinstance(namespace.get(key), types.ModuleType)
         and (library := library_at(namespace, key))
     ]
-    for word in reading.usage.words - reading.analysis.words - KEPT_BY_VALUE:
+    for word in (usage.words - analysis.words) | by_text:
         if word.startswith(ASSIGNS_TO):
             found.add(library_at(namespace, word[1:]))
         elif word in _SETTERS_OF_LOGGERS:
             found.add("logging")
-        elif _SETTER.match(word):
-            found.add(library_at(namespace, word))
-            found.update(library for library, members in modules if callable(members.get(word)))
+        elif _is_setter(path := _spell_out([word], namespace)):
+            owners = [library for library, members in modules if callable(members.get(word))]
+            owners += filter(None, [library_at(namespace, word)])
+            found.update(library for library in owners if not is_kept(library, path))
     return set(filter(None, found))
 
 
 class Libraries:
-    def __init__(self, namespace: Namespace) -> None:
-        self._namespace = namespace
+    def __init__(self, namespace: Namespace, values: ValueCache) -> None:
+        self._namespace, self._values = namespace, values
         self._members: LibraryMembers | None = None
 
     def watch(self, reading: ReadSet | None) -> None:
         """Before an execution, or with None before one that is only replayed."""
-        self._members = LibraryMembers(reading, self._namespace) if reading else None
+        self._members = LibraryMembers(reading, self._namespace, self._values) if reading else None
         self.note_import()
 
     def note_import(self) -> None:
         if self._members:
             self._members.look()
+
+    def _list_effects(self, reading: ReadSet) -> Iterator[tuple[int, list[str], str, bool]]:
+        """The calls and assignments that go to a library: the statement, the path, the library, and
+        whether its form shows that it sets something."""
+        for statement, path, assigns in reading.analysis.effects:
+            library = library_at(self._namespace, path[0])
+            is_magic = library == "IPython" and path[-1].startswith(("run_", "system"))
+            spelt = _spell_out(path, self._namespace)
+            if library and not is_magic and not is_kept(library, spelt):
+                yield statement, path, library, assigns or _is_setter(spelt)
+
+    def note_objects(self, reading: ReadSet) -> None:
+        """After each execution, a replay too: what it has taken from libraries, or given them."""
+        library_objects.drop_unused()
+        if reading.analysis.active or reading.analysis.imports:
+            find_objects(reading, self._namespace)
+            for name in reading.stores:
+                library_objects.note_if_single(self._namespace.get(name))
+        for statement, _, library, sets in self._list_effects(reading):
+            for name in reading.analysis.names[statement] if sets else ():
+                library_objects.note_given(name, self._namespace.names, library)
 
     def _is_repeatable(self, library: str) -> bool:
         if library in REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
@@ -138,13 +180,9 @@ class Libraries:
         changed = self._members.list_changed() if self._members else set()
         if analysis.sets_up_shell:
             note("IPython", True)
-        for statement, path, assigns in analysis.effects:
-            library = library_at(self._namespace, path[0])
-            is_magic = library == "IPython" and path[-1].startswith(("run_", "system"))
-            if not library or is_magic or not KEPT_BY_VALUE.isdisjoint(path):
-                continue
+        for statement, path, library, sets in self._list_effects(reading):
             is_for_effect = path in analysis.commands or path in analysis.decorators
-            if assigns or _is_setter(path) or (library in changed and is_for_effect):
+            if sets or (library in changed and is_for_effect):
                 others = {
                     name
                     for name in analysis.names[statement] & analysis.stores
@@ -155,7 +193,7 @@ class Libraries:
                 # A generator that is not kept by value moves on with each draw.
                 note(library, (is_repeatable or is_literal) and "seed" not in path[-1])
         unexplained = {library for library in changed if MODULE + library not in calls.writes}
-        for library in _list_setters_in_functions(reading, self._namespace) | unexplained:
+        for library in _list_unseen_setters(reading, self._namespace) | unexplained:
             note(library, not (seen.cause or calls.cause))
 
     def judge(self, reading: ReadSet, called: set[str], seen: Observation) -> Calls:

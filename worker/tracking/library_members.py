@@ -1,7 +1,9 @@
-"""Sees whether a call that is made for its effect has changed the members of a library.
+"""Sees whether an execution has changed the members of a library.
 
-It looks at the modules around the function, down to the tables that their classes and objects hold.
-That takes milliseconds, so it is left out for calls that are known to be harmless.
+It looks at the library's tables that the cell has at hand. For a call that is made for its effect,
+and for a new subclass, it also looks at the modules around the function, down to the tables that
+their classes and objects hold. That takes milliseconds, so it is left out where it is known to be
+needless.
 """
 
 import dis
@@ -11,18 +13,21 @@ import itertools
 import re
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..analysis.read_set import ReadSet
-from ..values import kinds
+from ..values import kinds, library_objects
+from ..values.kinds import ATOMS, ident
 from ..values.known_libraries import STATELESS
 from ..values.namespace import Namespace
-from .process_state import KEPT_BY_VALUE
+from ..values.value_cache import ValueCache
+from .process_state import is_kept
 
 _DEPTH = 3
 _ONLY_SHOW = {"IPython", "ipywidgets", "logging", "pprint", "rich", "seaborn", "tqdm", "traceback"}
 _HARMLESS = re.compile(r"save|dump|write|assert|run$|.*seed|.*[^_]_$|dataclass|wraps|.*cache")
+_KEEP_NO_SUBCLASSES = {"abc", "collections", "enum", "pydantic", "sklearn", "traitlets", "typing"}
 _PLOTTING = "matplotlib.pyplot"
 
 
@@ -44,14 +49,14 @@ def _list_members(value: Any) -> dict[Any, Any]:
 
 
 def _summarise(members: dict[Any, Any], depth: int, seen: set[int]) -> int:
-    parts = []
+    parts: list[object] = []
     for name, value in members.items():
         is_skipped = type(name) is str and (name[:2] == "__" or "cache" in name.lower())
         if is_skipped or type(value) is types.ModuleType:
             continue
-        parts.append(id(value))
-        if depth and id(value) not in seen and value is not sys.modules:
-            seen.add(id(value))
+        parts.append(repr(value) if type(value) in (int, float) else ident(value))
+        if depth and type(value) not in ATOMS and ident(value) not in seen:
+            seen.add(ident(value))
             parts.append(_summarise(_list_members(value), depth - 1, seen))
     return hash(tuple(parts))
 
@@ -61,10 +66,16 @@ def _summarise_module(name: str) -> int:
     own = {
         key: value
         for key, value in kinds.members(sys.modules[name]).copy().items()
-        if type(value) in (dict, list, set, *kinds.ATOMS)
+        if type(value) in (dict, list, set, *ATOMS)
         or kinds.library_of(_home_of(value)) in (library, "collections", "weakref")
     }
-    return _summarise(own, _DEPTH, set())
+    return _summarise(own, _DEPTH, {ident(sys.modules)})
+
+
+def _summarise_object(value: Any) -> tuple[int, list[int]]:
+    members = _list_members(value)
+    keys = [hash(key) if type(key) in ATOMS else ident(key) for key in members]
+    return _summarise(members, _DEPTH - 1, {ident(sys.modules)}), keys
 
 
 def _home_of(value: Any) -> str:
@@ -98,56 +109,113 @@ def _returns_nothing(code: types.CodeType) -> bool:
     )
 
 
-def _list_in_functions(way: list[Any], words: frozenset[str]) -> Iterator[list[Any]]:
-    """Their code shows only words, and not whether a result is used."""
+def _list_procedures(way: list[Any], words: frozenset[str]) -> Iterator[list[Any]]:
+    """The functions that return nothing, whatever is done with that."""
     if type(way[-1]) is types.FunctionType:
         yield from [way] if _returns_nothing(way[-1].__code__) else []
-    elif len(way) < _DEPTH:
+    elif words and len(way) < _DEPTH:
         is_class = issubclass(type(way[-1]), type)
         for word in words if is_class else words & kinds.members(way[-1]).keys():
             if _is_library(member := _look_up(way[-1], word)):
-                yield from _list_in_functions([*way, member], words)
+                yield from _list_procedures([*way, member], words)
+
+
+def _list_hooks(base: Any) -> Iterator[list[Any]]:
+    """The functions of libraries that hear of each new subclass."""
+    if issubclass(type(base), type):
+        hooks = [(each, "__init_subclass__") for each in type.__getattribute__(base, "__mro__")]
+        for owner, name in [*hooks, (type(base), "__new__"), (type(base), "__init__")]:
+            hook: Any = _list_members(owner).get(name)
+            hook = hook.__func__ if type(hook) in (classmethod, staticmethod) else hook
+            if _is_library(hook) and kinds.library_of(_home_of(hook)) not in _KEEP_NO_SUBCLASSES:
+                yield [base, owner, hook]
 
 
 def _list_calls(found: ReadSet, namespace: Namespace) -> Iterator[list[Any]]:
     """Each as the objects on the way to its function."""
-    for path in filter(None, found.analysis.commands + found.analysis.decorators):
-        if KEPT_BY_VALUE.isdisjoint(path) and _is_library(root := namespace.get(path[0])):
-            yield list(itertools.accumulate(path[1:], _look_up, initial=root))
+
+    def resolve(path: Sequence[str]) -> list[Any]:
+        return list(itertools.accumulate(path[1:], _look_up, initial=namespace.get(path[0])))
+
+    analysis = found.analysis
+    for_effect = set(map(tuple, analysis.commands + analysis.decorators))
+    for path in {tuple(path) for _, path, assigns in analysis.effects if not assigns}:
+        root = namespace.get(path[0])
+        if _is_library(root) and not is_kept(kinds.library_of(_home_of(root)), path):
+            way = resolve(path)
+            yield from [way] if path in for_effect else _list_procedures(way, frozenset())
+    for base in filter(None, analysis.bases):
+        yield from _list_hooks(resolve(base)[-1])
     for key in found.usage.loads:
         if _is_library(root := namespace.get(key)):
-            yield from _list_in_functions([root], found.usage.words - KEPT_BY_VALUE)
+            yield from _list_procedures([root], found.usage.words)
 
 
 def _list_modules_around(way: list[Any]) -> set[str]:
     function = way[-1]
     if type(function) is not types.FunctionType or _HARMLESS.match(function.__name__):
         return set()
-    home = _home_of(function)
-    library = kinds.library_of(home)
-    if library in _ONLY_SHOW or _PLOTTING in map(_home_of, way):
+    library = kinds.library_of(_home_of(function))
+    if (
+        is_kept(library, [function.__name__])
+        or library in _ONLY_SHOW
+        or _PLOTTING in map(_home_of, way)
+    ):
         return set()
     used = (function.__globals__.get(name) for name in function.__code__.co_names)
     homes = map(_home_of, (*way[1:], function, *used))
     return {name for name in homes if name in sys.modules and kinds.library_of(name) == library}
 
 
+def find_objects(found: ReadSet, namespace: Namespace) -> list[library_objects.Held]:
+    """Those of libraries that the code names."""
+    analysis = found.analysis
+    roots = [namespace.get(key) for key in found.usage.loads.union(*analysis.names)]
+    roots += [sys.modules[name] for name in analysis.imports if name in sys.modules]
+    return library_objects.find(roots, found.usage.words)
+
+
 class LibraryMembers:
     """For one execution."""
 
-    def __init__(self, found: ReadSet, namespace: Namespace) -> None:
+    def __init__(self, found: ReadSet, namespace: Namespace, values: ValueCache) -> None:
         self._found, self._namespace = found, namespace
-        self._before: dict[str, int] = {}
+        self._modules: dict[str, int] = {}
+        self._objects: dict[library_objects.Held, object] = {}
+        held = library_objects.held
+        for key in found.keys & values.of.keys() if held and found.analysis.active else ():
+            self._look_at_tables(held[number] for number in values.of[key].objects & held.keys())
+
+    def _look_at(self, held: library_objects.Held) -> None:
+        if held not in self._objects:
+            self._objects[held] = _summarise_object(held.value)
+
+    def _look_at_tables(self, objects: Iterable[library_objects.Held]) -> None:
+        """A library's other objects fill caches as they are used."""
+        for each in objects:
+            if each.is_given or library_objects.is_table(each.value):
+                self._look_at(each)
 
     def look(self) -> None:
         """Before the cell, and after each of its imports."""
+        analysis = self._found.analysis
+        if not analysis.active:
+            return
+        self._look_at_tables(find_objects(self._found, self._namespace))
+        for path in filter(None, analysis.commands):
+            if held := library_objects.held.get(ident(self._namespace.get(path[0]))):
+                self._look_at(held)
         for way in _list_calls(self._found, self._namespace):
-            for name in _list_modules_around(way) - self._before.keys():
-                self._before[name] = _summarise_module(name)
+            for name in _list_modules_around(way) - self._modules.keys():
+                self._modules[name] = _summarise_module(name)
 
     def list_changed(self) -> set[str]:
         return {
             kinds.library_of(name)
-            for name, before in self._before.items()
+            for name, before in self._modules.items()
             if name in sys.modules and _summarise_module(name) != before
+        } | {
+            held.library
+            for held, before in self._objects.items()
+            if _summarise_object(held.value) != before
         }

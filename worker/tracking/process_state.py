@@ -20,13 +20,19 @@ from ..values.namespace import MISSING
 RECENT = "the latest results"
 GENERATORS = ("random.getstate()", "numpy.random.get_state()", "torch.get_rng_state()")
 WITHHELD = b"?"
-# Code that has one of these words changes only what is kept here, and so needs no replay.
-KEPT_BY_VALUE = frozenset(
-    {"environ", "path", "rcParams", "options", "set_option", "reset_option", "set_printoptions"}
-    | {"seterr", "setrecursionlimit", "setstate", "set_state", "setcontext", "getcontext", "style"}
-    | {"set_rng_state", "set_default_dtype", "set_num_threads", "set_grad_enabled", "set_config"}
-    | {"simplefilter", "filterwarnings", "resetwarnings", "rc", "rcdefaults"}
-)
+# Code that has one of a library's words changes only what is kept here, and so needs no replay.
+_WORDS = {
+    "decimal": "setcontext getcontext",
+    "matplotlib": "rcParams style rc rcdefaults",
+    "numpy": "seterr set_printoptions set_state",
+    "os": "environ",
+    "pandas": "options set_option reset_option style",
+    "random": "setstate",
+    "sklearn": "set_config",
+    "sys": "argv path setrecursionlimit",
+    "torch": "set_rng_state set_default_dtype set_num_threads set_grad_enabled",
+    "warnings": "simplefilter filterwarnings resetwarnings filters",
+}
 
 _IMPORT = "import "
 _MAX_SIZE = 256 << 10
@@ -121,12 +127,15 @@ def _rc(table: Any) -> dict[str, Any]:
 
 
 # In the order in which they are set. Imports come after the first few, which they depend on.
-_SET_BEFORE_IMPORTS = 3
+_SET_BEFORE_IMPORTS = 4
 _SOURCES = (
     _Source("os.getcwd()", "os", lambda _: os.getcwd(), lambda _, path: os.chdir(path)),
     _Source("os.environ[{}]", "os", _Environment().read, _set_variable),
     _Source(
         "sys.path", "sys", lambda _: sys.path[:], lambda _, v: sys.path.__setitem__(slice(None), v)
+    ),
+    _Source(
+        "sys.argv", "sys", lambda _: sys.argv[:], lambda _, v: sys.argv.__setitem__(slice(None), v)
     ),
     _Source(
         "sys.getrecursionlimit()",
@@ -170,6 +179,10 @@ _SOURCES = (
         lambda m: _rc(m.rcParamsOrig),
     ),
 )
+
+
+def is_kept(library: str | None, words: Iterable[str]) -> bool:
+    return not set(_WORDS.get(library or "", "").split()).isdisjoint(words)
 
 
 def list_settings_used(words: frozenset[str], libraries: set[str]) -> list[str]:

@@ -19,11 +19,12 @@ from ..protocol.effects import UNKNOWN
 from ..protocol.encoding import Json
 from ..runtime import preload
 from ..saving.saver import Saver
-from ..values import kinds, library_values, sources
+from ..values import figures, kinds, library_values, sources
 from ..values.bytecode import NOTHING, usage_of
 from ..values.fingerprint import PARTIAL
 from ..values.kinds import ATOMS, ident
 from ..values.namespace import (
+    FIGURES,
     LAST_ERROR,
     MISSING,
     MODULE,
@@ -87,7 +88,7 @@ class Tracker:
         self.all_code = NOTHING
         self.background = Background(loop)
         self._shell = shell
-        self._libraries = Libraries(self.namespace)
+        self._libraries = Libraries(self.namespace, self.values)
         self._secrets: set[str] = set()
         self._channels: set[str] = set()
         self._changing: set[str] = set()
@@ -117,7 +118,14 @@ class Tracker:
 
     def find_reads(self, analysis: Analysis, values: ValueCache) -> ReadSet:
         known = self.namespace, values, self.process_state.recent, self.all_code
-        return read_set.find(analysis, *known, libraries.may_look_up_names)
+        found = read_set.find(analysis, *known, libraries.may_look_up_names)
+        if analysis.active and any(
+            FIGURES in each for each in (values.of, self.values.of, self.waiting, self.lost.texts)
+        ):
+            modules = (key.removeprefix(MODULE) for key in found.keys if key.startswith(MODULE))
+            if figures.may_be_drawn_on(set(map(kinds.library_of, modules)), found.usage.words):
+                found.keys.add(FIGURES)
+        return found
 
     def begin(self, analysis: Analysis) -> ReadSet:
         audit.begin()
@@ -140,6 +148,10 @@ class Tracker:
         with contextlib.suppress(Exception):
             sources.note_imports()
             self._libraries.note_import()
+
+    def note_library_objects(self, found: ReadSet) -> None:
+        with contextlib.suppress(Exception):
+            self._libraries.note_objects(found)
 
     def is_introspection(self, found: ReadSet) -> bool:
         """Whether an editor's question leaves the user's names alone, as it is said to."""
@@ -185,6 +197,13 @@ class Tracker:
                 )
         if not self.lost.texts:
             return None
+        if FIGURES in keys and FIGURES in self.lost.texts:
+            if found.usage.words.isdisjoint(figures.STARTS_ANEW):
+                cause = self.lost.texts[FIGURES].removeprefix(FIGURES).rpartition("\n")[0]
+                return StateLost(
+                    f"pyplot's open figures{cause}\nStart a new one, or call plt.close()."
+                )
+            keys.remove(FIGURES)
         used = {key for key in found.usage.loads if key.startswith(MODULE)}
         used |= {MODULE + name.partition(".")[0] for name in analysis.imports}
         used |= {MODULE + str(libraries.library_at(self.namespace, key)) for key in keys}
@@ -245,8 +264,10 @@ class Tracker:
         if len(results) != self._result_count + len(ending.results):  # IPython drops old ones
             keys |= {
                 k for k in self.values.of if k[:4] == "Out[" and int(k[4:-1]) not in results
-            } - {LAST_ERROR}
+            } - {LAST_ERROR, FIGURES}
         self._result_count = len(results)
+        old, now = self.values.of.get(FIGURES), self.namespace.get(FIGURES)
+        keys |= {FIGURES} if (old.ident if old else ident(MISSING)) != ident(now) else set()
         return keys
 
     def observe_all(
@@ -357,6 +378,7 @@ class Tracker:
             self.holders.note_opened(lambda: {key: self.values.of[key] for key in at_hand})
         if found.analysis.active and not only_looks:
             outcome.calls = self._libraries.judge(found, self._list_called(found), outcome.seen)
+            found.keys |= outcome.calls.writes.keys()  # each change builds on the one before
         elif found.analysis.imports:
             self._libraries.judge(found, set(), outcome.seen)
         return held & outcome.written
@@ -425,6 +447,8 @@ class Tracker:
         outcome = Outcome(found, ending, audit.finish(self.holders.take_writes()))
         deleted, self._changing = self.lost.take_deleted(), ending.company.changing
         disturbed = bool(self._find_changes(outcome))
+        if not ending.failed:
+            deleted |= (found.keys & self.lost.texts.keys() & {FIGURES}) - outcome.written
         outcome.tags |= dict.fromkeys(deleted, Effect.DELETED)
         self._note_written(outcome.written | deleted)
         disturbed |= self.background.note_started(found.keys | outcome.written | found.stores)

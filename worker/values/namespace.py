@@ -7,13 +7,14 @@ import sys
 from typing import Any
 
 from ..protocol.effects import MAX_KEY_SIZE
-from . import kinds
+from . import figures, kinds
 from .kinds import ident
 
 MISSING: Any = object()
 MODULE = "module "
 # The exception that %debug and %tb look at. kernel/recovery/restore_report.c has the same key.
 LAST_ERROR = "Out[-1]"
+FIGURES = "Out[-2]"  # those that pyplot has open
 UNDERSCORES = ("_", "__", "___")
 
 _IPYTHONS_OWN = re.compile(
@@ -50,6 +51,7 @@ class Namespace:
         self.names: dict[str, Any] = shell.user_ns
         self._base = dict(self.names)  # what each interpreter starts with
         self._seen: tuple[list[str], list[int]] = [], []  # the names, and their idents
+        self._figures: figures.Figures = {}
         self.take_changes()
 
     @property
@@ -60,6 +62,10 @@ class Namespace:
     def get(self, key: str) -> Any:
         if key == LAST_ERROR:
             return getattr(sys, "last_value", MISSING)
+        if key == FIGURES:
+            if list((now := figures.list_open()).items()) != list(self._figures.items()):
+                self._figures = now
+            return self._figures or MISSING
         if key.startswith("Out["):
             return self.results.get(int(key[4:-1]), MISSING)
         if key.startswith(MODULE):
@@ -76,6 +82,9 @@ class Namespace:
         """MISSING removes it."""
         if key == LAST_ERROR:
             _put_error(value)
+        elif key == FIGURES:
+            self._figures = {} if value is MISSING else value
+            figures.set_open(self._figures)
         elif key.startswith("Out["):
             self._put_result(int(key[4:-1]), value)
         elif key.startswith(MODULE) or (value is MISSING and self.get(key) is MISSING):
@@ -100,7 +109,7 @@ class Namespace:
     def keys(self) -> list[str]:
         names = [name for name in list(self.names) if self._is_key(name)]
         held = [name for name in names if self.get(name) is not MISSING]
-        held += [LAST_ERROR] if self.get(LAST_ERROR) is not MISSING else []
+        held += [key for key in (LAST_ERROR, FIGURES) if self.get(key) is not MISSING]
         return held + [result_key(count) for count in self.results if type(count) is int]
 
     def point_underscores(self, recent: tuple[int, ...]) -> None:

@@ -18,7 +18,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import kinds
+from . import kinds, object_arrays
 from .bytecode import NOTHING, Usage, script_globals, usage_of
 from .kinds import ATOMS, CELL_MARK, ident, loaded
 
@@ -27,6 +27,8 @@ _OBJECTS_PER_SECOND = 1e6
 _ITEMS_PER_SECOND = 2e7
 _OBJECT_SIZE = 60
 _SAMPLE_SIZE = 200
+# So many items of a value's object arrays are looked through, however little time is left.
+_MAX_ARRAY_ITEMS = 20_000_000
 _FROZEN_PACKAGES = {
     "datetime",
     "decimal",
@@ -48,7 +50,7 @@ _CONTAINER_PACKAGES = {"builtins", "collections", "functools", "itertools", "que
 _POOLED_PACKAGES = {"polars", "pyarrow", "torch"}
 _BUFFER = 1 << 62  # added to the address of memory that tensors and arrays may share
 _LEAVES = (
-    enum.Enum, asyncio.AbstractEventLoop, logging.Handler, threading.Thread,
+    enum.Enum, asyncio.AbstractEventLoop, threading.Thread,
     types.TracebackType, types.GenericAlias, types.UnionType, types.MemberDescriptorType,
     types.GetSetDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType,
 )  # fmt: skip
@@ -113,6 +115,7 @@ class _Explorer:
         self._namespace = namespace
         self._deadline = deadline
         self._is_within_library = False
+        self._array_items = 0
         self._seen = {number for number, _ in kinds.shared_objects()}
 
     def run(self, values: list[Any]) -> None:
@@ -175,7 +178,7 @@ class _Explorer:
             return self._note_module(value.__module__)
         if kind is types.FrameType and value.f_back:
             return None
-        if issubclass(kind, logging.Logger):
+        if issubclass(kind, (logging.Logger, logging.Handler)):
             return self._note_module("logging")
         if not kinds.is_users(kind) and _is_leaf(kind):
             return None
@@ -297,15 +300,18 @@ class _Explorer:
         ):
             self.reach.idents.append(_BUFFER + plain.__array_interface__["data"][0])
         inner = [ndarray.base.__get__(array), *gc.get_referents(array)]
-        if plain.dtype.kind != "O":
+        # A view's items are those of its base.
+        if plain.dtype.kind != "O" or issubclass(type(inner[0]), ndarray):
             return inner
         # Nearly all large ones are columns of strings, which share nothing that can change.
-        sample = plain.flat[:: max(1, plain.size // _SAMPLE_SIZE)].tolist()
-        if plain.size > 2 * _SAMPLE_SIZE and all(type(item) in ATOMS for item in sample):
+        self._array_items += plain.size
+        may_scan = plain.size > _SAMPLE_SIZE and self._array_items <= _MAX_ARRAY_ITEMS
+        if may_scan and object_arrays.has_only_atoms(plain):
             return inner
-        affordable = self._affords(plain.size, _OBJECTS_PER_SECOND)
-        self.reach.vague |= not affordable
-        return [*inner, *(plain.ravel().tolist() if affordable else sample)]
+        if plain.size <= _SAMPLE_SIZE or self._affords(plain.size, _OBJECTS_PER_SECOND):
+            return [*inner, *plain.ravel().tolist()]
+        self.reach.vague = True
+        return [*inner, *plain.flat[:: plain.size // _SAMPLE_SIZE].tolist()]
 
 
 def explore(values: list[Any], namespace: dict[str, Any], deadline: float) -> Reach:

@@ -1,0 +1,138 @@
+"""Without a checkpoint, what cells have left in a known library comes back too."""
+
+import pytest
+
+pytestmark = pytest.mark.no_checkpoints
+
+DRAWS = "__import__('os').urandom(1)"  # so that the cell's values are saved
+NETLOC = "'zz' in __import__('urllib.parse').parse.uses_netloc"
+SEVEN = "yaml.full_load('!n x')", "7"
+AGG = "import matplotlib, os; matplotlib.use('Agg'); import matplotlib.pyplot as plt"
+
+
+def check(kernel, cells, use, expected):
+    for cell in cells:
+        kernel.ok(cell) if cell else kernel.crash()
+    kernel.crash()
+    assert kernel.value(use) == expected
+
+
+@pytest.mark.parametrize(
+    "cells, use, expected",
+    [
+        (["import yaml\nyaml.add_constructor('!n', lambda *_: 7)"], *SEVEN),
+        (["import yaml", "_ = [yaml.add_constructor(t, lambda *_: 7) for t in ['!n']]"], *SEVEN),
+        (
+            ["import yaml\ndef f(): yaml.FullLoader.add_constructor('!n', lambda *_: 7)\nf()"],
+            *SEVEN,
+        ),
+        (
+            ["import yaml", "class P(yaml.YAMLObject): yaml_tag = '!p'"],
+            "type(yaml.full_load('!p {a: 1}')).__name__",
+            "'P'",
+        ),
+        (
+            ["from email import charset\ncharset.add_alias('mine', 'utf-8')"],
+            "charset.Charset('mine')",
+            "utf-8",
+        ),
+        (["import csv; f = csv.field_size_limit", "old = f(77)"], "csv.field_size_limit()", "77"),
+        (["import csv", "getattr(csv, 'field_size_limit')(77)"], "csv.field_size_limit()", "77"),
+        (
+            ["import csv; from csv import register_dialect as add\ndef f(): add('x')", "f()"],
+            "'x' in csv.list_dialects()",
+            "True",
+        ),
+        (
+            ["import scipy.special as special", "special.seterr(all='raise')"],
+            "special.geterr()['singular']",
+            "'raise'",
+        ),
+    ],
+)
+def test_a_call_counts_whatever_it_is_named(start, cells, use, expected):
+    check(start(), cells, use, expected)
+
+
+@pytest.mark.parametrize(
+    "cells, use",
+    [
+        (["from urllib.parse import uses_netloc", "uses_netloc.append('zz')"], NETLOC),
+        (["import urllib.parse as u; c = {'t': u.uses_netloc}", "c['t'] += ['zz']"], NETLOC),
+        ([f"import urllib.parse as u; t = u.uses_netloc; {DRAWS}", None, "t += ['zz']"], NETLOC),
+        (["import sys; from sys import argv", "argv.append('a')"], "sys.argv[-1] == 'a'"),
+        (
+            ["import json; e = json._default_encoder", "e.sort_keys = True"],
+            "json.dumps({'b': 1, 'a': 1})[2] == 'a'",
+        ),
+        (
+            ["import decimal", "c = decimal.DefaultContext; c.prec = 5"],
+            "decimal.DefaultContext.prec == 5",
+        ),
+        (
+            [
+                "import logging; h = logging.NullHandler(); logging.getLogger('a').addHandler(h)",
+                "h.setLevel(40)",
+            ],
+            "logging.getLogger('a').handlers[0].level == 40",
+        ),
+        (
+            ["import json; d = {}", "json.mine = d", "d['a'] = 1"],
+            "json.mine is d and d == {'a': 1}",
+        ),
+    ],
+)
+def test_a_change_to_its_object_counts_under_any_name(start, cells, use):
+    check(start(), cells, use, "True")
+
+
+def test_a_method_of_a_new_value_is_no_setter(start):
+    code = "import os, pandas as pd\nd = pd.DataFrame({'a': [os.urandom(2)]}).set_index('a')"
+    check(start(), [code], "len(d), len(pd.Series([1]))", "(1, 1)")
+
+
+@pytest.mark.parametrize(
+    "cells, use, expected",
+    [
+        (
+            ["fig, ax = plt.subplots()", "ax.plot([1, 2])", "plt.title('x')"],
+            "len(plt.gca().lines), ax.get_title(), plt.gcf() is fig",
+            "(1, 'x', True)",
+        ),
+        (
+            ["plt.figure(7); plt.plot([*os.urandom(2)]); plt.figure(3); plt.figure(7)"],
+            "plt.get_fignums(), plt.gcf().number, len(plt.gca().lines)",
+            "([3, 7], 7, 1)",
+        ),
+        (
+            [
+                "import pandas as pd; plt.plot([1]); x = 1",
+                "plt.close()",
+                "plt.plot([2]); s = pd.Series([1])",
+                "s.plot()",
+            ],
+            "x, len(plt.gca().lines)",
+            "(1, 2)",
+        ),
+    ],
+)
+def test_pyplot_goes_on_with_its_open_figures(start, cells, use, expected):
+    check(start(), [AGG, *cells], use, expected)
+
+
+def test_open_figures_that_are_lost_are_refused_until_closed(start):
+    kernel = start("--save=off")
+    kernel.ok(AGG)
+    kernel.ok("plt.plot([*os.urandom(2)]);")
+    kernel.crash()
+    result = kernel.run("plt.savefig('a.png')")
+    assert result.ename == "StateLost"
+    assert result.evalue.startswith("pyplot's open figures could not be restored: execution 2")
+    kernel.ok("plt.close()")
+    assert kernel.value("len(plt.plot([1])[0].axes.lines)") == "1"
+
+
+@pytest.mark.parametrize("size", [5000, 3_000_000])
+def test_a_list_among_the_strings_of_a_large_array_is_still_shared(start, size):
+    cells = f"import numpy as np; a = np.full({size}, 'x', object); t = [1]", "a[1234] = t"
+    check(start(), [*cells, "t.append(2)"], "a[1234], a[1234] is t", "([1, 2], True)")

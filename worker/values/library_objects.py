@@ -1,0 +1,137 @@
+"""The objects that a library holds and that cells have too, like `html.entities.html5`.
+
+To change one is to change the library, and a copy of one would be no part of it.
+"""
+
+import enum
+import gc
+import importlib
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from . import kinds
+from .kinds import ATOMS, ident
+
+_DEPTH = 4  # of a path from a name
+_MAX_ITEMS = 100
+_PASSING = 2  # the references that it takes to count an object's
+_FIXED = (tuple, frozenset, enum.Enum, property, types.BuiltinFunctionType, types.MethodType)
+_CODE = (types.ModuleType, type, types.FunctionType)
+
+
+@dataclass(eq=False, repr=False)
+class Held:
+    value: Any
+    library: str
+    place: tuple[str, str] | None = None  # if it is a module's member: their names
+    is_given: bool = False  # a cell has made it
+
+
+held: dict[int, Held] = {}
+
+
+def is_table(value: Any) -> bool:
+    return issubclass(type(value), (dict, list, set))
+
+
+def _list_attributes(owner: Any) -> Iterator[Any]:
+    """The dicts that have them. It runs no code of theirs."""
+    if issubclass(type(owner), type):
+        bases = type.__getattribute__(owner, "__mro__")[:-1]
+        yield from (type.__getattribute__(base, "__dict__") for base in bases)
+    elif type(owner).__dictoffset__:
+        yield kinds.members(owner)
+
+
+def _library_of(code: Any) -> str | None:
+    if issubclass(type(code), type):
+        module: object = kinds.module_of(code)
+    elif type(code) is types.FunctionType:
+        module = code.__globals__.get("__name__")
+    else:
+        module = kinds.members(code).get("__name__")
+    if type(module) is not str or module == kinds.USER_MODULE or kinds.is_local(module):
+        return None
+    return kinds.library_of(module) if module in sys.modules else None
+
+
+def _note(value: Any, library: str, place: tuple[str, str] | None = None) -> bool:
+    kind = type(value)
+    if kind in ATOMS or issubclass(kind, _FIXED + _CODE) or hasattr(kind, "__get__"):
+        return False
+    if any(number == ident(value) for number, _ in kinds.shared_objects()):
+        return False
+    known = held.setdefault(ident(value), Held(value, library))
+    known.place = known.place or place
+    return True
+
+
+def _follow(owner: Any, words: frozenset[str], depth: int, seen: set[int]) -> Iterator[Held]:
+    is_code = issubclass(type(owner), _CODE)
+    library = _library_of(owner) if is_code else library_of(owner)
+    if not library or not depth or ident(owner) in seen:
+        return
+    seen.add(ident(owner))
+    if type(owner) is types.FunctionType:  # it may return one of its module's
+        for word in owner.__code__.co_names if owner.__name__.startswith("get_") else ():
+            _note(owner.__globals__.get(word), library)
+        return
+    is_module = issubclass(type(owner), types.ModuleType)
+    members = [
+        (table[word], (table["__name__"], word) if is_module else None)
+        for table in _list_attributes(owner)
+        for word in words & table.keys()
+        if word[:2] != "__"
+    ]
+    if type(owner) in (dict, list) and len(owner) < _MAX_ITEMS:
+        members += [(item, None) for item in gc.get_referents(owner) if is_table(item)]
+    for member, place in members:
+        if _note(member, library, place):
+            yield held[ident(member)]
+        yield from _follow(member, words, depth - 1, seen)
+
+
+def find(roots: Iterable[Any], words: frozenset[str]) -> list[Held]:
+    """Notes those that code with these words can take from these modules, classes and objects."""
+    seen: set[int] = set()
+    return [each for root in roots for each in _follow(root, words, _DEPTH, seen)]
+
+
+def note_if_single(value: Any) -> bool:
+    """One that its class's own module has, however the cell has come by it."""
+    module = kinds.module_of(type(value))
+    library = _library_of(type(value)) if module != "builtins" else None
+    return bool(library) and any(
+        _note(value, kinds.library_of(module), (name, word))
+        for name in {module, str(library)} & sys.modules.keys()
+        for word, member in kinds.members(sys.modules[name]).copy().items()
+        if member is value
+    )
+
+
+def note_given(name: str, names: dict[str, Any], library: str) -> None:
+    """After a setter has had that name's value, which it may have kept."""
+    value = names.get(name)
+    if is_table(value) or kinds.is_users(type(value)):
+        own = [each is value for each in list(names.values())].count(True) + _PASSING
+        if sys.getrefcount(value) > own:
+            held.setdefault(ident(value), Held(value, library, is_given=True))
+
+
+def look_up(module: str, name: str) -> Any:
+    value = getattr(importlib.import_module(module), name)
+    _note(value, kinds.library_of(module), (module, name))
+    return value
+
+
+def drop_unused() -> None:
+    for number in [n for n, each in held.items() if sys.getrefcount(each.value) <= _PASSING]:
+        del held[number]
+
+
+def library_of(value: Any) -> str | None:
+    known = held.get(ident(value))
+    return known.library if known and not known.is_given else None
