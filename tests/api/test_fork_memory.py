@@ -163,12 +163,7 @@ def test_saved_values_and_replay_stand_in(policy, obstacle):
     assert (result.value, result.state.restored) == ("([1], 'a')", ["saved"])
 
 
-MAY_SEEM_MOVED = pytest.mark.xfail(
-    reason="just after a fork has started, stat can give another inode for a moment", strict=False
-)
-
-
-@pytest.mark.parametrize("works", ["write, hold", pytest.param("insert,", marks=MAY_SEEM_MOVED)])
+@pytest.mark.parametrize("works", ["write, hold", "insert,"])
 def test_threads_that_are_busy_with_files_and_locks_go_on(start, works):
     code = """
 import ctypes, os, sqlite3, threading, time

@@ -253,6 +253,31 @@ def test_apply_costs_the_host_no_commit(fresh, host, commits_again):
     assert rows(fresh.folder / "a.db") == ([1, 2] if commits_again else [1, 9])
 
 
+INSERT = "c.execute('insert into t values ({})'); c.commit()"
+
+
+def test_a_connection_goes_on_writing_after_an_apply(fresh, host):
+    host.close()
+    fresh.ok(CONNECT.format("'a.db'") + "; " + INSERT.format(2))
+    for number in (3, 4):
+        assert listed(changes(fresh, "apply")) == ["applied a.db"]
+        fresh.ok(INSERT.format(number))
+    same = "os.path.samestat(os.stat('a.db'), os.fstat(os.open('a.db', os.O_RDONLY)))"
+    assert fresh.value(f"import os; {READ}, {same}") == "([1, 2, 3, 4], True)"
+    assert rows(fresh.folder / "a.db") == [1, 2, 3]
+
+
+def test_and_after_the_version_that_it_opened_is_no_longer_kept(fresh, start):
+    with contextlib.closing(sqlite3.connect(fresh.folder / "a.db")) as own:
+        own.execute("create table t(x)")
+    fresh.ok(CONNECT.format("'a.db'") + "; " + INSERT.format(1) + "; c.close()")
+    other = beside(start, fresh, "--disk=40M")
+    other.ok(CONNECT.format("'a.db'"))
+    for _ in range(7):
+        other.ok(INSERT.format("zeroblob(1000000)"))
+    assert other.value(f"len({READ})") == "8"
+
+
 def test_a_log_that_claims_a_huge_database_makes_no_huge_file(fresh):
     header = (
         "bytes.fromhex('d9d505f920a163d7' '00000000' '00000000' 'ffffff00' '00000200' '00001000')"

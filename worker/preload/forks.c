@@ -108,12 +108,8 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
     setsid(); /* an interrupt goes to the group that has the worker's pid */
     set_oom_score("1000");
     inodes_forget();
-    for (size_t i = 0; i < checkpoint->version_count; i++) {
-        struct file_version *version = &checkpoint->versions[i];
-        file_version_restore(version, name_blocks(checkpoint, pid, i).text);
-        if (version->inode)
-            inodes_keep(version->path, version->device, version->inode);
-    }
+    for (size_t i = 0; i < checkpoint->version_count; i++)
+        file_version_restore(&checkpoint->versions[i], name_blocks(checkpoint, pid, i).text);
     for (size_t i = 0; i < checkpoint->mapping_count; i++) {
         shared_mapping_restore(&checkpoint->mappings[i]);
         /* Native code would find zeroes there. */
@@ -123,6 +119,12 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
     if (chdir(checkpoint->folder) < 0 && chdir(checkpoint->fallback_folder) < 0)
         _exit(EXIT_FAILURE);
     descriptors_restore(checkpoint->versions, checkpoint->version_count);
+    /* Only now, since an overlay may give a file that is closed another number at any time. */
+    for (size_t i = 0; i < checkpoint->version_count; i++) {
+        const struct file_version *version = &checkpoint->versions[i];
+        if (version->inode)
+            inodes_keep(version->path, version->device, version->inode);
+    }
     /* The launcher has wound the pids back, or the sandbox is new, so this one has the worker's. */
     bool have_their_ids;
     pid_t last = threads_revive(true, &have_their_ids);

@@ -1,21 +1,115 @@
 #include "worker/preload/inodes.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
+
+#define NUMBER_LABEL "\nino:"
 
 struct identity {
     uint64_t device, inode;
 };
 
+/* A descriptor that is open for updates. It may have been closed since. */
+struct watched {
+    uint64_t name;      /* a hash of its path's last part, or 0 for none */
+    uint64_t confirmed; /* a number that stat and fdinfo have agreed on */
+};
+
 static struct identity swaps[SYSTEM_MAX_DESCRIPTORS][2];
 static size_t swap_count;
 static volatile unsigned take_overs;
+static struct watched watched[SYSTEM_MAX_DESCRIPTORS];
+static atomic_int watched_end;
+
+/* Overlays */
+
+static uint64_t hash_name(const char *path)
+{
+    uint64_t hash = 0;
+    for (; *path; path++)
+        hash = *path == '/' ? 0 : hash * 31 + (unsigned char)*path;
+    return hash << 1 | 1;
+}
+
+void inodes_note_open(int fd, const char *path, int flags)
+{
+    if (fd < 0 || fd >= SYSTEM_MAX_DESCRIPTORS)
+        return;
+    uint64_t name = hash_name(path);
+    bool is_watched = (flags & O_ACCMODE) == O_RDWR;
+    /* A reader of such a file has to see the same number. */
+    for (int other = 0; !is_watched && other < watched_end; other++)
+        is_watched = other != fd && watched[other].name == name;
+    watched[fd] = (struct watched){is_watched ? name : 0, 0};
+    for (int end = watched_end; is_watched && end <= fd;)
+        atomic_compare_exchange_weak(&watched_end, &end, fd + 1);
+}
+
+static int stat_plainly(int at, const char *path, struct stat *status, int flags)
+{
+    return path ? system_stat(at, path, status, flags)
+                : (int)system_call(SYS_fstat, at, (long)status, 0, 0, 0, 0);
+}
+
+/* Linux tells it from 5.14. */
+static void take_lasting_number(int fd, struct stat *status)
+{
+    char path[40];
+    char details[200];
+    snprintf(path, sizeof path, "/proc/self/fdinfo/%d", fd);
+    system_read_text(path, details, sizeof details);
+    const char *line = strstr(details, NUMBER_LABEL);
+    uint64_t number = line ? strtoull(line + strlen(NUMBER_LABEL), NULL, 10) : status->st_ino;
+    watched[fd].confirmed = number == status->st_ino ? number : 0;
+    status->st_ino = number;
+}
+
+/* Returns false if the number has changed meanwhile. */
+static bool steady_path(int at, const char *path, struct stat *status, int flags)
+{
+    uint64_t name = hash_name(path);
+    struct stat now;
+    for (int fd = 0; fd < watched_end; fd++) {
+        if (watched[fd].name != name)
+            continue;
+        if (watched[fd].confirmed == status->st_ino)
+            return true;
+        if (stat_plainly(fd, NULL, &now, 0) == 0 && now.st_dev == status->st_dev &&
+            now.st_ino == status->st_ino) {
+            take_lasting_number(fd, status);
+            return true;
+        }
+        if (system_stat(at, path, &now, flags) < 0 || now.st_ino != status->st_ino)
+            return false;
+    }
+    return true;
+}
+
+static int stat_steadily(int at, const char *path, struct stat *status, int flags)
+{
+    int saved = errno;
+    do {
+        if (stat_plainly(at, path, status, flags) < 0)
+            return -1;
+    } while (S_ISREG(status->st_mode) && path && *path && !steady_path(at, path, status, flags));
+    if (S_ISREG(status->st_mode) && !(path && *path) && at >= 0 && at < watched_end &&
+        watched[at].name && watched[at].confirmed != status->st_ino)
+        take_lasting_number(at, status);
+    errno = saved;
+    return 0;
+}
+
+/* Take-overs */
 
 void inodes_keep(const char *path, uint64_t device, uint64_t inode)
 {
     struct stat now;
-    if (system_stat(AT_FDCWD, path, &now, 0) < 0 || (now.st_dev == device && now.st_ino == inode))
+    if (stat_steadily(AT_FDCWD, path, &now, 0) < 0 || (now.st_dev == device && now.st_ino == inode))
         return;
     swaps[swap_count][0] = (struct identity){now.st_dev, now.st_ino};
     swaps[swap_count++][1] = (struct identity){device, inode};
@@ -23,6 +117,8 @@ void inodes_keep(const char *path, uint64_t device, uint64_t inode)
 
 void inodes_forget(void)
 {
+    for (int fd = 0; fd < watched_end; fd++)
+        watched[fd].confirmed = 0;
     swap_count = 0;
     take_overs++;
 }
@@ -46,8 +142,7 @@ int inodes_stat(int at, const char *path, struct stat *status, int flags)
 {
     for (;;) {
         unsigned before = take_overs;
-        int result = path ? system_stat(at, path, status, flags)
-                          : (int)system_call(SYS_fstat, at, (long)status, 0, 0, 0, 0);
+        int result = stat_steadily(at, path, status, flags);
         if (result == 0)
             translate(status);
         atomic_signal_fence(memory_order_seq_cst);

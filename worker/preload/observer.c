@@ -111,9 +111,11 @@ static bool admit(int at, const char *path, int flags)
 
 static int open_at(int at, const char *path, int flags, mode_t mode)
 {
-    return admit(at, path, flags)
-               ? NEXT(int (*)(int, const char *, int, ...), "openat")(at, path, flags, mode)
-               : -1;
+    if (!admit(at, path, flags))
+        return -1;
+    int fd = NEXT(int (*)(int, const char *, int, ...), "openat")(at, path, flags, mode);
+    inodes_note_open(fd, path, flags);
+    return fd;
 }
 
 INTERPOSE(int, open, const char *path, int flags, ...)
