@@ -31,6 +31,8 @@
 /* In a fork of a session, the memory that its first worker starts from; see worker/preload/dump.h.
  */
 #define INIT_DUMP "/run/redoubt/dump"
+/* An ancestor's dump, which has the pages that have not changed since. */
+#define INIT_DUMP_BASE INIT_DUMP "-base"
 
 /*
  * These forks of the interpreter outlive it: checkpoints, and background savers that save

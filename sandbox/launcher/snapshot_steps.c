@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 /* Besides --memory, for the code and data of libraries that cells have installed. */
 #define DUMP_ALLOWANCE (256 * MIB)
@@ -22,9 +23,22 @@ static struct file_store *open_store(struct snapshot_steps *self)
     return &self->store;
 }
 
+static char *find_base(const struct snapshot_steps *self)
+{
+    return path_join(self->spec->session_dir, SESSION_DIR_BASE);
+}
+
+/* No worker of a later sandbox maps it. */
+static void remove_base(const struct snapshot_steps *self)
+{
+    AUTO_FREE char *base = find_base(self);
+    unlink(base);
+}
+
 void snapshot_steps_open(struct snapshot_steps *self, const struct mount_plan *plan, int shm)
 {
     const struct mount_entry *end = plan->entries + plan->count;
+    remove_base(self);
     own_folders_open(&self->folders, self->spec, shm, !self->spec->restarted);
     for (size_t i = 0; i < self->folders.count; i++) {
         struct own_folder *folder = &self->folders.items[i];
@@ -46,11 +60,14 @@ static int take_snapshot(struct snapshot_steps *self, const struct step_options 
     uint64_t disk = self->spec->limits[LIMIT_DISK];
     workspace_flush(self->workspace, PUBLISH_ALL, 0);
     workspace_refresh(self->workspace, options->mark);
-    file_store_keep_only(store, &options->words);
-    store->room = disk ? disk : UINT64_MAX;
+    AUTO_STRLIST kept = {0};
+    strlist_extend(&kept, &options->words);
+    strlist_add(&kept, SAVED_VALUES_COPIES);
+    file_store_keep_only(store, &kept);
+    store->room = disk ? disk + saved_values_size_of_copies(store) : UINT64_MAX;
     int result = own_folders_capture(&self->folders, store, name, self->spec->since, error);
     if (result < 0)
-        file_store_keep_only(store, &options->words);
+        file_store_keep_only(store, &kept);
     return result;
 }
 
@@ -138,8 +155,10 @@ static int export(struct snapshot_steps *self, const struct step_options *option
         result = export_versions(self, versions, error);
     for (size_t i = 0; result == 0 && i < options->words.count; i++)
         result = file_store_export(store, options->words.items[i], error);
+    AUTO_FREE char *base = find_base(self);
     if (result == 0 && versions >= 0)
-        dump_file_receive(versions, &options->words, memory ? memory + DUMP_ALLOWANCE : UINT64_MAX);
+        dump_file_receive(versions, &options->words, base,
+                          memory ? memory + DUMP_ALLOWANCE : UINT64_MAX);
     file_store_remove(store, FILE_STORE_EXPORTED);
     return result;
 }
@@ -177,11 +196,16 @@ int snapshot_steps_import_all(struct snapshot_steps *self, struct error *error)
     AUTO_FILE_STORE source = file_store_open(self->spec->imported);
     saved_values_inherit(self->spec->saved, &source);
     import_versions(self, &source);
-    return import_files(self, &source, START_MARK, error);
+    int result = import_files(self, &source, START_MARK, error);
+    AUTO_FREE char *base = find_base(self);
+    dump_file_keep_base(source.folder, base);
+    return result;
 }
 
 void snapshot_steps_free(struct snapshot_steps *self)
 {
+    if (self->spec && *self->spec->imported)
+        remove_base(self);
     own_folders_close(&self->folders);
     file_store_close(&self->store);
 }

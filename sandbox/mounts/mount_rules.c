@@ -189,6 +189,17 @@ static void add_folder(struct mount_plan *plan, const struct spec *spec)
                        spec->project);
 }
 
+/* Returns false if the sandbox does not start from a store with that file. */
+static bool add_imported(struct mount_plan *plan, const struct spec *spec, const char *name,
+                         const char *target)
+{
+    AUTO_FREE char *path = path_join(spec->imported, name);
+    bool is_there = *spec->imported && !spec->restarted && access(path, F_OK) == 0;
+    if (is_there)
+        mount_plan_add(plan, MOUNT_SYSTEM, target, path);
+    return is_there;
+}
+
 static void add_own_folders(struct mount_plan *plan, const struct spec *spec)
 {
     add_stored(plan, MOUNT_PRIVATE, path_within("/tmp", spec->project) ? SPEC_SPARE_TMP : "/tmp",
@@ -205,9 +216,8 @@ static void add_own_folders(struct mount_plan *plan, const struct spec *spec)
         mount_plan_add(plan, MOUNT_PRIVATE, SPEC_SAVED, spec->saved);
     if (spec->forks)
         add_stored(plan, MOUNT_PRIVATE, SPEC_VERSIONS, spec->session_dir, SESSION_DIR_VERSIONS);
-    AUTO_FREE char *dump = path_join(spec->imported, DUMP_FILE);
-    if (*spec->imported && !spec->restarted && access(dump, F_OK) == 0)
-        mount_plan_add(plan, MOUNT_SYSTEM, INIT_DUMP, dump);
+    if (add_imported(plan, spec, DUMP_FILE, INIT_DUMP))
+        add_imported(plan, spec, DUMP_FILE_BASE, INIT_DUMP_BASE);
     else if (*spec->template)
         mount_plan_add(plan, MOUNT_SYSTEM, INIT_DUMP, spec->template);
     if (spec->once)

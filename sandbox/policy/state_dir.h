@@ -15,7 +15,8 @@
 #define SESSION_DIR_HELD SESSION_DIR_SPARE "/held"           /* under --files scratch */
 #define SESSION_DIR_EARLIER SESSION_DIR_SPARE "/earlier"     /* versions of files, for an undo */
 #define SESSION_DIR_SNAPSHOTS SESSION_DIR_SPARE "/snapshots" /* see file_store.h */
-#define SESSION_DIR_SAVED "saved" /* of a warm sandbox, until its hand-over */
+#define SESSION_DIR_BASE SESSION_DIR_SPARE "/base" /* for the dumps of a fork; see dump_file.h */
+#define SESSION_DIR_SAVED "saved"                  /* of a warm sandbox, until its hand-over */
 /* In the state folder: the state of each working folder and project. */
 #define STATE_DIR_FOLDERS "folders"
 #define STATE_DIR_SESSIONS "sessions"

@@ -43,7 +43,14 @@ static bool copy(int fifo, int file, uint64_t room)
     return false;
 }
 
-void dump_file_receive(int versions, const struct strlist *stores, uint64_t room)
+static void link_into(const char *file, const char *store, const char *name)
+{
+    AUTO_FREE char *path = path_join(store, name);
+    if (link(file, path) < 0 && errno != ENOENT && errno != EEXIST)
+        log_line("cannot create %s: %s", path, strerror(errno));
+}
+
+void dump_file_receive(int versions, const struct strlist *stores, const char *base, uint64_t room)
 {
     AUTO_FREE char *first = path_join(stores->items[0], DUMP_FILE);
     AUTO_CLOSE int fifo =
@@ -56,9 +63,22 @@ void dump_file_receive(int versions, const struct strlist *stores, uint64_t room
         unlink(first);
         return;
     }
-    for (size_t i = 1; i < stores->count; i++) {
-        AUTO_FREE char *path = path_join(stores->items[i], DUMP_FILE);
-        if (link(first, path) < 0)
-            log_line("cannot create %s: %s", path, strerror(errno));
+    for (size_t i = 0; i < stores->count; i++) {
+        link_into(first, stores->items[i], DUMP_FILE);
+        link_into(base, stores->items[i], DUMP_FILE_BASE);
     }
+}
+
+static off_t size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
+void dump_file_keep_base(const char *store, const char *base)
+{
+    AUTO_FREE char *newer = path_join(store, DUMP_FILE);
+    AUTO_FREE char *older = path_join(store, DUMP_FILE_BASE);
+    if (link(size_of(older) > size_of(newer) ? older : newer, base) < 0 && errno != ENOENT)
+        log_line("cannot create %s: %s", base, strerror(errno));
 }

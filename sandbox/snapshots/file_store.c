@@ -71,6 +71,14 @@ static uint64_t size_of(const struct stat *status)
     return GREATER((uint64_t)status->st_blocks * S_BLKSIZE, ENTRY_SIZE);
 }
 
+uint64_t file_store_size_of(const struct file_store *self, const struct manifest_entry *entry)
+{
+    struct stat status;
+    return fstatat(self->contents, name_of(entry->contents).text, &status, 0) == 0
+               ? size_of(&status)
+               : 0;
+}
+
 bool file_store_has_same(const struct file_store *self, const struct manifest_entry *entry,
                          int file)
 {

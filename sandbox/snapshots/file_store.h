@@ -32,6 +32,8 @@ char *file_store_find(const struct file_store *self, const char *snapshot);
 int file_store_read(const struct file_store *self, const struct manifest_entry *entry);
 bool file_store_has_same(const struct file_store *self, const struct manifest_entry *entry,
                          int file);
+/* What its contents count for. */
+uint64_t file_store_size_of(const struct file_store *self, const struct manifest_entry *entry);
 
 /* Gives the entry the contents of `earlier`, which may be NULL, if its stamp shows it unchanged. */
 bool file_store_reuse(const struct file_store *self, struct manifest_entry *entry,

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* Their manifest, and a snapshot that keeps their copies for the next export. */
+/* Of their manifest. */
 #define NAME "saved"
 /* Of a value that a program has set, and whose cell names it; see python/redoubt/values.py. */
 #define SET_PREFIX "value-"
@@ -38,7 +38,7 @@ static struct file_store open_inherited(const char *saved, struct manifest *mani
 int saved_values_export(const char *saved, struct file_store *store, struct error *error)
 {
     AUTO_FREE char *place = file_store_find(store, FILE_STORE_EXPORTED);
-    AUTO_FREE char *kept = file_store_find(store, NAME);
+    AUTO_FREE char *kept = file_store_find(store, SAVED_VALUES_COPIES);
     AUTO_CLOSE int root = open_folder(saved);
     AUTO_MANIFEST own = {0};
     AUTO_MANIFEST all = {0};
@@ -56,6 +56,17 @@ int saved_values_export(const char *saved, struct file_store *store, struct erro
             manifest_copy_entry(&all, entry);
     manifest_sort(&all);
     return manifest_save(&all, place, NAME, error);
+}
+
+uint64_t saved_values_size_of_copies(const struct file_store *store)
+{
+    AUTO_FREE char *kept = file_store_find(store, SAVED_VALUES_COPIES);
+    AUTO_MANIFEST manifest = {0};
+    uint64_t size = 0;
+    manifest_load(&manifest, kept, NAME);
+    FOR_EACH_ENTRY (&manifest)
+        size += entry->contents ? file_store_size_of(store, entry) : 0;
+    return size;
 }
 
 void saved_values_inherit(const char *saved, const struct file_store *source)

@@ -105,6 +105,56 @@ def test_inherited_memory_behaves_as_anonymous_memory(start):
             assert value(each, "[ctypes.string_at(p, 1)[0] for p in (block, closed)]") == "[7, 7]"
 
 
+# It touches single pages, runs and strides, and discards some pages.
+SCRIBBLE = """
+import hashlib, mmap, os, random
+blocks = []
+def scribble(seed, size):
+    draw = random.Random(seed)
+    blocks.append(mmap.mmap(-1, size << 20, mmap.MAP_PRIVATE))
+    blocks[-1].write(b'x' * (size << 20))
+    for block in blocks:
+        pages = len(block) // 4096
+        for page in [0, *draw.sample(range(pages), 5), *range(draw.randrange(40), 200, 19)]:
+            block[page * 4096 + seed] = seed
+        block.madvise(mmap.MADV_DONTNEED, draw.randrange(pages - 3) * 4096, 3 * 4096)
+    return ' '.join(hashlib.sha1(block).hexdigest() for block in blocks)
+"""
+
+
+def test_a_fork_of_a_fork_stores_only_what_it_does_not_have_from_the_larger_dump(policy):
+    model, stored = {}, []
+    exec(SCRIBBLE, model)
+    with contextlib.ExitStack() as stack:
+        session = stack.enter_context(redoubt.Session(**policy))
+        value(session, SCRIBBLE)
+        for seed, size in enumerate([50, 1, 1, 100, 1, 1]):
+            assert value(session, f"scribble({seed}, {size})") == repr(
+                model["scribble"](seed, size)
+            )
+            with session as parent:
+                session = stack.enter_context(parent.fork()[0])
+            if seed == 1:
+                session.run(SEGFAULT)
+            stored.append(int(value(session, "os.stat('/run/redoubt/dump').st_blocks >> 11")))
+    assert max(stored[1:3]) < stored[0] - 40
+    assert max(stored[4:]) < stored[3] - 40
+
+
+def test_no_dump_outlasts_the_processes_that_map_it(start, base):
+    def list_dumps():
+        return [path for path in (base / "state").rglob("*") if path.lstat().st_size >= 1 << 40]
+
+    _, fork = start("rows = [1]", 1)
+    with fork.fork()[0] as deeper:
+        assert list_dumps()
+        assert value(deeper, "rows") == "[1]"
+    fork.pause()
+    assert list_dumps() == []
+    with fork.fork()[0] as deeper:
+        assert value(deeper, "rows") == "[1]"
+
+
 def test_the_processs_settings_go_along(start):
     code = """
 import os, signal, ssl, sys

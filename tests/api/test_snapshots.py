@@ -214,6 +214,20 @@ def test_files_beyond_the_disk_limit_refuse_a_snapshot_until_one_is_deleted(poli
         assert session.snapshot("second").name == "second"
 
 
+def test_a_snapshot_neither_drops_nor_pays_for_the_copies_of_saved_values(policy, base):
+    def list_copies():
+        paths = (base / "state").glob("redoubt/sessions/*/spare/snapshots/contents/*")
+        return {path for path in paths if path.stat().st_size > 20 << 20}
+
+    with redoubt.Session(disk="40M", **policy) as session:
+        value(session, "import os, time; time.sleep(0.6); data = os.urandom(25 << 20)")
+        session.fork()[0].close()
+        (copy,) = list_copies()
+        value(session, "open('/tmp/big', 'wb').write(data[::-1])")
+        session.snapshot()
+        assert copy in list_copies()
+
+
 def test_a_file_of_holes_costs_no_time_and_no_room(policy):
     with redoubt.Session(file_size=0, **policy) as session:
         for word in ("one", "two"):

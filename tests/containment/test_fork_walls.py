@@ -77,8 +77,10 @@ with redoubt.Session(memory="300M") as parent:
     left, right = parent.fork(2)
     with left, right:
         seen = [ask(each, "early") for each in (parent, left)]
-        dump = "'/run/redoubt/dump'"
-        seen += [ask(left, f"fails(open, {dump}, 'r+'), fails(os.chmod, {dump}, 0o666)")]
+        dumps = "'/run/redoubt/dump', '/run/redoubt/dump-base'"
+        tries = f"{{(fails(open, at, 'r+'), fails(os.chmod, at, 0o666)) for at in ({dumps})}}"
+        with left.fork()[0] as deeper:
+            seen += [ask(deeper, tries)]
         ask(left, "os.mkdir('mark', dir_fd=held)")
         seen += [
             [ask(each, "count_workers(), 'mark' in os.listdir(held)") for each in (parent, left)],
@@ -96,9 +98,9 @@ def test_a_parent_that_has_replaced_the_workers_code_gains_nothing(user):
     env = user.env | {"REDOUBT": user.program, "PYTHONPATH": str(user.base / "package")}
     done = user.run(PYTHON, "-c", SIBLINGS, TAMPERING, env=env)
     assert done.returncode == 0, done.stderr
-    in_parent, in_fork, dump, tamperers, *bystander = json.loads(done.stdout)
+    in_parent, in_fork, dumps, tamperers, *bystander = json.loads(done.stdout)
     assert in_fork == in_parent
     assert "CapPrm:\\t0000000000000000" in in_fork
-    assert "None" not in dump
+    assert not any(word in dumps for word in ("None", "No such file"))
     assert tamperers == ["(1, False)", "(1, True)"]
     assert bystander == ["(1, False)", "memory", "-1"]

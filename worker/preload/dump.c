@@ -9,7 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static uint64_t loaded_inode, anonymous_from;
+struct loaded {
+    struct stat status; /* zeroes if there is none */
+    uint64_t anonymous_from;
+};
+
+static struct loaded newer, older;
+static const struct loaded *base;
 
 bool dump_is_system_area(const struct area *area)
 {
@@ -26,22 +32,42 @@ void dump_identify(struct dump_header *header)
                 sizeof header->program - 1, 0, 0);
 }
 
-void dump_note_loaded(void)
+static struct loaded read_loaded(const char *path)
 {
-    struct stat status;
-    int fd = system_open(INIT_DUMP, O_RDONLY, 0);
-    if (system_stat(fd, "", &status, AT_EMPTY_PATH) < 0 ||
-        pread(fd, &anonymous_from, sizeof anonymous_from,
+    struct loaded loaded = {0};
+    int fd = system_open(path, O_RDONLY, 0);
+    if (fd < 0 && errno == ENOENT)
+        return loaded;
+    if (system_stat(fd, "", &loaded.status, AT_EMPTY_PATH) < 0 ||
+        pread(fd, &loaded.anonymous_from, sizeof loaded.anonymous_from,
               offsetof(struct dump_header, anonymous_from)) < 0)
         _exit(1);
-    loaded_inode = status.st_ino;
     close(fd);
+    return loaded;
+}
+
+void dump_note_loaded(bool is_template)
+{
+    newer = read_loaded(INIT_DUMP);
+    older = read_loaded(INIT_DUMP_BASE);
+    base = is_template ? NULL : older.status.st_size > newer.status.st_size ? &older : &newer;
+}
+
+static bool maps(const struct area *area, const struct loaded *loaded)
+{
+    return area->inode && area->inode == loaded->status.st_ino && !area->is_shared &&
+           !strncmp(area->path, INIT_DUMP, strlen(INIT_DUMP));
+}
+
+const struct stat *dump_find_base(const struct area *area)
+{
+    return base && maps(area, base) ? &base->status : NULL;
 }
 
 bool dump_holds_anonymous(const struct area *area)
 {
-    return loaded_inode && area->inode == loaded_inode && !area->is_shared &&
-           area->offset >= anonymous_from && !strncmp(area->path, INIT_DUMP, strlen(INIT_DUMP));
+    const struct loaded *loaded = maps(area, &older) ? &older : &newer;
+    return maps(area, loaded) && area->offset >= loaded->anonymous_from;
 }
 
 static int discard_within(const struct area *area, void *context)
@@ -62,7 +88,7 @@ void dump_discard(void *start, size_t size)
     int saved = errno;
     uint64_t range[] = {(uint64_t)start, (uint64_t)start + size};
     /* That advice fails unless the whole range is anonymous. */
-    if (loaded_inode && range[0] % DUMP_PAGE_SIZE == 0 &&
+    if (newer.status.st_ino && range[0] % DUMP_PAGE_SIZE == 0 &&
         system_call(SYS_madvise, (long)start, (long)size, MADV_FREE, 0, 0, 0) < 0 &&
         memory_map_visit(MEMORY_MAP_SHORT, discard_within, range) < 0)
         __builtin_trap();

@@ -7,6 +7,10 @@
  *
  * The file has a header, the regions, their paths, the stored pages, and DUMP_MAGIC once more. The
  * launcher adds a long hole, since a mapping of it may be made to grow.
+ *
+ * A fork's own dump leaves out the pages that it still has from its base, and maps them from there.
+ * The base is the larger of the one or two dumps that the fork has started from; the launcher goes
+ * by the same rule.
  */
 #pragma once
 
@@ -26,7 +30,7 @@ enum region_kind {
     REGION_SHARED, /* the checkpoint's plan says what goes there */
     REGION_OUTPUT, /* the buffer that is shared with init */
     REGION_SYSTEM, /* Linux's own code and data */
-    REGION_FILE,   /* of one that every sandbox has */
+    REGION_FILE,   /* of one that every sandbox has, or of the base */
     /* These are stored, in this order. */
     REGION_COPIED_FILE,
     REGION_STACK,
@@ -73,9 +77,11 @@ bool dump_has_shared(size_t count);
 /* Writes it to a pipe that does not block. It gives up once `cancel` can be read. */
 void dump_write(int pipe, int cancel);
 
-/* In a process that has come from one: notes which file that is. */
-void dump_note_loaded(void);
-/* Whether the area is memory that came from no file, and that is now mapped from the dump. */
+/* In a process that has come from one: notes which files it has. A template is no base. */
+void dump_note_loaded(bool is_template);
+/* The status of the base if the area is mapped from that, or else NULL. */
+const struct stat *dump_find_base(const struct area *area);
+/* Whether the area is memory that came from no file, and that is now mapped from a dump. */
 bool dump_holds_anonymous(const struct area *area);
 /* Gives those parts of the range new, empty pages, as a discard of anonymous memory would. */
 void dump_discard(void *start, size_t size);

@@ -1,5 +1,7 @@
 #include "worker/preload/dump.h"
 
+#include "sandbox/init/init.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -13,7 +15,11 @@
 
 /* Untouched pages are stored with those around them, unless there are more in a row. */
 #define MAX_GAP (UINT64_C(16) * DUMP_PAGE_SIZE)
+/* The gaps in a large base are longer, so that it is mapped in at most so many parts. */
+#define MAX_BASE_PARTS 4096
+/* From Linux's admin-guide/mm/pagemap.rst. */
 #define PAGE_IN_MEMORY_OR_SWAP (UINT64_C(3) << 62)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
 #define OWN_FILES "/.redoubt/" /* each sandbox makes them anew */
 
 static struct dump_header header;
@@ -33,38 +39,66 @@ static int add(const struct area *area, uint64_t start, uint64_t end, enum regio
         return -E2BIG;
     if (start < end)
         regions[header.region_count++] =
-            (struct region){start, end - start,      area->offset,
+            (struct region){start, end - start,      area->offset + start - area->start,
                             kind,  area->protection, .is_unreserved = area->is_unreserved};
     return 0;
 }
 
-static int add_touched_pages(const struct area *area, int page_map)
+static int add_part_of_file(const struct area *area, uint64_t start, uint64_t end, const char *path,
+                            const struct stat *status)
+{
+    size_t size = strlen(path) + 1;
+    if (header.paths_size + size > sizeof paths || add(area, start, end, REGION_FILE))
+        return -E2BIG;
+    struct region *added = &regions[header.region_count - 1];
+    added->inode = status->st_ino;
+    added->date = system_date_of(status);
+    if (added > regions && added[-1].kind == REGION_FILE && !strcmp(paths + added[-1].path, path)) {
+        added->path = added[-1].path;
+        return 0;
+    }
+    added->path = (uint32_t)header.paths_size;
+    memcpy(paths + added->path, path, size);
+    header.paths_size += size;
+    return 0;
+}
+
+/* The end of the untouched pages from `start` on. Returns 0 if the map cannot be read. */
+static uint64_t skip_untouched(const struct area *area, uint64_t start, int page_map)
 {
     static uint64_t pages[4096];
+    for (; start < area->end; start += DUMP_PAGE_SIZE) {
+        size_t index = (start - area->start) / DUMP_PAGE_SIZE % (sizeof pages / sizeof *pages);
+        if (!index && pread(page_map, pages, sizeof pages,
+                            (off_t)(start / DUMP_PAGE_SIZE * sizeof *pages)) < 0)
+            return 0;
+        if ((pages[index] & PAGE_IN_MEMORY_OR_SWAP) && !(pages[index] & PAGE_OF_FILE))
+            break;
+    }
+    return start;
+}
+
+/* The others are empty, or those of `base` if that is not NULL. */
+static int add_touched_pages(const struct area *area, const struct stat *base, int page_map)
+{
+    enum region_kind kind =
+        base && !dump_holds_anonymous(area) ? REGION_COPIED_FILE : REGION_ANONYMOUS;
+    uint64_t part = base ? (uint64_t)base->st_blocks * S_BLKSIZE / MAX_BASE_PARTS : 0;
+    uint64_t max_gap = part > MAX_GAP ? part : MAX_GAP;
     uint64_t done = area->start;
-    uint64_t first = 0; /* of the run of touched pages, which goes up to `last` */
-    uint64_t last = 0;
-    for (uint64_t at = area->start; at < area->end; at += DUMP_PAGE_SIZE) {
-        size_t index = (at - area->start) / DUMP_PAGE_SIZE % (sizeof pages / sizeof *pages);
-        if (!index &&
-            pread(page_map, pages, sizeof pages, (off_t)(at / DUMP_PAGE_SIZE * sizeof *pages)) < 0)
+    for (uint64_t start = done, end; start < area->end; start = end + DUMP_PAGE_SIZE) {
+        if (!(end = skip_untouched(area, start, page_map)))
             return -errno;
-        if (!(pages[index] & PAGE_IN_MEMORY_OR_SWAP))
+        bool is_empty_edge = !base && (start == area->start || end == area->end);
+        if (end - start <= max_gap && !is_empty_edge)
             continue;
-        if (first && at - last > MAX_GAP) {
-            add(area, done, first, REGION_EMPTY);
-            add(area, first, last, REGION_ANONYMOUS);
-            done = last;
-            first = 0;
-        }
-        first = first ? first : at;
-        last = at + DUMP_PAGE_SIZE;
+        if (add(area, done, start, kind) < 0 ||
+            (base ? add_part_of_file(area, start, end, INIT_DUMP_BASE, base)
+                  : add(area, start, end, REGION_EMPTY)) < 0)
+            return -E2BIG;
+        done = end;
     }
-    if (first) {
-        add(area, done, first, REGION_EMPTY);
-        add(area, first, last, REGION_ANONYMOUS);
-    }
-    return add(area, first ? last : done, area->end, REGION_EMPTY);
+    return add(area, done, area->end, kind);
 }
 
 static bool is_in_every_sandbox(const struct area *area, struct stat *status)
@@ -79,24 +113,10 @@ static bool is_in_every_sandbox(const struct area *area, struct stat *status)
 static int add_file(const struct area *area)
 {
     struct stat status;
-    size_t size = strlen(area->path) + 1;
     if (area->own_size || !is_in_every_sandbox(area, &status))
         return add(area, area->start, area->end,
                    area->own_size || area->protection ? REGION_COPIED_FILE : REGION_EMPTY);
-    if (header.paths_size + size > sizeof paths || add(area, area->start, area->end, REGION_FILE))
-        return -E2BIG;
-    struct region *added = &regions[header.region_count - 1];
-    added->inode = status.st_ino;
-    added->date = system_date_of(&status);
-    if (added > regions && added[-1].kind == REGION_FILE &&
-        !strcmp(paths + added[-1].path, area->path)) {
-        added->path = added[-1].path;
-        return 0;
-    }
-    added->path = (uint32_t)header.paths_size;
-    memcpy(paths + added->path, area->path, size);
-    header.paths_size += size;
-    return 0;
+    return add_part_of_file(area, area->start, area->end, area->path, &status);
 }
 
 static int add_area(const struct area *area, void *page_map)
@@ -111,6 +131,8 @@ static int add_area(const struct area *area, void *page_map)
         kind = strstr(area->path, SYSTEM_STDOUT_SHM) == area->path ? REGION_OUTPUT : REGION_SHARED;
     else if (!strcmp(area->path, "[stack]"))
         kind = REGION_STACK;
+    else if (dump_find_base(area))
+        return add_touched_pages(area, dump_find_base(area), *(int *)page_map);
     else if (area->inode && !dump_holds_anonymous(area))
         return add_file(area);
     else if (area->is_wiped)
@@ -118,7 +140,7 @@ static int add_area(const struct area *area, void *page_map)
     else if (!area->inode && !area->own_size)
         kind = REGION_EMPTY;
     else if (!area->inode && area->own_size < area->end - area->start)
-        return add_touched_pages(area, *(int *)page_map);
+        return add_touched_pages(area, NULL, *(int *)page_map);
     return add(area, area->start, area->end, kind);
 }
 

@@ -237,7 +237,7 @@ int redoubt_dump(struct checkpoint *checkpoint, const char *fifo)
     }
     if (result == 0 && __builtin_setjmp(dump_point)) {
         settings_restore();
-        dump_note_loaded();
+        dump_note_loaded(!checkpoint->call_size);
         descriptors_recreate(checkpoint->versions_folder);
         take_over(checkpoint, 0);
         return 0;
