@@ -262,8 +262,10 @@ def test_a_connection_goes_on_writing_after_an_apply(fresh, host):
     for number in (3, 4):
         assert listed(changes(fresh, "apply")) == ["applied a.db"]
         fresh.ok(INSERT.format(number))
-    same = "os.path.samestat(os.stat('a.db'), os.fstat(os.open('a.db', os.O_RDONLY)))"
-    assert fresh.value(f"import os; {READ}, {same}") == "([1, 2, 3, 4], True)"
+    fresh.ok("import os; os.symlink('a.db', 'link')")
+    names = "'a.db', 'link', os.dup(os.open('a.db', os.O_RDONLY))"
+    count = f"len({{os.stat(each).st_ino for each in ({names})}})"
+    assert fresh.value(f"{READ}, {count}") == "([1, 2, 3, 4], 1)"
     assert rows(fresh.folder / "a.db") == [1, 2, 3]
 
 

@@ -7,16 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#define SQLITE_MAGIC "SQLite format 3"
 #define NUMBER_LABEL "\nino:"
 
 struct identity {
     uint64_t device, inode;
 };
 
-/* A descriptor that is open for updates. It may have been closed since. */
+/* A descriptor of a database. It may have been closed since. */
 struct watched {
-    uint64_t name;      /* a hash of its path's last part, or 0 for none */
+    bool is_on;
     uint64_t confirmed; /* a number that stat and fdinfo have agreed on */
 };
 
@@ -28,26 +30,23 @@ static atomic_int watched_end;
 
 /* Overlays */
 
-static uint64_t hash_name(const char *path)
+/* Each costs every stat a further call. An empty file may become a database. */
+void inodes_note_open(int fd, int flags)
 {
-    uint64_t hash = 0;
-    for (; *path; path++)
-        hash = *path == '/' ? 0 : hash * 31 + (unsigned char)*path;
-    return hash << 1 | 1;
-}
-
-void inodes_note_open(int fd, const char *path, int flags)
-{
+    char start[sizeof SQLITE_MAGIC];
     if (fd < 0 || fd >= SYSTEM_MAX_DESCRIPTORS)
         return;
-    uint64_t name = hash_name(path);
-    bool is_watched = (flags & O_ACCMODE) == O_RDWR;
-    /* A reader of such a file has to see the same number. */
-    for (int other = 0; !is_watched && other < watched_end; other++)
-        is_watched = other != fd && watched[other].name == name;
-    watched[fd] = (struct watched){is_watched ? name : 0, 0};
-    for (int end = watched_end; is_watched && end <= fd;)
+    int saved = errno;
+    struct stat status;
+    watched[fd] = (struct watched){
+        (flags & (O_ACCMODE | O_EXCL | O_TRUNC)) == O_RDWR &&
+            system_stat(fd, "", &status, AT_EMPTY_PATH) == 0 && S_ISREG(status.st_mode) &&
+            (!status.st_size || (pread(fd, start, sizeof start, 0) == sizeof start &&
+                                 !memcmp(start, SQLITE_MAGIC, sizeof start))),
+        0};
+    for (int end = watched_end; watched[fd].is_on && end <= fd;)
         atomic_compare_exchange_weak(&watched_end, &end, fd + 1);
+    errno = saved;
 }
 
 static int stat_plainly(int at, const char *path, struct stat *status, int flags)
@@ -69,22 +68,21 @@ static void take_lasting_number(int fd, struct stat *status)
     status->st_ino = number;
 }
 
-/* Returns false if the number has changed meanwhile. */
-static bool steady_path(int at, const char *path, struct stat *status, int flags)
+/* Returns false if the number has changed since `status` was taken. */
+static bool steady(int at, const char *path, struct stat *status, int flags)
 {
-    uint64_t name = hash_name(path);
     struct stat now;
     for (int fd = 0; fd < watched_end; fd++) {
-        if (watched[fd].name != name)
+        bool is_own = !path && fd == at;
+        if (!watched[fd].is_on || (!is_own && stat_plainly(fd, NULL, &now, 0) < 0))
             continue;
-        if (watched[fd].confirmed == status->st_ino)
-            return true;
-        if (stat_plainly(fd, NULL, &now, 0) == 0 && now.st_dev == status->st_dev &&
-            now.st_ino == status->st_ino) {
-            take_lasting_number(fd, status);
+        if (is_own || (now.st_dev == status->st_dev && now.st_ino == status->st_ino)) {
+            if (watched[fd].confirmed != status->st_ino)
+                take_lasting_number(fd, status);
             return true;
         }
-        if (system_stat(at, path, &now, flags) < 0 || now.st_ino != status->st_ino)
+        if (system_date_of(&now) == system_date_of(status) &&
+            (stat_plainly(at, path, &now, flags) < 0 || now.st_ino != status->st_ino))
             return false;
     }
     return true;
@@ -96,10 +94,7 @@ static int stat_steadily(int at, const char *path, struct stat *status, int flag
     do {
         if (stat_plainly(at, path, status, flags) < 0)
             return -1;
-    } while (S_ISREG(status->st_mode) && path && *path && !steady_path(at, path, status, flags));
-    if (S_ISREG(status->st_mode) && !(path && *path) && at >= 0 && at < watched_end &&
-        watched[at].name && watched[at].confirmed != status->st_ino)
-        take_lasting_number(at, status);
+    } while (S_ISREG(status->st_mode) && !steady(at, path, status, flags));
     errno = saved;
     return 0;
 }

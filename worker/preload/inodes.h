@@ -6,14 +6,14 @@
  *   so that no two files come to have the same.
  * - An overlay shows a file that it has copied up with the lower one's number, but only while that
  *   has exactly one link; see ovl_getattr in Linux. Holding or applying a change replaces the lower
- *   file. The number in /proc/self/fdinfo stays, so stat gets that one.
+ *   file. The number in /proc/self/fdinfo stays, so each stat of an open database gets that one.
  */
 #pragma once
 
 #include "worker/preload/preload.h"
 
 /* After each open, whether or not it has failed. */
-void inodes_note_open(int fd, const char *path, int flags);
+void inodes_note_open(int fd, int flags);
 /* From now on, stat gives the file those numbers, and its own to any that has those. */
 void inodes_keep(const char *path, uint64_t device, uint64_t inode);
 void inodes_forget(void);

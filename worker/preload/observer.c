@@ -114,7 +114,7 @@ static int open_at(int at, const char *path, int flags, mode_t mode)
     if (!admit(at, path, flags))
         return -1;
     int fd = NEXT(int (*)(int, const char *, int, ...), "openat")(at, path, flags, mode);
-    inodes_note_open(fd, path, flags);
+    inodes_note_open(fd, flags);
     return fd;
 }
 
