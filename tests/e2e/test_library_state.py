@@ -37,6 +37,16 @@ def check(kernel, cells, use, expected):
             "utf-8",
         ),
         (["import csv; f = csv.field_size_limit", "old = f(77)"], "csv.field_size_limit()", "77"),
+        (
+            ["import csv; t = {'f': csv.field_size_limit}", "t['f'](77);"],
+            "csv.field_size_limit()",
+            "77",
+        ),
+        (
+            ["import csv, functools; add = functools.partial(csv.register_dialect)", "add('x')"],
+            "'x' in csv.list_dialects()",
+            "True",
+        ),
         (["import csv", "getattr(csv, 'field_size_limit')(77)"], "csv.field_size_limit()", "77"),
         (
             ["import csv; from csv import register_dialect as add\ndef f(): add('x')", "f()"],
@@ -86,6 +96,43 @@ def test_a_change_to_its_object_counts_under_any_name(start, cells, use):
     check(start(), cells, use, "True")
 
 
+@pytest.mark.parametrize(
+    "setup, look",
+    [
+        (
+            "b = io.StringIO(); logging.basicConfig(stream=b, format='%(msg)s')",
+            "b.getvalue().split()",
+        ),
+        (
+            "b = io.StringIO(); h = logging.StreamHandler(b)\nlogging.root.addHandler(h)",
+            "b.getvalue().split()",
+        ),
+        (
+            "class H(logging.Handler):\n  def emit(self, r): seen.append(r.msg)\n"
+            "seen = []; logging.root.addHandler(H())",
+            "seen",
+        ),
+        (
+            "class H(logging.Handler):\n  def emit(self, r): self.seen.append(r.msg)\n"
+            "h = H(); h.seen = []; logging.root.addHandler(h)",
+            "h.seen",
+        ),
+    ],
+)
+def test_what_a_library_has_written_to_a_cells_object_comes_back(start, setup, look):
+    cells = "import io, logging", setup, "logging.warning('a')", None, "logging.warning('b')"
+    kernel = start()
+    check(kernel, cells, look, "['a', 'b']")
+    kernel.ok("import os; logging.warning(os.urandom(1).hex())")
+    kernel.crash()
+    assert kernel.run(look).ename == "StateLost"
+
+
+def test_a_list_that_is_only_made_beside_a_setter_is_not_the_librarys(start):
+    setup = "import logging, os; logging.basicConfig(); rows = []\ndef add(row): rows.append(row)"
+    check(start(), [setup, "add(os.urandom(1))"], "len(rows), logging.INFO", "(1, 20)")
+
+
 def test_a_method_of_a_new_value_is_no_setter(start):
     code = "import os, pandas as pd\nd = pd.DataFrame({'a': [os.urandom(2)]}).set_index('a')"
     check(start(), [code], "len(d), len(pd.Series([1]))", "(1, 1)")
@@ -125,10 +172,11 @@ def test_open_figures_that_are_lost_are_refused_until_closed(start):
     kernel.ok(AGG)
     kernel.ok("plt.plot([*os.urandom(2)]);")
     kernel.crash()
-    result = kernel.run("plt.savefig('a.png')")
-    assert result.ename == "StateLost"
-    assert result.evalue.startswith("pyplot's open figures could not be restored: execution 2")
-    kernel.ok("plt.close()")
+    for code in ("plt.savefig('a.png'); plt.close('all')", "plt.figure(1).axes", "plt.close()"):
+        result = kernel.run(code)
+        assert result.ename == "StateLost"
+        assert result.evalue.startswith("pyplot's open figures could not be restored: execution 2")
+    kernel.ok('plt.close("all")')
     assert kernel.value("len(plt.plot([1])[0].axes.lines)") == "1"
 
 
@@ -136,3 +184,10 @@ def test_open_figures_that_are_lost_are_refused_until_closed(start):
 def test_a_list_among_the_strings_of_a_large_array_is_still_shared(start, size):
     cells = f"import numpy as np; a = np.full({size}, 'x', object); t = [1]", "a[1234] = t"
     check(start(), [*cells, "t.append(2)"], "a[1234], a[1234] is t", "([1, 2], True)")
+
+
+@pytest.mark.parametrize("size", [5, 5000])
+def test_and_one_in_a_field_of_a_structured_array(start, size):
+    make = f"import numpy as np; a = np.zeros({size}, [('i', 'i8'), ('s', [('o', 'O')])]); t = [1]"
+    cells = make, "a['s']['o'][1] = t", "t.append(2)"
+    check(start(), cells, "a['s']['o'][1], a['s']['o'][1] is t", "([1, 2], True)")

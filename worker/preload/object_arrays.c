@@ -6,8 +6,6 @@
 /* `type_offset` is where an object has its type. An item may be NULL, which stands for None. */
 EXPORT bool redoubt_has_only(char *const *items, size_t count, size_t type_offset,
                              void *const *types, size_t type_count);
-/* Of which objects they are, in any order. It touches none of them, and so is far quicker. */
-EXPORT uint64_t redoubt_checksum_items(const uintptr_t *items, size_t count);
 
 bool redoubt_has_only(char *const *items, size_t count, size_t type_offset, void *const *types,
                       size_t type_count)
@@ -22,14 +20,4 @@ bool redoubt_has_only(char *const *items, size_t count, size_t type_offset, void
             return false;
     }
     return true;
-}
-
-uint64_t redoubt_checksum_items(const uintptr_t *items, size_t count)
-{
-    uint64_t sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t mixed = items[i] * UINT64_C(0x9e3779b97f4a7c15);
-        sum += mixed ^ (mixed >> 29);
-    }
-    return sum;
 }

@@ -50,7 +50,7 @@ class CellBeside:
         read = {key: fact for key, fact in self._before.items() if fact and fact.mutable}
         if found.sees_all or "*" in found.analysis.calls:
             return {*values.of, *self._tracker.namespace.keys()}
-        keys = set(read).union(*(values.list_owners(fact) for fact in read.values()))
+        keys = set(read).union(*(values.list_owners(fact.objects) for fact in read.values()))
         for key, fact in read.items():
             old = values.of.get(key)
             # It is new, and may hold any of the others in the part that has not been seen.

@@ -8,6 +8,7 @@ import functools
 import logging
 import re
 import sys
+import time
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,9 +18,10 @@ from redoubt_protocol import Effect
 from ..analysis.read_set import ReadSet
 from ..protocol import effects
 from ..values import kinds, library_objects
-from ..values.bytecode import ASSIGNS_TO
+from ..values.bytecode import ASSIGNS_TO, HOLDS
 from ..values.known_libraries import REPEATABLE, STATELESS, is_known
 from ..values.namespace import MISSING, MODULE, Namespace
+from ..values.reachability import explore
 from ..values.value_cache import ValueCache
 from .audit import Observation
 from .library_members import LibraryMembers, find_objects
@@ -37,6 +39,7 @@ _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "add
 # Of a frame or a plot that a library's function has just made.
 _SETS_OWN = re.compile(r"(re)?set_(index|axis|names|flags|[xyz]?(title|label|lim|scale|tick))")
 _FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
+_SECONDS_FOR_CODE = 0.005
 
 seeded: set[str] = set()  # the packages whose import may have drawn random bytes
 
@@ -115,6 +118,11 @@ def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
     for word in (usage.words - analysis.words) | by_text:
         if word.startswith(ASSIGNS_TO):
             found.add(library_at(namespace, word[1:]))
+        elif word.startswith(HOLDS):
+            module, _, name = word[1:].partition(" ")
+            library = kinds.library_of(module)
+            if _is_setter([name]) and not (kinds.is_local(module) or is_kept(library, [name])):
+                found.add(library)
         elif word in _SETTERS_OF_LOGGERS:
             found.add("logging")
         elif _is_setter(path := _spell_out([word], namespace)):
@@ -156,8 +164,24 @@ class Libraries:
             for name in reading.stores:
                 library_objects.note_if_single(self._namespace.get(name))
         for statement, _, library, sets in self._list_effects(reading):
-            for name in reading.analysis.names[statement] if sets else ():
+            names = reading.analysis.names[statement] if sets else set()
+            for name in names:
                 library_objects.note_given(name, self._namespace.names, library)
+            if names and library in library_objects.CALLED_BY_ALL:
+                library_objects.note_filled(self._list_globals(names), library)
+
+    def _list_globals(self, names: set[str]) -> list[object]:
+        """Those that the code of these functions, classes and instances uses."""
+        values = list(map(self._namespace.get, names))
+        deadline = time.thread_time() + _SECONDS_FOR_CODE
+        reach = explore([*values, *map(type, values)], self._namespace.names, deadline)
+        return list(map(self._namespace.get, reach.usage.loads))
+
+    def list_filled(self) -> set[str]:
+        """The keys with an object that the execution has changed by way of a library."""
+        changed = self._members.list_changed_objects() if self._members else []
+        given = frozenset(kinds.ident(each.value) for each in changed if each.is_given)
+        return self._values.list_owners(given)
 
     def _is_repeatable(self, library: str) -> bool:
         if library in REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):

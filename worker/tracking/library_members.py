@@ -6,6 +6,7 @@ their classes and objects hold. That takes milliseconds, so it is left out where
 needless.
 """
 
+import collections
 import dis
 import functools
 import inspect
@@ -36,8 +37,10 @@ def _list_members(value: Any) -> dict[Any, Any]:
     kind = type(value)
     if issubclass(kind, dict):
         return dict(dict.items(value))
-    if kind in (list, set):
+    if kind in (list, set, collections.deque):
         return dict(enumerate(value.copy()))
+    if kind in library_objects.STREAMS:
+        return {} if value.closed else {value.tell(): hash(value.getvalue())}
     if issubclass(kind, type):
         return dict(type.__getattribute__(value, "__dict__"))
     if kind in (types.FunctionType, types.ModuleType) or not kind.__dictoffset__:
@@ -202,6 +205,9 @@ class LibraryMembers:
         if not analysis.active:
             return
         self._look_at_tables(find_objects(self._found, self._namespace))
+        for each in library_objects.held.values():
+            if each.is_given and each.library in library_objects.CALLED_BY_ALL:
+                self._look_at(each)
         for path in filter(None, analysis.commands):
             if held := library_objects.held.get(ident(self._namespace.get(path[0]))):
                 self._look_at(held)
@@ -209,13 +215,13 @@ class LibraryMembers:
             for name in _list_modules_around(way) - self._modules.keys():
                 self._modules[name] = _summarise_module(name)
 
+    def list_changed_objects(self) -> list[library_objects.Held]:
+        objects = self._objects.items()
+        return [held for held, before in objects if _summarise_object(held.value) != before]
+
     def list_changed(self) -> set[str]:
         return {
             kinds.library_of(name)
             for name, before in self._modules.items()
             if name in sys.modules and _summarise_module(name) != before
-        } | {
-            held.library
-            for held, before in self._objects.items()
-            if _summarise_object(held.value) != before
-        }
+        } | {held.library for held in self.list_changed_objects()}

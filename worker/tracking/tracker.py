@@ -150,8 +150,10 @@ class Tracker:
             self._libraries.note_import()
 
     def note_library_objects(self, found: ReadSet) -> None:
-        with contextlib.suppress(Exception):
+        try:
             self._libraries.note_objects(found)
+        except Exception:
+            found.analysis.give_up()
 
     def is_introspection(self, found: ReadSet) -> bool:
         """Whether an editor's question leaves the user's names alone, as it is said to."""
@@ -198,10 +200,10 @@ class Tracker:
         if not self.lost.texts:
             return None
         if FIGURES in keys and FIGURES in self.lost.texts:
-            if found.usage.words.isdisjoint(figures.STARTS_ANEW):
+            if not figures.closes_all_first(analysis.statements):
                 cause = self.lost.texts[FIGURES].removeprefix(FIGURES).rpartition("\n")[0]
                 return StateLost(
-                    f"pyplot's open figures{cause}\nStart a new one, or call plt.close()."
+                    f'pyplot\'s open figures{cause}\nStart a cell with plt.close("all") to go on.'
                 )
             keys.remove(FIGURES)
         used = {key for key in found.usage.loads if key.startswith(MODULE)}
@@ -353,7 +355,8 @@ class Tracker:
         found, ending = outcome.found, outcome.ending
         if found.sees_all or found.sees_results:
             found.keys |= {k for k in self.values.of if found.sees_all or k.startswith("Out[")}
-        only_looks = not self.background.groups and read_only.is_known_to_look(
+        found.keys |= (filled := self._libraries.list_filled())
+        only_looks = not (self.background.groups or filled) and read_only.is_known_to_look(
             found, self.namespace, self.values.of
         )
         candidates = self._candidates(found, ending)

@@ -15,6 +15,8 @@ _IMPORT, _STORE_ATTR = dis.opmap["IMPORT_NAME"], dis.opmap["STORE_ATTR"]
 _FOLLOWING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "CACHE", "EXTENDED_ARG")}
 # Among the words, before each global that has an attribute set.
 ASSIGNS_TO = "="
+# And before the module and the name of a library's function that a value holds.
+HOLDS = "&"
 MAX_TEXT_SIZE = 2000  # of the strings that are searched for names
 
 

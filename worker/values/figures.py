@@ -3,6 +3,7 @@
 The inline back end closes them after each cell. Under another they are a value like any other.
 """
 
+import ast
 import re
 import sys
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from .kinds import loaded
 
 Figures = dict[int, Any]  # by number, the current one last
 
-STARTS_ANEW = frozenset({"figure", "subplots", "subplot_mosaic", "close"})
+_CLOSES_ALL = re.compile(r"([\w.]+\.)?close\((fig=)?'all'\)")
 _DRAWS = re.compile("plot|hist|draw|Display|dendrogram|scatter_matrix|curves|coordinates|radviz")
 # They draw only by calls with such a word.
 _SELDOM_DRAW = {
@@ -41,3 +42,9 @@ def set_open(figures: Figures) -> None:
 
 def may_be_drawn_on(libraries: set[str], words: Iterable[str]) -> bool:
     return not libraries <= _SELDOM_DRAW or any(map(_DRAWS.search, words))
+
+
+def closes_all_first(statements: list[ast.stmt]) -> bool:
+    """Only then does it not matter which were open: a new one takes its number from them."""
+    rest = [each for each in statements if not isinstance(each, (ast.Import, ast.ImportFrom))]
+    return bool(rest and _CLOSES_ALL.fullmatch(ast.unparse(rest[0])))

@@ -3,9 +3,12 @@
 To change one is to change the library, and a copy of one would be no part of it.
 """
 
+import collections
 import enum
 import gc
 import importlib
+import io
+import logging
 import sys
 import types
 from collections.abc import Iterable, Iterator
@@ -19,6 +22,9 @@ _DEPTH = 4  # of a path from a name
 _MAX_ITEMS = 100
 _PASSING = 2  # the references that it takes to count an object's
 _FIXED = (tuple, frozenset, enum.Enum, property, types.BuiltinFunctionType, types.MethodType)
+STREAMS = (io.StringIO, io.BytesIO)
+# Any code may have these write to what they have been given.
+CALLED_BY_ALL = frozenset({"builtins", "logging", "sys", "warnings"})
 _CODE = (types.ModuleType, type, types.FunctionType)
 
 
@@ -112,10 +118,22 @@ def note_if_single(value: Any) -> bool:
     )
 
 
+def _can_be_filled(value: Any) -> bool:
+    return is_table(value) or type(value) in (*STREAMS, collections.deque)
+
+
+def note_filled(values: Iterable[Any], library: str) -> None:
+    """What a handler or a hook of the library's may write to."""
+    for value in filter(_can_be_filled, values):
+        held.setdefault(ident(value), Held(value, library, is_given=True))
+
+
 def note_given(name: str, names: dict[str, Any], library: str) -> None:
     """After a setter has had that name's value, which it may have kept."""
     value = names.get(name)
-    if is_table(value) or kinds.is_users(type(value)):
+    if issubclass(type(value), logging.Handler):
+        note_filled([kinds.members(value).get("stream")], library)
+    if _can_be_filled(value) or kinds.is_users(type(value)):
         own = [each is value for each in list(names.values())].count(True) + _PASSING
         if sys.getrefcount(value) > own:
             held.setdefault(ident(value), Held(value, library, is_given=True))

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import kinds, object_arrays
-from .bytecode import NOTHING, Usage, script_globals, usage_of
+from .bytecode import HOLDS, NOTHING, Usage, script_globals, usage_of
 from .kinds import ATOMS, CELL_MARK, ident, loaded
 
 _MAX_OBJECTS = 200_000
@@ -175,7 +175,7 @@ class _Explorer:
             self.reach.usage |= usage_of(value) if CELL_MARK in value.co_filename else NOTHING
             return None
         if kind is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
-            return self._note_module(value.__module__)
+            return self._note_function(value, value.__module__)
         if kind is types.FrameType and value.f_back:
             return None
         if issubclass(kind, (logging.Logger, logging.Handler)):
@@ -217,6 +217,12 @@ class _Explorer:
             self.reach.modules.add(kinds.library_of(name))
         return None
 
+    def _note_function(self, function: Any, module: object) -> Collection[Any] | None:
+        """One that a value holds can be called without its name."""
+        if type(module) is str and self.reach.idents and not self._is_within_library:
+            self.reach.usage |= Usage(words=frozenset([f"{HOLDS}{module} {function.__name__}"]))
+        return self._note_module(module)
+
     def _open_container(self, value: Any) -> Collection[Any] | None:
         if type(value) is dict and ("__spec__" in value or value is self._namespace):
             return None
@@ -244,7 +250,7 @@ class _Explorer:
             self.reach.idents.append(ident(function.__globals__))
             self.reach.mutable = True
         else:
-            self._note_module(home)
+            self._note_function(function, home)
         if not own and not kinds.is_made_for_user(function):
             return None
         parts = function.__defaults__, function.__kwdefaults__, vars(function)
@@ -301,17 +307,21 @@ class _Explorer:
             self.reach.idents.append(_BUFFER + plain.__array_interface__["data"][0])
         inner = [ndarray.base.__get__(array), *gc.get_referents(array)]
         # A view's items are those of its base.
-        if plain.dtype.kind != "O" or issubclass(type(inner[0]), ndarray):
-            return inner
-        # Nearly all large ones are columns of strings, which share nothing that can change.
-        self._array_items += plain.size
-        may_scan = plain.size > _SAMPLE_SIZE and self._array_items <= _MAX_ARRAY_ITEMS
-        if may_scan and object_arrays.has_only_atoms(plain):
-            return inner
-        if plain.size <= _SAMPLE_SIZE or self._affords(plain.size, _OBJECTS_PER_SECOND):
-            return [*inner, *plain.ravel().tolist()]
+        if not issubclass(type(inner[0]), ndarray):
+            for column in object_arrays.list_columns(plain):
+                inner += self._open_column(column)
+        return inner
+
+    def _open_column(self, column: Any) -> Collection[Any]:
+        # Nearly all large ones have strings, which share nothing that can change.
+        self._array_items += column.size
+        may_scan = column.size > _SAMPLE_SIZE and self._array_items <= _MAX_ARRAY_ITEMS
+        if may_scan and object_arrays.has_only_atoms(column):
+            return []
+        if column.size <= _SAMPLE_SIZE or self._affords(column.size, _OBJECTS_PER_SECOND):
+            return [*column.ravel().tolist()]
         self.reach.vague = True
-        return [*inner, *plain.flat[:: plain.size // _SAMPLE_SIZE].tolist()]
+        return [*column.flat[:: column.size // _SAMPLE_SIZE].tolist()]
 
 
 def explore(values: list[Any], namespace: dict[str, Any], deadline: float) -> Reach:

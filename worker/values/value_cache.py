@@ -108,9 +108,9 @@ class ValueCache:
     def group(self, key: str) -> set[str]:
         return self._groups.get(key) or {key}
 
-    def list_owners(self, fact: ValueInfo) -> set[str]:
-        """A key of each group that has one of its objects."""
-        return {self._owners[number] for number in fact.objects if number in self._owners}
+    def list_owners(self, objects: frozenset[int]) -> set[str]:
+        """A key of each group that has one of them."""
+        return {self._owners[number] for number in objects if number in self._owners}
 
     def is_in_large_group(self, key: str) -> bool:
         return len(self._groups.get(key, ())) > _LARGE_GROUP
