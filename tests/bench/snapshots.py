@@ -79,8 +79,10 @@ def main():
             times["cold"].append(seconds)
             seconds, snapshot = timed(session.snapshot)
             times["snapshot"].append(seconds)
-            value(session, "other = frame.group_by('k').sum()")
-            times["rollback"].append(timed(session.rollback, snapshot)[0])
+            for name, rest in (("rollback just after a cell", 0), ("rollback at rest", 1)):
+                value(session, "other = frame.group_by('k').sum()")
+                time.sleep(rest)
+                times[name].append(timed(session.rollback, snapshot)[0])
             seconds, (fork,) = timed(session.fork)
             times["fork"].append(seconds)
             times["fork with its array"].append(seconds + timed(value, fork, "len(array)")[0])
