@@ -78,9 +78,7 @@ def library_at(namespace: Namespace, name: str) -> str | None:
         module = "IPython"
     else:
         return library_objects.library_of(value)
-    if type(module) is not str or module == kinds.USER_MODULE or kinds.is_local(module):
-        return None
-    return kinds.library_of(module) if module in sys.modules else None
+    return kinds.find_library(module)
 
 
 @functools.lru_cache(maxsize=256)
@@ -177,11 +175,8 @@ class Libraries:
         reach = explore([*values, *map(type, values)], self._namespace.names, deadline)
         return list(map(self._namespace.get, reach.usage.loads))
 
-    def list_filled(self) -> set[str]:
-        """The keys with an object that the execution has changed by way of a library."""
-        changed = self._members.list_changed_objects() if self._members else []
-        given = frozenset(kinds.ident(each.value) for each in changed if each.is_given)
-        return self._values.list_owners(given)
+    def list_changed_objects(self) -> list[library_objects.Held]:
+        return self._members.list_changed_objects() if self._members else []
 
     def _is_repeatable(self, library: str) -> bool:
         if library in REPEATABLE or library in sys.stdlib_module_names or kinds.is_local(library):
@@ -190,7 +185,9 @@ class Libraries:
             library in STATELESS or library in seeded or _has_native_code(library, len(sys.modules))
         )
 
-    def _note_setters(self, reading: ReadSet, seen: Observation, calls: Calls) -> None:
+    def _note_setters(
+        self, reading: ReadSet, seen: Observation, changed: set[str], calls: Calls
+    ) -> None:
         analysis = reading.analysis
 
         def note(library: str, is_literal: bool) -> None:
@@ -201,7 +198,6 @@ class Libraries:
                 effects.LITERAL if is_literal else effects.UNKNOWN,
             )
 
-        changed = self._members.list_changed() if self._members else set()
         if analysis.sets_up_shell:
             note("IPython", True)
         for statement, path, library, sets in self._list_effects(reading):
@@ -220,8 +216,15 @@ class Libraries:
         for library in _list_unseen_setters(reading, self._namespace) | unexplained:
             note(library, not (seen.cause or calls.cause))
 
-    def judge(self, reading: ReadSet, called: set[str], seen: Observation) -> Calls:
-        """`called` are the libraries whose code or objects the execution has had at hand."""
+    def judge(
+        self,
+        reading: ReadSet,
+        called: set[str],
+        seen: Observation,
+        objects: list[library_objects.Held],
+    ) -> Calls:
+        """`called` are the libraries whose code or objects the execution has had at hand, and
+        `objects` are the libraries' objects that it has changed."""
         seeded.update(seen.seeded)
         called = {each for each in called if each in sys.modules and each != kinds.USER_MODULE}
         calls = Calls(libraries=called)
@@ -229,7 +232,9 @@ class Libraries:
             calls.cause = f"library {unrepeatable[0]}"
         unknown = {each for each in called if not is_known(each)}
         calls.writes = {MODULE + each: (Effect.ASSUMED, effects.UNKNOWN) for each in unknown}
-        self._note_setters(reading, seen, calls)
+        changed = {each.library for each in objects}
+        changed |= self._members.list_changed() if self._members else set()
+        self._note_setters(reading, seen, changed, calls)
         dropped = {
             library_at(self._namespace, path[0]) for path in reading.analysis.commands if path
         }

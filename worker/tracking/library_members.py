@@ -224,4 +224,4 @@ class LibraryMembers:
             kinds.library_of(name)
             for name, before in self._modules.items()
             if name in sys.modules and _summarise_module(name) != before
-        } | {held.library for held in self.list_changed_objects()}
+        }

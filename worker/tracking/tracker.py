@@ -355,7 +355,9 @@ class Tracker:
         found, ending = outcome.found, outcome.ending
         if found.sees_all or found.sees_results:
             found.keys |= {k for k in self.values.of if found.sees_all or k.startswith("Out[")}
-        found.keys |= (filled := self._libraries.list_filled())
+        objects = self._libraries.list_changed_objects()
+        filled = self.values.list_owners(frozenset(ident(o.value) for o in objects if o.is_given))
+        found.keys |= filled  # a library has written to them, without any name
         only_looks = not (self.background.groups or filled) and read_only.is_known_to_look(
             found, self.namespace, self.values.of
         )
@@ -380,10 +382,12 @@ class Tracker:
             at_hand = (outcome.written | found.keys) & self.values.of.keys()
             self.holders.note_opened(lambda: {key: self.values.of[key] for key in at_hand})
         if found.analysis.active and not only_looks:
-            outcome.calls = self._libraries.judge(found, self._list_called(found), outcome.seen)
+            outcome.calls = self._libraries.judge(
+                found, self._list_called(found), outcome.seen, objects
+            )
             found.keys |= outcome.calls.writes.keys()  # each change builds on the one before
         elif found.analysis.imports:
-            self._libraries.judge(found, set(), outcome.seen)
+            self._libraries.judge(found, set(), outcome.seen, objects)
         return held & outcome.written
 
     def _list_called(self, found: ReadSet) -> set[str]:

@@ -173,3 +173,10 @@ def frame_extras(frame: object) -> dict[str, Any]:
 def home_of(function: types.FunctionType) -> object:
     """The name of the module whose globals it has. %run takes that name out of a script's."""
     return function.__globals__.get("__name__", function.__module__)
+
+
+def find_library(module: object) -> str | None:
+    """None unless that is the name of a library's module which has been imported."""
+    if type(module) is not str or module == USER_MODULE or is_local(module):
+        return None
+    return library_of(module) if module in sys.modules else None

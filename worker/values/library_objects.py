@@ -22,10 +22,10 @@ _DEPTH = 4  # of a path from a name
 _MAX_ITEMS = 100
 _PASSING = 2  # the references that it takes to count an object's
 _FIXED = (tuple, frozenset, enum.Enum, property, types.BuiltinFunctionType, types.MethodType)
+_CODE = (types.ModuleType, type, types.FunctionType)
 STREAMS = (io.StringIO, io.BytesIO)
 # Any code may have these write to what they have been given.
 CALLED_BY_ALL = frozenset({"builtins", "logging", "sys", "warnings"})
-_CODE = (types.ModuleType, type, types.FunctionType)
 
 
 @dataclass(eq=False, repr=False)
@@ -59,9 +59,7 @@ def _library_of(code: Any) -> str | None:
         module = code.__globals__.get("__name__")
     else:
         module = kinds.members(code).get("__name__")
-    if type(module) is not str or module == kinds.USER_MODULE or kinds.is_local(module):
-        return None
-    return kinds.library_of(module) if module in sys.modules else None
+    return kinds.find_library(module)
 
 
 def _note(value: Any, library: str, place: tuple[str, str] | None = None) -> bool:
