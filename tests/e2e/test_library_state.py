@@ -123,7 +123,7 @@ def test_what_a_library_has_written_to_a_cells_object_comes_back(start, setup, l
     cells = "import io, logging", setup, "logging.warning('a')", None, "logging.warning('b')"
     kernel = start()
     check(kernel, cells, look, "['a', 'b']")
-    kernel.ok("import os; logging.warning(os.urandom(1).hex())")
+    kernel.ok("import os; logging.warning(os.urandom(16).hex())")
     kernel.crash()
     assert kernel.run(look).ename == "StateLost"
 
@@ -170,7 +170,7 @@ def test_pyplot_goes_on_with_its_open_figures(start, cells, use, expected):
 def test_open_figures_that_are_lost_are_refused_until_closed(start):
     kernel = start("--save=off")
     kernel.ok(AGG)
-    kernel.ok("plt.plot([*os.urandom(2)]);")
+    kernel.ok("plt.plot([*os.urandom(16)]);")
     kernel.crash()
     for code in ("plt.savefig('a.png'); plt.close('all')", "plt.figure(1).axes", "plt.close()"):
         result = kernel.run(code)
