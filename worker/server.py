@@ -59,6 +59,7 @@ class Server:
         self._read_set = ReadSet(self._tracker.analyse())
         shell.kernel.list_waiting = lambda: list(self._tracker.waiting)
         shell.compile.on_renamed = self._announce_file_name
+        shell.before_import = self._tracker.note_coming_import
         shell.after_import = self._tracker.note_import
         shell.find_cause = lambda error: self._tracker.lost.find_cause_of(
             error, self._read_set.keys | self._read_set.usage.texts

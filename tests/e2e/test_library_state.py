@@ -67,6 +67,121 @@ def test_a_call_counts_whatever_it_is_named(start, cells, use, expected):
 @pytest.mark.parametrize(
     "cells, use",
     [
+        (
+            ["import os; cpu = min(os.sched_getaffinity(0))", "os.sched_setaffinity(0, [cpu])"],
+            "os.sched_getaffinity(0) == {cpu}",
+        ),
+        (
+            ["import ctypes", "ctypes.CDLL(None).srand(5)"],
+            "ctypes.CDLL(None).rand() == 590011675",
+        ),
+        (
+            ["import asyncio; loop = asyncio.get_event_loop()", "loop.set_debug(True)"],
+            "asyncio.get_event_loop().get_debug()",
+        ),
+        (
+            ["import decimal", "x = decimal.Decimal(1) / 3"],
+            "decimal.getcontext().flags[decimal.Inexact]",
+        ),
+        (
+            ["import logging; logging.root.addFilter(bool)", "logging.root.removeFilter(bool)"],
+            "logging.root.filters == []",
+        ),
+        (
+            [
+                "import logging\ndef f(): log = logging.getLogger('a'); log.propagate = False",
+                "x = f()\nimport wave",
+            ],
+            "not logging.getLogger('a').propagate",
+        ),
+        (
+            ["import logging, multiprocessing", "x = multiprocessing.log_to_stderr(50).name"],
+            "logging.getLogger(x).level == 50",
+        ),
+        (
+            ["import logging", f"logging.warning({DRAWS})", "logging.basicConfig(level=10)"],
+            "logging.root.level == 30 and len(logging.root.handlers) == 1",
+        ),
+        (
+            ["import sys, types\ndef f(n): sys.modules[n] = types.ModuleType(n)", "f('zz')"],
+            "'zz' in sys.modules",
+        ),
+        (
+            ["import joblib", "c = joblib.parallel_backend('threading', 3)"],
+            "joblib.effective_n_jobs(None) == 3",
+        ),
+        (
+            ["import scipy.special as s", "e = s.errstate(all='raise'); e.__enter__()"],
+            "s.geterr()['singular'] == 'raise'",
+        ),
+        (["import rich", "rich.reconfigure(width=33)"], "rich.get_console().width == 33"),
+    ],
+)
+def test_a_setting_counts_whatever_has_set_it(start, cells, use):
+    check(start(), cells, use, "True")
+
+
+@pytest.mark.parametrize(
+    "cells, use",
+    [
+        (["import math\ndef f(m): m.pi = 3", "f(math)"], "math.pi == 3"),
+        (["import math\ndef f(m): del m.pi", "f(math)"], "not hasattr(math, 'pi')"),
+        (["def f():\n  import math as m\n  m.pi = 3", "f()"], "__import__('math').pi == 3"),
+        (["import math", "vars(math)['pi'] = 3"], "math.pi == 3"),
+        (["import math\ndef f(n): setattr(math, 'p' + n, 3)", "f('i')"], "math.pi == 3"),
+        (
+            ["import math; from unittest import mock", "mock.patch.object(math, 'pi', 3).start()"],
+            "math.pi == 3",
+        ),
+        (
+            ["import json\ndef f(c): c.item_separator = ';'", "f(json.JSONEncoder)"],
+            "json.JSONEncoder.item_separator == ';'",
+        ),
+        (["import pandas as pd; d = pd.DataFrame()", "type(d).mine = 1"], "pd.DataFrame.mine == 1"),
+        (
+            [
+                "import pandas as pd\ndef add(c): return lambda f: setattr(c, f.__name__, f)",
+                "@add(pd.Series)\ndef __repr__(self): return 'mine'",
+            ],
+            "repr(pd.Series([1])) == 'mine'",
+        ),
+    ],
+)
+def test_a_patch_counts_by_whatever_way_it_is_made(start, cells, use):
+    check(start(), cells, use, "True")
+
+
+@pytest.mark.parametrize(
+    "setup, first_use, look",
+    [
+        ("import rich", "rich.print('a')", "rich.get_console"),
+        ("import pandas as pd, logging", "pd.Series([1]).plot()", "logging.info, pd.Series"),
+        (
+            "import logging; logging.root.addHandler(logging.FileHandler('a.log', delay=True))",
+            "logging.warning('a')",
+            "logging.info",
+        ),
+        (
+            "import copy, sys, tqdm, json\nclass A:\n  def f(s): vars(s).update(monitor=1)",
+            "A().f(); copy.copy(json.JSONEncoder()); list(tqdm.tqdm([1], file=sys.stderr))",
+            "json.dumps, tqdm.tqdm, sys.exit",
+        ),
+    ],
+)
+def test_what_a_library_sets_up_at_its_first_use_does_not_lose_it(start, setup, first_use, look):
+    check(start(), [setup, f"{first_use}; x = {DRAWS}"], f"all(map(callable, [{look}]))", "True")
+
+
+def test_an_undo_takes_back_the_handler_that_a_first_warning_has_made(start):
+    kernel = start()
+    for cell in ("import logging", "logging.warning('a')", "%redoubt undo"):
+        kernel.ok(cell)
+    assert kernel.value("logging.root.handlers") == "[]"
+
+
+@pytest.mark.parametrize(
+    "cells, use",
+    [
         (["from urllib.parse import uses_netloc", "uses_netloc.append('zz')"], NETLOC),
         (["import urllib.parse as u; c = {'t': u.uses_netloc}", "c['t'] += ['zz']"], NETLOC),
         ([f"import urllib.parse as u; t = u.uses_netloc; {DRAWS}", None, "t += ['zz']"], NETLOC),

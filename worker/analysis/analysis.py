@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..runtime.warning_filter import ignoring_warnings
-from ..values.bytecode import MAX_TEXT_SIZE, NOTHING, Usage, usage_of
+from ..values.bytecode import MAX_TEXT_SIZE, NOTHING, SETS, Usage, usage_of
 from . import continuation, known_names
 from .known_names import IDENTIFIER
 
@@ -49,6 +49,7 @@ class Analysis:
         self.imports: list[str] = []
         self.settings: list[list[str]] = []  # the paths that it assigns to
         self.commands: list[list[str]] = []  # the paths that it calls for their effect alone
+        self.picks: list[tuple[str, str]] = []  # for `a = b.c[0]`: a and b
         self.decorators: list[list[str]] = []
         self.bases: list[list[str]] = []  # of the classes that it defines
         # For each call and each assignment to a path: the statement, the path, and which it is.
@@ -250,6 +251,8 @@ class Analysis:
 
     def _visit_Assign(self, node: ast.Assign) -> None:
         self._visit_all(node.value, *node.targets)
+        if isinstance(node.value, ast.Subscript) and (path := _path_of(node.value)):
+            self.picks += [(t.id, path[0]) for t in node.targets if isinstance(t, ast.Name)]
 
     def _visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         self._visit_all(node.value, node.annotation, node.target if node.value else None)
@@ -283,6 +286,7 @@ class Analysis:
         self.words.add(node.attr)
         self._visit(node.value)
         if not isinstance(node.ctx, ast.Load):
+            self.words.add(SETS + node.attr)
             self._note_effect(_path_of(node), assigns=True)
 
     def _visit_Subscript(self, node: ast.Subscript) -> None:

@@ -78,6 +78,7 @@ class ZMQInteractiveShell(InteractiveShell):
     _folded = ""  # what stands for the frames that the traceback being shown has lost
     # What runs in the cell before its code, which then does not if that raises an error.
     prelude: Callable[[], None] | None = None
+    before_import: Callable[[], None]
     after_import: Callable[[], None]
     find_cause: Callable[[BaseException], BaseException | None]
     cause: BaseException | None = None  # what the cell has shown in place of its error
@@ -206,6 +207,8 @@ class ZMQInteractiveShell(InteractiveShell):
             return await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
         progress = self.progress
         is_top, is_import = progress.depth == 1, progress.is_importing
+        if is_import:
+            self.before_import()
         modules = audit.begin_statement() if is_top else 0
         try:
             failed = await super().run_code(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]

@@ -33,7 +33,7 @@ _SETTER = re.compile(
     r"|addFilter|addfont|addaudithook|addLevelName|captureWarnings|ion$|ioff$|switch_backend|reload"
     r"|field_size_limit|signal$|siginterrupt|umask|nice$|putenv|unsetenv|tzset|stack_size|pandas$"
     r"|Config$|restore_defaults|load_from|reset_|(add|load)_(type|extension)|pthread_sigmask"
-    r"|dup2)"
+    r"|dup2|define$|custom_op|impl$)"
 )
 _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "addFilter"})
 # Of a frame or a plot that a library's function has just made.
@@ -140,6 +140,10 @@ class Libraries:
         self._members = LibraryMembers(reading, self._namespace, self._values) if reading else None
         self.note_import()
 
+    def note_coming_import(self) -> None:
+        if self._members:
+            self._members.settings.list_changed()
+
     def note_import(self) -> None:
         if self._members:
             self._members.look()
@@ -161,6 +165,9 @@ class Libraries:
             find_objects(reading, self._namespace)
             for name in reading.stores:
                 library_objects.note_if_single(self._namespace.get(name))
+        for name, root in reading.analysis.picks:
+            if library := library_at(self._namespace, root):
+                library_objects.note_item(name, self._namespace.names, library)
         for statement, _, library, sets in self._list_effects(reading):
             names = reading.analysis.names[statement] if sets else set()
             for name in names:
@@ -202,7 +209,7 @@ class Libraries:
             note("IPython", True)
         for statement, path, library, sets in self._list_effects(reading):
             is_for_effect = path in analysis.commands or path in analysis.decorators
-            if sets or (library in changed and is_for_effect):
+            if sets or (library in changed and (is_for_effect or len(analysis.effects) == 1)):
                 others = {
                     name
                     for name in analysis.names[statement] & analysis.stores
@@ -230,10 +237,11 @@ class Libraries:
         calls = Calls(libraries=called)
         if unrepeatable := sorted(each for each in called if not self._is_repeatable(each)):
             calls.cause = f"library {unrepeatable[0]}"
-        unknown = {each for each in called if not is_known(each)}
-        calls.writes = {MODULE + each: (Effect.ASSUMED, effects.UNKNOWN) for each in unknown}
         changed = {each.library for each in objects}
         changed |= self._members.list_changed() if self._members else set()
+        unknown = {each for each in called if not is_known(each)}
+        unknown |= called & self._members.settings.unreadable if self._members else set()
+        calls.writes = {MODULE + each: (Effect.ASSUMED, effects.UNKNOWN) for each in unknown}
         self._note_setters(reading, seen, changed, calls)
         dropped = {
             library_at(self._namespace, path[0]) for path in reading.analysis.commands if path

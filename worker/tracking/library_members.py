@@ -23,6 +23,8 @@ from ..values.kinds import ATOMS, ident
 from ..values.known_libraries import STATELESS
 from ..values.namespace import Namespace
 from ..values.value_cache import ValueCache
+from .library_settings import Settings
+from .patches import Patches
 from .process_state import is_kept
 
 _DEPTH = 3
@@ -185,6 +187,8 @@ class LibraryMembers:
         self._found, self._namespace = found, namespace
         self._modules: dict[str, int] = {}
         self._objects: dict[library_objects.Held, object] = {}
+        self.settings = Settings(found, namespace)
+        self._patches = Patches(found, namespace)
         held = library_objects.held
         for key in found.keys & values.of.keys() if held and found.analysis.active else ():
             self._look_at_tables(held[number] for number in values.of[key].objects & held.keys())
@@ -205,6 +209,8 @@ class LibraryMembers:
         if not analysis.active:
             return
         self._look_at_tables(find_objects(self._found, self._namespace))
+        self.settings.look()
+        self._patches.look()
         for each in library_objects.held.values():
             if each.is_given and each.library in library_objects.CALLED_BY_ALL:
                 self._look_at(each)
@@ -220,8 +226,12 @@ class LibraryMembers:
         return [held for held, before in objects if _summarise_object(held.value) != before]
 
     def list_changed(self) -> set[str]:
-        return {
-            kinds.library_of(name)
-            for name, before in self._modules.items()
-            if name in sys.modules and _summarise_module(name) != before
-        }
+        return (
+            self.settings.list_changed()
+            | self._patches.list_changed()
+            | {
+                kinds.library_of(name)
+                for name, before in self._modules.items()
+                if name in sys.modules and _summarise_module(name) != before
+            }
+        )

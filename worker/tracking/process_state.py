@@ -16,6 +16,7 @@ from typing import Any
 from ..protocol import passwords
 from ..values.kinds import USER_MODULE, loaded
 from ..values.namespace import MISSING
+from . import default_handler
 
 RECENT = "the latest results"
 GENERATORS = ("random.getstate()", "numpy.random.get_state()", "torch.get_rng_state()")
@@ -35,6 +36,7 @@ _WORDS = {
 }
 
 _IMPORT = "import "
+_HANDLER = "logging's default handler"
 _MAX_SIZE = 256 << 10
 
 
@@ -157,6 +159,19 @@ _SOURCES = (
         "sklearn.get_config()", "sklearn", lambda m: m.get_config(), lambda m, v: m.set_config(**v)
     ),
     _Source("decimal.getcontext()", "decimal", _read_context, _set_context),
+    _Source(
+        "the flags of decimal",
+        "decimal",
+        lambda m: dict(m.getcontext().flags),
+        lambda m, v: _set_context(m, {"flags": v}),
+    ),
+    _Source(_HANDLER, "logging", default_handler.is_there, default_handler.put),
+    _Source(
+        "polars.Config",
+        "polars.config",
+        lambda m: {setter: get() for setter, get in m._POLARS_CFG_DIRECT_VARS.items()},
+        lambda m, v: [getattr(m.Config, setter)(value) for setter, value in v.items()],
+    ),
     _Source("numpy.geterr()", "numpy", lambda m: m.geterr(), lambda m, v: m.seterr(**v)),
     _Source(
         "numpy.get_printoptions()",
@@ -239,6 +254,8 @@ class ProcessState:
         self._known = dict(self._defaults)
         self._reported: dict[str, bytes] = {}  # as the kernel has them, or wants them
         self._withheld: dict[str, Any] = {}
+        # A journal may have only the `basicConfig` that has made it, which is then to stand.
+        self._has_had_handler = False
         self.initial: dict[
             str, bytes
         ] = {}  # the generators that this execution is the first to see
@@ -306,6 +323,7 @@ class ProcessState:
 
     def rewind(self) -> None:
         """To how a session starts. The kernel then tells each change since."""
+        self._has_had_handler |= self.knows(_HANDLER)
         self._reported = {}
 
     def expect(self, key: str, data: bytes) -> None:
@@ -317,10 +335,12 @@ class ProcessState:
     def apply(self) -> list[str]:
         """Makes it all as expected. Returns the keys for which that failed."""
         failed = []
+        self._has_had_handler |= self.knows(_HANDLER)
         for index, source in enumerate(_SOURCES):
             if index == _SET_BEFORE_IMPORTS:
                 self._import()
-            failed += self._apply(source)
+            if source.key != _HANDLER or self._has_had_handler:
+                failed += self._apply(source)
         self.recent = pickle.loads(self._reported.get(RECENT, pickle.dumps(())))
         return failed
 

@@ -142,6 +142,10 @@ class Tracker:
             return ReadSet(analysis, sees_all=True)
         return found
 
+    def note_coming_import(self) -> None:
+        with contextlib.suppress(Exception):
+            self._libraries.note_coming_import()
+
     def note_import(self) -> None:
         """After each import statement of a cell."""
         self.process_state.note_new_generators()

@@ -11,10 +11,12 @@ from .namespace import MODULE
 
 _LOADS = {dis.opmap.get(name) for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")}
 _STORE, _DELETE = dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]
-_IMPORT, _STORE_ATTR = dis.opmap["IMPORT_NAME"], dis.opmap["STORE_ATTR"]
+_IMPORT = dis.opmap["IMPORT_NAME"]
+_SETTING = {dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"]}
 _FOLLOWING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "CACHE", "EXTENDED_ARG")}
 # Among the words, before each global that has an attribute set.
 ASSIGNS_TO = "="
+SETS = "."  # and before each attribute that is set or deleted, of whatever object
 # And before the module and the name of a library's function that a value holds.
 HOLDS = "&"
 MAX_TEXT_SIZE = 2000  # of the strings that are searched for names
@@ -67,7 +69,9 @@ def usage_of(code: types.CodeType) -> Usage:
             stores.add(code.co_names[argument])
         if operation == _IMPORT:
             loads.add(MODULE + code.co_names[argument])
-        if operation == _STORE_ATTR and root:
+        if operation in _SETTING:
+            words.add(SETS + code.co_names[argument])
+        if operation in _SETTING and root:
             words.add(ASSIGNS_TO + root)
         if operation in _LOADS:
             root = code.co_names[argument]

@@ -22,7 +22,7 @@ _DEPTH = 4  # of a path from a name
 _MAX_ITEMS = 100
 _PASSING = 2  # the references that it takes to count an object's
 _FIXED = (tuple, frozenset, enum.Enum, property, types.BuiltinFunctionType, types.MethodType)
-_CODE = (types.ModuleType, type, types.FunctionType)
+CODE = (types.ModuleType, type, types.FunctionType)
 STREAMS = (io.StringIO, io.BytesIO)
 # Any code may have these write to what they have been given.
 CALLED_BY_ALL = frozenset({"builtins", "logging", "sys", "warnings"})
@@ -52,7 +52,7 @@ def _list_attributes(owner: Any) -> Iterator[Any]:
         yield kinds.members(owner)
 
 
-def _library_of(code: Any) -> str | None:
+def library_of_code(code: Any) -> str | None:
     if issubclass(type(code), type):
         module: object = kinds.module_of(code)
     elif type(code) is types.FunctionType:
@@ -64,7 +64,7 @@ def _library_of(code: Any) -> str | None:
 
 def _note(value: Any, library: str, place: tuple[str, str] | None = None) -> bool:
     kind = type(value)
-    if kind in ATOMS or issubclass(kind, _FIXED + _CODE) or hasattr(kind, "__get__"):
+    if kind in ATOMS or issubclass(kind, _FIXED + CODE) or hasattr(kind, "__get__"):
         return False
     if any(number == ident(value) for number, _ in kinds.shared_objects()):
         return False
@@ -74,8 +74,8 @@ def _note(value: Any, library: str, place: tuple[str, str] | None = None) -> boo
 
 
 def _follow(owner: Any, words: frozenset[str], depth: int, seen: set[int]) -> Iterator[Held]:
-    is_code = issubclass(type(owner), _CODE)
-    library = _library_of(owner) if is_code else library_of(owner)
+    is_code = issubclass(type(owner), CODE)
+    library = library_of_code(owner) if is_code else library_of(owner)
     if not library or not depth or ident(owner) in seen:
         return
     seen.add(ident(owner))
@@ -107,7 +107,7 @@ def find(roots: Iterable[Any], words: frozenset[str]) -> list[Held]:
 def note_if_single(value: Any) -> bool:
     """One that its class's own module has, however the cell has come by it."""
     module = kinds.module_of(type(value))
-    library = _library_of(type(value)) if module != "builtins" else None
+    library = library_of_code(type(value)) if module != "builtins" else None
     return bool(library) and any(
         _note(value, kinds.library_of(module), (name, word))
         for name in {module, str(library)} & sys.modules.keys()
@@ -126,15 +126,26 @@ def note_filled(values: Iterable[Any], library: str) -> None:
         held.setdefault(ident(value), Held(value, library, is_given=True))
 
 
+def _has_other_holder(name: str, names: dict[str, Any]) -> bool:
+    value = names.get(name)
+    own = [each is value for each in list(names.values())].count(True) + _PASSING
+    return sys.getrefcount(value) > own
+
+
 def note_given(name: str, names: dict[str, Any], library: str) -> None:
     """After a setter has had that name's value, which it may have kept."""
+    is_kept = _has_other_holder(name, names)
     value = names.get(name)
     if issubclass(type(value), logging.Handler):
         note_filled([kinds.members(value).get("stream")], library)
-    if _can_be_filled(value) or kinds.is_users(type(value)):
-        own = [each is value for each in list(names.values())].count(True) + _PASSING
-        if sys.getrefcount(value) > own:
-            held.setdefault(ident(value), Held(value, library, is_given=True))
+    if is_kept and (_can_be_filled(value) or kinds.is_users(type(value))):
+        held.setdefault(ident(value), Held(value, library, is_given=True))
+
+
+def note_item(name: str, names: dict[str, Any], library: str) -> None:
+    """After that name has got an item of the library's, which may be its own or a new one."""
+    if name in names and _has_other_holder(name, names):
+        _note(names[name], library)
 
 
 def look_up(module: str, name: str) -> Any:

@@ -1,0 +1,76 @@
+"""Without a checkpoint, the settings that libraries keep in native code come back too."""
+
+import pytest
+
+pytestmark = pytest.mark.no_checkpoints
+
+
+def run_and_crash(kernel, cells):
+    for cell in cells:
+        kernel.ok(cell)
+    kernel.crash()
+
+
+@pytest.mark.parametrize(
+    "cells, use",
+    [
+        (
+            ["import h5py; c = h5py.get_config()", "c.track_order = True", "del c"],
+            "h5py.get_config().track_order",
+        ),
+        (
+            [
+                "import torch",
+                "m = torch.autocast('cpu'); m.__enter__()",
+                "torch.device('meta').__enter__()",
+                "torch.library.define('me::f', '(Tensor x) -> Tensor')",
+            ],
+            "torch.is_autocast_enabled('cpu') and torch.ones(1).is_meta and bool(torch.ops.me.f)",
+        ),
+        (
+            ["import polars as pl; c = pl.Config()", "c.set_float_precision(1); del c"],
+            "'1.23' not in str(pl.Series([1.2345]))",
+        ),
+        (["import dask", "c = dask.config.set(a=1)"], "dask.config.get('a') == 1"),
+        (
+            ["import sympy; x = sympy.Symbol('x')", "e = sympy.evaluate(False); e.__enter__()"],
+            "(x + x).is_Add",
+        ),
+    ],
+)
+def test_a_setting_counts_whatever_has_set_it(start, cells, use):
+    run_and_crash(kernel := start(), cells)
+    assert kernel.value(use) == "True"
+
+
+def test_an_item_of_a_librarys_is_never_taken_for_a_copy(start):
+    cells = "import plotly.io as pio", "t = pio.templates['plotly']", "t.layout.width = 33"
+    run_and_crash(kernel := start(), cells)
+    assert kernel.run("pio.templates['plotly'].layout.width").ename == "StateLost"
+    kernel.ok("%redoubt restore --rerun plotly")
+    assert kernel.value("pio.templates['plotly'].layout.width") == "33"
+
+
+def test_what_torch_sets_up_for_a_first_training_does_not_lose_it(start):
+    training = """
+class Trainer:
+    def fit(self):
+        self.step, model = os.urandom(1), torch.nn.Linear(1, 1)
+        optimizer = torch.optim.SGD(model.parameters())
+        model(torch.ones(1)).backward()
+        optimizer.step()
+        logging.info(vars(self))
+Trainer().fit()"""
+    run_and_crash(kernel := start(), ["import logging, os, torch", training])
+    assert kernel.value("int(torch.ones(1)), logging.INFO") == "(1, 20)"
+
+
+def test_each_librarys_settings_can_be_read(fresh):
+    code = """
+import importlib, torch
+from redoubt_worker.tracking import library_settings as settings
+libraries = {importlib.import_module(name).__name__.split(".")[0] for name in settings._READERS}
+found = settings.read(libraries)
+unread = [name for name in settings._READERS if found[name] is settings.MISSING]
+unread + [name for name in settings._OF_TORCH if not hasattr(torch._C, name)]"""
+    assert fresh.value(code) == "[]"
