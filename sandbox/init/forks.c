@@ -2,7 +2,10 @@
 
 #include <dirent.h>
 #include <signal.h>
+#include <sys/time.h>
 #include <sys/wait.h>
+
+#define PAUSE_MICROSECONDS 100000
 
 static size_t find(const struct forks *self, uint32_t pid)
 {
@@ -66,4 +69,21 @@ bool forks_kill_others(const struct forks *self)
         kill(self->all, SIGKILL);
     kill(self->all, SIGCONT);
     return any;
+}
+
+static void signal_all(const struct forks *self, int number)
+{
+    for (size_t i = 0; i < self->count; i++)
+        kill((pid_t)self->pids[i], number);
+}
+
+void forks_pause(const struct forks *self)
+{
+    if (!setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = PAUSE_MICROSECONDS}, NULL))
+        signal_all(self, SIGSTOP);
+}
+
+void forks_resume(const struct forks *self)
+{
+    signal_all(self, SIGCONT);
 }

@@ -19,3 +19,6 @@ void forks_forget(struct forks *self, uint32_t pid, struct buffer *out);
 void forks_signal(const struct forks *self, uint32_t pid, int number);
 /* Kills every other process of the sandbox. Returns false once none is left, not even a zombie. */
 bool forks_kill_others(const struct forks *self);
+/* Stops them until a SIGALRM, so that hashing and saving do not slow a take-over. */
+void forks_pause(const struct forks *self);
+void forks_resume(const struct forks *self);

@@ -67,8 +67,11 @@ static void on_process(void *context, enum record_kind kind, uint32_t pid)
 static void read_signals(struct relay *relay)
 {
     struct signalfd_siginfo signal;
-    while (read(relay->signals, &signal, sizeof signal) > 0)
+    while (read(relay->signals, &signal, sizeof signal) > 0) {
+        if (signal.ssi_signo == SIGALRM)
+            forks_resume(&relay->forks);
         write_limit_obey((int)signal.ssi_signo, (pid_t)signal.ssi_pid);
+    }
 }
 
 /* Returns true if the interpreter was among them. */
@@ -105,6 +108,7 @@ static void report_exit(struct relay *relay, int status)
         end_all_but_forks(relay);
     else
         kill(relay->forks.all, SIGKILL);
+    forks_pause(&relay->forks);
     gather(relay);
     output_mux_reset(&relay->mux, &relay->child, &relay->to_kernel);
     relay->child.pid = 0;
@@ -172,6 +176,7 @@ static void obey(struct relay *relay, const struct frame *frame)
         buffer_clear(&relay->requests);
         buffer_clear(&relay->answers);
         forks_signal(&relay->forks, frame->request, INIT_WAKE_FORK);
+        forks_signal(&relay->forks, frame->request, SIGCONT);
         break;
     case FRAME_RETURN:
         if (frame->request) {

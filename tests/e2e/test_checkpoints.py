@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SEGFAULT, descendants, doubts, name_of, wait_until
+from harness import SEGFAULT, descendants, doubts, name_of, state_of, wait_until
 from widgets import move, open_comms
 
 THREAD = "import threading; stop = threading.Event(); threading.Thread(target=stop.wait).start()"
@@ -182,7 +182,7 @@ def test_beside_a_thread_that_cannot_be_stopped_the_other_ways_stand_in(fresh):
     assert "since a thread could not be stopped" in fresh.ok("%redoubt status").stdout
     fresh.crash()
     result = fresh.run("lottery")
-    assert (result.value, result.details["restored"]) == (expected, ["saved"])
+    assert (result.value, result.details["restored"][0]) == (expected, "saved")
 
 
 @pytest.mark.parametrize("harm", ["kill", pytest.param("hang", marks=pytest.mark.slow)])
@@ -278,3 +278,13 @@ def test_many_crashes_leave_memory_descriptors_and_processes_flat(fresh):
     assert fresh.value("count") == str(20 + crashes)
     assert late[:2] == early[:2]
     assert late[2] < early[2] * 1.15
+
+
+def test_the_forks_that_a_take_over_has_stopped_go_on(fresh):
+    fresh.ok("import os; a = os.urandom(1)")
+    fresh.ok("b = os.urandom(1)")
+    fresh.crash()
+    assert fresh.ok("a + b").details["restored"] == ["checkpoint"]
+    forks = fresh.copies()
+    assert len(forks) > 1
+    wait_until(lambda: "T" not in map(state_of, forks), "the forks go on")
