@@ -44,6 +44,7 @@ int execute_parse(struct request *request, struct error *error)
     job->allow_stdin = is_alone && jsontext_bool(request_field(request, "allow_stdin"), false);
     struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
     job->quiet = jsontext_bool(jsontext_member(ours, "quiet"), false);
+    job->rollback = is_alone ? jsontext_member(ours, "rollback") : SLICE("");
     job->has_tools = jsontext_bool(jsontext_member(ours, "tools"), false);
     job->hides_passwords = jsontext_bool(jsontext_member(ours, "keep_alive"), false);
     job->is_introspection = is_alone && !job->store_history && vscode_is_introspection(job->code);

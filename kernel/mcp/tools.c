@@ -77,7 +77,10 @@ static void compose_snapshot(struct slice arguments, struct buffer *metadata,
 static void compose_rollback(struct slice arguments, struct buffer *metadata,
                              struct buffer *content)
 {
-    (void)metadata;
+    AUTO_BUFFER ours = {0};
+    buffer_set(&ours, SLICE("{}"));
+    pass_on(arguments, "name", 0, "rollback", &ours);
+    json_edit_set(metadata, "redoubt", buffer_slice(&ours));
     compose_magic("rollback", arguments, content);
 }
 

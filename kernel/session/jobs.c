@@ -134,10 +134,21 @@ static void send_job(struct jobs *self, const struct job *job)
                                              job->message});
 }
 
+/* As if the worker had reached that line. It may still be forking a state that is now given up. */
+static void command_rollback(struct attempt *attempt, struct slice name)
+{
+    attempt->is_commanded = true;
+    attempt->line = 1;
+    buffer_set(&attempt->command, SLICE("rollback "));
+    jsontext_append_decoded(&attempt->command, name);
+}
+
 void jobs_submit(struct jobs *self, struct job *job)
 {
     if (job->place == PLACE_ALONE) {
         take_up(self, job, SESSION_WAITING);
+        if (jsontext_is_string(job->rollback))
+            command_rollback(&self->attempt, job->rollback);
         return;
     }
     beside_add(&self->beside, job);

@@ -181,7 +181,8 @@ class AsyncSession:
 
     async def rollback(self, snapshot: Snapshot | str) -> Result:
         """Returns to it. All snapshots stay, also the later ones."""
-        return await self._command(f"%redoubt rollback {self._name_of(snapshot)}")
+        name = self._name_of(snapshot)
+        return await self._command(f"%redoubt rollback {name}", rollback=name)
 
     async def delete_snapshot(self, snapshot: Snapshot | str) -> None:
         """Frees its place, its memory and its files."""
@@ -194,8 +195,9 @@ class AsyncSession:
             raise RedoubtError(f"the snapshot {name} has been replaced, or is another session's")
         return name
 
-    async def _command(self, code: str) -> Result:
-        result = await self._runner.execute({"code": code, "store_history": False}, {})
+    async def _command(self, code: str, **metadata: str) -> Result:
+        content = {"code": code, "store_history": False}
+        result = await self._runner.execute(content, {"redoubt": metadata})
         if result.error:
             raise RedoubtError(result.error.message or result.error.name)
         return result

@@ -40,6 +40,16 @@ def test_one_can_go_back_and_forth_among_branches(session):
     ]
 
 
+def test_a_rollback_does_not_wait_for_the_interpreter(session):
+    value(session, "import os, signal; n = 1")
+    start = session.snapshot()
+    value(session, "n = 2")
+    (worker,) = [pid for pid in descendants(kernel_of(session)) if "python" in name_of(pid)]
+    os.kill(worker, signal.SIGSTOP)
+    assert session.rollback(start).state.restored == ["checkpoint"]
+    assert value(session, "n") == "1"
+
+
 def test_threads_and_open_databases_are_as_they_were(session):
     value(
         session,
