@@ -32,7 +32,7 @@ from .runtime import background, open_files
 from .runtime.interrupts import Interrupts
 from .subshells.listener import Listener, Received
 from .subshells.overlap import Overlap
-from .tracking import variables
+from .tracking import readiness, variables
 from .tracking.outcome import Ending
 from .tracking.tracker import Tracker
 from .values.namespace import is_name
@@ -317,19 +317,23 @@ class Server:
 
     def _is_ready_for(self, request: Request, cell: cells.Cell, found: ReadSet) -> bool:
         tracker, options, more = self._tracker, request.options, Effects()
-        missing = tracker.missing(found) if options["heal"] else []
+        missing = readiness.list_missing(tracker, found) if options["heal"] else []
         for name in missing:
             more.add(Effect.LACKED, name)
         # IPython takes a first word for a magic unless it is a variable.
         first = tracker.waiting.intersection(IDENTIFIER.findall(cell.code[:100])[:1])
-        awaited = tracker.awaited(found) | (
+        awaited = readiness.list_awaited(tracker, found) | (
             first & self._shell.magics_manager.magics["line"].keys()
         )
         awaited |= tracker.waiting & self._kept.keys()
         if self._is_introspection:
             awaited = set(filter(is_name, tracker.waiting & found.analysis.loads.keys()))
         flags = []
-        if options["hashes"] and self._may_save_later(request) and tracker.lacks_hashes(found):
+        if (
+            options["hashes"]
+            and self._may_save_later(request)
+            and readiness.lacks_hashes(tracker, found)
+        ):
             tracker.saver.is_urgent = True
             flags.append("hashes")
         if options["overlaid"] and tracker.uses_resources(found):
@@ -343,7 +347,7 @@ class Server:
     def _prepare_cell(self, request: Request) -> None:
         """For one that is not replayed."""
         tracker, found = self._tracker, self._read_set
-        if refusal := tracker.find_refusal(found):
+        if refusal := readiness.find_refusal(tracker, found):
             self._read_set = ReadSet(tracker.analyse())
         words = request.options.get("command", "").split()
 
@@ -371,8 +375,8 @@ class Server:
         expressions = [text for text in cell.user_expressions.values() if isinstance(text, str)]
         analysis = self._tracker.analyse(source, *expressions, from_line=options["from_line"])
         self._read_set = self._tracker.begin(analysis)
-        self._is_introspection = options["introspects"] and self._tracker.is_introspection(
-            self._read_set
+        self._is_introspection = options["introspects"] and readiness.is_introspection(
+            self._tracker, self._read_set
         )
         request.await_files()
         self._shell.prelude = None

@@ -6,6 +6,7 @@ pytestmark = pytest.mark.no_checkpoints
 
 DRAWS = "__import__('os').urandom(1)"  # so that the cell's values are saved
 NETLOC = "'zz' in __import__('urllib.parse').parse.uses_netloc"
+FIRST_DRAW = "ctypes.CDLL(None).rand() == 590011675"  # glibc's, after srand(5)
 SEVEN = "yaml.full_load('!n x')", "7"
 AGG = "import matplotlib, os; matplotlib.use('Agg'); import matplotlib.pyplot as plt"
 
@@ -71,10 +72,8 @@ def test_a_call_counts_whatever_it_is_named(start, cells, use, expected):
             ["import os; cpu = min(os.sched_getaffinity(0))", "os.sched_setaffinity(0, [cpu])"],
             "os.sched_getaffinity(0) == {cpu}",
         ),
-        (
-            ["import ctypes", "ctypes.CDLL(None).srand(5)"],
-            "ctypes.CDLL(None).rand() == 590011675",
-        ),
+        (["import ctypes", "ctypes.CDLL(None).srand(5)"], FIRST_DRAW),
+        (["import ctypes; libc = ctypes.CDLL(None)", "libc.srand(5)", "del libc"], FIRST_DRAW),
         (
             ["import asyncio; loop = asyncio.get_event_loop()", "loop.set_debug(True)"],
             "asyncio.get_event_loop().get_debug()",
@@ -113,6 +112,10 @@ def test_a_call_counts_whatever_it_is_named(start, cells, use, expected):
         (
             ["import scipy.special as s", "e = s.errstate(all='raise'); e.__enter__()"],
             "s.geterr()['singular'] == 'raise'",
+        ),
+        (
+            ["import sqlite3", "sqlite3.connect('').execute('pragma soft_heap_limit=99').close()"],
+            "sqlite3.connect('').execute('pragma soft_heap_limit').fetchone() == (99,)",
         ),
         (["import rich", "rich.reconfigure(width=33)"], "rich.get_console().width == 33"),
     ],

@@ -190,7 +190,7 @@ class Restorer:
                 tracker.process_state.recent = pickle.loads(data) if data else ()
                 self._namespace.point_underscores(tracker.process_state.recent)
         self._namespace.take_changes()
-        seen = tracker.observe_all(kept, _GLANCE_SECONDS, set())
+        seen = tracker.changes.observe_all(kept, _GLANCE_SECONDS, set())
         tracker.values.update(seen, set(seen))
         held = tracker.background.list_held()  # they go on with the object that this one replaces
         for key, fact in seen.items():

@@ -24,7 +24,7 @@ from ..protocol import channel
 from ..protocol.encoding import Json, mend_text
 from ..protocol.request import Request
 from ..runtime.background import SubshellThread
-from ..tracking import audit
+from ..tracking import audit, readiness
 from ..tracking.beside import CellBeside
 from ..tracking.outcome import Company, Ending
 from ..tracking.tracker import Tracker
@@ -95,7 +95,10 @@ class Overlap:
         source = transform(self._shell, mend_text(content["code"]))
         cell = member.cell = CellBeside(tracker, "\n".join([source, *expressions.values()]))
         member.may_write = cell.may_write
-        return not tracker.awaited(cell.found) and not tracker.find_refusal(cell.found)
+        return not (
+            readiness.list_awaited(tracker, cell.found)
+            or readiness.find_refusal(tracker, cell.found)
+        )
 
     def _run(self, request: Request) -> Json:
         verb, message = request.options["do"], request.message()

@@ -13,7 +13,8 @@ from ..analysis.read_set import ReadSet
 from ..protocol.effects import UNKNOWN, Effects
 from ..values.namespace import MISSING, is_name
 from ..values.value_cache import ValueInfo, observe
-from .tracker import Tracker, classify
+from .changes import classify
+from .tracker import Tracker
 
 _SECONDS = 0.05
 

@@ -39,6 +39,7 @@ _SETTERS_OF_LOGGERS = frozenset({"setLevel", "addHandler", "removeHandler", "add
 # Of a frame or a plot that a library's function has just made.
 _SETS_OWN = re.compile(r"(re)?set_(index|axis|names|flags|[xyz]?(title|label|lim|scale|tick))")
 _FILLS = frozenset({"append", "extend", "insert", "update", "add", "remove", "pop", "clear"})
+_LOAD_NATIVE_CODE = frozenset({"CDLL", "PyDLL", "cdll", "pydll", "pythonapi"})
 _SECONDS_FOR_CODE = 0.005
 
 seeded: set[str] = set()  # the packages whose import may have drawn random bytes
@@ -85,6 +86,14 @@ def library_at(namespace: Namespace, name: str) -> str | None:
 def _has_native_code(library: str, module_count: int) -> bool:
     names = (name for name in list(sys.modules) if kinds.library_of(name) == library)
     return any(str(kinds.loaded(name, "__file__")).endswith(".so") for name in names)
+
+
+def _may_call_foreign_code(reading: ReadSet, namespace: Namespace) -> bool:
+    """Through ctypes, which has no state of its own."""
+    foreign = kinds.loaded("ctypes", "CDLL"), kinds.loaded("ctypes", "_CFuncPtr")
+    return not reading.usage.words.isdisjoint(_LOAD_NATIVE_CODE) or any(
+        issubclass(type(namespace.get(key)), foreign) for key in reading.keys
+    )
 
 
 def _spell_out(path: list[str], namespace: Namespace) -> list[str]:
@@ -241,6 +250,8 @@ class Libraries:
         changed |= self._members.list_changed() if self._members else set()
         unknown = {each for each in called if not is_known(each)}
         unknown |= called & self._members.settings.unreadable if self._members else set()
+        if "ctypes" in called and _may_call_foreign_code(reading, self._namespace):
+            unknown.add("ctypes")
         calls.writes = {MODULE + each: (Effect.ASSUMED, effects.UNKNOWN) for each in unknown}
         self._note_setters(reading, seen, changed, calls)
         dropped = {

@@ -3,6 +3,7 @@
 Those that can also be set are in process_state.py. A change to these is replayed.
 """
 
+import contextlib
 import importlib
 import logging
 import sys
@@ -57,6 +58,11 @@ def _list_made_modules(module: Any) -> object:
     }
 
 
+def _read_heap_limits(module: Any) -> object:
+    with contextlib.closing(module.connect(":memory:")) as con:
+        return [con.execute(f"pragma {kind}_heap_limit").fetchone() for kind in ("soft", "hard")]
+
+
 def _read_loop(module: Any) -> object:
     if not (loop := module._get_running_loop()):
         return None
@@ -87,6 +93,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "rich": _read_console,
     "scipy.fft": lambda m: m.get_workers(),
     "scipy.special": lambda m: m.geterr(),
+    "sqlite3": _read_heap_limits,
     "sympy.core.parameters": lambda m: vars(m.global_parameters),
     "sympy.physics.units": lambda m: len(m.UnitSystem._quantity_scale_factors_global),
     "sys": _list_made_modules,
@@ -127,8 +134,11 @@ class Settings:
         self._libraries = set(map(library_of, modules)) - {"builtins", USER_MODULE}
         if self._libraries:
             self._libraries.add("logging")
+        # These two take longer to read, and no call sets them without being told to.
         if "modules" not in found.usage.words:
             self._libraries.discard("sys")
+        if not any("heap_limit" in text.lower() for text in found.usage.texts):
+            self._libraries.discard("sqlite3")
         self._before: dict[str, Any] = {}
         self._module_count = 0
         self._changed: set[str] = set()

@@ -3,9 +3,7 @@
 import asyncio
 import builtins
 import contextlib
-import os
 import sys
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -21,58 +19,23 @@ from ..runtime import preload
 from ..saving.saver import Saver
 from ..values import figures, kinds, library_values, sources
 from ..values.bytecode import NOTHING, usage_of
-from ..values.fingerprint import PARTIAL
-from ..values.kinds import ATOMS, ident
+from ..values.kinds import ident
 from ..values.namespace import (
     FIGURES,
-    LAST_ERROR,
-    MISSING,
     MODULE,
-    UNDERSCORES,
     Namespace,
     is_name,
-    result_key,
 )
-from ..values.value_cache import ValueCache, ValueInfo, new_tie, observe
+from ..values.value_cache import ValueCache, ValueInfo, new_tie
 from . import audit, libraries
 from .background import Background
+from .changes import Changes
 from .holders import Holders
 from .libraries import Libraries
-from .lost_names import LostNames, StateLost
+from .lost_names import LostNames
 from .outcome import Ending, Outcome
 from .process_state import ProcessState
 from .reporter import Reporter
-
-# Processor time for looking at values after one execution: a floor, or a share of its own time.
-_BASE_SECONDS = 0.012
-_SHARE = 0.035
-_MAX_SECONDS = 2.0
-# In a namespace with more names, all are compared only where that is cheap beside the cell.
-_FEW_NAMES = 600
-_SECONDS_PER_NAME = 1e-5
-# So many values are looked at for a moment, however little time is left.
-_FEW_VALUES = 100
-
-
-def _is_unsure(fingerprint: str) -> bool:
-    return fingerprint == UNKNOWN or fingerprint.startswith(PARTIAL)
-
-
-def classify(
-    key: str, old: ValueInfo | None, new: ValueInfo | None, surely_bound: bool, at_risk: bool
-) -> str:
-    if not new:
-        return Effect.DELETED
-    if key.startswith(MODULE) and not old:
-        return Effect.MUTATED if at_risk else Effect.GROUPED
-    if not old or old.ident != new.ident or surely_bound:
-        return Effect.BOUND
-    if _is_unsure(old.print) or _is_unsure(new.print):
-        return Effect.ASSUMED if at_risk else Effect.GROUPED
-    reshaped = old.shape != new.shape and not old.vague and not new.vague
-    if old.print != new.print or reshaped:
-        return Effect.MUTATED
-    return Effect.ASSUMED if at_risk and new.vague else Effect.GROUPED
 
 
 class Tracker:
@@ -87,6 +50,7 @@ class Tracker:
         self.waiting: set[str] = set()  # keys that are to be restored before they are used
         self.all_code = NOTHING
         self.background = Background(loop)
+        self.changes = Changes(self.namespace, self.values, self.background)
         self._shell = shell
         self._libraries = Libraries(self.namespace, self.values)
         self._secrets: set[str] = set()
@@ -96,8 +60,7 @@ class Tracker:
         self._reporter = Reporter(
             self.namespace, self.values, self.process_state, self.saver, self._has_print
         )
-        self._builtins = {*vars(builtins), "_", "__", "___", "display", "get_ipython"}
-        self._result_count = 0
+        self.builtins = {*vars(builtins), "_", "__", "___", "display", "get_ipython"}
         audit.install()
 
     def analyse(self, source: str = "", *more: str, from_line: int = 0) -> Analysis:
@@ -159,76 +122,9 @@ class Tracker:
         except Exception:
             found.analysis.give_up()
 
-    def is_introspection(self, found: ReadSet) -> bool:
-        """Whether an editor's question leaves the user's names alone, as it is said to."""
-        analysis = found.analysis
-        touched = found.stores - analysis.aliases.keys()
-        if not any(word.startswith("_VSCODE_get") for word in found.usage.words):
-            touched |= found.keys - found.quoted - analysis.aliases.keys()
-        names = self.values.of.keys() | self.waiting
-        return not analysis.has_failed and not any(
-            is_name(key) and "_VSCODE_" not in key and not self._is_module(key)
-            for key in touched & names
-        )
-
-    def _is_module(self, key: str) -> bool:
-        return type(self.namespace.get(key)) is type(sys)
-
     def pass_over(self) -> None:
         """In place of `finish`, so that the threads of an inquiry are not taken for a cell's."""
         self.background.ignore_started()
-
-    def awaited(self, found: ReadSet) -> set[str]:
-        """The waiting keys that have to be there first."""
-        starts = (
-            not found.usage.words.isdisjoint(known_names.STARTERS)
-            or "Popen" in found.analysis.calls
-        )
-        if not self.waiting or found.sees_all or found.sees_results:
-            return set(self.waiting)
-        needed = self.waiting & (found.keys | found.usage.stores)
-        if found.analysis.lists_all or found.calls_unknown or (starts and found.analysis.active):
-            return needed | set(filter(is_name, self.waiting))
-        return needed
-
-    def find_refusal(self, found: ReadSet) -> StateLost | None:
-        """For what is lost, but would be used without any lookup that could fail."""
-        analysis, keys = found.analysis, found.keys - found.quoted
-        for variable in self.lost_variables:
-            if (name := variable[len("os.environ['") : -2]) in found.usage.texts and not (
-                analysis.settings or name in os.environ
-            ):
-                return StateLost(
-                    f"{variable} could not be restored: it came from a password.\nSet it anew."
-                )
-        if not self.lost.texts:
-            return None
-        if FIGURES in keys and FIGURES in self.lost.texts:
-            if not figures.closes_all_first(analysis.statements):
-                cause = self.lost.texts[FIGURES].removeprefix(FIGURES).rpartition("\n")[0]
-                return StateLost(
-                    f'pyplot\'s open figures{cause}\nStart a cell with plt.close("all") to go on.'
-                )
-            keys.remove(FIGURES)
-        used = {key for key in found.usage.loads if key.startswith(MODULE)}
-        used |= {MODULE + name.partition(".")[0] for name in analysis.imports}
-        used |= {MODULE + str(libraries.library_at(self.namespace, key)) for key in keys}
-        used |= {
-            key
-            for key in keys
-            if not is_name(key) and (key[0] == "O" or kinds.is_local(key.removeprefix(MODULE)))
-        }
-        if not (keys & vars(builtins).keys()) <= self._builtins | self.namespace.names.keys():
-            used.add(MODULE + "builtins")
-        return self.lost.find_among(used)
-
-    def lacks_hashes(self, found: ReadSet) -> bool:
-        """Whether an undo would need them as they are now, to tell that this cell only looked."""
-        analysis = found.analysis
-        if not self.saver.unhashed or not analysis.active or analysis.stores or analysis.settings:
-            return False
-        keys = self.saver.unhashed.keys() & self._list_exposed(found)
-        return bool(keys) and not read_only.is_known_to_look(found, self.namespace, self.values.of)
 
     def uses_resources(self, found: ReadSet) -> bool:
         """Whether it can reach a file or a connection that is open."""
@@ -242,100 +138,8 @@ class Tracker:
         for key in keys & self.saver.unhashed.keys():
             del self.saver.unhashed[key]
 
-    def missing(self, found: ReadSet) -> list[str]:
-        known = (
-            self.namespace.names.keys(),
-            self.waiting,
-            self.lost.texts,
-            found.quoted,
-            vars(builtins),
-            found.analysis.usage.stores,
-        )
-        return [
-            key for key in found.keys if is_name(key) and not any(key in each for each in known)
-        ]
-
     def is_secret(self, key: str) -> bool:
         return key in self._secrets
-
-    def _candidates(self, found: ReadSet, ending: Ending) -> set[str]:
-        """The keys that may have been bound or deleted."""
-        keys = found.stores | set(map(result_key, ending.results)) | ending.company.reported
-        keys |= {LAST_ERROR} if ending.failed and not ending.interrupted else set()
-        count = len(self.namespace.names)
-        cheap = count < _FEW_NAMES or count * _SECONDS_PER_NAME < ending.seconds
-        if cheap or found.sees_all or self.background.groups or "*" in found.analysis.calls:
-            keys |= self.namespace.take_changes() - set(UNDERSCORES)
-        results = self.namespace.results
-        if len(results) != self._result_count + len(ending.results):  # IPython drops old ones
-            keys |= {
-                k for k in self.values.of if k[:4] == "Out[" and int(k[4:-1]) not in results
-            } - {LAST_ERROR, FIGURES}
-        self._result_count = len(results)
-        old, now = self.values.of.get(FIGURES), self.namespace.get(FIGURES)
-        keys |= {FIGURES} if (old.ident if old else ident(MISSING)) != ident(now) else set()
-        return keys
-
-    def observe_all(
-        self, keys: list[str], seconds: float, optional: set[str]
-    ) -> dict[str, ValueInfo | None]:
-        """Those that are `optional` are passed over once the time is up."""
-        deadline = time.thread_time() + seconds
-        seen: dict[str, ValueInfo | None] = {}
-        by_ident: dict[int, ValueInfo] = {}
-        left, tie = seconds, new_tie()
-        for index, key in enumerate(keys):
-            value, old = self.namespace.get(key), self.values.of.get(key)
-            left = deadline - time.thread_time() if left > 0 else left
-            if value is MISSING:
-                seen |= {key: None} if old else {}
-            elif ident(value) in by_ident:
-                seen[key] = by_ident[ident(value)]
-            elif (
-                left <= 0
-                and index > _FEW_VALUES
-                and key not in optional
-                and type(value) not in ATOMS
-            ):
-                seen[key] = ValueInfo(
-                    ident(value), objects=tie, modules=old.modules if old else frozenset()
-                )
-            elif left > 0 or key not in optional:
-                share = left if index == len(keys) - 1 else left * 0.7
-                fact = seen[key] = observe(key, value, old, self.namespace.names, share)
-                by_ident[fact.ident] = fact
-        self._result_count = len(self.namespace.results)
-        return seen
-
-    def _list_exposed(self, found: ReadSet) -> set[str]:
-        """The keys whose objects the code has had at hand."""
-        modules = {key for key in found.keys if key.startswith(MODULE)}
-        return self.values.with_groups(found.keys) | modules
-
-    def _observe(
-        self, keys: set[str], held: set[str], ending: Ending
-    ) -> dict[str, ValueInfo | None]:
-        """The smallest first, so that a large value does not take their time."""
-        ordered = [*keys, *held]
-        ordered.sort(key=lambda key: old.size if (old := self.values.of.get(key)) else 0)
-        seconds = min(max(_BASE_SECONDS, _SHARE * ending.seconds), _MAX_SECONDS)
-        return self.observe_all(ordered, seconds, held)
-
-    def _tag_all(
-        self, seen: dict[str, ValueInfo | None], exposed: set[str], found: ReadSet, ending: Ending
-    ) -> dict[str, str]:
-        analysis, stored = found.analysis, found.stores
-        assigned = analysis.stores | {path[0] for path in analysis.settings}
-        tags = {}
-        for key, fact in seen.items():
-            sure = analysis.binds.get(key, ending.completed) < ending.completed
-            at_risk = key in stored or (
-                key in exposed and bool(analysis.active and fact and fact.mutable)
-            )
-            tags[key] = classify(key, self.values.of.get(key), fact, sure, at_risk)
-            if tags[key] == Effect.ASSUMED and key in assigned and not ending.failed:
-                tags[key] = Effect.MUTATED
-        return tags
 
     def _note_written(self, written: set[str]) -> None:
         self.waiting -= written
@@ -365,13 +169,13 @@ class Tracker:
         only_looks = not (self.background.groups or filled) and read_only.is_known_to_look(
             found, self.namespace, self.values.of
         )
-        candidates = self._candidates(found, ending)
-        exposed = outcome.exposed = set() if only_looks else self._list_exposed(found)
+        candidates = self.changes.list_candidates(found, ending)
+        exposed = outcome.exposed = set() if only_looks else self.changes.list_exposed(found)
         held = self.values.with_groups(self.background.take_held()) - exposed - candidates
         if found.analysis.lists_all and any(map(is_name, candidates & found.stores)):
             found.keys |= set(filter(is_name, self.values.of))
-        seen = outcome.facts = self._observe(candidates | exposed, held, ending)
-        outcome.tags = self._tag_all(seen, exposed, found, ending)
+        seen = outcome.facts = self.changes.observe(candidates | exposed, held, ending)
+        outcome.tags = self.changes.tag_all(seen, exposed, found, ending)
         for key in ending.company.reported:
             if outcome.tags.get(key, Effect.GROUPED) == Effect.GROUPED:
                 outcome.tags[key] = Effect.MUTATED if seen.get(key) else Effect.DELETED

@@ -8,7 +8,7 @@ from . import kinds
 _STATELESS_IN_PYTHON = {
     "abc", "argparse", "array", "ast", "asyncio", "base64", "binascii", "bisect", "builtins", "bz2",
     "cmath", "collections", "colorsys", "concurrent", "configparser", "contextlib", "contextvars",
-    "copy", "csv", "dataclasses", "datetime", "decimal", "difflib", "dis", "email",
+    "copy", "csv", "ctypes", "dataclasses", "datetime", "decimal", "difflib", "dis", "email",
     "enum", "errno", "fcntl", "filecmp", "fnmatch", "fractions", "functools", "genericpath",
     "getpass", "codecs", "encodings",
     "glob", "graphlib", "gzip", "hashlib", "heapq", "hmac", "html", "http", "importlib", "inspect",
