@@ -51,6 +51,7 @@ enum frame_type {
     FRAME_FORKS,       /* on each change: the pids of the forks, as words */
     FRAME_BOOTED,      /* it runs, within a back end's runtime */
     FRAME_HITS,        /* in a guest: the request id is a mask of the limits hit there */
+    FRAME_WOKEN,       /* after a FRAME_WAKE: the new interpreter exists, and can be stopped */
     FRAME_TYPE_END,
 };
 

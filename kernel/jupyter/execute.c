@@ -2,6 +2,7 @@
 
 #include "common/json/jsontext.h"
 #include "common/json/jsontree.h"
+#include "common/name.h"
 #include "common/utf8.h"
 #include "kernel/jupyter/vscode.h"
 #include "kernel/output/summary.h"
@@ -31,6 +32,16 @@ static int parse_timeout(struct request *request, struct error *error)
     return 0;
 }
 
+/* Empty unless the code is just one rollback. */
+static struct slice find_snapshot_name(struct slice code)
+{
+    struct slice name = jsontext_unquoted(code);
+    if (!slice_skip(&name, "%redoubt rollback "))
+        return SLICE("");
+    AUTO_FREE char *copy = slice_copy(name);
+    return name_check(copy, ERROR_IGNORED) < 0 ? SLICE("") : name;
+}
+
 int execute_parse(struct request *request, struct error *error)
 {
     struct job *job = &request->job;
@@ -44,7 +55,8 @@ int execute_parse(struct request *request, struct error *error)
     job->allow_stdin = is_alone && jsontext_bool(request_field(request, "allow_stdin"), false);
     struct slice ours = jsontext_member(request->wire.parts[WIRE_METADATA], "redoubt");
     job->quiet = jsontext_bool(jsontext_member(ours, "quiet"), false);
-    job->rollback = is_alone ? jsontext_member(ours, "rollback") : SLICE("");
+    if (is_alone && jsontext_bool(jsontext_member(ours, "rollback"), false))
+        job->rollback = find_snapshot_name(job->code);
     job->has_tools = jsontext_bool(jsontext_member(ours, "tools"), false);
     job->hides_passwords = jsontext_bool(jsontext_member(ours, "keep_alive"), false);
     job->is_introspection = is_alone && !job->store_history && vscode_is_introspection(job->code);

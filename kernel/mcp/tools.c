@@ -77,10 +77,7 @@ static void compose_snapshot(struct slice arguments, struct buffer *metadata,
 static void compose_rollback(struct slice arguments, struct buffer *metadata,
                              struct buffer *content)
 {
-    AUTO_BUFFER ours = {0};
-    buffer_set(&ours, SLICE("{}"));
-    pass_on(arguments, "name", 0, "rollback", &ours);
-    json_edit_set(metadata, "redoubt", buffer_slice(&ours));
+    json_edit_set(metadata, "redoubt", SLICE("{\"rollback\":true}"));
     compose_magic("rollback", arguments, content);
 }
 

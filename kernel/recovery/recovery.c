@@ -346,6 +346,13 @@ void recovery_cancel(struct recovery *self)
         timeout_interrupt(self->timeout);
 }
 
+void recovery_give_up_take_over(struct recovery *self)
+{
+    timeout_end(self->timeout);
+    self->state = RECOVERY_IDLE;
+    self->from_checkpoint = false;
+}
+
 /* Between steps, and after the last, only what an earlier one left running can be the cause. */
 static bool blame(struct recovery *self, const struct exit_status *death)
 {

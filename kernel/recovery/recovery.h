@@ -71,6 +71,8 @@ void recovery_on_prompt(struct recovery *self);
 void recovery_on_done(struct recovery *self, const struct completion *completion);
 /* Winds up a pass that is running. What was alive before it stays so, if its step yields. */
 void recovery_cancel(struct recovery *self);
+/* Before its worker is stopped, so that its death is not held against the checkpoints. */
+void recovery_give_up_take_over(struct recovery *self);
 /* For every death. Returns true if a step or the checkpoint was to blame, and is now left out. */
 bool recovery_on_death(struct recovery *self, const struct exit_status *death);
 /* Gives up on the keys that are wanted. */

@@ -4,6 +4,7 @@ enum crash_action crash_handler_decide(const struct crash *self)
 {
     enum session_state state = self->state;
     if (state == SESSION_IDLE || self->step_is_blamed ||
+        (state < SESSION_REFRESHING && self->was_planned) ||
         (state == SESSION_CANCELLED && self->was_recovering))
         return CRASH_KEEP_JOB;
     if (state < SESSION_REFRESHING)

@@ -44,7 +44,7 @@ struct job {
     struct slice code;          /* as a JSON string */
     struct slice cell;          /* its id, from between the quotes; or empty */
     struct slice deleted_cells; /* a JSON array of ids; or empty */
-    struct slice rollback;      /* the snapshot that its first line names, as a JSON string */
+    struct slice rollback;      /* a snapshot's name, if the session is to go to it by itself */
     bool silent, store_history, allow_stdin;
     bool has_tools; /* its client answers their calls */
     bool quiet;     /* its output is to have no notices of what is restored */

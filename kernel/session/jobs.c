@@ -134,21 +134,10 @@ static void send_job(struct jobs *self, const struct job *job)
                                              job->message});
 }
 
-/* As if the worker had reached that line. It may still be forking a state that is now given up. */
-static void command_rollback(struct attempt *attempt, struct slice name)
-{
-    attempt->is_commanded = true;
-    attempt->line = 1;
-    buffer_set(&attempt->command, SLICE("rollback "));
-    jsontext_append_decoded(&attempt->command, name);
-}
-
 void jobs_submit(struct jobs *self, struct job *job)
 {
     if (job->place == PLACE_ALONE) {
         take_up(self, job, SESSION_WAITING);
-        if (jsontext_is_string(job->rollback))
-            command_rollback(&self->attempt, job->rollback);
         return;
     }
     beside_add(&self->beside, job);
@@ -317,6 +306,21 @@ void jobs_serve_rewind_or_reuse(struct jobs *self)
     json_object_set_new(content, "status", json_string("ok"));
     jsontree_append_new(&reply, content);
     end(self, (struct job_result){.reply = buffer_slice(&reply)});
+}
+
+void jobs_serve_rollback(struct jobs *self)
+{
+    struct attempt *attempt = &self->attempt;
+    struct call_result *result = &attempt->command_result;
+    snapshots_roll_back(self->undo, self->job->rollback, result);
+    if (result->kind == RESULT_ERROR) {
+        AUTO_FREE char *text = slice_copy(buffer_slice(&result->text));
+        jobs_fail(self, "UsageError", text);
+        return;
+    }
+    /* As if the worker had reached that line. */
+    attempt->line = 1;
+    buffer_printf(&attempt->command, "rollback %.*s", SLICE_ARGS(self->job->rollback));
 }
 
 void jobs_serve_pausing(struct jobs *self)

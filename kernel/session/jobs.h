@@ -65,6 +65,7 @@ void jobs_interrupt(struct jobs *self);
 /* For a job that waits. */
 void jobs_run(struct jobs *self);
 void jobs_serve_rewind_or_reuse(struct jobs *self);
+void jobs_serve_rollback(struct jobs *self);
 void jobs_serve_pausing(struct jobs *self);
 void jobs_serve_review(struct jobs *self);
 void jobs_fail(struct jobs *self, const char *name, const char *text);

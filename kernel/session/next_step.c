@@ -74,6 +74,32 @@ static void prepare(struct session *self)
     }
 }
 
+/* It gives up the state, and so waits for no fork of that, and for no take-over. */
+static bool may_roll_back(const struct session *self)
+{
+    const struct jobs *jobs = &self->jobs;
+    return jobs->state == SESSION_WAITING && jobs->job->rollback.size && !jobs->attempt.line &&
+           (self->process.state == PROCESS_READY || self->process.is_woken) &&
+           (self->recovery.from_checkpoint || !recovery_is_running(&self->recovery)) &&
+           self->undo.files.done == self->undo.files.count && self->undo.stage == UNDO_NONE;
+}
+
+static void fail_cancelled(struct jobs *jobs)
+{
+    struct slice words = buffer_slice(&jobs->attempt.command);
+    struct slice verb = {0};
+    slice_take_until(&words, ' ', &verb);
+    bool has_acted = slice_is_among(verb, "undo redo rollback") && !jobs->attempt.is_commanded &&
+                     jobs->attempt.command_result.kind != RESULT_ERROR;
+    AUTO_FREE char *after =
+        alloc_format("interrupted after the %.*s had taken effect. Nothing after its line has run.",
+                     SLICE_ARGS(verb));
+    jobs_fail(jobs, "KeyboardInterrupt",
+              has_acted ? after
+                        : "interrupted while earlier cells were being re-run, so this cell did not "
+                          "run.\nThe next cell that needs their variables tries again.");
+}
+
 void next_step_take(void *session)
 {
     struct session *self = session;
@@ -89,13 +115,13 @@ void next_step_take(void *session)
         if (jobs->overlay == OVERLAY_UP)
             process_take_step(&self->process, STEP_LOWER_OVERLAY, NULL);
         jobs->overlay = OVERLAY_LOWERING;
+    } else if (may_roll_back(self)) {
+        jobs_serve_rollback(jobs);
     } else if (is_restoring || jobs->state > SESSION_CANCELLED) {
         return;
     } else if (jobs->state == SESSION_CANCELLED) {
         recovery_want_none(&self->recovery);
-        jobs_fail(jobs, "KeyboardInterrupt",
-                  "interrupted while earlier cells were being re-run, so this cell did not run.\n"
-                  "The next cell that needs their variables tries again.");
+        fail_cancelled(jobs);
     } else if (self->process.state == PROCESS_READY) {
         prepare(self);
     } else if (self->process.state == PROCESS_DOWN && (jobs->job || self->is_wanted)) {

@@ -166,6 +166,8 @@ void snapshots_roll_back(struct undo *undo, struct slice words, struct call_resu
     bool was_behind = !history->executions[note].undone;
     buffer_printf(&result->text, "Rolled back to the snapshot %s.\n", snapshot->name);
     undo_forget_redo(undo);
+    recovery_give_up_take_over(recovery);
+    restore_report_free(recovery->report);
     kernel_events_note_snapshot(recovery->journal, SNAPSHOT_ROLL_BACK, words);
     checkpoints_roll_back(recovery->checkpoints, note, was_behind);
     /* The files follow once the worker is dead, so that none of its threads writes after that. */

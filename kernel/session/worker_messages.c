@@ -182,6 +182,8 @@ void worker_messages_take(void *session, const struct worker_message *received)
         if (!checkpoints_are_busy(&self->checkpoints) && self->jobs.job &&
             self->process.state == PROCESS_READY)
             jobs_advance_soon(&self->jobs);
+    } else if (message.type == FRAME_WOKEN) {
+        jobs_advance_soon(&self->jobs);
     } else if (message.type == FRAME_DEBUGGED) {
         self->jobs.events->debugged(self->jobs.context, message.text);
     } else if (message.type == FRAME_DONE && message.request == PROCESS_VARIABLES_REQUEST) {

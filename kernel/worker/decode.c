@@ -129,6 +129,7 @@ static const struct rule {
     [FRAME_DEBUGGED] = {ALWAYS, false, FRAME_MAX_SIZE, parse_object},
     [FRAME_EXITED] = {ALWAYS, false, 128 * KIB, parse_exit},
     [FRAME_FORKS] = {ALWAYS, false, FRAME_MAX_FORKS * sizeof(uint32_t), NULL},
+    [FRAME_WOKEN] = {DECODE_WHILE_STARTING, false, 0, NULL},
 };
 
 int decode_frame(const struct frame *frame, enum decode_state state, struct worker_message *message,

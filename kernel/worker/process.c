@@ -46,12 +46,14 @@ static void become_ready(struct process *self)
     buffer_clear(&self->detail);
     self->clock->stop(self->clock, &self->patience);
     self->chosen = 0;
+    self->is_woken = false;
     self->state = PROCESS_READY;
     self->death.was_ready = true;
 }
 
 static void note_exit(struct process *self, const struct worker_message *message)
 {
+    self->is_woken = false;
     self->death.cause = DEATH_EXITED;
     self->death.wait_status = message->wait_status;
     if (self->death.was_ready)
@@ -83,6 +85,9 @@ static void accept_message(struct process *self, const struct worker_message *me
     bool text = message->type == FRAME_STDOUT || message->type == FRAME_STDERR;
     if (message->type == FRAME_FORKS) {
         note_forks(self, message->text);
+        self->events->message(self->context, message);
+    } else if (message->type == FRAME_WOKEN) {
+        self->is_woken = self->state == PROCESS_STARTING && self->chosen;
         self->events->message(self->context, message);
     } else if (message->type == FRAME_EXITED) {
         note_exit(self, message);
@@ -187,6 +192,7 @@ static void on_ended(void *context, const struct sandbox_end *end)
         blame_memory(self, end->status);
     self->clock->stop(self->clock, &self->patience);
     self->state = PROCESS_DOWN;
+    self->is_woken = false;
     self->forks.count = self->chosen = 0;
     report_death(self);
 }
@@ -283,10 +289,12 @@ void process_finish(struct process *self)
 
 void process_stop(struct process *self)
 {
-    if (self->state != PROCESS_READY || !self->forks.count) {
+    if ((self->state != PROCESS_READY && !self->is_woken) || !self->forks.count) {
         process_kill(self);
         return;
     }
+    self->is_woken = false;
+    self->chosen = 0;
     self->state = PROCESS_DYING;
     self->clock->start(self->clock, &self->patience, TAKE_OVER_PATIENCE);
     process_send(self, FRAME_STOP, 0);
@@ -299,6 +307,7 @@ void process_kill(struct process *self)
     const struct exit_status *death = &self->death;
     self->state = PROCESS_DYING;
     self->killed = true;
+    self->is_woken = false;
     self->ops->end(self->sandbox,
                    self->finishing && death->cause == DEATH_EXITED && !death->wait_status, NULL);
 }

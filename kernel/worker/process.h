@@ -47,6 +47,7 @@ struct process {
     enum process_state state;
     struct buffer ports;  /* what the user is yet to be told of them; the owner clears it */
     struct indexes forks; /* the pids of those that are alive */
+    bool is_woken;        /* it is starting from a checkpoint, and can be stopped already */
 
     /* Its own. */
     uint32_t open_requests[PROCESS_MAX_BESIDE + 3]; /* 0 where there is none */

@@ -181,8 +181,7 @@ class AsyncSession:
 
     async def rollback(self, snapshot: Snapshot | str) -> Result:
         """Returns to it. All snapshots stay, also the later ones."""
-        name = self._name_of(snapshot)
-        return await self._command(f"%redoubt rollback {name}", rollback=name)
+        return await self._command(f"%redoubt rollback {self._name_of(snapshot)}", rollback=True)
 
     async def delete_snapshot(self, snapshot: Snapshot | str) -> None:
         """Frees its place, its memory and its files."""
@@ -195,7 +194,7 @@ class AsyncSession:
             raise RedoubtError(f"the snapshot {name} has been replaced, or is another session's")
         return name
 
-    async def _command(self, code: str, **metadata: str) -> Result:
+    async def _command(self, code: str, **metadata: bool) -> Result:
         content = {"code": code, "store_history": False}
         result = await self._runner.execute(content, {"redoubt": metadata})
         if result.error:

@@ -58,10 +58,12 @@ static void gather(struct relay *relay)
 static void on_process(void *context, enum record_kind kind, uint32_t pid)
 {
     struct relay *relay = context;
-    if (kind == RECORD_FORK)
+    if (kind == RECORD_FORK) {
         forks_add(&relay->forks, pid, &relay->to_kernel);
-    else if (!relay->child.pid && pid > 1 && pid <= INT32_MAX)
+    } else if (!relay->child.pid && pid > 1 && pid <= INT32_MAX) {
         relay->child.pid = (pid_t)pid;
+        frame_append(&relay->to_kernel, FRAME_WOKEN, 0, SLICE(""));
+    }
 }
 
 static void read_signals(struct relay *relay)

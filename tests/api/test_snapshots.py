@@ -50,6 +50,28 @@ def test_a_rollback_does_not_wait_for_the_interpreter(session):
     assert value(session, "n") == "1"
 
 
+def test_nor_for_a_take_over_that_a_thread_holds_up(session):
+    value(session, "import re, threading, time; stream = (n for n in range(9))")
+    start = session.snapshot()
+    hog = "lambda: [time.sleep(0.3), open('begun', 'w'), re.match('(a*)*b', 'a' * 60)]"
+    value(session, f"threading.Thread(target={hog}).start()")
+    assert session.run("time.sleep(0.1); " + SEGFAULT).error.name == "InterpreterCrashed"
+    assert session.run("time.sleep(9)", timeout=0.5).error.name == "TimeLimitExceeded"
+    with pytest.raises(redoubt.RedoubtError, match="there is no snapshot 'typo'"):
+        session.rollback("typo")
+    assert session.rollback(start).state.restored == ["checkpoint"]
+    assert value(session, "next(stream), threading.active_count()") == "(0, 1)"
+
+
+def test_a_rollback_tells_nothing_of_an_earlier_take_over(session):
+    start = session.snapshot()
+    session.pause()
+    value(session, "import os; token = os.urandom(4)")
+    session.run(SEGFAULT)
+    session.context()
+    assert session.rollback(start).state.restored == []
+
+
 def test_threads_and_open_databases_are_as_they_were(session):
     value(
         session,

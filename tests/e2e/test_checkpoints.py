@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SEGFAULT, descendants, doubts, name_of, state_of, wait_until
+from harness import SEGFAULT, await_end, descendants, doubts, name_of, state_of, wait_until
 from widgets import move, open_comms
 
 THREAD = "import threading; stop = threading.Event(); threading.Thread(target=stop.wait).start()"
@@ -288,3 +288,24 @@ def test_the_forks_that_a_take_over_has_stopped_go_on(fresh):
     forks = fresh.copies()
     assert len(forks) > 1
     wait_until(lambda: "T" not in map(state_of, forks), "the forks go on")
+
+
+def test_a_request_is_a_rollback_only_if_its_code_is_one(fresh):
+    fresh.ok("n = 1\n%redoubt snapshot a")
+    asks = {"redoubt": {"rollback": True}}
+    fresh.ok("n = 2\n'%redoubt rollback a'", metadata=asks)
+    assert fresh.value("n") == "2"
+    fresh.ok("%redoubt rollback a", metadata=asks)
+    assert fresh.value("n") == "1"
+
+
+def test_an_interrupt_after_a_rollback_says_that_it_has_happened(start):
+    kernel = start("--checkpoints=off")
+    slow = "import json, os, time; json.n = 1; time.sleep(99 * os.path.exists('again'))"
+    kernel.ok(f"{slow}\n%redoubt snapshot a")
+    (kernel.folder / "again").touch()
+    worker = next(pid for pid in descendants(kernel.process.pid) if "python" in name_of(pid))
+    request = kernel.submit("%redoubt rollback a")
+    await_end([worker])
+    kernel.interrupt()
+    assert "after the rollback had taken effect" in kernel.collect(request).evalue

@@ -133,6 +133,10 @@ static void take_over(const struct checkpoint *checkpoint, pid_t pid)
     /* Those of its ended children must not go to anything else, since code may still signal them.
      */
     threads_skip_pids(last + 1, checkpoint->last_process);
+    /* Before the threads go on, since one of them may crash or keep the GIL. */
+    uint32_t record[] = {RECORD_MAGIC, RECORD_RESTORED, 0, 0, (uint32_t)getpid(), 0};
+    if (pid)
+        system_call(SYS_write, CHILD_RECORDS, (long)record, sizeof record, 0, 0, 0);
     threads_resume();
 }
 

@@ -60,7 +60,6 @@ def take_over() -> None:
     while has_frame() and os.read(Child.REQUESTS, _READ_SIZE):
         continue
     end_burst()
-    tell_init(Record.RESTORED, pid=_worker_pid)
 
 
 def _await_drain() -> None:
