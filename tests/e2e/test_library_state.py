@@ -117,6 +117,29 @@ def test_a_call_counts_whatever_it_is_named(start, cells, use, expected):
             ["import sqlite3", "sqlite3.connect('').execute('pragma soft_heap_limit=99').close()"],
             "sqlite3.connect('').execute('pragma soft_heap_limit').fetchone() == (99,)",
         ),
+        (
+            [
+                "import logging, sys; logging.basicConfig(format='%(msg)s')",
+                "def f():\n  for h in logging.getLogger().handlers: h.setStream(sys.stdout)",
+                "f()",
+            ],
+            "logging.root.handlers[0].stream is sys.stdout",
+        ),
+        (
+            [
+                "import matplotlib.cm\ndef f(): c = matplotlib.cm.viridis; c.set_bad('red')",
+                "f()",
+            ],
+            "bool(matplotlib.cm.viridis.get_bad()[0])",
+        ),
+        (
+            [
+                "import pandas as pd",
+                "def f(m): m.api.extensions.register_series_accessor('z')(len)",
+                "f(pd)",
+            ],
+            "hasattr(pd.Series, 'z')",
+        ),
         (["import rich", "rich.reconfigure(width=33)"], "rich.get_console().width == 33"),
     ],
 )
@@ -130,6 +153,11 @@ def test_a_setting_counts_whatever_has_set_it(start, cells, use):
         (["import math\ndef f(m): m.pi = 3", "f(math)"], "math.pi == 3"),
         (["import math\ndef f(m): del m.pi", "f(math)"], "not hasattr(math, 'pi')"),
         (["def f():\n  import math as m\n  m.pi = 3", "f()"], "__import__('math').pi == 3"),
+        (
+            ["import json; a = [[json.JSONDecoder]]\ndef f():\n  for (c,) in a: c.z = 1", "f()"],
+            "json.JSONDecoder.z == 1",
+        ),
+        (["import sys, json\ndef f(n): sys.modules[n].z = 1", "f('json')"], "json.z == 1"),
         (["import math", "vars(math)['pi'] = 3"], "math.pi == 3"),
         (["import math\ndef f(n): setattr(math, 'p' + n, 3)", "f('i')"], "math.pi == 3"),
         (
@@ -157,7 +185,9 @@ def test_a_patch_counts_by_whatever_way_it_is_made(start, cells, use):
 @pytest.mark.parametrize(
     "setup, first_use, look",
     [
-        ("import rich", "rich.print('a')", "rich.get_console"),
+        ("from rich import print", "print('a')", "print"),
+        ("import tempfile\nclass A: pass", "A().tempdir = tempfile.mkdtemp()", "tempfile.mkdtemp"),
+        ("import matplotlib.pyplot as plt", "plt.plot([1]); vars(plt.gca())", "plt.plot"),
         ("import pandas as pd, logging", "pd.Series([1]).plot()", "logging.info, pd.Series"),
         (
             "import logging; logging.root.addHandler(logging.FileHandler('a.log', delay=True))",
@@ -173,6 +203,13 @@ def test_a_patch_counts_by_whatever_way_it_is_made(start, cells, use):
 )
 def test_what_a_library_sets_up_at_its_first_use_does_not_lose_it(start, setup, first_use, look):
     check(start(), [setup, f"{first_use}; x = {DRAWS}"], f"all(map(callable, [{look}]))", "True")
+
+
+def test_a_cells_own_error_is_no_patch_of_sys(start):
+    kernel = start()
+    kernel.ok("import sys\nclass E(Exception): pass")
+    assert kernel.run(f"raise E(vars(E), sys.argv, {DRAWS})").ename == "E"
+    check(kernel, [], "callable(sys.exit)", "True")
 
 
 def test_an_undo_takes_back_the_handler_that_a_first_warning_has_made(start):

@@ -31,6 +31,10 @@ def run_and_crash(kernel, cells):
             ["import polars as pl; c = pl.Config()", "c.set_float_precision(1); del c"],
             "'1.23' not in str(pl.Series([1.2345]))",
         ),
+        (
+            ["import torch", "torch.use_deterministic_algorithms(True, warn_only=True)"],
+            "torch.is_deterministic_algorithms_warn_only_enabled()",
+        ),
         (["import dask", "c = dask.config.set(a=1)"], "dask.config.get('a') == 1"),
         (
             ["import sympy; x = sympy.Symbol('x')", "e = sympy.evaluate(False); e.__enter__()"],
@@ -43,9 +47,15 @@ def test_a_setting_counts_whatever_has_set_it(start, cells, use):
     assert kernel.value(use) == "True"
 
 
-def test_an_item_of_a_librarys_is_never_taken_for_a_copy(start):
-    cells = "import plotly.io as pio", "t = pio.templates['plotly']", "t.layout.width = 33"
-    run_and_crash(kernel := start(), cells)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["t = pio.templates['plotly']", "t.layout.width = 33"],
+        ["def f(n): t = pio.templates[n]; t.layout.width = 33", "f('plotly')"],
+    ],
+)
+def test_an_item_of_a_librarys_is_never_taken_for_a_copy(start, cells):
+    run_and_crash(kernel := start(), ["import plotly.io as pio", *cells])
     assert kernel.run("pio.templates['plotly'].layout.width").ename == "StateLost"
     kernel.ok("%redoubt restore --rerun plotly")
     assert kernel.value("pio.templates['plotly'].layout.width") == "33"
@@ -69,7 +79,8 @@ def test_each_librarys_settings_can_be_read(fresh):
     code = """
 import importlib, torch
 from redoubt_worker.tracking import library_settings as settings
-libraries = {importlib.import_module(name).__name__.split(".")[0] for name in settings._READERS}
+libraries = {name.split(".")[0].lstrip("_") for name in settings._READERS}
+list(map(importlib.import_module, [*libraries, *settings._READERS]))
 found = settings.read(libraries)
 unread = [name for name in settings._READERS if found[name] is settings.MISSING]
 unread + [name for name in settings._OF_TORCH if not hasattr(torch._C, name)]"""

@@ -8,13 +8,13 @@ _removed: list[logging.Handler] = []  # a name may still have it
 
 
 def matches(handler: logging.Handler) -> bool:
-    formatter = handler.formatter
     return (
         type(handler) is logging.StreamHandler
         and handler.stream is sys.stderr
         and not (handler.level or handler.filters)
-        and type(formatter) is logging.Formatter
-        and (formatter._fmt, formatter.datefmt) == (logging.BASIC_FORMAT, None)
+        and type(form := handler.formatter) is logging.Formatter
+        and (form._style._fmt, form.datefmt) == (logging.BASIC_FORMAT, None)
+        and handler.terminator == "\n"
     )
 
 

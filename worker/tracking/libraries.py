@@ -25,10 +25,11 @@ from ..values.reachability import explore
 from ..values.value_cache import ValueCache
 from .audit import Observation
 from .library_members import LibraryMembers, find_objects
+from .patches import list_owners
 from .process_state import is_kept
 
 _SETTER = re.compile(
-    r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|config(?!_context)|basicConfig"
+    r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|(re)?config(?!_context)|basicConfig"
     r"|dictConfig|fileConfig|enable(?!_grad)|disable|init_|install|patch|addHandler|removeHandler"
     r"|addFilter|addfont|addaudithook|addLevelName|captureWarnings|ion$|ioff$|switch_backend|reload"
     r"|field_size_limit|signal$|siginterrupt|umask|nice$|putenv|unsetenv|tzset|stack_size|pandas$"
@@ -115,12 +116,14 @@ def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
     found: set[str | None] = set()
     analysis, usage = reading.analysis, reading.usage
     by_text = usage.texts if "getattr" in usage.words else frozenset()
-    keys = usage.loads.union(*analysis.names if by_text else ())
+    keys = usage.loads.union(*analysis.names)
+    seen: set[int] = set()
     modules = [
-        (library, kinds.members(namespace.get(key)))
+        (library, kinds.members(owner))
         for key in keys
-        if isinstance(namespace.get(key), types.ModuleType)
-        and (library := library_at(namespace, key))
+        if issubclass(type(namespace.get(key)), types.ModuleType)
+        for owner, library in list_owners(namespace.get(key), usage.words, seen)
+        if issubclass(type(owner), types.ModuleType)
     ]
     for word in (usage.words - analysis.words) | by_text:
         if word.startswith(ASSIGNS_TO):
@@ -133,7 +136,12 @@ def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
         elif word in _SETTERS_OF_LOGGERS:
             found.add("logging")
         elif _is_setter(path := _spell_out([word], namespace)):
-            owners = [library for library, members in modules if callable(members.get(word))]
+            owners = [
+                library
+                for library, members in modules
+                if callable(members.get(word))
+                and not is_kept(library, members["__name__"].split("."))
+            ]
             owners += filter(None, [library_at(namespace, word)])
             found.update(library for library in owners if not is_kept(library, path))
     return set(filter(None, found))
@@ -151,7 +159,7 @@ class Libraries:
 
     def note_coming_import(self) -> None:
         if self._members:
-            self._members.settings.list_changed()
+            self._members.settings.compare()
 
     def note_import(self) -> None:
         if self._members:

@@ -19,6 +19,7 @@ from typing import Any
 
 from ..analysis.read_set import ReadSet
 from ..values import kinds, library_objects
+from ..values.bytecode import SETS
 from ..values.kinds import ATOMS, ident
 from ..values.known_libraries import STATELESS
 from ..values.namespace import Namespace
@@ -27,7 +28,7 @@ from .library_settings import Settings
 from .patches import Patches
 from .process_state import is_kept
 
-_DEPTH = 3
+_DEPTH, _DEPTH_OF_ITEMS = 3, 8
 _ONLY_SHOW = {"IPython", "ipywidgets", "logging", "pprint", "rich", "seaborn", "tqdm", "traceback"}
 _HARMLESS = re.compile(r"save|dump|write|assert|run$|.*seed|.*[^_]_$|dataclass|wraps|.*cache")
 _KEEP_NO_SUBCLASSES = {"abc", "collections", "enum", "pydantic", "sklearn", "traitlets", "typing"}
@@ -77,10 +78,10 @@ def _summarise_module(name: str) -> int:
     return _summarise(own, _DEPTH, {ident(sys.modules)})
 
 
-def _summarise_object(value: Any) -> tuple[int, list[int]]:
+def _summarise_object(value: Any, depth: int) -> tuple[int, list[int]]:
     members = _list_members(value)
     keys = [hash(key) if type(key) in ATOMS else ident(key) for key in members]
-    return _summarise(members, _DEPTH - 1, {ident(sys.modules)}), keys
+    return _summarise(members, depth, {ident(sys.modules)}), keys
 
 
 def _home_of(value: Any) -> str:
@@ -186,22 +187,29 @@ class LibraryMembers:
     def __init__(self, found: ReadSet, namespace: Namespace, values: ValueCache) -> None:
         self._found, self._namespace = found, namespace
         self._modules: dict[str, int] = {}
-        self._objects: dict[library_objects.Held, object] = {}
+        self._objects: dict[library_objects.Held, tuple[int, object]] = {}  # with the depth
         self.settings = Settings(found, namespace)
         self._patches = Patches(found, namespace)
         held = library_objects.held
         for key in found.keys & values.of.keys() if held and found.analysis.active else ():
             self._look_at_tables(held[number] for number in values.of[key].objects & held.keys())
 
-    def _look_at(self, held: library_objects.Held) -> None:
+    def _look_at(self, held: library_objects.Held, depth: int = _DEPTH - 1) -> None:
         if held not in self._objects:
-            self._objects[held] = _summarise_object(held.value)
+            self._objects[held] = depth, _summarise_object(held.value, depth)
 
     def _look_at_tables(self, objects: Iterable[library_objects.Held]) -> None:
-        """A library's other objects fill caches as they are used."""
+        """A library's other objects fill caches as they are used, so they count only if the code
+        could set something in them, or in their items."""
+        words = self._found.usage.words
         for each in objects:
-            if each.is_given or library_objects.is_table(each.value):
+            setters = (_look_up(each.value, word) for word in words if word.startswith("set"))
+            if each.is_given or library_objects.is_table(each.value) or any(map(callable, setters)):
                 self._look_at(each)
+            elif hasattr(type(each.value), "__setitem__") and any(
+                word.startswith(SETS) for word in words
+            ):
+                self._look_at(each, _DEPTH_OF_ITEMS)
 
     def look(self) -> None:
         """Before the cell, and after each of its imports."""
@@ -222,16 +230,18 @@ class LibraryMembers:
                 self._modules[name] = _summarise_module(name)
 
     def list_changed_objects(self) -> list[library_objects.Held]:
-        objects = self._objects.items()
-        return [held for held, before in objects if _summarise_object(held.value) != before]
+        return [
+            held
+            for held, (depth, before) in self._objects.items()
+            if _summarise_object(held.value, depth) != before
+        ]
 
     def list_changed(self) -> set[str]:
-        return (
-            self.settings.list_changed()
-            | self._patches.list_changed()
-            | {
-                kinds.library_of(name)
-                for name, before in self._modules.items()
-                if name in sys.modules and _summarise_module(name) != before
-            }
-        )
+        """Once, after the cell."""
+        self.settings.compare()
+        modules = {
+            kinds.library_of(name)
+            for name, before in self._modules.items()
+            if name in sys.modules and _summarise_module(name) != before
+        }
+        return modules | self.settings.changed | self._patches.take_changed()

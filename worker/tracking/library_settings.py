@@ -4,7 +4,6 @@ Those that can also be set are in process_state.py. A change to these is replaye
 """
 
 import contextlib
-import importlib
 import logging
 import sys
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from ..values.known_libraries import is_known
 from ..values.namespace import MISSING, MODULE, Namespace
 from . import default_handler
 
-_DEPTH = 6
+_DEPTH = 10
 # Its getters that take no argument. A version may lack some.
 _OF_TORCH = (
     "is_inference_mode_enabled", "is_anomaly_enabled", "is_anomaly_check_nan_enabled",
@@ -31,14 +30,27 @@ _OF_TORCH = (
 _OF_H5PY = "complex_names", "bool_names", "track_order"
 
 
+def _read_handler(handler: logging.Handler) -> object:
+    """A file's handler opens its stream by itself."""
+    own = members(handler)
+    form = members(own["formatter"]) if own.get("formatter") is not None else {}
+    return (
+        handler,
+        [own.get(name) for name in ("level", "filters", "formatter", "terminator")],
+        type(handler) is logging.StreamHandler and own["stream"],
+        form.get("datefmt"),
+        "_style" in form and members(form["_style"]).get("_fmt"),
+    )
+
+
 def _read_loggers(module: Any) -> dict[str, Any]:
     """Those that differ from a new one."""
     found = {}
     for name, logger in [("", module.root), *module.root.manager.loggerDict.items()]:
-        if not isinstance(logger, logging.Logger):
+        if not issubclass(type(logger), logging.Logger):
             continue
         handlers = [
-            (each, each.level, each.formatter, each.filters)
+            _read_handler(each)
             for each in logger.handlers
             if type(each) is not logging.NullHandler and (name or not default_handler.matches(each))
         ]
@@ -75,14 +87,8 @@ def _read_backend(module: Any) -> object:
     return [each for each in vars(module._backend).values() if each is not default]
 
 
-def _read_console(rich: Any) -> object:
-    """Its first use makes one, which is no change."""
-    console = rich._console or importlib.import_module("rich.console").Console()
-    options = {name: value for name, value in members(console).items() if type(value) in ATOMS}
-    return options, len(console._theme_stack._entries)
-
-
 _READERS: dict[str, Callable[[Any], object]] = {
+    "_sqlite3": _read_heap_limits,
     "asyncio": _read_loop,
     "dask.callbacks": lambda m: len(m.Callback.active),
     "dask.config": lambda m: m.config,
@@ -90,10 +96,9 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "joblib.parallel": _read_backend,
     "logging": _read_loggers,
     "os": lambda m: hasattr(m, "sched_getaffinity") and sorted(m.sched_getaffinity(0)),
-    "rich": _read_console,
+    "rich": lambda m: len(m._console._theme_stack._entries) if m._console else 1,
     "scipy.fft": lambda m: m.get_workers(),
     "scipy.special": lambda m: m.geterr(),
-    "sqlite3": _read_heap_limits,
     "sympy.core.parameters": lambda m: vars(m.global_parameters),
     "sympy.physics.units": lambda m: len(m.UnitSystem._quantity_scale_factors_global),
     "sys": _list_made_modules,
@@ -134,22 +139,19 @@ class Settings:
         self._libraries = set(map(library_of, modules)) - {"builtins", USER_MODULE}
         if self._libraries:
             self._libraries.add("logging")
-        # These two take longer to read, and no call sets them without being told to.
-        if "modules" not in found.usage.words:
+        if "modules" not in found.usage.words:  # libraries add some of their own as they load
             self._libraries.discard("sys")
-        if not any("heap_limit" in text.lower() for text in found.usage.texts):
-            self._libraries.discard("sqlite3")
         self._before: dict[str, Any] = {}
         self._module_count = 0
-        self._changed: set[str] = set()
-        self.unreadable: set[str] = set()  # libraries, which are not known after all
+        self.changed: set[str] = set()  # libraries
+        self.unreadable: set[str] = set()  # those that are not known after all
 
     def look(self) -> None:
         """Before the cell, and after each of its imports."""
         self._before, self._module_count = read(self._libraries), len(sys.modules)
 
-    def list_changed(self) -> set[str]:
-        """Before each of its imports too."""
+    def compare(self) -> None:
+        """Before each of its imports, and after the cell."""
         before, self._before = self._before, {}
         now = read(self._libraries) if before else {}
         self.unreadable |= {library_of(name) for name in now if now[name] is MISSING}
@@ -161,5 +163,4 @@ class Settings:
             for loggers in (before["logging"], now["logging"]):
                 for name in [name for name in loggers if library_of(name) in others]:
                     del loggers[name]
-        self._changed |= {library_of(name) for name in before if before[name] != now.get(name)}
-        return self._changed
+        self.changed |= {library_of(name) for name in before if before[name] != now.get(name)}

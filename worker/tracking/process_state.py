@@ -31,7 +31,8 @@ _WORDS = {
     "random": "setstate",
     "sklearn": "set_config",
     "sys": "argv path setrecursionlimit",
-    "torch": "set_rng_state set_default_dtype set_num_threads set_grad_enabled",
+    "torch": "set_rng_state set_default_dtype set_num_threads set_grad_enabled "
+    "use_deterministic_algorithms",
     "warnings": "simplefilter filterwarnings resetwarnings filters",
 }
 
@@ -104,6 +105,7 @@ def _read_torch(torch: Any) -> Any:
         torch.get_num_threads(),
         torch.is_grad_enabled(),
         torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
     )
 
 
@@ -111,8 +113,9 @@ def _set_torch(torch: Any, settings: Any) -> None:
     torch.set_default_dtype(getattr(torch, settings[0]))
     torch.set_num_threads(settings[1])
     torch.set_grad_enabled(settings[2])
-    if settings[3] != torch.are_deterministic_algorithms_enabled():  # it imports much
-        torch.use_deterministic_algorithms(settings[3])
+    # It imports much. A journal may lack the last.
+    if settings[3:] != _read_torch(torch)[3 : len(settings)]:
+        torch.use_deterministic_algorithms(settings[3], warn_only=any(settings[4:]))
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -13,10 +13,16 @@ _LOADS = {dis.opmap.get(name) for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FRO
 _STORE, _DELETE = dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]
 _IMPORT = dis.opmap["IMPORT_NAME"]
 _SETTING = {dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"]}
+# For each operation that loads a local last, the bits of its argument that say which.
+_LOCALS = {
+    number: 15 if name.count("LOAD_FAST") == 2 else -1
+    for name, number in dis.opmap.items()
+    if name.startswith("LOAD_FAST")
+}
 _FOLLOWING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "CACHE", "EXTENDED_ARG")}
 # Among the words, before each global that has an attribute set.
 ASSIGNS_TO = "="
-SETS = "."  # and before each attribute that is set or deleted, of whatever object
+SETS = "."  # and before each attribute that is set or deleted, other than of `self`
 # And before the module and the name of a library's function that a value holds.
 HOLDS = "&"
 MAX_TEXT_SIZE = 2000  # of the strings that are searched for names
@@ -60,6 +66,7 @@ def usage_of(code: types.CodeType) -> Usage:
     loads, stores, words = set(), set(), set(code.co_names)
     root = None  # the global whose attributes are being followed
     raw, high = code.co_code, 0
+    is_method, has_self = code.co_varnames[:1] == ("self",), False
     for operation, low in zip(raw[::2], raw[1::2], strict=True):
         argument, high = high | low, (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
         argument >>= _SHIFTS.get(operation, 0)
@@ -69,8 +76,9 @@ def usage_of(code: types.CodeType) -> Usage:
             stores.add(code.co_names[argument])
         if operation == _IMPORT:
             loads.add(MODULE + code.co_names[argument])
-        if operation in _SETTING:
+        if operation in _SETTING and not has_self:
             words.add(SETS + code.co_names[argument])
+        has_self = is_method and operation in _LOCALS and not argument & _LOCALS[operation]
         if operation in _SETTING and root:
             words.add(ASSIGNS_TO + root)
         if operation in _LOADS:

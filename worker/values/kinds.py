@@ -67,7 +67,7 @@ def members(module: object) -> dict[str, Any]:
 def loaded(module: str, name: str) -> Any:
     """A member of a module, or None if that is not imported."""
     found = sys.modules.get(module)
-    return members(found).get(name) if isinstance(found, types.ModuleType) else None
+    return members(found).get(name) if issubclass(type(found), types.ModuleType) else None
 
 
 def module_of(kind: type) -> str:
