@@ -288,6 +288,16 @@ def test_a_list_that_is_only_made_beside_a_setter_is_not_the_librarys(start):
     check(start(), [setup, "add(os.urandom(1))"], "len(rows), logging.INFO", "(1, 20)")
 
 
+def test_nor_is_an_item_of_what_a_library_gives_back(start):
+    cells = "import heapq, os; rows = [[1]]", "a = heapq.nlargest(1, rows)[0]"
+    check(
+        start(),
+        [*cells, "a.append(os.urandom(9))"],
+        "len(rows[0]), heapq.nlargest(1, [2])",
+        "(2, [2])",
+    )
+
+
 def test_a_method_of_a_new_value_is_no_setter(start):
     code = "import os, pandas as pd\nd = pd.DataFrame({'a': [os.urandom(2)]}).set_index('a')"
     check(start(), [code], "len(d), len(pd.Series([1]))", "(1, 1)")

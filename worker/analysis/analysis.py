@@ -251,8 +251,11 @@ class Analysis:
 
     def _visit_Assign(self, node: ast.Assign) -> None:
         self._visit_all(node.value, *node.targets)
-        if isinstance(node.value, ast.Subscript) and (path := _path_of(node.value)):
-            self.picks += [(t.id, path[0]) for t in node.targets if isinstance(t, ast.Name)]
+        root = node.value
+        while isinstance(root, (ast.Attribute, ast.Subscript)):
+            root = root.value
+        if isinstance(node.value, ast.Subscript) and isinstance(root, ast.Name):
+            self.picks += [(t.id, root.id) for t in node.targets if isinstance(t, ast.Name)]
 
     def _visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         self._visit_all(node.value, node.annotation, node.target if node.value else None)

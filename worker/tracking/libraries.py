@@ -116,7 +116,8 @@ def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
     found: set[str | None] = set()
     analysis, usage = reading.analysis, reading.usage
     by_text = usage.texts if "getattr" in usage.words else frozenset()
-    keys = usage.loads.union(*analysis.names)
+    words = (usage.words - analysis.words) | by_text
+    keys = usage.loads.union(*analysis.names) if words else ()
     seen: set[int] = set()
     modules = [
         (library, kinds.members(owner))
@@ -125,7 +126,7 @@ def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
         for owner, library in list_owners(namespace.get(key), usage.words, seen)
         if issubclass(type(owner), types.ModuleType)
     ]
-    for word in (usage.words - analysis.words) | by_text:
+    for word in words:
         if word.startswith(ASSIGNS_TO):
             found.add(library_at(namespace, word[1:]))
         elif word.startswith(HOLDS):

@@ -137,7 +137,7 @@ class Settings:
         modules = [key.removeprefix(MODULE) for key in found.keys if key.startswith(MODULE)]
         modules += [module_of(type(namespace.get(key))) for key in found.keys]
         self._libraries = set(map(library_of, modules)) - {"builtins", USER_MODULE}
-        if self._libraries:
+        if "multiprocessing" in self._libraries or not all(map(is_known, self._libraries)):
             self._libraries.add("logging")
         if "modules" not in found.usage.words:  # libraries add some of their own as they load
             self._libraries.discard("sys")
