@@ -140,6 +140,14 @@ def test_a_call_counts_whatever_it_is_named(start, cells, use, expected):
             ],
             "hasattr(pd.Series, 'z')",
         ),
+        (
+            [
+                "from logging import NullHandler, getLogger",
+                "def f(): log = getLogger('a'); log.handlers = [NullHandler()]",
+                "f()",
+            ],
+            "len(getLogger('a').handlers) == 1",
+        ),
         (["import rich", "rich.reconfigure(width=33)"], "rich.get_console().width == 33"),
     ],
 )

@@ -43,6 +43,13 @@ def _read_handler(handler: logging.Handler) -> object:
     )
 
 
+def _is_made_by_logging(logger: str, handler: logging.Handler) -> bool:
+    """For a first message, or a first warning that it captures."""
+    if logger == "py.warnings":
+        return type(handler) is logging.NullHandler
+    return not logger and default_handler.matches(handler)
+
+
 def _read_loggers(module: Any) -> dict[str, Any]:
     """Those that differ from a new one."""
     found = {}
@@ -50,9 +57,7 @@ def _read_loggers(module: Any) -> dict[str, Any]:
         if not issubclass(type(logger), logging.Logger):
             continue
         handlers = [
-            _read_handler(each)
-            for each in logger.handlers
-            if type(each) is not logging.NullHandler and (name or not default_handler.matches(each))
+            _read_handler(each) for each in logger.handlers if not _is_made_by_logging(name, each)
         ]
         if logger.level or logger.disabled or logger.filters or handlers or not logger.propagate:
             found[name] = logger.level, logger.disabled, logger.filters, handlers, logger.propagate
