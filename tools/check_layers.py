@@ -20,7 +20,7 @@ LAYERS = """
     sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/broker sandbox/mounts
     sandbox/limits sandbox/state sandbox/workspace sandbox/snapshots sandbox/control
     worker worker/subshells worker/debugging worker/restore worker/checkpoints
-    worker/ipython worker/api worker/output worker/tracking
+    worker/ipython worker/api worker/output worker/tracking worker/libraries
     worker/saving worker/analysis worker/values worker/runtime worker/protocol worker/wasm
     worker/site worker/overlay worker/preload
     sandbox/layers sandbox/markup sandbox/seccomp sandbox/policy sandbox/network

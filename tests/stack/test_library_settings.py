@@ -78,7 +78,7 @@ Trainer().fit()"""
 def test_each_librarys_settings_can_be_read(fresh):
     code = """
 import importlib, torch
-from redoubt_worker.tracking import library_settings as settings
+from redoubt_worker.libraries import settings
 libraries = {name.split(".")[0].lstrip("_") for name in settings._READERS}
 list(map(importlib.import_module, [*libraries, *settings._READERS]))
 found = settings.read(libraries)

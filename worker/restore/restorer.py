@@ -11,12 +11,12 @@ from typing import Any
 from redoubt_protocol import Effect
 
 from ..ipython import cells
+from ..libraries.process_state import RECENT
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN, Effects
 from ..protocol.encoding import decode_json, mend_text
 from ..saving import pickling
 from ..tracking import audit
-from ..tracking.process_state import RECENT
 from ..tracking.tracker import Tracker
 from ..values.kinds import WORKER_FOLDER
 from ..values.namespace import FIGURES, MISSING, MODULE

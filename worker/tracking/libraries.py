@@ -16,6 +16,9 @@ from dataclasses import dataclass, field
 from redoubt_protocol import Effect
 
 from ..analysis.read_set import ReadSet
+from ..libraries.members import LibraryMembers, find_objects
+from ..libraries.patches import list_owners
+from ..libraries.process_state import is_kept
 from ..protocol import effects
 from ..values import kinds, library_objects
 from ..values.bytecode import ASSIGNS_TO, HOLDS
@@ -24,9 +27,6 @@ from ..values.namespace import MISSING, MODULE, Namespace
 from ..values.reachability import explore
 from ..values.value_cache import ValueCache
 from .audit import Observation
-from .library_members import LibraryMembers, find_objects
-from .patches import list_owners
-from .process_state import is_kept
 
 _SETTER = re.compile(
     r"(set(?![xy]?ticks|attr|diff|xor|p$|$)|use$|register|unregister|(re)?config(?!_context)|basicConfig"

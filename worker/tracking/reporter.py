@@ -6,6 +6,7 @@ from collections.abc import Callable
 from redoubt_protocol import Effect
 
 from ..analysis import read_only
+from ..libraries.process_state import GENERATORS, RECENT, ProcessState, list_settings_used
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN, Effects
 from ..saving.saver import Saver
@@ -14,7 +15,6 @@ from ..values.namespace import LAST_ERROR, MISSING, MODULE, Namespace, result_ke
 from ..values.value_cache import ValueCache
 from . import libraries
 from .outcome import Outcome
-from .process_state import GENERATORS, RECENT, ProcessState, list_settings_used
 
 # A large value that was only read is not copied again with each slow cell.
 _MAX_RESAVED_SIZE = 1 << 24

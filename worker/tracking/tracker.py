@@ -12,6 +12,7 @@ from redoubt_protocol import Effect
 from ..analysis import known_names, read_only, read_set
 from ..analysis.analysis import Analysis
 from ..analysis.read_set import ReadSet
+from ..libraries.process_state import ProcessState
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN
 from ..protocol.encoding import Json
@@ -34,7 +35,6 @@ from .holders import Holders
 from .libraries import Libraries
 from .lost_names import LostNames
 from .outcome import Ending, Outcome
-from .process_state import ProcessState
 from .reporter import Reporter
 
 

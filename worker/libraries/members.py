@@ -24,9 +24,9 @@ from ..values.kinds import ATOMS, ident
 from ..values.known_libraries import STATELESS
 from ..values.namespace import Namespace
 from ..values.value_cache import ValueCache
-from .library_settings import Settings
 from .patches import Patches
 from .process_state import is_kept
+from .settings import Settings
 
 _DEPTH, _DEPTH_OF_ITEMS = 3, 8
 _ONLY_SHOW = {"IPython", "ipywidgets", "logging", "pprint", "rich", "seaborn", "tqdm", "traceback"}
