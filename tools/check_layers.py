@@ -15,7 +15,8 @@ from pathlib import Path
 # A folder may include or import only those that stand after it.
 LAYERS = """
     kernel kernel/cli/commands kernel/cli kernel/mcp kernel/runner kernel/notebook kernel/client
-    kernel/mapping kernel/jupyter kernel/transport kernel/session kernel/oneshot kernel/context
+    kernel/mapping kernel/jupyter kernel/transport kernel/session kernel/magics
+    kernel/oneshot kernel/context
     kernel/output kernel/recovery kernel/worker kernel/journal kernel/planning kernel/history
     sandbox sandbox/pool sandbox/launcher sandbox/backends sandbox/broker sandbox/mounts
     sandbox/limits sandbox/state sandbox/workspace sandbox/snapshots sandbox/control

@@ -3,11 +3,11 @@
 #include "common/json/jsontext.h"
 #include "common/json/jsontree.h"
 #include "kernel/journal/kernel_events.h"
+#include "kernel/magics/magics.h"
 #include "kernel/output/denied_paths.h"
 #include "kernel/output/notice.h"
 #include "kernel/output/summary.h"
 #include "kernel/planning/refresh.h"
-#include "kernel/session/magics.h"
 
 #define FORKING_SHARE 30
 

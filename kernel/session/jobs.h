@@ -3,13 +3,13 @@
 #pragma once
 
 #include "kernel/context/last_error.h"
+#include "kernel/magics/prerequisites.h"
+#include "kernel/magics/snapshots.h"
 #include "kernel/session/beside.h"
 #include "kernel/session/changes_magic.h"
 #include "kernel/session/crash_handler.h"
 #include "kernel/session/pausing.h"
-#include "kernel/session/prerequisites.h"
 #include "kernel/session/recorder.h"
-#include "kernel/session/snapshots.h"
 
 /* All that lasts as long as one job. */
 struct attempt {

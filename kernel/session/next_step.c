@@ -1,7 +1,7 @@
 #include "kernel/session/next_step.h"
 
+#include "kernel/magics/magics.h"
 #include "kernel/output/summary.h"
-#include "kernel/session/magics.h"
 #include "kernel/session/session_state.h"
 
 #define IDLE_TIME (200 * MSEC)

@@ -1,9 +1,9 @@
 /* The jobs that hand a session's state to another kernel, or take it from one. */
 #pragma once
 
+#include "kernel/magics/undo.h"
 #include "kernel/recovery/hold.h"
 #include "kernel/session/job.h"
-#include "kernel/session/undo.h"
 
 /* All zeroes is one that has not begun. */
 struct pausing {

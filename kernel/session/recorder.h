@@ -1,9 +1,9 @@
 /* What of a job enters the history, and what the user is told of that. */
 #pragma once
 
+#include "kernel/magics/undo.h"
 #include "kernel/output/sink.h"
 #include "kernel/session/job.h"
-#include "kernel/session/undo.h"
 
 struct recorder {
     /* Set by the owner. */

@@ -2,9 +2,9 @@
 
 #include "common/json/jsontext.h"
 #include "kernel/journal/kernel_events.h"
+#include "kernel/magics/magics.h"
 #include "kernel/output/denied_paths.h"
 #include "kernel/output/summary.h"
-#include "kernel/session/magics.h"
 #include "kernel/session/session_state.h"
 
 static void on_ready(struct session *self, struct slice info)

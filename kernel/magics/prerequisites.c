@@ -1,4 +1,4 @@
-#include "kernel/session/prerequisites.h"
+#include "kernel/magics/prerequisites.h"
 
 #include "common/json/jsontext.h"
 #include "kernel/output/summary.h"

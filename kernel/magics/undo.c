@@ -1,4 +1,4 @@
-#include "kernel/session/undo.h"
+#include "kernel/magics/undo.h"
 
 #include "common/json/jsontext.h"
 #include "kernel/history/io_log.h"

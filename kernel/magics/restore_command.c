@@ -1,4 +1,4 @@
-#include "kernel/session/restore_command.h"
+#include "kernel/magics/restore_command.h"
 
 #include "kernel/history/previous_session.h"
 #include "kernel/journal/kernel_events.h"

@@ -1,4 +1,4 @@
-#include "kernel/session/snapshots.h"
+#include "kernel/magics/snapshots.h"
 
 #include "common/name.h"
 #include "kernel/history/io_log.h"

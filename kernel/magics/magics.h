@@ -3,8 +3,8 @@
 #pragma once
 
 #include "kernel/context/context.h"
-#include "kernel/session/prerequisites.h"
-#include "kernel/session/snapshots.h"
+#include "kernel/magics/prerequisites.h"
+#include "kernel/magics/snapshots.h"
 
 /* Answers a CALL_QUERY. */
 void magics_answer(struct recovery *recovery, const struct context_sources *sources,

@@ -1,8 +1,8 @@
 /* `%redoubt snapshot`, `snapshots` and `rollback`. `words` are those after the verb. */
 #pragma once
 
+#include "kernel/magics/undo.h"
 #include "kernel/recovery/hold.h"
-#include "kernel/session/undo.h"
 
 /* Returns false if it has to be called again, once the launcher or the worker has answered. */
 bool snapshots_take(struct undo *undo, struct hold *hold, struct slice words,

@@ -1,14 +1,14 @@
-#include "kernel/session/magics.h"
+#include "kernel/magics/magics.h"
 
 #include "common/json/jsontext.h"
 #include "kernel/history/graph_svg.h"
 #include "kernel/history/previous_session.h"
 #include "kernel/history/staleness.h"
+#include "kernel/magics/restore_command.h"
 #include "kernel/output/summary.h"
 #include "kernel/planning/refresh.h"
 #include "kernel/planning/undo_plan.h"
 #include "kernel/recovery/loss_message.h"
-#include "kernel/session/restore_command.h"
 
 #define MAX_LINES 200
 
