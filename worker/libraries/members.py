@@ -44,12 +44,10 @@ def _list_members(value: Any) -> dict[Any, Any]:
         return dict(enumerate(value.copy()))
     if kind in library_objects.STREAMS:
         return {} if value.closed else {value.tell(): hash(value.getvalue())}
-    if issubclass(kind, type):
-        return dict(type.__getattribute__(value, "__dict__"))
-    if kind in (types.FunctionType, types.ModuleType) or not kind.__dictoffset__:
+    if kind in (types.FunctionType, types.ModuleType):
         return {}
     try:
-        return dict(kinds.members(value))
+        return dict(library_objects.attributes_of(value))
     except AttributeError:
         return {}
 

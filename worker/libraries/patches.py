@@ -6,14 +6,14 @@ A function may be handed any of those that the cell has at hand, so all of them 
 import gc
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..analysis.read_set import ReadSet
-from ..values import kinds, library_objects
+from ..values import library_objects
 from ..values.bytecode import SETS, usage_of
 from ..values.kinds import ATOMS, ident
-from ..values.library_objects import CODE
+from ..values.library_objects import CODE, attributes_of
 from ..values.namespace import MISSING, MODULE, Namespace
 
 _DEPTH = 4
@@ -21,13 +21,6 @@ _MAX_HELD = 500  # of the objects within the cell's values
 # With these, code can set an attribute that it does not spell out.
 _BY_TEXT = frozenset({"setattr", "delattr", "__setattr__", "vars", "__dict__", "patch"})
 _WRAPPERS = (property, classmethod, staticmethod)
-
-
-def _members_of(owner: Any) -> Mapping[str, Any]:
-    if issubclass(type(owner), type):
-        found: Mapping[str, Any] = type.__getattribute__(owner, "__dict__")
-        return found
-    return kinds.members(owner) if type(owner).__dictoffset__ else {}
 
 
 def _code_of(value: Any) -> Any:
@@ -44,12 +37,9 @@ def list_owners(
     is_class = issubclass(type(value), type)
     for other in type.__getattribute__(value, "__bases__") if is_class else [type(value)]:
         yield from list_owners(other, words, seen, depth)
-    is_code = _code_of(value) is value
-    if library := (library_objects.library_of_code if is_code else library_objects.library_of)(
-        value
-    ):
+    if library := library_objects.library_of_owner(value):
         yield value, library
-        members = _members_of(value)
+        members = attributes_of(value)
         for word in words & members.keys() if depth else ():
             yield from list_owners(members[word], words, seen, depth - 1)
 
@@ -66,7 +56,7 @@ def _list_code_within(values: list[Any]) -> Iterator[Any]:
 def _sets_by_itself(owner: Any, name: str) -> bool:
     functions = (
         each.__func__ if type(each) in (classmethod, staticmethod) else each
-        for each in list(_members_of(owner).values())
+        for each in list(attributes_of(owner).values())
     )
     usages = (usage_of(each.__code__) for each in functions if type(each) is types.FunctionType)
     return any(name in usage.stores or SETS + name in usage.words for usage in usages)
@@ -92,7 +82,7 @@ class Patches:
         self._before: dict[int, tuple[Any, str, dict[str, Any]]] = {}
 
     def _pick(self, owner: Any) -> dict[str, Any]:
-        members = _members_of(owner)
+        members = attributes_of(owner)
         names = members.keys() if self._is_by_text else self._named & members.keys()
         return {name: members[name] for name in list(names)}
 

@@ -11,7 +11,7 @@ import io
 import logging
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,13 +43,18 @@ def is_table(value: Any) -> bool:
     return issubclass(type(value), (dict, list, set))
 
 
-def _list_attributes(owner: Any) -> Iterator[Any]:
-    """The dicts that have them. It runs no code of theirs."""
+def attributes_of(owner: Any) -> Mapping[str, Any]:
+    """Without those that it inherits. It runs no code of theirs."""
     if issubclass(type(owner), type):
-        bases = type.__getattribute__(owner, "__mro__")[:-1]
-        yield from (type.__getattribute__(base, "__dict__") for base in bases)
-    elif type(owner).__dictoffset__:
-        yield kinds.members(owner)
+        found: Mapping[str, Any] = type.__getattribute__(owner, "__dict__")
+        return found
+    return kinds.members(owner) if type(owner).__dictoffset__ else {}
+
+
+def _list_attributes(owner: Any) -> Iterator[Mapping[str, Any]]:
+    """With those of a class's bases."""
+    is_class = issubclass(type(owner), type)
+    return map(attributes_of, type.__getattribute__(owner, "__mro__")[:-1] if is_class else [owner])
 
 
 def library_of_code(code: Any) -> str | None:
@@ -60,6 +65,11 @@ def library_of_code(code: Any) -> str | None:
     else:
         module = kinds.members(code).get("__name__")
     return kinds.find_library(module)
+
+
+def library_of_owner(owner: Any) -> str | None:
+    """Of a module, a class, a function, or an object that is held."""
+    return library_of_code(owner) if issubclass(type(owner), CODE) else library_of(owner)
 
 
 def _note(value: Any, library: str, place: tuple[str, str] | None = None) -> bool:
@@ -74,8 +84,7 @@ def _note(value: Any, library: str, place: tuple[str, str] | None = None) -> boo
 
 
 def _follow(owner: Any, words: frozenset[str], depth: int, seen: set[int]) -> Iterator[Held]:
-    is_code = issubclass(type(owner), CODE)
-    library = library_of_code(owner) if is_code else library_of(owner)
+    library = library_of_owner(owner)
     if not library or not depth or ident(owner) in seen:
         return
     seen.add(ident(owner))
@@ -127,6 +136,7 @@ def note_filled(values: Iterable[Any], library: str) -> None:
 
 
 def _has_other_holder(name: str, names: dict[str, Any]) -> bool:
+    """The caller must have the value in no variable."""
     value = names.get(name)
     own = [each is value for each in list(names.values())].count(True) + _PASSING
     return sys.getrefcount(value) > own
@@ -134,12 +144,11 @@ def _has_other_holder(name: str, names: dict[str, Any]) -> bool:
 
 def note_given(name: str, names: dict[str, Any], library: str) -> None:
     """After a setter has had that name's value, which it may have kept."""
-    is_kept = _has_other_holder(name, names)
-    value = names.get(name)
-    if issubclass(type(value), logging.Handler):
-        note_filled([kinds.members(value).get("stream")], library)
-    if is_kept and (_can_be_filled(value) or kinds.is_users(type(value))):
-        held.setdefault(ident(value), Held(value, library, is_given=True))
+    kind = type(names.get(name))
+    if issubclass(kind, logging.Handler):
+        note_filled([kinds.members(names[name]).get("stream")], library)
+    if (_can_be_filled(names.get(name)) or kinds.is_users(kind)) and _has_other_holder(name, names):
+        held.setdefault(ident(names[name]), Held(names[name], library, is_given=True))
 
 
 def note_item(name: str, names: dict[str, Any], library: str) -> None:
