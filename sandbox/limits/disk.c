@@ -19,14 +19,15 @@
 /* Bytes a microsecond: the speed of writing that the pace of looking allows for. */
 #define TOP_SPEED 4000
 #define SHORTEST_REST (5 * MSEC)
-/* Others free space too, which can hide a sandbox's writes. */
+/* Empty files show only in the free space, where others' deletions can hide them. */
 #define RECOUNT_TIME (2 * SECOND)
 
 struct tally {
     const struct disk *disk;
     uint64_t since; /* what is older belongs to an earlier session */
     uint64_t kept, transient;
-    bool full_file;
+    uint64_t largest; /* of the files that --file-size still lets grow */
+    uint64_t filled;  /* the latest date of those that it does not */
 };
 
 static bool add_entry(void *context, const struct tree_entry *entry)
@@ -40,9 +41,10 @@ static bool add_entry(void *context, const struct tree_entry *entry)
                                                strlen(SESSION_DIR_TRANSIENT "/"));
     if (changed >= tally->since)
         *(transient ? &tally->transient : &tally->kept) += GREATER(size, ENTRY_SIZE);
-    tally->full_file |= S_ISREG(status->st_mode) && status->st_size &&
-                        changed > tally->disk->counted &&
-                        (uint64_t)status->st_size == tally->disk->spec->asked[LIMIT_FILE_SIZE];
+    uint64_t length = S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
+    uint64_t most = tally->disk->spec->asked[LIMIT_FILE_SIZE];
+    tally->filled = GREATER(tally->filled, length && length == most ? changed : 0);
+    tally->largest = GREATER(tally->largest, length < most ? length : 0);
     return tally->since || strcmp(entry->path, SESSION_DIR_SPARE) != 0;
 }
 
@@ -80,37 +82,46 @@ static uint64_t measure_free(const struct disk *self, uint64_t *scarcest)
  * sandbox has written, less what it deleted at once, and what the disk has lost, since others write
  * to that too.
  */
-static void follow_growth(struct disk *self, uint64_t free_now)
+static void follow_writes(struct disk *self, uint64_t free_now)
 {
-    if (!self->writable.count)
-        return;
     AUTO_PROC_STATS stats;
     proc_stats_take(&stats, self->proc, NULL);
     uint64_t written = GREATER(stats.written, self->written) - self->written;
     uint64_t cancelled = GREATER(stats.cancelled, self->cancelled) - self->cancelled;
     int64_t growth =
         LESSER((int64_t)(self->free_at_look - free_now), (int64_t)(written - cancelled));
-    self->growth = (uint64_t)GREATER((int64_t)self->growth + growth, 0);
+    if (self->writable.count)
+        self->growth = (uint64_t)GREATER((int64_t)self->growth + growth, 0);
+    self->uncounted += written;
     self->written = stats.written;
     self->cancelled = stats.cancelled;
     self->free_at_look = free_now;
+    self->followed = units_now();
+}
+
+/* The size of the session's files that have left its layer. */
+static uint64_t read_evicted(const struct spec *spec)
+{
+    AUTO_FREE char *note = path_join(spec->layer, LAYER_SIZES);
+    AUTO_FREE char *sizes = path_read_setting(AT_FDCWD, note);
+    return path_find_number(sizes, "outside");
 }
 
 static uint64_t add_up(struct disk *self, uint64_t free_now)
 {
     const struct spec *spec = self->spec;
     AUTO_FREE char *kept = alloc_format("%s/" SESSION_DIR_KEPT, spec->folder_state);
-    struct tally tally = {.disk = self};
-    uint64_t date = units_date();
+    follow_writes(self, free_now);
+    self->uncounted = 0;
+    /* First, so that a file which leaves meanwhile does not count twice. */
+    self->evicted = read_evicted(spec);
+    struct tally tally = {.disk = self, .kept = self->evicted};
     bool whole = add_tree(&tally, spec->session_dir, 0) &&
                  (spec->once || spec->apart || add_tree(&tally, kept, spec->since)) &&
                  (spec->files != FILES_GUARDED || add_tree(&tally, spec->layer, spec->since));
     AUTO_FREE char *home = spec_find_stored_home(spec);
     if (spec_keeps_home(spec))
         whole &= add_tree(&tally, home, spec->since);
-    AUTO_FREE char *note = path_join(spec->layer, LAYER_SIZES);
-    AUTO_FREE char *sizes = path_read_setting(AT_FDCWD, note);
-    tally.kept += path_find_number(sizes, "outside");
     struct tally saved = {.disk = self};
     if (*spec->saved)
         whole &= add_tree(&saved, spec->saved, 1);
@@ -118,14 +129,15 @@ static uint64_t add_up(struct disk *self, uint64_t free_now)
     uint64_t unnamed;
     uint64_t in_memory;
     proc_stats_measure_unnamed(self->proc, &unnamed, &in_memory);
-    self->counted = date;
-    self->hits |= tally.full_file ? LIMIT_BIT(LIMIT_FILE_SIZE) : 0;
+    self->largest = tally.largest;
+    /* Not against the time of the last count, since the dates of files lag behind the clock. */
+    self->hits |= tally.filled > self->filled ? LIMIT_BIT(LIMIT_FILE_SIZE) : 0;
+    self->filled = GREATER(self->filled, tally.filled);
     /* A replay writes again what the session has written, so it has a budget of its own. */
     uint64_t seen = unnamed + (spec->once ? tally.kept + tally.transient
                                           : GREATER(tally.kept, tally.transient));
     if (!whole && self->free_at_start > free_now)
         seen = GREATER(seen, self->free_at_start - free_now);
-    follow_growth(self, free_now);
     return GREATER(seen, self->growth);
 }
 
@@ -153,12 +165,12 @@ void disk_count(struct disk *disk)
 {
     uint64_t scarcest;
     uint64_t before = disk->used;
-    if (!disk->counted)
+    if (!disk->next_count)
         spec_list_writable(disk->spec, &disk->writable);
     disk->free_at_count = measure_free(disk, &scarcest);
-    if (!disk->counted) {
+    if (!disk->next_count) {
         disk->free_at_start = disk->free_at_count;
-        disk->counted = units_date();
+        disk->filled = units_date();
     }
     disk->used = add_up(disk, disk->free_at_count);
     disk->next_count = units_now() + RECOUNT_TIME;
@@ -169,20 +181,35 @@ void disk_count(struct disk *disk)
     judge(disk, before);
 }
 
+static uint64_t get_distance(uint64_t one, uint64_t other)
+{
+    return GREATER(one, other) - LESSER(one, other);
+}
+
+static uint64_t get_room(const struct disk *self)
+{
+    return self->ceiling ? 0 : self->limit - self->used;
+}
+
 usec_t disk_look(void *disk)
 {
     struct disk *self = disk;
     uint64_t scarcest;
     uint64_t free_now = measure_free(self, &scarcest);
-    follow_growth(self, free_now);
-    uint64_t moved = GREATER(free_now, self->free_at_count) - LESSER(free_now, self->free_at_count);
-    uint64_t room = self->ceiling ? 0 : self->limit - self->used;
     uint64_t file_size = self->spec->asked[LIMIT_FILE_SIZE];
-    if (!self->counted || moved > room / 2 || (file_size && moved > file_size / 2) ||
-        (moved && units_now() > self->next_count))
+    uint64_t margin =
+        LESSER(get_room(self), file_size ? file_size - self->largest : UINT64_MAX) / 2;
+    uint64_t moved = get_distance(free_now, self->free_at_count);
+    /* Others free space too, so the sandbox's own writes are read once they may matter. */
+    if (self->writable.count || (units_now() - self->followed) * TOP_SPEED >= margin) {
+        follow_writes(self, free_now);
+        /* A count during an eviction has missed the files that were on their way. */
+        moved =
+            GREATER(moved, self->uncounted + get_distance(read_evicted(self->spec), self->evicted));
+    }
+    if (!self->next_count || moved > margin || (moved && units_now() > self->next_count))
         disk_count(self);
-    room = self->ceiling ? 0 : (self->limit - self->used) / 2;
-    return LESSER(GREATER(room / TOP_SPEED, SHORTEST_REST), SECOND);
+    return LESSER(GREATER(get_room(self) / 2 / TOP_SPEED, SHORTEST_REST), SECOND);
 }
 
 void disk_free(struct disk *disk)

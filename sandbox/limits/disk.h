@@ -1,6 +1,6 @@
 /*
- * The disk limit. Quotas need privileges, so it is measured: whenever the disk's free space has
- * moved enough to matter, all that the session has written is added up.
+ * The disk limit. Quotas need privileges, so it is measured: whenever the sandbox has written, or
+ * the disk's free space has moved, enough to matter, all that the session has written is added up.
  *
  * Over the limit, init lowers each process's file size limit to 0. Writes then fail while deleting
  * still works, and the session lives. Code can undo that, so further growth ends the sandbox.
@@ -22,9 +22,13 @@ struct disk {
     uint64_t used, limit;
     uint64_t ceiling; /* while writes are stopped; else 0 */
     uint64_t free_at_start, free_at_count, free_at_look;
-    uint64_t written, cancelled, growth; /* for the writable places */
-    uint64_t counted;                    /* a date */
-    usec_t next_count;
+    uint64_t written, cancelled; /* by its processes, in all */
+    uint64_t uncounted;          /* what they have written since the count */
+    uint64_t growth;             /* of the writable places */
+    uint64_t evicted, largest;   /* at the count: what had left the layer, and the largest file */
+    uint64_t filled;             /* when a file last reached --file-size; at first, the start */
+    usec_t followed;
+    usec_t next_count; /* 0 before the first */
 };
 
 /* A poller's check. */

@@ -23,7 +23,7 @@ void limits_hold(struct limits *self, bool held);
 void limits_exempt(struct limits *self, struct slice pids);
 /* Adds what was hit and used since the last call. */
 void limits_report(struct limits *self, struct status_report *status);
-/* The same, but for what takes a look at each process. */
+/* The same, without the usage, which takes a look at each process. */
 void limits_glance(struct limits *self, struct status_report *status);
 /* Whether much of the memory limit is taken by what no process's end frees. */
 bool limits_is_clogged(struct limits *self);

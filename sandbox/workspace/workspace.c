@@ -193,7 +193,7 @@ static void note_size(struct workspace *self)
     AUTO_FREE char *path = alloc_format("%s/" LAYER_SIZES, self->spec->layer);
     AUTO_FREE char *text =
         alloc_format("all %" PRIu64 "\noutside %" PRIu64 "\n", self->passed_on, outside);
-    path_write(path, 0600, slice_of(text), ERROR_IGNORED);
+    path_replace(path, 0600, slice_of(text), ERROR_IGNORED);
 }
 
 static void end(struct workspace *self)

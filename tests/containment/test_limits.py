@@ -199,6 +199,20 @@ def test_others_writes_to_the_disk_are_not_held_against_a_writable_folder(user):
     assert kernel.ok("open('small', 'w').write('a')").details["limit"] is None
 
 
+@pytest.mark.parametrize("flag", ["--disk=4M", "--file-size=4M"])
+def test_others_deletions_do_not_hide_what_cells_write(user, flag):
+    step, other = 256 << 10, user.base / "other"
+    other.write_bytes(bytes(24 * step))
+    kernel = user.kernel(*FLAGS, flag)
+    kernel.ok("import os")
+    for count in range(1, 25):
+        os.truncate(other, (24 - count) * step)
+        code = f"os.system('head -c {step} /dev/zero >> /tmp/a')"
+        if limit := kernel.run(code).details["limit"]:
+            break
+    assert (limit, count <= 18) == (flag[2:-3], True)
+
+
 def test_a_file_that_a_limit_has_cut_short_is_held(user):
     code = "open('a.csv', 'w').write('x' * (3 << 20))"
     result = user.confined(code, *FLAGS, "--files=guarded", "--file-size=1M")
