@@ -75,6 +75,28 @@ Trainer().fit()"""
     assert kernel.value("int(torch.ones(1)), logging.INFO") == "(1, 20)"
 
 
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "def seed(n):\n np.random.seed(n); torch.manual_seed(n)\n"
+        " torch.backends.cudnn.benchmark = True\nseed(1)",
+        "torch.manual_seed(1); torch.backends.cudnn.benchmark = True; started = time.time()",
+    ],
+)
+def test_the_usual_seeding_does_not_lose_torch(start, setup):
+    run_and_crash(kernel := start(), ["import time, numpy as np, torch", setup, "torch.rand(2)"])
+    drawn = "torch.rand(3, generator=torch.Generator().manual_seed(1))[2] == torch.rand(1)"
+    assert kernel.value(f"bool({drawn}), torch.backends.cudnn.benchmark") == "(True, True)"
+
+
+def test_the_draw_that_loads_numpys_generator_is_repeatable(start):
+    kernel = start("--checkpoints=off", "--save=off")
+    kernel.ok("import numpy as np")
+    first = kernel.value("rows = iter(np.random.rand(2).tolist()); next(rows)")
+    kernel.crash()
+    assert kernel.value("rows.__reduce__()[1][0][0]") == first
+
+
 def test_each_librarys_settings_can_be_read(fresh):
     code = """
 import importlib, torch

@@ -9,7 +9,7 @@ import pickle
 import random  # noqa: F401 - so that its generator is known before the first cell
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -203,6 +203,10 @@ def is_kept(library: str | None, words: Iterable[str]) -> bool:
     return not set(_WORDS.get(library or "", "").split()).isdisjoint(words)
 
 
+def keeps_generator(library: str) -> bool:
+    return any(key.startswith(library + ".") for key in GENERATORS)
+
+
 def list_settings_used(words: frozenset[str], libraries: set[str]) -> list[str]:
     """How the keys start of those that may change a value, and not only how it is shown."""
     pandas = [f"pandas.options['{part}" for part in ("mode", "future", "compute", "io")]
@@ -274,10 +278,10 @@ class ProcessState:
     def holds_secrets(self) -> bool:
         return bool(self._withheld)
 
-    def note_new_generators(self) -> None:
+    def note_new_generators(self, keys: Sequence[str] = GENERATORS) -> None:
         """Before a cell and after each of its imports, so that a replay can draw the same."""
         for source in _SOURCES:
-            is_new = source.key in GENERATORS and not (
+            is_new = source.key in keys and not (
                 self.knows(source.key) or source.key in self.initial
             )
             if is_new and (now := _read(source)) and (data := self._pickle("", now[""])):

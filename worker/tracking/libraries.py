@@ -18,7 +18,7 @@ from redoubt_protocol import Effect
 from ..analysis.read_set import ReadSet
 from ..libraries.members import LibraryMembers, find_objects
 from ..libraries.patches import list_owners
-from ..libraries.process_state import is_kept
+from ..libraries.process_state import is_kept, keeps_generator
 from ..protocol import effects
 from ..values import kinds, library_objects
 from ..values.bytecode import ASSIGNS_TO, HOLDS
@@ -236,7 +236,8 @@ class Libraries:
                 is_repeatable = statement < seen.first_unrepeatable and not calls.cause
                 is_literal = not (others or statement == seen.first_unrepeatable)
                 # A generator that is not kept by value moves on with each draw.
-                note(library, (is_repeatable or is_literal) and "seed" not in path[-1])
+                moves_on = "seed" in path[-1] and not keeps_generator(library)
+                note(library, (is_repeatable or is_literal) and not moves_on)
         unexplained = {library for library in changed if MODULE + library not in calls.writes}
         for library in _list_unseen_setters(reading, self._namespace) | unexplained:
             note(library, not (seen.cause or calls.cause))

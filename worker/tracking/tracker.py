@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 import contextlib
+import functools
 import sys
 from dataclasses import replace
 from typing import Any
@@ -12,11 +13,12 @@ from redoubt_protocol import Effect
 from ..analysis import known_names, read_only, read_set
 from ..analysis.analysis import Analysis
 from ..analysis.read_set import ReadSet
-from ..libraries.process_state import ProcessState
+from ..libraries.process_state import GENERATORS, ProcessState
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN
 from ..protocol.encoding import Json
 from ..runtime import preload
+from ..runtime.importing import after_import
 from ..saving.saver import Saver
 from ..values import figures, kinds, library_values, sources
 from ..values.bytecode import NOTHING, usage_of
@@ -62,6 +64,9 @@ class Tracker:
         )
         self.builtins = {*vars(builtins), "_", "__", "___", "display", "get_ipython"}
         audit.install()
+        # numpy 2 loads it at its first use, when it draws a state that is then kept by value.
+        note = functools.partial(self.process_state.note_new_generators, GENERATORS[1:2])
+        after_import("numpy.random", note, audit.unobserved)
 
     def analyse(self, source: str = "", *more: str, from_line: int = 0) -> Analysis:
         analysis = Analysis(self._shell.input_transformer_manager.transform_cell)
