@@ -43,7 +43,9 @@ static bool add_entry(void *context, const struct tree_entry *entry)
         *(transient ? &tally->transient : &tally->kept) += GREATER(size, ENTRY_SIZE);
     uint64_t length = S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
     uint64_t most = tally->disk->spec->asked[LIMIT_FILE_SIZE];
-    tally->filled = GREATER(tally->filled, length && length == most ? changed : 0);
+    /* Code may date a file ahead, and publishing it flips the last bit. */
+    uint64_t written = LESSER(units_nanoseconds(status->st_mtim), changed) | 1;
+    tally->filled = GREATER(tally->filled, length && length == most ? written : 0);
     tally->largest = GREATER(tally->largest, length < most ? length : 0);
     return tally->since || strcmp(entry->path, SESSION_DIR_SPARE) != 0;
 }
@@ -197,17 +199,17 @@ usec_t disk_look(void *disk)
     uint64_t scarcest;
     uint64_t free_now = measure_free(self, &scarcest);
     uint64_t file_size = self->spec->asked[LIMIT_FILE_SIZE];
-    uint64_t margin =
-        LESSER(get_room(self), file_size ? file_size - self->largest : UINT64_MAX) / 2;
+    uint64_t margin = LESSER(get_room(self), file_size ? file_size : UINT64_MAX) / 2;
+    uint64_t own_margin = LESSER(margin, file_size ? (file_size - self->largest) / 2 : margin);
     uint64_t moved = get_distance(free_now, self->free_at_count);
     /* Others free space too, so the sandbox's own writes are read once they may matter. */
-    if (self->writable.count || (units_now() - self->followed) * TOP_SPEED >= margin) {
+    if (self->writable.count || (units_now() - self->followed) * TOP_SPEED >= own_margin) {
         follow_writes(self, free_now);
         /* A count during an eviction has missed the files that were on their way. */
-        moved =
-            GREATER(moved, self->uncounted + get_distance(read_evicted(self->spec), self->evicted));
+        moved = GREATER(moved, get_distance(read_evicted(self->spec), self->evicted));
     }
-    if (!self->next_count || moved > margin || (moved && units_now() > self->next_count))
+    if (!self->next_count || moved > margin || self->uncounted > own_margin ||
+        ((moved || self->uncounted) && units_now() > self->next_count))
         disk_count(self);
     return LESSER(GREATER(get_room(self) / 2 / TOP_SPEED, SHORTEST_REST), SECOND);
 }

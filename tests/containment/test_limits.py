@@ -219,6 +219,16 @@ def test_a_file_that_a_limit_has_cut_short_is_held(user):
     assert (result.held, list(user.folder.iterdir())) == (["a.csv"], [])
 
 
+def test_a_file_that_was_cut_short_is_not_held_against_later_cells(user):
+    kernel = user.kernel(*FLAGS, "--file-size=1M")
+    cells = [
+        "with open('a', 'wb') as file: file.write(bytes(2 << 20))",
+        "import os; os.chmod('a', 0o600)",
+        "open('/tmp/b', 'wb').write(bytes(900_000))",
+    ]
+    assert [kernel.run(cell).details["limit"] for cell in cells] == ["file-size", None, None]
+
+
 def test_a_checkpoint_takes_none_of_the_memory_and_outlives_a_runaway(user):
     # Scaled down where the memory is emulated.
     size = 150 if IN_GUEST else 600
