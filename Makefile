@@ -23,8 +23,8 @@ NODE_FOLDER ?= build/node
 TESTS ?= tests/e2e tests/commands tests/containment tests/mcp tests/api
 MARKS ?= not slow
 # `make test` passes over these, unless TESTS names them.
-LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies healing journal library_state \
-	active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
+LONG_TESTS ?= $(patsubst %,tests/e2e/test_%.py,checkpoints dependencies healing held_by_libraries \
+	journal library_state active_output clients lifetime open_files passwords packages pythons recovery retention shared_state state_lost threads undo vscode) \
 	$(patsubst %,tests/commands/test_%.py,pool random_projects repair) \
 	$(patsubst %,tests/api/test_%.py,commands examples fork_memory forks pausing session snapshots templates tools values)
 # `make test-conda` passes over these in the same way, since the Python makes no difference to them.

@@ -22,8 +22,8 @@ LAYERS = """
     sandbox/limits sandbox/state sandbox/workspace sandbox/snapshots sandbox/control
     worker worker/subshells worker/debugging worker/restore worker/checkpoints
     worker/ipython worker/api worker/output worker/tracking worker/libraries
-    worker/saving worker/analysis worker/values worker/runtime worker/protocol worker/wasm
-    worker/site worker/overlay worker/preload
+    worker/saving worker/analysis worker/values worker/native worker/runtime worker/protocol
+    worker/wasm worker/site worker/overlay worker/preload
     sandbox/layers sandbox/markup sandbox/seccomp sandbox/policy sandbox/network
     sandbox/python sandbox/init common/json common/os common
 """.split()  # noqa: SIM905

@@ -24,6 +24,24 @@ bool external_inputs_has_moved(const struct execution *execution, const char *ge
            (execution->moves_generator && has_flag(execution, "draws", generator));
 }
 
+bool external_inputs_has_set(const struct history *history, const struct execution *setter,
+                             const struct execution *user)
+{
+    FOR_RANGE (i, setter->versions) {
+        const struct version *version = &history->versions[i];
+        const struct key *key = &history->keys[version->key];
+        if (key->kind == KEY_MODULE && history_last_change(history, i) == i &&
+            history_reads(history, user, version->key))
+            return true;
+        if (key->kind == KEY_STATE && !setter->same_state &&
+            (has_flag(user, "uses", key->name) ||
+             (external_inputs_has_seeded(setter, key->name) && user->moves_generator &&
+              has_flag(user, "draws", key->name))))
+            return true;
+    }
+    return false;
+}
+
 void external_inputs_list_changers(const struct history *history, const struct execution *execution,
                                    struct indexes *executions)
 {

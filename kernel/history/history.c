@@ -24,6 +24,14 @@ void history_list_read(const struct history *self, const struct execution *execu
             indexes_add(versions, self->inputs[i].version);
 }
 
+bool history_reads(const struct history *self, const struct execution *execution, uint32_t key)
+{
+    FOR_RANGE (i, execution->inputs)
+        if (self->inputs[i].key == key)
+            return true;
+    return false;
+}
+
 void history_list_names(const struct history *self, const struct indexes *keys,
                         struct strlist *names)
 {
@@ -77,9 +85,10 @@ uint32_t history_last_change(const struct history *self, uint32_t version)
     for (const struct version *one; (one = &self->versions[version])->tag == EFFECT_ASSUMED;
          version = one->previous) {
         const struct version *before = &self->versions[one->previous];
+        bool is_first_print = !one->previous && history_can_compare(one->data, one->data);
         if (history_can_compare(one->data, before->data)
                 ? !slice_is_same(one->data, before->data)
-                : self->keys[one->key].kind != KEY_MODULE &&
+                : (self->keys[one->key].kind != KEY_MODULE || is_first_print) &&
                       !self->executions[one->execution].looks)
             break;
     }
@@ -90,6 +99,16 @@ uint32_t history_latest_of_cell(const struct history *self, uint32_t execution)
 {
     uint32_t last = self->cells[self->executions[execution].cell].last;
     return last ? last - 1 : execution;
+}
+
+bool history_has_run_again(const struct execution *execution, const struct execution *end)
+{
+    for (const struct execution *later = execution + 1; later < end; later++)
+        if (!later->undone && (execution->cell ? later->cell == execution->cell
+                                               : later->event.kind == EVENT_RERUN &&
+                                                     later->event.count == execution->event.count))
+            return true;
+    return false;
 }
 
 void history_summarise(const struct history *self, struct buffer *effects)

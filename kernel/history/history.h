@@ -112,6 +112,7 @@ struct execution {
     /* Others set these. */
     bool was_killed;    /* while it was replayed, perhaps from outside */
     bool unhealable;    /* healing it had an effect, which was taken back */
+    bool needs_earlier; /* healing it has used what any failed cell before it might have changed */
     bool changed_files; /* those of the project, under its mark */
     uint64_t file_mark; /* see sandbox/control/step.h; 0 if it ran in an earlier kernel */
 };
@@ -158,6 +159,7 @@ uint32_t history_find_unhashed(const struct history *self, uint32_t execution, s
 /* Adds the versions that it has read. */
 void history_list_read(const struct history *self, const struct execution *execution,
                        struct indexes *versions);
+bool history_reads(const struct history *self, const struct execution *execution, uint32_t key);
 /* Adds the names of those keys that are names of the user's. */
 void history_list_names(const struct history *self, const struct indexes *keys,
                         struct strlist *names);
@@ -176,5 +178,7 @@ bool history_same_value(const struct version *one, const struct version *other);
 uint32_t history_last_change(const struct history *self, uint32_t version);
 /* The latest execution of its cell, which is itself if the client names no cells. */
 uint32_t history_latest_of_cell(const struct history *self, uint32_t execution);
+/* Whether its cell has, before `end`. Without ids, only a healing or a refresh shows that. */
+bool history_has_run_again(const struct execution *execution, const struct execution *end);
 /* Appends effects that make all that exists now, and from which none of it can be restored. */
 void history_summarise(const struct history *self, struct buffer *effects);

@@ -1,5 +1,6 @@
 #include "kernel/history/staleness.h"
 
+#include "kernel/history/external_inputs.h"
 #include "kernel/history/io_log.h"
 
 /* A cell that builds on its own last result is not behind for having replaced that. */
@@ -8,12 +9,15 @@ static bool is_behind(const struct version *version, uint32_t reader)
     return (version->outdated && version->outdated_by != reader + 1) || version->stale;
 }
 
-/* Whether the last execution to write a file that it reads is stale. */
-static bool reads_stale_file(const struct history *self, const struct execution *reader)
+/* Whether a stale execution has left it a file, or the state of a module or of the process. */
+static bool has_stale_surroundings(const struct history *self, const struct execution *reader)
 {
     const struct execution *first = &self->executions[self->epoch];
     for (const struct execution *writer = first; writer < reader; writer++)
-        if (writer->stale && !writer->undone && io_log_is_source(writer, reader))
+        if (writer->stale && !writer->undone &&
+            ((reader->has_accesses && io_log_is_source(writer, reader)) ||
+             external_inputs_has_set(self, writer, reader)) &&
+            !history_has_run_again(writer, reader + 1))
             return true;
     return false;
 }
@@ -25,8 +29,8 @@ static void judge(struct history *self, struct execution *execution)
                             self->keys[self->inputs[i].key].kind != KEY_MODULE &&
                             is_behind(&self->versions[self->inputs[i].version],
                                       (uint32_t)(execution - self->executions));
-    execution->stale |=
-        self->has_stale && execution->has_accesses && reads_stale_file(self, execution);
+    if (!execution->stale && self->has_stale && history_ran_code(execution))
+        execution->stale = has_stale_surroundings(self, execution);
     self->has_stale |= execution->stale;
     FOR_RANGE (i, execution->versions) {
         struct version *version = &self->versions[i];
@@ -39,14 +43,6 @@ static void judge(struct history *self, struct execution *execution)
             version->stale = execution->stale;
         }
     }
-}
-
-static bool reads(const struct history *self, const struct execution *execution, uint32_t key)
-{
-    FOR_RANGE (i, execution->inputs)
-        if (self->inputs[i].key == key)
-            return true;
-    return false;
 }
 
 /* The version that the cell gave this key the last time. Without cell ids, any binding counts. */
@@ -79,7 +75,7 @@ void staleness_update(struct history *history)
                 ? find_replaced(history, execution, made)
                 : NULL;
         if (!replaced || history_same_value(replaced, made) ||
-            (!execution->cell && reads(history, execution, made->key)))
+            (!execution->cell && history_reads(history, execution, made->key)))
             continue;
         /* Earlier runs that gave the same result as that one have not been marked either. */
         for (const struct version *last = replaced;

@@ -53,14 +53,19 @@ void prerequisites_refresh(struct prerequisites *self)
                " to bring stale names up to date.");
 }
 
+static void end_healing(struct prerequisites *self)
+{
+    struct indexes *healed = &self->recovery->report->healed;
+    healed->count -= LESSER(healed->count, self->reruns.count - self->rerun);
+    self->rerun = self->reruns.count;
+}
+
 static void stop_healing(struct prerequisites *self)
 {
     AUTO_BUFFER text = {0};
     uint32_t index = self->reruns.items[self->rerun];
     self->history->executions[index].unhealable = true;
-    self->recovery->report->healed.count =
-        LESSER(self->recovery->report->healed.count, self->rerun);
-    self->rerun = self->reruns.count;
+    end_healing(self);
     buffer_printf(&text,
                   "Execution %u cannot be re-run without side effects, so it stays as it was.",
                   self->history->executions[index].event.count);
@@ -122,12 +127,18 @@ bool prerequisites_end_rerun(struct prerequisites *self, const struct completion
         stop_healing(self);
         return true;
     }
+    if (stands && self->is_healing &&
+        healing_came_early(self->history, self->reruns.items[self->rerun])) {
+        self->history->executions[self->reruns.items[self->rerun]].needs_earlier = true;
+        end_healing(self);
+        self->healed = false;
+        return true;
+    }
     if (!completion->failed) {
         self->rerun++;
         return false;
     }
     AUTO_BUFFER text = {0};
-    struct indexes *healed = &self->recovery->report->healed;
     struct slice name = jsontext_unquoted(jsontext_member(completion->reply, "ename"));
     buffer_printf(&text, "Execution %u failed this time with ",
                   prerequisites_rerun(self)->event.count);
@@ -135,7 +146,7 @@ bool prerequisites_end_rerun(struct prerequisites *self, const struct completion
     buffer_printf(&text, ", so no further cell is re-run.");
     sink_tell(self->sink, &text);
     if (self->is_healing)
-        healed->count = LESSER(healed->count, self->rerun);
+        end_healing(self);
     self->rerun = self->reruns.count;
     return false;
 }

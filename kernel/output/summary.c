@@ -209,6 +209,8 @@ void summary_suggestion(const struct history *history, uint32_t key, struct buff
                           "since, or comes from a cell that never finished.",
         [BLOCKER_OUTSIDE] = "It is not re-run for you, since it writes a file, uses the network "
                             "or uses what a later cell has changed.",
+        [BLOCKER_EARLIER] = "It is not re-run for you, since an earlier cell that failed too might "
+                            "change what it uses. Run them in order.",
         [BLOCKER_UPSTREAM] = "What it lacked is still missing.",
     };
     AUTO_INDEXES executions = {0};

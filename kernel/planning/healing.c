@@ -4,6 +4,15 @@
 #include "kernel/history/io_log.h"
 
 #define MAX_DEPTH 200
+/* Besides names, a failed cell may change: all; files, generators and unknown libraries; settings.
+ */
+#define ANYTHING "*"
+#define OUTSIDE "."
+#define SETTINGS "="
+
+struct uses {
+    bool outside, settings;
+};
 
 struct search {
     const struct history *history;
@@ -86,6 +95,32 @@ static enum blocker examine(const struct history *history, uint32_t index)
     return reads_newer(history, index) ? BLOCKER_ORDER : BLOCKER_NONE;
 }
 
+/* Whether it has failed for a name that was still missing when a later cell failed as well. */
+static bool has_failed_along(const struct history *history, uint32_t earlier, uint32_t later)
+{
+    const struct execution *execution = &history->executions[earlier];
+    const struct key *lacked = &history->keys[execution->lacked];
+    return execution->lacked && !execution->undone && !history->cells[execution->cell].deleted &&
+           (lacked->current ? history->versions[lacked->current].execution > later
+                            : lacked->failed_writer) &&
+           comes_after(history, later, earlier) &&
+           !history_has_run_again(execution, history->executions + history->count);
+}
+
+static bool may_affect(const struct history *history, const struct execution *failed,
+                       const struct execution *reader, struct uses uses)
+{
+    struct slice rest = failed->event.effects;
+    for (struct effect effect; effect_take(&rest, &effect);)
+        if (effect.tag == EFFECT_FLAG && slice_equals(effect.key, "may-change") &&
+            (slice_equals(effect.data, ANYTHING) ||
+             (uses.outside && slice_equals(effect.data, OUTSIDE)) ||
+             (uses.settings && slice_equals(effect.data, SETTINGS)) ||
+             history_reads(history, reader, history_find_key(history, effect.data))))
+            return true;
+    return false;
+}
+
 static enum blocker visit(struct search *self, uint32_t key, uint32_t reader, unsigned depth);
 
 static enum blocker add_execution(struct search *self, uint32_t index, unsigned depth)
@@ -98,6 +133,16 @@ static enum blocker add_execution(struct search *self, uint32_t index, unsigned 
     if (self->entered[index] || depth > MAX_DEPTH)
         return BLOCKER_UPSTREAM;
     self->entered[index] = true;
+    struct uses uses = {execution->needs_earlier, execution->needs_earlier};
+    for (uint32_t i = history->epoch; i < index; i++) {
+        if (!has_failed_along(history, i, index) ||
+            !may_affect(history, &history->executions[i], execution, uses))
+            continue;
+        /* One that would still fail in order changes nothing. */
+        enum blocker its = add_execution(self, i, depth + 1);
+        if (its && its != BLOCKER_UPSTREAM)
+            return BLOCKER_EARLIER;
+    }
     if (!history->keys[execution->lacked].current &&
         visit(self, execution->lacked, index, depth + 1))
         return BLOCKER_UPSTREAM;
@@ -161,6 +206,21 @@ bool healing_overreached(const struct history *history, uint32_t failed)
             changers.items[i] != find_supplier(history, failed))
             return true;
     return io_log_has_write(rerun);
+}
+
+bool healing_came_early(const struct history *history, uint32_t failed)
+{
+    const struct execution *rerun = &history->executions[history->count - 1];
+    struct uses uses = {rerun->has_accesses || rerun->moves_generator, false};
+    FOR_RANGE (i, rerun->inputs)
+        uses.settings |= history->keys[history->inputs[i].key].kind == KEY_MODULE;
+    FOR_RANGE (i, rerun->versions)
+        uses.outside |= history->keys[history->versions[i].key].kind == KEY_MODULE;
+    for (uint32_t i = history->epoch; !history->executions[failed].needs_earlier && i < failed; i++)
+        if (has_failed_along(history, i, failed) &&
+            may_affect(history, &history->executions[i], rerun, uses))
+            return true;
+    return false;
 }
 
 enum blocker healing_plan(const struct history *history, uint32_t key, struct indexes *executions)

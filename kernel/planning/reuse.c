@@ -4,7 +4,7 @@
 
 /* Hidden state, by the start of its key, that matters only to a cell which changes it. */
 static const char *const USED_BY_CHANGING[] = {"random.", "numpy.random.", "warnings."};
-static const char *const NEVER_USED[] = {"import ", "the latest results"};
+static const char *const NEVER_USED[] = {"import ", "the latest results", "the names that "};
 /* It has a version from its import on, so a cell that saw none and made none had no use for it. */
 static const char *const USED_ONCE_THERE[] = {"numpy."};
 

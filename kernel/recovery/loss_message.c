@@ -25,10 +25,14 @@ static const struct {
     {"different", "gave another value when it was run again", true},
     {"crashed", "crashed or hung when it was run again", true},
     {"interrupted", "had been interrupted", true},
-    {"abandoned", "was not reached by a replay that had to be given up", true},
+    {"abandoned",
+     "was not reached by a replay that was given up, after an interrupt, a cell that hung or a "
+     "saved value that loaded differently",
+     true},
     {"callback", "cannot be run again", false},
     {"library-changed", "used a library that has changed since", true},
     {"written", "left it with an open file that is no longer as it was then", false},
+    {"store", "left it with a folder whose files are no longer as they were then", false},
     {"connection", "left it with a connection or a child process, which has ended", true},
 };
 

@@ -228,6 +228,38 @@ def test_a_cell_that_would_give_another_result_than_in_order_is_suggested(
     assert fresh.value(probe) == expected
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["rows = []\ndef add(v): rows.append(v)", "add(x)", "y = x + len(rows)"], "2"),
+        (["left = [1, 2]", "a = x + left.pop()", "y = x + left.pop()"], "2"),
+        (["left = iter([1, 2])", "a = x + sum(left)", "y = x + sum(left)"], None),
+        (["rows = []", "fill()", "y = x + len(rows)"], "2"),
+        (["import decimal as d", "d.getcontext().prec = x", "y = str(x / d.Decimal(3))"], "'0.3'"),
+        (["import random", "random.seed(x)", "y = x * random.random()"], None),
+        (
+            [
+                "open('c', 'w').write('a')",
+                "x; open('c', 'w').write('b')",
+                "x; y = open('c').read()",
+            ],
+            None,
+        ),
+        (["import math", "x; open('c', 'w').write('b')", "y = math.floor(x)"], "1"),
+        (["rows = []", "rows.extend([never])", "y = x"], "1"),
+    ],
+)
+def test_no_cell_is_healed_ahead_of_one_that_it_may_depend_on(fresh, cells, expected, has_ids):
+    for number, code in enumerate([*cells, "x = 1\ndef fill(): rows.append(1)"]):
+        fresh.cell(f"cell{number}" * has_ids, code)
+    result = fresh.run("y")
+    if expected:
+        assert result.value == expected
+    else:
+        assert (result.ename, "Run them in order" in result.stderr) == ("NameError", True)
+
+
 def run_edited(kernel, cells):
     for name, code in zip("ABCDE", ["x = 1", *cells], strict=False):
         kernel.cell(name, code)
@@ -260,7 +292,6 @@ def test_refresh_only_suggests_a_cell_whose_input_a_later_one_has_changed(fresh)
         ["import os; os.environ['M'] = 'a'", "y = x * os.environ['M']", "os.environ['M'] = 'b'"],
         ["open('c', 'w').write('a')", "y = x * open('c').read()", "open('c', 'w').write('b')"],
         ["import random; random.seed(0)", "y = x * random.random()"],
-        ["import random", "random.seed(0); y = random.sample(range(9), x)", "z = random.random()"],
     ],
 )
 def test_refresh_only_suggests_a_cell_whose_surroundings_have_changed(fresh, cells):
@@ -273,11 +304,33 @@ def test_refresh_repeats_a_whole_sequence_of_draws(fresh):
     assert fresh.value("z == 5 * random.Random(5).random()") == "True"
 
 
+def test_refresh_repeats_the_draws_after_a_stale_cell_that_seeds(fresh):
+    draws = "random.seed(0); y = random.sample(range(9), x)", "z = random.random()"
+    run_edited(fresh, ["import random", *draws])
+    assert fresh.value("old = z; " + "; ".join(draws) + "; old == z") == "True"
+
+
 def test_refresh_follows_a_value_through_a_file(fresh):
     result = run_edited(
         fresh, ["open('c', 'w').write(str(x))", "y = open('c').read()", "z = y * 2"]
     )
     assert (fresh.value("z"), result.details["stale"]) == ("'55'", [])
+
+
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        ("own.table['x'] = x", "own.table['x']"),
+        ("os.environ['X'] = str(x)", "int(os.environ['X'])"),
+        ("open(f'{x}.out', 'w').close()", "int(max(glob.glob('*.out'))[0])"),
+        ("with open('log', 'a') as log: log.write(str(x))", "int(open('log').read()[-1])"),
+        ("random.seed(x)", "5 * (random.random() == random.Random(5).random())"),
+    ],
+)
+def test_refresh_follows_a_value_that_no_name_carries(fresh, write, read):
+    (fresh.folder / "own.py").write_text("table = {}")
+    result = run_edited(fresh, ["import glob, os, random, own", write, f"y = {read}"])
+    assert (fresh.value("y"), result.details["stale"]) == ("5", [])
 
 
 def test_a_refresh_that_was_interrupted_can_be_given_again(fresh):

@@ -35,6 +35,12 @@ def _path_of(node: ast.expr) -> list[str]:
     return _path_of(node.func) if isinstance(node, ast.Call) else []
 
 
+def _is_plain_path(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
 class Analysis:
     def __init__(self, transform: Callable[[str], str]) -> None:
         # Each with the index of a top-level statement: the first to load it, or surely bind it.
@@ -50,6 +56,7 @@ class Analysis:
         self.settings: list[list[str]] = []  # the paths that it assigns to
         self.commands: list[list[str]] = []  # the paths that it calls for their effect alone
         self.picks: list[tuple[str, str]] = []  # for `a = b.c[0]`: a and b
+        self.passed: list[list[str]] = []  # the paths that it gives to calls, or assigns to others
         self.decorators: list[list[str]] = []
         self.bases: list[list[str]] = []  # of the classes that it defines
         # For each call and each assignment to a path: the statement, the path, and which it is.
@@ -62,6 +69,7 @@ class Analysis:
         self.results: set[int] = set()  # the N of each Out[N]
         self.active: list[int] = []  # the statements that run any code
         self.sees_all = self.lists_all = self.sets_up_shell = self.has_failed = False
+        self.has_lambda = False
         self._transform = transform
         self._statement = 0
         self._bound: set[str] = set()
@@ -126,6 +134,13 @@ class Analysis:
             self.settings.append(path)
             self.changes[path[0]] = self._statement
             self.sets_up_shell |= path[0] == "get_ipython"
+
+    def _note_passed(self, nodes: list[ast.expr]) -> None:
+        """Of `Handler()`, that is the class."""
+        for node in nodes:
+            is_made = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+            if is_made or _is_plain_path(node):
+                self.passed.append(_path_of(node))
 
     def _may_delete(self, name: str) -> None:
         """A deletion shows only if the name has been restored before."""
@@ -213,8 +228,10 @@ class Analysis:
         self._deferred |= usage.loads
         self._runs_code |= bool(decorators)
         self._uses_own = True
+        self.has_lambda |= isinstance(node, ast.Lambda)
         if isinstance(node, _FUNCTIONS):
             self._store(node.name)
+            self.passed += [[node.name]] if decorators else []
 
     def _visit_import(self, node: ast.Import | ast.ImportFrom) -> None:
         base = [node.module or ""] if isinstance(node, ast.ImportFrom) else []
@@ -246,11 +263,14 @@ class Analysis:
             self._visit_all(*node.body)
         self._in_class = outer
         self._store(node.name)
+        self.passed += [[node.name]] if node.decorator_list else []
         # Defining a class calls none of its methods.
         self._uses_own = bool(deferred) and bool(node.bases or node.decorator_list or node.keywords)
 
     def _visit_Assign(self, node: ast.Assign) -> None:
         self._visit_all(node.value, *node.targets)
+        if not all(isinstance(target, ast.Name) for target in node.targets):
+            self._note_passed([node.value])
         root = node.value
         while isinstance(root, (ast.Attribute, ast.Subscript)):
             root = root.value
@@ -323,6 +343,7 @@ class Analysis:
         self.lists_all |= bare and path == ["dir"]
         if path == ["setattr"] and node.args:
             self._note_effect([*_path_of(node.args[0]), ""], assigns=True)
+        self._note_passed([*node.args, *(each.value for each in node.keywords)])
         self._visit_all(node.func, *node.args, *node.keywords)
 
     def _escape(self, method: str, texts: list[Any]) -> bool:

@@ -42,9 +42,14 @@ _ASKS = re.compile(
     r"(get|is|has|find|list|count|read|fetch|to|as|predict|score|describe|head|tail|table|view|limit"
     r"|filter|select|index|show|summary|submit|map|sql|query|execute)(_|$|one|many|all)"
 )
+# And those that are taken to change something, although they are given none.
+_ACTS = re.compile(
+    r"(add|clear|commit|delete|drop|evict|expire|flush|pop|remove|reset|step)(_|$|all)"
+)
+_WRITES_TO = re.compile(r"(to|write|dump|save|copy|insert|sink|create|drop)(_|$)")  # an argument
 _CHANGES_TABLES = re.compile(
     r"(^|[;)])\s*(insert|update|delete|create|drop|alter|replace|truncate|merge|begin|commit|rollback"
-    r"|set|attach|detach)\b",
+    r"|set|attach|detach|pragma\s+[\w.]+\s*=\s*\S*\w)\b",
     re.IGNORECASE,
 )
 
@@ -118,10 +123,23 @@ def _only_shows(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and all(map(_only_shows, [*node.body, *node.orelse]))
 
 
-def _find_owner(node: ast.expr) -> str | None:
+def _find_owner(node: ast.expr, through_calls: bool = False) -> str | None:
     while isinstance(node, (ast.Attribute, ast.Subscript)):
         node = node.value
+    if through_calls and isinstance(node, ast.Call):
+        return _find_owner(node.func, through_calls)
     return node.id if isinstance(node, ast.Name) else None
+
+
+def _is_command(node: ast.AST, names: set[str]) -> bool:
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+        return False
+    method, arguments = node.func.attr, [*node.args, *(each.value for each in node.keywords)]
+    if _ACTS.match(method) and _find_owner(node.func, through_calls=True) in names:
+        return True
+    if _WRITES_TO.match(method) and not names.isdisjoint(map(_find_owner, arguments)):
+        return True
+    return bool(arguments) and _find_owner(node.func) in names and not _ASKS.match(method)
 
 
 def gives_command(reading: ReadSet, values: list[Any], names: set[str]) -> bool:
@@ -132,15 +150,8 @@ def gives_command(reading: ReadSet, values: list[Any], names: set[str]) -> bool:
         texts += [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
         if any(map(_CHANGES_TABLES.search, texts)):
             return True
-    return any(
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and (node.args or node.keywords)
-        and _find_owner(node.func) in names
-        and not _ASKS.match(node.func.attr)
-        for statement in reading.analysis.statements
-        for node in ast.walk(statement)
-    )
+    statements = reading.analysis.statements
+    return any(_is_command(node, names) for each in statements for node in ast.walk(each))
 
 
 def seems_to_look(reading: ReadSet, values: list[Any], result: Any, fact: ValueInfo | None) -> bool:

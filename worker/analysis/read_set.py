@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..values import callbacks
 from ..values.bytecode import NOTHING, Usage
 from ..values.namespace import MODULE, UNDERSCORES, Namespace, result_key
 from ..values.value_cache import ValueCache
@@ -134,13 +135,16 @@ def _follow(
     if match := _RESULT.fullmatch(key):
         return [result_key(int(match[1]))]
     fact = facts.of.get(key)
-    if not fact:
-        return []
-    reading.modules |= fact.modules
-    modules = [MODULE + name for name in fact.modules]
+    modules = [MODULE + name for name in fact.modules] if fact else []
+    reading.modules.update(fact.modules if fact else ())
     if not reading.analysis.active:
         return modules
-    usage = all_code if fact.hides_code else fact.usage
+    if not fact:
+        usage = callbacks.of_library(key[len(MODULE) :]) if key.startswith(MODULE) else NOTHING
+    else:
+        usage = all_code if fact.hides_code else fact.usage
+    if fact and (kept := callbacks.of_handles(fact.hosts)) is not NOTHING:
+        usage |= kept
     if usage is not NOTHING:
         reading.usage |= usage
     binds = reading.analysis.binds

@@ -82,6 +82,8 @@ class CheckpointManager:
         if self._memory > _TRIM_ABOVE and (trim := getattr(preload.library, "malloc_trim", None)):
             trim(None)
         plan = versions.plan(options["file_room"], real_folders)
+        copied = plan.versions[: plan.version_count]
+        self._tracker.stores.stamp({os.fsdecode(each.path) for each in copied})
         plan.folder = os.fsencode(open_files.current_folder(self._folder))
         plan.fallback_folder = os.fsencode(self._folder)
         plan.last_process = background.find_last_process()
@@ -118,6 +120,7 @@ class CheckpointManager:
             _list_dead_descriptors(),
             [each.start for each in plan.mappings[: plan.mapping_count] if each.is_lost],
             [os.fsdecode(each.path) for each in versions if each.state == preload.LOST],
+            self._tracker.stores.list_changed(),
             processes=bool(plan.last_process),
             pid=os.getpid() != worker,
         )

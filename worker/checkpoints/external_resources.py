@@ -21,6 +21,7 @@ class Ended:
     descriptors: set[int]
     mappings: Sequence[int] = ()  # where each starts
     files: Sequence[str] = ()  # those that have changed, and could not be set back
+    stores: Sequence[int] = ()  # the objects whose folders have changed
     processes: bool = False
     pid: bool = False  # the worker has another one
 
@@ -84,9 +85,11 @@ def report(tracker: Tracker, ended: Ended, out: Effects) -> None:
     """Going through all objects takes a while, so that is done only on need."""
     facts, holders = tracker.values, tracker.holders
     has_processes = ended.processes | ended.pid and any(each.tied for each in facts.of.values())
-    if not (ended.descriptors or ended.mappings or ended.files or has_processes):
+    causes, lost = dict.fromkeys(ended.stores, "store"), {}
+    if ended.descriptors or ended.mappings or ended.files or has_processes:
+        causes |= _find_objects_cut_off(ended)
+    elif not causes:
         return
-    causes, lost = _find_objects_cut_off(ended), {}
     for key, fact in facts.of.items():
         for fd in ended.descriptors:
             if fd in fact.descriptors or holders.may_hold(fd, key, fact):

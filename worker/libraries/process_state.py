@@ -14,11 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..protocol import passwords
+from ..values import callbacks
 from ..values.kinds import USER_MODULE, loaded
 from ..values.namespace import MISSING
 from . import default_handler
 
 RECENT = "the latest results"
+CALLBACKS = "the names that libraries' callbacks use"
 GENERATORS = ("random.getstate()", "numpy.random.get_state()", "torch.get_rng_state()")
 WITHHELD = b"?"
 # Code that has one of a library's words changes only what is kept here, and so needs no replay.
@@ -118,6 +120,10 @@ def _set_torch(torch: Any, settings: Any) -> None:
         torch.use_deterministic_algorithms(settings[3], warn_only=any(settings[4:]))
 
 
+def _set_callbacks(_: Any, table: Any) -> None:
+    callbacks.table = dict(table)
+
+
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in tree.items():
@@ -168,6 +174,7 @@ _SOURCES = (
         lambda m: dict(m.getcontext().flags),
         lambda m, v: _set_context(m, {"flags": v}),
     ),
+    _Source(CALLBACKS, "sys", lambda _: dict(callbacks.table), _set_callbacks),
     _Source(_HANDLER, "logging", default_handler.is_there, default_handler.put),
     _Source(
         "polars.Config",
@@ -201,6 +208,11 @@ _SOURCES = (
 
 def is_kept(library: str | None, words: Iterable[str]) -> bool:
     return not set(_WORDS.get(library or "", "").split()).isdisjoint(words)
+
+
+def has_setting(words: Sequence[str]) -> bool:
+    """Whatever the library."""
+    return any(is_kept(library, words) for library in _WORDS)
 
 
 def keeps_generator(library: str) -> bool:

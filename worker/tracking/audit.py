@@ -156,6 +156,7 @@ class Observation:
     first_unrepeatable: int = sys.maxsize  # the top-level statement
     may_have_opened: bool = False
     has_received: bool = False  # a value from a file that may have to make room
+    paths: list[str] = field(default_factory=list)  # of the files that it has used
     absent: list[str] = field(default_factory=list)  # the last paths that it has not found
     written: list[str] = field(default_factory=list)  # the last that it has opened for writing
     seeded: set[str] = field(default_factory=set)  # packages whose import has drawn random bytes
@@ -242,6 +243,7 @@ def finish(written: list[str]) -> Observation:
     _current.written = [path for path, use in uses if use[0] in "wau"][-_MAX_WRITTEN:]
     unused = {"r" + _name(path) for path in _first_uses.keys() & searched}
     found = (accesses - unused) | {"w" + _name(path) for path in written}
+    _current.paths = [*(each[1:] for each in found if each[1] == "/"), *dict(uses)]
     _current.accesses = set(map(_shorten, found))
     return _current
 

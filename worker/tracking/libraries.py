@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from redoubt_protocol import Effect
 
 from ..analysis.read_set import ReadSet
+from ..libraries import handovers
 from ..libraries.members import LibraryMembers, find_objects
 from ..libraries.patches import list_owners
 from ..libraries.process_state import is_kept, keeps_generator
@@ -106,7 +107,7 @@ def _spell_out(path: list[str], namespace: Namespace) -> list[str]:
     return [*(held.place or ("", "")), *path[1:]] if held else path
 
 
-def _is_setter(path: list[str]) -> bool:
+def is_setter(path: list[str]) -> bool:
     sets = _SETTER.match(path[-1]) and not _SETS_OWN.match(path[-1])
     return bool(sets) or (len(path) > 2 and path[-1] in _FILLS)
 
@@ -132,11 +133,11 @@ def _list_unseen_setters(reading: ReadSet, namespace: Namespace) -> set[str]:
         elif word.startswith(HOLDS):
             module, _, name = word[1:].partition(" ")
             library = kinds.library_of(module)
-            if _is_setter([name]) and not (kinds.is_local(module) or is_kept(library, [name])):
+            if is_setter([name]) and not (kinds.is_local(module) or is_kept(library, [name])):
                 found.add(library)
         elif word in _SETTERS_OF_LOGGERS:
             found.add("logging")
-        elif _is_setter(path := _spell_out([word], namespace)):
+        elif is_setter(path := _spell_out([word], namespace)):
             owners = [
                 library
                 for library, members in modules
@@ -152,6 +153,7 @@ class Libraries:
     def __init__(self, namespace: Namespace, values: ValueCache) -> None:
         self._namespace, self._values = namespace, values
         self._members: LibraryMembers | None = None
+        self.takers: set[str] = set()  # those whose objects the execution may have given a function
 
     def watch(self, reading: ReadSet | None) -> None:
         """Before an execution, or with None before one that is only replayed."""
@@ -174,7 +176,8 @@ class Libraries:
             is_magic = library == "IPython" and path[-1].startswith(("run_", "system"))
             spelt = _spell_out(path, self._namespace)
             if library and not is_magic and not is_kept(library, spelt):
-                yield statement, path, library, assigns or _is_setter(spelt)
+                seeds = "seed" in spelt[-1] and not is_known(library)
+                yield statement, path, library, assigns or seeds or is_setter(spelt)
 
     def note_objects(self, reading: ReadSet) -> None:
         """After each execution, a replay too: what it has taken from libraries, or given them."""
@@ -186,12 +189,16 @@ class Libraries:
         for name, root in reading.analysis.picks:
             if library := library_at(self._namespace, root):
                 library_objects.note_item(name, self._namespace.names, library)
+        setters = set()
         for statement, _, library, sets in self._list_effects(reading):
+            setters |= {library} if sets else set()
             names = reading.analysis.names[statement] if sets else set()
             for name in names:
                 library_objects.note_given(name, self._namespace.names, library)
             if names and library in library_objects.CALLED_BY_ALL:
                 library_objects.note_filled(self._list_globals(names), library)
+        is_active = reading.analysis.active
+        self.takers = handovers.note(reading, self._namespace, setters) if is_active else set()
 
     def _list_globals(self, names: set[str]) -> list[object]:
         """Those that the code of these functions, classes and instances uses."""

@@ -6,14 +6,21 @@ from collections.abc import Callable
 from redoubt_protocol import Effect
 
 from ..analysis import read_only
-from ..libraries.process_state import GENERATORS, RECENT, ProcessState, list_settings_used
+from ..libraries.process_state import (
+    CALLBACKS,
+    GENERATORS,
+    RECENT,
+    ProcessState,
+    list_settings_used,
+)
 from ..protocol import effects
 from ..protocol.effects import UNKNOWN, Effects
 from ..saving.saver import Saver
-from ..values import library_values
+from ..values import callbacks, library_values
+from ..values.bytecode import NOTHING
 from ..values.namespace import LAST_ERROR, MISSING, MODULE, Namespace, result_key
 from ..values.value_cache import ValueCache
-from . import libraries
+from . import libraries, unfinished
 from .outcome import Outcome
 
 # A large value that was only read is not copied again with each slow cell.
@@ -79,7 +86,8 @@ class Reporter:
         if drawn:
             out.add(Effect.FLAG, "no-catch-up")
         # Showing a traceback imports modules, which bring their state along.
-        is_own = changes.keys() - {RECENT} - (self._process_state.initial.keys() - drawn.keys())
+        is_own = changes.keys() - (self._process_state.initial.keys() - drawn.keys())
+        is_own -= {RECENT, CALLBACKS}
         if changes and not (asks and is_own):
             out.add(Effect.FLAG, "same-state")
         words = outcome.found.usage.words
@@ -135,6 +143,9 @@ class Reporter:
         for path in seen.absent:
             is_named = _is_named(path, found.analysis.texts)
             out.add(Effect.DENIED, "named" if is_named else "probed", os.fsencode(path))
+        is_unsure = Effect.ASSUMED in outcome.tags.values() or any(
+            MODULE + library in outcome.calls.writes for library in library_values.WITH_STATE
+        )
         flags = {
             "sees-all": found.sees_all or found.analysis.lists_all,
             "outside": seen.accesses,
@@ -147,7 +158,7 @@ class Reporter:
             "overlaps": outcome.ending.company.goes_on,
             "no-replay": outcome.ending.company.has_run,
             "configures": outcome.calls.configures,
-            "looks": Effect.ASSUMED in outcome.tags.values() and self._seems_to_look(outcome),
+            "looks": is_unsure and self._seems_to_look(outcome),
         }
         for flag in (flag for flag, holds in flags.items() if holds):
             out.add(Effect.FLAG, flag)
@@ -172,6 +183,8 @@ class Reporter:
                 out.add(Effect.PROMISED, name)
         if ending.lacked:
             out.add(Effect.LACKED, ending.lacked)
+            for name in unfinished.list_changeable(outcome, self._namespace, self._values.of):
+                out.add(Effect.FLAG, "may-change", name)
         # What cannot be checked is trusted only if the very first statement to run code failed.
         changed = {Effect.MUTATED, Effect.DELETED}
         if any(index < ending.completed for index in analysis.active):
@@ -196,8 +209,11 @@ class Reporter:
             is_known = (
                 fact.print != UNKNOWN or fact.is_unhashed
             ) and not self._values.is_in_large_group(key)
+            # polars pickles a function by itself, with the values that its globals have now.
+            has_function = callbacks.of_handles(fact.hosts & {"polars"}) is not NOTHING
             return (
                 is_known
+                and not (has_function or fact.borrows)
                 and self._has_print(key)
                 and not (fact.tied or key == LAST_ERROR or "duckdb" in fact.handles)
             )

@@ -38,6 +38,7 @@ from .libraries import Libraries
 from .lost_names import LostNames
 from .outcome import Ending, Outcome
 from .reporter import Reporter
+from .stores import Stores
 
 
 class Tracker:
@@ -46,6 +47,7 @@ class Tracker:
         self.values = ValueCache()
         self.process_state = ProcessState()
         self.holders = Holders()
+        self.stores = Stores(self.namespace, self.values)
         self.saver = Saver(self.namespace, self.values)
         self.lost = LostNames(self.namespace.names)
         self.lost_variables: set[str] = set()  # of the environment, as keys
@@ -184,6 +186,11 @@ class Tracker:
         for key in ending.company.reported:
             if outcome.tags.get(key, Effect.GROUPED) == Effect.GROUPED:
                 outcome.tags[key] = Effect.MUTATED if seen.get(key) else Effect.DELETED
+        # No fingerprint shows a function that a connection has been given.
+        for key in {path[0] for path in found.analysis.commands if path} & seen.keys():
+            is_taker = (fact := seen[key]) and fact.handles & self._libraries.takers
+            if is_taker and outcome.tags[key] == Effect.ASSUMED and not ending.failed:
+                outcome.tags[key] = Effect.MUTATED
         outcome.written = {key for key, tag in outcome.tags.items() if tag != Effect.GROUPED}
         if only_looks and any(fact and fact.mutable for fact in seen.values()):
             exposed = self.values.with_groups(found.keys)
@@ -194,6 +201,7 @@ class Tracker:
         if outcome.seen.may_have_opened:
             at_hand = (outcome.written | found.keys) & self.values.of.keys()
             self.holders.note_opened(lambda: {key: self.values.of[key] for key in at_hand})
+            self.stores.note_used(at_hand, outcome.seen.paths)
         if found.analysis.active and not only_looks:
             outcome.calls = self._libraries.judge(
                 found, self._list_called(found), outcome.seen, objects

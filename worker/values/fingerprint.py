@@ -36,7 +36,9 @@ from .kinds import (
     package_of,
     shared_objects,
 )
+from .library_objects import attributes_of
 from .library_values import OpaqueError
+from .reachability import explore
 
 # What a fingerprint starts with; kernel/history has the same. A loose one follows the order of a
 # set of objects, so it may differ for an equal value. A partial one leaves a figure out, and only
@@ -44,6 +46,7 @@ from .library_values import OpaqueError
 EXACT, LOOSE, PARTIAL = _GRADES = "", "~", "%"
 
 _BYTES_PER_SECOND = 1e9
+_SEARCH_SECONDS = 1.0
 _PLAIN_TYPES = (
     complex,
     range,
@@ -237,6 +240,7 @@ class _Walker(pickle.Pickler):
         self.grade = EXACT
         self._checksum, self._is_whole = checksum, is_whole
         self._shared = dict(shared_objects())
+        self._has_asked = False  # any object for its state
         self._seen: dict[int, tuple[int, object]] = {}
 
     def _lower_grade(self, grade: str) -> None:
@@ -285,7 +289,20 @@ class _Walker(pickle.Pickler):
             raise OpaqueError
         if not self._is_whole:
             raise NeedsMoreError
-        return library_values.read_database(value) or _reduced_state(value)
+        # It may have compiled the function, with the values that its globals had then.
+        if callable(value) and "__wrapped__" in attributes_of(value) and not is_users(kind):
+            raise OpaqueError
+        if state := library_values.read_database(value):
+            return state
+        self._has_asked = True
+        return _reduced_state(value)
+
+    def has_missed_database(self, value: Any) -> bool:
+        """An object may pickle as the arguments with which to connect anew."""
+        deadline = time.thread_time() + _SEARCH_SECONDS
+        return self._has_asked and not self._seen.keys() >= {
+            *explore([value], {}, deadline).databases
+        }
 
     def reducer_override(self, value: Any) -> Any:
         if value is _stand_in:
@@ -308,6 +325,8 @@ def _take(value: object, checksum: _Checksum, is_whole: bool) -> str | None:
     except NeedsMoreError:
         raise
     except Exception:
+        return None
+    if walker.has_missed_database(value):
         return None
     return walker.grade + checksum.hash.hexdigest()[:32]
 

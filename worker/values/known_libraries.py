@@ -30,7 +30,7 @@ REPEATABLE = {
 }  # fmt: skip
 # The order of their rows, or their draws, may differ each time.
 STATELESS = _STATELESS_IN_PYTHON | REPEATABLE | {
-    "catboost", "dask", "lightgbm", "plotly", "polars", "pyarrow", "xgboost",
+    "catboost", "dask", "lightgbm", "plotly", "polars", "pyarrow",
 }  # fmt: skip
 
 

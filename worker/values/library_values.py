@@ -16,6 +16,21 @@ Afford = Callable[[int], None]  # raises an error if that many bytes would take 
 BYTES_PER_OBJECT = 500  # by the time that it takes to read one
 WITH_STATE = ("duckdb",)
 _PIECE = 1 << 16
+_REST_OF_DUCKDB = (
+    "select function_name, parameters, macro_definition from duckdb_functions() where not internal "
+    "order by all",
+    "select schema_name from duckdb_schemas() where not internal order by all",
+    "select type_name, logical_type from duckdb_types() where not internal order by all",
+    "select sql from duckdb_indexes() order by all",
+    # It sizes these by what is free when it starts.
+    "select name, value from duckdb_settings() where name not like '%memory%' order by all",
+)
+_PRAGMAS = (
+    "application_id", "automatic_index", "busy_timeout", "cache_size", "defer_foreign_keys",
+    "foreign_keys", "ignore_check_constraints", "journal_mode", "legacy_alter_table",
+    "max_page_count", "query_only", "recursive_triggers", "reverse_unordered_selects",
+    "synchronous", "temp_store", "trusted_schema", "user_version",
+)  # fmt: skip
 
 
 class OpaqueError(Exception):
@@ -109,6 +124,7 @@ def _read_tensor(tensor: Any, afford: Afford) -> object:
     data = (ctypes.c_char * size).from_address(plain.data_ptr()) if size else b""
     head = type(tensor), tensor.dtype, tuple(tensor.shape), tensor.requires_grad
     history = tensor.grad if tensor.is_leaf else type(tensor.grad_fn).__name__
+    history = (history, tensor.grad) if tensor.retains_grad else history
     return head, hashlib.sha256(data).digest(), history, members(tensor)
 
 
@@ -154,6 +170,7 @@ def _read_duckdb(connection: Any) -> object:
     views = ask("select view_name, sql from duckdb_views() where not internal order by all")
     others = ask("select name, value from duckdb_variables() order by all")
     others += ask("select sequence_name, last_value from duckdb_sequences() order by all")
+    others += [ask(query) for query in _REST_OF_DUCKDB]
     return ascii((pending, tables, contents, views, others))
 
 
@@ -169,7 +186,9 @@ def _read_sqlite(connection: Any) -> object:
     temporary = connection.execute("select name from sqlite_temp_master").fetchall()
     if temporary:
         raise OpaqueError
-    return list(connection.iterdump()), connection.in_transaction, factory
+    settings = [connection.execute(f"pragma {name}").fetchall() for name in _PRAGMAS]
+    factories = factory, connection.text_factory, connection.isolation_level
+    return list(connection.iterdump()), connection.in_transaction, factories, settings
 
 
 def read_database(value: Any) -> object:

@@ -18,7 +18,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import kinds, object_arrays
+from ..native import autograd, columns, object_arrays
+from . import kinds
 from .bytecode import HOLDS, NOTHING, Usage, script_globals, usage_of
 from .kinds import ATOMS, CELL_MARK, ident, loaded
 
@@ -27,6 +28,7 @@ _OBJECTS_PER_SECOND = 1e6
 _ITEMS_PER_SECOND = 2e7
 _OBJECT_SIZE = 60
 _SAMPLE_SIZE = 200
+_NODES_AT_ONCE = 200
 # So many items of a value's object arrays are looked through, however little time is left.
 _MAX_ARRAY_ITEMS = 20_000_000
 _FROZEN_PACKAGES = {
@@ -48,6 +50,8 @@ _DATA_PACKAGES |= {"PIL", "kiwisolver", "polars", "pyarrow", "torch", "types"}
 # What their objects hold is the user's choice.
 _CONTAINER_PACKAGES = {"builtins", "collections", "functools", "itertools", "queue", "types"}
 _POOLED_PACKAGES = {"polars", "pyarrow", "torch"}
+_PLANS = {"PyExpr", "PyLazyFrame", "PyLazyGroupBy", "PyThen", "PyChainedThen"}  # of polars
+_CONNECTIONS = (("sqlite3", "Connection"), ("duckdb", "DuckDBPyConnection"))
 _BUFFER = 1 << 62  # added to the address of memory that tensors and arrays may share
 _LEAVES = (
     enum.Enum, asyncio.AbstractEventLoop, threading.Thread,
@@ -67,7 +71,11 @@ class Reach:
     )  # but for those that only a library's object holds
     foreign: list[int] = field(default_factory=list)  # the instances that are more than plain data
     handles: set[str] = field(default_factory=set)  # the libraries whose native objects it holds
+    hosts: set[str] = field(default_factory=set)  # the same, for all that may hold a function
     descriptors: set[int] = field(default_factory=set)  # of Python's own files and sockets
+    databases: list[int] = field(default_factory=list)  # its connections
+    arrays: list[range] = field(default_factory=list)  # the memory that numpy can write
+    columns: list[int] = field(default_factory=list)  # the addresses of others' numbers
     has_lock: bool = False  # so it is there to be shared with threads
     uses_native_code: bool = False  # other than numpy's and Python's own
     size: int = 0  # in bytes, roughly
@@ -116,6 +124,7 @@ class _Explorer:
         self._deadline = deadline
         self._is_within_library = False
         self._array_items = 0
+        self._nodes: set[Any] = set()
         self._seen = {number for number, _ in kinds.shared_objects()}
 
     def run(self, values: list[Any]) -> None:
@@ -202,11 +211,16 @@ class _Explorer:
         if issubclass(kind, loaded("_socket", "socket") or ()):
             reach.descriptors.add(loaded("_socket", "socket").fileno(value))
         reach.tied |= _is_tied(kind) or bool(reach.descriptors)
+        if kind.__name__ in _PLANS:
+            reach.hosts.add("polars")
         if library not in _DATA_PACKAGES and library != "io":
             reach.foreign.append(ident(value))
             if _is_handle(kind):
                 reach.handles.add(library)
+                reach.hosts.add(library)
                 reach.uses_native_code = True
+            if any(issubclass(kind, loaded(*place) or ()) for place in _CONNECTIONS):
+                reach.databases.append(ident(value))
 
     def _note_module(self, name: object, only_local: bool = False) -> Collection[Any] | None:
         if type(name) is str and kinds.is_local(name) and name != kinds.USER_MODULE:
@@ -269,14 +283,14 @@ class _Explorer:
             return []  # only its name can change
         if kind in (loaded("polars", "DataFrame"), loaded("polars", "Series")):
             self.reach.size += value.estimated_size()
+            self.reach.columns += columns.list_addresses(value, "polars")
             return [item for name, item in kinds.members(value).items() if name[:1] != "_"]
-        if kinds.package_of(kind) == "pyarrow" and hasattr(kind, "get_total_buffer_size"):
-            self.reach.size += value.get_total_buffer_size()
-        if issubclass(kind, loaded("torch", "Tensor") or ()) and (
-            storage := kinds.storage_of(value)
-        ):
-            self.reach.size += storage[1]
-            self.reach.idents.append(_BUFFER + storage[0])
+        if kinds.package_of(kind) == "pyarrow":
+            self.reach.columns += columns.list_addresses(value, "pyarrow")
+            if hasattr(kind, "get_total_buffer_size"):
+                self.reach.size += value.get_total_buffer_size()
+        if issubclass(kind, loaded("torch", "Tensor") or ()) and kinds.storage_of(value):
+            return self._open_tensor(value)
         if kind is loaded("numpy", "void"):
             return [value.base]
         if issubclass(kind, weakref.ref):
@@ -296,6 +310,19 @@ class _Explorer:
             ]
         return inner
 
+    def _open_tensor(self, tensor: Any) -> Collection[Any]:
+        gradient = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
+        for address, size in filter(None, map(kinds.storage_of, (tensor, gradient))):
+            self.reach.size += size
+            self.reach.idents.append(_BUFFER + address)
+        inner = gc.get_referents(tensor)
+        for count, leaf in enumerate(autograd.walk(tensor, self._nodes), 1):
+            inner.append(leaf)
+            if count % _NODES_AT_ONCE == 0 and not self._affords(0, 1):
+                self.reach.vague = True
+                break
+        return inner
+
     def _open_array(self, ndarray: Any, array: Any) -> Collection[Any]:
         plain = ndarray.view(array, ndarray)
         self.reach.size += plain.nbytes
@@ -308,6 +335,9 @@ class _Explorer:
         inner = [ndarray.base.__get__(array), *gc.get_referents(array)]
         # A view's items are those of its base.
         if not issubclass(type(inner[0]), ndarray):
+            if plain.flags.writeable and not sys.modules.keys().isdisjoint(columns.LIBRARIES):
+                start = plain.__array_interface__["data"][0]
+                self.reach.arrays.append(range(start, start + plain.nbytes))
             for column in object_arrays.list_columns(plain):
                 inner += self._open_column(column)
         return inner
@@ -316,7 +346,7 @@ class _Explorer:
         # Nearly all large ones have strings, which share nothing that can change.
         self._array_items += column.size
         may_scan = column.size > _SAMPLE_SIZE and self._array_items <= _MAX_ARRAY_ITEMS
-        if may_scan and object_arrays.has_only_atoms(column):
+        if may_scan and object_arrays.has_only(column, ATOMS):
             return []
         if column.size <= _SAMPLE_SIZE or self._affords(column.size, _OBJECTS_PER_SECOND):
             return [*column.ravel().tolist()]

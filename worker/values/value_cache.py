@@ -1,12 +1,14 @@
 """What was last seen of each key's value, and which keys share objects."""
 
+import bisect
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..protocol.effects import UNKNOWN
+from . import callbacks
 from .bytecode import NOTHING, Usage
 from .fingerprint import NeedsMoreError, take_quick
 from .kinds import ident
@@ -39,6 +41,10 @@ class ValueInfo:
     descriptors: frozenset[int] = frozenset()
     uses_native_code: bool = True
     has_lock: bool = False
+    hosts: frozenset[str] = frozenset()
+    arrays: Sequence[range] = ()
+    columns: Sequence[int] = ()  # in order
+    borrows: bool = False  # one of those is in an array of a value's
 
 
 def new_tie() -> frozenset[int]:
@@ -93,7 +99,37 @@ def _look_at(
         frozenset(reach.descriptors),
         reach.uses_native_code,
         reach.has_lock,
+        frozenset(reach.hosts),
+        reach.arrays,
+        sorted(reach.columns),
     )
+
+
+def _is_within(columns: Sequence[int], array: range) -> bool:
+    index = bisect.bisect_left(columns, array.start)
+    return index < len(columns) and columns[index] in array
+
+
+def _tie_borrowers(facts: dict[str, ValueInfo | None]) -> None:
+    """A write to an array shows in each column that was made of it without a copy."""
+    borrowers = [key for key, fact in facts.items() if fact and fact.columns]
+    lenders = [key for key, fact in facts.items() if fact and fact.arrays] if borrowers else []
+    for one, other in itertools.product(borrowers, lenders):
+        borrower, lender = facts[one], facts[other]
+        if borrower and lender and any(_is_within(borrower.columns, a) for a in lender.arrays):
+            tie = new_tie()
+            facts[other] = replace(lender, objects=lender.objects | tie)
+            facts[one] = replace(borrower, objects=borrower.objects | tie, borrows=True)
+
+
+def _tie_callbacks(facts: dict[str, ValueInfo | None]) -> None:
+    """A function's own state is the same whether a cell or a native object calls it."""
+    for library, names in callbacks.list_held_by_handles().items():
+        hosts = [key for key, fact in facts.items() if fact and library in fact.hosts]
+        tie = new_tie()
+        for key in [*hosts, *names] if hosts else ():
+            if fact := facts.get(key):
+                facts[key] = replace(fact, objects=fact.objects | tie)
 
 
 class ValueCache:
@@ -136,6 +172,8 @@ class ValueCache:
         """
         large = {id(g): g for g in map(self.group, together | new.keys()) if len(g) > _LARGE_GROUP}
         self._tie_vague(new, together)
+        _tie_borrowers(new)
+        _tie_callbacks(new)
         affected = self.with_groups(new)
         for key in affected:
             self._groups.pop(key, set()).discard(key)

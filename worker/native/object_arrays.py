@@ -1,13 +1,18 @@
 """Tells a column of strings and numbers, which shares nothing that can change."""
 
 import ctypes
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from ..runtime.preload import library
-from .kinds import ATOMS
 
-_TYPES = (ctypes.c_void_p * len(ATOMS))(*map(id, (str, float, *ATOMS - {str, float})))
+
+@functools.cache
+def _list_addresses(kinds: frozenset[type]) -> Any:
+    """The most common first."""
+    ordered = sorted(kinds, key=lambda kind: (kind is not str, kind is not float))
+    return (ctypes.c_void_p * len(kinds))(*map(id, ordered))
 
 
 def list_columns(array: Any) -> Iterator[Any]:
@@ -18,7 +23,7 @@ def list_columns(array: Any) -> Iterator[Any]:
         yield from list_columns(array[name])
 
 
-def has_only_atoms(array: Any) -> bool:
+def has_only(array: Any, kinds: frozenset[type]) -> bool:
     """False if that cannot be told quickly."""
     if not library:
         return False
@@ -26,4 +31,8 @@ def has_only_atoms(array: Any) -> bool:
     flat, size = array.ravel("K"), ctypes.c_size_t
     items = ctypes.c_void_p(flat.__array_interface__["data"][0]), size(flat.size)
     type_offset = object.__basicsize__ - flat.itemsize
-    return bool(library.redoubt_has_only(*items, size(type_offset), _TYPES, size(len(_TYPES))))
+    return bool(
+        library.redoubt_has_only(
+            *items, size(type_offset), _list_addresses(kinds), size(len(kinds))
+        )
+    )
