@@ -22,6 +22,7 @@ dependencies:
   - pytorch-cpu
   - polars
   - pyarrow
+  - py-xgboost-cpu
   - joblib
   - mcp
   - pip

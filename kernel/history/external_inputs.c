@@ -27,6 +27,15 @@ bool external_inputs_has_moved(const struct execution *execution, const char *ge
 bool external_inputs_has_set(const struct history *history, const struct execution *setter,
                              const struct execution *user)
 {
+    struct slice rest =
+        setter->has_accesses && user->has_accesses ? setter->event.effects : SLICE("");
+    for (struct effect effect; effect_take(&rest, &effect);) {
+        AUTO_FREE char *folder = effect.tag == EFFECT_FLAG && slice_equals(effect.key, "fills")
+                                     ? slice_copy(effect.data)
+                                     : NULL;
+        if (folder && has_flag(user, "lists", folder))
+            return true;
+    }
     FOR_RANGE (i, setter->versions) {
         const struct version *version = &history->versions[i];
         const struct key *key = &history->keys[version->key];

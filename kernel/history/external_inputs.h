@@ -9,6 +9,6 @@ void external_inputs_list_changers(const struct history *history, const struct e
 /* Whether it has seeded the generator with that key, or also whether it has drawn from it. */
 bool external_inputs_has_seeded(const struct execution *execution, const char *generator);
 bool external_inputs_has_moved(const struct execution *execution, const char *generator);
-/* Whether the one has changed a module or a setting, or seeded a generator, that the other uses. */
+/* Whether the one has changed a module, a setting, a seed or a listing that the other uses. */
 bool external_inputs_has_set(const struct history *history, const struct execution *setter,
                              const struct execution *user);

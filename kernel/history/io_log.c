@@ -91,6 +91,11 @@ bool io_log_supplies(const struct execution *writer, const struct execution *use
     return are_related(writer, user, feeds_by_name);
 }
 
+bool io_log_may_feed(const struct execution *writer, const struct execution *user)
+{
+    return are_related(writer, user, feeds);
+}
+
 static bool has_access(const struct execution *execution, char way, struct slice place)
 {
     struct access access;
@@ -104,10 +109,9 @@ bool io_log_is_source(const struct execution *writer, const struct execution *re
 {
     struct access access;
     for (struct slice rest = effects_of(writer); take_access(&rest, &access);) {
-        bool stands =
-            feeds_by_name(access, (struct access){'r', access.place}) &&
-            (has_access(reader, 'r', access.place) || has_access(reader, 'r', SLICE("*"))) &&
-            !has_access(reader, 'w', access.place);
+        bool stands = feeds_by_name(access, (struct access){'r', access.place}) &&
+                      has_access(reader, 'r', access.place) &&
+                      !has_access(reader, 'w', access.place);
         for (const struct execution *other = writer + 1; stands && other < reader; other++)
             stands = other->undone || !has_access(other, 'w', access.place);
         if (stands)

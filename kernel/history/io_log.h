@@ -7,7 +7,9 @@
 bool io_log_has_write(const struct execution *execution);
 /* Whether the one has written a file that the other has used, by its name. */
 bool io_log_supplies(const struct execution *writer, const struct execution *user);
-/* Whether it has read or listed what an earlier one has written, with no write to that file
+/* The same, also by way of a process or a listing. */
+bool io_log_may_feed(const struct execution *writer, const struct execution *user);
+/* Whether it has read what an earlier one has written, with no write to that file
  * between. */
 bool io_log_is_source(const struct execution *writer, const struct execution *reader);
 /* Whether an undone execution would find its files as it did, and they are as it left them. */

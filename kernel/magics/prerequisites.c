@@ -60,11 +60,21 @@ static void end_healing(struct prerequisites *self)
     self->rerun = self->reruns.count;
 }
 
+/* Each time one more execution has been marked, so this ends. */
+static void plan_again(struct prerequisites *self)
+{
+    self->healed = false;
+    self->calls = 0;
+}
+
 static void stop_healing(struct prerequisites *self)
 {
     AUTO_BUFFER text = {0};
     uint32_t index = self->reruns.items[self->rerun];
     self->history->executions[index].unhealable = true;
+    /* What it has been seen to do may leave the others free. */
+    if (self->rerun + 1 < self->reruns.count)
+        plan_again(self);
     end_healing(self);
     buffer_printf(&text,
                   "Execution %u cannot be re-run without side effects, so it stays as it was.",
@@ -129,9 +139,11 @@ bool prerequisites_end_rerun(struct prerequisites *self, const struct completion
     }
     if (stands && self->is_healing &&
         healing_came_early(self->history, self->reruns.items[self->rerun])) {
-        self->history->executions[self->reruns.items[self->rerun]].needs_earlier = true;
+        struct execution *failed = &self->history->executions[self->reruns.items[self->rerun]];
+        failed->unhealable = failed->needs_earlier;
+        failed->needs_earlier = true;
         end_healing(self);
-        self->healed = false;
+        plan_again(self);
         return true;
     }
     if (!completion->failed) {

@@ -107,9 +107,38 @@ static bool has_failed_along(const struct history *history, uint32_t earlier, ui
            !history_has_run_again(execution, history->executions + history->count);
 }
 
+/* The attempt to heal it that has run to its end and been taken back, or NULL. */
+static const struct execution *find_attempt(const struct history *history,
+                                            const struct execution *failed)
+{
+    const struct execution *each = history->executions + history->count;
+    while ((failed->unhealable || failed->needs_earlier) && --each > failed)
+        if (each->event.kind == EVENT_RERUN && each->event.count == failed->event.count)
+            return each->event.flags & EVENT_FAILED ? NULL : each;
+    return NULL;
+}
+
+static bool has_affected(const struct history *history, const struct execution *attempt,
+                         const struct execution *reader, struct uses uses)
+{
+    FOR_RANGE (i, attempt->versions) {
+        const struct version *made = &history->versions[i];
+        bool is_setting = history->keys[made->key].kind == KEY_STATE && !attempt->same_state;
+        if (is_setting ? uses.settings || uses.outside
+                       : history_reads(history, reader, made->key) &&
+                             !(made->previous &&
+                               history_same_value(made, &history->versions[made->previous])))
+            return true;
+    }
+    return io_log_may_feed(attempt, reader);
+}
+
 static bool may_affect(const struct history *history, const struct execution *failed,
                        const struct execution *reader, struct uses uses)
 {
+    const struct execution *attempt = find_attempt(history, failed);
+    if (attempt)
+        return has_affected(history, attempt, reader, uses);
     struct slice rest = failed->event.effects;
     for (struct effect effect; effect_take(&rest, &effect);)
         if (effect.tag == EFFECT_FLAG && slice_equals(effect.key, "may-change") &&
@@ -134,9 +163,10 @@ static enum blocker add_execution(struct search *self, uint32_t index, unsigned 
         return BLOCKER_UPSTREAM;
     self->entered[index] = true;
     struct uses uses = {execution->needs_earlier, execution->needs_earlier};
+    const struct execution *attempt = find_attempt(history, execution);
     for (uint32_t i = history->epoch; i < index; i++) {
         if (!has_failed_along(history, i, index) ||
-            !may_affect(history, &history->executions[i], execution, uses))
+            !may_affect(history, &history->executions[i], attempt ? attempt : execution, uses))
             continue;
         /* One that would still fail in order changes nothing. */
         enum blocker its = add_execution(self, i, depth + 1);
@@ -216,7 +246,7 @@ bool healing_came_early(const struct history *history, uint32_t failed)
         uses.settings |= history->keys[history->inputs[i].key].kind == KEY_MODULE;
     FOR_RANGE (i, rerun->versions)
         uses.outside |= history->keys[history->versions[i].key].kind == KEY_MODULE;
-    for (uint32_t i = history->epoch; !history->executions[failed].needs_earlier && i < failed; i++)
+    for (uint32_t i = history->epoch; i < failed; i++)
         if (has_failed_along(history, i, failed) &&
             may_affect(history, &history->executions[i], rerun, uses))
             return true;

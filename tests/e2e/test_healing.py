@@ -247,6 +247,7 @@ def test_a_cell_that_would_give_another_result_than_in_order_is_suggested(
             None,
         ),
         (["import math", "x; open('c', 'w').write('b')", "y = math.floor(x)"], "1"),
+        (["open('c', 'w').write('a')", "x; open('d', 'w')", "x; y = open('c').read()"], "'a'"),
         (["rows = []", "rows.extend([never])", "y = x"], "1"),
     ],
 )
@@ -331,6 +332,12 @@ def test_refresh_follows_a_value_that_no_name_carries(fresh, write, read):
     (fresh.folder / "own.py").write_text("table = {}")
     result = run_edited(fresh, ["import glob, os, random, own", write, f"y = {read}"])
     assert (fresh.value("y"), result.details["stale"]) == ("5", [])
+
+
+def test_a_listing_of_another_folder_is_not_stale(fresh):
+    (fresh.folder / "data").mkdir()
+    cells = ["import os", "open('out', 'w').write(str(x))", "y = os.listdir('data')"]
+    assert "Re-running execution 3 to" in run_edited(fresh, cells).stderr
 
 
 def test_a_refresh_that_was_interrupted_can_be_given_again(fresh):

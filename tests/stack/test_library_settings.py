@@ -107,3 +107,12 @@ found = settings.read(libraries)
 unread = [name for name in settings._READERS if found[name] is settings.MISSING]
 unread + [name for name in settings._OF_TORCH if not hasattr(torch._C, name)]"""
     assert fresh.value(code) == "[]"
+
+
+def test_xgboost_goes_on_training_only_from_the_draws_that_it_had(start):
+    fit = "xgb.train({'nthread': 1, 'subsample': 0.5}, data, 2"
+    setup = "import numpy as np, xgboost as xgb; x = np.arange(40.0).reshape(-1, 1)"
+    data = "data = xgb.DMatrix(x, x % 3)"
+    run_and_crash(kernel := start(), [setup, f"{data}; model = {fit}); del data"])
+    assert kernel.run(f"{data}; {fit}, xgb_model=model)").ename == "StateLost"
+    assert kernel.value(f"{data}; {fit}).num_boosted_rounds()") == "2"

@@ -49,6 +49,17 @@ def run_all(kernel, cells):
             "[1]",
         ),
         ([ARRAY, "t = pl.DataFrame({'a': a[1:]})", "a[1] = 5"], "t['a'].to_list()", "[5, 2]"),
+        ([ARRAY, "t = pl.LazyFrame({'a': a})", "a[0] = 5"], "t.collect()[0, 0]", "5"),
+        (
+            [ARRAY, "d = pd.DataFrame({'a': a})", "c = d.columns.values", "c[0] = 'z'"],
+            "[*d]",
+            "['z']",
+        ),
+        (
+            ["import PIL.Image; i = PIL.Image.new('L', (1, 1))", "p = i.load()", "p[0, 0] = 9"],
+            "i.getpixel((0, 0))",
+            "9",
+        ),
         ([ARRAY, "t = pa.array(a); os.listdir()", "a[0] = 5"], "t.to_pylist()", "[5, 1, 2]"),
         (
             [ARRAY, "d = pd.DataFrame({'a': a}); t = pa.table(d)", "d.loc[0, 'a'] = 5"],
@@ -62,6 +73,67 @@ def test_a_change_through_one_is_restored(start, cells, probe, expected):
     kernel.await_saves()
     kernel.crash()
     assert kernel.value(probe) == expected
+
+
+RANDOM = "np.random.default_rng().random(4)"
+TORCH = "import torch; os.urandom(1); "
+
+
+@pytest.mark.parametrize(
+    ("made", "change", "check"),
+    [
+        (
+            f"p = pd.DataFrame({{'v': {RANDOM}}}); q = p.rename(columns=str.upper)",
+            "q.iloc[0] = 9",
+            "p.v[0] < 1",
+        ),
+        (f"p = pd.DataFrame({{'v': {RANDOM}}}); s = p.v", "s.iloc[0] = 9", "p.v[0] < 1"),
+        (f"p = pd.DataFrame({{'v': {RANDOM}}}); m = p.attrs", "m['k'] = 1", "p.attrs == {'k': 1}"),
+        (f"x = {RANDOM}; t = pl.DataFrame({{'x': x[1:], 's': 'a'}})", "x[1] = 9", "t[0, 0] == 9"),
+        (f"x = {RANDOM}; t = pa.table({{'x': x[1:]}})", "x[1] = 9", "t['x'][0].as_py() == 9"),
+        (
+            TORCH + "m = torch.nn.Linear(1, 1); o = torch.optim.SGD(m.parameters(), 1.0)\n"
+            "m.bias.data[0] = 0; m(torch.ones(1)).backward()",
+            "o.step()",
+            "m.bias == -1",
+        ),
+        (
+            TORCH + "m = torch.nn.ReLU(); m.register_forward_hook(lambda m, i, o: o * 0);",
+            "m.register_forward_hook(lambda m, i, o: o + 5);",
+            "m(torch.ones(1)) == 5",
+        ),
+    ],
+)
+def test_a_saved_copy_keeps_its_links(start, made, change, check):
+    kernel = run_all(start("--checkpoints=off"), [ARRAY, made])
+    kernel.await_saves()
+    kernel.crash()
+    assert 2 not in kernel.ok(change).details["replayed"]
+    assert kernel.value(f"bool({check})") == "True"
+
+
+@pytest.mark.parametrize(
+    ("made", "change", "check"),
+    [
+        ("x = np.zeros(4); t = torch.from_numpy(x[2:])", "x += 1", "t[0] == 1"),
+        ("x = np.zeros(4); t = np.from_dlpack(x)", "x += 1", "t[0] == 1"),
+        ("x = np.zeros(4); t = pl.Series(x.reshape(2, 2))", "x += 1", "t[0][0] == 1"),
+        ("w.register_hook(torch.zeros_like)", "w.backward()", "w.grad == 0"),
+        (
+            "seen = []; o = torch.optim.SGD([w])\n"
+            "o.register_step_pre_hook(lambda *_: seen.append(1))",
+            "o.step()",
+            "seen == [1]",
+        ),
+        ("import argparse; n = argparse.Namespace(); d = vars(n)", "d['k'] = 1", "n.k == 1"),
+    ],
+)
+def test_a_link_that_no_copy_keeps_comes_back_by_replay(start, made, change, check):
+    kernel = run_all(start("--checkpoints=off"), [ARRAY, WEIGHT, made + "\nos.listdir();"])
+    kernel.await_saves()
+    kernel.crash()
+    kernel.ok(change)
+    assert kernel.value(f"bool({check})") == "True"
 
 
 def test_a_spent_graph_does_not_keep_a_model_from_being_saved(start):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..runtime.warning_filter import ignoring_warnings
-from ..values.bytecode import MAX_TEXT_SIZE, NOTHING, SETS, Usage, usage_of
+from ..values.bytecode import KEYWORD, MAX_TEXT_SIZE, NOTHING, SETS, Usage, usage_of
 from . import continuation, known_names
 from .known_names import IDENTIFIER
 
@@ -343,6 +343,7 @@ class Analysis:
         self.lists_all |= bare and path == ["dir"]
         if path == ["setattr"] and node.args:
             self._note_effect([*_path_of(node.args[0]), ""], assigns=True)
+        self.words.update(KEYWORD + each.arg for each in node.keywords if each.arg)
         self._note_passed([*node.args, *(each.value for each in node.keywords)])
         self._visit_all(node.func, *node.args, *node.keywords)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..values import callbacks
 from ..values.bytecode import NOTHING, Usage
+from ..values.known_libraries import NATIVE_GENERATORS
 from ..values.namespace import MODULE, UNDERSCORES, Namespace, result_key
 from ..values.value_cache import ValueCache
 from . import known_names
@@ -117,6 +118,9 @@ def find(
             reading.quoted = _names_in_texts(reading, earliest, namespace) - earliest.keys()
             pending, searched_texts = [(name, 0) for name in reading.quoted], True
     reading.keys = set(earliest)
+    for library, (module, _, drawers) in NATIVE_GENERATORS.items():
+        if MODULE + library in reading.keys and drawers & reading.usage.words:
+            reading.keys.add(MODULE + module)
     reading.sees_all = bool(analysis.active) and _reaches_all(reading)
     reading.sees_results = not reading.keys.isdisjoint({"Out", "_oh"})
     return reading

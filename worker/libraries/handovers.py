@@ -48,21 +48,29 @@ def _list_passed(reading: ReadSet, namespace: Namespace) -> set[str]:
     return found
 
 
-def note(reading: ReadSet, namespace: Namespace, setters: set[str]) -> set[str]:
-    """`setters` are the libraries that it has set something in. Returns those with handles."""
-    usage, passed = reading.usage, _list_passed(reading, namespace)
-    if not (passed or usage.loads or reading.analysis.has_lambda):
-        return set()
-    shows_code = bool(passed or reading.analysis.has_lambda)
-    keys = (key.removeprefix(MODULE) for key in reading.keys if key.startswith(MODULE))
-    takers = {
-        library
-        for library in set(map(kinds.library_of, keys))
-        if (library in _TAKERS and any(map(_TAKERS[library].match, usage.words)))
-        or (shows_code and not is_known(library))
-    }
-    for library in takers:
-        callbacks.note(library, True, usage, passed)
-    for library in (setters if shows_code else set()) | takers.intersection(WITH_STATE):
-        callbacks.note(library, False, usage, passed)
-    return takers
+class Handover:
+    """Of one execution, once it has run."""
+
+    def __init__(self, reading: ReadSet, namespace: Namespace, setters: set[str]) -> None:
+        """`setters` are the libraries that it has set something in."""
+        self._usage, self._passed = reading.usage, _list_passed(reading, namespace)
+        shows_code = bool(self._passed or reading.analysis.has_lambda)
+        self._setters = setters if shows_code else set()
+        self.takers: set[str] = set()  # those whose objects it may have given a function
+        if not (shows_code or self._usage.loads):
+            return
+        methods = self._usage.words - self._usage.loads - reading.analysis.loads.keys()
+        keys = (key.removeprefix(MODULE) for key in reading.keys if key.startswith(MODULE))
+        self.takers = {
+            library
+            for library in set(map(kinds.library_of, keys))
+            if (library in _TAKERS and any(map(_TAKERS[library].match, methods)))
+            or (shows_code and not is_known(library))
+        }
+
+    def note(self, hosts: set[str]) -> None:
+        """`hosts` are the libraries whose native objects the execution has made or changed."""
+        for library in self.takers & hosts:
+            callbacks.note(library, True, self._usage, self._passed)
+        for library in self._setters | self.takers.intersection(WITH_STATE):
+            callbacks.note(library, False, self._usage, self._passed)

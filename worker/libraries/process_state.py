@@ -22,6 +22,7 @@ from . import default_handler
 RECENT = "the latest results"
 CALLBACKS = "the names that libraries' callbacks use"
 GENERATORS = ("random.getstate()", "numpy.random.get_state()", "torch.get_rng_state()")
+HOOKS = "the number of torch's hooks"  # a new one would else replace one that has been loaded
 WITHHELD = b"?"
 # Code that has one of a library's words changes only what is kept here, and so needs no replay.
 _WORDS = {
@@ -162,6 +163,12 @@ _SOURCES = (
         "torch",
         lambda m: bytes(m.get_rng_state().tolist()),
         lambda m, v: m.set_rng_state(m.tensor(list(v), dtype=m.uint8, device="cpu")),
+    ),
+    _Source(
+        HOOKS,
+        "torch.utils.hooks",
+        lambda m: m.RemovableHandle.next_id,
+        lambda m, v: setattr(m.RemovableHandle, "next_id", v),
     ),
     _Source("torch's settings", "torch", _read_torch, _set_torch),
     _Source(

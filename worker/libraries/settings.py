@@ -109,6 +109,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "sys": _list_made_modules,
     "threading": lambda m: m.main_thread().name,
     "torch._C": lambda m: [getattr(m, name)() for name in _OF_TORCH if hasattr(m, name)],
+    "xgboost": lambda m: m.get_config(),
 }
 
 

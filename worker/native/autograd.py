@@ -8,15 +8,14 @@ _slots: dict[type, list[str]] = {}
 
 
 def _is_spent(node: Any) -> bool:
-    """Whether a backward pass has freed what the node needs for another."""
+    """Whether `backward` has freed what the node needs, or a step has changed it."""
     if (kind := type(node)) not in _slots:
         _slots[kind] = [name for name in dir(kind) if name.startswith(_RAW)]
     try:
         for name in _slots[kind]:
-            # To unpack one that is still there could run a hook of the user's.
-            if getattr(getattr(node, name), "data", None) is not None:
-                return False
-            getattr(node, name.removeprefix("_raw"))
+            # A hook for unpacking it is code of the user's.
+            if getattr(getattr(node, name), "unpack_hook", None) is None:
+                getattr(node, name.removeprefix("_raw"))
     except RuntimeError:
         return True
     return False

@@ -12,15 +12,19 @@ import pickle
 import sys
 import time
 import types
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from ..native.columns import address_of
 from ..protocol import passwords
 from ..values import kinds, library_objects
 from ..values.kinds import ATOMS, ident
 from ..values.known_libraries import is_known
 from ..values.namespace import Namespace
-from . import store
+from ..values.reachability import explore
+from . import copy_on_write, store
+from .borrowed_columns import Lenders
 
 _NAME_IN_FORMAT_1 = "redoubt_worker.tracking.saving"
 # A copy of these would have lost its tie to a file, a process or the page.
@@ -28,6 +32,8 @@ _TIED_PACKAGES = {
     *("asyncio", "comm", "concurrent", "ipywidgets", "mmap", "multiprocessing"),
     *("subprocess", "tempfile", "threading", "tqdm", "traitlets", "redoubt_worker", "IPython"),
 }
+_REFERENCES_TO_DICT = 2  # its object's, and the one that it takes to count them
+_TENSOR_HOOKS = "_backward_hooks", "_post_accumulate_grad_hooks"
 
 
 class UnfitError(Exception):
@@ -42,6 +48,8 @@ class Unit:
     # Functions and classes that are older than the execution are named, not copied.
     anchors: dict[int, str] = field(default_factory=dict)
     held_by_anchors: frozenset[int] = frozenset()
+    has_columns: bool = False  # of polars or pyarrow
+    has_functions: bool = False  # of cells
 
 
 class _Sink:
@@ -99,7 +107,13 @@ def _make_closed_file(name: Any, mode: str, buffering: int, encoding: str | None
     return file
 
 
-def _fill_all(values: dict[str, Any], dropped: list[tuple[object, dict[str, Any]]]) -> Any:
+def _fill_all(
+    values: dict[str, Any],
+    dropped: list[tuple[object, dict[str, Any]]],
+    sharers: Sequence[list[copy_on_write.Place]] = (),
+) -> Any:
+    for places in sharers:
+        copy_on_write.link(places)
     for target, members in dropped:
         for name, value in members.items():
             object.__setattr__(target, name, value)
@@ -114,10 +128,6 @@ class _Dropped:
 
     def __reduce__(self) -> Any:
         return _fill_all, self._arguments
-
-
-def _address_of(array: Any) -> int:
-    return int(array.__array_interface__["data"][0])
 
 
 def _find_root(array: Any) -> Any:
@@ -137,7 +147,7 @@ def _reduce_view(array: Any) -> Any:
         or (root.dtype.hasobject and root.dtype != array.dtype)
     ):
         return NotImplemented
-    offset = _address_of(array) - _address_of(root)
+    offset = address_of(array) - address_of(root)
     return _make_view, (
         root,
         offset,
@@ -160,6 +170,7 @@ def _pickler_class() -> Any:
             super().__init__(sink, protocol=5)
             self.guard = _Guard(unit)
             self._names = names
+            self.lenders: Lenders | None = None
 
         def persistent_id(self, value: Any) -> object:
             return None if type(value) in ATOMS else self.guard.admit(value)
@@ -180,6 +191,8 @@ def _pickler_class() -> Any:
                 return _reduce_view(value)
             if details := kinds.describe_closed_file(value):
                 return _make_closed_file, details
+            if self.lenders and (reduced := self.lenders.reduce(value)) is not NotImplemented:
+                return reduced
             if base is pickle.Pickler:
                 if issubclass(type(value), type) and kinds.module_of(value) == kinds.USER_MODULE:
                     raise UnfitError  # it would be saved as a name, which may mean another class
@@ -189,13 +202,25 @@ def _pickler_class() -> Any:
     return Pickler
 
 
+def _has_shared_dict(value: Any) -> bool:
+    """As after `vars(value)`. A copy would get a dict of its own."""
+    kind = type(value)
+    is_plain = kinds.is_users(kind) or kinds.package_of(kind) in ("argparse", "types")
+    if not is_plain or issubclass(kind, type):
+        return False
+    return sys.getrefcount(kinds.members(value)) > _REFERENCES_TO_DICT
+
+
 class _Guard:
     """Sees each object before pickle does, and refuses what a copy would get wrong."""
 
     def __init__(self, unit: Unit) -> None:
         self.dropped: dict[int, tuple[object, dict[str, Any]]] = {}
+        self.sharers = copy_on_write.Sharers()
         self._unit = unit
         self._shared = dict(kinds.shared_objects())
+        self._seen: dict[int, object] = {}  # the instances, whose dicts pickle then holds too
+        self._data: tuple[int, int] | None = None
         self._buffers: dict[int, Any] = {}
         self._fit: set[type] = {tuple, list, dict, set, frozenset, _Dropped}
 
@@ -218,19 +243,34 @@ class _Guard:
             self._check_array(value)
         if kinds.package_of(kind) == "matplotlib":
             self._fit.add(object)  # a figure has markers of its own
+        if kind.__dictoffset__ and number not in self._seen:
+            self._seen[number] = value
+            if _has_shared_dict(value):
+                raise UnfitError
         if kind not in self._fit and not kinds.describe_closed_file(value):
             self._check_kind(kind)
             self._check_instance(value)
         return None
 
+    def check_kept(self, functions: list[int]) -> None:
+        """At the end. Libraries' pickles often leave out hooks and callbacks."""
+        if set(functions).difference(self._seen, self._unit.anchors, self._unit.held_by_anchors):
+            raise UnfitError
+
     def _check_instance(self, value: Any) -> None:
         kind, extras = type(value), {}
         if issubclass(kind, kinds.loaded("pandas.core.generic", "NDFrame") or ()):
-            extras = kinds.frame_extras(value)
+            extras = {**kinds.frame_extras(value), "_attrs": value.attrs}
+            self.sharers.note_frame(value)
+        elif issubclass(kind, kinds.loaded("pandas.core.indexes.base", "Index") or ()):
+            self.sharers.note_index(value)
         elif issubclass(kind, kinds.loaded("torch", "Tensor") or ()):
-            if storage := kinds.storage_of(value):
+            # A parameter pickles as a new tensor of its data, which is the next to come.
+            storage, expected = kinds.storage_of(value), self._data
+            self._data = storage if kind is kinds.loaded("torch.nn", "Parameter") else None
+            if storage and (self._data or storage != expected):
                 self._claim(storage[0], value)
-            if not value.is_leaf:
+            if not value.is_leaf or any(getattr(value, name, None) for name in _TENSOR_HOOKS):
                 raise UnfitError
             extras = {} if value.grad is None else {"grad": value.grad}
         elif is_known(kinds.library_of(kinds.module_of(kind))) or kinds.is_users(kind):
@@ -258,7 +298,7 @@ class _Guard:
         if len(array) if type(array) is bytearray else array.size:
             self._claim(-ident(root), owner)
             if type(array) is not bytearray and "torch" in sys.modules:
-                self._claim(_address_of(owner), owner)
+                self._claim(address_of(owner), owner)
 
     @staticmethod
     def _check_kind(kind: type) -> None:
@@ -274,8 +314,13 @@ def dump(file: IO[bytes], unit: Unit, namespace: Namespace, room: int, seconds: 
     pickler = _pickler_class()(_Sink(file, room, time.monotonic() + seconds), unit, namespace.names)
     values = {key: namespace.get(key) for key in unit.keys}
     try:
+        searched = [*values.values()] if unit.has_columns or unit.has_functions else []
+        reach = explore(searched, namespace.names, time.thread_time() + seconds)
+        pickler.lenders = Lenders(reach.arrays) if unit.has_columns and reach.arrays else None
         pickler.dump(values)
-        pickler.dump(_Dropped(values, list(pickler.guard.dropped.values())))
+        guard = pickler.guard
+        pickler.dump(_Dropped(values, list(guard.dropped.values()), guard.sharers.list_sets()))
+        guard.check_kept(reach.functions)
     except Exception:
         file.seek(start)
         file.truncate()

@@ -14,6 +14,7 @@ from ..protocol import channel
 from ..protocol.effects import UNKNOWN, Effects
 from ..runtime import forking
 from ..values import fingerprint, kinds, library_values
+from ..values.bytecode import NOTHING
 from ..values.namespace import MISSING, MODULE, Namespace, is_name
 from ..values.value_cache import ValueCache
 from . import pickling, store
@@ -83,6 +84,8 @@ class Saver:
                 unit.held_by_anchors |= self._values.of[key].objects
             else:
                 unit.keys.append(key)
+                unit.has_columns |= bool(self._values.of[key].memory.columns)
+                unit.has_functions |= self._values.of[key].usage is not NOTHING
         return unit
 
     def save(

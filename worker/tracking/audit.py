@@ -114,6 +114,7 @@ def _describe(event: str, arguments: tuple[Any, ...]) -> list[str]:
     ):
         return [_ANYTHING]
     if event in _LISTINGS:
+        _current.listed.add(_name(arguments[0] or os.curdir))
         return [ANY_READ]
     if event.startswith("socket."):
         return ["wnetwork"]
@@ -157,6 +158,8 @@ class Observation:
     may_have_opened: bool = False
     has_received: bool = False  # a value from a file that may have to make room
     paths: list[str] = field(default_factory=list)  # of the files that it has used
+    listed: set[str] = field(default_factory=set)  # folders, at the end as short as in `accesses`
+    filled: set[str] = field(default_factory=set)  # those of the files that it has written
     absent: list[str] = field(default_factory=list)  # the last paths that it has not found
     written: list[str] = field(default_factory=list)  # the last that it has opened for writing
     seeded: set[str] = field(default_factory=set)  # packages whose import has drawn random bytes
@@ -244,6 +247,9 @@ def finish(written: list[str]) -> Observation:
     unused = {"r" + _name(path) for path in _first_uses.keys() & searched}
     found = (accesses - unused) | {"w" + _name(path) for path in written}
     _current.paths = [*(each[1:] for each in found if each[1] == "/"), *dict(uses)]
+    parents = {os.path.dirname(each[1:]) for each in found if each[:2] in ("w/", "a/")}
+    _current.filled = {_shorten("r" + each)[1:] for each in parents}
+    _current.listed = {_shorten("r" + each)[1:] for each in sorted(_current.listed)[:_MAX_ACCESSES]}
     _current.accesses = set(map(_shorten, found))
     return _current
 

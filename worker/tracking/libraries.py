@@ -16,14 +16,14 @@ from dataclasses import dataclass, field
 from redoubt_protocol import Effect
 
 from ..analysis.read_set import ReadSet
-from ..libraries import handovers
+from ..libraries.handovers import Handover
 from ..libraries.members import LibraryMembers, find_objects
 from ..libraries.patches import list_owners
 from ..libraries.process_state import is_kept, keeps_generator
 from ..protocol import effects
 from ..values import kinds, library_objects
 from ..values.bytecode import ASSIGNS_TO, HOLDS
-from ..values.known_libraries import REPEATABLE, STATELESS, is_known
+from ..values.known_libraries import NATIVE_GENERATORS, REPEATABLE, STATELESS, is_known
 from ..values.namespace import MISSING, MODULE, Namespace
 from ..values.reachability import explore
 from ..values.value_cache import ValueCache
@@ -153,7 +153,6 @@ class Libraries:
     def __init__(self, namespace: Namespace, values: ValueCache) -> None:
         self._namespace, self._values = namespace, values
         self._members: LibraryMembers | None = None
-        self.takers: set[str] = set()  # those whose objects the execution may have given a function
 
     def watch(self, reading: ReadSet | None) -> None:
         """Before an execution, or with None before one that is only replayed."""
@@ -189,16 +188,16 @@ class Libraries:
         for name, root in reading.analysis.picks:
             if library := library_at(self._namespace, root):
                 library_objects.note_item(name, self._namespace.names, library)
-        setters = set()
         for statement, _, library, sets in self._list_effects(reading):
-            setters |= {library} if sets else set()
             names = reading.analysis.names[statement] if sets else set()
             for name in names:
                 library_objects.note_given(name, self._namespace.names, library)
             if names and library in library_objects.CALLED_BY_ALL:
                 library_objects.note_filled(self._list_globals(names), library)
-        is_active = reading.analysis.active
-        self.takers = handovers.note(reading, self._namespace, setters) if is_active else set()
+
+    def find_handover(self, reading: ReadSet) -> Handover:
+        setters = {library for *_, library, sets in self._list_effects(reading) if sets}
+        return Handover(reading, self._namespace, setters)
 
     def _list_globals(self, names: set[str]) -> list[object]:
         """Those that the code of these functions, classes and instances uses."""
@@ -270,6 +269,10 @@ class Libraries:
         if "ctypes" in called and _may_call_foreign_code(reading, self._namespace):
             unknown.add("ctypes")
         calls.writes = {MODULE + each: (Effect.ASSUMED, effects.UNKNOWN) for each in unknown}
+        for library in called & NATIVE_GENERATORS.keys():
+            module, seeders, drawers = NATIVE_GENERATORS[library]
+            if reading.usage.words & (seeders | drawers):
+                calls.writes[MODULE + module] = Effect.ASSUMED, effects.UNKNOWN
         self._note_setters(reading, seen, changed, calls)
         dropped = {
             library_at(self._namespace, path[0]) for path in reading.analysis.commands if path

@@ -7,6 +7,7 @@ import sys
 from ..analysis import known_names, read_only
 from ..analysis.read_set import ReadSet
 from ..values import figures, kinds
+from ..values.known_libraries import NATIVE_GENERATORS
 from ..values.namespace import FIGURES, MODULE, is_name
 from . import libraries
 from .lost_names import StateLost
@@ -70,6 +71,7 @@ def find_refusal(tracker: Tracker, found: ReadSet) -> StateLost | None:
         for key in keys
         if not is_name(key) and (key[0] == "O" or kinds.is_local(key.removeprefix(MODULE)))
     }
+    used |= keys & {MODULE + module for module, *_ in NATIVE_GENERATORS.values()}
     if not (keys & vars(builtins).keys()) <= tracker.builtins | tracker.namespace.names.keys():
         used.add(MODULE + "builtins")
     return tracker.lost.find_among(used)

@@ -9,6 +9,7 @@ from ..analysis import read_only
 from ..libraries.process_state import (
     CALLBACKS,
     GENERATORS,
+    HOOKS,
     RECENT,
     ProcessState,
     list_settings_used,
@@ -87,7 +88,7 @@ class Reporter:
             out.add(Effect.FLAG, "no-catch-up")
         # Showing a traceback imports modules, which bring their state along.
         is_own = changes.keys() - (self._process_state.initial.keys() - drawn.keys())
-        is_own -= {RECENT, CALLBACKS}
+        is_own -= {RECENT, CALLBACKS, HOOKS}
         if changes and not (asks and is_own):
             out.add(Effect.FLAG, "same-state")
         words = outcome.found.usage.words
@@ -136,6 +137,9 @@ class Reporter:
         found, seen, options = outcome.found, outcome.seen, outcome.ending.options
         for access in sorted(seen.accesses):
             out.add(Effect.ACCESS, access)
+        for flag, folders in (("lists", seen.listed), ("fills", seen.filled)):
+            for folder in sorted(folders):
+                out.add(Effect.FLAG, flag, folder)
         if seen.files:
             out.add(Effect.FILES, seen.files)
         for path in seen.written if outcome.ending.failed else ():

@@ -186,11 +186,8 @@ class Tracker:
         for key in ending.company.reported:
             if outcome.tags.get(key, Effect.GROUPED) == Effect.GROUPED:
                 outcome.tags[key] = Effect.MUTATED if seen.get(key) else Effect.DELETED
-        # No fingerprint shows a function that a connection has been given.
-        for key in {path[0] for path in found.analysis.commands if path} & seen.keys():
-            is_taker = (fact := seen[key]) and fact.handles & self._libraries.takers
-            if is_taker and outcome.tags[key] == Effect.ASSUMED and not ending.failed:
-                outcome.tags[key] = Effect.MUTATED
+        if found.analysis.active and not only_looks:
+            self._note_handover(outcome)
         outcome.written = {key for key, tag in outcome.tags.items() if tag != Effect.GROUPED}
         if only_looks and any(fact and fact.mutable for fact in seen.values()):
             exposed = self.values.with_groups(found.keys)
@@ -210,6 +207,15 @@ class Tracker:
         elif found.analysis.imports:
             self._libraries.judge(found, set(), outcome.seen, objects)
         return held & outcome.written
+
+    def _note_handover(self, outcome: Outcome) -> None:
+        handover, tags = self._libraries.find_handover(outcome.found), outcome.tags
+        facts = {k: fact for k, fact in outcome.facts.items() if fact and tags[k] != Effect.GROUPED}
+        handover.note(set().union(*(fact.hosts for fact in facts.values())))
+        # No fingerprint shows a function that a connection has been given.
+        for key in {path[0] for path in outcome.found.analysis.commands if path} & facts.keys():
+            is_taker = facts[key].handles & handover.takers and not outcome.ending.failed
+            tags[key] = Effect.MUTATED if is_taker and tags[key] == Effect.ASSUMED else tags[key]
 
     def _list_called(self, found: ReadSet) -> set[str]:
         """The libraries whose code or objects the cell's own code or its functions have used."""

@@ -25,6 +25,7 @@ ASSIGNS_TO = "="
 SETS = "."  # and before each attribute that is set or deleted, other than of `self`
 # And before the module and the name of a library's function that a value holds.
 HOLDS = "&"
+KEYWORD = ","  # and before what may be the name of an argument in a call
 MAX_TEXT_SIZE = 2000  # of the strings that are searched for names
 
 
@@ -85,6 +86,8 @@ def usage_of(code: types.CodeType) -> Usage:
             root = code.co_names[argument]
         elif operation not in _FOLLOWING:
             root = None
+    for names in (each for each in code.co_consts if type(each) is tuple):
+        words.update(KEYWORD + name for name in names if type(name) is str)
     texts = frozenset(
         each for each in code.co_consts if type(each) is str and len(each) < MAX_TEXT_SIZE
     )

@@ -22,7 +22,7 @@ import typing
 from typing import Any
 
 from . import kinds, library_values, sources
-from .bytecode import script_globals
+from .bytecode import script_globals, usage_of
 from .kinds import (
     ATOMS,
     USER_MODULE,
@@ -36,7 +36,7 @@ from .kinds import (
     package_of,
     shared_objects,
 )
-from .library_objects import attributes_of
+from .library_objects import attributes_of, library_of_owner
 from .library_values import OpaqueError
 from .reachability import explore
 
@@ -229,6 +229,16 @@ def _reduced_state(value: Any) -> object:
     return rebuild, arguments, _without_caches(value, state), contents, attributes
 
 
+def _may_have_frozen_globals(wrapper: Any) -> bool:
+    """A compiler like numba takes their values at a first call."""
+    function = attributes_of(wrapper).get("__wrapped__")
+    if type(function) is not types.FunctionType or home_of(function) != USER_MODULE:
+        return False
+    names = function.__globals__
+    used = (names[name] for name in usage_of(function.__code__).loads & names.keys())
+    return any(each is not wrapper and not library_of_owner(each) for each in used)
+
+
 def _is_plain_data(value: Any) -> bool:
     return type(value) in ATOMS or (type(value) is tuple and all(map(_is_plain_data, value)))
 
@@ -289,8 +299,7 @@ class _Walker(pickle.Pickler):
             raise OpaqueError
         if not self._is_whole:
             raise NeedsMoreError
-        # It may have compiled the function, with the values that its globals had then.
-        if callable(value) and "__wrapped__" in attributes_of(value) and not is_users(kind):
+        if callable(value) and not is_users(kind) and _may_have_frozen_globals(value):
             raise OpaqueError
         if state := library_values.read_database(value):
             return state

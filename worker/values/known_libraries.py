@@ -3,6 +3,7 @@
 import sys
 
 from . import kinds
+from .bytecode import KEYWORD
 
 # They change only by calls that are made for that effect, or in what process_state.py keeps.
 _STATELESS_IN_PYTHON = {
@@ -30,8 +31,17 @@ REPEATABLE = {
 }  # fmt: skip
 # The order of their rows, or their draws, may differ each time.
 STATELESS = _STATELESS_IN_PYTHON | REPEATABLE | {
-    "catboost", "dask", "lightgbm", "plotly", "polars", "pyarrow",
+    "catboost", "dask", "lightgbm", "plotly", "polars", "pyarrow", "xgboost",
 }  # fmt: skip
+# These have a generator in native code, which is tracked as the state of one of their modules. With
+# that module, the words of the code that seeds it, and of the code that goes on from where it is.
+NATIVE_GENERATORS = {
+    "xgboost": (
+        "xgboost.training",
+        {"cv", "fit", "train"},
+        {"boost", "update", KEYWORD + "xgb_model"},
+    ),
+}
 
 
 def is_known(library: str) -> bool:

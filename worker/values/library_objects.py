@@ -135,7 +135,7 @@ def note_filled(values: Iterable[Any], library: str) -> None:
         held.setdefault(ident(value), Held(value, library, is_given=True))
 
 
-def _has_other_holder(name: str, names: dict[str, Any]) -> bool:
+def has_other_holder(name: str, names: dict[str, Any]) -> bool:
     """The caller must have the value in no variable."""
     value = names.get(name)
     own = [each is value for each in list(names.values())].count(True) + _PASSING
@@ -147,13 +147,13 @@ def note_given(name: str, names: dict[str, Any], library: str) -> None:
     kind = type(names.get(name))
     if issubclass(kind, logging.Handler):
         note_filled([kinds.members(names[name]).get("stream")], library)
-    if (_can_be_filled(names.get(name)) or kinds.is_users(kind)) and _has_other_holder(name, names):
+    if (_can_be_filled(names.get(name)) or kinds.is_users(kind)) and has_other_holder(name, names):
         held.setdefault(ident(names[name]), Held(names[name], library, is_given=True))
 
 
 def note_item(name: str, names: dict[str, Any], library: str) -> None:
     """After that name has got an item of the library's, which may be its own or a new one."""
-    if name in names and _has_other_holder(name, names):
+    if name in names and has_other_holder(name, names):
         _note(names[name], library)
 
 

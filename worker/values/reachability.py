@@ -18,7 +18,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..native import autograd, columns, object_arrays
+from ..native import autograd, object_arrays
+from ..native.columns import address_of
 from . import kinds
 from .bytecode import HOLDS, NOTHING, Usage, script_globals, usage_of
 from .kinds import ATOMS, CELL_MARK, ident, loaded
@@ -51,6 +52,8 @@ _DATA_PACKAGES |= {"PIL", "kiwisolver", "polars", "pyarrow", "torch", "types"}
 _CONTAINER_PACKAGES = {"builtins", "collections", "functools", "itertools", "queue", "types"}
 _POOLED_PACKAGES = {"polars", "pyarrow", "torch"}
 _PLANS = {"PyExpr", "PyLazyFrame", "PyLazyGroupBy", "PyThen", "PyChainedThen"}  # of polars
+# With the library whose memory each may show.
+_VIEWERS = {"PixelAccess": "PIL", "PyLazyFrame": "numpy", "flatiter": "numpy", "nditer": "numpy"}
 _CONNECTIONS = (("sqlite3", "Connection"), ("duckdb", "DuckDBPyConnection"))
 _BUFFER = 1 << 62  # added to the address of memory that tensors and arrays may share
 _LEAVES = (
@@ -60,6 +63,19 @@ _LEAVES = (
 )  # fmt: skip
 _LEAF_NAMES = {"ZMQInteractiveShell", "_abc_data", "_ArrayFunctionDispatcher", "Field"}
 _LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
+
+
+@dataclass(eq=False, repr=False)
+class Memory:
+    """Of the objects that may share some in native code. Each entry ends with its object."""
+
+    writable: list[tuple[int, int, int]] = field(default_factory=list)  # from and to an address
+    tensors: set[int] = field(default_factory=set)  # those objects that are torch's
+    borrowed: list[tuple[int, int]] = field(default_factory=list)  # perhaps, from an address on
+    # polars' and pyarrow's values, whose addresses take time to find.
+    columns: list[weakref.ref[Any]] = field(default_factory=list)
+    labels: set[int] = field(default_factory=set)  # the arrays of pandas' indexes
+    may_show: set[str] = field(default_factory=set)  # a library's, at an address that is not told
 
 
 @dataclass(eq=False, repr=False)
@@ -74,8 +90,9 @@ class Reach:
     hosts: set[str] = field(default_factory=set)  # the same, for all that may hold a function
     descriptors: set[int] = field(default_factory=set)  # of Python's own files and sockets
     databases: list[int] = field(default_factory=list)  # its connections
-    arrays: list[range] = field(default_factory=list)  # the memory that numpy can write
-    columns: list[int] = field(default_factory=list)  # the addresses of others' numbers
+    functions: list[int] = field(default_factory=list)  # those of cells
+    arrays: list[Any] = field(default_factory=list)  # those of numpy that are no views
+    memory: Memory = field(default_factory=Memory)
     has_lock: bool = False  # so it is there to be shared with threads
     uses_native_code: bool = False  # other than numpy's and Python's own
     size: int = 0  # in bytes, roughly
@@ -213,6 +230,9 @@ class _Explorer:
         reach.tied |= _is_tied(kind) or bool(reach.descriptors)
         if kind.__name__ in _PLANS:
             reach.hosts.add("polars")
+        is_mapped = kind is loaded("PIL.Image", "Image") and kinds.members(value).get("readonly")
+        if is_mapped or kind.__name__ in _VIEWERS:
+            reach.memory.may_show.add(_VIEWERS.get(kind.__name__, "numpy"))
         if library not in _DATA_PACKAGES and library != "io":
             reach.foreign.append(ident(value))
             if _is_handle(kind):
@@ -255,6 +275,7 @@ class _Explorer:
         home = kinds.home_of(function)
         if own:
             self.reach.usage |= usage_of(function.__code__)
+            self.reach.functions.append(ident(function))
         elif home == kinds.USER_MODULE:
             # %run gives a script's functions globals of their own, which they share.
             self.reach.idents.append(ident(function.__globals__))
@@ -277,22 +298,28 @@ class _Explorer:
         if issubclass(kind, loaded("pandas.core.generic", "NDFrame") or ()):
             # Its caches come and go as it is read.
             manager, attributes = kinds.members(value)["_mgr"], kinds.members(value).get("_attrs")
-            held = [*(attributes or {}).values(), *kinds.frame_extras(value).values()]
+            held = [attributes, *kinds.frame_extras(value).values()]
             return [kind, *(block.values for block in manager.blocks), *manager.axes, *held]
         if issubclass(kind, loaded("pandas.core.indexes.base", "Index") or ()):
-            return []  # only its name can change
+            self.reach.memory.labels.add(ident(kinds.members(value).get("_data")))
+            return []  # which many frames share
         if kind in (loaded("polars", "DataFrame"), loaded("polars", "Series")):
             self.reach.size += value.estimated_size()
-            self.reach.columns += columns.list_addresses(value, "polars")
+            self.reach.memory.columns.append(weakref.ref(value))
             return [item for name, item in kinds.members(value).items() if name[:1] != "_"]
         if kinds.package_of(kind) == "pyarrow":
-            self.reach.columns += columns.list_addresses(value, "pyarrow")
+            if kind.__weakrefoffset__:
+                self.reach.memory.columns.append(weakref.ref(value))
             if hasattr(kind, "get_total_buffer_size"):
                 self.reach.size += value.get_total_buffer_size()
         if issubclass(kind, loaded("torch", "Tensor") or ()) and kinds.storage_of(value):
             return self._open_tensor(value)
         if kind is loaded("numpy", "void"):
             return [value.base]
+        if kind in weakref.ProxyTypes and not self._is_within_library:
+            self.reach.vague = True
+        if kind is loaded("torch", "UntypedStorage"):
+            self.reach.idents.append(_BUFFER + value.data_ptr())
         if issubclass(kind, weakref.ref):
             return [weakref.ref.__call__(value)]
         if kind is types.BuiltinFunctionType:
@@ -315,6 +342,12 @@ class _Explorer:
         for address, size in filter(None, map(kinds.storage_of, (tensor, gradient))):
             self.reach.size += size
             self.reach.idents.append(_BUFFER + address)
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+        self.reach.memory.writable.append((start, start + storage.nbytes(), ident(tensor)))
+        self.reach.memory.tensors.add(ident(tensor))
+        if not storage.resizable():
+            self.reach.memory.borrowed.append((start, ident(tensor)))
         inner = gc.get_referents(tensor)
         for count, leaf in enumerate(autograd.walk(tensor, self._nodes), 1):
             inner.append(leaf)
@@ -326,18 +359,15 @@ class _Explorer:
     def _open_array(self, ndarray: Any, array: Any) -> Collection[Any]:
         plain = ndarray.view(array, ndarray)
         self.reach.size += plain.nbytes
-        if (
-            "torch" in sys.modules
-            and plain.size
-            and type(ndarray.base.__get__(array)) is not ndarray
-        ):
-            self.reach.idents.append(_BUFFER + plain.__array_interface__["data"][0])
         inner = [ndarray.base.__get__(array), *gc.get_referents(array)]
         # A view's items are those of its base.
         if not issubclass(type(inner[0]), ndarray):
-            if plain.flags.writeable and not sys.modules.keys().isdisjoint(columns.LIBRARIES):
-                start = plain.__array_interface__["data"][0]
-                self.reach.arrays.append(range(start, start + plain.nbytes))
+            start = address_of(plain)
+            if plain.flags.writeable:
+                self.reach.memory.writable.append((start, start + plain.nbytes, ident(array)))
+                self.reach.arrays.append(array)
+            if inner[0] is not None and plain.size:
+                self.reach.memory.borrowed.append((start, ident(array)))
             for column in object_arrays.list_columns(plain):
                 inner += self._open_column(column)
         return inner

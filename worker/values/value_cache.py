@@ -1,24 +1,24 @@
 """What was last seen of each key's value, and which keys share objects."""
 
-import bisect
 import itertools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..protocol.effects import UNKNOWN
-from . import callbacks
+from . import ties
 from .bytecode import NOTHING, Usage
 from .fingerprint import NeedsMoreError, take_quick
 from .kinds import ident
 from .namespace import LAST_ERROR, MODULE
-from .reachability import explore
+from .reachability import Memory, explore
 
 # However little time is left, a small value is still looked at.
 _LEAST_SECONDS = 0.0003
 _LARGE_GROUP = 2000
 _ties = itertools.count(1)
+_NO_MEMORY = Memory()
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -42,9 +42,8 @@ class ValueInfo:
     uses_native_code: bool = True
     has_lock: bool = False
     hosts: frozenset[str] = frozenset()
-    arrays: Sequence[range] = ()
-    columns: Sequence[int] = ()  # in order
-    borrows: bool = False  # one of those is in an array of a value's
+    memory: Memory = _NO_MEMORY
+    borrows: bool = False  # it shows another object's memory, in a way that no copy would
 
 
 def new_tie() -> frozenset[int]:
@@ -100,36 +99,21 @@ def _look_at(
         reach.uses_native_code,
         reach.has_lock,
         frozenset(reach.hosts),
-        reach.arrays,
-        sorted(reach.columns),
+        reach.memory,
     )
 
 
-def _is_within(columns: Sequence[int], array: range) -> bool:
-    index = bisect.bisect_left(columns, array.start)
-    return index < len(columns) and columns[index] in array
-
-
-def _tie_borrowers(facts: dict[str, ValueInfo | None]) -> None:
-    """A write to an array shows in each column that was made of it without a copy."""
-    borrowers = [key for key, fact in facts.items() if fact and fact.columns]
-    lenders = [key for key, fact in facts.items() if fact and fact.arrays] if borrowers else []
-    for one, other in itertools.product(borrowers, lenders):
-        borrower, lender = facts[one], facts[other]
-        if borrower and lender and any(_is_within(borrower.columns, a) for a in lender.arrays):
-            tie = new_tie()
-            facts[other] = replace(lender, objects=lender.objects | tie)
-            facts[one] = replace(borrower, objects=borrower.objects | tie, borrows=True)
-
-
-def _tie_callbacks(facts: dict[str, ValueInfo | None]) -> None:
-    """A function's own state is the same whether a cell or a native object calls it."""
-    for library, names in callbacks.list_held_by_handles().items():
-        hosts = [key for key, fact in facts.items() if fact and library in fact.hosts]
+def _tie_linked(new: dict[str, ValueInfo | None]) -> None:
+    facts = {key: fact for key, fact in new.items() if fact and fact.objects}
+    links = ties.list_links(facts)
+    added: dict[str, set[int]] = {}
+    for link in links:
         tie = new_tie()
-        for key in [*hosts, *names] if hosts else ():
-            if fact := facts.get(key):
-                facts[key] = replace(fact, objects=fact.objects | tie)
+        for key in (link.borrower, link.lender):
+            added.setdefault(key, set()).update(tie)
+    borrowing = {link.borrower for link in links if not link.can_be_saved}
+    for key, more in added.items():
+        new[key] = replace(facts[key], objects=facts[key].objects | more, borrows=key in borrowing)
 
 
 class ValueCache:
@@ -172,8 +156,7 @@ class ValueCache:
         """
         large = {id(g): g for g in map(self.group, together | new.keys()) if len(g) > _LARGE_GROUP}
         self._tie_vague(new, together)
-        _tie_borrowers(new)
-        _tie_callbacks(new)
+        _tie_linked(new)
         affected = self.with_groups(new)
         for key in affected:
             self._groups.pop(key, set()).discard(key)
