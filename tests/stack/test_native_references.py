@@ -118,6 +118,15 @@ def test_a_saved_copy_keeps_its_links(start, made, change, check):
         ("x = np.zeros(4); t = torch.from_numpy(x[2:])", "x += 1", "t[0] == 1"),
         ("x = np.zeros(4); t = np.from_dlpack(x)", "x += 1", "t[0] == 1"),
         ("x = np.zeros(4); t = pl.Series(x.reshape(2, 2))", "x += 1", "t[0][0] == 1"),
+        ("x = bytearray(1); t = pa.py_buffer(x)", "x[0] = 1", "t[0] == 1"),
+        (
+            "import PIL.Image as I; x = np.zeros((1, 1), 'u1'); t = I.fromarray(x)",
+            "x += 1",
+            "t.getpixel((0, 0))",
+        ),
+        ("x = np.zeros(1, 'f4'); w.grad = torch.from_numpy(x)", "w.backward()", "x[0] == 1"),
+        ("x = np.ma.array([1], mask=[1], hard_mask=True)", "x[0] = 5", "x.mask[0]"),
+        ("with torch.inference_mode(): t = torch.ones(1)", "t", "t.is_inference()"),
         ("w.register_hook(torch.zeros_like)", "w.backward()", "w.grad == 0"),
         (
             "seen = []; o = torch.optim.SGD([w])\n"

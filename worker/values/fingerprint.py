@@ -304,7 +304,7 @@ class _Walker(pickle.Pickler):
         if state := library_values.read_database(value):
             return state
         self._has_asked = True
-        return _reduced_state(value)
+        return _reduced_state(value), is_array and attributes_of(value).get("_hardmask")
 
     def has_missed_database(self, value: Any) -> bool:
         """An object may pickle as the arguments with which to connect anew."""

@@ -124,8 +124,8 @@ def _read_tensor(tensor: Any, afford: Afford) -> object:
     data = (ctypes.c_char * size).from_address(plain.data_ptr()) if size else b""
     head = type(tensor), tensor.dtype, tuple(tensor.shape), tensor.requires_grad
     history = tensor.grad if tensor.is_leaf else type(tensor.grad_fn).__name__
-    history = (history, tensor.grad) if tensor.retains_grad else history
-    return head, hashlib.sha256(data).digest(), history, members(tensor)
+    modes = tensor.is_inference(), tensor.grad if tensor.retains_grad else None
+    return head, hashlib.sha256(data).digest(), history, modes, members(tensor)
 
 
 _READERS: dict[str, Callable[[Any, Afford], object]] = {

@@ -4,6 +4,7 @@ It follows what the garbage collector does, so it runs none of the value's own c
 """
 
 import asyncio
+import ctypes
 import enum
 import functools
 import gc
@@ -70,7 +71,7 @@ class Memory:
     """Of the objects that may share some in native code. Each entry ends with its object."""
 
     writable: list[tuple[int, int, int]] = field(default_factory=list)  # from and to an address
-    tensors: set[int] = field(default_factory=set)  # those objects that are torch's
+    arrays: set[int] = field(default_factory=set)  # those objects that are numpy's
     borrowed: list[tuple[int, int]] = field(default_factory=list)  # perhaps, from an address on
     # polars' and pyarrow's values, whose addresses take time to find.
     columns: list[weakref.ref[Any]] = field(default_factory=list)
@@ -230,7 +231,7 @@ class _Explorer:
         reach.tied |= _is_tied(kind) or bool(reach.descriptors)
         if kind.__name__ in _PLANS:
             reach.hosts.add("polars")
-        is_mapped = kind is loaded("PIL.Image", "Image") and kinds.members(value).get("readonly")
+        is_mapped = kind is loaded("PIL.Image", "Image") and value.readonly
         if is_mapped or kind.__name__ in _VIEWERS:
             reach.memory.may_show.add(_VIEWERS.get(kind.__name__, "numpy"))
         if library not in _DATA_PACKAGES and library != "io":
@@ -316,6 +317,11 @@ class _Explorer:
             return self._open_tensor(value)
         if kind is loaded("numpy", "void"):
             return [value.base]
+        if kind is loaded("torch", "Tensor") and value.is_sparse:
+            self.reach.idents += [_BUFFER + value._values().untyped_storage().data_ptr()]
+        if kind is bytearray and value:
+            start = ctypes.addressof(ctypes.c_char.from_buffer(value))
+            self.reach.memory.writable.append((start, start + len(value), ident(value)))
         if kind in weakref.ProxyTypes and not self._is_within_library:
             self.reach.vague = True
         if kind is loaded("torch", "UntypedStorage"):
@@ -339,15 +345,14 @@ class _Explorer:
 
     def _open_tensor(self, tensor: Any) -> Collection[Any]:
         gradient = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
-        for address, size in filter(None, map(kinds.storage_of, (tensor, gradient))):
+        memory = self.reach.memory
+        for each in filter(kinds.storage_of, (tensor, gradient)):
+            storage = each.untyped_storage()
+            start, size = storage.data_ptr(), storage.nbytes()
             self.reach.size += size
-            self.reach.idents.append(_BUFFER + address)
-        storage = tensor.untyped_storage()
-        start = storage.data_ptr()
-        self.reach.memory.writable.append((start, start + storage.nbytes(), ident(tensor)))
-        self.reach.memory.tensors.add(ident(tensor))
-        if not storage.resizable():
-            self.reach.memory.borrowed.append((start, ident(tensor)))
+            self.reach.idents.append(_BUFFER + start)
+            memory.writable.append((start, start + size, ident(each)))
+            memory.borrowed += [] if storage.resizable() else [(start, ident(each))]
         inner = gc.get_referents(tensor)
         for count, leaf in enumerate(autograd.walk(tensor, self._nodes), 1):
             inner.append(leaf)
@@ -365,6 +370,7 @@ class _Explorer:
             start = address_of(plain)
             if plain.flags.writeable:
                 self.reach.memory.writable.append((start, start + plain.nbytes, ident(array)))
+                self.reach.memory.arrays.add(ident(array))
                 self.reach.arrays.append(array)
             if inner[0] is not None and plain.size:
                 self.reach.memory.borrowed.append((start, ident(array)))

@@ -48,7 +48,7 @@ def _list_overlaps(facts: Mapping[str, _Fact]) -> Iterator[Link]:
             first, last = (bisect.bisect_left(borrowed, (each,)) for each in (start, end))
             for _, user, other in borrowed[first:last]:
                 if user != owner:
-                    yield Link(other, key, not user and owner not in memory.tensors)
+                    yield Link(other, key, not user and owner in memory.arrays)
 
 
 def _is_lent(name: str) -> bool:
