@@ -9,8 +9,7 @@ bool io_log_has_write(const struct execution *execution);
 bool io_log_supplies(const struct execution *writer, const struct execution *user);
 /* The same, also by way of a process or a listing. */
 bool io_log_may_feed(const struct execution *writer, const struct execution *user);
-/* Whether it has read what an earlier one has written, with no write to that file
- * between. */
+/* Whether it has read what an earlier one has written, with no write to that file between. */
 bool io_log_is_source(const struct execution *writer, const struct execution *reader);
 /* Whether an undone execution would find its files as it did, and they are as it left them. */
 bool io_log_allow_reuse(const struct history *history, uint32_t execution);

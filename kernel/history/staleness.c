@@ -9,14 +9,17 @@ static bool is_behind(const struct version *version, uint32_t reader)
     return (version->outdated && version->outdated_by != reader + 1) || version->stale;
 }
 
-/* Whether a stale execution has left it a file, or the state of a module or of the process. */
+/*
+ * Whether a stale execution has left it a file, or the state of a module or of the process. Without
+ * ids the latter does not count, since to reuse the name of a folder would then make all stale.
+ */
 static bool has_stale_surroundings(const struct history *self, const struct execution *reader)
 {
     const struct execution *first = &self->executions[self->epoch];
     for (const struct execution *writer = first; writer < reader; writer++)
         if (writer->stale && !writer->undone &&
             ((reader->has_accesses && io_log_is_source(writer, reader)) ||
-             external_inputs_has_set(self, writer, reader)) &&
+             (writer->cell && external_inputs_has_set(self, writer, reader))) &&
             !history_has_run_again(writer, reader + 1))
             return true;
     return false;

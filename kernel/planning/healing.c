@@ -4,10 +4,9 @@
 #include "kernel/history/io_log.h"
 
 #define MAX_DEPTH 200
-/* Besides names, a failed cell may change: all; files, generators and unknown libraries; settings.
- */
+/* What a failed cell may change besides names; see worker/tracking/unfinished.py. */
 #define ANYTHING "*"
-#define OUTSIDE "."
+#define OUTSIDE "." /* files, generators and unknown libraries */
 #define SETTINGS "="
 
 struct uses {

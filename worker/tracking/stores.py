@@ -10,6 +10,7 @@ import pathlib
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ..runtime import open_files
 from ..runtime.descriptors import stamp_of
 from ..values import kinds
 from ..values.kinds import ATOMS, ident
@@ -61,7 +62,7 @@ class Stores:
         """After an execution that had those keys at hand."""
         facts = self._values.of
         keys = {key for key in keys if not all(map(is_known, facts[key].modules))}
-        working = os.path.abspath(os.curdir) + "/" if keys else ""
+        working = open_files.current_folder("/") + "/" if keys else ""
         for key in keys:
             for owner, text in _list_paths(self._namespace.get(key), facts[key].foreign):
                 folder = os.path.normpath(os.path.join(working, text)).rstrip("/") + "/"

@@ -68,11 +68,12 @@ _LEAF_NAMES |= {"cython_function_or_method", "_DataclassParams", "BaseComm"}
 
 @dataclass(eq=False, repr=False)
 class Memory:
-    """Of the objects that may share some in native code. Each entry ends with its object."""
+    """Of the objects that may share some in native code."""
 
-    writable: list[tuple[int, int, int]] = field(default_factory=list)  # from and to an address
+    # By addresses, the first object that writes there, and the last that may only have borrowed it.
+    writable: dict[tuple[int, int], int] = field(default_factory=dict)
+    borrowed: dict[int, int] = field(default_factory=dict)
     arrays: set[int] = field(default_factory=set)  # those objects that are numpy's
-    borrowed: list[tuple[int, int]] = field(default_factory=list)  # perhaps, from an address on
     # polars' and pyarrow's values, whose addresses take time to find.
     columns: list[weakref.ref[Any]] = field(default_factory=list)
     labels: set[int] = field(default_factory=set)  # the arrays of pandas' indexes
@@ -321,7 +322,7 @@ class _Explorer:
             self.reach.idents += [_BUFFER + value._values().untyped_storage().data_ptr()]
         if kind is bytearray and value:
             start = ctypes.addressof(ctypes.c_char.from_buffer(value))
-            self.reach.memory.writable.append((start, start + len(value), ident(value)))
+            self.reach.memory.writable.setdefault((start, start + len(value)), ident(value))
         if kind in weakref.ProxyTypes and not self._is_within_library:
             self.reach.vague = True
         if kind is loaded("torch", "UntypedStorage"):
@@ -351,8 +352,9 @@ class _Explorer:
             start, size = storage.data_ptr(), storage.nbytes()
             self.reach.size += size
             self.reach.idents.append(_BUFFER + start)
-            memory.writable.append((start, start + size, ident(each)))
-            memory.borrowed += [] if storage.resizable() else [(start, ident(each))]
+            memory.writable.setdefault((start, start + size), ident(each))
+            if not storage.resizable():
+                memory.borrowed[start] = ident(each)
         inner = gc.get_referents(tensor)
         for count, leaf in enumerate(autograd.walk(tensor, self._nodes), 1):
             inner.append(leaf)
@@ -369,11 +371,11 @@ class _Explorer:
         if not issubclass(type(inner[0]), ndarray):
             start = address_of(plain)
             if plain.flags.writeable:
-                self.reach.memory.writable.append((start, start + plain.nbytes, ident(array)))
+                self.reach.memory.writable.setdefault((start, start + plain.nbytes), ident(array))
                 self.reach.memory.arrays.add(ident(array))
                 self.reach.arrays.append(array)
             if inner[0] is not None and plain.size:
-                self.reach.memory.borrowed.append((start, ident(array)))
+                self.reach.memory.borrowed[start] = ident(array)
             for column in object_arrays.list_columns(plain):
                 inner += self._open_column(column)
         return inner

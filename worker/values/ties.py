@@ -32,7 +32,7 @@ class _Fact(Protocol):
 
 def _list_borrowed(fact: _Fact) -> Iterator[tuple[int, int]]:
     """In place of the object, a column has 0."""
-    yield from fact.memory.borrowed
+    yield from fact.memory.borrowed.items()
     for value in (each() for each in fact.memory.columns):
         with contextlib.suppress(Exception):  # of a type that has no plain buffer
             yield from ((each, 0) for each in columns.list_addresses(value))
@@ -42,9 +42,9 @@ def _list_overlaps(facts: Mapping[str, _Fact]) -> Iterator[Link]:
     lenders = {key: fact.memory for key, fact in facts.items() if fact.memory.writable}
     if not lenders:
         return
-    borrowed = sorted((*each, key) for key in facts for each in _list_borrowed(facts[key]))
+    borrowed = sorted((*each, key) for key in facts for each in {*_list_borrowed(facts[key])})
     for key, memory in lenders.items() if borrowed else ():
-        for start, end, owner in memory.writable:
+        for (start, end), owner in memory.writable.items():
             first, last = (bisect.bisect_left(borrowed, (each,)) for each in (start, end))
             for _, user, other in borrowed[first:last]:
                 if user != owner:

@@ -99,7 +99,7 @@ def _look_at(
         reach.uses_native_code,
         reach.has_lock,
         frozenset(reach.hosts),
-        reach.memory,
+        reach.memory if any(vars(reach.memory).values()) else _NO_MEMORY,
     )
 
 
