@@ -89,6 +89,14 @@ def start(base, python, request):
 
 
 @pytest.fixture
+def library(base, request):
+    """Flags for a kernel that has the test module's LIBRARY as `odd`, which nothing is known of."""
+    (base / "site-packages").mkdir()
+    (base / "site-packages/odd.py").write_text(request.module.LIBRARY)
+    return f"--mount={base}/site-packages", f"--env=PYTHONPATH={base}/site-packages"
+
+
+@pytest.fixture
 def fresh(start):
     """A kernel of the test's own."""
     return start()

@@ -55,19 +55,6 @@ class Compiled:
 """
 
 
-@pytest.fixture
-def library(base):
-    (base / "site-packages").mkdir()
-    (base / "site-packages/other.py").write_text(LIBRARY)
-    return f"--mount={base}/site-packages", f"--env=PYTHONPATH={base}/site-packages"
-
-
-def run_all(kernel, cells):
-    for cell in cells:
-        kernel.ok(cell)
-    return kernel
-
-
 @pytest.mark.parametrize(
     ("cells", "probes"),
     [
@@ -101,7 +88,7 @@ def run_all(kernel, cells):
     ],
 )
 def test_a_function_that_a_library_holds_is_tracked(start, cells, probes):
-    kernel = run_all(start("--checkpoints=off"), [CONNECT, *cells])
+    kernel = start("--checkpoints=off").ok_all([CONNECT, *cells])
     kernel.crash()
     assert {probe: kernel.value(probe) for probe in probes} == probes
 
@@ -112,20 +99,20 @@ def test_a_function_that_a_library_holds_is_tracked(start, cells, probes):
         "db.execute('pragma foreign_keys = on')",
         "db.create_function('f', 0, lambda: 1)",
         "backend.insert(1)",
-        "other.to_table(backend)",
+        "odd.to_table(backend)",
         "backend.query().delete()",
-        "other.seed(2)",
+        "odd.seed(2)",
     ],
 )
 def test_an_undo_stops_at_a_change_that_no_pickle_shows(start, library, change):
-    setup = [CONNECT, "import other; backend = other.Backend(); backend.insert(1)", "kept = 1"]
-    kernel = run_all(start(*library), [*setup, change, "backend.count()", "%redoubt undo"])
+    setup = [CONNECT, "import odd; backend = odd.Backend(); backend.insert(1)", "kept = 1"]
+    kernel = start(*library).ok_all([*setup, change, "backend.count()", "%redoubt undo"])
     assert kernel.value("kept, backend.count()") == "(1, 1)"
 
 
 def test_a_wrapped_function_never_comes_back_as_a_copy(start, library):
-    cells = ["import os, other; k = 2", "@other.Compiled\ndef f(): return k", "f()", "k = 3"]
-    kernel = run_all(start("--checkpoints=off", *library), [*cells, "f(); os.listdir()"])
+    cells = ["import os, odd; k = 2", "@odd.Compiled\ndef f(): return k", "f()", "k = 3"]
+    kernel = start("--checkpoints=off", *library).ok_all([*cells, "f(); os.listdir()"])
     kernel.await_saves()
     kernel.crash()
     assert kernel.value("f()") == "2"
@@ -133,7 +120,7 @@ def test_a_wrapped_function_never_comes_back_as_a_copy(start, library):
 
 def test_an_object_is_lost_if_a_fatal_cell_has_changed_its_folder(start, library):
     kernel = start(*library)
-    kernel.ok("import other; one, two = other.Store('one'), other.Store('two')")
+    kernel.ok("import odd; one, two = odd.Store('one'), odd.Store('two')")
     kernel.ok("two.resize(2)")
     kernel.ok("%redoubt undo")
     kernel.run(f"one.resize(3); open('two/note', 'w').close(); {SEGFAULT}")

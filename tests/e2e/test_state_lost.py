@@ -119,14 +119,6 @@ class Note:
 """
 
 
-@pytest.fixture
-def library(base):
-    """Flags for a kernel that has a library which nothing is known of."""
-    (base / "site-packages").mkdir()
-    (base / "site-packages/odd.py").write_text(LIBRARY)
-    return f"--mount={base}/site-packages", f"--env=PYTHONPATH={base}/site-packages"
-
-
 def test_the_state_of_an_unknown_library_is_replayed_or_refused(start, library):
     kernel = start(*library)
     kernel.ok("import odd\ndef fill(n): return odd.put(n, n)")

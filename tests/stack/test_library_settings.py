@@ -6,9 +6,7 @@ pytestmark = pytest.mark.no_checkpoints
 
 
 def run_and_crash(kernel, cells):
-    for cell in cells:
-        kernel.ok(cell)
-    kernel.crash()
+    kernel.ok_all(cells).crash()
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,6 @@ def mapped(function):
     return f"pl.col('a').map_elements({function}, return_dtype=pl.Int64)"
 
 
-def run_all(kernel, cells):
-    for cell in cells:
-        kernel.ok(cell)
-    return kernel
-
-
 @pytest.mark.parametrize(
     ("cells", "probe", "expected"),
     [
@@ -69,7 +63,7 @@ def run_all(kernel, cells):
     ],
 )
 def test_a_change_through_one_is_restored(start, cells, probe, expected):
-    kernel = run_all(start("--checkpoints=off"), cells)
+    kernel = start("--checkpoints=off").ok_all(cells)
     kernel.await_saves()
     kernel.crash()
     assert kernel.value(probe) == expected
@@ -105,7 +99,7 @@ TORCH = "import torch; os.urandom(1); "
     ],
 )
 def test_a_saved_copy_keeps_its_links(start, made, change, check):
-    kernel = run_all(start("--checkpoints=off"), [ARRAY, made])
+    kernel = start("--checkpoints=off").ok_all([ARRAY, made])
     kernel.await_saves()
     kernel.crash()
     assert 2 not in kernel.ok(change).details["replayed"]
@@ -138,7 +132,7 @@ def test_a_saved_copy_keeps_its_links(start, made, change, check):
     ],
 )
 def test_a_link_that_no_copy_keeps_comes_back_by_replay(start, made, change, check):
-    kernel = run_all(start("--checkpoints=off"), [ARRAY, WEIGHT, made + "\nos.listdir();"])
+    kernel = start("--checkpoints=off").ok_all([ARRAY, WEIGHT, made + "\nos.listdir();"])
     kernel.await_saves()
     kernel.crash()
     kernel.ok(change)
@@ -147,7 +141,7 @@ def test_a_link_that_no_copy_keeps_comes_back_by_replay(start, made, change, che
 
 def test_a_spent_graph_does_not_keep_a_model_from_being_saved(start):
     cell = "w.data += os.urandom(1)[0]; loss = (w * w).sum(); loss.backward(); os.urandom(8);"
-    kernel = run_all(start("--checkpoints=off"), [WEIGHT + "; import os", cell])
+    kernel = start("--checkpoints=off").ok_all([WEIGHT + "; import os", cell])
     before = kernel.value("w.item()")
     kernel.await_saves()
     kernel.crash()
@@ -165,11 +159,11 @@ def test_a_spent_graph_does_not_keep_a_model_from_being_saved(start):
     ],
 )
 def test_an_undo_stops_at_a_change_in_native_code(fresh, setup, change):
-    assert run_all(fresh, [setup, "kept = 1", change, UNDO]).value("kept") == "1"
+    assert fresh.ok_all([setup, "kept = 1", change, UNDO]).value("kept") == "1"
 
 
 def test_an_undo_passes_over_a_first_query(fresh):
-    run_all(fresh, ["import duckdb", "gone = 1", "duckdb.sql('select 1')", UNDO])
+    fresh.ok_all(["import duckdb", "gone = 1", "duckdb.sql('select 1')", UNDO])
     assert fresh.run("gone").ename == "NameError"
 
 

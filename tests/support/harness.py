@@ -279,6 +279,11 @@ class Kernel:
         assert result.status == "ok", result.traceback
         return result
 
+    def ok_all(self, cells):
+        for code in cells:
+            self.ok(code)
+        return self
+
     def value(self, code):
         return self.run(code).value
 

@@ -24,15 +24,22 @@ _INERT = (
 )  # fmt: skip
 
 
-def _path_of(node: ast.expr) -> list[str]:
+def path_of(node: ast.expr) -> list[str]:
     """Of `a.b[0].c()`: a, b, c. Empty if it does not start with a name."""
     if isinstance(node, ast.Name):
         return [node.id]
     if isinstance(node, ast.Attribute):
-        return [*head, node.attr] if (head := _path_of(node.value)) else []
+        return [*head, node.attr] if (head := path_of(node.value)) else []
     if isinstance(node, ast.Subscript):
-        return _path_of(node.value)
-    return _path_of(node.func) if isinstance(node, ast.Call) else []
+        return path_of(node.value)
+    return path_of(node.func) if isinstance(node, ast.Call) else []
+
+
+def find_owner(node: ast.expr) -> str | None:
+    """Of `a.b[0]`: a. None if there is a call on the way."""
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
 
 
 def _is_plain_path(node: ast.expr) -> bool:
@@ -140,7 +147,7 @@ class Analysis:
         for node in nodes:
             is_made = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
             if is_made or _is_plain_path(node):
-                self.passed.append(_path_of(node))
+                self.passed.append(path_of(node))
 
     def _may_delete(self, name: str) -> None:
         """A deletion shows only if the name has been restored before."""
@@ -211,7 +218,7 @@ class Analysis:
             self.deletes.add(node.id)
 
     def _note_registrations(self, decorators: list[ast.expr]) -> None:
-        for path in map(_path_of, decorators):
+        for path in map(path_of, decorators):
             self.decorators.append(path)
             self._note_effect(path, assigns=False)
 
@@ -256,7 +263,7 @@ class Analysis:
 
     def _visit_ClassDef(self, node: ast.ClassDef) -> None:
         self._note_registrations(node.decorator_list)
-        self.bases += map(_path_of, node.bases)
+        self.bases += map(path_of, node.bases)
         self._visit_all(*node.decorator_list, *node.bases, *node.keywords)
         deferred, outer, self._in_class = set(self._deferred), self._in_class, True
         with self._perhaps():
@@ -271,11 +278,8 @@ class Analysis:
         self._visit_all(node.value, *node.targets)
         if not all(isinstance(target, ast.Name) for target in node.targets):
             self._note_passed([node.value])
-        root = node.value
-        while isinstance(root, (ast.Attribute, ast.Subscript)):
-            root = root.value
-        if isinstance(node.value, ast.Subscript) and isinstance(root, ast.Name):
-            self.picks += [(t.id, root.id) for t in node.targets if isinstance(t, ast.Name)]
+        if isinstance(node.value, ast.Subscript) and (owner := find_owner(node.value)):
+            self.picks += [(t.id, owner) for t in node.targets if isinstance(t, ast.Name)]
 
     def _visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         self._visit_all(node.value, node.annotation, node.target if node.value else None)
@@ -310,7 +314,7 @@ class Analysis:
         self._visit(node.value)
         if not isinstance(node.ctx, ast.Load):
             self.words.add(SETS + node.attr)
-            self._note_effect(_path_of(node), assigns=True)
+            self._note_effect(path_of(node), assigns=True)
 
     def _visit_Subscript(self, node: ast.Subscript) -> None:
         index = getattr(node.slice, "value", None)
@@ -319,18 +323,18 @@ class Analysis:
             return
         self._visit_all(node.value, node.slice)
         if not isinstance(node.ctx, ast.Load):
-            self._note_effect(_path_of(node), assigns=True)
+            self._note_effect(path_of(node), assigns=True)
 
     def _visit_Expr(self, node: ast.Expr) -> None:
         self._visit(node.value)
         if isinstance(node.value, ast.Call):
-            self.commands.append(path := _path_of(node.value))
+            self.commands.append(path := path_of(node.value))
             if path and not hasattr(builtins, path[0]):
                 passed = [each.id for each in node.value.args if isinstance(each, ast.Name)]
                 self.changes |= dict.fromkeys([*path[: len(path) > 1], *passed], self._statement)
 
     def _visit_Call(self, node: ast.Call) -> None:
-        path = _path_of(node.func)
+        path = path_of(node.func)
         texts = [each.value for each in node.args if isinstance(each, ast.Constant)]
         literal = len(texts) == len(node.args) and all(type(text) is str for text in texts)
         if len(path) == 2 and path[0] == "get_ipython" and literal and self._escape(path[1], texts):
@@ -342,7 +346,7 @@ class Analysis:
         self.sees_all |= bare and path == ["vars"]
         self.lists_all |= bare and path == ["dir"]
         if path == ["setattr"] and node.args:
-            self._note_effect([*_path_of(node.args[0]), ""], assigns=True)
+            self._note_effect([*path_of(node.args[0]), ""], assigns=True)
         self.words.update(KEYWORD + each.arg for each in node.keywords if each.arg)
         self._note_passed([*node.args, *(each.value for each in node.keywords)])
         self._visit_all(node.func, *node.args, *node.keywords)

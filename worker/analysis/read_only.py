@@ -8,6 +8,7 @@ from typing import Any
 from ..values.kinds import ident, loaded
 from ..values.namespace import MISSING, MODULE, Namespace
 from ..values.value_cache import ValueInfo
+from .analysis import find_owner, path_of
 from .read_set import ReadSet
 
 # Known to change none of the kinds below. The first run no code of the items either.
@@ -123,23 +124,15 @@ def _only_shows(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and all(map(_only_shows, [*node.body, *node.orelse]))
 
 
-def _find_owner(node: ast.expr, through_calls: bool = False) -> str | None:
-    while isinstance(node, (ast.Attribute, ast.Subscript)):
-        node = node.value
-    if through_calls and isinstance(node, ast.Call):
-        return _find_owner(node.func, through_calls)
-    return node.id if isinstance(node, ast.Name) else None
-
-
 def _is_command(node: ast.AST, names: set[str]) -> bool:
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
         return False
     method, arguments = node.func.attr, [*node.args, *(each.value for each in node.keywords)]
-    if _ACTS.match(method) and _find_owner(node.func, through_calls=True) in names:
+    if _ACTS.match(method) and not names.isdisjoint(path_of(node.func)[:1]):
         return True
-    if _WRITES_TO.match(method) and not names.isdisjoint(map(_find_owner, arguments)):
+    if _WRITES_TO.match(method) and not names.isdisjoint(map(find_owner, arguments)):
         return True
-    return bool(arguments) and _find_owner(node.func) in names and not _ASKS.match(method)
+    return bool(arguments) and find_owner(node.func) in names and not _ASKS.match(method)
 
 
 def gives_command(reading: ReadSet, values: list[Any], names: set[str]) -> bool:

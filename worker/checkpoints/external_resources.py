@@ -1,7 +1,6 @@
 """Finds the names that hold something which has not outlasted a death."""
 
 import contextlib
-import ctypes
 import gc
 import types
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 from redoubt_protocol import Effect
 
+from ..native.addresses import address_of_bytes
 from ..protocol.effects import Effects
 from ..tracking.tracker import Tracker
 from ..values.kinds import ident, loaded, module_of
@@ -62,10 +62,6 @@ def _is_cut_off(process: Any, ended: Ended) -> bool:
     return (ended.processes and is_running) or (ended.pid and "_parent_pid" in own)
 
 
-def _start_of(memory: Any) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
-
-
 def _find_objects_cut_off(ended: Ended) -> dict[int, str]:
     causes = {}
     for sort, value in _find_objects():
@@ -73,7 +69,7 @@ def _find_objects_cut_off(ended: Ended) -> dict[int, str]:
             is_closed = sort == "descriptor" and value.fileno() in ended.descriptors
             if is_closed or (sort == "process" and _is_cut_off(value, ended)):
                 causes[ident(value)] = "connection"
-            elif sort == "memory" and _start_of(value) in ended.mappings:
+            elif sort == "memory" and address_of_bytes(value) in ended.mappings:
                 causes[ident(value)] = "written"
     for database, paths in libraries.list_closed_databases():
         if not paths.isdisjoint(ended.files):

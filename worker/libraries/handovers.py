@@ -18,7 +18,6 @@ _TAKERS = {
     "polars": re.compile(
         r"(rolling_)?map|(cum_)?(fold|reduce)|defer|register_io|pipe_with|inspect"
     ),
-    "pyarrow": re.compile(r"register_|from_batches"),
     "sqlite3": re.compile(
         r"create_(function|aggregate|window|collation)|set_(trace|auth|progress)"
     ),

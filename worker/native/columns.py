@@ -35,10 +35,6 @@ def _list_in_polars(value: Any) -> Iterator[int]:
                 yield chunk._s._get_buffer_info()[0]
 
 
-def address_of(array: Any) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
 def list_addresses(value: Any) -> Iterator[int]:
     is_polars = type(value).__module__.startswith("polars")
     return _list_in_polars(value) if is_polars else _list_in_arrow(value)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..runtime.preload import library
+from .addresses import address_of
 
 
 @functools.cache
@@ -29,7 +30,7 @@ def has_only(array: Any, kinds: frozenset[type]) -> bool:
         return False
     library.redoubt_has_only.restype = ctypes.c_bool
     flat, size = array.ravel("K"), ctypes.c_size_t
-    items = ctypes.c_void_p(flat.__array_interface__["data"][0]), size(flat.size)
+    items = ctypes.c_void_p(address_of(flat)), size(flat.size)
     type_offset = object.__basicsize__ - flat.itemsize
     return bool(
         library.redoubt_has_only(

@@ -5,7 +5,8 @@ import pickle
 import sys
 from typing import Any
 
-from ..native.columns import address_of, list_addresses
+from ..native.addresses import address_of
+from ..native.columns import list_addresses
 from ..values.kinds import loaded, members
 
 

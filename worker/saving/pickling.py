@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from ..native.columns import address_of
+from ..native.addresses import address_of
 from ..protocol import passwords
 from ..values import kinds, library_objects
 from ..values.kinds import ATOMS, ident

@@ -24,7 +24,8 @@ def _find(library: str, in_handles: bool) -> Usage:
 def of_handles(libraries: frozenset[str]) -> Usage:
     found = NOTHING
     for library in libraries:
-        found = found | _find(library, True) if (library, True) in table else found
+        if (library, True) in table:
+            found |= _find(library, True)
     return found
 
 

@@ -4,7 +4,6 @@ It follows what the garbage collector does, so it runs none of the value's own c
 """
 
 import asyncio
-import ctypes
 import enum
 import functools
 import gc
@@ -20,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..native import autograd, object_arrays
-from ..native.columns import address_of
+from ..native.addresses import address_of, address_of_bytes
 from . import kinds
 from .bytecode import HOLDS, NOTHING, Usage, script_globals, usage_of
 from .kinds import ATOMS, CELL_MARK, ident, loaded
@@ -321,7 +320,7 @@ class _Explorer:
         if kind is loaded("torch", "Tensor") and value.is_sparse:
             self.reach.idents += [_BUFFER + value._values().untyped_storage().data_ptr()]
         if kind is bytearray and value:
-            start = ctypes.addressof(ctypes.c_char.from_buffer(value))
+            start = address_of_bytes(value)
             self.reach.memory.writable.setdefault((start, start + len(value)), ident(value))
         if kind in weakref.ProxyTypes and not self._is_within_library:
             self.reach.vague = True
